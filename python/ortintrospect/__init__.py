@@ -1,0 +1,46 @@
+"""See what is inside an ONNX Runtime custom-op library.
+
+Names are imported on first use: workers and the pytest plugin import this package, and must not pay
+for the parts that they leave alone.
+"""
+
+TYPE_CHECKING = False  # Importing typing costs as much as loading a library does.
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "catalogs": "Catalog catalog",
+    "errors": (
+        "BrokenOpError CrashError EntryPointError Error InputError LimitError LoadError ManifestError"
+        " MissingDependencyError MissingFileError MissingRuntimeError ModelError NotALibraryError"
+        " RegistrationError ShapeInferenceError UndefinedSymbolError UnknownOpError WorkerError"
+        " WorkerTimeoutError"
+    ),
+    "findings": "Finding Report Rule",
+    "library": "Library",
+    "manifest": "load_manifest save_manifest",
+    "scanner": "Libraries scan scan_all",
+    "schema": "Attribute Kernel Op Parameter",
+    "values": "Tensor TensorType",
+    "runtime.schemas": "get_all_operator_schema",
+    "rules.verifying": "verify",
+    "rules.contracts": "diff",
+    "rules.checking": "check",
+    "models": "Model read_model set_metadata stamp_model",
+    "placing": "Placement placement",
+    "exports.onnx_registry": "registered_in_onnx",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = getattr(__import__(f"{__name__}.{_HOMES[name]}", fromlist=[name]), name)
+        globals()[name] = value
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,71 @@
+"""The command line: a thin front on the Python API, with a module per command, imported when it is used."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import os
+import sys
+from typing import Any
+
+import click
+
+from ortintrospect import __version__
+from ortintrospect.errors import Error
+
+# Each is the `command` of the module of that name.
+_COMMANDS = ("scan", "ops", "verify", "diff", "check", "rules", "placement", "model", "export")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # click would turn the last two into status 1, which here means "error findings".
+        try:
+            return super().invoke(ctx)
+        except Error as error:
+            print(f"error: {error}", file=sys.stderr)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(141)
+
+
+def _print_cmake_dir(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        print(os.path.join(os.path.dirname(os.path.dirname(__file__)), "cmake"))
+        ctx.exit()
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="ortintrospect")
+@click.option(
+    "--cmakedir",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_cmake_dir,
+    help="Print the folder of the CMake package and exit.",
+)
+def commands() -> None:
+    """See what is inside an ONNX Runtime custom-op library, and whether a model will load.
+
+    Exit status: 0 for no error finding, 1 for error findings, 2 when the command could not do its job.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # for terminals that lack a name's script
+    commands(prog_name="ortintrospect")

@@ -1,0 +1,31 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import click
+
+from ortintrospect import limits
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+timeout = click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    default=limits.DEFAULT_TIMEOUT,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long foreign code may take over one step.",
+)
+libraries = click.option(
+    "--lib", "libraries", multiple=True, metavar="LIB", help="A library, manifest, wheel, folder or package."
+)
+no_probe = click.option("--no-probe", is_flag=True, help="Read signatures only, and skip the attributes.")
+entry = click.option("--entry", metavar="SYMBOL", help="The entry point, if it is not RegisterCustomOps.")
+imports = click.option(
+    "--import", "imports", multiple=True, metavar="MODULE", help="Import this Python module before loading."
+)
+examples = click.option(
+    "--example", "examples", multiple=True, metavar="MODEL", help="Take attribute values from a model's nodes."
+)
+stub_missing = click.option(
+    "--stub-missing", is_flag=True, help="Replace missing dependencies, such as CUDA, with stand-ins."
+)

@@ -1,0 +1,32 @@
+"""ONNX's tensor element types: their numbers, names and widths."""
+
+from __future__ import annotations
+
+ANY = "any"
+
+# Name and bits per element, in the order of TensorProto.DataType, from 1.
+_TYPES = (
+    ("float", 32), ("uint8", 8), ("int8", 8), ("uint16", 16), ("int16", 16), ("int32", 32), ("int64", 64),
+    ("string", 0), ("bool", 8), ("float16", 16), ("double", 64), ("uint32", 32), ("uint64", 64),
+    ("complex64", 64), ("complex128", 128), ("bfloat16", 16), ("float8e4m3fn", 8), ("float8e4m3fnuz", 8),
+    ("float8e5m2", 8), ("float8e5m2fnuz", 8), ("uint4", 4), ("int4", 4), ("float4e2m1", 4),
+    ("float8e8m0", 8), ("uint2", 2), ("int2", 2),
+)  # fmt: skip
+
+NAMES = {number: name for number, (name, _) in enumerate(_TYPES, start=1)}
+BITS = dict(_TYPES)
+NUMBERS = {name: number for number, name in NAMES.items()}
+
+# ORT's C enum follows ONNX's up to 23, and orders the later types differently.
+C_NAMES = {**NAMES, 24: "uint2", 25: "int2", 26: "float8e8m0"}
+C_NUMBERS = {name: number for number, name in C_NAMES.items()}
+
+
+def type_string(number: int, names: dict[int, str] = NAMES) -> str:
+    """`tensor(float)` for 1, `any` for 0, and `tensor(unknown:99)` for a number that we do not know."""
+    return f"tensor({names.get(number, f'unknown:{number}')})" if number else ANY
+
+
+def element_name(type_text: str) -> str:
+    """`float` for `tensor(float)`. Anything else is returned as it is."""
+    return type_text[7:-1] if type_text.startswith("tensor(") else type_text

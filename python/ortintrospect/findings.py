@@ -1,0 +1,79 @@
+"""Rules, their findings, and the report that `verify`, `diff`, `check` and `placement` return."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ortintrospect.text import count, printable
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    message: str  # what was seen, and what will happen
+    remedy: str = ""
+    op: str | None = None  # qualified name
+    subject: str | None = None  # the library or model
+    nodes: tuple[str, ...] = ()  # of a model, where one problem repeats
+
+    def __str__(self) -> str:
+        place = "".join(f"{part}: " for part in (self.subject, self.op) if part)
+        first = printable(f"{self.severity}[{self.rule}] {place}{self.message}")
+        return f"{first}\n  fix: {printable(self.remedy)}" if self.remedy else first
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The one record from which findings, `ortintrospect rules` and docs/rules.md are made."""
+
+    id: str
+    severity: Severity
+    why: str
+    remedy: str
+
+    def finding(
+        self,
+        message: str,
+        *,
+        op: str | None = None,
+        subject: str | None = None,
+        nodes: tuple[str, ...] = (),
+        remedy: str | None = None,
+    ) -> Finding:
+        """`remedy` replaces the rule's general one."""
+        return Finding(self.id, self.severity, message, remedy or self.remedy, op, subject, nodes)
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: tuple[Finding, ...] = ()
+    checked: tuple[str, ...] = ()  # sentences on what was looked at
+    not_checked: tuple[str, ...] = ()  # and on what was not, with the reason
+    waived: tuple[Finding, ...] = ()
+    strict: bool = False  # warnings fail too
+
+    @property
+    def ok(self) -> bool:
+        failing = ("error", "warning") if self.strict else ("error",)
+        return not any(finding.severity in failing for finding in self.findings)
+
+    @property
+    def summary(self) -> str:
+        counts = [count(sum(f.severity == level for f in self.findings), level) for level in SEVERITIES]
+        waived = [f"{len(self.waived)} waived"] if self.waived else []
+        return f"{'ok' if self.ok else 'failed'}: {', '.join(counts + waived)}"
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [
+                *map(str, sorted(self.findings, key=lambda finding: SEVERITIES.index(finding.severity))),
+                *(f"checked: {printable(line)}" for line in self.checked),
+                *(f"not checked: {printable(line)}" for line in self.not_checked),
+                self.summary,
+            ]
+        )

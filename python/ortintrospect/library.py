@@ -1,0 +1,134 @@
+"""What a scan learnt about one library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+from ortintrospect.errors import UnknownOpError
+from ortintrospect.schema import LOCAL, SPARSE, Op
+from ortintrospect.text import count, near, printable
+
+if TYPE_CHECKING:
+    from ortintrospect.source import Source
+
+
+@dataclass(frozen=True)
+class DomainObject:
+    """One `OrtCustomOpDomain` that the library made. Several may share a name."""
+
+    name: str
+    kernels: int
+    times_added: int  # to the session options; ORT sees the ops only when this is 1
+
+
+@dataclass(frozen=True)
+class Factory:
+    """A factory of a plugin execution provider."""
+
+    name: str | None
+    vendor: str | None
+    version: str | None
+    api_version: int
+    domains: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class MinimumRuntime:
+    """The oldest ONNX Runtime that can use the library, like `1.17`."""
+
+    release: str
+    reason: str  # why the release before it cannot
+    all_ops_from: str | None = field(default=None, metadata=SPARSE)  # set if older ones get fewer ops
+
+
+@dataclass(frozen=True)
+class SecondRegistration:
+    """What happened when the entry point was called again in the same process.
+
+    `fewer` and `more` compare its kernels with the first call's; `invalidates` means that it released
+    what the first call had registered.
+    """
+
+    outcome: Literal["same", "failed", "fewer", "more", "invalidates"]
+    detail: str = field(default="", metadata=SPARSE)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a registered op or domain cannot be read."""
+
+    kind: Literal["null-op", "null-callback", "null-name", "dangling", "absurd"]
+    op: str | None  # its qualified name, where that could be read
+    message: str
+
+
+@dataclass(frozen=True, repr=False)
+class Library:
+    """A scanned library. Index it by `domain::Name`, or by `Name` where that is unambiguous."""
+
+    name: str
+    ops: tuple[Op, ...]
+    entry: str | None = None
+    api_versions: tuple[int, ...] = ()  # asked of GetApi
+    api_calls: tuple[str, ...] = ()  # made while loading and registering
+    dependencies: tuple[str, ...] = ()
+    domain_objects: tuple[DomainObject, ...] = ()
+    factories: tuple[Factory, ...] = field(default=(), metadata=SPARSE)
+    stubbed: tuple[str, ...] = field(default=(), metadata=SPARSE)  # dependencies that stand-ins replaced
+    probed: bool = False  # the next two, and the ops' attributes, come from probing
+    minimum_runtime: MinimumRuntime | None = None
+    second_registration: SecondRegistration | None = None
+    source: Source | None = field(default=None, compare=False, metadata=LOCAL)  # None: from a manifest
+    output: str = field(default="", compare=False, metadata=LOCAL)  # the end of what it printed
+
+    @property
+    def path(self) -> str | None:
+        """The library's file, or the wheel that holds it. None for a manifest's library."""
+        return self.source.path if self.source else None
+
+    @cached_property
+    def domains(self) -> tuple[str, ...]:
+        added = [domain.name for domain in self.domain_objects if domain.times_added]
+        return tuple(dict.fromkeys([*added, *(op.domain for op in self.ops)]))
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Op]]:
+        index: dict[str, list[Op]] = {}
+        for op in self.ops:
+            index.setdefault(op.name, []).append(op)
+            index.setdefault(f"{op.domain}::{op.name}", []).append(op)
+        return index
+
+    def get(self, domain: str, name: str) -> Op | None:
+        return next((op for op in self._by_name.get(name, ()) if (op.domain, op.name) == (domain, name)), None)
+
+    def __getitem__(self, name: str) -> Op:
+        found = self._by_name.get(name, [])
+        if len(found) == 1:
+            return found[0]
+        if found:
+            names = " or ".join(f"{op.domain}::{op.name}" for op in found)
+            raise UnknownOpError(f"{self.name} has {name} in several domains.", f"Ask for {names}.")
+        similar = near(str(name), self._by_name)
+        remedy = f"Did you mean {' or '.join(similar)}?" if similar else "Scan the library to list its ops."
+        raise UnknownOpError(f"{self.name} has no op {name}.", remedy)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._by_name if isinstance(name, str) else name in self.ops
+
+    def __iter__(self) -> Iterator[Op]:
+        return iter(self.ops)
+
+    @property
+    def summary(self) -> str:
+        ops = f"{count(len(self.ops), 'op')} in {count(len(self.domains), 'domain')}"
+        return f"{printable(self.name)}: {ops if self.ops else 'registers no ops'}"
+
+    def __str__(self) -> str:
+        return "\n".join([self.summary, *(f"  {op}" for op in self.ops)])
+
+    def __repr__(self) -> str:
+        return f"<Library {self.summary}>"

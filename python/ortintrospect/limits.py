@@ -1,0 +1,18 @@
+"""The sizes past which input is refused or cut. docs/limits.md lists them for users."""
+
+MIB = 1 << 20
+
+DEFAULT_TIMEOUT = 60.0  # seconds that one step of a worker may take
+OPS = 100_000  # kernels in one library
+PARAMETERS = 1_024  # inputs, or outputs, of one op
+NAME_LENGTH = 4_096  # bytes in a name that a library gives
+MESSAGE_LENGTH = 2_000  # characters kept of a library's error message
+CAPTURED_OUTPUT = 64 * 1024  # bytes kept, from the end, of what a library prints
+MANIFEST_SIZE = 256 * MIB
+WHEEL_SIZE = 16_384 * MIB  # unpacked
+WHEEL_ENTRIES = 200_000
+GRAPH_NESTING = 64
+
+TRIALS = 2_000  # calls of one kernel's constructor, or of one shape function
+TRIAL_SECONDS = 2.0
+TRIAL_MEMORY = 1_024 * MIB

@@ -1,0 +1,165 @@
+"""An op and its parts, built-in or custom. None always means "unknown" unless a field says otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from ortintrospect.elements import element_name
+from ortintrospect.frozen import FrozenMap, Named
+from ortintrospect.text import printable
+from ortintrospect.values import TensorType, Value, show_value
+
+if TYPE_CHECKING:
+    import onnx.defs
+
+    from ortintrospect.source import Source
+
+Option = Literal["single", "optional", "variadic"]
+
+CPU = "CPUExecutionProvider"
+BUILTIN = "builtin"
+
+# Field metadata for the manifest: SPARSE is written only when set, LOCAL never.
+SPARSE = {"manifest": "sparse"}
+LOCAL = {"manifest": "local"}
+
+
+def qualify(domain: str, name: str) -> str:
+    return f"{domain}::{name}" if domain else name
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An input or an output. `types` holds strings like `tensor(float)`, or the single word `any`."""
+
+    name: str
+    types: tuple[str, ...]
+    option: Option = "single"
+    min_arity: int | None = field(default=None, metadata=SPARSE)  # of a variadic parameter
+    homogeneous: bool | None = field(default=None, metadata=SPARSE)  # of a variadic parameter
+    type_variable: str = field(default="", metadata=SPARSE)  # a built-in op's "T"
+    doc: str = field(default="", metadata=SPARSE)
+
+    def __str__(self) -> str:
+        types = "|".join(map(element_name, self.types))
+        if self.type_variable and len(self.types) > 1:
+            types = self.type_variable
+        return printable(types) + {"single": "", "optional": "?", "variadic": "..."}[self.option]
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    type: str | None  # None: the op only asks whether the attribute is there
+    required: bool | None = None
+    default: Value | None = None
+    accepted: tuple[str, ...] = field(default=(), metadata=SPARSE)  # seen to work, where others are refused
+    other_types: tuple[str, ...] = field(default=(), metadata=SPARSE)  # also asked for under this name
+    read_by: tuple[Literal["constructor", "shape function"], ...] = field(default=(), metadata=SPARSE)
+    # What goes wrong, beyond a clean error, when a node lacks the attribute. None: nothing was seen.
+    when_absent: Literal["crash", "uninitialised"] | None = field(default=None, metadata=SPARSE)
+    doc: str = field(default="", metadata=SPARSE)
+
+    def __str__(self) -> str:
+        shown = f"{printable(self.name)}: {printable(self.type or 'unknown')}"
+        if self.default is not None:
+            return f"{shown} = {show_value(self.default)}"
+        return shown + {True: "", False: " = ?", None: " (required?)"}[self.required]
+
+
+@dataclass(frozen=True)
+class Variadic:
+    """The terms of a kernel's variadic input or output."""
+
+    min_arity: int
+    homogeneous: bool
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One overload: an `OrtCustomOp` as it describes itself, or a kernel that ORT has built in."""
+
+    provider: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    start_version: int = 1
+    end_version: int | None = None  # None: no last opset
+    struct_version: int | None = None  # OrtCustomOp.version
+    input_options: tuple[Option, ...] = ()
+    output_options: tuple[Option, ...] = ()
+    variadic_input: Variadic | None = field(default=None, metadata=SPARSE)
+    variadic_output: Variadic | None = field(default=None, metadata=SPARSE)
+    input_memory: tuple[str, ...] = ()  # default, cpu-input or cpu-output; empty before version 13
+    may_inplace: tuple[tuple[int, int], ...] = field(default=(), metadata=SPARSE)  # (input, output)
+    aliases: tuple[tuple[int, int], ...] = field(default=(), metadata=SPARSE)
+    callbacks: tuple[str, ...] | None = None  # the fields that are not null, of those its version has
+    domain_index: int = field(default=0, metadata=SPARSE)  # its place in Library.domain_objects
+    example: FrozenMap[Value] | None = None  # attribute values that construct it
+    constant_inputs: tuple[int, ...] = field(default=(), metadata=SPARSE)  # asked for by the constructor
+    # Of a built-in kernel, whose inputs and outputs name type variables: the types that each may take.
+    constraints: FrozenMap[tuple[str, ...]] | None = field(default=None, metadata=SPARSE)
+
+    def __str__(self) -> str:
+        inputs, outputs = (", ".join(map(element_name, side)) for side in (self.inputs, self.outputs))
+        opsets = f"{self.start_version}{'+' if self.end_version is None else f'..{self.end_version}'}"
+        return printable(f"{self.provider} ({inputs}) -> ({outputs}), opset {opsets}")
+
+
+@dataclass(frozen=True, repr=False)
+class Op:
+    """One op of a domain. `kernels` holds its overloads in registration order."""
+
+    domain: str
+    name: str
+    since_version: int
+    inputs: Named[Parameter]
+    outputs: Named[Parameter]
+    attributes: Named[Attribute] = field(default_factory=Named)
+    attributes_complete: bool = False
+    incomplete_reason: str | None = None  # what stopped the search for attributes
+    kernels: tuple[Kernel, ...] = ()
+    has_shape_function: bool | None = None
+    deprecated: bool = field(default=False, metadata=SPARSE)
+    doc: str = field(default="", metadata=SPARSE)
+    origin: str = field(default="", metadata=LOCAL)  # "builtin", or the library's name
+    source: Source | None = field(default=None, compare=False, metadata=LOCAL)
+
+    @property
+    def qualified_name(self) -> str:
+        return qualify(self.domain, self.name)
+
+    @property
+    def providers(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(kernel.provider for kernel in self.kernels))
+
+    @property
+    def signature(self) -> str:
+        """`(float, int64?) -> float`"""
+        inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
+        return f"({inputs}) -> " + (outputs if len(self.outputs) == 1 else f"({outputs})")
+
+    def infer_shapes(self, inputs: Sequence[object], /, **attributes: object) -> tuple[TensorType, ...]:
+        """Run the op's own shape function in a worker.
+
+        An input is a shape such as `["batch", 3]`, a `TensorType`, a `(type, shape)` pair, a numpy array,
+        or None for an optional input that is left out.
+        """
+        from ortintrospect.probing.live import infer_shapes
+
+        return infer_shapes(self, inputs, attributes)
+
+    def to_onnx(self) -> onnx.defs.OpSchema:
+        """The op as a schema of the onnx package."""
+        from ortintrospect.exports.onnx_schema import to_onnx
+
+        return to_onnx(self)
+
+    def __str__(self) -> str:
+        attributes = [*map(str, self.attributes), *([] if self.attributes_complete else ["..."])]
+        braces = f" {{{', '.join(attributes)}}}" if attributes else ""
+        return printable(self.qualified_name) + self.signature + braces
+
+    def __repr__(self) -> str:
+        return f"<Op {self}>"

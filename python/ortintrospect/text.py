@@ -1,0 +1,51 @@
+"""Foreign text: carrying it without loss, and showing it without letting it act."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+_SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+
+
+def decode(raw: bytes) -> str:
+    """Bytes that are not UTF-8 become lone surrogates, which `encode` turns back."""
+    return raw.decode("utf-8", "surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def printable(text: str, *, keep: str = "") -> str:
+    """`text` on one line, with controls, direction marks and invalid bytes spelt as escapes.
+
+    Characters in `keep` (a newline, say) are left as they are.
+    """
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() or char in keep else _escape(char) for char in text)
+
+
+def _escape(char: str) -> str:
+    code = ord(char)
+    if 0xDC80 <= code <= 0xDCFF:
+        code -= 0xDC00
+    if code < 0x100:
+        return _SHORT_ESCAPES.get(char, f"\\x{code:02x}")
+    return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    """`1 op`, `2 ops`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def near(name: str, known: Iterable[str], most: int = 3) -> list[str]:
+    """The known names that `name` may be a slip for, best first. Letter case does not count."""
+    import difflib
+
+    folded: dict[str, list[str]] = {}
+    for candidate in dict.fromkeys(known):
+        folded.setdefault(candidate.casefold(), []).append(candidate)
+    matches = difflib.get_close_matches(name.casefold(), folded, n=most, cutoff=0.7)
+    return [candidate for match in matches for candidate in folded[match]][:most]

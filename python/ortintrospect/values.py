@@ -1,0 +1,127 @@
+"""Attribute values and tensor types as plain data, and their making from what users hold."""
+
+from __future__ import annotations
+
+import numbers
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ortintrospect import elements
+from ortintrospect.errors import InputError
+from ortintrospect.text import decode, printable
+
+ATTRIBUTE_TYPES = ("int", "float", "string", "ints", "floats", "strings", "tensor")
+
+_NUMPY_NAMES = {"float32": "float", "float64": "double", "object": "string"}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A constant tensor. `data` is little-endian; a tensor of strings has `strings` instead."""
+
+    element: str
+    shape: tuple[int, ...]
+    data: bytes = b""
+    strings: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"tensor({self.element}){list(self.shape)}"
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """`type` is like `tensor(float)`. A dimension is a size, a symbolic name, or None when unknown."""
+
+    type: str | None
+    shape: tuple[int | str | None, ...] | None = None
+
+    def __str__(self) -> str:
+        dims = ", ".join("?" if dim is None else str(dim) for dim in self.shape or ())
+        return printable((self.type or "?") + ("" if self.shape is None else f"[{dims}]"))
+
+
+Value = int | float | str | tuple[int, ...] | tuple[float, ...] | tuple[str, ...] | Tensor
+
+
+def type_of(value: Value) -> str:
+    """The attribute type that `value` has. An empty list counts as `ints`."""
+    if isinstance(value, tuple):
+        return type_of(value[0]) + "s" if value else "ints"
+    if isinstance(value, Tensor):
+        return "tensor"
+    return "string" if isinstance(value, str) else "float" if isinstance(value, float) else "int"
+
+
+def short_float(number: float) -> float:
+    """The float with the fewest digits that is the same in 32 bits: 0.1, not 0.10000000149."""
+    try:
+        bits = struct.pack("f", number)
+    except OverflowError:
+        return number * float("inf")
+    exact: float = struct.unpack("f", bits)[0]
+    for digits in range(1, 10):
+        short = float(f"{exact:.{digits}g}")
+        if abs(short) < 3.4028235677e38 and struct.pack("f", short) == bits:
+            return short
+    return exact
+
+
+def numpy_element(dtype: Any) -> str:
+    """ONNX's name for a numpy dtype."""
+    name = "string" if dtype.kind in "SU" else _NUMPY_NAMES.get(dtype.name, dtype.name.replace("_", ""))
+    if name not in elements.NUMBERS:
+        raise InputError(f"ONNX has no element type for the dtype {dtype}.", "Convert the array first.")
+    return name
+
+
+def to_value(given: object, wanted: str | None = None) -> Value:
+    """A value from a number, text, bytes, a list or a numpy array.
+
+    `wanted`, the attribute's type where it is known, lets 1 serve as a float and an array as a list.
+    """
+    if isinstance(given, Tensor | str):
+        return given
+    if isinstance(given, bytes):
+        return decode(given)
+    if isinstance(given, numbers.Integral) and wanted not in ("float", "floats"):
+        if not -(2**63) <= int(given) < 2**63:
+            raise InputError(f"{given} does not fit an int attribute.", "Give a signed 64-bit number.")
+        return int(given)
+    if isinstance(given, numbers.Real):
+        return short_float(float(given))
+    if hasattr(given, "dtype") and hasattr(given, "tolist"):
+        is_tensor = wanted == "tensor" or (wanted is None and getattr(given, "ndim", 0) > 0)
+        return _array_tensor(given) if is_tensor else to_value(given.tolist(), wanted)
+    if isinstance(given, Sequence) and (items := _uniform(to_value(item, wanted) for item in given)) is not None:
+        return items
+    raise InputError(
+        f"{given!r:.80} cannot be an attribute's value.",
+        "Give a number, a string, a flat list of either, or a numpy array.",
+    )
+
+
+def _uniform(values: Iterable[Any]) -> Value | None:
+    items = tuple(values)
+    kinds = {type(item) for item in items}
+    if kinds == {int, float}:
+        return tuple(short_float(item) for item in items)
+    return items if len(kinds) <= 1 and kinds <= {int, float, str} else None
+
+
+def _array_tensor(array: Any) -> Tensor:
+    element = numpy_element(array.dtype)
+    if element == "string":
+        strings = tuple(decode(item) if isinstance(item, bytes) else str(item) for item in array.flat)
+        return Tensor(element, tuple(array.shape), strings=strings)
+    return Tensor(element, tuple(array.shape), array.astype(array.dtype.newbyteorder("=")).tobytes())
+
+
+def show_value(value: Value, most: int = 60) -> str:
+    """A value on one line, cut to about `most` characters."""
+    if isinstance(value, tuple):
+        shown = "[" + ", ".join(show_value(item, most) for item in value[:most]) + "]"
+    else:
+        shown = f'"{printable(value[:most])}"' if isinstance(value, str) else str(value)
+    return shown if len(shown) <= most else shown[: most - 3] + "..."

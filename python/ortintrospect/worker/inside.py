@@ -1,0 +1,84 @@
+"""The worker's side: the loop that serves calls, and what a job may use while it runs."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from ortintrospect import _native
+from ortintrospect.worker import wire
+from ortintrospect.worker.wire import REPLIES, REQUESTS, STAGE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+_scratch = ""
+_pipes: dict[int, int] = {}  # the inode that each of our descriptors should have
+
+
+def stage(doing: str, op: str = "") -> None:
+    """Say what runs next, as words that follow "while". The caller reads it if we crash or hang."""
+    _native.set_stage(*(text.encode("utf-8", "surrogateescape") for text in (doing, op)))
+
+
+def progress(report: object = None) -> None:
+    """Restart the caller's timeout, and pass `report`, unless it is None, to its `on_progress`."""
+    _reply("progress", report)
+
+
+def scratch() -> str:
+    """A private folder, removed when the worker ends in any way."""
+    if not os.path.isdir(_scratch):
+        os.mkdir(_scratch, 0o700)
+    return _scratch
+
+
+def serve(scratch_path: str) -> NoReturn:
+    global _scratch
+    _scratch = scratch_path
+    try:
+        _native.map_stage(STAGE, wire.STAGE_SIZE)
+        _pipes.update((descriptor, os.fstat(descriptor).st_ino) for descriptor in (REQUESTS, REPLIES))
+        progress()
+        worker = os.getpid()
+        inbox = wire.Inbox(REQUESTS)
+        while request := inbox.receive():
+            kind, result = _run(*request)
+            if os.getpid() != worker:  # a library forked, and its child came back here
+                break
+            _native.flush_output()
+            _reply(kind, result)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(1)  # A library's destructors are no part of any job.
+
+
+def _run(job: str, arguments: tuple[object, ...]) -> tuple[str, object]:
+    module, _, function = job.partition(":")
+    try:
+        return "result", getattr(__import__(module, fromlist=[function]), function)(*arguments)
+    except Exception as error:
+        import traceback
+
+        from ortintrospect.errors import Error
+
+        return ("error", error) if isinstance(error, Error) else ("exception", traceback.format_exc())
+
+
+def _reply(kind: str, payload: object) -> None:
+    _restore_pipes()
+    wire.send(REPLIES, (kind, payload))
+
+
+def _restore_pipes() -> None:
+    """Take our descriptors back from the guardian if a library has closed or replaced them."""
+    for descriptor, inode in _pipes.items():
+        try:
+            intact = os.fstat(descriptor).st_ino == inode
+        except OSError:
+            intact = False
+        if not intact:
+            mode = os.O_WRONLY if descriptor == REPLIES else os.O_RDONLY
+            os.dup2(os.open(f"/proc/{os.getppid()}/fd/{descriptor}", mode), descriptor, inheritable=False)
