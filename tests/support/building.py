@@ -1,0 +1,41 @@
+"""Compiles the small op libraries in tests/libraries against ORT's real headers."""
+
+import hashlib
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from support import headers
+from support.cache import cached
+
+LIBRARIES = Path(__file__).parents[1] / "libraries"
+
+
+def build(source, *defines, name=None, flags=(), link_ort=False):
+    """The path of a library built from tests/libraries/`source`. It is cached: copy it before changing it.
+
+    `defines` are `NAME` or `NAME=value`. `flags` follow the source on the command line.
+    """
+    path = LIBRARIES / source
+    name = name or f"lib{path.stem}.so"
+    is_c = path.suffix == ".c"
+    compiler = [os.environ.get("CC", "cc")] if is_c else [os.environ.get("CXX", "c++"), "-std=c++17"]
+    command = [*compiler, "-shared", "-fPIC", "-O1", f"-I{headers.include_dir()}", f"-I{LIBRARIES}"]
+    command += [*(f"-D{define}" for define in defines), str(path), *map(str, flags)]
+    if link_ort:
+        command += [f"-L{headers.lib_dir()}", f"-Wl,-rpath,{headers.lib_dir()}", "-lonnxruntime"]
+    digest = hashlib.sha256(repr((command, name, _text_with_includes(path))).encode()).hexdigest()[:16]
+
+    def compile_into(folder):
+        done = subprocess.run([*command, "-o", folder / name], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+    return cached(f"built/{path.stem}-{digest}", compile_into) / name
+
+
+def _text_with_includes(path):
+    text = path.read_text()
+    names = re.findall(r'#include "(.+?)"', text)
+    ours = [folder / name for name in names for folder in (path.parent, LIBRARIES) if (folder / name).exists()]
+    return [text, *map(_text_with_includes, ours)]

@@ -1,0 +1,51 @@
+"""Real libraries, unpacked from their wheels, and the answer keys that say what is in them."""
+
+import importlib.util
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from support.cache import cached
+
+KEYS = Path(__file__).parents[1] / "data/answer-keys"
+
+# A short name: the wheel, and the library within it.
+_WHEELS = {
+    "mmdeploy": ("mmdeploy==1.3.1", "mmdeploy/lib/libmmdeploy_onnxruntime_ops.so"),
+    "onnx-extended": ("onnx-extended==0.5.0", "onnx_extended/ortops/tutorial/cpu/libortops_tutorial_cpu.so"),
+    "onnx-extended-optim": ("onnx-extended==0.5.0", "onnx_extended/ortops/optim/cpu/libortops_optim_cpu.so"),
+}
+KEYED = ("onnxruntime-extensions", "mmdeploy", "onnx-extended")
+
+
+def wheel(requirement):
+    """The file of a wheel like `mmdeploy==1.3.1`. Its libraries do not depend on the Python version."""
+
+    def download(folder):
+        options = ["--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.11", f"--dest={folder}"]
+        subprocess.run([sys.executable, "-m", "pip", "download", *options, requirement], check=True)
+
+    return next(cached(f"wheels/{requirement}", download).glob("*.whl"))
+
+
+def unpacked(requirement):
+    def unpack(folder):
+        with zipfile.ZipFile(wheel(requirement)) as archive:
+            archive.extractall(folder)
+
+    return cached(f"unpacked/{requirement}", unpack)
+
+
+def library(name):
+    """The path of one of `KEYED`, or of `onnx-extended-optim`, which has no key."""
+    if name == "onnxruntime-extensions":  # a Python extension module, so it is installed
+        package = Path(importlib.util.find_spec("onnxruntime_extensions").origin).parent
+        return next(package.glob("_extensions_pydll*.so"))
+    requirement, member = _WHEELS[name]
+    return unpacked(requirement) / member
+
+
+def answer_key(name):
+    return json.loads(next(KEYS.glob(f"{name}-*.json")).read_text())
