@@ -1,0 +1,144 @@
+"""Reads ORT's schemas and kernels into `Op`s. Runs in a worker."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from ortintrospect import runtime
+from ortintrospect.frozen import FrozenMap, Named
+from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Option, Parameter
+from ortintrospect.text import decode
+from ortintrospect.values import Value, short_float
+
+_UNBOUNDED = 2**31 - 1
+_OPTIONS: tuple[Option, ...] = ("single", "optional", "variadic")
+# In the order of AttributeProto.AttributeType, from 1.
+ATTRIBUTE_KINDS = (
+    "float", "int", "string", "tensor", "graph", "floats", "ints", "strings", "tensors", "graphs",
+    "sparse_tensor", "sparse_tensors", "type_proto", "type_protos",
+)  # fmt: skip
+_VALUE_FIELDS = {"float": 2, "int": 3, "string": 4, "floats": 7, "ints": 8, "strings": 9}
+
+
+def list_ops(with_kernels: bool) -> tuple[str, tuple[Op, ...], str | None]:
+    """The fields of a `Builtins`."""
+    from ortintrospect.worker.inside import stage
+
+    stage("starting")
+    onnxruntime = runtime.load()
+    binding = onnxruntime.capi.onnxruntime_pybind11_state
+    kernels: dict[tuple[str, str], list[Any]] = {}
+    unknown = None
+    if with_kernels:
+        stage("listing its kernels")
+        try:
+            for kernel in binding.get_all_opkernel_def():
+                kernels.setdefault((kernel.domain, kernel.op_name), []).append(kernel)
+        except Exception as error:  # it starts every provider of the build, with or without a device
+            unknown = f"ONNX Runtime {onnxruntime.__version__} fails when asked for them: {error!s:.300}"
+    stage("listing its schemas")
+    schemas = sorted(binding.get_all_operator_schema(), key=lambda s: (s.domain, s.name, s.since_version))
+    ops = tuple(_op(schema, kernels.get((schema.domain, schema.name), [])) for schema in schemas)
+    return onnxruntime.__version__, ops, unknown
+
+
+def _op(schema: Any, definitions: list[Any]) -> Op:
+    variables = {constraint.type_param_str for constraint in schema.type_constraints}
+    inputs = _parameters(schema.inputs, schema.min_input, variables)
+    outputs = _parameters(schema.outputs, schema.min_output, variables)
+    since = schema.since_version
+    kernels = [_kernel(found, inputs, outputs) for found in definitions if _serves(found, since)]
+    return Op(
+        schema.domain,
+        schema.name,
+        since,
+        inputs,
+        outputs,
+        Named(_attribute(attribute) for _, attribute in sorted(schema.attributes.items())),
+        attributes_complete=True,
+        kernels=tuple(sorted(kernels, key=lambda kernel: (kernel.provider, repr(kernel.constraints)))),
+        has_shape_function=schema.has_type_and_shape_inference_function,
+        deprecated=schema.deprecated,
+        doc=schema.doc or "",
+        origin=BUILTIN,
+    )
+
+
+def _parameters(formals: list[Any], minimum: int, variables: set[str]) -> Named[Parameter]:
+    parameters = []
+    for index, formal in enumerate(formals):
+        option = _OPTIONS[int(formal.option)]
+        variable = formal.typeStr if formal.typeStr in variables else ""
+        # The binding leaves out the arity, but the schema's minimum count is made from it.
+        terms = (max(minimum - index, 0), formal.isHomogeneous) if option == "variadic" else (None, None)
+        types = _sorted(frozenset(formal.types))
+        parameters.append(Parameter(formal.name, types, option, *terms, variable, formal.description))
+    return Named(parameters)
+
+
+@cache
+def _sorted(types: frozenset[str]) -> tuple[str, ...]:
+    """Equal lists become one object, which is then pickled once."""
+    return tuple(sorted(types))
+
+
+def _serves(definition: Any, since: int) -> bool:
+    """As in ORT, a kernel without a last opset serves only the version of the op that it starts at."""
+    start, end = definition.version_range
+    return bool(start == since or start <= since <= end < _UNBOUNDED)
+
+
+def _kernel(definition: Any, inputs: Named[Parameter], outputs: Named[Parameter]) -> Kernel:
+    constraints = {
+        key: _sorted(frozenset(types)) for key, types in sorted(definition.type_constraints.items())
+    }
+
+    def key(parameter: Parameter) -> str:
+        """Some kernels constrain a parameter by its own name rather than by its type variable."""
+        if parameter.type_variable not in constraints and parameter.name in constraints:
+            return parameter.name
+        return parameter.type_variable or "|".join(parameter.types)
+
+    start, end = definition.version_range
+    return Kernel(
+        definition.provider,
+        tuple(map(key, inputs)),
+        tuple(map(key, outputs)),
+        start,
+        None if end == _UNBOUNDED else end,
+        constraints=FrozenMap(constraints),
+    )
+
+
+def _attribute(attribute: Any) -> Attribute:
+    number = int(attribute.type)
+    kind = ATTRIBUTE_KINDS[number - 1] if 0 < number <= len(ATTRIBUTE_KINDS) else None
+    default = _default(attribute._default_value, kind)
+    return Attribute(attribute.name, kind, attribute.required, default, doc=attribute.description)
+
+
+@cache
+def _default(serialized: bytes, kind: str | None) -> Value | None:
+    """The value in an AttributeProto. Importing onnx to parse it would take longer than all the rest."""
+    if not serialized or kind not in _VALUE_FIELDS:
+        return None
+    items = tuple(value for number, value in _fields(serialized) if number == _VALUE_FIELDS[kind])
+    return items if kind.endswith("s") else next(iter(items), None)
+
+
+def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
+    stream = iter(message)
+
+    def varint(byte: int) -> int:
+        return byte if byte < 0x80 else byte & 0x7F | varint(next(stream)) << 7
+
+    for first in stream:
+        number, kind = divmod(varint(first), 8)
+        if kind == 0:
+            yield number, (varint(next(stream)) + 2**63) % 2**64 - 2**63
+        else:
+            raw = bytes(next(stream) for _ in range(4 if kind == 5 else varint(next(stream))))
+            yield number, short_float(struct.unpack("<f", raw)[0]) if kind == 5 else decode(raw)
