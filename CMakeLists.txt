@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.18...3.31)
+project(ortintrospect LANGUAGES CXX)
+
+option(ORTINTROSPECT_WERROR "Treat compiler warnings as errors" OFF)
+option(ORTINTROSPECT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "ortintrospect runs on Linux only.")
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+
+# One SLOT(name, since_api, returns) line for each row of the slot table.
+set(slot_table "${CMAKE_CURRENT_SOURCE_DIR}/third_party/onnxruntime/slots.tsv")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${slot_table}")
+file(STRINGS "${slot_table}" slots REGEX "^[0-9]")
+list(TRANSFORM slots REPLACE "^[0-9]+\t(.+)\t(.+)\t(.+)$" "SLOT(\\1, \\2, \"\\3\")\n")
+list(JOIN slots "" slots)
+file(CONFIGURE OUTPUT slots.inc CONTENT "${slots}")
+
+pybind11_add_module(_native NO_EXTRAS
+  csrc/heap.cpp csrc/image.cpp csrc/journal.cpp csrc/loader.cpp csrc/module.cpp csrc/op_reader.cpp
+  csrc/process.cpp csrc/segments.cpp csrc/table.cpp csrc/trial.cpp)
+set_target_properties(_native PROPERTIES CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF)
+target_include_directories(_native PRIVATE csrc "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})
+target_compile_options(_native PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${ORTINTROSPECT_WERROR}>:-Werror>)
+if(ORTINTROSPECT_SANITIZE)
+  target_compile_options(_native PRIVATE -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(_native PRIVATE -fsanitize=address,undefined)
+endif()
+
+install(TARGETS _native DESTINATION ortintrospect)

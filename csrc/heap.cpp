@@ -1,0 +1,143 @@
+#include "heap.h"
+
+#include <alloca.h>
+#include <malloc.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+namespace ortintrospect::heap {
+namespace {
+
+constexpr size_t kMostFilled = size_t{1} << 16;        // of one block: touching a huge one is slow
+constexpr size_t kMostQuarantined = size_t{256} << 20;  // in all
+
+thread_local Mode current = Mode::kOff;
+uint8_t filler = 0;
+size_t quarantined = 0;
+
+std::map<uintptr_t, Block>& blocks() {
+  static auto* known = new std::map<uintptr_t, Block>;
+  return *known;
+}
+
+bool fills(Mode mode) { return mode == Mode::kFill || mode == Mode::kTrack; }
+
+template <typename Allocate>
+void* watched(size_t size, bool is_raw, Allocate allocate) {
+  const Mode mode = current;
+  const Scope ours(Mode::kOff);
+  void* memory = allocate();
+  if (memory == nullptr) return nullptr;
+  if (is_raw && fills(mode)) std::memset(memory, filler, std::min(size, kMostFilled));
+  const auto start = reinterpret_cast<uintptr_t>(memory);
+  if (mode == Mode::kTrack) blocks()[start] = {start, size, false};
+  return memory;
+}
+
+template <void* (*real)(size_t)>
+void* on_allocate(size_t size) {
+  return watched(size, true, [=] { return real(size); });
+}
+
+template <void (*real)(void*) noexcept>
+void on_free(void* memory) {
+  const Mode mode = current;
+  const Scope ours(Mode::kOff);
+  const auto start = reinterpret_cast<uintptr_t>(memory);
+  if (mode == Mode::kQuarantine && memory != nullptr && quarantined < kMostQuarantined) {
+    const size_t size = malloc_usable_size(memory);
+    quarantined += size;
+    blocks()[start] = {start, size, true};
+    return;
+  }
+  if (mode == Mode::kTrack) blocks().erase(start);
+  real(memory);
+}
+
+void* on_calloc(size_t count, size_t size) {
+  return watched(count * size, false, [=] { return std::calloc(count, size); });
+}
+
+void* on_aligned_alloc(size_t alignment, size_t size) {
+  return watched(size, true, [=] { return aligned_alloc(alignment, size); });
+}
+
+int on_posix_memalign(void** out, size_t alignment, size_t size) {
+  int error = 0;
+  watched(size, true, [&] {
+    error = posix_memalign(out, alignment, size);
+    return error == 0 ? *out : nullptr;
+  });
+  return error;
+}
+
+void* on_strdup(const char* text) {
+  return watched(std::strlen(text) + 1, false, [=] { return strdup(text); });
+}
+
+void* on_realloc(void* old, size_t size) {
+  if (current == Mode::kOff) return std::realloc(old, size);
+  void* memory = allocate(size);
+  if (memory != nullptr && old != nullptr) {
+    std::memcpy(memory, old, std::min(size, malloc_usable_size(old)));
+    release(old);
+  }
+  return memory;
+}
+
+template <typename Function>
+void* untyped(Function* function) {
+  return reinterpret_cast<void*>(function);
+}
+
+}  // namespace
+
+void hook(const LoadedObject& object) {
+  // The sized forms of delete pass a second argument, which can be ignored.
+  object.redirect({
+      {"malloc", untyped(allocate)},
+      {"free", untyped(release)},
+      {"calloc", untyped(on_calloc)},
+      {"realloc", untyped(on_realloc)},
+      {"aligned_alloc", untyped(on_aligned_alloc)},
+      {"posix_memalign", untyped(on_posix_memalign)},
+      {"strdup", untyped(on_strdup)},
+      {"_Znwm", untyped(on_allocate<::operator new>)},
+      {"_Znam", untyped(on_allocate<::operator new[]>)},
+      {"_ZdlPv", untyped(on_free<::operator delete>)},
+      {"_ZdlPvm", untyped(on_free<::operator delete>)},
+      {"_ZdaPv", untyped(on_free<::operator delete[]>)},
+      {"_ZdaPvm", untyped(on_free<::operator delete[]>)},
+  });
+}
+
+void reset(uint8_t fill) {
+  filler = fill;
+  blocks().clear();
+}
+
+Scope::Scope(Mode mode) noexcept : outer_(current) { current = mode; }
+
+Scope::~Scope() { current = outer_; }
+
+std::optional<Block> find(uintptr_t address) {
+  auto after = blocks().upper_bound(address);
+  if (after == blocks().begin()) return std::nullopt;
+  const Block& block = (--after)->second;
+  return address - block.start <= block.size ? std::optional(block) : std::nullopt;
+}
+
+void* allocate(size_t size) { return on_allocate<std::malloc>(size); }
+
+void release(void* memory) { on_free<std::free>(memory); }
+
+[[gnu::noinline]] void fill_stack(size_t size) noexcept {
+  if (!fills(current)) return;
+  void* unused = std::memset(alloca(size), filler, size);
+  asm volatile("" : : "r"(unused) : "memory");  // or the compiler drops the memset
+}
+
+}  // namespace ortintrospect::heap

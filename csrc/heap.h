@@ -1,0 +1,54 @@
+// Watching a library's allocations: to find what it frees too early, to tell its pointers from its
+// numbers, and to decide what its uninitialised memory holds.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "segments.h"
+
+namespace ortintrospect::heap {
+
+struct Block {
+  uintptr_t start;
+  size_t size;
+  bool freed;
+};
+
+enum class Mode : uint8_t {
+  kOff,
+  kFill,        // fill new blocks
+  kTrack,       // and remember the live ones
+  kQuarantine,  // remember the blocks that are freed, and keep them from being reused
+};
+
+// Send an object's allocations through us. They are watched only in a Scope.
+void hook(const LoadedObject& object);
+
+// Forget every block, and choose the byte that new memory is filled with.
+void reset(uint8_t fill);
+
+// Sets the mode of this thread. Our own code runs with kOff, even when a library calls it.
+class Scope {
+ public:
+  explicit Scope(Mode mode) noexcept;
+  ~Scope();
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+
+ private:
+  Mode outer_;
+};
+
+// The block that holds `address`, or that ends exactly there.
+std::optional<Block> find(uintptr_t address);
+
+// For memory that we allocate on the library's behalf.
+void* allocate(size_t size);
+void release(void* memory);
+
+// Fill the unused stack below the caller, if this thread is in a mode that fills.
+void fill_stack(size_t size) noexcept;
+
+}  // namespace ortintrospect::heap

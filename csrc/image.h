@@ -1,0 +1,25 @@
+// A picture of a kernel's state that is free of addresses, so that two kernels can be compared.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ortintrospect {
+
+// A heap block or a string. `place` stands for the chain of offsets that leads to it from the kernel.
+struct Part {
+  uint64_t place;
+  bool is_text;
+  std::string content;
+};
+
+// All that can be reached from `kernel` through blocks that heap.h has tracked, nearest first, up to a
+// limit. Pointers are blanked, a string is only its text, and a vector only the items in use.
+std::vector<Part> take_image(const void* kernel);
+
+// The string that the word at `address` starts or points to, if it does. `end` bounds the reading.
+std::optional<std::string> text_at(uintptr_t address, uintptr_t end);
+
+}  // namespace ortintrospect

@@ -1,0 +1,116 @@
+#include "loader.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+#include "segments.h"
+#include "table.h"
+
+namespace ortintrospect {
+namespace {
+
+constexpr size_t kMostFactories = 16;
+constexpr size_t kMostFactoryDomains = 100'000;
+constexpr uint32_t kFactoryVersionFrom = 23;
+constexpr uint32_t kFactoryDomainsFrom = 24;
+
+void watch(const LoadedObject& object) {
+  heap::hook(object);
+  for (const auto& segment : object.segments) {
+    if (!segment.writable) library_constants().push_back(segment);
+  }
+}
+
+std::optional<std::string> text_from(const OrtEpFactory* factory, const char* (*getter)(const OrtEpFactory*)) {
+  const char* text = getter != nullptr ? getter(factory) : nullptr;
+  return text != nullptr ? std::optional<std::string>(text) : std::nullopt;
+}
+
+OrtStatus* read_factory(OrtEpFactory* source, Factory& factory) {
+  if (source == nullptr) return make_status(ORT_FAIL, "a factory is null");
+  factory.api_version = source->ort_version_supported;
+  factory.name = text_from(source, source->GetName);
+  factory.vendor = text_from(source, source->GetVendor);
+  if (factory.api_version >= kFactoryVersionFrom) factory.version = text_from(source, source->GetVersion);
+  if (factory.api_version < kFactoryDomainsFrom || source->GetNumCustomOpDomains == nullptr ||
+      source->GetCustomOpDomains == nullptr) {
+    return nullptr;
+  }
+  size_t count = 0;
+  if (auto* status = source->GetNumCustomOpDomains(source, &count); status != nullptr || count == 0) {
+    return status;
+  }
+  if (count > kMostFactoryDomains) return make_status(ORT_FAIL, "a factory claims an absurd number of domains");
+  std::vector<OrtCustomOpDomain*> domains(count);
+  auto* status = source->GetCustomOpDomains(source, domains.data(), count);
+  factory.domains.assign(domains.begin(), domains.end());
+  return status;
+}
+
+}  // namespace
+
+void become_the_runtime() {
+  Dl_info self{};
+  if (dladdr(reinterpret_cast<void*>(recording_api), &self) == 0 ||
+      dlopen(self.dli_fname, RTLD_NOW | RTLD_GLOBAL | RTLD_NOLOAD) == nullptr) {
+    throw std::runtime_error("cannot export OrtGetApiBase");
+  }
+  recording_api();
+}
+
+Library::Library(const std::string& path) {
+  const size_t loaded_before = loaded_objects().size();
+  handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  link_map* map = nullptr;
+  if (handle_ == nullptr || dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) {
+    const char* why = dlerror();
+    throw std::runtime_error(why != nullptr ? why : "dlopen failed");
+  }
+  // An import may have loaded the library already. libstdc++ allocates on its behalf.
+  const auto objects = loaded_objects();
+  for (size_t i = 0; i < objects.size(); ++i) {
+    const bool is_the_library = objects[i].dynamic == reinterpret_cast<uintptr_t>(map->l_ld);
+    if (is_the_library) needed_ = objects[i].needed();
+    if (is_the_library || i >= loaded_before) {
+      watch(objects[i]);
+    } else if (objects[i].path.find("/libstdc++") != std::string::npos) {
+      heap::hook(objects[i]);
+    }
+  }
+}
+
+bool Library::exports(const std::string& symbol) const { return dlsym(handle_, symbol.c_str()) != nullptr; }
+
+Registration Library::register_ops(const std::string& entry) const {
+  const auto function = reinterpret_cast<RegisterCustomOpsFn>(dlsym(handle_, entry.c_str()));
+  auto* options = new OrtSessionOptions;  // never freed: libraries keep the pointer for their constructors
+  auto failure = call_foreign(heap::Mode::kQuarantine, [&] { return function(options, OrtGetApiBase()); });
+  return {std::move(failure), options->domains, {}};
+}
+
+Registration Library::create_factories(const std::string& entry) const {
+  static constexpr OrtLogger logger;
+  const auto function = reinterpret_cast<CreateEpApiFactoriesFn>(dlsym(handle_, entry.c_str()));
+  Registration result;
+  result.failure = call_foreign(heap::Mode::kQuarantine, [&] {
+    std::array<OrtEpFactory*, kMostFactories> made{};
+    size_t count = 0;
+    auto* status = function("ortintrospect", OrtGetApiBase(), &logger, made.data(), made.size(), &count);
+    for (size_t i = 0; status == nullptr && i < std::min(count, made.size()); ++i) {
+      status = read_factory(made[i], result.factories.emplace_back());
+    }
+    return status;
+  });
+  for (const auto& factory : result.factories) {
+    for (const auto* domain : factory.domains) {  // factories for several devices may share a domain
+      if (std::count(result.added.begin(), result.added.end(), domain) == 0) result.added.push_back(domain);
+    }
+  }
+  return result;
+}
+
+}  // namespace ortintrospect

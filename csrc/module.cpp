@@ -1,0 +1,192 @@
+// The one file that knows Python. Only plain data crosses, with foreign text as bytes. The types are
+// spelt out in _native.pyi.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <cstdio>
+#include <iostream>
+#include <tuple>
+
+#include "journal.h"
+#include "loader.h"
+#include "op_reader.h"
+#include "process.h"
+#include "table.h"
+#include "trial.h"
+
+namespace ortintrospect {
+namespace {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+using Strings = std::vector<std::string>;
+using Dims = std::vector<int64_t>;
+using PlainType = std::optional<std::tuple<int, std::optional<Dims>, Strings>>;
+using PlainTensor = std::tuple<int, Dims, std::string, Strings>;
+using PlainNode = std::tuple<std::string, std::string, int, std::vector<std::tuple<std::string, int, PlainTensor>>,
+                             std::vector<PlainType>, std::vector<PlainType>, std::map<size_t, PlainTensor>>;
+
+std::optional<OrtTensorTypeAndShapeInfo> to_type(const PlainType& plain) {
+  if (!plain) return std::nullopt;
+  const auto& [element, dims, symbols] = *plain;
+  OrtTensorTypeAndShapeInfo type{static_cast<ONNXTensorElementDataType>(element), dims.has_value(),
+                                 dims.value_or(Dims{}), symbols};
+  type.symbols.resize(type.dims.size());
+  return type;
+}
+
+OrtValue to_value(const PlainTensor& plain) {
+  const auto& [element, dims, bytes, strings] = plain;
+  return {{static_cast<ONNXTensorElementDataType>(element), true, dims, Strings(dims.size())},
+          {bytes.begin(), bytes.end()},
+          strings};
+}
+
+OrtKernelInfo to_node(const PlainNode& plain) {
+  const auto& [domain, op_type, version, attributes, inputs, outputs, constants] = plain;
+  OrtKernelInfo node{domain, op_type, version, {}, {}, {}, {}};
+  for (const auto& [name, type, value] : attributes) {
+    node.attributes.push_back({name, static_cast<OrtOpAttrType>(type), to_value(value)});
+  }
+  for (const auto& input : inputs) node.inputs.push_back(to_type(input));
+  for (const auto& output : outputs) node.outputs.push_back(to_type(output));
+  for (const auto& [index, value] : constants) node.constants[index] = to_value(value);
+  return node;
+}
+
+const OrtCustomOp* op_at(uintptr_t address) { return reinterpret_cast<const OrtCustomOp*>(address); }
+
+py::object plain(const std::optional<std::string>& text) {
+  return text ? py::object(py::bytes(*text)) : py::none();
+}
+
+py::list plain(const Strings& strings) {
+  py::list list;
+  for (const auto& text : strings) list.append(py::bytes(text));
+  return list;
+}
+
+py::object plain(const std::optional<Failure>& failure) {
+  return failure ? py::object(py::make_tuple(failure->thrown, py::bytes(failure->message))) : py::none();
+}
+
+template <typename T>
+py::list addresses(const std::vector<const T*>& pointers) {
+  py::list list;
+  for (const T* pointer : pointers) list.append(reinterpret_cast<uintptr_t>(pointer));
+  return list;
+}
+
+py::tuple plain(const Registration& registration) {
+  py::list factories;
+  for (const auto& factory : registration.factories) {
+    factories.append(py::make_tuple(plain(factory.name), plain(factory.vendor), plain(factory.version),
+                                    factory.api_version, addresses(factory.domains)));
+  }
+  return py::make_tuple(plain(registration.failure), addresses(registration.added), factories);
+}
+
+py::dict domains() {
+  py::dict all;
+  for (const auto* domain : created_domains()) {
+    all[py::int_(reinterpret_cast<uintptr_t>(domain))] =
+        py::make_tuple(py::bytes(domain->name), domain->released, addresses(domain->ops));
+  }
+  return all;
+}
+
+py::dict describe(uintptr_t address, const std::string& domain, size_t parameters, size_t name_length) {
+  const auto op = read_op(op_at(address), domain, {parameters, name_length});
+  if (op.fault) {
+    return py::dict("name"_a = plain(op.name),
+                    "fault"_a = py::make_tuple(op.fault->kind, py::bytes(op.fault->message)));
+  }
+  const auto side = [](const OpSide& s) { return py::make_tuple(s.types, s.characteristics, s.variadic); };
+  return py::dict("name"_a = plain(op.name), "provider"_a = plain(op.provider), "version"_a = op.version,
+                  "inputs"_a = side(op.inputs), "outputs"_a = side(op.outputs), "memory"_a = op.input_memory,
+                  "start"_a = op.start_version, "end"_a = op.end_version, "may_inplace"_a = op.may_inplace,
+                  "aliases"_a = op.aliases, "callbacks"_a = op.callbacks);
+}
+
+py::tuple try_constructor(uintptr_t address, const PlainNode& node, uint8_t fill, bool image, bool clues) {
+  const auto result = construct(op_at(address), to_node(node), {fill, image, clues});
+  py::dict parts;
+  for (const auto& part : result.image) {
+    const auto* content = part.content.data();
+    const auto size = static_cast<Py_ssize_t>(part.content.size());
+    parts[py::int_(part.place)] = py::reinterpret_steal<py::object>(
+        part.is_text ? PyUnicode_DecodeUTF8(content, size, "surrogateescape")
+                     : PyBytes_FromStringAndSize(content, size));
+  }
+  return py::make_tuple(plain(result.failure), result.is_null, parts);
+}
+
+py::tuple try_shape_function(uintptr_t address, const PlainNode& node, uint8_t fill, bool clues) {
+  const auto result = infer_shapes(op_at(address), to_node(node), {fill, false, clues});
+  py::list outputs;
+  for (const auto& type : result.outputs) {
+    outputs.append(type ? py::object(py::make_tuple(static_cast<int>(type->element), type->dims,
+                                                    plain(type->symbols)))
+                        : py::none());
+  }
+  return py::make_tuple(plain(result.failure), outputs);
+}
+
+py::list constant_segments() {
+  py::list list;
+  for (const auto& segment : library_constants()) {
+    const auto* start = reinterpret_cast<const void*>(segment.start);
+    const auto size = static_cast<Py_ssize_t>(segment.end - segment.start);
+    list.append(py::make_tuple(segment.start, py::memoryview::from_memory(start, size)));
+  }
+  return list;
+}
+
+// The loader's words hold a path, which need not be UTF-8.
+Library load(const std::string& path) {
+  try {
+    return Library(path);
+  } catch (const std::runtime_error& error) {
+    PyErr_SetObject(PyExc_OSError, py::bytes(error.what()).ptr());
+    throw py::error_already_set();
+  }
+}
+
+void define(py::module_& m) {
+  m.def("adopt_orphans", adopt_orphans);
+  m.def("die_with_parent", die_with_parent);
+  m.def("forbid_core_files", forbid_core_files);
+  m.def("map_stage", map_stage);
+  m.def("set_stage", set_stage);
+  m.def("flush_output", [] {
+    std::cout.flush();
+    static_cast<void>(std::fflush(nullptr));
+  });
+
+  m.def("become_the_runtime", become_the_runtime);
+  m.def("pose_as", pose_as);
+  m.def("start_recording", start_recording);
+  m.def("detach_journal", journal::detach);
+  m.def("read_journal", [] { return py::bytes(journal::read()); });
+
+  py::class_<Library>(m, "Library", py::module_local())
+      .def(py::init(&load))
+      .def("exports", &Library::exports)
+      .def("needed", [](const Library& library) { return plain(library.needed()); })
+      .def("register", [](const Library& library, const std::string& entry, bool is_plugin) {
+        return plain(is_plugin ? library.create_factories(entry) : library.register_ops(entry));
+      });
+  m.def("domains", domains);
+  m.def("describe", describe);
+
+  m.def("try_constructor", try_constructor);
+  m.def("destroy_kernel", destroy_kernel);
+  m.def("try_shape_function", try_shape_function);
+  m.def("constant_segments", constant_segments);
+}
+
+}  // namespace
+}  // namespace ortintrospect
+
+PYBIND11_MODULE(_native, m) { ortintrospect::define(m); }

@@ -1,0 +1,106 @@
+#include "segments.h"
+
+#include <elf.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace ortintrospect {
+namespace {
+
+std::vector<uintptr_t> dynamic_values(const LoadedObject& object, int64_t tag) {
+  std::vector<uintptr_t> values;
+  const auto* entry = reinterpret_cast<const Elf64_Dyn*>(object.dynamic);
+  for (; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == tag) values.push_back(entry->d_un.d_val);
+  }
+  return values;
+}
+
+// glibc adds the base to the addresses in a dynamic section, unless that section is read-only.
+template <typename T>
+const T* dynamic_table(const LoadedObject& object, int64_t tag) {
+  const auto values = dynamic_values(object, tag);
+  if (values.empty()) return nullptr;
+  return reinterpret_cast<const T*>(values[0] < object.base ? object.base + values[0] : values[0]);
+}
+
+void overwrite(const LoadedObject& object, uintptr_t address, void* value) {
+  const auto page_size = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const uintptr_t page = address & ~(page_size - 1);
+  const bool locked = address >= object.relro.start && page + page_size <= object.relro.end;
+  if (locked && mprotect(reinterpret_cast<void*>(page), page_size, PROT_READ | PROT_WRITE) != 0) return;
+  *reinterpret_cast<void**>(address) = value;
+  if (locked) mprotect(reinterpret_cast<void*>(page), page_size, PROT_READ);
+}
+
+bool holds_a_function_address(const Elf64_Rela& relocation) {
+  const auto type = ELF64_R_TYPE(relocation.r_info);
+  return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_AARCH64_JUMP_SLOT ||
+         type == R_AARCH64_GLOB_DAT;
+}
+
+int add_object(dl_phdr_info* info, size_t /*size*/, void* objects) {
+  auto& object = static_cast<std::vector<LoadedObject>*>(objects)->emplace_back();
+  object.path = info->dlpi_name;
+  object.base = info->dlpi_addr;
+  for (size_t i = 0; i < info->dlpi_phnum; ++i) {
+    const auto& header = info->dlpi_phdr[i];
+    const uintptr_t start = object.base + header.p_vaddr;
+    const Segment segment{start, start + header.p_memsz, (header.p_flags & PF_W) != 0,
+                          (header.p_flags & PF_X) != 0};
+    if (header.p_type == PT_LOAD && (header.p_flags & PF_R) != 0) object.segments.push_back(segment);
+    if (header.p_type == PT_DYNAMIC) object.dynamic = start;
+    if (header.p_type == PT_GNU_RELRO) object.relro = segment;
+  }
+  return 0;
+}
+
+}  // namespace
+
+std::vector<std::string> LoadedObject::needed() const {
+  std::vector<std::string> names;
+  const char* strings = dynamic_table<char>(*this, DT_STRTAB);
+  if (strings == nullptr) return names;
+  for (const auto offset : dynamic_values(*this, DT_NEEDED)) names.emplace_back(strings + offset);
+  return names;
+}
+
+void LoadedObject::redirect(const std::map<std::string_view, void*>& replacements) const {
+  const char* strings = dynamic_table<char>(*this, DT_STRTAB);
+  const auto* symbols = dynamic_table<Elf64_Sym>(*this, DT_SYMTAB);
+  for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, std::pair{DT_RELA, DT_RELASZ}}) {
+    const auto* relocations = dynamic_table<Elf64_Rela>(*this, table);
+    const auto bytes = dynamic_values(*this, size);
+    if (relocations == nullptr || symbols == nullptr || strings == nullptr || bytes.empty()) continue;
+    for (size_t i = 0; i < bytes[0] / sizeof(Elf64_Rela); ++i) {
+      if (!holds_a_function_address(relocations[i])) continue;
+      const auto& symbol = symbols[ELF64_R_SYM(relocations[i].r_info)];
+      if (symbol.st_shndx != SHN_UNDEF) continue;  // an object with its own allocator keeps it
+      const auto found = replacements.find(strings + symbol.st_name);
+      if (found != replacements.end()) overwrite(*this, base + relocations[i].r_offset, found->second);
+    }
+  }
+}
+
+std::vector<LoadedObject> loaded_objects() {
+  std::vector<LoadedObject> objects;
+  dl_iterate_phdr(add_object, &objects);
+  return objects;
+}
+
+std::vector<Segment>& library_constants() {
+  static std::vector<Segment> segments;
+  return segments;
+}
+
+std::string_view constants_at(uintptr_t address) {
+  for (const auto& segment : library_constants()) {
+    if (address >= segment.start && address < segment.end) {
+      return {reinterpret_cast<const char*>(address), segment.end - address};
+    }
+  }
+  return {};
+}
+
+}  // namespace ortintrospect

@@ -1,0 +1,37 @@
+// The ELF objects in this process: where they lie, what they need, and which functions they import.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ortintrospect {
+
+struct Segment {
+  uintptr_t start, end;
+  bool writable, executable;
+};
+
+struct LoadedObject {
+  std::string path;
+  uintptr_t base = 0;
+  uintptr_t dynamic = 0;  // the address of its dynamic section
+  Segment relro{};        // what the loader made read-only after relocating it
+  std::vector<Segment> segments;
+
+  [[nodiscard]] std::vector<std::string> needed() const;
+  // Make its calls to the named functions of other objects go to ours.
+  void redirect(const std::map<std::string_view, void*>& replacements) const;
+};
+
+std::vector<LoadedObject> loaded_objects();
+
+// The code and constants of the library and of the dependencies that came with it, its own first.
+std::vector<Segment>& library_constants();
+
+// The bytes from `address` to the end of its segment. Empty unless it is in `library_constants`.
+std::string_view constants_at(uintptr_t address);
+
+}  // namespace ortintrospect

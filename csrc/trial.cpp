@@ -1,0 +1,116 @@
+#include "trial.h"
+
+#include <execinfo.h>
+
+#include <array>
+#include <memory>
+
+#include "journal.h"
+#include "op_reader.h"
+#include "table.h"
+
+namespace ortintrospect {
+namespace {
+
+constexpr size_t kStackFilled = size_t{32} << 10;
+constexpr size_t kStackSearched = size_t{16} << 10;
+constexpr int kMostFrames = 12;
+
+struct Current {
+  uintptr_t stack_top = 0;  // set while clues are wanted
+  std::vector<std::string> passed_on;
+  std::unique_ptr<OrtKernelInfo> node;
+  void* kernel = nullptr;
+  void (*destroy)(void*) = nullptr;
+};
+
+thread_local Current* running = nullptr;
+Current last;
+
+template <typename Call>
+[[gnu::noinline]] std::optional<Failure> run(const TrialOptions& options, Call call) {
+  start_recording();
+  heap::reset(options.fill);
+  last.passed_on.clear();
+  last.stack_top = options.clues ? reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) : 0;
+  running = &last;
+  auto failure = call_foreign(options.image || options.clues ? heap::Mode::kTrack : heap::Mode::kFill, [&] {
+    heap::fill_stack(kStackFilled);
+    return call();
+  });
+  running = nullptr;
+  return failure;
+}
+
+bool wants_clues() { return running != nullptr && running->stack_top != 0; }
+
+}  // namespace
+
+Constructed construct(const OrtCustomOp* op, OrtKernelInfo node, const TrialOptions& options) {
+  const OrtCustomOp fields = known_fields(op);
+  last.node = std::make_unique<OrtKernelInfo>(std::move(node));
+  const OrtKernelInfo* info = last.node.get();
+  const OrtApi* api = recording_api();
+  void* kernel = nullptr;
+  Constructed result;
+  result.failure = run(options, [&]() -> OrtStatus* {
+    if (fields.CreateKernelV2 != nullptr) return fields.CreateKernelV2(op, api, info, &kernel);
+    kernel = fields.CreateKernel(op, api, info);
+    return nullptr;
+  });
+  if (result.failure) return result;
+  result.is_null = kernel == nullptr;
+  last.kernel = kernel;
+  last.destroy = fields.KernelDestroy;
+  if (options.image) {
+    result.image = take_image(kernel);
+    for (size_t i = 0; i < last.passed_on.size(); ++i) result.image.push_back({i + 1, false, last.passed_on[i]});
+  }
+  return result;
+}
+
+void destroy_kernel() {
+  void* kernel = std::exchange(last.kernel, nullptr);
+  if (kernel == nullptr || last.destroy == nullptr) return;
+  call_foreign(heap::Mode::kOff, [kernel]() -> OrtStatus* {
+    last.destroy(kernel);
+    return nullptr;
+  });
+}
+
+Inferred infer_shapes(const OrtCustomOp* op, const OrtKernelInfo& node, const TrialOptions& options) {
+  OrtShapeInferContext context{&node, {}, decltype(OrtShapeInferContext::outputs)(node.outputs.size())};
+  for (const auto& input : node.inputs) context.inputs.push_back(input.value_or(OrtTensorTypeAndShapeInfo{}));
+  const auto function = known_fields(op).InferOutputShapeFn;
+  auto failure = run(options, [&] { return function(op, &context); });
+  return {std::move(failure), std::move(context.outputs)};
+}
+
+void leave_clues() {
+  if (!wants_clues()) return;
+  std::array<void*, kMostFrames> frames{};
+  const int depth = backtrace(frames.data(), kMostFrames);
+  for (int i = 0; i < depth; ++i) {
+    const auto address = reinterpret_cast<uintptr_t>(frames[i]);
+    if (!constants_at(address).empty()) journal::note("site", std::to_string(address));
+  }
+  // A default is often an argument of the helper that asks, so it lies in the frames above ours.
+  const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  const uintptr_t end = std::min(running->stack_top, here + kStackSearched);
+  for (uintptr_t address = here; address + sizeof(void*) <= end; address += sizeof(void*)) {
+    if (const auto text = text_at(address, end); text && !text->empty()) journal::note("text", *text);
+  }
+}
+
+void note_held(const void* out, size_t size) {
+  if (!wants_clues()) return;
+  uint64_t bits = 0;
+  std::memcpy(&bits, out, size);
+  journal::note("held", std::to_string(bits));
+}
+
+void note_passed_on(std::string value) {
+  if (running != nullptr) running->passed_on.push_back(std::move(value));
+}
+
+}  // namespace ortintrospect

@@ -1,0 +1,41 @@
+// One call of a kernel's constructor or of a shape function. What it asks for goes to the journal.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "foreign.h"
+#include "image.h"
+
+namespace ortintrospect {
+
+struct TrialOptions {
+  uint8_t fill;  // what uninitialised memory holds
+  bool image;    // take one of the kernel
+  bool clues;    // note where each question comes from, and the values that lie around it
+};
+
+struct Constructed {
+  std::optional<Failure> failure;
+  bool is_null = false;
+  std::vector<Part> image;
+};
+
+struct Inferred {
+  std::optional<Failure> failure;
+  std::vector<std::optional<OrtTensorTypeAndShapeInfo>> outputs;
+};
+
+// The kernel lives until `destroy_kernel`, so that a faulty destructor does not cost the result.
+Constructed construct(const OrtCustomOp* op, OrtKernelInfo node, const TrialOptions& options);
+void destroy_kernel();
+
+Inferred infer_shapes(const OrtCustomOp* op, const OrtKernelInfo& node, const TrialOptions& options);
+
+// For api/, during a trial.
+void leave_clues();
+void note_held(const void* out, size_t size);  // in the out-parameter for an absent attribute
+void note_passed_on(std::string value);
+
+}  // namespace ortintrospect
