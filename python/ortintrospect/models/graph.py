@@ -22,10 +22,19 @@ ATTRIBUTE_KINDS = dict(enumerate((
     "undefined", "float", "int", "string", "tensor", "graph", "floats", "ints", "strings", "tensors",
     "graphs", "sparse_tensor", "sparse_tensors", "type_proto", "type_protos",
 )))  # fmt: skip
+_STANDARD_DOMAINS = {
+    "", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training", "ai.onnx.training", "com.microsoft",
+    "com.microsoft.experimental", "com.microsoft.nchwc", "com.ms.internal.nhwc",
+}  # fmt: skip
 
 
 def canonical_domain(domain: str) -> str:
     return "" if domain == "ai.onnx" else domain
+
+
+def is_standard_domain(domain: str) -> bool:
+    """Whether ONNX or ONNX Runtime defines ops in it."""
+    return domain in _STANDARD_DOMAINS
 
 
 @dataclass(frozen=True, slots=True)
