@@ -1,0 +1,94 @@
+"""What the commands that report findings share: waivers, formats and the exit status."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import click
+
+from ortintrospect.cli import options
+from ortintrospect.cli.output import print_json
+from ortintrospect.files import replacing
+from ortintrospect.findings import Report, Rule
+from ortintrospect.reports import formats
+from ortintrospect.rules import waivers
+
+_OPTIONS = (
+    options.as_json,
+    click.option(
+        "--format",
+        "style",
+        type=click.Choice(["text", "json", "junit", "github"]),
+        help="How to print the report.  [default: text]",
+    ),
+    click.option("--junit", metavar="FILE", help="Also write the report to this file as JUnit XML."),
+    click.option("--strict/--no-strict", default=None, help="Fail on warnings too."),
+    click.option("--waive", multiple=True, metavar="RULE[:OP]", help="Set this rule's findings aside."),
+    click.option("--config", metavar="FILE", help="Read [tool.ortintrospect] from here, not pyproject.toml."),
+    click.option("-q", "--quiet", is_flag=True, help="Print only the findings that fail."),
+)
+
+
+@dataclass(frozen=True)
+class Reporter:
+    style: str
+    junit: str | None
+    strict: bool
+    quiet: bool
+    waive: tuple[waivers.Waiver, ...]
+    settings: waivers.Settings
+
+    @property
+    def is_text(self) -> bool:
+        """Whether a command may print more for people, before the report."""
+        return self.style == "text" and not self.quiet
+
+    def finish(self, report: Report, rules: Iterable[Rule], more: Mapping[str, object] = {}) -> NoReturn:
+        """Print the report and exit. `rules` are those that were applied; `more` adds keys to the JSON."""
+        elsewhere = self.settings.beyond(rules) - set(self.waive)
+        report = waivers.apply(report, self.waive + self.settings.waivers, elsewhere)
+        report = replace(report, strict=self.strict)
+        context = click.get_current_context()
+        if self.junit is not None:
+            with replacing(self.junit) as file:
+                file.write(formats.to_junit(report, context.command_path).encode() + b"\n")
+        if self.style == "json":
+            print_json({**more, **formats.to_json(report)})
+        elif self.style == "junit":
+            print(formats.to_junit(report, context.command_path))
+        elif not (self.quiet and report.ok):
+            shown = Report(tuple(formats.failing(report)), strict=self.strict) if self.quiet else report
+            print(formats.to_github(shown) if self.style == "github" else shown)
+        context.exit(0 if report.ok else 1)
+
+
+def report_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the report's options to a command, which gets them as one argument, `reporter`.
+
+    A bad waiver or setting is refused before the command starts its work.
+    """
+
+    @functools.wraps(command)
+    def with_reporter(
+        as_json: bool,
+        style: str | None,
+        junit: str | None,
+        strict: bool | None,
+        waive: tuple[str, ...],
+        config: str | None,
+        quiet: bool,
+        **rest: Any,
+    ) -> None:
+        if as_json and style not in (None, "json"):
+            raise click.UsageError(f"--json and --format {style} cannot both be given.")
+        settings = waivers.read_settings(config)
+        style = "json" if as_json else style or "text"
+        strict = settings.strict if strict is None else strict
+        command(reporter=Reporter(style, junit, strict, quiet, waivers.parse_all(waive), settings), **rest)
+
+    for option in reversed(_OPTIONS):
+        option(with_reporter)
+    return with_reporter

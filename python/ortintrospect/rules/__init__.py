@@ -1,0 +1,1 @@
+"""Rules: what `verify`, `diff`, `check` and `placement` find. `catalogue` lists their records."""

@@ -1,0 +1,30 @@
+"""Every rule's record, by the command that applies it."""
+
+from __future__ import annotations
+
+from ortintrospect.errors import InputError
+from ortintrospect.findings import Rule
+from ortintrospect.rules import contract_rules, library_rules
+from ortintrospect.text import near
+
+UNUSED_WAIVER = Rule(
+    "unused-waiver",
+    "note",
+    "A waiver matches no finding. It would hide the problem if that came back.",
+    "Remove the waiver, or correct its op.",
+)
+
+GROUPS: dict[str, tuple[Rule, ...]] = {
+    "verify": library_rules.RULES,
+    "diff": contract_rules.RULES,
+    "any command": (UNUSED_WAIVER,),
+}
+RULES = {rule.id: rule for rules in GROUPS.values() for rule in rules}
+
+
+def lookup(name: str) -> Rule:
+    if name not in RULES:
+        similar = " or ".join(near(name, RULES))
+        remedy = f"Did you mean {similar}?" if similar else "`ortintrospect rules` lists them."
+        raise InputError(f"There is no rule {name}.", remedy)
+    return RULES[name]
