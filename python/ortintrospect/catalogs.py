@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -110,6 +110,14 @@ class Catalog:
             and (provider is None or _short(provider) in map(_short, op.providers))
             and _matches(op, pattern.casefold(), in_docs)
         )
+
+    def with_docs(self) -> Catalog:
+        """Older ORT builds carry no docs. For those, take the standard ops' from the onnx package."""
+        if not self.builtins or any(op.doc for op in self.builtins):
+            return self
+        from ortintrospect.exports.onnx_docs import documented
+
+        return replace(self, builtins=documented(self.builtins))
 
     def __getitem__(self, name: str) -> Op:
         domain, qualified, bare = str(name).rpartition("::")

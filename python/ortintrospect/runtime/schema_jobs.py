@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from ortintrospect import runtime
 from ortintrospect.frozen import FrozenMap, Named
+from ortintrospect.models import onnx_values
+from ortintrospect.models.protobuf import FIXED32, VARINT, tag
+from ortintrospect.models.window import Window
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Option, Parameter
-from ortintrospect.text import decode
 from ortintrospect.values import Value, short_float
 
-_UNBOUNDED = 2**31 - 1
+UNBOUNDED = 2**31 - 1
 _OPTIONS: tuple[Option, ...] = ("single", "optional", "variadic")
 # In the order of AttributeProto.AttributeType, from 1.
 ATTRIBUTE_KINDS = (
     "float", "int", "string", "tensor", "graph", "floats", "ints", "strings", "tensors", "graphs",
     "sparse_tensor", "sparse_tensors", "type_proto", "type_protos",
 )  # fmt: skip
-_VALUE_FIELDS = {"float": 2, "int": 3, "string": 4, "floats": 7, "ints": 8, "strings": 9}
+_LISTS = {"floats": onnx_values.floats, "ints": onnx_values.ints, "strings": onnx_values.strings}
 
 
 def list_ops(with_kernels: bool) -> tuple[str, tuple[Op, ...], str | None]:
@@ -88,7 +89,7 @@ def _sorted(types: frozenset[str]) -> tuple[str, ...]:
 def _serves(definition: Any, since: int) -> bool:
     """As in ORT, a kernel without a last opset serves only the version of the op that it starts at."""
     start, end = definition.version_range
-    return bool(start == since or start <= since <= end < _UNBOUNDED)
+    return bool(start == since or start <= since <= end < UNBOUNDED)
 
 
 def _kernel(definition: Any, inputs: Named[Parameter], outputs: Named[Parameter]) -> Kernel:
@@ -108,7 +109,7 @@ def _kernel(definition: Any, inputs: Named[Parameter], outputs: Named[Parameter]
         tuple(map(key, inputs)),
         tuple(map(key, outputs)),
         start,
-        None if end == _UNBOUNDED else end,
+        None if end == UNBOUNDED else end,
         constraints=FrozenMap(constraints),
     )
 
@@ -123,22 +124,14 @@ def _attribute(attribute: Any) -> Attribute:
 @cache
 def _default(serialized: bytes, kind: str | None) -> Value | None:
     """The value in an AttributeProto. Importing onnx to parse it would take longer than all the rest."""
-    if not serialized or kind not in _VALUE_FIELDS:
+    if not serialized:
         return None
-    items = tuple(value for number, value in _fields(serialized) if number == _VALUE_FIELDS[kind])
-    return items if kind.endswith("s") else next(iter(items), None)
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
-    stream = iter(message)
-
-    def varint(byte: int) -> int:
-        return byte if byte < 0x80 else byte & 0x7F | varint(next(stream)) << 7
-
-    for first in stream:
-        number, kind = divmod(varint(first), 8)
-        if kind == 0:
-            yield number, (varint(next(stream)) + 2**63) % 2**64 - 2**63
-        else:
-            raw = bytes(next(stream) for _ in range(4 if kind == 5 else varint(next(stream))))
-            yield number, short_float(struct.unpack("<f", raw)[0]) if kind == 5 else decode(raw)
+    window = Window(serialized, "a default value")
+    if kind in _LISTS:
+        return _LISTS[kind](window, 0, window.size)
+    found = onnx_values.spans(window, 0, window.size)
+    if span := found.get(tag(2, FIXED32)):
+        return short_float(struct.unpack("<f", window.read(*span))[0])
+    if span := found.get(tag(4)):
+        return window.text(*span)
+    return found.get(tag(3, VARINT), (None,))[0]

@@ -6,7 +6,7 @@ import os
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from elftools.elf.elffile import ELFFile
 
@@ -52,9 +52,9 @@ class _Reader:
     def __init__(self, file: Any, origin: str) -> None:
         self.file, self.origin = file, origin
         self.size = os.fstat(file.fileno()).st_size
-        self.elf: Any = ELFFile(file)
+        self.elf = cast(Any, ELFFile(file))
         self.order = "<" if self.elf.little_endian else ">"
-        self.dynamic: Any = next(self.elf.iter_segments("PT_DYNAMIC"))
+        self.dynamic = next(self.elf.iter_segments("PT_DYNAMIC"))
         self.tags = [(tag["d_tag"], tag["d_val"]) for tag in self.dynamic.iter_tags()]
         self.strings = self._table("DT_STRTAB", dict(self.tags)["DT_STRSZ"])
 

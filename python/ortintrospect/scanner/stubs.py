@@ -32,7 +32,7 @@ def load_stand_ins(path: str) -> tuple[str, ...]:
         if name == names[0]:  # These name no file, and any will do: one load has one scope.
             symbols += _undefined([symbol for symbol in imports if symbol.file is None], dependencies)
         _load(name, stand_in(name, sorted(versions), symbols))
-    return tuple(sorted(names))
+    return tuple(sorted(map(os.path.basename, names)))  # a manifest holds no absolute path
 
 
 def _undefined(symbols: list[Import], dependencies: Dependencies) -> list[Import]:

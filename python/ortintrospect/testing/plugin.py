@@ -1,1 +1,121 @@
-"""The pytest plugin."""
+"""The pytest plugin: its options, hooks and fixtures.
+
+pytest imports this in every run, so the rest of the package is imported only once a test asks for a fixture.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ortintrospect.library import Library
+    from ortintrospect.schema import Op
+    from ortintrospect.testing.contract import Contract
+    from ortintrospect.testing.running import OpRunner, Runtime
+    from ortintrospect.testing.selection import Selector
+
+_SELECTOR: pytest.StashKey[Selector] = pytest.StashKey()
+_CONTRACT: pytest.StashKey[Contract] = pytest.StashKey()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("ortintrospect", "ONNX Runtime custom ops")
+    what = "library, manifest, wheel, folder or package for the ort_* and run_op fixtures"
+    group.addoption("--ort-library", action="append", default=[], metavar="LIB", help=f"A {what}.")
+    group.addoption(
+        "--ort-update-contract", action="store_true", help="Make ort_contract rewrite its manifest."
+    )
+    parser.addini("ort_library", f"One {what} per line.", type="linelist")
+    parser.addini("ort_contract", "The manifest for ort_contract.", default="ort-contract.json")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    marker = "ort_library(*libraries, **scan_options): the custom-op libraries of this test"
+    config.addinivalue_line("markers", marker)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    # The parameters go to private fixtures, so that a project's own `ort_op` is left alone.
+    if "_ort_library" in metafunc.fixturenames:
+        _selector(metafunc.config).parametrize(metafunc)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> None:
+    """A test that asks for `ort_contract` and never calls it must not pass with nothing compared."""
+    __tracebackhide__ = True
+    contract = item.stash.get(_CONTRACT, None)
+    if contract and not contract.called:
+        contract()
+
+
+def _selector(config: pytest.Config) -> Selector:
+    if _SELECTOR not in config.stash:
+        from ortintrospect.testing.selection import Selector
+
+        config.stash[_SELECTOR] = Selector(config)
+    return config.stash[_SELECTOR]
+
+
+@pytest.fixture(scope="session")
+def _ort_library(request: pytest.FixtureRequest) -> Library:
+    return _selector(request.config).library(getattr(request, "param", None))
+
+
+@pytest.fixture
+def _ort_op(request: pytest.FixtureRequest, _ort_library: Library) -> Op:
+    if not hasattr(request, "param"):
+        pytest.fail("ort_op must be an argument of the test or of its fixtures.", pytrace=False)
+    if not _ort_library.ops:
+        pytest.fail(f"{_ort_library.summary}, so ort_op has nothing to test.", pytrace=False)
+    return _ort_library.ops[int(request.param)]
+
+
+@pytest.fixture(scope="session")
+def _ort_runtime() -> Iterator[Runtime]:
+    from ortintrospect.testing.running import Runtime
+
+    runtime = Runtime()
+    yield runtime
+    runtime.close()
+
+
+@pytest.fixture(scope="session")
+def ort_library(_ort_library: Library) -> Library:
+    """The library's scan, made once. With several libraries, the test runs for each."""
+    return _ort_library
+
+
+@pytest.fixture
+def ort_op(_ort_op: Op) -> Op:
+    """Runs the test for each op of the libraries."""
+    return _ort_op
+
+
+@pytest.fixture
+def ort_contract(request: pytest.FixtureRequest) -> Contract:
+    """`ort_contract(path=None)` fails the test if the libraries break that manifest, or if it is missing."""
+    from ortintrospect.testing.contract import Contract
+
+    contract = Contract(request.node, _selector(request.config).select(request.node).require())
+    request.node.stash[_CONTRACT] = contract
+    return contract
+
+
+@pytest.fixture
+def ort_session_options(request: pytest.FixtureRequest, _ort_runtime: Runtime) -> Any:
+    """A new `onnxruntime.SessionOptions` with the libraries registered, in pytest's own process."""
+    return _ort_runtime.session_options(_selector(request.config).select(request.node).require())
+
+
+@pytest.fixture
+def run_op(request: pytest.FixtureRequest, _ort_runtime: Runtime) -> OpRunner:
+    """`run_op("Foo", x, y, alpha=1.0)` runs one op in ONNX Runtime, in another process, and lists its outputs."""
+    from ortintrospect.testing.running import OpRunner
+
+    selection = _selector(request.config).select(request.node)
+    return OpRunner(_ort_runtime, selection.require(), selection.timeout)

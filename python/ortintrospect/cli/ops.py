@@ -1,0 +1,109 @@
+"""`ortintrospect ops`: list and search built-in and custom ops."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from ortintrospect.catalogs import Catalog, catalog
+from ortintrospect.cli import options, output, pages
+from ortintrospect.schema import BUILTIN, Op
+from ortintrospect.text import near, printable
+
+
+@click.command("ops")
+@click.argument("pattern", default="")
+@options.libraries
+@click.option("--all-versions", is_flag=True, help="List every version of an op, not only the newest.")
+@click.option("--domain", metavar="NAME", help="Only this domain; ai.onnx is the default one.")
+@click.option("--provider", metavar="NAME", help="Only ops with a kernel for this provider, like cpu.")
+@click.option("--opset", type=click.IntRange(min=0), metavar="N", help="The ops as they are in this opset.")
+@click.option("--in-docs", is_flag=True, help="Search the ops' documentation too.")
+@click.option("--no-builtins", is_flag=True, help="Only the libraries' ops. Needs no ONNX Runtime.")
+@options.no_probe
+@options.timeout
+@options.as_json
+def command(
+    pattern: str,
+    libraries: tuple[str, ...],
+    no_builtins: bool,
+    no_probe: bool,
+    timeout: float,
+    as_json: bool,
+    **filters: Any,
+) -> None:
+    """List and search ONNX, contrib and custom ops.
+
+    PATTERN is part of a name, or a glob like 'com.microsoft::*Attention'. An op that it names exactly is
+    shown in full.
+    """
+    if no_builtins and not libraries:
+        raise click.UsageError("--no-builtins leaves nothing to list without --lib.")
+    known = catalog(*libraries, builtins=not no_builtins, probe=not no_probe, timeout=timeout)
+    if known.kernels_unknown:
+        output.warn(f"The built-in ops' kernels are unknown: {known.kernels_unknown}.")
+    ops = known.search(pattern, **filters)
+    if as_json or filters["in_docs"] or _named(ops, pattern):
+        ops = known.with_docs().search(pattern, **filters)
+    if not ops:
+        print(printable(_nothing(known, pattern, filters["domain"], filters["provider"])), file=sys.stderr)
+    if as_json:
+        output.print_json(_document(known, ops))
+    elif ops:
+        _print(ops, pattern)
+
+
+def _named(ops: Sequence[Op], pattern: str) -> list[Op]:
+    """The ops to show in full: those that the pattern names, or else its only match."""
+    if not pattern:
+        return []
+    wanted = pattern.removeprefix("ai.onnx::").removeprefix("::")
+    named = [op for op in ops if op.qualified_name == wanted] or [op for op in ops if op.name == wanted]
+    return named or list(ops if len(ops) == 1 else ())
+
+
+def _print(ops: Sequence[Op], pattern: str) -> None:
+    named = _named(ops, pattern)
+    for index, op in enumerate(named):
+        print("\n" * (index > 0), end="")
+        pages.print_op(op)
+    shown = set(map(id, named))
+    if others := [op for op in ops if id(op) not in shown]:
+        if named:
+            print()
+            output.print_heading("Other matches")
+        pages.print_ops(others, origin=True)
+
+
+def _nothing(known: Catalog, pattern: str, domain: str | None, provider: str | None) -> str:
+    if domain is not None and not known.search(domain=domain):
+        message, similar = f"No op is in the domain {domain}.", near(domain, ("ai.onnx", *known.domains))
+    elif provider is not None and not known.search(provider=provider, all_versions=True):
+        providers = dict.fromkeys(name for op in known.all_versions for name in op.providers)
+        message, similar = f"No op is known to have a kernel for {provider}.", list(providers)
+    elif known.search(pattern):
+        message, similar = "No op passes all the filters.", []
+    else:
+        message, similar = (
+            f"No op matches {pattern}." if pattern else "There are no ops.",
+            known.suggest(pattern),
+        )
+    return f"{message} Did you mean {' or '.join(similar)}?" if similar else message
+
+
+def _document(known: Catalog, ops: Sequence[Op]) -> dict[str, object]:
+    from ortintrospect.manifest import to_json
+
+    def described(op: Op) -> dict[str, object]:
+        unknown = known.kernels_unknown and op.origin == BUILTIN
+        kernels = {"kernels": None, "providers": None} if unknown else {"providers": op.providers}
+        return {**to_json(op), "origin": op.origin, **kernels}
+
+    return {
+        "runtime": known.runtime_version,
+        "kernels_unknown": known.kernels_unknown,
+        "ops": [described(op) for op in ops],
+    }

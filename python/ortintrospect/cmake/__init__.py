@@ -1,0 +1,1 @@
+"""The CMake package. It is a Python package so that the `cmake.root` entry point can name it."""

@@ -1,0 +1,102 @@
+# ortintrospect_verify(TARGET <target> [CONTRACT <file>] [RUNTIME <release>] [STRICT] [WAIVE <waiver>...]
+#                      [ENTRY <symbol>] [IMPORTS <module>...] [EXAMPLES <model>...] [TIMEOUT <seconds>]
+#                      [STUB_MISSING])
+#
+# Adds <target>_verify, which is part of the default build, a CTest test of the same name and, with
+# CONTRACT, <target>_update_contract.
+
+function(ortintrospect_verify)
+  cmake_parse_arguments(PARSE_ARGV 0 arg
+    "STRICT;STUB_MISSING" "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT" "WAIVE;IMPORTS;EXAMPLES")
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "ortintrospect_verify: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
+  endif()
+  # An unset variable after CONTRACT must not quietly turn the comparison off, quoted or not.
+  foreach(keyword IN ITEMS CONTRACT RUNTIME ENTRY TIMEOUT)
+    if(keyword IN_LIST ARGV AND "${arg_${keyword}}" STREQUAL "")
+      message(FATAL_ERROR "ortintrospect_verify: ${keyword} has no value.")
+    endif()
+  endforeach()
+  if(NOT TARGET "${arg_TARGET}")
+    message(FATAL_ERROR "ortintrospect_verify: TARGET must name a target; there is none named '${arg_TARGET}'.")
+  endif()
+  get_target_property(type "${arg_TARGET}" TYPE)
+  if(NOT type MATCHES "^(SHARED|MODULE|UNKNOWN)_LIBRARY$")
+    message(FATAL_ERROR "ortintrospect_verify: ${arg_TARGET} is a ${type}. Make it SHARED or MODULE.")
+  endif()
+
+  set(library "$<TARGET_FILE:${arg_TARGET}>")
+  set(inputs "${arg_TARGET}" "${library}")
+  set(scanning "${library}")
+  foreach(keyword IN ITEMS ENTRY TIMEOUT)
+    if(DEFINED arg_${keyword})
+      string(TOLOWER "${keyword}" option)
+      list(APPEND scanning "--${option}=${arg_${keyword}}")
+    endif()
+  endforeach()
+  foreach(module IN LISTS arg_IMPORTS)
+    list(APPEND scanning "--import=${module}")
+  endforeach()
+  foreach(model IN LISTS arg_EXAMPLES)
+    cmake_path(ABSOLUTE_PATH model)
+    list(APPEND scanning "--example=${model}")
+    list(APPEND inputs "${model}")
+  endforeach()
+  if(arg_STUB_MISSING)
+    list(APPEND scanning --stub-missing)
+  endif()
+
+  set(verify ${ortintrospect_COMMAND} verify ${scanning})
+  if(DEFINED arg_RUNTIME)
+    list(APPEND verify "--runtime=${arg_RUNTIME}")
+  endif()
+  if(arg_STRICT)
+    list(APPEND verify --strict)
+  endif()
+  foreach(waiver IN LISTS arg_WAIVE)
+    list(APPEND verify "--waive=${waiver}")
+  endforeach()
+  foreach(folder IN ITEMS "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}")
+    if(EXISTS "${folder}/pyproject.toml") # it may hold waivers
+      list(APPEND inputs "${folder}/pyproject.toml")
+    endif()
+  endforeach()
+
+  # A stamp rather than POST_BUILD, after whose failure Make deletes the library: the contract could then
+  # never be rewritten from it.
+  string(REPLACE "::" "_" name "${arg_TARGET}")
+  set(stamp "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}_verified$<CONFIG>.stamp")
+  set(record_success COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}")
+
+  if(DEFINED arg_CONTRACT)
+    cmake_path(ABSOLUTE_PATH arg_CONTRACT)
+    list(APPEND verify "--against=${arg_CONTRACT}")
+    if(EXISTS "${arg_CONTRACT}")
+      list(APPEND inputs "${arg_CONTRACT}")
+    else()
+      # Nothing can depend on a file that is not there, so until the next configure every build verifies.
+      set(record_success "")
+      message(WARNING "There is no ${arg_CONTRACT} yet. Build the target ${name}_update_contract to write it.")
+    endif()
+    add_custom_target("${name}_update_contract"
+      COMMAND ${ortintrospect_COMMAND} scan ${scanning} "--output=${arg_CONTRACT}"
+      WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+      COMMENT "Rewriting the contract of ${arg_TARGET}"
+      VERBATIM)
+    add_dependencies("${name}_update_contract" "${arg_TARGET}")
+  endif()
+
+  add_custom_command(
+    OUTPUT "${stamp}"
+    COMMAND "${CMAKE_COMMAND}" -E rm -f "${stamp}"
+    COMMAND ${verify}
+    ${record_success}
+    DEPENDS ${inputs}
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+    COMMENT "Verifying the ops of ${arg_TARGET}"
+    VERBATIM)
+  add_custom_target("${name}_verify" ALL DEPENDS "${stamp}")
+
+  add_test(NAME "${name}_verify" COMMAND ${verify} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  cmake_language(DEFER CALL enable_testing) # inside a function it would end with the function
+endfunction()

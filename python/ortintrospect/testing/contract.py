@@ -1,0 +1,52 @@
+"""The `ort_contract` fixture."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+import pytest
+
+from ortintrospect.errors import Error
+from ortintrospect.files import StrPath
+from ortintrospect.findings import Report
+from ortintrospect.library import Library
+from ortintrospect.manifest import save_manifest
+from ortintrospect.rules.contracts import diff
+from ortintrospect.testing.selection import ini_folder
+
+_UPDATE = "run pytest with --ort-update-contract and commit the result"
+
+
+class Contract:
+    def __init__(self, test: pytest.Item, libraries: Sequence[Library]) -> None:
+        self._test, self._libraries = test, libraries
+        self.called = False
+
+    def __call__(self, path: StrPath | None = None) -> Report:
+        """Fail if the libraries break the manifest at `path`. The report holds the harmless changes."""
+        __tracebackhide__ = True
+        self.called = True
+        manifest = self._locate(path)
+        try:
+            if self._test.config.getoption("ort_update_contract"):
+                save_manifest(self._libraries, manifest)
+            if not os.path.exists(manifest):
+                pytest.fail(f"The contract {manifest} is missing. To write it, {_UPDATE}.", pytrace=False)
+            report = diff(manifest, self._libraries)
+        except Error as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        if not report.ok:
+            pytest.fail(
+                f"The contract {manifest} is broken.\n{report}\nIf that is meant, {_UPDATE}.", pytrace=False
+            )
+        return report
+
+    def _locate(self, path: StrPath | None) -> str:
+        config = self._test.config
+        if path is None:
+            return os.path.join(ini_folder(config), config.getini("ort_contract"))
+        places = [os.path.join(folder, path) for folder in (self._test.path.parent, config.rootpath)]
+        # A new file goes where its folder is.
+        usable = [*filter(os.path.exists, places), *(p for p in places if os.path.isdir(os.path.dirname(p)))]
+        return (usable or places)[0]

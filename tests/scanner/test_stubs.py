@@ -1,0 +1,138 @@
+"""Scanning with stand-ins for missing dependencies."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+import ortintrospect
+from support import headers, real
+from support.building import LIBRARIES
+from support.cache import cached
+from support.cli import run_cli
+from support.linking import example_library, link
+
+DRIVER = """
+int init(void) { return 7; }
+double load(void) { return 7; }
+int table[1000] = {7};
+__thread int last_error = 7;
+"""
+# Aborts while it is loaded unless everything is zero, and every object is separate and writable.
+USER = """
+#include <stdlib.h>
+int init(void); double load(void); extern int table[1000]; extern __thread int last_error;
+__attribute__((constructor)) static void use(void) {
+  if (init() || load() || table[0] || table[999] || last_error) abort();
+  table[0] = table[999] = 1;
+  if (last_error++ || init()) abort();
+}
+"""
+
+
+def stubbed(path, **options):
+    with pytest.raises(ortintrospect.MissingDependencyError):
+        ortintrospect.scan(path, probe=False)
+    library = ortintrospect.scan(path, stub_missing=True, **{"probe": False, **options})
+    assert library["Foo"].signature == "(float) -> float"
+    return library
+
+
+@pytest.mark.parametrize(
+    "script", [None, "V1 { init; table; }; V2 { load; last_error; } V1;", "V1 { init; };"]
+)
+@pytest.mark.parametrize("flag", ["-Wl,--hash-style=sysv", "-fno-plt"])
+def test_functions_objects_and_thread_locals(tmp_path, script, flag):
+    (tmp_path / "map").write_text(script or "{ global: *; };")
+    driver = link(tmp_path / "gone/libdriver.so.1", DRIVER, f"-Wl,--version-script={tmp_path}/map")
+    assert stubbed(link(tmp_path / "libops.so", USER, driver, flag, ops=True)).stubbed == ("libdriver.so.1",)
+
+
+def test_indirect_dependencies_with_no_compiler_and_the_library_untouched(tmp_path, monkeypatch):
+    folder = tmp_path / "мои ops"
+    middle = link(folder / "libmiddle.so", USER, link(tmp_path / "gone/libdriver.so.1", DRIVER))
+    unused = link(tmp_path / "gone/libunused.so", "")
+    ops = link(folder / "libops.so", "", middle, unused, "-Wl,-rpath,$ORIGIN", ops=True)
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.setenv("PATH", "")
+    library = stubbed(ops, probe=True)
+    assert library.stubbed == ("libdriver.so.1", "libunused.so")
+    assert library["Foo"].attributes["alpha"].default == 0.5
+    assert library["Foo"].infer_shapes([["n", 3]])[0].shape == ("n", 3)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+    assert not list((tmp_path / "tmp").iterdir())
+
+
+def test_a_real_definition_is_never_hidden(tmp_path):
+    gone = link(tmp_path / "gone/libfirst.so", "")
+    present = link(tmp_path / "libsecond.so", "int seven(void) { return 7; }")
+    code = """int seven(void); void abort(void); __attribute__((weak)) void optional(void);
+    __attribute__((constructor)) static void use(void) { if (seven() != 7 || optional) abort(); }"""
+    ops = link(tmp_path / "libops.so", code, gone, present, "-Wl,-rpath,$ORIGIN", ops=True)
+    assert stubbed(ops).stubbed == ("libfirst.so",)
+
+
+def test_a_dependency_named_by_its_path(tmp_path):
+    driver = tmp_path / "libdriver.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", driver], input=DRIVER, text=True, check=True)
+    ops = link(tmp_path / "libops.so", USER, driver, ops=True)
+    driver.unlink()
+    assert stubbed(ops).stubbed == ("libdriver.so",)
+
+
+def test_nothing_is_stubbed_when_nothing_is_missing(tmp_path):
+    assert ortintrospect.scan(example_library(), probe=False, stub_missing=True).stubbed == ()
+    with pytest.raises(ortintrospect.UndefinedSymbolError):
+        ortintrospect.scan(link(tmp_path / "libops.so", USER, ops=True), stub_missing=True)
+
+
+def test_verify_says_what_it_could_not_confirm(tmp_path):
+    ops = link(tmp_path / "libops.so", USER, link(tmp_path / "gone/libdriver.so.1", DRIVER), ops=True)
+    assert run_cli("verify", ops).returncode == 1
+    done = run_cli("verify", ops, "--stub-missing", "--json")
+    assert done.returncode == 0
+    assert "libdriver.so.1" in " ".join(json.loads(done.stdout)["not_checked"])
+
+
+def test_mmdeploy_without_its_onnxruntime(tmp_path):
+    alone = shutil.copy(real.library("mmdeploy"), tmp_path)
+    refused = run_cli("scan", alone)
+    assert refused.returncode == 2
+    assert "libonnxruntime.so.1.15.1" in refused.stderr
+    assert "--stub-missing" in refused.stderr
+    assert "libonnxruntime.so.1.15.1" in run_cli("scan", alone, "--stub-missing", "--no-probe").stdout
+    library = ortintrospect.scan(alone, stub_missing=True)
+    assert library.stubbed == ("libonnxruntime.so.1.15.1",)
+    assert len(library.ops) == 6
+    assert library.ops == ortintrospect.scan(real.library("mmdeploy")).ops
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_a_real_cuda_library(tmp_path):
+    source = LIBRARIES / "gpu.cu"
+
+    def compile_into(folder):
+        options = [
+            "-shared",
+            "-std=c++17",
+            "-Xcompiler=-fPIC",
+            "-cudart=shared",
+            f"-I{headers.include_dir()}",
+        ]
+        subprocess.run(["nvcc", *options, source, "-o", folder / "libgpu.so"], check=True)
+
+    built = cached(f"built/gpu-{source.stat().st_mtime_ns}", compile_into) / "libgpu.so"
+    with open(built, "rb") as file:
+        tags = ELFFile(file).get_section_by_name(".dynamic").iter_tags("DT_NEEDED")
+        (cudart,) = (tag.needed for tag in tags if "cudart" in tag.needed)
+    # Where there is nvcc there is libcudart, so the library is made to ask for it by another name.
+    absent = cudart.replace("cudart", "cudarx")
+    (tmp_path / "libgpu.so").write_bytes(built.read_bytes().replace(cudart.encode(), absent.encode()))
+    library = ortintrospect.scan(tmp_path / "libgpu.so", stub_missing=True)
+    assert library.stubbed == (absent,)
+    assert library["Scale"].providers == ("CUDAExecutionProvider",)
+    assert library["Scale"].attributes["gain"].default == 2.5

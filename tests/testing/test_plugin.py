@@ -1,0 +1,155 @@
+"""The pytest plugin's options, marker, scan fixtures and contract."""
+
+import shutil
+
+import pytest
+
+from support.cases import library
+from support.scripted import domain, make, op
+
+
+@pytest.fixture
+def project(pytester):
+    """Has two.so with Foo and Bar, and one.so with Foo."""
+    shutil.copy(make(domain(op(), op(name="Bar"))), pytester.path / "two.so")
+    shutil.copy(library("plain"), pytester.path / "one.so")
+    return pytester
+
+
+def passed(result):
+    assert result.ret == 0
+    return sorted(line.split("::", 1)[1] for line in result.outlines if line.startswith("PASSED "))
+
+
+def run(pytester, *arguments):
+    return pytester.runpytest_subprocess("-rA", "-p", "no:hypothesispytest", *arguments)
+
+
+def test_it_adds_no_test_and_imports_nothing_until_it_is_used(project):
+    project.makepyfile("""
+        import sys, pytest
+
+        @pytest.fixture
+        def ort_op():
+            return "the project's own"
+
+        def test_it(ort_op):
+            ours = {name for name in sys.modules if name.startswith("ortintrospect.")}
+            assert ours == {"ortintrospect.testing", "ortintrospect.testing.plugin"}
+            assert not {"numpy", "onnx", "onnxruntime", "click", "elftools"} & set(sys.modules)
+    """)
+    assert passed(run(project, "--ort-library=one.so")) == ["test_it"]
+
+
+def test_a_marker_beats_the_option_which_beats_the_ini_file(project, monkeypatch):
+    project.makeini("[pytest]\nort_library = one.so")
+    folder = project.mkdir("deeper")
+    shutil.copy(library("two_domains"), folder / "near.so")
+    (folder / "test_it.py").write_text("""
+import pytest
+
+@pytest.fixture(scope="module")
+def name(ort_library):
+    return ort_library.name
+
+def test_before(name, ort_library, pytestconfig):
+    assert name == ("two.so" if pytestconfig.getoption("ort_library") else "one.so")
+    pytestconfig.first = ort_library
+
+@pytest.mark.ort_library("near.so", probe=False)
+def test_marked(name, ort_library):
+    assert name == "near.so" and not ort_library.probed
+
+def test_after(ort_library, pytestconfig):
+    assert ort_library is pytestconfig.first
+""")
+    monkeypatch.chdir(folder)
+    for options in ([], ["--ort-library=../two.so"]):
+        run(project, "--strict-markers", *options).assert_outcomes(passed=3)
+
+
+OPS = """
+import pytest
+
+def test_op(ort_op, ort_library):
+    assert ort_library[ort_op.qualified_name] is ort_op
+
+def test_library(ort_library):
+    assert ort_library.ops
+"""
+
+
+def test_ops_have_readable_ids(project):
+    project.makepyfile(OPS)
+    assert passed(run(project, "--ort-library=two.so")) == [
+        "test_library",
+        "test_op[test.ops::Bar]",
+        "test_op[test.ops::Foo]",
+    ]
+
+
+def test_several_libraries_under_xdist(project):
+    project.makepyfile(OPS)
+    assert passed(run(project, "-n2", "--ort-library=one.so", "--ort-library=two.so")) == [
+        "test_library[one.so]",
+        "test_library[two.so]",
+        "test_op[one.so-test.ops::Foo]",
+        "test_op[two.so-test.ops::Bar]",
+        "test_op[two.so-test.ops::Foo]",
+    ]
+
+
+def test_without_a_usable_library_its_tests_fail_and_the_others_run(project):
+    project.makepyfile(f"""
+        from pytest import mark
+
+        def test_unrelated(): pass
+        def test_unnamed(ort_op): pass
+        def test_unnamed_run(run_op): pass
+
+        @mark.ort_library("absent.so")
+        def test_absent(ort_library): pass
+
+        @mark.ort_library({str(library("crash"))!r})
+        def test_crash(ort_session_options): pass
+
+        @mark.ort_library({str(library("empty"))!r})
+        def test_empty(ort_op): pass
+
+        @mark.ort_library("one.so", prob=False)
+        def test_misspelt(ort_contract): pass
+    """)
+    result = run(project)
+    result.assert_outcomes(passed=1, errors=6)
+    for words in ("--ort-library=PATH", "no file absent.so", "SIGSEGV", "registers no ops", "has no prob="):
+        assert words in result.stdout.str()
+
+
+@pytest.mark.parametrize(
+    ("body", "file"), [("ort_contract('ops.json')", "ops.json"), ("pass", "ort-contract.json")]
+)
+def test_the_life_of_a_contract(project, body, file):
+    project.makeini("[pytest]\nort_library = ops.so")
+    project.makepyfile(f"def test_it(ort_contract): {body}")
+
+    def attempt(binary, *options, **outcomes):
+        shutil.copy(project.path / binary, project.path / "ops.so")
+        result = run(project, *options)
+        result.assert_outcomes(**outcomes)
+        return result.stdout.str()
+
+    assert "--ort-update-contract" in attempt("one.so", failed=1)
+    assert not (project.path / file).exists()
+    attempt("one.so", "--ort-update-contract", passed=1)
+    attempt("two.so", passed=1)
+    assert "Bar" not in (project.path / file).read_text()
+    attempt("two.so", "--ort-update-contract", passed=1)
+    assert "test.ops::Bar" in attempt("one.so", failed=1)
+
+
+def test_a_contract_of_several_libraries(project):
+    project.makepyfile("def test_it(ort_contract): assert not ort_contract().findings")
+    both = ["--ort-library=one.so", "--ort-library=two.so"]
+    run(project, *both, "--ort-update-contract").assert_outcomes(passed=1)
+    shutil.copy(project.path / "one.so", project.path / "two.so")
+    run(project, *both).stdout.fnmatch_lines(["*two.so*Bar*", "*1 failed*"])
