@@ -85,7 +85,12 @@ class EntryPointError(LoadError):
 
 
 class RegistrationError(LoadError):
-    """The entry point returned an error status or threw an exception."""
+    """The entry point returned an error status or threw an exception.
+
+    `unanswered` names the functions that it called and we do not implement, which may be the cause.
+    """
+
+    unanswered: tuple[str, ...] = ()
 
 
 class BrokenOpError(LoadError):

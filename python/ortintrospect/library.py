@@ -60,7 +60,7 @@ class SecondRegistration:
 class Fault:
     """Why a registered op or domain cannot be read."""
 
-    kind: Literal["null-op", "null-callback", "null-name", "dangling", "absurd"]
+    kind: Literal["null-op", "null-callback", "null-name", "dangling", "absurd", "exception"]
     op: str | None  # its qualified name, where that could be read
     message: str
 
@@ -74,6 +74,7 @@ class Library:
     entry: str | None = None
     api_versions: tuple[int, ...] = ()  # asked of GetApi
     api_calls: tuple[str, ...] = ()  # made while loading and registering
+    unanswered_calls: tuple[str, ...] = field(default=(), metadata=SPARSE)  # of those, the ones we refused
     dependencies: tuple[str, ...] = ()
     domain_objects: tuple[DomainObject, ...] = ()
     factories: tuple[Factory, ...] = field(default=(), metadata=SPARSE)

@@ -20,6 +20,7 @@ Option = Literal["single", "optional", "variadic"]
 
 CPU = "CPUExecutionProvider"
 BUILTIN = "builtin"
+NOT_PROBED = "the library was not probed"
 
 # Field metadata for the manifest: SPARSE is written only when set, LOCAL never.
 SPARSE = {"manifest": "sparse"}
@@ -101,10 +102,21 @@ class Kernel:
     # Of a built-in kernel, whose inputs and outputs name type variables: the types that each may take.
     constraints: FrozenMap[tuple[str, ...]] | None = field(default=None, metadata=SPARSE)
 
+    @property
+    def opsets(self) -> str:
+        """`1+` or `3..5`"""
+        return f"{self.start_version}{'+' if self.end_version is None else f'..{self.end_version}'}"
+
+    @property
+    def missing_callbacks(self) -> tuple[str, ...]:
+        """Those that are null although ORT calls them to make, run and release a kernel."""
+        present = {name.removesuffix("V2") for name in self.callbacks or ()}
+        needed = () if self.callbacks is None else ("CreateKernel", "KernelCompute", "KernelDestroy")
+        return tuple(name for name in needed if name not in present)
+
     def __str__(self) -> str:
         inputs, outputs = (", ".join(map(element_name, side)) for side in (self.inputs, self.outputs))
-        opsets = f"{self.start_version}{'+' if self.end_version is None else f'..{self.end_version}'}"
-        return printable(f"{self.provider} ({inputs}) -> ({outputs}), opset {opsets}")
+        return printable(f"{self.provider} ({inputs}) -> ({outputs}), opset {self.opsets}")
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,6 +145,11 @@ class Op:
     @property
     def providers(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(kernel.provider for kernel in self.kernels))
+
+    @property
+    def probed(self) -> bool:
+        """Whether its attributes were looked for."""
+        return self.incomplete_reason != NOT_PROBED
 
     @property
     def signature(self) -> str:

@@ -6,15 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-ENTRY = "RegisterCustomOps"
-PLUGIN_ENTRY = "CreateEpFactories"
-
 
 @dataclass(frozen=True)
 class Source:
     path: str  # absolute; the wheel, if `member` is set
     member: str | None = None
-    entry: str | None = None  # None: ENTRY or, failing that, PLUGIN_ENTRY
+    entry: str | None = None  # None: RegisterCustomOps or, failing that, CreateEpFactories
     imports: tuple[str, ...] = ()
     stub_missing: bool = False
 

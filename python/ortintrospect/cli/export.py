@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 
 import click
@@ -10,7 +9,6 @@ import click
 from ortintrospect import scanner
 from ortintrospect.catalogs import catalog
 from ortintrospect.cli import options, output
-from ortintrospect.errors import InputError
 from ortintrospect.exports import markdown, page
 from ortintrospect.files import replacing
 
@@ -53,8 +51,8 @@ def command(
     """
     if not targets and not builtins:
         raise click.UsageError("Give a TARGET, or --builtins.")
-    if path and any(_is_same(path, given) for given in (*targets, *examples)):
-        raise InputError(f"{path} is also an input. Nothing was changed.", "Give -o another file.")
+    if path:
+        options.refuse_overwriting(path, (*targets, *examples))
     scanned = scanner.Libraries()
     if targets:
         scanned = scanner.scan_each(
@@ -82,7 +80,3 @@ def command(
         with replacing(str(path)) as file:
             file.write(content)
     ctx.exit(2 if scanned.failures else 0)
-
-
-def _is_same(path: str, other: str) -> bool:
-    return os.path.exists(path) and os.path.exists(other) and os.path.samefile(path, other)

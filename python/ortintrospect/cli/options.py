@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable
+
 import click
 
 from ortintrospect import limits
+from ortintrospect.errors import InputError
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 timeout = click.option(
@@ -29,3 +33,8 @@ examples = click.option(
 stub_missing = click.option(
     "--stub-missing", is_flag=True, help="Replace missing dependencies, such as CUDA, with stand-ins."
 )
+
+
+def refuse_overwriting(output: str, inputs: Iterable[str]) -> None:
+    if os.path.exists(output) and any(os.path.exists(each) and os.path.samefile(output, each) for each in inputs):
+        raise InputError(f"{output} is also an input. Nothing was changed.", "Give -o another file.")

@@ -10,7 +10,7 @@ import os
 
 from ortintrospect.errors import EntryPointError, LoadError, MissingDependencyError, UndefinedSymbolError
 from ortintrospect.scanner.elf_header import check_file
-from ortintrospect.source import ENTRY, PLUGIN_ENTRY
+from ortintrospect.recording import ENTRY, PLUGIN_ENTRY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -13,7 +13,8 @@ from ortintrospect.errors import Error, InputError, MissingFileError
 from ortintrospect.scanner.diagnosis import entry_names, mangled_entry
 from ortintrospect.scanner.elf import read_elf
 from ortintrospect.scanner.elf_header import MAGIC, check_file
-from ortintrospect.source import ENTRY, Source
+from ortintrospect.recording import ENTRY
+from ortintrospect.source import Source
 from ortintrospect.text import count, encode, near
 
 _LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")

@@ -16,6 +16,7 @@ from ortintrospect.worker.wire import DESCRIPTORS, LIFELINE, STATUS
 
 def main(scratch: str) -> None:
     _native.adopt_orphans()
+    _native.forbid_core_files()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if the caller ignores it, we could not wait
     for descriptor in DESCRIPTORS:
         os.set_inheritable(descriptor, False)

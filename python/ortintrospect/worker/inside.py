@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 _scratch = ""
-_pipes: dict[int, int] = {}  # the inode that each of our descriptors should have
+_pipes: wire.Pipes
 
 
 def stage(doing: str, op: str = "") -> None:
@@ -24,7 +24,7 @@ def stage(doing: str, op: str = "") -> None:
 
 def progress(report: object = None) -> None:
     """Restart the caller's timeout, and pass `report`, unless it is None, to its `on_progress`."""
-    _reply("progress", report)
+    _pipes.send(("progress", report))
 
 
 def scratch() -> str:
@@ -35,20 +35,19 @@ def scratch() -> str:
 
 
 def serve(scratch_path: str) -> NoReturn:
-    global _scratch
+    global _scratch, _pipes
     _scratch = scratch_path
     try:
         _native.map_stage(STAGE, wire.STAGE_SIZE)
-        _pipes.update((descriptor, os.fstat(descriptor).st_ino) for descriptor in (REQUESTS, REPLIES))
+        _pipes = wire.Pipes(REQUESTS, REPLIES, parents=(REQUESTS, REPLIES))
         progress()
         worker = os.getpid()
-        inbox = wire.Inbox(REQUESTS)
-        while request := inbox.receive():
+        while request := _pipes.receive():
             kind, result = _run(*request)
             if os.getpid() != worker:  # a library forked, and its child came back here
                 break
             _native.flush_output()
-            _reply(kind, result)
+            _pipes.send((kind, result))
     except BaseException:
         sys.excepthook(*sys.exc_info())
     finally:
@@ -65,20 +64,3 @@ def _run(job: str, arguments: tuple[object, ...]) -> tuple[str, object]:
         from ortintrospect.errors import Error
 
         return ("error", error) if isinstance(error, Error) else ("exception", traceback.format_exc())
-
-
-def _reply(kind: str, payload: object) -> None:
-    _restore_pipes()
-    wire.send(REPLIES, (kind, payload))
-
-
-def _restore_pipes() -> None:
-    """Take our descriptors back from the guardian if a library has closed or replaced them."""
-    for descriptor, inode in _pipes.items():
-        try:
-            intact = os.fstat(descriptor).st_ino == inode
-        except OSError:
-            intact = False
-        if not intact:
-            mode = os.O_WRONLY if descriptor == REPLIES else os.O_RDONLY
-            os.dup2(os.open(f"/proc/{os.getppid()}/fd/{descriptor}", mode), descriptor, inheritable=False)

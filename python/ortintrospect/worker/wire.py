@@ -67,6 +67,35 @@ class Inbox:
         return message
 
 
+class Pipes:
+    """A server's two pipes, which it takes back from its parent if foreign code closes or replaces them.
+
+    `parents` are the parent's descriptors for the same two pipes, either end.
+    """
+
+    def __init__(self, requests: int, replies: int, parents: tuple[int, int]) -> None:
+        self._inbox = Inbox(requests)
+        self._replies = replies
+        self._ends = [
+            (ours, os.fstat(ours).st_ino, mode, f"/proc/{os.getppid()}/fd/{theirs}")
+            for ours, mode, theirs in zip((requests, replies), (os.O_RDONLY, os.O_WRONLY), parents, strict=True)
+        ]
+
+    def receive(self) -> Any:
+        return self._inbox.receive()
+
+    def send(self, message: object) -> None:
+        for descriptor, inode, mode, path in self._ends:
+            try:
+                intact = os.fstat(descriptor).st_ino == inode
+            except OSError:
+                intact = False
+            if not intact and (opened := os.open(path, mode)) != descriptor:
+                os.dup2(opened, descriptor, inheritable=False)
+                os.close(opened)
+        send(self._replies, message)
+
+
 def describe_exit(code: int) -> str:
     """`SIGSEGV` for -11, `exit(0)` for 0."""
     if code >= 0:

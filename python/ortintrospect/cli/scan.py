@@ -1,0 +1,115 @@
+"""`ortintrospect scan`: what is in a library."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from ortintrospect.cli import options, pages
+from ortintrospect.cli.output import print_heading, warn
+from ortintrospect.errors import InputError, UnknownOpError
+from ortintrospect.library import Library
+from ortintrospect.scanner import scan_each
+from ortintrospect.schema import Op
+from ortintrospect.text import count, near, printable
+
+
+@click.command("scan")
+@click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
+@click.option("--op", "names", multiple=True, metavar="NAME", help="Show only this op, in full.")
+@click.option("-o", "--output", metavar="FILE", help="Also save the manifest to this file.")
+@options.no_probe
+@options.examples
+@options.entry
+@options.imports
+@options.stub_missing
+@options.timeout
+@options.as_json
+def command(
+    targets: tuple[str, ...], names: tuple[str, ...], output: str | None, no_probe: bool, as_json: bool, **how: Any
+) -> None:
+    """List the ops of custom-op libraries. This runs their code.
+
+    TARGET is a library, a manifest, a wheel, a folder or an installed package.
+    """
+    if output:
+        options.refuse_overwriting(output, (*targets, *how["examples"]))
+    scanned = scan_each(targets, probe=not no_probe, **how)
+    for failure in scanned.failures:
+        print(f"error: {failure.error}", file=sys.stderr)
+    libraries = _only(scanned, names) if names and scanned else list(scanned)
+    for library in libraries:
+        for doubt in _doubts(library):
+            warn(f"{library.name} {doubt}.")
+    if as_json and libraries:
+        from ortintrospect.manifest import dumps
+
+        print(dumps(libraries), end="")
+    elif names:
+        for index, op in enumerate(op for library in libraries for op in library.ops):
+            print("\n" * (index > 0), end="")
+            pages.print_op(op)
+    else:
+        for index, library in enumerate(libraries):
+            print("\n" * (index > 0), end="")
+            _print_library(library)
+    if output and scanned.failures:
+        raise InputError(f"{output} was not written, because a scan failed.", "Mend or leave out that library.")
+    if output:
+        from ortintrospect.manifest import save_manifest
+
+        save_manifest(libraries, output)
+    if scanned.failures:
+        sys.exit(2)
+
+
+def _only(libraries: Sequence[Library], names: Sequence[str]) -> list[Library]:
+    def spellings(op: Op) -> tuple[str, str]:
+        return op.name, f"{op.domain}::{op.name}"
+
+    known = [spelling for library in libraries for op in library.ops for spelling in spellings(op)]
+    for name in names:
+        if name not in known:
+            similar = near(name, known)
+            remedy = f"Did you mean {' or '.join(similar)}?" if similar else "Leave out --op to list them."
+            raise UnknownOpError(f"There is no op {name}.", remedy)
+    kept = (replace(each, ops=tuple(op for op in each if set(spellings(op)) & set(names))) for each in libraries)
+    return [library for library in kept if library.ops]
+
+
+def _doubts(library: Library) -> Iterator[str]:
+    if library.unanswered_calls:
+        calls = ", ".join(library.unanswered_calls)
+        yield f"called {calls}, which ortintrospect does not implement, so its list of ops may be short"
+    for domain in library.domain_objects:
+        if domain.kernels and not domain.times_added:
+            yield f"filled the domain '{domain.name}' but never added it, so no runtime sees its ops"
+    for op in library.ops:
+        for missing in dict.fromkeys(name for kernel in op.kernels for name in kernel.missing_callbacks):
+            yield f"has a null {missing} in {op.qualified_name}, which ONNX Runtime will call"
+
+
+def _print_library(library: Library) -> None:
+    print_heading(library.summary)
+    for factory in library.factories:
+        name, vendor, version = (text or "?" for text in (factory.name, factory.vendor, factory.version))
+        facts = f"vendor {vendor}, version {version}, API {factory.api_version}"
+        print(printable(f"Plugin execution provider {name}: {facts}, {count(len(factory.domains), 'domain')}"))
+    if library.minimum_runtime and (library.ops or library.factories):
+        print(printable(f"Needs ONNX Runtime {library.minimum_runtime.release} or later"))
+    if library.stubbed:
+        print(printable(f"Loaded with stand-ins for {', '.join(library.stubbed)}"))
+    by_domain: dict[str, list[Op]] = {}
+    for op in library.ops:
+        by_domain.setdefault(op.domain, []).append(op)
+    for domain, ops in by_domain.items():
+        print()
+        print_heading(f"{domain or '(default domain)'}: {count(len(ops), 'op')}")
+        pages.print_ops(sorted(ops, key=lambda op: op.name))
+    if library.ops:
+        marks = "* required attribute, ... there may be more" if library.probed else "Attributes were not probed"
+        print(f"\n{marks}. --op NAME shows an op in full.")

@@ -1,0 +1,85 @@
+"""The manifest: scans as JSON, for users to commit. `schema.json` beside this file describes it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from ortintrospect import limits
+from ortintrospect.errors import InputError, LimitError, ManifestError
+from ortintrospect.files import StrPath, read_text, replacing
+from ortintrospect.library import Library
+from ortintrospect.manifest.writing import render, to_json
+
+__all__ = ["FORMAT", "dumps", "load_manifest", "loads", "save_manifest", "to_json"]
+
+FORMAT = 1
+_REWRITE = "Mend it, or write it again with `ortintrospect scan LIBRARY --json`."
+
+
+@dataclass(frozen=True)
+class _Document:
+    format: int
+    libraries: tuple[Library, ...]
+
+
+def dumps(libraries: Library | Iterable[Library]) -> str:
+    """The manifest's text, which is ASCII and the same on every run."""
+    listed = (libraries,) if isinstance(libraries, Library) else tuple(libraries)
+    if isinstance(libraries, str) or not all(isinstance(each, Library) for each in listed):
+        raise InputError("Only scanned libraries can be saved.", "Give the result of scan or scan_all first.")
+    return render(to_json(_Document(FORMAT, listed))) + "\n"
+
+
+def save_manifest(libraries: Library | Iterable[Library], path: StrPath) -> None:
+    """Write a manifest. A failure leaves an earlier file at `path` whole."""
+    text = dumps(libraries)
+    with replacing(path) as file:
+        file.write(text.encode("ascii"))
+
+
+def load_manifest(path: StrPath) -> tuple[Library, ...]:
+    """The libraries in a manifest, which may be saved in UTF-8, UTF-16 or UTF-32."""
+    try:
+        text = read_text(path, limits.MANIFEST_SIZE)
+    except InputError as error:
+        raise ManifestError(error.cause, error.remedy) if type(error) is InputError else error from None
+    return loads(text, os.fspath(path))
+
+
+def loads(text: str, name: str = "The manifest") -> tuple[Library, ...]:
+    from ortintrospect.manifest.reading import MisfitError, from_json
+
+    try:
+        document = json.loads(text.lstrip("\ufeff"))
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise ManifestError(f"{name} is not valid JSON at {place}: {error.msg}.", _REWRITE) from None
+    except (RecursionError, ValueError):
+        raise ManifestError(f"{name} has nesting or a number far past any manifest's.", _REWRITE) from None
+    version = document.get("format") if isinstance(document, dict) else None
+    if type(version) is int and version > FORMAT:
+        cause = f'{name} has "format": {version}, and this release reads formats up to {FORMAT}.'
+        raise ManifestError(cause, "Upgrade ortintrospect.")
+    if type(version) is not int or version < 1:
+        raise ManifestError(f'{name} is not a manifest: it lacks "format": {FORMAT} at the top.', _REWRITE)
+    try:
+        libraries = from_json(_Document, document).libraries
+    except MisfitError as error:
+        raise ManifestError(f"{name} is malformed at {error.place}: {error}.", _REWRITE) from None
+    if not libraries:
+        raise ManifestError(f"{name} is malformed at libraries: the list is empty.", _REWRITE)
+    return tuple(_checked(library, f"{name} is malformed at libraries[{i}]") for i, library in enumerate(libraries))
+
+
+def _checked(library: Library, malformed: str) -> Library:
+    if len(library.ops) > limits.OPS:
+        raise LimitError(f"{malformed}.ops: more than the limit of {limits.OPS:,} ops.", _REWRITE)
+    seen = set()
+    for index, op in enumerate(library.ops):
+        if (op.domain, op.name) in seen:
+            raise ManifestError(f"{malformed}.ops[{index}]: {op.qualified_name} is listed twice.", _REWRITE)
+        seen.add((op.domain, op.name))
+    return replace(library, ops=tuple(replace(op, origin=library.name) for op in library.ops))

@@ -1,0 +1,64 @@
+"""The calls that a scan makes in its worker: `register`, then `study` if it probes."""
+
+from __future__ import annotations
+
+import os
+
+from ortintrospect.recording import PLUGIN_ENTRY, registering
+from ortintrospect.worker import inside
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from ortintrospect import _native
+    from ortintrospect.probing.nodes import Values
+    from ortintrospect.worker.forked import Fork
+
+_MOST_POSES = 24
+
+registration: registering.Registration
+_library: _native.Library
+_poser: Fork
+
+
+def register(
+    path: str, entry: str | None, imports: Sequence[str], stub_missing: bool, will_study: bool
+) -> registering.Registration:
+    global registration, _library, _poser
+    stubbed = registering.prepare(path, imports, stub_missing)
+    if will_study:
+        from ortintrospect.worker.forked import Fork
+
+        _poser = Fork(lambda *arguments: _pose(path, *arguments))
+    _library, entry = registering.load(path, entry)
+    registration = registering.register(_library, entry, os.path.basename(path))
+    registration.stubbed = stubbed
+    return registration
+
+
+def _pose(*arguments: Any) -> object:
+    from ortintrospect.recording.posing import oldest
+
+    return oldest(*arguments)
+
+
+def study(examples: dict[int, list[Values]], timeout: float) -> tuple[list[Any], Any, Any]:
+    """What probing found for each kernel, the oldest runtime, and the second registration's outcome."""
+    from ortintrospect.probing.scheduling import probe_all
+    from ortintrospect.recording.again import register_again
+
+    inside.stage("its attributes were being probed")
+    threaded = len(os.listdir("/proc/self/task")) > 1
+    probed, demands = probe_all(registration.kernels, examples, timeout)
+    inside.stage("registering its ops again")
+    _poser.send(registration, demands, timeout / 2)
+    second = None
+    if registration.entry != PLUGIN_ENTRY:
+        second = register_again(_library, registration, threaded, min(timeout / 2, 5 if threaded else timeout))
+    for _ in range(_MOST_POSES):  # each has its own timeout
+        inside.progress()
+        if ended := _poser.wait(timeout * 0.6):
+            return probed, ended.result, second
+    return probed, None, second

@@ -1,0 +1,26 @@
+"""The native journal of what foreign code asked, as Python values."""
+
+from __future__ import annotations
+
+from ortintrospect import _native
+
+NEWEST_RELEASE = 32  # the minor number that a scan poses as: the last in third_party/onnxruntime/slots.tsv
+
+
+def read() -> list[tuple[str, str, str]]:
+    """(event, subject, detail), in order. csrc/journal.h lists the events."""
+    fields = _native.read_journal().decode("utf-8", "surrogateescape").split("\0")
+    return list(zip(fields[0::3], fields[1::3], fields[2::3], strict=False))
+
+
+def calls(events: list[tuple[str, str, str]]) -> dict[str, int]:
+    """The API functions called, each with the release that brought it."""
+    return {
+        name: int(since) if since else NEWEST_RELEASE + 1 if name.startswith("slot") else 1
+        for event, name, since in events
+        if event in ("call", "unanswered")
+    }
+
+
+def subjects(events: list[tuple[str, str, str]], wanted: str) -> list[str]:
+    return list(dict.fromkeys(subject for event, subject, _ in events if event == wanted))

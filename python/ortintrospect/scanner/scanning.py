@@ -1,0 +1,170 @@
+"""The functions that scan, and the sorting of their targets by content."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from ortintrospect.errors import Error, InputError
+from ortintrospect.files import StrPath, encoding_of, reading
+from ortintrospect.library import Library
+from ortintrospect.scanner.running import run_scan
+from ortintrospect.source import Source
+
+if TYPE_CHECKING:
+    from ortintrospect.probing.examples import Given
+
+Target = StrPath | Library
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A library that exists but could not be scanned."""
+
+    name: str
+    source: Source
+    error: Error
+
+
+class Libraries(tuple[Library, ...]):
+    """The libraries that could be scanned. `failures` holds the others."""
+
+    failures: tuple[Failure, ...] = ()
+
+
+def scan(
+    target: Target,
+    *,
+    probe: bool = True,
+    examples: Given = None,
+    entry: str | None = None,
+    imports: str | Iterable[str] = (),
+    timeout: float | None = None,
+    stub_missing: bool = False,
+) -> Library:
+    """Scan one library in a worker process. This runs the library's code.
+
+    `target` is a library's path, a manifest, or a wheel, folder or package that holds one library.
+    `probe` calls the constructors to find the attributes, helped by `examples`: a mapping of real values,
+    or a model. `entry` names another entry point, `imports` Python modules to import first, and
+    `stub_missing` replaces missing dependencies with stand-ins. `timeout` bounds each step, in seconds.
+    """
+    options: dict[str, Any] = {"entry": entry, "imports": imports, "stub_missing": stub_missing}
+    return _scan([target], probe=probe, examples=examples, timeout=timeout, only_one=True, **options)[0]
+
+
+def scan_all(*targets: Target | Iterable[Target], **options: Any) -> Libraries:
+    """Scan every library in the targets, with `scan`'s options.
+
+    A library that fails goes into the result's `failures`. If all fail, the first error is raised.
+    """
+    found = scan_each([each for target in targets for each in _listed(target)], **options)
+    if found.failures and not found:
+        raise found.failures[0].error
+    if not found:
+        raise InputError("There is nothing to scan.", "Give a library, a wheel, a folder or a package.")
+    return found
+
+
+def scan_each(targets: Target | Iterable[Target], **options: Any) -> Libraries:
+    """Like `scan_all`, but a library that exists never raises."""
+    return _scan(_listed(targets), **options)
+
+
+def resolve(targets: Target | Iterable[Target], **options: Any) -> tuple[Library, ...]:
+    """Like `scan_all`, but the first library that fails raises."""
+    found = scan_each(targets, **options)
+    if found.failures:
+        raise found.failures[0].error
+    return tuple(found)
+
+
+def _listed(targets: Target | Iterable[Target]) -> list[Target]:
+    if isinstance(targets, str | bytes | os.PathLike | Library) or not isinstance(targets, Iterable):
+        return [targets]  # type: ignore[list-item]  # _expand explains a wrong type
+    return list(targets)
+
+
+def _scan(
+    targets: list[Target],
+    *,
+    probe: bool = True,
+    examples: Given = None,
+    entry: str | None = None,
+    imports: str | Iterable[str] = (),
+    timeout: float | None = None,
+    stub_missing: bool = False,
+    only_one: bool = False,
+) -> Libraries:
+    modules = (imports,) if isinstance(imports, str) else tuple(imports)
+    real = None
+    if examples is not None and examples != ():
+        from ortintrospect.probing.examples import Examples
+
+        if not probe:
+            raise InputError("Examples are used only when probing.", "Leave out --no-probe (probe=False).")
+        real = Examples(examples)
+    libraries, failures = [], []
+    with ExitStack() as wheels:
+        found = [each for target in targets for each in _expand(target, entry, wheels)]
+        if only_one and len(found) != 1:
+            names = ", ".join(map(_name, found)) or "none"
+            raise InputError(f"{targets[0]} holds {len(found)} libraries: {names}.", "Use scan_all.")
+        seen = set()
+        for each in found:
+            if isinstance(each, Library):
+                libraries.append(each)
+            elif (key := (os.path.realpath(each.path), each.member)) not in seen:
+                seen.add(key)
+                source = replace(each, imports=modules, stub_missing=stub_missing)
+                try:
+                    libraries.append(run_scan(source, probe, real, timeout))
+                except Error as error:
+                    if only_one or type(error) is InputError:  # the caller's mistake, not the library's
+                        raise
+                    failures.append(Failure(_name(source), source, error))
+    if real and not failures:
+        real.check_used(libraries)
+    result = Libraries(libraries)
+    result.failures = tuple(failures)
+    return result
+
+
+def _name(found: Library | Source) -> str:
+    return found.name if isinstance(found, Library) else os.path.basename(found.member or found.path)
+
+
+def _expand(target: Target, entry: str | None, wheels: ExitStack) -> Iterator[Library | Source]:
+    """A file is known by its content, whatever its name."""
+    if isinstance(target, Library):
+        yield target
+        return
+    if not isinstance(target, str | bytes | os.PathLike):
+        raise InputError(f"A {type(target).__name__} is not a library.", "Give a path, or a scan's result.")
+    path = os.fsdecode(target)
+    if os.path.exists(path) and not os.path.isdir(path):
+        head = b"{"  # A pipe can be read only once, and only a manifest can come from one.
+        if os.path.isfile(path):
+            with reading(path) as file:
+                head = file.read(4096)
+        if _is_json(head) or (path.endswith(".json") and not head.startswith(b"\x7fELF")):
+            from ortintrospect.manifest import load_manifest
+
+            yield from load_manifest(path)
+            return
+        if not (head.startswith(b"PK") or path.endswith(".whl")):
+            yield Source(os.path.abspath(path), entry=entry)
+            return
+        from ortintrospect.scanner.wheels import unpacked
+
+        wheels.enter_context(unpacked(path))  # once for all its libraries
+    from ortintrospect.scanner.targets import find_sources
+
+    yield from find_sources(path, entry)
+
+
+def _is_json(head: bytes) -> bool:
+    return head.decode(encoding_of(head), "replace").lstrip(" \t\r\n\ufeff").startswith("{")
