@@ -59,7 +59,12 @@ class MissingRuntimeError(Error):
 
 
 class ShapeInferenceError(Error):
-    """An op has no shape function, or it refused the inputs."""
+    """An op has no shape function, or it refused the inputs.
+
+    `fatal`: it threw or crashed. ONNX Runtime ignores a mere error status, but not that.
+    """
+
+    fatal: bool = False
 
 
 class LoadError(Error):

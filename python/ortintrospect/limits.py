@@ -15,4 +15,6 @@ GRAPH_NESTING = 64
 
 TRIALS = 2_000  # calls of one kernel's constructor, or of one shape function
 TRIAL_SECONDS = 2.0
+EXAMPLE_SECONDS = 20.0  # for a trial of an op with examples, which may be large
+TRIAL_FILE_SIZE = 64 * MIB
 TRIAL_MEMORY = 1_024 * MIB

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from ortintrospect import _native, limits
 from ortintrospect.errors import Error
-from ortintrospect.recording.registering import Registration, register
+from ortintrospect.recording.registering import register
+from ortintrospect.recording.results import Registration
 from ortintrospect.worker.forked import TIMEOUT, call_forked
 
 

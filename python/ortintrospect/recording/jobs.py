@@ -14,18 +14,19 @@ if TYPE_CHECKING:
 
     from ortintrospect import _native
     from ortintrospect.probing.nodes import Values
+    from ortintrospect.recording.results import Registration
     from ortintrospect.worker.forked import Fork
 
 _MOST_POSES = 24
 
-registration: registering.Registration
+registration: Registration
 _library: _native.Library
 _poser: Fork
 
 
 def register(
     path: str, entry: str | None, imports: Sequence[str], stub_missing: bool, will_study: bool
-) -> registering.Registration:
+) -> Registration:
     global registration, _library, _poser
     stubbed = registering.prepare(path, imports, stub_missing)
     if will_study:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from ortintrospect import _native
-
 NEWEST_RELEASE = 32  # the minor number that a scan poses as: the last in third_party/onnxruntime/slots.tsv
 
 
 def read() -> list[tuple[str, str, str]]:
+    from ortintrospect import _native  # callers, which only read events, must not load it
+
+    return parse(_native.read_journal())
+
+
+def parse(raw: bytes) -> list[tuple[str, str, str]]:
     """(event, subject, detail), in order. csrc/journal.h lists the events."""
-    fields = _native.read_journal().decode("utf-8", "surrogateescape").split("\0")
+    fields = raw.decode("utf-8", "surrogateescape").split("\0")
     return list(zip(fields[0::3], fields[1::3], fields[2::3], strict=False))
 
 

@@ -11,7 +11,7 @@ import functools
 from ortintrospect import _native
 from ortintrospect.errors import Error
 from ortintrospect.recording import PLUGIN_ENTRY, journal, registering
-from ortintrospect.recording.registering import Registration
+from ortintrospect.recording.results import Registration
 from ortintrospect.worker.forked import TIMEOUT, call_forked
 
 TYPE_CHECKING = False

@@ -7,33 +7,15 @@ import sys
 
 from ortintrospect import _native, limits
 from ortintrospect.recording import ENTRY, PLUGIN_ENTRY, journal
+from ortintrospect.recording.results import Registration
+from ortintrospect.text import decode
 from ortintrospect.worker import inside
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
 
     from ortintrospect.errors import Error
-
-
-class Registration:
-    """What one call of the entry point left. A kernel is `_native.describe`'s dict, with more keys."""
-
-    def __init__(self) -> None:
-        self.entry = ""
-        self.needed: list[str] = []
-        self.stubbed: tuple[str, ...] = ()
-        self.events: list[tuple[str, str, str]] = []
-        self.domains: list[tuple[str, int, int]] = []  # name, kernels, times added
-        self.kernels: list[dict[str, Any]] = []
-        self.faults: list[tuple[str, str | None, str]] = []  # kind, op, message
-        self.factories: list[tuple[str | None, str | None, str | None, int, tuple[str, ...]]] = []
-        self.added: list[int] = []  # the addresses of the domains
-
-
-def _text(raw: bytes) -> str:
-    return raw.decode("utf-8", "surrogateescape")
 
 
 def prepare(path: str, imports: Sequence[str], stub_missing: bool) -> tuple[str, ...]:
@@ -91,7 +73,7 @@ def register(library: _native.Library, entry: str, subject: str) -> Registration
     if failure:
         raise _refusal(subject, entry, *failure)
     result = Registration()
-    result.entry, result.needed, result.added = entry, [*map(_text, library.needed())], added
+    result.entry, result.needed, result.added = entry, [*map(decode, library.needed())], added
     known = _native.domains()
     _check_size(subject, sum(len(ops) + 1 for address, (_, _, ops) in known.items() if address not in earlier))
     times = dict.fromkeys([*added, *(address for address in known if address not in earlier)], 0)
@@ -104,31 +86,31 @@ def register(library: _native.Library, entry: str, subject: str) -> Registration
             continue
         name, released, ops = known[address]
         if times_added and released:
-            message = f"the domain '{_text(name)}' was released while the session options still hold it"
+            message = f"the domain '{decode(name)}' was released while the session options still hold it"
             result.faults.append(("dangling", None, message))
         elif times_added:
             _describe_all(name, ops, result)
         if times_added or not released:
-            result.domains.append((_text(name), len(ops), times_added))
+            result.domains.append((decode(name), len(ops), times_added))
     for *texts, api_version, domains in factories:
-        name_, vendor, version = (None if text is None else _text(text) for text in texts)
-        names = tuple(_text(known[address][0]) for address in domains if address in known)
+        name_, vendor, version = (None if text is None else decode(text) for text in texts)
+        names = tuple(decode(known[address][0]) for address in domains if address in known)
         result.factories.append((name_, vendor, version, api_version, names))
     result.events = journal.read()
     return result
 
 
 def _describe_all(raw_domain: bytes, addresses: list[int], result: Registration) -> None:
-    domain = _text(raw_domain)
+    domain = decode(raw_domain)
     for place, address in enumerate(addresses):
         kernel = _native.describe(address, raw_domain, limits.PARAMETERS, limits.NAME_LENGTH)
-        name = None if kernel["name"] is None else _text(kernel["name"])
+        name = None if kernel["name"] is None else decode(kernel["name"])
         if "fault" in kernel:
             kind, message = kernel["fault"]
             op = name if name is None or not domain else f"{domain}::{name}"
-            result.faults.append((kind, op, f"{op or f'op {place} of the domain {domain!r}'}: {_text(message)}"))
+            result.faults.append((kind, op, f"{op or f'op {place} of the domain {domain!r}'}: {decode(message)}"))
             continue
-        provider = None if kernel["provider"] is None else _text(kernel["provider"])
+        provider = None if kernel["provider"] is None else decode(kernel["provider"])
         kernel.update(name=name, provider=provider, domain=domain, address=address, place=len(result.domains))
         result.kernels.append(kernel)
 
@@ -153,6 +135,6 @@ def _refusal(subject: str, entry: str, thrown: bool, message: bytes) -> Error:
             f"It called {', '.join(unanswered)}, which ortintrospect does not implement, so ONNX Runtime"
             " itself may accept it. Please report this."
         )
-    error = RegistrationError(f"{entry} of {subject} {what}: {_text(message)[: limits.MESSAGE_LENGTH]}", remedy)
+    error = RegistrationError(f"{entry} of {subject} {what}: {decode(message)[: limits.MESSAGE_LENGTH]}", remedy)
     error.unanswered = tuple(unanswered)
     return error

@@ -13,7 +13,7 @@ from ortintrospect.schema import CPU, NOT_PROBED, Kernel, Op, Option, Parameter,
 from ortintrospect.source import Source
 
 if TYPE_CHECKING:
-    from ortintrospect.recording.registering import Registration
+    from ortintrospect.recording.results import Registration
 
 _OPTIONS: dict[int, Option] = {1: "optional", 2: "variadic"}
 _MEMORY = {0: "default", -1: "cpu-output", -2: "cpu-input"}

@@ -16,7 +16,7 @@ from ortintrospect.worker.client import Worker
 
 if TYPE_CHECKING:
     from ortintrospect.probing.examples import Examples
-    from ortintrospect.recording.registering import Registration
+    from ortintrospect.recording.results import Registration
 
 _SHOWN_FAULTS = 5
 _REMEDIES = {

@@ -1,0 +1,229 @@
+"""An optional attribute's default: the one value that leaves the kernel just as its absence does."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from ortintrospect.probing import guesses, images
+from ortintrospect.probing.exploring import Explorer
+from ortintrospect.probing.guesses import MARKER, Clues
+from ortintrospect.probing.images import Spot
+from ortintrospect.probing.nodes import Given, Values
+from ortintrospect.probing.subject import without
+from ortintrospect.probing.trials import Image
+
+UNINITIALISED = "uninitialised"
+_FILL = 0xA5
+_MOST_CANDIDATES = 12
+
+
+class Defaults:
+    def __init__(self, explorer: Explorer) -> None:
+        self.explorer = explorer
+        self.subject = explorer.subject
+        self._settings: dict[int, list[Values]] = {}
+
+    def find(self, name: str) -> Given | str | None:
+        """The default, UNINITIALISED, or None for unknown."""
+        kinds = list(self.subject.kinds[name])
+        homes = (values for values, trial in self.subject.successes() if name in trial.record.asks)
+        home = self.explorer.homes.get(name, {name: ("", "")})
+        context = home if name not in home else next((values for values in homes if name not in values), None)
+        if context is None or not kinds or kinds[0] == "tensor":
+            return None
+        samples = [given for given in self.explorer.taken.get(name, ()) if given[0] == kinds[0]]
+        found = _Comparison(self, name, kinds[0], context).default(samples)
+        if isinstance(found, tuple) and not self._is_constant(name, found, context):
+            return None
+        return found
+
+    def picture(self, values: Values, fill: int = 0) -> Image | None:
+        trial = self.subject.run(values, image=True, fill=fill)
+        return images.picture(trial) if trial.ok else None
+
+    def _is_constant(self, name: str, default: Given, context: Values) -> bool:
+        """A default that follows another attribute, or the inputs, is not one value."""
+        for setting in self._other_settings(context):
+            rest = without(setting, name)
+            absent, present = self.picture(rest), self.picture({**rest, name: default})
+            if absent is None or present is None:
+                if absent is not present:
+                    return False
+            elif changed := images.differences(absent, present):
+                other = next(given for given in self.explorer.taken[name] if given != default)
+                varied = self.picture({**rest, name: other})
+                filled = self.picture({**rest, name: default}, _FILL)
+                if varied is None or filled is None:
+                    return False
+                if changed & images.differences(present, varied) - images.noise(present, filled, _FILL):
+                    return False
+        return True
+
+    def _other_settings(self, context: Values) -> list[Values]:
+        """Successes in which as many attributes as possible differ from `context`, and from each other."""
+        if id(context) not in self._settings:
+            taken = {name: values for name, values in self.explorer.taken.items() if values}
+            most = max([3, *(len(values) for name, values in taken.items() if name in self.explorer.choices)])
+            settings = []
+            for place in range(1, min(most, 12) + (most > 3)):
+                changes = {name: values[place % len(values)] for name, values in taken.items()}
+                setting = {**context, **changes}
+                if not self.subject.run(setting).ok:
+                    setting = context
+                    for name, given in changes.items():
+                        if self.subject.run({**setting, name: given}).ok:
+                            setting = {**setting, name: given}
+                settings.append(setting)
+            self._settings[id(context)] = settings
+        return self._settings[id(context)]
+
+
+class _Comparison:
+    """The kernel without one attribute, beside the kernels with various values of it."""
+
+    def __init__(self, defaults: Defaults, name: str, kind: str, context: Values) -> None:
+        self.defaults, self.name, self.kind, self.context = defaults, name, kind, context
+        self.pictures: dict[Any, Image] = {}
+        self.spots: set[Spot] = set()  # where the value shows
+        self.noise: set[Spot] = set()
+
+    def default(self, samples: list[Given]) -> Given | str | None:
+        absent, filled = (self.defaults.picture(self.context, fill) for fill in (0, _FILL))
+        for _, value in samples[:70]:
+            self._add(value)
+        if absent is None or not self.pictures:
+            return None
+        self.absent = absent
+        self.noise = set() if filled is None else images.noise(absent, filled, _FILL)
+        if len(self.pictures) < 2:
+            self._add_candidates()
+        if filled is None or self.noise & self.spots:
+            return self._explain_noise(filled)
+        return self._choose()
+
+    def _add(self, value: Any) -> None:
+        if value in self.pictures:
+            return
+        if (picture := self.defaults.picture({**self.context, self.name: (self.kind, value)})) is not None:
+            self.spots |= images.differences(next(iter(self.pictures.values()), picture), picture)
+            self.pictures[value] = picture
+
+    def _explain_noise(self, filled: Image | None) -> Given | str | None:
+        """Absence gives an unsteady result. Is that so with a value too?"""
+        value, present = next(iter(self.pictures.items()))
+        again = self.defaults.picture({**self.context, self.name: (self.kind, value)}, _FILL)
+        if again is None:
+            return None
+        unsteady = self.noise & self.spots
+        self.noise = images.noise(present, again, _FILL)
+        if filled is not None and not unsteady - self.noise:
+            return self._choose()
+        # A flag that tells absence from any value, as in std::optional, makes unset bytes harmless.
+        has_flag = images.differences(self.absent, present) - self.spots - self.noise - unsteady
+        if filled is not None:
+            has_flag -= images.differences(self.absent, filled)
+        return None if has_flag else UNINITIALISED
+
+    def _matching(self) -> list[Any]:
+        spots = self.spots - self.noise
+        return [v for v, picture in self.pictures.items() if not images.differences(self.absent, picture) & spots]
+
+    def _choose(self) -> Given | None:
+        if not self._matching() or self.kind == "int":
+            self._add_candidates()
+        if len(matching := self._matching()) == 1 or self.kind == "int":
+            for neighbour in _neighbours(self.kind, min(matching, key=_size, default=None)):
+                self._add(neighbour)
+            matching = self._matching()
+        if not matching or len(matching) == len(self.pictures):
+            return None
+        value = matching[0] if len(matching) == 1 else self._settle(matching)
+        if value is None or value in ("", ()):  # An empty value is how code says that it was not given.
+            return None
+        if not value and images.differences(self.absent, self.pictures[value]) - self.noise:
+            return None  # So is a zero beside a flag.
+        return self.kind, value
+
+    def _settle(self, matching: list[Any]) -> Any:
+        """Several values have the same effect."""
+        if self.kind == "string" and MARKER not in matching:
+            seen = self._clues().texts.get(self.name, ())
+            named = [text for text in matching if text in seen] or [t for t in matching if t in self.absent.values()]
+            return named[0] if len(named) == 1 else None
+        if self.kind not in ("int", "float"):
+            return None
+        others = [picture for value, picture in self.pictures.items() if value not in matching]
+        spots = self.spots - self.noise
+        has_two_effects = not any(images.differences(others[0], other) & spots for other in others)
+        if self.kind == "int" and has_two_effects and {0, 1} <= self.pictures.keys():
+            if (0 in matching) != (1 in matching):
+                return int(1 in matching)
+        held = self._held()
+        if held and held in matching:
+            return held
+        least = min(matching, key=abs)  # A narrow field shows -1 and 4294967295 alike.
+        is_cut = self.kind == "int" and all((value - least) % 2**32 == 0 for value in matching)
+        return least if is_cut else None
+
+    def _clues(self) -> Clues:
+        return Clues(self.defaults.subject.run(self.context, clues=True))
+
+    def _held(self) -> int | float | None:
+        raw = self._clues().held.get(self.name)
+        number = struct.unpack_from("q" if self.kind == "int" else "f", raw)[0] if raw else None
+        is_address = isinstance(number, int) and 2**32 < number < 2**48
+        return None if is_address or number != number else number
+
+    def _add_candidates(self) -> None:
+        cast = type(guesses.EMPTY[self.kind.removesuffix("s")])
+        for value in list(dict.fromkeys(self._candidates()))[:_MOST_CANDIDATES]:
+            items = tuple(_as(cast, item) for item in (value if isinstance(value, tuple) else (value,)))
+            if items and None not in items:
+                self._add(items if isinstance(value, tuple) else items[0])
+
+    def _candidates(self) -> Iterator[Any]:
+        if self.kind == "strings":
+            self._add(tuple(f"{MARKER}{number}" for number in range(16)))
+        spots = self.spots - self.noise or images.differences(self.absent, next(iter(self.pictures.values())))
+        telling = sorted(self.pictures, key=lambda value: (not _is_marker(value), -len(str(value))))
+        for value in telling[: 3 if self.kind.endswith("s") else 1]:
+            read = images.read_list_like if isinstance(value, tuple) else images.read_like
+            if value:
+                yield from read(value, self.pictures[value], spots, self.absent)
+        if self.kind in ("int", "float") and (held := self._held()):
+            yield held
+        elif self.kind == "string":
+            yield from self._clues().texts.get(self.name, ())
+
+
+def _is_marker(value: Any) -> bool:
+    first = value[0] if isinstance(value, tuple) and value else value
+    return first in (43, 0.34375) or (isinstance(first, str) and first.startswith(MARKER))
+
+
+def _size(value: Any) -> Any:
+    return abs(value) if isinstance(value, int | float) else 0
+
+
+def _as(cast: type, item: Any) -> Any:
+    """`item` as an attribute can hold it, or None."""
+    if cast is str:
+        return None if "/" in item or "\\" in item else item
+    if cast is int:
+        return int(item) if math.isfinite(item) and -(2**63) <= item < 2**63 else None
+    is_float = abs(item) < 3.4028235677e38 or math.isinf(item)
+    return struct.unpack("f", struct.pack("f", item))[0] if is_float else None
+
+
+def _neighbours(kind: str, value: Any) -> list[Any]:
+    """Values that must have another effect, if `value` is to be the only one with its own."""
+    if value is None or kind not in ("int", "float"):
+        return []
+    if kind == "int":  # The last two tell a signed byte or short from an unsigned one.
+        steps = (1, -1, *((256, 65536) if -32768 <= value < -1 else ()))
+        return [value + step for step in steps if -(2**63) <= value + step < 2**63]
+    near = (value * 1.001, value * 0.999) if value else (1e-9, -1e-9)
+    return [each for number in near if (each := _as(float, number)) is not None]

@@ -1,0 +1,47 @@
+"""Trials with a real node's values, in a worker that has registered the library."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from ortintrospect.probing import nodes
+from ortintrospect.probing.trials import Runner
+from ortintrospect.recording import jobs
+
+if TYPE_CHECKING:
+    from ortintrospect import _native
+
+
+@functools.cache
+def _state(seconds: float) -> tuple[Runner, dict[tuple[str, str], list[nodes.RawKernel]]]:
+    overloads: dict[tuple[str, str], list[nodes.RawKernel]] = {}
+    for kernel in jobs.registration.kernels:
+        overloads.setdefault((kernel["domain"], kernel["name"]), []).append(kernel)
+    # The values are the user's, so a relative path in one must mean what it means to ORT.
+    return Runner(seconds, confined=False), overloads
+
+
+def attempt(
+    op: tuple[str, str],
+    place: int,
+    is_shape_function: bool,
+    values: nodes.Values,
+    wiring: tuple[list[_native.Type] | None, list[_native.Type] | None, dict[int, _native.Tensor]],
+    seconds: float,
+) -> tuple[str, str, dict[str, tuple[str, ...]], str | None, Any] | None:
+    """Outcome, message, what was asked, any blind spot, and a shape function's outputs. None: no such code."""
+    runner, overloads = _state(seconds)
+    kernels = overloads.get(op, [])[place : place + 1]
+    if not kernels or ("InferOutputShapeFn" if is_shape_function else "CreateKernel") not in kernels[0]["callbacks"]:
+        return None
+    kernel, (inputs, outputs, constants) = kernels[0], wiring
+    usual = nodes.made_up(kernel, {})
+    node = nodes.node(
+        kernel, values, usual[4] if inputs is None else inputs, usual[5] if outputs is None else outputs, constants
+    )
+    trial = runner.run(kernel["address"], is_shape_function, node, 0, False, False)
+    if not trial.ok:  # as it may have done only because of an earlier call
+        runner.restart()
+        trial = runner.run(kernel["address"], is_shape_function, node, 0, False, False)
+    return trial.outcome, trial.message, trial.record.asks, trial.record.blind_spot, trial.image

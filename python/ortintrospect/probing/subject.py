@@ -1,0 +1,80 @@
+"""One constructor or shape function under study: its trials so far, and what is left of its budget."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ortintrospect import limits
+from ortintrospect.probing import nodes
+from ortintrospect.probing.nodes import RawKernel, Values
+from ortintrospect.probing.trials import CRASHED, Runner, Trial
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+# Trials that take long count as several, so that the budget bounds the time without measuring it.
+_CRASH_COST = 8
+_EXHAUSTION_COST = 100
+_HANG_COST = 400
+
+
+class OutOfTrials(Exception):
+    """The allowance is spent."""
+
+
+class Subject:
+    def __init__(self, runner: Runner, kernel: RawKernel, is_shape_function: bool, examples: list[Values]) -> None:
+        self.runner = runner
+        self.kernel = kernel
+        self.is_shape_function = is_shape_function
+        self.examples = examples
+        self.history: list[tuple[Values, Trial]] = []
+        self.kinds: dict[str, dict[str, None]] = {}  # of every attribute seen, in order
+        self.spent = 0
+        self.allowed = limits.TRIALS
+        self._known: dict[object, tuple[Trial, bool]] = {}
+        self._records: set[object] = set()
+
+    def run(self, values: Values, *, image: bool = False, fill: int = 0, clues: bool = False) -> Trial:
+        """`fill` is the byte in uninitialised memory. A trial that was made before costs nothing."""
+        key = frozenset(values.items()), fill, clues
+        trial, has_image = self._known.get(key, (None, False))
+        if trial and (has_image or not image or not trial.ok):
+            return trial
+        trial = self._attempt(values, fill, image, clues)
+        self._known[key] = trial, image or self.is_shape_function
+        if not fill:
+            self.history.append((values, trial))
+        if trial.record not in self._records:
+            self._records.add(trial.record)
+            for name, kinds in trial.record.asks.items():
+                self.kinds.setdefault(name, {}).update(dict.fromkeys(kinds))
+        return trial
+
+    def check_repeatable(self, values: Values) -> None:
+        """Code that keeps state between calls gets a new process for each trial from here on."""
+        before, again = self.run(values), self._attempt(values, 0, False, False)
+        if (before.outcome, before.record.asks) != (again.outcome, again.record.asks):
+            self.runner.isolated = True
+            self.runner.restart()
+
+    def _attempt(self, values: Values, fill: int, image: bool, clues: bool) -> Trial:
+        if self.spent >= self.allowed:
+            raise OutOfTrials
+        node = nodes.made_up(self.kernel, values)
+        trial = self.runner.run(self.kernel["address"], self.is_shape_function, node, fill, image, clues)
+        self.spent += _cost(trial)
+        return trial
+
+    def successes(self) -> Iterator[tuple[Values, Trial]]:
+        return ((values, trial) for values, trial in self.history if trial.ok)
+
+
+def _cost(trial: Trial) -> int:
+    if trial.outcome == CRASHED and "did not return" in trial.message:
+        return _HANG_COST
+    return _EXHAUSTION_COST if "bad_alloc" in trial.message else _CRASH_COST if trial.outcome == CRASHED else 1
+
+
+def without(values: Values, name: str) -> Values:
+    return {key: given for key, given in values.items() if key != name}
