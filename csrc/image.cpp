@@ -1,5 +1,8 @@
 #include "image.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <deque>
 #include <string_view>
@@ -87,6 +90,20 @@ std::optional<size_t> vector_at(uintptr_t address, uintptr_t end, const heap::Bl
   return fits ? std::optional(used) : std::nullopt;
 }
 
+// An address in the heap or on a stack differs from trial to trial. One in a loaded object does not, and
+// may be the only trace of a choice: a function, or a virtual table.
+bool is_passing_address(uintptr_t word) {
+  if (word >> 32 == 0 || word >> 48 != 0) return false;
+  static const auto objects = loaded_objects();
+  for (const auto& object : objects) {
+    for (const auto& segment : object.segments) {
+      if (word >= segment.start && word < segment.end) return false;
+    }
+  }
+  unsigned char resident = 0;
+  return mincore(reinterpret_cast<void*>(word & ~(static_cast<uintptr_t>(getpagesize()) - 1)), 1, &resident) == 0;
+}
+
 class Imager {
  public:
   std::vector<Part> take(uintptr_t kernel) {
@@ -124,7 +141,7 @@ class Imager {
       return kWord;
     }
     if (block) follow(place, *block, block->size);
-    return block ? kWord : 0;
+    return block || is_passing_address(word) ? kWord : 0;
   }
 
   void copy(const Span span) {

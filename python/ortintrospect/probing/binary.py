@@ -13,7 +13,7 @@ from ortintrospect import _native
 from ortintrospect.text import encode
 
 _BEFORE, _AFTER = 192, 1536  # bytes of code read around a call that asks for an attribute
-_NEARBY = 1 << 16  # bytes of constants read on each side of an attribute's name
+_REACHES = (1 << 9, 1 << 12, 1 << 16)  # bytes of constants read, in turn, on each side of a name
 _WORD = rb"[A-Za-z0-9][\w+:,-]{0,39}"
 _IS_WORD = re.compile(_WORD + rb"(?=\0)")
 _WORDS = re.compile(rb"(?<![ -~])" + _WORD + rb"(?=\0)")
@@ -88,14 +88,17 @@ def numbers_in_code(sites: Iterable[int]) -> list[int]:
     return list(dict.fromkeys(int.from_bytes(m["byte"] or m["long"], "little", signed=True) for m in matches))
 
 
-def words_near(name: str, sites: Iterable[int], reach: int = _NEARBY) -> Iterator[str]:
+def words_near(name: str, sites: Iterable[int]) -> Iterator[str]:
     """Words among the constants, nearest to the attribute's name first: a source file's lie together."""
     referenced = [_referenced(site) for site in sites]
     anchor = next((found[name] for found in referenced if name in found), None) or _place_of(name)
     anchor = anchor or next((address for found in referenced for address in found.values()), 0)
-    start, constants = _memory(anchor, reach, reach)
-    for match in sorted(_WORDS.finditer(constants), key=lambda each: abs(start + each.start() - anchor)):
-        yield match[0].decode()
+    seen: set[bytes] = set()
+    for reach in _REACHES:
+        start, constants = _memory(anchor, reach, reach)
+        distances = {match[0]: abs(start + match.start() - anchor) for match in _WORDS.finditer(constants)}
+        yield from (word.decode() for word in sorted(distances, key=distances.__getitem__) if word not in seen)
+        seen.update(distances)
 
 
 @functools.cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -121,6 +122,9 @@ class _Comparison:
         self.noise = images.noise(present, again, _FILL)
         if filled is not None and not unsteady - self.noise:
             return self._choose()
+        repeated = self.defaults.subject.run(self.context, image=True, clues=True)
+        if not repeated.ok or images.differences(self.absent, images.picture(repeated)) & unsteady:
+            return None  # random, rather than unset
         # A flag that tells absence from any value, as in std::optional, makes unset bytes harmless.
         has_flag = images.differences(self.absent, present) - self.spots - self.noise - unsteady
         if filled is not None:
@@ -143,6 +147,8 @@ class _Comparison:
         value = matching[0] if len(matching) == 1 else self._settle(matching)
         if value is None or value in ("", ()):  # An empty value is how code says that it was not given.
             return None
+        if self.kind == "int" and any(abs(value / unit - time.time()) < 86400 for unit in (1, 1e3)):
+            return None  # the clock
         if not value and images.differences(self.absent, self.pictures[value]) - self.noise:
             return None  # So is a zero beside a flag.
         return self.kind, value

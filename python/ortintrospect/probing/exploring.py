@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from ortintrospect.probing import guesses
 from ortintrospect.probing.guesses import MARKER, Clues
 from ortintrospect.probing.nodes import Given, Values, is_wiring
-from ortintrospect.probing.reaching import minimal, reach
+from ortintrospect.probing.reaching import OTHERS, minimal, reach
 from ortintrospect.probing.subject import Subject
 from ortintrospect.probing.trials import Trial
 
-_FIRST_SUCCESS = 900  # trials
+_FIRST_SUCCESS = 600  # trials
 _BRANCH = 250
-_FEW_WORDS, _MANY_WORDS = 150, 1100
+_COMPANY = 40
+_PATIENCE = 50  # words in a row that are refused
 _MOST_CHOICES = 64  # past it, the code takes a class of strings rather than a list of them
 
 
@@ -110,7 +113,7 @@ class Explorer:
 
     def _find_company(self, name: str, home: Values, given: Given) -> None:
         """No value succeeds alone, but one may together with other changes."""
-        found = reach(self.subject, {**home, name: given}, _BRANCH // 2, fixed=[name])
+        found = reach(self.subject, {**home, name: given}, _COMPANY, fixed=[name], effort=OTHERS)
         if found is None:
             self.obstacles.append((name, self.subject.run({**home, name: given})))
         else:
@@ -127,10 +130,13 @@ class Explorer:
             return  # It parses the string.
         clues = Clues(self.subject.run(home, clues=True))
         self._take(name, home, [*guesses.from_message(kind, refusal), *clues.in_code(kind, name)])
-        self._take(name, home, clues.in_constants(kind, name, _FEW_WORDS))
-        if 0 < len([value for _, value in taken if value]) <= _MOST_CHOICES:
-            room = (self.subject.allowed - self.subject.spent) // 3
-            self._take(name, home, clues.in_constants(kind, name, min(_MANY_WORDS, room)))
+        misses = 0
+        for given in clues.in_constants(kind, name):
+            before = len(taken)
+            self._take(name, home, [given])
+            misses = misses + 1 if len(taken) == before else 0
+            if misses > _PATIENCE or len(taken) > _MOST_CHOICES + 1:
+                break
         words = sorted({word for _, value in taken for word in ((value,) if kind == "string" else value) if word})
         others = [value for other, (was, value) in home.items() if was == "string" and other != name]
         if len(words) <= _MOST_CHOICES and not any(all(word in text for word in words) for text in others):
@@ -154,7 +160,7 @@ class Explorer:
         clues = Clues(self.subject.run(home, clues=True))
         for kind, group in free.items():
             rare = [given for name in group for given in clues.in_code(kind, name)]
-            rare += clues.in_constants(kind, group[0], 16) if group else []
+            rare += islice(clues.in_constants(kind, group[0]), 16) if group else []
             sets = [[name for name in group if name not in home], *([name] for name in group if name in home)]
             for given in list(dict.fromkeys(rare))[:120]:
                 if not self._try({**home, **dict.fromkeys(group, given)}).ok and len(group) > 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from ortintrospect.probing import binary, nodes
@@ -57,6 +57,7 @@ _FURTHER: dict[str, tuple[Any, ...]] = {
     "tensor": _TENSORS[2:],
 }
 _TOKEN = re.compile(r"[^\s/\\\0]{1,40}(?=\s|$)")
+_CITED = re.compile(r"""(?<!\w)['"`]([^\s/\\]{1,40})['"`]|(?<!\S)([\[<][^\s/\\]{1,40}[\]>])(?![\w:])|: ([^\s/\\]{1,40})$""")
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9][\w+-]{0,39}", re.A)
 
 
@@ -64,6 +65,10 @@ def basic(subject: Subject, name: str, kind: str) -> list[Given]:
     """The examples' values come first."""
     real = [as_kind(example[name], kind) for example in subject.examples if name in example]
     return [*dict.fromkeys([*filter(None, real), *((kind, value) for value in _BASIC[kind])])]
+
+
+def plainest(kind: str) -> Given:
+    return kind, _BASIC[kind][0]
 
 
 def further(kind: str) -> list[Given]:
@@ -87,6 +92,11 @@ def tokens(text: str) -> list[str]:
     """The words of a text, as they stand and without the punctuation around them."""
     found = _TOKEN.findall(text[:2000])
     return [*filter(None, dict.fromkeys(chain(found, (token.strip("'\"`.,:;()") for token in found))))]
+
+
+def cited(message: str) -> list[str]:
+    """What a message quotes, or names last after a colon: the entry that was not found, perhaps."""
+    return [match[match.lastindex or 0] for match in _CITED.finditer(message)][-4:]
 
 
 def from_message(kind: str, message: str) -> list[Given]:
@@ -144,11 +154,10 @@ class Clues:
         words = [*self.texts.get(name, ()), *binary.words_in_code(sites)]
         return _wrapped(kind, (word for word in dict.fromkeys(words) if word not in self.sites))
 
-    def in_constants(self, kind: str, name: str, most: int) -> list[Given]:
-        if not kind.startswith("string"):
-            return []
-        words = binary.words_near(name, self.sites.get(name, ()), reach=most * 64)
-        return _wrapped(kind, islice((word for word in dict.fromkeys(words) if word not in self.sites), most))
+    def in_constants(self, kind: str, name: str) -> Iterator[Given]:
+        """Nearest first."""
+        for word in binary.words_near(name, self.sites.get(name, ())) if kind.startswith("string") else ():
+            yield from _wrapped(kind, [word] if word not in self.sites else [])
 
 
 def _wrapped(kind: str, words: Iterable[str]) -> list[Given]:

@@ -32,6 +32,7 @@ class Construction:
     message: str = ""
     asked: Asked = ()
     complete: bool = False  # nothing suggests that the kernel reads more
+    looked: bool = True  # at the node; if not, no other node can change the outcome
 
 
 class LiveLibrary:
@@ -48,7 +49,7 @@ class LiveLibrary:
         self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None = None
     ) -> tuple[TensorType, ...]:
         """What the shape function sets, for each output. What it leaves alone is None."""
-        outcome, message, _, _, found = self._shape_function(op, inputs, attributes, outputs)
+        outcome, message, _, _, found, _ = self._shape_function(op, inputs, attributes, outputs)
         if outcome != "ok":
             error = ShapeInferenceError(
                 f"The shape function of {op.qualified_name} failed: {message}",
@@ -78,11 +79,11 @@ class LiveLibrary:
         result = self._attempt(op, kernel_index, False, attributes, (*sides, tensors))
         if result is None:
             return Construction("unknown", "the kernel has no constructor")
-        outcome, message, asks, blind_spot, _ = result
+        outcome, message, asks, blind_spot, _, looked = result
         if outcome == "null" or (outcome != "ok" and "does not implement" in (blind_spot or "")):
             return Construction("unknown", blind_spot or message, _asked(asks))
         outcome = "refused" if outcome == "threw" else outcome
-        return Construction(outcome, message, _asked(asks), outcome == "ok" and blind_spot is None)
+        return Construction(outcome, message, _asked(asks), outcome == "ok" and blind_spot is None, looked)
 
     def _shape_function(self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None) -> Any:
         wiring = [*map(_to_native, inputs)], None if outputs is None else [None] * outputs, {}

@@ -29,8 +29,8 @@ def attempt(
     values: nodes.Values,
     wiring: tuple[list[_native.Type] | None, list[_native.Type] | None, dict[int, _native.Tensor]],
     seconds: float,
-) -> tuple[str, str, dict[str, tuple[str, ...]], str | None, Any] | None:
-    """Outcome, message, what was asked, any blind spot, and a shape function's outputs. None: no such code."""
+) -> tuple[str, str, dict[str, tuple[str, ...]], str | None, Any, bool] | None:
+    """Outcome, message, asks, any blind spot, a shape function's outputs, and `looked`. None: no such code."""
     runner, overloads = _state(seconds)
     kernels = overloads.get(op, [])[place : place + 1]
     if not kernels or ("InferOutputShapeFn" if is_shape_function else "CreateKernel") not in kernels[0]["callbacks"]:
@@ -44,4 +44,5 @@ def attempt(
     if not trial.ok:  # as it may have done only because of an earlier call
         runner.restart()
         trial = runner.run(kernel["address"], is_shape_function, node, 0, False, False)
-    return trial.outcome, trial.message, trial.record.asks, trial.record.blind_spot, trial.image
+    looked = any("KernelInfo" in call or call == "CreateOp" for call in trial.record.calls)
+    return trial.outcome, trial.message, trial.record.asks, trial.record.blind_spot, trial.image, looked

@@ -9,6 +9,7 @@ from __future__ import annotations
 import heapq
 import re
 from collections.abc import Collection, Iterator
+from itertools import islice
 
 from ortintrospect.probing import guesses
 from ortintrospect.probing.guesses import Clues
@@ -17,8 +18,9 @@ from ortintrospect.probing.subject import Subject, without
 from ortintrospect.probing.trials import Trial
 
 _MOST_FAILURES = 200
-_MOST_WORDS = 200
-SUPPLY, BLAMED, OTHERS, BINARY = range(4)
+_MOST_WORDS = 60
+_LETTERS = re.compile(r"\b[^\W\d]+\b")
+SUPPLY, BLAMED, SUPPLIED, OTHERS, BINARY = range(5)  # how far to go
 
 
 def reach(
@@ -27,7 +29,7 @@ def reach(
     """Values that succeed, found in about `most` trials. Those named in `fixed` stay as they are in `start`."""
     last = subject.spent + most
     seen: set[object] = set()
-    waiting: list[tuple[int, int, int, Iterator[Values]]] = []
+    waiting: list[tuple[int, int, int, Values, Iterator[Values]]] = []
 
     def follow(values: Values, changed: Collection[str]) -> bool:
         trial = subject.run(values)
@@ -37,37 +39,40 @@ def reach(
             seen.add(sign)
             changes = _Changes(subject, values, trial, fixed, changed)
             for tier, moves in enumerate(changes.tiers()[: effort + 1]):
-                heapq.heappush(waiting, (tier, -len(trial.record.asks), -len(seen), moves))
-                origins[moves] = values
+                age = len(seen) if tier == BINARY else -len(seen)  # Words suit a failure that no format spoilt.
+                heapq.heappush(waiting, (tier, -len(trial.record.asks), age, values, moves))
         return False
 
-    origins: dict[Iterator[Values], Values] = {}
     if follow(start, ()):
         return start
     while waiting and subject.spent < last:
-        moves = waiting[0][-1]
+        origin, moves = waiting[0][-2:]
         if (change := next(moves, None)) is None:
             heapq.heappop(waiting)
-        elif follow(values := {**origins[moves], **change}, change):
+        elif follow(values := {**origin, **change}, change):
             return values
     return None
 
 
 def minimal(subject: Subject, values: Values) -> Values:
-    """`values` without those that success does not need."""
-    for name in reversed(list(values)):
-        if subject.run(without(values, name)).ok:
-            values = without(values, name)
+    """`values` without those that success does not need, and with the plainest that will do for the rest."""
+    for name, (kind, _) in reversed(values.items()):
+        for simpler in (without(values, name), {**values, name: guesses.plainest(kind)}):
+            if subject.run(simpler).ok:
+                values = simpler
+                break
     return values
 
 
+def _texts(values: Values) -> dict[str, str]:
+    return {name: value for name, (kind, value) in values.items() if kind == "string" and 0 < len(value) < 2000}
+
+
 def _sign(values: Values, trial: Trial) -> object:
-    """A message that only repeats our own values is not a new one."""
-    message = trial.message
-    for kind, value in values.values():
-        if kind == "string" and value and value in message:
-            message = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "", message) if len(value) < 99 else message
-    return tuple(trial.record.asks.items()), trial.outcome, re.sub(r"0x[0-9a-f]+|[\W\d]+", "", message)
+    """A message that differs only in numbers, or in quoting our own values, is not a new one."""
+    ours = "\n".join(_texts(values).values())
+    words = tuple(word for word in _LETTERS.findall(trial.message) if word not in ours and len(word) > 1)
+    return tuple(trial.record.asks.items()), trial.outcome, words
 
 
 class _Changes:
@@ -78,16 +83,17 @@ class _Changes:
     ) -> None:
         self.subject, self.values, self.trial = subject, values, trial
         self.wanted = {name: kind for name, kind in reversed(trial.record.wanted.items()) if name not in fixed}
-        named = [name for name in self.wanted if name in trial.message]
+        self.texts = {name: text for name, text in _texts(values).items() if name in self.wanted}
+        supplied = [name for name in self.wanted if name in values]
+        self.named = [name for name in self.wanted if name in trial.message]
         recent = [name for name in changed if name in self.wanted] if len(changed) == 1 else []
-        self.blamed = dict.fromkeys([*named, *list(self.wanted)[:1], *recent])
+        quoted = [name for name, text in self.texts.items() if trial.message.rstrip("'\".").endswith(text)]
+        self.blamed = [*dict.fromkeys([*self.named, *quoted, *(supplied or list(self.wanted))[:1], *recent])]
+        self.supplied = [name for name in supplied if name not in self.blamed]
+        self.others = [name for name in self.wanted if name not in (*self.blamed, *supplied)]
 
     def tiers(self) -> list[Iterator[Values]]:
-        others = sorted(self.wanted.keys() - self.blamed, key=self._suspicion)
-        return [self._supply(), self._vary(list(self.blamed)), self._vary(others), self._from_binary(others)]
-
-    def _suspicion(self, name: str) -> tuple[bool, bool, int]:
-        return name not in self.values, self.wanted[name] != "string", list(self.wanted).index(name)
+        return [self._supply(), *map(self._vary, (self.blamed, self.supplied, self.others)), self._from_binary()]
 
     def _supply(self) -> Iterator[Values]:
         asks = self.trial.record.asks
@@ -96,13 +102,13 @@ class _Changes:
             for name, kind in self.wanted.items()
             if name in asks and (name not in self.values or self.values[name][0] not in (asks[name] or [kind]))
         }
-        yield from ({name: lacking[name]} for name in self.blamed if name in lacking)
-        words = guesses.tokens(self.trial.message)
-        for name, (kind, value) in self.values.items():
-            if kind == "string" and name in self.wanted and value and len(value) < 2000:
-                yield from ({name: given} for given in guesses.enriched(value, words))
+        yield from ({name: lacking[name]} for name in (*self.named, *list(self.wanted)[:1]) if name in lacking)
+        yield from self._enrich(guesses.cited(self.trial.message))
         yield lacking
         yield from ({name: given} for name, given in lacking.items())
+
+    def _enrich(self, words: list[str]) -> Iterator[Values]:
+        return ({name: given} for name, text in self.texts.items() for given in guesses.enriched(text, words))
 
     def _vary(self, names: list[str]) -> Iterator[Values]:
         for name in names:
@@ -110,22 +116,20 @@ class _Changes:
                 alike = [other for other in self.wanted if self.values.get(other, ("",))[0] == kind]
                 for given in (*guesses.basic(self.subject, name, kind), *guesses.further(kind)):
                     yield {name: given}
-                    if name in self.blamed and name in alike[:1] and len(alike) > 1:  # two may have to agree
+                    if kind != "string" and name in alike[:1]:  # two numbers, or lengths, may have to agree
                         yield dict.fromkeys(alike, given)
                 yield from ({name: given} for given in guesses.from_others(kind, name, self.values))
-                if name in self.blamed or not kind.startswith("string"):
+                if name in self.named or not kind.startswith("string"):
                     yield from ({name: given} for given in guesses.from_message(kind, self.trial.message))
 
-    def _from_binary(self, others: list[str]) -> Iterator[Values]:
+    def _from_binary(self) -> Iterator[Values]:
         clues = Clues(self.subject.run(self.values, clues=True))
-        names = [*self.blamed, *others]
-        texts = [text for found in clues.texts.values() for text in found]
-        for name, (kind, value) in self.values.items():
-            if kind == "string" and name in self.wanted and len(value) < 2000:
-                yield from ({name: given} for given in guesses.enriched(value, texts))
+        names = [*self.blamed, *self.supplied, *self.others]
+        yield from self._enrich([text for found in clues.texts.values() for text in found])
         for name in names:
             kind = self.wanted[name]
             hints = [*guesses.from_message(kind, self.trial.message), *clues.in_code(kind, name)]
             yield from ({name: given} for given in hints)
         for name in names:
-            yield from ({name: given} for given in clues.in_constants(self.wanted[name], name, _MOST_WORDS))
+            nearest = islice(clues.in_constants(self.wanted[name], name), _MOST_WORDS)
+            yield from ({name: given} for given in nearest)
