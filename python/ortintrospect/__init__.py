@@ -25,7 +25,7 @@ _EXPORTS = {
     "runtime.schemas": "get_all_operator_schema",
     "rules.verifying": "verify",
     "rules.contracts": "diff",
-    "rules.checking": "check",
+    "checking": "check",
     "models": "Model read_model set_metadata stamp_model",
     "placing": "Placement placement",
     "exports.onnx_registry": "registered_in_onnx",

@@ -22,6 +22,13 @@ timeout = click.option(
 libraries = click.option(
     "--lib", "libraries", multiple=True, metavar="LIB", help="A library, manifest, wheel, folder or package."
 )
+providers = click.option(
+    "--provider",
+    "providers",
+    multiple=True,
+    metavar="NAME[:key=value,...]",
+    help="An execution provider of the session. Repeat it in order of preference.",
+)
 no_probe = click.option("--no-probe", is_flag=True, help="Read signatures only, and skip the attributes.")
 entry = click.option("--entry", metavar="SYMBOL", help="The entry point, if it is not RegisterCustomOps.")
 imports = click.option(

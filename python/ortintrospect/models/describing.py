@@ -24,10 +24,15 @@ def is_utf8(text: str) -> bool:
 
 def problems(model: Model) -> list[str]:
     """What is wrong with a model that could still be read."""
-    found = [f"The external data file {f.location} {f.problem}." for f in model.external_data if f.problem]
-    found += [
-        f"The metadata entry {k} is not UTF-8." for k, v in model.metadata.items() if not is_utf8(k + v)
-    ]
+    return data_problems(model) + metadata_problems(model)
+
+
+def data_problems(model: Model) -> list[str]:
+    return [f"The external data file {f.location} {f.problem}." for f in model.external_data if f.problem]
+
+
+def metadata_problems(model: Model) -> list[str]:
+    found = [f"The metadata entry {k} is not UTF-8." for k, v in model.metadata.items() if not is_utf8(k + v)]
     try:
         stamps.read_stamp(model.metadata)
     except ModelError as error:

@@ -110,6 +110,11 @@ class Graph:
     values: tuple[ValueInfo, ...] = ()  # the declared types of other values
     weights: tuple[Weight, ...] = ()
 
+    def label(self, index: int) -> str:
+        """A node's name or, if it has none, its place and first output: `#3 (y)`."""
+        node = self.nodes[index]
+        return node.name or (f"#{index} ({node.outputs[0]})" if any(node.outputs[:1]) else f"#{index}")
+
     def all_graphs(self) -> Iterator[Graph]:
         """This graph, then those inside it."""
         yield self

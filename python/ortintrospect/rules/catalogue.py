@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Rule
-from ortintrospect.rules import contract_rules, library_rules
+from ortintrospect.rules import contract_rules, library_rules, model_rules
 from ortintrospect.text import near
 
 UNUSED_WAIVER = Rule(
@@ -17,6 +17,8 @@ UNUSED_WAIVER = Rule(
 GROUPS: dict[str, tuple[Rule, ...]] = {
     "verify": library_rules.RULES,
     "diff": contract_rules.RULES,
+    "check": model_rules.RULES,
+    "placement": model_rules.PLACEMENT_RULES,
     "any command": (UNUSED_WAIVER,),
 }
 RULES = {rule.id: rule for rules in GROUPS.values() for rule in rules}

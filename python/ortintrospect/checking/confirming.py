@@ -1,0 +1,70 @@
+"""Asking the installed ONNX Runtime, in a worker."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ortintrospect.checking.problems import Problem
+from ortintrospect.errors import CrashError, WorkerTimeoutError
+from ortintrospect.library import Library
+from ortintrospect.models.graph import Model, is_standard_domain
+from ortintrospect.models.protobuf import VARINT, field, header, tag
+from ortintrospect.rules import model_rules as rules
+from ortintrospect.runtime.nodes import unrelated_model
+from ortintrospect.runtime.providers import Providers
+from ortintrospect.schema import CPU
+from ortintrospect.worker.client import Worker
+
+_JOBS = "ortintrospect.runtime.session_jobs"
+
+
+@dataclass(frozen=True)
+class Answer:
+    failure: str | None  # a sentence
+    remedy: str | None = None
+    providers: Sequence[str] = ()  # those that started
+
+
+class Runtime:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        version, self.available, self.known = worker.call(f"{_JOBS}:describe_build")
+        self.name = f"ONNX Runtime {version}"
+
+    def version_problems(self, model: Model) -> Iterator[Problem]:
+        """ORT tells its limits only by refusing, so it is given an empty model for each version."""
+        # In protobuf, a later field replaces or adds to an earlier one.
+        trials = {f"IR version {model.ir_version}": header(tag(1, VARINT), model.ir_version)}
+        for domain, opset in model.opsets.items():
+            if is_standard_domain(domain):
+                imported = field(1, domain.encode()) + header(tag(2, VARINT), opset)
+                trials[f"opset {opset} of {domain or 'ai.onnx'}"] = field(8, imported)
+        for version, more in trials.items():
+            if self._worker.call(f"{_JOBS}:refusal", unrelated_model() + more, False, (), {CPU: {}})[0]:
+                yield Problem(rules.UNSUPPORTED_VERSION, f"{self.name} does not support {version}.")
+
+    def obstacles(self, libraries: Sequence[Library], providers: Providers) -> Iterator[str]:
+        """Why a session here would not be the one that the user means."""
+        for library in libraries:
+            if library.source is None:
+                yield f"{library.name} is given as a manifest"
+            elif library.stubbed:
+                yield f"{library.name} lacks dependencies"
+            elif library.entry != "RegisterCustomOps":
+                yield f"Python cannot register {library.name} through {library.entry}"
+        yield from (f"this build lacks {name}" for name in providers if name not in self.available)
+
+    def load(self, model: Model, libraries: Sequence[Library], providers: Providers) -> Answer:
+        sources = [library.source for library in libraries]
+        try:
+            said, started = self._worker.call(
+                f"{_JOBS}:refusal", model.path, model.format == "ort", sources, providers
+            )
+        except CrashError as error:
+            return Answer(f"{self.name} ends with {error.how} while {error.stage}.")
+        except WorkerTimeoutError as error:
+            return Answer(
+                f"{self.name} takes over {self._worker.timeout:g} seconds {error.stage}.", error.remedy
+            )
+        return Answer(said and f"{self.name} refuses the model: {said}", providers=started)

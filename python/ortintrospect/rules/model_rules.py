@@ -1,0 +1,189 @@
+"""The rules of `check` and `placement`."""
+
+from __future__ import annotations
+
+from ortintrospect.findings import Rule
+
+RULES = (
+    # Which op a node means
+    MISSING_LIBRARY := Rule(
+        "missing-library",
+        "error",
+        "The model uses a custom op, and the library that supplies it was not given.",
+        "Give the library with `--lib`, and register it in the session's options.",
+    ),
+    UNKNOWN_OP := Rule(
+        "unknown-op",
+        "error",
+        'Nothing defines the op, so loading fails with "is not a registered function/op".',
+        "Correct the node's domain or op type, or add the library that has the op.",
+    ),
+    UNCONFIRMED_OP := Rule(
+        "unconfirmed-op",
+        "warning",
+        "The ONNX standard lacks the op, and ONNX Runtime, which adds ops of its own, is not installed.",
+        "Install ONNX Runtime and check again.",
+    ),
+    OP_NOT_IN_OPSET := Rule(
+        "op-not-in-opset",
+        "error",
+        "The op does not exist, or is deprecated, at the opset that the model imports.",
+        "Import an opset that has the op.",
+    ),
+    MISSING_OPSET_IMPORT := Rule(
+        "missing-opset-import",
+        "warning",
+        "The model does not import a node's domain. ONNX Runtime takes the newest opset; other tools refuse.",
+        "Add the domain to the model's `opset_import`.",
+    ),
+    FUNCTION_HIDDEN := Rule(
+        "function-hidden",
+        "warning",
+        "A local function has the name of a registered op. The op is used, and the function is not.",
+        "Rename or remove the function.",
+    ),
+    BUILTIN_REPLACED := Rule(
+        "builtin-replaced",
+        "warning",
+        "A library has an op of a built-in op's name. Its signature replaces the built-in one for all nodes.",
+        "Move the library's op to a domain of its own.",
+    ),
+    # Signatures and kernels
+    WRONG_ARITY := Rule(
+        "wrong-arity",
+        "error",
+        "The node has too few or too many inputs or outputs, or leaves out one that is required.",
+        "Give the node the inputs and outputs that the op takes.",
+    ),
+    WRONG_TYPE := Rule(
+        "wrong-type",
+        "error",
+        "An input has a type that the op does not take, or an output is declared with another than it gives.",
+        "Add a Cast, or correct the declared type.",
+    ),
+    UNTYPED_VALUE := Rule(
+        "untyped-value",
+        "error",
+        "ONNX Runtime cannot infer an output's type, and the model does not declare it.",
+        "Declare the output's type in the graph's `value_info`.",
+    ),
+    NO_KERNEL := Rule(
+        "no-kernel",
+        "error",
+        "The op exists, but no single kernel serves the node's types and opset on the session's providers.",
+        "Cast the values to a kernel's types, or use a provider that has a kernel.",
+    ),
+    KERNEL_VERSION := Rule(
+        "kernel-version",
+        "warning",
+        "The kernel that will run was written for other opsets than the one that the model imports.",
+        "Import an opset in the kernel's range, or register one kernel version for each op name.",
+    ),
+    SHAPE_CONFLICT := Rule(
+        "shape-conflict",
+        "warning",
+        "The op's shape function refuses the node, or gives another shape than the model declares.",
+        "Correct the declared shape, or the node's inputs.",
+    ),
+    # Attributes
+    MISSING_ATTRIBUTE := Rule(
+        "missing-attribute",
+        "error",
+        "The node lacks an attribute that the op requires.",
+        "Add the attribute to the node.",
+    ),
+    INVALID_ATTRIBUTE := Rule(
+        "invalid-attribute",
+        "error",
+        "An attribute has the wrong type and the op cannot do without it, or a built-in op does not have it.",
+        "Correct the attribute's name or type.",
+    ),
+    IGNORED_ATTRIBUTE := Rule(
+        "ignored-attribute",
+        "warning",
+        "An optional attribute has the wrong type, so the kernel silently does without it.",
+        "Give the attribute the type that the kernel reads.",
+    ),
+    UNREAD_ATTRIBUTE := Rule(
+        "unread-attribute",
+        "warning",
+        "The kernel never asks for this attribute, so it has no effect.",
+        "Remove the attribute.",
+    ),
+    UNSET_ATTRIBUTE := Rule(
+        "unset-attribute",
+        "warning",
+        "The node lacks an attribute for which the kernel has no default, so it computes with garbage.",
+        "Add the attribute to the node.",
+    ),
+    NODE_REFUSED := Rule(
+        "node-refused",
+        "error",
+        "The kernel's constructor fails, or the op's code crashes, with the node's attributes and inputs.",
+        "Correct what the op's message names.",
+    ),
+    # The model as a whole
+    BROKEN_GRAPH := Rule(
+        "broken-graph",
+        "error",
+        "A value is never defined or is defined twice, two nodes share a name, or the graph has a cycle.",
+        "Mend the graph, or export the model again.",
+    ),
+    EXTERNAL_DATA := Rule(
+        "external-data",
+        "error",
+        "A file that holds the model's weights is missing, too short, or outside the model's folder.",
+        "Put the whole file beside the model.",
+    ),
+    BAD_METADATA := Rule(
+        "bad-metadata",
+        "warning",
+        "A metadata entry is not UTF-8, so Python cannot read the metadata, or the stamp is damaged.",
+        "Set or remove the entry with `ortintrospect model set`.",
+    ),
+    UNSUPPORTED_VERSION := Rule(
+        "unsupported-version",
+        "error",
+        "ONNX Runtime does not read the model's IR version, or one of its opsets.",
+        "Upgrade ONNX Runtime, or export the model for an older version.",
+    ),
+    LIBRARIES_CLASH := Rule(
+        "libraries-clash",
+        "error",
+        "Two of the libraries register the same domain, so no session can have both.",
+        "Give only one of them.",
+    ),
+    UNUSED_LIBRARY := Rule(
+        "unused-library",
+        "note",
+        "The model uses no op of the library.",
+        "Leave the library out.",
+    ),
+    LOAD_FAILS := Rule(
+        "load-fails",
+        "error",
+        "ONNX Runtime fails, crashes or hangs when it loads the model.",
+        "Remove the cause that the message names. `ortintrospect verify` finds the faults of a library.",
+    ),
+)
+
+PLACEMENT_RULES = (
+    PROVIDER_UNAVAILABLE := Rule(
+        "provider-unavailable",
+        "error",
+        "A provider that was asked for is not in this build of ONNX Runtime, which goes on without it.",
+        "Install the build of ONNX Runtime that has the provider, and remove any other.",
+    ),
+    PROVIDER_FAILS := Rule(
+        "provider-fails",
+        "error",
+        "A provider that was asked for is in the build but does not start, and ONNX Runtime goes on without it.",
+        "Check the provider's options, device, driver and shared libraries.",
+    ),
+    PROVIDER_IDLE := Rule(
+        "provider-idle",
+        "error",
+        "A provider that was asked for started and took no node, although `get_providers()` lists it.",
+        "Leave the provider out, or change the model to ops and types that it supports.",
+    ),
+)

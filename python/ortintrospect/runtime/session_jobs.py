@@ -1,0 +1,79 @@
+"""Making sessions for a user's model. Runs in a worker."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from ortintrospect import runtime
+from ortintrospect.runtime.providers import Providers
+from ortintrospect.source import Source
+from ortintrospect.text import decode
+from ortintrospect.worker.inside import stage
+
+# A source file, a line and a C++ signature, which say nothing about the model.
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|\S+\.(cc|h):\d+ [^(]*\(.*?\)( const)? "
+)
+
+
+class RefusalError(Exception):
+    """ORT's own message."""
+
+
+def describe_build() -> tuple[str, list[str], list[str]]:
+    """The version, the providers of this build, and those of any build."""
+    stage("starting")
+    ort = runtime.load()
+    return ort.__version__, list(ort.get_available_providers()), list(ort.get_all_providers())
+
+
+def refusal(
+    model: str | bytes, is_ort: bool, sources: Sequence[Source], providers: Providers
+) -> tuple[str | None, list[str]]:
+    """Why ORT does not load the model, or None and the providers that started."""
+    options = runtime.load().SessionOptions()
+    try:
+        return None, open_session(model, is_ort, sources, providers, options).get_providers()
+    except RefusalError as error:
+        return str(error), []
+
+
+def open_session(
+    model: str | bytes, is_ort: bool, sources: Sequence[Source], providers: Providers, options: Any
+) -> Any:
+    ort = runtime.load()
+    options.add_session_config_entry("session.load_model_format", "ORT" if is_ort else "ONNX")
+    try:
+        with ExitStack() as wheels, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            for source in sources:
+                stage(f"registering {os.path.basename(source.member or source.path)}")
+                for module in source.imports:
+                    importlib.import_module(module)
+                options.register_custom_ops_library(wheels.enter_context(source.on_disk()))
+            stage("loading the model")
+            return _strict(ort)(model, options, list(providers.items()))
+    except UnicodeDecodeError as error:  # ORT's message quotes a name that is not UTF-8
+        raise RefusalError(tidy(decode(error.object))) from None
+    except Exception as error:  # ORT's exceptions have no common root
+        raise RefusalError(tidy(str(error))) from None
+
+
+def _strict(ort: Any) -> Any:
+    """Older releases cannot be told not to retry on the CPU when a provider throws."""
+
+    class Session(ort.InferenceSession):  # type: ignore[misc]
+        _enable_fallback = property(lambda _: False, lambda *_: None)
+
+    return Session
+
+
+def tidy(message: str) -> str:
+    """ORT's message on one line."""
+    return " ".join(_NOISE.sub("", message[:4000]).split())[:1000].rstrip(".") + "."
