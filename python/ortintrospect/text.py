@@ -4,7 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Sequence
 
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
@@ -40,6 +40,12 @@ def _escape(char: str) -> str:
 def count(number: int, noun: str, plural: str = "") -> str:
     """`1 op`, `2 ops`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: Sequence[str], noun: str, most: int = 5) -> str:
+    """`A, B`, or `A, B, C, D, E and 2 other ops`."""
+    more = f" and {count(len(names) - most, f'other {noun}')}" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def near(name: str, known: Iterable[str], most: int = 3) -> list[str]:

@@ -46,6 +46,11 @@ class Reporter:
         """Whether a command may print more for people, before the report."""
         return self.style == "text" and not self.quiet
 
+    def protect(self, *inputs: str) -> None:
+        """`--junit LIB` is an easy slip, and must not overwrite the library."""
+        if self.junit is not None:
+            options.refuse_overwriting(self.junit, inputs)
+
     def finish(self, report: Report, rules: Iterable[Rule], more: Mapping[str, object] = {}) -> NoReturn:
         """Print the report and exit. `rules` are those that were applied; `more` adds keys to the JSON."""
         elsewhere = self.settings.beyond(rules) - set(self.waive)

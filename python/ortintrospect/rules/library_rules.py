@@ -154,11 +154,18 @@ DANGLING_OP = _rule(
     " follows them when it loads any model.",
     "Keep ops, names and domains in static storage, and release them only when the library is unloaded.",
 )
+BROKEN_CALLBACK = _rule(
+    "broken-callback",
+    "error",
+    "A callback that describes an op crashes, hangs or throws. ONNX Runtime calls it when it loads any model.",
+    "Have the callback return a constant, and check that the op outlives the entry point.",
+)
 ABSURD_COUNT = _rule(
     "absurd-count",
     "error",
-    "An op reports an impossible number of inputs, outputs or index pairs, so loading any model fails.",
-    "Return the real count.",
+    "An op reports an impossible version, name, or number of inputs, outputs or index pairs, so loading any"
+    " model fails. A library past the limits of a scan is reported so too.",
+    "Initialise the whole `OrtCustomOp`, and return the real counts.",
 )
 STRUCT_TOO_OLD = _rule(
     "struct-too-old",
@@ -290,6 +297,13 @@ RUNTIME_TOO_OLD = _rule(
     "The library does not work with the release given as `--runtime`.",
     "Build with the headers of that release and use only what it has, or raise `--runtime`.",
 )
+RUNTIME_UNKNOWN = _rule(
+    "runtime-unknown",
+    "error",
+    "`--runtime` is given, but the library's oldest release is unknown, so the question has no answer.",
+    "Verify the library itself, with probing. If that gives no answer either, verify with that release"
+    " installed, and leave out `--runtime`.",
+)
 FEWER_OPS_AT_RUNTIME = _rule(
     "fewer-ops-at-runtime",
     "warning",
@@ -314,6 +328,13 @@ KERNEL_NOT_CONFIRMED = _rule(
     "No known attribute values or constant inputs construct the kernel, so no node of it was loaded.",
     "Pass `--example MODEL`, with a model that uses the op.",
 )
+INCOMPLETE_SCAN = _rule(
+    "incomplete-scan",
+    "warning",
+    "The library needs something of its host that a scan does not imitate. It may work in ONNX Runtime, with"
+    " ops that no rule has seen.",
+    "Test it with a model, and please report the message to ortintrospect.",
+)
 STUBBED_DEPENDENCY = _rule(
     "stubbed-dependency",
     "note",
@@ -323,3 +344,12 @@ STUBBED_DEPENDENCY = _rule(
 )
 
 RULES = tuple(_rules)
+
+# Those that account for a scanned library's failure on a model with none of its ops.
+BREAK_EVERY_MODEL = frozenset(
+    rule.id
+    for rule in (
+        DOMAIN_ADDED_TWICE, STRUCT_TOO_OLD, VARIADIC_NOT_LAST, VARIADIC_NEEDS_VERSION, UNTYPED_OUTPUT,
+        UNSUPPORTED_TYPE, OPSET_TOO_HIGH, OVERLOAD_MISMATCH, CONFLICTING_KERNELS,
+    )
+)  # fmt: skip

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from ortintrospect import limits, runtime
 from ortintrospect.errors import CrashError, Error, InputError, RegistrationError, WorkerTimeoutError
 from ortintrospect.library import Library
+from ortintrospect.recording import ENTRY
 from ortintrospect.runtime.nodes import serialize
 from ortintrospect.schema import CPU, Op
-from ortintrospect.source import ENTRY, Source
+from ortintrospect.source import Source
 from ortintrospect.testing import nodes
 from ortintrospect.text import printable
 from ortintrospect.worker.client import Worker

@@ -1,0 +1,31 @@
+"""`ortintrospect diff`: can the new library break a model that the old one ran?"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from ortintrospect.cli import options
+from ortintrospect.cli.reporting import Reporter, report_options
+from ortintrospect.rules import contract_rules
+from ortintrospect.rules.contracts import diff
+
+
+@click.command("diff")
+@click.argument("old")
+@click.argument("new")
+@options.no_probe
+@options.examples
+@options.entry
+@options.imports
+@options.stub_missing
+@options.timeout
+@report_options
+def command(old: str, new: str, no_probe: bool, reporter: Reporter, **how: Any) -> None:
+    """Find the changes that can break an existing model.
+
+    OLD and NEW are each a library, a manifest, a wheel, a folder or an installed package.
+    """
+    reporter.protect(old, new, *how["examples"])
+    reporter.finish(diff(old, new, probe=not no_probe, **how), contract_rules.RULES)

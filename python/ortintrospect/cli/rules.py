@@ -1,0 +1,53 @@
+"""`ortintrospect rules`: what each rule means."""
+
+from __future__ import annotations
+
+import textwrap
+
+import click
+
+from ortintrospect.cli import options
+from ortintrospect.cli.output import print_heading, print_json, print_table
+from ortintrospect.findings import Rule
+from ortintrospect.rules.catalogue import GROUPS, lookup
+
+_PAGE_HEAD = """\
+# Rules
+
+Every finding names one of these rules. An error fails the command, a warning fails it under `--strict`, and a
+note never does. `ortintrospect rules ID` prints one rule, and [waivers](verify.md#waivers) set findings aside.
+
+This page is the output of `ortintrospect rules --markdown`."""
+
+
+@click.command("rules")
+@click.argument("name", required=False, metavar="[ID]")
+@click.option("--markdown", is_flag=True, help="Print a reference page.")
+@options.as_json
+def command(name: str | None, markdown: bool, as_json: bool) -> None:
+    """List the rules, or explain one."""
+    if markdown and as_json:
+        raise click.UsageError("--json and --markdown cannot both be given.")
+    wanted = None if name is None else lookup(name)
+    groups = {group: [rule for rule in rules if wanted in (None, rule)] for group, rules in GROUPS.items()}
+    groups = {group: rules for group, rules in groups.items() if rules}
+    if as_json:
+        print_json(
+            {"rules": [{**vars(rule), "command": group} for group in groups for rule in groups[group]]}
+        )
+    elif markdown:
+        print("\n\n".join([_PAGE_HEAD, *(_section(*item) for item in groups.items())]))
+    elif wanted:
+        print_heading(f"{wanted.id}: {wanted.severity}, in {next(iter(groups))}")
+        print(f"\n{textwrap.fill(wanted.why, 100)}\n\n{textwrap.fill(f'Fix: {wanted.remedy}', 100)}")
+    else:
+        rows = [(rule.id, rule.severity, group, rule.why) for group in groups for rule in groups[group]]
+        print_table(("Rule", "Severity", "Command", "What happens"), rows)
+
+
+def _section(group: str, rules: list[Rule]) -> str:
+    rows = [(f"`{rule.id}`", rule.severity, rule.why, rule.remedy) for rule in rules]
+    lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
+    return "\n".join(
+        [f"## In {group}", "", "| Rule | Severity | What happens | Fix |", "|---|---|---|---|", *lines]
+    )
