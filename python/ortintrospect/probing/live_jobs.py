@@ -6,7 +6,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from ortintrospect.probing import nodes
-from ortintrospect.probing.trials import Runner
+from ortintrospect.probing.runners import ForkRunner
 from ortintrospect.recording import jobs
 
 if TYPE_CHECKING:
@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 
 
 @functools.cache
-def _state(seconds: float) -> tuple[Runner, dict[tuple[str, str], list[nodes.RawKernel]]]:
+def _state(seconds: float) -> tuple[ForkRunner, dict[tuple[str, str], list[nodes.RawKernel]]]:
     overloads: dict[tuple[str, str], list[nodes.RawKernel]] = {}
     for kernel in jobs.registration.kernels:
         overloads.setdefault((kernel["domain"], kernel["name"]), []).append(kernel)
     # The values are the user's, so a relative path in one must mean what it means to ORT.
-    return Runner(seconds, confined=False), overloads
+    return ForkRunner(seconds, confined=False), overloads
 
 
 def attempt(

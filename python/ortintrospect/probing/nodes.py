@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -31,11 +32,12 @@ def is_wiring(name: str) -> bool:
 
 
 def attributes(values: Values) -> list[tuple[bytes, int, _native.Tensor]]:
-    return [
-        (encode(name), _NUMBERS[kind], _as_tensor(kind, value))
-        for name, (kind, value) in values.items()
-        if not is_wiring(name)
-    ]
+    return [_attribute(name, *given) for name, given in values.items() if not is_wiring(name)]
+
+
+@functools.lru_cache(maxsize=1024)
+def _attribute(name: str, kind: str, value: Any) -> tuple[bytes, int, _native.Tensor]:
+    return encode(name), _NUMBERS[kind], _as_tensor(kind, value)
 
 
 def _as_tensor(kind: str, value: Any) -> _native.Tensor:

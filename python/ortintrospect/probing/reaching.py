@@ -28,6 +28,7 @@ def reach(
 ) -> Values | None:
     """Values that succeed, found in about `most` trials. Those named in `fixed` stay as they are in `start`."""
     last = subject.spent + most
+    met: set[object] = set()
     seen: set[object] = set()
     waiting: list[tuple[int, int, int, Values, Iterator[Values]]] = []
 
@@ -35,6 +36,9 @@ def reach(
         trial = subject.run(values)
         if trial.ok:
             return True
+        if (failure := (trial.record, trial.message)) in met:
+            return False
+        met.add(failure)
         if (sign := _sign(values, trial)) not in seen and len(seen) < _MOST_FAILURES:
             seen.add(sign)
             changes = _Changes(subject, values, trial, fixed, changed)

@@ -6,6 +6,7 @@ number of processors or on which searcher is faster.
 
 from __future__ import annotations
 
+import functools
 import os
 import select
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ from ortintrospect.probing.nodes import RawKernel, Values
 from ortintrospect.probing.results import Studies
 from ortintrospect.probing.study import study
 from ortintrospect.probing.subject import Subject
-from ortintrospect.probing.trials import Runner
+from ortintrospect.probing.runners import ForkRunner, NeedsFork, Runner
 from ortintrospect.worker import inside
 from ortintrospect.worker.forked import Fork
 
@@ -73,28 +74,40 @@ def probe_all(
 def _study_batch(
     batch: list[list[int]], kernels: list[RawKernel], examples: dict[int, list[Values]], timeout: float
 ) -> dict[int, Studies]:
+    """Most kernels never crash, so each is first studied in one go, and only then trial by trial."""
     _native.detach_journal()
-    runner = Runner(0)
+    direct = functools.cache(Runner)  # made in the fork
+    fork = None
     results = {}
     for group in batch:
         studies = None
         for index in group:
             if studies is None or any(each and _SELF_AWARE & each.calls.keys() for each in studies):
-                given = examples.get(index, [])
-                runner.seconds = min(timeout, limits.EXAMPLE_SECONDS if given else limits.TRIAL_SECONDS)
-                studies = _study_kernel(runner, kernels[index], given)
+                seconds = min(timeout, limits.EXAMPLE_SECONDS if index in examples else limits.TRIAL_SECONDS)
+                fork = fork or Fork(lambda each: _study_directly(direct(), kernels[each], examples.get(each, [])))
+                if (studies := fork.call(index, timeout=seconds).result) is None:
+                    fork.close()
+                    fork = None
+                    with ForkRunner(seconds) as runner:
+                        studies = _study_kernel(runner, kernels[index], examples.get(index, []))
             results[index] = studies
-    runner.close()
+    if fork:
+        fork.close()
     return results
+
+
+def _study_directly(runner: Runner, kernel: RawKernel, examples: list[Values]) -> Studies | None:
+    try:
+        return _study_kernel(runner, kernel, examples)
+    except (NeedsFork, MemoryError, OSError):  # the last if it closed our descriptors
+        return None
 
 
 def _study_kernel(runner: Runner, kernel: RawKernel, examples: list[Values]) -> Studies:
     constructor = shape_function = None
     if "CreateKernel" in kernel["callbacks"]:
-        runner.isolated = False
         constructor = study(Subject(runner, kernel, False, examples))
     if "InferOutputShapeFn" in kernel["callbacks"]:
-        runner.isolated = False
         known = [constructor.example] if constructor and constructor.example else []
         shape_function = study(Subject(runner, kernel, True, [*examples, *known]))
     return constructor, shape_function

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from ortintrospect import limits
 from ortintrospect.probing import nodes
 from ortintrospect.probing.nodes import RawKernel, Values
-from ortintrospect.probing.trials import CRASHED, Runner, Trial
+from ortintrospect.probing.runners import Runner, is_exhaustion, is_hang
+from ortintrospect.probing.trials import CRASHED, Trial
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -33,6 +34,7 @@ class Subject:
         self.spent = 0
         self.allowed = limits.TRIALS
         self._known: dict[object, tuple[Trial, bool]] = {}
+        self._plain = nodes.made_up(kernel, {})
         self._records: set[object] = set()
 
     def run(self, values: Values, *, image: bool = False, fill: int = 0, clues: bool = False) -> Trial:
@@ -55,13 +57,15 @@ class Subject:
         """Code that keeps state between calls gets a new process for each trial from here on."""
         before, again = self.run(values), self._attempt(values, 0, False, False)
         if (before.outcome, before.record.asks) != (again.outcome, again.record.asks):
-            self.runner.isolated = True
-            self.runner.restart()
+            self.runner.isolate()
 
     def _attempt(self, values: Values, fill: int, image: bool, clues: bool) -> Trial:
         if self.spent >= self.allowed:
             raise OutOfTrials
-        node = nodes.made_up(self.kernel, values)
+        if any(map(nodes.is_wiring, values)):
+            node = nodes.made_up(self.kernel, values)
+        else:
+            node = (*self._plain[:3], nodes.attributes(values), *self._plain[4:])
         trial = self.runner.run(self.kernel["address"], self.is_shape_function, node, fill, image, clues)
         self.spent += _cost(trial)
         return trial
@@ -71,9 +75,9 @@ class Subject:
 
 
 def _cost(trial: Trial) -> int:
-    if trial.outcome == CRASHED and "did not return" in trial.message:
+    if is_hang(trial.message):
         return _HANG_COST
-    return _EXHAUSTION_COST if "bad_alloc" in trial.message else _CRASH_COST if trial.outcome == CRASHED else 1
+    return _EXHAUSTION_COST if is_exhaustion(trial.message) else _CRASH_COST if trial.outcome == CRASHED else 1
 
 
 def without(values: Values, name: str) -> Values:
