@@ -25,7 +25,7 @@ class Defaults:
     def __init__(self, explorer: Explorer) -> None:
         self.explorer = explorer
         self.subject = explorer.subject
-        self._settings: dict[int, list[Values]] = {}
+        self._settings: dict[object, list[Values]] = {}
 
     def find(self, name: str) -> Given | str | None:
         """The default, UNINITIALISED, or None for unknown."""
@@ -36,10 +36,25 @@ class Defaults:
         if context is None or not kinds or kinds[0] == "tensor":
             return None
         samples = [given for given in self.explorer.taken.get(name, ()) if given[0] == kinds[0]]
-        found = _Comparison(self, name, kinds[0], context).default(samples)
-        if isinstance(found, tuple) and not self._is_constant(name, found, context):
-            return None
-        return found
+        for setting, more in self._contexts(name, kinds[0], context):
+            found = _Comparison(self, name, kinds[0], setting).default([*samples, *more])
+            if found is not None:
+                return found if isinstance(found, str) or self._is_constant(name, found, setting) else None
+        return None
+
+    def _contexts(self, name: str, kind: str, context: Values) -> Iterator[tuple[Values, list[Given]]]:
+        """Settings in which the attribute's value may show, each with further values to try there."""
+        yield context, []
+        basic = guesses.basic(self.subject, name, kind)
+        needed = {key: given for home in self.explorer.homes.values() for key, given in home.items()}
+        if (fuller := without(needed | context, name)) != context:  # Its other values need those.
+            yield fuller, basic
+        tables = {key: value for key, (was, value) in context.items() if was == "string" and len(value) < 2000}
+        if kind == "string" and tables:  # It may be kept only as its place in another.
+            texts = [*Clues(self.subject.run(context, clues=True)).texts.get(name, ())]
+            for key, table in tables.items():
+                for given in guesses.enriched(table, texts):
+                    yield {**context, key: given}, [*basic, *((kind, text) for text in texts)]
 
     def picture(self, values: Values, fill: int = 0) -> Image | None:
         trial = self.subject.run(values, image=True, fill=fill)
@@ -54,7 +69,8 @@ class Defaults:
                 if absent is not present:
                     return False
             elif changed := images.differences(absent, present):
-                other = next(given for given in self.explorer.taken[name] if given != default)
+                others = [*self.explorer.taken.get(name, ()), *guesses.basic(self.subject, name, default[0])]
+                other = next(given for given in others if given != default)
                 varied = self.picture({**rest, name: other})
                 filled = self.picture({**rest, name: default}, _FILL)
                 if varied is None or filled is None:
@@ -65,7 +81,7 @@ class Defaults:
 
     def _other_settings(self, context: Values) -> list[Values]:
         """Successes in which as many attributes as possible differ from `context`, and from each other."""
-        if id(context) not in self._settings:
+        if (key := frozenset(context.items())) not in self._settings:
             taken = {name: values for name, values in self.explorer.taken.items() if values}
             most = max([3, *(len(values) for name, values in taken.items() if name in self.explorer.choices)])
             settings = []
@@ -78,8 +94,8 @@ class Defaults:
                         if self.subject.run({**setting, name: given}).ok:
                             setting = {**setting, name: given}
                 settings.append(setting)
-            self._settings[id(context)] = settings
-        return self._settings[id(context)]
+            self._settings[key] = settings
+        return self._settings[key]
 
 
 class _Comparison:
@@ -120,7 +136,8 @@ class _Comparison:
             return None
         unsteady = self.noise & self.spots
         self.noise = images.noise(present, again, _FILL)
-        if filled is not None and not unsteady - self.noise:
+        unsteady -= self.noise
+        if filled is not None and not unsteady:
             return self._choose()
         repeated = self.defaults.subject.run(self.context, image=True, clues=True)
         if not repeated.ok or images.differences(self.absent, images.picture(repeated)) & unsteady:

@@ -137,7 +137,8 @@ class Explorer:
             misses = misses + 1 if len(taken) == before else 0
             if misses > _PATIENCE or len(taken) > _MOST_CHOICES + 1:
                 break
-        words = sorted({word for _, value in taken for word in ((value,) if kind == "string" else value) if word})
+        in_company = [values[name] for values, trial in self.subject.successes() if name in values]
+        words = sorted({word for was, value in in_company if was == kind for word in ((value,) if kind == "string" else value) if word})
         others = [value for other, (was, value) in home.items() if was == "string" and other != name]
         if len(words) <= _MOST_CHOICES and not any(all(word in text for word in words) for text in others):
             self.choices[name] = words

@@ -54,7 +54,7 @@ def _op(op: Op, overloads: list[Studies]) -> Op:
     # ORT calls only the first overload's shape function, but calls it for all.
     overloads = [(constructor, overloads[0][1]) for constructor, _ in overloads]
     studies = [(reader, each) for pair in overloads for reader, each in zip(_READERS, pair, strict=True) if each]
-    reasons = [f"the {reader} was not followed to its end: {s.stopped_by}" for reader, s in studies if s.stopped_by]
+    reasons = [f"the {reader}{s.stopped_by.removeprefix('it')}" for reader, s in studies if s.stopped_by]
     if any(constructor is None for constructor, _ in overloads):
         reasons.append("a kernel has no constructor")
     names = dict.fromkeys(name for _, each in studies for name in each.attributes)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import heapq
 import re
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from ortintrospect.probing import guesses
 from ortintrospect.probing.guesses import Clues
@@ -97,7 +97,14 @@ class _Changes:
         self.others = [name for name in self.wanted if name not in (*self.blamed, *supplied)]
 
     def tiers(self) -> list[Iterator[Values]]:
-        return [self._supply(), *map(self._vary, (self.blamed, self.supplied, self.others)), self._from_binary()]
+        others = chain(self._from_stack(), self._vary(self.others))
+        return [self._supply(), self._vary(self.blamed), self._vary(self.supplied), others, self._from_binary()]
+
+    def _from_stack(self) -> Iterator[Values]:
+        """A table may lack another attribute's default."""
+        if self.texts and any(self.wanted.get(name, "string") == "string" for name in self.trial.record.asks.keys() - self.values.keys()):
+            found = Clues(self.subject.run(self.values, clues=True)).texts
+            yield from self._enrich([text for name in found if name not in self.values for text in found[name]])
 
     def _supply(self) -> Iterator[Values]:
         asks = self.trial.record.asks
@@ -129,7 +136,6 @@ class _Changes:
     def _from_binary(self) -> Iterator[Values]:
         clues = Clues(self.subject.run(self.values, clues=True))
         names = [*self.blamed, *self.supplied, *self.others]
-        yield from self._enrich([text for found in clues.texts.values() for text in found])
         for name in names:
             kind = self.wanted[name]
             hints = [*guesses.from_message(kind, self.trial.message), *clues.in_code(kind, name)]

@@ -19,7 +19,8 @@ _RUNTIME_SAID = re.compile("No attribute with (name|this name)|Attribute does no
 _REPAIR = 80  # trials
 
 
-def decide(subject: Subject, name: str) -> bool | None:
+def decide(subject: Subject, name: str, has_choices: bool) -> bool | None:
+    """`has_choices`: it takes only certain words, which come from the library itself."""
     if _succeeded_without(subject, name):
         return False
     successes = [values for values, trial in subject.successes() if name in trial.record.asks]
@@ -42,6 +43,8 @@ def decide(subject: Subject, name: str) -> bool | None:
             return False
     elif not present.ok and not is_plain and list(absent.record.asks) != [name]:
         return True if name in absent.message and _absence_is_refused(subject, name, context, absent) else None
+    if has_choices and _same(subject.run({**context, name: ("string", guesses.MARKER)}), absent):
+        return True
     return True if is_plain or not others or _absence_is_refused(subject, name, context, absent) else None
 
 

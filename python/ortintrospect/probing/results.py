@@ -19,7 +19,7 @@ class Found(NamedTuple):
 
 class Study(NamedTuple):
     attributes: dict[str, Found]
-    stopped_by: str | None  # None: the list is complete
+    stopped_by: str | None  # a sentence that starts with "it". None: the list is complete
     example: Values | None
     constants: tuple[int, ...]
     calls: dict[str, tuple[int, _native.Node]]  # each API function's release, and a node that has it called

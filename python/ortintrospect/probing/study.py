@@ -25,13 +25,13 @@ def study(subject: Subject) -> Study:
     try:
         explorer.explore()
     except OutOfTrials:
-        stopped_by = f"the budget of {limits.TRIALS:,} trials ran out" if explorer.base is not None else None
+        stopped_by = f"it used up the budget of {limits.TRIALS:,} trials" if explorer.base is not None else None
     subject.allowed = subject.spent + limits.TRIALS // 4 + _FOR_EACH_ATTRIBUTE * min(len(subject.kinds), 200)
     defaults = Defaults(explorer)
     known = list(subject.kinds)
     found = {name: _decide(subject, explorer, defaults, name) for name in known}
     for name in subject.kinds.keys() - found.keys():
-        stopped_by = stopped_by or f"{name} came to light too late to be followed up"
+        stopped_by = stopped_by or f"it asked for {name} too late for that to be followed up"
     late = {name: Found(tuple(kinds), None, None, (), None) for name, kinds in subject.kinds.items()}
     calls: dict[str, tuple[int, _native.Node]] = {}
     records = {trial.record: values for values, trial in reversed(list(subject.successes()) or subject.history)}
@@ -53,7 +53,7 @@ def study(subject: Subject) -> Study:
 def _decide(subject: Subject, explorer: Explorer, defaults: Defaults, name: str) -> Found:
     is_required = default = when_absent = None
     with suppress(OutOfTrials):
-        is_required = required.decide(subject, name)
+        is_required = required.decide(subject, name, bool(explorer.choices.get(name)))
         when_absent = "crash" if required.crashes_without(subject, name) else None
         default = defaults.find(name) if is_required is False else None
     if isinstance(default, str):
@@ -70,8 +70,7 @@ def _obstacle(subject: Subject, explorer: Explorer) -> str | None:
         return _in_its_words(trial) + (f"; {trial.record.blind_spot}" if trial.record.blind_spot else "")
     for setting, trial in explorer.obstacles:
         if not trial.ok:
-            given = f"given {setting}, " if setting and not nodes.is_wiring(setting) else ""
-            return given + _in_its_words(trial)
+            return _in_its_words(trial) + (f" (given {setting})" if setting and not nodes.is_wiring(setting) else "")
     return next((spot for _, trial in subject.history if (spot := trial.record.blind_spot)), None)
 
 
