@@ -33,12 +33,16 @@ def _compare(library: _native.Library, first: Registration) -> tuple[str, str]:
     for kernel in first.kernels:
         if "fault" in _native.describe(kernel["address"], b"", limits.PARAMETERS, limits.NAME_LENGTH):
             return "invalidates", f"it freed the first call's {kernel['name']}"
+    if _repeats_a_domain(second) and not _repeats_a_domain(first):
+        return "failed", "it added one domain twice"
     before, after = ({(k["domain"], k["name"]) for k in each.kernels} for each in (first, second))
     detail = f"it gave {len(second.kernels)} kernels after {len(first.kernels)}"
     if before - after or len(second.kernels) < len(first.kernels):
         return "fewer", detail
     if len(second.kernels) > len(first.kernels):
         return "more", detail
-    if any(again > 1 for _, _, again in second.domains) > any(times > 1 for _, _, times in first.domains):
-        return "failed", "it added one domain twice"
     return "same", ""
+
+
+def _repeats_a_domain(registration: Registration) -> bool:
+    return len(registration.added) > len({name for name, _, times in registration.domains if times})

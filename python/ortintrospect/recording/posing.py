@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # Measured with the releases themselves; tests/recording/test_posing.py holds them to it.
 TOLERATES_NEWER_OPS = 27  # before it, a kernel whose op.version is above the runtime's is refused
 SHAPE_FUNCTION_GIVES_TYPES = 23
+_TYPES_FROM = {17: 16, 18: 16, 19: 16, 20: 16, 21: 19, 22: 19, 23: 24, 24: 27, 25: 24, 26: 24}  # by C number
 _PLUGINS, _PLUGIN_DOMAINS = 22, 24
 
 
@@ -111,6 +112,7 @@ def _needs(registration: Registration, calls: dict[str, int]) -> list[tuple[int,
         name, version = kernel["name"], kernel["version"]
         needs.append((min(version, TOLERATES_NEWER_OPS), f"{name} has op.version {version}"))
         (inputs, _, _), (outputs, options, _) = kernel["inputs"], kernel["outputs"]
+        needs += [(_TYPES_FROM.get(n, 1), f"{name}'s element type {n} is unknown") for n in inputs + outputs]
         untyped = any(element == 0 and option == 0 for element, option in zip(outputs, options, strict=True))
         if untyped and inputs.count(0) != 1 and "InferOutputShapeFn" in kernel["callbacks"]:
             needs.append((SHAPE_FUNCTION_GIVES_TYPES, f"only its shape function gives {name}'s output a type"))
