@@ -119,6 +119,12 @@ FAULTY = {
         "again",
         "second-registration",
     ),
+    "second_call_adds_both": Case(
+        only("call", "later", _reused([])) + _PLAIN, "again", "second-registration"
+    ),
+    "only_for_ort": Case(
+        only("ort", "", _PLAIN + step("return")) + step("return", "unknown host"), None, "incomplete-scan"
+    ),
     # Domains
     "empty": Case([], "used", "no-ops"),
     "empty_domain": Case(domain(), "used", "no-ops"),
@@ -139,6 +145,7 @@ FAULTY = {
     "op_freed": Case(domain(op(), step("free_op")), "unused", "dangling-op"),
     "op_unmapped": Case(domain(op(guard=26), step("unmap_op")), "unused", "dangling-op"),
     "domain_released": Case(_PLAIN + step("release_domain"), "unused", "dangling-op"),
+    "type_callback_crashes": Case(_one(quirk="type_crashes"), "unused", "broken-callback"),
     "absurd_inputs": Case(_one(quirk="absurd_inputs"), "unused", "absurd-count"),
     "absurd_outputs": Case(_one(quirk="absurd_outputs"), "unused", "absurd-count"),
     "null_provider_fn": Case(_one(null="GetExecutionProviderType"), "unused", "null-callback"),
@@ -255,11 +262,11 @@ FAULTY = {
     "needs_password": Case(
         _one(attributes=[("password", "string", "secret")]), "used", "kernel-not-confirmed"
     ),
-    "needs_constant": Case(_one(quirk="create_needs_constant"), "used", "kernel-not-confirmed"),
+    "needs_constant": Case(_one(quirk="create_needs_constant"), "used"),
     "create_crashes": Case(_one(quirk="create_crashes"), "used", "runtime-failure"),
     "create_fails": Case(_one(quirk="create_fails"), "used", "runtime-failure"),
     "create_crashes_in_ort": Case(_one(quirk="create_crashes_in_ort"), "used", "runtime-failure"),
-    "create_fails_in_ort": Case(_one(quirk="create_fails_in_ort"), "used", "runtime-failure"),
+    "create_fails_in_ort": Case(_one(quirk="create_fails_in_ort"), "used", "kernel-not-confirmed"),
     "shape_crashes": Case(_one(shape=True, quirk="shape_crashes"), "used", "runtime-failure"),
     "destroy_crashes": Case(_one(quirk="destroy_crashes"), "run", "runtime-failure"),
     "register_fails_in_ort": Case(

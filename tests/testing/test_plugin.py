@@ -7,10 +7,13 @@ import pytest
 from support.cases import library
 from support.scripted import domain, make, op
 
+_ONLY_OURS = ("-p", "ortintrospect", "-p", "xdist")
+
 
 @pytest.fixture
-def project(pytester):
+def project(pytester, monkeypatch):
     """Has two.so with Foo and Bar, and one.so with Foo."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # other plugins take seconds to import
     shutil.copy(make(domain(op(), op(name="Bar"))), pytester.path / "two.so")
     shutil.copy(library("plain"), pytester.path / "one.so")
     return pytester
@@ -22,7 +25,7 @@ def passed(result):
 
 
 def run(pytester, *arguments):
-    return pytester.runpytest_subprocess("-rA", "-p", "no:hypothesispytest", *arguments)
+    return pytester.runpytest_inprocess("-rA", *_ONLY_OURS, *arguments)
 
 
 def test_it_adds_no_test_and_imports_nothing_until_it_is_used(project):
@@ -38,7 +41,7 @@ def test_it_adds_no_test_and_imports_nothing_until_it_is_used(project):
             assert ours == {"ortintrospect.testing", "ortintrospect.testing.plugin"}
             assert not {"numpy", "onnx", "onnxruntime", "click", "elftools"} & set(sys.modules)
     """)
-    assert passed(run(project, "--ort-library=one.so")) == ["test_it"]
+    assert passed(project.runpytest_subprocess("-rA", *_ONLY_OURS, "--ort-library=one.so")) == ["test_it"]
 
 
 def test_a_marker_beats_the_option_which_beats_the_ini_file(project, monkeypatch):
@@ -145,6 +148,8 @@ def test_the_life_of_a_contract(project, body, file):
     assert "Bar" not in (project.path / file).read_text()
     attempt("two.so", "--ort-update-contract", passed=1)
     assert "test.ops::Bar" in attempt("one.so", failed=1)
+    project.makepyprojecttoml('[tool.ortintrospect]\nwaive = ["op-removed:Bar"]')
+    attempt("one.so", passed=1)
 
 
 def test_a_contract_of_several_libraries(project):

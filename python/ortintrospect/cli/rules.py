@@ -14,8 +14,9 @@ from ortintrospect.rules.catalogue import GROUPS, lookup
 _PAGE_HEAD = """\
 # Rules
 
-Every finding names one of these rules. An error fails the command, a warning fails it under `--strict`, and a
-note never does. `ortintrospect rules ID` prints one rule, and [waivers](verify.md#waivers) set findings aside.
+Every finding names one of these rules. An error fails the command, a warning fails it under `--strict`,
+and a note never does. `ortintrospect rules ID` prints one rule. [Waivers](verify.md#waivers) set findings
+aside.
 
 This page is the output of `ortintrospect rules --markdown`."""
 

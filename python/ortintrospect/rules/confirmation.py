@@ -123,7 +123,7 @@ class Confirmation:
         return None
 
     def _never_constructs(self, op: Op, kernel: Kernel) -> bool:
-        """Whether the constructor refuses without having looked at the node, so that no node can please it."""
+        """Whether the constructor refuses without a look at the node, so that no node can please it."""
         if kernel.example is not None or self.library.source is None:
             return False
         with LiveLibrary(self.library.source, self.judge.timeout) as live:

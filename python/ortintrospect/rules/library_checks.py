@@ -29,12 +29,13 @@ def check(library: Library) -> Iterator[Finding]:
     yield from _second_registration(library)
     for name in filter(_RUNTIME_LIBRARY.match, library.dependencies):
         yield rules.LINKS_ONNXRUNTIME.finding(
-            f"It links {name}. It loads only where that is found, and may bring a second runtime into the process."
+            f"It links {name}. It loads only where that is found, and may bring a second runtime into"
+            " the process."
         )
     if library.unanswered_calls:
         yield rules.INCOMPLETE_SCAN.finding(
-            f"It called {', '.join(library.unanswered_calls)}, which ortintrospect does not implement. In ONNX"
-            " Runtime it may register more ops than were checked."
+            f"It called {', '.join(library.unanswered_calls)}, which ortintrospect does not implement. In"
+            " ONNX Runtime it may register more ops than were checked."
         )
     if library.stubbed:
         yield rules.STUBBED_DEPENDENCY.finding(
@@ -70,8 +71,8 @@ def _domains(library: Library) -> Iterator[Finding]:
     for name, times in added.items():
         if times > 1 and not library.factories:  # each factory of a plugin may publish the same domain
             yield rules.DOMAIN_ADDED_TWICE.finding(
-                f"The domain '{name}' is added {times} times, so every model fails to load once the library is"
-                " registered."
+                f"The domain '{name}' is added {times} times, so every model fails to load once the library"
+                " is registered."
             )
     for op in library.ops:
         if op.domain == "ai.onnx":

@@ -157,7 +157,7 @@ DANGLING_OP = _rule(
 BROKEN_CALLBACK = _rule(
     "broken-callback",
     "error",
-    "A callback that describes an op crashes, hangs or throws. ONNX Runtime calls it when it loads any model.",
+    "A callback that describes an op crashes, hangs or throws. ONNX Runtime calls it for every model.",
     "Have the callback return a constant, and check that the op outlives the entry point.",
 )
 ABSURD_COUNT = _rule(

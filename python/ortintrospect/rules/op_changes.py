@@ -78,8 +78,8 @@ def _arity(word: str, old: Sequence[Parameter], new: Sequence[Parameter]) -> Ite
             yield rules.OP_EXTENDED.finding(f"{name} is {'new and' if is_new else 'now'} optional.")
     if not now and (was or len(new) < len(old)):
         yield rules.ARITY_NARROWED.finding(
-            f"It takes at most {count(len(new), word)}, not {'any number' if was else len(old)}, so nodes with"
-            " more fail to load."
+            f"It takes at most {count(len(new), word)}, not {'any number' if was else len(old)}, so nodes"
+            " with more fail to load."
         )
     if now and not was:
         yield rules.OP_EXTENDED.finding(f"Its last {word} is now variadic.")
@@ -154,7 +154,7 @@ def _takes(parameters: Sequence[Parameter], declared: Sequence[str], given: Sequ
     if variadic := _variadic(parameters):
         if variadic.homogeneous and len(set(given[len(parameters) - 1 :])) > 1:
             return False
-        declared = [*declared, *declared[-1:] * len(given)]
+        declared = [*declared, *list(declared[-1:]) * len(given)]
     return all(kind in (ANY, value) for kind, value in zip(declared, given, strict=False))
 
 
@@ -199,10 +199,10 @@ def _attributes(old: Op, new: Op) -> Iterator[Finding]:
             yield from _attribute(before, after)
         elif new.attributes_complete:
             yield rules.ATTRIBUTE_REMOVED.finding(
-                f"The attribute {before.name} is no longer read, so a node's value for it is silently ignored."
+                f"The attribute {before.name} is no longer read, so a node's value is silently ignored."
             )
     for after in new.attributes:
-        if after.name in old.attributes:
+        if old.attributes.get(after.name):
             continue
         if after.required and old.attributes_complete:
             yield rules.ATTRIBUTE_REQUIRED.finding(
@@ -225,13 +225,13 @@ def _attribute(old: Attribute, new: Attribute) -> Iterator[Finding]:
     lost = [kind for kind in (old.type, *old.other_types) if kind not in (None, new.type, *new.other_types)]
     if lost and new.type:
         yield rules.ATTRIBUTE_RETYPED.finding(
-            f"{name} is read as {new.type}, and no longer as {lost[0]}. Existing nodes fail to load or silently"
-            " get the default."
+            f"{name} is read as {new.type}, and no longer as {lost[0]}. Existing nodes fail to load or"
+            " silently get the default."
         )
     elif old.default is not None and new.default is not None and _differ(old.default, new.default):
         yield rules.DEFAULT_CHANGED.finding(
-            f"The default of {old.name} was {show_value(old.default)} and is now {show_value(new.default)}, so"
-            " nodes without it silently compute something else."
+            f"The default of {old.name} was {show_value(old.default)} and is now {show_value(new.default)},"
+            " so nodes without it silently compute something else."
         )
 
 

@@ -158,6 +158,6 @@ def _attributes(op: Op) -> Iterator[Finding]:
             )
         if attribute.when_absent == "uninitialised":
             yield rules.ABSENT_ATTRIBUTE_UNINITIALISED.finding(
-                f"A node that lacks the attribute {attribute.name} loads, and its kernel holds whatever was in"
-                " memory as the value."
+                f"A node that lacks the attribute {attribute.name} loads, and its kernel holds whatever was"
+                " in memory as the value."
             )

@@ -94,8 +94,8 @@ def _check_ops(library: Library, judge: Judge, newest: int) -> Iterable[Finding]
         yield from op_checks.check(op, providers, newest)
         if installed and (op.domain, op.name) in installed.builtins:
             yield rules.SHADOWS_BUILTIN.finding(
-                f"ONNX Runtime {installed.version} has this op built in. The library silently replaces it, and"
-                " nodes with types that its kernels lack fail to load.",
+                f"ONNX Runtime {installed.version} has this op built in. The library silently replaces it,"
+                " and nodes with types that its kernels lack fail to load.",
                 op=op.qualified_name,
             )
 

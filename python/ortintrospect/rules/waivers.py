@@ -83,13 +83,13 @@ class Settings:
         return {waiver for waiver in self.waivers if waiver.rule not in names}
 
 
-def read_settings(path: StrPath | None = None) -> Settings:
-    """From `path`, or from the nearest pyproject.toml at or above the current folder that has the table."""
+def read_settings(path: StrPath | None = None, start: StrPath = ".") -> Settings:
+    """From `path`, or from the nearest pyproject.toml at or above the folder `start` that has the table."""
     if path is not None:
         if (table := _table(path, read_text(path, limits.MANIFEST_SIZE))) is None:
             raise InputError(f"{os.fspath(path)} has no [tool.ortintrospect] table.", _FORMS)
         return _settings(path, table)
-    for folder in _folders_of_project():
+    for folder in _folders_of_project(start):
         if os.path.isfile(file := folder / "pyproject.toml"):
             text = read_text(file, limits.MANIFEST_SIZE)
             # A file that does not mention us is not ours to parse, or to complain about.
@@ -98,9 +98,9 @@ def read_settings(path: StrPath | None = None) -> Settings:
     return Settings()
 
 
-def _folders_of_project() -> Iterable[Path]:
+def _folders_of_project(start: StrPath) -> Iterable[Path]:
     try:
-        here = Path.cwd()
+        here = Path(os.path.abspath(start))
     except OSError:
         return
     for folder in (here, *here.parents):

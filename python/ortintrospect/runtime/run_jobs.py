@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ortintrospect import _native, limits, runtime
+from ortintrospect.recording.registering import import_all
 from ortintrospect.text import decode
 from ortintrospect.worker import inside
 from ortintrospect.worker.forked import call_forked
@@ -25,9 +25,7 @@ class Run:
 
 def prepare(imports: Sequence[str]) -> list[str]:
     """Import once what every run needs, and return the providers of this build."""
-    for module in imports:
-        inside.stage(f"importing {module}")
-        importlib.import_module(module)
+    import_all(imports)
     inside.stage("importing onnxruntime")
     return list(runtime.load().get_available_providers())
 

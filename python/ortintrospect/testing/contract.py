@@ -12,6 +12,7 @@ from ortintrospect.files import StrPath
 from ortintrospect.findings import Report
 from ortintrospect.library import Library
 from ortintrospect.manifest import save_manifest
+from ortintrospect.rules import waivers
 from ortintrospect.rules.contracts import diff
 from ortintrospect.testing.selection import ini_folder
 
@@ -33,7 +34,10 @@ class Contract:
                 save_manifest(self._libraries, manifest)
             if not os.path.exists(manifest):
                 pytest.fail(f"The contract {manifest} is missing. To write it, {_UPDATE}.", pytrace=False)
-            report = diff(manifest, self._libraries)
+            settings = waivers.read_settings(start=self._test.config.rootpath)
+            report = waivers.apply(
+                diff(manifest, self._libraries, strict=settings.strict), settings.waivers, settings.waivers
+            )
         except Error as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if not report.ok:

@@ -114,7 +114,7 @@ def ort_session_options(request: pytest.FixtureRequest, _ort_runtime: Runtime) -
 
 @pytest.fixture
 def run_op(request: pytest.FixtureRequest, _ort_runtime: Runtime) -> OpRunner:
-    """`run_op("Foo", x, y, alpha=1.0)` runs one op in ONNX Runtime, in another process, and lists its outputs."""
+    """`run_op("Foo", x, y, alpha=1.0)` runs one op in ONNX Runtime, in a worker, and lists its outputs."""
     from ortintrospect.testing.running import OpRunner
 
     selection = _selector(request.config).select(request.node)

@@ -145,7 +145,7 @@ def _registrable(library: Library) -> Source:
         )
     if library.entry != ENTRY:
         raise InputError(
-            f"The entry point of {library.name} is {library.entry}; register_custom_ops_library calls {ENTRY}.",
+            f"The entry point of {library.name} is {library.entry}, and ONNX Runtime calls {ENTRY}.",
             f"Export {ENTRY} as well.",
         )
     return library.source
@@ -157,6 +157,6 @@ def _choose_provider(op: Op, asked: str | None, available: Sequence[str]) -> str
     if usable := [name for name in wanted if name in available]:
         return usable[0]
     raise InputError(
-        f"Running {op.qualified_name} needs {' or '.join(wanted)}; this ONNX Runtime has {', '.join(available)}.",
-        "Install a build with that provider, or skip the test.",
+        f"Running {op.qualified_name} needs {' or '.join(wanted)}.",
+        f"This ONNX Runtime has {', '.join(available)}. Install another build, or skip the test.",
     )

@@ -1,4 +1,4 @@
-"""Which libraries a test is about: from its marker, the command line or the ini file. Each is scanned once."""
+"""Which libraries a test is about: from its marker, the command line or the ini file."""
 
 from __future__ import annotations
 
