@@ -1,10 +1,12 @@
 """Small models written in ONNX's text syntax, and real ones."""
 
+import faulthandler
 import zipfile
 
 import onnx
 import onnx.parser
 
+from ortintrospect.worker.forked import call_forked
 from support import real
 from support.cache import cached
 
@@ -38,3 +40,23 @@ def onnx_test_models():
             archive.extractall(folder, [name for name in archive.namelist() if name.endswith(".onnx")])
 
     return sorted(cached("onnx-1.17-models", unpack).rglob("*.onnx"))
+
+
+def refusal(path, *libraries):
+    """Why real ORT does not load the model, or None. It is asked in a fork, for it may crash."""
+    import onnxruntime
+
+    def load():
+        faulthandler.disable()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        try:
+            for library in libraries:
+                options.register_custom_ops_library(str(library))
+            onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        except Exception as error:
+            return str(error)
+        return None
+
+    ended = call_forked(load, timeout=60)
+    return ended.how or ended.result

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from ortintrospect.checking import standard
 from ortintrospect.checking.problems import Problem, some
 from ortintrospect.checking.uses import Use
 from ortintrospect.rules import model_rules as rules
@@ -27,8 +28,6 @@ def of_builtin(op: Op, use: Use) -> Iterator[Problem]:
 
 
 def _not_in_schema(op: Op, name: str) -> Iterator[Problem]:
-    from ortintrospect.checking import standard
-
     message = f"Version {op.since_version} of the op has no attribute {name}."
     remedy = _did_you_mean(name, (each.name for each in op.attributes))
     if not standard.is_standard(op):

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ortintrospect import runtime, scanner
 from ortintrospect.catalogs import Catalog
-from ortintrospect.checking import whole
+from ortintrospect.checking import standard, whole
 from ortintrospect.checking.confirming import Answer, Runtime
 from ortintrospect.checking.judging import Judge
 from ortintrospect.checking.naming import Names
@@ -26,7 +26,6 @@ from ortintrospect.runtime.providers import Provider, Providers, normalize
 from ortintrospect.runtime.schemas import read_builtins
 from ortintrospect.schema import CPU
 from ortintrospect.text import count, near
-from ortintrospect.worker.client import Worker
 
 
 def check(
@@ -54,9 +53,7 @@ def check(
         scanned = scanner.resolve(
             libraries, entry=entry, imports=imports, timeout=timeout, stub_missing=stub_missing
         )
-        ort = (
-            Runtime(stack.enter_context(Worker("ONNX Runtime", timeout))) if runtime.is_installed() else None
-        )
+        ort = stack.enter_context(Runtime(timeout)) if runtime.is_installed() else None
         asked = None if providers is None else _providers(providers, scanned, ort)
         report = _check(read, _catalog(scanned, timeout), asked or None, ort, static, timeout)
     return replace(waivers.apply(report, waived), strict=strict)
@@ -79,8 +76,6 @@ def _catalog(libraries: tuple[Library, ...], timeout: float | None) -> Catalog:
     if runtime.is_installed():
         builtins = read_builtins(timeout)
         return Catalog(libraries, builtins.ops, builtins.version, builtins.kernels_unknown)
-    from ortintrospect.checking import standard
-
     return Catalog(libraries, standard.all_ops(), None, "ONNX Runtime is not installed")
 
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
 
 from ortintrospect.checking.problems import Problem
-from ortintrospect.errors import CrashError, WorkerTimeoutError
+from ortintrospect.errors import CrashError, Error, WorkerTimeoutError
 from ortintrospect.library import Library
 from ortintrospect.models.graph import Model, is_standard_domain
 from ortintrospect.models.protobuf import VARINT, field, header, tag
 from ortintrospect.rules import model_rules as rules
 from ortintrospect.runtime.nodes import unrelated_model
 from ortintrospect.runtime.providers import Providers
-from ortintrospect.schema import CPU
 from ortintrospect.worker.client import Worker
 
 _JOBS = "ortintrospect.runtime.session_jobs"
@@ -26,11 +28,29 @@ class Answer:
     providers: Sequence[str] = ()  # those that started
 
 
-class Runtime:
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
-        version, self.available, self.known = worker.call(f"{_JOBS}:describe_build")
-        self.name = f"ONNX Runtime {version}"
+class Runtime(ExitStack):
+    """The worker starts on first use. Facts about the build are asked once per process."""
+
+    _facts: ClassVar[dict[object, Any]] = {}
+
+    def __init__(self, timeout: float | None) -> None:
+        super().__init__()
+        self._timeout = timeout
+        try:
+            self.version, self.available, self.known = self._fact("describe_build")
+        except Error:
+            self.close()
+            raise
+        self.name = f"ONNX Runtime {self.version}"
+
+    @cached_property
+    def worker(self) -> Worker:
+        return self.enter_context(Worker("ONNX Runtime", self._timeout))
+
+    def _fact(self, job: str, *arguments: object) -> Any:
+        if (key := (job, *arguments)) not in self._facts:
+            self._facts[key] = self.worker.call(f"{_JOBS}:{job}", *arguments)
+        return self._facts[key]
 
     def version_problems(self, model: Model) -> Iterator[Problem]:
         """ORT tells its limits only by refusing, so it is given an empty model for each version."""
@@ -41,7 +61,7 @@ class Runtime:
                 imported = field(1, domain.encode()) + header(tag(2, VARINT), opset)
                 trials[f"opset {opset} of {domain or 'ai.onnx'}"] = field(8, imported)
         for version, more in trials.items():
-            if self._worker.call(f"{_JOBS}:refusal", unrelated_model() + more, False, (), {CPU: {}})[0]:
+            if self._fact("refusal", unrelated_model() + more)[0]:
                 yield Problem(rules.UNSUPPORTED_VERSION, f"{self.name} does not support {version}.")
 
     def obstacles(self, libraries: Sequence[Library], providers: Providers) -> Iterator[str]:
@@ -58,13 +78,13 @@ class Runtime:
     def load(self, model: Model, libraries: Sequence[Library], providers: Providers) -> Answer:
         sources = [library.source for library in libraries]
         try:
-            said, started = self._worker.call(
+            said, started = self.worker.call(
                 f"{_JOBS}:refusal", model.path, model.format == "ort", sources, providers
             )
         except CrashError as error:
             return Answer(f"{self.name} ends with {error.how} while {error.stage}.")
         except WorkerTimeoutError as error:
             return Answer(
-                f"{self.name} takes over {self._worker.timeout:g} seconds {error.stage}.", error.remedy
+                f"{self.name} takes over {self.worker.timeout:g} seconds {error.stage}.", error.remedy
             )
         return Answer(said and f"{self.name} refuses the model: {said}", providers=started)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ortintrospect.catalogs import Catalog
-from ortintrospect.checking import attributes, kernels, observing, signatures
+from ortintrospect.checking import attributes, kernels, observing, signatures, standard
 from ortintrospect.checking.problems import Problem
 from ortintrospect.checking.uses import UNKNOWN, Use, Values
 from ortintrospect.elements import ANY
@@ -58,11 +58,7 @@ class Judge:
             return Verdict((*problems, *named), use.outputs)
         types = signatures.builtin_outputs(op, use)
         problems = list(signatures.output_types(use.outputs, types))
-        inferred = None
-        if self.follows_shapes:
-            from ortintrospect.checking import standard
-
-            inferred = standard.infer(op, use)
+        inferred = standard.infer(op, use) if self.follows_shapes else None
         outputs = _merged(use.outputs, types, inferred)
         if not problems and not op.deprecated and not self._catalog.kernels_unknown:
             problems += self._builtin_kernel(op, use.inputs, outputs)
@@ -72,8 +68,6 @@ class Judge:
         if kernel := kernels.find_with_casts(op, self._providers, inputs, outputs):
             self.needed_providers[kernel.provider] = None
             return []
-        from ortintrospect.checking import standard
-
         is_standard = standard.is_standard(op)
         if is_standard and standard.has_body(op):
             return []
@@ -134,7 +128,7 @@ def _settle_open_types(op: Op, use: Use, types: list[str | None], inferred: Valu
         parameter = op.outputs[min(index, len(op.outputs) - 1)]
         if op.has_shape_function and ANY in parameter.types:
             given = inferred[index] if inferred and index < len(inferred) else None
-            types[index] = (given and given.type or types[index]) if inferred else None
+            types[index] = ((given and given.type) or types[index]) if inferred else None
         if types[index] == ANY:
             types[index] = None
             if declared and not declared.type:

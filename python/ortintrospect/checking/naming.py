@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ortintrospect.catalogs import Catalog
+from ortintrospect.checking import standard
 from ortintrospect.checking.problems import Problem, some
 from ortintrospect.errors import ModelError
 from ortintrospect.models import stamps
@@ -91,8 +92,6 @@ class Names:
     def _newer_runtime(self, domain: str, name: str) -> tuple[str, str] | None:
         if not is_standard_domain(domain):
             return None
-        from ortintrospect.checking import standard
-
         if (opset := standard.first_opset(domain, name)) is None:
             return None
         message = f"It came with opset {opset}, and ONNX Runtime {self._catalog.runtime_version} lacks it."

@@ -1,12 +1,10 @@
-"""What the onnx package knows about standard ops. It is slow to import, so only rare paths come here."""
+"""What the onnx package knows about standard ops. It is slow to import, so only rare paths ask it."""
 
 from __future__ import annotations
 
+import importlib
 from functools import cache
 from typing import Any
-
-import onnx
-from onnx import helper
 
 from ortintrospect import elements
 from ortintrospect.checking.uses import UNKNOWN, Use, Values
@@ -18,10 +16,18 @@ _OPTIONS: tuple[Option, ...] = ("single", "optional", "variadic")
 _SHAPE_DATA = 1024  # bytes; constants that decide a shape are small
 
 
+def _onnx() -> Any:
+    return importlib.import_module("onnx")
+
+
 @cache
 def _schemas() -> dict[tuple[str, str, int], Any]:
-    found = {(s.domain, s.name, s.since_version): s for s in onnx.defs.get_all_schemas_with_history()}
-    return dict(sorted(found.items()))
+    """Empty if onnx does not import, as beside the old numpy that an old ORT needs. Less is then known."""
+    try:
+        schemas = _onnx().defs.get_all_schemas_with_history()
+    except (ImportError, SystemError):
+        return {}
+    return dict(sorted({(each.domain, each.name, each.since_version): each for each in schemas}.items()))
 
 
 def first_opset(domain: str, name: str) -> int | None:
@@ -40,9 +46,11 @@ def has_body(op: Op) -> bool:
 
 def takes_any_attribute(op: Op) -> bool:
     """For a standard op. The schema keeps this to itself, so the checker is asked."""
-    schema = _schemas()[op.domain, op.name, op.since_version]
-    node = helper.make_node(op.name, ["x"] * schema.min_input, ["y"] * schema.min_output, domain=op.domain)
-    node.attribute.append(helper.make_attribute("no such attribute", 0))
+    onnx, schema = _onnx(), _schemas()[op.domain, op.name, op.since_version]
+    node = onnx.helper.make_node(
+        op.name, ["x"] * schema.min_input, ["y"] * schema.min_output, domain=op.domain
+    )
+    node.attribute.append(onnx.helper.make_attribute("no such attribute", 0))
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, {op.domain: op.since_version}
     try:
@@ -83,12 +91,13 @@ def infer(op: Op, use: Use) -> Values | None:
     )
     if schema is None or any(each.type.startswith("graph") for each in use.attributes):
         return None
+    onnx = _onnx()
     try:
-        node = helper.make_node(op.name, inputs, outputs, domain=op.domain)
+        node = onnx.helper.make_node(op.name, inputs, outputs, domain=op.domain)
         for each in use.attributes:
             value = _tensor(held) if isinstance(held := each.value, Tensor) else held
             kind = getattr(onnx.AttributeProto, each.type.upper())
-            node.attribute.append(helper.make_attribute(each.name, value, attr_type=kind))
+            node.attribute.append(onnx.helper.make_attribute(each.name, value, attr_type=kind))
         types = {name: _type(value) for name, value in zip(inputs, use.inputs, strict=True) if value}
         data = {inputs[index]: _tensor(tensor) for index, tensor in use.tensors(_SHAPE_DATA).items()}
         found = onnx.shape_inference.infer_node_outputs(schema, node, types, data)
@@ -97,19 +106,19 @@ def infer(op: Op, use: Use) -> Values | None:
     return tuple(_value(found[name]) if name in found else UNKNOWN for name in outputs)
 
 
-def _tensor(tensor: Tensor) -> onnx.TensorProto:
-    return onnx.TensorProto(
+def _tensor(tensor: Tensor) -> Any:
+    return _onnx().TensorProto(
         data_type=elements.NUMBERS[tensor.element], dims=tensor.shape, raw_data=tensor.data
     )
 
 
-def _type(value: TensorType) -> onnx.TypeProto:
-    return helper.make_tensor_type_proto(
+def _type(value: TensorType) -> Any:
+    return _onnx().helper.make_tensor_type_proto(
         elements.NUMBERS[elements.element_name(value.type or "")], value.shape
     )
 
 
-def _value(proto: onnx.TypeProto) -> TensorType:
+def _value(proto: Any) -> TensorType:
     tensor = proto.tensor_type
     shape = tuple(d.dim_value if d.HasField("dim_value") else d.dim_param or None for d in tensor.shape.dim)
     if not tensor.elem_type:

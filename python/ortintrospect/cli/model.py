@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import click
 
 from ortintrospect.cli import options
-from ortintrospect.cli.output import print_json, warn
+from ortintrospect.cli.output import print_json, spelt, warn
 from ortintrospect.models import ModelWarning, describing, entries, read_model, set_metadata, stamp_model
 from ortintrospect.text import count, printable
 
@@ -28,7 +28,7 @@ def show(model: str, as_json: bool) -> None:
     """Print inputs, outputs, opsets, metadata, ops and weights. Needs no runtime and no library."""
     found = read_model(model)
     if as_json:
-        print_json(describing.document(found))
+        print_json(spelt(describing.document(found)))
     else:
         print(found)
     for problem in describing.problems(found):

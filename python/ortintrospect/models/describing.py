@@ -8,7 +8,7 @@ from typing import Any
 from ortintrospect.errors import ModelError
 from ortintrospect.models import stamps
 from ortintrospect.models.graph import Model, ValueInfo
-from ortintrospect.text import count, encode, printable
+from ortintrospect.text import count, printable
 from ortintrospect.values import TensorType
 
 _SHOWN = 200  # characters of a metadata value
@@ -44,9 +44,6 @@ def document(model: Model) -> dict[str, Any]:
     def value(info: ValueInfo) -> dict[str, Any]:
         return {"name": info.name, "type": info.type, "shape": info.shape}
 
-    def spelt(text: str) -> str:  # Strict JSON parsers refuse lone surrogates.
-        return encode(text).decode("utf-8", "backslashreplace")
-
     return {
         "name": model.name,
         "format": model.format,
@@ -59,7 +56,7 @@ def document(model: Model) -> dict[str, Any]:
         "opsets": dict(model.opsets),
         "inputs": list(map(value, model.inputs)),
         "outputs": list(map(value, model.outputs)),
-        "metadata": {spelt(key): spelt(text) for key, text in model.metadata.items()},
+        "metadata": dict(model.metadata),
         "ops": {domain: dict(ops) for domain, ops in model.op_counts.items()},
         "functions": [{"domain": function.domain, "name": function.name} for function in model.functions],
         "weight_bytes": model.weight_size,

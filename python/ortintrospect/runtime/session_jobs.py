@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import re
 import warnings
@@ -11,7 +10,9 @@ from contextlib import ExitStack
 from typing import Any
 
 from ortintrospect import runtime
+from ortintrospect.recording.registering import import_all
 from ortintrospect.runtime.providers import Providers
+from ortintrospect.schema import CPU
 from ortintrospect.source import Source
 from ortintrospect.text import decode
 from ortintrospect.worker.inside import stage
@@ -26,6 +27,16 @@ class RefusalError(Exception):
     """ORT's own message."""
 
 
+class _Path:
+    """Reaches ORT as bytes, for its binding refuses a string that is not UTF-8."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __fspath__(self) -> bytes:
+        return os.fsencode(self._path)
+
+
 def describe_build() -> tuple[str, list[str], list[str]]:
     """The version, the providers of this build, and those of any build."""
     stage("starting")
@@ -34,12 +45,15 @@ def describe_build() -> tuple[str, list[str], list[str]]:
 
 
 def refusal(
-    model: str | bytes, is_ort: bool, sources: Sequence[Source], providers: Providers
+    model: str | bytes,
+    is_ort: bool = False,
+    sources: Sequence[Source] = (),
+    providers: Providers | None = None,
 ) -> tuple[str | None, list[str]]:
     """Why ORT does not load the model, or None and the providers that started."""
     options = runtime.load().SessionOptions()
     try:
-        return None, open_session(model, is_ort, sources, providers, options).get_providers()
+        return None, open_session(model, is_ort, sources, providers or {CPU: {}}, options).get_providers()
     except RefusalError as error:
         return str(error), []
 
@@ -53,12 +67,13 @@ def open_session(
         with ExitStack() as wheels, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             for source in sources:
+                import_all(source.imports)
                 stage(f"registering {os.path.basename(source.member or source.path)}")
-                for module in source.imports:
-                    importlib.import_module(module)
-                options.register_custom_ops_library(wheels.enter_context(source.on_disk()))
+                options.register_custom_ops_library(os.fsencode(wheels.enter_context(source.on_disk())))
             stage("loading the model")
-            return _strict(ort)(model, options, list(providers.items()))
+            return _strict(ort)(
+                _Path(model) if isinstance(model, str) else model, options, list(providers.items())
+            )
     except UnicodeDecodeError as error:  # ORT's message quotes a name that is not UTF-8
         raise RefusalError(tidy(decode(error.object))) from None
     except Exception as error:  # ORT's exceptions have no common root

@@ -1,0 +1,69 @@
+"""`ortintrospect placement`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import nullcontext, redirect_stdout
+
+import click
+
+from ortintrospect.cli import options
+from ortintrospect.cli.output import print_table, spelt
+from ortintrospect.cli.reporting import Reporter, report_options
+from ortintrospect.files import replacing
+from ortintrospect.placing import Placement, placement
+from ortintrospect.rules import model_rules
+
+
+@click.command("placement")
+@click.argument("model")
+@options.providers
+@options.libraries
+@click.option("--nodes", "each_node", is_flag=True, help="List every node.")
+@click.option(
+    "--dot", is_flag=False, flag_value="-", metavar="[FILE]", help="Draw the partitions for Graphviz."
+)
+@options.imports
+@options.timeout
+@report_options
+def command(
+    model: str,
+    providers: tuple[str, ...],
+    libraries: tuple[str, ...],
+    each_node: bool,
+    dot: str | None,
+    imports: tuple[str, ...],
+    timeout: float,
+    reporter: Reporter,
+) -> None:
+    """Say which execution provider runs each node. Without --provider, a session has only the CPU."""
+    if dot == "-" and reporter.style != "text":
+        raise click.UsageError("--dot and the report would share stdout. Give --dot a file.")
+    if dot not in (None, "-"):
+        options.refuse_overwriting(str(dot), (model, *libraries))
+    found = placement(model, providers, libraries, imports=imports, timeout=timeout)
+    if dot == "-":
+        print(found.to_dot())
+    elif dot is not None:
+        with replacing(dot) as file:
+            file.write(f"{found.to_dot()}\n".encode())
+    with redirect_stdout(sys.stderr) if dot == "-" else nullcontext():
+        if reporter.is_text:
+            print(found.overview)
+        if reporter.is_text and each_node:
+            rows = [
+                (n.label, n.op_type, n.provider or n.status, n.reason or "added" * (n.status == "added"))
+                for n in found.nodes
+            ]
+            print_table(("node", "op", "provider", "note"), rows)
+        reporter.finish(found.report, model_rules.PLACEMENT_RULES, spelt(_document(found)))
+
+
+def _document(found: Placement) -> dict[str, object]:
+    nodes = [{key: value for key, value in vars(node).items() if key != "after"} for node in found.nodes]
+    return {
+        "runtime_version": found.runtime_version,
+        "providers": {key: getattr(found, key) for key in ("asked", "available", "started", "used")},
+        "counts": dict(found.counts),
+        "nodes": nodes,
+    }

@@ -1,0 +1,52 @@
+"""Our verdicts on models, held against real ORT."""
+
+import functools
+
+import onnxruntime
+import pytest
+
+from ortintrospect import check, load_manifest, save_manifest, scan
+from support import models
+from support.model_cases import MODELS
+
+pytestmark = pytest.mark.runtime
+RELEASE = int(onnxruntime.__version__.split(".")[1])
+scanned = functools.cache(scan)
+
+
+def rules_of(report):
+    return " ".join(sorted({each.rule for each in report.findings if each.severity != "note"}))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_static_verdict_is_orts(name, tmp_path):
+    case = MODELS[name]
+    if case.since > RELEASE:
+        pytest.skip(f"ORT does this from 1.{case.since}")
+    path, files = models.save(tmp_path, case.model()), [case.library_path()] if case.library else []
+    refusal = models.refusal(path, *files)
+    assert (refusal is None) == case.loads, refusal
+
+    forms = [[scanned(file) for file in files]]
+    if files and not case.needs_code:
+        save_manifest(forms[0], tmp_path / "ops.json")
+        forms.append(load_manifest(tmp_path / "ops.json"))
+    for libraries in forms:
+        report = check(path, libraries, static=True)
+        assert (report.ok, rules_of(report)) == (case.loads, case.rules), report
+
+
+def test_a_real_model_has_no_finding():
+    assert check(models.minilm(), static=True).findings == ()
+
+
+def test_no_test_model_of_onnx_gets_an_error_unless_ort_refuses_it():
+    paths = models.onnx_test_models()
+    assert len(paths) > 1000
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    for path in paths:
+        if not (report := check(path, static=True)).ok:
+            with pytest.raises(Exception, match="ONNXRuntimeError"):
+                onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+                pytest.fail(f"{path}\n{report}")
