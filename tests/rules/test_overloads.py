@@ -45,9 +45,8 @@ def node_for(scanned, kernel):
     return {**terms, "inputs": inputs, "outputs": outputs}
 
 
-@pytest.mark.parametrize("seed", [0])
-def test_the_rules_predict_ort(seed):
-    rng = random.Random(seed)
+def test_the_rules_predict_ort():
+    rng = random.Random(0)
     scripts = {f"Op{number}": random_op(rng, f"Op{number}") for number in range(60)}
     with judging() as judge:
         for scanned in ortintrospect.scan(make(domain(*scripts.values())), probe=False):

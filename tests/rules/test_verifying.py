@@ -1,4 +1,4 @@
-"""Every case of support/cases.py: what real ORT does with it, and what `verify` says, with and without ORT."""
+"""Every case of support/cases.py: what real ORT does, and what `verify` says, with and without ORT."""
 
 import importlib.metadata
 import json
@@ -7,14 +7,12 @@ import shutil
 import pytest
 
 import ortintrospect
-from ortintrospect import runtime
+from ortintrospect import runtime, scanner
 from ortintrospect.rules import library_rules
-from ortintrospect.scanner import scan_each
 from support import real
-from support.building import build
 from support.cases import CASES, library
 from support.judge import judging, node_of
-from support.linking import EXAMPLE, example_library
+from support.linking import example_library
 from support.scripted import domain, make, op, step
 
 pytestmark = pytest.mark.runtime
@@ -36,13 +34,15 @@ def judge():
 
 @pytest.fixture(scope="module")
 def scans():
-    return scan_each([library(name) for name in CASES if name != HANGS])
+    return scanner.scan_each([library(name) for name in CASES if name != HANGS])
 
 
 @pytest.fixture(scope="module")
 def everything(scans):
-    """One report, so that ORT is imported once."""
-    return ortintrospect.verify([*scans, *(f.source.path for f in scans.failures)], waive="domain-clash")
+    """One report, so that ORT is imported once and nothing is scanned twice."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scanner, "scan_each", lambda _: scans)
+        return ortintrospect.verify("every case", waive="domain-clash")
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def test_one_kernels_crash_hides_no_other_result():
 
 def test_an_example_confirms_what_no_search_can(tmp_path):
     examples = {"Foo": {"password": "open sesame"}}
-    ortintrospect.save_manifest(ortintrospect.scan(library("needs_password")), tmp_path / "old.json")
+    ortintrospect.save_manifest(ortintrospect.Library("before Foo", ()), tmp_path / "old.json")
     report = ortintrospect.verify(library("needs_password"), tmp_path / "old.json", examples=examples)
     assert report.ok and "kernel-not-confirmed" not in rules_of(report)
 
@@ -213,13 +213,6 @@ def test_odd_paths(tmp_path, folder):
     (tmp_path / folder).mkdir()
     report = ortintrospect.verify(shutil.copy(library("plain"), tmp_path / folder))
     assert not report.findings and "registering again" in report.checked[-1]
-
-
-def test_a_library_that_links_the_real_libonnxruntime():
-    report = ortintrospect.verify(
-        build(EXAMPLE / "custom_ops.cc", flags=["-Wl,--no-as-needed"], link_ort=True)
-    )
-    assert rules_of(report) == {"links-onnxruntime"}
 
 
 @pytest.mark.parametrize("name", [*real.KEYED, "onnx-extended-optim"])

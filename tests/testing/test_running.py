@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import ortintrospect
+from ortintrospect import TensorType
+from ortintrospect.runtime.nodes import Node, serialize
 from ortintrospect.testing.running import RunError
 from support.linking import example_library
 from support.scripted import domain, make, op
@@ -110,8 +112,11 @@ def test_a_crash_fails_one_test_and_a_wheel_lasts_for_the_session(pytester):
     with zipfile.ZipFile(pytester.path / "ops.whl", "w") as wheel:
         wheel.write(SCRIPTED, "ops/libscripted.so")
         wheel.write(example_library(), "ops/libcustom.so")
+    float_ = TensorType("tensor(float)")
+    foo = ortintrospect.scan(example_library(), probe=False)["Foo"]
+    (pytester.path / "foo.onnx").write_bytes(serialize(Node(foo, [float_], [float_])))
     pytester.makepyfile("""
-        import onnx.parser, onnxruntime
+        import onnxruntime
 
         def test_crash(run_op):
             run_op("Crash", [1])
@@ -120,9 +125,8 @@ def test_a_crash_fails_one_test_and_a_wheel_lasts_for_the_session(pytester):
             assert run_op("Foo", [4])[0] == 2
 
         def test_options(ort_session_options):
-            text = '<ir_version: 9, opset_import: ["my.domain": 1]> g (float x) => (float y) {y = my.domain.Foo(x)}'
-            onnxruntime.InferenceSession(onnx.parser.parse_model(text).SerializeToString(), ort_session_options)
+            onnxruntime.InferenceSession("foo.onnx", ort_session_options)
     """)
-    result = pytester.runpytest_subprocess("--ort-library=ops.whl")
+    result = pytester.runpytest_subprocess("-p", "no:hypothesispytest", "--ort-library=ops.whl")
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(["*CrashError: Running test.ops::Crash ended the process with SIGSEGV*"])

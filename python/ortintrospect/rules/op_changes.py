@@ -38,7 +38,10 @@ def undecided(old: Op, new: Op) -> Iterator[str]:
     """The attributes of both in which a break could go unseen."""
     for before in old.attributes:
         after = new.attributes.get(before.name)
-        if after and not (before.required or after.required) and None in (before.default, after.default):
+        if after is None or before.required:
+            continue
+        defaults_unknown = not after.required and None in (before.default, after.default)
+        if defaults_unknown or None in (before.required, after.required):
             yield before.name
 
 

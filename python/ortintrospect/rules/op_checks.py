@@ -50,6 +50,12 @@ def _schema(op: Op) -> Iterator[Finding]:
         yield rules.OPSET_TOO_HIGH.finding(f"It starts at opset {op.since_version}, {_BREAKS_ALL}.")
     yield from _not_last("input", tuple(parameter.option for parameter in op.inputs))
     yield from _not_last("output", tuple(parameter.option for parameter in op.outputs))
+    if op.kernels and (version := op.kernels[0].struct_version or _VARIADIC_STRUCT) < _VARIADIC_STRUCT:
+        for word, _, options, _ in _sides(op.kernels[0]):
+            if "variadic" in options:
+                yield rules.VARIADIC_NEEDS_VERSION.finding(
+                    f"It has a variadic {word} and op.version {version}, {_BREAKS_ALL}."
+                )
     # ORT looks at the first kernel's outputs, but counts an input that is untyped in any kernel.
     sources = sum(elements.ANY in parameter.types for parameter in op.inputs)
     outputs = op.kernels[0].outputs if op.kernels else [parameter.types[0] for parameter in op.outputs]
@@ -89,10 +95,6 @@ def _signature(kernel: Kernel) -> Iterator[Finding]:
                     f"{word.capitalize()} {index} has the element type {name}, {_BREAKS_ALL}."
                 )
         yield from _not_last(word, options)
-        if "variadic" in options and (kernel.struct_version or _VARIADIC_STRUCT) < _VARIADIC_STRUCT:
-            yield rules.VARIADIC_NEEDS_VERSION.finding(
-                f"It has a variadic {word} and op.version {kernel.struct_version}, {_BREAKS_ALL}."
-            )
 
 
 def _target(kernel: Kernel, providers: Collection[str]) -> Iterator[Finding]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from ortintrospect import _native, runtime
 from ortintrospect.recording.registering import import_all
+from ortintrospect.text import decode, encode
 from ortintrospect.worker import inside
 from ortintrospect.worker.forked import Fork
 
@@ -47,7 +48,7 @@ def _attempt(name: str, arguments: Sequence[Any]) -> str | None:
     try:
         (_register if name == "register" else _load)(*arguments)
     except UnicodeDecodeError as error:  # the binding could not decode the library's message
-        return error.object.decode("utf-8", "surrogateescape")
+        return decode(error.object)
     except Exception as error:  # ORT's exceptions have no common root
         return str(error) or type(error).__name__
     finally:
@@ -68,7 +69,7 @@ def _new_options() -> Any:
 def _register(path: str, imports: Sequence[str]) -> None:
     import_all(imports)
     _options.append(_new_options())
-    _options[-1].register_custom_ops_library(path.encode("utf-8", "surrogateescape"))
+    _options[-1].register_custom_ops_library(encode(path))
 
 
 def _load(model: bytes, provider: str) -> None:

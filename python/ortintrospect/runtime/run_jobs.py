@@ -10,7 +10,7 @@ from typing import Any
 
 from ortintrospect import _native, limits, runtime
 from ortintrospect.recording.registering import import_all
-from ortintrospect.text import decode
+from ortintrospect.text import decode, encode
 from ortintrospect.worker import inside
 from ortintrospect.worker.forked import call_forked
 
@@ -47,7 +47,7 @@ def _run(
     ort = runtime.load()
     try:
         options = ort.SessionOptions()
-        options.register_custom_ops_library(library)
+        options.register_custom_ops_library(encode(library))
         session = ort.InferenceSession(model, options, providers=[provider], enable_fallback=False)
         session.disable_fallback()
         outputs = session.run(None, feeds)

@@ -16,7 +16,7 @@ from ortintrospect.runtime.nodes import serialize
 from ortintrospect.schema import CPU, Op
 from ortintrospect.source import Source
 from ortintrospect.testing import nodes
-from ortintrospect.text import printable
+from ortintrospect.text import encode, printable
 from ortintrospect.worker.client import Worker
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Runtime:
                 importlib.import_module(module)
             path = self.path(library)
             try:
-                options.register_custom_ops_library(path)
+                options.register_custom_ops_library(encode(path))
             except Exception as error:  # ORT's exceptions have no common root
                 cause = f"ONNX Runtime did not register {library.name}: {error}"
                 raise RegistrationError(cause, "Run `ortintrospect verify` on it.") from None
