@@ -41,10 +41,9 @@ inline OrtStatus* SetTensorElementType(OrtTensorTypeAndShapeInfo* type, ONNXTens
   return give(&type->element, element);
 }
 
+// ORT's C++ wrapper gives -2 for a symbolic dimension. Early releases take that, as we do; later ones refuse
+// it, and then go on without the shape.
 inline OrtStatus* SetDimensions(OrtTensorTypeAndShapeInfo* type, const int64_t* dims, size_t count) {
-  if (std::any_of(dims, dims + count, [](int64_t dim) { return dim < -1; })) {
-    return invalid("a dimension must be -1 or more");
-  }
   type->dims.assign(dims, dims + count);
   return pad_shape(*type);
 }

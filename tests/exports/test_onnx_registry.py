@@ -40,8 +40,8 @@ def inferred(proto, name="y", **options):
     )
 
 
-def check(proto):
-    check_model(proto, full_check=True, check_custom_domain=True)
+def check(proto, custom=True):
+    check_model(proto, full_check=True, check_custom_domain=custom)
 
 
 def state():
@@ -184,7 +184,7 @@ def test_an_incomplete_attribute_list_fails_no_valid_model(incomplete):
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = 9, {"": 18, "test.ops": 1, "local": 1}
     with registered_in_onnx(incomplete):
-        check(UNLISTED)
+        check(UNLISTED, custom=False)  # which would refuse any call of a local function
         onnx.checker.check_graph(UNLISTED.graph, context)
         onnx.checker.check_node(UNLISTED.graph.node[0], context)
         onnx.checker.check_function(UNLISTED.functions[0], context)
@@ -193,7 +193,7 @@ def test_an_incomplete_attribute_list_fails_no_valid_model(incomplete):
                 check(model(body))
     assert UNLISTED.SerializeToString() == before
     with registered_in_onnx(ortintrospect.scan(cases.library("attrs"), probe=False)):
-        check(UNLISTED)
+        check(UNLISTED, custom=False)  # which would refuse any call of a local function
 
 
 def test_nor_a_file_with_external_data(incomplete, tmp_path):
@@ -201,11 +201,11 @@ def test_nor_a_file_with_external_data(incomplete, tmp_path):
     proto.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(600, np.float32), "w"))
     onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="weights")
     with registered_in_onnx(incomplete):
-        check(tmp_path / "m.onnx")
+        check(tmp_path / "m.onnx", custom=False)
         (tmp_path / "weights").unlink()
         for path, said in ((tmp_path / "m.onnx", "weights"), (tmp_path / "absent.onnx", "absent.onnx")):
             with pytest.raises(ValidationError, match=said):
-                check(path)
+                check(path, custom=False)
 
 
 def test_an_attribute_that_onnx_cannot_declare_exactly_is_accepted(incomplete):

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx_ir.schemas import OpSignature
+from onnxscript import FLOAT, opset18, script, values
 
 import ortintrospect
 from ortintrospect import Attribute, InputError, Tensor
@@ -91,7 +92,6 @@ def test_onnx_ir_reads_the_schemas_of_real_libraries(name):
 @pytest.mark.runtime
 def test_onnxscript_exports_a_function_that_calls_a_custom_op():
     import onnxruntime
-    from onnxscript import FLOAT, opset18, script, values
 
     path = cases.library("attrs")
     with ortintrospect.registered_in_onnx(path):

@@ -191,7 +191,7 @@ def test_search_and_filters_in_a_browser(site):
     count = len(ortintrospect.catalog()) + 5
     assert found == {
         "all": [count, f"{count} ops"],
-        "name": ["ai.onnx.LeakyRelu"],
+        "name": ["ai.onnx.LeakyRelu", "com.microsoft.QLinearLeakyRelu"],
         "words": ["test.ops.Foo"],
         "headings": ["libattrs.so"],
         "library": ["test.ops.Bar", "test.ops.Foo--2"],

@@ -61,7 +61,7 @@ def print_op(op: Op) -> None:
         reason = f": {op.incomplete_reason}" if op.incomplete_reason else ""
         print(printable(f"  {'There may be more' if op.attributes else 'Unknown'}{reason}"))
     headers = ["provider", "opset", "inputs", "outputs", "notes"]
-    _section("Kernels", headers, [*map(_kernel, op.kernels)], "none listed")
+    _section("Kernels", headers, [*map(_kernel, op.kernels)], "none, or unknown")
 
 
 def _section(title: str, headers: list[str], rows: list[list[str]], otherwise: str = "none") -> None:

@@ -77,7 +77,9 @@ class _Reader:
     def _symbols(self) -> Iterator[tuple[str, int, int, bool, int]]:
         # Unpacked in bulk: pyelftools takes seconds over the 100,000 symbols of a large dependency.
         layout = struct.Struct(self.order + ("IBxH16x" if self.elf.elfclass == 64 else "I8xBxH"))
-        number = self.dynamic.num_symbols()
+        # The hash table gives the count, except in a library that exports nothing.
+        sizes = (section["sh_size"] // layout.size for section in self.elf.iter_sections("SHT_DYNSYM"))
+        number = number if (number := self.dynamic.num_symbols()) > 1 else next(sizes, number)
         symbols = self._table("DT_SYMTAB", number * layout.size)
         versions = self._table("DT_VERSYM", number * 2) or bytes(len(symbols))
         for (name, info, section), (version,) in zip(

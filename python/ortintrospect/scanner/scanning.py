@@ -126,7 +126,7 @@ def _scan(
                     if only_one or type(error) is InputError:  # the caller's mistake, not the library's
                         raise
                     failures.append(Failure(_name(source), source, error))
-    if real and not failures:
+    if real and seen and not failures:
         real.check_used(libraries)
     result = Libraries(libraries)
     result.failures = tuple(failures)
@@ -146,16 +146,17 @@ def _expand(target: Target, entry: str | None, wheels: ExitStack) -> Iterator[Li
         raise InputError(f"A {type(target).__name__} is not a library.", "Give a path, or a scan's result.")
     path = os.fsdecode(target)
     if os.path.exists(path) and not os.path.isdir(path):
-        head = b"{"  # A pipe can be read only once, and only a manifest can come from one.
+        # The shell's pipes can be read only once, and only a manifest can come from one.
+        head = b"{" if path.startswith(("/dev/fd/", "/dev/stdin")) else b""
         if os.path.isfile(path):
             with reading(path) as file:
                 head = file.read(4096)
-        if _is_json(head) or (path.endswith(".json") and not head.startswith(b"\x7fELF")):
+        if _is_json(head) or (path.endswith(".json") and os.path.isfile(path) and head[:4] != b"\x7fELF"):
             from ortintrospect.manifest import load_manifest
 
             yield from load_manifest(path)
             return
-        if not (head.startswith(b"PK") or path.endswith(".whl")):
+        if not (head.startswith(b"PK") or (head and path.endswith(".whl"))):
             yield Source(os.path.abspath(path), entry=entry)
             return
         from ortintrospect.scanner.wheels import unpacked

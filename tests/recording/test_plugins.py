@@ -1,0 +1,34 @@
+"""Plugin execution providers."""
+
+import pytest
+
+import ortintrospect
+from ortintrospect.library import Factory
+from support import real
+from support.building import build
+from support.cli import run_cli
+
+
+def test_a_plugin_that_publishes_a_domain():
+    path = build("entry.cc", "PLUGIN")
+    library = ortintrospect.scan(path)
+    assert library.factories == (Factory("TinyExecutionProvider", "Tiny", "0.3.0", 24, ("test.ops",)),)
+    assert str(library["Op0"]) == "test.ops::Op0(float) -> float {gain: float = 1.5}"
+    assert (library.entry, library.minimum_runtime.release) == ("CreateEpFactories", "1.24")
+    assert "TinyExecutionProvider: vendor Tiny, version 0.3.0, API 24" in run_cli("scan", path).stdout
+
+
+@pytest.mark.parametrize(
+    ("requirement", "name"),
+    [
+        ("onnxruntime-ep-openvino==1.8.1", "openvino"),
+        ("onnxruntime-ep-webgpu==0.4.0", "webgpu"),
+        ("onnxruntime-ggml==0.2.0", "ggml"),
+    ],
+)
+def test_real_plugins(requirement, name):
+    (library,) = ortintrospect.scan_all(real.unpacked(requirement))
+    assert library.factories and not library.ops
+    for factory in library.factories:
+        assert name in factory.name.lower() and factory.vendor and factory.version
+        assert 29 <= factory.api_version <= 32
