@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 from ortintrospect import check, load_manifest, save_manifest, scan
-from support import models
+from support import cases, models
 from support.model_cases import MODELS
 
 pytestmark = pytest.mark.runtime
@@ -34,6 +34,26 @@ def test_the_static_verdict_is_orts(name, tmp_path):
     for libraries in forms:
         report = check(path, libraries, static=True)
         assert (report.ok, rules_of(report)) == (case.loads, case.rules), report
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(
+            "domain_twice",
+            "variadic_input_not_last",
+            "variadic_input_v13",
+            "any_output_no_source",
+            "bad_type",
+        ),
+        *("start_1001", "overload_fewer_inputs", "overload_fewer_outputs", "duplicate_op_v12"),
+    ],
+)
+def test_a_library_that_breaks_every_model(name, tmp_path):
+    path = models.save(tmp_path, MODELS["builtin_through_casts"].model())
+    assert models.refusal(path, cases.library(name))
+    report = check(path, scanned(cases.library(name)), static=True)
+    assert (report.ok, rules_of(report)) == (False, "faulty-library")
 
 
 def test_a_real_model_has_no_finding():

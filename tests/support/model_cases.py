@@ -127,7 +127,7 @@ MODELS = {
     ),
     "variadic_mixed": _ok("variadic_mixed", _graph("y = test.ops.Foo(x, d)", "float[1] x, double[1] d")),
     "variadic_output_untyped": _bad(
-        "variadic_mixed", _graph("t = test.ops.Foo(x) y = Neg(t)"), "untyped-value"
+        "variadic_mixed", _graph("s, t = test.ops.Foo(x) y = Neg(t)"), "untyped-value"
     ),
     "optional_output_untyped": _bad("any_output_optional", _graph("y, t = test.ops.Foo(x)"), "untyped-value"),
     "builtin_of_two_types": _bad(None, _graph("y = Add(x, d)", "float[1] x, double[1] d"), "wrong-type"),
@@ -140,7 +140,7 @@ MODELS = {
     "optional_first_blank": _ok("optional_before_required", _graph('y = test.ops.Foo("", x)')),
     "optional_first_dropped": _bad("optional_before_required", FOO, "wrong-arity"),
     "variadic_too_few": _bad("variadic", FOO, "wrong-arity"),
-    "variadic_blank": _bad("variadic", _graph('y = test.ops.Foo(x, "", x)'), "wrong-arity"),
+    "variadic_blank": _bad("variadic", _graph('y = test.ops.Foo(x, "", x)'), "wrong-arity", since=20),
     "variadic_of_none": _ok("variadic_of_none", FOO),
     "variadic_outputs_too_few": _bad("variadic_outputs", FOO, "wrong-arity"),
     "builtin_too_few": _bad(None, _graph("y = Add(x)"), "wrong-arity"),
@@ -229,6 +229,7 @@ MODELS = {
     "builtin_kernel_for_other_types": _bad(
         None, _graph("y = Conv(x, x)", "double[1,1,1] x", "double[1,1,1] y"), "no-kernel"
     ),
+    "plugin_with_a_schema": _bad(None, _graph("n, y, s, c = EfficientNMS_TRT(x, x)"), "missing-attribute no-kernel"),
     "builtin_through_casts": _ok(None, _graph("y = Sin(x)", "float16[1] x", "float16[1] y")),
     "builtin_expanded": _ok(None, _graph("y = HardSwish(x)")),
     # Wiring

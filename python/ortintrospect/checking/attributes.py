@@ -84,7 +84,7 @@ def ineffective(op: Op, use: Use, asked: Asked, *, complete: bool) -> Iterator[P
     for given in use.attributes:
         if given.name not in asked:
             remedy = _did_you_mean(given.name, absent)
-            if complete and given.name in op.attributes:
+            if complete and op.attributes.get(given.name):
                 message = f"The kernel does not read the attribute {given.name} with the node's other values."
                 yield Problem(rules.UNREAD_ATTRIBUTE, message)
             elif complete or remedy:

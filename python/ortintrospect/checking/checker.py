@@ -8,20 +8,22 @@ from dataclasses import replace
 
 from ortintrospect import runtime, scanner
 from ortintrospect.catalogs import Catalog
-from ortintrospect.checking import standard, whole
+from ortintrospect.checking import libraries as supply
+from ortintrospect.checking import standard
 from ortintrospect.checking.confirming import Answer, Runtime
 from ortintrospect.checking.judging import Judge
 from ortintrospect.checking.naming import Names
 from ortintrospect.checking.observing import Observer
-from ortintrospect.checking.problems import Problems
+from ortintrospect.checking.problems import Problem, Problems
 from ortintrospect.checking.walking import Walk
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library
+from ortintrospect.models import describing
 from ortintrospect.models.graph import Model
 from ortintrospect.models.reading import ModelLike, on_disk
+from ortintrospect.rules import library_checks, waivers
 from ortintrospect.rules import model_rules as rules
-from ortintrospect.rules import waivers
 from ortintrospect.runtime.providers import Provider, Providers, normalize
 from ortintrospect.runtime.schemas import read_builtins
 from ortintrospect.schema import CPU
@@ -62,11 +64,11 @@ def check(
 def _providers(
     given: Provider | Iterable[Provider], libraries: Sequence[Library], ort: Runtime | None
 ) -> Providers:
-    known = [*(name for library in libraries for op in library.ops for name in op.providers), CPU]
-    known += ort.known if ort else ()
+    known = [*(name for library in libraries for op in library.ops for name in op.providers)]
+    known += [*sorted(library_checks.PROVIDERS), *(ort.known if ort else ())]
     providers = normalize(given, known)
     for name in providers:
-        if name not in known and (ort or not name.endswith("ExecutionProvider")):
+        if name not in known:
             similar = near(name, known, 1) or [CPU]
             raise InputError(f"There is no provider {name}.", f"Give a name like {similar[0]}.")
     return providers
@@ -93,12 +95,17 @@ def _check(
         judge = Judge(model, catalog, list(dict.fromkeys(order)), observer)
         walk = Walk(model, Names(model, catalog), judge)
     versions = ort.version_problems(model) if ort and model.format == "onnx" else ()
-    for problem in (*versions, *whole.problems(model, libraries)):
+    for problem in (
+        *versions,
+        *(Problem(rules.EXTERNAL_DATA, text) for text in describing.data_problems(model)),
+        *(Problem(rules.BAD_METADATA, text) for text in describing.metadata_problems(model)),
+        *supply.problems(model, libraries, catalog.runtime_version),
+    ):
         walk.problems.add(problem)
 
     reference = ort.name if ort else "the ONNX standard"
-    checked = [f"{count(walk.nodes, 'node')} against {reference}", *whole.supplies(libraries, walk.used)]
-    gaps = list(whole.gaps(libraries, walk.used, observer.uses))
+    checked = [f"{count(walk.nodes, 'node')} against {reference}", *supply.supplies(libraries, walk.used)]
+    gaps = list(supply.gaps(libraries, walk.used, observer.uses))
     if spare := len(model.functions) - len(walk.called):
         gaps.append(f"{count(spare, 'function')} that nothing calls")
 

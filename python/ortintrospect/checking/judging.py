@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ortintrospect.catalogs import Catalog
 from ortintrospect.checking import attributes, kernels, observing, signatures, standard
+from ortintrospect.checking.naming import exporter
 from ortintrospect.checking.problems import Problem
 from ortintrospect.checking.uses import UNKNOWN, Use, Values
 from ortintrospect.elements import ANY
@@ -39,7 +40,7 @@ class Judge:
         self._knows_kernels = listed.issuperset(set(providers) - {_REMOTE})
         # Shapes cost the import of onnx, and only a custom op's shape function has a use for them.
         self.follows_shapes = observer is not None and any(
-            op.source and op.has_shape_function and op.name in model.op_counts.get(op.domain, ())
+            op.source and op.has_shape_function and model.uses(op)
             for library in catalog.libraries
             for op in library.ops
         )
@@ -68,6 +69,8 @@ class Judge:
         if kernel := kernels.find_with_casts(op, self._providers, inputs, outputs):
             self.needed_providers[kernel.provider] = None
             return []
+        if not op.kernels and (origin := exporter(op.domain, op.name)):  # ORT has schemas for some plugins
+            return [Problem(rules.NO_KERNEL, *origin, sure=self._knows_kernels)]
         is_standard = standard.is_standard(op)
         if is_standard and standard.has_body(op):
             return []
@@ -132,13 +135,13 @@ def _settle_open_types(op: Op, use: Use, types: list[str | None], inferred: Valu
         if types[index] == ANY:
             types[index] = None
             if declared and not declared.type:
-                message = f"ONNX Runtime cannot infer the type of output {index}, and the model does not declare it."
+                message = f"The type of output {index} cannot be inferred, and the model does not declare it."
                 problems.append(Problem(rules.UNTYPED_VALUE, message))
     return problems
 
 
 def _merged(declared: Values, types: Sequence[str | None], inferred: Values | None) -> Values:
-    """After a conflict, later nodes are judged by what the model declares, so that one slip is one finding."""
+    """After a conflict, later nodes are judged by the declared type, so that one slip is one finding."""
     found: list[TensorType | None] = []
     for index, value in enumerate(declared):
         given = (inferred[index] if inferred and index < len(inferred) else None) or UNKNOWN

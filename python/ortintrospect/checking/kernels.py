@@ -9,6 +9,7 @@ from ortintrospect.checking.signatures import allows
 from ortintrospect.checking.uses import Values, paired
 from ortintrospect.elements import ANY, element_name
 from ortintrospect.rules import model_rules as rules
+from ortintrospect.rules.overloads import serves
 from ortintrospect.schema import BUILTIN, CPU, Kernel, Op
 from ortintrospect.values import TensorType
 
@@ -16,15 +17,9 @@ from ortintrospect.values import TensorType
 def find(op: Op, providers: Iterable[str], inputs: Values, outputs: Values) -> Kernel | None:
     for provider in providers:
         for kernel in op.kernels:
-            if kernel.provider == provider and _serves(kernel, op) and _fits(kernel, op, inputs, outputs):
+            if kernel.provider == provider and serves(kernel, op) and _fits(kernel, op, inputs, outputs):
                 return kernel
     return None
-
-
-def _serves(kernel: Kernel, op: Op) -> bool:
-    """ORT compares a kernel's range with the schema's version, and never with the model's opset."""
-    since, end = op.since_version, kernel.end_version
-    return kernel.start_version == since or (end is not None and kernel.start_version <= since <= end)
 
 
 def _fits(kernel: Kernel, op: Op, inputs: Values, outputs: Values) -> bool:
@@ -68,7 +63,7 @@ def custom_outputs(op: Op, inputs: Values, count: int) -> list[str | None] | Non
         types: set[str | None] = set()
         for kernel in candidates:
             untyped = [actual for i, actual in given if kernel.inputs[i : i + 1] == (ANY,)]
-            own = kernel.outputs[min(index, len(kernel.outputs) - 1)]
+            own = kernel.outputs[index] if index < len(kernel.outputs) else ANY
             types.add(untyped[-1] if own == ANY and untyped and not mixed else own)
         if parameter.homogeneous is False and (len(parameter.types) > 1 or ANY in parameter.types):
             types = {ANY}
@@ -78,7 +73,7 @@ def custom_outputs(op: Op, inputs: Values, count: int) -> list[str | None] | Non
 
 def why_none(op: Op, providers: Sequence[str], inputs: Values, outputs: Values) -> Problem:
     fitting = [kernel for kernel in op.kernels if _fits(kernel, op, inputs, outputs)]
-    if elsewhere := list(dict.fromkeys(k.provider for k in fitting if _serves(k, op))):
+    if elsewhere := list(dict.fromkeys(k.provider for k in fitting if serves(k, op))):
         message = f"Its kernel is for {some(elsewhere)}, and the session would have {some(providers)}."
         remedy = "Use a build of ONNX Runtime that has the provider. `--provider` checks for one."
         return Problem(rules.NO_KERNEL, message, remedy)

@@ -72,7 +72,7 @@ class Names:
             return Problem(
                 rules.UNCONFIRMED_OP, "No library has it, nor does the ONNX standard.", self._near(qualified)
             )
-        if origin := _exporter(domain, name, attributes) or self._newer_runtime(domain, name):
+        if origin := exporter(domain, name, attributes) or self._newer_runtime(domain, name):
             return Problem(rules.UNKNOWN_OP, *origin)
         if not catalog.libraries and not is_standard_domain(domain):
             remedy = self._near(qualified) if name in catalog else None
@@ -119,7 +119,7 @@ class Names:
         return f"Add the library that has the op. Those given register {some(d or 'ai.onnx' for d in given)}."
 
 
-def _exporter(domain: str, name: str, attributes: frozenset[str]) -> tuple[str, str] | None:
+def exporter(domain: str, name: str, attributes: frozenset[str] = frozenset()) -> tuple[str, str] | None:
     """The marks that an export for another runtime leaves."""
     words = {*domain.casefold().split("."), *name.replace("::", "_").casefold().split("_")}
     if (

@@ -11,7 +11,7 @@ from typing import Literal, cast
 
 from ortintrospect.frozen import FrozenMap, Named
 from ortintrospect.models.window import Origin, Stored
-from ortintrospect.schema import qualify
+from ortintrospect.schema import Op, qualify
 from ortintrospect.text import count, printable
 from ortintrospect.values import Tensor, TensorType, Value
 
@@ -212,6 +212,9 @@ class Model:
         for (domain, op), number in Counter((n.domain, n.op_type) for n in self.all_nodes()).most_common():
             domains.setdefault(domain, {})[op] = number
         return FrozenMap((domain, FrozenMap(domains[domain])) for domain in sorted(domains))
+
+    def uses(self, op: Op) -> bool:
+        return op.name in self.op_counts.get(op.domain, ())
 
     @cached_property
     def weight_size(self) -> int:

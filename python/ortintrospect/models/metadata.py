@@ -104,7 +104,7 @@ def _refuse_harm(model: Model, entries: Mapping[str, str], external: list[Extern
     for file in external:
         if file.problem:
             raise ModelError(
-                f"The external data file {file.location} of {model.name} {file.problem}. Nothing was written.",
+                f"The external data file {file.location} {file.problem}. Nothing was written.",
                 "Put the whole file beside the model.",
             )
         if _same(file.path, target):

@@ -17,6 +17,10 @@ class Entry:
     parent: int | None  # the place of the node whose subgraph holds it
     after: tuple[int, ...]
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.name, self.node.op_type
+
 
 def entries(model: Model) -> list[Entry]:
     """A node comes before those of its subgraphs. The nodes of a `.ort` model cannot be renamed."""

@@ -14,8 +14,7 @@ from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library
 from ortintrospect.models.graph import Model
 from ortintrospect.models.reading import ModelLike, on_disk
-from ortintrospect.placing import listing, sessions
-from ortintrospect.placing.attributing import attribute
+from ortintrospect.placing import attributing, listing, sessions
 from ortintrospect.placing.reasons import Reasons
 from ortintrospect.placing.results import PlacedNode, Placement
 from ortintrospect.rules import model_rules as rules
@@ -59,7 +58,8 @@ def placement(
         entries = listing.entries(model)
         optimise = session is None or sessions.optimises(session)
         seen = _watch(model, entries, scanned, usable, optimise, ort, findings.values())
-        nodes, unknowns = attribute(entries, seen, is_ort=model.format == "ort")
+        nodes = attributing.attribute(entries, seen)
+        gaps += attributing.gaps(nodes, seen)
 
         preferred = seen.started[: seen.started.index(CPU)]
         reasons = None
@@ -74,7 +74,7 @@ def placement(
             findings[name] = _idle(name, seen, entries, nodes, reasons)
     checked = f"{count(len(entries), 'node')} in a session of {ort.name}"
     report = Report(
-        tuple(replace(each, subject=model.name) for each in findings.values()), (checked,), (*gaps, *unknowns)
+        tuple(replace(each, subject=model.name) for each in findings.values()), (checked,), tuple(gaps)
     )
     providers_seen = tuple(asked), tuple(ort.available), tuple(seen.started), used
     return Placement(model.name, ort.version, *providers_seen, tuple(nodes), report)

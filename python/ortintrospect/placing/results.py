@@ -12,6 +12,8 @@ from ortintrospect.frozen import FrozenMap
 from ortintrospect.schema import CPU
 from ortintrospect.text import count, printable
 
+Status = Literal["placed", "added", "optimised away", "unknown"]
+
 
 @dataclass(frozen=True)
 class PlacedNode:
@@ -20,7 +22,7 @@ class PlacedNode:
     name: str
     op_type: str
     provider: str | None  # None unless it is placed or added
-    status: Literal["placed", "added", "optimised away", "unknown"]
+    status: Status
     label: str  # also finds an unnamed node, or one in a subgraph
     reason: str | None = None  # why it is left on the CPU, where that can be told
     after: tuple[int, ...] = ()  # the places in `Placement.nodes` of those that feed it
@@ -67,7 +69,7 @@ class Placement:
     def overview(self) -> str:
         """All that `str` gives but the report."""
         providers = {"asked for": self.asked, "available": self.available, "used": self.used}
-        statuses = Counter(node.status for node in self.nodes if node.provider is None)
+        statuses: Counter[str] = Counter(node.status for node in self.nodes if node.provider is None)
         numbers = {**self.counts, **statuses}
         width = max(map(len, numbers), default=0)
         lines = [

@@ -49,7 +49,7 @@ def libraries_for(model: Model, timeout: float | None) -> tuple[Library, ...]:
     found = [
         library
         for library in scanner.scan_each(_loaded_libraries(), probe=False, timeout=timeout)
-        if any(op.name in model.op_counts.get(op.domain, ()) for op in library.ops)
+        if any(map(model.uses, library.ops))
     ]
     domains = [domain for library in found for domain in library.domains]
     if len(domains) > len(set(domains)):

@@ -153,6 +153,12 @@ RULES = (
         "Two of the libraries register the same domain, so no session can have both.",
         "Give only one of them.",
     ),
+    FAULTY_LIBRARY := Rule(
+        "faulty-library",
+        "error",
+        "A library has a fault that `verify` reports, and that keeps this model, or any, from loading.",
+        "Run `ortintrospect verify` on the library.",
+    ),
     UNUSED_LIBRARY := Rule(
         "unused-library",
         "note",
@@ -177,7 +183,7 @@ PLACEMENT_RULES = (
     PROVIDER_FAILS := Rule(
         "provider-fails",
         "error",
-        "A provider that was asked for is in the build but does not start, and ONNX Runtime goes on without it.",
+        "A provider that was asked for is in the build but does not start. ONNX Runtime goes on without it.",
         "Check the provider's options, device, driver and shared libraries.",
     ),
     PROVIDER_IDLE := Rule(

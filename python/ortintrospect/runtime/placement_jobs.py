@@ -81,11 +81,13 @@ def watch(request: Request, providers: Providers) -> Sighting | str:
         else:
             seen.logged.append(((name, op_type), next(reversed(seen.counts))))
     with suppress(UnicodeDecodeError):
-        groups = getattr(session, "get_provider_graph_assignment_info", list)()
+        groups: list[Any] = getattr(session, "get_provider_graph_assignment_info", list)()
         seen.recorded = [((n.name, n.op_type), group.ep_name) for group in groups for n in group.get_nodes()]
     del session
-    is_listed = bool(seen.logged) or len(seen.recorded) >= sum(seen.counts.values())
-    if not request.is_ort and not (seen.recorded and is_listed):
+    names_all = len(seen.recorded) >= sum(seen.counts.values()) or (seen.recorded and seen.logged)
+    if request.is_ort:  # It was optimised when it was made.
+        seen.kept = _keys(request.path)
+    elif not (names_all and seen.counts):
         seen.kept = _kept(model, request, providers)
         if seen.kept is None and list(providers) != [CPU]:  # ORT cannot save compiled partitions
             seen.kept = _kept(model, request, {CPU: {}})
@@ -113,6 +115,10 @@ def _kept(model: str | bytes, request: Request, providers: Providers) -> list[Ke
         open_session(model, False, request.sources, providers, options)
     except RefusalError:
         return None
+    return _keys(path)
+
+
+def _keys(path: str) -> list[Key]:
     return [
         (node.name, node.op_type) for graph in read_model(path).graph.all_graphs() for node in graph.nodes
     ]

@@ -1,0 +1,90 @@
+"""The libraries of a check: their own faults, what they supply, and what could not be learnt from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ortintrospect.checking.observing import MOST_USES
+from ortintrospect.checking.problems import Problem, some
+from ortintrospect.library import Library
+from ortintrospect.models.graph import Model
+from ortintrospect.recording.journal import NEWEST_RELEASE
+from ortintrospect.rules import library_checks, library_rules, op_checks, releases
+from ortintrospect.rules import model_rules as rules
+from ortintrospect.schema import Op
+from ortintrospect.text import count
+
+Used = Mapping[tuple[str, str], int]  # the number of nodes, by domain and op
+
+_LAST_OPSET = 1000
+_BREAK_EVERY_MODEL = {
+    rule.id
+    for rule in (
+        library_rules.DOMAIN_ADDED_TWICE,
+        library_rules.VARIADIC_NOT_LAST,
+        library_rules.VARIADIC_NEEDS_VERSION,
+        library_rules.UNTYPED_OUTPUT,
+        library_rules.UNSUPPORTED_TYPE,
+        library_rules.OPSET_TOO_HIGH,
+        library_rules.OVERLOAD_MISMATCH,
+        library_rules.CONFLICTING_KERNELS,
+    )
+}
+
+
+def problems(model: Model, libraries: Sequence[Library], version: str | None) -> Iterator[Problem]:
+    """`version` is that of the installed ORT."""
+    for clash in library_checks.clashes(libraries):
+        yield Problem(rules.LIBRARIES_CLASH, f"{clash.subject}: {clash.message}")
+    for library in libraries:
+        yield from _faults(library, model)
+        needed = releases.oldest(library)
+        if needed and version and needed > releases.parse(version):
+            message = f"{library.name} needs ONNX Runtime 1.{needed}, and {version} is installed."
+            yield Problem(rules.FAULTY_LIBRARY, message, "Upgrade ONNX Runtime.", sure=False)
+        for domain in filter(None, library.domains):
+            if (opset := model.opsets.get(domain, 0)) > _LAST_OPSET:
+                message = f"The model imports {domain} at {opset}, and custom domains end at {_LAST_OPSET}."
+                yield Problem(rules.UNSUPPORTED_VERSION, message, "Import a lower opset.")
+        if not any(map(model.uses, library.ops)):
+            yield Problem(rules.UNUSED_LIBRARY, f"The model uses no op of {library.name}.")
+
+
+def _faults(library: Library, model: Model) -> Iterator[Problem]:
+    """Those errors of `verify` that can keep this model from loading."""
+    found = [
+        each for each in library_checks.check(library) if each.rule != library_rules.SECOND_REGISTRATION.id
+    ]
+    for op in library.ops:
+        faults = op_checks.check(op, library_checks.PROVIDERS, NEWEST_RELEASE)
+        found += [each for each in faults if each.rule in _BREAK_EVERY_MODEL or model.uses(op)]
+    for each in found:
+        if each.severity == "error":
+            message = ": ".join(filter(None, (library.name, each.op, each.message)))
+            yield Problem(rules.FAULTY_LIBRARY, message, each.remedy, each.rule in _BREAK_EVERY_MODEL)
+
+
+def supplies(libraries: Sequence[Library], used: Used) -> Iterator[str]:
+    for library in libraries:
+        ops = [
+            f"{op.qualified_name} ({count(used[op.domain, op.name], 'node')})" for op in _ops(library, used)
+        ]
+        if ops:
+            yield f"{library.name} supplies {', '.join(ops)}"
+
+
+def gaps(libraries: Sequence[Library], used: Used, tried: Mapping[str, int]) -> Iterator[str]:
+    """What was not checked about the custom ops in use."""
+    for library in libraries:
+        ops = _ops(library, used)
+        if library.source is None:
+            if names := [op.qualified_name for op in ops if not op.attributes_complete]:
+                yield f"some attributes of {some(names)}: the manifest's list is incomplete"
+            if ops:
+                yield f"attribute values and shapes for the ops of {library.name}: it is given as a manifest"
+        elif names := [op.qualified_name for op in ops if tried.get(op.qualified_name, 0) > MOST_USES]:
+            yield f"attribute values and shapes of {some(names)}, after the first {MOST_USES} different nodes"
+
+
+def _ops(library: Library, used: Used) -> list[Op]:
+    return [op for op in library.ops if (op.domain, op.name) in used]
