@@ -272,6 +272,7 @@ FAULTY = {
     "register_fails_in_ort": Case(
         only("ort", "", step("return", "no")) + _PLAIN, "register", "runtime-failure"
     ),
+    "no_ops_in_ort": Case(only("ort", "", step("return")) + _PLAIN, "used", "runtime-failure"),
     "breaks_models_in_ort": Case(_PLAIN + only("ort", "", step("add_null")), "unused", "runtime-failure"),
     "again_fails_in_ort": Case(
         step("if_ort") + only("call", "later", step("return", "no")) + _PLAIN, "again", "runtime-failure"

@@ -44,4 +44,4 @@ stub_missing = click.option(
 
 def refuse_overwriting(output: str, inputs: Iterable[str]) -> None:
     if os.path.exists(output) and any(os.path.exists(each) and os.path.samefile(output, each) for each in inputs):
-        raise InputError(f"{output} is also an input. Nothing was changed.", "Give -o another file.")
+        raise InputError(f"{output} is also an input. Nothing was changed.", "Write to another file.")

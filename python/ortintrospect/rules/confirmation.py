@@ -11,7 +11,7 @@ from ortintrospect.findings import Finding
 from ortintrospect.library import Library
 from ortintrospect.probing.live import LiveLibrary
 from ortintrospect.rules import library_rules as rules
-from ortintrospect.rules import overloads
+from ortintrospect.rules import overloads, releases
 from ortintrospect.rules.load_failures import last_words
 from ortintrospect.runtime.confirming import Installed, Judge, Mishap
 from ortintrospect.runtime.nodes import Node, serialize, spread
@@ -115,7 +115,10 @@ class Confirmation:
                 break
         refusal = next((mishap for mishap in mishaps if not mishap.how), None)
         doing = f"loading a node for {which}"
-        if op.probed and (refusal is None or self._never_constructs(op, kernel)):
+        is_unknown = refusal is not None and refusal.lacks_op
+        if is_unknown and not releases.has_all_ops(self.library, releases.parse(self.installed.version)):
+            self.not_checked.append(f"loading {op.qualified_name}: it is not registered in {self._ort}")
+        elif op.probed and (refusal is None or is_unknown or self._never_constructs(op, kernel)):
             self._blame(doing, refusal or mishaps[0], op=op.qualified_name)
         else:
             outcome = f"With made-up values, {doing} {refusal or mishaps[0]}"

@@ -32,7 +32,9 @@ def explain(error: errors.Error) -> list[Finding]:
     seen = f"{error.cause.rstrip('. ')}.{last_words(error.output)}"
     if isinstance(error, errors.LoadError):
         rule = _LOADING.get(type(error), rules.NOT_A_LIBRARY)
-        return [rule.finding(f"{seen} ONNX Runtime cannot register it.", remedy=error.remedy)]
+        is_doubtful = isinstance(error, errors.RegistrationError) and error.unanswered
+        effect = "Nothing about it could be checked." if is_doubtful else "ONNX Runtime cannot register it."
+        return [rule.finding(f"{seen} {effect}", remedy=error.remedy)]
     if isinstance(error, errors.LimitError):
         return [rules.ABSURD_COUNT.finding(seen, remedy=error.remedy)]
     if (

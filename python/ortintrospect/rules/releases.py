@@ -24,6 +24,11 @@ def oldest(library: Library) -> int | None:
     return parse(minimum.release, f"The minimum_runtime of {library.name}") if minimum else None
 
 
+def has_all_ops(library: Library, release: int) -> bool:
+    first = library.minimum_runtime.all_ops_from if library.minimum_runtime else None
+    return first is None or release >= parse(first, f"The all_ops_from of {library.name}")
+
+
 def check(library: Library, wanted: int | None, installed: int | None, newest: int) -> Iterator[Finding]:
     """`wanted` is the release that the user must support, and `newest` the last one known to exist."""
     minimum, needed = library.minimum_runtime, oldest(library)
@@ -40,9 +45,8 @@ def check(library: Library, wanted: int | None, installed: int | None, newest: i
         yield rules.RUNTIME_TOO_OLD.finding(f"{needs}, so it fails with 1.{wanted}.{reason}")
     elif installed is not None and needed > installed:
         yield rules.INSTALLED_RUNTIME_TOO_OLD.finding(f"{needs}, and 1.{installed} is installed.{reason}")
-    complete = minimum.all_ops_from
-    if complete and wanted is not None and needed <= wanted < parse(complete, "The all_ops_from"):
+    if wanted is not None and needed <= wanted and not has_all_ops(library, wanted):
         yield rules.FEWER_OPS_AT_RUNTIME.finding(
-            f"It registers all its ops only from ONNX Runtime {complete}. With 1.{wanted}, models that use"
-            " the others fail to load."
+            f"It registers all its ops only from ONNX Runtime {minimum.all_ops_from}. With 1.{wanted}, models"
+            " that use the others fail to load."
         )

@@ -33,6 +33,10 @@ class Mishap:
     message: str
     printed: str
 
+    @property
+    def lacks_op(self) -> bool:
+        return "is not a registered function/op" in self.message
+
     def __str__(self) -> str:
         if self.how == "timeout":
             return "does not finish in time."
