@@ -1,14 +1,17 @@
 """`diff`: each kind of change, what real ORT then does with the old model, and what is merely unknown."""
 
 import copy
+import itertools
 import json
 from dataclasses import replace
 
 import pytest
 
 import ortintrospect
+from ortintrospect import Op, Parameter
+from ortintrospect.frozen import Named
 from ortintrospect.library import Factory
-from ortintrospect.rules import contract_rules
+from ortintrospect.rules import contract_rules, op_changes
 from support.cases import CUDA, Case, library
 from support.judge import judging, node_of
 from support.scripted import domain, make, op
@@ -50,7 +53,7 @@ BREAKS = {
     "later_kernel_gone": (op(opsets=(1, 2)) + op(opsets=(3, 4)), op(opsets=(1, 2)), "opset-removed", None),
     "new_input": (op(), op(FLOATS), "parameter-required", {}),
     "new_output": (op(), op("float -> float float"), "parameter-required", {}),
-    "new_variadic": (op(), op("float float... -> float"), "parameter-required", {}),
+    "new_variadic": (op(), op("float float... -> float"), "arity-narrowed", {}),
     "input_required": (op("float float? -> float"), op(FLOATS), "parameter-required", {"inputs": [1]}),
     "input_gone": (op("float float? -> float"), op(), "arity-narrowed", {}),
     "output_gone": (op("float -> float float?"), op(), "arity-narrowed", {}),
@@ -130,6 +133,34 @@ def test_an_addition_is_a_note(changes, judge, name):
     node = node_of(Case(domain(ADDITIONS[name][0])))
     before, after = (judge([make(domain(steps))], node) for steps in ADDITIONS[name])
     assert before == after and before[0] is None
+
+
+def test_every_change_of_arity():
+    """It is a break just when the new op refuses some node that the old one took."""
+
+    def accepted(terms):
+        """A node is a tuple that says which values are present. A number is a variadic minimum."""
+        fixed = [term for term in terms if isinstance(term, str)]
+        counts = range(len(fixed) + terms[-1], 6) if len(fixed) < len(terms) else range(len(fixed) + 1)
+        return {
+            node
+            for size in counts
+            for node in itertools.product([True, False], repeat=size)
+            if node[-1:] != (False,)
+            and all(node[len(fixed) :])
+            and all(node[i : i + 1] == (True,) for i, term in enumerate(fixed) if term == "single")
+        }
+
+    def with_inputs(terms):
+        rest = ((term,) if isinstance(term, str) else ("variadic", term, True) for term in terms)
+        return Op("d", "Foo", 1, Named(Parameter("", ("any",), *each) for each in rest), Named())
+
+    heads = [head for size in range(3) for head in itertools.product(["single", "optional"], repeat=size)]
+    signatures = [head + tail for head in heads for tail in [(), (0,), (1,), (2,)]]
+    for old, new in itertools.product(signatures, repeat=2):
+        findings = op_changes.compare(with_inputs(old), with_inputs(new))
+        breaks = bool(accepted(old) - accepted(new))
+        assert any(finding.severity == "error" for finding in findings) == breaks, (old, new)
 
 
 def rules_of(old, new):

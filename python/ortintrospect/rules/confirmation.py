@@ -23,6 +23,8 @@ from ortintrospect.values import Tensor, TensorType
 _SHAPES = ((2, 2), (2, 2, 2, 2), (2, 2, 2), (2,), (2, 2, 2, 2, 2), (1,), ())
 _FOR_ANY = ("tensor(float)", "tensor(int64)", "tensor(string)", "tensor(double)", "tensor(uint8)")
 
+Pair = tuple[Op, Kernel]
+
 
 @dataclass
 class Confirmation:
@@ -36,6 +38,7 @@ class Confirmation:
     findings: list[Finding] = field(default_factory=list)
     checked: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
+    _is_dead: bool = False  # the process in which the library was registered
 
     @property
     def _ort(self) -> str:
@@ -46,7 +49,11 @@ class Confirmation:
             self.not_checked.append(f"its kernels in {self._ort}, which fails before it reaches them")
             return
         done = ["registering", "loading an unrelated model"]
-        loaded = list(self._load_kernels())
+        loaded = [
+            (node, provider)
+            for provider, pairs in self._choose_kernels().items()
+            for node in self._load_all(pairs, provider)
+        ]
         if total := sum(len(op.kernels) for op in self.library.ops):
             done.append(f"loading a node for {len(loaded)} of {count(total, 'kernel')}")
         if self._register_again(loaded[-1:]):
@@ -65,11 +72,11 @@ class Confirmation:
             self._blame("loading a model that uses none of its ops", mishap, explained)
         return not mishap
 
-    def _register_again(self, samples: Sequence[tuple[bytes, str]]) -> bool:
+    def _register_again(self, samples: Sequence[tuple[Node, str]]) -> bool:
         """In a new process, where no constructor has met our made-up values."""
         mishap = self._register() or self._register(again=True) or self.judge.load()
-        for sample in samples:
-            mishap = mishap or self.judge.load(*sample)
+        for node, provider in samples:
+            mishap = mishap or self.judge.load(serialize(node), provider)
         if mishap:
             explained = any(finding.rule == rules.SECOND_REGISTRATION.id for finding in self.known)
             self._blame("using it on a second SessionOptions", mishap, explained)
@@ -82,39 +89,56 @@ class Confirmation:
             message = f"In {self._ort}, {doing} {mishap}{last_words(mishap.printed)}"
             self.findings.append(rules.RUNTIME_FAILURE.finding(message, op=op))
 
-    def _load_kernels(self) -> Iterator[tuple[bytes, str]]:
-        """Yields each model that loaded, with its provider."""
+    def _choose_kernels(self) -> dict[str, list[Pair]]:
+        """Those that a node can be made for, by provider."""
         faulty = {finding.op for finding in self.known if finding.severity == "error"}
+        chosen: dict[str, list[Pair]] = {}
         skipped: dict[str, dict[str, None]] = {}
         for op in self.library.ops:
             usable = [] if op.qualified_name in faulty or not op.name else overloads.usable(op)
             for kernel in op.kernels:
                 if kernel.provider not in self.installed.providers:
-                    why = f"{self._ort} here has no {kernel.provider}"
+                    skipped.setdefault(f"{self._ort} here has no {kernel.provider}", {})[
+                        op.qualified_name
+                    ] = None
                 elif not any(kernel is other for other in usable):
-                    why = "a finding says that they are faulty or out of reach"
+                    skipped.setdefault("they are faulty or out of reach", {})[op.qualified_name] = None
+                elif kernel.example is None and op.attributes:
+                    self._note(op, f"No attribute values were found that construct {_name(op, kernel)}.")
                 else:
-                    if model := self._load_kernel(op, kernel):
-                        yield model, kernel.provider
-                    continue
-                skipped.setdefault(why, {})[op.qualified_name] = None
+                    chosen.setdefault(kernel.provider, []).append((op, kernel))
         for why, names in skipped.items():
             self.not_checked.append(f"loading kernels of {some(list(names), 'op')}: {why}")
+        return chosen
 
-    def _load_kernel(self, op: Op, kernel: Kernel) -> bytes | None:
-        which = f"its kernel {op.kernels.index(kernel)}" if len(op.kernels) > 1 else "its kernel"
-        if kernel.example is None and op.attributes:
-            self._note(op, f"No attribute values were found that construct {which}, so no node was loaded.")
-            return None
+    def _load_all(self, pairs: Sequence[Pair], provider: str) -> list[Node]:
+        """The nodes that loaded. A session costs time for every op of the library, so nodes share one."""
+        if len(pairs) == 1:
+            return self._load_one(*pairs[0])
+        nodes = [next(_nodes(op, kernel)) for op, kernel in pairs]
+        if (mishap := self._load(nodes, provider)) is None:
+            return nodes
+        size = 1 if mishap.how == "timeout" else (len(pairs) + 1) // 2
+        parts = (pairs[start : start + size] for start in range(0, len(pairs), size))
+        return [node for part in parts for node in self._load_all(part, provider)]
+
+    def _load(self, nodes: Sequence[Node], provider: str) -> Mishap | None:
+        if self._is_dead and (mishap := self._register()):
+            return mishap
+        mishap = self.judge.load(serialize(*nodes), provider)
+        self._is_dead = bool(mishap and mishap.how)
+        return mishap
+
+    def _load_one(self, op: Op, kernel: Kernel) -> list[Node]:
         mishaps = []
-        for model in map(serialize, _nodes(op, kernel)):
-            if (mishap := self.judge.load(model, kernel.provider)) is None:
-                return model
+        for node in _nodes(op, kernel):
+            if (mishap := self._load([node], kernel.provider)) is None:
+                return [node]
             mishaps.append(mishap)
-            if mishap.how and (self._register() or mishap.how == "timeout"):
+            if mishap.how == "timeout":
                 break
         refusal = next((mishap for mishap in mishaps if not mishap.how), None)
-        doing = f"loading a node for {which}"
+        doing = f"loading a node for {_name(op, kernel)}"
         is_unknown = refusal is not None and refusal.lacks_op
         if is_unknown and not releases.has_all_ops(self.library, releases.parse(self.installed.version)):
             self.not_checked.append(f"loading {op.qualified_name}: it is not registered in {self._ort}")
@@ -123,7 +147,7 @@ class Confirmation:
         else:
             outcome = f"With made-up values, {doing} {refusal or mishaps[0]}"
             self._note(op, f"{outcome} A real model may do better.")
-        return None
+        return []
 
     def _never_constructs(self, op: Op, kernel: Kernel) -> bool:
         """Whether the constructor refuses without a look at the node, so that no node can please it."""
@@ -135,6 +159,10 @@ class Confirmation:
 
     def _note(self, op: Op, message: str) -> None:
         self.findings.append(rules.KERNEL_NOT_CONFIRMED.finding(message, op=op.qualified_name))
+
+
+def _name(op: Op, kernel: Kernel) -> str:
+    return f"its kernel {op.kernels.index(kernel)}" if len(op.kernels) > 1 else "its kernel"
 
 
 def _nodes(op: Op, kernel: Kernel) -> Iterator[Node]:

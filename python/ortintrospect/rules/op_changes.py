@@ -54,46 +54,48 @@ def _position(parameters: Sequence[Parameter], index: int) -> int | None:
     return index if index < len(parameters) else len(parameters) - 1 if _variadic(parameters) else None
 
 
-def _is_required(parameters: Sequence[Parameter], index: int) -> bool | None:
-    """Whether every node must have a value at `index`."""
-    if (place := _position(parameters, index)) is None:
-        return False
-    parameter = parameters[place]
-    if parameter.option != "variadic":
-        return parameter.option == "single"
-    return None if parameter.min_arity is None else index < place + parameter.min_arity
+def _least(parameters: Sequence[Parameter]) -> int | None:
+    """The fewest values that a node can have."""
+    if variadic := _variadic(parameters):
+        return None if variadic.min_arity is None else len(parameters) - 1 + max(variadic.min_arity, 0)
+    return max((place for place, each in enumerate(parameters, 1) if each.option == "single"), default=0)
 
 
 def _arity(word: str, old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator[Finding]:
     was, now = _variadic(old), _variadic(new)
-    fails = "so nodes without it fail to load"
+    required = []
     for index in range(max(len(old), len(new))):
-        before, after = _is_required(old, index), _is_required(new, index)
         name = f"{word.capitalize()} {index}"
-        is_new = _position(old, index) is None
-        if was and now and index >= max(len(old), len(new)) - 1:
-            continue  # the terms below cover it
-        if after and before is False:
-            yield rules.PARAMETER_REQUIRED.finding(
-                f"{name} is {'new and' if is_new else 'now'} required, {fails}."
-            )
-        elif after is False and (is_new or before) and _position(new, index) is not None:
-            yield rules.OP_EXTENDED.finding(f"{name} is {'new and' if is_new else 'now'} optional.")
+        places = _position(old, index), _position(new, index)
+        before, after = (
+            None if i is None else side[i].option for side, i in zip((old, new), places, strict=True)
+        )
+        # Only an optional value may be blank, and a blank matters only before another value.
+        had_blanks = before == "optional" and index < len(old) - 1
+        if (after == "single" and before in (None, "optional")) or (after == "variadic" and had_blanks):
+            required.append(f"{name} is {'now' if before else 'new and'} required")
+        elif after == "optional" != before:
+            yield rules.OP_EXTENDED.finding(f"{name} is {'now' if before else 'new and'} optional.")
+    for change in required:
+        yield rules.PARAMETER_REQUIRED.finding(f"{change}, so nodes without it fail to load.")
     if not now and (was or len(new) < len(old)):
         yield rules.ARITY_NARROWED.finding(
             f"It takes at most {count(len(new), word)}, not {'any number' if was else len(old)}, so nodes"
             " with more fail to load."
         )
-    if now and not was:
-        yield rules.OP_EXTENDED.finding(f"Its last {word} is now variadic.")
-    if now and now.min_arity is not None and (not was or was.min_arity is not None):
-        least = len(new) - 1 + now.min_arity
-        before_least = len(old) - 1 + (was.min_arity or 0) if was else max(len(old), len(new))
-        if least > max(before_least, len(new) - 1):
+    least_before, least = _least(old), _least(new)
+    if not required and least_before is not None and least is not None:
+        if least > least_before:
             message = f"It now needs at least {count(least, word)}, so nodes with fewer fail to load."
             yield rules.ARITY_NARROWED.finding(message)
-        elif was and least < before_least:
+        elif was and now and least < least_before:
             yield rules.OP_EXTENDED.finding(f"It now needs only {count(least, word)}.")
+    yield from _variadic_terms(word, was, now)
+
+
+def _variadic_terms(word: str, was: Parameter | None, now: Parameter | None) -> Iterator[Finding]:
+    if now and not was:
+        yield rules.OP_EXTENDED.finding(f"Its last {word} is now variadic.")
     if was and now and was.homogeneous is False and now.homogeneous and (ANY in was.types or was.types[1:]):
         yield rules.ARITY_NARROWED.finding(
             f"Its variadic {word}s must now be of one type, so nodes that mix types fail to load."

@@ -46,12 +46,12 @@ def verify(
         libraries = scanner.scan_each(lib, **options)
         if not (libraries or libraries.failures):
             raise InputError("There is nothing to verify.", "Give a library, a wheel, a folder or a package.")
-        parts = [_about(each.name, _unscanned(each, judge, wanted)) for each in libraries.failures]
-        if contract is not None and any(part.ok for part in parts):
-            cause = next(
-                each.error.cause for each, part in zip(libraries.failures, parts, strict=True) if part.ok
-            )
-            raise InputError(f"Without a scan, no contract can be compared: {cause}", "Please report this.")
+        parts = []
+        for failure in libraries.failures:
+            parts.append(_about(failure.name, _unscanned(failure, judge, wanted)))
+            if contract is not None and parts[-1].ok:
+                cause = f"Without a scan, no contract can be compared: {failure.error.cause}"
+                raise InputError(cause, "Verify it without one, and please report this.")
         parts += [_about(each.name, _scanned(each, judge, wanted)) for each in libraries]
         if libraries and not judge.installed:
             what = "clashes with built-in ops, and how the real runtime takes it"

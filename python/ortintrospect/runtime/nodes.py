@@ -1,4 +1,4 @@
-"""Models of one node, serialized without the onnx package, which takes a second to import."""
+"""Models of unconnected nodes, serialized without the onnx package, which takes a second to import."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ _ATTRIBUTES = {
 class Node:
     """A use of `op`. None leaves a value out; an output's type may be None, for ORT to infer.
 
-    An input that is a `Tensor` becomes an initializer. The values are named `input0`, `output0`
-    and so on, by position.
+    An input that is a `Tensor` becomes an initializer. The first node's values are named `input0`,
+    `output0` and so on, by position.
     """
 
     op: Op
@@ -36,13 +36,14 @@ class Node:
     attributes: Mapping[str, Value] = field(default_factory=dict)
 
 
-def serialize(node: Node, opset: int | None = None) -> bytes:
-    """A model whose inputs and outputs are the node's. Without `opset`, its domain's suits the op."""
+def serialize(*nodes: Node, opset: int | None = None) -> bytes:
+    """A model whose inputs and outputs are the nodes'. Without `opset`, each domain's suits its nodes."""
     opsets = {"": ONNX_OPSET}
-    suitable = max(opsets.get(node.op.domain, 1), node.op.since_version)
-    opsets[node.op.domain] = suitable if opset is None else opset
+    for op in (node.op for node in nodes):
+        opsets[op.domain] = max(opsets.get(op.domain, 1), op.since_version) if opset is None else opset
+    graph = b"".join(_node(node, f"_{index}" if index else "") for index, node in enumerate(nodes))
     imports = _repeat(8, (_field(1, domain) + _field(2, version) for domain, version in opsets.items()))
-    return _field(1, _IR_VERSION) + _field(7, _node(node) + _field(2, "one node")) + imports
+    return _field(1, _IR_VERSION) + _field(7, graph + _field(2, "nodes")) + imports
 
 
 def unrelated_model() -> bytes:
@@ -58,12 +59,12 @@ def spread(types: Sequence[str], parameters: Sequence[Parameter]) -> list[str]:
     return [*types, *list(types[-1:]) * (repeats - 1)]
 
 
-def _node(node: Node) -> bytes:
+def _node(node: Node, suffix: str) -> bytes:
     """The fields of a GraphProto that hold the node and its values."""
-    own, values = [_field(3, "node"), _field(4, node.op.name), _field(7, node.op.domain)], []
+    own, values = [_field(3, f"node{suffix}"), _field(4, node.op.name), _field(7, node.op.domain)], []
     for word, side, in_node, in_graph in (("input", node.inputs, 1, 11), ("output", node.outputs, 2, 12)):
         for index, value in enumerate(side):
-            name = "" if value is None else f"{word}{index}"
+            name = "" if value is None else f"{word}{index}{suffix}"
             own.append(_field(in_node, name))
             if isinstance(value, Tensor):
                 values.append(_field(5, _tensor(value) + _field(8, name)))

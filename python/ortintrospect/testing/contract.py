@@ -35,9 +35,8 @@ class Contract:
             if not os.path.exists(manifest):
                 pytest.fail(f"The contract {manifest} is missing. To write it, {_UPDATE}.", pytrace=False)
             settings = waivers.read_settings(start=self._test.config.rootpath)
-            report = waivers.apply(
-                diff(manifest, self._libraries, strict=settings.strict), settings.waivers, settings.waivers
-            )
+            report = diff(manifest, self._libraries, strict=settings.strict)
+            report = waivers.apply(report, settings.waivers, quiet_about=settings.waivers)
         except Error as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if not report.ok:
