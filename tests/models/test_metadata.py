@@ -125,12 +125,13 @@ def test_files_as_editors_save_them(tmp_path, encoding, text):
     ("contents", "words"),
     [
         (b'{"a": 1,\n}', "line"),
+        (b"\r\n", "is empty"),
         (b"[1]", "JSON object"),
         (b'{"a": 1, "a": 2}', "two values"),
         (b'{"a": "caf\xe9"}', "UTF-8"),
         (b'{"a":' + b"[" * 100_000, "too deeply"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_bad_files(tmp_path, contents, words):
     (file := tmp_path / "metadata.json").write_bytes(contents)

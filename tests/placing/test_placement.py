@@ -52,12 +52,10 @@ g (float[2] x) => (float[2] y) {
 )
 MIXED = """
 g (float[2, 2] x) => (float[2, 2] y) <float[2, 2] w = {1, 2, 3, 4}> {
-  a = MatMul(x, w)
-  b = Relu(a)
-  i = Identity(b)
-  c = ai.onnx.ml.Binarizer(i)
-  d = Add(c, x)
-  y = Sigmoid(d)
+  a = MatMul(x, w)  b = Relu(a)  c = Neg(b)  d = Exp(c)
+  e = Identity(d)
+  f = ai.onnx.ml.Binarizer(e)
+  g = Add(f, x)  h = Sigmoid(g)  i = Neg(h)  y = Exp(i)
 }
 """
 PLAIN = "g (float[2] x) => (float[2] y) { y = Neg(x) }"
@@ -117,7 +115,7 @@ def test_a_session_without_optimisations_and_an_ort_file(tmp_path):
     options.optimized_model_filepath = str(tmp_path / "model.ort")
     path = models.save(tmp_path, MIXED, opsets={"": 17, "ai.onnx.ml": 1})
     session = onnxruntime.InferenceSession(str(path), options, [CPU])
-    assert where(placement(session)) == where(placement(tmp_path / "model.ort")) == [CPU] * 6
+    assert where(placement(session)) == where(placement(tmp_path / "model.ort")) == [CPU] * 10
 
 
 def test_external_data_is_found_for_renamed_nodes(tmp_path):
@@ -159,31 +157,24 @@ def run_with_openvino(release, tmp_path, device):
         release, [(3, 11), (3, 12), (3, 13)]
     ):
         pytest.skip("that release has no wheel for this Python")
-    wheels = [f"onnxruntime-openvino=={release}", *(["openvino==2024.5.0"] if release == "1.20.0" else [])]
 
     def install(folder):
         options = "--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", f"--target={folder}"
-        subprocess.run([sys.executable, "-m", "pip", "install", *options, *wheels], check=True)
+        subprocess.run(
+            [sys.executable, "-m", "pip", "install", *options, f"onnxruntime-openvino=={release}"], check=True
+        )
 
     build = cached(f"openvino-{release}-{sys.implementation.cache_tag}", install)
-    paths = {"PYTHONPATH": str(build), "LD_LIBRARY_PATH": str(build / "openvino/libs")}
     path = models.save(tmp_path, MIXED, opsets={"": 17, "ai.onnx.ml": 1})
     options = "--provider", f"openvino:device_type={device}", "--json", "--dot", tmp_path / "split.dot"
-    done = run_cli("placement", path, *options, env={**os.environ, **paths})
+    done = run_cli("placement", path, *options, env={**os.environ, "PYTHONPATH": str(build)})
     return done.returncode, json.loads(done.stdout)
 
 
 @pytest.mark.parametrize("release", ["1.20.0", "1.24.1"])
 def test_a_split_with_openvino(tmp_path, release):
     status, shown = run_with_openvino(release, tmp_path, "CPU")
-    assert [node["provider"] for node in shown["nodes"]] == [
-        OPENVINO,
-        OPENVINO,
-        None,
-        CPU,
-        OPENVINO,
-        OPENVINO,
-    ]
+    assert [node["provider"] for node in shown["nodes"]] == [*[OPENVINO] * 4, None, CPU, *[OPENVINO] * 4]
     assert (status, bool(shown["not_checked"])) == (0, release == "1.20.0")
     assert (tmp_path / "split.dot").read_text().count(f'label="{OPENVINO}"') == 2
 

@@ -229,7 +229,9 @@ MODELS = {
     "builtin_kernel_for_other_types": _bad(
         None, _graph("y = Conv(x, x)", "double[1,1,1] x", "double[1,1,1] y"), "no-kernel"
     ),
-    "plugin_with_a_schema": _bad(None, _graph("n, y, s, c = EfficientNMS_TRT(x, x)"), "missing-attribute no-kernel"),
+    "plugin_with_a_schema": _bad(
+        None, _graph("n, y, s, c = EfficientNMS_TRT(x, x)"), "missing-attribute no-kernel"
+    ),
     "builtin_through_casts": _ok(None, _graph("y = Sin(x)", "float16[1] x", "float16[1] y")),
     "builtin_expanded": _ok(None, _graph("y = HardSwish(x)")),
     # Wiring

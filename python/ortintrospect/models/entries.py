@@ -70,6 +70,8 @@ def from_words(words: Iterable[str]) -> dict[str, str]:
 def from_file(path: StrPath) -> dict[str, object]:
     """A JSON object or a TOML document, told apart by how it starts, so that any file name serves."""
     name, text = os.fspath(path), read_text(path, FILE_SIZE)
+    if not text.strip():  # valid TOML, but with --replace a failed export would wipe the metadata
+        raise InputError(f"{name} is empty.", "Give a file that has entries.")
     is_json = text.lstrip().startswith("{") or name.lower().endswith(".json")
     try:
         document = (

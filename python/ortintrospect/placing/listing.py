@@ -15,7 +15,7 @@ class Entry:
     label: str
     name: str  # as ORT is to see it
     parent: int | None  # the place of the node whose subgraph holds it
-    after: tuple[int, ...]
+    after: tuple[int, ...] = ()
 
     @property
     def key(self) -> tuple[str, str]:
@@ -35,7 +35,10 @@ def entries(model: Model) -> list[Entry]:
     ]
 
 
-def _add(graph: Graph, path: str, parent: int | None, outer: ChainMap[str, int], found: list[Entry]) -> None:
+def _add(
+    graph: Graph, path: str, parent: int | None, outer: ChainMap[str, int], found: list[Entry]
+) -> list[int]:
+    """Returns the places of the nodes that give the graph's outputs."""
     producers, place = outer.new_child(), len(found)
     for node in graph.nodes:
         producers.update((name, place) for name in node.outputs if name)
@@ -45,8 +48,10 @@ def _add(graph: Graph, path: str, parent: int | None, outer: ChainMap[str, int],
         place += 1 + sum(len(each.nodes) for each in inner)
     for index, node in enumerate(graph.nodes):
         label, place = path + graph.label(index), len(found)
-        after = tuple(dict.fromkeys(producers[name] for name in node.inputs if name in producers))
-        found.append(Entry(node, label, node.name, parent, after))
+        after = [producers[name] for name in node.inputs if name in producers]
+        found.append(Entry(node, label, node.name, parent))
         for attribute in node.raw_attributes:
             for subgraph in attribute.graphs:
-                _add(subgraph, f"{label}/{attribute.name}/", place, producers, found)
+                after += _add(subgraph, f"{label}/{attribute.name}/", place, producers, found)
+        found[place] = replace(found[place], after=tuple(dict.fromkeys(after)))
+    return [producers[value.name] for value in graph.outputs if value.name in producers]

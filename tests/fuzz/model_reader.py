@@ -1,8 +1,10 @@
-"""Fuzzes the model readers and the metadata writer: whatever the bytes, only our own errors come out.
+"""Fuzzes the model readers and writers, and the static check: only our own errors may come out.
 
 pip install atheris
 mkdir corpus  # and put a few small .onnx and .ort files in it
-python fuzz/model_reader.py corpus -max_total_time=180 -timeout=10
+python tests/fuzz/model_reader.py corpus -max_total_time=180 -timeout=10
+
+Set MANIFEST to a manifest of the custom ops that those models use.
 """
 
 import json
@@ -14,11 +16,15 @@ from contextlib import suppress
 import atheris
 
 with atheris.instrument_imports(include=["ortintrospect"]):
-    from ortintrospect import Error
-    from ortintrospect.models import describing, read_model, set_metadata
+    from ortintrospect import Error, catalog
+    from ortintrospect.checking.judging import Judge
+    from ortintrospect.checking.naming import Names
+    from ortintrospect.checking.walking import Walk
+    from ortintrospect.models import describing, read_model, renaming, set_metadata
+    from ortintrospect.placing import listing
 
 
-def try_file(path, data):
+def try_file(path, ops, data):
     with open(path, "wb") as file:
         file.write(data)
     try:
@@ -34,6 +40,11 @@ def try_file(path, data):
     for weight in model.all_weights():
         with suppress(Error):
             weight.load()
+    with suppress(Error):
+        walk = Walk(model, Names(model, ops), Judge(model, ops, ["CPUExecutionProvider"], None))
+        str(walk.problems.findings(model.name, with_doubts=True)).encode()
+    if model.format == "onnx":
+        renaming.renamed(path, (entry.name for entry in listing.entries(model)))
     try:
         set_metadata(path, {"key": "value"})
     except Error:
@@ -46,6 +57,7 @@ def try_file(path, data):
 
 
 if __name__ == "__main__":
+    ops = catalog(*filter(None, [os.environ.get("MANIFEST")]))
     with tempfile.TemporaryDirectory() as folder:
-        atheris.Setup(sys.argv, lambda data: try_file(os.path.join(folder, "model"), data))
+        atheris.Setup(sys.argv, lambda data: try_file(os.path.join(folder, "model"), ops, data))
         atheris.Fuzz()
