@@ -100,6 +100,8 @@ struct OrtEpFactory {
   OrtStatus* (*GetCustomOpDomains)(OrtEpFactory*, OrtCustomOpDomain**, size_t);
 };
 
+constexpr size_t kGetEnvConfigEntries{49};  // its slot in OrtEpApi
+
 using RegisterCustomOpsFn = OrtStatus* (*)(OrtSessionOptions*, const OrtApiBase*);
 using CreateEpApiFactoriesFn = OrtStatus* (*)(const char*, const OrtApiBase*, const OrtLogger*, OrtEpFactory**,
                                               size_t, size_t*);

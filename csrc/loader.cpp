@@ -62,7 +62,7 @@ void become_the_runtime() {
   recording_api();
 }
 
-Library::Library(const std::string& path) {
+Library::Library(const std::string& path) : name_(path.substr(path.rfind('/') + 1)) {
   const size_t loaded_before = loaded_objects().size();
   handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   link_map* map = nullptr;
@@ -99,7 +99,8 @@ Registration Library::create_factories(const std::string& entry) const {
   result.failure = call_foreign(heap::Mode::kQuarantine, [&] {
     std::array<OrtEpFactory*, kMostFactories> made{};
     size_t count = 0;
-    auto* status = function("ortintrospect", OrtGetApiBase(), &logger, made.data(), made.size(), &count);
+    // A factory may take the name under which it is registered as its own.
+    auto* status = function(name_.c_str(), OrtGetApiBase(), &logger, made.data(), made.size(), &count);
     for (size_t i = 0; status == nullptr && i < std::min(count, made.size()); ++i) {
       status = read_factory(made[i], result.factories.emplace_back());
     }

@@ -35,6 +35,7 @@ class Library {
   [[nodiscard]] Registration create_factories(const std::string& entry) const;
 
  private:
+  std::string name_;
   void* handle_ = nullptr;
   std::vector<std::string> needed_;
 };

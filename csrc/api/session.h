@@ -2,8 +2,11 @@
 #pragma once
 
 #include <array>
+#include <new>
+#include <type_traits>
 
 #include "api/results.h"
+#include "heap.h"
 #include "journal.h"
 #include "table.h"
 
@@ -15,7 +18,7 @@ struct OrtInteropApi;
 namespace ortintrospect {
 
 // Far past the limit that Python reports. It stops an endless loop from filling the memory.
-constexpr size_t kMostAdditions = 10'000'000;
+constexpr size_t kMostAdditions = 1'000'000;
 
 inline OrtStatus* count_addition() {
   static size_t additions = 0;
@@ -27,12 +30,18 @@ inline OrtStatus* refuse_in_side_table() noexcept {
   return make_status(ORT_NOT_IMPLEMENTED, "ortintrospect implements only the main API table");
 }
 
-// Plugin providers insist that these tables exist, and do not use them until they have a device.
+inline OrtStatus* give_no_entries(OrtKeyValuePairs** out) noexcept {
+  const heap::Scope ours(heap::Mode::kOff);
+  return give(out, new (std::nothrow) OrtKeyValuePairs);
+}
+
+// Plugin providers insist that these tables exist. Until they have a device, they use only one function.
 template <typename Table>
 const Table* side_table() {
   static const auto table = [] {
-    std::array<OrtStatus* (*)(), 512> slots{};
-    slots.fill(refuse_in_side_table);
+    std::array<void*, 512> slots{};
+    slots.fill(reinterpret_cast<void*>(refuse_in_side_table));
+    if (std::is_same_v<Table, OrtEpApi>) slots[kGetEnvConfigEntries] = reinterpret_cast<void*>(give_no_entries);
     return slots;
   }();
   return reinterpret_cast<const Table*>(table.data());

@@ -47,7 +47,8 @@ inline OrtStatus* ReadOpAttr(const OrtOpAttr* attribute, OrtOpAttrType type, voi
                              size_t* size) {
   if (attribute == nullptr) return invalid("Invalid attribute.");
   journal::note("ask", attribute->name, std::to_string(type));
-  *size = 0;
+  *size = type == ORT_OP_ATTR_INT ? sizeof(int64_t) : 0;
+  if (type == ORT_OP_ATTR_FLOAT) *size = sizeof(float);
   const auto bytes = attribute_bytes(*attribute, type);
   if (!bytes) return invalid("Attribute has no value of that type.");
   *size = bytes->size();

@@ -73,7 +73,7 @@ def test_markdown_gives_nothing_for_a_site_to_link_or_expand():
     text = markdown.render(
         with_everywhere("https://a.example www.b.example c@d.example {{ e }} :smile: $f$"), "t"
     )
-    assert not any(active in text for active in ("://", "www.", "@", "{{", ":smile:", "$"))
+    assert [active for active in ("://", "www.", "@", "{{", ":smile:", "$") if active in text] == []
 
 
 def test_markdown_of_a_real_library():

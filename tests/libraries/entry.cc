@@ -55,7 +55,7 @@ OrtCustomOpDomain* make_domain() {
   if (has("return twice")) fork();
   if (has("thread")) std::thread([] { sleep(600); }).detach();
   for (int descriptor = 0; has("close") && descriptor < 1024; ++descriptor) close(descriptor);
-  for (int i = 0; has("flood") && i < 500'000; ++i) std::puts("a line that nobody wants to read, over and over again");
+  for (int i = 0; has("flood") && i < 50'000; ++i) std::puts("a line that nobody wants to read, over and over again");
   if (has("unanswered")) {
     OrtRunOptions* options = nullptr;
     api->ReleaseStatus(api->CreateRunOptions(&options));

@@ -73,5 +73,7 @@ def test_structs_and_entry_points():
             claims.append(f"same<decltype(Our{name}::{field}), decltype({name}::{field})>")
     for name, signature in re.findall(r"using (\w+) = (.*?);", ABI, re.S):
         claims.append(f"same<{name}, {' '.join(signature.split())}>")
+    for name, slot in re.findall(r"size_t k(\w+)\{(\d+)\}", ABI):
+        claims.append(f"offsetof(OrtEpApi, {name}) == {slot} * sizeof(void*)")
     assert len(claims) > 80
     assert not complaints(declarations, claims)

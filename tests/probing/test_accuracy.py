@@ -7,6 +7,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType
+from ortintrospect.elements import element_name
 from ortintrospect.manifest import dumps
 from ortintrospect.runtime.nodes import Node, serialize, spread
 from support import real
@@ -26,7 +27,7 @@ def test_ops_and_signatures(name):
     for entry in key:
         kernel = library.get(entry["domain"], entry["name"]).kernels[0]
         for side in ("inputs", "outputs"):
-            assert side not in entry or list(getattr(kernel, side)) == entry[side]
+            assert side not in entry or [*map(element_name, getattr(kernel, side))] == entry[side]
 
 
 def test_the_accuracy_reached():

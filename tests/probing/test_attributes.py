@@ -1,5 +1,7 @@
 """What the search makes of tests/libraries/attributes.cc, however that was optimised."""
 
+import os
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -126,8 +128,6 @@ def test_real_ort_agrees_on_what_is_required():
 
 
 def test_the_manifest_is_the_same_on_every_run_and_on_one_processor():
-    import os
-
     one = run_cli("scan", path(), "--json", preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))
     assert one.stdout == dumps(ortintrospect.scan(path()))
 

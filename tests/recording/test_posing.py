@@ -24,11 +24,11 @@ def judge():
         ("plain", 17, "API version 17"),
         ("api_24", 24, "API version 24"),
         ("version_24", 24, "op.version 24"),
-        ("version_99", 27, "op.version 99"),
+        ("version_99", 28, "op.version 99"),
         ("api_of_host", 17, "op.version 17"),
         ("api_with_fallback", 17, ""),
         ("calls_api_18", 18, "calls KernelInfoGetAllocator"),
-        ("any_output_infer_fn", 23, "only its shape function"),
+        ("any_output_infer_fn", 22, "only its shape function"),
         ("api_99", 99, "API version 99"),
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 import ortintrospect
 from ortintrospect import Parameter, scan
 from ortintrospect.schema import Variadic
-from support import cases
+from support import cases, real
 from support.building import build
 from support.cli import run_cli
 from support.linking import example_library
@@ -51,14 +51,15 @@ def test_custom_op_base():
 
 def test_lite_ops_and_merged_overloads():
     library = scan(build("lite.cc"))
-    assert library["Twice"].signature == "(float|double, int64?) -> float|double"
+    assert library["Twice"].signature == "(float|double?, int64?) -> float|double?"  # all are optional
     assert [kernel.inputs[0] for kernel in library["Twice"].kernels] == ["tensor(float)", "tensor(double)"]
     assert (library["Pad"].since_version, library["Pad"].attributes["width"].required) == (2, True)
     assert library["Pad"].infer_shapes([["n", 3]], width=2)[0].shape == ("n", 5)
 
 
 def test_a_library_linked_to_onnxruntime_talks_to_us():
-    library = scan(build("entry.cc", "LINKED", link_ort=True))
+    runtime = next(real.library("mmdeploy").parent.glob("libonnxruntime.so.1*"))
+    library = scan(build("entry.cc", "LINKED", flags=[runtime, f"-Wl,-rpath,{runtime.parent}"]))
     assert library["Op0"].attributes["gain"].default == 1.5
     assert any(name.startswith("libonnxruntime") for name in library.dependencies)
 

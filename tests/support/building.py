@@ -12,7 +12,7 @@ from support.cache import cached
 LIBRARIES = Path(__file__).parents[1] / "libraries"
 
 
-def build(source, *defines, name=None, flags=(), link_ort=False):
+def build(source, *defines, name=None, flags=()):
     """The path of a library built from tests/libraries/`source`. It is cached: copy it before changing it.
 
     `defines` are `NAME` or `NAME=value`. `flags` follow the source on the command line.
@@ -23,8 +23,6 @@ def build(source, *defines, name=None, flags=(), link_ort=False):
     compiler = [os.environ.get("CC", "cc")] if is_c else [os.environ.get("CXX", "c++"), "-std=c++17"]
     command = [*compiler, "-shared", "-fPIC", "-O1", f"-I{headers.include_dir()}", f"-I{LIBRARIES}"]
     command += [*(f"-D{define}" for define in defines), str(path), *map(str, flags)]
-    if link_ort:
-        command += [f"-L{headers.lib_dir()}", f"-Wl,-rpath,{headers.lib_dir()}", "-lonnxruntime"]
     digest = hashlib.sha256(repr((command, name, _text_with_includes(path))).encode()).hexdigest()[:16]
 
     def compile_into(folder):

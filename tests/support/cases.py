@@ -54,7 +54,7 @@ SOUND = {
     "variadic_of_none": Case(_one("float float... -> float", arity=(0, 1))),
     "any_type": Case(_one("any -> any")),
     "any_output_optional": Case(_one("float -> float any?"), node="float -> float"),
-    "any_output_infer_fn": Case(_one("float -> any", shape=True), since=23),
+    "any_output_infer_fn": Case(_one("float -> any", shape=True), since=22),
     "any_after_typed": Case(domain(op(), op("any -> any")), node="double -> double"),
     "no_inputs": Case(_one("-> float")),
     "strings": Case(_one("string -> int64")),

@@ -49,3 +49,9 @@ def library(name):
 
 def answer_key(name):
     return json.loads(next(KEYS.glob(f"{name}-*.json")).read_text())
+
+
+def examples():
+    """The one value that no search can make up for onnxruntime-extensions: a model in a binary format."""
+    with zipfile.ZipFile(wheel("blingfire==0.1.8")) as archive:
+        return {"BlingFireSentenceBreaker": {"model": archive.read("blingfire/wbd_chuni.bin")}}

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     Demand = tuple[int, str, str, int, bool, _native.Node]
 
 # Measured with the releases themselves; tests/recording/test_posing.py holds them to it.
-TOLERATES_NEWER_OPS = 27  # before it, a kernel whose op.version is above the runtime's is refused
-SHAPE_FUNCTION_GIVES_TYPES = 23
+TOLERATES_NEWER_OPS = 28  # before it, a kernel whose op.version is above the runtime's is refused
+SHAPE_FUNCTION_GIVES_TYPES = 22
 _TYPES_FROM = {17: 16, 18: 16, 19: 16, 20: 16, 21: 19, 22: 19, 23: 24, 24: 27, 25: 24, 26: 24}  # by C number
 _PLUGINS, _PLUGIN_DOMAINS = 22, 24
 
@@ -53,7 +53,7 @@ def oldest(
     if release is None:
         return None
     reason = pose(release - 1)[0] if release > 1 else "there is no older release"
-    if release - 1 < asked and not adapts and reason and reason.startswith(("it ", first.entry)):
+    if release == asked and reason and reason.startswith(("it ", first.entry)):
         reason = f"it asks for API version {asked}, and without that {reason}"
     complete = _first(lambda each: each >= release and pose(each)[1] >= len(first.kernels), release, newest)
     return release, reason or "", None if complete == release else complete

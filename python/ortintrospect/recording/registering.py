@@ -70,12 +70,12 @@ def register(library: _native.Library, entry: str, subject: str) -> Registration
     inside.stage("registering its ops")
     earlier = _native.domains()
     failure, added, factories = library.register(os.fsencode(entry), entry == PLUGIN_ENTRY)
+    known = _native.domains()
+    _check_size(subject, sum(len(ops) or 1 for address, (_, _, ops) in known.items() if address not in earlier))
     if failure:
         raise _refusal(subject, entry, *failure)
     result = Registration()
     result.entry, result.needed, result.added = entry, [*map(decode, library.needed())], added
-    known = _native.domains()
-    _check_size(subject, sum(len(ops) + 1 for address, (_, _, ops) in known.items() if address not in earlier))
     times = dict.fromkeys([*added, *(address for address in known if address not in earlier)], 0)
     for address in added:
         times[address] += 1
@@ -116,11 +116,11 @@ def _describe_all(raw_domain: bytes, addresses: list[int], result: Registration)
 
 
 def _check_size(subject: str, registered: int) -> None:
-    if registered > limits.OPS + 1:
+    if registered > limits.OPS:
         from ortintrospect.errors import LimitError
 
         raise LimitError(
-            f"{subject} registers more than the limit of {limits.OPS:,} ops and domains.",
+            f"{subject} registers more than the limit of {limits.OPS:,} ops.",
             "Look for an endless loop in its entry point, or split the library.",
         )
 

@@ -38,20 +38,17 @@ class Fork:
     def __init__(self, handler: Callable[..., object], then: Callable[[], None] | None = None) -> None:
         their_requests, self._requests = os.pipe()
         self.descriptor, their_replies = os.pipe()
-        self._inbox = wire.Inbox(self.descriptor)
+        ours, parent = (self._requests, self.descriptor), os.getpid()
+        theirs = wire.Pipes(their_requests, their_replies, parent, ours)
         _native.flush_output()
         self._process = os.fork()
-        if self._process == 0:
-            pipes = wire.Pipes(their_requests, their_replies, parents=(self._requests, self.descriptor))
-            _serve(handler, then, pipes, (self._requests, self.descriptor))
+        if self._process == 0:  # It keeps our ends open too, so that either side can take its own back.
+            _serve(handler, then, theirs)
         os.close(their_requests)
         os.close(their_replies)
+        self._pipes = wire.Pipes(self.descriptor, self._requests, self._process, (self.descriptor, self._requests))
         self._poll = select.poll()
         self._poll.register(self.descriptor, select.POLLIN)
-
-    @property
-    def alive(self) -> bool:
-        return self._process != 0
 
     def call(self, *arguments: object, timeout: float) -> Ended:
         self.send(*arguments)
@@ -62,7 +59,7 @@ class Fork:
 
     def send(self, *arguments: object) -> None:
         try:
-            wire.send(self._requests, arguments)
+            self._pipes.send(arguments)
         except BrokenPipeError:  # `wait` says how it died
             return
 
@@ -72,9 +69,9 @@ class Fork:
         code = None
         while True:
             ready = self._poll.poll(0 if code is not None else min(seconds, _GLANCE) * 1000)
-            if ready and self._inbox.fill():
+            if ready and self._pipes.inbox.fill():
                 try:
-                    message = self._inbox.take()
+                    message = self._pipes.inbox.take()
                 except wire.GarbledError:
                     self.close()
                     return Ended(how="a write to a file descriptor that is not its own")
@@ -121,16 +118,14 @@ def call_forked(function: Callable[..., object], *arguments: object, timeout: fl
 
 
 def _serve(
-    handler: Callable[..., object], then: Callable[[], None] | None, pipes: wire.Pipes, unused: tuple[int, ...]
+    handler: Callable[..., object], then: Callable[[], None] | None, pipes: wire.Pipes
 ) -> NoReturn:
     try:
         _native.die_with_parent()
-        for descriptor in unused:
-            os.close(descriptor)
         for descriptor in (wire.REQUESTS, wire.REPLIES):  # only the worker itself talks to the caller
             os.closerange(descriptor, descriptor + 1)
         process = os.getpid()
-        while (arguments := pipes.receive()) is not None:
+        while (arguments := pipes.inbox.receive()) is not None:
             try:
                 reply: tuple[bool, object] = False, handler(*arguments)
             except Exception as error:

@@ -39,10 +39,10 @@ def serve(scratch_path: str) -> NoReturn:
     _scratch = scratch_path
     try:
         _native.map_stage(STAGE, wire.STAGE_SIZE)
-        _pipes = wire.Pipes(REQUESTS, REPLIES, parents=(REQUESTS, REPLIES))
+        _pipes = wire.Pipes(REQUESTS, REPLIES, os.getppid(), (REQUESTS, REPLIES))
         progress()
         worker = os.getpid()
-        while request := _pipes.receive():
+        while request := _pipes.inbox.receive():
             kind, result = _run(*request)
             if os.getpid() != worker:  # a library forked, and its child came back here
                 break

@@ -68,21 +68,18 @@ class Inbox:
 
 
 class Pipes:
-    """A server's two pipes, which it takes back from its parent if foreign code closes or replaces them.
+    """A pipe to read and one to write, which can be taken back if foreign code closes or replaces them.
 
-    `parents` are the parent's descriptors for the same two pipes, either end.
+    The process `keeper` holds an end of each, as its descriptors `kept`.
     """
 
-    def __init__(self, requests: int, replies: int, parents: tuple[int, int]) -> None:
-        self._inbox = Inbox(requests)
-        self._replies = replies
+    def __init__(self, reading: int, writing: int, keeper: int, kept: tuple[int, int]) -> None:
+        self.inbox = Inbox(reading)
+        self._writing = writing
         self._ends = [
-            (ours, os.fstat(ours).st_ino, mode, f"/proc/{os.getppid()}/fd/{theirs}")
-            for ours, mode, theirs in zip((requests, replies), (os.O_RDONLY, os.O_WRONLY), parents, strict=True)
+            (ours, os.fstat(ours).st_ino, mode, f"/proc/{keeper}/fd/{theirs}")
+            for ours, mode, theirs in zip((reading, writing), (os.O_RDONLY, os.O_WRONLY), kept, strict=True)
         ]
-
-    def receive(self) -> Any:
-        return self._inbox.receive()
 
     def send(self, message: object) -> None:
         for descriptor, inode, mode, path in self._ends:
@@ -93,7 +90,7 @@ class Pipes:
             if not intact and (opened := os.open(path, mode)) != descriptor:
                 os.dup2(opened, descriptor, inheritable=False)
                 os.close(opened)
-        send(self._replies, message)
+        send(self._writing, message)
 
 
 def describe_exit(code: int) -> str:
