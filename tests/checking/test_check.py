@@ -124,7 +124,7 @@ def test_libraries_that_clash():
 def test_a_manifest_says_what_was_not_checked(tmp_path):
     save_manifest(scan(cases.library("attrs"), probe=False), manifest := tmp_path / "ops.json")
     report = check(models.parse(f"g {FOO}"), manifest)
-    assert report.ok and "incomplete" in report.not_checked[0] and "manifest" in report.not_checked[-1]
+    assert report.ok and "incomplete" in report.not_checked[1] and "manifest" in report.not_checked[2]
 
 
 def test_past_many_different_nodes_the_scan_decides(monkeypatch):
@@ -139,7 +139,7 @@ def test_without_onnx_runtime(monkeypatch):
     model = models.parse(graph("t = Shape(x) u = test.ops.Foo(t) y = Crop(u)"))
     report = check(model, library("plain"))
     assert found(report) == [("wrong-type", "error"), ("unconfirmed-op", "warning")]
-    assert "loading in ONNX Runtime: it is not installed" in report.not_checked
+    assert "loading in ONNX Runtime: it is not installed, or does not import" in report.not_checked
 
 
 def test_a_version_of_the_future():

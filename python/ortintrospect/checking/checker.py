@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from ortintrospect import runtime, scanner
@@ -16,7 +16,7 @@ from ortintrospect.checking.naming import Names
 from ortintrospect.checking.observing import Observer
 from ortintrospect.checking.problems import Problem, Problems
 from ortintrospect.checking.walking import Walk
-from ortintrospect.errors import InputError
+from ortintrospect.errors import InputError, MissingRuntimeError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library
 from ortintrospect.models import describing
@@ -55,9 +55,11 @@ def check(
         scanned = scanner.resolve(
             libraries, entry=entry, imports=imports, timeout=timeout, stub_missing=stub_missing
         )
-        ort = stack.enter_context(Runtime(timeout)) if runtime.is_installed() else None
+        ort = None
+        with suppress(MissingRuntimeError):
+            ort = stack.enter_context(Runtime(timeout)) if runtime.is_installed() else None
         asked = None if providers is None else _providers(providers, scanned, ort)
-        report = _check(read, _catalog(scanned, timeout), asked or None, ort, static, timeout)
+        report = _check(read, _catalog(scanned, ort, timeout), asked or None, ort, static, timeout)
     return replace(waivers.apply(report, waived), strict=strict)
 
 
@@ -74,11 +76,11 @@ def _providers(
     return providers
 
 
-def _catalog(libraries: tuple[Library, ...], timeout: float | None) -> Catalog:
-    if runtime.is_installed():
+def _catalog(libraries: tuple[Library, ...], ort: Runtime | None, timeout: float | None) -> Catalog:
+    if ort:
         builtins = read_builtins(timeout)
         return Catalog(libraries, builtins.ops, builtins.version, builtins.kernels_unknown)
-    return Catalog(libraries, standard.all_ops(), None, "ONNX Runtime is not installed")
+    return Catalog(libraries, standard.all_ops(), None, "there is no ONNX Runtime")
 
 
 def _check(
@@ -105,12 +107,14 @@ def _check(
 
     reference = ort.name if ort else "the ONNX standard"
     checked = [f"{count(walk.nodes, 'node')} against {reference}", *supply.supplies(libraries, walk.used)]
-    gaps = list(supply.gaps(libraries, walk.used, observer.uses))
+    gaps = observer.gaps()
     if spare := len(model.functions) - len(walk.called):
         gaps.append(f"{count(spare, 'function')} that nothing calls")
 
     providers = asked or {name: {} for name in (*sorted(judge.needed_providers.keys() - {CPU}), CPU)}
-    obstacles = list(ort.obstacles(libraries, providers)) if ort else ["it is not installed"]
+    obstacles = (
+        list(ort.obstacles(libraries, providers)) if ort else ["it is not installed, or does not import"]
+    )
     if static or obstacles or not ort:
         if catalog.kernels_unknown:
             gaps.append(f"the kernels of built-in ops: {catalog.kernels_unknown}")

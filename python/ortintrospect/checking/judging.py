@@ -83,8 +83,8 @@ class Judge:
         if types is None:
             problems = problems or [kernels.why_none(op, self._providers, use.inputs, ())]
             return Verdict((*problems, *attributes.from_scan(op, None, use)), use.outputs)
-        library = self._observer.library(op) if self._observer else None
-        inferred, problems = observing.shapes(library, op, use) if library else (None, [])
+        observer = self._observer if self._observer and self._observer.admit(op) else None
+        inferred, problems = observer.shapes(op, use) if observer else (None, [])
         problems += _settle_open_types(op, use, types, inferred)
         conflicts = list(signatures.output_types(use.outputs, types))
         outputs = _merged(use.outputs, types, inferred)
@@ -94,8 +94,8 @@ class Judge:
             problems += self._version(op, kernel)
         elif not conflicts:
             problems.append(kernels.why_none(op, self._providers, use.inputs, outputs))
-        if kernel and library:
-            problems += observing.construction(library, op, kernel, use, outputs)
+        if kernel and observer:
+            problems += observer.construction(op, kernel, use, outputs)
         else:
             problems += attributes.from_scan(op, kernel, use)
         return Verdict((*conflicts, *problems, *attributes.uninitialised(op, use)), outputs)

@@ -1,20 +1,16 @@
-"""The libraries of a check: their own faults, what they supply, and what could not be learnt from them."""
+"""The libraries of a check: their own faults, and what they supply."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ortintrospect.checking.observing import MOST_USES
-from ortintrospect.checking.problems import Problem, some
+from ortintrospect.checking.problems import Problem
 from ortintrospect.library import Library
 from ortintrospect.models.graph import Model
 from ortintrospect.recording.journal import NEWEST_RELEASE
 from ortintrospect.rules import library_checks, library_rules, op_checks, releases
 from ortintrospect.rules import model_rules as rules
-from ortintrospect.schema import Op
 from ortintrospect.text import count
-
-Used = Mapping[tuple[str, str], int]  # the number of nodes, by domain and op
 
 _LAST_OPSET = 1000
 _BREAK_EVERY_MODEL = {
@@ -64,27 +60,9 @@ def _faults(library: Library, model: Model) -> Iterator[Problem]:
             yield Problem(rules.FAULTY_LIBRARY, message, each.remedy, each.rule in _BREAK_EVERY_MODEL)
 
 
-def supplies(libraries: Sequence[Library], used: Used) -> Iterator[str]:
+def supplies(libraries: Sequence[Library], used: Mapping[tuple[str, str], int]) -> Iterator[str]:
+    """`used` holds the number of nodes, by domain and op."""
     for library in libraries:
-        ops = [
-            f"{op.qualified_name} ({count(used[op.domain, op.name], 'node')})" for op in _ops(library, used)
-        ]
-        if ops:
+        numbers = ((op.qualified_name, used.get((op.domain, op.name))) for op in library.ops)
+        if ops := [f"{name} ({count(number, 'node')})" for name, number in numbers if number]:
             yield f"{library.name} supplies {', '.join(ops)}"
-
-
-def gaps(libraries: Sequence[Library], used: Used, tried: Mapping[str, int]) -> Iterator[str]:
-    """What was not checked about the custom ops in use."""
-    for library in libraries:
-        ops = _ops(library, used)
-        if library.source is None:
-            if names := [op.qualified_name for op in ops if not op.attributes_complete]:
-                yield f"some attributes of {some(names)}: the manifest's list is incomplete"
-            if ops:
-                yield f"attribute values and shapes for the ops of {library.name}: it is given as a manifest"
-        elif names := [op.qualified_name for op in ops if tried.get(op.qualified_name, 0) > MOST_USES]:
-            yield f"attribute values and shapes of {some(names)}, after the first {MOST_USES} different nodes"
-
-
-def _ops(library: Library, used: Used) -> list[Op]:
-    return [op for op in library.ops if (op.domain, op.name) in used]
