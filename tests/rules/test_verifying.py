@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +11,7 @@ import ortintrospect
 from ortintrospect import runtime, scanner
 from ortintrospect.rules import library_rules
 from support import real
+from support.building import build
 from support.cases import CASES, library
 from support.judge import judging, node_of
 from support.linking import example_library
@@ -160,16 +162,12 @@ def test_stand_ins_leave_the_runtime_unconfirmed():
     assert any("real runtime" in line and "libabsent.so.1" in line for line in report.not_checked)
 
 
-def test_a_plugin_provider_needs_no_ops():
-    plugin = ortintrospect.Library(
-        "libep.so",
-        (),
-        entry="CreateEpFactories",
-        factories=(ortintrospect.library.Factory("MyEp", "me", "1", 24),),
-        source=ortintrospect.source.Source(str(library("crash"))),  # which must not be registered
-    )
-    report = ortintrospect.verify(plugin)
-    assert not report.findings and any("plugin" in line for line in report.not_checked)
+def test_a_plugin_provider_needs_no_ops_and_is_not_registered():
+    plugin = ortintrospect.scan(build("entry.cc", "PLUGIN"))
+    report = ortintrospect.verify([plugin, replace(plugin, ops=())], waive="domain-clash")
+    assert report.ok and rules_of(report) <= {"installed-runtime-too-old"}
+    assert not any("in ONNX Runtime" in line for line in report.checked)
+    assert any("plugin" in line for line in report.not_checked)
 
 
 def test_a_scan_that_only_ort_survives_cannot_keep_a_contract():
