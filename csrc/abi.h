@@ -103,5 +103,5 @@ struct OrtEpFactory {
 constexpr size_t kGetEnvConfigEntries{49};  // its slot in OrtEpApi
 
 using RegisterCustomOpsFn = OrtStatus* (*)(OrtSessionOptions*, const OrtApiBase*);
-using CreateEpApiFactoriesFn = OrtStatus* (*)(const char*, const OrtApiBase*, const OrtLogger*, OrtEpFactory**,
-                                              size_t, size_t*);
+using CreateEpApiFactoriesFn = OrtStatus* (*)(const char*, const OrtApiBase*, const OrtLogger*,
+                                              OrtEpFactory**, size_t, size_t*);

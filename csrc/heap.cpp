@@ -11,7 +11,7 @@
 namespace ortintrospect::heap {
 namespace {
 
-constexpr size_t kMostFilled = size_t{1} << 16;        // of one block: touching a huge one is slow
+constexpr size_t kMostFilled = size_t{1} << 16;         // of one block: touching a huge one is slow
 constexpr size_t kMostQuarantined = size_t{256} << 20;  // in all
 
 thread_local Mode current = Mode::kOff;
@@ -105,12 +105,12 @@ void hook(const LoadedObject& object) {
       {"aligned_alloc", untyped(on_aligned_alloc)},
       {"posix_memalign", untyped(on_posix_memalign)},
       {"strdup", untyped(on_strdup)},
-      {"_Znwm", untyped(on_allocate<::operator new>)},
-      {"_Znam", untyped(on_allocate<::operator new[]>)},
-      {"_ZdlPv", untyped(on_free<::operator delete>)},
-      {"_ZdlPvm", untyped(on_free<::operator delete>)},
-      {"_ZdaPv", untyped(on_free<::operator delete[]>)},
-      {"_ZdaPvm", untyped(on_free<::operator delete[]>)},
+      {"_Znwm", untyped(on_allocate < ::operator new>)},
+      {"_Znam", untyped(on_allocate < ::operator new[]>)},
+      {"_ZdlPv", untyped(on_free < ::operator delete>)},
+      {"_ZdlPvm", untyped(on_free < ::operator delete>)},
+      {"_ZdaPv", untyped(on_free < ::operator delete[]>)},
+      {"_ZdaPvm", untyped(on_free < ::operator delete[]>)},
   });
 }
 

@@ -52,7 +52,8 @@ std::optional<std::string> new_string_at(uintptr_t address, uintptr_t end) {
   const auto block = is_local ? std::nullopt : heap::find(data);
   const size_t room = block && block->start == data ? block->size : kStringSize - kLocalText;
   for (const size_t width : {1, 2, 4}) {
-    if (!is_local && (!block || block->start != data || room != (number_at(address + kLocalText) + 1) * width)) {
+    if (!is_local &&
+        (!block || block->start != data || room != (number_at(address + kLocalText) + 1) * width)) {
       continue;
     }
     if (auto text = characters(data, number_at(address + kWord), width, room)) return text;
@@ -78,7 +79,8 @@ std::optional<std::string> pointed_text(uintptr_t data) {
       }
     }
   }
-  const auto text = data == block->start ? c_string({reinterpret_cast<char*>(data), block->size}) : std::nullopt;
+  const auto text =
+      data == block->start ? c_string({reinterpret_cast<char*>(data), block->size}) : std::nullopt;
   return text && text->size() + 1 == block->size ? text : std::nullopt;
 }
 
@@ -101,7 +103,8 @@ bool is_passing_address(uintptr_t word) {
     }
   }
   unsigned char resident = 0;
-  return mincore(reinterpret_cast<void*>(word & ~(static_cast<uintptr_t>(getpagesize()) - 1)), 1, &resident) == 0;
+  return mincore(reinterpret_cast<void*>(word & ~(static_cast<uintptr_t>(getpagesize()) - 1)), 1,
+                 &resident) == 0;
 }
 
 class Imager {
@@ -163,7 +166,9 @@ class Imager {
 
 }  // namespace
 
-std::vector<Part> take_image(const void* kernel) { return Imager().take(reinterpret_cast<uintptr_t>(kernel)); }
+std::vector<Part> take_image(const void* kernel) {
+  return Imager().take(reinterpret_cast<uintptr_t>(kernel));
+}
 
 std::optional<std::string> text_at(uintptr_t address, uintptr_t end) {
   auto text = new_string_at(address, end);

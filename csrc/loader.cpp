@@ -25,7 +25,8 @@ void watch(const LoadedObject& object) {
   }
 }
 
-std::optional<std::string> text_from(const OrtEpFactory* factory, const char* (*getter)(const OrtEpFactory*)) {
+std::optional<std::string> text_from(const OrtEpFactory* factory,
+                                     const char* (*getter)(const OrtEpFactory*)) {
   const char* text = getter != nullptr ? getter(factory) : nullptr;
   return text != nullptr ? std::optional<std::string>(text) : std::nullopt;
 }
@@ -44,7 +45,8 @@ OrtStatus* read_factory(OrtEpFactory* source, Factory& factory) {
   if (auto* status = source->GetNumCustomOpDomains(source, &count); status != nullptr || count == 0) {
     return status;
   }
-  if (count > kMostFactoryDomains) return make_status(ORT_FAIL, "a factory claims an absurd number of domains");
+  if (count > kMostFactoryDomains)
+    return make_status(ORT_FAIL, "a factory claims an absurd number of domains");
   std::vector<OrtCustomOpDomain*> domains(count);
   auto* status = source->GetCustomOpDomains(source, domains.data(), count);
   factory.domains.assign(domains.begin(), domains.end());

@@ -24,8 +24,9 @@ using Strings = std::vector<std::string>;
 using Dims = std::vector<int64_t>;
 using PlainType = std::optional<std::tuple<int, std::optional<Dims>, Strings>>;
 using PlainTensor = std::tuple<int, Dims, std::string, Strings>;
-using PlainNode = std::tuple<std::string, std::string, int, std::vector<std::tuple<std::string, int, PlainTensor>>,
-                             std::vector<PlainType>, std::vector<PlainType>, std::map<size_t, PlainTensor>>;
+using PlainNode =
+    std::tuple<std::string, std::string, int, std::vector<std::tuple<std::string, int, PlainTensor>>,
+               std::vector<PlainType>, std::vector<PlainType>, std::map<size_t, PlainTensor>>;
 
 std::optional<OrtTensorTypeAndShapeInfo> to_type(const PlainType& plain) {
   if (!plain) return std::nullopt;
@@ -126,9 +127,9 @@ py::tuple try_shape_function(uintptr_t address, const PlainNode& node, uint8_t f
   const auto result = infer_shapes(op_at(address), to_node(node), {fill, false, clues});
   py::list outputs;
   for (const auto& type : result.outputs) {
-    outputs.append(type ? py::object(py::make_tuple(static_cast<int>(type->element), type->dims,
-                                                    plain(type->symbols)))
-                        : py::none());
+    outputs.append(
+        type ? py::object(py::make_tuple(static_cast<int>(type->element), type->dims, plain(type->symbols)))
+             : py::none());
   }
   return py::make_tuple(plain(result.failure), outputs);
 }

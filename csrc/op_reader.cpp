@@ -57,7 +57,8 @@ class Reader {
     if (op_ == nullptr) throw OpFault{"null-op", "the op pointer is null"};
     check_alive(op_, "the op object");
     if (op_->version > kAbsurdVersion) {
-      throw OpFault{"absurd", "its version is " + std::to_string(op_->version) + ", so it is not an OrtCustomOp"};
+      throw OpFault{"absurd",
+                    "its version is " + std::to_string(op_->version) + ", so it is not an OrtCustomOp"};
     }
     fields_ = known_fields(op_);
     result_.version = fields_.version;
@@ -66,12 +67,12 @@ class Reader {
     set_stage("describing its ops", (domain.empty() ? "" : domain + "::") + *result_.name);
     const auto provider = need(fields_.GetExecutionProviderType, "GetExecutionProviderType");
     result_.provider = text(provider(op_), "its provider's name");
-    result_.inputs = side("Input", fields_.GetInputTypeCount, fields_.GetInputType,
-                          fields_.GetInputCharacteristic, fields_.GetVariadicInputMinArity,
-                          fields_.GetVariadicInputHomogeneity);
-    result_.outputs = side("Output", fields_.GetOutputTypeCount, fields_.GetOutputType,
-                           fields_.GetOutputCharacteristic, fields_.GetVariadicOutputMinArity,
-                           fields_.GetVariadicOutputHomogeneity);
+    result_.inputs =
+        side("Input", fields_.GetInputTypeCount, fields_.GetInputType, fields_.GetInputCharacteristic,
+             fields_.GetVariadicInputMinArity, fields_.GetVariadicInputHomogeneity);
+    result_.outputs =
+        side("Output", fields_.GetOutputTypeCount, fields_.GetOutputType, fields_.GetOutputCharacteristic,
+             fields_.GetVariadicOutputMinArity, fields_.GetVariadicOutputHomogeneity);
     for (size_t i = 0; fields_.version >= kMemoryTypesFrom && i < result_.inputs.types.size(); ++i) {
       result_.input_memory.push_back(need(fields_.GetInputMemoryType, "GetInputMemoryType")(op_, i));
     }
@@ -99,7 +100,8 @@ class Reader {
     if (address > here - kStackSize && address < here + kOurFrames) {
       throw OpFault{"dangling", std::string(what) + " was a local variable, and is gone"};
     }
-    if (const auto block = heap::find(address); block && block->freed && address < block->start + block->size) {
+    if (const auto block = heap::find(address);
+        block && block->freed && address < block->start + block->size) {
       throw OpFault{"dangling", std::string(what) + " has been freed"};
     }
   }
@@ -126,7 +128,8 @@ class Reader {
   [[nodiscard]] OpSide side(const std::string& name, decltype(OrtCustomOp::GetInputTypeCount) get_count,
                             decltype(OrtCustomOp::GetInputType) get_type,
                             decltype(OrtCustomOp::GetInputCharacteristic) get_characteristic,
-                            int (*get_arity)(const OrtCustomOp*), int (*get_homogeneity)(const OrtCustomOp*)) const {
+                            int (*get_arity)(const OrtCustomOp*),
+                            int (*get_homogeneity)(const OrtCustomOp*)) const {
     OpSide side;
     const std::string counter = "Get" + name + "TypeCount";
     const size_t count = plausible(need(get_count, counter)(op_), counter);
@@ -147,7 +150,8 @@ class Reader {
                                          void (*release)(int*, int*)) const {
     int* inputs = nullptr;
     int* outputs = nullptr;
-    std::vector<std::pair<int, int>> pairs(get != nullptr ? plausible(get(&inputs, &outputs), "Get" + name) : 0);
+    std::vector<std::pair<int, int>> pairs(get != nullptr ? plausible(get(&inputs, &outputs), "Get" + name)
+                                                          : 0);
     if (pairs.empty()) return pairs;
     if (inputs == nullptr || outputs == nullptr) throw OpFault{"absurd", "Get" + name + " gives null lists"};
     for (size_t i = 0; i < pairs.size(); ++i) pairs[i] = {inputs[i], outputs[i]};

@@ -64,7 +64,8 @@ Constructed construct(const OrtCustomOp* op, OrtKernelInfo node, const TrialOpti
   last.destroy = fields.KernelDestroy;
   if (options.image) {
     result.image = take_image(kernel);
-    for (size_t i = 0; i < last.passed_on.size(); ++i) result.image.push_back({i + 1, false, last.passed_on[i]});
+    for (size_t i = 0; i < last.passed_on.size(); ++i)
+      result.image.push_back({i + 1, false, last.passed_on[i]});
   }
   return result;
 }

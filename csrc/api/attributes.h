@@ -52,7 +52,8 @@ OrtStatus* ask_number(const OrtKernelInfo* info, const char* name, OrtOpAttrType
 }
 
 template <typename T>
-OrtStatus* ask_numbers(const OrtKernelInfo* info, const char* name, OrtOpAttrType type, T* out, size_t* size) {
+OrtStatus* ask_numbers(const OrtKernelInfo* info, const char* name, OrtOpAttrType type, T* out,
+                       size_t* size) {
   return ask_list(info, name, type, [=](const OrtValue& value) {
     return give_array(value.bytes.data(), value.bytes.size() / sizeof(T), out, size);
   });

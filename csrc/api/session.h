@@ -41,7 +41,8 @@ const Table* side_table() {
   static const auto table = [] {
     std::array<void*, 512> slots{};
     slots.fill(reinterpret_cast<void*>(refuse_in_side_table));
-    if (std::is_same_v<Table, OrtEpApi>) slots[kGetEnvConfigEntries] = reinterpret_cast<void*>(give_no_entries);
+    if (std::is_same_v<Table, OrtEpApi>)
+      slots[kGetEnvConfigEntries] = reinterpret_cast<void*>(give_no_entries);
     return slots;
   }();
   return reinterpret_cast<const Table*>(table.data());

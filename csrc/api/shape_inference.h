@@ -67,7 +67,8 @@ inline OrtStatus* OpAttr_GetType(const OrtOpAttr* attribute, OrtOpAttrType* out)
 
 inline OrtStatus* OpAttr_GetTensorAttributeAsOrtValue(const OrtOpAttr* attribute, OrtValue** out) {
   journal::note("ask", attribute->name, std::to_string(ORT_OP_ATTR_TENSOR));
-  if (attribute->type != ORT_OP_ATTR_TENSOR) return invalid("This OrtOpAttr instance is not a 'TENSOR' attribute");
+  if (attribute->type != ORT_OP_ATTR_TENSOR)
+    return invalid("This OrtOpAttr instance is not a 'TENSOR' attribute");
   return give(out, new OrtValue(attribute->value));
 }
 

@@ -20,7 +20,8 @@ inline size_t size_in_bytes(const OrtTensorTypeAndShapeInfo& type) {
   return (bits + 7) / 8;
 }
 
-inline std::unique_ptr<OrtValue> empty_tensor(const int64_t* dims, size_t rank, ONNXTensorElementDataType type) {
+inline std::unique_ptr<OrtValue> empty_tensor(const int64_t* dims, size_t rank,
+                                              ONNXTensorElementDataType type) {
   auto value = std::make_unique<OrtValue>();
   value->type = {type, true, {dims, dims + rank}, std::vector<std::string>(rank)};
   return value;
@@ -65,7 +66,9 @@ inline OrtStatus* IsSparseTensor(const OrtValue* /*value*/, int* out) { return g
 
 inline OrtStatus* HasValue(const OrtValue* /*value*/, int* out) { return give(out, 1); }
 
-inline OrtStatus* GetValueType(const OrtValue* /*value*/, ONNXType* out) { return give(out, ONNX_TYPE_TENSOR); }
+inline OrtStatus* GetValueType(const OrtValue* /*value*/, ONNXType* out) {
+  return give(out, ONNX_TYPE_TENSOR);
+}
 
 inline OrtStatus* GetTypeInfo(const OrtValue* value, OrtTypeInfo** out) {
   return give(out, new OrtTypeInfo{value->type});

@@ -53,7 +53,8 @@ inline OrtStatus* SetSymbolicDimensions(OrtTensorTypeAndShapeInfo* type, const c
   return pad_shape(*type);
 }
 
-inline OrtStatus* GetTensorElementType(const OrtTensorTypeAndShapeInfo* type, ONNXTensorElementDataType* out) {
+inline OrtStatus* GetTensorElementType(const OrtTensorTypeAndShapeInfo* type,
+                                       ONNXTensorElementDataType* out) {
   return give(out, type->element);
 }
 
@@ -68,7 +69,8 @@ inline OrtStatus* GetDimensions(const OrtTensorTypeAndShapeInfo* type, int64_t* 
   return nullptr;
 }
 
-inline OrtStatus* GetSymbolicDimensions(const OrtTensorTypeAndShapeInfo* type, const char** out, size_t count) {
+inline OrtStatus* GetSymbolicDimensions(const OrtTensorTypeAndShapeInfo* type, const char** out,
+                                        size_t count) {
   for (size_t i = 0; i < std::min(count, type->symbols.size()); ++i) out[i] = type->symbols[i].c_str();
   return nullptr;
 }

@@ -1,10 +1,8 @@
 """See what is inside an ONNX Runtime custom-op library.
 
 Names are imported on first use: workers and the pytest plugin import this package, and must not pay
-for the parts that they leave alone.
+for the parts that they leave alone. `__init__.pyi` shows them to type checkers.
 """
-
-TYPE_CHECKING = False  # Importing typing costs as much as loading a library does.
 
 __version__ = "0.1.0"
 
@@ -33,14 +31,14 @@ _EXPORTS = {
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_HOMES)
 
-if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = getattr(__import__(f"{__name__}.{_HOMES[name]}", fromlist=[name]), name)
-        globals()[name] = value
-        return value
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = getattr(__import__(f"{__name__}.{_HOMES[name]}", fromlist=[name]), name)
+    globals()[name] = value
+    return value
 
-    def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -9,7 +9,13 @@ Tensor: TypeAlias = tuple[int, Sequence[int], bytes, Sequence[bytes]]
 Type: TypeAlias = tuple[int, Sequence[int] | None, Sequence[bytes]] | None
 # Domain, op type, since-version, attributes (name, OrtOpAttrType, value), inputs, outputs, constant inputs.
 Node: TypeAlias = tuple[
-    bytes, bytes, int, Sequence[tuple[bytes, int, Tensor]], Sequence[Type], Sequence[Type], Mapping[int, Tensor]
+    bytes,
+    bytes,
+    int,
+    Sequence[tuple[bytes, int, Tensor]],
+    Sequence[Type],
+    Sequence[Type],
+    Mapping[int, Tensor],
 ]
 # Whether it was thrown rather than returned, and the message.
 Failure: TypeAlias = tuple[bool, bytes] | None

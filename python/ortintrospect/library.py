@@ -104,7 +104,9 @@ class Library:
         return index
 
     def get(self, domain: str, name: str) -> Op | None:
-        return next((op for op in self._by_name.get(name, ()) if (op.domain, op.name) == (domain, name)), None)
+        return next(
+            (op for op in self._by_name.get(name, ()) if (op.domain, op.name) == (domain, name)), None
+        )
 
     def __getitem__(self, name: str) -> Op:
         found = self._by_name.get(name, [])

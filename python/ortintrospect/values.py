@@ -94,7 +94,10 @@ def to_value(given: object, wanted: str | None = None) -> Value:
     if hasattr(given, "dtype") and hasattr(given, "tolist"):
         is_tensor = wanted == "tensor" or (wanted is None and getattr(given, "ndim", 0) > 0)
         return _array_tensor(given) if is_tensor else to_value(given.tolist(), wanted)
-    if isinstance(given, Sequence) and (items := _uniform(to_value(item, wanted) for item in given)) is not None:
+    if (
+        isinstance(given, Sequence)
+        and (items := _uniform(to_value(item, wanted) for item in given)) is not None
+    ):
         return items
     raise InputError(
         f"{given!r:.80} cannot be an attribute's value.",

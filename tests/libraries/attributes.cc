@@ -18,8 +18,11 @@ void check(bool holds, const std::string& message) {
 
 struct Required {
   explicit Required(Info info)
-      : i(info.need<int64_t>("i")), f(info.need<float>("f")), s(info.need<std::string>("s")),
-        is(info.GetAttributes<int64_t>("is")), fs(info.GetAttributes<float>("fs")) {
+      : i(info.need<int64_t>("i")),
+        f(info.need<float>("f")),
+        s(info.need<std::string>("s")),
+        is(info.GetAttributes<int64_t>("is")),
+        fs(info.GetAttributes<float>("fs")) {
     Ort::AllocatorWithDefaultOptions allocator;
     info.GetTensorAttribute("t", allocator);
   }
@@ -32,12 +35,17 @@ struct Required {
 
 struct Defaults {
   explicit Defaults(Info info)
-      : wide(info.get<int64_t>("wide", 123456789012)), narrow(info.get<int64_t>("narrow", -7)),
-        byte(info.get<int64_t>("byte", 200)), on(info.get<int64_t>("on", 1) != 0),
-        off(info.get<int64_t>("off", 0) == 1), real(info.get<float>("real", 1e-5F)),
-        twice(info.get<float>("twice", 0.25F)), small(info.get<std::string>("small", "abc")),
+      : wide(info.get<int64_t>("wide", 123456789012)),
+        narrow(info.get<int64_t>("narrow", -7)),
+        byte(info.get<int64_t>("byte", 200)),
+        on(info.get<int64_t>("on", 1) != 0),
+        off(info.get<int64_t>("off", 0) == 1),
+        real(info.get<float>("real", 1e-5F)),
+        twice(info.get<float>("twice", 0.25F)),
+        small(info.get<std::string>("small", "abc")),
         large(info.get<std::string>("large", "a string that is too long to be kept in place")),
-        ints(info.list<int64_t>("ints", {3, 5, 7})), floats(info.list<float>("floats", {0.5F, 0.1F})) {
+        ints(info.list<int64_t>("ints", {3, 5, 7})),
+        floats(info.list<float>("floats", {0.5F, 0.1F})) {
     const auto pair = info.list<int64_t>("pair", {2, 9});
     check(pair.size() == 2, "pair needs 2 items");
     height = pair[0];
@@ -67,7 +75,8 @@ struct Traps {
     clamped = std::max<int64_t>(info.get<int64_t>("clamped", -3), 4);
     seed = info.get<int64_t>("seed", std::random_device()());
     now = info.get<int64_t>("now", std::time(nullptr));
-    by_rank = info.get<int64_t>("by_rank", info.GetInputTypeInfo(0).GetTensorTypeAndShapeInfo().GetDimensionsCount());
+    by_rank = info.get<int64_t>("by_rank",
+                                info.GetInputTypeInfo(0).GetTensorTypeAndShapeInfo().GetDimensionsCount());
   }
   int64_t first, follows, unset, clamped, seed, now, by_rank;
   std::optional<int64_t> maybe;
@@ -76,7 +85,11 @@ struct Traps {
 struct Choice {
   explicit Choice(Info info) {
     const auto text = info.get<std::string>("mode", "mean");
-    mode = text == "sum" ? 1 : text == "mean" ? 2 : text == "weighted" ? 3 : text == "exponential_decay" ? 4 : 0;
+    mode = text == "sum"                 ? 1
+           : text == "mean"              ? 2
+           : text == "weighted"          ? 3
+           : text == "exponential_decay" ? 4
+                                         : 0;
     check(mode != 0, "bad mode");
     if (mode == 3) weights = info.GetAttributes<float>("weights");
     if (mode == 4) rate = info.get<float>("rate", 0.9F);
@@ -214,14 +227,23 @@ OrtStatus* stack_shape(const OrtCustomOp*, OrtShapeInferContext* context) {
 std::vector<OrtCustomOp*> ops() {
   auto* stack = make<Plain>("Stack");
   stack->InferOutputShapeFn = stack_shape;
-  return {make<Required>("Required"),   make<Defaults>("Defaults"),
-          make<Traps>("Traps"),         make<Choice>("Choice"),
-          make<Table>("Table"),         make<Hidden>("Hidden"),
-          make<Vocabulary>("Vocabulary"), make<Relation>("Relation"),
-          make<Either>("Either"),       make<Validated>("Validated"),
-          make<Secret>("Secret"),       make<Copy>("Copy"),
-          make<Lazy>("Lazy"),           make<Constant>("Constant"),
-          make<Once>("Once"),           make<Plain>("Plain"),
-          make<Plain>("Overloaded"),    make<Extra>("Overloaded", ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE),
+  return {make<Required>("Required"),
+          make<Defaults>("Defaults"),
+          make<Traps>("Traps"),
+          make<Choice>("Choice"),
+          make<Table>("Table"),
+          make<Hidden>("Hidden"),
+          make<Vocabulary>("Vocabulary"),
+          make<Relation>("Relation"),
+          make<Either>("Either"),
+          make<Validated>("Validated"),
+          make<Secret>("Secret"),
+          make<Copy>("Copy"),
+          make<Lazy>("Lazy"),
+          make<Constant>("Constant"),
+          make<Once>("Once"),
+          make<Plain>("Plain"),
+          make<Plain>("Overloaded"),
+          make<Extra>("Overloaded", ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE),
           stack};
 }

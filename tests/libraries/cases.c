@@ -79,7 +79,8 @@ GETTER(const char*, get_name, s->name)
 GETTER(const char*, get_provider, s->provider)
 GETTER(size_t, input_count, is(s->quirk, "absurd_inputs") ? -1 : s->in.count)
 GETTER(size_t, output_count, is(s->quirk, "absurd_outputs") ? -1 : s->out.count)
-GETTER(ONNXTensorElementDataType, input_type, is(s->quirk, "type_crashes") ? *nowhere : s->in.types[i], size_t i)
+GETTER(ONNXTensorElementDataType, input_type, is(s->quirk, "type_crashes") ? *nowhere : s->in.types[i],
+       size_t i)
 GETTER(ONNXTensorElementDataType, output_type, s->out.types[i], size_t i)
 GETTER(OrtCustomOpInputOutputCharacteristic, input_option, s->in.options[i], size_t i)
 GETTER(OrtCustomOpInputOutputCharacteristic, output_option, s->out.options[i], size_t i)
@@ -132,7 +133,8 @@ static OrtStatus* read_attribute(Kernel* kernel, int i, const OrtKernelInfo* inf
   return NULL;
 }
 
-static OrtStatus* create_v2(const OrtCustomOp* op, const OrtApi* given, const OrtKernelInfo* info, void** made) {
+static OrtStatus* create_v2(const OrtCustomOp* op, const OrtApi* given, const OrtKernelInfo* info,
+                            void** made) {
   const Spec* spec = spec_of(op);
   const char* quirk = spec->quirk;
   if (is(quirk, "create_crashes") || (is(quirk, "create_crashes_in_ort") && host_is_ort())) crash();
@@ -225,10 +227,10 @@ static void compute_v1(void* kernel, OrtKernelContext* context) {
 // Registration.
 
 static const OrtCustomOp sound = {
-    17,           create_v1,    get_name,    get_provider,      input_type,   input_count,
-    output_type,  output_count, compute_v1,  destroy,           input_option, output_option,
+    17,           create_v1,    get_name,          get_provider, input_type,         input_count,
+    output_type,  output_count, compute_v1,        destroy,      input_option,       output_option,
     input_memory, input_arity,  input_homogeneous, output_arity, output_homogeneous, create_v2,
-    compute_v2,   NULL,         start_version, end_version};
+    compute_v2,   NULL,         start_version,     end_version};
 
 static void add_parameter(Side* side, const char* text) {
   sscanf(text, "%d %d", &side->types[side->count], &side->options[side->count]);

@@ -19,7 +19,8 @@ struct Op : OrtCustomOp {
     GetName = [](const OrtCustomOp* op) { return static_cast<const Op*>(op)->name.c_str(); };
     GetExecutionProviderType = [](const OrtCustomOp*) -> const char* { return nullptr; };
     GetInputTypeCount = GetOutputTypeCount = [](const OrtCustomOp*) -> size_t { return 1; };
-    GetInputType = GetOutputType = [](const OrtCustomOp*, size_t) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; };
+    GetInputType =
+        GetOutputType = [](const OrtCustomOp*, size_t) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; };
     GetInputCharacteristic = [](const OrtCustomOp*, size_t) { return INPUT_OUTPUT_REQUIRED; };
     GetOutputCharacteristic = GetInputCharacteristic;
     CreateKernel = [](const OrtCustomOp*, const OrtApi*, const OrtKernelInfo* info) -> void* {
@@ -55,7 +56,8 @@ OrtCustomOpDomain* make_domain() {
   if (has("return twice")) fork();
   if (has("thread")) std::thread([] { sleep(600); }).detach();
   for (int descriptor = 0; has("close") && descriptor < 1024; ++descriptor) close(descriptor);
-  for (int i = 0; has("flood") && i < 50'000; ++i) std::puts("a line that nobody wants to read, over and over again");
+  for (int i = 0; has("flood") && i < 50'000; ++i)
+    std::puts("a line that nobody wants to read, over and over again");
   if (has("unanswered")) {
     OrtRunOptions* options = nullptr;
     api->ReleaseStatus(api->CreateRunOptions(&options));
@@ -75,7 +77,9 @@ extern "C" OrtStatus* CreateEpFactories(const char*, const OrtApiBase* base, con
   factory.GetName = [](const OrtEpFactory*) noexcept { return "TinyExecutionProvider"; };
   factory.GetVendor = [](const OrtEpFactory*) noexcept { return "Tiny"; };
   factory.GetVersion = [](const OrtEpFactory*) noexcept { return "0.3.0"; };
-  factory.GetNumCustomOpDomains = [](OrtEpFactory*, size_t* out) noexcept -> OrtStatus* { return *out = 1, nullptr; };
+  factory.GetNumCustomOpDomains = [](OrtEpFactory*, size_t* out) noexcept -> OrtStatus* {
+    return *out = 1, nullptr;
+  };
   factory.GetCustomOpDomains = [](OrtEpFactory*, OrtCustomOpDomain** out, size_t) noexcept -> OrtStatus* {
     return *out = make_domain(), nullptr;
   };

@@ -13,7 +13,8 @@ static void Twice(const Tensor<T>& x, std::optional<const Tensor<int64_t>*>, Ten
 }
 
 struct Pad {
-  Pad(const OrtApi*, const OrtKernelInfo* info) : width(Ort::ConstKernelInfo(info).GetAttribute<int64_t>("width")) {}
+  Pad(const OrtApi*, const OrtKernelInfo* info)
+      : width(Ort::ConstKernelInfo(info).GetAttribute<int64_t>("width")) {}
   Ort::Status Compute(const Tensor<float>&, Tensor<float>&) { return Ort::Status(nullptr); }
   static Ort::Status InferOutputShape(Ort::ShapeInferContext& context) {
     auto shape = context.GetInputShape(0);

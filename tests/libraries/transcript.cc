@@ -29,7 +29,8 @@ void show(const OrtTensorTypeAndShapeInfo* type) {
 void show(const OrtValue* value) {
   const Ort::ConstValue tensor(value);
   show(tensor.GetTensorTypeAndShapeInfo());
-  out << tensor.GetTensorData<float>()[1] << tensor.GetTensorMemoryInfo().GetAllocatorName() << tensor.IsTensor();
+  out << tensor.GetTensorData<float>()[1] << tensor.GetTensorMemoryInfo().GetAllocatorName()
+      << tensor.IsTensor();
 }
 
 const char* const kNames[] = {"i", "f", "s", "is", "fs", "ss", "t", "absent"};
@@ -51,7 +52,8 @@ void attributes(const OrtKernelInfo* info, OrtAllocator* allocator) {
       CALL(KernelInfoGetAttributeArray_int64(info, name, ints, &(size = room))), out << size << ints[1];
       CALL(KernelInfoGetAttributeArray_float(info, name, floats, &(size = room))), out << size << floats[1];
     }
-    if (OrtValue* tensor = nullptr; CALL(KernelInfoGetAttribute_tensor(info, name, allocator, &tensor))) show(tensor);
+    if (OrtValue* tensor = nullptr; CALL(KernelInfoGetAttribute_tensor(info, name, allocator, &tensor)))
+      show(tensor);
   }
 }
 
@@ -65,11 +67,13 @@ void wiring(const OrtKernelInfo* info) {
     CALL(KernelInfo_GetInputName(info, index, text, &(size = sizeof text))), out << text << size;
     CALL(KernelInfo_GetOutputName(info, index, text, &(size = 2))), out << size;
     OrtTypeInfo* type = nullptr;
-    if (CALL(KernelInfo_GetInputTypeInfo(info, index, &type))) show(Ort::TypeInfo(type).GetTensorTypeAndShapeInfo());
+    if (CALL(KernelInfo_GetInputTypeInfo(info, index, &type)))
+      show(Ort::TypeInfo(type).GetTensorTypeAndShapeInfo());
   }
   int is_constant = -1;
   const OrtValue* constant = nullptr;
-  if (CALL(KernelInfoGetConstantInput_tensor(info, 0, &is_constant, &constant)) && is_constant == 1) show(constant);
+  if (CALL(KernelInfoGetConstantInput_tensor(info, 0, &is_constant, &constant)) && is_constant == 1)
+    show(constant);
 }
 
 void services(const OrtKernelInfo* info, OrtAllocator* allocator) {
@@ -92,7 +96,8 @@ void services(const OrtKernelInfo* info, OrtAllocator* allocator) {
   CALL(CreateOpAttr("alpha", data, 1, ORT_OP_ATTR_FLOAT, &alpha));
   const char* constraint = "T";
   OrtOp* op = nullptr;
-  CALL(CreateOp(info, "LeakyRelu", "", 16, &constraint, &element, 1, &alpha, 1, 1, 1, &op)), out << (op != nullptr);
+  CALL(CreateOp(info, "LeakyRelu", "", 16, &constraint, &element, 1, &alpha, 1, 1, 1, &op)),
+      out << (op != nullptr);
   Ort::GetApi().ReleaseOp(op);
 }
 
@@ -109,7 +114,8 @@ struct Kernel {
 };
 
 OrtStatus* shape_function(const OrtCustomOp*, OrtShapeInferContext* context) {
-  out.open(Ort::ShapeInferContext(&Ort::GetApi(), context).GetAttrString("out").c_str() + std::string(".shapes"));
+  out.open(Ort::ShapeInferContext(&Ort::GetApi(), context).GetAttrString("out").c_str() +
+           std::string(".shapes"));
   OrtTensorTypeAndShapeInfo* input = nullptr;
   if (CALL(ShapeInferContext_GetInputTypeShape(context, 0, &input))) show(input);
   for (const char* name : kNames) {

@@ -54,8 +54,9 @@ struct Writes {
 }  // namespace
 
 std::vector<OrtCustomOp*> ops() {
-  return {make<Unruly<throws>>("Throws"), make<Unruly<aborts>>("Aborts"), make<Unruly<segfaults>>("Segfaults"),
-          make<Unruly<exits>>("Exits"),   make<Unruly<hangs>>("Hangs"),   make<Unruly<allocates>>("Allocates"),
-          make<Unruly<closes>>("Closes"), make<Unruly<forks>>("Forks"),   make<Unruly<floods>>("Floods"),
-          make<Writes>("Writes")};
+  return {make<Unruly<throws>>("Throws"),       make<Unruly<aborts>>("Aborts"),
+          make<Unruly<segfaults>>("Segfaults"), make<Unruly<exits>>("Exits"),
+          make<Unruly<hangs>>("Hangs"),         make<Unruly<allocates>>("Allocates"),
+          make<Unruly<closes>>("Closes"),       make<Unruly<forks>>("Forks"),
+          make<Unruly<floods>>("Floods"),       make<Writes>("Writes")};
 }

@@ -73,7 +73,9 @@ def test_as_editors_and_shells_save_it(tmp_path, encoding):
     assert "运算" in ortintrospect.scan(tmp_path / "контракт")
 
 
-@pytest.mark.parametrize("default", [math.inf, -math.inf, (math.inf, 0.1), "inf", "\udcff\0", -(2**63), 1e-45])
+@pytest.mark.parametrize(
+    "default", [math.inf, -math.inf, (math.inf, 0.1), "inf", "\udcff\0", -(2**63), 1e-45]
+)
 def test_awkward_values(default):
     (library,) = loads(MINIMAL)
     attribute = Attribute("a", ortintrospect.values.type_of(default), False, default)
@@ -91,9 +93,15 @@ def test_awkward_values(default):
         ("{}", 'lacks "format"'),
         ('{"format": 2}', "Upgrade"),
         ('{"format": 1, "libraries": []}', "empty"),
-        (MINIMAL.replace('"single"', '"many"'), r"libraries\[0\].ops\[0\].inputs\[0\].option: expected one of"),
+        (
+            MINIMAL.replace('"single"', '"many"'),
+            r"libraries\[0\].ops\[0\].inputs\[0\].option: expected one of",
+        ),
         (MINIMAL.replace('"since_version": 1,', ""), r'ops\[0\]: the key "since_version" is missing'),
-        (MINIMAL.replace('"default": 1', '"default": "x"'), r"attributes\[0\]: the default is not of the type"),
+        (
+            MINIMAL.replace('"default": 1', '"default": "x"'),
+            r"attributes\[0\]: the default is not of the type",
+        ),
         (MINIMAL.replace("Foo", r"\ud800"), "surrogate"),
     ],
     ids=lambda text: text[:12],
@@ -105,7 +113,9 @@ def test_a_malformed_manifest_names_the_place(text, said):
 
 JUNK = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["float", "shape", "a"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["float", "shape", "a"]), inner)
+    ),
     max_leaves=3,
 )
 

@@ -24,8 +24,17 @@ template <class A, class B> constexpr bool same = std::is_same_v<typename Plain<
 
 
 def complaints(declarations, claims):
-    source = PRELUDE + declarations + "".join(f'\nstatic_assert({claim}, "FALSE {claim}");' for claim in claims)
-    command = [os.environ.get("CXX", "c++"), "-std=c++17", "-fsyntax-only", f"-I{headers.include_dir()}", "-xc++", "-"]
+    source = (
+        PRELUDE + declarations + "".join(f'\nstatic_assert({claim}, "FALSE {claim}");' for claim in claims)
+    )
+    command = [
+        os.environ.get("CXX", "c++"),
+        "-std=c++17",
+        "-fsyntax-only",
+        f"-I{headers.include_dir()}",
+        "-xc++",
+        "-",
+    ]
     done = subprocess.run(command, input=source, capture_output=True, text=True)
     return [line for line in done.stderr.splitlines() if "error" in line]
 
@@ -52,7 +61,12 @@ def test_the_signature_of_every_function_that_we_answer():
     slots = declared_slots()
     assert len(functions) > 100
     assert not complaints(
-        "", [f"same<decltype(OrtApi::{name}), {result} (*)({' '.join(parameters.split())})>" for result, name, parameters in functions if name in slots]
+        "",
+        [
+            f"same<decltype(OrtApi::{name}), {result} (*)({' '.join(parameters.split())})>"
+            for result, name, parameters in functions
+            if name in slots
+        ],
     )
     assert [name for _, name, _ in functions if f"\t{name}\t" not in TABLE] == []
 
@@ -61,7 +75,9 @@ def test_enums():
     values = re.findall(r"\b(\w+) = (-?\d+)", ABI)
     enums = re.findall(r"enum (\w+) : int", ABI)
     assert len(values) > 15
-    assert not complaints("", [*(f"{a} == {b}" for a, b in values), *(f"sizeof({e}) == sizeof(int)" for e in enums)])
+    assert not complaints(
+        "", [*(f"{a} == {b}" for a, b in values), *(f"sizeof({e}) == sizeof(int)" for e in enums)]
+    )
 
 
 def test_structs_and_entry_points():

@@ -27,7 +27,9 @@ def test_constructor_and_shape_function(tmp_path, given):
     onnxruntime.InferenceSession(serialize(node), options)
 
     attributes = {**ATTRIBUTES, "out": str(tmp_path / "ours")}
-    inputs, constants = ([TensorType("tensor(float)", (1, 2))], {0: TENSOR}) if given is TENSOR else ([given], {})
+    inputs, constants = (
+        ([TensorType("tensor(float)", (1, 2))], {0: TENSOR}) if given is TENSOR else ([given], {})
+    )
     with LiveLibrary(library.source) as live:
         assert live.construct(op, 0, attributes, inputs, outputs, constants).outcome == "ok"
         live.infer_shapes(op, inputs, attributes)

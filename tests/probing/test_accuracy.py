@@ -41,7 +41,9 @@ def test_the_accuracy_reached():
 
 def test_with_examples_every_attribute_is_found():
     name = "onnxruntime-extensions"
-    score = Score().add(ortintrospect.scan(real.library(name), examples=real.examples()), real.answer_key(name))
+    score = Score().add(
+        ortintrospect.scan(real.library(name), examples=real.examples()), real.answer_key(name)
+    )
     assert score.missed == score.invented == score.wrongly_decided == score.wrong_defaults == []
 
 

@@ -33,16 +33,32 @@ def facts(op, field):
 
 def test_required_attributes_and_their_types(library):
     op = library["Required"]
-    assert facts(op, "type") == {"i": "int", "f": "float", "s": "string", "is": "ints", "fs": "floats", "t": "tensor"}
+    assert facts(op, "type") == {
+        "i": "int",
+        "f": "float",
+        "s": "string",
+        "is": "ints",
+        "fs": "floats",
+        "t": "tensor",
+    }
     assert set(facts(op, "required").values()) == {True}
     assert op.attributes_complete and set(op.kernels[0].example) == set(facts(op, "type"))
 
 
 def test_defaults(library):
     assert facts(library["Defaults"], "default") == {
-        **{"wide": 123456789012, "narrow": -7, "on": 1, "off": 0, "real": 1e-5, "twice": 0.25},
-        **{"small": "abc", "large": "a string that is too long to be kept in place", "buffer": "xyz"},
-        **{"ints": (3, 5, 7), "floats": (0.5, 0.1), "pair": (2, 9)},
+        "wide": 123456789012,
+        "narrow": -7,
+        "on": 1,
+        "off": 0,
+        "real": 1e-5,
+        "twice": 0.25,
+        "small": "abc",
+        "large": "a string that is too long to be kept in place",
+        "buffer": "xyz",
+        "ints": (3, 5, 7),
+        "floats": (0.5, 0.1),
+        "pair": (2, 9),
         "byte": None,  # 200 and -56 are the same byte
     }
 
@@ -50,7 +66,9 @@ def test_defaults(library):
 def test_no_default_is_made_up(library):
     op = library["Traps"]
     assert {name: value for name, value in facts(op, "default").items() if value is not None} == {"first": 3}
-    assert {name: value for name, value in facts(op, "when_absent").items() if value} == {"unset": "uninitialised"}
+    assert {name: value for name, value in facts(op, "when_absent").items() if value} == {
+        "unset": "uninitialised"
+    }
     assert len(op.attributes) == 9 and set(facts(op, "required").values()) == {False}
 
 
@@ -99,12 +117,22 @@ def test_constant_inputs(library):
 
 def test_an_attribute_of_the_shape_function(library):
     (copies,) = library["Stack"].attributes
-    assert (copies.type, copies.required, copies.default, copies.read_by) == ("int", False, 3, ("shape function",))
+    assert (copies.type, copies.required, copies.default, copies.read_by) == (
+        "int",
+        False,
+        3,
+        ("shape function",),
+    )
 
 
 def test_a_list_of_strings_is_found_with_its_default():
     (names,) = ortintrospect.scan(build("string_list.c"))["Foo"].attributes
-    assert (names.name, names.type, names.required, names.default) == ("names", "strings", False, ("ab", "cd"))
+    assert (names.name, names.type, names.required, names.default) == (
+        "names",
+        "strings",
+        False,
+        ("ab", "cd"),
+    )
 
 
 @pytest.mark.runtime
@@ -115,7 +143,9 @@ def test_real_ort_agrees_on_what_is_required():
 
     def loads(op, attributes):
         try:
-            return bool(onnxruntime.InferenceSession(serialize(Node(op, [FLOAT], [FLOAT], attributes)), options))
+            return bool(
+                onnxruntime.InferenceSession(serialize(Node(op, [FLOAT], [FLOAT], attributes)), options)
+            )
         except Exception:
             return False
 
@@ -128,12 +158,15 @@ def test_real_ort_agrees_on_what_is_required():
 
 
 def test_the_manifest_is_the_same_on_every_run_and_on_one_processor():
-    one = run_cli("scan", path(), "--json", preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]))
+    one = run_cli(
+        "scan", path(), "--json", preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    )
     assert one.stdout == dumps(ortintrospect.scan(path()))
 
 
 @pytest.mark.parametrize(
-    "examples", [{"Secret": {"key": KEY}}, {"test.ops::Secret": [{"key": "no"}, {"key": KEY.encode()}]}, {"key": KEY}]
+    "examples",
+    [{"Secret": {"key": KEY}}, {"test.ops::Secret": [{"key": "no"}, {"key": KEY.encode()}]}, {"key": KEY}],
 )
 def test_examples_take_the_search_further(examples):
     op = ortintrospect.scan(path(), examples=examples)["Secret"]
@@ -142,7 +175,9 @@ def test_examples_take_the_search_further(examples):
 
 
 def test_a_model_as_the_example(tmp_path, library):
-    (tmp_path / "m.onnx").write_bytes(serialize(Node(library["Secret"], [FLOAT], [FLOAT], {"key": KEY, "unread": 1})))
+    (tmp_path / "m.onnx").write_bytes(
+        serialize(Node(library["Secret"], [FLOAT], [FLOAT], {"key": KEY, "unread": 1}))
+    )
     page = run_cli("scan", library.path, "--op", "Secret", "--example", tmp_path / "m.onnx").stdout
     assert "level" in page and "unread" not in page
 

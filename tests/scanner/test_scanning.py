@@ -29,7 +29,12 @@ def test_all_that_a_struct_offers():
         Parameter("Input1", ("any",), "variadic", 2, True),
     )
     (kernel,) = found.kernels
-    assert (found.since_version, kernel.opsets, kernel.provider, kernel.struct_version) == (3, "3..5", CUDA, 18)
+    assert (found.since_version, kernel.opsets, kernel.provider, kernel.struct_version) == (
+        3,
+        "3..5",
+        CUDA,
+        18,
+    )
     assert (kernel.variadic_output, kernel.input_memory) == (Variadic(3, False), ("cpu-input",) * 2)
     assert (kernel.may_inplace, kernel.aliases) == (((0, 0),), ((5, 0),))
     assert "CreateKernelV2" in kernel.callbacks and "CreateKernel" not in kernel.callbacks
@@ -38,9 +43,13 @@ def test_all_that_a_struct_offers():
     assert library.api_calls == ("AddCustomOpDomain", "CreateCustomOpDomain", "CustomOpDomain_Add")
 
 
-@pytest.mark.parametrize(("version", "words"), [(1, 10), (7, 10), (8, 12), (13, 13), (15, 17), (16, 19), (17, 22)])
+@pytest.mark.parametrize(
+    ("version", "words"), [(1, 10), (7, 10), (8, 12), (13, 13), (15, 17), (16, 19), (17, 22)]
+)
 def test_a_short_struct_is_not_read_past_its_end(version, words):
-    library = scan(make(domain(op("float? -> float", version=version, guard=words, attributes=[("n", "int", 4)]))))
+    library = scan(
+        make(domain(op("float? -> float", version=version, guard=words, attributes=[("n", "int", 4)])))
+    )
     assert library["Foo"].inputs[0].option == ("optional" if version >= 8 else "single")
     assert library["Foo"].attributes["n"].default == 4
 
@@ -146,10 +155,15 @@ def test_an_exception(monkeypatch):
 
 def test_a_call_that_we_do_not_answer_is_owned_up_to(monkeypatch):
     monkeypatch.setenv("DOES", "unanswered")
-    assert "CreateRunOptions, which ortintrospect does not implement" in run_cli("scan", build("entry.cc")).stderr
+    assert (
+        "CreateRunOptions, which ortintrospect does not implement"
+        in run_cli("scan", build("entry.cc")).stderr
+    )
 
 
-@pytest.mark.parametrize("options", [{"target": 3}, {"target": ""}, {"timeout": 0}, {"timeout": float("nan")}])
+@pytest.mark.parametrize(
+    "options", [{"target": 3}, {"target": ""}, {"timeout": 0}, {"timeout": float("nan")}]
+)
 def test_bad_arguments(options):
     with pytest.raises(ortintrospect.InputError):
         scan(**{"target": cases.library("plain"), **options})

@@ -132,8 +132,12 @@ def test_a_real_cuda_library(tmp_path):
         (cudart,) = (tag.needed for tag in tags if "cudart" in tag.needed)
     # Where there is nvcc there is libcudart, so the library is made to ask for it by another name.
     absent = cudart.replace("cudart", "cudarx")
-    hashes = (ELFHashTable.elf_hash(name).to_bytes(4, "little") for name in (cudart, absent))  # of its version
-    (tmp_path / "libgpu.so").write_bytes(built.read_bytes().replace(cudart.encode(), absent.encode()).replace(*hashes))
+    hashes = (
+        ELFHashTable.elf_hash(name).to_bytes(4, "little") for name in (cudart, absent)
+    )  # of its version
+    (tmp_path / "libgpu.so").write_bytes(
+        built.read_bytes().replace(cudart.encode(), absent.encode()).replace(*hashes)
+    )
     library = ortintrospect.scan(tmp_path / "libgpu.so", stub_missing=True)
     assert library.stubbed == (absent,)
     assert library["Scale"].providers == ("CUDAExecutionProvider",)

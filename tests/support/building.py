@@ -35,5 +35,7 @@ def build(source, *defines, name=None, flags=()):
 def _text_with_includes(path):
     text = path.read_text()
     names = re.findall(r'#include "(.+?)"', text)
-    ours = [folder / name for name in names for folder in (path.parent, LIBRARIES) if (folder / name).exists()]
+    ours = [
+        folder / name for name in names for folder in (path.parent, LIBRARIES) if (folder / name).exists()
+    ]
     return [text, *map(_text_with_includes, ours)]

@@ -79,4 +79,6 @@ def test_500_scans_16_at_once(traces):
         assert len(set(pool.map(lambda number: ortintrospect.scan(path, probe=number < 16), range(500)))) == 2
     assert traces() == []
     gc.collect()
-    assert not [each for each in gc.get_objects() if type(each).__name__ == "Worker" and each.subject == path.name]
+    assert not [
+        each for each in gc.get_objects() if type(each).__name__ == "Worker" and each.subject == path.name
+    ]

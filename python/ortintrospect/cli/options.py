@@ -35,7 +35,11 @@ imports = click.option(
     "--import", "imports", multiple=True, metavar="MODULE", help="Import this Python module before loading."
 )
 examples = click.option(
-    "--example", "examples", multiple=True, metavar="MODEL", help="Take attribute values from a model's nodes."
+    "--example",
+    "examples",
+    multiple=True,
+    metavar="MODEL",
+    help="Take attribute values from a model's nodes.",
 )
 stub_missing = click.option(
     "--stub-missing", is_flag=True, help="Replace missing dependencies, such as CUDA, with stand-ins."
@@ -43,5 +47,7 @@ stub_missing = click.option(
 
 
 def refuse_overwriting(output: str, inputs: Iterable[str]) -> None:
-    if os.path.exists(output) and any(os.path.exists(each) and os.path.samefile(output, each) for each in inputs):
+    if os.path.exists(output) and any(
+        os.path.exists(each) and os.path.samefile(output, each) for each in inputs
+    ):
         raise InputError(f"{output} is also an input. Nothing was changed.", "Write to another file.")

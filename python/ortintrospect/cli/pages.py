@@ -56,7 +56,9 @@ def print_op(op: Op) -> None:
     for title, side in (("Inputs", op.inputs), ("Outputs", op.outputs)):
         _section(title, ["name", "types", "option", "description"], [*map(_parameter, side)])
     headers = ["name", "type", "required", "default", "notes"]
-    _section("Attributes", headers, [*map(_attribute, op.attributes)], "none" if op.attributes_complete else "")
+    _section(
+        "Attributes", headers, [*map(_attribute, op.attributes)], "none" if op.attributes_complete else ""
+    )
     if not op.attributes_complete:
         reason = f": {op.incomplete_reason}" if op.incomplete_reason else ""
         print(printable(f"  {'There may be more' if op.attributes else 'Unknown'}{reason}"))
@@ -82,7 +84,12 @@ def _parameter(parameter: Parameter) -> list[str]:
     if parameter.homogeneous is not None:
         option += ", one type" if parameter.homogeneous else ", mixed types"
     variable = parameter.type_variable if len(parameter.types) > 1 else ""
-    return [parameter.name, f"{variable}: {types}" if variable else types, option, " ".join(parameter.doc.split())]
+    return [
+        parameter.name,
+        f"{variable}: {types}" if variable else types,
+        option,
+        " ".join(parameter.doc.split()),
+    ]
 
 
 def _attribute(attribute: Attribute) -> list[str]:
@@ -95,16 +102,22 @@ def _attribute(attribute: Attribute) -> list[str]:
         notes.append("read by the " + " and the ".join(attribute.read_by))
     if attribute.when_absent:
         notes.append("its absence " + ("crashes" if attribute.when_absent == "crash" else "leaves garbage"))
-    default = "-" if attribute.required else "?" if attribute.default is None else show_value(attribute.default)
+    default = (
+        "-" if attribute.required else "?" if attribute.default is None else show_value(attribute.default)
+    )
     required = {True: "yes", False: "no", None: "undecided"}[attribute.required]
     return [attribute.name, attribute.type or "?", required, default, "; ".join(filter(None, notes))]
 
 
 def _kernel(kernel: Kernel) -> list[str]:
-    notes = [f"{name}: {', '.join(map(element_name, types))}" for name, types in (kernel.constraints or {}).items()]
+    notes = [
+        f"{name}: {', '.join(map(element_name, types))}" for name, types in (kernel.constraints or {}).items()
+    ]
     if kernel.struct_version is not None:
         notes.append(f"op.version {kernel.struct_version}")
-    notes += [f"input {i} in {place} memory" for i, place in enumerate(kernel.input_memory) if place != "default"]
+    notes += [
+        f"input {i} in {place} memory" for i, place in enumerate(kernel.input_memory) if place != "default"
+    ]
     notes += [f"output {to} may reuse input {source}" for source, to in kernel.may_inplace]
     notes += [f"output {to} is input {source}" for source, to in kernel.aliases]
     notes += [f"asks for input {index} as a constant" for index in kernel.constant_inputs]

@@ -30,7 +30,12 @@ from ortintrospect.text import count, near, printable
 @options.timeout
 @options.as_json
 def command(
-    targets: tuple[str, ...], names: tuple[str, ...], output: str | None, no_probe: bool, as_json: bool, **how: Any
+    targets: tuple[str, ...],
+    names: tuple[str, ...],
+    output: str | None,
+    no_probe: bool,
+    as_json: bool,
+    **how: Any,
 ) -> None:
     """List the ops of custom-op libraries. This runs their code.
 
@@ -58,7 +63,9 @@ def command(
             print("\n" * (index > 0), end="")
             _print_library(library)
     if output and scanned.failures:
-        raise InputError(f"{output} was not written, because a scan failed.", "Mend or leave out that library.")
+        raise InputError(
+            f"{output} was not written, because a scan failed.", "Mend or leave out that library."
+        )
     if output:
         from ortintrospect.manifest import save_manifest
 
@@ -77,7 +84,9 @@ def _only(libraries: Sequence[Library], names: Sequence[str]) -> list[Library]:
             similar = near(name, known)
             remedy = f"Did you mean {' or '.join(similar)}?" if similar else "Leave out --op to list them."
             raise UnknownOpError(f"There is no op {name}.", remedy)
-    kept = (replace(each, ops=tuple(op for op in each if set(spellings(op)) & set(names))) for each in libraries)
+    kept = (
+        replace(each, ops=tuple(op for op in each if set(spellings(op)) & set(names))) for each in libraries
+    )
     return [library for library in kept if library.ops]
 
 
@@ -98,9 +107,11 @@ def _print_library(library: Library) -> None:
     for factory in library.factories:
         name, vendor, version = (text or "?" for text in (factory.name, factory.vendor, factory.version))
         facts = f"vendor {vendor}, version {version}, API {factory.api_version}"
-        print(printable(f"Plugin execution provider {name}: {facts}, {count(len(factory.domains), 'domain')}"))
+        print(
+            printable(f"Plugin execution provider {name}: {facts}, {count(len(factory.domains), 'domain')}")
+        )
     if library.minimum_runtime and (library.ops or library.factories):
-        print(printable(f"Needs ONNX Runtime {library.minimum_runtime.release} or later"))
+        print(printable(f"Needs at least ONNX Runtime {library.minimum_runtime.release}"))
     if library.stubbed:
         print(printable(f"Loaded with stand-ins for {', '.join(library.stubbed)}"))
     by_domain: dict[str, list[Op]] = {}
@@ -111,5 +122,7 @@ def _print_library(library: Library) -> None:
         print_heading(f"{domain or '(default domain)'}: {count(len(ops), 'op')}")
         pages.print_ops(sorted(ops, key=lambda op: op.name))
     if library.ops:
-        marks = "* required attribute, ... there may be more" if library.probed else "Attributes were not probed"
+        marks = (
+            "* required attribute, ... there may be more" if library.probed else "Attributes were not probed"
+        )
         print(f"\n{marks}. --op NAME shows an op in full.")

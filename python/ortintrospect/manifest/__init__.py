@@ -71,7 +71,9 @@ def loads(text: str, name: str = "The manifest") -> tuple[Library, ...]:
         raise ManifestError(f"{name} is malformed at {error.place}: {error}.", _REWRITE) from None
     if not libraries:
         raise ManifestError(f"{name} is malformed at libraries: the list is empty.", _REWRITE)
-    return tuple(_checked(library, f"{name} is malformed at libraries[{i}]") for i, library in enumerate(libraries))
+    return tuple(
+        _checked(library, f"{name} is malformed at libraries[{i}]") for i, library in enumerate(libraries)
+    )
 
 
 def _checked(library: Library, malformed: str) -> Library:

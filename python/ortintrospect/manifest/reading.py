@@ -69,7 +69,9 @@ def _reader(kind: Any) -> Reader:
         return functools.partial(_choice, arguments)
     if origin is FrozenMap:
         read = _reader(arguments[0])
-        return lambda item: FrozenMap((_expect(str, k), _at(k, read, v)) for k, v in _expect(dict, item).items())
+        return lambda item: FrozenMap(
+            (_expect(str, k), _at(k, read, v)) for k, v in _expect(dict, item).items()
+        )
     if origin in (tuple, Named):
         length = len(arguments) if origin is tuple and arguments[-1] is not ... else None
         return functools.partial(_sequence, origin, _reader(arguments[0]), length)
@@ -92,7 +94,9 @@ def _sequence(kind: Any, read: Reader, length: int | None, item: object) -> obje
 def _record(kind: Any) -> Reader:
     fields = [field for field in dataclasses.fields(kind) if field.metadata.get("manifest") != "local"]
     scope = vars(sys.modules[kind.__module__])
-    hints = typing.get_type_hints(type("Stored", (), {"__annotations__": {f.name: f.type for f in fields}}), scope)
+    hints = typing.get_type_hints(
+        type("Stored", (), {"__annotations__": {f.name: f.type for f in fields}}), scope
+    )
     readers = [(field.name, _reader(hints[field.name])) for field in fields]
     needed = [field.name for field in fields if field.default is field.default_factory is dataclasses.MISSING]
     finish = _FINISHERS.get(kind, lambda record: record)

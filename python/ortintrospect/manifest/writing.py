@@ -28,7 +28,9 @@ def to_json(value: Any) -> Any:
         content = {"strings": list(value.strings)} if value.element == "string" else {"hex": value.data.hex()}
         return {"element": value.element, "shape": list(value.shape), **content}
     items = ((name, getattr(value, name), unset) for name, unset in _keys(type(value)))
-    return {name: to_json(item) for name, item, unset in items if unset is dataclasses.MISSING or item != unset}
+    return {
+        name: to_json(item) for name, item, unset in items if unset is dataclasses.MISSING or item != unset
+    }
 
 
 @functools.cache

@@ -97,7 +97,9 @@ def words_near(name: str, sites: Iterable[int]) -> Iterator[str]:
     for reach in _REACHES:
         start, constants = _memory(anchor, reach, reach)
         distances = {match[0]: abs(start + match.start() - anchor) for match in _WORDS.finditer(constants)}
-        yield from (word.decode() for word in sorted(distances, key=distances.__getitem__) if word not in seen)
+        yield from (
+            word.decode() for word in sorted(distances, key=distances.__getitem__) if word not in seen
+        )
         seen.update(distances)
 
 

@@ -49,7 +49,9 @@ class Defaults:
         needed = {key: given for home in self.explorer.homes.values() for key, given in home.items()}
         if (fuller := without(needed | context, name)) != context:  # Its other values need those.
             yield fuller, basic
-        tables = {key: value for key, (was, value) in context.items() if was == "string" and len(value) < 2000}
+        tables = {
+            key: value for key, (was, value) in context.items() if was == "string" and len(value) < 2000
+        }
         if kind == "string" and tables:  # It may be kept only as its place in another.
             texts = [*Clues(self.subject.run(context, clues=True)).texts.get(name, ())]
             for key, table in tables.items():
@@ -150,7 +152,9 @@ class _Comparison:
 
     def _matching(self) -> list[Any]:
         spots = self.spots - self.noise
-        return [v for v, picture in self.pictures.items() if not images.differences(self.absent, picture) & spots]
+        return [
+            v for v, picture in self.pictures.items() if not images.differences(self.absent, picture) & spots
+        ]
 
     def _choose(self) -> Given | None:
         if not self._matching() or self.kind == "int":
@@ -174,7 +178,9 @@ class _Comparison:
         """Several values have the same effect."""
         if self.kind == "string" and MARKER not in matching:
             seen = self._clues().texts.get(self.name, ())
-            named = [text for text in matching if text in seen] or [t for t in matching if t in self.absent.values()]
+            named = [text for text in matching if text in seen] or [
+                t for t in matching if t in self.absent.values()
+            ]
             return named[0] if len(named) == 1 else None
         if self.kind not in ("int", "float"):
             return None

@@ -51,7 +51,9 @@ class Examples:
         from ortintrospect.models.graph import Model
         from ortintrospect.models.reading import on_disk
 
-        if not isinstance(model, str | os.PathLike | bytes | Model) and not hasattr(model, "SerializeToString"):
+        if not isinstance(model, str | os.PathLike | bytes | Model) and not hasattr(
+            model, "SerializeToString"
+        ):
             raise InputError(f"A {type(model).__name__} cannot serve as an example.", _REMEDY)
         with on_disk(model) as found:
             for node in found.all_nodes():

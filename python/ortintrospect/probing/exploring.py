@@ -51,10 +51,16 @@ class Explorer:
         """An example, with the types that the code asks for."""
         for _ in example:
             asks = self.subject.run(example).record.asks
-            wrong = {name: asks[name][0] for name, (kind, _) in example.items() if kind not in asks.get(name, [kind]) and asks[name]}
+            wrong = {
+                name: asks[name][0]
+                for name, (kind, _) in example.items()
+                if kind not in asks.get(name, [kind]) and asks[name]
+            }
             if not wrong:
                 break
-            example = example | {name: guesses.basic(self.subject, name, kind)[0] for name, kind in wrong.items()}
+            example = example | {
+                name: guesses.basic(self.subject, name, kind)[0] for name, kind in wrong.items()
+            }
         return example
 
     def _explore_from(self, home: Values) -> None:
@@ -138,7 +144,15 @@ class Explorer:
             if misses > _PATIENCE or len(taken) > _MOST_CHOICES + 1:
                 break
         in_company = [values[name] for values, trial in self.subject.successes() if name in values]
-        words = sorted({word for was, value in in_company if was == kind for word in ((value,) if kind == "string" else value) if word})
+        words = sorted(
+            {
+                word
+                for was, value in in_company
+                if was == kind
+                for word in ((value,) if kind == "string" else value)
+                if word
+            }
+        )
         others = [value for other, (was, value) in home.items() if was == "string" and other != name]
         if len(words) <= _MOST_CHOICES and not any(all(word in text for word in words) for text in others):
             self.choices[name] = words
@@ -149,7 +163,9 @@ class Explorer:
         Attributes that take anything all get the same rare value, so that one trial tests them all.
         """
         for place in range(3):
-            chosen = {name: self.taken[name][place % len(self.taken[name])] for name in names if self.taken[name]}
+            chosen = {
+                name: self.taken[name][place % len(self.taken[name])] for name in names if self.taken[name]
+            }
             self._try({**home, **chosen})
         free = {
             "int": [name for name in names if ("int", 43) in self.taken[name]],

@@ -61,7 +61,11 @@ def read_like(value: Any, marked: Image, spots: set[Spot], other: Image) -> Iter
         if isinstance(value, str):
             if isinstance(there, str) and place != _QUESTIONS:
                 yield there
-            elif isinstance(here, bytes) and isinstance(there, bytes) and here.startswith(value.encode(errors="replace"), offset):
+            elif (
+                isinstance(here, bytes)
+                and isinstance(there, bytes)
+                and here.startswith(value.encode(errors="replace"), offset)
+            ):
                 yield decode(there[offset:].partition(b"\0")[0])
         elif isinstance(here, bytes) and isinstance(there, bytes):
             for code in _CODES[type(value)]:

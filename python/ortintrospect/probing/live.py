@@ -85,7 +85,9 @@ class LiveLibrary:
         outcome = "refused" if outcome == "threw" else outcome
         return Construction(outcome, message, _asked(asks), outcome == "ok" and blind_spot is None, looked)
 
-    def _shape_function(self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None) -> Any:
+    def _shape_function(
+        self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None
+    ) -> Any:
         wiring = [*map(_to_native, inputs)], None if outputs is None else [None] * outputs, {}
         if (result := self._attempt(op, 0, True, attributes, wiring)) is None:
             raise _no_function(op)
@@ -118,7 +120,9 @@ class LiveLibrary:
         self.close()
 
 
-def infer_shapes(op: Op, inputs: Sequence[object], attributes: Mapping[str, object]) -> tuple[TensorType, ...]:
+def infer_shapes(
+    op: Op, inputs: Sequence[object], attributes: Mapping[str, object]
+) -> tuple[TensorType, ...]:
     """`Op.infer_shapes`. Where the function sets no type, an output has the one that its kernels agree on."""
     if not op.has_shape_function and op.source is not None:
         raise _no_function(op)
@@ -127,7 +131,9 @@ def infer_shapes(op: Op, inputs: Sequence[object], attributes: Mapping[str, obje
             f"{op.qualified_name} is built in or comes from a manifest, so its code is not at hand.",
             "Scan the library itself. For a built-in op, use onnx.shape_inference.",
         )
-    least = max((i + (p.min_arity or 1) for i, p in enumerate(op.inputs) if p.option != "optional"), default=0)
+    least = max(
+        (i + (p.min_arity or 1) for i, p in enumerate(op.inputs) if p.option != "optional"), default=0
+    )
     most = float("inf") if op.inputs and op.inputs[-1].option == "variadic" else len(op.inputs)
     if not isinstance(inputs, list | tuple) or not least <= len(inputs) <= most:
         given = count(len(inputs), "input") if isinstance(inputs, list | tuple) else "no list of inputs"
@@ -139,13 +145,17 @@ def infer_shapes(op: Op, inputs: Sequence[object], attributes: Mapping[str, obje
         found = live.infer_shapes(op, types, values)
     declared = [op.outputs[min(index, len(op.outputs) - 1)].types for index in range(len(found))]
     return tuple(
-        TensorType(each.type or (types_[0] if len(types_) == 1 and types_ != (elements.ANY,) else None), each.shape)
+        TensorType(
+            each.type or (types_[0] if len(types_) == 1 and types_ != (elements.ANY,) else None), each.shape
+        )
         for each, types_ in zip(found, declared, strict=True)
     )
 
 
 def _no_function(op: Op) -> ShapeInferenceError:
-    return ShapeInferenceError(f"{op.qualified_name} has no shape function.", "Check `op.has_shape_function` first.")
+    return ShapeInferenceError(
+        f"{op.qualified_name} has no shape function.", "Check `op.has_shape_function` first."
+    )
 
 
 def _input(op: Op, index: int, given: Any) -> TensorType | None:
@@ -160,13 +170,17 @@ def _input(op: Op, index: int, given: Any) -> TensorType | None:
         element, given = given
     element = element or op.inputs[min(index, len(op.inputs) - 1)].types[0].replace(elements.ANY, "float")
     name = elements.element_name(str(element))
-    is_shape = isinstance(given, list | tuple) and all(isinstance(d, numbers.Integral | str | None) for d in given)
+    is_shape = isinstance(given, list | tuple) and all(
+        isinstance(d, numbers.Integral | str | None) for d in given
+    )
     if not is_shape or name not in elements.C_NUMBERS:
         raise InputError(
             f"Input {index} is not a shape, or not of an ONNX type: {element}, {given!r:.60}.",
             'Give a shape like ["n", 3], a pair like ("int64", [2]), a numpy array, or None.',
         )
-    return TensorType(f"tensor({name})", tuple(int(d) if isinstance(d, numbers.Integral) else d for d in given))
+    return TensorType(
+        f"tensor({name})", tuple(int(d) if isinstance(d, numbers.Integral) else d for d in given)
+    )
 
 
 def _to_native(tensor: TensorType | None) -> _native.Type:

@@ -33,12 +33,19 @@ def attempt(
     """Outcome, message, asks, any blind spot, a shape function's outputs, and `looked`. None: no such code."""
     runner, overloads = _state(seconds)
     kernels = overloads.get(op, [])[place : place + 1]
-    if not kernels or ("InferOutputShapeFn" if is_shape_function else "CreateKernel") not in kernels[0]["callbacks"]:
+    if (
+        not kernels
+        or ("InferOutputShapeFn" if is_shape_function else "CreateKernel") not in kernels[0]["callbacks"]
+    ):
         return None
     kernel, (inputs, outputs, constants) = kernels[0], wiring
     usual = nodes.made_up(kernel, {})
     node = nodes.node(
-        kernel, values, usual[4] if inputs is None else inputs, usual[5] if outputs is None else outputs, constants
+        kernel,
+        values,
+        usual[4] if inputs is None else inputs,
+        usual[5] if outputs is None else outputs,
+        constants,
     )
     trial = runner.run(kernel["address"], is_shape_function, node, 0, False, False)
     if not trial.ok:  # as it may have done only because of an earlier call

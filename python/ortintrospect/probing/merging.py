@@ -19,7 +19,9 @@ _READERS = ("constructor", "shape function")
 _LONGEST_REASON = 400
 # What would make a manifest differ between runs or machines.
 _FOLDERS = re.compile(r"(?<![\w.])(?:/[^/\s'\"]+)+/")
-_UNSTEADY = re.compile(r"0x[0-9a-fA-F]{6,}|\b\d{4}-\d\d-\d\d\b|\b\d\d:\d\d:\d\d[.\d]*|\b\d{9,}\b|trial-[0-9a-f]{12}")
+_UNSTEADY = re.compile(
+    r"0x[0-9a-fA-F]{6,}|\b\d{4}-\d\d-\d\d\b|\b\d\d:\d\d:\d\d[.\d]*|\b\d{9,}\b|trial-[0-9a-f]{12}"
+)
 
 
 def with_findings(
@@ -53,7 +55,9 @@ def _steady(message: str) -> str:
 def _op(op: Op, overloads: list[Studies]) -> Op:
     # ORT calls only the first overload's shape function, but calls it for all.
     overloads = [(constructor, overloads[0][1]) for constructor, _ in overloads]
-    studies = [(reader, each) for pair in overloads for reader, each in zip(_READERS, pair, strict=True) if each]
+    studies = [
+        (reader, each) for pair in overloads for reader, each in zip(_READERS, pair, strict=True) if each
+    ]
     reasons = [f"the {reader}{s.stopped_by.removeprefix('it')}" for reader, s in studies if s.stopped_by]
     if any(constructor is None for constructor, _ in overloads):
         reasons.append("a kernel has no constructor")
@@ -73,7 +77,9 @@ def _agreed(answers: Iterable[T]) -> T | None:
 
 
 def _attribute(name: str, overloads: list[Studies], studies: list[tuple[str, Study]]) -> Attribute:
-    readers: list[tuple[Any, Found]] = [(who, s.attributes[name]) for who, s in studies if name in s.attributes]
+    readers: list[tuple[Any, Found]] = [
+        (who, s.attributes[name]) for who, s in studies if name in s.attributes
+    ]
     kinds = list(dict.fromkeys(kind for _, found in readers for kind in found.kinds))
     required = _agreed(_required(name, pair) for pair in overloads)
     # A shape function that shows no default does not contradict a constructor that does.
@@ -98,8 +104,14 @@ def _required(name: str, pair: Studies) -> bool | None:
     answers = [each.attributes[name].required for each in pair if each and name in each.attributes]
     if True in answers:
         return True
-    works_without = constructor is not None and constructor.example is not None and name not in constructor.example
-    return False if None not in answers and (works_without or (constructor and name in constructor.attributes)) else None
+    works_without = (
+        constructor is not None and constructor.example is not None and name not in constructor.example
+    )
+    return (
+        False
+        if None not in answers and (works_without or (constructor and name in constructor.attributes))
+        else None
+    )
 
 
 def _kernel(kernel: Kernel, constructor: Study | None, shape_function: Study | None) -> Kernel:
@@ -107,7 +119,7 @@ def _kernel(kernel: Kernel, constructor: Study | None, shape_function: Study | N
         return kernel
     example = None
     if constructor.example is not None:
-        given = {**(shape_function and shape_function.example or {}), **constructor.example}
+        given = {**((shape_function and shape_function.example) or {}), **constructor.example}
         if not any(kind == "string" and value.startswith("/") for kind, value in given.values()):
             example = FrozenMap((name, from_given(given[name])) for name in sorted(given))
     return replace(kernel, example=example, constant_inputs=constructor.constants)

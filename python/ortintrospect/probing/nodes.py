@@ -65,7 +65,8 @@ def node(
 def made_up(kernel: RawKernel, values: Values) -> _native.Node:
     """Unless `values` say otherwise, every optional value is there, and all are 4 by 4."""
     rank, size, element, arity = (
-        values.get(name, ("", usual))[1] for name, usual in ((RANK, 2), (SIZE, 4), (ELEMENT, FLOAT), (ARITY, 0))
+        values.get(name, ("", usual))[1]
+        for name, usual in ((RANK, 2), (SIZE, 4), (ELEMENT, FLOAT), (ARITY, 0))
     )
     inputs, outputs = (
         [(number or element, (size,) * rank, ()) for number in _elements(*kernel[side], arity)]
@@ -75,7 +76,9 @@ def made_up(kernel: RawKernel, values: Values) -> _native.Node:
     return node(kernel, values, inputs, outputs, constants)
 
 
-def _elements(types: list[int], options: list[int], variadic: tuple[int, bool] | None, arity: int) -> list[int]:
+def _elements(
+    types: list[int], options: list[int], variadic: tuple[int, bool] | None, arity: int
+) -> list[int]:
     """A negative `arity` leaves out optional values, and a positive one adds variadic ones."""
     count = len(types)
     while arity < 0 and count > 1 and options[count - 1] == _OPTIONAL:

@@ -43,7 +43,9 @@ def reach(
             seen.add(sign)
             changes = _Changes(subject, values, trial, fixed, changed)
             for tier, moves in enumerate(changes.tiers()[: effort + 1]):
-                age = len(seen) if tier == BINARY else -len(seen)  # Words suit a failure that no format spoilt.
+                age = (
+                    len(seen) if tier == BINARY else -len(seen)
+                )  # Words suit a failure that no format spoilt.
                 heapq.heappush(waiting, (tier, -len(trial.record.asks), age, values, moves))
         return False
 
@@ -69,7 +71,9 @@ def minimal(subject: Subject, values: Values) -> Values:
 
 
 def _texts(values: Values) -> dict[str, str]:
-    return {name: value for name, (kind, value) in values.items() if kind == "string" and 0 < len(value) < 2000}
+    return {
+        name: value for name, (kind, value) in values.items() if kind == "string" and 0 < len(value) < 2000
+    }
 
 
 def _sign(values: Values, trial: Trial) -> object:
@@ -86,7 +90,9 @@ class _Changes:
         self, subject: Subject, values: Values, trial: Trial, fixed: Collection[str], changed: Collection[str]
     ) -> None:
         self.subject, self.values, self.trial = subject, values, trial
-        self.wanted = {name: kind for name, kind in reversed(trial.record.wanted.items()) if name not in fixed}
+        self.wanted = {
+            name: kind for name, kind in reversed(trial.record.wanted.items()) if name not in fixed
+        }
         self.texts = {name: text for name, text in _texts(values).items() if name in self.wanted}
         supplied = [name for name in self.wanted if name in values]
         self.named = [name for name in self.wanted if name in trial.message]
@@ -98,22 +104,36 @@ class _Changes:
 
     def tiers(self) -> list[Iterator[Values]]:
         others = chain(self._from_stack(), self._vary(self.others))
-        return [self._supply(), self._vary(self.blamed), self._vary(self.supplied), others, self._from_binary()]
+        return [
+            self._supply(),
+            self._vary(self.blamed),
+            self._vary(self.supplied),
+            others,
+            self._from_binary(),
+        ]
 
     def _from_stack(self) -> Iterator[Values]:
         """A table may lack another attribute's default."""
-        if self.texts and any(self.wanted.get(name, "string") == "string" for name in self.trial.record.asks.keys() - self.values.keys()):
+        if self.texts and any(
+            self.wanted.get(name, "string") == "string"
+            for name in self.trial.record.asks.keys() - self.values.keys()
+        ):
             found = Clues(self.subject.run(self.values, clues=True)).texts
-            yield from self._enrich([text for name in found if name not in self.values for text in found[name]])
+            yield from self._enrich(
+                [text for name in found if name not in self.values for text in found[name]]
+            )
 
     def _supply(self) -> Iterator[Values]:
         asks = self.trial.record.asks
         lacking = {
             name: guesses.basic(self.subject, name, kind)[0]
             for name, kind in self.wanted.items()
-            if name in asks and (name not in self.values or self.values[name][0] not in (asks[name] or [kind]))
+            if name in asks
+            and (name not in self.values or self.values[name][0] not in (asks[name] or [kind]))
         }
-        yield from ({name: lacking[name]} for name in (*self.named, *list(self.wanted)[:1]) if name in lacking)
+        yield from (
+            {name: lacking[name]} for name in (*self.named, *list(self.wanted)[:1]) if name in lacking
+        )
         yield from self._enrich(guesses.cited(self.trial.message))
         yield lacking
         yield from ({name: given} for name, given in lacking.items())

@@ -25,7 +25,9 @@ def decide(subject: Subject, name: str, has_choices: bool) -> bool | None:
         return False
     successes = [values for values, trial in subject.successes() if name in trial.record.asks]
     if not successes:
-        successes = [values for values, trial in _furthest(subject) if name in values and name in trial.record.asks]
+        successes = [
+            values for values, trial in _furthest(subject) if name in values and name in trial.record.asks
+        ]
     if not successes:
         return None
     context = without(successes[0], name)
@@ -42,7 +44,9 @@ def decide(subject: Subject, name: str, has_choices: bool) -> bool | None:
         if _succeeded_without(subject, name):
             return False
     elif not present.ok and not is_plain and list(absent.record.asks) != [name]:
-        return True if name in absent.message and _absence_is_refused(subject, name, context, absent) else None
+        return (
+            True if name in absent.message and _absence_is_refused(subject, name, context, absent) else None
+        )
     if has_choices and _same(subject.run({**context, name: ("string", guesses.MARKER)}), absent):
         return True
     return True if is_plain or not others or _absence_is_refused(subject, name, context, absent) else None
@@ -65,7 +69,9 @@ def _furthest(subject: Subject) -> list[tuple[Values, Trial]]:
 def _passed_without(subject: Subject, name: str, absent: Trial) -> bool:
     """Whether some failure without it took another way, on which it may not be needed."""
     known = absent.record.asks.keys()
-    return any(name not in values and not trial.record.asks.keys() <= known for values, trial in subject.history)
+    return any(
+        name not in values and not trial.record.asks.keys() <= known for values, trial in subject.history
+    )
 
 
 def _same(one: Trial, other: Trial) -> bool:

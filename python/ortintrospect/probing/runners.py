@@ -49,7 +49,9 @@ class Runner:
     def _trial(self, outcome: str, message: str, raw: bytes, seen: Image | Outputs) -> Trial:
         record, printed = record_of(raw), self._take_printed()
         if outcome in (NULL, CRASHED) and not is_hang(message):
-            words = " ".join([*journal.subjects(record.events, "log")[-1:], *printed.splitlines()[-2:]]).split()
+            words = " ".join(
+                [*journal.subjects(record.events, "log")[-1:], *printed.splitlines()[-2:]]
+            ).split()
             message += f", saying: {' '.join(words)}" if words else ""
         return Trial(outcome, message, record, seen)
 
@@ -108,7 +110,12 @@ class ForkRunner(Runner):
             self._fork = Fork(self._attempt, then=_native.destroy_kernel)
         ended = self._fork.call(op, is_shape_function, node, *options, timeout=self._seconds)
         if ended.how == TIMEOUT:
-            ended.result = CRASHED, f"it did not return within {self._seconds:g} seconds", _native.read_journal(), {}
+            ended.result = (
+                CRASHED,
+                f"it did not return within {self._seconds:g} seconds",
+                _native.read_journal(),
+                {},
+            )
         elif ended.how:
             ended.result = CRASHED, f"it ended with {ended.how}", _native.read_journal(), {}
         trial = self._trial(*ended.result)

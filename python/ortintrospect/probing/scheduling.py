@@ -15,9 +15,9 @@ from ortintrospect import _native, limits
 from ortintrospect.errors import WorkerError
 from ortintrospect.probing.nodes import RawKernel, Values
 from ortintrospect.probing.results import Studies
+from ortintrospect.probing.runners import ForkRunner, NeedsFork, Runner
 from ortintrospect.probing.study import study
 from ortintrospect.probing.subject import Subject
-from ortintrospect.probing.runners import ForkRunner, NeedsFork, Runner
 from ortintrospect.worker import inside
 from ortintrospect.worker.forked import Fork
 
@@ -59,7 +59,9 @@ def probe_all(
             if (ended := searcher.wait(0)) is None:
                 continue
             if ended.how:
-                raise WorkerError(f"A searching process ended with {ended.how}.", "Try again with --no-probe.")
+                raise WorkerError(
+                    f"A searching process ended with {ended.how}.", "Try again with --no-probe."
+                )
             results.update(ended.result)
             if batches:
                 searcher.send(batches.pop(0))
@@ -84,7 +86,9 @@ def _study_batch(
         for index in group:
             if studies is None or any(each and _SELF_AWARE & each.calls.keys() for each in studies):
                 seconds = min(timeout, limits.EXAMPLE_SECONDS if index in examples else limits.TRIAL_SECONDS)
-                fork = fork or Fork(lambda each: _study_directly(direct(), kernels[each], examples.get(each, [])))
+                fork = fork or Fork(
+                    lambda each: _study_directly(direct(), kernels[each], examples.get(each, []))
+                )
                 if (studies := fork.call(index, timeout=seconds).result) is None:
                     fork.close()
                     fork = None

@@ -25,7 +25,9 @@ def study(subject: Subject) -> Study:
     try:
         explorer.explore()
     except OutOfTrials:
-        stopped_by = f"it used up the budget of {limits.TRIALS:,} trials" if explorer.base is not None else None
+        stopped_by = (
+            f"it used up the budget of {limits.TRIALS:,} trials" if explorer.base is not None else None
+        )
     subject.allowed = subject.spent + limits.TRIALS // 4 + _FOR_EACH_ATTRIBUTE * min(len(subject.kinds), 200)
     defaults = Defaults(explorer)
     known = list(subject.kinds)
@@ -34,7 +36,9 @@ def study(subject: Subject) -> Study:
         stopped_by = stopped_by or f"it asked for {name} too late for that to be followed up"
     late = {name: Found(tuple(kinds), None, None, (), None) for name, kinds in subject.kinds.items()}
     calls: dict[str, tuple[int, _native.Node]] = {}
-    records = {trial.record: values for values, trial in reversed(list(subject.successes()) or subject.history)}
+    records = {
+        trial.record: values for values, trial in reversed(list(subject.successes()) or subject.history)
+    }
     for record, values in records.items():
         node = nodes.made_up(subject.kernel, values)
         calls.update((name, (since, node)) for name, since in record.calls.items())
@@ -44,7 +48,9 @@ def study(subject: Subject) -> Study:
     return Study(
         late | found,
         stopped_by or _obstacle(subject, explorer),
-        None if example is None else {name: given for name, given in example.items() if not nodes.is_wiring(name)},
+        None
+        if example is None
+        else {name: given for name, given in example.items() if not nodes.is_wiring(name)},
         tuple(sorted({index for _, trial in subject.history for index in trial.record.constants})),
         calls,
     )
@@ -58,7 +64,9 @@ def _decide(subject: Subject, explorer: Explorer, defaults: Defaults, name: str)
         default = defaults.find(name) if is_required is False else None
     if isinstance(default, str):
         default, when_absent = None, when_absent or UNINITIALISED
-    return Found(tuple(subject.kinds[name]), is_required, default, tuple(explorer.choices.get(name, ())), when_absent)
+    return Found(
+        tuple(subject.kinds[name]), is_required, default, tuple(explorer.choices.get(name, ())), when_absent
+    )
 
 
 def _obstacle(subject: Subject, explorer: Explorer) -> str | None:
@@ -66,11 +74,15 @@ def _obstacle(subject: Subject, explorer: Explorer) -> str | None:
         # The last message to be new, among those of the trials that asked the most.
         furthest = max(len(trial.record.asks) for _, trial in subject.history)
         trials = [(values, trial) for values, trial in subject.history if len(trial.record.asks) == furthest]
-        trial = next((trial for values, trial in trials if trial.record.asks.keys() <= values.keys()), trials[0][1])
+        trial = next(
+            (trial for values, trial in trials if trial.record.asks.keys() <= values.keys()), trials[0][1]
+        )
         return _in_its_words(trial) + (f"; {trial.record.blind_spot}" if trial.record.blind_spot else "")
     for setting, trial in explorer.obstacles:
         if not trial.ok:
-            return _in_its_words(trial) + (f" (given {setting})" if setting and not nodes.is_wiring(setting) else "")
+            return _in_its_words(trial) + (
+                f" (given {setting})" if setting and not nodes.is_wiring(setting) else ""
+            )
     return next((spot for _, trial in subject.history if (spot := trial.record.blind_spot)), None)
 
 

@@ -24,7 +24,9 @@ class OutOfTrials(Exception):
 
 
 class Subject:
-    def __init__(self, runner: Runner, kernel: RawKernel, is_shape_function: bool, examples: list[Values]) -> None:
+    def __init__(
+        self, runner: Runner, kernel: RawKernel, is_shape_function: bool, examples: list[Values]
+    ) -> None:
         self.runner = runner
         self.kernel = kernel
         self.is_shape_function = is_shape_function
@@ -77,7 +79,9 @@ class Subject:
 def _cost(trial: Trial) -> int:
     if is_hang(trial.message):
         return _HANG_COST
-    return _EXHAUSTION_COST if is_exhaustion(trial.message) else _CRASH_COST if trial.outcome == CRASHED else 1
+    return (
+        _EXHAUSTION_COST if is_exhaustion(trial.message) else _CRASH_COST if trial.outcome == CRASHED else 1
+    )
 
 
 def without(values: Values, name: str) -> Values:

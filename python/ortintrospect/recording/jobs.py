@@ -57,7 +57,9 @@ def study(examples: dict[int, list[Values]], timeout: float) -> tuple[list[Any],
     _poser.send(registration, demands, timeout / 2)
     second = None
     if registration.entry != PLUGIN_ENTRY:
-        second = register_again(_library, registration, threaded, min(timeout / 2, 5 if threaded else timeout))
+        second = register_again(
+            _library, registration, threaded, min(timeout / 2, 5 if threaded else timeout)
+        )
     for _ in range(_MOST_POSES):  # each has its own timeout
         inside.progress()
         if ended := _poser.wait(timeout * 0.6):

@@ -84,13 +84,19 @@ def _pose(path: str, first: Registration, release: int, demands: list[Demand]) -
     if needed > release:
         return why, 0
     for since, domain, name, place, is_shape_function, node in demands:
-        overloads = [k for k in posed.kernels if since > release and (k["domain"], k["name"]) == (domain, name)]
-        if place < len(overloads) and (late := _late_call(overloads[place], is_shape_function, node, release)):
+        overloads = [
+            k for k in posed.kernels if since > release and (k["domain"], k["name"]) == (domain, name)
+        ]
+        if place < len(overloads) and (
+            late := _late_call(overloads[place], is_shape_function, node, release)
+        ):
             return f"the {'shape function' if is_shape_function else 'constructor'} of {name} calls {late}", 0
     return None, len(posed.kernels)
 
 
-def _late_call(kernel: dict[str, Any], is_shape_function: bool, node: _native.Node, release: int) -> str | None:
+def _late_call(
+    kernel: dict[str, Any], is_shape_function: bool, node: _native.Node, release: int
+) -> str | None:
     """A function that this release lacks, if repeating the trial still calls one."""
     if is_shape_function and "InferOutputShapeFn" not in kernel["callbacks"]:
         return None
@@ -115,5 +121,7 @@ def _needs(registration: Registration, calls: dict[str, int]) -> list[tuple[int,
         needs += [(_TYPES_FROM.get(n, 1), f"{name}'s element type {n} is unknown") for n in inputs + outputs]
         untyped = any(element == 0 and option == 0 for element, option in zip(outputs, options, strict=True))
         if untyped and inputs.count(0) != 1 and "InferOutputShapeFn" in kernel["callbacks"]:
-            needs.append((SHAPE_FUNCTION_GIVES_TYPES, f"only its shape function gives {name}'s output a type"))
+            needs.append(
+                (SHAPE_FUNCTION_GIVES_TYPES, f"only its shape function gives {name}'s output a type")
+            )
     return needs

@@ -71,7 +71,9 @@ def register(library: _native.Library, entry: str, subject: str) -> Registration
     earlier = _native.domains()
     failure, added, factories = library.register(os.fsencode(entry), entry == PLUGIN_ENTRY)
     known = _native.domains()
-    _check_size(subject, sum(len(ops) or 1 for address, (_, _, ops) in known.items() if address not in earlier))
+    _check_size(
+        subject, sum(len(ops) or 1 for address, (_, _, ops) in known.items() if address not in earlier)
+    )
     if failure:
         raise _refusal(subject, entry, *failure)
     result = Registration()
@@ -108,7 +110,9 @@ def _describe_all(raw_domain: bytes, addresses: list[int], result: Registration)
         if "fault" in kernel:
             kind, message = kernel["fault"]
             op = name if name is None or not domain else f"{domain}::{name}"
-            result.faults.append((kind, op, f"{op or f'op {place} of the domain {domain!r}'}: {decode(message)}"))
+            result.faults.append(
+                (kind, op, f"{op or f'op {place} of the domain {domain!r}'}: {decode(message)}")
+            )
             continue
         provider = None if kernel["provider"] is None else decode(kernel["provider"])
         kernel.update(name=name, provider=provider, domain=domain, address=address, place=len(result.domains))
@@ -135,6 +139,8 @@ def _refusal(subject: str, entry: str, thrown: bool, message: bytes) -> Error:
             f"It called {', '.join(unanswered)}, which ortintrospect does not implement, so ONNX Runtime"
             " itself may accept it. Please report this."
         )
-    error = RegistrationError(f"{entry} of {subject} {what}: {decode(message)[: limits.MESSAGE_LENGTH]}", remedy)
+    error = RegistrationError(
+        f"{entry} of {subject} {what}: {decode(message)[: limits.MESSAGE_LENGTH]}", remedy
+    )
     error.unanswered = tuple(unanswered)
     return error

@@ -69,7 +69,9 @@ def _op(domain: str, name: str, kernels: list[Kernel], origin: str, source: Sour
         domain,
         name,
         first.start_version,
-        _parameters("Input", [kernel.inputs for kernel in kernels], first.input_options, first.variadic_input),
+        _parameters(
+            "Input", [kernel.inputs for kernel in kernels], first.input_options, first.variadic_input
+        ),
         _parameters("Output", [k.outputs for k in kernels], first.output_options, first.variadic_output),
         incomplete_reason=NOT_PROBED,
         kernels=tuple(kernels),
@@ -87,7 +89,11 @@ def _parameters(
         types = tuple(dict.fromkeys(each[index] for each in overloads if index < len(each)))
         types = (ANY,) if ANY in types else types
         if option == "variadic" and variadic:
-            parameters.append(Parameter(f"{word}{index}", types, option, variadic.min_arity, variadic.homogeneous))
+            parameters.append(
+                Parameter(f"{word}{index}", types, option, variadic.min_arity, variadic.homogeneous)
+            )
         else:  # ORT ignores a variadic mark on a struct too old to state its terms
-            parameters.append(Parameter(f"{word}{index}", types, "single" if option == "variadic" else option))
+            parameters.append(
+                Parameter(f"{word}{index}", types, "single" if option == "variadic" else option)
+            )
     return Named(parameters)

@@ -9,8 +9,8 @@ from __future__ import annotations
 import os
 
 from ortintrospect.errors import EntryPointError, LoadError, MissingDependencyError, UndefinedSymbolError
-from ortintrospect.scanner.elf_header import check_file
 from ortintrospect.recording import ENTRY, PLUGIN_ENTRY
+from ortintrospect.scanner.elf_header import check_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

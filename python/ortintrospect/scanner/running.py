@@ -66,6 +66,8 @@ def _broken(library: Library, registration: Registration, output: str) -> Broken
     shown = "; ".join(fault.message for fault in faults[:_SHOWN_FAULTS])
     more = f"; and {count(len(faults) - _SHOWN_FAULTS, 'other')}" if len(faults) > _SHOWN_FAULTS else ""
     remedy = " ".join(dict.fromkeys(_REMEDIES[fault.kind] for fault in faults))
-    error = BrokenOpError(f"{library.name} registered what cannot be read: {shown}{more}.", remedy, output=output)
+    error = BrokenOpError(
+        f"{library.name} registered what cannot be read: {shown}{more}.", remedy, output=output
+    )
     error.faults, error.library = faults, library
     return error

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ortintrospect.errors import Error, InputError, MissingFileError
+from ortintrospect.recording import ENTRY
 from ortintrospect.scanner.diagnosis import entry_names, mangled_entry
 from ortintrospect.scanner.elf import read_elf
 from ortintrospect.scanner.elf_header import MAGIC, check_file
-from ortintrospect.recording import ENTRY
 from ortintrospect.source import Source
 from ortintrospect.text import count, encode, near
 

@@ -47,8 +47,11 @@ class Worker:
         self._owned: list[int] = []
         self._process = 0
         self._caller = os.getpid()
+        variables = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", **(environment or {})}
+        if preload := variables.get("ORTINTROSPECT_WORKER_PRELOAD"):  # a sanitizer's runtime, say
+            variables["LD_PRELOAD"] = preload
         try:
-            self._spawn({**os.environ, "ORT_DISABLE_TELEMETRY": "1", **(environment or {})})
+            self._spawn(variables)
         except OSError as error:
             self.close()
             raise WorkerError(

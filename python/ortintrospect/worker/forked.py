@@ -46,7 +46,9 @@ class Fork:
             _serve(handler, then, theirs)
         os.close(their_requests)
         os.close(their_replies)
-        self._pipes = wire.Pipes(self.descriptor, self._requests, self._process, (self.descriptor, self._requests))
+        self._pipes = wire.Pipes(
+            self.descriptor, self._requests, self._process, (self.descriptor, self._requests)
+        )
         self._poll = select.poll()
         self._poll.register(self.descriptor, select.POLLIN)
 
@@ -117,9 +119,7 @@ def call_forked(function: Callable[..., object], *arguments: object, timeout: fl
         return fork.call(timeout=timeout)
 
 
-def _serve(
-    handler: Callable[..., object], then: Callable[[], None] | None, pipes: wire.Pipes
-) -> NoReturn:
+def _serve(handler: Callable[..., object], then: Callable[[], None] | None, pipes: wire.Pipes) -> NoReturn:
     try:
         _native.die_with_parent()
         for descriptor in (wire.REQUESTS, wire.REPLIES):  # only the worker itself talks to the caller

@@ -1,0 +1,70 @@
+"""The docs' examples run, their links lead somewhere, and their tables of limits and flags are current.
+
+A page's `python` and `console` blocks run in order, in a folder with the example vendor's `libcustom.so` and
+a `model.onnx` that uses it. Lines shown under a command must be in its output; `...` stands for any.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+import ortintrospect
+from ortintrospect import TensorType, limits
+from ortintrospect.cli import commands
+from ortintrospect.runtime.nodes import Node, serialize
+from support.linking import example_library
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_examples(page, tmp_path):
+    foo = ortintrospect.scan(shutil.copy(example_library(), tmp_path), probe=False)["Foo"]
+    value = TensorType("tensor(float)", ("batch", 3))
+    (tmp_path / "model.onnx").write_bytes(serialize(Node(foo, [value], [value])))
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    options = {"cwd": tmp_path, "env": environment, "text": True, "stdout": -1, "stderr": subprocess.STDOUT}
+    for text in (text for kind, text in blocks(page) if kind == "console"):
+        for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
+            done = subprocess.run(["bash", "-c", command], **options)
+            status = re.search(r"# status (\d+)$", command)
+            assert done.returncode == (int(status[1]) if status else 0), f"{command}\n{done.stdout}"
+            printed = " ".join(done.stdout.split())
+            for part in re.split(r"\n|\.\.\.", shown):
+                assert " ".join(part.split()) in printed, f"{command}\n{done.stdout}"
+    code = "\n".join(text for kind, text in blocks(page) if kind == "python")
+    done = subprocess.run([sys.executable, "-c", code], **options)
+    assert done.returncode == 0, done.stdout
+
+
+def test_links():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_references_name_every_flag_name_and_limit():
+    def flags(command):
+        yield from (max(each.opts, key=len) for each in command.params if isinstance(each, click.Option))
+        for name in command.list_commands(None) if isinstance(command, click.Group) else ():
+            yield from flags(command.get_command(None, name))
+
+    for page, names in {
+        "cli.md": flags(commands),
+        "python.md": ortintrospect.__all__,
+        "limits.md": (name for name in vars(limits) if name.isupper() and name != "MIB"),
+    }.items():
+        text = (ROOT / "docs" / page).read_text()
+        assert [name for name in names if not re.search(rf"(?<![\w-]){name}(?![\w-])", text)] == []

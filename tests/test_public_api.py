@@ -1,0 +1,61 @@
+"""The names that users' programs rely on. Add to these lists; never take away."""
+
+import ast
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ortintrospect
+
+NAMES = """Attribute BrokenOpError Catalog CrashError EntryPointError Error Finding InputError Kernel
+Libraries Library LimitError LoadError ManifestError MissingDependencyError MissingFileError
+MissingRuntimeError Model ModelError NotALibraryError Op Parameter Placement RegistrationError
+Report Rule ShapeInferenceError Tensor TensorType UndefinedSymbolError UnknownOpError WorkerError
+WorkerTimeoutError catalog check diff get_all_operator_schema load_manifest placement read_model
+registered_in_onnx save_manifest scan scan_all set_metadata stamp_model verify"""
+PARAMETERS = {
+    "catalog": "libraries builtins probe timeout",
+    "check": "model libraries static providers waive strict entry imports timeout stub_missing",
+    "diff": "old new waive strict options",
+    "get_all_operator_schema": "libraries timeout",
+    "load_manifest": "path",
+    "placement": "model_or_session providers libraries imports timeout",
+    "read_model": "path",
+    "registered_in_onnx": "libraries timeout",
+    "save_manifest": "libraries path",
+    "scan": "target probe examples entry imports timeout stub_missing",
+    "scan_all": "targets options",
+    "set_metadata": "path values replace remove output",
+    "stamp_model": "path libraries output timeout",
+    "verify": "lib against runtime waive strict options",
+}
+
+
+def test_names():
+    assert ortintrospect.__all__ == NAMES.split()
+    assert all(getattr(ortintrospect, name).__name__ == name for name in NAMES.split())
+
+
+def test_the_stub_shows_the_same_names():
+    stub = ast.parse(Path(ortintrospect.__file__).with_suffix(".pyi").read_text())
+    imported = [alias.name for line in stub.body if isinstance(line, ast.ImportFrom) for alias in line.names]
+    assert sorted(imported) == sorted(ast.literal_eval(stub.body[-1].value)) == NAMES.split()
+
+
+@pytest.mark.parametrize("name", PARAMETERS)
+def test_parameters(name):
+    assert list(inspect.signature(getattr(ortintrospect, name)).parameters) == PARAMETERS[name].split()
+
+
+def test_every_error_has_the_one_root():
+    errors = [getattr(ortintrospect, name) for name in NAMES.split() if name.endswith("Error")]
+    assert all(issubclass(error, ortintrospect.Error) for error in errors)
+
+
+def test_a_scan_loads_nothing_heavy_or_foreign_into_the_caller():
+    code = "import sys, ortintrospect; ortintrospect.scan('onnxruntime-extensions'); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"numpy", "onnx", "onnxruntime", "onnxruntime_extensions", "rich"} & set(loaded.split())
