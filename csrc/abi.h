@@ -18,12 +18,14 @@ struct OrtStatus;
 
 enum ONNXTensorElementDataType : int {
   ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED = 0,
+  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT = 1,
   ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING = 8,
 };
 enum ONNXType : int { ONNX_TYPE_TENSOR = 1 };
 enum OrtAllocatorType : int { OrtDeviceAllocator = 0 };
 enum OrtCustomOpInputOutputCharacteristic : int { INPUT_OUTPUT_VARIADIC = 2 };
 enum OrtErrorCode : int {
+  ORT_OK = 0,
   ORT_FAIL = 1,
   ORT_INVALID_ARGUMENT = 2,
   ORT_RUNTIME_EXCEPTION = 6,
@@ -35,6 +37,7 @@ enum OrtMemType : int { OrtMemTypeDefault = 0 };
 enum OrtMemoryInfoDeviceType : int { OrtMemoryInfoDeviceType_CPU = 0, OrtMemoryInfoDeviceType_GPU = 1 };
 enum OrtDeviceMemoryType : int { OrtDeviceMemoryType_DEFAULT = 0 };
 enum OrtOpAttrType : int {
+  ORT_OP_ATTR_UNDEFINED = 0,
   ORT_OP_ATTR_INT = 1,
   ORT_OP_ATTR_INTS = 2,
   ORT_OP_ATTR_FLOAT = 3,

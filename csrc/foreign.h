@@ -46,7 +46,7 @@ std::optional<Failure> call_foreign(heap::Mode mode, Call call) {
     return Failure{true, "an exception of type " + current_exception_type()};
   }
   if (status == nullptr) return std::nullopt;
-  return Failure{false, status->message()};
+  return Failure{false, status->message()};  // NOLINT(clang-analyzer-unix.Malloc): see above
 }
 
 }  // namespace ortintrospect

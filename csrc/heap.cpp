@@ -11,8 +11,8 @@
 namespace ortintrospect::heap {
 namespace {
 
-constexpr size_t kMostFilled = size_t{1} << 16;         // of one block: touching a huge one is slow
-constexpr size_t kMostQuarantined = size_t{256} << 20;  // in all
+constexpr size_t kMostFilled = size_t{1} << 16U;         // of one block: touching a huge one is slow
+constexpr size_t kMostQuarantined = size_t{256} << 20U;  // in all
 
 thread_local Mode current = Mode::kOff;
 uint8_t filler = 0;

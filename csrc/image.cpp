@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kWord = sizeof(uintptr_t);
 constexpr size_t kMostParts = 512;
-constexpr size_t kMostBytes = size_t{1} << 14;  // of one part
+constexpr size_t kMostBytes = size_t{1} << 14U;  // of one part
 constexpr size_t kLongestLiteral = 256;
 
 // libstdc++'s string is {data, length, capacity or 16 bytes of text}. Before C++11 it was a pointer to text
@@ -40,7 +40,7 @@ std::optional<std::string> characters(uintptr_t data, size_t length, size_t widt
   for (size_t i = 0; i < std::min(length, kMostBytes); ++i) {
     uintptr_t character = number_at(data + (i * width), width);
     if (character == 0) return std::nullopt;
-    for (; character != 0; character >>= 8) text.push_back(static_cast<char>(character));
+    for (; character != 0; character >>= 8U) text.push_back(static_cast<char>(character));
   }
   return text;
 }
@@ -95,7 +95,7 @@ std::optional<size_t> vector_at(uintptr_t address, uintptr_t end, const heap::Bl
 // An address in the heap or on a stack differs from trial to trial. One in a loaded object does not, and
 // may be the only trace of a choice: a function, or a virtual table.
 bool is_passing_address(uintptr_t word) {
-  if (word >> 32 == 0 || word >> 48 != 0) return false;
+  if (word >> 32U == 0 || word >> 48U != 0) return false;
   static const auto objects = loaded_objects();
   for (const auto& object : objects) {
     for (const auto& segment : object.segments) {
@@ -151,7 +151,7 @@ class Imager {
     constexpr uint64_t kMixer = 0x9E3779B97F4A7C15;
     std::string bytes(reinterpret_cast<const char*>(span.start), span.end - span.start);
     for (size_t offset = 0; offset + kWord <= bytes.size();) {
-      const uint64_t place = ((span.place ^ (span.place >> 29)) + offset + 1) * kMixer;
+      const uint64_t place = ((span.place ^ (span.place >> 29U)) + offset + 1) * kMixer;
       const size_t size = follow_any(place, span.start + offset, span.end);
       bytes.replace(offset, size, size, '\0');
       offset += std::max(size, kWord);

@@ -15,7 +15,7 @@ constexpr size_t kLongestField = 4096;
 struct Page {
   std::atomic<size_t> used;
   std::atomic<bool> overflowed;
-  std::array<char, size_t{1} << 20> text;
+  std::array<char, size_t{1} << 20U> text;
 };
 
 Page* map_page() {
@@ -44,7 +44,7 @@ void note(std::string_view event, std::string_view subject, std::string_view det
   std::array fields{event, subject, detail};
   size_t size = 0;
   for (auto& field : fields) {
-    field = std::string_view(field.data(), std::min({field.size(), field.find('\0'), kLongestField}));
+    field = field.substr(0, std::min(field.find('\0'), kLongestField));
     size += field.size() + 1;
   }
   size_t at = page->used;

@@ -1,6 +1,7 @@
 // Reading all that an OrtCustomOp says about itself, and nothing past the end of its version.
 #pragma once
 
+#include <exception>
 #include <optional>
 #include <string>
 #include <utility>
@@ -14,7 +15,9 @@ struct ReadLimits {
   size_t parameters, name_length;
 };
 
-struct OpFault {
+struct OpFault : std::exception {
+  OpFault(std::string why, std::string words) : kind(std::move(why)), message(std::move(words)) {}
+
   std::string kind, message;
 };
 

@@ -12,8 +12,8 @@
 namespace ortintrospect {
 namespace {
 
-constexpr size_t kStackFilled = size_t{32} << 10;
-constexpr size_t kStackSearched = size_t{16} << 10;
+constexpr size_t kStackFilled = size_t{32} << 10U;
+constexpr size_t kStackSearched = size_t{16} << 10U;
 constexpr int kMostFrames = 12;
 
 struct Current {

@@ -39,7 +39,7 @@ inline OrtStatus* ShapeInferContext_SetOutputTypeShape(const OrtShapeInferContex
 
 inline OrtStatus* ShapeInferContext_GetAttribute(const OrtShapeInferContext* context, const char* name,
                                                  const OrtOpAttr** out) {
-  *out = ask(context->node, name, OrtOpAttrType{});
+  *out = ask(context->node, name, ORT_OP_ATTR_UNDEFINED);
   return *out == nullptr ? invalid("Attribute does not exist.") : nullptr;
 }
 

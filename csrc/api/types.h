@@ -31,8 +31,7 @@ inline OrtStatus* pad_shape(OrtTensorTypeAndShapeInfo& type) {
 namespace ortintrospect::api {
 
 inline OrtStatus* CreateTensorTypeAndShapeInfo(OrtTensorTypeAndShapeInfo** out) {
-  constexpr auto kFloat = static_cast<ONNXTensorElementDataType>(1);
-  return give(out, new OrtTensorTypeAndShapeInfo{kFloat, false, {}, {}});
+  return give(out, new OrtTensorTypeAndShapeInfo{ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, false, {}, {}});
 }
 
 inline void ReleaseTensorTypeAndShapeInfo(OrtTensorTypeAndShapeInfo* type) { delete type; }

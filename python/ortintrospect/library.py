@@ -37,7 +37,7 @@ class Factory:
 
 @dataclass(frozen=True)
 class MinimumRuntime:
-    """The oldest ONNX Runtime that can use the library, like `1.17`."""
+    """The oldest ONNX Runtime that nothing seen rules out, like `1.17`. What kernels compute is not seen."""
 
     release: str
     reason: str  # why the release before it cannot

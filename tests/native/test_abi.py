@@ -19,7 +19,8 @@ PRELUDE = """
 #include <type_traits>
 template <class T> struct Plain { using type = T; };
 template <class R, class... A> struct Plain<R (*)(A...) noexcept> { using type = R (*)(A...); };
-template <class A, class B> constexpr bool same = std::is_same_v<typename Plain<A>::type, typename Plain<B>::type>;
+template <class A, class B>
+constexpr bool same = std::is_same_v<typename Plain<A>::type, typename Plain<B>::type>;
 """
 
 

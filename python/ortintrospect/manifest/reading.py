@@ -34,7 +34,7 @@ class MisfitError(Exception):
 
 
 def from_json(kind: type[T], document: object) -> T:
-    result: T = _reader(kind)(document)
+    result: T = _reader(typing.cast(Any, kind))(document)
     return result
 
 
@@ -54,7 +54,7 @@ def _expect(kind: type[T], item: object) -> T:
             item.encode("utf-8", "surrogateescape")
         except UnicodeError:
             raise MisfitError("the string holds half of a surrogate pair") from None
-    return item
+    return typing.cast(T, item)
 
 
 @functools.cache

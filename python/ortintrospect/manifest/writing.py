@@ -27,7 +27,8 @@ def to_json(value: Any) -> Any:
     if isinstance(value, Tensor):
         content = {"strings": list(value.strings)} if value.element == "string" else {"hex": value.data.hex()}
         return {"element": value.element, "shape": list(value.shape), **content}
-    items = ((name, getattr(value, name), unset) for name, unset in _keys(type(value)))
+    kind: type = type(value)
+    items = ((name, getattr(value, name), unset) for name, unset in _keys(kind))
     return {
         name: to_json(item) for name, item, unset in items if unset is dataclasses.MISSING or item != unset
     }

@@ -187,9 +187,9 @@ class _Comparison:
         others = [picture for value, picture in self.pictures.items() if value not in matching]
         spots = self.spots - self.noise
         has_two_effects = not any(images.differences(others[0], other) & spots for other in others)
-        if self.kind == "int" and has_two_effects and {0, 1} <= self.pictures.keys():
-            if (0 in matching) != (1 in matching):
-                return int(1 in matching)
+        is_flag = self.kind == "int" and has_two_effects and {0, 1} <= self.pictures.keys()
+        if is_flag and (0 in matching) != (1 in matching):
+            return int(1 in matching)
         held = self._held()
         if held and held in matching:
             return held

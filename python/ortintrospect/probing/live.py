@@ -82,13 +82,13 @@ class LiveLibrary:
         outcome, message, asks, blind_spot, _, looked = result
         if outcome == "null" or (outcome != "ok" and "does not implement" in (blind_spot or "")):
             return Construction("unknown", blind_spot or message, _asked(asks))
-        outcome = "refused" if outcome == "threw" else outcome
-        return Construction(outcome, message, _asked(asks), outcome == "ok" and blind_spot is None, looked)
+        verdict: Any = "refused" if outcome == "threw" else outcome
+        return Construction(verdict, message, _asked(asks), outcome == "ok" and blind_spot is None, looked)
 
     def _shape_function(
         self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None
     ) -> Any:
-        wiring = [*map(_to_native, inputs)], None if outputs is None else [None] * outputs, {}
+        wiring: object = [*map(_to_native, inputs)], None if outputs is None else [None] * outputs, {}
         if (result := self._attempt(op, 0, True, attributes, wiring)) is None:
             raise _no_function(op)
         return result

@@ -30,7 +30,7 @@ def attempt(
     wiring: tuple[list[_native.Type] | None, list[_native.Type] | None, dict[int, _native.Tensor]],
     seconds: float,
 ) -> tuple[str, str, dict[str, tuple[str, ...]], str | None, Any, bool] | None:
-    """Outcome, message, asks, any blind spot, a shape function's outputs, and `looked`. None: no such code."""
+    """Outcome, message, asks, blind spot, a shape function's outputs, and `looked`. None: no such code."""
     runner, overloads = _state(seconds)
     kernels = overloads.get(op, [])[place : place + 1]
     if (

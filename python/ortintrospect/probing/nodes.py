@@ -69,7 +69,7 @@ def made_up(kernel: RawKernel, values: Values) -> _native.Node:
         for name, usual in ((RANK, 2), (SIZE, 4), (ELEMENT, FLOAT), (ARITY, 0))
     )
     inputs, outputs = (
-        [(number or element, (size,) * rank, ()) for number in _elements(*kernel[side], arity)]
+        [(number or element, (size,) * rank, ()) for number in _elements(arity, *kernel[side])]
         for side in ("inputs", "outputs")
     )
     constants = {int(name[len(CONSTANT) :]): value for name, (_, value) in values.items() if CONSTANT in name}
@@ -77,7 +77,7 @@ def made_up(kernel: RawKernel, values: Values) -> _native.Node:
 
 
 def _elements(
-    types: list[int], options: list[int], variadic: tuple[int, bool] | None, arity: int
+    arity: int, types: list[int], options: list[int], variadic: tuple[int, bool] | None
 ) -> list[int]:
     """A negative `arity` leaves out optional values, and a positive one adds variadic ones."""
     count = len(types)

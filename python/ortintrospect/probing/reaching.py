@@ -26,7 +26,7 @@ SUPPLY, BLAMED, SUPPLIED, OTHERS, BINARY = range(5)  # how far to go
 def reach(
     subject: Subject, start: Values, most: int, fixed: Collection[str] = (), effort: int = BINARY
 ) -> Values | None:
-    """Values that succeed, found in about `most` trials. Those named in `fixed` stay as they are in `start`."""
+    """Values that succeed, found in about `most` trials. Those named in `fixed` stay as they are."""
     last = subject.spent + most
     met: set[object] = set()
     seen: set[object] = set()

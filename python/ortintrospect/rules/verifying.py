@@ -76,7 +76,7 @@ def _scanned(library: Library, judge: Judge, wanted: int | None) -> Report:
     kernels = count(sum(len(op.kernels) for op in library.ops), "kernel")
     checked = [f"the rules, on {count(len(library.ops), 'op')} with {kernels}"]
     if library.minimum_runtime:
-        checked.append(f"the oldest ONNX Runtime that can use it is {library.minimum_runtime.release}")
+        checked.append(f"it needs at least ONNX Runtime {library.minimum_runtime.release}")
     not_checked = list(_unknowns(library))
     if obstacle := _obstacle(library, release):
         not_checked.append(f"how the real runtime takes it: {obstacle}")

@@ -74,9 +74,11 @@ def _parameters(formals: list[Any], minimum: int, variables: set[str]) -> Named[
         option = _OPTIONS[int(formal.option)]
         variable = formal.typeStr if formal.typeStr in variables else ""
         # The binding leaves out the arity, but the schema's minimum count is made from it.
-        terms = (max(minimum - index, 0), formal.isHomogeneous) if option == "variadic" else (None, None)
+        least, alike = (
+            (max(minimum - index, 0), formal.isHomogeneous) if option == "variadic" else (None, None)
+        )
         types = _sorted(frozenset(formal.types))
-        parameters.append(Parameter(formal.name, types, option, *terms, variable, formal.description))
+        parameters.append(Parameter(formal.name, types, option, least, alike, variable, formal.description))
     return Named(parameters)
 
 

@@ -84,7 +84,7 @@ def resolve(targets: Target | Iterable[Target], **options: Any) -> tuple[Library
 
 def _listed(targets: Target | Iterable[Target]) -> list[Target]:
     if isinstance(targets, str | bytes | os.PathLike | Library) or not isinstance(targets, Iterable):
-        return [targets]  # type: ignore[list-item]  # _expand explains a wrong type
+        return [targets]  # _expand explains a wrong type
     return list(targets)
 
 
