@@ -10,6 +10,7 @@ from measuring import Row, measure, memory_ratio, time_ratio
 from onnx import helper, numpy_helper
 
 CLI = [sys.executable, "-m", "ortintrospect"]
+QUIET = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh"]
 SESSION = "import sys, onnxruntime; print(onnxruntime.InferenceSession(sys.argv[1]).get_inputs())"
 LOAD_AND_SAVE = """
 import sys, onnx
@@ -33,7 +34,7 @@ def _weights(folder: Path) -> list[Row]:
     show, session, set_, recipe, cp, check = measure(
         [*CLI, "model", "show", model],
         [sys.executable, "-c", SESSION, model],
-        [*CLI, "model", "set", model, "key=value", "-o", copy],
+        [*QUIET, *CLI, "model", "set", model, "key=value", "-o", copy],
         [sys.executable, "-c", LOAD_AND_SAVE, model, copy],
         ["sh", "-c", 'cp "$0" "$1" && sync "$1"', model, copy],
         [*CLI, "check", "--static", model],

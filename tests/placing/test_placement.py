@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -142,6 +143,7 @@ def test_provider_forms():
             providers.normalize(bad, ())
 
 
+@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 def test_names_stay_text_in_the_drawing(tmp_path):
     model = models.parse(PLAIN)
     model.graph.node[0].name = 'a"]; evil \\N &lt; <b>\n\x1b\\'
