@@ -7,12 +7,14 @@
 #include <cstdlib>
 #include <cstring>
 #include <new>
+#include <set>
 
 namespace ortintrospect::heap {
 namespace {
 
 constexpr size_t kMostFilled = size_t{1} << 16U;         // of one block: touching a huge one is slow
 constexpr size_t kMostQuarantined = size_t{256} << 20U;  // in all
+constexpr size_t kMostHandles = 4096;
 
 thread_local Mode current = Mode::kOff;
 uint8_t filler = 0;
@@ -21,6 +23,11 @@ size_t quarantined = 0;
 std::map<uintptr_t, Block>& blocks() {
   static auto* known = new std::map<uintptr_t, Block>;
   return *known;
+}
+
+std::set<uintptr_t>& handles() {
+  static thread_local std::set<uintptr_t> given;
+  return given;
 }
 
 bool fills(Mode mode) { return mode == Mode::kFill || mode == Mode::kTrack; }
@@ -117,7 +124,15 @@ void hook(const LoadedObject& object) {
 void reset(uint8_t fill) {
   filler = fill;
   blocks().clear();
+  handles().clear();
 }
+
+void note_handle(const void* handle) {
+  if (handle != nullptr && handles().size() < kMostHandles)
+    handles().insert(reinterpret_cast<uintptr_t>(handle));
+}
+
+bool is_handle(uintptr_t address) { return handles().count(address) != 0; }
 
 Scope::Scope(Mode mode) noexcept : outer_(current) { current = mode; }
 

@@ -44,6 +44,10 @@ class Scope {
 // The block that holds `address`, or that ends exactly there.
 std::optional<Block> find(uintptr_t address);
 
+// Our own objects whose addresses a library is given, since the last reset.
+void note_handle(const void* handle);
+bool is_handle(uintptr_t address);
+
 // For memory that we allocate on the library's behalf.
 void* allocate(size_t size);
 void release(void* memory);

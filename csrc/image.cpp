@@ -93,9 +93,11 @@ std::optional<size_t> vector_at(uintptr_t address, uintptr_t end, const heap::Bl
 }
 
 // An address in the heap or on a stack differs from trial to trial. One in a loaded object does not, and
-// may be the only trace of a choice: a function, or a virtual table.
+// may be the only trace of a choice: a function, or a virtual table. A low address cannot be told from a
+// number, unless it is one of our own handles.
 bool is_passing_address(uintptr_t word) {
-  if (word >> 32U == 0 || word >> 48U != 0) return false;
+  if (heap::is_handle(word)) return true;
+  if (word >> 46U == 0 || word >> 48U != 0) return false;
   static const auto objects = loaded_objects();
   for (const auto& object : objects) {
     for (const auto& segment : object.segments) {
@@ -143,8 +145,14 @@ class Imager {
       parts_.push_back({place, true, std::move(*text)});
       return kWord;
     }
-    if (block) follow(place, *block, block->size);
-    return block || is_passing_address(word) ? kWord : 0;
+    if (block) {
+      follow(place, *block, block->size);
+    } else if (is_passing_address(word)) {
+      parts_.push_back({place, false, {}});  // so that it does not pass for a zero
+    } else {
+      return 0;
+    }
+    return kWord;
   }
 
   void copy(const Span span) {

@@ -31,6 +31,7 @@ template <typename Call>
 [[gnu::noinline]] std::optional<Failure> run(const TrialOptions& options, Call call) {
   start_recording();
   heap::reset(options.fill);
+  heap::note_handle(last.node.get());
   last.passed_on.clear();
   last.stack_top = options.clues ? reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) : 0;
   running = &last;

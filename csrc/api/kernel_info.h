@@ -26,10 +26,10 @@ inline OrtStatus* give_type(const Side& side, size_t index, OrtTypeInfo** out) {
 namespace ortintrospect::api {
 
 inline OrtStatus* CopyKernelInfo(const OrtKernelInfo* info, OrtKernelInfo** out) {
-  *out = new OrtKernelInfo(*info);
-  (*out)->is_copy = true;
+  auto* copy = new OrtKernelInfo(*info);
+  copy->is_copy = true;
   journal::note("copy", "made");
-  return nullptr;
+  return give(out, copy);
 }
 
 inline void ReleaseKernelInfo(OrtKernelInfo* info) {

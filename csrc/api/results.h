@@ -4,13 +4,16 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
+#include "heap.h"
 #include "objects.h"
 
 namespace ortintrospect {
 
 template <typename Out, typename Value>
 OrtStatus* give(Out* out, Value value) {
+  if constexpr (std::is_pointer_v<Value>) heap::note_handle(value);
   *out = value;
   return nullptr;
 }

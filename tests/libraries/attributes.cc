@@ -198,6 +198,12 @@ struct Once {
   int64_t depth;
 };
 
+struct Indirect {
+  explicit Indirect(Info info)
+      : size(info.get<int64_t>((info.need<std::string>("layer") + "_size").c_str(), 1)) {}
+  int64_t size;
+};
+
 struct Plain {
   explicit Plain(Info) {}
 };
@@ -242,6 +248,7 @@ std::vector<OrtCustomOp*> ops() {
           make<Lazy>("Lazy"),
           make<Constant>("Constant"),
           make<Once>("Once"),
+          make<Indirect>("Indirect"),
           make<Plain>("Plain"),
           make<Plain>("Overloaded"),
           make<Extra>("Overloaded", ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE),

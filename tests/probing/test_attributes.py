@@ -110,6 +110,11 @@ def test_an_incomplete_list_says_why(library):
     assert not library["Secret"].attributes_complete and not library["Lazy"].attributes_complete
 
 
+def test_a_name_made_from_our_own_string_is_not_an_attribute(library):
+    assert facts(library["Indirect"], "required") == {"layer": True}
+    assert "made from another's value" in library["Indirect"].incomplete_reason
+
+
 def test_constant_inputs(library):
     assert library["Constant"].kernels[0].constant_inputs == (0,)
     assert library["Constant"].attributes["scale"].default == 4.0

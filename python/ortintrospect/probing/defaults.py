@@ -188,9 +188,11 @@ class _Comparison:
         spots = self.spots - self.noise
         has_two_effects = not any(images.differences(others[0], other) & spots for other in others)
         is_flag = self.kind == "int" and has_two_effects and {0, 1} <= self.pictures.keys()
-        if is_flag and (0 in matching) != (1 in matching):
-            return int(1 in matching)
         held = self._held()
+        if is_flag and (0 in matching) != (1 in matching):
+            return (
+                None if held == -1 and held in matching else int(1 in matching)
+            )  # -1 often means "automatic"
         if held and held in matching:
             return held
         least = min(matching, key=abs)  # A narrow field shows -1 and 4294967295 alike.

@@ -9,6 +9,7 @@ from ortintrospect import limits
 from ortintrospect.probing import nodes, required
 from ortintrospect.probing.defaults import UNINITIALISED, Defaults
 from ortintrospect.probing.exploring import Explorer
+from ortintrospect.probing.guesses import MARKER
 from ortintrospect.probing.results import Found, Study
 from ortintrospect.probing.subject import OutOfTrials, Subject
 from ortintrospect.probing.trials import CRASHED, NULL, Trial
@@ -30,11 +31,18 @@ def study(subject: Subject) -> Study:
         )
     subject.allowed = subject.spent + limits.TRIALS // 4 + _FOR_EACH_ATTRIBUTE * min(len(subject.kinds), 200)
     defaults = Defaults(explorer)
-    known = list(subject.kinds)
+    if echoes := _echoes(subject):
+        stopped_by = "it asks for attributes whose names are made from another's value"
+    known = [name for name in subject.kinds if name not in echoes]
     found = {name: _decide(subject, explorer, defaults, name) for name in known}
-    for name in subject.kinds.keys() - found.keys():
+    seen = subject.kinds.keys() - _echoes(subject)
+    late = {
+        name: Found(tuple(kinds), None, None, (), None)
+        for name, kinds in subject.kinds.items()
+        if name in seen
+    }
+    for name in sorted(late.keys() - found.keys()):
         stopped_by = stopped_by or f"it asked for {name} too late for that to be followed up"
-    late = {name: Found(tuple(kinds), None, None, (), None) for name, kinds in subject.kinds.items()}
     calls: dict[str, tuple[int, _native.Node]] = {}
     records = {
         trial.record: values for values, trial in reversed(list(subject.successes()) or subject.history)
@@ -54,6 +62,21 @@ def study(subject: Subject) -> Study:
         tuple(sorted({index for _, trial in subject.history for index in trial.record.constants})),
         calls,
     )
+
+
+def _echoes(subject: Subject) -> set[str]:
+    """Names that were asked for only because of a string that we made up."""
+    patterns = [name for name in subject.kinds if MARKER in name]
+    if not patterns:
+        return set()
+    own = set()
+    for values, trial in subject.history:
+        texts = (
+            value if kind == "strings" else (value,) for kind, value in values.values() if "string" in kind
+        )
+        made = {pattern.replace(MARKER, text) for group in texts for text in group for pattern in patterns}
+        own |= trial.record.asks.keys() - made
+    return subject.kinds.keys() - own
 
 
 def _decide(subject: Subject, explorer: Explorer, defaults: Defaults, name: str) -> Found:
