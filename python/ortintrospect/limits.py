@@ -12,6 +12,8 @@ MANIFEST_SIZE = 256 * MIB
 WHEEL_SIZE = 16_384 * MIB  # unpacked
 WHEEL_ENTRIES = 200_000
 GRAPH_NESTING = 64
+METADATA_SIZE = 64 * MIB  # of a file of entries
+USES = 500  # different uses of one op with which `check` calls its code
 
 TRIALS = 2_000  # calls of one kernel's constructor, or of one shape function
 TRIAL_SECONDS = 2.0

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Iterable
+    from typing import Any
 
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
@@ -37,15 +38,26 @@ def _escape(char: str) -> str:
     return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
 
 
+def spelt(document: Any) -> Any:
+    """With bytes that are not UTF-8 spelt out, because strict JSON parsers refuse a lone surrogate."""
+    if isinstance(document, dict):
+        return {spelt(key): spelt(value) for key, value in document.items()}
+    if isinstance(document, list | tuple):
+        return [spelt(item) for item in document]
+    if isinstance(document, str) and not document.isascii():
+        return "".join(printable(char) if "\ud800" <= char <= "\udfff" else char for char in document)
+    return document
+
+
 def count(number: int, noun: str, plural: str = "") -> str:
     """`1 op`, `2 ops`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def some(names: Sequence[str], noun: str, most: int = 5) -> str:
-    """`A, B`, or `A, B, C, D, E and 2 other ops`."""
-    more = f" and {count(len(names) - most, f'other {noun}')}" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def some(names: Iterable[str], most: int = 5) -> str:
+    """`A, B`, or `A, B, C, D, E and 97 more`."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
 
 def near(name: str, known: Iterable[str], most: int = 3) -> list[str]:

@@ -13,6 +13,11 @@ from ortintrospect.errors import InputError
 from ortintrospect.text import decode, printable
 
 ATTRIBUTE_TYPES = ("int", "float", "string", "ints", "floats", "strings", "tensor")
+# AttributeProto.AttributeType, in order. The `.ort` format uses the same numbers.
+ATTRIBUTE_KINDS = dict(enumerate((
+    "undefined", "float", "int", "string", "tensor", "graph", "floats", "ints", "strings", "tensors",
+    "graphs", "sparse_tensor", "sparse_tensors", "type_proto", "type_protos",
+)))  # fmt: skip
 
 _NUMPY_NAMES = {"float32": "float", "float64": "double", "object": "string"}
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from ortintrospect.checking import standard
-from ortintrospect.checking.problems import Problem, some
+from ortintrospect.checking.problems import Problem
 from ortintrospect.checking.uses import Use
 from ortintrospect.rules import model_rules as rules
 from ortintrospect.schema import Attribute, Kernel, Op
-from ortintrospect.text import near
+from ortintrospect.text import near, some
 from ortintrospect.values import show_value
 
 Asked = Mapping[str, Collection[str | None]]  # the types under which each name is read; None is any

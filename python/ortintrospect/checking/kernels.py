@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ortintrospect.checking.problems import Problem, some
+from ortintrospect.checking.problems import Problem
 from ortintrospect.checking.signatures import allows
 from ortintrospect.checking.uses import Values, paired
 from ortintrospect.elements import ANY, element_name
 from ortintrospect.rules import model_rules as rules
 from ortintrospect.rules.overloads import serves
 from ortintrospect.schema import BUILTIN, CPU, Kernel, Op
+from ortintrospect.text import some
 from ortintrospect.values import TensorType
 
 

@@ -7,12 +7,13 @@ from contextlib import suppress
 
 from ortintrospect.catalogs import Catalog
 from ortintrospect.checking import standard
-from ortintrospect.checking.problems import Problem, some
+from ortintrospect.checking.problems import Problem
 from ortintrospect.errors import ModelError
 from ortintrospect.models import stamps
 from ortintrospect.models.graph import Model, is_standard_domain
 from ortintrospect.rules import model_rules as rules
 from ortintrospect.schema import BUILTIN, Op, qualify
+from ortintrospect.text import some
 
 _SUGGESTIONS = 200  # A search for near names is slow, and a model may have any number of unknown ops.
 

@@ -9,19 +9,18 @@ from typing import TYPE_CHECKING
 
 from ortintrospect import limits
 from ortintrospect.checking import attributes
-from ortintrospect.checking.problems import Problem, some
+from ortintrospect.checking.problems import Problem
 from ortintrospect.checking.uses import Use, Values
 from ortintrospect.errors import ShapeInferenceError
 from ortintrospect.models.graph import Shape
 from ortintrospect.rules import model_rules as rules
 from ortintrospect.schema import CPU, Kernel, Op
+from ortintrospect.text import some
 from ortintrospect.values import TensorType, Value
 
 if TYPE_CHECKING:
     from ortintrospect.probing.live import Construction, LiveLibrary
     from ortintrospect.source import Source
-
-MOST_USES = 500  # different uses of one op that are tried
 
 
 class Observer(ExitStack):
@@ -37,9 +36,9 @@ class Observer(ExitStack):
     def admit(self, op: Op) -> bool:
         """Whether the op's code is to run for one more use."""
         self._uses[op.qualified_name] += 1
-        if op.source and self._uses[op.qualified_name] <= MOST_USES:
+        if op.source and self._uses[op.qualified_name] <= limits.USES:
             return True
-        why = f"only {MOST_USES} different nodes are tried" if op.source else "only a manifest is given"
+        why = f"only {limits.USES} different nodes are tried" if op.source else "only a manifest is given"
         self._skip(op, "attribute values and shapes", why)
         if not op.attributes_complete:
             self._skip(op, "some attributes", "the scan's list is incomplete")

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ortintrospect.findings import Finding, Rule
-from ortintrospect.text import count
+from ortintrospect.text import count, some
 
 _NAMED = 3
 
@@ -34,7 +33,9 @@ class Problems:
         found = []
         for (problem, op), nodes in self._nodes.items():
             where = (
-                f"Node {some(nodes)}." if len(nodes) == 1 else f"{count(len(nodes), 'node')}: {some(nodes)}."
+                f"Node {some(nodes, _NAMED)}."
+                if len(nodes) == 1
+                else f"{count(len(nodes), 'node')}: {some(nodes, _NAMED)}."
             )
             message = f"{problem.message} {where}" if nodes else problem.message
             finding = problem.rule.finding(
@@ -47,9 +48,3 @@ class Problems:
                     replace(finding, severity="warning", message=f"{message} The model may not load.")
                 )
         return found
-
-
-def some(names: Iterable[str], most: int = _NAMED) -> str:
-    """`a, b, c and 97 more`"""
-    listed = list(names)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ortintrospect import elements
-from ortintrospect.checking.problems import Problem, some
+from ortintrospect.checking.problems import Problem
 from ortintrospect.checking.uses import Use, Values, paired
 from ortintrospect.rules import model_rules as rules
 from ortintrospect.schema import BUILTIN, Op, Parameter
-from ortintrospect.text import count
+from ortintrospect.text import count, some
 
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 

@@ -15,10 +15,7 @@ from ortintrospect.rules import model_rules
 @options.libraries
 @click.option("--static", is_flag=True, help="Do not let ONNX Runtime load the model.")
 @options.providers
-@options.entry
-@options.imports
-@options.stub_missing
-@options.timeout
+@options.loading
 @report_options
 def command(
     model: str,

@@ -15,12 +15,8 @@ from ortintrospect.rules.contracts import diff
 @click.command("diff")
 @click.argument("old")
 @click.argument("new")
-@options.no_probe
-@options.examples
-@options.entry
-@options.imports
-@options.stub_missing
-@options.timeout
+@options.probing
+@options.loading
 @report_options
 def command(old: str, new: str, no_probe: bool, reporter: Reporter, **how: Any) -> None:
     """Find the changes that can break an existing model.

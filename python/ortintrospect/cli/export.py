@@ -23,12 +23,8 @@ _FORMATS = {"markdown": markdown.render, "html": page.render}
 @click.option("-o", "--output", "path", metavar="OUT", help="Write this file instead of printing.")
 @click.option("--builtins", is_flag=True, help="Add the installed ONNX Runtime's own ops.")
 @click.option("--title", default="Operator reference", show_default=True, help="The page's title.")
-@options.no_probe
-@options.examples
-@options.entry
-@options.imports
-@options.stub_missing
-@options.timeout
+@options.probing
+@options.loading
 @click.pass_context
 def command(
     ctx: click.Context,

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import click
 
 from ortintrospect.cli import options
-from ortintrospect.cli.output import print_json, spelt, warn
+from ortintrospect.cli.output import print_json, warn
 from ortintrospect.models import ModelWarning, describing, entries, read_model, set_metadata, stamp_model
-from ortintrospect.text import count, printable
+from ortintrospect.text import count, printable, spelt
 
 _output = click.option("-o", "--output", metavar="OUT", help="Write a copy, and leave MODEL as it is.")
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import click
 
 from ortintrospect import limits
 from ortintrospect.errors import InputError
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 timeout = click.option(
@@ -44,6 +47,14 @@ examples = click.option(
 stub_missing = click.option(
     "--stub-missing", is_flag=True, help="Replace missing dependencies, such as CUDA, with stand-ins."
 )
+
+
+def probing(command: F) -> F:
+    return no_probe(examples(command))
+
+
+def loading(command: F) -> F:
+    return entry(imports(stub_missing(timeout(command))))
 
 
 def refuse_overwriting(output: str, inputs: Iterable[str]) -> None:

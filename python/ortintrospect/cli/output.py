@@ -9,24 +9,12 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from ortintrospect.text import printable
 
 
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
-
-
-def spelt(document: Any) -> Any:
-    """With bytes that are not UTF-8 spelt out, because strict JSON parsers refuse a lone surrogate."""
-    if isinstance(document, dict):
-        return {spelt(key): spelt(value) for key, value in document.items()}
-    if isinstance(document, list | tuple):
-        return [spelt(item) for item in document]
-    if isinstance(document, str) and not document.isascii():
-        return "".join(printable(char) if "\ud800" <= char <= "\udfff" else char for char in document)
-    return document
 
 
 def warn(message: str) -> None:

@@ -8,11 +8,12 @@ from contextlib import nullcontext, redirect_stdout
 import click
 
 from ortintrospect.cli import options
-from ortintrospect.cli.output import print_table, spelt
+from ortintrospect.cli.output import print_table
 from ortintrospect.cli.reporting import Reporter, report_options
 from ortintrospect.files import replacing
 from ortintrospect.placing import Placement, placement
 from ortintrospect.rules import model_rules
+from ortintrospect.text import spelt
 
 
 @click.command("placement")

@@ -22,12 +22,8 @@ from ortintrospect.text import count, near, printable
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @click.option("--op", "names", multiple=True, metavar="NAME", help="Show only this op, in full.")
 @click.option("-o", "--output", metavar="FILE", help="Also save the manifest to this file.")
-@options.no_probe
-@options.examples
-@options.entry
-@options.imports
-@options.stub_missing
-@options.timeout
+@options.probing
+@options.loading
 @options.as_json
 def command(
     targets: tuple[str, ...],

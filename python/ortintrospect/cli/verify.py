@@ -16,12 +16,8 @@ from ortintrospect.rules.verifying import verify
 @click.argument("libraries", nargs=-1, required=True, metavar="LIB...")
 @click.option("--against", metavar="MANIFEST", help="Also fail on a change that breaks this contract.")
 @click.option("--runtime", metavar="RELEASE", help="Fail unless it works with this release, such as 1.17.")
-@options.no_probe
-@options.examples
-@options.entry
-@options.imports
-@options.stub_missing
-@options.timeout
+@options.probing
+@options.loading
 @report_options
 def command(
     libraries: tuple[str, ...],

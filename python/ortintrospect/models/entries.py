@@ -11,13 +11,11 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ortintrospect import limits
 from ortintrospect.errors import InputError
 from ortintrospect.files import StrPath, read_text
-from ortintrospect.limits import MIB
 from ortintrospect.models.describing import is_utf8
 from ortintrospect.text import decode
-
-FILE_SIZE = 64 * MIB
 
 _SCALARS = (str, numbers.Number, datetime.date, datetime.time, os.PathLike, uuid.UUID)
 
@@ -69,7 +67,7 @@ def from_words(words: Iterable[str]) -> dict[str, str]:
 
 def from_file(path: StrPath) -> dict[str, object]:
     """A JSON object or a TOML document, told apart by how it starts, so that any file name serves."""
-    name, text = os.fspath(path), read_text(path, FILE_SIZE)
+    name, text = os.fspath(path), read_text(path, limits.METADATA_SIZE)
     if not text.strip():  # valid TOML, but with --replace a failed export would wipe the metadata
         raise InputError(f"{name} is empty.", "Give a file that has entries.")
     is_json = text.lstrip().startswith("{") or name.lower().endswith(".json")

@@ -17,11 +17,6 @@ from ortintrospect.values import Tensor, TensorType, Value
 
 Shape = tuple[int | str | None, ...]
 
-# AttributeProto.AttributeType, in order. The `.ort` format uses the same numbers.
-ATTRIBUTE_KINDS = dict(enumerate((
-    "undefined", "float", "int", "string", "tensor", "graph", "floats", "ints", "strings", "tensors",
-    "graphs", "sparse_tensor", "sparse_tensors", "type_proto", "type_protos",
-)))  # fmt: skip
 _STANDARD_DOMAINS = {
     "", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training", "ai.onnx.training", "com.microsoft",
     "com.microsoft.experimental", "com.microsoft.nchwc", "com.ms.internal.nhwc",

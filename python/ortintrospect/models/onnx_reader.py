@@ -14,7 +14,6 @@ from collections.abc import Iterable
 from ortintrospect.frozen import FrozenMap
 from ortintrospect.models import onnx_values as leaves
 from ortintrospect.models.graph import (
-    ATTRIBUTE_KINDS,
     Function,
     Graph,
     Model,
@@ -25,7 +24,7 @@ from ortintrospect.models.graph import (
 )
 from ortintrospect.models.protobuf import FIXED32, VARINT, TruncatedError, fields, tag
 from ortintrospect.models.window import MalformedError, Stored, Window
-from ortintrospect.values import Value, short_float
+from ortintrospect.values import ATTRIBUTE_KINDS, Value, short_float
 
 METADATA = tag(14)
 _INPUT, _OUTPUT, _NAME, _OP_TYPE, _ATTRIBUTE, _DOMAIN, _OVERLOAD = map(tag, (1, 2, 3, 4, 5, 7, 8))

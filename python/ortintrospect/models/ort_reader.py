@@ -11,7 +11,6 @@ from typing import Any
 
 from ortintrospect.frozen import FrozenMap
 from ortintrospect.models.graph import (
-    ATTRIBUTE_KINDS,
     Graph,
     Model,
     Node,
@@ -23,7 +22,7 @@ from ortintrospect.models.graph import (
 )
 from ortintrospect.models.onnx_values import byte_size, deeper, element
 from ortintrospect.models.window import MalformedError, Stored, Window
-from ortintrospect.values import Tensor, Value, short_float
+from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, Value, short_float
 
 MAGIC = b"ORTM"  # at bytes 4 to 8
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 from ortintrospect import runtime, scanner
 from ortintrospect.catalogs import catalog
 from ortintrospect.checking.confirming import Runtime
-from ortintrospect.checking.problems import some
 from ortintrospect.errors import ModelError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library
@@ -21,7 +20,7 @@ from ortintrospect.rules import model_rules as rules
 from ortintrospect.runtime.placement_jobs import Request, Sighting
 from ortintrospect.runtime.providers import Provider, Providers, normalize
 from ortintrospect.schema import CPU
-from ortintrospect.text import count, near
+from ortintrospect.text import count, near, some
 
 _JOBS = "ortintrospect.runtime.placement_jobs"
 

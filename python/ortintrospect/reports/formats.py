@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ortintrospect.findings import Finding, Report
-from ortintrospect.text import printable
+from ortintrospect.text import printable, spelt
 
 
 def failing(report: Report) -> list[Finding]:
@@ -16,22 +16,11 @@ def failing(report: Report) -> list[Finding]:
 def to_json(report: Report) -> dict[str, Any]:
     return {
         "ok": report.ok,
-        "findings": [_finding_json(finding) for finding in report.findings],
-        "waived": [_finding_json(finding) for finding in report.waived],
-        "checked": _unicode(report.checked),
-        "not_checked": _unicode(report.not_checked),
+        "findings": [spelt(vars(finding)) for finding in report.findings],
+        "waived": [spelt(vars(finding)) for finding in report.waived],
+        "checked": spelt(report.checked),
+        "not_checked": spelt(report.not_checked),
     }
-
-
-def _finding_json(finding: Finding) -> dict[str, Any]:
-    return {key: _unicode(value) for key, value in vars(finding).items()}
-
-
-def _unicode(value: str | tuple[str, ...] | None) -> Any:
-    """Bytes that are not UTF-8 are spelt out, because strict JSON parsers refuse a lone surrogate."""
-    if isinstance(value, tuple):
-        return [_unicode(item) for item in value]
-    return value and "".join(printable(char) if "\ud800" <= char <= "\udfff" else char for char in value)
 
 
 def to_junit(report: Report, name: str) -> str:

@@ -108,7 +108,7 @@ class Confirmation:
                 else:
                     chosen.setdefault(kernel.provider, []).append((op, kernel))
         for why, names in skipped.items():
-            self.not_checked.append(f"loading kernels of {some(list(names), 'op')}: {why}")
+            self.not_checked.append(f"loading kernels of {some(names)}: {why}")
         return chosen
 
     def _load_all(self, pairs: Sequence[Pair], provider: str) -> list[Node]:

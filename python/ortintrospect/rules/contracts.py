@@ -89,7 +89,7 @@ def _changes(old: Library, new: Library) -> Iterator[Finding]:
             lost.setdefault(before.domain, []).append(before.name)
     for domain, names in lost.items():
         yield rules.DOMAIN_REMOVED.finding(
-            f"The domain '{domain}' is gone, so models that use {some(names, 'op')} fail to load."
+            f"The domain '{domain}' is gone, so models that use {some(names)} fail to load."
         )
     for after in new.ops:
         if not old.get(after.domain, after.name):
@@ -113,6 +113,6 @@ def _unknowns(old: Library, new: Library) -> Iterator[str]:
     if names := [
         op.name for op, after in pairs if not (op.attributes_complete and after.attributes_complete)
     ]:
-        yield f"attributes added to or dropped from {some(names, 'op')}: a list of them is incomplete"
+        yield f"attributes added to or dropped from {some(names)}: a list of them is incomplete"
     if names := [f"{op.name}.{name}" for op, after in pairs for name in op_changes.undecided(op, after)]:
-        yield f"changes to {some(names, 'attribute')}: a default, or whether it is required, is unknown"
+        yield f"changes to {some(names)}: a default, or whether it is required, is unknown"

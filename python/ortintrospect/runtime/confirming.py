@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ortintrospect import limits, runtime
 from ortintrospect.errors import MissingRuntimeError, WorkerError
+from ortintrospect.runtime.messages import tidy
 from ortintrospect.runtime.nodes import unrelated_model
 from ortintrospect.schema import CPU
 from ortintrospect.worker.client import Worker
 
 _JOBS = "ortintrospect.runtime.confirm_jobs"
-# What ORT puts before a message: its status code, and the place in its own source.
-_PREAMBLE = re.compile(r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Exception during initialization: )?")
 
 
 @dataclass(frozen=True)
@@ -81,8 +79,9 @@ class Judge:
         how, message = self._worker.call(f"{_JOBS}:step", is_first, self.timeout, name, arguments)
         if how is None and message is None:
             return None
-        message = " ".join(_PREAMBLE.sub("", message or "").split())[: limits.MESSAGE_LENGTH]
-        return Mishap(how, message, self._worker.output.removeprefix(before) if how else "")
+        return Mishap(
+            how, tidy(message) if message else "", self._worker.output.removeprefix(before) if how else ""
+        )
 
     def close(self) -> None:
         if self._worker:

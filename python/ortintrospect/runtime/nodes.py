@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ortintrospect import elements
+from ortintrospect.models import protobuf
+from ortintrospect.models.protobuf import FIXED32, VARINT, header, tag, varint
 from ortintrospect.schema import Op, Parameter
 from ortintrospect.text import encode
 from ortintrospect.values import Tensor, TensorType, Value, type_of
@@ -104,16 +106,7 @@ def _repeat(number: int, items: Iterable[int | float | str | bytes]) -> bytes:
 
 def _field(number: int, value: int | float | str | bytes) -> bytes:
     if isinstance(value, int):
-        return _varint(number << 3) + _varint(value % 2**64)
+        return header(tag(number, VARINT), value)
     if isinstance(value, float):
-        return _varint(number << 3 | 5) + struct.pack("<f", value)
-    body = encode(value) if isinstance(value, str) else value
-    return _varint(number << 3 | 2) + _varint(len(body)) + body
-
-
-def _varint(number: int) -> bytes:
-    raw = bytearray()
-    while number > 0x7F:
-        raw.append(number & 0x7F | 0x80)
-        number >>= 7
-    return bytes([*raw, number])
+        return varint(tag(number, FIXED32)) + struct.pack("<f", value)
+    return protobuf.field(number, encode(value) if isinstance(value, str) else value)

@@ -12,15 +12,10 @@ from ortintrospect.models import onnx_values
 from ortintrospect.models.protobuf import FIXED32, VARINT, tag
 from ortintrospect.models.window import Window
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Option, Parameter
-from ortintrospect.values import Value, short_float
+from ortintrospect.values import ATTRIBUTE_KINDS, Value, short_float
 
 UNBOUNDED = 2**31 - 1
 _OPTIONS: tuple[Option, ...] = ("single", "optional", "variadic")
-# In the order of AttributeProto.AttributeType, from 1.
-ATTRIBUTE_KINDS = (
-    "float", "int", "string", "tensor", "graph", "floats", "ints", "strings", "tensors", "graphs",
-    "sparse_tensor", "sparse_tensors", "type_proto", "type_protos",
-)  # fmt: skip
 _LISTS = {"floats": onnx_values.floats, "ints": onnx_values.ints, "strings": onnx_values.strings}
 
 
@@ -118,7 +113,7 @@ def _kernel(definition: Any, inputs: Named[Parameter], outputs: Named[Parameter]
 
 def _attribute(attribute: Any) -> Attribute:
     number = int(attribute.type)
-    kind = ATTRIBUTE_KINDS[number - 1] if 0 < number <= len(ATTRIBUTE_KINDS) else None
+    kind = ATTRIBUTE_KINDS.get(number) if number else None
     default = _default(attribute._default_value, kind)
     return Attribute(attribute.name, kind, attribute.required, default, doc=attribute.description)
 

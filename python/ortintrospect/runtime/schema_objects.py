@@ -8,8 +8,9 @@ from typing import Any
 
 from ortintrospect import elements
 from ortintrospect.runtime import nodes
-from ortintrospect.runtime.schema_jobs import ATTRIBUTE_KINDS, UNBOUNDED
+from ortintrospect.runtime.schema_jobs import UNBOUNDED
 from ortintrospect.schema import Attribute, Op, Parameter
+from ortintrospect.values import ATTRIBUTE_KINDS
 
 # What ORT means by "any": it has no tensors of complex numbers.
 _ALL_TYPES = [f"tensor({name})" for name in elements.NUMBERS if not name.startswith("complex")]
@@ -109,7 +110,7 @@ def _formal(parameter: Parameter, original: Any) -> FormalParameter:
 
 
 def _attribute(op: Op, attribute: Attribute, original: Any) -> SchemaAttribute:
-    number = ATTRIBUTE_KINDS.index(attribute.type) + 1 if attribute.type in ATTRIBUTE_KINDS else 0
+    number = next((number for number, kind in ATTRIBUTE_KINDS.items() if kind == attribute.type), 0)
     default = b"" if attribute.default is None else nodes._attribute(op, attribute.name, attribute.default)
     description = attribute.doc or (
         "Whether it is required is undecided." if attribute.required is None else ""

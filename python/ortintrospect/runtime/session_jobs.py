@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -11,16 +10,12 @@ from typing import Any
 
 from ortintrospect import runtime
 from ortintrospect.recording.registering import import_all
+from ortintrospect.runtime.messages import tidy
 from ortintrospect.runtime.providers import Providers
 from ortintrospect.schema import CPU
 from ortintrospect.source import Source
 from ortintrospect.text import decode
 from ortintrospect.worker.inside import stage
-
-# A source file, a line and a C++ signature, which say nothing about the model.
-_NOISE = re.compile(
-    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|\S+\.(cc|h):\d+ [^(]*\(.*?\)( const)? "
-)
 
 
 class RefusalError(Exception):
@@ -87,8 +82,3 @@ def _strict(ort: Any) -> Any:
         _enable_fallback = property(lambda _: False, lambda *_: None)
 
     return Session
-
-
-def tidy(message: str) -> str:
-    """ORT's message on one line."""
-    return " ".join(_NOISE.sub("", message[:4000]).split())[:1000].rstrip(".") + "."
