@@ -15,9 +15,9 @@ _EXPORTS = {
         " WorkerTimeoutError"
     ),
     "findings": "Finding Report Rule",
-    "library": "Library",
+    "library": "Libraries Library",
     "manifest": "load_manifest save_manifest",
-    "scanner": "Libraries scan scan_all",
+    "scanner": "scan scan_all",
     "schema": "Attribute Kernel Op Parameter",
     "values": "Tensor TensorType",
     "runtime.schemas": "get_all_operator_schema",

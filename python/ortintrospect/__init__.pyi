@@ -23,14 +23,14 @@ from ortintrospect.errors import (
 )
 from ortintrospect.exports.onnx_registry import registered_in_onnx
 from ortintrospect.findings import Finding, Report, Rule
-from ortintrospect.library import Library
+from ortintrospect.library import Libraries, Library
 from ortintrospect.manifest import load_manifest, save_manifest
 from ortintrospect.models import Model, read_model, set_metadata, stamp_model
 from ortintrospect.placing import Placement, placement
 from ortintrospect.rules.contracts import diff
 from ortintrospect.rules.verifying import verify
 from ortintrospect.runtime.schemas import get_all_operator_schema
-from ortintrospect.scanner import Libraries, scan, scan_all
+from ortintrospect.scanner import scan, scan_all
 from ortintrospect.schema import Attribute, Kernel, Op, Parameter
 from ortintrospect.values import Tensor, TensorType
 

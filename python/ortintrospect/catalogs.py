@@ -13,8 +13,7 @@ from ortintrospect.schema import BUILTIN, Op, qualify
 from ortintrospect.text import count, near
 
 if TYPE_CHECKING:
-    from ortintrospect.library import Library
-    from ortintrospect.scanner import Target
+    from ortintrospect.library import Library, Target
 
 _LAST_CUSTOM_OPSET = 1000  # ORT registers every custom domain for opsets 1 to 1000
 

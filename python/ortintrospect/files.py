@@ -5,12 +5,15 @@ from __future__ import annotations
 import codecs
 import os
 import stat
-from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
 
 from ortintrospect.errors import InputError, LimitError, MissingFileError
 from ortintrospect.limits import MIB
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import BinaryIO
 
 StrPath = str | os.PathLike[str]
 

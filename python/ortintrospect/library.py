@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from ortintrospect.errors import UnknownOpError
+from ortintrospect.errors import Error, UnknownOpError
+from ortintrospect.files import StrPath
 from ortintrospect.schema import LOCAL, SPARSE, Op
 from ortintrospect.text import count, near, printable
 
@@ -135,3 +136,22 @@ class Library:
 
     def __repr__(self) -> str:
         return f"<Library {self.summary}>"
+
+
+# What serves wherever a library is taken: a library's path, a manifest, a wheel, a folder, a package, a scan.
+Target = StrPath | Library
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A library that exists but could not be scanned."""
+
+    name: str
+    source: Source
+    error: Error
+
+
+class Libraries(tuple[Library, ...]):
+    """The libraries that could be scanned. `failures` holds the others."""
+
+    failures: tuple[Failure, ...] = ()

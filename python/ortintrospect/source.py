@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import namedtuple
 from contextlib import contextmanager
-from dataclasses import dataclass
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import NamedTuple
+
+    class _Fields(NamedTuple):
+        path: str  # absolute; the wheel, if `member` is set
+        member: str | None = None
+        entry: str | None = None  # None: RegisterCustomOps or, failing that, CreateEpFactories
+        imports: tuple[str, ...] = ()
+        stub_missing: bool = False
+
+else:  # A scan needs this before it starts its worker, and typing is slow to import.
+    _Fields = namedtuple("Source", "path member entry imports stub_missing", defaults=(None, None, (), False))
 
 
-@dataclass(frozen=True)
-class Source:
-    path: str  # absolute; the wheel, if `member` is set
-    member: str | None = None
-    entry: str | None = None  # None: RegisterCustomOps or, failing that, CreateEpFactories
-    imports: tuple[str, ...] = ()
-    stub_missing: bool = False
+class Source(_Fields):
+    __slots__ = ()
 
     @contextmanager
     def on_disk(self) -> Iterator[str]:

@@ -11,7 +11,6 @@ import pytest
 from onnx import numpy_helper
 
 from ortintrospect import InputError, LimitError, check, limits, runtime, save_manifest, scan, stamp_model
-from ortintrospect.checking import observing
 from ortintrospect.models import ModelWarning
 from support import cases, models, real
 from support.cli import run_cli
@@ -128,7 +127,7 @@ def test_a_manifest_says_what_was_not_checked(tmp_path):
 
 
 def test_past_many_different_nodes_the_scan_decides(monkeypatch):
-    monkeypatch.setattr(observing, "MOST_USES", 2)
+    monkeypatch.setattr("ortintrospect.limits.USES", 2)
     nodes = " ".join(f"t{i} = test.ops.Foo<alpha = {i}.0>(x)" for i in range(3))
     report = check(models.parse(graph(f"{nodes} y = test.ops.Foo(x)")), library("attrs"), static=True)
     assert found(report) == [("missing-attribute", "error")]

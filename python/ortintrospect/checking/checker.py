@@ -18,7 +18,7 @@ from ortintrospect.checking.problems import Problem, Problems
 from ortintrospect.checking.walking import Walk
 from ortintrospect.errors import InputError, MissingRuntimeError
 from ortintrospect.findings import Finding, Report
-from ortintrospect.library import Library
+from ortintrospect.library import Library, Target
 from ortintrospect.models import describing
 from ortintrospect.models.graph import Model
 from ortintrospect.models.reading import ModelLike, on_disk
@@ -32,7 +32,7 @@ from ortintrospect.text import count, near
 
 def check(
     model: ModelLike,
-    libraries: scanner.Target | Iterable[scanner.Target] = (),
+    libraries: Target | Iterable[Target] = (),
     *,
     static: bool = False,
     providers: Provider | Iterable[Provider] | None = None,

@@ -11,6 +11,7 @@ from ortintrospect.catalogs import catalog
 from ortintrospect.cli import options, output
 from ortintrospect.exports import markdown, page
 from ortintrospect.files import replacing
+from ortintrospect.library import Libraries
 
 _FORMATS = {"markdown": markdown.render, "html": page.render}
 
@@ -49,7 +50,7 @@ def command(
         raise click.UsageError("Give a TARGET, or --builtins.")
     if path:
         options.refuse_overwriting(path, (*targets, *examples))
-    scanned = scanner.Libraries()
+    scanned = Libraries()
     if targets:
         scanned = scanner.scan_each(
             targets,

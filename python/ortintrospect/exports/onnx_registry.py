@@ -20,7 +20,7 @@ from ortintrospect.exports import onnx_hooks
 from ortintrospect.exports.onnx_hooks import Key
 from ortintrospect.exports.onnx_inference import Inputs, infer
 from ortintrospect.exports.onnx_schema import to_onnx
-from ortintrospect.library import Library
+from ortintrospect.library import Library, Target
 from ortintrospect.schema import Op
 from ortintrospect.source import Source
 from ortintrospect.text import printable
@@ -74,9 +74,7 @@ _hooks = ExitStack()
 
 
 @contextmanager
-def registered_in_onnx(
-    *libraries: scanner.Target, timeout: float | None = None
-) -> Iterator[tuple[Library, ...]]:
+def registered_in_onnx(*libraries: Target, timeout: float | None = None) -> Iterator[tuple[Library, ...]]:
     """Make the libraries' ops known to onnx's checker and shape inference, and to what builds on them.
 
     An op that onnx knows already, or cannot describe, is left out with a warning. Yields the libraries.

@@ -15,8 +15,7 @@ from ortintrospect.models.reading import read_model
 from ortintrospect.schema import qualify
 
 if TYPE_CHECKING:
-    from ortintrospect.library import Library
-    from ortintrospect.scanner import Target
+    from ortintrospect.library import Library, Target
 
 
 def stamp_model(

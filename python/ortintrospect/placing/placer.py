@@ -10,7 +10,7 @@ from ortintrospect.catalogs import catalog
 from ortintrospect.checking.confirming import Runtime
 from ortintrospect.errors import ModelError
 from ortintrospect.findings import Finding, Report
-from ortintrospect.library import Library
+from ortintrospect.library import Library, Target
 from ortintrospect.models.graph import Model
 from ortintrospect.models.reading import ModelLike, on_disk
 from ortintrospect.placing import attributing, listing, sessions
@@ -28,7 +28,7 @@ _JOBS = "ortintrospect.runtime.placement_jobs"
 def placement(
     model_or_session: ModelLike | object,
     providers: Provider | Iterable[Provider] | None = None,
-    libraries: scanner.Target | Iterable[scanner.Target] = (),
+    libraries: Target | Iterable[Target] = (),
     *,
     imports: str | Iterable[str] = (),
     timeout: float | None = None,

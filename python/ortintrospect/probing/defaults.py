@@ -106,6 +106,7 @@ class _Comparison:
     def __init__(self, defaults: Defaults, name: str, kind: str, context: Values) -> None:
         self.defaults, self.name, self.kind, self.context = defaults, name, kind, context
         self.pictures: dict[Any, Image] = {}
+        self.from_absent: dict[Any, set[Spot]] = {}
         self.spots: set[Spot] = set()  # where the value shows
         self.noise: set[Spot] = set()
 
@@ -151,10 +152,10 @@ class _Comparison:
         return None if has_flag else UNINITIALISED
 
     def _matching(self) -> list[Any]:
+        for value in self.pictures.keys() - self.from_absent.keys():
+            self.from_absent[value] = images.differences(self.absent, self.pictures[value])
         spots = self.spots - self.noise
-        return [
-            v for v, picture in self.pictures.items() if not images.differences(self.absent, picture) & spots
-        ]
+        return [value for value in self.pictures if spots.isdisjoint(self.from_absent[value])]
 
     def _choose(self) -> Given | None:
         if not self._matching() or self.kind == "int":
@@ -170,7 +171,7 @@ class _Comparison:
             return None
         if self.kind == "int" and any(abs(value / unit - time.time()) < 86400 for unit in (1, 1e3)):
             return None  # the clock
-        if not value and images.differences(self.absent, self.pictures[value]) - self.noise:
+        if not value and self.from_absent[value] - self.noise:
             return None  # So is a zero beside a flag.
         return self.kind, value
 

@@ -30,8 +30,8 @@ def picture(trial: Trial) -> Image:
 
 def differences(one: Image, other: Image) -> set[Spot]:
     found = {(place, WHOLE) for place in one.keys() ^ other.keys()}
-    for place, content in one.items():
-        if (against := other.get(place, content)) == content:
+    for place, content in one.items() - other.items():
+        if (against := other.get(place)) is None:
             continue
         if isinstance(content, str) or isinstance(against, str) or len(content) != len(against):
             found.add((place, WHOLE))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ortintrospect import elements
 from ortintrospect.errors import InputError, ShapeInferenceError
 from ortintrospect.probing.converting import to_given, to_tensor
-from ortintrospect.scanner.running import start
+from ortintrospect.scanner.running import submit_registration
 from ortintrospect.schema import Op
 from ortintrospect.source import Source
 from ortintrospect.text import count, decode, encode
@@ -102,7 +102,8 @@ class LiveLibrary:
                 self.close()
                 path = self._open.enter_context(self._source.on_disk())
                 worker = self._open.enter_context(Worker(op.origin, self._timeout))
-                start(worker, self._source, path)
+                submit_registration(worker, self._source, path)
+                worker.result()
                 self._worker = worker
             return self._worker.call(
                 "ortintrospect.probing.live_jobs:attempt",

@@ -32,7 +32,7 @@ class Runner:
         self._confined = confined
         self._printed = os.memfd_create("ortintrospect-trial")
         fcntl.fcntl(self._printed, fcntl.F_SETFL, os.O_APPEND)
-        self._folder: str | None = None
+        self._folder: tuple[int, ...] | None = None
 
     def run(self, op: int, is_shape_function: bool, node: _native.Node, *options: int) -> Trial:
         """`options` are the fill byte, and whether to take an image and clues."""
@@ -81,17 +81,19 @@ class Runner:
 
     def _settle(self) -> None:
         if self._folder is None:
-            self._folder = ""
+            self._folder = ()
             for stream in (1, 2):
                 os.dup2(self._printed, stream)
             if self._confined:
                 _cap(resource.RLIMIT_DATA, _data_size() + limits.TRIAL_MEMORY)
                 _cap(resource.RLIMIT_FSIZE, limits.TRIAL_FILE_SIZE)
-        if self._confined and (not self._folder or os.getcwd() != self._folder or os.listdir()):
-            self._folder = os.path.join(os.path.realpath(inside.scratch()), f"trial-{os.urandom(6).hex()}")
-            os.mkdir(self._folder)
-            os.chdir(self._folder)
-            os.environ["TMPDIR"] = self._folder
+        if self._confined and self._folder != _folder_state():
+            folder = os.path.join(inside.scratch(), f"trial-{os.urandom(6).hex()}")
+            os.mkdir(folder)
+            os.utime(folder, (0, 0))  # so that any change shows, however soon it comes
+            os.chdir(folder)
+            os.environ["TMPDIR"] = folder
+            self._folder = _folder_state()
 
 
 class ForkRunner(Runner):
@@ -149,6 +151,11 @@ def is_hang(message: str) -> bool:
 
 def is_exhaustion(message: str) -> bool:
     return "bad_alloc" in message
+
+
+def _folder_state() -> tuple[int, int]:
+    status = os.stat(".")
+    return status.st_ino, status.st_mtime_ns
 
 
 def _data_size() -> int:

@@ -33,6 +33,7 @@ def register(
         from ortintrospect.worker.forked import Fork
 
         _poser = Fork(lambda *arguments: _pose(path, *arguments))
+        __import__("ortintrospect.probing.scheduling")  # now, while the caller is busy with its own imports
     _library, entry = registering.load(path, entry)
     registration = registering.register(_library, entry, os.path.basename(path))
     registration.stubbed = stubbed
@@ -52,16 +53,24 @@ def study(examples: dict[int, list[Values]], timeout: float) -> tuple[list[Any],
 
     inside.stage("its attributes were being probed")
     threaded = len(os.listdir("/proc/self/task")) > 1
+    _poser.send(registration, [], timeout / 2)
     probed, demands = probe_all(registration.kernels, examples, timeout)
     inside.stage("registering its ops again")
-    _poser.send(registration, demands, timeout / 2)
     second = None
     if registration.entry != PLUGIN_ENTRY:
         second = register_again(
             _library, registration, threaded, min(timeout / 2, 5 if threaded else timeout)
         )
+    oldest = _posed(timeout)
+    if oldest and any(demand[0] > oldest[0] for demand in demands):
+        _poser.send(registration, demands, timeout / 2)
+        oldest = _posed(timeout)
+    return probed, oldest, second
+
+
+def _posed(timeout: float) -> Any:
     for _ in range(_MOST_POSES):  # each has its own timeout
         inside.progress()
         if ended := _poser.wait(timeout * 0.6):
-            return probed, ended.result, second
-    return probed, None, second
+            return ended.result
+    return None

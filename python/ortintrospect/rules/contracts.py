@@ -9,10 +9,9 @@ from typing import Any
 from ortintrospect import scanner
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Finding, Report
-from ortintrospect.library import Library
+from ortintrospect.library import Library, Target
 from ortintrospect.rules import contract_rules as rules
 from ortintrospect.rules import op_changes, releases, waivers
-from ortintrospect.scanner import Target
 from ortintrospect.text import count, some
 
 

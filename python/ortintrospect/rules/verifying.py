@@ -10,7 +10,7 @@ from typing import Any
 from ortintrospect import scanner
 from ortintrospect.errors import BrokenOpError, InputError
 from ortintrospect.findings import Finding, Report
-from ortintrospect.library import Library
+from ortintrospect.library import Failure, Library, Target
 from ortintrospect.recording import ENTRY, PLUGIN_ENTRY
 from ortintrospect.recording.journal import NEWEST_RELEASE
 from ortintrospect.rules import library_checks, load_failures, op_checks, releases, waivers
@@ -18,7 +18,6 @@ from ortintrospect.rules import library_rules as rules
 from ortintrospect.rules.confirmation import Confirmation
 from ortintrospect.rules.contracts import compare
 from ortintrospect.runtime.confirming import Judge
-from ortintrospect.scanner import Failure, Target
 from ortintrospect.text import count
 
 # A scan's stand-in for ORT can cause these by itself, so ORT has the last word on them.

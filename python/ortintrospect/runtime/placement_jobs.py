@@ -12,9 +12,10 @@ from typing import Any
 from ortintrospect import runtime
 from ortintrospect.models import read_model
 from ortintrospect.models.renaming import renamed
+from ortintrospect.runtime.messages import tidy
 from ortintrospect.runtime.nodes import unrelated_model
 from ortintrospect.runtime.providers import Providers
-from ortintrospect.runtime.session_jobs import RefusalError, open_session, tidy
+from ortintrospect.runtime.session_jobs import RefusalError, open_session
 from ortintrospect.schema import CPU
 from ortintrospect.source import Source
 from ortintrospect.text import decode

@@ -11,7 +11,7 @@ from ortintrospect.schema import Op
 from ortintrospect.worker.client import Worker
 
 if TYPE_CHECKING:
-    from ortintrospect.scanner import Target
+    from ortintrospect.library import Target
 
 _JOB = "ortintrospect.runtime.schema_jobs:list_ops"
 

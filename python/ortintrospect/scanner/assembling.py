@@ -20,7 +20,7 @@ _MEMORY = {0: "default", -1: "cpu-output", -2: "cpu-input"}
 _NO_END = 2**31 - 1
 
 
-def assemble(name: str, source: Source, registration: Registration) -> Library:
+def assemble(name: str, source: Source, registration: Registration, output: str) -> Library:
     overloads: dict[tuple[str, str], list[Kernel]] = {}
     for raw in registration.kernels:
         overloads.setdefault((raw["domain"], raw["name"]), []).append(_kernel(raw))
@@ -37,6 +37,7 @@ def assemble(name: str, source: Source, registration: Registration) -> Library:
         factories=tuple(Factory(*factory) for factory in registration.factories),
         stubbed=registration.stubbed,
         source=source,
+        output=output,
     )
 
 

@@ -1,38 +1,26 @@
-"""The functions that scan, and the sorting of their targets by content."""
+"""The functions that scan, and the sorting of their targets by content.
+
+The data model is imported late, so that the first worker starts up meanwhile.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
 
 from ortintrospect.errors import Error, InputError
-from ortintrospect.files import StrPath, encoding_of, reading
-from ortintrospect.library import Library
+from ortintrospect.files import encoding_of, reading
 from ortintrospect.scanner.running import run_scan
 from ortintrospect.source import Source
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from ortintrospect.library import Libraries, Library, Target
     from ortintrospect.probing.examples import Given
-
-Target = StrPath | Library
-
-
-@dataclass(frozen=True)
-class Failure:
-    """A library that exists but could not be scanned."""
-
-    name: str
-    source: Source
-    error: Error
-
-
-class Libraries(tuple[Library, ...]):
-    """The libraries that could be scanned. `failures` holds the others."""
-
-    failures: tuple[Failure, ...] = ()
 
 
 def scan(
@@ -83,9 +71,17 @@ def resolve(targets: Target | Iterable[Target], **options: Any) -> tuple[Library
 
 
 def _listed(targets: Target | Iterable[Target]) -> list[Target]:
-    if isinstance(targets, str | bytes | os.PathLike | Library) or not isinstance(targets, Iterable):
-        return [targets]  # _expand explains a wrong type
-    return list(targets)
+    given: Any = targets
+    is_one = (
+        isinstance(given, str | bytes | os.PathLike) or not isinstance(given, Iterable) or _is_library(given)
+    )
+    return [given] if is_one else list(given)
+
+
+def _is_library(target: object) -> bool:
+    from ortintrospect.library import Library
+
+    return isinstance(target, Library)
 
 
 def _scan(
@@ -115,35 +111,39 @@ def _scan(
             raise InputError(f"{targets[0]} holds {len(found)} libraries: {names}.", "Use scan_all.")
         seen = set()
         for each in found:
-            if isinstance(each, Library):
+            if not isinstance(each, Source):
                 libraries.append(each)
             elif (key := (os.path.realpath(each.path), each.member)) not in seen:
                 seen.add(key)
-                source = replace(each, imports=modules, stub_missing=stub_missing)
+                source = each._replace(imports=modules, stub_missing=stub_missing)
                 try:
                     libraries.append(run_scan(source, probe, real, timeout))
                 except Error as error:
                     if only_one or type(error) is InputError:  # the caller's mistake, not the library's
                         raise
-                    failures.append(Failure(_name(source), source, error))
+                    failures.append((_name(source), source, error))
     if real and seen and not failures:
         real.check_used(libraries)
+    from ortintrospect.library import Failure, Libraries
+
     result = Libraries(libraries)
-    result.failures = tuple(failures)
+    result.failures = tuple(Failure(*failure) for failure in failures)
     return result
 
 
 def _name(found: Library | Source) -> str:
-    return found.name if isinstance(found, Library) else os.path.basename(found.member or found.path)
+    return os.path.basename(found.member or found.path) if isinstance(found, Source) else found.name
 
 
 def _expand(target: Target, entry: str | None, wheels: ExitStack) -> Iterator[Library | Source]:
     """A file is known by its content, whatever its name."""
-    if isinstance(target, Library):
+    if not isinstance(target, str | bytes | os.PathLike):
+        if not _is_library(target):
+            raise InputError(
+                f"A {type(target).__name__} is not a library.", "Give a path, or a scan's result."
+            )
         yield target
         return
-    if not isinstance(target, str | bytes | os.PathLike):
-        raise InputError(f"A {type(target).__name__} is not a library.", "Give a path, or a scan's result.")
     path = os.fsdecode(target)
     if os.path.exists(path) and not os.path.isdir(path):
         # The shell's pipes can be read only once, and only a manifest can come from one.
