@@ -27,7 +27,7 @@ target_include_directories(_native PRIVATE csrc "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(_native PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${ORTINTROSPECT_WERROR}>:-Werror>)
 if(ORTINTROSPECT_SANITIZE)
-  target_compile_options(_native PRIVATE -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(_native PRIVATE -g1 -O0 -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_link_options(_native PRIVATE -fsanitize=address,undefined)
 endif()
 

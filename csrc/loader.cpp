@@ -79,7 +79,7 @@ Library::Library(const std::string& path) : name_(path.substr(path.rfind('/') + 
     if (is_the_library) needed_ = objects[i].needed();
     if (is_the_library || i >= loaded_before) {
       watch(objects[i]);
-    } else if (objects[i].path.find("/libstdc++") != std::string::npos) {
+    } else if (objects[i].is_cxx_runtime()) {
       heap::hook(objects[i]);
     }
   }

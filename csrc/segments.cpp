@@ -76,7 +76,8 @@ void LoadedObject::redirect(const std::map<std::string_view, void*>& replacement
     for (size_t i = 0; i < bytes[0] / sizeof(Elf64_Rela); ++i) {
       if (!holds_a_function_address(relocations[i])) continue;
       const auto& symbol = symbols[ELF64_R_SYM(relocations[i].r_info)];
-      if (symbol.st_shndx != SHN_UNDEF) continue;  // an object with its own allocator keeps it
+      // An object with its own allocator keeps it. The C++ runtime's is everyone's, and may be replaced.
+      if (symbol.st_shndx != SHN_UNDEF && !is_cxx_runtime()) continue;
       const auto found = replacements.find(strings + symbol.st_name);
       if (found != replacements.end()) overwrite(*this, base + relocations[i].r_offset, found->second);
     }

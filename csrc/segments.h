@@ -24,6 +24,7 @@ struct LoadedObject {
   [[nodiscard]] std::vector<std::string> needed() const;
   // Make its calls to the named functions of other objects go to ours.
   void redirect(const std::map<std::string_view, void*>& replacements) const;
+  [[nodiscard]] bool is_cxx_runtime() const { return path.find("/libstdc++") != std::string::npos; }
 };
 
 std::vector<LoadedObject> loaded_objects();
