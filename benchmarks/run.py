@@ -18,7 +18,7 @@ def rows(topic: str) -> list[tuple[str, str, str, bool]]:
     return [
         (
             row.work,
-            f"{row.value:.2f}{row.unit} ({row.detail})",
+            f"{row.value:.2f}{row.unit} ({row.detail})".removesuffix(" ()"),
             f"{row.limit:g}{row.unit}",
             row.value <= row.limit,
         )
