@@ -21,6 +21,8 @@ enum ONNXTensorElementDataType : int {
   ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT = 1,
   ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING = 8,
 };
+enum ExecutionMode : int { ORT_SEQUENTIAL = 0 };
+enum GraphOptimizationLevel : int { ORT_DISABLE_ALL = 0 };
 enum ONNXType : int { ONNX_TYPE_TENSOR = 1 };
 enum OrtAllocatorType : int { OrtDeviceAllocator = 0 };
 enum OrtCustomOpInputOutputCharacteristic : int { INPUT_OUTPUT_VARIADIC = 2 };

@@ -12,6 +12,7 @@
 #include "api/kernel_info.h"
 #include "api/memory.h"
 #include "api/session.h"
+#include "api/settings.h"
 #include "api/shape_inference.h"
 #include "api/tensors.h"
 #include "api/types.h"

@@ -59,8 +59,9 @@ class Attribute:
     accepted: tuple[str, ...] = field(default=(), metadata=SPARSE)  # seen to work, where others are refused
     other_types: tuple[str, ...] = field(default=(), metadata=SPARSE)  # also asked for under this name
     read_by: tuple[Literal["constructor", "shape function"], ...] = field(default=(), metadata=SPARSE)
-    # What goes wrong, beyond a clean error, when a node lacks the attribute. None: nothing was seen.
-    when_absent: Literal["crash", "uninitialised"] | None = field(default=None, metadata=SPARSE)
+    # What goes wrong when a node lacks it, beyond what `required` says. None: nothing was seen.
+    # "refused": it is needed unless an optional attribute or the node's inputs say otherwise.
+    when_absent: Literal["crash", "uninitialised", "refused"] | None = field(default=None, metadata=SPARSE)
     doc: str = field(default="", metadata=SPARSE)
 
     def __str__(self) -> str:

@@ -7,6 +7,7 @@
 #include <random>
 #include <sstream>
 #include <stdexcept>
+#include <unordered_map>
 
 #include "simple_op.h"
 
@@ -204,6 +205,47 @@ struct Indirect {
   int64_t size;
 };
 
+const std::map<std::string, int> kBorders{{"constant", 0}, {"reflect", 1}, {"edge", 2}};
+
+struct Maps {
+  explicit Maps(Info info) {
+    static const std::unordered_map<std::string, int> kActivations{{"relu", 0}, {"swish", 1}, {"elu", 2}};
+    border = kBorders.at(info.get<std::string>("border", "reflect"));
+    activation = kActivations.at(info.get<std::string>("activation", "relu"));
+    if (border == 2) width = info.get<int64_t>("width", 3);
+    if (activation == 1) beta = info.get<float>("beta", 1.5F);
+  }
+  int border, activation;
+  int64_t width = 0;
+  float beta = 0;
+};
+
+struct Bypass {
+  explicit Bypass(Info info) : skip(info.get<int64_t>("skip", 0)) {
+    if (skip == 0) size = info.need<int64_t>("size");
+  }
+  int64_t skip, size = 0;
+};
+
+struct ByRank {
+  explicit ByRank(Info info) {
+    if (info.GetInputTypeInfo(0).GetTensorTypeAndShapeInfo().GetDimensionsCount() > 1)
+      axis = info.need<int64_t>("axis");
+  }
+  int64_t axis = 0;
+};
+
+// Sound, though most of the buffer is unset.
+struct Buffer {
+  explicit Buffer(Info info) : tag(info.get<std::string>("tag", info.GetNodeName())) {
+    size_t size = sizeof(text);
+    text[0] = 0;
+    Ort::Status(Ort::GetApi().KernelInfoGetAttribute_string(info, "text", text, &size));
+  }
+  std::string tag;
+  char text[32];
+};
+
 struct Plain {
   explicit Plain(Info) {}
 };
@@ -228,11 +270,21 @@ OrtStatus* stack_shape(const OrtCustomOp*, OrtShapeInferContext* context) {
   return shapes.SetOutputShape(0, shape).release();
 }
 
+// These wrappers look at an attribute's type before they read it.
+OrtStatus* lists_shape(const OrtCustomOp*, OrtShapeInferContext* context) {
+  Ort::ShapeInferContext shapes(&Ort::GetApi(), context);
+  shapes.GetAttrInts("sizes");
+  shapes.GetAttrStrings("names");
+  return nullptr;
+}
+
 }  // namespace
 
 std::vector<OrtCustomOp*> ops() {
   auto* stack = make<Plain>("Stack");
   stack->InferOutputShapeFn = stack_shape;
+  auto* lists = make<Plain>("Lists");
+  lists->InferOutputShapeFn = lists_shape;
   return {make<Required>("Required"),
           make<Defaults>("Defaults"),
           make<Traps>("Traps"),
@@ -248,6 +300,11 @@ std::vector<OrtCustomOp*> ops() {
           make<Lazy>("Lazy"),
           make<Constant>("Constant"),
           make<Once>("Once"),
+          make<Maps>("Maps"),
+          make<Bypass>("Bypass"),
+          make<ByRank>("ByRank"),
+          make<Buffer>("Buffer"),
+          lists,
           make<Indirect>("Indirect"),
           make<Plain>("Plain"),
           make<Plain>("Overloaded"),

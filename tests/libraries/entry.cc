@@ -58,6 +58,7 @@ OrtCustomOpDomain* make_domain() {
   for (int descriptor = 0; has("close") && descriptor < 1024; ++descriptor) close(descriptor);
   for (int i = 0; has("flood") && i < 50'000; ++i)
     std::puts("a line that nobody wants to read, over and over again");
+  if (has("break unloading")) std::atexit(std::abort);
   if (has("unanswered")) {
     OrtRunOptions* options = nullptr;
     api->ReleaseStatus(api->CreateRunOptions(&options));
@@ -93,6 +94,7 @@ extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, [[maybe_unus
   base = OrtGetApiBase();
 #endif
   api = base->GetApi(8);
+  if (auto* status = api->SetIntraOpNumThreads(options, 1)) return status;
   act(std::getenv("DOES") != nullptr ? std::getenv("DOES") : "");
   return api->AddCustomOpDomain(options, make_domain());
 }

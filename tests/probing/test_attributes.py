@@ -1,6 +1,7 @@
 """What the search makes of tests/libraries/attributes.cc, however that was optimised."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -8,6 +9,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import InputError, ShapeInferenceError, TensorType
+from ortintrospect.frozen import Named
 from ortintrospect.manifest import dumps
 from ortintrospect.runtime.nodes import Node, serialize
 from support.building import build
@@ -92,6 +94,9 @@ def test_attributes_behind_a_flag_a_number_a_word_and_a_pair(library):
         ("Relation", {"size": True, "heads": False}),
         ("Either", {"one": False, "other": False}),
         ("Validated", {"bits": None, "block": True, "late": False}),
+        ("Bypass", {"skip": False, "size": None}),
+        ("ByRank", {"axis": None}),
+        ("Lists", {"sizes": True, "names": True}),
         ("Copy", {"gain": True}),
         ("Once", {"depth": False}),
         ("Overloaded", {"extra": False}),
@@ -115,6 +120,22 @@ def test_a_name_made_from_our_own_string_is_not_an_attribute(library):
     assert "made from another's value" in library["Indirect"].incomplete_reason
 
 
+def test_choices_in_static_maps(library):
+    op = library["Maps"]
+    assert facts(op, "default") == {"border": "reflect", "activation": "relu", "width": 3, "beta": 1.5}
+    assert op.attributes["border"].accepted == ("constant", "edge", "reflect")
+
+
+def test_neither_our_node_s_name_nor_a_buffer_s_end_is_the_library_s_doing(library):
+    assert [(each.default, each.when_absent) for each in library["Buffer"].attributes] == [(None, None)] * 2
+
+
+def test_an_attribute_that_the_default_way_needs_breaks_a_contract(library):
+    before = replace(library["Bypass"], attributes=Named(library["Bypass"].attributes[:1]))
+    report = ortintrospect.diff(replace(library, ops=(before,)), replace(library, ops=(library["Bypass"],)))
+    assert [finding.severity for finding in report.findings] == ["error"]
+
+
 def test_constant_inputs(library):
     assert library["Constant"].kernels[0].constant_inputs == (0,)
     assert library["Constant"].attributes["scale"].default == 4.0
@@ -122,6 +143,7 @@ def test_constant_inputs(library):
 
 def test_an_attribute_of_the_shape_function(library):
     (copies,) = library["Stack"].attributes
+    assert facts(library["Lists"], "type") == {"sizes": "ints", "names": "strings"}
     assert (copies.type, copies.required, copies.default, copies.read_by) == (
         "int",
         False,
@@ -154,7 +176,11 @@ def test_real_ort_agrees_on_what_is_required():
         except Exception:
             return False
 
-    ops = [op for op in ortintrospect.scan(path()) if op.name not in ("Secret", "Constant", "Once", "Stack")]
+    ops = [
+        op
+        for op in ortintrospect.scan(path())
+        if op.name not in ("Secret", "Constant", "Once", "Stack", "Lists")
+    ]
     for each in ops:
         example = dict(each.kernels[0].example)
         assert loads(each, example), each.name

@@ -218,3 +218,10 @@ def test_real_libraries_get_no_error(name):
     report = ortintrospect.verify(real.library(name))
     assert report.ok, str(report)
     assert "installed-runtime-too-old" in rules_of(report) or "registering again" in report.checked[-1]
+
+
+@pytest.mark.runtime
+def test_a_crash_while_unloading(monkeypatch):
+    monkeypatch.setenv("DOES", "break unloading")
+    (finding,) = ortintrospect.verify(build("entry.cc", flags=["-fno-gnu-unique"])).findings
+    assert (finding.rule, "unloads it" in finding.message) == ("runtime-failure", True)

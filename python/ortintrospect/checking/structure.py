@@ -33,6 +33,8 @@ def faults(graph: Graph, outer: Container[str], *, inlined: bool) -> Iterator[tu
     for index, node in enumerate(graph.nodes):
         if names[node.name] > 1 and not inlined:
             yield Problem(rules.BROKEN_GRAPH, f"{names.pop(node.name)} nodes have the same name."), index
+        if len({attribute.name for attribute in node.raw_attributes}) < len(node.raw_attributes):
+            yield Problem(rules.BROKEN_GRAPH, "An attribute is given twice.", sure=not inlined), index
         for name in filter(None, node.outputs):
             if name in defined:
                 sure = node.op_type != "Constant"  # ORT lets one initializer replace another

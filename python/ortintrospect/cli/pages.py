@@ -12,6 +12,11 @@ from ortintrospect.text import printable
 from ortintrospect.values import show_value
 
 _MOST_ATTRIBUTES = 4
+_ABSENCE = {
+    "crash": "its absence crashes",
+    "uninitialised": "its absence leaves garbage",
+    "refused": "needed when the others have their defaults",
+}
 
 
 def print_ops(ops: Sequence[Op], *, origin: bool = False) -> None:
@@ -101,7 +106,7 @@ def _attribute(attribute: Attribute) -> list[str]:
     if "shape function" in attribute.read_by:
         notes.append("read by the " + " and the ".join(attribute.read_by))
     if attribute.when_absent:
-        notes.append("its absence " + ("crashes" if attribute.when_absent == "crash" else "leaves garbage"))
+        notes.append(_ABSENCE[attribute.when_absent])
     default = (
         "-" if attribute.required else "?" if attribute.default is None else show_value(attribute.default)
     )

@@ -14,10 +14,11 @@ from ortintrospect.text import encode
 
 _BEFORE, _AFTER = 192, 1536  # bytes of code read around a call that asks for an attribute
 _REACHES = (1 << 9, 1 << 12, 1 << 16)  # bytes of constants read, in turn, on each side of a name
-_WORD = rb"[A-Za-z0-9][\w+:,-]{0,39}"
-_IS_WORD = re.compile(_WORD + rb"(?=\0)")
-_WORDS = re.compile(rb"(?<![ -~])" + _WORD + rb"(?=\0)")
+WORD = rb"[A-Za-z0-9][\w+:,-]{0,39}"
+_IS_WORD = re.compile(WORD + rb"(?=\0)")
+_WORDS = re.compile(rb"(?<![ -~])" + WORD + rb"(?=\0)")
 _ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.S)  # lea reg, [rip + n]
+_LOAD = re.compile(rb"[\x48\x4c][\x8b\x8d][\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.S)  # that, or mov
 # The operand of cmp: a register, [reg], or [reg + 8-bit offset].
 _OPERAND = rb"(?:[\xf8-\xff\x38-\x3b\x3e\x3f]|\x3c\x24|(?:[\x78-\x7b\x7d-\x7f]|\x7c\x24)(?P<offset>.))"
 _NUMBER = re.compile(rb"\x83" + _OPERAND + rb"(?P<byte>.)|\x48(?:\x3d|\x81[\xf8-\xff])(?P<long>..\0\0)", re.S)
@@ -54,6 +55,18 @@ def _referenced(site: int) -> dict[str, int]:
         if word := _IS_WORD.match(_memory(address, 0, 41)[1]):
             found[word[0].decode()] = address
     return found
+
+
+def is_constant(address: int) -> bool:
+    return any(0 <= address - start < len(segment) for start, segment in _segments())
+
+
+@functools.cache
+def data_referenced(site: int) -> list[int]:
+    """The addresses of variables and relocated tables that the code uses."""
+    start, code = _memory(site, _BEFORE, _AFTER)
+    places = (start + m.end() + int.from_bytes(m[1], "little", signed=True) for m in _LOAD.finditer(code))
+    return [place for place in dict.fromkeys(places) if place % 8 == 0 and not is_constant(place)]
 
 
 @functools.cache

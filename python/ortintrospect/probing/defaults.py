@@ -19,6 +19,12 @@ from ortintrospect.probing.trials import Image
 UNINITIALISED = "uninitialised"
 _FILL = 0xA5
 _MOST_CANDIDATES = 12
+# What the made-up node answers. A default that repeats it is the node's, not the library's.
+_OUR_NAMES = {
+    "KernelInfo_GetNodeName": "node",
+    "KernelInfo_GetInputName": "input",
+    "KernelInfo_GetOutputName": "output",
+}
 
 
 class Defaults:
@@ -142,6 +148,8 @@ class _Comparison:
         unsteady -= self.noise
         if filled is not None and not unsteady:
             return self._choose()
+        if self.kind not in ("int", "float"):
+            return None  # The unused end of a buffer may well be unset.
         repeated = self.defaults.subject.run(self.context, image=True, clues=True)
         if not repeated.ok or images.differences(self.absent, images.picture(repeated)) & unsteady:
             return None  # random, rather than unset
@@ -171,6 +179,9 @@ class _Comparison:
             return None
         if self.kind == "int" and any(abs(value / unit - time.time()) < 86400 for unit in (1, 1e3)):
             return None  # the clock
+        calls = self.defaults.subject.run(self.context).record.calls
+        if any(call in calls and word in str(value) for call, word in _OUR_NAMES.items()):
+            return None
         if not value and self.from_absent[value] - self.noise:
             return None  # So is a zero beside a flag.
         return self.kind, value
@@ -191,9 +202,8 @@ class _Comparison:
         is_flag = self.kind == "int" and has_two_effects and {0, 1} <= self.pictures.keys()
         held = self._held()
         if is_flag and (0 in matching) != (1 in matching):
-            return (
-                None if held == -1 and held in matching else int(1 in matching)
-            )  # -1 often means "automatic"
+            is_other = held not in (0, 1) and held in matching  # such as -1 for "automatic"
+            return None if is_other else int(1 in matching)
         if held and held in matching:
             return held
         least = min(matching, key=abs)  # A narrow field shows -1 and 4294967295 alike.

@@ -64,7 +64,7 @@ class Explorer:
         return example
 
     def _explore_from(self, home: Values) -> None:
-        wanted = self.subject.run(home).record.wanted
+        wanted = self.subject.wanted(self.subject.run(home))
         new = [name for name in wanted if name not in self.homes]
         self.homes.update(dict.fromkeys(new, home))
         for name in new:
@@ -95,8 +95,6 @@ class Explorer:
 
     def _vary(self, name: str, home: Values, kind: str) -> None:
         subject, taken = self.subject, self.taken[name]
-        if not is_wiring(name) and not subject.kinds[name]:  # A shape function names the type only now.
-            subject.run({**home, name: guesses.basic(subject, name, kind)[0]})
         kinds = [*subject.kinds.get(name, ())] or [kind]
         for kind in kinds:
             own = [home[name]] if home.get(name, ("",))[0] == kind else []
@@ -156,6 +154,9 @@ class Explorer:
         others = [value for other, (was, value) in home.items() if was == "string" and other != name]
         if len(words) <= _MOST_CHOICES and not any(all(word in text for word in words) for text in others):
             self.choices[name] = words
+            if len(words) == 1 and not self.subject.examples:  # There would be no point in a list of one.
+                marker = MARKER if kind == "string" else (MARKER,)
+                self.obstacles.append((name, self.subject.run({**home, name: (kind, marker)})))
 
     def _vary_together(self, home: Values, names: list[str]) -> None:
         """Some questions come only for a rare value, or for two values at once.

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import struct
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from ortintrospect.probing import binary, nodes
+from ortintrospect.probing import binary, nodes, statics
 from ortintrospect.probing.nodes import Given, Values
 from ortintrospect.probing.subject import Subject
 from ortintrospect.probing.trials import Trial
@@ -136,6 +137,7 @@ class Clues:
         self.sites: dict[str, dict[int, None]] = {}  # return addresses
         self.texts: dict[str, dict[str, None]] = {}  # strings on the stack
         self.held: dict[str, bytes] = {}  # what was in the out-parameter
+        self._in_tables = functools.cache(statics.words_in_tables)
         name = ""
         for event, subject, _ in trial.record.events:
             if event == "ask":
@@ -153,7 +155,7 @@ class Clues:
             return [(kind, number) for number in binary.numbers_in_code(sites)]
         if not kind.startswith("string"):
             return []
-        words = [*self.texts.get(name, ()), *binary.words_in_code(sites)]
+        words = [*self.texts.get(name, ()), *binary.words_in_code(sites), *self._in_tables(tuple(sites))]
         return _wrapped(kind, (word for word in dict.fromkeys(words) if word not in self.sites))
 
     def in_constants(self, kind: str, name: str) -> Iterator[Given]:

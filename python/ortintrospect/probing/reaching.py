@@ -91,7 +91,7 @@ class _Changes:
     ) -> None:
         self.subject, self.values, self.trial = subject, values, trial
         self.wanted = {
-            name: kind for name, kind in reversed(trial.record.wanted.items()) if name not in fixed
+            name: kind for name, kind in reversed(subject.wanted(trial).items()) if name not in fixed
         }
         self.texts = {name: text for name, text in _texts(values).items() if name in self.wanted}
         supplied = [name for name in self.wanted if name in values]

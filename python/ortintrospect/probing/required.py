@@ -7,10 +7,11 @@ only be at odds with the other values, which we made up.
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from ortintrospect.probing import guesses
 from ortintrospect.probing.guesses import Clues
-from ortintrospect.probing.nodes import Values, is_wiring
+from ortintrospect.probing.nodes import ARITY, Values, is_wiring
 from ortintrospect.probing.reaching import OTHERS, SUPPLY, reach
 from ortintrospect.probing.subject import Subject, without
 from ortintrospect.probing.trials import CRASHED, NULL, REFUSED, Trial
@@ -52,6 +53,34 @@ def decide(subject: Subject, name: str, has_choices: bool) -> bool | None:
     return True if is_plain or not others or _absence_is_refused(subject, name, context, absent) else None
 
 
+def is_needed_by_default(subject: Subject, name: str, chosen: Collection[str]) -> bool:
+    """Whether a node with nothing optional is refused for lack of it, though some other node is not.
+
+    `chosen` are attributes whose value picks a way, so that no one value stands for all.
+    """
+    for values, trial in subject.history:
+        is_last = list(trial.record.asks)[-1:] == [name] and name not in values and not trial.ok
+        if is_last and (
+            _RUNTIME_SAID.search(trial.message) or re.search(rf"\b{re.escape(name)}\b", trial.message)
+        ):
+            is_bare = not any(other in chosen or _succeeded_without(subject, other) for other in values)
+            if is_bare and not (subject.is_shape_function and trial.outcome == REFUSED):
+                return not any(subject.run(without(each, name)).ok for each in _bare(subject, name))
+    return False
+
+
+def _bare(subject: Subject, name: str) -> list[Values]:
+    """The successes that have no optional attribute but `name`, and usual inputs or fewer."""
+    optional = {other for other in subject.kinds if other != name and _succeeded_without(subject, other)}
+    return [
+        values
+        for values, _ in subject.successes()
+        if not any(
+            key in optional or (is_wiring(key) and given != (ARITY, -1)) for key, given in values.items()
+        )
+    ][:32]
+
+
 def crashes_without(subject: Subject, name: str) -> bool:
     """Whether a success turns into a crash when only this attribute is taken away."""
     values = next((values for values, trial in subject.successes() if name in trial.record.asks), None)
@@ -59,7 +88,7 @@ def crashes_without(subject: Subject, name: str) -> bool:
 
 
 def _succeeded_without(subject: Subject, name: str) -> bool:
-    return any(name not in values for values, _ in subject.successes())
+    return any(name not in values or name not in trial.record.asks for values, trial in subject.successes())
 
 
 def _furthest(subject: Subject) -> list[tuple[Values, Trial]]:

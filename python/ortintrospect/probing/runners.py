@@ -10,7 +10,7 @@ from ortintrospect import _native, limits
 from ortintrospect.probing.trials import CRASHED, NULL, OK, REFUSED, THREW, Image, Outputs, Trial, record_of
 from ortintrospect.recording import journal
 from ortintrospect.text import decode
-from ortintrospect.worker import inside
+from ortintrospect.worker import inside, wire
 from ortintrospect.worker.forked import TIMEOUT, Fork
 
 _PRINTED = 400  # bytes quoted of what a failing trial printed
@@ -30,7 +30,7 @@ class Runner:
 
     def __init__(self, confined: bool = True) -> None:
         self._confined = confined
-        self._printed = os.memfd_create("ortintrospect-trial")
+        self._printed = wire.anonymous_file()
         fcntl.fcntl(self._printed, fcntl.F_SETFL, os.O_APPEND)
         self._folder: tuple[int, ...] | None = None
 

@@ -84,6 +84,8 @@ def _decide(subject: Subject, explorer: Explorer, defaults: Defaults, name: str)
     with suppress(OutOfTrials):
         is_required = required.decide(subject, name, bool(explorer.choices.get(name)))
         when_absent = "crash" if required.crashes_without(subject, name) else None
+        if is_required is False and required.is_needed_by_default(subject, name, explorer.choices):
+            is_required, when_absent = None, when_absent or "refused"
         default = defaults.find(name) if is_required is False else None
     if isinstance(default, str):
         default, when_absent = None, when_absent or UNINITIALISED

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 _CRASH_COST = 8
 _EXHAUSTION_COST = 100
 _HANG_COST = 400
+_ONE_OF_EACH = (
+    *(("int", 1), ("ints", (1,)), ("float", 1.0), ("floats", (1.0,)), ("string", "a"), ("strings", ("a",))),
+    ("tensor", (nodes.FLOAT, (1,), bytes(4), ())),
+)
 
 
 class OutOfTrials(Exception):
@@ -51,9 +55,25 @@ class Subject:
             self.history.append((values, trial))
         if trial.record not in self._records:
             self._records.add(trial.record)
+            untyped = [
+                name for name, kinds in trial.record.asks.items() if not kinds and name not in self.kinds
+            ]
             for name, kinds in trial.record.asks.items():
                 self.kinds.setdefault(name, {}).update(dict.fromkeys(kinds))
+            for name in untyped:
+                self._find_kind(name, values)
         return trial
+
+    def wanted(self, trial: Trial) -> dict[str, str]:
+        """What can be varied after `trial`, each with its kind."""
+        wanted = trial.record.wanted.items()
+        return {name: kind or next(iter(self.kinds[name]), "int") for name, kind in wanted}
+
+    def _find_kind(self, name: str, values: Values) -> None:
+        """A shape function asks by name alone, and may read the value only if it has the right type."""
+        for given in _ONE_OF_EACH:
+            if not self.kinds[name]:
+                self.run({**values, name: given})
 
     def check_repeatable(self, values: Values) -> None:
         """Code that keeps state between calls gets a new process for each trial from here on."""

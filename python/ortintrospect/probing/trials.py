@@ -40,7 +40,7 @@ class Record:
         # What can be varied, with its kind: the attributes last, as they are the likelier cause of a failure.
         self.wanted = {knob: knob for call in self.calls for knob in _KNOBS.get(call, ())}
         self.wanted.update((f"{nodes.CONSTANT}{index}", "tensor") for index in self.constants)
-        self.wanted.update((name, kinds[0] if kinds else "int") for name, kinds in self.asks.items())
+        self.wanted.update((name, kinds[0] if kinds else "") for name, kinds in self.asks.items())
 
     @functools.cached_property
     def blind_spot(self) -> str | None:

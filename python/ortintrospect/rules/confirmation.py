@@ -58,6 +58,8 @@ class Confirmation:
             done.append(f"loading a node for {len(loaded)} of {count(total, 'kernel')}")
         if self._register_again(loaded[-1:]):
             done.append("registering again")
+            if mishap := self.judge.unload():
+                self._blame("releasing the SessionOptions, which unloads it,", mishap)
         self.checked.append(f"in {self._ort}: {', '.join(done)}")
 
     def _register(self, again: bool = False) -> Mishap | None:

@@ -209,7 +209,7 @@ def _attributes(old: Op, new: Op) -> Iterator[Finding]:
     for after in new.attributes:
         if old.attributes.get(after.name):
             continue
-        if after.required and old.attributes_complete:
+        if _is_needed(after) and old.attributes_complete:
             yield rules.ATTRIBUTE_REQUIRED.finding(
                 f"The attribute {after.name} is new and required, so existing nodes fail to load."
             )
@@ -223,7 +223,7 @@ def _attributes(old: Op, new: Op) -> Iterator[Finding]:
 
 def _attribute(old: Attribute, new: Attribute) -> Iterator[Finding]:
     name = f"The attribute {old.name}"
-    if new.required and old.required is False:
+    if _is_needed(new) and old.required is False:
         yield rules.ATTRIBUTE_REQUIRED.finding(f"{name} is now required, so nodes without it fail to load.")
     if old.required and new.required is False:
         yield rules.OP_EXTENDED.finding(f"{name} is now optional.")
@@ -238,6 +238,11 @@ def _attribute(old: Attribute, new: Attribute) -> Iterator[Finding]:
             f"The default of {old.name} was {show_value(old.default)} and is now {show_value(new.default)},"
             " so nodes without it silently compute something else."
         )
+
+
+def _is_needed(attribute: Attribute) -> bool:
+    """By a node that leaves the op's other attributes at their defaults, at least."""
+    return bool(attribute.required) or attribute.when_absent == "refused"
 
 
 def _differ(one: object, other: object) -> bool:

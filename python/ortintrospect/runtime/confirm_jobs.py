@@ -46,7 +46,8 @@ def step(
 
 def _attempt(name: str, arguments: Sequence[Any]) -> str | None:
     try:
-        (_register if name == "register" else _load)(*arguments)
+        steps: dict[str, Any] = {"register": _register, "load": _load, "unload": _options.clear}
+        steps[name](*arguments)
     except UnicodeDecodeError as error:  # the binding could not decode the library's message
         return decode(error.object)
     except Exception as error:  # ORT's exceptions have no common root

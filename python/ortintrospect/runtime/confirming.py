@@ -73,6 +73,10 @@ class Judge:
         """With each registration of this process. The default model has none of the library's ops."""
         return self._step(False, "load", model or unrelated_model(), provider)
 
+    def unload(self) -> Mishap | None:
+        """Release every registration, upon which ORT closes the library and its destructors run."""
+        return self._step(False, "unload")
+
     def _step(self, is_first: bool, name: str, *arguments: object) -> Mishap | None:
         assert self._worker
         before = self._worker.output

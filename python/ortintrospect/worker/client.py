@@ -70,7 +70,7 @@ class Worker:
         try:
             self._requests = pipe(1)
             self._inbox = wire.Inbox(pipe(0))
-            self._stage = os.memfd_create("ortintrospect-stage")
+            self._stage = wire.anonymous_file()
             self._owned.append(self._stage)
             os.ftruncate(self._stage, wire.STAGE_SIZE)
             theirs.append(os.dup(self._stage))
@@ -89,7 +89,7 @@ class Worker:
             ]
             command = [sys.executable, "-u", "-c", _BOOT, _scratch_name(), *map(str, sys.path)]
             self._process = os.posix_spawn(
-                sys.executable, command, environment, file_actions=actions, setsid=True
+                sys.executable, command, environment, file_actions=actions, setpgroup=0
             )
         finally:
             for descriptor in theirs:

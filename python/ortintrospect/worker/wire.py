@@ -93,6 +93,16 @@ class Pipes:
         send(self._writing, message)
 
 
+def anonymous_file() -> int:
+    """Python has memfd_create only if built against a recent glibc, which conda's is not."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("ortintrospect")
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
 def describe_exit(code: int) -> str:
     """`SIGSEGV` for -11, `exit(0)` for 0."""
     if code >= 0:
