@@ -202,7 +202,8 @@ class _Comparison:
         is_flag = self.kind == "int" and has_two_effects and {0, 1} <= self.pictures.keys()
         held = self._held()
         if is_flag and (0 in matching) != (1 in matching):
-            is_other = held not in (0, 1) and held in matching  # such as -1 for "automatic"
+            # The out-parameter may hold a third mode, or -1 for "automatic". Else it may just be stale.
+            is_other = held not in (0, 1) and held in matching and (0 in matching or held == -1)
             return None if is_other else int(1 in matching)
         if held and held in matching:
             return held
