@@ -11,13 +11,15 @@ from contextlib import suppress
 from ortintrospect.probing import binary
 
 _MOST_READS = 1500
-_ROOT_SIZE, _LARGEST_BLOCK = 128, 1024
+_GUESSED_SIZE, _LARGEST_BLOCK = 128, 1024
 _LOWEST, _HIGHEST = 1 << 16, 1 << 47  # of addresses
 
 
 def words_in_tables(sites: Iterable[int]) -> list[str]:
     """Follows pointers from the data near `sites`. Reading through /proc makes a false one harmless."""
     waiting = [(root, 0) for site in sites for root in binary.data_referenced(site)]
+    # A preloaded allocator, such as a sanitizer's, does not mark a block's size as glibc does.
+    blind_depth = _MOST_READS if os.environ.get("LD_PRELOAD") else 2
     seen: set[int] = set()
     words: set[str] = set()
     with suppress(OSError), open("/proc/self/mem", "rb", buffering=0) as memory:
@@ -29,7 +31,7 @@ def words_in_tables(sites: Iterable[int]) -> list[str]:
             if word := re.match(binary.WORD + rb"(?=\0)", content[8:]):
                 words.add(word[0].decode())
             elif not binary.is_constant(address):
-                size = _ROOT_SIZE if depth < 2 and not _block_size(content) else _block_size(content)
+                size = _block_size(content) or (_GUESSED_SIZE if depth < blind_depth else 0)
                 body = content[8 : 8 + size]
                 pointers = (value for (value,) in struct.iter_unpack("Q", body[: len(body) & ~7]))
                 waiting += [(value, depth + 1) for value in pointers if _LOWEST < value < _HIGHEST]
