@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnx
-from onnx.shape_inference import InferenceContext, InferenceError
+from onnx.shape_inference import InferenceError
 
 from ortintrospect.elements import ANY, type_string
 from ortintrospect.errors import Error
@@ -16,6 +16,9 @@ from ortintrospect.exports.onnx_schema import ELEMENTS, is_text
 from ortintrospect.schema import Kernel, Op
 from ortintrospect.text import printable
 from ortintrospect.values import TensorType, Value, to_value
+
+if TYPE_CHECKING:
+    from onnx.shape_inference import InferenceContext  # from onnx 1.19
 
 Inputs = Sequence[TensorType | None]  # None: an optional input that is left out
 ShapeFunction = Callable[[Op, Inputs, Mapping[str, Value], int], Sequence[TensorType]]

@@ -29,6 +29,8 @@ from ortintrospect.values import TensorType, Value
 if TYPE_CHECKING:
     from ortintrospect.probing.live import LiveLibrary
 
+_TAKES_INFERENCE = hasattr(onnx.defs.OpSchema, "set_type_and_shape_inference_function")  # from onnx 1.19
+
 
 class _Shapes:
     """A library's shape functions, in one worker that starts when it is first needed."""
@@ -81,6 +83,11 @@ def registered_in_onnx(*libraries: Target, timeout: float | None = None) -> Iter
     """
     if not libraries:
         raise InputError("registered_in_onnx was given no library.", "Give a path, a Library or a manifest.")
+    old_onnx, upgrade = f"onnx {onnx.__version__}", 'Upgrade it: pip install "onnx>=1.19"'
+    if not hasattr(onnx.defs, "register_schema"):
+        raise InputError(f"{old_onnx} cannot register a schema.", upgrade)
+    if not _TAKES_INFERENCE:
+        warnings.warn(f"{old_onnx} can check custom ops, but not infer their types. {upgrade}", stacklevel=3)
     scanned = scanner.resolve(libraries, timeout=timeout)
     with ExitStack() as held:
         for library in scanned:
@@ -104,7 +111,8 @@ def _acquire(op: Op, shapes: _Shapes | None) -> None:
         schema = to_onnx(op)
         if onnx.defs.has(op.name, op.domain):
             raise InputError(f"{op.origin} has {op.qualified_name}, for which onnx has a schema already.")
-        schema.set_type_and_shape_inference_function(partial(infer, op, shapes))
+        if _TAKES_INFERENCE:
+            schema.set_type_and_shape_inference_function(partial(infer, op, shapes))
         _register(schema)
         if not _entries:
             _hooks.enter_context(onnx_hooks.hooked(_open_ops))
