@@ -62,6 +62,10 @@ class Report:
         failing = ("error", "warning") if self.strict else ("error",)
         return not any(finding.severity in failing for finding in self.findings)
 
+    def __bool__(self) -> bool:
+        """So that `assert verify(...)` means what it says."""
+        return self.ok
+
     @property
     def summary(self) -> str:
         counts = [count(sum(f.severity == level for f in self.findings), level) for level in SEVERITIES]

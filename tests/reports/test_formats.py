@@ -39,3 +39,9 @@ def test_any_text_is_safe(text):
 def test_github_cannot_be_made_to_decode_a_newline_or_a_property():
     line = formats.to_github(Report((Finding("rule", "note", "a%0Ab", op="d::x,file=y"),))).splitlines()[0]
     assert line == "::notice title=rule d%3A%3Ax%2Cfile=y::d::x,file=y: a%250Ab"
+
+
+def test_a_report_is_as_true_as_its_ok():
+    warning, error = (Finding("rule", severity, "message") for severity in ("warning", "error"))
+    assert Report() and Report((warning,))
+    assert not Report((error,)) and not Report((warning,), strict=True)

@@ -47,6 +47,9 @@ class Placement:
     def ok(self) -> bool:
         return self.report.ok
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     @cached_property
     def counts(self) -> FrozenMap[int]:
         """The number of nodes on each provider that started."""
