@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+
 from ortintrospect.text import printable
 
 TYPE_CHECKING = False
@@ -120,3 +122,22 @@ class CrashError(WorkerError):
 
 class WorkerTimeoutError(WorkerError):
     """Foreign code did not return in time."""
+
+
+class ResourceError(WorkerError):
+    """The machine refused something that we need: a process, a descriptor, memory, a temporary folder."""
+
+
+def explain_os_error(error: OSError) -> ResourceError:
+    """For an error of the system that no caller has better words for."""
+    remedies = {
+        errno.EAGAIN: "Raise the limit on processes (ulimit -u), or end some.",
+        errno.EMFILE: "Raise the limit on open files (ulimit -n).",
+        errno.ENOMEM: "Raise the limit on memory (ulimit -v), or free some.",
+        errno.EFBIG: "Raise the limit on file size (ulimit -f).",
+    }
+    what = f"access to {error.filename}" if error.filename else "a request"
+    return ResourceError(
+        f"The system refused {what}: {error.strerror or error}.",
+        remedies.get(error.errno or 0, "Check that TMPDIR names a folder that is writable and has room."),
+    )

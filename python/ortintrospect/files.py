@@ -1,13 +1,13 @@
-"""Reading the text files that people save, and writing files so that a failure loses nothing."""
+"""Opening input files, and reading the text files that people save."""
 
 from __future__ import annotations
 
 import codecs
 import os
-import stat
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from ortintrospect.errors import InputError, LimitError, MissingFileError
+from ortintrospect.guard import StrPath, protect
 from ortintrospect.limits import MIB
 
 TYPE_CHECKING = False
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import BinaryIO
 
-StrPath = str | os.PathLike[str]
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _MARKS = (
@@ -37,6 +36,7 @@ def reading(path: StrPath) -> Iterator[BinaryIO]:
         why = getattr(error, "strerror", error)
         raise MissingFileError(f"Cannot read {os.fspath(path)}: {why}.", "Give a readable file.") from None
     with file:
+        protect([file.fileno()])
         yield file
 
 
@@ -69,33 +69,3 @@ def read_text(path: StrPath, limit: int) -> str:
         raise InputError(
             f"{os.fspath(path)} is not {error.encoding} text (at byte {error.start}).", "Save it as UTF-8."
         ) from None
-
-
-@contextmanager
-def replacing(path: StrPath) -> Iterator[BinaryIO]:
-    """Write a file beside `path` and rename it into place, keeping the mode and following a symlink."""
-    target = os.path.realpath(path)
-    temporary = os.path.join(os.path.dirname(target), f".ortintrospect-{os.urandom(6).hex()}.tmp")
-    try:
-        old = os.stat(path) if os.path.exists(path) else None
-        if old and not stat.S_ISREG(old.st_mode):  # /dev/stdout must not be renamed over
-            with open(path, "wb") as stream:
-                yield stream
-            return
-        with open(temporary, "xb") as file:
-            if old:
-                with suppress(PermissionError):
-                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {os.fspath(path)}: {error.strerror}. Nothing was changed.",
-            "Check that the folder exists, is writable and has room.",
-        ) from None
-    finally:
-        with suppress(OSError):
-            os.unlink(temporary)

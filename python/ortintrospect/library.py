@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from ortintrospect.errors import Error, UnknownOpError
-from ortintrospect.files import StrPath
+from ortintrospect.guard import StrPath
 from ortintrospect.schema import LOCAL, SPARSE, Op
 from ortintrospect.text import count, near, printable
 

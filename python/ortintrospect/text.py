@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-    from typing import Any
+import re
+from collections.abc import Iterable
+from typing import Any
 
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+# CI runners obey a line that starts with `::`, and `##[`, `##vso[` or `##teamcity[` anywhere in one.
+_LINE_COMMAND = r"(?m)^(\s*):(?=:)"
+_INLINE_COMMAND = r"#(?=#\w*\[)"
 
 
 def decode(raw: bytes) -> str:
@@ -20,13 +22,20 @@ def encode(text: str) -> bytes:
 
 
 def printable(text: str, *, keep: str = "") -> str:
-    """`text` on one line, with controls, direction marks and invalid bytes spelt as escapes.
+    """`text` on one line, with controls, direction marks, invalid bytes and CI commands escaped.
 
     Characters in `keep` (a newline, say) are left as they are.
     """
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() or char in keep else _escape(char) for char in text)
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() or char in keep else _escape(char) for char in text)
+    if "::" in text:
+        text = re.sub(_LINE_COMMAND, r"\1\\x3a", text)
+    return re.sub(_INLINE_COMMAND, r"\\x23", text) if "##" in text else text
+
+
+def inert_json(text: str) -> str:
+    """JSON of the same value, in which a CI runner finds no command."""
+    return re.sub(_INLINE_COMMAND, r"\\u0023", text)
 
 
 def _escape(char: str) -> str:

@@ -10,3 +10,8 @@ def run_cli(*arguments, **options):
     done = subprocess.run(command, capture_output=True, text=True, errors="surrogateescape", **options)
     assert "Traceback (most recent call last)" not in done.stderr, done.stderr
     return done
+
+
+def can_unshare():
+    """Whether this machine lets a test have user and mount namespaces of its own."""
+    return subprocess.run("unshare -Urm true", shell=True, capture_output=True).returncode == 0

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import importlib
-import io
 import os
 import sys
-from typing import Any
 
 import click
 
-from ortintrospect import __version__
-from ortintrospect.errors import Error
+from ortintrospect import __version__, guard
+from ortintrospect.cli import streams
+from ortintrospect.errors import Error, explain_os_error
 
 # Each is the `command` of the module of that name.
 _COMMANDS = ("scan", "ops", "verify", "diff", "check", "rules", "placement", "model", "export")
@@ -27,18 +26,11 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
 
-    def invoke(self, ctx: click.Context) -> Any:
-        # click would turn the last two into status 1, which here means "error findings".
+    def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except Error as error:
-            print(f"error: {error}", file=sys.stderr)
-            ctx.exit(2)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt:  # click would make it status 1, which here means "error findings"
             ctx.exit(130)
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(141)
 
 
 def _print_cmake_dir(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -67,7 +59,16 @@ def commands() -> None:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # for terminals that lack a name's script
-    commands(prog_name="ortintrospect")
+    try:
+        streams.set_up()
+        with guard.protecting_inputs():
+            guard.protect((1, 2), is_input=False)
+            try:
+                commands(prog_name="ortintrospect")
+            finally:
+                sys.stdout.flush()
+    except streams.ReaderGoneError:
+        sys.exit(141)
+    except (Error, OSError) as error:
+        print(f"error: {error if isinstance(error, Error) else explain_os_error(error)}", file=sys.stderr)
+        sys.exit(2)

@@ -23,5 +23,4 @@ def command(old: str, new: str, no_probe: bool, reporter: Reporter, **how: Any) 
 
     OLD and NEW are each a library, a manifest, a wheel, a folder or an installed package.
     """
-    reporter.protect(old, new, *how["examples"])
     reporter.finish(diff(old, new, probe=not no_probe, **how), contract_rules.RULES)

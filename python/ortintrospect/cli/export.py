@@ -10,8 +10,8 @@ from ortintrospect import scanner
 from ortintrospect.catalogs import catalog
 from ortintrospect.cli import options, output
 from ortintrospect.exports import markdown, page
-from ortintrospect.files import replacing
 from ortintrospect.library import Libraries
+from ortintrospect.writing import replacing
 
 _FORMATS = {"markdown": markdown.render, "html": page.render}
 
@@ -48,8 +48,6 @@ def command(
     """
     if not targets and not builtins:
         raise click.UsageError("Give a TARGET, or --builtins.")
-    if path:
-        options.refuse_overwriting(path, (*targets, *examples))
     scanned = Libraries()
     if targets:
         scanned = scanner.scan_each(

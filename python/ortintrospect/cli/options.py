@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
-from ortintrospect import limits
-from ortintrospect.errors import InputError
+from ortintrospect import guard, limits
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _protect_modules(_: click.Context, __: click.Parameter, modules: tuple[str, ...]) -> tuple[str, ...]:
+    """Only a worker opens these inputs, so the guard has to be told of them."""
+    stems = [os.path.join(folder, *name.split(".")) for name in modules for folder in (*sys.path, ".")]
+    guard.protect(stem + ending for stem in stems for ending in (".py", "/__init__.py"))
+    return modules
+
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 timeout = click.option(
@@ -35,7 +43,12 @@ providers = click.option(
 no_probe = click.option("--no-probe", is_flag=True, help="Read signatures only, and skip the attributes.")
 entry = click.option("--entry", metavar="SYMBOL", help="The entry point, if it is not RegisterCustomOps.")
 imports = click.option(
-    "--import", "imports", multiple=True, metavar="MODULE", help="Import this Python module before loading."
+    "--import",
+    "imports",
+    multiple=True,
+    metavar="MODULE",
+    callback=_protect_modules,
+    help="Import this Python module before loading.",
 )
 examples = click.option(
     "--example",
@@ -55,10 +68,3 @@ def probing(command: F) -> F:
 
 def loading(command: F) -> F:
     return entry(imports(stub_missing(timeout(command))))
-
-
-def refuse_overwriting(output: str, inputs: Iterable[str]) -> None:
-    if os.path.exists(output) and any(
-        os.path.exists(each) and os.path.samefile(output, each) for each in inputs
-    ):
-        raise InputError(f"{output} is also an input. Nothing was changed.", "Write to another file.")

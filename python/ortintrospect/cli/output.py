@@ -10,11 +10,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ortintrospect.text import printable
+from ortintrospect.text import inert_json, printable
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    print(inert_json(json.dumps(document, indent=2, allow_nan=False)))
 
 
 def warn(message: str) -> None:

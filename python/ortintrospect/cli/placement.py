@@ -10,10 +10,10 @@ import click
 from ortintrospect.cli import options
 from ortintrospect.cli.output import print_table
 from ortintrospect.cli.reporting import Reporter, report_options
-from ortintrospect.files import replacing
 from ortintrospect.placing import Placement, placement
 from ortintrospect.rules import model_rules
 from ortintrospect.text import spelt
+from ortintrospect.writing import replacing
 
 
 @click.command("placement")
@@ -40,14 +40,13 @@ def command(
     """Say which execution provider runs each node. Without --provider, a session has only the CPU."""
     if dot == "-" and reporter.style != "text":
         raise click.UsageError("--dot and the report would share stdout. Give --dot a file.")
-    if dot not in (None, "-"):
-        options.refuse_overwriting(str(dot), (model, *libraries))
     found = placement(model, providers, libraries, imports=imports, timeout=timeout)
-    if dot == "-":
-        print(found.to_dot())
-    elif dot is not None:
+    if dot is not None and dot != "-":
         with replacing(dot) as file:
             file.write(f"{found.to_dot()}\n".encode())
+    report = reporter.conclude(found.report, model_rules.PLACEMENT_RULES)
+    if dot == "-":
+        print(found.to_dot())
     with redirect_stdout(sys.stderr) if dot == "-" else nullcontext():
         if reporter.is_text:
             print(found.overview)
@@ -57,7 +56,7 @@ def command(
                 for n in found.nodes
             ]
             print_table(("node", "op", "provider", "note"), rows)
-        reporter.finish(found.report, model_rules.PLACEMENT_RULES, spelt(_document(found)))
+        reporter.print_and_exit(report, spelt(_document(found)))
 
 
 def _document(found: Placement) -> dict[str, object]:

@@ -11,10 +11,10 @@ import click
 
 from ortintrospect.cli import options
 from ortintrospect.cli.output import print_json
-from ortintrospect.files import replacing
 from ortintrospect.findings import Report, Rule
 from ortintrospect.reports import formats
 from ortintrospect.rules import waivers
+from ortintrospect.writing import replacing
 
 _OPTIONS = (
     options.as_json,
@@ -46,20 +46,24 @@ class Reporter:
         """Whether a command may print more for people, before the report."""
         return self.style == "text" and not self.quiet
 
-    def protect(self, *inputs: str) -> None:
-        """`--junit LIB` is an easy slip, and must not overwrite the library."""
-        if self.junit is not None:
-            options.refuse_overwriting(self.junit, inputs)
-
-    def finish(self, report: Report, rules: Iterable[Rule], more: Mapping[str, object] = {}) -> NoReturn:
-        """Print the report and exit. `rules` are those that were applied; `more` adds keys to the JSON."""
+    def conclude(self, report: Report, rules: Iterable[Rule]) -> Report:
+        """Apply the waivers and write `--junit`. Files come before stdout, whose reader may leave early."""
         elsewhere = self.settings.beyond(rules) - set(self.waive)
         report = waivers.apply(report, self.waive + self.settings.waivers, elsewhere)
         report = replace(report, strict=self.strict)
-        context = click.get_current_context()
         if self.junit is not None:
+            text = formats.to_junit(report, click.get_current_context().command_path)
             with replacing(self.junit) as file:
-                file.write(formats.to_junit(report, context.command_path).encode() + b"\n")
+                file.write(f"{text}\n".encode())
+        return report
+
+    def finish(self, report: Report, rules: Iterable[Rule]) -> NoReturn:
+        """`rules` are those that were applied."""
+        self.print_and_exit(self.conclude(report, rules))
+
+    def print_and_exit(self, report: Report, more: Mapping[str, object] = {}) -> NoReturn:
+        """`more` adds keys to the JSON."""
+        context = click.get_current_context()
         if self.style == "json":
             print_json({**more, **formats.to_json(report)})
         elif self.style == "junit":

@@ -15,7 +15,7 @@ from ortintrospect.errors import InputError, UnknownOpError
 from ortintrospect.library import Library
 from ortintrospect.scanner import scan_each
 from ortintrospect.schema import Op
-from ortintrospect.text import count, near, printable
+from ortintrospect.text import count, inert_json, near, printable
 
 
 @click.command("scan")
@@ -37,8 +37,6 @@ def command(
 
     TARGET is a library, a manifest, a wheel, a folder or an installed package.
     """
-    if output:
-        options.refuse_overwriting(output, (*targets, *how["examples"]))
     scanned = scan_each(targets, probe=not no_probe, **how)
     for failure in scanned.failures:
         print(f"error: {failure.error}", file=sys.stderr)
@@ -46,10 +44,14 @@ def command(
     for library in libraries:
         for doubt in _doubts(library):
             warn(f"{library.name} {doubt}.")
+    if output and not scanned.failures:  # before stdout, whose reader may leave early
+        from ortintrospect.manifest import save_manifest
+
+        save_manifest(libraries, output)
     if as_json and libraries:
         from ortintrospect.manifest import dumps
 
-        print(dumps(libraries), end="")
+        print(inert_json(dumps(libraries)), end="")
     elif names:
         for index, op in enumerate(op for library in libraries for op in library.ops):
             print("\n" * (index > 0), end="")
@@ -62,10 +64,6 @@ def command(
         raise InputError(
             f"{output} was not written, because a scan failed.", "Mend or leave out that library."
         )
-    if output:
-        from ortintrospect.manifest import save_manifest
-
-        save_manifest(libraries, output)
     if scanned.failures:
         sys.exit(2)
 

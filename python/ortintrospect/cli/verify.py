@@ -32,6 +32,5 @@ def command(
     LIB is a library, a manifest, a wheel, a folder or an installed package. Where ONNX Runtime is
     installed, each library is also tried in it.
     """
-    reporter.protect(*libraries, *how["examples"], *filter(None, [against]))
     report = verify(libraries, against, runtime, probe=not no_probe, **how)
     reporter.finish(report, library_rules.RULES + (() if against is None else contract_rules.RULES))

@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 
 from ortintrospect import limits
 from ortintrospect.errors import InputError, LimitError, ManifestError
-from ortintrospect.files import StrPath, read_text, replacing
+from ortintrospect.files import read_text
+from ortintrospect.guard import StrPath
 from ortintrospect.library import Library
 from ortintrospect.manifest.writing import render, to_json
+from ortintrospect.writing import replacing
 
 __all__ = ["FORMAT", "dumps", "load_manifest", "loads", "save_manifest", "to_json"]
 

@@ -13,7 +13,8 @@ from typing import Any
 
 from ortintrospect import limits
 from ortintrospect.errors import InputError
-from ortintrospect.files import StrPath, read_text
+from ortintrospect.files import read_text
+from ortintrospect.guard import StrPath
 from ortintrospect.models.describing import is_utf8
 from ortintrospect.text import decode
 

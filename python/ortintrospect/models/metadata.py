@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace as changed
 
 from ortintrospect.errors import InputError, LimitError, ModelError
-from ortintrospect.files import StrPath, replacing
 from ortintrospect.frozen import FrozenMap
+from ortintrospect.guard import StrPath, protecting_inputs
 from ortintrospect.models import protobuf
 from ortintrospect.models.describing import is_utf8
 from ortintrospect.models.entries import to_entries
 from ortintrospect.models.graph import ExternalFile, Model
 from ortintrospect.models.onnx_values import entry
 from ortintrospect.models.reading import read_model
-from ortintrospect.models.window import Window, reopened
+from ortintrospect.models.window import Window, check_unchanged, reopened
 from ortintrospect.text import printable
+from ortintrospect.writing import locked, replacing
 
 _METADATA = 14  # the field's number in ModelProto
 
@@ -47,9 +49,17 @@ def set_metadata(
     removed = [remove] if isinstance(remove, str) else list(remove)
     if both := [key for key in removed if key in entries]:
         raise InputError(f"The key {both[0]} is to be both set and removed.", "Ask for one of the two.")
-    model = read_model(path)
-    kept = {} if replace else _without(model, removed)
-    return write_metadata(model, {**kept, **entries}, output)
+    with editing(path, output) as model:
+        kept = {} if replace else _without(model, removed)
+        return write_metadata(model, {**kept, **entries}, output)
+
+
+@contextmanager
+def editing(path: StrPath, output: StrPath | None) -> Iterator[Model]:
+    """The model, which no other edit replaces while the block lasts."""
+    is_in_place = isinstance(path, str | os.PathLike) and (output is None or _same(path, output))
+    with protecting_inputs(), locked(path) if is_in_place else nullcontext():
+        yield read_model(path)
 
 
 def _without(model: Model, removed: list[str]) -> dict[str, str]:
@@ -70,8 +80,11 @@ def write_metadata(model: Model, entries: Mapping[str, str], output: StrPath | N
                 f"{model.name} would be larger than the 2 GiB that an ONNX file can be. Nothing was written.",
                 "Move its weights to external data.",
             )
-        with replacing(target) as file:
+        is_edit = os.path.realpath(target) == os.path.realpath(model.path)
+        with replacing(target, is_edit=is_edit) as file:
             protobuf.write(window, pieces, file)
+            if is_edit:  # Another program may have changed it meanwhile.
+                check_unchanged(model.origin)
     beside = os.path.dirname(target)
     left = [file.location for file in external if not _same(file.path, os.path.join(beside, file.location))]
     if left and output is not None:
@@ -85,8 +98,8 @@ def _located(file: ExternalFile, model: Model) -> ExternalFile:
     return changed(file, path=os.path.join(folder, file.location)) if file.problem else file
 
 
-def _same(one: str, other: str) -> bool:
-    return os.path.exists(other) and os.path.samefile(one, other)
+def _same(one: StrPath, other: StrPath) -> bool:
+    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
 
 
 def _refuse_harm(model: Model, entries: Mapping[str, str], external: list[ExternalFile], target: str) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from ortintrospect.errors import InputError, ModelError
-from ortintrospect.files import StrPath
+from ortintrospect.guard import StrPath, protect
 from ortintrospect.models import onnx_reader, ort_reader
 from ortintrospect.models.graph import Model
 from ortintrospect.models.protobuf import TruncatedError
@@ -44,9 +44,17 @@ def read_model(path: StrPath) -> Model:
         head = window.read(0, min(window.size, 32))
         is_ort = head[4:8] == ort_reader.MAGIC
         try:
-            return ort_reader.read(window) if is_ort else onnx_reader.read(window)
+            model = ort_reader.read(window) if is_ort else onnx_reader.read(window)
         except MalformedError as error:
             raise _explain(os.fspath(path), head, is_ort, error) from None
+    protect(_data_files(model))
+    return model
+
+
+def _data_files(model: Model) -> Iterator[str]:
+    for file in model.external_data:
+        yield file.path
+        yield os.path.join(os.path.dirname(os.path.realpath(model.path)), file.location)
 
 
 @contextmanager

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ortintrospect.errors import InputError, ModelError
-from ortintrospect.files import StrPath
 from ortintrospect.frozen import FrozenMap
+from ortintrospect.guard import StrPath
 from ortintrospect.models import stamps
 from ortintrospect.models.graph import Model, is_standard_domain
-from ortintrospect.models.metadata import warn, write_metadata
-from ortintrospect.models.reading import read_model
+from ortintrospect.models.metadata import editing, warn, write_metadata
 from ortintrospect.schema import qualify
 
 if TYPE_CHECKING:
@@ -31,9 +30,9 @@ def stamp_model(
     """
     from ortintrospect.scanner import resolve
 
-    model = read_model(path)
-    stamp = _stamp(model, resolve(libraries, probe=False, timeout=timeout))
-    write_metadata(model, {**model.metadata, stamps.KEY: stamps.dumps(stamp)}, output)
+    with editing(path, output) as model:
+        stamp = _stamp(model, resolve(libraries, probe=False, timeout=timeout))
+        write_metadata(model, {**model.metadata, stamps.KEY: stamps.dumps(stamp)}, output)
     return stamp
 
 

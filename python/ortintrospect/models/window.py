@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ortintrospect.errors import MissingFileError, ModelError
-from ortintrospect.files import StrPath, reading
+from ortintrospect.files import reading
+from ortintrospect.guard import StrPath
 from ortintrospect.values import Value
 
 LOOKAHEAD = 20  # bytes that `buffer` always holds past the place last asked for
@@ -120,6 +121,11 @@ def reopened(origin: Origin) -> Iterator[Window]:
         if window.origin != origin:
             raise _changed(origin.path)
         yield window
+
+
+def check_unchanged(origin: Origin) -> None:
+    with reopened(origin):
+        pass
 
 
 def _changed(path: str) -> ModelError:

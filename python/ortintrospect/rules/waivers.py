@@ -12,8 +12,9 @@ from typing import Any
 
 from ortintrospect import limits
 from ortintrospect.errors import InputError
-from ortintrospect.files import StrPath, read_text
+from ortintrospect.files import read_text
 from ortintrospect.findings import Finding, Report, Rule
+from ortintrospect.guard import StrPath
 from ortintrospect.rules.catalogue import UNUSED_WAIVER, lookup
 
 _FORMS = (

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import pytest
 
 from ortintrospect.errors import Error
-from ortintrospect.files import StrPath
 from ortintrospect.findings import Report
+from ortintrospect.guard import StrPath
 from ortintrospect.library import Library
 from ortintrospect.manifest import save_manifest
 from ortintrospect.rules import waivers

@@ -1,0 +1,58 @@
+"""The standard streams of a command: what happens when one is closed, is full or loses its reader."""
+
+import io
+import os
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ortintrospect.errors import Error
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+
+class ReaderGoneError(Exception):
+    """The reader of stdout has gone, as `head` does. It is no OSError, which click would make status 1."""
+
+
+class _Stdout(io.FileIO):
+    """Raises at the first failure only, so that the flush at exit stays quiet."""
+
+    has_failed = False
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        try:
+            return len(memoryview(data)) if self.has_failed else super().write(data)
+        except OSError as error:
+            self.has_failed = True
+            if isinstance(error, BrokenPipeError):
+                raise ReaderGoneError from None
+            why = "it is closed" if sys.__stdout__ is None else error.strerror
+            raise Error(f"Cannot write to stdout: {why}.", "Send the output somewhere else.") from None
+
+
+class _Stderr(io.FileIO):
+    """A message that cannot be shown must not change the exit status."""
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        with suppress(OSError):
+            return super().write(data)
+        return len(memoryview(data))
+
+
+def set_up() -> None:
+    # A closed stream gets a descriptor that refuses writes, so that no file of ours can take its number.
+    while (descriptor := os.open(os.devnull, os.O_RDONLY)) <= 2:
+        pass
+    os.close(descriptor)
+    if sys.stdout is sys.__stdout__:  # else a program that embeds us has streams of its own
+        sys.stdout = _as_text(_Stdout(1, "w", closefd=False), sys.stdout)
+    if sys.stderr is sys.__stderr__:
+        sys.stderr = _as_text(_Stderr(2, "w", closefd=False), sys.stderr)
+
+
+def _as_text(raw: io.FileIO, original: object) -> io.TextIOWrapper:
+    """Each line goes out at once, so that stdout, stderr and `--junit /dev/stdout` stay in order."""
+    encoding = getattr(original, "encoding", None)
+    return io.TextIOWrapper(io.BufferedWriter(raw), encoding, "backslashreplace", line_buffering=True)

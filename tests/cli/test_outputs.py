@@ -1,0 +1,158 @@
+"""No output of any command destroys a file, and a stream that fails gives a status and a cause."""
+
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import onnx
+import pytest
+
+import ortintrospect
+from support import models
+from support.linking import example_library, link
+from support.scripted import domain, make, op
+
+MODEL = "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { t = Add(x, w) y = my.domain.Foo(t) }"
+WRITERS = (
+    "check model.onnx --lib {lib} --junit",
+    "placement model.onnx --lib {lib} --junit",
+    "placement model.onnx --lib {lib} --dot",
+    "verify {lib} --example model.onnx --junit",
+    "diff {lib} {lib} --example model.onnx --junit",
+    "scan {lib} --example model.onnx -o",
+    "export {lib} --example model.onnx -o",
+)
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs a line of bash, with `oi` for our command, among a model, its weights and its library."""
+    (tmp_path / "libs").mkdir()
+    shutil.copy(example_library(), tmp_path / "libs/lib.so")
+    model = models.parse(MODEL, {"": 17, "my.domain": 1})
+    model.graph.initializer[0].CopyFrom(
+        onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(model.graph.initializer[0]), "w")
+    )
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
+
+    def run(line):
+        script = f'set -o pipefail; oi() {{ "{sys.executable}" -m ortintrospect "$@"; }}; {line}'
+        done = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
+        assert "Traceback" not in done.stderr and "Exception ignored" not in done.stderr, done.stderr
+        return done
+
+    return run
+
+
+def assert_refused(shell, folder, command):
+    def contents():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    before, done = contents(), shell(f"PYTHONDONTWRITEBYTECODE=1 oi {command}")
+    assert (done.returncode, contents()) == (2, before), done.stderr
+    assert "Write to another file" in done.stderr
+
+
+@pytest.mark.parametrize("victim", ["model.onnx", "w.bin", "libs/lib.so"])
+@pytest.mark.parametrize("command", WRITERS)
+def test_no_output_replaces_an_input(shell, tmp_path, command, victim):
+    assert_refused(shell, tmp_path, f"{command.format(lib='libs')} {victim}")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "model stamp model.onnx --lib libs/lib.so -o libs/lib.so",
+        "model stamp model.onnx --lib ops.json -o ops.json",
+        "model stamp model.onnx --lib ops.whl -o ops.whl",
+        "model set model.onnx --from entries.json -o entries.json",
+        "verify libs --against ops.json --junit soft-link",
+        "verify libs --against ops.json --junit hard-link",
+        "verify libs --junit pyproject.toml",
+        "verify libs --import helper --junit helper.py",
+        "verify libs --junit libdependency.so",
+        "check model.onnx --junit /dev/stdout >> model.onnx",
+        "check model.onnx --junit ci.log >> ci.log",
+    ],
+)
+def test_inputs_of_every_kind_are_safe(shell, tmp_path, command):
+    ortintrospect.save_manifest(ortintrospect.scan(example_library(), probe=False), tmp_path / "ops.json")
+    (tmp_path / "soft-link").symlink_to("ops.json")
+    (tmp_path / "hard-link").hardlink_to(tmp_path / "ops.json")
+    texts = {"entries.json": '{"a": 1}', "pyproject.toml": "[tool.ortintrospect]", "helper.py": "x = 1"}
+    for name, text in {**texts, "ci.log": "earlier"}.items():
+        (tmp_path / name).write_text(text)
+    link(tmp_path / "libdependency.so", "int x;")
+    with zipfile.ZipFile(tmp_path / "ops.whl", "w") as wheel:
+        wheel.write(example_library(), "ops/lib.so")
+    assert_refused(shell, tmp_path, command)
+
+
+def test_python_calls_are_guarded_too(shell, tmp_path):
+    library = ortintrospect.scan(tmp_path / "libs/lib.so", probe=False)
+    with pytest.raises(ortintrospect.InputError, match="is a library"):
+        ortintrospect.save_manifest(library, library.path)
+    ortintrospect.save_manifest(library, manifest := tmp_path / "ops.json")
+    with pytest.raises(ortintrospect.InputError, match="also an input"):
+        ortintrospect.stamp_model(tmp_path / "model.onnx", manifest, output=manifest)
+    ortintrospect.save_manifest(ortintrospect.load_manifest(manifest), manifest)  # no command is running
+
+
+def test_two_outputs_cannot_share_a_file(shell, tmp_path):
+    done = shell("oi placement model.onnx --lib libs --dot out --junit out")
+    assert done.returncode == 2 and "also another output" in done.stderr
+    assert (tmp_path / "out").read_text().startswith("digraph")
+
+
+def test_an_earlier_output_and_the_edited_model_may_be_replaced(shell):
+    done = shell(
+        "oi scan libs -o f.json && oi scan libs -o f.json && oi model set model.onnx a=b -o ./model.onnx"
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("output", ["/dev/stdout >>", "/dev/stderr 2>>", "/dev/fd/5 5>>"])
+def test_a_log_is_appended_to(shell, tmp_path, output):
+    assert shell(f"echo earlier > ci.log; oi verify libs --junit {output} ci.log").returncode == 0
+    assert (tmp_path / "ci.log").read_text().startswith("earlier\n<?xml")
+
+
+@pytest.mark.parametrize("command", ["scan libs -o out", "placement model.onnx --lib libs --junit out"])
+def test_files_are_written_although_the_reader_has_gone(shell, tmp_path, command):
+    done = shell(f"exec 5> >(true); wait $!; oi {command} >&5")
+    assert (done.returncode, done.stderr) == (141, "")
+    assert (tmp_path / "out").read_text().endswith(("}\n", "</testsuites>\n"))
+
+
+@pytest.mark.parametrize(("redirection", "cause"), [(">/dev/full", "No space left"), (">&-", "closed")])
+@pytest.mark.parametrize(
+    "command", ["scan libs", "verify libs --json", "export libs", "model show model.onnx", "rules", "--help"]
+)
+def test_a_stdout_that_fails(shell, command, redirection, cause):
+    done = shell(f"oi {command} {redirection}")
+    assert done.returncode == 2 and "Cannot write to stdout" in done.stderr and cause in done.stderr
+
+
+def test_streams_that_are_not_needed_may_be_closed(shell):
+    assert shell("oi verify libs --quiet <&- >&- 2>&-").returncode == 0
+    assert shell("oi scan absent.so 2>/dev/full").returncode == 2
+
+
+@pytest.mark.parametrize("name", ["::error::x", "  ::add-mask::x", "a ##[error]x", "##vso[task.complete]"])
+def test_a_ci_runner_finds_no_command_in_our_output(shell, tmp_path, name):
+    steps = domain(op(name=name, attributes=[(name.replace(" ", ""), "int", "crash")]), name="")
+    shutil.copy(make(steps), tmp_path / "libs/lib.so")
+    shutil.copy(tmp_path / "model.onnx", tmp_path / name)
+    printed = shell(
+        f"oi scan libs; oi scan libs --op '{name}'; oi ops --lib libs --no-builtins; oi export libs;"
+        f"oi verify libs; oi verify libs --json; oi model set '{name}' '{name}=1'; oi model show '{name}';"
+        f"oi check '{name}'; oi scan libs --json | tee ops.json"
+    )
+    lines = (printed.stdout + printed.stderr).splitlines()
+    assert len(lines) > 100
+    assert [
+        line for line in lines if line.lstrip().startswith("::") or "##[" in line or "##vso[" in line
+    ] == []
+    assert json.loads((tmp_path / "ops.json").read_text())["libraries"][0]["ops"][0]["name"] == name
