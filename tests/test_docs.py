@@ -16,8 +16,8 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType, limits
+from ortintrospect._model.builder import Node, serialize
 from ortintrospect.cli import commands
-from ortintrospect.runtime.nodes import Node, serialize
 from support.linking import example_library
 
 ROOT = Path(__file__).parents[1]

@@ -7,7 +7,7 @@ for the parts that they leave alone. `__init__.pyi` shows them to type checkers.
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "catalogs": "Catalog catalog",
+    "_ort.catalog": "Catalog catalog",
     "errors": (
         "BrokenOpError CrashError EntryPointError Error InputError LimitError LoadError ManifestError"
         " MissingDependencyError MissingFileError MissingRuntimeError ModelError NotALibraryError"
@@ -17,16 +17,20 @@ _EXPORTS = {
     "findings": "Finding Report Rule",
     "library": "Libraries Library",
     "manifest": "load_manifest save_manifest",
-    "scanner": "scan scan_all",
+    "_scan": "scan scan_all",
     "schema": "Attribute Kernel Op Parameter",
     "values": "Tensor TensorType",
-    "runtime.schemas": "get_all_operator_schema",
-    "rules.verifying": "verify",
-    "rules.contracts": "diff",
-    "checking": "check",
-    "models": "Model read_model set_metadata stamp_model",
-    "placing": "Placement placement",
-    "exports.onnx_registry": "registered_in_onnx",
+    "_ort.schemas": "get_all_operator_schema",
+    "_verify.verifier": "verify",
+    "_diff.contracts": "diff",
+    "_check.checker": "check",
+    "_model.graph": "Model",
+    "_model.metadata": "set_metadata",
+    "_model.reading": "read_model",
+    "_stamp": "stamp_model",
+    "_placement.placer": "placement",
+    "_placement.results": "Placement",
+    "_onnx.registry": "registered_in_onnx",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_HOMES)

@@ -1,5 +1,16 @@
-from ortintrospect.catalogs import Catalog, catalog
-from ortintrospect.checking import check
+from ortintrospect._check.checker import check
+from ortintrospect._diff.contracts import diff
+from ortintrospect._model.graph import Model
+from ortintrospect._model.metadata import set_metadata
+from ortintrospect._model.reading import read_model
+from ortintrospect._onnx.registry import registered_in_onnx
+from ortintrospect._ort.catalog import Catalog, catalog
+from ortintrospect._ort.schemas import get_all_operator_schema
+from ortintrospect._placement.placer import placement
+from ortintrospect._placement.results import Placement
+from ortintrospect._scan import scan, scan_all
+from ortintrospect._stamp import stamp_model
+from ortintrospect._verify.verifier import verify
 from ortintrospect.errors import (
     BrokenOpError,
     CrashError,
@@ -21,16 +32,9 @@ from ortintrospect.errors import (
     WorkerError,
     WorkerTimeoutError,
 )
-from ortintrospect.exports.onnx_registry import registered_in_onnx
 from ortintrospect.findings import Finding, Report, Rule
 from ortintrospect.library import Libraries, Library
 from ortintrospect.manifest import load_manifest, save_manifest
-from ortintrospect.models import Model, read_model, set_metadata, stamp_model
-from ortintrospect.placing import Placement, placement
-from ortintrospect.rules.contracts import diff
-from ortintrospect.rules.verifying import verify
-from ortintrospect.runtime.schemas import get_all_operator_schema
-from ortintrospect.scanner import scan, scan_all
 from ortintrospect.schema import Attribute, Kernel, Op, Parameter
 from ortintrospect.values import Tensor, TensorType
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 
-from ortintrospect.text import printable
+from ortintrospect._util.text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
+from ortintrospect._util.guard import StrPath
+from ortintrospect._util.text import count, near, printable
 from ortintrospect.errors import Error, UnknownOpError
-from ortintrospect.guard import StrPath
 from ortintrospect.schema import LOCAL, SPARSE, Op
-from ortintrospect.text import count, near, printable
 
 if TYPE_CHECKING:
-    from ortintrospect.source import Source
+    from ortintrospect._util.source import Source
 
 
 @dataclass(frozen=True)

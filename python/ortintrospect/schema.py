@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from ortintrospect.elements import element_name
-from ortintrospect.frozen import FrozenMap, Named
-from ortintrospect.text import printable
+from ortintrospect._util.elements import element_name
+from ortintrospect._util.frozen import FrozenMap, Named
+from ortintrospect._util.text import printable
 from ortintrospect.values import TensorType, Value, show_value
 
 if TYPE_CHECKING:
     import onnx.defs
 
-    from ortintrospect.source import Source
+    from ortintrospect._util.source import Source
 
 Option = Literal["single", "optional", "variadic"]
 
@@ -164,13 +164,13 @@ class Op:
         An input is a shape such as `["batch", 3]`, a `TensorType`, a `(type, shape)` pair, a numpy array,
         or None for an optional input that is left out.
         """
-        from ortintrospect.probing.live import infer_shapes
+        from ortintrospect._scan.live import infer_shapes
 
         return infer_shapes(self, inputs, attributes)
 
     def to_onnx(self) -> onnx.defs.OpSchema:
         """The op as a schema of the onnx package."""
-        from ortintrospect.exports.onnx_schema import to_onnx
+        from ortintrospect._onnx.schema import to_onnx
 
         return to_onnx(self)
 

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import ortintrospect
-from ortintrospect.rules.catalogue import GROUPS, RULES
+from ortintrospect._rules import GROUPS, RULES
 from support.cases import library
 from support.cli import run_cli
 from support.scripted import domain, make, op, step

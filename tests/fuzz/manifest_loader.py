@@ -14,7 +14,7 @@ import atheris
 
 with atheris.instrument_imports(include=["ortintrospect"]):
     from ortintrospect import Error, ManifestError, catalog, diff, verify
-    from ortintrospect.exports import markdown
+    from ortintrospect._render import markdown
     from ortintrospect.manifest import dumps, loads, reading  # noqa: F401 - instrumented on import
 
 JUNK = [

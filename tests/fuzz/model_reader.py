@@ -17,11 +17,14 @@ import atheris
 
 with atheris.instrument_imports(include=["ortintrospect"]):
     from ortintrospect import Error, catalog
-    from ortintrospect.checking.judging import Judge
-    from ortintrospect.checking.naming import Names
-    from ortintrospect.checking.walking import Walk
-    from ortintrospect.models import describing, read_model, renaming, set_metadata
-    from ortintrospect.placing import listing
+    from ortintrospect._check.names import Names
+    from ortintrospect._check.nodes import Judge
+    from ortintrospect._check.walk import Walk
+    from ortintrospect._model import description as describing
+    from ortintrospect._model import renaming
+    from ortintrospect._model.metadata import set_metadata
+    from ortintrospect._model.reading import read_model
+    from ortintrospect._placement import listing
 
 
 def try_file(path, ops, data):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import ortintrospect
 from ortintrospect import Attribute, ManifestError, load_manifest, save_manifest
-from ortintrospect.frozen import Named
+from ortintrospect._util.frozen import Named
 from ortintrospect.manifest import dumps, loads
 
 STORED = Path(__file__).parents[1] / "data/manifests/format-1.json"

@@ -7,8 +7,8 @@ import pytest
 
 import ortintrospect
 from ortintrospect import Tensor, TensorType
-from ortintrospect.probing.live import LiveLibrary
-from ortintrospect.runtime.nodes import Node, serialize
+from ortintrospect._model.builder import Node, serialize
+from ortintrospect._scan.live import LiveLibrary
 from support.building import build
 
 TENSOR = Tensor("float", (1, 2), struct.pack("2f", 3, 4))

@@ -13,9 +13,9 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from ortintrospect.elements import NUMBERS, type_string
-from ortintrospect.frozen import Named
-from ortintrospect.runtime.nodes import Node, serialize
+from ortintrospect._model.builder import Node, serialize
+from ortintrospect._util.elements import NUMBERS, type_string
+from ortintrospect._util.frozen import Named
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType
 

@@ -6,7 +6,7 @@ import zipfile
 import onnx
 import onnx.parser
 
-from ortintrospect.worker.forked import call_forked
+from ortintrospect._process.linux.fork import call_forked
 from support import real
 from support.cache import cached
 

@@ -7,7 +7,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType
-from ortintrospect.runtime.nodes import Node, serialize
+from ortintrospect._model.builder import Node, serialize
 from ortintrospect.testing.running import RunError
 from support.linking import example_library
 from support.scripted import domain, make, op

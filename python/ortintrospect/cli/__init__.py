@@ -8,7 +8,8 @@ import sys
 
 import click
 
-from ortintrospect import __version__, guard
+from ortintrospect import __version__
+from ortintrospect._util import guard
 from ortintrospect.cli import streams
 from ortintrospect.errors import Error, explain_os_error
 

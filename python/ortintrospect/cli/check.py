@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import click
 
-from ortintrospect.checking import check
+from ortintrospect._check import rules as model_rules
+from ortintrospect._check.checker import check
 from ortintrospect.cli import options
 from ortintrospect.cli.reporting import Reporter, report_options
-from ortintrospect.rules import model_rules
 
 
 @click.command("check")

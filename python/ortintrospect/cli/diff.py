@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from ortintrospect._diff import rules as contract_rules
+from ortintrospect._diff.contracts import diff
 from ortintrospect.cli import options
 from ortintrospect.cli.reporting import Reporter, report_options
-from ortintrospect.rules import contract_rules
-from ortintrospect.rules.contracts import diff
 
 
 @click.command("diff")

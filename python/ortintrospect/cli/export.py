@@ -6,12 +6,14 @@ import sys
 
 import click
 
-from ortintrospect import scanner
-from ortintrospect.catalogs import catalog
-from ortintrospect.cli import options, output
-from ortintrospect.exports import markdown, page
+from ortintrospect import _scan as scanner
+from ortintrospect._ort.catalog import catalog
+from ortintrospect._render import console as output
+from ortintrospect._render import html as page
+from ortintrospect._render import markdown
+from ortintrospect._util.writing import replacing
+from ortintrospect.cli import options
 from ortintrospect.library import Libraries
-from ortintrospect.writing import replacing
 
 _FORMATS = {"markdown": markdown.render, "html": page.render}
 

@@ -8,10 +8,14 @@ from contextlib import contextmanager
 
 import click
 
+from ortintrospect._model import description as describing
+from ortintrospect._model import entries
+from ortintrospect._model.metadata import ModelWarning, set_metadata
+from ortintrospect._model.reading import read_model
+from ortintrospect._render.console import print_json, warn
+from ortintrospect._stamp import stamp_model
+from ortintrospect._util.text import count, printable, spelt
 from ortintrospect.cli import options
-from ortintrospect.cli.output import print_json, warn
-from ortintrospect.models import ModelWarning, describing, entries, read_model, set_metadata, stamp_model
-from ortintrospect.text import count, printable, spelt
 
 _output = click.option("-o", "--output", metavar="OUT", help="Write a copy, and leave MODEL as it is.")
 

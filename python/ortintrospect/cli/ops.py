@@ -8,10 +8,12 @@ from typing import Any
 
 import click
 
-from ortintrospect.catalogs import Catalog, catalog
-from ortintrospect.cli import options, output, pages
+from ortintrospect._ort.catalog import Catalog, catalog
+from ortintrospect._render import console as output
+from ortintrospect._render import terminal as pages
+from ortintrospect._util.text import near, printable
+from ortintrospect.cli import options
 from ortintrospect.schema import BUILTIN, Op
-from ortintrospect.text import near, printable
 
 
 @click.command("ops")

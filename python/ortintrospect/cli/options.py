@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 import click
 
-from ortintrospect import guard, limits
+from ortintrospect import limits
+from ortintrospect._util import guard
 
 F = TypeVar("F", bound=Callable[..., Any])
 

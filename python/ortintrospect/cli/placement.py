@@ -7,13 +7,14 @@ from contextlib import nullcontext, redirect_stdout
 
 import click
 
+from ortintrospect._check import rules as model_rules
+from ortintrospect._placement.placer import placement
+from ortintrospect._placement.results import Placement
+from ortintrospect._render.console import print_table
+from ortintrospect._util.text import spelt
+from ortintrospect._util.writing import replacing
 from ortintrospect.cli import options
-from ortintrospect.cli.output import print_table
 from ortintrospect.cli.reporting import Reporter, report_options
-from ortintrospect.placing import Placement, placement
-from ortintrospect.rules import model_rules
-from ortintrospect.text import spelt
-from ortintrospect.writing import replacing
 
 
 @click.command("placement")

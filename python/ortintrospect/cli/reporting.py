@@ -9,12 +9,11 @@ from typing import Any, NoReturn
 
 import click
 
+from ortintrospect._render.console import print_json
+from ortintrospect._report import formats, waivers
+from ortintrospect._util.writing import replacing
 from ortintrospect.cli import options
-from ortintrospect.cli.output import print_json
 from ortintrospect.findings import Report, Rule
-from ortintrospect.reports import formats
-from ortintrospect.rules import waivers
-from ortintrospect.writing import replacing
 
 _OPTIONS = (
     options.as_json,

@@ -6,10 +6,10 @@ import textwrap
 
 import click
 
+from ortintrospect._render.console import print_heading, print_json, print_table
+from ortintrospect._rules import GROUPS, lookup
 from ortintrospect.cli import options
-from ortintrospect.cli.output import print_heading, print_json, print_table
 from ortintrospect.findings import Rule
-from ortintrospect.rules.catalogue import GROUPS, lookup
 
 _PAGE_HEAD = """\
 # Rules

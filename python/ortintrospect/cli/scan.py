@@ -9,13 +9,14 @@ from typing import Any
 
 import click
 
-from ortintrospect.cli import options, pages
-from ortintrospect.cli.output import print_heading, warn
+from ortintrospect._render import terminal as pages
+from ortintrospect._render.console import print_heading, warn
+from ortintrospect._scan import scan_each
+from ortintrospect._util.text import count, inert_json, near, printable
+from ortintrospect.cli import options
 from ortintrospect.errors import InputError, UnknownOpError
 from ortintrospect.library import Library
-from ortintrospect.scanner import scan_each
 from ortintrospect.schema import Op
-from ortintrospect.text import count, inert_json, near, printable
 
 
 @click.command("scan")

@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
+from ortintrospect._diff import rules as contract_rules
+from ortintrospect._verify import rules as library_rules
+from ortintrospect._verify.verifier import verify
 from ortintrospect.cli import options
 from ortintrospect.cli.reporting import Reporter, report_options
-from ortintrospect.rules import contract_rules, library_rules
-from ortintrospect.rules.verifying import verify
 
 
 @click.command("verify")

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ortintrospect import limits
+from ortintrospect._util.files import read_text
+from ortintrospect._util.guard import StrPath
+from ortintrospect._util.writing import replacing
 from ortintrospect.errors import InputError, LimitError, ManifestError
-from ortintrospect.files import read_text
-from ortintrospect.guard import StrPath
 from ortintrospect.library import Library
 from ortintrospect.manifest.writing import render, to_json
-from ortintrospect.writing import replacing
 
 __all__ = ["FORMAT", "dumps", "load_manifest", "loads", "save_manifest", "to_json"]
 

@@ -11,9 +11,10 @@ import typing
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
-from ortintrospect import elements, limits
+from ortintrospect import limits
+from ortintrospect._util import elements
+from ortintrospect._util.frozen import FrozenMap, Named
 from ortintrospect.errors import InputError
-from ortintrospect.frozen import FrozenMap, Named
 from ortintrospect.schema import Attribute, Kernel, Op, Parameter
 from ortintrospect.values import ATTRIBUTE_TYPES, Tensor, Value, to_value, type_of
 

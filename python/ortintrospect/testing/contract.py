@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import pytest
 
+from ortintrospect._diff.contracts import diff
+from ortintrospect._report import waivers
+from ortintrospect._util.guard import StrPath
 from ortintrospect.errors import Error
 from ortintrospect.findings import Report
-from ortintrospect.guard import StrPath
 from ortintrospect.library import Library
 from ortintrospect.manifest import save_manifest
-from ortintrospect.rules import waivers
-from ortintrospect.rules.contracts import diff
 from ortintrospect.testing.selection import ini_folder
 
 _UPDATE = "run pytest with --ort-update-contract and commit the result"

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ortintrospect.elements import ANY, element_name
+from ortintrospect._model.builder import Node, spread
+from ortintrospect._util.elements import ANY, element_name
+from ortintrospect._util.text import count, near
 from ortintrospect.errors import InputError
-from ortintrospect.runtime.nodes import Node, spread
 from ortintrospect.schema import Kernel, Op
-from ortintrospect.text import count, near
 from ortintrospect.values import TensorType, Value, numpy_element, to_value
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}

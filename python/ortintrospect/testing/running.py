@@ -8,21 +8,22 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from ortintrospect import limits, runtime
+from ortintrospect import _ort as runtime
+from ortintrospect import limits
+from ortintrospect._model.builder import serialize
+from ortintrospect._process.worker import Worker
+from ortintrospect._util.source import Source
+from ortintrospect._util.text import encode, printable
+from ortintrospect._worker.library import ENTRY
 from ortintrospect.errors import CrashError, Error, InputError, RegistrationError, WorkerTimeoutError
 from ortintrospect.library import Library
-from ortintrospect.recording import ENTRY
-from ortintrospect.runtime.nodes import serialize
 from ortintrospect.schema import CPU, Op
-from ortintrospect.source import Source
 from ortintrospect.testing import nodes
-from ortintrospect.text import encode, printable
-from ortintrospect.worker.client import Worker
 
 if TYPE_CHECKING:
-    from ortintrospect.runtime.run_jobs import Run
+    from ortintrospect._worker.ort.run_jobs import Run
 
-_JOBS = "ortintrospect.runtime.run_jobs"
+_JOBS = "ortintrospect._worker.ort.run_jobs"
 
 
 class RunError(Error):

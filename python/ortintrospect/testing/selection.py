@@ -10,10 +10,10 @@ from typing import Any
 
 import pytest
 
-from ortintrospect import scanner
+from ortintrospect import _scan as scanner
+from ortintrospect._util.text import printable
 from ortintrospect.errors import Error
 from ortintrospect.library import Library
-from ortintrospect.text import printable
 
 _NONE_NAMED = (
     "No custom-op library is named. Pass --ort-library=PATH, set ort_library in pytest's ini file, "

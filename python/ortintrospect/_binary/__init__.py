@@ -1,0 +1,1 @@
+"""Files on disk: what kind a file is, ELF, stubs, wheels, and the installed ONNX Runtime."""

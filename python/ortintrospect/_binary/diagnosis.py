@@ -1,0 +1,171 @@
+"""Why a library did not load, or has no entry point, and what to do about it.
+
+`check_file` runs in the caller before each load. The rest runs in the worker after a failure, and only
+then pays for its imports.
+"""
+
+from __future__ import annotations
+
+import os
+
+from ortintrospect._binary.elf_header import check_file
+from ortintrospect._worker.library import ENTRY, PLUGIN_ENTRY
+from ortintrospect.errors import EntryPointError, LoadError, MissingDependencyError, UndefinedSymbolError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ortintrospect._binary.elf import Elf
+
+__all__ = ["check_file", "entry_names", "explain_load_failure", "explain_missing_entry", "mangled_entry"]
+
+_OTHER_HOST = "ONNX Runtime cannot load it. Give the build of these ops that is made for ONNX Runtime."
+_BUILT_IN = "Run `ortintrospect ops` to list the built-in ops, or give a custom-op library."
+
+# What is passed by mistake: a pattern over its exports, one over its dependencies and imports, the remedy.
+_MISTAKES = (
+    ("is ONNX Runtime itself", "OrtGetApiBase$|PyInit_onnxruntime_pybind11_state$", None, _BUILT_IN),
+    ("is a part of ONNX Runtime", "GetProvider$|Provider_[GS]etHost$", None, _BUILT_IN),
+    (
+        "looks like a TensorRT plugin",
+        "getPluginCreators$|getCreators$|setLoggerFinder$|initLibNvInferPlugins$|_Z.*8nvinfer1",
+        "libnvinfer|getPluginRegistry$",
+        _OTHER_HOST,
+    ),
+    (
+        "looks like a PyTorch extension",
+        None,
+        r"libtorch|libc10|_ZNK?(3c10|5torch|2at)\d|aoti_torch",
+        _OTHER_HOST,
+    ),
+    ("looks like a TensorFlow plugin", None, "libtensorflow|_ZNK?10tensorflow", _OTHER_HOST),
+)
+
+# Words in the loader's other messages, and the remedy for each.
+_REMEDIES = (
+    ("version `", "It was built against a newer library than this one. Upgrade that, or build it here."),
+    ("failed to map segment", "Move it off a file system mounted noexec; for a wheel, set TMPDIR."),
+    ("static TLS", "Build it without -ftls-model=initial-exec, or name that library in LD_PRELOAD."),
+    ("executable stack", "Link it with -Wl,-z,noexecstack."),
+)
+
+
+def entry_names(entry: str | None) -> tuple[str, ...]:
+    return (entry,) if entry else (ENTRY, PLUGIN_ENTRY)
+
+
+def mangled_entry(elf: Elf, entry: str | None) -> str | None:
+    """The export that is the entry point under a C++ name, in a namespace or not."""
+    import re
+
+    names = "|".join(f"{len(name)}{re.escape(name)}" for name in entry_names(entry))
+    return min(filter(re.compile(rf"_Z(?:(?:{names})|N\w+(?:{names})E)").match, elf.exports), default=None)
+
+
+def explain_missing_entry(path: str, entry: str | None) -> EntryPointError:
+    import re
+
+    from ortintrospect._binary.elf import Elf, read_elf
+    from ortintrospect._util.text import near
+
+    elf, wanted = read_elf(path) or Elf(), entry or ENTRY
+    if mistake := _mistake(path, elf, entry):
+        return mistake
+    plain = sorted(name for name in elf.exports if not name.startswith("_Z"))
+    likely = [*near(wanted, plain), *filter(re.compile("(?i)regist.*op|CreateEpFactories").search, plain)]
+    remedy = (
+        'Define it as extern "C" with default visibility, or name another with --entry (entry= in Python).'
+    )
+    if likely:
+        remedy += f" It exports {', '.join(list(dict.fromkeys(likely))[:5])}."
+    return EntryPointError(f"{os.path.basename(path)} does not export the entry point {wanted}.", remedy)
+
+
+def explain_load_failure(path: str, dlerror: str, entry: str | None) -> LoadError:
+    from ortintrospect._binary.elf import read_elf
+
+    elf = read_elf(path)
+    lacks_entry = elf is not None and elf.exports.isdisjoint(entry_names(entry))
+    if elf and lacks_entry and (mistake := _mistake(path, elf, entry)):
+        return mistake
+    error: LoadError | None = _missing_dependencies(path, dlerror) or _undefined_symbol(path, dlerror)
+    if error is None:
+        known = (remedy for words, remedy in _REMEDIES if words in dlerror)
+        remedy = next(known, "Check that the file named there is intact and built for this system.")
+        error = LoadError(f"The loader refused {os.path.basename(path)}: {dlerror}.", remedy)
+    if lacks_entry:  # One of its dependencies still might, so this is not the verdict.
+        error.remedy += f" It may be no op library at all: it does not export {entry or ENTRY}."
+    return error
+
+
+def _mistake(path: str, elf: Elf, entry: str | None) -> EntryPointError | None:
+    import re
+
+    name, wanted = os.path.basename(path), entry or ENTRY
+    if symbol := mangled_entry(elf, entry):
+        return EntryPointError(
+            f"{name} exports its entry point only under the C++-mangled name {symbol}, {_demangle(symbol)}.",
+            'Declare it extern "C".',
+        )
+    if not elf.exports.isdisjoint(entry_names(None)):  # an op library, whatever else it is
+        return None
+    uses = [*elf.needed, *(symbol.name for symbol in elf.imports)]
+    for what, exported, used, remedy in _MISTAKES:
+        signs = ((exported, elf.exports), (used, uses))
+        if any(pattern and any(map(re.compile(pattern).match, names)) for pattern, names in signs):
+            return EntryPointError(f"{name} {what}, not a custom-op library: it has no {wanted}.", remedy)
+    return None
+
+
+def _missing_dependencies(path: str, dlerror: str) -> MissingDependencyError | None:
+    from ortintrospect._binary.dependencies import Missing, find_dependencies
+
+    first, found, _ = dlerror.partition(": cannot open shared object file")
+    if not found or first == path:
+        return None
+    missing = find_dependencies(path).missing
+    missing.setdefault(first, Missing(path, ()))
+    names = [
+        name if why.needed_by == path else f"{name} (through {os.path.basename(why.needed_by)})"
+        for name, why in missing.items()
+    ]
+    folders = dict.fromkeys(folder for why in missing.values() for folder in why.folders)
+    unset = "" if os.environ.get("LD_LIBRARY_PATH") else " (LD_LIBRARY_PATH is not set)"
+    error = MissingDependencyError(
+        f"{os.path.basename(path)} exists, but the loader cannot find its "
+        f"{'dependency' if len(names) == 1 else 'dependencies'} {', '.join(names)}. "
+        f"It looked in {', '.join([*folders, '/etc/ld.so.cache'])} and the system's library folders{unset}.",
+        "Install what is missing, add its folder to LD_LIBRARY_PATH, or name a Python module that loads it "
+        "with --import. To list the ops without it, pass --stub-missing (stub_missing=True in Python).",
+    )
+    error.missing = tuple(missing)
+    return error
+
+
+def _undefined_symbol(path: str, dlerror: str) -> UndefinedSymbolError | None:
+    user, found, rest = dlerror.rpartition(": undefined symbol: ")
+    if not found:
+        return None
+    symbol, _, version = rest.partition(", version ")
+    readable = _demangle(symbol)
+    shown = readable + (f" ({symbol})" if readable != symbol else "") + (f" at {version}" if version else "")
+    through = "" if user == path else f", through {os.path.basename(user)},"
+    return UndefinedSymbolError(
+        f"{os.path.basename(path)} uses{through} the undefined symbol {shown}.",
+        "Link it with the library that defines the symbol, in the version it was built against. If a Python "
+        "module such as torch provides it, load that first with --import (imports= in Python).",
+    )
+
+
+def _demangle(symbol: str) -> str:
+    import ctypes
+
+    from ortintrospect._util.text import decode, encode
+
+    if not symbol.startswith("_Z"):  # "f" would become "float"
+        return symbol
+    try:
+        demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    except OSError:
+        return symbol
+    demangle.restype = ctypes.c_char_p  # The buffer is not freed: the worker is about to end.
+    return decode(demangle(encode(symbol), None, None, None) or encode(symbol))

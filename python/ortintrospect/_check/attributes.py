@@ -1,0 +1,128 @@
+"""A node's attributes against a schema, a manifest, or what the op's own code was seen to ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from ortintrospect._check import rules, standard
+from ortintrospect._check.problems import Problem
+from ortintrospect._check.uses import Use
+from ortintrospect._util.text import near, some
+from ortintrospect.schema import Attribute, Kernel, Op
+from ortintrospect.values import show_value
+
+Asked = Mapping[str, Collection[str | None]]  # the types under which each name is read; None is any
+
+
+def of_builtin(op: Op, use: Use) -> Iterator[Problem]:
+    for attribute in op.attributes:
+        if attribute.required and not use.attribute(attribute.name):
+            yield _missing(attribute, use)
+    for given in use.attributes:
+        if (known := op.attributes.get(given.name)) is None:
+            if not given.name.startswith("__"):
+                yield from _not_in_schema(op, given.name)
+        elif known.type and known.type != given.type:
+            yield Problem(rules.INVALID_ATTRIBUTE, _mistyped(given.name, given.type, [known.type]))
+
+
+def _not_in_schema(op: Op, name: str) -> Iterator[Problem]:
+    message = f"Version {op.since_version} of the op has no attribute {name}."
+    remedy = _did_you_mean(name, (each.name for each in op.attributes))
+    if not standard.is_standard(op):
+        yield Problem(rules.INVALID_ATTRIBUTE, message, remedy, sure=False)
+    else:
+        rule = rules.UNREAD_ATTRIBUTE if standard.takes_any_attribute(op) else rules.INVALID_ATTRIBUTE
+        yield Problem(rule, message, remedy)
+
+
+def unmet(op: Op, kernel: Kernel | None, use: Use) -> Iterator[Problem]:
+    """The attributes that the scan found a custom op to require, and the node lacks."""
+    for attribute in op.attributes:
+        given, types = use.attribute(attribute.name), _types(attribute)
+        if not _is_required(attribute, op, kernel):
+            continue
+        if given is None:
+            yield _missing(attribute, use)
+        elif not _takes(types, given.type):
+            yield Problem(rules.INVALID_ATTRIBUTE, _mistyped(given.name, given.type, types))
+
+
+def _is_required(attribute: Attribute, op: Op, kernel: Kernel | None) -> bool:
+    """The op's list merges its overloads. One that was constructed without the attribute can do without."""
+    spared = (
+        len(op.kernels) > 1 and kernel and kernel.example is not None and attribute.name not in kernel.example
+    )
+    return bool(attribute.required or attribute.when_absent == "crash") and not spared
+
+
+def from_scan(op: Op, kernel: Kernel | None, use: Use) -> Iterator[Problem]:
+    """For a custom op whose kernel cannot be constructed here."""
+    yield from unmet(op, kernel, use)
+    required = {each.name for each in op.attributes if _is_required(each, op, kernel)}
+    rest = use._replace(attributes=tuple(each for each in use.attributes if each.name not in required))
+    yield from ineffective(op, rest, scanned(op), complete=op.attributes_complete)
+    for attribute in op.attributes:
+        given = use.attribute(attribute.name)
+        value = given.value if given and attribute.accepted and given.type == "string" else None
+        if value is not None and value not in attribute.accepted:
+            message = (
+                f"The attribute {attribute.name} is {show_value(value)}, which the scan did not see work."
+            )
+            remedy = f"These values work: {some(attribute.accepted, 10)}."
+            yield Problem(rules.NODE_REFUSED, message, remedy, sure=False)
+
+
+def scanned(op: Op) -> Asked:
+    return {attribute.name: _types(attribute) for attribute in op.attributes}
+
+
+def ineffective(op: Op, use: Use, asked: Asked, *, complete: bool) -> Iterator[Problem]:
+    """The attributes that do nothing. `complete` says that the op reads no others than `asked`."""
+    absent = [name for name in (*asked, *scanned(op)) if not use.attribute(name)]
+    for given in use.attributes:
+        if given.name not in asked:
+            remedy = _did_you_mean(given.name, absent)
+            if complete and op.attributes.get(given.name):
+                message = f"The kernel does not read the attribute {given.name} with the node's other values."
+                yield Problem(rules.UNREAD_ATTRIBUTE, message)
+            elif complete or remedy:
+                verb = "never reads" if complete else "was not seen to read"
+                yield Problem(
+                    rules.UNREAD_ATTRIBUTE, f"The kernel {verb} the attribute {given.name}.", remedy
+                )
+        elif not _takes(asked[given.name], given.type):
+            message = _mistyped(given.name, given.type, asked[given.name])
+            yield Problem(rules.IGNORED_ATTRIBUTE, f"{message} The kernel does without it.")
+
+
+def uninitialised(op: Op, use: Use) -> Iterator[Problem]:
+    for attribute in op.attributes:
+        if attribute.when_absent == "uninitialised" and not use.attribute(attribute.name):
+            message = f"The node lacks {attribute.name}, and the kernel then uses uninitialised memory."
+            yield Problem(rules.UNSET_ATTRIBUTE, message)
+
+
+def _types(attribute: Attribute) -> tuple[str | None, ...]:
+    return (attribute.type, *attribute.other_types)
+
+
+def _takes(types: Collection[str | None], given: str) -> bool:
+    """An op that asks whether an attribute is there, and then for a type, needs that type."""
+    return given in types or not any(types)
+
+
+def _missing(attribute: Attribute, use: Use) -> Problem:
+    slips = near(attribute.name, (each.name for each in use.attributes), 1)
+    message = f"The required attribute {attribute.name} ({attribute.type or 'any type'}) is missing."
+    return Problem(
+        rules.MISSING_ATTRIBUTE, message, f"Rename {slips[0]} to {attribute.name}." if slips else None
+    )
+
+
+def _mistyped(name: str, given: str, wanted: Iterable[str | None]) -> str:
+    return f"The attribute {name} is given as {given}, and is read as {' or '.join(filter(None, wanted))}."
+
+
+def _did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    return f"Did you mean {' or '.join(similar)}?" if (similar := near(name, known)) else None

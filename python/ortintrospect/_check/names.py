@@ -1,0 +1,133 @@
+"""Which op a node's name means to ORT and, if none, what its author may have meant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ortintrospect._check import rules, standard
+from ortintrospect._check.problems import Problem
+from ortintrospect._model import stamps
+from ortintrospect._model.graph import Model, is_standard_domain
+from ortintrospect._ort.catalog import Catalog
+from ortintrospect._util.text import some
+from ortintrospect.errors import ModelError
+from ortintrospect.schema import BUILTIN, Op, qualify
+
+_SUGGESTIONS = 200  # A search for near names is slow, and a model may have any number of unknown ops.
+
+_TENSORRT = (
+    "It looks like a TensorRT plugin, which only TensorrtExecutionProvider can run.",
+    "Export the model for ONNX Runtime, or load it with that provider and the plugin.",
+)
+_PYTORCH = (
+    "It looks like a PyTorch op that the exporter did not translate.",
+    "Export the model again, with a newer opset or a translation for this op and without fall-through.",
+)
+
+
+class Names:
+    def __init__(self, model: Model, catalog: Catalog) -> None:
+        self._model, self._catalog = model, catalog
+        self._stamped: dict[str, str] = {}
+        self._suggested = 0
+        with suppress(ModelError):  # reported with the metadata
+            self._stamped = {
+                op: name for name, ops in stamps.read_stamp(model.metadata).items() for op in ops
+            }
+
+    def op(self, domain: str, name: str) -> Op | None:
+        """A function's nodes are inlined, so the model's imports decide for them too."""
+        return self._catalog.get(domain, name, self._model.opsets.get(domain))
+
+    def remarks(self, op: Op) -> Iterator[Problem]:
+        """What is wrong with any use of an op that exists."""
+        opset, functions = self._model.opsets.get(op.domain), self._model.functions
+        if opset is None and not any(op.domain in function.opsets for function in functions):
+            message = f"The model does not import the domain {op.domain or 'ai.onnx'}."
+            yield Problem(rules.MISSING_OPSET_IMPORT, message)
+        if op.deprecated:
+            remedy = f"Replace the op, or import an opset below {op.since_version}."
+            yield Problem(rules.OP_NOT_IN_OPSET, f"It is deprecated from opset {op.since_version}.", remedy)
+        if any((function.domain, function.name) == (op.domain, op.name) for function in functions):
+            owner = "ONNX Runtime" if op.origin == BUILTIN else op.origin
+            yield Problem(
+                rules.FUNCTION_HIDDEN, f"The op of {owner} hides the model's function of this name."
+            )
+        if op.origin != BUILTIN and self._catalog.versions(op.domain, op.name)[-1].origin == BUILTIN:
+            yield Problem(rules.BUILTIN_REPLACED, f"The op of {op.origin} replaces the built-in one.")
+
+    def unknown(self, domain: str, name: str, attributes: frozenset[str]) -> Problem:
+        catalog, qualified = self._catalog, qualify(domain, name)
+        if versions := catalog.versions(domain, name):
+            return self._wrong_opset(versions[0])
+        library = self._stamped.get(qualified)
+        if library and library not in (each.name for each in catalog.libraries):
+            message = f"The model's stamp says that it comes from {library}."
+            return Problem(rules.MISSING_LIBRARY, message, f"Get {library}, and give it with `--lib`.")
+        if library:
+            message = f"The model's stamp says that it comes from {library}, but the given one lacks it."
+            return Problem(rules.UNKNOWN_OP, message, "Get the release of the library that has the op.")
+        if is_standard_domain(domain) and not catalog.runtime_version:
+            return Problem(
+                rules.UNCONFIRMED_OP, "No library has it, nor does the ONNX standard.", self._near(qualified)
+            )
+        if origin := exporter(domain, name, attributes) or self._newer_runtime(domain, name):
+            return Problem(rules.UNKNOWN_OP, *origin)
+        if not catalog.libraries and not is_standard_domain(domain):
+            remedy = self._near(qualified) if name in catalog else None
+            return Problem(rules.MISSING_LIBRARY, "It is not built in, so it needs a library.", remedy)
+        message = "It is not built in" + (", and no given library has it." if catalog.libraries else ".")
+        return Problem(rules.UNKNOWN_OP, message, self._near(qualified) or self._domains(domain))
+
+    def _wrong_opset(self, op: Op) -> Problem:
+        opset, domain = self._model.opsets[op.domain], op.domain or "ai.onnx"
+        allowed = (
+            f"{op.since_version} or later" if opset < op.since_version else f"{op.since_version} to 1000"
+        )
+        message = f"It exists in opset {allowed}, and the model imports {domain} at {opset}."
+        sure = op.origin != BUILTIN or bool(self._catalog.runtime_version)  # ORT backdates a few ops
+        return Problem(rules.OP_NOT_IN_OPSET, message, f"Export the model for opset {allowed}.", sure)
+
+    def _newer_runtime(self, domain: str, name: str) -> tuple[str, str] | None:
+        if not is_standard_domain(domain):
+            return None
+        if (opset := standard.first_opset(domain, name)) is None:
+            return None
+        message = f"It came with opset {opset}, and ONNX Runtime {self._catalog.runtime_version} lacks it."
+        return message, "Upgrade ONNX Runtime, or export the model for an older opset."
+
+    def _near(self, qualified: str) -> str | None:
+        self._suggested += 1
+        if self._suggested > _SUGGESTIONS:
+            return None
+        similar = self._catalog.suggest(qualified)
+        functions = (qualify(each.domain, each.name) for each in self._model.functions)
+        bare = qualified.rpartition("::")[2].casefold()
+        similar += [name for name in functions if name.rpartition("::")[2].casefold() == bare]
+        same = [name for name in similar if name.rpartition("::")[2].casefold() == bare]
+        names = [
+            name if "::" in name else f"ai.onnx::{name}" for name in same or similar if name != qualified
+        ]
+        note = " Domain and letter case must match." if same else ""
+        return f"Did you mean {' or '.join(names)}?{note}" if names else None
+
+    def _domains(self, domain: str) -> str | None:
+        given = dict.fromkeys(name for library in self._catalog.libraries for name in library.domains)
+        if not given or domain in given:
+            return None
+        return f"Add the library that has the op. Those given register {some(d or 'ai.onnx' for d in given)}."
+
+
+def exporter(domain: str, name: str, attributes: frozenset[str] = frozenset()) -> tuple[str, str] | None:
+    """The marks that an export for another runtime leaves."""
+    words = {*domain.casefold().split("."), *name.replace("::", "_").casefold().split("_")}
+    if (
+        words & {"trt", "tensorrt"}
+        or name.startswith("TRT")
+        or attributes & {"plugin_version", "plugin_namespace"}
+    ):
+        return _TENSORRT
+    if words & {"aten", "prim", "prims", "pytorch", "torch", "torchvision", "caffe2", "_caffe2", "pythonop"}:
+        return _PYTORCH
+    return None

@@ -1,0 +1,150 @@
+"""The verdict on one use of an op: its problems, and what its outputs will be."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ortintrospect._check import attributes, kernels, rules, signatures, standard
+from ortintrospect._check import observer as observing
+from ortintrospect._check.names import exporter
+from ortintrospect._check.problems import Problem
+from ortintrospect._check.uses import UNKNOWN, Use, Values
+from ortintrospect._model.graph import Model
+from ortintrospect._ort.catalog import Catalog
+from ortintrospect._util.elements import ANY
+from ortintrospect.schema import BUILTIN, Kernel, Op
+from ortintrospect.values import TensorType
+
+_REMOTE = "AzureExecutionProvider"  # in most builds, and takes no node
+_REMOVABLE = ("Identity", "Dropout")  # ORT drops these before it looks for kernels
+
+
+@dataclass(frozen=True)
+class Verdict:
+    problems: tuple[Problem, ...]
+    outputs: Values
+    sources: tuple[int | None, ...] = ()  # for each output of a built-in op, the input that gives its type
+
+
+class Judge:
+    """`providers` are in order of preference. `observer` is None where no op's code is to run."""
+
+    def __init__(
+        self, model: Model, catalog: Catalog, providers: Sequence[str], observer: observing.Observer | None
+    ) -> None:
+        self._model, self._catalog, self._providers, self._observer = model, catalog, providers, observer
+        self._verdicts: dict[tuple[str, str, Use], Verdict] = {}
+        self.needed_providers: dict[str, None] = {}
+        listed = {kernel.provider for op in catalog.builtins for kernel in op.kernels}
+        self._knows_kernels = listed.issuperset(set(providers) - {_REMOTE})
+        # Shapes cost the import of onnx, and only a custom op's shape function has a use for them.
+        self.follows_shapes = observer is not None and any(
+            op.source and op.has_shape_function and model.uses(op)
+            for library in catalog.libraries
+            for op in library.ops
+        )
+
+    def verdict(self, op: Op, use: Use) -> Verdict:
+        key = (op.domain, op.name, use)
+        if (known := self._verdicts.get(key)) is None:
+            known = self._verdicts[key] = (
+                self._builtin(op, use) if op.origin == BUILTIN else self._custom(op, use)
+            )
+        return known
+
+    def _builtin(self, op: Op, use: Use) -> Verdict:
+        named = list(attributes.of_builtin(op, use))
+        if problems := _mismatches(op, use):
+            return Verdict((*problems, *named), use.outputs)
+        types = signatures.builtin_outputs(op, use)
+        problems = list(signatures.output_types(use.outputs, types))
+        inferred = standard.infer(op, use) if self.follows_shapes else None
+        outputs = _merged(use.outputs, types, inferred)
+        if not problems and not op.deprecated and not self._catalog.kernels_unknown:
+            problems += self._builtin_kernel(op, use.inputs, outputs)
+        return Verdict((*problems, *named), outputs, tuple(signatures.sources(op, use)))
+
+    def _builtin_kernel(self, op: Op, inputs: Values, outputs: Values) -> list[Problem]:
+        if kernel := kernels.find_with_casts(op, self._providers, inputs, outputs):
+            self.needed_providers[kernel.provider] = None
+            return []
+        if not op.kernels and (origin := exporter(op.domain, op.name)):  # ORT has schemas for some plugins
+            return [Problem(rules.NO_KERNEL, *origin, sure=self._knows_kernels)]
+        is_standard = standard.is_standard(op)
+        if is_standard and standard.has_body(op):
+            return []
+        sure = is_standard and self._knows_kernels and op.name not in _REMOVABLE
+        return [replace(kernels.why_none(op, self._providers, inputs, outputs), sure=sure)]
+
+    def _custom(self, op: Op, use: Use) -> Verdict:
+        problems = _mismatches(op, use)
+        types = None if problems else kernels.custom_outputs(op, use.inputs, len(use.outputs))
+        if types is None:
+            problems = problems or [kernels.why_none(op, self._providers, use.inputs, ())]
+            return Verdict((*problems, *attributes.from_scan(op, None, use)), use.outputs)
+        observer = self._observer if self._observer and self._observer.admit(op) else None
+        inferred, problems = observer.shapes(op, use) if observer else (None, [])
+        problems += _settle_open_types(op, use, types, inferred)
+        conflicts = list(signatures.output_types(use.outputs, types))
+        outputs = _merged(use.outputs, types, inferred)
+        kernel = kernels.find_with_casts(op, self._providers, use.inputs, outputs)
+        if kernel:
+            self.needed_providers[kernel.provider] = None
+            problems += self._version(op, kernel)
+        elif not conflicts:
+            problems.append(kernels.why_none(op, self._providers, use.inputs, outputs))
+        if kernel and observer:
+            problems += observer.construction(op, kernel, use, outputs)
+        else:
+            problems += attributes.from_scan(op, kernel, use)
+        return Verdict((*conflicts, *problems, *attributes.uninitialised(op, use)), outputs)
+
+    def _version(self, op: Op, kernel: Kernel) -> list[Problem]:
+        if (opset := self._model.opsets.get(op.domain)) is None:
+            return []
+        same = (kernel.provider, kernel.inputs, kernel.outputs)
+        newer = [
+            other
+            for other in op.kernels
+            if (other.provider, other.inputs, other.outputs) == same
+            and kernel.start_version < other.start_version <= opset <= (other.end_version or opset)
+        ]
+        if not newer and opset <= (opset if kernel.end_version is None else kernel.end_version):
+            return []
+        message = f"The model imports opset {opset}, and the kernel for opset {kernel.opsets} will run"
+        return [
+            Problem(
+                rules.KERNEL_VERSION, message + (f", not the one for {newer[0].opsets}." if newer else ".")
+            )
+        ]
+
+
+def _mismatches(op: Op, use: Use) -> list[Problem]:
+    return list(signatures.arity(op, use)) or list(signatures.input_types(op, use.inputs))
+
+
+def _settle_open_types(op: Op, use: Use, types: list[str | None], inferred: Values | None) -> list[Problem]:
+    """An output of any type takes the shape function's type, then an input's, then the declared one."""
+    problems = []
+    for index, declared in enumerate(use.outputs):
+        parameter = op.outputs[min(index, len(op.outputs) - 1)]
+        if op.has_shape_function and ANY in parameter.types:
+            given = inferred[index] if inferred and index < len(inferred) else None
+            types[index] = ((given and given.type) or types[index]) if inferred else None
+        if types[index] == ANY:
+            types[index] = None
+            if declared and not declared.type:
+                message = f"The type of output {index} cannot be inferred, and the model does not declare it."
+                problems.append(Problem(rules.UNTYPED_VALUE, message))
+    return problems
+
+
+def _merged(declared: Values, types: Sequence[str | None], inferred: Values | None) -> Values:
+    """After a conflict, later nodes are judged by the declared type, so that one slip is one finding."""
+    found: list[TensorType | None] = []
+    for index, value in enumerate(declared):
+        given = (inferred[index] if inferred and index < len(inferred) else None) or UNKNOWN
+        shape = value.shape if value and value.shape is not None else given.shape
+        found.append(value and TensorType(value.type or types[index] or given.type, shape))
+    return tuple(found)

@@ -1,0 +1,133 @@
+"""Running a custom op's constructor and shape function on a node's real attributes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from ortintrospect import limits
+from ortintrospect._check import attributes, rules
+from ortintrospect._check.problems import Problem
+from ortintrospect._check.uses import Use, Values
+from ortintrospect._model.graph import Shape
+from ortintrospect._util.text import some
+from ortintrospect.errors import ShapeInferenceError
+from ortintrospect.schema import CPU, Kernel, Op
+from ortintrospect.values import TensorType, Value
+
+if TYPE_CHECKING:
+    from ortintrospect._scan.live import Construction, LiveLibrary
+    from ortintrospect._util.source import Source
+
+
+class Observer(ExitStack):
+    """Holds a worker for each library that a node needs, and notes what it could not see."""
+
+    def __init__(self, timeout: float | None) -> None:
+        super().__init__()
+        self._timeout = timeout
+        self._libraries: dict[Source, LiveLibrary] = {}
+        self._uses: Counter[str] = Counter()
+        self._gaps: dict[tuple[str, str], dict[str, None]] = {}
+
+    def admit(self, op: Op) -> bool:
+        """Whether the op's code is to run for one more use."""
+        self._uses[op.qualified_name] += 1
+        if op.source and self._uses[op.qualified_name] <= limits.USES:
+            return True
+        why = f"only {limits.USES} different nodes are tried" if op.source else "only a manifest is given"
+        self._skip(op, "attribute values and shapes", why)
+        if not op.attributes_complete:
+            self._skip(op, "some attributes", "the scan's list is incomplete")
+        return False
+
+    def _skip(self, op: Op, what: str, why: str) -> None:
+        self._gaps.setdefault((what, why), {})[op.qualified_name] = None
+
+    def gaps(self) -> list[str]:
+        return [f"{what} of {some(ops)}: {why}" for (what, why), ops in self._gaps.items()]
+
+    def _library(self, op: Op) -> LiveLibrary:
+        from ortintrospect._scan.live import LiveLibrary
+
+        assert op.source
+        if op.source not in self._libraries:
+            self._libraries[op.source] = self.enter_context(LiveLibrary(op.source, self._timeout))
+        return self._libraries[op.source]
+
+    def shapes(self, op: Op, use: Use) -> tuple[Values | None, list[Problem]]:
+        """What the op's shape function makes of the node."""
+        if not op.has_shape_function:
+            return None, []
+        if any(value and (value.type is None or value.shape is None) for value in use.inputs):
+            self._skip(op, "the output shapes", "those of the inputs are not known")
+            return None, []
+        try:
+            found = self._library(op).infer_shapes(op, use.inputs, _values(use), len(use.outputs))
+        except ShapeInferenceError as error:
+            return None, [Problem(rules.NODE_REFUSED if error.fatal else rules.SHAPE_CONFLICT, error.cause)]
+        problems = []
+        for index, (declared, inferred) in enumerate(zip(use.outputs, found, strict=False)):
+            if declared and _differ(declared.shape, inferred.shape):
+                given = TensorType(declared.type, inferred.shape)
+                message = f"Output {index} is declared as {declared}, and the op gives {given}."
+                problems.append(Problem(rules.SHAPE_CONFLICT, message))
+        return found, problems
+
+    def construction(self, op: Op, kernel: Kernel, use: Use, outputs: Values) -> Iterator[Problem]:
+        values, constants = _values(use), use.tensors(limits.MIB, kernel.constant_inputs)
+        made = self._library(op).construct(
+            op, op.kernels.index(kernel), values, use.inputs, outputs, constants
+        )
+        if made.outcome == "unknown":
+            self._skip(op, "the attribute values", made.message)
+            yield from attributes.from_scan(op, kernel, use)
+        elif made.outcome == "ok":
+            asked = self._asked(op, use, made)
+            if not made.complete and any(each.name not in asked for each in use.attributes):
+                self._skip(op, "some attributes", "the kernel may read them later than in its constructor")
+            yield from attributes.ineffective(op, use, asked, complete=made.complete)
+        else:  # The constructor stops at its first complaint, so the scan has to name the others.
+            problems = list(attributes.from_scan(op, kernel, use))
+            yield from (problem for problem in problems if problem.sure)
+            if not any(attributes.unmet(op, kernel, use)):
+                what = "refuses the node" if made.outcome == "refused" else "crashes"
+                message = (
+                    f"The kernel's constructor {what}: {made.message.strip().rstrip('.') or 'no message'}."
+                )
+                remedy = next((problem.remedy for problem in problems if not problem.sure), None)
+                yield Problem(rules.NODE_REFUSED, message, remedy, _saw_all(kernel, use))
+
+    def _asked(self, op: Op, use: Use, made: Construction) -> attributes.Asked:
+        pairs = [*made.asked]
+        if (
+            op.has_shape_function
+        ):  # Without the inputs' shapes it may stop early, so the scan's word counts too.
+            pairs += self._library(op).shape_function_asks(op, use.inputs, _values(use), len(use.outputs))
+            pairs += [(each.name, each.type) for each in op.attributes if "shape function" in each.read_by]
+        asked: dict[str, dict[str | None, None]] = {}
+        for name, kind in pairs:
+            asked.setdefault(name, {})[kind] = None
+        return asked
+
+
+def _differ(one: Shape | None, other: Shape | None) -> bool:
+    if one is None or other is None:
+        return False
+    pairs = (
+        pair for pair in zip(one, other, strict=False) if all(isinstance(d, int) and d >= 0 for d in pair)
+    )
+    return len(one) != len(other) or any(ours != theirs for ours, theirs in pairs)
+
+
+def _saw_all(kernel: Kernel, use: Use) -> bool:
+    """Whether a session could give the constructor nothing more: a device, a type, a folded constant."""
+    has_device = kernel.provider == CPU or kernel.example is not None
+    foldable = set(kernel.constant_inputs) & set(use.computed)
+    return has_device and all(value is None or value.type for value in use.inputs) and not foldable
+
+
+def _values(use: Use) -> dict[str, Value]:
+    return {each.name: value for each in use.attributes if (value := each.value) is not None}

@@ -1,0 +1,71 @@
+"""A node as its op sees it. Equal uses get equal verdicts, so each is judged once."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ortintrospect._model.graph import NodeAttribute, Weight
+from ortintrospect.errors import ModelError
+from ortintrospect.schema import Parameter
+from ortintrospect.values import Tensor, TensorType
+
+UNKNOWN = TensorType(None)
+
+Values = tuple[TensorType | None, ...]  # None: left out
+Constant = Weight | Tensor
+
+
+class Use(NamedTuple):
+    inputs: Values
+    outputs: Values  # as the model declares them
+    attributes: tuple[NodeAttribute, ...]
+    constants: tuple[Constant | None, ...] = ()  # by input; empty where nothing would read them
+    computed: tuple[int, ...] = ()  # the inputs that other nodes compute, and ORT may fold to constants
+
+    def attribute(self, name: str) -> NodeAttribute | None:
+        return next((each for each in reversed(self.attributes) if each.name == name), None)
+
+    def tensors(self, most_bytes: int, also: Sequence[int] = ()) -> dict[int, Tensor]:
+        """The constant inputs that are small or listed in `also`, and can be read."""
+        found = {}
+        for index, constant in enumerate(self.constants):
+            if isinstance(constant, Weight):
+                constant = load(constant) if constant.size <= most_bytes or index in also else None
+            if constant is not None:
+                found[index] = constant
+        return found
+
+
+def load(constant: Constant) -> Tensor | None:
+    try:
+        return constant.load() if isinstance(constant, Weight) else constant
+    except ModelError:  # Missing external data has a finding of its own.
+        return None
+
+
+def constant_of(attributes: Sequence[NodeAttribute]) -> tuple[TensorType, Constant | None]:
+    """The output of a Constant node, which ORT turns into an initializer."""
+    for attribute in attributes[:1]:
+        for weight in attribute.weights:
+            return TensorType(weight.type, weight.shape), weight
+        value = attribute.value
+        items = value if isinstance(value, tuple) else (value,)
+        shape = (len(items),) if isinstance(value, tuple) else ()
+        if attribute.type.startswith("string"):
+            return TensorType("tensor(string)", shape), Tensor(
+                "string", shape, strings=tuple(map(str, items))
+            )
+        if attribute.type.startswith(("int", "float")):
+            element, code = ("int64", "q") if attribute.type.startswith("int") else ("float", "f")
+            data = struct.pack(f"<{len(items)}{code}", *items)
+            return TensorType(f"tensor({element})", shape), Tensor(element, shape, data)
+    return UNKNOWN, None
+
+
+def paired(parameters: Sequence[Parameter], values: Values) -> Iterator[tuple[int, Parameter, TensorType]]:
+    """Each value that is present, with its index and its parameter."""
+    for index, value in enumerate(values):
+        if value is not None:
+            yield index, parameters[min(index, len(parameters) - 1)], value

@@ -1,0 +1,215 @@
+"""Following types through a model's graphs, subgraphs and called functions, and judging each node."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import NamedTuple
+
+from ortintrospect import limits
+from ortintrospect._check import rules, structure
+from ortintrospect._check.names import Names
+from ortintrospect._check.nodes import Judge
+from ortintrospect._check.problems import Problem, Problems
+from ortintrospect._check.uses import UNKNOWN, Constant, Use, Values, constant_of, load
+from ortintrospect._model.graph import Function, Graph, Model, Node, NodeAttribute
+from ortintrospect.errors import LimitError
+from ortintrospect.schema import BUILTIN, Op, qualify
+from ortintrospect.values import TensorType
+
+# These arise only when kernels are made, after ORT has dropped the branches that a constant rules out.
+_LATE = (rules.NO_KERNEL, rules.MISSING_ATTRIBUTE, rules.INVALID_ATTRIBUTE, rules.NODE_REFUSED)
+
+
+class Known(NamedTuple):
+    """A value. In a function, `opaque` means that its type comes from a custom op."""
+
+    type: TensorType
+    constant: Constant | None = None
+    computed: bool = False
+    opaque: bool = False
+
+
+_UNKNOWN = Known(UNKNOWN, computed=True)
+
+
+@dataclass(frozen=True)
+class _Scope:
+    path: str = ""  # goes before a node's label
+    values: MutableMapping[str, Known | None] = field(default_factory=dict)  # None: an input that is left out
+    arguments: Mapping[str, NodeAttribute] = field(default_factory=dict)  # the attributes of the call
+    calls: tuple[str, ...] = ()
+    depth: int = 0
+    dead: bool = False
+
+
+class Walk:
+    """`watch` is told of each node that has an op, with the types of its inputs and outputs."""
+
+    def __init__(
+        self,
+        model: Model,
+        names: Names,
+        judge: Judge,
+        watch: Callable[[Node, Op, Values, Values], None] | None = None,
+    ) -> None:
+        self._model, self._judge, self._watch = model, judge, watch
+        self._op, self._unknown = cache(names.op), cache(names.unknown)
+        self._remarks = cache(lambda *key: tuple(names.remarks(op)) if (op := self._op(*key)) else ())
+        self._functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+        self._results: dict[object, list[Known]] = {}
+        self.problems = Problems()
+        self.nodes = 0
+        self.used: Counter[tuple[str, str]] = Counter()  # the nodes of each custom op
+        self.called: set[tuple[str, str, str]] = set()
+        self._graph(model.graph, _Scope(), {}, {})
+
+    def _graph(
+        self,
+        graph: Graph,
+        scope: _Scope,
+        inputs: Mapping[str, Known | None],
+        outputs: Mapping[str, TensorType],
+    ) -> list[Known]:
+        """Returns its outputs. `inputs` and `outputs` are what a function's caller knows."""
+        if scope.depth > limits.GRAPH_NESTING:
+            raise LimitError(
+                f"{self._model.name} nests graphs and calls deeper than the limit of {limits.GRAPH_NESTING}.",
+                "Inline some of its functions.",
+            )
+        for problem, index in structure.faults(graph, scope.values, inlined=bool(scope.calls)):
+            self.problems.add(problem, node=None if index is None else scope.path + graph.label(index))
+        declared = {v.name: TensorType(v.type, v.shape) for v in (*graph.values, *graph.outputs) if v.type}
+        declared.update(outputs)
+        own: dict[str, Known | None] = {name: _UNKNOWN for node in graph.nodes for name in node.outputs}
+        own.update((v.name, Known(TensorType(v.type, v.shape))) for v in graph.inputs)
+        for weight in graph.weights:
+            if weight.name not in own or self._model.ir_version < 4:  # else a run may override it
+                own[weight.name] = Known(TensorType(weight.type, weight.shape), weight)
+        own.update({**inputs, "": None})
+        scope = replace(scope, values=ChainMap(own, scope.values) if scope.values else own)
+        if (order := structure.order(graph)) is None:
+            self.problems.add(Problem(rules.BROKEN_GRAPH, f"The graph {graph.name} has a cycle."))
+        for index in order or range(len(graph.nodes)):
+            node = graph.nodes[index]
+            expected = tuple([declared.get(name, UNKNOWN) if name else None for name in node.outputs])
+            results = self._node(node, scope.path + graph.label(index), expected, scope)
+            own.update(pair for pair in zip(node.outputs, results, strict=False) if pair[0])
+        self.nodes += len(graph.nodes)
+        return [scope.values.get(value.name) or _UNKNOWN for value in graph.outputs]
+
+    def _node(self, node: Node, label: str, declared: Values, scope: _Scope) -> Sequence[Known]:
+        attributes = _attributes(node, scope)
+        if node.op_type == "Constant" and not node.domain:
+            return [Known(*constant_of(attributes))]
+        given = [scope.values.get(name, _UNKNOWN) for name in node.inputs]
+        use = Use(tuple([value and value.type for value in given]), declared, attributes)
+        op = self._op(node.domain, node.op_type)
+        inner = self._subgraphs(node, label, given, scope) if node.raw_attributes else []
+        if op is not None:
+            results, problems = self._registered(node, op, use, given, inner)
+        elif function := self._functions.get((node.domain, node.op_type, node.overload)):
+            results, problems = self._call(function, use, given, scope)
+        else:
+            results = [Known(value or UNKNOWN, computed=True) for value in declared]
+            problems = [self._unknown(node.domain, node.op_type, frozenset(each.name for each in attributes))]
+        for problem in problems:
+            if scope.dead and op and problem.rule in (_LATE[:1] if op.origin == BUILTIN else _LATE):
+                problem = replace(problem, sure=False)
+            self.problems.add(problem, node.qualified_name, label)
+        return results
+
+    def _registered(
+        self, node: Node, op: Op, use: Use, given: list[Known | None], inner: list[Known]
+    ) -> tuple[list[Known], Iterable[Problem]]:
+        is_custom = op.origin != BUILTIN
+        if is_custom:
+            self.used[op.domain, op.name] += 1
+        if op.source or self._judge.follows_shapes:
+            computed = tuple(index for index, value in enumerate(given) if value and value.computed)
+            use = use._replace(
+                constants=tuple(value and value.constant for value in given), computed=computed
+            )
+        verdict = self._judge.verdict(op, use)
+        if self._watch:
+            self._watch(node, op, use.inputs, verdict.outputs)
+        results = [Known(value or UNKNOWN, None, True, is_custom) for value in verdict.outputs]
+        for index, source in enumerate(verdict.sources):
+            if source is not None and (value := given[source]) and value.opaque:
+                results[index] = results[index]._replace(opaque=True)
+        if not is_custom and len(inner) >= len(results):  # If, Loop and Scan end with their body's outputs
+            for index, body in enumerate(inner[len(inner) - len(results) :]):
+                if not results[index].type.type and (body.type.type or "").startswith("tensor("):
+                    results[index] = Known(TensorType(body.type.type), computed=True)
+        return results, self._remarks(node.domain, node.op_type) + verdict.problems
+
+    def _subgraphs(self, node: Node, label: str, given: list[Known | None], scope: _Scope) -> list[Known]:
+        """Returns the outputs of the last, if they become the node's."""
+        outputs: list[Known] = []
+        for attribute in node.raw_attributes:
+            for graph in attribute.graphs:
+                dead = scope.dead or attribute.name == _dead_branch(node, given)
+                inside = replace(scope, path=f"{label}/{attribute.name}/", depth=scope.depth + 1, dead=dead)
+                outputs = self._graph(graph, inside, {}, {})
+        return outputs if node.qualified_name in ("If", "Loop", "Scan") else []
+
+    def _call(
+        self, function: Function, use: Use, given: list[Known | None], scope: _Scope
+    ) -> tuple[list[Known], list[Problem]]:
+        name, body = qualify(function.domain, function.name), function.body
+        path = f"{name}:{function.overload}/" if function.overload else f"{name}/"
+        results = [Known(value or UNKNOWN, computed=True) for value in use.outputs]
+        if path in scope.calls:
+            return results, [Problem(rules.BROKEN_GRAPH, "The function calls itself.")]
+        problems = list(_call_problems(function, use, self._model, nested=bool(scope.calls)))
+        self.called.add((function.domain, function.name, function.overload))
+        given = [value and value._replace(opaque=False) for value in given]
+        if (key := (path, use, tuple(given), scope.dead)) not in self._results:
+            inputs = {v.name: given[i] if i < len(given) else None for i, v in enumerate(body.inputs)}
+            outputs = {v.name: t for v, t in zip(body.outputs, use.outputs, strict=False) if t and t.type}
+            arguments = {each.name: each for each in (*function.defaults, *use.attributes)}
+            inside = _Scope(path, {}, arguments, (*scope.calls, path), scope.depth + 1, scope.dead)
+            self._results[key] = self._graph(body, inside, inputs, outputs)
+        for index, (declared, result) in enumerate(zip(use.outputs, self._results[key], strict=False)):
+            results[index] = result._replace(constant=None, computed=True)
+            if declared and not declared.type and result.opaque:
+                message = (
+                    f"The type of output {index} comes from a custom op, which ONNX Runtime does not see"
+                    " when it infers a function's types, and the model does not declare it."
+                )
+                problems.append(Problem(rules.UNTYPED_VALUE, message))
+        return results, problems
+
+
+def _call_problems(function: Function, use: Use, model: Model, *, nested: bool) -> Iterable[Problem]:
+    body = function.body
+    for word, values, formals in (
+        ("inputs", use.inputs, body.inputs),
+        ("outputs", use.outputs, body.outputs),
+    ):
+        if len(values) > len(formals):
+            message = f"The node has {len(values)} {word}, and the function has {len(formals)}."
+            yield Problem(rules.WRONG_ARITY, message)
+    if function.domain not in model.opsets and not nested:
+        message = f"The model does not import the function's domain, {function.domain}."
+        yield Problem(rules.OP_NOT_IN_OPSET, message, rules.MISSING_OPSET_IMPORT.remedy)
+
+
+def _attributes(node: Node, scope: _Scope) -> tuple[NodeAttribute, ...]:
+    """With the caller's values for references, and without subgraphs, which would be slow to compare."""
+    found = []
+    for attribute in node.raw_attributes:
+        if not attribute.reference:
+            found.append(replace(attribute, graphs=()) if attribute.graphs else attribute)
+        elif argument := scope.arguments.get(attribute.reference):
+            found.append(replace(argument, name=attribute.name))
+    return tuple(found)
+
+
+def _dead_branch(node: Node, given: list[Known | None]) -> str | None:
+    condition = given[0] if given and node.qualified_name == "If" else None
+    if condition and condition.constant and (tensor := load(condition.constant)):
+        return "else_branch" if any(tensor.data) else "then_branch"
+    return None

@@ -1,0 +1,118 @@
+"""`diff`: can a model that worked with the old library break with the new one?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ortintrospect import _scan as scanner
+from ortintrospect._diff import op_changes, rules
+from ortintrospect._report import waivers
+from ortintrospect._util.text import count, some
+from ortintrospect._verify import release_checks as releases
+from ortintrospect.errors import InputError
+from ortintrospect.findings import Finding, Report
+from ortintrospect.library import Library, Target
+
+
+def diff(
+    old: Target | Iterable[Target],
+    new: Target | Iterable[Target],
+    *,
+    waive: str | Iterable[str] = (),
+    strict: bool = False,
+    **options: Any,
+) -> Report:
+    """Compare libraries or manifests. A break is an error, an addition is a note, and unknown is neither.
+
+    `waive` and `strict` are those of `verify`, and `options` those of `scan`.
+    """
+    accepted = waivers.parse_all(waive)
+    report = compare(scanner.resolve(old, **options), scanner.resolve(new, **options))
+    return replace(waivers.apply(report, accepted), strict=strict)
+
+
+def compare(old: Sequence[Library], new: Sequence[Library]) -> Report:
+    if not (old and new):
+        raise InputError("There is nothing to compare.", "Give a library or a manifest on each side.")
+    partners = _partners(old, new)
+    findings: list[Finding] = []
+    checked, not_checked = [], []
+    for index, before in enumerate(old):
+        if index not in partners:
+            message = (
+                f"No library takes its place, so models that use its {count(len(before.ops), 'op')} fail."
+            )
+            findings.append(rules.LIBRARY_REMOVED.finding(message, subject=before.name))
+            continue
+        after = new[partners[index]]
+        findings += (replace(finding, subject=after.name) for finding in _changes(before, after))
+        checked.append(
+            f"{after.name}: changes from the earlier {before.name}, of {count(len(before.ops), 'op')}"
+        )
+        not_checked += [f"{after.name}: {line}" for line in _unknowns(before, after)]
+    for index, after in enumerate(new):
+        if index not in partners.values():
+            message = f"The library is new, with {count(len(after.ops), 'op')}."
+            findings.append(rules.OP_ADDED.finding(message, subject=after.name))
+    return Report(tuple(findings), tuple(checked), tuple(not_checked))
+
+
+def _partners(old: Sequence[Library], new: Sequence[Library]) -> dict[int, int]:
+    """Each old library's successor. Files get renamed, so ops in common count for more than a name."""
+    if len(old) == len(new) == 1:
+        return {0: 0}
+    old_ops, new_ops = ([{(op.domain, op.name) for op in each.ops} for each in side] for side in (old, new))
+    scores = {}
+    for i, before in enumerate(old):
+        for j, after in enumerate(new):
+            shared = len(old_ops[i] & new_ops[j])
+            scores[i, j] = (shared > 0, before.name == after.name, shared, old_ops[i] == new_ops[j])
+    partners: dict[int, int] = {}
+    for i, j in sorted(scores, key=scores.__getitem__, reverse=True):
+        if any(scores[i, j]) and i not in partners and j not in partners.values():
+            partners[i] = j
+    return partners
+
+
+def _changes(old: Library, new: Library) -> Iterator[Finding]:
+    domains = {op.domain for op in new.ops}
+    lost: dict[str, list[str]] = {}
+    for before in old.ops:
+        if after := new.get(before.domain, before.name):
+            yield from op_changes.compare(before, after)
+        elif before.domain in domains:
+            message = "It is gone, so models that use it fail to load."
+            yield rules.OP_REMOVED.finding(message, op=before.qualified_name)
+        else:
+            lost.setdefault(before.domain, []).append(before.name)
+    for domain, names in lost.items():
+        yield rules.DOMAIN_REMOVED.finding(
+            f"The domain '{domain}' is gone, so models that use {some(names)} fail to load."
+        )
+    for after in new.ops:
+        if not old.get(after.domain, after.name):
+            yield rules.OP_ADDED.finding(f"It is new: {after.signature}.", op=after.qualified_name)
+    plugins = [factory.name for factory in new.factories]
+    for factory in old.factories:
+        if factory.name and factory.name not in plugins and None not in plugins:
+            yield rules.PROVIDER_REMOVED.finding(
+                f"The plugin execution provider {factory.name} is gone, so no session can choose it."
+            )
+    was, now = releases.oldest(old), releases.oldest(new)
+    if was is not None and now is not None and was != now:
+        rule = rules.RUNTIME_RAISED if now > was else rules.RUNTIME_LOWERED
+        yield rule.finding(f"The oldest ONNX Runtime that can use it was 1.{was}, and is now 1.{now}.")
+
+
+def _unknowns(old: Library, new: Library) -> Iterator[str]:
+    if not (old.minimum_runtime and new.minimum_runtime):
+        yield "a change of the oldest runtime: one side does not know it"
+    pairs = [(op, after) for op in old.ops if (after := new.get(op.domain, op.name))]
+    if names := [
+        op.name for op, after in pairs if not (op.attributes_complete and after.attributes_complete)
+    ]:
+        yield f"attributes added to or dropped from {some(names)}: a list of them is incomplete"
+    if names := [f"{op.name}.{name}" for op, after in pairs for name in op_changes.undecided(op, after)]:
+        yield f"changes to {some(names)}: a default, or whether it is required, is unknown"

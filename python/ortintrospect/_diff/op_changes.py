@@ -1,0 +1,249 @@
+"""What changed in one op between two builds. Whatever either side does not know is passed over."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ortintrospect._diff import rules
+from ortintrospect._semantics import kernels as overloads
+from ortintrospect._util.elements import ANY, element_name
+from ortintrospect._util.text import count
+from ortintrospect.findings import Finding
+from ortintrospect.schema import Attribute, Kernel, Op, Parameter
+from ortintrospect.values import show_value
+
+Span = tuple[float, float]  # the first opset and the last
+
+
+def compare(old: Op, new: Op) -> list[Finding]:
+    found = [
+        *_arity("input", old.inputs, new.inputs),
+        *_arity("output", old.outputs, new.outputs),
+        *_providers(old, new),
+        *_types(old, new),
+        *_opsets(old, new),
+        *_attributes(old, new),
+    ]
+    if old.has_shape_function and new.has_shape_function is False:
+        message = "Its shape function is gone, so the shapes of its outputs are no longer inferred."
+        found.append(rules.SHAPE_FUNCTION_REMOVED.finding(message))
+    if new.has_shape_function and old.has_shape_function is False:
+        found.append(rules.OP_EXTENDED.finding("It has gained a shape function."))
+    return [replace(finding, op=new.qualified_name) for finding in dict.fromkeys(found)]
+
+
+def undecided(old: Op, new: Op) -> Iterator[str]:
+    """The attributes of both in which a break could go unseen."""
+    for before in old.attributes:
+        after = new.attributes.get(before.name)
+        if after is None or before.required:
+            continue
+        defaults_unknown = not after.required and None in (before.default, after.default)
+        if defaults_unknown or None in (before.required, after.required):
+            yield before.name
+
+
+def _variadic(parameters: Sequence[Parameter]) -> Parameter | None:
+    return parameters[-1] if parameters and parameters[-1].option == "variadic" else None
+
+
+def _position(parameters: Sequence[Parameter], index: int) -> int | None:
+    """The parameter that a node's value at `index` belongs to."""
+    return index if index < len(parameters) else len(parameters) - 1 if _variadic(parameters) else None
+
+
+def _least(parameters: Sequence[Parameter]) -> int | None:
+    """The fewest values that a node can have."""
+    if variadic := _variadic(parameters):
+        return None if variadic.min_arity is None else len(parameters) - 1 + max(variadic.min_arity, 0)
+    return max((place for place, each in enumerate(parameters, 1) if each.option == "single"), default=0)
+
+
+def _arity(word: str, old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator[Finding]:
+    was, now = _variadic(old), _variadic(new)
+    required = []
+    for index in range(max(len(old), len(new))):
+        name = f"{word.capitalize()} {index}"
+        places = _position(old, index), _position(new, index)
+        before, after = (
+            None if i is None else side[i].option for side, i in zip((old, new), places, strict=True)
+        )
+        # Only an optional value may be blank, and a blank matters only before another value.
+        had_blanks = before == "optional" and index < len(old) - 1
+        if (after == "single" and before in (None, "optional")) or (after == "variadic" and had_blanks):
+            required.append(f"{name} is {'now' if before else 'new and'} required")
+        elif after == "optional" != before:
+            yield rules.OP_EXTENDED.finding(f"{name} is {'now' if before else 'new and'} optional.")
+    for change in required:
+        yield rules.PARAMETER_REQUIRED.finding(f"{change}, so nodes without it fail to load.")
+    if not now and (was or len(new) < len(old)):
+        yield rules.ARITY_NARROWED.finding(
+            f"It takes at most {count(len(new), word)}, not {'any number' if was else len(old)}, so nodes"
+            " with more fail to load."
+        )
+    least_before, least = _least(old), _least(new)
+    if not required and least_before is not None and least is not None:
+        if least > least_before:
+            message = f"It now needs at least {count(least, word)}, so nodes with fewer fail to load."
+            yield rules.ARITY_NARROWED.finding(message)
+        elif was and now and least < least_before:
+            yield rules.OP_EXTENDED.finding(f"It now needs only {count(least, word)}.")
+    yield from _variadic_terms(word, was, now)
+
+
+def _variadic_terms(word: str, was: Parameter | None, now: Parameter | None) -> Iterator[Finding]:
+    if now and not was:
+        yield rules.OP_EXTENDED.finding(f"Its last {word} is now variadic.")
+    if was and now and was.homogeneous is False and now.homogeneous and (ANY in was.types or was.types[1:]):
+        yield rules.ARITY_NARROWED.finding(
+            f"Its variadic {word}s must now be of one type, so nodes that mix types fail to load."
+        )
+    if was and now and was.homogeneous and now.homogeneous is False:
+        yield rules.OP_EXTENDED.finding(f"Its variadic {word}s may now differ in type.")
+
+
+def _providers(old: Op, new: Op) -> Iterator[Finding]:
+    if not (old.kernels and new.kernels):
+        return
+    for provider in old.providers:
+        if provider not in new.providers:
+            message = f"It has no kernel for {provider} any more, so it no longer runs there."
+            yield rules.PROVIDER_REMOVED.finding(message)
+    for provider in new.providers:
+        if provider not in old.providers:
+            yield rules.OP_EXTENDED.finding(f"It has gained a kernel for {provider}.")
+
+
+def _types(old: Op, new: Op) -> Iterator[Finding]:
+    """Kernels can lose a combination while each parameter keeps its types, so both are compared."""
+    lost = [f"{what} no longer takes {kinds}" for what, kinds in _lost_types(old, new)]
+    lost = lost or [f"No kernel takes the place of {kernel}" for kernel in _lost_kernels(old, new)]
+    for loss in lost:
+        yield rules.TYPE_REMOVED.finding(f"{loss}, so such nodes fail to load.")
+    gained = [f"{what} now takes {kinds}." for what, kinds in _lost_types(new, old)]
+    gained = gained or [f"It has gained the kernel {kernel}." for kernel in _lost_kernels(new, old)]
+    yield from map(rules.OP_EXTENDED.finding, gained)
+
+
+def _lost_types(old: Op, new: Op) -> Iterator[tuple[str, str]]:
+    for word, before, after in (("Input", old.inputs, new.inputs), ("Output", old.outputs, new.outputs)):
+        for index in range(max(len(before), len(after))):
+            i, j = _position(before, index), _position(after, index)
+            if i is None or j is None or ANY in after[j].types:
+                continue
+            if lost := [kind for kind in before[i].types if kind not in after[j].types]:
+                yield f"{word} {index}", "every type" if ANY in lost else ", ".join(map(element_name, lost))
+
+
+def _lost_kernels(old: Op, new: Op) -> Iterator[Kernel]:
+    """Those that nodes could reach, and that have no heir among their provider's."""
+    heirs = overloads.usable(new)
+    for kernel in overloads.usable(old):
+        if kernel.provider in new.providers and not any(_inherits(old, kernel, new, heir) for heir in heirs):
+            yield kernel
+
+
+def _inherits(old: Op, kernel: Kernel, new: Op, heir: Kernel) -> bool:
+    made = overloads.output_types(new, heir, kernel.inputs)
+    return (
+        heir.provider == kernel.provider
+        and _takes(new.inputs, heir.inputs, kernel.inputs)
+        and _takes(new.outputs, made, overloads.output_types(old, kernel, kernel.inputs))
+    )
+
+
+def _takes(parameters: Sequence[Parameter], declared: Sequence[str], given: Sequence[str]) -> bool:
+    """A value that has no parameter any more is a matter of arity, and is not held against the types."""
+    if variadic := _variadic(parameters):
+        if variadic.homogeneous and len(set(given[len(parameters) - 1 :])) > 1:
+            return False
+        declared = [*declared, *list(declared[-1:]) * len(given)]
+    return all(kind in (ANY, value) for kind, value in zip(declared, given, strict=False))
+
+
+def _opsets(old: Op, new: Op) -> Iterator[Finding]:
+    if new.since_version > max(old.since_version, 1):
+        yield rules.OPSET_REMOVED.finding(
+            f"It starts at opset {new.since_version}, not {old.since_version}, so older models fail to load."
+        )
+    elif max(new.since_version, 1) < old.since_version:
+        yield rules.OP_EXTENDED.finding(f"It starts at opset {new.since_version}, not {old.since_version}.")
+    kernels = (*old.kernels, *new.kernels)
+    if any(kernel.struct_version is None and kernel.end_version is None for kernel in kernels):
+        return  # a manifest that leaves out the kernels' opsets
+    start = max(old.since_version, new.since_version, 1)
+    for gap in _gaps(old, new, start):
+        yield rules.OPSET_REMOVED.finding(
+            f"No kernel is meant for {gap} any more. Such models run another's."
+        )
+    for gap in _gaps(new, old, start):
+        yield rules.OP_EXTENDED.finding(f"It now has a kernel for {gap}.")
+
+
+def _gaps(old: Op, new: Op, start: int) -> Iterator[str]:
+    """For each old kernel, the first of its opsets from `start` that none of its heirs claims."""
+    for kernel in old.kernels:
+        spans = sorted(_span(heir) for heir in new.kernels if _inherits(old, kernel, new, heir))
+        first, last = _span(kernel)
+        first = max(first, start)
+        for low, high in spans:
+            first = max(first, high + 1) if low <= first else first
+        if spans and first <= last and first != math.inf:
+            yield f"opset {first:.0f}"
+
+
+def _span(kernel: Kernel) -> Span:
+    return kernel.start_version, math.inf if kernel.end_version is None else kernel.end_version
+
+
+def _attributes(old: Op, new: Op) -> Iterator[Finding]:
+    for before in old.attributes:
+        if after := new.attributes.get(before.name):
+            yield from _attribute(before, after)
+        elif new.attributes_complete:
+            yield rules.ATTRIBUTE_REMOVED.finding(
+                f"The attribute {before.name} is no longer read, so a node's value is silently ignored."
+            )
+    for after in new.attributes:
+        if old.attributes.get(after.name):
+            continue
+        if _is_needed(after) and old.attributes_complete:
+            yield rules.ATTRIBUTE_REQUIRED.finding(
+                f"The attribute {after.name} is new and required, so existing nodes fail to load."
+            )
+        elif old.attributes_complete:
+            yield rules.OP_EXTENDED.finding(f"It has gained the attribute {after.name}.")
+        elif old.probed:
+            yield rules.OP_EXTENDED.finding(
+                f"It reads the attribute {after.name}, which was not seen before."
+            )
+
+
+def _attribute(old: Attribute, new: Attribute) -> Iterator[Finding]:
+    name = f"The attribute {old.name}"
+    if _is_needed(new) and old.required is False:
+        yield rules.ATTRIBUTE_REQUIRED.finding(f"{name} is now required, so nodes without it fail to load.")
+    if old.required and new.required is False:
+        yield rules.OP_EXTENDED.finding(f"{name} is now optional.")
+    lost = [kind for kind in (old.type, *old.other_types) if kind not in (None, new.type, *new.other_types)]
+    if lost and new.type:
+        yield rules.ATTRIBUTE_RETYPED.finding(
+            f"{name} is read as {new.type}, and no longer as {lost[0]}. Existing nodes fail to load or"
+            " silently get the default."
+        )
+    elif old.default is not None and new.default is not None and _differ(old.default, new.default):
+        yield rules.DEFAULT_CHANGED.finding(
+            f"The default of {old.name} was {show_value(old.default)} and is now {show_value(new.default)},"
+            " so nodes without it silently compute something else."
+        )
+
+
+def _is_needed(attribute: Attribute) -> bool:
+    """By a node that leaves the op's other attributes at their defaults, at least."""
+    return bool(attribute.required) or attribute.when_absent == "refused"
+
+
+def _differ(one: object, other: object) -> bool:
+    return one != other and repr(one) != repr(other)  # NaN is not equal to itself

@@ -1,0 +1,1 @@
+"""Model files: reading them without their weights, and changing their metadata."""

@@ -1,0 +1,99 @@
+"""Protobuf's wire format, walked by offsets so that large fields are never loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+from ortintrospect._model.window import LOOKAHEAD, MalformedError, Window
+from ortintrospect.limits import MIB
+
+# A tag is a field's number times 8, plus one of these.
+VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
+LARGEST_MESSAGE = 2**31 - 1
+
+Piece = bytes | range  # of a file to be written: new bytes, or a part of the old file
+
+
+class TruncatedError(MalformedError):
+    """A field runs past the end of the file."""
+
+
+def tag(number: int, kind: int = BYTES) -> int:
+    return number << 3 | kind
+
+
+def fields(window: Window, position: int, end: int) -> Iterator[tuple[int, int, int]]:
+    """For each field: its tag; a varint's signed value, or where other contents start; and where it ends."""
+    while position < end:
+        at = position - window.base
+        if at < 0 or at + LOOKAHEAD > len(window.buffer):
+            window.move(position)
+            at = 0
+        buffer, began = window.buffer, position
+        key, at = (buffer[at], at + 1) if buffer[at] < 0x80 else _varint(buffer, at)
+        kind = key & 7
+        if kind in (VARINT, BYTES):
+            value, at = (buffer[at], at + 1) if buffer[at] < 0x80 else _varint(buffer, at)
+        else:
+            value = 4 if kind == FIXED32 else 8 if kind == FIXED64 else -1
+        position = window.base + at
+        if not 8 <= key < 2**32 or (kind != VARINT and value < 0):
+            raise MalformedError(f"byte {began:,} does not start a field")
+        if kind != VARINT:
+            value, position = position, position + value
+        if position > end:
+            if end == window.size:
+                raise TruncatedError(f"it has {end:,} bytes, but a field runs on to byte {position:,}")
+            raise MalformedError(f"the field at byte {began:,} is longer than what holds it")
+        yield key, value, position
+
+
+def numbers(window: Window, key: int, value: int, end: int) -> list[int]:
+    """What one field adds to a repeated integer, packed or not."""
+    if key & 7 != BYTES:
+        return [value] if key & 7 == VARINT else []
+    data, at, found = window.read(value, end) + b"\0", 0, []
+    while at < end - value:
+        number, at = _varint(data, at)
+        found.append(number)
+    if at > end - value:
+        raise MalformedError(f"the numbers at byte {value:,} are cut short")
+    return found
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for shift in range(0, 70, 7):
+        value |= (data[at] & 0x7F) << shift
+        at += 1
+        if data[at - 1] < 0x80:
+            return (value + 2**63) % 2**64 - 2**63, at
+    raise MalformedError("a number is longer than 64 bits")
+
+
+def varint(number: int) -> bytes:
+    number %= 2**64
+    encoded = bytearray()
+    while number >= 0x80:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*encoded, number])
+
+
+def header(key: int, size: int) -> bytes:
+    """What comes before `size` bytes of contents, or a whole varint field."""
+    return varint(key) + varint(size)
+
+
+def field(number: int, contents: bytes) -> bytes:
+    return header(tag(number), len(contents)) + contents
+
+
+def write(window: Window, pieces: Iterable[Piece], file: BinaryIO) -> None:
+    for piece in pieces:
+        if isinstance(piece, bytes):
+            file.write(piece)
+            continue
+        for start in piece[::MIB]:
+            file.write(window.read(start, min(start + MIB, piece.stop)))

@@ -1,0 +1,88 @@
+"""Opening a model: choosing its reader, and saying what a file is when it is no model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from ortintrospect._model import onnx_reader, ort_reader
+from ortintrospect._model.graph import Model
+from ortintrospect._model.protobuf import TruncatedError
+from ortintrospect._model.window import MalformedError, opened
+from ortintrospect._util.guard import StrPath, protect
+from ortintrospect.errors import InputError, ModelError
+
+_EXPORT = "Give an .onnx or .ort file."
+_AGAIN = "Download, copy or export it again."
+_OTHER_FILES = (
+    (b"version https://git-lfs", "a Git LFS pointer", "Fetch the model itself with `git lfs pull`."),
+    (b"/annex/objects/", "a git-annex pointer", "Fetch the model itself with `git annex get`."),
+    (b"\x7fELF", "a shared library or a program", "Give the model; `ortintrospect scan` reads libraries."),
+    (b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint", "Unpack it, or export it to ONNX."),
+    (b"\x1f\x8b", "a gzip archive", "Unpack it first."),
+    (b"\x89HDF", "an HDF5 file", "Export it to ONNX."),
+    (b"GGUF", "a GGUF file", _EXPORT),
+    (b"<", "a web page or other text", "Download the raw file, not the page that shows it."),
+    (b"{", "JSON text", _EXPORT),
+)
+
+
+class _Serializable(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+ModelLike = StrPath | Model | bytes | _Serializable
+
+
+def read_model(path: StrPath) -> Model:
+    """Read an `.onnx` or `.ort` file, whatever its name, and skip its weights."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A {type(path).__name__} is not a model's path.", _EXPORT)
+    with opened(path) as window:
+        head = window.read(0, min(window.size, 32))
+        is_ort = head[4:8] == ort_reader.MAGIC
+        try:
+            model = ort_reader.read(window) if is_ort else onnx_reader.read(window)
+        except MalformedError as error:
+            raise _explain(os.fspath(path), head, is_ort, error) from None
+    protect(_data_files(model))
+    return model
+
+
+def _data_files(model: Model) -> Iterator[str]:
+    for file in model.external_data:
+        yield file.path
+        yield os.path.join(os.path.dirname(os.path.realpath(model.path)), file.location)
+
+
+@contextmanager
+def on_disk(model: ModelLike) -> Iterator[Model]:
+    """A model whose file lasts as long as the block, from a path, bytes or an `onnx.ModelProto`."""
+    if isinstance(model, Model):
+        yield model
+    elif isinstance(model, bytes) or hasattr(model, "SerializeToString"):
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="ortintrospect-") as folder:
+            with open(path := os.path.join(folder, "model"), "wb") as file:
+                file.write(model if isinstance(model, bytes) else model.SerializeToString())
+            yield read_model(path)
+    else:
+        yield read_model(model)
+
+
+def _explain(name: str, head: bytes, is_ort: bool, error: MalformedError) -> ModelError:
+    if not head:
+        return ModelError(f"{name} is empty.", _AGAIN)
+    if is_ort:
+        return ModelError(f"{name} is a truncated or damaged .ort model: {error}.", _AGAIN)
+    for start, what, remedy in _OTHER_FILES:
+        if head.lstrip().startswith(start):
+            return ModelError(f"{name} is {what}, not an ONNX model.", remedy)
+    if head[0] != 8:  # Every writer starts with the IR version.
+        return ModelError(f"{name} is not an ONNX model.", _EXPORT)
+    if isinstance(error, TruncatedError):
+        return ModelError(f"{name} is truncated: {error}.", _AGAIN)
+    return ModelError(f"{name} is truncated, damaged or not an ONNX model: {error}.", _AGAIN)

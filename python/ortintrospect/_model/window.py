@@ -1,0 +1,132 @@
+"""Reading parts of a large file through a small buffer.
+
+The file is not mapped: a mapping counts against memory limits, and kills us if the file shrinks.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ortintrospect._util.files import reading
+from ortintrospect._util.guard import StrPath
+from ortintrospect.errors import MissingFileError, ModelError
+from ortintrospect.values import Value
+
+LOOKAHEAD = 20  # bytes that `buffer` always holds past the place last asked for
+_BUFFER = 16 * 1024
+_KEPT = 256  # the largest stored value that is held in memory
+
+
+class MalformedError(Exception):
+    """The bytes do not follow the format."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A file as it was when it was read."""
+
+    path: str
+    size: int
+    modified: int
+
+
+class Window:
+    """Over a file's descriptor, or over bytes. `buffer` holds what starts at `base`."""
+
+    def __init__(self, source: int | bytes, path: str) -> None:
+        self.path = path
+        self._source = source
+        status = os.fstat(source) if isinstance(source, int) else None
+        self.size = len(source) if isinstance(source, bytes) else os.fstat(source).st_size
+        self.origin = Origin(path, self.size, status.st_mtime_ns if status else 0)
+        self.move(0)
+
+    def move(self, start: int) -> None:
+        self.base = start
+        self.buffer = self._fetch(start, min(start + _BUFFER, self.size))
+        if start + _BUFFER >= self.size:
+            self.buffer += bytes(LOOKAHEAD)
+
+    def read(self, start: int, end: int) -> bytes:
+        if not 0 <= start <= end <= self.size:
+            raise MalformedError(f"it points to byte {start:,}, outside the file")
+        if start < self.base or end > self.base + len(self.buffer):
+            if end - start > _BUFFER // 2:
+                return self._fetch(start, end)
+            self.move(start)
+        return self.buffer[start - self.base : end - self.base]
+
+    def text(self, start: int, end: int) -> str:
+        return self.read(start, end).decode("utf-8", "surrogateescape")
+
+    def store(self, decode: Decoder, start: int, end: int) -> Stored:
+        if end - start <= _KEPT:
+            return Stored(decode, self.origin, 0, end - start, self.read(start, end))
+        return Stored(decode, self.origin, start, end)
+
+    def _fetch(self, start: int, end: int) -> bytes:
+        if isinstance(self._source, bytes):
+            return self._source[start:end]
+        try:
+            data = os.pread(self._source, end - start, start)
+        except OSError as error:
+            raise ModelError(f"Cannot read {self.path}: {error.strerror}.", "Check the disk.") from None
+        if len(data) < end - start:
+            raise _changed(self.path)
+        return data
+
+
+Decoder = Callable[[Window, int, int], Value]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Stored:
+    """A value that is decoded on request: from `kept` if it is small, otherwise from the file."""
+
+    decode: Decoder
+    origin: Origin
+    start: int
+    end: int
+    kept: bytes | None = None
+
+    def load(self) -> Value:
+        try:
+            if self.kept is not None:
+                return self.decode(Window(self.kept, self.origin.path), self.start, self.end)
+            with reopened(self.origin) as window:
+                return self.decode(window, self.start, self.end)
+        except MalformedError as error:
+            raise ModelError(f"{self.origin.path} is damaged: {error}.", "Export it again.") from None
+
+    def __repr__(self) -> str:
+        return "<stored>"
+
+
+@contextmanager
+def opened(path: StrPath) -> Iterator[Window]:
+    if os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
+        what = "a folder" if os.path.isdir(path) else "a pipe or a device"
+        raise MissingFileError(f"{os.fspath(path)} is {what}.", "Give the model's file.")
+    with reading(path) as file:
+        yield Window(file.fileno(), os.path.abspath(path))
+
+
+@contextmanager
+def reopened(origin: Origin) -> Iterator[Window]:
+    with opened(origin.path) as window:
+        if window.origin != origin:
+            raise _changed(origin.path)
+        yield window
+
+
+def check_unchanged(origin: Origin) -> None:
+    with reopened(origin):
+        pass
+
+
+def _changed(path: str) -> ModelError:
+    return ModelError(f"{path} has changed since it was opened.", "Read it again.")

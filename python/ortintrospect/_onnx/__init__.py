@@ -1,0 +1,1 @@
+"""Custom ops as schemas of the onnx package and of ONNX Runtime."""

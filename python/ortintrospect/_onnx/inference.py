@@ -1,0 +1,131 @@
+"""Type and shape inference for one custom op, in the form that onnx calls."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import onnx
+from onnx.shape_inference import InferenceError
+
+from ortintrospect._onnx.hooks import HIDDEN, current_call
+from ortintrospect._onnx.schema import ELEMENTS, is_text
+from ortintrospect._util.elements import ANY, type_string
+from ortintrospect._util.text import printable
+from ortintrospect.errors import Error
+from ortintrospect.schema import Kernel, Op
+from ortintrospect.values import TensorType, Value, to_value
+
+if TYPE_CHECKING:
+    from onnx.shape_inference import InferenceContext  # from onnx 1.19
+
+Inputs = Sequence[TensorType | None]  # None: an optional input that is left out
+ShapeFunction = Callable[[Op, Inputs, Mapping[str, Value], int], Sequence[TensorType]]
+
+
+def infer(op: Op, shape_function: ShapeFunction | None, context: InferenceContext) -> None:
+    """Set what is known of a node's outputs.
+
+    An exception raised here ends onnx's whole pass, so a bad node raises only where onnx is strict.
+    """
+    inputs = [_input(op, context, index) for index in range(context.get_num_inputs())]
+    kernels = [kernel for kernel in op.kernels if _fits(op, kernel, inputs)]
+    if not kernels:
+        if current_call().strict:
+            given = ", ".join(str(tensor.type or "?") if tensor else "none" for tensor in inputs)
+            raise InferenceError(printable(f"No kernel of {op.qualified_name} takes the inputs ({given})."))
+        return
+    # ORT takes the first kernel that fits. While an input's type is unknown, any of them may be that one.
+    typed = all(given is None or given.type for given in inputs)
+    count = context.get_num_outputs()
+    shaped = _run(op, shape_function, context, inputs) if shape_function and typed else ()
+    for index in range(count):
+        types = {_output_type(op, kernel, inputs, index) for kernel in kernels[: 1 if typed else None]}
+        said = shaped[index] if index < len(shaped) else TensorType(None)
+        element = ELEMENTS.get(said.type or "") or (ELEMENTS.get(types.pop()) if len(types) == 1 else None)
+        if element:
+            dims = said.shape and [printable(dim) if isinstance(dim, str) else dim for dim in said.shape]
+            context.set_output_type(index, onnx.helper.make_tensor_type_proto(element, dims))
+
+
+def _input(op: Op, context: InferenceContext, index: int) -> TensorType | None:
+    proto = context.get_input_type(index)
+    kind = proto.WhichOneof("value") if proto else None
+    if kind is None:
+        # onnx shows an input that is left out and one of unknown type alike.
+        optional = index < len(op.inputs) and op.inputs[index].option == "optional"
+        return None if optional else TensorType(None)
+    if kind != "tensor_type":
+        return TensorType(kind.removesuffix("_type"))
+    tensor = proto.tensor_type
+    dims = tuple(
+        dim.dim_value if dim.HasField("dim_value") else dim.dim_param or None for dim in tensor.shape.dim
+    )
+    return TensorType(
+        type_string(tensor.elem_type) if tensor.elem_type else None,
+        dims if tensor.HasField("shape") else None,
+    )
+
+
+def _declared(op: Op, kernel: Kernel, inputs: Inputs) -> list[tuple[str, TensorType]]:
+    """The kernel's type for each input that it constrains."""
+    mixed = bool(op.inputs) and op.inputs[-1].homogeneous is False
+    last = len(kernel.inputs) - 1
+    return [
+        (kernel.inputs[min(index, last)], given)
+        for index, given in enumerate(inputs)
+        if given and last >= 0 and not (mixed and index >= last)
+    ]
+
+
+def _fits(op: Op, kernel: Kernel, inputs: Inputs) -> bool:
+    return all(
+        given.type in (None, wanted) or (wanted == ANY and str(given.type).startswith("tensor("))
+        for wanted, given in _declared(op, kernel, inputs)
+    )
+
+
+def _output_type(op: Op, kernel: Kernel, inputs: Inputs, index: int) -> str:
+    """ORT's rule: the kernel's type, or else that of the last input of any type. Empty where it gives up."""
+    last = len(kernel.outputs) - 1
+    if last < 0 or (index >= last and op.outputs and op.outputs[-1].homogeneous is False):
+        return ""
+    if (declared := kernel.outputs[min(index, last)]) != ANY:
+        return declared
+    if op.inputs and op.inputs[-1].homogeneous is False and len(inputs) >= len(op.inputs):
+        return ""
+    sources = [given.type or "" for wanted, given in _declared(op, kernel, inputs) if wanted == ANY]
+    return sources[-1] if sources else ""
+
+
+def _run(op: Op, function: ShapeFunction, context: InferenceContext, inputs: Inputs) -> Sequence[TensorType]:
+    # The C API shows an input of unknown rank as a scalar, so shapes made from one would be wrong.
+    ranked = all(given is None or given.shape is not None for given in inputs)
+    try:
+        found = function(op, inputs, _attributes(op, context), context.get_num_outputs())
+    except Error as error:  # ORT goes on without the shapes too
+        if ranked:
+            warnings.warn(printable(f"No shapes for {op.qualified_name}: {error.cause}"), stacklevel=1)
+        return ()
+    return found if ranked else [TensorType(output.type) for output in found]
+
+
+def _attributes(op: Op, context: InferenceContext) -> dict[str, Value]:
+    """onnx hands over attributes only by name."""
+    names = {attribute.name for attribute in op.attributes if is_text(attribute.name)}
+    values = {}
+    for name in sorted(names | current_call().undeclared.get((op.domain, op.name), set())):
+        proto = context.get_attribute(name) or context.get_attribute(HIDDEN + name)
+        if proto and (value := _value(proto)) is not None:
+            values[name] = value
+    return values
+
+
+def _value(proto: onnx.AttributeProto) -> Value | None:
+    """None for a kind that a shape function cannot read."""
+    kind = onnx.AttributeProto.AttributeType.Name(proto.type).lower()
+    if proto.ref_attr_name or kind.removesuffix("s") not in ("int", "float", "string"):
+        return None
+    given: Any = onnx.helper.get_attribute_value(proto)
+    return to_value(given, kind)

@@ -1,0 +1,129 @@
+"""Stand-ins for ORT's `OpSchema` and its parts, which cannot be made from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ortintrospect._model import builder as nodes
+from ortintrospect._util import elements
+from ortintrospect._worker.ort.schemas import UNBOUNDED
+from ortintrospect.schema import Attribute, Op, Parameter
+from ortintrospect.values import ATTRIBUTE_KINDS
+
+# What ORT means by "any": it has no tensors of complex numbers.
+_ALL_TYPES = [f"tensor({name})" for name in elements.NUMBERS if not name.startswith("complex")]
+
+
+@dataclass(frozen=True)
+class FormalParameter:
+    name: str
+    typeStr: str
+    types: set[str]
+    option: Any
+    isHomogeneous: bool
+    description: str
+
+
+@dataclass(frozen=True)
+class SchemaAttribute:
+    name: str
+    type: Any
+    required: bool
+    description: str
+    _default_value: bytes
+
+
+@dataclass(frozen=True)
+class TypeConstraintParam:
+    type_param_str: str
+    allowed_type_strs: list[str]
+    description: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CustomOpSchema:
+    """The fields of ORT's `OpSchema`, with ORT's own enums. `op` has what they cannot say."""
+
+    name: str
+    domain: str
+    since_version: int
+    doc: str
+    file: str  # the library's name
+    inputs: list[FormalParameter]
+    outputs: list[FormalParameter]
+    attributes: dict[str, SchemaAttribute]
+    type_constraints: list[TypeConstraintParam]
+    min_input: int
+    max_input: int
+    min_output: int
+    max_output: int
+    support_level: Any
+    has_type_and_shape_inference_function: bool
+    op: Op
+    _original: Any
+    deprecated: bool = False
+    line: int = 0
+
+    def __getattr__(self, name: str) -> Any:
+        """The nested types and `is_infinite`, which callers also reach through an instance."""
+        if name.startswith("_") or not hasattr(self._original, name):
+            raise AttributeError(name)
+        return getattr(self._original, name)
+
+    def __repr__(self) -> str:
+        return f"<CustomOpSchema {self.op}>"
+
+
+def imitate(op: Op, original: Any) -> CustomOpSchema:
+    """`original` is ORT's `OpSchema` class."""
+    return CustomOpSchema(
+        op.name,
+        op.domain,
+        op.since_version,
+        op.doc,
+        op.origin,
+        [_formal(parameter, original) for parameter in op.inputs],
+        [_formal(parameter, original) for parameter in op.outputs],
+        {attribute.name: _attribute(op, attribute, original) for attribute in op.attributes},
+        [TypeConstraintParam(p.name, _types(p), "") for p in (*op.inputs, *op.outputs)],
+        *_counts(op.inputs),
+        *_counts(op.outputs),
+        original.SupportType.COMMON,
+        bool(op.has_shape_function),
+        op,
+        original,
+    )
+
+
+def _types(parameter: Parameter) -> list[str]:
+    return list(_ALL_TYPES if elements.ANY in parameter.types else parameter.types)
+
+
+def _formal(parameter: Parameter, original: Any) -> FormalParameter:
+    option = getattr(original.FormalParameterOption, parameter.option.title())
+    homogeneous = parameter.homogeneous is not False
+    return FormalParameter(
+        parameter.name, parameter.name, set(_types(parameter)), option, homogeneous, parameter.doc
+    )
+
+
+def _attribute(op: Op, attribute: Attribute, original: Any) -> SchemaAttribute:
+    number = next((number for number, kind in ATTRIBUTE_KINDS.items() if kind == attribute.type), 0)
+    default = b"" if attribute.default is None else nodes._attribute(op, attribute.name, attribute.default)
+    description = attribute.doc or (
+        "Whether it is required is undecided." if attribute.required is None else ""
+    )
+    return SchemaAttribute(
+        attribute.name, original.AttrType(number), bool(attribute.required), description, default
+    )
+
+
+def _counts(parameters: Sequence[Parameter]) -> tuple[int, int]:
+    """The fewest and the most values that a node may have, counted as ONNX does."""
+    if parameters and parameters[-1].option == "variadic":
+        arity = parameters[-1].min_arity
+        return len(parameters) - 1 + (1 if arity is None else arity), UNBOUNDED
+    required = [place for place, parameter in enumerate(parameters, 1) if parameter.option == "single"]
+    return max(required, default=0), len(parameters)

@@ -1,0 +1,1 @@
+"""Which execution provider runs each node of a model."""

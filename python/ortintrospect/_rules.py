@@ -1,0 +1,34 @@
+"""Every rule's record, by the command that applies it."""
+
+from __future__ import annotations
+
+from ortintrospect._check import rules as model_rules
+from ortintrospect._diff import rules as contract_rules
+from ortintrospect._util.text import near
+from ortintrospect._verify import rules as library_rules
+from ortintrospect.errors import InputError
+from ortintrospect.findings import Rule
+
+UNUSED_WAIVER = Rule(
+    "unused-waiver",
+    "note",
+    "A waiver matches no finding. It would hide the problem if that came back.",
+    "Remove the waiver, or correct its op.",
+)
+
+GROUPS: dict[str, tuple[Rule, ...]] = {
+    "verify": library_rules.RULES,
+    "diff": contract_rules.RULES,
+    "check": model_rules.RULES,
+    "placement": model_rules.PLACEMENT_RULES,
+    "any command": (UNUSED_WAIVER,),
+}
+RULES = {rule.id: rule for rules in GROUPS.values() for rule in rules}
+
+
+def lookup(name: str) -> Rule:
+    if name not in RULES:
+        similar = " or ".join(near(name, RULES))
+        remedy = f"Did you mean {similar}?" if similar else "`ortintrospect rules` lists them."
+        raise InputError(f"There is no rule {name}.", remedy)
+    return RULES[name]

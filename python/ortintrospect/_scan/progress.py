@@ -1,0 +1,59 @@
+"""A progress bar on a terminal, for probing that takes more than a second."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from ortintrospect._util.text import printable
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_PATIENCE = 1.0
+
+
+class Progress:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._bar: rich.progress.Progress | None = None
+        self._due = time.monotonic() + _PATIENCE
+
+    def update(self, report: tuple[int, int]) -> None:
+        """`report` is the number of kernels done, and of all."""
+        if self._bar is None and time.monotonic() >= self._due and _has_terminal():
+            self._bar = self._start()
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=report[0], total=report[1], refresh=True)
+
+    def _start(self) -> rich.progress.Progress:
+        from rich import progress
+        from rich.console import Console
+
+        columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn()
+        bar = progress.Progress(
+            *columns,
+            progress.MofNCompleteColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            auto_refresh=False,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        bar.add_task(f"Probing {printable(self._name)}")
+        bar.start()
+        return bar
+
+    def __enter__(self) -> Progress:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+
+def _has_terminal() -> bool:
+    """Bars from several threads would overwrite each other."""
+    return bool(sys.stderr and sys.stderr.isatty()) and threading.current_thread() is threading.main_thread()

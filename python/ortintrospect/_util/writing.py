@@ -1,0 +1,138 @@
+"""Writing files so that a failure, a signal or a second writer loses nothing."""
+
+import os
+import signal
+import stat
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import BinaryIO
+
+from ortintrospect._util import guard
+from ortintrospect._util.guard import StrPath
+from ortintrospect.errors import InputError
+
+_MOST_LINKS = 40
+
+
+@contextmanager
+def replacing(path: StrPath, *, is_edit: bool = False) -> Iterator[BinaryIO]:
+    """Write a new file and rename it over `path`, through any symlink. `is_edit`: it is meant to be an input.
+
+    A device, a pipe or a name for an open descriptor, such as /dev/stdout, is written to as it stands.
+    """
+    try:
+        descriptor = None if is_edit else _descriptor_named(path)
+        if not is_edit:
+            guard.check_output(path, is_descriptor=descriptor is not None)
+        if descriptor is not None or (os.path.exists(path) and not os.path.isfile(path)):
+            with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
+                yield stream
+        else:
+            with _renamed_over(os.path.realpath(path)) as file:
+                yield file
+            guard.protect([path], is_input=False)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {os.fspath(path)}: {error.strerror}. Nothing was changed.",
+            "Check that the folder exists, is writable and has room.",
+        ) from None
+
+
+@contextmanager
+def locked(path: StrPath) -> Iterator[None]:
+    """Edits of one file wait for each other here, from reading it to replacing it.
+
+    The lock is a file of its own, so that `flock FILE ortintrospect ...` does not wait for itself.
+    """
+    import fcntl
+
+    with _cleaning_up_on_signals(), ExitStack() as held:
+        # Where nothing can be locked, the edit still notices a change before it replaces the file.
+        with suppress(OSError, ValueError):
+            folder, name = os.path.split(os.path.realpath(path))
+            lock = os.path.join(folder, f".ortintrospect-{zlib.crc32(os.fsencode(name)):08x}.lock")
+            while True:
+                descriptor = os.open(lock, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+                held.callback(os.close, descriptor)
+                with suppress(OSError):
+                    os.fchmod(descriptor, 0o644)  # whatever the umask, other users must be able to wait
+                with suppress(OSError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+                if os.fstat(descriptor).st_nlink:  # else its holder has removed it meanwhile
+                    held.callback(_remove, lock)
+                    break
+                held.close()
+        yield
+
+
+@contextmanager
+def _renamed_over(target: str) -> Iterator[BinaryIO]:
+    temporary = os.path.join(os.path.dirname(target), f".ortintrospect-{os.urandom(6).hex()}.tmp")
+    with _cleaning_up_on_signals():
+        try:
+            with open(temporary, "xb") as file:
+                if os.path.exists(target):
+                    _copy_permissions(target, file.fileno())
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(temporary, target)
+        finally:
+            _remove(temporary)
+
+
+def _copy_permissions(old: str, new: int) -> None:
+    """Each as far as we may: a member of the file's group can keep the group, but not the owner."""
+    status = os.stat(old)
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError):
+            os.fchown(new, owner, group)
+    with suppress(OSError):
+        for name in os.listxattr(old):  # these include the access control list
+            with suppress(OSError):
+                os.setxattr(new, name, os.getxattr(old, name))
+    os.fchmod(new, stat.S_IMODE(status.st_mode))
+
+
+def _descriptor_named(path: StrPath) -> int | None:
+    """1 for /dev/stdout. Opening such a name anew would truncate a log that the shell appends to."""
+    place = os.path.abspath(path)
+    for _ in range(_MOST_LINKS):
+        folder, name = os.path.split(place)
+        if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+            return int(name)
+        if not os.path.islink(place):
+            break
+        place = os.path.join(folder, os.readlink(place))
+    return None
+
+
+@contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """A signal that would end the process first unwinds the block, and then ends it."""
+    received: list[int] = []
+
+    def unwind(number: int, _: object) -> None:
+        received.append(number)
+        if len(received) == 1:
+            raise SystemExit(128 + number)
+
+    taken = []
+    if threading.current_thread() is threading.main_thread():  # only it can set handlers
+        taken = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
+    try:
+        for number in taken:
+            signal.signal(number, unwind)
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)

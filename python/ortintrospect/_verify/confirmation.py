@@ -1,0 +1,188 @@
+"""Holding a library against the installed ONNX Runtime, and deciding whose fault a failure there is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ortintrospect._model.builder import Node, serialize, spread
+from ortintrospect._ort.client import Installed, Judge, Mishap
+from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._semantics import kernels as overloads
+from ortintrospect._util import elements
+from ortintrospect._util.text import count, some
+from ortintrospect._verify import release_checks as releases
+from ortintrospect._verify import rules
+from ortintrospect._verify.load_failures import last_words
+from ortintrospect.findings import Finding
+from ortintrospect.library import Library
+from ortintrospect.schema import Kernel, Op
+from ortintrospect.values import Tensor, TensorType
+
+# Nothing says which inputs a constructor or shape function expects, so a kernel passes if any of these do.
+_SHAPES = ((2, 2), (2, 2, 2, 2), (2, 2, 2), (2,), (2, 2, 2, 2, 2), (1,), ())
+_FOR_ANY = ("tensor(float)", "tensor(int64)", "tensor(string)", "tensor(double)", "tensor(uint8)")
+
+Pair = tuple[Op, Kernel]
+
+
+@dataclass
+class Confirmation:
+    """One library's way through ORT. `known` holds what the other rules found."""
+
+    judge: Judge
+    installed: Installed
+    library: Library
+    path: str
+    known: Sequence[Finding] = ()
+    findings: list[Finding] = field(default_factory=list)
+    checked: list[str] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    _is_dead: bool = False  # the process in which the library was registered
+
+    @property
+    def _ort(self) -> str:
+        return f"ONNX Runtime {self.installed.version}"
+
+    def run(self) -> None:
+        if not self._start():
+            self.not_checked.append(f"its kernels in {self._ort}, which fails before it reaches them")
+            return
+        done = ["registering", "loading an unrelated model"]
+        loaded = [
+            (node, provider)
+            for provider, pairs in self._choose_kernels().items()
+            for node in self._load_all(pairs, provider)
+        ]
+        if total := sum(len(op.kernels) for op in self.library.ops):
+            done.append(f"loading a node for {len(loaded)} of {count(total, 'kernel')}")
+        if self._register_again(loaded[-1:]):
+            done.append("registering again")
+            if mishap := self.judge.unload():
+                self._blame("releasing the SessionOptions, which unloads it,", mishap)
+        self.checked.append(f"in {self._ort}: {', '.join(done)}")
+
+    def _register(self, again: bool = False) -> Mishap | None:
+        assert self.library.source
+        return self.judge.register(self.path, self.library.source.imports, again=again)
+
+    def _start(self) -> bool:
+        if mishap := self._register():
+            self._blame("registering it", mishap)
+        elif mishap := self.judge.load():
+            explained = any(finding.rule in rules.BREAK_EVERY_MODEL for finding in self.known)
+            self._blame("loading a model that uses none of its ops", mishap, explained)
+        return not mishap
+
+    def _register_again(self, samples: Sequence[tuple[Node, str]]) -> bool:
+        """In a new process, where no constructor has met our made-up values."""
+        mishap = self._register() or self._register(again=True) or self.judge.load()
+        for node, provider in samples:
+            mishap = mishap or self.judge.load(serialize(node), provider)
+        if mishap:
+            explained = any(finding.rule == rules.SECOND_REGISTRATION.id for finding in self.known)
+            self._blame("using it on a second SessionOptions", mishap, explained)
+        return not mishap
+
+    def _blame(self, doing: str, mishap: Mishap, explained: bool = False, op: str | None = None) -> None:
+        if explained:
+            self.checked.append(f"{self._ort} agrees: {doing} {'crashes' if mishap.how else 'fails'}")
+        else:
+            message = f"In {self._ort}, {doing} {mishap}{last_words(mishap.printed)}"
+            self.findings.append(rules.RUNTIME_FAILURE.finding(message, op=op))
+
+    def _choose_kernels(self) -> dict[str, list[Pair]]:
+        """Those that a node can be made for, by provider."""
+        faulty = {finding.op for finding in self.known if finding.severity == "error"}
+        chosen: dict[str, list[Pair]] = {}
+        skipped: dict[str, dict[str, None]] = {}
+        for op in self.library.ops:
+            usable = [] if op.qualified_name in faulty or not op.name else overloads.usable(op)
+            for kernel in op.kernels:
+                if kernel.provider not in self.installed.providers:
+                    skipped.setdefault(f"{self._ort} here has no {kernel.provider}", {})[
+                        op.qualified_name
+                    ] = None
+                elif not any(kernel is other for other in usable):
+                    skipped.setdefault("they are faulty or out of reach", {})[op.qualified_name] = None
+                elif kernel.example is None and op.attributes:
+                    self._note(op, f"No attribute values were found that construct {_name(op, kernel)}.")
+                else:
+                    chosen.setdefault(kernel.provider, []).append((op, kernel))
+        for why, names in skipped.items():
+            self.not_checked.append(f"loading kernels of {some(names)}: {why}")
+        return chosen
+
+    def _load_all(self, pairs: Sequence[Pair], provider: str) -> list[Node]:
+        """The nodes that loaded. A session costs time for every op of the library, so nodes share one."""
+        if len(pairs) == 1:
+            return self._load_one(*pairs[0])
+        nodes = [next(_nodes(op, kernel)) for op, kernel in pairs]
+        if (mishap := self._load(nodes, provider)) is None:
+            return nodes
+        size = 1 if mishap.how == "timeout" else (len(pairs) + 1) // 2
+        parts = (pairs[start : start + size] for start in range(0, len(pairs), size))
+        return [node for part in parts for node in self._load_all(part, provider)]
+
+    def _load(self, nodes: Sequence[Node], provider: str) -> Mishap | None:
+        if self._is_dead and (mishap := self._register()):
+            return mishap
+        mishap = self.judge.load(serialize(*nodes), provider)
+        self._is_dead = bool(mishap and mishap.how)
+        return mishap
+
+    def _load_one(self, op: Op, kernel: Kernel) -> list[Node]:
+        mishaps = []
+        for node in _nodes(op, kernel):
+            if (mishap := self._load([node], kernel.provider)) is None:
+                return [node]
+            mishaps.append(mishap)
+            if mishap.how == "timeout":
+                break
+        refusal = next((mishap for mishap in mishaps if not mishap.how), None)
+        doing = f"loading a node for {_name(op, kernel)}"
+        is_unknown = refusal is not None and refusal.lacks_op
+        if is_unknown and not releases.has_all_ops(self.library, releases.parse(self.installed.version)):
+            self.not_checked.append(f"loading {op.qualified_name}: it is not registered in {self._ort}")
+        elif op.probed and (refusal is None or is_unknown or self._never_constructs(op, kernel)):
+            self._blame(doing, refusal or mishaps[0], op=op.qualified_name)
+        else:
+            outcome = f"With made-up values, {doing} {refusal or mishaps[0]}"
+            self._note(op, f"{outcome} A real model may do better.")
+        return []
+
+    def _never_constructs(self, op: Op, kernel: Kernel) -> bool:
+        """Whether the constructor refuses without a look at the node, so that no node can please it."""
+        if kernel.example is not None or self.library.source is None:
+            return False
+        with LiveLibrary(self.library.source, self.judge.timeout) as live:
+            construction = live.construct(op, op.kernels.index(kernel), {})
+        return construction.outcome == "refused" and not construction.looked
+
+    def _note(self, op: Op, message: str) -> None:
+        self.findings.append(rules.KERNEL_NOT_CONFIRMED.finding(message, op=op.qualified_name))
+
+
+def _name(op: Op, kernel: Kernel) -> str:
+    return f"its kernel {op.kernels.index(kernel)}" if len(op.kernels) > 1 else "its kernel"
+
+
+def _nodes(op: Op, kernel: Kernel) -> Iterator[Node]:
+    """Nodes that the kernel may accept, the likeliest first."""
+    inputs, outputs = spread(kernel.inputs, op.inputs), spread(kernel.outputs, op.outputs)
+    fillers = _FOR_ANY if elements.ANY in (*inputs, *outputs) else _FOR_ANY[:1]
+    terms = [(filler, _SHAPES[0]) for filler in fillers] + [(fillers[0], shape) for shape in _SHAPES[1:]]
+    for constants in dict.fromkeys([(), kernel.constant_inputs]):
+        for filler, shape in terms:
+            given, made = (
+                [filler if kind == elements.ANY else kind for kind in side] for side in (inputs, outputs)
+            )
+            values = [(_zeros if i in constants else TensorType)(kind, shape) for i, kind in enumerate(given)]
+            yield Node(op, values, [TensorType(kind) for kind in made], kernel.example or {})
+
+
+def _zeros(kind: str, shape: tuple[int, ...]) -> Tensor:
+    element, size = elements.element_name(kind), math.prod(shape)
+    strings = ("",) * size if element == "string" else ()
+    return Tensor(element, shape, bytes((size * elements.BITS[element] + 7) // 8), strings)

@@ -1,0 +1,102 @@
+"""The rules of `verify` that look at a whole library, or at several. They need no ONNX Runtime."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ortintrospect._semantics import kernels as overloads
+from ortintrospect._util.text import count
+from ortintrospect._verify import rules
+from ortintrospect.findings import Finding
+from ortintrospect.library import Library
+
+# Of every build, past ones included: a library for one machine is often verified on another.
+PROVIDERS = frozenset(
+    f"{name}ExecutionProvider"
+    for name in (
+        "ACL", "ArmNN", "Azure", "CANN", "CPU", "CUDA", "CoreML", "Dml", "Dnnl", "Js", "MIGraphX", "Nnapi",
+        "NvTensorRTRTX", "OpenVINO", "QNN", "ROCM", "Rknpu", "SNPE", "Tensorrt", "Tvm", "VSINPU", "VitisAI",
+        "WebGpu", "WebNN", "Xnnpack",
+    )
+)  # fmt: skip
+_RUNTIME_LIBRARY = re.compile(r"libonnxruntime(-[0-9a-f]+)?\.so")  # auditwheel adds a hash to the name
+
+
+def check(library: Library) -> Iterator[Finding]:
+    yield from _domains(library)
+    yield from _second_registration(library)
+    for name in filter(_RUNTIME_LIBRARY.match, library.dependencies):
+        yield rules.LINKS_ONNXRUNTIME.finding(
+            f"It links {name}. It loads only where that is found, and may bring a second runtime into"
+            " the process."
+        )
+    if library.unanswered_calls:
+        yield rules.INCOMPLETE_SCAN.finding(
+            f"It called {', '.join(library.unanswered_calls)}, which ortintrospect does not implement. In"
+            " ONNX Runtime it may register more ops than were checked."
+        )
+    if library.stubbed:
+        yield rules.STUBBED_DEPENDENCY.finding(
+            f"Stand-ins replaced {', '.join(library.stubbed)}. Whether it loads with the real ones, and what"
+            " its constructors do then, is unconfirmed."
+        )
+
+
+def clashes(libraries: Sequence[Library]) -> Iterator[Finding]:
+    owners: dict[str, Library] = {}
+    for library in libraries:
+        for domain in library.domains:
+            if (owner := owners.setdefault(domain, library)) is not library:
+                yield rules.DOMAIN_CLASH.finding(
+                    f"It claims the domain '{domain}', as {owner.name} does. With both on one SessionOptions,"
+                    " every model fails to load.",
+                    subject=library.name,
+                )
+
+
+def _domains(library: Library) -> Iterator[Finding]:
+    forgotten = [domain for domain in library.domain_objects if domain.kernels and not domain.times_added]
+    for domain in forgotten:
+        yield rules.DOMAIN_NOT_ADDED.finding(
+            f"The domain '{domain.name}' holds {count(domain.kernels, 'kernel')} but is never added to the"
+            " session options, so models that use them fail to load."
+        )
+    if not (library.ops or library.factories or forgotten):
+        yield rules.NO_OPS.finding("It registers no ops, so every model that needs one fails to load.")
+    added: Counter[str] = Counter()
+    for domain in library.domain_objects:
+        added[domain.name] += domain.times_added
+    for name, times in added.items():
+        if times > 1 and not library.factories:  # each factory of a plugin may publish the same domain
+            yield rules.DOMAIN_ADDED_TWICE.finding(
+                f"The domain '{name}' is added {times} times, so every model fails to load once the library"
+                " is registered."
+            )
+    for op in library.ops:
+        if op.domain == "ai.onnx":
+            yield rules.RESERVED_DOMAIN.finding(
+                "No node can reach the domain ai.onnx, so a model that uses the op fails to load.",
+                op=op.qualified_name,
+            )
+
+
+def _second_registration(library: Library) -> Iterator[Finding]:
+    second = library.second_registration
+    if second is None or second.outcome == "same":
+        return
+    seen = (
+        f"On a second registration in one process, {second.detail.rstrip('.') or 'it behaves differently'}."
+    )
+    kernels = (kernel for op in library.ops for kernel in op.kernels)
+    if second.outcome == "more" and not any(overloads.conflict(kernel, kernel) for kernel in kernels):
+        yield rules.REGISTRATION_GROWS.finding(f"{seen} The extra kernels pile up with every SessionOptions.")
+        return
+    effect = {
+        "failed": "An application cannot use it for a second SessionOptions.",
+        "fewer": "With a second SessionOptions, models that use the missing kernels fail to load.",
+        "more": "Kernels that are added twice conflict, and then every model fails to load.",
+        "invalidates": "A session made from the first SessionOptions then uses freed memory.",
+    }[second.outcome]
+    yield rules.SECOND_REGISTRATION.finding(f"{seen} {effect}")

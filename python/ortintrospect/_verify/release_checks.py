@@ -1,0 +1,52 @@
+"""Releases of ONNX Runtime, known by their minor number, and the rules on which of them can use a library."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ortintrospect._verify import rules
+from ortintrospect.errors import InputError
+from ortintrospect.findings import Finding
+from ortintrospect.library import Library
+
+
+def parse(release: object, what: str = "The runtime") -> int:
+    """17 for `1.17` or `1.17.3`. A float is refused, because 1.20 would read as 1.2."""
+    match = re.fullmatch(r"v?1\.([0-9]{1,9})([.+-][\w.+-]*)?", release) if isinstance(release, str) else None
+    if not match:
+        raise InputError(f"{what} {release!r:.60} is not a release.", 'Write it as text, like "1.17".')
+    return int(match[1])
+
+
+def oldest(library: Library) -> int | None:
+    minimum = library.minimum_runtime
+    return parse(minimum.release, f"The minimum_runtime of {library.name}") if minimum else None
+
+
+def has_all_ops(library: Library, release: int) -> bool:
+    first = library.minimum_runtime.all_ops_from if library.minimum_runtime else None
+    return first is None or release >= parse(first, f"The all_ops_from of {library.name}")
+
+
+def check(library: Library, wanted: int | None, installed: int | None, newest: int) -> Iterator[Finding]:
+    """`wanted` is the release that the user must support, and `newest` the last one known to exist."""
+    minimum, needed = library.minimum_runtime, oldest(library)
+    if minimum is None or needed is None:
+        if wanted is not None:
+            why = "could not be worked out" if library.probed else "is not known without probing"
+            yield rules.RUNTIME_UNKNOWN.finding(f"Its oldest release {why}, so it may fail with 1.{wanted}.")
+        return
+    needs = f"It needs ONNX Runtime 1.{needed}"
+    reason = f" With an older one, {minimum.reason.rstrip('.')}." if minimum.reason else ""
+    if needed > newest:
+        yield rules.UNRELEASED_API.finding(f"{needs}, and the newest known release is 1.{newest}.{reason}")
+    elif wanted is not None and needed > wanted:
+        yield rules.RUNTIME_TOO_OLD.finding(f"{needs}, so it fails with 1.{wanted}.{reason}")
+    elif installed is not None and needed > installed:
+        yield rules.INSTALLED_RUNTIME_TOO_OLD.finding(f"{needs}, and 1.{installed} is installed.{reason}")
+    if wanted is not None and needed <= wanted and not has_all_ops(library, wanted):
+        yield rules.FEWER_OPS_AT_RUNTIME.finding(
+            f"It registers all its ops only from ONNX Runtime {minimum.all_ops_from}. With 1.{wanted}, models"
+            " that use the others fail to load."
+        )

@@ -1,0 +1,61 @@
+"""Stand-ins for a library's missing dependencies, so that it loads without them. Runs in a worker."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import tempfile
+
+from ortintrospect._binary.dependencies import Dependencies, find_dependencies
+from ortintrospect._binary.elf import Import
+from ortintrospect._binary.elf_writer import stand_in
+from ortintrospect._util.text import encode
+from ortintrospect._worker import server as inside
+from ortintrospect.errors import LoadError
+
+
+@functools.cache  # A second search would find the stand-ins, and report nothing missing.
+def load_stand_ins(path: str) -> tuple[str, ...]:
+    """Load a stand-in for each dependency of `path` that is missing, and return their names.
+
+    The loader takes an object that it already has for a dependency with the same SONAME. They are loaded
+    locally, so whatever the process exports, our OrtGetApiBase above all, comes before them.
+    """
+    dependencies = find_dependencies(path)
+    names = tuple(dependencies.missing)
+    libraries = dependencies.found.values()
+    imports = dict.fromkeys(symbol for library in libraries for symbol in library.imports)
+    for name in names:
+        versions = {version for elf in libraries for file, version in elf.versions.values() if file == name}
+        symbols = [symbol for symbol in imports if symbol.file == name]
+        if name == names[0]:  # These name no file, and any will do: one load has one scope.
+            symbols += _undefined([symbol for symbol in imports if symbol.file is None], dependencies)
+        _load(name, stand_in(name, sorted(versions), symbols))
+    return tuple(sorted(map(os.path.basename, names)))  # a manifest holds no absolute path
+
+
+def _undefined(symbols: list[Import], dependencies: Dependencies) -> list[Import]:
+    """Those that nothing defines. A stand-in must never hide a real definition later in the scope."""
+    process = ctypes.CDLL(None)
+    dlsym = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)(("dlsym", process))
+    handles = [library._handle for library in (process, *dependencies.loaded)]
+    return [
+        symbol
+        for symbol in symbols
+        if not any(symbol.name in elf.exports for elf in dependencies.found.values())
+        and not any(dlsym(handle, encode(symbol.name)) for handle in handles)
+    ]
+
+
+def _load(name: str, image: bytes) -> None:
+    try:
+        descriptor, path = tempfile.mkstemp(".so", "stand-in-", inside.scratch())
+        with open(descriptor, "wb") as file:
+            file.write(image)
+        ctypes.CDLL(path, os.RTLD_LOCAL)
+    except OSError as error:
+        raise LoadError(
+            f"Cannot load a stand-in for {name}: {error}.",
+            "Set TMPDIR to a folder that has room and is not mounted noexec.",
+        ) from None

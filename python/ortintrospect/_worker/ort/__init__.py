@@ -1,0 +1,1 @@
+"""Requests that real ONNX Runtime serves."""

@@ -1,0 +1,134 @@
+"""Reads ORT's schemas and kernels into `Op`s. Runs in a worker."""
+
+from __future__ import annotations
+
+import struct
+from functools import cache
+from typing import Any
+
+from ortintrospect import _ort as runtime
+from ortintrospect._model import onnx_values
+from ortintrospect._model.protobuf import FIXED32, VARINT, tag
+from ortintrospect._model.window import Window
+from ortintrospect._util.frozen import FrozenMap, Named
+from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Option, Parameter
+from ortintrospect.values import ATTRIBUTE_KINDS, Value, short_float
+
+UNBOUNDED = 2**31 - 1
+_OPTIONS: tuple[Option, ...] = ("single", "optional", "variadic")
+_LISTS = {"floats": onnx_values.floats, "ints": onnx_values.ints, "strings": onnx_values.strings}
+
+
+def list_ops(with_kernels: bool) -> tuple[str, tuple[Op, ...], str | None]:
+    """The fields of a `Builtins`."""
+    from ortintrospect._worker.server import stage
+
+    stage("starting")
+    onnxruntime = runtime.load()
+    binding = onnxruntime.capi.onnxruntime_pybind11_state
+    kernels: dict[tuple[str, str], list[Any]] = {}
+    unknown = None
+    if with_kernels:
+        stage("listing its kernels")
+        try:
+            for kernel in binding.get_all_opkernel_def():
+                kernels.setdefault((kernel.domain, kernel.op_name), []).append(kernel)
+        except Exception as error:  # it starts every provider of the build, with or without a device
+            unknown = f"ONNX Runtime {onnxruntime.__version__} fails when asked for them: {error!s:.300}"
+    stage("listing its schemas")
+    schemas = sorted(binding.get_all_operator_schema(), key=lambda s: (s.domain, s.name, s.since_version))
+    ops = tuple(_op(schema, kernels.get((schema.domain, schema.name), [])) for schema in schemas)
+    return onnxruntime.__version__, ops, unknown
+
+
+def _op(schema: Any, definitions: list[Any]) -> Op:
+    variables = {constraint.type_param_str for constraint in schema.type_constraints}
+    inputs = _parameters(schema.inputs, schema.min_input, variables)
+    outputs = _parameters(schema.outputs, schema.min_output, variables)
+    since = schema.since_version
+    kernels = [_kernel(found, inputs, outputs) for found in definitions if _serves(found, since)]
+    return Op(
+        schema.domain,
+        schema.name,
+        since,
+        inputs,
+        outputs,
+        Named(_attribute(attribute) for _, attribute in sorted(schema.attributes.items())),
+        attributes_complete=True,
+        kernels=tuple(sorted(kernels, key=lambda kernel: (kernel.provider, repr(kernel.constraints)))),
+        has_shape_function=schema.has_type_and_shape_inference_function,
+        deprecated=schema.deprecated,
+        doc=schema.doc or "",
+        origin=BUILTIN,
+    )
+
+
+def _parameters(formals: list[Any], minimum: int, variables: set[str]) -> Named[Parameter]:
+    parameters = []
+    for index, formal in enumerate(formals):
+        option = _OPTIONS[int(formal.option)]
+        variable = formal.typeStr if formal.typeStr in variables else ""
+        # The binding leaves out the arity, but the schema's minimum count is made from it.
+        least, alike = (
+            (max(minimum - index, 0), formal.isHomogeneous) if option == "variadic" else (None, None)
+        )
+        types = _sorted(frozenset(formal.types))
+        parameters.append(Parameter(formal.name, types, option, least, alike, variable, formal.description))
+    return Named(parameters)
+
+
+@cache
+def _sorted(types: frozenset[str]) -> tuple[str, ...]:
+    """Equal lists become one object, which is then pickled once."""
+    return tuple(sorted(types))
+
+
+def _serves(definition: Any, since: int) -> bool:
+    """As in ORT, a kernel without a last opset serves only the version of the op that it starts at."""
+    start, end = definition.version_range
+    return bool(start == since or start <= since <= end < UNBOUNDED)
+
+
+def _kernel(definition: Any, inputs: Named[Parameter], outputs: Named[Parameter]) -> Kernel:
+    constraints = {
+        key: _sorted(frozenset(types)) for key, types in sorted(definition.type_constraints.items())
+    }
+
+    def key(parameter: Parameter) -> str:
+        """Some kernels constrain a parameter by its own name rather than by its type variable."""
+        if parameter.type_variable not in constraints and parameter.name in constraints:
+            return parameter.name
+        return parameter.type_variable or "|".join(parameter.types)
+
+    start, end = definition.version_range
+    return Kernel(
+        definition.provider,
+        tuple(map(key, inputs)),
+        tuple(map(key, outputs)),
+        start,
+        None if end == UNBOUNDED else end,
+        constraints=FrozenMap(constraints),
+    )
+
+
+def _attribute(attribute: Any) -> Attribute:
+    number = int(attribute.type)
+    kind = ATTRIBUTE_KINDS.get(number) if number else None
+    default = _default(attribute._default_value, kind)
+    return Attribute(attribute.name, kind, attribute.required, default, doc=attribute.description)
+
+
+@cache
+def _default(serialized: bytes, kind: str | None) -> Value | None:
+    """The value in an AttributeProto. Importing onnx to parse it would take longer than all the rest."""
+    if not serialized:
+        return None
+    window = Window(serialized, "a default value")
+    if kind in _LISTS:
+        return _LISTS[kind](window, 0, window.size)
+    found = onnx_values.spans(window, 0, window.size)
+    if span := found.get(tag(2, FIXED32)):
+        return short_float(struct.unpack("<f", window.read(*span))[0])
+    if span := found.get(tag(4)):
+        return window.text(*span)
+    return found.get(tag(3, VARINT), (None,))[0]

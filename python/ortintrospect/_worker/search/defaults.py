@@ -1,0 +1,273 @@
+"""An optional attribute's default: the one value that leaves the kernel just as its absence does."""
+
+from __future__ import annotations
+
+import math
+import struct
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from ortintrospect._worker.search import guesses
+from ortintrospect._worker.search import snapshots as images
+from ortintrospect._worker.search.explorer import Explorer
+from ortintrospect._worker.search.guesses import MARKER, Clues
+from ortintrospect._worker.search.nodes import Given, Values
+from ortintrospect._worker.search.probe import without
+from ortintrospect._worker.search.snapshots import Spot
+from ortintrospect._worker.search.trials import Image
+
+UNINITIALISED = "uninitialised"
+_FILL = 0xA5
+_MOST_CANDIDATES = 12
+# What the made-up node answers. A default that repeats it is the node's, not the library's.
+_OUR_NAMES = {
+    "KernelInfo_GetNodeName": "node",
+    "KernelInfo_GetInputName": "input",
+    "KernelInfo_GetOutputName": "output",
+}
+
+
+class Defaults:
+    def __init__(self, explorer: Explorer) -> None:
+        self.explorer = explorer
+        self.subject = explorer.subject
+        self._settings: dict[object, list[Values]] = {}
+
+    def find(self, name: str) -> Given | str | None:
+        """The default, UNINITIALISED, or None for unknown."""
+        kinds = list(self.subject.kinds[name])
+        homes = (values for values, trial in self.subject.successes() if name in trial.record.asks)
+        home = self.explorer.homes.get(name, {name: ("", "")})
+        context = home if name not in home else next((values for values in homes if name not in values), None)
+        if context is None or not kinds or kinds[0] == "tensor":
+            return None
+        samples = [given for given in self.explorer.taken.get(name, ()) if given[0] == kinds[0]]
+        for setting, more in self._contexts(name, kinds[0], context):
+            found = _Comparison(self, name, kinds[0], setting).default([*samples, *more])
+            if found is not None:
+                return found if isinstance(found, str) or self._is_constant(name, found, setting) else None
+        return None
+
+    def _contexts(self, name: str, kind: str, context: Values) -> Iterator[tuple[Values, list[Given]]]:
+        """Settings in which the attribute's value may show, each with further values to try there."""
+        yield context, []
+        basic = guesses.basic(self.subject, name, kind)
+        needed = {key: given for home in self.explorer.homes.values() for key, given in home.items()}
+        if (fuller := without(needed | context, name)) != context:  # Its other values need those.
+            yield fuller, basic
+        tables = {
+            key: value for key, (was, value) in context.items() if was == "string" and len(value) < 2000
+        }
+        if kind == "string" and tables:  # It may be kept only as its place in another.
+            texts = [*Clues(self.subject.run(context, clues=True)).texts.get(name, ())]
+            for key, table in tables.items():
+                for given in guesses.enriched(table, texts):
+                    yield {**context, key: given}, [*basic, *((kind, text) for text in texts)]
+
+    def picture(self, values: Values, fill: int = 0) -> Image | None:
+        trial = self.subject.run(values, image=True, fill=fill)
+        return images.picture(trial) if trial.ok else None
+
+    def _is_constant(self, name: str, default: Given, context: Values) -> bool:
+        """A default that follows another attribute, or the inputs, is not one value."""
+        for setting in self._other_settings(context):
+            rest = without(setting, name)
+            absent, present = self.picture(rest), self.picture({**rest, name: default})
+            if absent is None or present is None:
+                if absent is not present:
+                    return False
+            elif changed := images.differences(absent, present):
+                others = [*self.explorer.taken.get(name, ()), *guesses.basic(self.subject, name, default[0])]
+                other = next(given for given in others if given != default)
+                varied = self.picture({**rest, name: other})
+                filled = self.picture({**rest, name: default}, _FILL)
+                if varied is None or filled is None:
+                    return False
+                if changed & images.differences(present, varied) - images.noise(present, filled, _FILL):
+                    return False
+        return True
+
+    def _other_settings(self, context: Values) -> list[Values]:
+        """Successes in which as many attributes as possible differ from `context`, and from each other."""
+        if (key := frozenset(context.items())) not in self._settings:
+            taken = {name: values for name, values in self.explorer.taken.items() if values}
+            most = max([3, *(len(values) for name, values in taken.items() if name in self.explorer.choices)])
+            settings = []
+            for place in range(1, min(most, 12) + (most > 3)):
+                changes = {name: values[place % len(values)] for name, values in taken.items()}
+                setting = {**context, **changes}
+                if not self.subject.run(setting).ok:
+                    setting = context
+                    for name, given in changes.items():
+                        if self.subject.run({**setting, name: given}).ok:
+                            setting = {**setting, name: given}
+                settings.append(setting)
+            self._settings[key] = settings
+        return self._settings[key]
+
+
+class _Comparison:
+    """The kernel without one attribute, beside the kernels with various values of it."""
+
+    def __init__(self, defaults: Defaults, name: str, kind: str, context: Values) -> None:
+        self.defaults, self.name, self.kind, self.context = defaults, name, kind, context
+        self.pictures: dict[Any, Image] = {}
+        self.from_absent: dict[Any, set[Spot]] = {}
+        self.spots: set[Spot] = set()  # where the value shows
+        self.noise: set[Spot] = set()
+
+    def default(self, samples: list[Given]) -> Given | str | None:
+        absent, filled = (self.defaults.picture(self.context, fill) for fill in (0, _FILL))
+        for _, value in samples[:70]:
+            self._add(value)
+        if absent is None or not self.pictures:
+            return None
+        self.absent = absent
+        self.noise = set() if filled is None else images.noise(absent, filled, _FILL)
+        if len(self.pictures) < 2:
+            self._add_candidates()
+        if filled is None or self.noise & self.spots:
+            return self._explain_noise(filled)
+        return self._choose()
+
+    def _add(self, value: Any) -> None:
+        if value in self.pictures:
+            return
+        if (picture := self.defaults.picture({**self.context, self.name: (self.kind, value)})) is not None:
+            self.spots |= images.differences(next(iter(self.pictures.values()), picture), picture)
+            self.pictures[value] = picture
+
+    def _explain_noise(self, filled: Image | None) -> Given | str | None:
+        """Absence gives an unsteady result. Is that so with a value too?"""
+        value, present = next(iter(self.pictures.items()))
+        again = self.defaults.picture({**self.context, self.name: (self.kind, value)}, _FILL)
+        if again is None:
+            return None
+        unsteady = self.noise & self.spots
+        self.noise = images.noise(present, again, _FILL)
+        unsteady -= self.noise
+        if filled is not None and not unsteady:
+            return self._choose()
+        if self.kind not in ("int", "float"):
+            return None  # The unused end of a buffer may well be unset.
+        repeated = self.defaults.subject.run(self.context, image=True, clues=True)
+        if not repeated.ok or images.differences(self.absent, images.picture(repeated)) & unsteady:
+            return None  # random, rather than unset
+        # A flag that tells absence from any value, as in std::optional, makes unset bytes harmless.
+        has_flag = images.differences(self.absent, present) - self.spots - self.noise - unsteady
+        if filled is not None:
+            has_flag -= images.differences(self.absent, filled)
+        return None if has_flag else UNINITIALISED
+
+    def _matching(self) -> list[Any]:
+        for value in self.pictures.keys() - self.from_absent.keys():
+            self.from_absent[value] = images.differences(self.absent, self.pictures[value])
+        spots = self.spots - self.noise
+        return [value for value in self.pictures if spots.isdisjoint(self.from_absent[value])]
+
+    def _choose(self) -> Given | None:
+        if not self._matching() or self.kind == "int":
+            self._add_candidates()
+        if len(matching := self._matching()) == 1 or self.kind == "int":
+            for neighbour in _neighbours(self.kind, min(matching, key=_size, default=None)):
+                self._add(neighbour)
+            matching = self._matching()
+        if not matching or len(matching) == len(self.pictures):
+            return None
+        value = matching[0] if len(matching) == 1 else self._settle(matching)
+        if value is None or value in ("", ()):  # An empty value is how code says that it was not given.
+            return None
+        if self.kind == "int" and any(abs(value / unit - time.time()) < 86400 for unit in (1, 1e3)):
+            return None  # the clock
+        calls = self.defaults.subject.run(self.context).record.calls
+        if any(call in calls and word in str(value) for call, word in _OUR_NAMES.items()):
+            return None
+        if not value and self.from_absent[value] - self.noise:
+            return None  # So is a zero beside a flag.
+        return self.kind, value
+
+    def _settle(self, matching: list[Any]) -> Any:
+        """Several values have the same effect."""
+        if self.kind == "string" and MARKER not in matching:
+            seen = self._clues().texts.get(self.name, ())
+            named = [text for text in matching if text in seen] or [
+                t for t in matching if t in self.absent.values()
+            ]
+            return named[0] if len(named) == 1 else None
+        if self.kind not in ("int", "float"):
+            return None
+        others = [picture for value, picture in self.pictures.items() if value not in matching]
+        spots = self.spots - self.noise
+        has_two_effects = not any(images.differences(others[0], other) & spots for other in others)
+        is_flag = self.kind == "int" and has_two_effects and {0, 1} <= self.pictures.keys()
+        held = self._held()
+        if is_flag and (0 in matching) != (1 in matching):
+            # The out-parameter may hold a third mode, or -1 for "automatic". Else it may just be stale.
+            is_other = held not in (0, 1) and held in matching and (0 in matching or held == -1)
+            return None if is_other else int(1 in matching)
+        if held and held in matching:
+            return held
+        least = min(matching, key=abs)  # A narrow field shows -1 and 4294967295 alike.
+        is_cut = self.kind == "int" and all((value - least) % 2**32 == 0 for value in matching)
+        return least if is_cut else None
+
+    def _clues(self) -> Clues:
+        return Clues(self.defaults.subject.run(self.context, clues=True))
+
+    def _held(self) -> int | float | None:
+        raw = self._clues().held.get(self.name)
+        number = struct.unpack_from("q" if self.kind == "int" else "f", raw)[0] if raw else None
+        is_address = isinstance(number, int) and 2**32 < number < 2**48
+        return None if is_address or number != number else number
+
+    def _add_candidates(self) -> None:
+        cast = type(guesses.EMPTY[self.kind.removesuffix("s")])
+        for value in list(dict.fromkeys(self._candidates()))[:_MOST_CANDIDATES]:
+            items = tuple(_as(cast, item) for item in (value if isinstance(value, tuple) else (value,)))
+            if items and None not in items:
+                self._add(items if isinstance(value, tuple) else items[0])
+
+    def _candidates(self) -> Iterator[Any]:
+        if self.kind == "strings":
+            self._add(tuple(f"{MARKER}{number}" for number in range(16)))
+        spots = self.spots - self.noise or images.differences(self.absent, next(iter(self.pictures.values())))
+        telling = sorted(self.pictures, key=lambda value: (not _is_marker(value), -len(str(value))))
+        for value in telling[: 3 if self.kind.endswith("s") else 1]:
+            read = images.read_list_like if isinstance(value, tuple) else images.read_like
+            if value:
+                yield from read(value, self.pictures[value], spots, self.absent)
+        if self.kind in ("int", "float") and (held := self._held()):
+            yield held
+        elif self.kind == "string":
+            yield from self._clues().texts.get(self.name, ())
+
+
+def _is_marker(value: Any) -> bool:
+    first = value[0] if isinstance(value, tuple) and value else value
+    return first in (43, 0.34375) or (isinstance(first, str) and first.startswith(MARKER))
+
+
+def _size(value: Any) -> Any:
+    return abs(value) if isinstance(value, int | float) else 0
+
+
+def _as(cast: type, item: Any) -> Any:
+    """`item` as an attribute can hold it, or None."""
+    if cast is str:
+        return None if "/" in item or "\\" in item else item
+    if cast is int:
+        return int(item) if math.isfinite(item) and -(2**63) <= item < 2**63 else None
+    is_float = abs(item) < 3.4028235677e38 or math.isinf(item)
+    return struct.unpack("f", struct.pack("f", item))[0] if is_float else None
+
+
+def _neighbours(kind: str, value: Any) -> list[Any]:
+    """Values that must have another effect, if `value` is to be the only one with its own."""
+    if value is None or kind not in ("int", "float"):
+        return []
+    if kind == "int":  # The last two tell a signed byte or short from an unsigned one.
+        steps = (1, -1, *((256, 65536) if -32768 <= value < -1 else ()))
+        return [value + step for step in steps if -(2**63) <= value + step < 2**63]
+    near = (value * 1.001, value * 0.999) if value else (1e-9, -1e-9)
+    return [each for number in near if (each := _as(float, number)) is not None]

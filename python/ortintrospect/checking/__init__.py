@@ -1,5 +1,0 @@
-"""Will a model load, and if not, why? A walk that follows ORT's own steps, which ORT then confirms."""
-
-from ortintrospect.checking.checker import check
-
-__all__ = ["check"]

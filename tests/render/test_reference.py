@@ -1,0 +1,226 @@
+"""The Markdown and HTML references, as a Markdown renderer and a browser read them."""
+
+import os
+import re
+import shutil
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+import ortintrospect
+from ortintrospect import Attribute, Catalog, Kernel, Library, Op, Parameter
+from ortintrospect._render import html as page
+from ortintrospect._render import markdown
+from ortintrospect._util.frozen import Named
+from ortintrospect._util.text import printable
+from support import browser, cases, real
+from support.cli import run_cli
+from support.scripted import domain, make, op
+
+HOSTILE = "</script></title><img src=x onerror=\"document.title='run'\">"
+HOSTILE += "*a* [b](c) `d` |\n\n# e\x1b[2J\u202e\udcff&lt;"
+
+
+class Document(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, [name for name, _ in attributes]))
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text += data
+
+    def values(self, *names):
+        return [value for name, value in self.attributes if name in names]
+
+
+def rendered(text):
+    return Document(MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(text))
+
+
+def with_everywhere(text):
+    """A catalog, as a manifest could give it, with `text` in each place that holds a name or a message."""
+    parameters = Named([Parameter(text, (text,), type_variable=text, doc=text), Parameter(text, (text,))])
+    attributes = Named([Attribute(text, text, None, text, (text,), (text,), doc=text)])
+    kernels = (Kernel(text, (text,), (text,)),)
+    only = Op(text, text, 1, parameters, parameters, attributes, False, text, kernels, doc=text)
+    return Catalog((Library(text, (only,), stubbed=(text,)),))
+
+
+MARKUP = st.sampled_from(
+    [*"<>&\"'`*_~[]()#|\\!-+=:.\n\t 1a\x1b\udcff", "    ", "</pre>", "<!--", "&amp;", "```"]
+)
+
+
+@given(st.lists(MARKUP, min_size=1).map("".join).filter(str.strip))
+@example(HOSTILE)
+def test_no_text_changes_a_pages_structure(text):
+    for render, read in ((markdown.render, rendered), (page.render, Document)):
+        source = render(with_everywhere(text), text, [text])
+        assert source.replace("\n", "").isprintable()
+        document = read(source)
+        assert document.tags == read(render(with_everywhere("x"), "x", ["x"])).tags
+        assert printable(text) in document.text
+
+
+def test_markdown_gives_nothing_for_a_site_to_link_or_expand():
+    text = markdown.render(
+        with_everywhere("https://a.example www.b.example c@d.example {{ e }} :smile: $f$"), "t"
+    )
+    text = re.sub(r'(name|href)="[^"]*"', "", text)  # nothing is linked inside a tag
+    assert [active for active in ("://", "www.", "@", "{{", ":smile:", "$") if active in text] == []
+
+
+def test_markdown_of_a_real_library():
+    path = real.library("mmdeploy")
+    text = run_cli("export", path, "--format", "markdown").stdout
+    document = rendered(text)
+    key = real.answer_key("mmdeploy")["ops"]
+    anchors = [f"{op['domain']}.{op['name']}" for op in key]
+    assert sorted(document.values("name")) == sorted(anchors)
+    assert document.values("href") == [f"#{name}" for name in document.values("name")]
+    assert all(
+        text.count(f"#### {heading}\n") == 6 for heading in ("Version", "Attributes", "Inputs", "Outputs")
+    )
+    assert "spatial_scale : float (required)" in document.text
+    assert str(path.parent) not in text
+
+
+def test_what_is_undecided_is_marked_and_nothing_else():
+    library = ortintrospect.scan(cases.library("attrs"))
+
+    def marks(**changes):
+        known = Catalog((replace(library, ops=(replace(library.ops[0], **changes),)),))
+        found = [render(known, "t").split("Version")[-1] for render in (markdown.render, page.render)]
+        first, second = ([part.split("</mark>")[0] for part in text.split("<mark>")[1:]] for text in found)
+        assert first == second
+        return [mark.removesuffix(" undecided") for mark in first]
+
+    assert marks() == []
+    assert marks(attributes_complete=False) == ["Further attributes"]
+    assert marks(attributes_complete=False, attributes=Named()) == ["Attributes"]
+    assert marks(attributes=Named([Attribute("a", "int", False)])) == ["default"]
+    assert marks(attributes=Named([Attribute("a", None)])) == ["type", "required or optional"]
+
+
+def test_a_manifest_gives_the_same_page_as_its_library(tmp_path):
+    library = cases.library("attrs")
+    ortintrospect.save_manifest([ortintrospect.scan(library)], tmp_path / "ops.json")
+    target = tmp_path / "справка 1.HTML"
+    assert run_cli("export", tmp_path / "ops.json", "-o", target).returncode == 0
+    ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    assert target.read_text("utf-8") == run_cli("export", library, "--format=html", env=ascii_only).stdout
+
+
+def test_a_library_that_fails_is_named_and_hides_no_other():
+    done = run_cli("export", cases.library("crash"), cases.library("plain"), cases.library("empty"))
+    assert done.returncode == 2 and "SIGSEGV" in done.stderr
+    for said in ("test.ops::Foo", "## libcrash.so\n\n<mark>Ops undecided", "It registers no ops."):
+        assert said in done.stdout
+
+
+def test_a_failure_loses_no_file(tmp_path):
+    library, old = shutil.copy(cases.library("plain"), tmp_path), tmp_path / "ops.md"
+    old.write_text("old")
+    for arguments in (
+        (cases.library("crash"), "-o", old),
+        ("absent.so", "-o", old),
+        ("-o", old),
+        (library, "-o", library),
+        (library, "-o", tmp_path / "absent/ops.md"),
+        (library, "-o", tmp_path),
+    ):
+        assert run_cli("export", *arguments).returncode == 2
+    assert old.read_text() == "old"
+    assert (tmp_path / "libplain.so").read_bytes() == cases.library("plain").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    path = tmp_path_factory.mktemp("site") / "ops.html"
+    libraries = [cases.library(name) for name in ("attrs", "cuda_only", "any_type")]
+    libraries.append(make(domain(op("double -> double", name=HOSTILE), name=HOSTILE), "lib<b>.so"))
+    assert run_cli("export", *libraries, "--builtins", "-o", path).returncode == 0
+    return path
+
+
+def test_the_page_needs_no_other_file_and_each_op_has_its_own_link(site):
+    document = Document(site.read_text("utf-8"))
+    links = document.values("href", "src")
+    assert len(set(links)) == len(links) > 300
+    assert {f"#{name}" for name in document.values("id")} == {*links, "#nothing"}
+
+
+_HELPERS = """
+const form = document.querySelector("form");
+const visible = (selector) => [...document.querySelectorAll(selector)].filter((one) => one.checkVisibility());
+const ids = () => visible("details").map((one) => one.id);
+const choose = (values) => {
+  form.reset();
+  for (const [name, value] of Object.entries(values)) {
+    form[name].value = value;
+    form[name].dispatchEvent(new Event("input", { bubbles: true }));
+  }
+  return ids();
+};
+"""
+
+
+def test_search_and_filters_in_a_browser(site):
+    found = browser.drive(
+        site,
+        _HELPERS
+        + """return {
+          all: [ids().length, form.shown.value],
+          name: choose({ search: "LEAKYrel" }),
+          words: choose({ search: "test.ops axis" }),
+          headings: visible("h2").map((one) => one.textContent),
+          library: choose({ library: "libcuda_only.so" }),
+          provider: choose({ domain: "test.ops", provider: "CUDAExecutionProvider" }),
+          type: choose({ domain: "test.ops", type: "double" }),
+          nothing: [choose({ search: "zzzz" }), visible("#nothing").length],
+          hostile: [choose({ library: "lib<b>.so" }).length, visible("summary b")[0].textContent],
+          harm: [document.title, document.images.length],
+        };""",
+    )
+    count = len(ortintrospect.catalog()) + 5
+    assert found == {
+        "all": [count, f"{count} ops"],
+        "name": ["ai.onnx.LeakyRelu", "com.microsoft.QLinearLeakyRelu"],
+        "words": ["test.ops.Foo"],
+        "headings": ["libattrs.so"],
+        "library": ["test.ops.Bar", "test.ops.Foo--2"],
+        "provider": ["test.ops.Foo--2"],
+        "type": ["test.ops.Foo--3"],
+        "nothing": [[], 1],
+        "hostile": [1, printable(HOSTILE)],
+        "harm": ["Operator reference", 0],
+    }
+
+
+def test_links_and_themes_in_a_browser(site):
+    found = browser.drive(
+        site,
+        _HELPERS
+        + """
+        const opened = () => visible("details[open]").map((one) => one.id);
+        const paper = () => getComputedStyle(document.body).backgroundColor;
+        const result = { first: opened(), papers: [paper()] };
+        choose({ search: "Foo" });
+        location.hash = "ai.onnx.Relu";
+        await new Promise((done) => addEventListener("hashchange", done));
+        form.theme.click();
+        result.papers.push(paper());
+        return { ...result, then: opened(), search: form.search.value };""",
+        fragment="#ai.onnx.Conv",
+    )
+    assert sorted(found.pop("papers")) == ["rgb(20, 23, 28)", "rgb(255, 255, 255)"]
+    assert found == {"first": ["ai.onnx.Conv"], "then": ["ai.onnx.Conv", "ai.onnx.Relu"], "search": ""}

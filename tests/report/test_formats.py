@@ -1,0 +1,47 @@
+"""Text from a library stays text in every format."""
+
+import json
+from xml.etree import ElementTree
+
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from ortintrospect import Finding, Report
+from ortintrospect._report import formats
+
+HOSTILE = '\x1b[2J\r\n::error::forged %0A ]]><a b="&">\x00\udcff\u202e\ufffe\u2028'
+
+
+def report_of(text):
+    error, warning = (Finding("rule", severity, text, text, text, text) for severity in ("error", "warning"))
+    return Report((error, error, warning), (text,), (text,), (warning,))
+
+
+@given(st.text(st.characters()))
+@example(HOSTILE)
+def test_any_text_is_safe(text):
+    report = report_of(text)
+
+    assert str(report).replace("\n", "").isprintable()
+    assert len(str(report).splitlines()) == (9 if text else 6)
+
+    json.dumps(formats.to_json(report), ensure_ascii=False).encode("utf-8")
+
+    suite = ElementTree.fromstring(formats.to_junit(report, "verify").encode("ascii"))[0]
+    assert (len(suite), len(suite.findall("*/failure")), len(suite.findall("*/skipped"))) == (6, 2, 2)
+    assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["6", "2", "2"]
+
+    *commands, summary = formats.to_github(report).splitlines()
+    assert [line.split()[0] for line in commands] == ["::error", "::error", "::warning", "::notice"]
+    assert all(line.isprintable() for line in commands) and summary == report.summary
+
+
+def test_github_cannot_be_made_to_decode_a_newline_or_a_property():
+    line = formats.to_github(Report((Finding("rule", "note", "a%0Ab", op="d::x,file=y"),))).splitlines()[0]
+    assert line == "::notice title=rule d%3A%3Ax%2Cfile=y::d::x,file=y: a%250Ab"
+
+
+def test_a_report_is_as_true_as_its_ok():
+    warning, error = (Finding("rule", severity, "message") for severity in ("warning", "error"))
+    assert Report() and Report((warning,))
+    assert not Report((error,)) and not Report((warning,), strict=True)
