@@ -35,6 +35,7 @@ class Rule:
     severity: Severity
     why: str
     remedy: str
+    breaks_every_model: bool = False  # also one that uses none of the library's ops
 
     def finding(
         self,

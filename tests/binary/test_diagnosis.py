@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ortintrospect
-from ortintrospect._binary.diagnosis import check_file, explain_missing_entry
+from ortintrospect._binary.diagnosis import explain_missing_entry
+from ortintrospect._binary.elf_header import check_file
 from support import headers
 from support.cases import library
 from support.cli import run_cli

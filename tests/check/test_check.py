@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import shutil
+import sys
 
 import numpy as np
 import onnx
@@ -12,6 +13,7 @@ from onnx import numpy_helper
 
 from ortintrospect import InputError, LimitError, check, limits, save_manifest, scan, stamp_model
 from ortintrospect import _ort as runtime
+from ortintrospect._check.rules import RULES
 from ortintrospect._model.metadata import ModelWarning
 from support import cases, models, real
 from support.cli import run_cli
@@ -212,3 +214,18 @@ def test_a_real_library():
     for element, rules in (("string", []), ("float", [("wrong-type", "error")])):
         text = f"g ({element}[1] x) => (string[1] y) {{ y = ai.onnx.contrib.StringUpper(x) }}"
         assert found(check(models.parse(text, {"": 17, "ai.onnx.contrib": 1}), extensions)) == rules
+
+
+def test_every_rule_is_tripped(tmp_path, monkeypatch):
+    """test_verdicts.py holds each of MODELS to its rules. The others are tripped here."""
+    tripped = {rule for case in MODELS.values() for rule in case.rules.split()}
+    model = models.parse(f"g {FOO}")
+    for names in (["plain", "attrs", "default_domain"], ["bad_type"], ["create_fails_in_ort"]):
+        tripped |= {each.rule for each in check(model, [*map(library, names)]).findings}
+    model = models.parse(graph("y = Crop(x)"))
+    model.metadata_props.add(key="ortintrospect.requires", value="no stamp")
+    weight = model.graph.initializer.add(name="w", data_type=1, dims=[1], data_location=1)
+    weight.external_data.add(key="location", value="absent.bin")
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    tripped |= {each.rule for each in check(models.save(tmp_path, model)).findings}
+    assert tripped == {rule.id for rule in RULES}

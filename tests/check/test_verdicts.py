@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 
 from ortintrospect import check, load_manifest, save_manifest, scan
+from ortintrospect._verify import rules as verify_rules
 from support import cases, models
 from support.model_cases import MODELS
 
@@ -36,17 +37,27 @@ def test_the_static_verdict_is_orts(name, tmp_path):
         assert (report.ok, rules_of(report)) == (case.loads, case.rules), report
 
 
+def breaks_every_model(case):
+    return bool(case.rule) and verify_rules.BY_ID[case.rule].breaks_every_model
+
+
+def test_the_rules_know_which_faults_break_every_model():
+    """A null callback may be one that only a node needs, and an old struct may be longer than it says."""
+    doubtful = {None, "null-callback", "runtime-failure"}
+    for name, case in cases.CASES.items():
+        if case.rule not in doubtful and name not in ("v7_claims_optional", "version_0"):
+            assert breaks_every_model(case) == (case.fails == "unused"), name
+
+
+UNREADABLE = ("null-op", "null-name", "dangling-op", "broken-callback", "absurd-count")  # the scan fails
+
+
 @pytest.mark.parametrize(
     "name",
     [
-        *(
-            "domain_twice",
-            "variadic_input_not_last",
-            "variadic_input_v13",
-            "any_output_no_source",
-            "bad_type",
-        ),
-        *("start_1001", "overload_fewer_inputs", "overload_fewer_outputs", "duplicate_op_v12"),
+        name
+        for name, case in cases.CASES.items()
+        if case.fails == "unused" and breaks_every_model(case) and case.rule not in UNREADABLE
     ],
 )
 def test_a_library_that_breaks_every_model(name, tmp_path):

@@ -1,11 +1,12 @@
 """Random sets of overloads: the rules and real ORT agree on whether they load, and on which kernel runs."""
 
 import random
+from collections import Counter
 
 import pytest
 
 import ortintrospect
-from ortintrospect._semantics import kernels as overloads
+from ortintrospect._semantics import kernels
 from ortintrospect._util.elements import NUMBERS, element_name
 from ortintrospect._verify import op_checks
 from ortintrospect._verify import rules as library_rules
@@ -28,7 +29,7 @@ def random_op(rng, name):
             for mark in marks
         ]
         steps += op(
-            f"{' '.join(words[:-1])} -> {words[-1]}",
+            f"{' '.join(words[:-1])} -> float {words[-1]}",
             name,
             writes=number,
             provider=rng.choice([CPU, CPU, CPU, CUDA]),
@@ -38,25 +39,40 @@ def random_op(rng, name):
     return steps
 
 
-def node_for(scanned, kernel):
-    inputs, outputs = (
-        [NUMBERS[element_name(kind).replace("any", "int64")] for kind in side]
-        for side in (kernel.inputs, kernel.outputs)
-    )
+def nodes_for(scanned, kernel):
+    """The nodes that may reach the kernel: each type for an untyped output, and no optional one."""
+    inputs = [NUMBERS[element_name(kind).replace("any", "int64")] for kind in kernel.inputs]
+    last = element_name(kernel.outputs[-1])
+    endings = [[NUMBERS[name]] for name in (("int64", "float", "double") if last == "any" else (last,))]
+    if scanned.outputs[-1].option == "optional":
+        endings.append([])
     terms = {"domain": scanned.domain, "name": scanned.name, "opset": scanned.since_version, "attributes": {}}
-    return {**terms, "inputs": inputs, "outputs": outputs}
+    return [{**terms, "inputs": inputs, "outputs": [NUMBERS["float"], *ending]} for ending in endings]
 
 
 def test_the_rules_predict_ort():
     rng = random.Random(0)
     scripts = {f"Op{number}": random_op(rng, f"Op{number}") for number in range(60)}
+    verdicts = Counter()
     with judging() as judge:
         for scanned in ortintrospect.scan(make(domain(*scripts.values())), probe=False):
             found = {finding.rule for finding in op_checks.check(scanned, [CPU, CUDA], 99)}
-            usable = overloads.usable(scanned)
+            breaks_every_model = any(library_rules.BY_ID[rule].breaks_every_model for rule in found)
+            usable = kernels.usable(scanned)
             alone = [make(domain(scripts[scanned.name]))]
             for number, kernel in enumerate(scanned.kernels):
-                stage, written = judge(alone, node_for(scanned, kernel))
-                assert (stage == "unused") == bool(found & library_rules.BREAK_EVERY_MODEL), scanned.kernels
-                if stage != "unused" and not any(kernel is other for other in usable):
-                    assert found and written != number, scanned.kernels
+                stages, written = zip(
+                    *(judge(alone, node) for node in nodes_for(scanned, kernel)), strict=True
+                )
+                assert ("unused" in stages) == breaks_every_model, scanned.kernels
+                if breaks_every_model or kernel.provider != CPU:
+                    continue
+                is_usable = any(kernel is other for other in usable)
+                assert is_usable == (number in written), (
+                    number,
+                    scanned.signature,
+                    *map(str, scanned.kernels),
+                )
+                assert is_usable or found, scanned.kernels
+                verdicts[is_usable] += 1
+    assert verdicts[True] >= 20 and verdicts[False] >= 10

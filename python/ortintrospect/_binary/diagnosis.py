@@ -1,22 +1,16 @@
-"""Why a library did not load, or has no entry point, and what to do about it.
-
-`check_file` runs in the caller before each load. The rest runs in the worker after a failure, and only
-then pays for its imports.
-"""
+"""Why a library did not load, or has no entry point, and what to do about it."""
 
 from __future__ import annotations
 
+import ctypes
 import os
+import re
 
-from ortintrospect._binary.elf_header import check_file
-from ortintrospect._worker.library import ENTRY, PLUGIN_ENTRY
+from ortintrospect._binary.dependencies import Missing, find_dependencies
+from ortintrospect._binary.elf import Elf, read_elf
+from ortintrospect._semantics.entry_points import ENTRY, entry_names
+from ortintrospect._util.text import decode, encode, near
 from ortintrospect.errors import EntryPointError, LoadError, MissingDependencyError, UndefinedSymbolError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ortintrospect._binary.elf import Elf
-
-__all__ = ["check_file", "entry_names", "explain_load_failure", "explain_missing_entry", "mangled_entry"]
 
 _OTHER_HOST = "ONNX Runtime cannot load it. Give the build of these ops that is made for ONNX Runtime."
 _BUILT_IN = "Run `ortintrospect ops` to list the built-in ops, or give a custom-op library."
@@ -49,23 +43,14 @@ _REMEDIES = (
 )
 
 
-def entry_names(entry: str | None) -> tuple[str, ...]:
-    return (entry,) if entry else (ENTRY, PLUGIN_ENTRY)
-
-
 def mangled_entry(elf: Elf, entry: str | None) -> str | None:
     """The export that is the entry point under a C++ name, in a namespace or not."""
-    import re
 
     names = "|".join(f"{len(name)}{re.escape(name)}" for name in entry_names(entry))
     return min(filter(re.compile(rf"_Z(?:(?:{names})|N\w+(?:{names})E)").match, elf.exports), default=None)
 
 
 def explain_missing_entry(path: str, entry: str | None) -> EntryPointError:
-    import re
-
-    from ortintrospect._binary.elf import Elf, read_elf
-    from ortintrospect._util.text import near
 
     elf, wanted = read_elf(path) or Elf(), entry or ENTRY
     if mistake := _mistake(path, elf, entry):
@@ -81,7 +66,6 @@ def explain_missing_entry(path: str, entry: str | None) -> EntryPointError:
 
 
 def explain_load_failure(path: str, dlerror: str, entry: str | None) -> LoadError:
-    from ortintrospect._binary.elf import read_elf
 
     elf = read_elf(path)
     lacks_entry = elf is not None and elf.exports.isdisjoint(entry_names(entry))
@@ -98,7 +82,6 @@ def explain_load_failure(path: str, dlerror: str, entry: str | None) -> LoadErro
 
 
 def _mistake(path: str, elf: Elf, entry: str | None) -> EntryPointError | None:
-    import re
 
     name, wanted = os.path.basename(path), entry or ENTRY
     if symbol := mangled_entry(elf, entry):
@@ -117,7 +100,6 @@ def _mistake(path: str, elf: Elf, entry: str | None) -> EntryPointError | None:
 
 
 def _missing_dependencies(path: str, dlerror: str) -> MissingDependencyError | None:
-    from ortintrospect._binary.dependencies import Missing, find_dependencies
 
     first, found, _ = dlerror.partition(": cannot open shared object file")
     if not found or first == path:
@@ -157,9 +139,6 @@ def _undefined_symbol(path: str, dlerror: str) -> UndefinedSymbolError | None:
 
 
 def _demangle(symbol: str) -> str:
-    import ctypes
-
-    from ortintrospect._util.text import decode, encode
 
     if not symbol.startswith("_Z"):  # "f" would become "float"
         return symbol

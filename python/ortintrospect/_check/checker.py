@@ -22,9 +22,8 @@ from ortintrospect._model.reading import ModelLike, on_disk
 from ortintrospect._ort.catalog import Catalog
 from ortintrospect._ort.schemas import read_builtins
 from ortintrospect._report import waivers
-from ortintrospect._semantics.providers import Provider, Providers, normalize
+from ortintrospect._semantics.providers import KNOWN_PROVIDERS, Provider, Providers, normalize
 from ortintrospect._util.text import count, near
-from ortintrospect._verify import library_checks
 from ortintrospect.errors import InputError, MissingRuntimeError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library, Target
@@ -68,7 +67,7 @@ def _providers(
     given: Provider | Iterable[Provider], libraries: Sequence[Library], ort: Runtime | None
 ) -> Providers:
     known = [*(name for library in libraries for op in library.ops for name in op.providers)]
-    known += [*sorted(library_checks.PROVIDERS), *(ort.known if ort else ())]
+    known += [*sorted(KNOWN_PROVIDERS), *(ort.known if ort else ())]
     providers = normalize(given, known)
     for name in providers:
         if name not in known:

@@ -10,6 +10,7 @@ from ortintrospect._check.problems import Problem
 from ortintrospect._model import stamps
 from ortintrospect._model.graph import Model, is_standard_domain
 from ortintrospect._ort.catalog import Catalog
+from ortintrospect._semantics.releases import LAST_CUSTOM_OPSET
 from ortintrospect._util.text import some
 from ortintrospect.errors import ModelError
 from ortintrospect.schema import BUILTIN, Op, qualify
@@ -82,9 +83,8 @@ class Names:
 
     def _wrong_opset(self, op: Op) -> Problem:
         opset, domain = self._model.opsets[op.domain], op.domain or "ai.onnx"
-        allowed = (
-            f"{op.since_version} or later" if opset < op.since_version else f"{op.since_version} to 1000"
-        )
+        last = "or later" if opset < op.since_version else f"to {LAST_CUSTOM_OPSET}"
+        allowed = f"{op.since_version} {last}"
         message = f"It exists in opset {allowed}, and the model imports {domain} at {opset}."
         sure = op.origin != BUILTIN or bool(self._catalog.runtime_version)  # ORT backdates a few ops
         return Problem(rules.OP_NOT_IN_OPSET, message, f"Export the model for opset {allowed}.", sure)

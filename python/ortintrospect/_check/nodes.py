@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ortintrospect._check import attributes, kernels, rules, signatures, standard
+from ortintrospect._check import attributes, rules, signatures, standard
 from ortintrospect._check import observer as observing
 from ortintrospect._check.names import exporter
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import UNKNOWN, Use, Values
 from ortintrospect._model.graph import Model
 from ortintrospect._ort.catalog import Catalog
+from ortintrospect._semantics import arity, kernels
 from ortintrospect._util.elements import ANY
 from ortintrospect.schema import BUILTIN, Kernel, Op
 from ortintrospect.values import TensorType
@@ -66,7 +67,7 @@ class Judge:
         return Verdict((*problems, *named), outputs, tuple(signatures.sources(op, use)))
 
     def _builtin_kernel(self, op: Op, inputs: Values, outputs: Values) -> list[Problem]:
-        if kernel := kernels.find_with_casts(op, self._providers, inputs, outputs):
+        if kernel := kernels.choose_with_casts(op, self._providers, inputs, outputs):
             self.needed_providers[kernel.provider] = None
             return []
         if not op.kernels and (origin := exporter(op.domain, op.name)):  # ORT has schemas for some plugins
@@ -75,25 +76,25 @@ class Judge:
         if is_standard and standard.has_body(op):
             return []
         sure = is_standard and self._knows_kernels and op.name not in _REMOVABLE
-        return [replace(kernels.why_none(op, self._providers, inputs, outputs), sure=sure)]
+        return [replace(signatures.no_kernel(op, self._providers, inputs, outputs), sure=sure)]
 
     def _custom(self, op: Op, use: Use) -> Verdict:
         problems = _mismatches(op, use)
-        types = None if problems else kernels.custom_outputs(op, use.inputs, len(use.outputs))
+        types = None if problems else kernels.infer_output_types(op, use.inputs, len(use.outputs))
         if types is None:
-            problems = problems or [kernels.why_none(op, self._providers, use.inputs, ())]
+            problems = problems or [signatures.no_kernel(op, self._providers, use.inputs, ())]
             return Verdict((*problems, *attributes.from_scan(op, None, use)), use.outputs)
         observer = self._observer if self._observer and self._observer.admit(op) else None
         inferred, problems = observer.shapes(op, use) if observer else (None, [])
         problems += _settle_open_types(op, use, types, inferred)
         conflicts = list(signatures.output_types(use.outputs, types))
         outputs = _merged(use.outputs, types, inferred)
-        kernel = kernels.find_with_casts(op, self._providers, use.inputs, outputs)
+        kernel = kernels.choose_with_casts(op, self._providers, use.inputs, outputs)
         if kernel:
             self.needed_providers[kernel.provider] = None
             problems += self._version(op, kernel)
         elif not conflicts:
-            problems.append(kernels.why_none(op, self._providers, use.inputs, outputs))
+            problems.append(signatures.no_kernel(op, self._providers, use.inputs, outputs))
         if kernel and observer:
             problems += observer.construction(op, kernel, use, outputs)
         else:
@@ -121,14 +122,14 @@ class Judge:
 
 
 def _mismatches(op: Op, use: Use) -> list[Problem]:
-    return list(signatures.arity(op, use)) or list(signatures.input_types(op, use.inputs))
+    return list(signatures.wrong_arity(op, use)) or list(signatures.input_types(op, use.inputs))
 
 
 def _settle_open_types(op: Op, use: Use, types: list[str | None], inferred: Values | None) -> list[Problem]:
     """An output of any type takes the shape function's type, then an input's, then the declared one."""
     problems = []
     for index, declared in enumerate(use.outputs):
-        parameter = op.outputs[min(index, len(op.outputs) - 1)]
+        parameter = arity.at(op.outputs, index)
         if op.has_shape_function and ANY in parameter.types:
             given = inferred[index] if inferred and index < len(inferred) else None
             types[index] = ((given and given.type) or types[index]) if inferred else None

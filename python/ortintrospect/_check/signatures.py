@@ -1,4 +1,4 @@
-"""A node against its op's schema: the count and the types of its values, as in ORT's `Graph::Resolve`."""
+"""A node against its op's signatures: the count and the types of its values, and why no kernel has them."""
 
 from __future__ import annotations
 
@@ -6,48 +6,39 @@ from collections.abc import Iterator, Sequence
 
 from ortintrospect._check import rules
 from ortintrospect._check.problems import Problem
-from ortintrospect._check.uses import Use, Values, paired
+from ortintrospect._check.uses import Use, Values
+from ortintrospect._semantics import arity
+from ortintrospect._semantics.kernels import allows, as_types, serves, takes
 from ortintrospect._util import elements
 from ortintrospect._util.text import count, some
-from ortintrospect.schema import BUILTIN, Op, Parameter
+from ortintrospect.schema import BUILTIN, Op
 
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 
 
-def arity(op: Op, use: Use) -> Iterator[Problem]:
-    for word, parameters, values in (("input", op.inputs, use.inputs), ("output", op.outputs, use.outputs)):
-        least, most = _bounds(parameters)
-        if len(values) < least or (most is not None and len(values) > most):
-            allowed = f"at least {least}" if most is None else f"{least} to {most}" if least < most else most
-            message = f"The node has {count(len(values), word)}, and the op has {allowed}: {op.signature}."
-            yield Problem(rules.WRONG_ARITY, message)
+def wrong_arity(op: Op, use: Use) -> Iterator[Problem]:
+    for word, parameters, values, missing in (
+        ("input", op.inputs, use.inputs, arity.missing_inputs),
+        ("output", op.outputs, use.outputs, arity.missing_outputs),
+    ):
+        if arity.fits(parameters, len(values)):
+            for index in missing(op, values):
+                message = f"The node leaves out {word} {index}, which is not optional."
+                yield Problem(rules.WRONG_ARITY, message)
             continue
-        for index, value in enumerate(values):
-            option = parameters[min(index, len(parameters) - 1)].option
-            custom_input = word == "input" and op.origin != BUILTIN
-            if value is None and (option == "single" or (option == "variadic" and custom_input)):
-                yield Problem(
-                    rules.WRONG_ARITY, f"The node leaves out {word} {index}, which is not optional."
-                )
+        least, most = arity.bounds(parameters)
+        allowed = f"at least {least}"
+        if most is not None:
+            allowed = f"{least} to {most}" if least < most else str(most)
+        message = f"The node has {count(len(values), word)}, and the op has {allowed}: {op.signature}."
+        yield Problem(rules.WRONG_ARITY, message)
     if not use.inputs and not use.outputs:
         yield Problem(rules.WRONG_ARITY, "The node has neither inputs nor outputs.")
 
 
-def _bounds(parameters: Sequence[Parameter]) -> tuple[int, int | None]:
-    if parameters and parameters[-1].option == "variadic":
-        return max(len(parameters) - 1 + (parameters[-1].min_arity or 0), 0), None
-    required = [index + 1 for index, each in enumerate(parameters) if each.option == "single"]
-    return max(required, default=0), len(parameters)
-
-
-def allows(types: Sequence[str], actual: str | None) -> bool:
-    """An unknown type passes. A custom op's `any` means any tensor."""
-    return actual is None or actual in types or (elements.ANY in types and actual.startswith("tensor("))
-
-
 def input_types(op: Op, inputs: Values) -> Iterator[Problem]:
     bound: dict[str, tuple[int, str]] = {}
-    for index, parameter, value in paired(op.inputs, inputs):
+    for index, parameter, value in arity.paired(op.inputs, inputs):
         if value.type is None:
             continue
         if not allows(parameter.types, value.type):
@@ -63,17 +54,17 @@ def input_types(op: Op, inputs: Values) -> Iterator[Problem]:
 def sources(op: Op, use: Use) -> list[int | None]:
     """For each output of a built-in op, the first input that shares its type variable."""
     first: dict[str, int] = {}
-    for index, parameter, _ in paired(op.inputs, use.inputs):
+    for index, parameter, _ in arity.paired(op.inputs, use.inputs):
         if parameter.type_variable and parameter.homogeneous is not False:
             first.setdefault(parameter.type_variable, index)
-    parameters = (op.outputs[min(index, len(op.outputs) - 1)] for index in range(len(use.outputs)))
+    parameters = (arity.at(op.outputs, index) for index in range(len(use.outputs)))
     return [None if each.homogeneous is False else first.get(each.type_variable) for each in parameters]
 
 
 def builtin_outputs(op: Op, use: Use) -> list[str | None]:
     found: list[str | None] = []
     for index, source in enumerate(sources(op, use)):
-        types = op.outputs[min(index, len(op.outputs) - 1)].types
+        types = arity.at(op.outputs, index).types
         if source is not None and (value := use.inputs[source]) is not None:
             found.append(value.type)
         elif len(types) == 1:
@@ -100,3 +91,38 @@ def output_types(declared: Values, inferred: Sequence[str | None]) -> Iterator[P
             yield Problem(
                 rules.WRONG_TYPE, f"Output {index} is declared as {value.type}, and the op gives {given}."
             )
+
+
+def no_kernel(op: Op, providers: Sequence[str], inputs: Values, outputs: Values) -> Problem:
+    fitting = [kernel for kernel in op.kernels if takes(op, kernel, inputs, outputs)]
+    if elsewhere := list(dict.fromkeys(k.provider for k in fitting if serves(op, k))):
+        message = f"Its kernel is for {some(elsewhere)}, and the session would have {some(providers)}."
+        remedy = "Use a build of ONNX Runtime that has the provider. `--provider` checks for one."
+        return Problem(rules.NO_KERNEL, message, remedy)
+    if fitting:
+        message = (
+            f"The kernel for these types is for opset {fitting[0].opsets}, but ONNX Runtime looks only for"
+            f" one of opset {op.since_version}, where the op's first kernel starts."
+        )
+        return Problem(rules.NO_KERNEL, message, "Give all kernels of the op one start version.")
+    if not op.kernels:
+        message = f"ONNX Runtime has no kernel for version {op.since_version} of the op."
+        return Problem(
+            rules.NO_KERNEL, message, "Export the model for another opset, or upgrade ONNX Runtime."
+        )
+    message = f"No kernel takes {signature(inputs, outputs)}."
+    if op.origin != BUILTIN:
+        listed = (signature(as_types(k.inputs), as_types(k.outputs)) for k in op.kernels)
+        message += f" There are kernels for {some(dict.fromkeys(listed), 6)}."
+    return Problem(rules.NO_KERNEL, message)
+
+
+def signature(inputs: Values, outputs: Values) -> str:
+    """`(float, int64) -> (float)`, without the outputs if nothing is known of them."""
+    left, right = (
+        ", ".join(
+            "none" if value is None else elements.element_name(value.type or "unknown") for value in side
+        )
+        for side in (inputs, outputs)
+    )
+    return f"({left}) -> ({right})" if any(value and value.type for value in outputs) else f"({left})"

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ortintrospect._model.graph import NodeAttribute, Weight
 from ortintrospect.errors import ModelError
-from ortintrospect.schema import Parameter
 from ortintrospect.values import Tensor, TensorType
 
 UNKNOWN = TensorType(None)
@@ -62,10 +61,3 @@ def constant_of(attributes: Sequence[NodeAttribute]) -> tuple[TensorType, Consta
             data = struct.pack(f"<{len(items)}{code}", *items)
             return TensorType(f"tensor({element})", shape), Tensor(element, shape, data)
     return UNKNOWN, None
-
-
-def paired(parameters: Sequence[Parameter], values: Values) -> Iterator[tuple[int, Parameter, TensorType]]:
-    """Each value that is present, with its index and its parameter."""
-    for index, value in enumerate(values):
-        if value is not None:
-            yield index, parameters[min(index, len(parameters) - 1)], value

@@ -10,7 +10,7 @@ from ortintrospect import _scan as scanner
 from ortintrospect._diff import op_changes, rules
 from ortintrospect._report import waivers
 from ortintrospect._util.text import count, some
-from ortintrospect._verify import release_checks as releases
+from ortintrospect._verify import release_checks
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library, Target
@@ -100,7 +100,7 @@ def _changes(old: Library, new: Library) -> Iterator[Finding]:
             yield rules.PROVIDER_REMOVED.finding(
                 f"The plugin execution provider {factory.name} is gone, so no session can choose it."
             )
-    was, now = releases.oldest(old), releases.oldest(new)
+    was, now = release_checks.oldest(old), release_checks.oldest(new)
     if was is not None and now is not None and was != now:
         rule = rules.RUNTIME_RAISED if now > was else rules.RUNTIME_LOWERED
         yield rule.finding(f"The oldest ONNX Runtime that can use it was 1.{was}, and is now 1.{now}.")

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ortintrospect._diff import rules
-from ortintrospect._semantics import kernels as overloads
+from ortintrospect._semantics import arity, kernels
 from ortintrospect._util.elements import ANY, element_name
 from ortintrospect._util.text import count
 from ortintrospect.findings import Finding
 from ortintrospect.schema import Attribute, Kernel, Op, Parameter
-from ortintrospect.values import show_value
+from ortintrospect.values import TensorType, show_value
 
 Span = tuple[float, float]  # the first opset and the last
 
@@ -45,36 +45,22 @@ def undecided(old: Op, new: Op) -> Iterator[str]:
             yield before.name
 
 
-def _variadic(parameters: Sequence[Parameter]) -> Parameter | None:
-    return parameters[-1] if parameters and parameters[-1].option == "variadic" else None
-
-
-def _position(parameters: Sequence[Parameter], index: int) -> int | None:
-    """The parameter that a node's value at `index` belongs to."""
-    return index if index < len(parameters) else len(parameters) - 1 if _variadic(parameters) else None
-
-
-def _least(parameters: Sequence[Parameter]) -> int | None:
-    """The fewest values that a node can have."""
-    if variadic := _variadic(parameters):
-        return None if variadic.min_arity is None else len(parameters) - 1 + max(variadic.min_arity, 0)
-    return max((place for place, each in enumerate(parameters, 1) if each.option == "single"), default=0)
+def _parameter(parameters: Sequence[Parameter], index: int) -> Parameter | None:
+    """The parameter that a node's value at `index` belongs to, if a node can have such a value."""
+    return arity.at(parameters, index) if index < len(parameters) or arity.variadic(parameters) else None
 
 
 def _arity(word: str, old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator[Finding]:
-    was, now = _variadic(old), _variadic(new)
+    was, now = arity.variadic(old), arity.variadic(new)
     required = []
     for index in range(max(len(old), len(new))):
         name = f"{word.capitalize()} {index}"
-        places = _position(old, index), _position(new, index)
-        before, after = (
-            None if i is None else side[i].option for side, i in zip((old, new), places, strict=True)
-        )
+        before, after = (each.option if (each := _parameter(side, index)) else None for side in (old, new))
         # Only an optional value may be blank, and a blank matters only before another value.
         had_blanks = before == "optional" and index < len(old) - 1
         if (after == "single" and before in (None, "optional")) or (after == "variadic" and had_blanks):
             required.append(f"{name} is {'now' if before else 'new and'} required")
-        elif after == "optional" != before:
+        elif after == "optional" and before != "optional":
             yield rules.OP_EXTENDED.finding(f"{name} is {'now' if before else 'new and'} optional.")
     for change in required:
         yield rules.PARAMETER_REQUIRED.finding(f"{change}, so nodes without it fail to load.")
@@ -83,8 +69,8 @@ def _arity(word: str, old: Sequence[Parameter], new: Sequence[Parameter]) -> Ite
             f"It takes at most {count(len(new), word)}, not {'any number' if was else len(old)}, so nodes"
             " with more fail to load."
         )
-    least_before, least = _least(old), _least(new)
-    if not required and least_before is not None and least is not None:
+    least_before, least = arity.bounds(old)[0], arity.bounds(new)[0]
+    if not required and not any(each and each.min_arity is None for each in (was, now)):
         if least > least_before:
             message = f"It now needs at least {count(least, word)}, so nodes with fewer fail to load."
             yield rules.ARITY_NARROWED.finding(message)
@@ -130,37 +116,34 @@ def _types(old: Op, new: Op) -> Iterator[Finding]:
 def _lost_types(old: Op, new: Op) -> Iterator[tuple[str, str]]:
     for word, before, after in (("Input", old.inputs, new.inputs), ("Output", old.outputs, new.outputs)):
         for index in range(max(len(before), len(after))):
-            i, j = _position(before, index), _position(after, index)
-            if i is None or j is None or ANY in after[j].types:
-                continue
-            if lost := [kind for kind in before[i].types if kind not in after[j].types]:
+            was, now = _parameter(before, index), _parameter(after, index)
+            if was and now and (lost := [kind for kind in was.types if not kernels.allows(now.types, kind)]):
                 yield f"{word} {index}", "every type" if ANY in lost else ", ".join(map(element_name, lost))
 
 
 def _lost_kernels(old: Op, new: Op) -> Iterator[Kernel]:
     """Those that nodes could reach, and that have no heir among their provider's."""
-    heirs = overloads.usable(new)
-    for kernel in overloads.usable(old):
+    heirs = kernels.usable(new)
+    for kernel in kernels.usable(old):
         if kernel.provider in new.providers and not any(_inherits(old, kernel, new, heir) for heir in heirs):
             yield kernel
 
 
 def _inherits(old: Op, kernel: Kernel, new: Op, heir: Kernel) -> bool:
-    made = overloads.output_types(new, heir, kernel.inputs)
-    return (
-        heir.provider == kernel.provider
-        and _takes(new.inputs, heir.inputs, kernel.inputs)
-        and _takes(new.outputs, made, overloads.output_types(old, kernel, kernel.inputs))
-    )
-
-
-def _takes(parameters: Sequence[Parameter], declared: Sequence[str], given: Sequence[str]) -> bool:
-    """A value that has no parameter any more is a matter of arity, and is not held against the types."""
-    if variadic := _variadic(parameters):
-        if variadic.homogeneous and len(set(given[len(parameters) - 1 :])) > 1:
+    """Whether `heir` takes the nodes that `kernel` took. Values that it has no parameter for do not count."""
+    inputs = kernels.as_types(kernel.inputs)
+    outputs = [TensorType(kind) for kind in _output_types(old, kernel, inputs)]
+    typed_heir = replace(heir, outputs=tuple(kind or ANY for kind in _output_types(new, heir, inputs)))
+    for parameters, values in ((new.inputs, inputs), (new.outputs, outputs)):
+        last = arity.variadic(parameters)
+        if last and last.homogeneous and len(set(values[len(parameters) - 1 :])) > 1:
             return False
-        declared = [*declared, *list(declared[-1:]) * len(given)]
-    return all(kind in (ANY, value) for kind, value in zip(declared, given, strict=False))
+    return heir.provider == kernel.provider and kernels.takes(new, typed_heir, inputs, outputs)
+
+
+def _output_types(op: Op, kernel: Kernel, inputs: kernels.Types) -> Sequence[str | None]:
+    """A shape function may give an untyped output any type."""
+    return kernels.output_types(op, kernel, inputs) if op.has_shape_function is False else kernel.outputs
 
 
 def _opsets(old: Op, new: Op) -> Iterator[Finding]:
@@ -170,8 +153,7 @@ def _opsets(old: Op, new: Op) -> Iterator[Finding]:
         )
     elif max(new.since_version, 1) < old.since_version:
         yield rules.OP_EXTENDED.finding(f"It starts at opset {new.since_version}, not {old.since_version}.")
-    kernels = (*old.kernels, *new.kernels)
-    if any(kernel.struct_version is None and kernel.end_version is None for kernel in kernels):
+    if any(k.struct_version is None and k.end_version is None for k in (*old.kernels, *new.kernels)):
         return  # a manifest that leaves out the kernels' opsets
     start = max(old.since_version, new.since_version, 1)
     for gap in _gaps(old, new, start):

@@ -10,7 +10,7 @@ from ortintrospect._model import protobuf
 from ortintrospect._model.protobuf import FIXED32, VARINT, header, tag, varint
 from ortintrospect._util import elements
 from ortintrospect._util.text import encode
-from ortintrospect.schema import Op, Parameter
+from ortintrospect.schema import Op
 from ortintrospect.values import Tensor, TensorType, Value, type_of
 
 # What every supported release of ORT reads.
@@ -55,12 +55,6 @@ def unrelated_model() -> bytes:
     return _field(1, _IR_VERSION) + _field(7, graph) + _field(8, _field(2, ONNX_OPSET))
 
 
-def spread(types: Sequence[str], parameters: Sequence[Parameter]) -> list[str]:
-    """A kernel's input or output types, with a variadic one repeated as often as the op demands."""
-    repeats = max(parameters[-1].min_arity or 1, 1) if parameters else 1
-    return [*types, *list(types[-1:]) * (repeats - 1)]
-
-
 def _node(node: Node, suffix: str) -> bytes:
     """The fields of a GraphProto that hold the node and its values."""
     own, values = [_field(3, f"node{suffix}"), _field(4, node.op.name), _field(7, node.op.domain)], []
@@ -72,11 +66,11 @@ def _node(node: Node, suffix: str) -> bytes:
                 values.append(_field(5, _tensor(value) + _field(8, name)))
             elif value is not None:
                 values.append(_field(in_graph, _value_info(name, value)))
-    own.append(_repeat(5, (_attribute(node.op, *item) for item in node.attributes.items())))
+    own.append(_repeat(5, (attribute_proto(node.op, *item) for item in node.attributes.items())))
     return _field(1, b"".join(own)) + b"".join(values)
 
 
-def _attribute(op: Op, name: str, value: Value) -> bytes:
+def attribute_proto(op: Op, name: str, value: Value) -> bytes:
     kind, known = type_of(value), op.attributes.get(name)
     if value == () and known and known.type in ("floats", "strings"):  # an empty list shows no type
         kind = known.type

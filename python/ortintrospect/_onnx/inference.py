@@ -11,10 +11,11 @@ from onnx.shape_inference import InferenceError
 
 from ortintrospect._onnx.hooks import HIDDEN, current_call
 from ortintrospect._onnx.schema import ELEMENTS, is_text
-from ortintrospect._util.elements import ANY, type_string
+from ortintrospect._semantics import kernels
+from ortintrospect._util.elements import type_string
 from ortintrospect._util.text import printable
 from ortintrospect.errors import Error
-from ortintrospect.schema import Kernel, Op
+from ortintrospect.schema import Op
 from ortintrospect.values import TensorType, Value, to_value
 
 if TYPE_CHECKING:
@@ -30,20 +31,17 @@ def infer(op: Op, shape_function: ShapeFunction | None, context: InferenceContex
     An exception raised here ends onnx's whole pass, so a bad node raises only where onnx is strict.
     """
     inputs = [_input(op, context, index) for index in range(context.get_num_inputs())]
-    kernels = [kernel for kernel in op.kernels if _fits(op, kernel, inputs)]
-    if not kernels:
+    types = kernels.infer_output_types(op, inputs, context.get_num_outputs())
+    if types is None:
         if current_call().strict:
-            given = ", ".join(str(tensor.type or "?") if tensor else "none" for tensor in inputs)
+            given = ", ".join(str(tensor.type or "unknown") if tensor else "none" for tensor in inputs)
             raise InferenceError(printable(f"No kernel of {op.qualified_name} takes the inputs ({given})."))
         return
-    # ORT takes the first kernel that fits. While an input's type is unknown, any of them may be that one.
     typed = all(given is None or given.type for given in inputs)
-    count = context.get_num_outputs()
     shaped = _run(op, shape_function, context, inputs) if shape_function and typed else ()
-    for index in range(count):
-        types = {_output_type(op, kernel, inputs, index) for kernel in kernels[: 1 if typed else None]}
+    for index, inferred in enumerate(types):
         said = shaped[index] if index < len(shaped) else TensorType(None)
-        element = ELEMENTS.get(said.type or "") or (ELEMENTS.get(types.pop()) if len(types) == 1 else None)
+        element = ELEMENTS.get(said.type or "") or ELEMENTS.get(inferred or "")
         if element:
             dims = said.shape and [printable(dim) if isinstance(dim, str) else dim for dim in said.shape]
             context.set_output_type(index, onnx.helper.make_tensor_type_proto(element, dims))
@@ -66,37 +64,6 @@ def _input(op: Op, context: InferenceContext, index: int) -> TensorType | None:
         type_string(tensor.elem_type) if tensor.elem_type else None,
         dims if tensor.HasField("shape") else None,
     )
-
-
-def _declared(op: Op, kernel: Kernel, inputs: Inputs) -> list[tuple[str, TensorType]]:
-    """The kernel's type for each input that it constrains."""
-    mixed = bool(op.inputs) and op.inputs[-1].homogeneous is False
-    last = len(kernel.inputs) - 1
-    return [
-        (kernel.inputs[min(index, last)], given)
-        for index, given in enumerate(inputs)
-        if given and last >= 0 and not (mixed and index >= last)
-    ]
-
-
-def _fits(op: Op, kernel: Kernel, inputs: Inputs) -> bool:
-    return all(
-        given.type in (None, wanted) or (wanted == ANY and str(given.type).startswith("tensor("))
-        for wanted, given in _declared(op, kernel, inputs)
-    )
-
-
-def _output_type(op: Op, kernel: Kernel, inputs: Inputs, index: int) -> str:
-    """ORT's rule: the kernel's type, or else that of the last input of any type. Empty where it gives up."""
-    last = len(kernel.outputs) - 1
-    if last < 0 or (index >= last and op.outputs and op.outputs[-1].homogeneous is False):
-        return ""
-    if (declared := kernel.outputs[min(index, last)]) != ANY:
-        return declared
-    if op.inputs and op.inputs[-1].homogeneous is False and len(inputs) >= len(op.inputs):
-        return ""
-    sources = [given.type or "" for wanted, given in _declared(op, kernel, inputs) if wanted == ANY]
-    return sources[-1] if sources else ""
 
 
 def _run(op: Op, function: ShapeFunction, context: InferenceContext, inputs: Inputs) -> Sequence[TensorType]:

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ortintrospect._model import builder as nodes
+from ortintrospect._semantics import arity
+from ortintrospect._semantics.releases import UNBOUNDED
 from ortintrospect._util import elements
-from ortintrospect._worker.ort.schemas import UNBOUNDED
 from ortintrospect.schema import Attribute, Op, Parameter
 from ortintrospect.values import ATTRIBUTE_KINDS
-
-# What ORT means by "any": it has no tensors of complex numbers.
-_ALL_TYPES = [f"tensor({name})" for name in elements.NUMBERS if not name.startswith("complex")]
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,7 @@ def imitate(op: Op, original: Any) -> CustomOpSchema:
 
 
 def _types(parameter: Parameter) -> list[str]:
-    return list(_ALL_TYPES if elements.ANY in parameter.types else parameter.types)
+    return list(elements.ORT_TENSORS if elements.ANY in parameter.types else parameter.types)
 
 
 def _formal(parameter: Parameter, original: Any) -> FormalParameter:
@@ -111,7 +109,9 @@ def _formal(parameter: Parameter, original: Any) -> FormalParameter:
 
 def _attribute(op: Op, attribute: Attribute, original: Any) -> SchemaAttribute:
     number = next((number for number, kind in ATTRIBUTE_KINDS.items() if kind == attribute.type), 0)
-    default = b"" if attribute.default is None else nodes._attribute(op, attribute.name, attribute.default)
+    default = (
+        b"" if attribute.default is None else nodes.attribute_proto(op, attribute.name, attribute.default)
+    )
     description = attribute.doc or (
         "Whether it is required is undecided." if attribute.required is None else ""
     )
@@ -121,9 +121,5 @@ def _attribute(op: Op, attribute: Attribute, original: Any) -> SchemaAttribute:
 
 
 def _counts(parameters: Sequence[Parameter]) -> tuple[int, int]:
-    """The fewest and the most values that a node may have, counted as ONNX does."""
-    if parameters and parameters[-1].option == "variadic":
-        arity = parameters[-1].min_arity
-        return len(parameters) - 1 + (1 if arity is None else arity), UNBOUNDED
-    required = [place for place, parameter in enumerate(parameters, 1) if parameter.option == "single"]
-    return max(required, default=0), len(parameters)
+    least, most = arity.bounds(parameters)
+    return least, UNBOUNDED if most is None else most

@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ortintrospect._semantics import releases
 from ortintrospect._util.text import count, near
 from ortintrospect.errors import UnknownOpError
 from ortintrospect.schema import BUILTIN, Op, qualify
 
 if TYPE_CHECKING:
     from ortintrospect.library import Library, Target
-
-_LAST_CUSTOM_OPSET = 1000  # ORT registers every custom domain for opsets 1 to 1000
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,7 +71,9 @@ class Catalog:
         wanted = qualify(_canonical(domain), name)
         if known := self.versions(domain, name):
             first = min(op.since_version for op in known)
-            allowed = f"{first} or later" if (opset or 0) < first else f"{first} to {_LAST_CUSTOM_OPSET}"
+            allowed = (
+                f"{first} or later" if (opset or 0) < first else f"{first} to {releases.LAST_CUSTOM_OPSET}"
+            )
             raise UnknownOpError(
                 f"{wanted} does not exist in opset {opset}.", f"Import its domain at opset {allowed}."
             )
@@ -188,7 +189,7 @@ def _short(provider: str) -> str:
 def _exists(op: Op, opset: int | None) -> bool:
     if opset is None:
         return True
-    return op.since_version <= opset and (op.origin == BUILTIN or opset <= _LAST_CUSTOM_OPSET)
+    return op.since_version <= opset and (op.origin == BUILTIN or opset <= releases.LAST_CUSTOM_OPSET)
 
 
 def _matches(op: Op, pattern: str, in_docs: bool) -> bool:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ortintrospect._check import kernels
 from ortintrospect._check.names import Names
 from ortintrospect._check.nodes import Judge
+from ortintrospect._check.signatures import signature
 from ortintrospect._check.uses import Values
 from ortintrospect._check.walk import Walk
 from ortintrospect._model.graph import Model, Node
 from ortintrospect._ort.catalog import Catalog
+from ortintrospect._semantics import kernels
 from ortintrospect.schema import BUILTIN, CPU, Op
 
 
@@ -34,8 +35,8 @@ class Reasons:
             return None
         if provider not in op.providers:
             return "has no kernel"
-        if not kernels.find(op, [provider], inputs, outputs):
-            return f"has no kernel for {kernels.signature(inputs, ())}"
+        if not kernels.choose(op, [provider], inputs, outputs):
+            return f"has no kernel for {signature(inputs, ())}"
         return None
 
     def left_on_cpu(self, node: Node, providers: Sequence[str]) -> str | None:

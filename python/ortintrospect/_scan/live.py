@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ortintrospect._process.worker import Worker
 from ortintrospect._scan.conversion import to_given, to_tensor
 from ortintrospect._scan.one_library import submit_registration
+from ortintrospect._semantics import arity
 from ortintrospect._util import elements
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import count, decode, encode
@@ -132,11 +133,7 @@ def infer_shapes(
             f"{op.qualified_name} is built in or comes from a manifest, so its code is not at hand.",
             "Scan the library itself. For a built-in op, use onnx.shape_inference.",
         )
-    least = max(
-        (i + (p.min_arity or 1) for i, p in enumerate(op.inputs) if p.option != "optional"), default=0
-    )
-    most = float("inf") if op.inputs and op.inputs[-1].option == "variadic" else len(op.inputs)
-    if not isinstance(inputs, list | tuple) or not least <= len(inputs) <= most:
+    if not isinstance(inputs, list | tuple) or not arity.takes_inputs(op, inputs):
         given = count(len(inputs), "input") if isinstance(inputs, list | tuple) else "no list of inputs"
         raise InputError(f"{op.qualified_name}{op.signature} got {given}.", 'Give one per input: [["n", 3]].')
     types = [_input(op, index, given) for index, given in enumerate(inputs)]
@@ -144,7 +141,7 @@ def infer_shapes(
     values = {name: to_value(value, known.get(name)) for name, value in attributes.items()}
     with LiveLibrary(op.source) as live:
         found = live.infer_shapes(op, types, values)
-    declared = [op.outputs[min(index, len(op.outputs) - 1)].types for index in range(len(found))]
+    declared = [arity.at(op.outputs, index).types for index in range(len(found))]
     return tuple(
         TensorType(
             each.type or (types_[0] if len(types_) == 1 and types_ != (elements.ANY,) else None), each.shape
@@ -169,7 +166,7 @@ def _input(op: Op, index: int, given: Any) -> TensorType | None:
         element, given = numpy_element(given.dtype), given.shape
     elif isinstance(given, list | tuple) and len(given) == 2 and isinstance(given[1], list | tuple):
         element, given = given
-    element = element or op.inputs[min(index, len(op.inputs) - 1)].types[0].replace(elements.ANY, "float")
+    element = element or arity.at(op.inputs, index).types[0].replace(elements.ANY, "float")
     name = elements.element_name(str(element))
     is_shape = isinstance(given, list | tuple) and all(
         isinstance(d, numbers.Integral | str | None) for d in given

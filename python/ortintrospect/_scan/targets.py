@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from ortintrospect._binary.diagnosis import entry_names, mangled_entry
+from ortintrospect._binary.diagnosis import mangled_entry
 from ortintrospect._binary.elf import read_elf
 from ortintrospect._binary.elf_header import MAGIC, check_file
+from ortintrospect._semantics.entry_points import ENTRY, entry_names
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import count, encode, near
-from ortintrospect._worker.library import ENTRY
 from ortintrospect.errors import Error, InputError, MissingFileError
 
 _LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")

@@ -1,83 +1,142 @@
-"""How ONNX Runtime treats the kernels of one custom op: which it refuses, and which it never chooses."""
+"""Which kernel ONNX Runtime chooses for a node, and which types it infers for the node's outputs.
 
-from __future__ import annotations
+Those are two steps. The first kernel that takes the inputs, of any provider or opset, gives the output types.
+Then the first kernel of a provider that takes both the inputs and those outputs runs.
+"""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from ortintrospect._semantics import arity
 from ortintrospect._util.elements import ANY
-from ortintrospect.schema import Kernel, Op
+from ortintrospect.schema import CPU, Kernel, Op, Parameter
+from ortintrospect.values import TensorType
+
+Types = Sequence[TensorType | None]  # None: a value that is left out
 
 
-def conflict(earlier: Kernel, later: Kernel) -> bool:
-    """ORT's `KernelDef::IsConflict`, slip included: an input with the same memory type clears a conflict."""
-    if earlier.provider != later.provider or None in (earlier.struct_version, later.struct_version):
-        return False
-    ends = [k.start_version if k.end_version is None else k.end_version for k in (earlier, later)]
-    if earlier.start_version > ends[1] or later.start_version > ends[0]:
-        return False
-    types = [
-        *zip(earlier.inputs, later.inputs, strict=False),
-        *zip(earlier.outputs, later.outputs, strict=False),
-    ]
-    if any(one != other and ANY not in (one, other) for one, other in types):
-        return False
-    for ours, theirs in ((earlier.may_inplace, later.may_inplace), (earlier.aliases, later.aliases)):
-        if not set(ours) <= set(theirs) or (theirs and not ours):
-            return False
-    if not earlier.input_memory:
-        return not later.input_memory
-    return all(one != other for one, other in zip(earlier.input_memory, later.input_memory, strict=False))
+def as_types(names: Iterable[str]) -> tuple[TensorType, ...]:
+    return tuple(map(TensorType, names))
 
 
-def serves(kernel: Kernel, op: Op) -> bool:
-    """Every node has the version of the op's first kernel, and a kernel must be for that version."""
-    if kernel.struct_version is None:  # a manifest that leaves out the kernels' opsets
+def allows(declared: Sequence[str], actual: str | None) -> bool:
+    """An unknown type passes. A custom op's `any` means any tensor."""
+    return actual is None or actual in declared or (ANY in declared and actual.startswith("tensor("))
+
+
+def takes(op: Op, kernel: Kernel, inputs: Types, outputs: Types = ()) -> bool:
+    """Whether the kernel has these types. Of variadic values of mixed types, only the first must be its."""
+    bound: set[str] = set()
+    sides = (op.inputs, kernel.inputs, inputs), (op.outputs, kernel.outputs, outputs)
+    for parameters, declared, values in sides:
+        for index, parameter, value in arity.paired(parameters, values):
+            if value.type is None or (index >= len(declared) and parameter.option != "variadic"):
+                continue
+            if index >= len(declared) and (parameter.homogeneous is False or not declared):
+                allowed = parameter.types
+            elif kernel.constraints is None:
+                allowed = (arity.at(declared, index),)
+            elif (variable := arity.at(declared, index)) not in bound:  # ORT checks a type variable once
+                bound.add(variable)
+                allowed = kernel.constraints.get(variable, (value.type,))
+            else:
+                continue
+            if not allows(allowed, value.type):
+                return False
+    return True
+
+
+def serves(op: Op, kernel: Kernel) -> bool:
+    """Every node of a custom op has the version of the op's first kernel, and needs a kernel for that."""
+    if kernel.struct_version is None:  # a built-in op, or a manifest that leaves out the kernels' opsets
         return True
-    start, end = kernel.start_version, kernel.end_version
-    return start == op.since_version or (end is not None and start <= op.since_version <= end)
+    return serves_version(kernel.start_version, kernel.end_version, op.since_version)
+
+
+def serves_version(start: int, end: int | None, version: int) -> bool:
+    """A kernel without a last opset serves only the version of the op that it starts at."""
+    return start == version or (end is not None and start <= version <= end)
+
+
+def choose(op: Op, providers: Iterable[str], inputs: Types, outputs: Types) -> Kernel | None:
+    for provider in providers:
+        for kernel in op.kernels:
+            if kernel.provider == provider and serves(op, kernel) and takes(op, kernel, inputs, outputs):
+                return kernel
+    return None
+
+
+def choose_with_casts(op: Op, providers: Iterable[str], inputs: Types, outputs: Types) -> Kernel | None:
+    """ORT runs a float16 node that has no kernel on the CPU's float kernel, between two casts."""
+
+    def widened(values: Types) -> Types:
+        return [TensorType("tensor(float)") if v and v.type == "tensor(float16)" else v for v in values]
+
+    return choose(op, providers, inputs, outputs) or choose(op, [CPU], widened(inputs), widened(outputs))
+
+
+def output_types(op: Op, kernel: Kernel, inputs: Types) -> list[str | None]:
+    """The kernel's output types. An untyped output takes that of the last untyped input, or stays `ANY`."""
+    given = list(arity.paired(op.inputs, inputs)) if kernel.inputs else []
+    sources = [value.type for index, _, value in given if arity.at(kernel.inputs, index) == ANY]
+    if not sources or any(_is_mixed(parameter) for _, parameter, _ in given):
+        return list(kernel.outputs)
+    return [
+        sources[-1] if name == ANY and not _is_mixed(parameter) else name
+        for name, parameter in zip(kernel.outputs, op.outputs, strict=False)
+    ]
+
+
+def infer_output_types(op: Op, inputs: Types, count: int) -> list[str | None] | None:
+    """ORT's `InferOutputTypes`, for a node with `count` outputs. None if no kernel takes the inputs.
+
+    A type is `ANY` where ORT leaves it open, and None where it depends on an input whose type is unknown.
+    """
+    compared = list(inputs)
+    for index, parameter, _ in arity.paired(op.inputs, inputs):
+        if _is_mixed(parameter):
+            compared[index] = None
+    candidates = [kernel for kernel in op.kernels if takes(op, kernel, compared)]
+    if not candidates:
+        return None
+    if all(value is None or value.type for value in compared):
+        del candidates[1:]
+    options = [output_types(op, kernel, inputs) or [ANY] for kernel in candidates]
+    found: list[str | None] = []
+    for index in range(count):
+        types = {arity.at(each, index) for each in options}
+        if op.outputs and _is_mixed(parameter := arity.at(op.outputs, index)) and len(parameter.types) > 1:
+            types = {ANY}
+        found.append(types.pop() if len(types) == 1 else None)
+    return found
 
 
 def hidden_by(op: Op, index: int) -> int | None:
-    """The earlier kernel that keeps this one from every node, if there is one.
-
-    The first kernel that takes a node's inputs, of whatever provider, decides the types of its outputs,
-    unless a shape function does. Then the provider's first kernel with all those types runs.
-    """
+    """The earlier kernel that keeps this one from every node, if there is one."""
     kernel = op.kernels[index]
-    types_are_open = op.has_shape_function is not False or any(p.homogeneous is False for p in op.outputs)
-    is_first = True
-    for place, earlier in enumerate(op.kernels[:index]):
-        if not _covers(earlier.inputs, kernel.inputs):
-            continue
-        if (
-            earlier.provider == kernel.provider
-            and serves(earlier, op)
-            and _covers(earlier.outputs, kernel.outputs)
+    inputs = as_types(kernel.inputs)
+    outputs: list[TensorType | None] = [*as_types(kernel.outputs)]
+    rivals = [(i, earlier) for i, earlier in enumerate(op.kernels[:index]) if takes(op, earlier, inputs)]
+    if rivals and op.has_shape_function is False and not any(map(_is_mixed, op.outputs)):
+        place, first = rivals[0]  # It decides the output types.
+        for i, (inferred, own) in enumerate(
+            zip(output_types(op, first, inputs), kernel.outputs, strict=False)
         ):
+            if own == ANY:
+                outputs[i] = TensorType(inferred)
+            elif inferred not in (own, ANY):
+                if not op.outputs or arity.at(op.outputs, i).option != "optional":
+                    return place
+                outputs[i] = None  # Only a node without this output can reach the kernel.
+    for place, earlier in rivals:
+        if earlier.provider == kernel.provider and serves(op, earlier) and takes(op, earlier, (), outputs):
             return place
-        given = zip(output_types(op, earlier, kernel.inputs), op.outputs, kernel.outputs, strict=False)
-        differs = any(
-            ANY not in (got, own) and got != own and p.option != "optional" for got, p, own in given
-        )
-        if is_first and differs and not types_are_open:
-            return place
-        is_first = False
     return None
 
 
 def usable(op: Op) -> list[Kernel]:
     """The kernels that some node can reach."""
-    return [k for index, k in enumerate(op.kernels) if serves(k, op) and hidden_by(op, index) is None]
+    return [kernel for i, kernel in enumerate(op.kernels) if serves(op, kernel) and hidden_by(op, i) is None]
 
 
-def output_types(op: Op, kernel: Kernel, inputs: Sequence[str]) -> tuple[str, ...]:
-    """An untyped output takes the type of the last untyped input, unless something else may decide it."""
-    sources = [given for given, declared in zip(inputs, kernel.inputs, strict=False) if declared == ANY]
-    is_mixed = any(parameter.homogeneous is False for parameter in (*op.inputs, *op.outputs))
-    if not sources or is_mixed or op.has_shape_function is not False:
-        return kernel.outputs
-    return tuple(sources[-1] if kind == ANY else kind for kind in kernel.outputs)
-
-
-def _covers(general: Sequence[str], special: Sequence[str]) -> bool:
-    return len(general) == len(special) and all(g in (ANY, s) for g, s in zip(general, special, strict=True))
+def _is_mixed(parameter: Parameter) -> bool:
+    return parameter.homogeneous is False

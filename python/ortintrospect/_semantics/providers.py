@@ -10,6 +10,15 @@ Provider = str | tuple[str, Mapping[str, object]]
 Providers = dict[str, dict[str, str]]  # in order of preference, each with its options
 
 _SUFFIX = "ExecutionProvider"
+# Of every build, past ones included: a library for one machine is often verified on another.
+KNOWN_PROVIDERS = frozenset(
+    f"{name}ExecutionProvider"
+    for name in (
+        "ACL", "ArmNN", "Azure", "CANN", "CPU", "CUDA", "CoreML", "Dml", "Dnnl", "Js", "MIGraphX", "Nnapi",
+        "NvTensorRTRTX", "OpenVINO", "QNN", "ROCM", "Rknpu", "SNPE", "Tensorrt", "Tvm", "VSINPU", "VitisAI",
+        "WebGpu", "WebNN", "Xnnpack",
+    )
+)  # fmt: skip
 
 
 def parse(text: str) -> tuple[str, dict[str, str]]:

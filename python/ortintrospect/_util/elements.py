@@ -21,6 +21,9 @@ NUMBERS = {name: number for number, name in NAMES.items()}
 C_NAMES = {**NAMES, 24: "uint2", 25: "int2", 26: "float8e8m0"}
 C_NUMBERS = {name: number for number, name in C_NAMES.items()}
 
+# What ORT means by "any": it has no tensors of complex numbers.
+ORT_TENSORS = tuple(f"tensor({name})" for name in NUMBERS if not name.startswith("complex"))
+
 
 def type_string(number: int, names: dict[int, str] = NAMES) -> str:
     """`tensor(float)` for 1, `any` for 0, and `tensor(unknown:99)` for a number that we do not know."""

@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ortintrospect._model.builder import Node, serialize, spread
+from ortintrospect._model.builder import Node, serialize
 from ortintrospect._ort.client import Installed, Judge, Mishap
 from ortintrospect._scan.live import LiveLibrary
-from ortintrospect._semantics import kernels as overloads
+from ortintrospect._semantics import kernels, releases
+from ortintrospect._semantics.arity import spread
 from ortintrospect._util import elements
 from ortintrospect._util.text import count, some
-from ortintrospect._verify import release_checks as releases
-from ortintrospect._verify import rules
+from ortintrospect._verify import release_checks, rules
 from ortintrospect._verify.load_failures import last_words
 from ortintrospect.findings import Finding
 from ortintrospect.library import Library
@@ -71,7 +71,7 @@ class Confirmation:
         if mishap := self._register():
             self._blame("registering it", mishap)
         elif mishap := self.judge.load():
-            explained = any(finding.rule in rules.BREAK_EVERY_MODEL for finding in self.known)
+            explained = any(rules.BY_ID[finding.rule].breaks_every_model for finding in self.known)
             self._blame("loading a model that uses none of its ops", mishap, explained)
         return not mishap
 
@@ -98,7 +98,7 @@ class Confirmation:
         chosen: dict[str, list[Pair]] = {}
         skipped: dict[str, dict[str, None]] = {}
         for op in self.library.ops:
-            usable = [] if op.qualified_name in faulty or not op.name else overloads.usable(op)
+            usable = [] if op.qualified_name in faulty or not op.name else kernels.usable(op)
             for kernel in op.kernels:
                 if kernel.provider not in self.installed.providers:
                     skipped.setdefault(f"{self._ort} here has no {kernel.provider}", {})[
@@ -143,7 +143,9 @@ class Confirmation:
         refusal = next((mishap for mishap in mishaps if not mishap.how), None)
         doing = f"loading a node for {_name(op, kernel)}"
         is_unknown = refusal is not None and refusal.lacks_op
-        if is_unknown and not releases.has_all_ops(self.library, releases.parse(self.installed.version)):
+        if is_unknown and not release_checks.has_all_ops(
+            self.library, releases.parse(self.installed.version)
+        ):
             self.not_checked.append(f"loading {op.qualified_name}: it is not registered in {self._ort}")
         elif op.probed and (refusal is None or is_unknown or self._never_constructs(op, kernel)):
             self._blame(doing, refusal or mishaps[0], op=op.qualified_name)

@@ -6,21 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ortintrospect._semantics import kernels as overloads
+from ortintrospect._semantics.conflicts import conflict
 from ortintrospect._util.text import count
 from ortintrospect._verify import rules
 from ortintrospect.findings import Finding
 from ortintrospect.library import Library
 
-# Of every build, past ones included: a library for one machine is often verified on another.
-PROVIDERS = frozenset(
-    f"{name}ExecutionProvider"
-    for name in (
-        "ACL", "ArmNN", "Azure", "CANN", "CPU", "CUDA", "CoreML", "Dml", "Dnnl", "Js", "MIGraphX", "Nnapi",
-        "NvTensorRTRTX", "OpenVINO", "QNN", "ROCM", "Rknpu", "SNPE", "Tensorrt", "Tvm", "VSINPU", "VitisAI",
-        "WebGpu", "WebNN", "Xnnpack",
-    )
-)  # fmt: skip
 _RUNTIME_LIBRARY = re.compile(r"libonnxruntime(-[0-9a-f]+)?\.so")  # auditwheel adds a hash to the name
 
 
@@ -90,7 +81,7 @@ def _second_registration(library: Library) -> Iterator[Finding]:
         f"On a second registration in one process, {second.detail.rstrip('.') or 'it behaves differently'}."
     )
     kernels = (kernel for op in library.ops for kernel in op.kernels)
-    if second.outcome == "more" and not any(overloads.conflict(kernel, kernel) for kernel in kernels):
+    if second.outcome == "more" and not any(conflict(kernel, kernel) for kernel in kernels):
         yield rules.REGISTRATION_GROWS.finding(f"{seen} The extra kernels pile up with every SessionOptions.")
         return
     effect = {

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from ortintrospect._semantics import kernels as overloads
+from ortintrospect._semantics import releases
+from ortintrospect._semantics.conflicts import conflict
+from ortintrospect._semantics.kernels import hidden_by
 from ortintrospect._util import elements
 from ortintrospect._util.text import count
 from ortintrospect._verify import rules
@@ -13,10 +15,9 @@ from ortintrospect.findings import Finding
 from ortintrospect.schema import Kernel, Op, Option, Variadic
 
 _BREAKS_ALL = "so every model fails to load once the library is registered"
-_LAST_OPSET = 1000
 _OLDEST_STRUCT = 8
 _VARIADIC_STRUCT = 14
-_TYPES = {f"tensor({name})" for name in elements.NUMBERS if not name.startswith("complex")} | {elements.ANY}
+_TYPES = {*elements.ORT_TENSORS, elements.ANY}
 _NEEDED_TO = {"CreateKernel": "loading", "KernelCompute": "running", "KernelDestroy": "releasing"}
 
 Side = tuple[str, tuple[str, ...], tuple[Option, ...], Variadic | None]
@@ -46,7 +47,7 @@ def _not_last(word: str, options: tuple[Option, ...]) -> Iterator[Finding]:
 def _schema(op: Op) -> Iterator[Finding]:
     if not op.name:
         yield rules.EMPTY_NAME.finding(f"An op of '{op.domain}' has an empty name, so no model can use it.")
-    if op.since_version > _LAST_OPSET:
+    if op.since_version > releases.LAST_CUSTOM_OPSET:
         yield rules.OPSET_TOO_HIGH.finding(f"It starts at opset {op.since_version}, {_BREAKS_ALL}.")
     yield from _not_last("input", tuple(parameter.option for parameter in op.inputs))
     yield from _not_last("output", tuple(parameter.option for parameter in op.outputs))
@@ -115,9 +116,7 @@ def _target(kernel: Kernel, providers: Collection[str]) -> Iterator[Finding]:
 def _overloads(op: Op) -> Iterator[Finding]:
     for index, kernel in enumerate(op.kernels[1:], start=1):
         this = f"Kernel {index}, {kernel},"
-        rivals = (
-            place for place, earlier in enumerate(op.kernels[:index]) if overloads.conflict(earlier, kernel)
-        )
+        rivals = (place for place, earlier in enumerate(op.kernels[:index]) if conflict(earlier, kernel))
         if difference := _difference(op.kernels[0], kernel):
             yield rules.OVERLOAD_MISMATCH.finding(
                 f"{this} differs from kernel 0 in {difference}, {_BREAKS_ALL}."
@@ -131,7 +130,7 @@ def _overloads(op: Op) -> Iterator[Finding]:
             yield rules.SEVERAL_OPSET_RANGES.finding(
                 f"{this} {effect}. Every node counts as opset {op.since_version}, the first of kernel 0."
             )
-        elif (rival := overloads.hidden_by(op, index)) is not None:
+        elif (rival := hidden_by(op, index)) is not None:
             yield rules.UNREACHABLE_KERNEL.finding(
                 f"{this} never runs: kernel {rival}, {op.kernels[rival]}, takes the same inputs first."
             )

@@ -1,22 +1,13 @@
-"""Releases of ONNX Runtime, known by their minor number, and the rules on which of them can use a library."""
+"""The rules of `verify` on which releases of ONNX Runtime can use a library."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
+from ortintrospect._semantics.releases import parse
 from ortintrospect._verify import rules
-from ortintrospect.errors import InputError
 from ortintrospect.findings import Finding
 from ortintrospect.library import Library
-
-
-def parse(release: object, what: str = "The runtime") -> int:
-    """17 for `1.17` or `1.17.3`. A float is refused, because 1.20 would read as 1.2."""
-    match = re.fullmatch(r"v?1\.([0-9]{1,9})([.+-][\w.+-]*)?", release) if isinstance(release, str) else None
-    if not match:
-        raise InputError(f"{what} {release!r:.60} is not a release.", 'Write it as text, like "1.17".')
-    return int(match[1])
 
 
 def oldest(library: Library) -> int | None:

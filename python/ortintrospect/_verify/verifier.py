@@ -11,12 +11,12 @@ from ortintrospect import _scan as scanner
 from ortintrospect._diff.contracts import compare
 from ortintrospect._ort.client import Judge
 from ortintrospect._report import waivers
+from ortintrospect._semantics import releases
+from ortintrospect._semantics.entry_points import ENTRY, PLUGIN_ENTRY
+from ortintrospect._semantics.providers import KNOWN_PROVIDERS
 from ortintrospect._util.text import count
-from ortintrospect._verify import library_checks, load_failures, op_checks, rules
-from ortintrospect._verify import release_checks as releases
+from ortintrospect._verify import library_checks, load_failures, op_checks, release_checks, rules
 from ortintrospect._verify.confirmation import Confirmation
-from ortintrospect._worker.library import ENTRY, PLUGIN_ENTRY
-from ortintrospect._worker.library.journal import NEWEST_RELEASE
 from ortintrospect.errors import BrokenOpError, InputError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Failure, Library, Target
@@ -67,11 +67,11 @@ def verify(
 def _scanned(library: Library, judge: Judge, wanted: int | None) -> Report:
     installed = judge.installed
     release = releases.parse(installed.version, "The installed version") if installed else None
-    newest = max(NEWEST_RELEASE, release or 0, wanted or 0)
+    newest = max(releases.NEWEST, release or 0, wanted or 0)
     findings = [
         *library_checks.check(library),
         *_check_ops(library, judge, newest),
-        *releases.check(library, wanted, release, newest),
+        *release_checks.check(library, wanted, release, newest),
     ]
     kernels = count(sum(len(op.kernels) for op in library.ops), "kernel")
     checked = [f"the rules, on {count(len(library.ops), 'op')} with {kernels}"]
@@ -87,9 +87,7 @@ def _scanned(library: Library, judge: Judge, wanted: int | None) -> Report:
 def _check_ops(library: Library, judge: Judge, newest: int) -> Iterable[Finding]:
     installed = judge.installed
     plugins = [factory.name for factory in library.factories if factory.name]
-    providers = sorted(
-        {*library_checks.PROVIDERS, *plugins, *(installed.provider_names if installed else ())}
-    )
+    providers = sorted({*KNOWN_PROVIDERS, *plugins, *(installed.provider_names if installed else ())})
     for op in library.ops:
         yield from op_checks.check(op, providers, newest)
         if installed and (op.domain, op.name) in installed.builtins:
@@ -120,7 +118,7 @@ def _obstacle(library: Library, installed: int | None) -> str | None:
         return "it is a plugin execution provider, which needs its device"
     if library.entry != ENTRY:
         return f"ONNX Runtime's Python API calls only {ENTRY}"
-    if installed is not None and (releases.oldest(library) or 0) > installed:
+    if installed is not None and (release_checks.oldest(library) or 0) > installed:
         return f"the installed 1.{installed} is too old for it"
     return None
 
@@ -138,7 +136,7 @@ def _unscanned(failure: Failure, judge: Judge, wanted: int | None) -> Report:
     error = failure.error
     findings = load_failures.explain(error)
     if isinstance(error, BrokenOpError) and error.library:
-        findings += _check_ops(error.library, judge, max(NEWEST_RELEASE, wanted or 0))
+        findings += _check_ops(error.library, judge, max(releases.NEWEST, wanted or 0))
         return Report(tuple(findings), not_checked=("all but its ops' signatures: some cannot be read",))
     if findings[0].rule in _DOUBTFUL and failure.source.entry in (None, ENTRY):
         unread = Library(failure.name, (), source=failure.source)
@@ -147,7 +145,10 @@ def _unscanned(failure: Failure, judge: Judge, wanted: int | None) -> Report:
             message = (
                 f"ONNX Runtime accepts it, but the scan failed, so its ops went unchecked. {error.cause}"
             )
-            findings = [rules.INCOMPLETE_SCAN.finding(message), *releases.check(unread, wanted, None, 0)]
+            findings = [
+                rules.INCOMPLETE_SCAN.finding(message),
+                *release_checks.check(unread, wanted, None, 0),
+            ]
             return Report(tuple(findings), confirmed.checked, ("its ops: it could not be scanned",))
     return Report(tuple(findings), not_checked=("its ops: it could not be scanned",))
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ortintrospect._model.builder import Node, spread
+from ortintrospect._model.builder import Node
+from ortintrospect._semantics import arity, kernels
 from ortintrospect._util.elements import ANY, element_name
 from ortintrospect._util.text import count, near
 from ortintrospect.errors import InputError
@@ -21,11 +22,16 @@ _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 def to_arrays(op: Op, inputs: Sequence[object]) -> list[Any]:
     """Arrays keep their type. Plain numbers and lists take the parameter's, if it has only one."""
     arrays = [None if value is None else np.asarray(value) for value in inputs]
-    _check_count(op, arrays)
+    if not arity.takes_inputs(op, arrays):
+        number = count(sum(array is not None for array in arrays), "input")
+        raise InputError(
+            f"{op.qualified_name}{op.signature} was given {number}.",
+            "Pass its inputs in order, with None for an optional one that is left out.",
+        )
     for index, (given, array) in enumerate(zip(inputs, arrays, strict=True)):
         if array is None:
             continue
-        types = op.inputs[min(index, len(op.inputs) - 1)].types
+        types = arity.at(op.inputs, index).types
         dtype = _DTYPES.get(element_name(types[0]), element_name(types[0]))
         if array.dtype.kind in "SU":  # ORT would end fixed-width text at the wrong place
             arrays[index] = (np.char.decode(array) if array.dtype.kind == "S" else array).astype(object)
@@ -41,8 +47,7 @@ def describe(
     op: Op, arrays: Sequence[Any], attributes: Mapping[str, object], outputs: object, provider: str
 ) -> Node:
     inputs = [None if a is None else TensorType(_type_name(a.dtype), tuple(a.shape)) for a in arrays]
-    kernels = [kernel for kernel in op.kernels if kernel.provider == provider]
-    kernel = next((kernel for kernel in kernels if _accepts(kernel, inputs)), None)
+    kernel = next((k for k in op.kernels if k.provider == provider and kernels.takes(op, k, inputs)), None)
     if kernel is None:
         given = ", ".join(element_name(value.type or "") if value else "none" for value in inputs)
         raise InputError(
@@ -57,37 +62,16 @@ def _type_name(dtype: Any) -> str:
     return f"tensor({numpy_element(np.dtype(dtype))})"
 
 
-def _check_count(op: Op, arrays: Sequence[Any]) -> None:
-    lacks = any(
-        parameter.option == "single" and (index >= len(arrays) or arrays[index] is None)
-        for index, parameter in enumerate(op.inputs)
-    )
-    is_open = any(parameter.option == "variadic" for parameter in op.inputs)
-    if lacks or (len(arrays) > len(op.inputs) and not is_open):
-        given = count(sum(array is not None for array in arrays), "input")
-        raise InputError(
-            f"{op.qualified_name}{op.signature} was given {given}.",
-            "Pass its inputs in order, with None for an optional one that is left out.",
-        )
-
-
-def _accepts(kernel: Kernel, inputs: Sequence[TensorType | None]) -> bool:
-    wanted = [*kernel.inputs, *kernel.inputs[-1:] * len(inputs)]
-    return all(
-        value is None or kind in (ANY, value.type) for value, kind in zip(inputs, wanted, strict=False)
-    )
-
-
 def _outputs(op: Op, kernel: Kernel, given: object) -> list[TensorType]:
     if isinstance(given, Sequence) and given and not isinstance(given, str):
         return [TensorType(_type_name(dtype)) for dtype in given]
-    types = spread(kernel.outputs, op.outputs)
+    types = arity.spread(kernel.outputs, op.outputs)
     if given is not None:
         if not isinstance(given, int) or given < 1:
             raise InputError(
                 f"_outputs is {given!r}.", "Give the number of outputs, or a list of their dtypes."
             )
-        types = [*types, *types[-1:] * given][:given]
+        types = [arity.at(types, index) for index in range(given)] if types else []
     return [TensorType(None if kind == ANY else kind) for kind in types]  # None: ORT infers it
 
 

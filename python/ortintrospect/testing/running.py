@@ -12,9 +12,9 @@ from ortintrospect import _ort as runtime
 from ortintrospect import limits
 from ortintrospect._model.builder import serialize
 from ortintrospect._process.worker import Worker
+from ortintrospect._semantics.entry_points import ENTRY
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import encode, printable
-from ortintrospect._worker.library import ENTRY
 from ortintrospect.errors import CrashError, Error, InputError, RegistrationError, WorkerTimeoutError
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Op

@@ -7,7 +7,8 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType
-from ortintrospect._model.builder import Node, serialize, spread
+from ortintrospect._model.builder import Node, serialize
+from ortintrospect._semantics.arity import spread
 from ortintrospect._util.elements import element_name
 from ortintrospect.manifest import dumps
 from support import real

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
+from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._worker import server as inside
-from ortintrospect._worker.library import PLUGIN_ENTRY
 from ortintrospect._worker.library import registration as registering
 
 TYPE_CHECKING = False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-NEWEST_RELEASE = 32  # the minor number that a scan poses as: the last in third_party/onnxruntime/slots.tsv
+from ortintrospect._semantics import releases
 
 
 def read() -> list[tuple[str, str, str]]:
@@ -20,7 +20,7 @@ def parse(raw: bytes) -> list[tuple[str, str, str]]:
 def calls(events: list[tuple[str, str, str]]) -> dict[str, int]:
     """The API functions called, each with the release that brought it."""
     return {
-        name: int(since) if since else NEWEST_RELEASE + 1 if name.startswith("slot") else 1
+        name: int(since) if since else releases.NEWEST + 1 if name.startswith("slot") else 1
         for event, name, since in events
         if event in ("call", "unanswered")
     }

@@ -11,7 +11,9 @@ import functools
 from ortintrospect import _native
 from ortintrospect._process.linux.fork import TIMEOUT, call_forked
 from ortintrospect._protocol.library import Registration
-from ortintrospect._worker.library import PLUGIN_ENTRY, journal
+from ortintrospect._semantics import releases
+from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
+from ortintrospect._worker.library import journal
 from ortintrospect._worker.library import registration as registering
 from ortintrospect.errors import Error
 
@@ -24,12 +26,6 @@ if TYPE_CHECKING:
     # among the op's overloads, whether it was the shape function, and the node.
     Demand = tuple[int, str, str, int, bool, _native.Node]
 
-# Measured with the releases themselves; tests/worker/library/test_min_runtime.py holds them to it.
-TOLERATES_NEWER_OPS = 28  # before it, a kernel whose op.version is above the runtime's is refused
-SHAPE_FUNCTION_GIVES_TYPES = 22
-_TYPES_FROM = {17: 16, 18: 16, 19: 16, 20: 16, 21: 19, 22: 19, 23: 24, 24: 27, 25: 24, 26: 24}  # by C number
-_PLUGINS, _PLUGIN_DOMAINS = 22, 24
-
 
 def oldest(
     path: str, first: Registration, demands: list[Demand], timeout: float
@@ -37,7 +33,7 @@ def oldest(
     """The release, why the one before fails, and the first with all ops if that is later. None: unknown."""
     asked = max(map(int, journal.subjects(first.events, "api")), default=1)
     needed = max(_needs(first, journal.calls(first.events)))[0]
-    newest = max(journal.NEWEST_RELEASE, asked, needed)
+    newest = max(releases.NEWEST, asked, needed)
 
     @functools.cache
     def pose(release: int) -> tuple[str | None, int]:
@@ -112,17 +108,20 @@ def _needs(registration: Registration, calls: dict[str, int]) -> list[tuple[int,
     """Releases, each with what an earlier one lacks."""
     needs = [(1, ""), *((since, f"its entry point calls {name}") for name, since in calls.items())]
     if registration.entry == PLUGIN_ENTRY:
-        needs.append((_PLUGINS, "plugin execution providers are not supported"))
+        needs.append((releases.PLUGINS, "plugin execution providers are not supported"))
         if registration.kernels:
-            needs.append((_PLUGIN_DOMAINS, "a plugin execution provider cannot publish ops"))
+            needs.append((releases.PLUGIN_DOMAINS, "a plugin execution provider cannot publish ops"))
     for kernel in registration.kernels:
         name, version = kernel["name"], kernel["version"]
-        needs.append((min(version, TOLERATES_NEWER_OPS), f"{name} has op.version {version}"))
+        needs.append((min(version, releases.TOLERATES_NEWER_OPS), f"{name} has op.version {version}"))
         (inputs, _, _), (outputs, options, _) = kernel["inputs"], kernel["outputs"]
-        needs += [(_TYPES_FROM.get(n, 1), f"{name}'s element type {n} is unknown") for n in inputs + outputs]
+        needs += [
+            (releases.ELEMENT_TYPES.get(n, 1), f"{name}'s element type {n} is unknown")
+            for n in inputs + outputs
+        ]
         untyped = any(element == 0 and option == 0 for element, option in zip(outputs, options, strict=True))
         if untyped and inputs.count(0) != 1 and "InferOutputShapeFn" in kernel["callbacks"]:
             needs.append(
-                (SHAPE_FUNCTION_GIVES_TYPES, f"only its shape function gives {name}'s output a type")
+                (releases.SHAPE_FUNCTION_GIVES_TYPES, f"only its shape function gives {name}'s output a type")
             )
     return needs

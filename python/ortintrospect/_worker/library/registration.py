@@ -7,9 +7,11 @@ import sys
 
 from ortintrospect import _native, limits
 from ortintrospect._protocol.library import Registration
+from ortintrospect._semantics import releases
+from ortintrospect._semantics.entry_points import ENTRY, PLUGIN_ENTRY
 from ortintrospect._util.text import decode
 from ortintrospect._worker import server as inside
-from ortintrospect._worker.library import ENTRY, PLUGIN_ENTRY, journal
+from ortintrospect._worker.library import journal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 def prepare(path: str, imports: Sequence[str], stub_missing: bool) -> tuple[str, ...]:
     """All that comes before dlopen. Returns the dependencies that stand-ins replaced."""
     _native.become_the_runtime()
-    _native.pose_as(journal.NEWEST_RELEASE, False)
+    _native.pose_as(releases.NEWEST, False)
     import_all(imports)
     if not stub_missing:
         return ()

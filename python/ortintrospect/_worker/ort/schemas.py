@@ -10,11 +10,12 @@ from ortintrospect import _ort as runtime
 from ortintrospect._model import onnx_values
 from ortintrospect._model.protobuf import FIXED32, VARINT, tag
 from ortintrospect._model.window import Window
+from ortintrospect._semantics.kernels import serves_version
+from ortintrospect._semantics.releases import UNBOUNDED
 from ortintrospect._util.frozen import FrozenMap, Named
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Option, Parameter
 from ortintrospect.values import ATTRIBUTE_KINDS, Value, short_float
 
-UNBOUNDED = 2**31 - 1
 _OPTIONS: tuple[Option, ...] = ("single", "optional", "variadic")
 _LISTS = {"floats": onnx_values.floats, "ints": onnx_values.ints, "strings": onnx_values.strings}
 
@@ -46,7 +47,10 @@ def _op(schema: Any, definitions: list[Any]) -> Op:
     inputs = _parameters(schema.inputs, schema.min_input, variables)
     outputs = _parameters(schema.outputs, schema.min_output, variables)
     since = schema.since_version
-    kernels = [_kernel(found, inputs, outputs) for found in definitions if _serves(found, since)]
+    kernels = [_kernel(definition, inputs, outputs) for definition in definitions]
+    kernels = [
+        kernel for kernel in kernels if serves_version(kernel.start_version, kernel.end_version, since)
+    ]
     return Op(
         schema.domain,
         schema.name,
@@ -81,12 +85,6 @@ def _parameters(formals: list[Any], minimum: int, variables: set[str]) -> Named[
 def _sorted(types: frozenset[str]) -> tuple[str, ...]:
     """Equal lists become one object, which is then pickled once."""
     return tuple(sorted(types))
-
-
-def _serves(definition: Any, since: int) -> bool:
-    """As in ORT, a kernel without a last opset serves only the version of the op that it starts at."""
-    start, end = definition.version_range
-    return bool(start == since or start <= since <= end < UNBOUNDED)
 
 
 def _kernel(definition: Any, inputs: Named[Parameter], outputs: Named[Parameter]) -> Kernel:
