@@ -1,11 +1,8 @@
 #include "journal.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <new>
 
 namespace ortintrospect::journal {
 namespace {
@@ -18,23 +15,14 @@ struct Page {
   std::array<char, size_t{1} << 20U> text;
 };
 
-Page* map_page() {
-  void* memory = mmap(nullptr, sizeof(Page), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) throw std::bad_alloc();
-  return static_cast<Page*>(memory);
-}
-
 Page* page = nullptr;
 
 }  // namespace
 
-void detach() {
-  if (page != nullptr) munmap(page, sizeof(Page));
-  page = map_page();
-}
+void attach(void* memory) { page = static_cast<Page*>(memory); }
 
 void clear() {
-  if (page == nullptr) detach();
+  if (page == nullptr) return;
   page->used = 0;
   page->overflowed = false;
 }
@@ -61,11 +49,13 @@ void note(std::string_view event, std::string_view subject, std::string_view det
   }
 }
 
-std::string read() {
+std::string read() { return page != nullptr ? read_from(page) : ""; }
+
+std::string read_from(const void* memory) {
   using namespace std::string_literals;
-  if (page == nullptr) return {};
-  const std::string text(page->text.data(), std::min<size_t>(page->used, page->text.size()));
-  return page->overflowed ? text + "overflow\0\0\0"s : text;
+  const auto* written = static_cast<const Page*>(memory);
+  const std::string text(written->text.data(), std::min<size_t>(written->used, written->text.size()));
+  return written->overflowed ? text + "overflow\0\0\0"s : text;
 }
 
 }  // namespace ortintrospect::journal

@@ -1,4 +1,4 @@
-// What a library did, written as it happens to memory that forks share, so that it survives a crash.
+// What a library did, written as it happens to the process's page, so that it survives a crash.
 #pragma once
 
 #include <string>
@@ -6,12 +6,13 @@
 
 namespace ortintrospect::journal {
 
-// Stop sharing the journal with the parent process, and start an empty one for this process and its forks.
-void detach();
+// `memory` is zeroed, and has room for a little over 1 MiB.
+void attach(void* memory);
 void clear();
 
-// A record is three fields, each ended by a NUL. _native.pyi lists the events.
+// A record is three fields, each ended by a NUL. docs/architecture.md lists the events.
 void note(std::string_view event, std::string_view subject, std::string_view detail = "") noexcept;
 std::string read();
+std::string read_from(const void* memory);
 
 }  // namespace ortintrospect::journal

@@ -110,10 +110,10 @@ py::dict describe(uintptr_t address, const std::string& domain, size_t parameter
                   "aliases"_a = op.aliases, "callbacks"_a = op.callbacks);
 }
 
-py::tuple try_constructor(uintptr_t address, const PlainNode& node, uint8_t fill, bool image, bool clues) {
-  const auto result = construct(op_at(address), to_node(node), {fill, image, clues});
+py::tuple try_constructor(uintptr_t address, const PlainNode& node, uint8_t fill, bool snapshot, bool clues) {
+  const auto result = construct(op_at(address), to_node(node), {fill, snapshot, clues});
   py::dict parts;
-  for (const auto& part : result.image) {
+  for (const auto& part : result.snapshot) {
     const auto* content = part.content.data();
     const auto size = static_cast<Py_ssize_t>(part.content.size());
     parts[py::int_(part.place)] = py::reinterpret_steal<py::object>(
@@ -158,7 +158,7 @@ void define(py::module_& m) {
   m.def("adopt_orphans", adopt_orphans);
   m.def("die_with_parent", die_with_parent);
   m.def("forbid_core_files", forbid_core_files);
-  m.def("map_stage", map_stage);
+  m.def("attach_page", attach_page);
   m.def("set_stage", set_stage);
   m.def("flush_output", [] {
     std::cout.flush();
@@ -168,7 +168,7 @@ void define(py::module_& m) {
   m.def("become_the_runtime", become_the_runtime);
   m.def("pose_as", pose_as);
   m.def("start_recording", start_recording);
-  m.def("detach_journal", journal::detach);
+  m.def("read_journal_of", [](int descriptor) { return py::bytes(read_journal_of(descriptor)); });
   m.def("read_journal", [] { return py::bytes(journal::read()); });
 
   py::class_<Library>(m, "Library", py::module_local())

@@ -64,7 +64,7 @@ class Reader {
     result_.version = fields_.version;
     result_.name = text(need(fields_.GetName, "GetName")(op_), "its name");
     if (!result_.name) throw OpFault{"null-name", "GetName returns null"};
-    set_stage("describing its ops", (domain.empty() ? "" : domain + "::") + *result_.name);
+    set_op((domain.empty() ? "" : domain + "::") + *result_.name);
     const auto provider = need(fields_.GetExecutionProviderType, "GetExecutionProviderType");
     result_.provider = text(provider(op_), "its provider's name");
     result_.inputs =
@@ -184,7 +184,6 @@ OrtCustomOp known_fields(const OrtCustomOp* op) {
 }
 
 OpDescription read_op(const OrtCustomOp* op, const std::string& domain, const ReadLimits& limits) {
-  set_stage("describing its ops", "");
   OpDescription result;
   const auto failure = call_foreign(heap::Mode::kQuarantine, [&]() -> OrtStatus* {
     try {

@@ -7,13 +7,32 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <memory>
 #include <system_error>
+#include <utility>
+
+#include "journal.h"
 
 namespace ortintrospect {
 namespace {
 
-char* stage = nullptr;
-size_t stage_size = 0;
+struct Unmap {
+  void operator()(char* memory) const { munmap(memory, kPageSize); }
+};
+using Page = std::unique_ptr<char, Unmap>;
+
+Page map_page(int descriptor) {
+  void* memory = mmap(nullptr, kPageSize, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
+  return Page(static_cast<char*>(memory));
+}
+
+char* page = nullptr;  // never unmapped at exit, when a library's destructors may still write the journal
+
+void set_field(size_t index, std::string_view text) {
+  if (page == nullptr) return;
+  *std::copy_n(text.begin(), std::min(text.size(), kFieldSize - 1), page + (index * kFieldSize)) = '\0';
+}
 
 }  // namespace
 
@@ -27,20 +46,20 @@ void forbid_core_files() {
   setrlimit(RLIMIT_CORE, &none);
 }
 
-void map_stage(int descriptor, size_t size) {
-  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-  if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
-  stage = static_cast<char*>(memory);
-  stage_size = size;
+void attach_page(int descriptor) {
+  const Page inherited(std::exchange(page, map_page(descriptor).release()));
+  journal::attach(page + (2 * kFieldSize));
 }
 
-void set_stage(std::string_view doing, std::string_view op) {
-  if (stage == nullptr) return;
-  char* cursor = stage;
-  for (const auto field : {doing, op}) {
-    cursor = std::copy_n(field.begin(), std::min(field.size(), (stage_size / 2) - 1), cursor);
-    *cursor++ = '\0';
-  }
+void set_stage(std::string_view stage) {
+  set_field(0, stage);
+  set_op("");
+}
+
+void set_op(std::string_view op) { set_field(1, op); }
+
+std::string read_journal_of(int descriptor) {
+  return journal::read_from(map_page(descriptor).get() + (2 * kFieldSize));
 }
 
 }  // namespace ortintrospect

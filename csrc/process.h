@@ -1,7 +1,8 @@
-// The few process controls that Python's os module lacks, and the page that says what a worker is doing.
+// The few process controls that Python's os module lacks, and the page that a process shares with its host.
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 
 namespace ortintrospect {
@@ -10,7 +11,16 @@ void adopt_orphans();
 void die_with_parent();
 void forbid_core_files();
 
-void map_stage(int descriptor, size_t size);
-void set_stage(std::string_view doing, std::string_view op);
+// The page outlives a crash. It is a file of kPageSize bytes that holds the stage, the op and the journal.
+// _process has the same sizes.
+constexpr size_t kFieldSize = 4096;
+constexpr size_t kPageSize = size_t{2} << 20U;
+
+void attach_page(int descriptor);
+void set_stage(std::string_view stage);  // and forget the op
+void set_op(std::string_view op);
+
+// The journal on another process's page.
+std::string read_journal_of(int descriptor);
 
 }  // namespace ortintrospect

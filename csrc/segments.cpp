@@ -97,7 +97,7 @@ std::vector<Segment>& library_constants() {
 
 std::string_view constants_at(uintptr_t address) {
   for (const auto& segment : library_constants()) {
-    if (address >= segment.start && address < segment.end) {
+    if (segment.holds(address)) {
       return {reinterpret_cast<const char*>(address), segment.end - address};
     }
   }

@@ -12,6 +12,8 @@ namespace ortintrospect {
 struct Segment {
   uintptr_t start, end;
   bool writable, executable;
+
+  [[nodiscard]] bool holds(uintptr_t address) const { return address >= start && address < end; }
 };
 
 struct LoadedObject {

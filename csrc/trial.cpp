@@ -35,10 +35,11 @@ template <typename Call>
   last.passed_on.clear();
   last.stack_top = options.clues ? reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) : 0;
   running = &last;
-  auto failure = call_foreign(options.image || options.clues ? heap::Mode::kTrack : heap::Mode::kFill, [&] {
-    heap::fill_stack(kStackFilled);
-    return call();
-  });
+  auto failure =
+      call_foreign(options.snapshot || options.clues ? heap::Mode::kTrack : heap::Mode::kFill, [&] {
+        heap::fill_stack(kStackFilled);
+        return call();
+      });
   running = nullptr;
   return failure;
 }
@@ -63,10 +64,10 @@ Constructed construct(const OrtCustomOp* op, OrtKernelInfo node, const TrialOpti
   result.is_null = kernel == nullptr;
   last.kernel = kernel;
   last.destroy = fields.KernelDestroy;
-  if (options.image) {
-    result.image = take_image(kernel);
+  if (options.snapshot) {
+    result.snapshot = take_snapshot(kernel);
     for (size_t i = 0; i < last.passed_on.size(); ++i)
-      result.image.push_back({i + 1, false, last.passed_on[i]});
+      result.snapshot.push_back({i + 1, false, last.passed_on[i]});
   }
   return result;
 }
@@ -94,7 +95,12 @@ void leave_clues() {
   const int depth = backtrace(frames.data(), kMostFrames);
   for (int i = 0; i < depth; ++i) {
     const auto address = reinterpret_cast<uintptr_t>(frames[i]);
-    if (!constants_at(address).empty()) journal::note("site", std::to_string(address));
+    // By segment and offset, since the process that reads this may have the library at another address.
+    for (size_t place = 0; place < library_constants().size(); ++place) {
+      if (const auto& segment = library_constants()[place]; segment.holds(address)) {
+        journal::note("site", std::to_string(place), std::to_string(address - segment.start));
+      }
+    }
   }
   // A default is often an argument of the helper that asks, so it lies in the frames above ours.
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));

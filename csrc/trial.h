@@ -6,20 +6,20 @@
 #include <vector>
 
 #include "foreign.h"
-#include "image.h"
+#include "snapshot.h"
 
 namespace ortintrospect {
 
 struct TrialOptions {
-  uint8_t fill;  // what uninitialised memory holds
-  bool image;    // take one of the kernel
-  bool clues;    // note where each question comes from, and the values that lie around it
+  uint8_t fill;   // what uninitialised memory holds
+  bool snapshot;  // take one of the kernel
+  bool clues;     // note where each question comes from, and the values that lie around it
 };
 
 struct Constructed {
   std::optional<Failure> failure;
   bool is_null = false;
-  std::vector<Part> image;
+  std::vector<Part> snapshot;
 };
 
 struct Inferred {

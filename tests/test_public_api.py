@@ -17,19 +17,19 @@ Report Rule ShapeInferenceError Tensor TensorType UndefinedSymbolError UnknownOp
 WorkerTimeoutError catalog check diff get_all_operator_schema load_manifest placement read_model
 registered_in_onnx save_manifest scan scan_all set_metadata stamp_model verify"""
 PARAMETERS = {
-    "catalog": "libraries builtins probe timeout",
+    "catalog": "libraries builtins probe timeout options",
     "check": "model libraries static providers waive strict entry imports timeout stub_missing",
     "diff": "old new waive strict options",
-    "get_all_operator_schema": "libraries timeout",
+    "get_all_operator_schema": "libraries timeout options",
     "load_manifest": "path",
-    "placement": "model_or_session providers libraries imports timeout",
+    "placement": "model_or_session providers libraries imports timeout entry stub_missing",
     "read_model": "path",
-    "registered_in_onnx": "libraries timeout",
+    "registered_in_onnx": "libraries timeout options",
     "save_manifest": "libraries path",
     "scan": "target probe examples entry imports timeout stub_missing",
     "scan_all": "targets options",
     "set_metadata": "path values replace remove output",
-    "stamp_model": "path libraries output timeout",
+    "stamp_model": "path libraries output timeout options",
     "verify": "lib against runtime waive strict options",
 }
 

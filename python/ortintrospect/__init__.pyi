@@ -1,16 +1,14 @@
-from ortintrospect._check.checker import check
-from ortintrospect._diff.contracts import diff
+from ortintrospect._api import check, diff, verify
 from ortintrospect._model.graph import Model
 from ortintrospect._model.metadata import set_metadata
 from ortintrospect._model.reading import read_model
+from ortintrospect._onnx.ort_schemas import get_all_operator_schema
 from ortintrospect._onnx.registry import registered_in_onnx
 from ortintrospect._ort.catalog import Catalog, catalog
-from ortintrospect._ort.schemas import get_all_operator_schema
 from ortintrospect._placement.placer import placement
 from ortintrospect._placement.results import Placement
-from ortintrospect._scan import scan, scan_all
+from ortintrospect._scan.api import scan, scan_all
 from ortintrospect._stamp import stamp_model
-from ortintrospect._verify.verifier import verify
 from ortintrospect.errors import (
     BrokenOpError,
     CrashError,

@@ -4,24 +4,18 @@ from __future__ import annotations
 
 from ortintrospect._check import rules as model_rules
 from ortintrospect._diff import rules as contract_rules
+from ortintrospect._report import rules as common_rules
 from ortintrospect._util.text import near
 from ortintrospect._verify import rules as library_rules
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Rule
-
-UNUSED_WAIVER = Rule(
-    "unused-waiver",
-    "note",
-    "A waiver matches no finding. It would hide the problem if that came back.",
-    "Remove the waiver, or correct its op.",
-)
 
 GROUPS: dict[str, tuple[Rule, ...]] = {
     "verify": library_rules.RULES,
     "diff": contract_rules.RULES,
     "check": model_rules.RULES,
     "placement": model_rules.PLACEMENT_RULES,
-    "any command": (UNUSED_WAIVER,),
+    "any command": common_rules.RULES,
 }
 RULES = {rule.id: rule for rules in GROUPS.values() for rule in rules}
 

@@ -2,36 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ortintrospect._model import stamps
 from ortintrospect._model.graph import Model, is_standard_domain
 from ortintrospect._model.metadata import editing, warn, write_metadata
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.scans import resolve
 from ortintrospect._util.frozen import FrozenMap
 from ortintrospect._util.guard import StrPath
 from ortintrospect.errors import InputError, ModelError
+from ortintrospect.library import Library, Targets
 from ortintrospect.schema import qualify
 
 if TYPE_CHECKING:
-    from ortintrospect.library import Library, Target
+    from typing_extensions import Unpack
+
+    from ortintrospect._scan.options import LoadKeywords
 
 
 def stamp_model(
     path: StrPath,
-    libraries: Target | Iterable[Target],
+    libraries: Targets,
     *,
     output: StrPath | None = None,
     timeout: float | None = None,
+    **options: Unpack[LoadKeywords],
 ) -> stamps.Stamp:
     """Record which of the model's ops each library supplies, and return that record.
 
     An earlier stamp's word is kept for ops that the model still uses and no given library has.
     """
-    from ortintrospect._scan import resolve
-
     with editing(path, output) as model:
-        stamp = _stamp(model, resolve(libraries, probe=False, timeout=timeout))
+        stamp = _stamp(model, resolve(libraries, ScanOptions(probe=False, timeout=timeout, **options)))
         write_metadata(model, {**model.metadata, stamps.KEY: stamps.dumps(stamp)}, output)
     return stamp
 

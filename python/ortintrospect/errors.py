@@ -3,41 +3,36 @@
 from __future__ import annotations
 
 import errno
+from enum import Enum
+from typing import TYPE_CHECKING
 
-from ortintrospect._util.text import printable
+from ortintrospect._util.errors import Error as Error
+from ortintrospect._util.errors import InputError as InputError
+from ortintrospect._util.errors import LimitError as LimitError
+from ortintrospect._util.errors import MissingFileError as MissingFileError
+from ortintrospect._util.errors import UnknownOpError as UnknownOpError
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ortintrospect.library import Fault, Library
 
-_SHOWN_LINES = 20
+
+class Stage(Enum):
+    """What a worker is doing. Each value is words that follow "while"."""
+
+    IMPORTING = "importing {}"
+    STUBBING = "its dependencies were being replaced"
+    LOADING = "loading"
+    REGISTERING = "registering its ops"
+    READING_OPS = "describing its ops"
+    PROBING = "its attributes were being probed"
+    REGISTERING_AGAIN = "registering its ops again"
+    STARTING_ORT = "starting"
+    REGISTERING_IN_ORT = "registering {}"
+    LOADING_MODEL = "loading the model"
 
 
-class Error(Exception):
-    """The root. `output` is the end of what foreign code printed, if any ran."""
-
-    def __init__(self, cause: str, remedy: str = "", *, output: str = "") -> None:
-        super().__init__(cause)
-        self.cause = cause
-        self.remedy = remedy
-        self.output = output
-
-    def __str__(self) -> str:
-        lines = [printable(text) for text in (self.cause, self.remedy) if text]
-        if printed := self.output.strip().splitlines()[-_SHOWN_LINES:]:
-            lines += ["It printed:", *(f"  | {printable(line[-400:])}" for line in printed)]
-        return "\n".join(lines)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return (type(self), (self.cause,), self.__dict__)
-
-
-class InputError(Error, ValueError):
-    """An argument or a file that cannot be used as it is."""
-
-
-class MissingFileError(InputError):
-    """The path names nothing that can be read."""
+class ModelWarning(UserWarning):
+    """A model was written, but perhaps not as its author meant."""
 
 
 class ManifestError(InputError):
@@ -48,16 +43,8 @@ class ModelError(InputError):
     """A model file cannot be read or written."""
 
 
-class LimitError(InputError):
-    """Input is past one of the limits in `ortintrospect.limits`."""
-
-
-class UnknownOpError(Error, KeyError):
-    """A name matches no op, or several."""
-
-
 class MissingRuntimeError(Error):
-    """The job needs the onnxruntime package, which is absent or does not import."""
+    """The command needs the onnxruntime package, which is absent or does not import."""
 
 
 class ShapeInferenceError(Error):
@@ -111,6 +98,7 @@ class WorkerError(Error):
     """A worker process gave no result. `stage` says what it was doing, and `op` with which op."""
 
     stage: str = ""
+    stage_id: Stage | None = None  # the same, for programs
     op: str | None = None
 
 
@@ -136,8 +124,8 @@ def explain_os_error(error: OSError) -> ResourceError:
         errno.ENOMEM: "Raise the limit on memory (ulimit -v), or free some.",
         errno.EFBIG: "Raise the limit on file size (ulimit -f).",
     }
+    remedy = remedies.get(error.errno or 0, "Check that TMPDIR names a folder that is writable and has room.")
+    if str(error.filename).startswith("/proc/") and error.errno not in remedies:
+        remedy = "Mount /proc, which workers need to clean up after a library."
     what = f"access to {error.filename}" if error.filename else "a request"
-    return ResourceError(
-        f"The system refused {what}: {error.strerror or error}.",
-        remedies.get(error.errno or 0, "Check that TMPDIR names a folder that is writable and has room."),
-    )
+    return ResourceError(f"The system refused {what}: {error.strerror or error}.", remedy)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from ortintrospect._util.errors import Error, UnknownOpError
 from ortintrospect._util.guard import StrPath
+from ortintrospect._util.source import Source
 from ortintrospect._util.text import count, near, printable
-from ortintrospect.errors import Error, UnknownOpError
 from ortintrospect.schema import LOCAL, SPARSE, Op
-
-if TYPE_CHECKING:
-    from ortintrospect._util.source import Source
 
 
 @dataclass(frozen=True)
@@ -140,6 +138,7 @@ class Library:
 
 # What serves wherever a library is taken: a library's path, a manifest, a wheel, a folder, a package, a scan.
 Target = StrPath | Library
+Targets = Target | Iterable[Target]
 
 
 @dataclass(frozen=True)

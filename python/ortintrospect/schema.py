@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Literal
 
 from ortintrospect._util.elements import element_name
 from ortintrospect._util.frozen import FrozenMap, Named
+from ortintrospect._util.source import Source
 from ortintrospect._util.text import printable
 from ortintrospect.values import TensorType, Value, show_value
 
 if TYPE_CHECKING:
     import onnx.defs
 
-    from ortintrospect._util.source import Source
 
 Option = Literal["single", "optional", "variadic"]
 
@@ -164,7 +164,7 @@ class Op:
         An input is a shape such as `["batch", 3]`, a `TensorType`, a `(type, shape)` pair, a numpy array,
         or None for an optional input that is left out.
         """
-        from ortintrospect._scan.live import infer_shapes
+        from ortintrospect._scan.shapes import infer_shapes
 
         return infer_shapes(self, inputs, attributes)
 

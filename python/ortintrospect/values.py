@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ortintrospect._util import elements
+from ortintrospect._util.errors import InputError
 from ortintrospect._util.text import decode, printable
-from ortintrospect.errors import InputError
 
 ATTRIBUTE_TYPES = ("int", "float", "string", "ints", "floats", "strings", "tensor")
 # AttributeProto.AttributeType, in order. The `.ort` format uses the same numbers.

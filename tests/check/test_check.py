@@ -12,9 +12,8 @@ import pytest
 from onnx import numpy_helper
 
 from ortintrospect import InputError, LimitError, check, limits, save_manifest, scan, stamp_model
-from ortintrospect import _ort as runtime
 from ortintrospect._check.rules import RULES
-from ortintrospect._model.metadata import ModelWarning
+from ortintrospect.errors import ModelWarning
 from support import cases, models, real
 from support.cli import run_cli
 from support.model_cases import FOO, MODELS
@@ -137,11 +136,11 @@ def test_past_many_different_nodes_the_scan_decides(monkeypatch):
 
 
 def test_without_onnx_runtime(monkeypatch):
-    monkeypatch.setattr(runtime, "is_installed", lambda: False)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
     model = models.parse(graph("t = Shape(x) u = test.ops.Foo(t) y = Crop(u)"))
     report = check(model, library("plain"))
     assert found(report) == [("wrong-type", "error"), ("unconfirmed-op", "warning")]
-    assert "loading in ONNX Runtime: it is not installed, or does not import" in report.not_checked
+    assert "loading in ONNX Runtime: it is not installed (pip install onnxruntime)" in report.not_checked
 
 
 def test_a_version_of_the_future():

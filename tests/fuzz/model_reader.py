@@ -18,7 +18,7 @@ import atheris
 with atheris.instrument_imports(include=["ortintrospect"]):
     from ortintrospect import Error, catalog
     from ortintrospect._check.names import Names
-    from ortintrospect._check.nodes import Judge
+    from ortintrospect._check.nodes import NodeChecker
     from ortintrospect._check.walk import Walk
     from ortintrospect._model import description as describing
     from ortintrospect._model import renaming
@@ -44,7 +44,7 @@ def try_file(path, ops, data):
         with suppress(Error):
             weight.load()
     with suppress(Error):
-        walk = Walk(model, Names(model, ops), Judge(model, ops, ["CPUExecutionProvider"], None))
+        walk = Walk(model, Names(model, ops), NodeChecker(model, ops, ["CPUExecutionProvider"], None))
         str(walk.problems.findings(model.name, with_doubts=True)).encode()
     if model.format == "onnx":
         renaming.renamed(path, (entry.name for entry in listing.entries(model)))

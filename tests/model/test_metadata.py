@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 
 from ortintrospect import InputError, ModelError, read_model, set_metadata
 from ortintrospect._model import entries, protobuf
-from ortintrospect._model.metadata import ModelWarning
+from ortintrospect.errors import ModelWarning
 from support import model_strategies, models
 from support.cli import run_cli
 

@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from onnx import helper, numpy_helper
 
 from ortintrospect import Error, LimitError, MissingFileError, ModelError, Tensor, limits, read_model
-from ortintrospect import _ort as runtime
+from ortintrospect._binary.installed_runtime import import_runtime
 from ortintrospect._model import protobuf
 from support import model_strategies, models
 from support.cli import run_cli
@@ -151,7 +151,7 @@ def test_foreign_text_stays_text(tmp_path):
 def test_ort_format_reads_as_the_session_does(tmp_path):
     proto = models.parse(RICH)
     helper.set_model_props(proto, {"author": "日本"})
-    ort = runtime.load()
+    ort = import_runtime()
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.optimized_model_filepath = str(path := tmp_path / "model.ort")

@@ -8,6 +8,7 @@ import pytest
 import ortintrospect
 from ortintrospect import Tensor, TensorType
 from ortintrospect._model.builder import Node, serialize
+from ortintrospect._protocol.search import Outcome
 from ortintrospect._scan.live import LiveLibrary
 from support.building import build
 
@@ -31,7 +32,7 @@ def test_constructor_and_shape_function(tmp_path, given):
         ([TensorType("tensor(float)", (1, 2))], {0: TENSOR}) if given is TENSOR else ([given], {})
     )
     with LiveLibrary(library.source) as live:
-        assert live.construct(op, 0, attributes, inputs, outputs, constants).outcome == "ok"
+        assert live.construct(op, 0, attributes, inputs, outputs, constants).outcome is Outcome.OK
         live.infer_shapes(op, inputs, attributes)
     for part in ("constructor", "shapes"):
         ours, theirs = ((tmp_path / f"{host}.{part}").read_text().splitlines() for host in ("ours", "theirs"))

@@ -10,7 +10,6 @@ import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state as binding
 
 import ortintrospect
-from ortintrospect._ort.schemas import builtin_ops
 from ortintrospect.values import to_value
 from support import cases, real
 from support.cli import run_cli
@@ -20,7 +19,7 @@ pytestmark = pytest.mark.runtime
 
 @pytest.fixture(scope="module")
 def ops():
-    return {(op.domain, op.name, op.since_version): op for op in builtin_ops()}
+    return {(op.domain, op.name, op.since_version): op for op in ortintrospect.catalog().builtins}
 
 
 def test_every_schema_is_listed_with_its_parameters_and_defaults(ops):
@@ -90,9 +89,9 @@ def with_kernel_listing(tmp_path, body):
 @pytest.mark.parametrize(
     ("body", "said"),
     [
-        ("ctypes.string_at(0)", "crashes with SIGSEGV"),
+        ("ctypes.string_at(0)", "ends the process with SIGSEGV"),
         ("raise RuntimeError('no device')", "no device"),
-        ("time.sleep(600)", "does not answer in time"),
+        ("time.sleep(600)", "does not finish in time"),
     ],
 )
 def test_kernels_are_unknown_where_listing_them_fails(tmp_path, body, said):

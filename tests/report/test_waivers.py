@@ -2,6 +2,7 @@ import pytest
 
 from ortintrospect import Finding, InputError, Report
 from ortintrospect._report import waivers
+from ortintrospect._settings import Settings, parse_waivers, read_settings
 
 FINDING = Finding("op-removed", "error", "It is gone.", op="my.domain::Foo")
 
@@ -19,7 +20,7 @@ FINDING = Finding("op-removed", "error", "It is gone.", op="my.domain::Foo")
     ],
 )
 def test_a_waiver_covers_a_finding_or_is_reported(waiver, covers):
-    report = waivers.apply(Report((FINDING,)), waivers.parse_all(waiver))
+    report = waivers.apply(Report((FINDING,)), parse_waivers(waiver))
     assert report.ok == covers
     assert [finding.rule for finding in report.findings] == (
         [] if covers else ["op-removed", "unused-waiver"]
@@ -32,10 +33,10 @@ def test_settings_come_from_the_nearest_table_in_the_project(tmp_path):
     (inner / "pyproject.toml").write_text("not ours, and not TOML")
     table = 'strict = true\nwaive = ["no-ops", {rule = "op-removed", op = "Foo", reason = "renamed"}]'
     (tmp_path / "pyproject.toml").write_text(f"[tool.ortintrospect]\n{table}", "utf-8-sig")
-    settings = waivers.read_settings(start=inner)
+    settings = read_settings(start=inner)
     assert settings.strict and list(map(str, settings.waivers)) == ["no-ops", "op-removed:Foo"]
     (inner.parent / ".git").mkdir()
-    assert waivers.read_settings(start=inner) == waivers.Settings()
+    assert read_settings(start=inner) == Settings()
 
 
 @pytest.mark.parametrize(
@@ -53,5 +54,5 @@ def test_settings_come_from_the_nearest_table_in_the_project(tmp_path):
 def test_bad_settings(tmp_path, line, words):
     (tmp_path / "pyproject.toml").write_text(f"[tool.ortintrospect]\n{line}")
     with pytest.raises(InputError, match=words) as caught:
-        waivers.read_settings(start=tmp_path)
+        read_settings(start=tmp_path)
     assert "pyproject.toml" in caught.value.cause

@@ -11,6 +11,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import limits
+from ortintrospect._scan.unpacking import on_disk
 from support import real
 from support.cli import run_cli
 from support.linking import example_library, link
@@ -57,12 +58,12 @@ def test_overlapping_uses_share_one_copy(tmp_path, scratch):
     source = ortintrospect.scan(make_wheel(tmp_path), probe=False).source
 
     def look(_):
-        with source.on_disk() as path:
+        with on_disk(source) as (path, *_):
             assert os.path.getsize(path) == example_library().stat().st_size
             return path
 
     with ThreadPoolExecutor(4) as pool:
-        with source.on_disk() as outer:
+        with on_disk(source) as (outer, *_):
             assert set(pool.map(look, range(8))) == {outer}
             assert os.path.exists(outer)
         list(pool.map(look, range(6)))
@@ -70,7 +71,8 @@ def test_overlapping_uses_share_one_copy(tmp_path, scratch):
 
 
 def test_a_killed_caller_leaves_nothing(tmp_path, scratch):
-    code = "import ortintrospect, sys\nwith ortintrospect.scan(sys.argv[1], probe=False).source.on_disk():\n"
+    code = "import ortintrospect, sys\nfrom ortintrospect._scan.unpacking import on_disk\n"
+    code += "with on_disk(ortintrospect.scan(sys.argv[1], probe=False).source):\n"
     command = [sys.executable, "-c", code + "  print(flush=True); input()", make_wheel(tmp_path)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as caller:
         caller.stdout.readline()

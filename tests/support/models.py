@@ -1,12 +1,13 @@
 """Small models written in ONNX's text syntax, and real ones."""
 
 import faulthandler
+import multiprocessing
+import os
 import zipfile
 
 import onnx
 import onnx.parser
 
-from ortintrospect._process.linux.fork import call_forked
 from support import real
 from support.cache import cached
 
@@ -46,7 +47,7 @@ def refusal(path, *libraries):
     """Why real ORT does not load the model, or None. It is asked in a fork, for it may crash."""
     import onnxruntime
 
-    def load():
+    def load(pipe):
         faulthandler.disable()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
@@ -55,8 +56,20 @@ def refusal(path, *libraries):
                 options.register_custom_ops_library(str(library))
             onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
         except Exception as error:
-            return str(error)
-        return None
+            pipe.send(str(error))
+        else:
+            pipe.send(None)
+        os._exit(0)
 
-    ended = call_forked(load, timeout=60)
-    return ended.how or ended.result
+    ours, theirs = multiprocessing.Pipe(duplex=False)
+    process = multiprocessing.get_context("fork").Process(target=load, args=[theirs])
+    process.start()
+    theirs.close()
+    try:
+        assert ours.poll(60)
+        return ours.recv()
+    except EOFError:
+        return "It crashed."
+    finally:
+        process.kill()
+        process.join()

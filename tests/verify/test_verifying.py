@@ -3,14 +3,16 @@
 import importlib.metadata
 import json
 import shutil
+import sys
 from dataclasses import replace
 
 import pytest
 
 import ortintrospect
-from ortintrospect import _ort as runtime
-from ortintrospect import _scan as scanner
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.scans import scan_each
 from ortintrospect._verify import rules as library_rules
+from ortintrospect._verify import verifier
 from support import real
 from support.building import build
 from support.cases import CASES, library
@@ -37,20 +39,20 @@ def judge():
 
 @pytest.fixture(scope="module")
 def scans():
-    return scanner.scan_each([library(name) for name in CASES if name != HANGS])
+    return scan_each([library(name) for name in CASES if name != HANGS], ScanOptions())
 
 
 @pytest.fixture(scope="module")
 def everything(scans):
     """One report, so that ORT is imported once and nothing is scanned twice."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scanner, "scan_each", lambda _: scans)
+        patch.setattr(verifier, "scan_each", lambda *_: scans)
         return ortintrospect.verify("every case", waive="domain-clash")
 
 
 @pytest.fixture
 def without_ort(monkeypatch):
-    monkeypatch.setattr(runtime, "is_installed", lambda: False)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.since <= RELEASE])
@@ -80,7 +82,7 @@ def test_the_rules_need_no_ort(scans, without_ort):
     for scanned in scans:
         expected = {CASES[scanned.name[3:-3]].rule} - {None, *NEED_ORT}
         assert rules_of(report, scanned.name) == expected, scanned.name
-    assert "ONNX Runtime is not installed" in report.not_checked[-1]
+    assert "not installed (pip install onnxruntime)" in report.not_checked[-1]
 
 
 def test_every_rule_has_a_library_that_trips_it():
@@ -135,7 +137,7 @@ def test_a_library_for_the_next_release(judge):
     steps = step("api", RELEASE + 1) + domain(op())
     assert judge([make(steps)], node_of(CASES["plain"]))[0] == "register"
     report = ortintrospect.verify(make(steps), runtime=f"1.{RELEASE + 1}")
-    assert rules_of(report) == {"installed-runtime-too-old"} and "too old" in report.not_checked[0]
+    assert rules_of(report) == {"installed-runtime-too-old"} and "newer release" in report.not_checked[0]
 
 
 def test_fewer_ops_in_an_older_release(judge, without_ort):
@@ -160,7 +162,7 @@ def test_what_is_no_release(release):
 def test_stand_ins_leave_the_runtime_unconfirmed():
     report = ortintrospect.verify(library("missing_dependency"), stub_missing=True)
     assert report.ok and rules_of(report) == {"stubbed-dependency"}
-    assert any("real runtime" in line and "libabsent.so.1" in line for line in report.not_checked)
+    assert any("loading in ONNX Runtime" in line and "libabsent.so.1" in line for line in report.not_checked)
 
 
 def test_a_plugin_provider_needs_no_ops_and_is_not_registered():
@@ -174,13 +176,6 @@ def test_a_plugin_provider_needs_no_ops_and_is_not_registered():
 def test_a_scan_that_only_ort_survives_cannot_keep_a_contract():
     with pytest.raises(ortintrospect.InputError, match="no contract can be compared"):
         ortintrospect.verify(library("only_for_ort"), against=library("plain"))
-
-
-def test_an_ort_that_does_not_import(tmp_path, monkeypatch):
-    (tmp_path / "onnxruntime.py").write_text("raise ImportError('libcudnn is missing')")
-    monkeypatch.syspath_prepend(tmp_path)
-    report = ortintrospect.verify(library("plain"))
-    assert report.ok and "libcudnn is missing" in report.not_checked[-1]
 
 
 def test_a_minimal_manifest(tmp_path, without_ort):
@@ -204,7 +199,7 @@ def test_a_minimal_manifest(tmp_path, without_ort):
         (tmp_path / "m").write_text(json.dumps({"format": 1, "libraries": [{"name": "lib.so", "ops": ops}]}))
         report = ortintrospect.verify(tmp_path / "m", against=tmp_path / "m")
         assert rules_of(report) == expected
-        assert any("a manifest cannot be loaded" in line for line in report.not_checked)
+        assert any("is given as a manifest" in line for line in report.not_checked)
 
 
 @pytest.mark.parametrize("folder", ["мой проект 例", "not utf-8 \udcff"])

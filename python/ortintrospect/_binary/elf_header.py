@@ -8,13 +8,10 @@ from __future__ import annotations
 import os
 import stat
 import struct
+from typing import BinaryIO
 
 from ortintrospect._util.files import reading
-from ortintrospect.errors import MissingFileError, NotALibraryError
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import BinaryIO
+from ortintrospect.errors import MissingFileError, NotALibraryError, explain_os_error
 
 MAGIC = b"\x7fELF"
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
@@ -65,8 +62,11 @@ def check_file(path: str) -> None:
 
 def host_machine() -> int:
     """The ELF number of this process's architecture."""
-    with open("/proc/self/exe", "rb") as file:
-        return int(HEADER.unpack(file.read(HEADER.size))[2])
+    try:
+        with open("/proc/self/exe", "rb") as file:
+            return int(HEADER.unpack(file.read(HEADER.size))[2])
+    except OSError as error:
+        raise explain_os_error(error) from None
 
 
 def _other_file(head: bytes) -> tuple[str, str]:
@@ -123,7 +123,10 @@ def _foreign_machine(head: bytes) -> tuple[str, str] | None:
     if machine == ours and not is_32_bit and not is_big:
         return None
     theirs, here = (MACHINES.get(number, f"ELF machine {number}") for number in (machine, ours))
-    theirs = "32-bit " * is_32_bit + "big-endian " * is_big + theirs
+    if is_big:
+        theirs = f"big-endian {theirs}"
+    if is_32_bit:
+        theirs = f"32-bit {theirs}"
     return (
         f"built for another architecture: {theirs}, where this machine is {here}",
         f"Give a build for {here}, or scan it on its own architecture and bring the manifest here.",

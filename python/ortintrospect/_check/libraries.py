@@ -10,7 +10,7 @@ from ortintrospect._model.graph import Model
 from ortintrospect._semantics import releases
 from ortintrospect._semantics.providers import KNOWN_PROVIDERS
 from ortintrospect._util.text import count
-from ortintrospect._verify import library_checks, op_checks, release_checks
+from ortintrospect._verify import library_checks, op_checks
 from ortintrospect._verify import rules as library_rules
 from ortintrospect.findings import Finding
 from ortintrospect.library import Library
@@ -22,7 +22,7 @@ def problems(model: Model, libraries: Sequence[Library], version: str | None) ->
         yield Problem(rules.LIBRARIES_CLASH, f"{clash.subject}: {clash.message}")
     for library in libraries:
         yield from _faults(library, model)
-        needed = release_checks.oldest(library)
+        needed = releases.needed_by(library)
         if needed and version and needed > releases.parse(version):
             message = f"{library.name} needs ONNX Runtime 1.{needed}, and {version} is installed."
             yield Problem(rules.FAULTY_LIBRARY, message, "Upgrade ONNX Runtime.", sure=False)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ortintrospect._check import attributes, rules, signatures, standard
-from ortintrospect._check import observer as observing
 from ortintrospect._check.names import exporter
+from ortintrospect._check.observer import Observer
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import UNKNOWN, Use, Values
 from ortintrospect._model.graph import Model
@@ -28,11 +28,11 @@ class Verdict:
     sources: tuple[int | None, ...] = ()  # for each output of a built-in op, the input that gives its type
 
 
-class Judge:
+class NodeChecker:
     """`providers` are in order of preference. `observer` is None where no op's code is to run."""
 
     def __init__(
-        self, model: Model, catalog: Catalog, providers: Sequence[str], observer: observing.Observer | None
+        self, model: Model, catalog: Catalog, providers: Sequence[str], observer: Observer | None
     ) -> None:
         self._model, self._catalog, self._providers, self._observer = model, catalog, providers, observer
         self._verdicts: dict[tuple[str, str, Use], Verdict] = {}

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
 from ortintrospect import limits
 from ortintrospect._check import attributes, rules
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import Use, Values
 from ortintrospect._model.graph import Shape
+from ortintrospect._protocol.search import NodeResult, Outcome
+from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._util.source import Source
 from ortintrospect._util.text import some
 from ortintrospect.errors import ShapeInferenceError
 from ortintrospect.schema import CPU, Kernel, Op
 from ortintrospect.values import TensorType, Value
-
-if TYPE_CHECKING:
-    from ortintrospect._scan.live import Construction, LiveLibrary
-    from ortintrospect._util.source import Source
 
 
 class Observer(ExitStack):
@@ -50,8 +48,6 @@ class Observer(ExitStack):
         return [f"{what} of {some(ops)}: {why}" for (what, why), ops in self._gaps.items()]
 
     def _library(self, op: Op) -> LiveLibrary:
-        from ortintrospect._scan.live import LiveLibrary
-
         assert op.source
         if op.source not in self._libraries:
             self._libraries[op.source] = self.enter_context(LiveLibrary(op.source, self._timeout))
@@ -81,35 +77,42 @@ class Observer(ExitStack):
         made = self._library(op).construct(
             op, op.kernels.index(kernel), values, use.inputs, outputs, constants
         )
-        if made.outcome == "unknown":
-            self._skip(op, "the attribute values", made.message)
+        if (
+            made is None
+            or made.outcome is Outcome.NO_KERNEL
+            or (made.was_unanswered and made.outcome is not Outcome.OK)
+        ):
+            why = "the kernel has no constructor"
+            if made:
+                why = f"it {made.blind_spot}" if made.blind_spot else made.message
+            self._skip(op, "the attribute values", why)
             yield from attributes.from_scan(op, kernel, use)
-        elif made.outcome == "ok":
-            asked = self._asked(op, use, made)
-            if not made.complete and any(each.name not in asked for each in use.attributes):
+        elif made.outcome is Outcome.OK:
+            asked, complete = self._asked(op, use, made), made.blind_spot is None
+            if not complete and any(each.name not in asked for each in use.attributes):
                 self._skip(op, "some attributes", "the kernel may read them later than in its constructor")
-            yield from attributes.ineffective(op, use, asked, complete=made.complete)
+            yield from attributes.ineffective(op, use, asked, complete=complete)
         else:  # The constructor stops at its first complaint, so the scan has to name the others.
             problems = list(attributes.from_scan(op, kernel, use))
             yield from (problem for problem in problems if problem.sure)
             if not any(attributes.unmet(op, kernel, use)):
-                what = "refuses the node" if made.outcome == "refused" else "crashes"
+                what = "crashes" if made.outcome in (Outcome.CRASHED, Outcome.HUNG) else "refuses the node"
                 message = (
                     f"The kernel's constructor {what}: {made.message.strip().rstrip('.') or 'no message'}."
                 )
                 remedy = next((problem.remedy for problem in problems if not problem.sure), None)
                 yield Problem(rules.NODE_REFUSED, message, remedy, _saw_all(kernel, use))
 
-    def _asked(self, op: Op, use: Use, made: Construction) -> attributes.Asked:
-        pairs = [*made.asked]
-        if (
-            op.has_shape_function
-        ):  # Without the inputs' shapes it may stop early, so the scan's word counts too.
-            pairs += self._library(op).shape_function_asks(op, use.inputs, _values(use), len(use.outputs))
-            pairs += [(each.name, each.type) for each in op.attributes if "shape function" in each.read_by]
+    def _asked(self, op: Op, use: Use, made: NodeResult) -> attributes.Asked:
+        asks: list[tuple[str, Sequence[str | None]]] = [*made.asks.items()]
+        if op.has_shape_function:
+            shaped = self._library(op).call_shape_function(op, use.inputs, _values(use), len(use.outputs))
+            asks += shaped.asks.items()
+            # Without the inputs' shapes it may stop early, so what the scan saw counts too.
+            asks += [(each.name, [each.type]) for each in op.attributes if "shape function" in each.read_by]
         asked: dict[str, dict[str | None, None]] = {}
-        for name, kind in pairs:
-            asked.setdefault(name, {})[kind] = None
+        for name, kinds in asks:
+            asked.setdefault(name, {}).update(dict.fromkeys(kinds))
         return asked
 
 

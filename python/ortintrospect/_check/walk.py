@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ortintrospect import limits
 from ortintrospect._check import rules, structure
 from ortintrospect._check.names import Names
-from ortintrospect._check.nodes import Judge
+from ortintrospect._check.nodes import NodeChecker
 from ortintrospect._check.problems import Problem, Problems
 from ortintrospect._check.uses import UNKNOWN, Constant, Use, Values, constant_of, load
 from ortintrospect._model.graph import Function, Graph, Model, Node, NodeAttribute
@@ -52,10 +52,10 @@ class Walk:
         self,
         model: Model,
         names: Names,
-        judge: Judge,
+        checker: NodeChecker,
         watch: Callable[[Node, Op, Values, Values], None] | None = None,
     ) -> None:
-        self._model, self._judge, self._watch = model, judge, watch
+        self._model, self._checker, self._watch = model, checker, watch
         self._op, self._unknown = cache(names.op), cache(names.unknown)
         self._remarks = cache(lambda *key: tuple(names.remarks(op)) if (op := self._op(*key)) else ())
         self._functions = {(each.domain, each.name, each.overload): each for each in model.functions}
@@ -127,12 +127,12 @@ class Walk:
         is_custom = op.origin != BUILTIN
         if is_custom:
             self.used[op.domain, op.name] += 1
-        if op.source or self._judge.follows_shapes:
+        if op.source or self._checker.follows_shapes:
             computed = tuple(index for index, value in enumerate(given) if value and value.computed)
             use = use._replace(
                 constants=tuple(value and value.constant for value in given), computed=computed
             )
-        verdict = self._judge.verdict(op, use)
+        verdict = self._checker.verdict(op, use)
         if self._watch:
             self._watch(node, op, use.inputs, verdict.outputs)
         results = [Known(value or UNKNOWN, None, True, is_custom) for value in verdict.outputs]

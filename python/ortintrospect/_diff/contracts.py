@@ -1,36 +1,16 @@
-"""`diff`: can a model that worked with the old library break with the new one?"""
+"""Pairing the old libraries with the new, and comparing each pair."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
-from ortintrospect import _scan as scanner
 from ortintrospect._diff import op_changes, rules
-from ortintrospect._report import waivers
+from ortintrospect._semantics import releases
 from ortintrospect._util.text import count, some
-from ortintrospect._verify import release_checks
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Finding, Report
-from ortintrospect.library import Library, Target
-
-
-def diff(
-    old: Target | Iterable[Target],
-    new: Target | Iterable[Target],
-    *,
-    waive: str | Iterable[str] = (),
-    strict: bool = False,
-    **options: Any,
-) -> Report:
-    """Compare libraries or manifests. A break is an error, an addition is a note, and unknown is neither.
-
-    `waive` and `strict` are those of `verify`, and `options` those of `scan`.
-    """
-    accepted = waivers.parse_all(waive)
-    report = compare(scanner.resolve(old, **options), scanner.resolve(new, **options))
-    return replace(waivers.apply(report, accepted), strict=strict)
+from ortintrospect.library import Library
 
 
 def compare(old: Sequence[Library], new: Sequence[Library]) -> Report:
@@ -100,7 +80,7 @@ def _changes(old: Library, new: Library) -> Iterator[Finding]:
             yield rules.PROVIDER_REMOVED.finding(
                 f"The plugin execution provider {factory.name} is gone, so no session can choose it."
             )
-    was, now = release_checks.oldest(old), release_checks.oldest(new)
+    was, now = releases.needed_by(old), releases.needed_by(new)
     if was is not None and now is not None and was != now:
         rule = rules.RUNTIME_RAISED if now > was else rules.RUNTIME_LOWERED
         yield rule.finding(f"The oldest ONNX Runtime that can use it was 1.{was}, and is now 1.{now}.")

@@ -6,14 +6,13 @@ import datetime
 import json
 import numbers
 import os
-import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ortintrospect import limits
 from ortintrospect._model.description import is_utf8
-from ortintrospect._util.files import read_text
+from ortintrospect._util.files import parse_toml, read_text
 from ortintrospect._util.guard import StrPath
 from ortintrospect._util.text import decode
 from ortintrospect.errors import InputError
@@ -34,7 +33,7 @@ def to_entries(values: Mapping[str, object]) -> dict[str, str]:
     return entries
 
 
-def _text(key: str, value: Any) -> str:
+def _text(key: str, value: object) -> str:
     if isinstance(value, bytes):
         return decode(value)
     if isinstance(value, _SCALARS) or getattr(value, "ndim", None) == 0:
@@ -74,7 +73,7 @@ def from_file(path: StrPath) -> dict[str, object]:
     is_json = text.lstrip().startswith("{") or name.lower().endswith(".json")
     try:
         document = (
-            json.loads(text, object_pairs_hook=_unique) if is_json else _unique(_dotted(_toml(text), ""))
+            json.loads(text, object_pairs_hook=_unique) if is_json else _unique(_dotted(parse_toml(text), ""))
         )
     except (ValueError, RecursionError) as error:
         why = "it is nested too deeply" if isinstance(error, RecursionError) else error
@@ -87,16 +86,7 @@ def from_file(path: StrPath) -> dict[str, object]:
     return document
 
 
-def _toml(text: str) -> dict[str, Any]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-    document: dict[str, Any] = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
-    return document
-
-
-def _dotted(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, object]]:
+def _dotted(table: dict[str, object], prefix: str) -> Iterator[tuple[str, object]]:
     """TOML reads `org.author = "me"` as a table; whoever wrote it meant the key `org.author`."""
     for key, value in table.items():
         if isinstance(value, dict):

@@ -19,13 +19,9 @@ from ortintrospect._util.frozen import FrozenMap
 from ortintrospect._util.guard import StrPath, protecting_inputs
 from ortintrospect._util.text import printable
 from ortintrospect._util.writing import locked, replacing
-from ortintrospect.errors import InputError, LimitError, ModelError
+from ortintrospect.errors import InputError, LimitError, ModelError, ModelWarning
 
 _METADATA = 14  # the field's number in ModelProto
-
-
-class ModelWarning(UserWarning):
-    """A model was written, but perhaps not as its author meant."""
 
 
 def warn(message: str) -> None:

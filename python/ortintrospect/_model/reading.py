@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from ortintrospect._model import onnx_reader, ort_reader
 from ortintrospect._model.graph import Model
@@ -29,11 +29,12 @@ _OTHER_FILES = (
 )
 
 
-class _Serializable(Protocol):
+@runtime_checkable
+class Serializable(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-ModelLike = StrPath | Model | bytes | _Serializable
+ModelLike = StrPath | Model | bytes | Serializable
 
 
 def read_model(path: StrPath) -> Model:
@@ -62,7 +63,7 @@ def on_disk(model: ModelLike) -> Iterator[Model]:
     """A model whose file lasts as long as the block, from a path, bytes or an `onnx.ModelProto`."""
     if isinstance(model, Model):
         yield model
-    elif isinstance(model, bytes) or hasattr(model, "SerializeToString"):
+    elif isinstance(model, bytes | Serializable):
         import tempfile
 
         with tempfile.TemporaryDirectory(prefix="ortintrospect-") as folder:

@@ -1,17 +1,39 @@
-"""Stand-ins for ORT's `OpSchema` and its parts, which cannot be made from Python."""
+"""`get_all_operator_schema`. ORT's `OpSchema` cannot be made from Python, so we imitate it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ortintrospect._binary import installed_runtime
 from ortintrospect._model import builder as nodes
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.scans import resolve
 from ortintrospect._semantics import arity
 from ortintrospect._semantics.releases import UNBOUNDED
 from ortintrospect._util import elements
+from ortintrospect.library import Target
 from ortintrospect.schema import Attribute, Op, Parameter
 from ortintrospect.values import ATTRIBUTE_KINDS
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ortintrospect._scan.options import LoadKeywords
+
+OrtObject = Any  # onnxruntime has no type information.
+
+
+def get_all_operator_schema(
+    *libraries: Target, timeout: float | None = None, **options: Unpack[LoadKeywords]
+) -> list[OrtObject]:
+    """ORT's own `get_all_operator_schema()`, then an object with the same fields for each custom op."""
+    installed_runtime.require("get_all_operator_schema")
+    scanned = resolve(libraries, ScanOptions(timeout=timeout, **options))
+    binding = installed_runtime.import_runtime().capi.onnxruntime_pybind11_state
+    custom = [_imitate(op, binding.schemadef.OpSchema) for library in scanned for op in library.ops]
+    return [*binding.get_all_operator_schema(), *custom]
 
 
 @dataclass(frozen=True)
@@ -19,7 +41,7 @@ class FormalParameter:
     name: str
     typeStr: str
     types: set[str]
-    option: Any
+    option: OrtObject
     isHomogeneous: bool
     description: str
 
@@ -27,7 +49,7 @@ class FormalParameter:
 @dataclass(frozen=True)
 class SchemaAttribute:
     name: str
-    type: Any
+    type: OrtObject
     required: bool
     description: str
     _default_value: bytes
@@ -57,14 +79,14 @@ class CustomOpSchema:
     max_input: int
     min_output: int
     max_output: int
-    support_level: Any
+    support_level: OrtObject
     has_type_and_shape_inference_function: bool
     op: Op
-    _original: Any
+    _original: OrtObject
     deprecated: bool = False
     line: int = 0
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> OrtObject:
         """The nested types and `is_infinite`, which callers also reach through an instance."""
         if name.startswith("_") or not hasattr(self._original, name):
             raise AttributeError(name)
@@ -74,7 +96,7 @@ class CustomOpSchema:
         return f"<CustomOpSchema {self.op}>"
 
 
-def imitate(op: Op, original: Any) -> CustomOpSchema:
+def _imitate(op: Op, original: OrtObject) -> CustomOpSchema:
     """`original` is ORT's `OpSchema` class."""
     return CustomOpSchema(
         op.name,
@@ -99,7 +121,7 @@ def _types(parameter: Parameter) -> list[str]:
     return list(elements.ORT_TENSORS if elements.ANY in parameter.types else parameter.types)
 
 
-def _formal(parameter: Parameter, original: Any) -> FormalParameter:
+def _formal(parameter: Parameter, original: OrtObject) -> FormalParameter:
     option = getattr(original.FormalParameterOption, parameter.option.title())
     homogeneous = parameter.homogeneous is not False
     return FormalParameter(
@@ -107,7 +129,7 @@ def _formal(parameter: Parameter, original: Any) -> FormalParameter:
     )
 
 
-def _attribute(op: Op, attribute: Attribute, original: Any) -> SchemaAttribute:
+def _attribute(op: Op, attribute: Attribute, original: OrtObject) -> SchemaAttribute:
     number = next((number for number, kind in ATTRIBUTE_KINDS.items() if kind == attribute.type), 0)
     default = (
         b"" if attribute.default is None else nodes.attribute_proto(op, attribute.name, attribute.default)

@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING
 import onnx
 from onnx.onnx_cpp2py_export import defs as native
 
-from ortintrospect import _scan as scanner
 from ortintrospect._onnx import hooks as onnx_hooks
 from ortintrospect._onnx.hooks import Key
 from ortintrospect._onnx.inference import Inputs, infer
 from ortintrospect._onnx.schema import to_onnx
+from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.scans import resolve
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import printable
 from ortintrospect.errors import InputError
@@ -27,7 +29,9 @@ from ortintrospect.schema import Op
 from ortintrospect.values import TensorType, Value
 
 if TYPE_CHECKING:
-    from ortintrospect._scan.live import LiveLibrary
+    from typing_extensions import Unpack
+
+    from ortintrospect._scan.options import LoadKeywords
 
 _TAKES_INFERENCE = hasattr(onnx.defs.OpSchema, "set_type_and_shape_inference_function")  # from onnx 1.19
 
@@ -36,29 +40,23 @@ class _Shapes:
     """A library's shape functions, in one worker that starts when it is first needed."""
 
     def __init__(self, source: Source, timeout: float | None) -> None:
-        self._source, self._timeout = source, timeout
-        self._live: LiveLibrary | None = None
-        self._closing = ExitStack()
+        self._live = LiveLibrary(source, timeout)
         self._lock = threading.Lock()
         self.users = 0  # registered ops
 
     def __call__(
         self, op: Op, inputs: Inputs, attributes: Mapping[str, Value], outputs: int
     ) -> tuple[TensorType, ...]:
-        from ortintrospect._scan.live import LiveLibrary
-
         with self._lock:
             if not self.users:  # a copy of the schema has outlived its block
                 return ()
-            if self._live is None:
-                self._live = self._closing.enter_context(LiveLibrary(self._source, self._timeout))
             return self._live.infer_shapes(op, inputs, attributes, outputs)
 
     def release(self) -> None:
         with self._lock:
             self.users -= 1
             if not self.users:
-                self._closing.close()
+                self._live.close()
 
 
 @dataclass
@@ -76,7 +74,9 @@ _hooks = ExitStack()
 
 
 @contextmanager
-def registered_in_onnx(*libraries: Target, timeout: float | None = None) -> Iterator[tuple[Library, ...]]:
+def registered_in_onnx(
+    *libraries: Target, timeout: float | None = None, **options: Unpack[LoadKeywords]
+) -> Iterator[tuple[Library, ...]]:
     """Make the libraries' ops known to onnx's checker and shape inference, and to what builds on them.
 
     An op that onnx knows already, or cannot describe, is left out with a warning. Yields the libraries.
@@ -88,7 +88,7 @@ def registered_in_onnx(*libraries: Target, timeout: float | None = None) -> Iter
         raise InputError(f"{old_onnx} cannot register a schema.", upgrade)
     if not _TAKES_INFERENCE:
         warnings.warn(f"{old_onnx} can check custom ops, but not infer their types. {upgrade}", stacklevel=3)
-    scanned = scanner.resolve(libraries, timeout=timeout)
+    scanned = resolve(libraries, ScanOptions(timeout=timeout, **options))
     with ExitStack() as held:
         for library in scanned:
             shapes = _Shapes(library.source, timeout) if library.source else None

@@ -8,13 +8,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ortintrospect._binary import installed_runtime
+from ortintrospect._model.graph import canonical_domain
+from ortintrospect._ort.client import OrtClient
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.scans import resolve
 from ortintrospect._semantics import releases
 from ortintrospect._util.text import count, near
 from ortintrospect.errors import UnknownOpError
+from ortintrospect.library import Library, Target
 from ortintrospect.schema import BUILTIN, Op, qualify
 
 if TYPE_CHECKING:
-    from ortintrospect.library import Library, Target
+    from typing_extensions import Unpack
+
+    from ortintrospect._scan.options import LoadKeywords
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +62,7 @@ class Catalog:
 
     def versions(self, domain: str, name: str) -> tuple[Op, ...]:
         """Every op of that domain and name: the libraries', then ORT's from oldest to newest."""
-        return tuple(op for op in self._by_name.get(name, ()) if op.domain == _canonical(domain))
+        return tuple(op for op in self._by_name.get(name, ()) if op.domain == canonical_domain(domain))
 
     def get(self, domain: str, name: str, opset: int | None = None) -> Op | None:
         """The op that ORT takes for a node when its domain is imported at `opset` (None: the newest).
@@ -68,7 +76,7 @@ class Catalog:
         """Like `get`, but raises an `UnknownOpError` that says what is near."""
         if op := self.get(domain, name, opset):
             return op
-        wanted = qualify(_canonical(domain), name)
+        wanted = qualify(canonical_domain(domain), name)
         if known := self.versions(domain, name):
             first = min(op.since_version for op in known)
             allowed = (
@@ -84,7 +92,7 @@ class Catalog:
         domain, _, bare = name.rpartition("::")
         found: dict[str, None] = {}
         for similar in near(bare, self._by_name, most):
-            ops = sorted(self._by_name[similar], key=lambda op: op.domain != _canonical(domain))
+            ops = sorted(self._by_name[similar], key=lambda op: op.domain != canonical_domain(domain))
             found.update(dict.fromkeys(op.qualified_name for op in ops))
         return list(found)[:most]
 
@@ -106,7 +114,7 @@ class Catalog:
         return tuple(
             op
             for op in ops
-            if (domain is None or _canonical(op.domain) == _canonical(domain))
+            if (domain is None or canonical_domain(op.domain) == canonical_domain(domain))
             and (provider is None or _short(provider) in map(_short, op.providers))
             and _matches(op, pattern.casefold(), in_docs)
         )
@@ -162,24 +170,24 @@ class Catalog:
 
 
 def catalog(
-    *libraries: Target, builtins: bool = True, probe: bool = True, timeout: float | None = None
+    *libraries: Target,
+    builtins: bool = True,
+    probe: bool = True,
+    timeout: float | None = None,
+    **options: Unpack[LoadKeywords],
 ) -> Catalog:
     """The ops of the installed ONNX Runtime, unless `builtins` is False, and those of `libraries`."""
-    scanned: tuple[Library, ...] = ()
-    if libraries:
-        from ortintrospect import _scan as scanner
-
-        scanned = scanner.resolve(libraries, probe=probe, timeout=timeout)
+    scanned = resolve(libraries, ScanOptions(probe=probe, timeout=timeout, **options))
     if not builtins:
         return Catalog(scanned)
-    from ortintrospect._ort.schemas import read_builtins
+    installed_runtime.require("Listing the built-in ops")
+    with OrtClient(timeout) as ort:
+        return with_builtins(scanned, ort)
 
-    found = read_builtins(timeout)
-    return Catalog(scanned, found.ops, found.version, found.kernels_unknown)
 
-
-def _canonical(domain: str) -> str:
-    return "" if domain == "ai.onnx" else domain
+def with_builtins(libraries: tuple[Library, ...], ort: OrtClient) -> Catalog:
+    found = ort.builtins()
+    return Catalog(libraries, found.ops, ort.build.version, found.kernels_unknown)
 
 
 def _short(provider: str) -> str:

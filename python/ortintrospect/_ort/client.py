@@ -1,94 +1,161 @@
-"""Trying a library in the installed ONNX Runtime, a step at a time: the caller's side of `confirm_jobs`."""
+"""The one client of the installed ONNX Runtime, which runs in a worker."""
 
-from __future__ import annotations
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import ClassVar, NamedTuple, TypeVar
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-
-from ortintrospect import _ort as runtime
 from ortintrospect import limits
-from ortintrospect._model.builder import unrelated_model
-from ortintrospect._process.worker import Worker
-from ortintrospect._semantics.messages import tidy
-from ortintrospect.errors import MissingRuntimeError, WorkerError
-from ortintrospect.schema import CPU
+from ortintrospect._binary import installed_runtime
+from ortintrospect._ort.failures import OrtFailure
+from ortintrospect._process.worker import Worker, time_limit
+from ortintrospect._protocol import Ending, InChild, OrtRequest
+from ortintrospect._protocol.ort import Build, ListOps, LoadModel, Refusal, Session, StartRuntime
+from ortintrospect._scan.unpacking import on_disk
+from ortintrospect._semantics.entry_points import ENTRY, PLUGIN_ENTRY
+from ortintrospect._util.source import Source
+from ortintrospect.errors import MissingRuntimeError, Stage, WorkerError
+from ortintrospect.library import Library
+from ortintrospect.schema import CPU, Op
 
-_JOBS = "ortintrospect._worker.ort.handler"
-
-
-@dataclass(frozen=True)
-class Installed:
-    version: str
-    providers: Sequence[str]  # of this build
-    provider_names: Sequence[str]  # of any build of this release
-    builtins: Collection[tuple[str, str]]  # domain and name
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Mishap:
-    """A step that failed: the process ended, and `how` says how, or else ORT refused with `message`."""
-
-    how: str | None
-    message: str
-    printed: str
-
-    @property
-    def lacks_op(self) -> bool:
-        return "is not a registered function/op" in self.message
-
-    def __str__(self) -> str:
-        if self.how == "timeout":
-            return "does not finish in time."
-        return f"ends the process with {self.how}." if self.how else f"fails: {self.message.rstrip('. ')}."
+class Builtins(NamedTuple):
+    ops: tuple[Op, ...]  # every version, by domain, name and version
+    kernels_unknown: str | None = None  # why; the ops' empty `kernels` then mean "unknown", not "none"
 
 
-class Judge:
-    """ORT in a worker, which starts at once so that its import overlaps the scan."""
+class OrtClient(ExitStack):
+    """The worker starts on first use, and again if it has ended. It imports `imports` before ORT."""
 
-    def __init__(self, timeout: float | None) -> None:
-        self.timeout = limits.DEFAULT_TIMEOUT if timeout is None else timeout
-        self.absence = "ONNX Runtime is not installed"
-        self._installed: Installed | None = None
+    # What cannot change while this process lives is asked once.
+    _build: ClassVar[Build | None] = None
+    _builtins: ClassVar[Builtins | None] = None
+    _loads: ClassVar[dict[bytes, bool]] = {}
+
+    def __init__(self, timeout: float | None = None, imports: tuple[str, ...] = ()) -> None:
+        super().__init__()
+        self.timeout = time_limit(timeout)
+        self._startup = StartRuntime(imports, self.timeout + limits.DEFAULT_TIMEOUT)
         self._worker: Worker | None = None
-        if runtime.is_installed():
-            patience = self.timeout + limits.DEFAULT_TIMEOUT  # a fork's own limit comes first
-            self._worker = Worker("ONNX Runtime", patience, {"OPENBLAS_NUM_THREADS": "1"})
-            self._worker.submit(f"{_JOBS}:prepare", unrelated_model())
+        self._is_ready = False
+        self._files: dict[Source, Source] = {}
+
+    def start(self) -> Worker:
+        """Calling this early lets ORT's import overlap other work."""
+        if self._worker is None or not self._worker.alive:
+            # numpy's threads would only slow the import, and count against the limit on processes.
+            self._worker = Worker("ONNX Runtime", self.timeout, {"OPENBLAS_NUM_THREADS": "1"})
+            self.callback(self._worker.close)
+            self._worker.submit(self._startup)
+            self._is_ready = False
+        return self._worker
+
+    def _ready_worker(self) -> Worker:
+        worker = self.start()
+        if not self._is_ready:
+            try:
+                OrtClient._build = worker.result(self._startup, timeout=self._startup.timeout)
+            except BaseException as error:
+                worker.close()
+                if isinstance(error, WorkerError) and error.stage_id is Stage.STARTING_ORT:
+                    raise installed_runtime.explain_broken(error.cause) from None
+                raise
+            self._is_ready = True
+        return worker
 
     @property
-    def installed(self) -> Installed | None:
-        """None if there is no ORT that works. `absence` then says why."""
-        if self._worker and not self._installed:
-            try:
-                self._installed = Installed(*self._worker.result())
-            except (MissingRuntimeError, WorkerError) as error:
-                self.absence = error.cause.rstrip(".")
-                self.close()
-        return self._installed
+    def build(self) -> Build:
+        """Raises `MissingRuntimeError` unless `works`."""
+        if self._build is None:
+            self._ready_worker()
+        assert self._build
+        return self._build
 
-    def register(self, path: str, imports: Sequence[str], *, again: bool = False) -> Mishap | None:
-        """On new session options: in a new process or, with `again`, in that of the steps before."""
-        return self._step(not again, "register", path, imports)
+    @property
+    def name(self) -> str:
+        return f"ONNX Runtime {self.build.version}"
 
-    def load(self, model: bytes | None = None, provider: str = CPU) -> Mishap | None:
-        """With each registration of this process. The default model has none of the library's ops."""
-        return self._step(False, "load", model or unrelated_model(), provider)
+    @cached_property
+    def defect(self) -> MissingRuntimeError | None:
+        """What is wrong with an ONNX Runtime that is installed but does not work."""
+        try:
+            if installed_runtime.is_installed() and (self._build is None or self._worker):
+                self._ready_worker()
+        except MissingRuntimeError as error:
+            return error
+        return None
 
-    def unload(self) -> Mishap | None:
-        """Release every registration, upon which ORT closes the library and its destructors run."""
-        return self._step(False, "unload")
+    @cached_property
+    def works(self) -> bool:
+        return installed_runtime.is_installed() and self.defect is None
 
-    def _step(self, is_first: bool, name: str, *arguments: object) -> Mishap | None:
-        assert self._worker
-        before = self._worker.output
-        how, message = self._worker.call(f"{_JOBS}:step", is_first, self.timeout, name, arguments)
-        if how is None and message is None:
-            return None
-        return Mishap(
-            how, tidy(message) if message else "", self._worker.output.removeprefix(before) if how else ""
-        )
+    @property
+    def absence(self) -> str:
+        """Why it is not used, unless it `works`."""
+        return "it does not work" if self.defect else "it is not installed (pip install onnxruntime)"
 
-    def close(self) -> None:
-        if self._worker:
-            self._worker.close()
-        self._worker = None
+    def call(self, request: OrtRequest[T]) -> T:
+        """A crash or a hang raises."""
+        return self._ready_worker().call(request)
+
+    def call_in_child(
+        self, request: OrtRequest[T | Refusal], *, fresh: bool = True, keep: bool = False
+    ) -> tuple[T | OrtFailure, str]:
+        """The result and what was printed. A crash costs no new import of ORT, and spoils no later call."""
+        worker, in_child = self._ready_worker(), InChild(request, fresh, keep, self.timeout)
+        worker.submit(in_child)
+        result, printed = worker.result(in_child, timeout=2 * self.timeout + limits.DEFAULT_TIMEOUT)
+        if isinstance(result, Ending):
+            return OrtFailure(result, "", printed), printed
+        if isinstance(result, Refusal):
+            return OrtFailure(None, result.message, printed), printed
+        return result, printed
+
+    def file_of(self, library: Library) -> Source:
+        """For a library without an `obstacle`. A wheel stays unpacked until this client is closed."""
+        assert library.source
+        if library.source not in self._files:
+            self._files[library.source] = self.enter_context(on_disk(library.source))
+        return self._files[library.source]
+
+    def first_obstacle(self, libraries: Sequence[Library], providers: Sequence[str]) -> str | None:
+        """Why a session here would not be the one that the user means."""
+        reasons = [f"{library.name} {why}" for library in libraries if (why := obstacle(library))]
+        reasons += [f"this build lacks {name}" for name in providers if name not in self.build.providers]
+        return reasons[0] if reasons else None
+
+    def loads(self, model: bytes) -> bool:
+        """For a small model that needs no library."""
+        if model not in self._loads:
+            self._loads[model] = not isinstance(self.call(LoadModel(Session(model, {CPU: {}}))), Refusal)
+        return self._loads[model]
+
+    def builtins(self) -> Builtins:
+        """Some builds crash when they are asked for their kernels."""
+        if self._builtins:
+            return self._builtins
+        ops, _ = self.call_in_child(ListOps(with_kernels=True))
+        if not isinstance(ops, OrtFailure):
+            OrtClient._builtins = Builtins(ops)
+            return OrtClient._builtins
+        if isinstance(without_kernels := self.call(ListOps(with_kernels=False)), Refusal):
+            raise installed_runtime.explain_broken(without_kernels.message)
+        found = Builtins(without_kernels, f"in {self.name}, listing them {str(ops).rstrip('.')}")
+        if not ops.timed_out:  # A longer timeout may do better.
+            OrtClient._builtins = found
+        return found
+
+
+def obstacle(library: Library) -> str | None:
+    """Why ONNX Runtime cannot be given the library, as words that follow its name."""
+    if library.source is None:
+        return "is given as a manifest"
+    if library.stubbed:
+        return f"needs {', '.join(library.stubbed)}"
+    if library.entry == PLUGIN_ENTRY:
+        return "is a plugin execution provider, which needs its device"
+    if library.entry != ENTRY:
+        return f"has the entry point {library.entry}, and ONNX Runtime's Python API calls only {ENTRY}"
+    return None

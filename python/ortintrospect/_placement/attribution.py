@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 
 from ortintrospect._placement.listing import Entry
 from ortintrospect._placement.results import PlacedNode, Status
-from ortintrospect._worker.ort.placement import Key, Sighting
+from ortintrospect._protocol.ort import NodeKey, PlacementRecords
 from ortintrospect.schema import CPU
 
 
-def attribute(entries: Sequence[Entry], seen: Sighting) -> list[PlacedNode]:
+def attribute(entries: Sequence[Entry], seen: PlacementRecords) -> list[PlacedNode]:
     """The model's nodes, then those that ORT added."""
     running, compilers = _running(seen), _compilers(seen)
     is_complete = seen.kept is not None or bool(seen.recorded) or bool(seen.logged and not compilers)
-    providers: dict[Key, set[str | None]] = {}
+    providers: dict[NodeKey, set[str | None]] = {}
     for key, provider in running:
         providers.setdefault(key, set()).add(provider)
     nodes: list[PlacedNode] = []
@@ -37,7 +37,7 @@ def attribute(entries: Sequence[Entry], seen: Sighting) -> list[PlacedNode]:
     ]
 
 
-def gaps(nodes: Sequence[PlacedNode], seen: Sighting) -> Iterator[str]:
+def gaps(nodes: Sequence[PlacedNode], seen: PlacementRecords) -> Iterator[str]:
     """What this release of ORT could not tell."""
     if seen.logged and not seen.recorded and (compilers := _compilers(seen)):
         yield (
@@ -48,19 +48,19 @@ def gaps(nodes: Sequence[PlacedNode], seen: Sighting) -> Iterator[str]:
         yield f"the provider of {unknown:,} of the nodes: this ONNX Runtime does not tell them apart"
 
 
-def _is_partition(key: Key, provider: str) -> bool:
+def _is_partition(key: NodeKey, provider: str) -> bool:
     """A compiled partition is logged as one node, with a name that starts with its provider's."""
     return key[0].startswith(f"{provider}_")
 
 
-def _compilers(seen: Sighting) -> set[str]:
+def _compilers(seen: PlacementRecords) -> set[str]:
     """The providers that may hold nodes which the log does not name."""
     if not seen.logged:
         return set(seen.counts) - {CPU}
     return {provider for key, provider in seen.logged if _is_partition(key, provider)}
 
 
-def _running(seen: Sighting) -> list[tuple[Key, str | None]]:
+def _running(seen: PlacementRecords) -> list[tuple[NodeKey, str | None]]:
     """The nodes that remain after the optimisations."""
     logged = Counter(pair for pair in seen.logged if not _is_partition(*pair))
     listed = [*seen.recorded, *(logged - Counter(seen.recorded)).elements()]

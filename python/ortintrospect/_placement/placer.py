@@ -4,52 +4,58 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import cast
 
-from ortintrospect import _ort as runtime
-from ortintrospect import _scan as scanner
+from ortintrospect._binary import installed_runtime
 from ortintrospect._check import rules
-from ortintrospect._check.runtime_checks import Runtime
 from ortintrospect._model.graph import Model
 from ortintrospect._model.reading import ModelLike, on_disk
-from ortintrospect._ort.catalog import catalog
+from ortintrospect._ort.catalog import with_builtins
+from ortintrospect._ort.client import OrtClient
+from ortintrospect._ort.failures import tidy
 from ortintrospect._placement import attribution as attributing
 from ortintrospect._placement import listing, sessions
 from ortintrospect._placement.reasons import Reasons
 from ortintrospect._placement.results import PlacedNode, Placement
+from ortintrospect._protocol.ort import PlacementRecords, Refusal, Session, StartProvider, WatchPlacement
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.scans import resolve
 from ortintrospect._semantics.providers import Provider, Providers, normalize
 from ortintrospect._util.text import count, near, some
-from ortintrospect._worker.ort.placement import Request, Sighting
 from ortintrospect.errors import ModelError
 from ortintrospect.findings import Finding, Report
-from ortintrospect.library import Library, Target
+from ortintrospect.library import Library, Targets
 from ortintrospect.schema import CPU
-
-_JOBS = "ortintrospect._worker.ort.placement"
 
 
 def placement(
     model_or_session: ModelLike | object,
     providers: Provider | Iterable[Provider] | None = None,
-    libraries: Target | Iterable[Target] = (),
+    libraries: Targets = (),
     *,
     imports: str | Iterable[str] = (),
     timeout: float | None = None,
+    entry: str | None = None,
+    stub_missing: bool = False,
 ) -> Placement:
     """Say which execution provider takes each node, by making a session in a worker. Nothing is run.
 
     `providers` are as for an `InferenceSession`, or like `"cuda:device_id=1"`. Without any, a model gets
     the CPU, as in ONNX Runtime, and a live session its own.
     """
-    runtime.require("Finding a placement")
-    session = model_or_session if sessions.is_session(model_or_session) else None
-    given = model_or_session if session is None else sessions.model_of(session)
-    with on_disk(given) as model, Runtime(timeout) as ort:  # type: ignore[arg-type]
-        scanned = scanner.resolve(libraries, probe=False, imports=imports, timeout=timeout)
-        asked = normalize(providers or (), ort.known)
+    installed_runtime.require("Finding a placement")
+    options = ScanOptions(
+        probe=False, entry=entry, imports=imports, timeout=timeout, stub_missing=stub_missing
+    )
+    session = model_or_session if isinstance(model_or_session, sessions.LiveSession) else None
+    given = cast(ModelLike, model_or_session) if session is None else sessions.model_of(session)
+    with on_disk(given) as model, OrtClient(timeout) as ort:
+        scanned = resolve(libraries, options)
+        asked = normalize(providers or (), ort.build.provider_names)
         gaps = []
         if session is not None:
             asked = asked or sessions.providers_of(session)
-            scanned = scanned or sessions.libraries_for(model, timeout)
+            scanned = scanned or sessions.libraries_for(model, options)
             gaps.append(
                 "the session itself: this is another, made with the providers and options that it reports"
             )
@@ -65,10 +71,10 @@ def placement(
         preferred = seen.started[: seen.started.index(CPU)]
         reasons = None
         if preferred and any(node.provider == CPU for node in nodes):
-            reasons = Reasons(model, catalog(*scanned, timeout=timeout))
-            for index, entry in enumerate(entries):
+            reasons = Reasons(model, with_builtins(scanned, ort))
+            for index, listed in enumerate(entries):
                 if nodes[index].provider == CPU:
-                    nodes[index] = replace(nodes[index], reason=reasons.left_on_cpu(entry.node, preferred))
+                    nodes[index] = replace(nodes[index], reason=reasons.left_on_cpu(listed.node, preferred))
     used = tuple(name for name in seen.started if name in seen.counts)
     for name in usable:
         if name not in used and name != CPU:  # The CPU is every session's last resort.
@@ -77,20 +83,26 @@ def placement(
     report = Report(
         tuple(replace(each, subject=model.name) for each in findings.values()), (checked,), tuple(gaps)
     )
-    providers_seen = tuple(asked), tuple(ort.available), tuple(seen.started), used
-    return Placement(model.name, ort.version, *providers_seen, tuple(nodes), report)
+    providers_seen = tuple(asked), tuple(ort.build.providers), tuple(seen.started), used
+    return Placement(model.name, ort.build.version, *providers_seen, tuple(nodes), report)
 
 
-def _start(name: str, options: dict[str, str], ort: Runtime) -> Finding | None:
-    if name not in ort.known and name not in ort.available:
-        similar = near(name, ort.known, 1) or near(f"{name}ExecutionProvider", ort.known, 1)
-        remedy = f"Did you mean {similar[0]}?" if similar else f"This build has {', '.join(ort.available)}."
+def _start(name: str, options: dict[str, str], ort: OrtClient) -> Finding | None:
+    if name not in ort.build.provider_names and name not in ort.build.providers:
+        similar = near(name, ort.build.provider_names, 1) or near(
+            f"{name}ExecutionProvider", ort.build.provider_names, 1
+        )
+        remedy = (
+            f"Did you mean {similar[0]}?" if similar else f"This build has {', '.join(ort.build.providers)}."
+        )
         return rules.PROVIDER_UNAVAILABLE.finding(f"{ort.name} knows no provider {name}.", remedy=remedy)
-    if name not in ort.available:
-        message = f"{name} is not in this build of {ort.name}, which has {', '.join(ort.available)}."
+    if name not in ort.build.providers:
+        message = f"{name} is not in this build of {ort.name}, which has {', '.join(ort.build.providers)}."
         return rules.PROVIDER_UNAVAILABLE.finding(message)
-    why = None if name == CPU else ort.worker.call(f"{_JOBS}:why_not_started", name, options)
-    return rules.PROVIDER_FAILS.finding(f"{name} does not start: {why}") if why else None
+    refusal = None if name == CPU else ort.call(StartProvider(name, options))
+    return (
+        rules.PROVIDER_FAILS.finding(f"{name} does not start: {tidy(refusal.message)}") if refusal else None
+    )
 
 
 def _watch(
@@ -99,20 +111,22 @@ def _watch(
     libraries: Sequence[Library],
     providers: Providers,
     optimise: bool,
-    ort: Runtime,
+    ort: OrtClient,
     findings: Iterable[Finding],
-) -> Sighting:
-    if obstacle := next(ort.obstacles(libraries, providers), None):
+) -> PlacementRecords:
+    if obstacle := ort.first_obstacle(libraries, list(providers)):
         raise ModelError(
             f"No session can be made: {obstacle}.", "Give a library that ONNX Runtime can register."
         )
     names = [entry.name for entry in entries] if any(e.name != e.node.name for e in entries) else None
-    sources = [library.source for library in libraries if library.source]
-    request = Request(model.path, model.format == "ort", names, sources, optimise)
-    seen: Sighting | str = ort.worker.call(f"{_JOBS}:watch", request, providers)
-    if isinstance(seen, str):
+    session = Session(model.path, providers, list(map(ort.file_of, libraries)), model.format == "ort")
+    seen = ort.call(WatchPlacement(session, names, optimise))
+    if isinstance(seen, Refusal):
         cause = " ".join(
-            [*(each.message for each in findings), f"{ort.name} cannot load {model.name}: {seen}"]
+            [
+                *(each.message for each in findings),
+                f"{ort.name} cannot load {model.name}: {tidy(seen.message)}",
+            ]
         )
         raise ModelError(
             cause, "`ortintrospect check` lists the model's problems, and the libraries it needs."
@@ -122,7 +136,7 @@ def _watch(
 
 def _idle(
     name: str,
-    seen: Sighting,
+    seen: PlacementRecords,
     entries: Sequence[listing.Entry],
     nodes: Sequence[PlacedNode],
     reasons: Reasons | None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ortintrospect._check.names import Names
-from ortintrospect._check.nodes import Judge
+from ortintrospect._check.nodes import NodeChecker
 from ortintrospect._check.signatures import signature
 from ortintrospect._check.uses import Values
 from ortintrospect._check.walk import Walk
@@ -18,7 +18,7 @@ from ortintrospect.schema import BUILTIN, CPU, Op
 class Reasons:
     def __init__(self, model: Model, catalog: Catalog) -> None:
         self._uses: dict[int, tuple[Op, Values, Values]] = {}
-        Walk(model, Names(model, catalog), Judge(model, catalog, [CPU], None), self._note)
+        Walk(model, Names(model, catalog), NodeChecker(model, catalog, [CPU], None), self._note)
         # A provider that compiles partitions lists no kernels but those that copy memory.
         real = (op for op in catalog.builtins if not op.name.startswith("Memcpy"))
         self._listed = {provider for op in real for provider in op.providers}

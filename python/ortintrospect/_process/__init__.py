@@ -1,8 +1,5 @@
-"""Running foreign code in another process.
+"""Processes that serve requests, with time limits and clean-up. This is crash isolation, not a sandbox.
 
-    caller ── spawns ──> guardian ── forks ──> worker ── forks ──> trials, and whatever a library starts
-
-`client` is the caller's side, `guardian` cleans up however the others end, `inside` serves calls, and
-`forked` gives a worker disposable copies of itself. All of the package's process handling, which is
-specific to Linux, is here. This is crash isolation, not a sandbox.
+`host` says what any such process offers, `worker` is the one that a caller starts, and `system` is the seam
+behind which each platform has its code.
 """

@@ -1,22 +1,76 @@
-"""What a worker reports of a registration."""
+"""Loading a library and registering its ops."""
 
-from __future__ import annotations
+from typing import Literal, NamedTuple
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ortintrospect._protocol import Request
+from ortintrospect._util.source import Source
 
 
-class Registration:
-    """What one call of the entry point left. A kernel is `_native.describe`'s dict, with more keys."""
+class KernelId(NamedTuple):
+    """Names a kernel in every process that has registered the library."""
 
-    def __init__(self) -> None:
-        self.entry = ""
-        self.needed: list[str] = []
-        self.stubbed: tuple[str, ...] = ()
-        self.events: list[tuple[str, str, str]] = []
-        self.domains: list[tuple[str, int, int]] = []  # name, kernels, times added
-        self.kernels: list[dict[str, Any]] = []
-        self.faults: list[tuple[str, str | None, str]] = []  # kind, op, message
-        self.factories: list[tuple[str | None, str | None, str | None, int, tuple[str, ...]]] = []
-        self.added: list[int] = []  # the addresses of the domains
+    domain: str
+    name: str
+    overload: int  # its place among the op's kernels
+
+
+class Parameters(NamedTuple):
+    """A kernel's inputs or outputs, in the numbers of ORT's C enums."""
+
+    types: list[int]
+    characteristics: list[int]
+    variadic: tuple[int, bool] | None  # minimum arity and homogeneity
+
+
+class RegisteredKernel(NamedTuple):
+    """What an `OrtCustomOp` says about itself. None: its callback is null, or returns null."""
+
+    provider: str | None
+    version: int
+    inputs: Parameters
+    outputs: Parameters
+    input_memory: list[int]
+    start_version: int | None
+    end_version: int | None
+    may_inplace: tuple[tuple[int, int], ...]
+    aliases: tuple[tuple[int, int], ...]
+    callbacks: tuple[str, ...]
+    domain_index: int
+
+
+class OpFault(NamedTuple):
+    kind: Literal["null-op", "null-callback", "null-name", "dangling", "absurd", "exception"]
+    op: str | None
+    message: str  # without the op's name
+
+    def __str__(self) -> str:
+        return f"{self.op}: {self.message}" if self.op else self.message
+
+
+class Registration(NamedTuple):
+    """What one call of the entry point left."""
+
+    entry: str
+    kernels: dict[KernelId, RegisteredKernel]
+    faults: list[OpFault]
+    domains: list[tuple[str, int, int]]  # the fields of each `DomainObject`
+    factories: list[tuple[str | None, str | None, str | None, int, tuple[str, ...]]]  # and of each `Factory`
+    dependencies: list[str]
+    stubbed: tuple[str, ...]
+    api_versions: list[int]
+    asks_for_release: bool  # It called GetVersionString.
+    calls: dict[str, int]  # each API function, with the release that brought it
+    unanswered: list[str]
+
+
+class PrepareProcess(Request[tuple[str, ...]]):
+    """All that comes before dlopen: the imports, and the stubs. Gives the names of those."""
+
+    source: Source
+    timeout: float
+
+
+class RegisterLibrary(Request[Registration]):
+    source: Source
+    timeout: float
+    will_probe: bool

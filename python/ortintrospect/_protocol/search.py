@@ -1,29 +1,189 @@
-"""What a worker reports of one constructor or shape function."""
+"""Calling a registered library's constructors and shape functions, and what that shows."""
 
-from __future__ import annotations
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, Literal, NamedTuple
 
-from typing import TYPE_CHECKING, NamedTuple
+from ortintrospect._protocol import SearchRequest
+from ortintrospect._protocol.library import KernelId, RegisteredKernel, Registration
+from ortintrospect._util.source import Source
 
-if TYPE_CHECKING:
-    from ortintrospect import _native
-    from ortintrospect._worker.search.nodes import Given, Values
+Given = tuple[str, Any]  # an attribute's type, like "ints", and a value of that type
+Attributes = dict[str, Given]
+Examples = dict[KernelId, list[Attributes]]
+Asks = dict[str, tuple[str, ...]]  # each attribute that was asked for, with the types, in order
 
 
-class Found(NamedTuple):
+class RawTensor(NamedTuple):
+    element: int
+    dims: Sequence[int]
+    data: bytes
+    strings: Sequence[bytes] = ()
+
+
+class RawType(NamedTuple):
+    element: int
+    dims: Sequence[int] | None  # None: unknown rank
+    symbols: Sequence[bytes] = ()
+
+
+class TrialNode(NamedTuple):
+    """The node that foreign code is shown. An input or output is None if it is left out."""
+
+    domain: bytes
+    op_type: bytes
+    since_version: int
+    attributes: Sequence[tuple[bytes, int, RawTensor]]  # name, OrtOpAttrType and value
+    inputs: Sequence[RawType | None]
+    outputs: Sequence[RawType | None]
+    constants: Mapping[int, RawTensor]
+
+
+class Function(Enum):
+    CONSTRUCTOR = "constructor"
+    SHAPE_FUNCTION = "shape function"
+
+    def is_in(self, kernel: RegisteredKernel) -> bool:
+        names = {"CreateKernel", "CreateKernelV2"} if self is Function.CONSTRUCTOR else {"InferOutputShapeFn"}
+        return not names.isdisjoint(kernel.callbacks)
+
+
+class Outcome(Enum):
+    OK = auto()
+    NO_KERNEL = auto()  # The constructor made none, yet reported nothing.
+    REFUSED = auto()  # It returned a status.
+    THREW = auto()
+    CRASHED = auto()
+    HUNG = auto()
+
+
+Snapshot = dict[int, bytes | str]  # csrc/snapshot.h says what it holds
+
+
+class RawTrial(NamedTuple):
+    outcome: Outcome
+    message: str
+    journal: bytes
+    snapshot: Snapshot
+    outputs: list[RawType | None]  # of a shape function
+
+
+class RunTrial(SearchRequest[RawTrial]):
+    kernel: KernelId
+    function: Function
+    node: TrialNode
+    fill: int = 0  # the byte in uninitialised memory
+    snapshot: bool = False
+    clues: bool = False
+    confined: bool = True  # in an empty folder, with caps on memory and file size
+
+
+class NodeResult(NamedTuple):
+    outcome: Outcome
+    message: str
+    asks: Asks
+    outputs: list[RawType | None]
+    blind_spot: str | None  # why it might ask for more than was seen, as words that follow "it"
+    was_unanswered: bool  # It called a function that we do not implement.
+    looked: bool  # at the node; if not, no other node can change the outcome
+
+
+class TryNode(SearchRequest[NodeResult | None]):
+    """One trial with a real node. Types that are None are made up. The result is None without such code."""
+
+    kernel: KernelId
+    function: Function
+    attributes: Attributes
+    inputs: list[RawType | None] | None
+    outputs: list[RawType | None] | None
+    constants: dict[int, RawTensor]
+
+
+class FoundAttribute(NamedTuple):
     kinds: tuple[str, ...]
-    required: bool | None
-    default: Given | None
-    accepted: tuple[str, ...]
-    when_absent: str | None
+    required: bool | None = None
+    default: Given | None = None
+    accepted: tuple[str, ...] = ()
+    when_absent: Literal["crash", "uninitialised", "refused"] | None = None
 
 
-class Study(NamedTuple):
-    attributes: dict[str, Found]
-    stopped_by: str | None  # a sentence that starts with "it". None: the list is complete
-    example: Values | None
+class ApiCallSample(NamedTuple):
+    """A trial that calls an API function."""
+
+    since: int  # the release that brought the function
+    trial: RunTrial
+
+
+class SearchResult(NamedTuple):
+    """Of one constructor or shape function."""
+
+    attributes: dict[str, FoundAttribute]
+    obstacle: str | None  # words that follow "the constructor". None: the list is complete
+    example: Attributes | None
     constants: tuple[int, ...]
-    calls: dict[str, tuple[int, _native.Node]]  # each API function's release, and a node that has it called
+    calls: dict[str, ApiCallSample]
 
 
-# Of a kernel's constructor and of its shape function. None: it has none.
-Studies = tuple[Study | None, Study | None]
+KernelResult = dict[Function, SearchResult]  # for the functions that the kernel has
+
+
+class SearchKernel(SearchRequest[KernelResult | None]):
+    """Search with every trial in this process. The result is None if the trials need one of their own."""
+
+    kernel: KernelId
+    examples: list[Attributes]
+
+
+class SearchBatch(SearchRequest[dict[KernelId, KernelResult]]):
+    groups: list[list[KernelId]]  # The kernels of a group are one object, registered in several domains.
+    examples: Examples
+
+
+class Pose(NamedTuple):
+    """How a library fares when we claim to be one release."""
+
+    problem: str | None
+    kernels: int = 0
+    fails_to_register: bool = False
+
+
+class PoseAsRelease(SearchRequest[Pose]):
+    source: Source
+    release: int
+    expects_ops: bool
+    samples: list[ApiCallSample]
+
+
+class MinimumRelease(NamedTuple):
+    release: int
+    reason: str  # why the one before fails
+    all_ops_from: int | None
+
+
+class FindMinimumRelease(SearchRequest[MinimumRelease | None]):
+    """For a process that has not loaded the library."""
+
+    source: Source
+    registration: Registration
+    samples: list[ApiCallSample]
+
+
+class Repeat(NamedTuple):
+    """The fields of a `SecondRegistration`."""
+
+    outcome: Literal["same", "failed", "fewer", "more", "invalidates"]
+    detail: str = ""
+
+
+class RegisterAgain(SearchRequest[Repeat]):
+    """Call the entry point a second time."""
+
+
+class ProbeResult(NamedTuple):
+    kernels: dict[KernelId, KernelResult]
+    minimum: MinimumRelease | None
+    repeat: Repeat | None
+
+
+class ProbeLibrary(SearchRequest[ProbeResult]):
+    examples: Examples

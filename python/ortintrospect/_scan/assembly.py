@@ -1,83 +1,100 @@
 """From a worker's plain record to a `Library`, with overloads merged as ONNX Runtime merges them."""
 
-from __future__ import annotations
-
 import os
-from typing import TYPE_CHECKING, Any
 
+from ortintrospect._protocol.library import OpFault, RegisteredKernel, Registration
+from ortintrospect._semantics.releases import UNBOUNDED
 from ortintrospect._util.elements import ANY, C_NAMES, type_string
 from ortintrospect._util.frozen import Named
 from ortintrospect._util.source import Source
-from ortintrospect._worker.library import journal
-from ortintrospect.library import DomainObject, Factory, Library
+from ortintrospect._util.text import count
+from ortintrospect.errors import BrokenOpError
+from ortintrospect.library import DomainObject, Factory, Fault, Library
 from ortintrospect.schema import CPU, NOT_PROBED, Kernel, Op, Option, Parameter, Variadic
-
-if TYPE_CHECKING:
-    from ortintrospect._protocol.library import Registration
 
 _OPTIONS: dict[int, Option] = {1: "optional", 2: "variadic"}
 _MEMORY = {0: "default", -1: "cpu-output", -2: "cpu-input"}
-_NO_END = 2**31 - 1
+_SHOWN_FAULTS = 5
+_REMEDIES = {
+    "null-op": "Add only ops that exist.",
+    "null-callback": "Set every callback that the op's version has.",
+    "null-name": "Return the op's name from GetName.",
+    "dangling": "Keep ops, their names and their domain alive until the process ends: make them static.",
+    "absurd": "Check that the object is an initialised OrtCustomOp, and what its callbacks return.",
+    "exception": "Do not throw from a callback that describes an op.",
+}
 
 
-def assemble(name: str, source: Source, registration: Registration, output: str) -> Library:
+def assemble(source: Source, registration: Registration, output: str) -> Library:
+    """Raises if some of the ops could not be read."""
     overloads: dict[tuple[str, str], list[Kernel]] = {}
-    for raw in registration.kernels:
-        overloads.setdefault((raw["domain"], raw["name"]), []).append(_kernel(raw))
-    events = registration.events
-    return Library(
-        name,
-        tuple(_op(*key, kernels, name, source) for key, kernels in overloads.items()),
+    for (domain, name, _), kernel in registration.kernels.items():
+        overloads.setdefault((domain, name), []).append(_kernel(kernel))
+    library = Library(
+        source.name,
+        tuple(_op(domain, name, kernels, source) for (domain, name), kernels in overloads.items()),
         entry=registration.entry,
-        api_versions=tuple(sorted(map(int, journal.subjects(events, "api")))),
-        api_calls=tuple(sorted(journal.calls(events))),
-        unanswered_calls=tuple(sorted(journal.subjects(events, "unanswered"))),
-        dependencies=tuple(map(os.path.basename, registration.needed)),
+        api_versions=tuple(registration.api_versions),
+        api_calls=tuple(sorted(registration.calls)),
+        unanswered_calls=tuple(sorted(registration.unanswered)),
+        dependencies=tuple(map(os.path.basename, registration.dependencies)),
         domain_objects=tuple(DomainObject(*domain) for domain in registration.domains),
         factories=tuple(Factory(*factory) for factory in registration.factories),
         stubbed=registration.stubbed,
         source=source,
         output=output,
     )
+    if registration.faults:
+        raise _broken(library, registration.faults)
+    return library
 
 
-def _kernel(raw: dict[str, Any]) -> Kernel:
-    (inputs, input_options, variadic_input) = raw["inputs"]
-    (outputs, output_options, variadic_output) = raw["outputs"]
+def _broken(library: Library, faults: list[OpFault]) -> BrokenOpError:
+    shown = "; ".join(map(str, faults[:_SHOWN_FAULTS]))
+    if len(faults) > _SHOWN_FAULTS:
+        shown += f"; and {count(len(faults) - _SHOWN_FAULTS, 'other')}"
+    remedy = " ".join(dict.fromkeys(_REMEDIES[fault.kind] for fault in faults))
+    error = BrokenOpError(
+        f"{library.name} registered what cannot be read: {shown}.", remedy, output=library.output
+    )
+    error.faults = tuple(Fault(fault.kind, fault.op, str(fault)) for fault in faults)
+    error.library = library
+    return error
+
+
+def _kernel(raw: RegisteredKernel) -> Kernel:
     return Kernel(
-        provider=CPU if raw["provider"] is None else raw["provider"],
-        inputs=tuple(type_string(number, C_NAMES) for number in inputs),
-        outputs=tuple(type_string(number, C_NAMES) for number in outputs),
-        start_version=1 if raw["start"] is None else raw["start"],
-        end_version=None if raw["end"] in (None, _NO_END) else raw["end"],
-        struct_version=raw["version"],
-        input_options=tuple(_OPTIONS.get(number, "single") for number in input_options),
-        output_options=tuple(_OPTIONS.get(number, "single") for number in output_options),
-        variadic_input=Variadic(*variadic_input) if variadic_input else None,
-        variadic_output=Variadic(*variadic_output) if variadic_output else None,
-        input_memory=tuple(_MEMORY.get(number, f"unknown:{number}") for number in raw["memory"]),
-        may_inplace=tuple(raw["may_inplace"]),
-        aliases=tuple(raw["aliases"]),
-        callbacks=tuple(raw["callbacks"].split()),
-        domain_index=raw["place"],
+        provider=CPU if raw.provider is None else raw.provider,
+        inputs=tuple(type_string(number, C_NAMES) for number in raw.inputs.types),
+        outputs=tuple(type_string(number, C_NAMES) for number in raw.outputs.types),
+        start_version=1 if raw.start_version is None else raw.start_version,
+        end_version=None if raw.end_version == UNBOUNDED else raw.end_version,
+        struct_version=raw.version,
+        input_options=tuple(_OPTIONS.get(number, "single") for number in raw.inputs.characteristics),
+        output_options=tuple(_OPTIONS.get(number, "single") for number in raw.outputs.characteristics),
+        variadic_input=Variadic(*raw.inputs.variadic) if raw.inputs.variadic else None,
+        variadic_output=Variadic(*raw.outputs.variadic) if raw.outputs.variadic else None,
+        input_memory=tuple(_MEMORY.get(number, f"unknown:{number}") for number in raw.input_memory),
+        may_inplace=raw.may_inplace,
+        aliases=raw.aliases,
+        callbacks=raw.callbacks,
+        domain_index=raw.domain_index,
     )
 
 
-def _op(domain: str, name: str, kernels: list[Kernel], origin: str, source: Source) -> Op:
+def _op(domain: str, name: str, kernels: list[Kernel], source: Source) -> Op:
     """The first kernel gives the schema; the others only add to its types."""
     first = kernels[0]
     return Op(
         domain,
         name,
         first.start_version,
-        _parameters(
-            "Input", [kernel.inputs for kernel in kernels], first.input_options, first.variadic_input
-        ),
+        _parameters("Input", [k.inputs for k in kernels], first.input_options, first.variadic_input),
         _parameters("Output", [k.outputs for k in kernels], first.output_options, first.variadic_output),
         incomplete_reason=NOT_PROBED,
         kernels=tuple(kernels),
         has_shape_function="InferOutputShapeFn" in (first.callbacks or ()),
-        origin=origin,
+        origin=source.name,
         source=source,
     )
 
@@ -89,12 +106,11 @@ def _parameters(
     for index, option in enumerate(options):
         types = tuple(dict.fromkeys(each[index] for each in overloads if index < len(each)))
         types = (ANY,) if ANY in types else types
-        if option == "variadic" and variadic:
-            parameters.append(
-                Parameter(f"{word}{index}", types, option, variadic.min_arity, variadic.homogeneous)
-            )
-        else:  # ORT ignores a variadic mark on a struct too old to state its terms
-            parameters.append(
-                Parameter(f"{word}{index}", types, "single" if option == "variadic" else option)
-            )
+        name = f"{word}{index}"
+        if option != "variadic":
+            parameters.append(Parameter(name, types, option))
+        elif variadic:
+            parameters.append(Parameter(name, types, option, variadic.min_arity, variadic.homogeneous))
+        else:  # ORT ignores a variadic mark on a struct too old to state its terms.
+            parameters.append(Parameter(name, types))
     return Named(parameters)

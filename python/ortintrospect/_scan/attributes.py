@@ -1,13 +1,12 @@
 """Adding what probing found to a `Library`. Where an op's overloads disagree, the answer is unknown."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from ortintrospect._protocol.search import Found, Studies, Study
+from ortintrospect._protocol.library import KernelId
+from ortintrospect._protocol.search import Function, KernelResult, ProbeResult
 from ortintrospect._scan.conversion import from_given
 from ortintrospect._util.frozen import FrozenMap, Named
 from ortintrospect.library import Library, MinimumRuntime, SecondRegistration
@@ -15,7 +14,6 @@ from ortintrospect.schema import Attribute, Kernel, Op
 
 T = TypeVar("T")
 
-_READERS = ("constructor", "shape function")
 _LONGEST_REASON = 400
 # What would make a manifest differ between runs or machines.
 _FOLDERS = re.compile(r"(?<![\w.])(?:/[^/\s'\"]+)+/")
@@ -24,27 +22,18 @@ _UNSTEADY = re.compile(
 )
 
 
-def with_findings(
-    library: Library,
-    kernels: Sequence[dict[str, Any]],
-    studies: Sequence[Studies],
-    oldest: tuple[int, str, int | None] | None,
-    second: tuple[Any, str] | None,
-) -> Library:
-    by_op: dict[tuple[str, str], list[Studies]] = {}
-    for kernel, pair in zip(kernels, studies, strict=True):
-        by_op.setdefault((kernel["domain"], kernel["name"]), []).append(pair)
-    minimum = None
-    if oldest:
-        release, reason, all_ops = oldest
+def with_probe_result(library: Library, result: ProbeResult) -> Library:
+    minimum = second = None
+    if result.minimum:
+        release, reason, all_ops = result.minimum
         minimum = MinimumRuntime(f"1.{release}", _steady(reason), f"1.{all_ops}" if all_ops else None)
-    return replace(
-        library,
-        ops=tuple(_op(op, by_op[op.domain, op.name]) for op in library.ops),
-        probed=True,
-        minimum_runtime=minimum,
-        second_registration=SecondRegistration(second[0], _steady(second[1])) if second else None,
+    if result.repeat:
+        second = SecondRegistration(result.repeat.outcome, _steady(result.repeat.detail))
+    ops = tuple(
+        _op(op, [result.kernels[KernelId(op.domain, op.name, index)] for index in range(len(op.kernels))])
+        for op in library.ops
     )
+    return replace(library, ops=ops, probed=True, minimum_runtime=minimum, second_registration=second)
 
 
 def _steady(message: str) -> str:
@@ -52,22 +41,23 @@ def _steady(message: str) -> str:
     return text if len(text) <= _LONGEST_REASON else text[: _LONGEST_REASON - 3] + "..."
 
 
-def _op(op: Op, overloads: list[Studies]) -> Op:
+def _op(op: Op, overloads: list[KernelResult]) -> Op:
     # ORT calls only the first overload's shape function, but calls it for all.
-    overloads = [(constructor, overloads[0][1]) for constructor, _ in overloads]
-    studies = [
-        (reader, each) for pair in overloads for reader, each in zip(_READERS, pair, strict=True) if each
-    ]
-    reasons = [f"the {reader}{s.stopped_by.removeprefix('it')}" for reader, s in studies if s.stopped_by]
-    if any(constructor is None for constructor, _ in overloads):
+    shape_function = overloads[0].get(Function.SHAPE_FUNCTION)
+    overloads = [{f: r for f, r in overload.items() if f is Function.CONSTRUCTOR} for overload in overloads]
+    if shape_function:
+        overloads = [{**overload, Function.SHAPE_FUNCTION: shape_function} for overload in overloads]
+    results = [item for overload in overloads for item in overload.items()]
+    reasons = [f"the {function.value} {result.obstacle}" for function, result in results if result.obstacle]
+    if any(Function.CONSTRUCTOR not in overload for overload in overloads):
         reasons.append("a kernel has no constructor")
-    names = dict.fromkeys(name for _, each in studies for name in each.attributes)
+    names = dict.fromkeys(name for _, result in results for name in result.attributes)
     return replace(
         op,
-        attributes=Named(_attribute(name, overloads, studies) for name in names),
+        attributes=Named(_attribute(name, overloads) for name in names),
         attributes_complete=not reasons,
         incomplete_reason=_steady(reasons[0]) if reasons else None,
-        kernels=tuple(_kernel(kernel, *pair) for kernel, pair in zip(op.kernels, overloads, strict=True)),
+        kernels=tuple(map(_kernel, op.kernels, overloads)),
     )
 
 
@@ -76,16 +66,17 @@ def _agreed(answers: Iterable[T]) -> T | None:
     return distinct.pop() if len(distinct) == 1 else None
 
 
-def _attribute(name: str, overloads: list[Studies], studies: list[tuple[str, Study]]) -> Attribute:
-    readers: list[tuple[Any, Found]] = [
-        (who, s.attributes[name]) for who, s in studies if name in s.attributes
+def _attribute(name: str, overloads: list[KernelResult]) -> Attribute:
+    readers = [
+        (function, result.attributes[name])
+        for overload in overloads
+        for function, result in overload.items()
+        if name in result.attributes
     ]
     kinds = list(dict.fromkeys(kind for _, found in readers for kind in found.kinds))
-    required = _agreed(_required(name, pair) for pair in overloads)
+    required = _agreed(_required(name, overload) for overload in overloads)
     # A shape function that shows no default does not contradict a constructor that does.
-    made = [found.default for who, found in readers if who == _READERS[0]]
-    default = _agreed([*made, *(found.default for who, found in readers if found.default)])
-    when_absent: Any = next((found.when_absent for _, found in readers if found.when_absent), None)
+    default = _agreed(found.default for by, found in readers if found.default or by is Function.CONSTRUCTOR)
     return Attribute(
         name,
         kinds[0] if kinds else None,
@@ -93,33 +84,30 @@ def _attribute(name: str, overloads: list[Studies], studies: list[tuple[str, Stu
         from_given(default) if default and required is False and default[0] == kinds[0] else None,
         accepted=tuple(sorted({word for _, found in readers for word in found.accepted})),
         other_types=tuple(kinds[1:]),
-        read_by=tuple(dict.fromkeys(who for who, _ in readers)),
-        when_absent=when_absent,
+        read_by=tuple(dict.fromkeys(function.value for function, _ in readers)),
+        when_absent=next((found.when_absent for _, found in readers if found.when_absent), None),
     )
 
 
-def _required(name: str, pair: Studies) -> bool | None:
+def _required(name: str, overload: KernelResult) -> bool | None:
     """For one overload, whose node must pass both its constructor and its shape function."""
-    constructor = pair[0]
-    answers = [each.attributes[name].required for each in pair if each and name in each.attributes]
+    answers = [result.attributes[name].required for result in overload.values() if name in result.attributes]
     if True in answers:
         return True
-    works_without = (
-        constructor is not None and constructor.example is not None and name not in constructor.example
-    )
-    return (
-        False
-        if None not in answers and (works_without or (constructor and name in constructor.attributes))
-        else None
-    )
+    if None in answers or (constructor := overload.get(Function.CONSTRUCTOR)) is None:
+        return None
+    works_without = constructor.example is not None and name not in constructor.example
+    return False if works_without or name in constructor.attributes else None
 
 
-def _kernel(kernel: Kernel, constructor: Study | None, shape_function: Study | None) -> Kernel:
-    if constructor is None:
+def _kernel(kernel: Kernel, overload: KernelResult) -> Kernel:
+    if (constructor := overload.get(Function.CONSTRUCTOR)) is None:
         return kernel
     example = None
     if constructor.example is not None:
-        given = {**((shape_function and shape_function.example) or {}), **constructor.example}
+        given = constructor.example
+        if shape_function := overload.get(Function.SHAPE_FUNCTION):
+            given = (shape_function.example or {}) | given
         if not any(kind == "string" and value.startswith("/") for kind, value in given.values()):
             example = FrozenMap((name, from_given(given[name])) for name in sorted(given))
     return replace(kernel, example=example, constant_inputs=constructor.constants)

@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Union
+from collections.abc import Iterable, Mapping
 
+from ortintrospect._protocol.library import KernelId
+from ortintrospect._protocol.search import Attributes, Examples
 from ortintrospect._scan.conversion import to_given
 from ortintrospect._util.text import near
 from ortintrospect.errors import InputError
+from ortintrospect.library import Library
 from ortintrospect.values import to_value
-
-if TYPE_CHECKING:
-    from ortintrospect._model.reading import ModelLike
-    from ortintrospect._worker.search.nodes import RawKernel, Values
-    from ortintrospect.library import Library
-
-Given = Union[Mapping[str, Any], "ModelLike", Sequence[Union[Mapping[str, Any], "ModelLike"]], None]
 
 _MOST_PER_OP = 8
 _REMEDY = 'Give a model, or a mapping like {"MyOp": {"attribute": value}}.'
 
 
-class Examples:
+class ExampleValues:
     """From models, and from mappings of `{op: {attribute: value}}` or, for every op, `{attribute: value}`."""
 
-    def __init__(self, given: Given) -> None:
-        self._by_op: dict[str, dict[object, Values]] = {}
-        self._for_all: Values = {}
+    def __init__(self, given: object) -> None:
+        self._by_op: dict[str, dict[object, Attributes]] = {}
+        self._for_all: Attributes = {}
         self._named: list[str] = []
         for source in given if isinstance(given, list | tuple) else [given]:
             if isinstance(source, Mapping):
@@ -35,25 +30,23 @@ class Examples:
             else:
                 self._add_model(source)
 
-    def _add_mapping(self, mapping: Mapping[str, Any]) -> None:
+    def _add_mapping(self, mapping: Mapping[str, object]) -> None:
         for key, value in mapping.items():
             nodes = value if isinstance(value, list | tuple) and value else [value]
             if not isinstance(key, str):
                 raise InputError(f"The example's key {key!r} is not a name.", _REMEDY)
-            if all(isinstance(node, Mapping) for node in nodes):
+            if len(mappings := [node for node in nodes if isinstance(node, Mapping)]) == len(nodes):
                 self._named.append(key)
-                for node in nodes:
+                for node in mappings:
                     self._add(key, node)
             else:
                 self._for_all[key] = to_given(to_value(value))
 
-    def _add_model(self, model: Any) -> None:
+    def _add_model(self, model: object) -> None:
         from ortintrospect._model.graph import Model
-        from ortintrospect._model.reading import on_disk
+        from ortintrospect._model.reading import Serializable, on_disk
 
-        if not isinstance(model, str | os.PathLike | bytes | Model) and not hasattr(
-            model, "SerializeToString"
-        ):
+        if not isinstance(model, str | os.PathLike | bytes | Model | Serializable):
             raise InputError(f"A {type(model).__name__} cannot serve as an example.", _REMEDY)
         with on_disk(model) as found:
             for node in found.all_nodes():
@@ -61,23 +54,23 @@ class Examples:
                 if node.op_type != "Constant" and len(self._by_op.get(key, ())) < _MOST_PER_OP:
                     self._add(key, node.attributes)
 
-    def _add(self, op: str, attributes: Mapping[str, Any]) -> None:
+    def _add(self, op: str, attributes: Mapping[str, object]) -> None:
         if values := {str(name): to_given(to_value(value)) for name, value in attributes.items()}:
             self._by_op.setdefault(op, {})[frozenset(values.items())] = values
 
-    def by_kernel(self, kernels: Sequence[RawKernel]) -> dict[int, list[Values]]:
-        """The values for each kernel's place. A model's node also serves for its op in another domain."""
-        by_name: dict[str, list[Values]] = {}
+    def by_kernel(self, kernels: Iterable[KernelId]) -> Examples:
+        """A model's node also serves for its op in another domain."""
+        by_name: dict[str, list[Attributes]] = {}
         for key, nodes in self._by_op.items():
             if key not in self._named:
                 by_name.setdefault(key.rpartition("::")[2], []).extend(nodes.values())
         found = {}
-        for index, kernel in enumerate(kernels):
-            keys = f"{kernel['domain']}::{kernel['name']}", kernel["name"]
-            nodes_ = [node for key in keys for node in self._by_op.get(key, {}).values()]
-            nodes_ = nodes_ or by_name.get(kernel["name"], [])[:_MOST_PER_OP]
-            if nodes_ or self._for_all:
-                found[index] = [self._for_all | node for node in nodes_ or [{}]]
+        for kernel in kernels:
+            keys = f"{kernel.domain}::{kernel.name}", kernel.name
+            own = [node for key in keys for node in self._by_op.get(key, {}).values()]
+            own = own or by_name.get(kernel.name, [])[:_MOST_PER_OP]
+            if own or self._for_all:
+                found[kernel] = [self._for_all | node for node in own or [{}]]
         return found
 
     def check_used(self, libraries: Iterable[Library]) -> None:

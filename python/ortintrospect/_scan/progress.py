@@ -7,6 +7,7 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
+from ortintrospect._protocol import Progress
 from ortintrospect._util.text import printable
 
 if TYPE_CHECKING:
@@ -15,14 +16,15 @@ if TYPE_CHECKING:
 _PATIENCE = 1.0
 
 
-class Progress:
+class ProgressBar:
     def __init__(self, name: str) -> None:
         self._name = name
         self._bar: rich.progress.Progress | None = None
         self._due = time.monotonic() + _PATIENCE
 
-    def update(self, report: tuple[int, int]) -> None:
-        """`report` is the number of kernels done, and of all."""
+    def update(self, report: Progress | None) -> None:
+        if report is None:
+            return
         if self._bar is None and time.monotonic() >= self._due and _has_terminal():
             self._bar = self._start()
         if self._bar:
@@ -46,7 +48,7 @@ class Progress:
         bar.start()
         return bar
 
-    def __enter__(self) -> Progress:
+    def __enter__(self) -> ProgressBar:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from ortintrospect._binary.diagnosis import mangled_entry
 from ortintrospect._binary.elf import read_elf
 from ortintrospect._binary.elf_header import MAGIC, check_file
+from ortintrospect._scan.unpacking import unpacked
 from ortintrospect._semantics.entry_points import ENTRY, entry_names
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import count, encode, near
@@ -28,8 +29,6 @@ def find_sources(target: str, entry: str | None) -> list[Source]:
     if os.path.isdir(target):
         files = _candidates(f"The folder {target}", _walk(path), entry)
     elif os.path.isfile(target):
-        from ortintrospect._scan.wheels import unpacked
-
         with unpacked(path) as folder:
             files = _candidates(f"The wheel {target}", _walk(folder), entry)
         return [Source(path, os.path.relpath(file, folder), entry) for file in files]

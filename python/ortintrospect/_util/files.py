@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import codecs
 import os
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import BinaryIO
 
+from ortintrospect._util.errors import InputError, LimitError, MissingFileError
 from ortintrospect._util.guard import StrPath, protect
-from ortintrospect.errors import InputError, LimitError, MissingFileError
-from ortintrospect.limits import MIB
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import BinaryIO
-
-
+_MIB = 1 << 20
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -55,12 +52,12 @@ def read_text(path: StrPath, limit: int) -> str:
     raw = bytearray()
     with reading(path) as file:
         size = os.fstat(file.fileno()).st_size
-        while size <= limit and (chunk := file.read(MIB)):
+        while size <= limit and (chunk := file.read(_MIB)):
             raw += chunk
             size = max(size, len(raw))
     if size > limit:
         raise LimitError(
-            f"{os.fspath(path)} is larger than the limit of {limit // MIB} MiB.",
+            f"{os.fspath(path)} is larger than the limit of {limit // _MIB} MiB.",
             "Check that it is the file you meant.",
         )
     try:
@@ -69,3 +66,12 @@ def read_text(path: StrPath, limit: int) -> str:
         raise InputError(
             f"{os.fspath(path)} is not {error.encoding} text (at byte {error.start}).", "Save it as UTF-8."
         ) from None
+
+
+def parse_toml(text: str) -> dict[str, object]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    document: dict[str, object] = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    return document

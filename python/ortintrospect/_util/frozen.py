@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, SupportsIndex, TypeVar, overload
 
 V = TypeVar("V")
 
@@ -46,7 +46,11 @@ class Named(tuple[N, ...]):
     def get(self, name: str) -> N | None:
         return next((item for item in self if item.name == name), None)
 
-    def __getitem__(self, key: Any) -> Any:
+    @overload
+    def __getitem__(self, key: SupportsIndex | str) -> N: ...
+    @overload
+    def __getitem__(self, key: slice) -> tuple[N, ...]: ...
+    def __getitem__(self, key: SupportsIndex | str | slice) -> N | tuple[N, ...]:
         if not isinstance(key, str):
             return super().__getitem__(key)
         if (item := self.get(key)) is None:

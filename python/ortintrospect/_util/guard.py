@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
-from ortintrospect.errors import InputError
+from ortintrospect._util.errors import InputError
 
 StrPath = str | os.PathLike[str]
 

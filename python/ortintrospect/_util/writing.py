@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 from ortintrospect._util import guard
+from ortintrospect._util.errors import InputError
 from ortintrospect._util.guard import StrPath
-from ortintrospect.errors import InputError
 
 _MOST_LINKS = 40
 

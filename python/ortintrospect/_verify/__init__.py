@@ -1,1 +1,1 @@
-"""Rules: what `verify`, `diff`, `check` and `placement` find. `catalogue` lists their records."""
+"""`verify`: will this library work in ONNX Runtime?"""

@@ -6,18 +6,22 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ortintrospect._model.builder import Node, serialize
-from ortintrospect._ort.client import Installed, Judge, Mishap
+from ortintrospect._model.builder import Node, serialize, unrelated_model
+from ortintrospect._ort.client import OrtClient
+from ortintrospect._ort.failures import OrtFailure
+from ortintrospect._protocol import OrtRequest
+from ortintrospect._protocol.ort import AddRegistration, LoadWithRegistrations, Refusal, ReleaseRegistrations
+from ortintrospect._protocol.search import Outcome
 from ortintrospect._scan.live import LiveLibrary
 from ortintrospect._semantics import kernels, releases
 from ortintrospect._semantics.arity import spread
 from ortintrospect._util import elements
 from ortintrospect._util.text import count, some
-from ortintrospect._verify import release_checks, rules
+from ortintrospect._verify import rules
 from ortintrospect._verify.load_failures import last_words
-from ortintrospect.findings import Finding
+from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library
-from ortintrospect.schema import Kernel, Op
+from ortintrospect.schema import CPU, Kernel, Op
 from ortintrospect.values import Tensor, TensorType
 
 # Nothing says which inputs a constructor or shape function expects, so a kernel passes if any of these do.
@@ -31,23 +35,21 @@ Pair = tuple[Op, Kernel]
 class Confirmation:
     """One library's way through ORT. `known` holds what the other rules found."""
 
-    judge: Judge
-    installed: Installed
+    ort: OrtClient
     library: Library
-    path: str
     known: Sequence[Finding] = ()
     findings: list[Finding] = field(default_factory=list)
     checked: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     _is_dead: bool = False  # the process in which the library was registered
 
-    @property
-    def _ort(self) -> str:
-        return f"ONNX Runtime {self.installed.version}"
+    def run(self) -> Report:
+        self._take_steps()
+        return Report(tuple(self.findings), tuple(self.checked), tuple(self.not_checked))
 
-    def run(self) -> None:
+    def _take_steps(self) -> None:
         if not self._start():
-            self.not_checked.append(f"its kernels in {self._ort}, which fails before it reaches them")
+            self.not_checked.append(f"its kernels in {self.ort.name}, which fails before it reaches them")
             return
         done = ["registering", "loading an unrelated model"]
         loaded = [
@@ -59,37 +61,47 @@ class Confirmation:
             done.append(f"loading a node for {len(loaded)} of {count(total, 'kernel')}")
         if self._register_again(loaded[-1:]):
             done.append("registering again")
-            if mishap := self.judge.unload():
-                self._blame("releasing the SessionOptions, which unloads it,", mishap)
-        self.checked.append(f"in {self._ort}: {', '.join(done)}")
+            if failure := self._step(ReleaseRegistrations()):
+                self._blame("releasing the SessionOptions, which unloads it,", failure)
+        self.checked.append(f"in {self.ort.name}: {', '.join(done)}")
 
-    def _register(self, again: bool = False) -> Mishap | None:
-        assert self.library.source
-        return self.judge.register(self.path, self.library.source.imports, again=again)
+    def _step(self, request: OrtRequest[Refusal | None], fresh: bool = False) -> OrtFailure | None:
+        """In the process of the steps before, unless it is `fresh`."""
+        failure, _ = self.ort.call_in_child(request, fresh=fresh, keep=True)
+        return failure
+
+    def _register(self, again: bool = False) -> OrtFailure | None:
+        return self._step(AddRegistration(self.ort.file_of(self.library)), fresh=not again)
+
+    def _load_model(self, model: bytes | None = None, provider: str = CPU) -> OrtFailure | None:
+        """The default model has none of the library's ops."""
+        return self._step(LoadWithRegistrations(model or unrelated_model(), provider))
 
     def _start(self) -> bool:
-        if mishap := self._register():
-            self._blame("registering it", mishap)
-        elif mishap := self.judge.load():
+        if failure := self._register():
+            self._blame("registering it", failure)
+        elif failure := self._load_model():
             explained = any(rules.BY_ID[finding.rule].breaks_every_model for finding in self.known)
-            self._blame("loading a model that uses none of its ops", mishap, explained)
-        return not mishap
+            self._blame("loading a model that uses none of its ops", failure, explained)
+        return not failure
 
     def _register_again(self, samples: Sequence[tuple[Node, str]]) -> bool:
         """In a new process, where no constructor has met our made-up values."""
-        mishap = self._register() or self._register(again=True) or self.judge.load()
+        failure = self._register() or self._register(again=True) or self._load_model()
         for node, provider in samples:
-            mishap = mishap or self.judge.load(serialize(node), provider)
-        if mishap:
+            failure = failure or self._load_model(serialize(node), provider)
+        if failure:
             explained = any(finding.rule == rules.SECOND_REGISTRATION.id for finding in self.known)
-            self._blame("using it on a second SessionOptions", mishap, explained)
-        return not mishap
+            self._blame("using it on a second SessionOptions", failure, explained)
+        return not failure
 
-    def _blame(self, doing: str, mishap: Mishap, explained: bool = False, op: str | None = None) -> None:
+    def _blame(self, doing: str, failure: OrtFailure, explained: bool = False, op: str | None = None) -> None:
         if explained:
-            self.checked.append(f"{self._ort} agrees: {doing} {'crashes' if mishap.how else 'fails'}")
+            self.checked.append(f"{self.ort.name} agrees: {doing} {'crashes' if failure.ending else 'fails'}")
         else:
-            message = f"In {self._ort}, {doing} {mishap}{last_words(mishap.printed)}"
+            message = f"In {self.ort.name}, {doing} {failure}"
+            if failure.ending:
+                message += last_words(failure.printed)
             self.findings.append(rules.RUNTIME_FAILURE.finding(message, op=op))
 
     def _choose_kernels(self) -> dict[str, list[Pair]]:
@@ -100,10 +112,9 @@ class Confirmation:
         for op in self.library.ops:
             usable = [] if op.qualified_name in faulty or not op.name else kernels.usable(op)
             for kernel in op.kernels:
-                if kernel.provider not in self.installed.providers:
-                    skipped.setdefault(f"{self._ort} here has no {kernel.provider}", {})[
-                        op.qualified_name
-                    ] = None
+                if kernel.provider not in self.ort.build.providers:
+                    why = f"{self.ort.name} here has no {kernel.provider}"
+                    skipped.setdefault(why, {})[op.qualified_name] = None
                 elif not any(kernel is other for other in usable):
                     skipped.setdefault("they are faulty or out of reach", {})[op.qualified_name] = None
                 elif kernel.example is None and op.attributes:
@@ -119,38 +130,36 @@ class Confirmation:
         if len(pairs) == 1:
             return self._load_one(*pairs[0])
         nodes = [next(_nodes(op, kernel)) for op, kernel in pairs]
-        if (mishap := self._load(nodes, provider)) is None:
+        if (failure := self._load(nodes, provider)) is None:
             return nodes
-        size = 1 if mishap.how == "timeout" else (len(pairs) + 1) // 2
+        size = 1 if failure.timed_out else (len(pairs) + 1) // 2
         parts = (pairs[start : start + size] for start in range(0, len(pairs), size))
         return [node for part in parts for node in self._load_all(part, provider)]
 
-    def _load(self, nodes: Sequence[Node], provider: str) -> Mishap | None:
-        if self._is_dead and (mishap := self._register()):
-            return mishap
-        mishap = self.judge.load(serialize(*nodes), provider)
-        self._is_dead = bool(mishap and mishap.how)
-        return mishap
+    def _load(self, nodes: Sequence[Node], provider: str) -> OrtFailure | None:
+        if self._is_dead and (failure := self._register()):
+            return failure
+        failure = self._load_model(serialize(*nodes), provider)
+        self._is_dead = bool(failure and failure.ending)
+        return failure
 
     def _load_one(self, op: Op, kernel: Kernel) -> list[Node]:
-        mishaps = []
+        failures = []
         for node in _nodes(op, kernel):
-            if (mishap := self._load([node], kernel.provider)) is None:
+            if (failure := self._load([node], kernel.provider)) is None:
                 return [node]
-            mishaps.append(mishap)
-            if mishap.how == "timeout":
+            failures.append(failure)
+            if failure.timed_out:
                 break
-        refusal = next((mishap for mishap in mishaps if not mishap.how), None)
+        refusal = next((failure for failure in failures if not failure.ending), None)
         doing = f"loading a node for {_name(op, kernel)}"
         is_unknown = refusal is not None and refusal.lacks_op
-        if is_unknown and not release_checks.has_all_ops(
-            self.library, releases.parse(self.installed.version)
-        ):
-            self.not_checked.append(f"loading {op.qualified_name}: it is not registered in {self._ort}")
+        if is_unknown and not releases.has_all_ops(self.library, releases.parse(self.ort.build.version)):
+            self.not_checked.append(f"loading {op.qualified_name}: it is not registered in {self.ort.name}")
         elif op.probed and (refusal is None or is_unknown or self._never_constructs(op, kernel)):
-            self._blame(doing, refusal or mishaps[0], op=op.qualified_name)
+            self._blame(doing, refusal or failures[0], op=op.qualified_name)
         else:
-            outcome = f"With made-up values, {doing} {refusal or mishaps[0]}"
+            outcome = f"With made-up values, {doing} {refusal or failures[0]}"
             self._note(op, f"{outcome} A real model may do better.")
         return []
 
@@ -158,9 +167,11 @@ class Confirmation:
         """Whether the constructor refuses without a look at the node, so that no node can please it."""
         if kernel.example is not None or self.library.source is None:
             return False
-        with LiveLibrary(self.library.source, self.judge.timeout) as live:
+        with LiveLibrary(self.library.source, self.ort.timeout) as live:
             construction = live.construct(op, op.kernels.index(kernel), {})
-        return construction.outcome == "refused" and not construction.looked
+        if construction is None or construction.was_unanswered or construction.looked:
+            return False
+        return construction.outcome in (Outcome.REFUSED, Outcome.THREW)
 
     def _note(self, op: Op, message: str) -> None:
         self.findings.append(rules.KERNEL_NOT_CONFIRMED.finding(message, op=op.qualified_name))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ortintrospect import errors
 from ortintrospect._verify import rules
+from ortintrospect.errors import Stage
 from ortintrospect.findings import Finding, Rule
 from ortintrospect.library import Fault
 
@@ -22,7 +23,7 @@ _FAULTS = {
     "exception": rules.BROKEN_CALLBACK,
 }
 _BREAKS_ALL = "Once the library is registered, loading any model fails or crashes."
-_SUPPORT_STAGES = ("importing ", "its dependencies")  # not the library's own code
+_NOT_THE_LIBRARY = (None, Stage.IMPORTING, Stage.STUBBING)
 
 
 def explain(error: errors.Error) -> list[Finding]:
@@ -37,14 +38,10 @@ def explain(error: errors.Error) -> list[Finding]:
         return [rule.finding(f"{seen} {effect}", remedy=error.remedy)]
     if isinstance(error, errors.LimitError):
         return [rules.ABSURD_COUNT.finding(seen, remedy=error.remedy)]
-    if (
-        not isinstance(error, errors.WorkerError)
-        or not error.stage
-        or error.stage.startswith(_SUPPORT_STAGES)
-    ):
+    if not isinstance(error, errors.WorkerError) or error.stage_id in _NOT_THE_LIBRARY:
         raise error
     hangs = isinstance(error, errors.WorkerTimeoutError)
-    if error.stage == "describing its ops":
+    if error.stage_id is Stage.READING_OPS:
         # Without a name, it was the object itself that could not be read.
         rule = rules.BROKEN_CALLBACK if error.op or hangs else rules.DANGLING_OP
         return [rule.finding(f"{seen} {_BREAKS_ALL}", op=error.op)]

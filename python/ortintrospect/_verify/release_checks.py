@@ -4,25 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ortintrospect._semantics.releases import parse
+from ortintrospect._semantics.releases import has_all_ops, needed_by
 from ortintrospect._verify import rules
 from ortintrospect.findings import Finding
 from ortintrospect.library import Library
 
 
-def oldest(library: Library) -> int | None:
-    minimum = library.minimum_runtime
-    return parse(minimum.release, f"The minimum_runtime of {library.name}") if minimum else None
-
-
-def has_all_ops(library: Library, release: int) -> bool:
-    first = library.minimum_runtime.all_ops_from if library.minimum_runtime else None
-    return first is None or release >= parse(first, f"The all_ops_from of {library.name}")
-
-
 def check(library: Library, wanted: int | None, installed: int | None, newest: int) -> Iterator[Finding]:
     """`wanted` is the release that the user must support, and `newest` the last one known to exist."""
-    minimum, needed = library.minimum_runtime, oldest(library)
+    minimum, needed = library.minimum_runtime, needed_by(library)
     if minimum is None or needed is None:
         if wanted is not None:
             why = "could not be worked out" if library.probed else "is not known without probing"

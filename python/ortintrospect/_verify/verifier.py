@@ -1,96 +1,91 @@
-"""`verify`: will this library work in ONNX Runtime?"""
+"""The steps of `verify`, for each library and for all of them together."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
-from ortintrospect import _scan as scanner
+from ortintrospect._binary import installed_runtime
 from ortintrospect._diff.contracts import compare
-from ortintrospect._ort.client import Judge
-from ortintrospect._report import waivers
+from ortintrospect._ort.client import OrtClient, obstacle
+from ortintrospect._report.rules import BROKEN_RUNTIME
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.scans import resolve, scan_each
 from ortintrospect._semantics import releases
-from ortintrospect._semantics.entry_points import ENTRY, PLUGIN_ENTRY
+from ortintrospect._semantics.entry_points import ENTRY
 from ortintrospect._semantics.providers import KNOWN_PROVIDERS
 from ortintrospect._util.text import count
 from ortintrospect._verify import library_checks, load_failures, op_checks, release_checks, rules
 from ortintrospect._verify.confirmation import Confirmation
 from ortintrospect.errors import BrokenOpError, InputError
 from ortintrospect.findings import Finding, Report
-from ortintrospect.library import Failure, Library, Target
+from ortintrospect.library import Failure, Library, Targets
 
-# A scan's stand-in for ORT can cause these by itself, so ORT has the last word on them.
+# A scan's imitation of ORT can cause these by itself, so ORT has the last word on them.
 _DOUBTFUL = (rules.REGISTRATION_FAILS.id, rules.REGISTRATION_CRASHES.id)
 
 
-def verify(
-    lib: Target | Iterable[Target],
-    against: Target | Iterable[Target] | None = None,
-    runtime: str | None = None,
-    *,
-    waive: str | Iterable[str] = (),
-    strict: bool = False,
-    **options: Any,
+def verify_targets(
+    targets: Targets, against: Targets | None, runtime: str | None, options: ScanOptions
 ) -> Report:
-    """Apply the rules to one library or several, and confirm in ONNX Runtime where it is installed.
-
-    `against` is a contract that they must keep, and `runtime`, like "1.17", a release that they must work
-    with. `waive` holds `RULE` or `RULE:OP`, and `strict` makes warnings fail. `options` are those of `scan`.
-    """
     wanted = None if runtime is None else releases.parse(runtime)
-    accepted = waivers.parse_all(waive)
-    contract = None if against is None else scanner.resolve(against, **options)
-    with closing(Judge(options.get("timeout"))) as judge:
-        libraries = scanner.scan_each(lib, **options)
+    contract = None if against is None else resolve(against, options)
+    with OrtClient(options.timeout) as ort:
+        if installed_runtime.is_installed():
+            ort.start()
+        libraries = scan_each(targets, options)
         if not (libraries or libraries.failures):
             raise InputError("There is nothing to verify.", "Give a library, a wheel, a folder or a package.")
         parts = []
         for failure in libraries.failures:
-            parts.append(_about(failure.name, _unscanned(failure, judge, wanted)))
+            parts.append(_about(failure.name, _unscanned(failure, ort, wanted)))
             if contract is not None and parts[-1].ok:
                 cause = f"Without a scan, no contract can be compared: {failure.error.cause}"
                 raise InputError(cause, "Verify it without one, and please report this.")
-        parts += [_about(each.name, _scanned(each, judge, wanted)) for each in libraries]
-        if libraries and not judge.installed:
-            what = "clashes with built-in ops, and how the real runtime takes it"
-            parts.append(Report(not_checked=(f"{what}: {judge.absence}",)))
+        parts += [_about(each.name, _scanned(each, ort, wanted)) for each in libraries]
+        if ort.defect:
+            parts.append(Report((BROKEN_RUNTIME.finding(ort.defect.cause, remedy=ort.defect.remedy),)))
+        if libraries and not ort.works:
+            parts.append(
+                Report(not_checked=(f"loading in ONNX Runtime, and clashes with its ops: {ort.absence}",))
+            )
     parts.append(Report(tuple(library_checks.clashes(libraries))))
     if contract is not None and libraries.failures:
         parts.append(Report(not_checked=("the contract: a library could not be scanned",)))
     elif contract is not None:
         parts.append(compare(contract, libraries))
-    return replace(waivers.apply(_join(parts), accepted), strict=strict)
+    return _join(parts)
 
 
-def _scanned(library: Library, judge: Judge, wanted: int | None) -> Report:
-    installed = judge.installed
-    release = releases.parse(installed.version, "The installed version") if installed else None
+def _scanned(library: Library, ort: OrtClient, wanted: int | None) -> Report:
+    release = releases.parse(ort.build.version, "The installed version") if ort.works else None
     newest = max(releases.NEWEST, release or 0, wanted or 0)
     findings = [
         *library_checks.check(library),
-        *_check_ops(library, judge, newest),
+        *_check_ops(library, ort, newest),
         *release_checks.check(library, wanted, release, newest),
     ]
     kernels = count(sum(len(op.kernels) for op in library.ops), "kernel")
-    checked = [f"the rules, on {count(len(library.ops), 'op')} with {kernels}"]
+    checked = [f"static checks of {count(len(library.ops), 'op')} and {kernels}"]
     if library.minimum_runtime:
         checked.append(f"it needs at least ONNX Runtime {library.minimum_runtime.release}")
     not_checked = list(_unknowns(library))
-    if obstacle := _obstacle(library, release):
-        not_checked.append(f"how the real runtime takes it: {obstacle}")
+    why_not = obstacle(library)
+    if not why_not and release is not None and (releases.needed_by(library) or 0) > release:
+        why_not = f"needs a newer release than the installed 1.{release}"
+    if why_not:
+        not_checked.append(f"loading in ONNX Runtime: it {why_not}")
     report = Report(tuple(findings), tuple(checked), tuple(not_checked))
-    return report if obstacle else _join([report, _confirm(library, judge, findings)])
+    return report if why_not else _join([report, _confirm(library, ort, findings)])
 
 
-def _check_ops(library: Library, judge: Judge, newest: int) -> Iterable[Finding]:
-    installed = judge.installed
+def _check_ops(library: Library, ort: OrtClient, newest: int) -> Iterable[Finding]:
+    installed = ort.build if ort.works else None
     plugins = [factory.name for factory in library.factories if factory.name]
     providers = sorted({*KNOWN_PROVIDERS, *plugins, *(installed.provider_names if installed else ())})
     for op in library.ops:
         yield from op_checks.check(op, providers, newest)
-        if installed and (op.domain, op.name) in installed.builtins:
+        if installed and (op.domain, op.name) in installed.op_names:
             yield rules.SHADOWS_BUILTIN.finding(
                 f"ONNX Runtime {installed.version} has this op built in. The library silently replaces it,"
                 " and nodes with types that its kernels lack fail to load.",
@@ -108,39 +103,19 @@ def _unknowns(library: Library) -> Iterable[str]:
         yield f"attributes that {count(unfinished, 'op')} may read beyond those found"
 
 
-def _obstacle(library: Library, installed: int | None) -> str | None:
-    """Why the library cannot be given to the installed ORT."""
-    if library.source is None:
-        return "a manifest cannot be loaded"
-    if library.stubbed:
-        return f"it needs {', '.join(library.stubbed)}"
-    if library.entry == PLUGIN_ENTRY:
-        return "it is a plugin execution provider, which needs its device"
-    if library.entry != ENTRY:
-        return f"ONNX Runtime's Python API calls only {ENTRY}"
-    if installed is not None and (release_checks.oldest(library) or 0) > installed:
-        return f"the installed 1.{installed} is too old for it"
-    return None
+def _confirm(library: Library, ort: OrtClient, known: Sequence[Finding]) -> Report:
+    return Confirmation(ort, library, known).run() if ort.works else Report()
 
 
-def _confirm(library: Library, judge: Judge, known: Sequence[Finding]) -> Report:
-    if not (judge.installed and library.source):
-        return Report()
-    with library.source.on_disk() as path:
-        confirmation = Confirmation(judge, judge.installed, library, path, known)
-        confirmation.run()
-    return Report(tuple(confirmation.findings), tuple(confirmation.checked), tuple(confirmation.not_checked))
-
-
-def _unscanned(failure: Failure, judge: Judge, wanted: int | None) -> Report:
+def _unscanned(failure: Failure, ort: OrtClient, wanted: int | None) -> Report:
     error = failure.error
     findings = load_failures.explain(error)
     if isinstance(error, BrokenOpError) and error.library:
-        findings += _check_ops(error.library, judge, max(releases.NEWEST, wanted or 0))
+        findings += _check_ops(error.library, ort, max(releases.NEWEST, wanted or 0))
         return Report(tuple(findings), not_checked=("all but its ops' signatures: some cannot be read",))
     if findings[0].rule in _DOUBTFUL and failure.source.entry in (None, ENTRY):
         unread = Library(failure.name, (), source=failure.source)
-        confirmed = _confirm(unread, judge, ())
+        confirmed = _confirm(unread, ort, ())
         if confirmed.checked and confirmed.ok:
             message = (
                 f"ONNX Runtime accepts it, but the scan failed, so its ops went unchecked. {error.cause}"

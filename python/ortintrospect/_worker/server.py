@@ -1,66 +1,123 @@
-"""The worker's side: the loop that serves calls, and what a job may use while it runs."""
-
-from __future__ import annotations
+"""The loop that serves requests in a worker and in each of its children."""
 
 import os
 import sys
+from functools import cached_property
+from typing import TYPE_CHECKING, NoReturn
 
 from ortintrospect import _native
-from ortintrospect._process import wire
-from ortintrospect._process.wire import REPLIES, REQUESTS, STAGE
+from ortintrospect._process.host import Channel, Host
+from ortintrospect._protocol import (
+    Ending,
+    InChild,
+    MakeScratchFolder,
+    Message,
+    OrtRequest,
+    R,
+    Reply,
+    Request,
+    SearchRequest,
+)
+from ortintrospect._protocol.library import PrepareProcess, RegisterLibrary, Registration
+from ortintrospect._worker.context import Context
+from ortintrospect._worker.library import registration
+from ortintrospect._worker.stages import set_stage
+from ortintrospect.errors import Error, Stage, WorkerError, explain_os_error
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
-
-_scratch = ""
-_pipes: wire.Pipes
+    from ortintrospect._worker.ort.handler import OrtHandler
+    from ortintrospect._worker.search.handler import SearchHandler
 
 
-def stage(doing: str, op: str = "") -> None:
-    """Say what runs next, as words that follow "while". The caller reads it if we crash or hang."""
-    _native.set_stage(*(text.encode("utf-8", "surrogateescape") for text in (doing, op)))
+class Server(Context):
+    """The handlers are imported on first use, so a scan of signatures pays for neither."""
 
+    _child: Host | None = None
 
-def progress(report: object = None) -> None:
-    """Restart the caller's timeout, and pass `report`, unless it is None, to its `on_progress`."""
-    _pipes.send(("progress", report))
+    def serve(self, channel: Channel) -> NoReturn:
+        try:
+            _native.die_with_parent()
+            _native.attach_page(channel.page)
+            self.channel, self._child, process = channel, None, os.getpid()
+            while request := channel.receive():
+                reply = self._reply(request)
+                if os.getpid() != process:  # Foreign code forked, and its child came back here.
+                    break
+                _native.flush_output()
+                channel.send(*reply)
+                _native.destroy_kernel()  # only now, so that a faulty destructor does not cost the result
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+        finally:
+            os._exit(1)  # A library's destructors are no part of any request.
 
+    def _reply(self, request: Request[object]) -> Message:
+        try:
+            return Reply.RESULT, self._handle(request)
+        except Error as error:
+            return Reply.ERROR, error
+        except OSError as error:
+            return Reply.ERROR, explain_os_error(error)
+        except Exception as error:
+            import traceback
 
-def scratch() -> str:
-    """A private folder, removed when the worker ends in any way."""
-    if not os.path.isdir(_scratch):
-        os.mkdir(_scratch, 0o700)
-    return _scratch
+            remedy = "If the lines below do not explain it, please report this as a bug."
+            cause = f"The worker failed: {type(error).__name__}: {error}"
+            return Reply.ERROR, WorkerError(cause, remedy, output=traceback.format_exc())
 
+    def _handle(self, request: Request[object]) -> object:
+        match request:
+            case SearchRequest():
+                return self._search.handle(request)
+            case OrtRequest():
+                return self._ort.handle(request)
+            case PrepareProcess():
+                return self._prepare(request)
+            case RegisterLibrary():
+                return self._register(request)
+            case InChild():
+                return self._in_child(request)
+            case MakeScratchFolder():
+                return self.scratch()
+        raise TypeError(request)
 
-def serve(scratch_path: str) -> NoReturn:
-    global _scratch, _pipes
-    _scratch = scratch_path
-    try:
-        _native.map_stage(STAGE, wire.STAGE_SIZE)
-        _pipes = wire.Pipes(REQUESTS, REPLIES, os.getppid(), (REQUESTS, REPLIES))
-        progress()
-        worker = os.getpid()
-        while request := _pipes.inbox.receive():
-            kind, result = _run(*request)
-            if os.getpid() != worker:  # a library forked, and its child came back here
-                break
-            _native.flush_output()
-            _pipes.send((kind, result))
-    except BaseException:
-        sys.excepthook(*sys.exc_info())
-    finally:
-        os._exit(1)  # A library's destructors are no part of any job.
+    @cached_property
+    def _search(self) -> "SearchHandler":
+        from ortintrospect._worker.search.handler import SearchHandler
 
+        return SearchHandler(self)
 
-def _run(job: str, arguments: tuple[object, ...]) -> tuple[str, object]:
-    module, _, function = job.partition(":")
-    try:
-        return "result", getattr(__import__(module, fromlist=[function]), function)(*arguments)
-    except Exception as error:
-        import traceback
+    @cached_property
+    def _ort(self) -> "OrtHandler":
+        from ortintrospect._worker.ort.handler import OrtHandler
 
-        from ortintrospect.errors import Error
+        return OrtHandler(self)
 
-        return ("error", error) if isinstance(error, Error) else ("exception", traceback.format_exc())
+    def _prepare(self, request: PrepareProcess) -> tuple[str, ...]:
+        self.setup, self.timeout, source = request, request.timeout, request.source
+        registration.prepare(source.imports)
+        if not source.stub_missing:
+            return ()
+        from ortintrospect._worker.library.stubs import load_stubs
+
+        set_stage(Stage.STUBBING)
+        return load_stubs(source.path, self.scratch)
+
+    def _register(self, request: RegisterLibrary) -> Registration:
+        stubbed = self._prepare(PrepareProcess(request.source, request.timeout))
+        if request.will_probe:
+            self._search.keep_unloaded_copy()
+        self.setup = RegisterLibrary(request.source, request.timeout, will_probe=False)
+        self.library = registration.LoadedLibrary(request.source)
+        return self.library.register(request.source.name)._replace(stubbed=stubbed)
+
+    def _in_child(self, request: InChild[R]) -> tuple[R | Ending, str]:
+        if self._child and request.fresh:
+            self._child.close()
+            self._child = None
+        child = self._child = self._child or self.start_child()
+        result = child.call(request.request, request.timeout)
+        if isinstance(result, Ending) or not request.keep:
+            child.close()
+            self._child = None
+        return result, child.take_output()

@@ -5,10 +5,12 @@ from __future__ import annotations
 import importlib
 import os
 import sys
+from contextlib import nullcontext
 
 import click
 
 from ortintrospect import __version__
+from ortintrospect._process.head_start import HeadStart
 from ortintrospect._util import guard
 from ortintrospect.cli import streams
 from ortintrospect.errors import Error, explain_os_error
@@ -29,7 +31,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with HeadStart() if sys.argv[1:2] == ["scan"] else nullcontext():
+                return super().invoke(ctx)
         except KeyboardInterrupt:  # click would make it status 1, which here means "error findings"
             ctx.exit(130)
 

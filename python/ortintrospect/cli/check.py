@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import click
 
+from ortintrospect._api import check
 from ortintrospect._check import rules as model_rules
-from ortintrospect._check.checker import check
 from ortintrospect.cli import options
+from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options
 
 
@@ -22,21 +23,9 @@ def command(
     libraries: tuple[str, ...],
     static: bool,
     providers: tuple[str, ...],
-    entry: str | None,
-    imports: tuple[str, ...],
-    stub_missing: bool,
-    timeout: float,
     reporter: Reporter,
+    **how: Keyword,
 ) -> None:
     """Say whether a model will load with these libraries, and list every reason why not."""
-    report = check(
-        model,
-        libraries,
-        static=static,
-        providers=providers,
-        entry=entry,
-        imports=imports,
-        stub_missing=stub_missing,
-        timeout=timeout,
-    )
+    report = check(model, libraries, static=static, providers=providers, **how)
     reporter.finish(report, model_rules.RULES)

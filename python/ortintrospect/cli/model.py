@@ -10,12 +10,14 @@ import click
 
 from ortintrospect._model import description as describing
 from ortintrospect._model import entries
-from ortintrospect._model.metadata import ModelWarning, set_metadata
+from ortintrospect._model.metadata import set_metadata
 from ortintrospect._model.reading import read_model
 from ortintrospect._render.console import print_json, warn
 from ortintrospect._stamp import stamp_model
 from ortintrospect._util.text import count, printable, spelt
 from ortintrospect.cli import options
+from ortintrospect.cli.options import Keyword
+from ortintrospect.errors import ModelWarning
 
 _output = click.option("-o", "--output", metavar="OUT", help="Write a copy, and leave MODEL as it is.")
 
@@ -68,13 +70,13 @@ def set_(
 @click.argument("model")
 @options.libraries
 @_output
-@options.timeout
-def stamp(model: str, libraries: tuple[str, ...], output: str | None, timeout: float) -> None:
+@options.loading
+def stamp(model: str, libraries: tuple[str, ...], output: str | None, **how: Keyword) -> None:
     """Record in the metadata which libraries and ops the model needs."""
     if not libraries:
         raise click.UsageError("Give at least one --lib.")
     with _printing_warnings():
-        written = stamp_model(model, libraries, output=output, timeout=timeout)
+        written = stamp_model(model, libraries, output=output, **how)
     for name, ops in written.items():
         _tell(f"{output or model} needs {name} for {', '.join(ops)}.")
 

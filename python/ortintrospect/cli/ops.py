@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import click
 
 from ortintrospect._ort.catalog import Catalog, catalog
 from ortintrospect._render import console as output
 from ortintrospect._render import terminal as pages
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.scans import resolve
 from ortintrospect._util.text import near, printable
 from ortintrospect.cli import options
+from ortintrospect.cli.options import Keyword
 from ortintrospect.schema import BUILTIN, Op
 
 
@@ -25,17 +27,14 @@ from ortintrospect.schema import BUILTIN, Op
 @click.option("--opset", type=click.IntRange(min=0), metavar="N", help="The ops as they are in this opset.")
 @click.option("--in-docs", is_flag=True, help="Search the ops' documentation too.")
 @click.option("--no-builtins", is_flag=True, help="Only the libraries' ops. Needs no ONNX Runtime.")
-@options.no_probe
-@options.timeout
+@options.loading_and_probing
 @options.as_json
 def command(
     pattern: str,
     libraries: tuple[str, ...],
     no_builtins: bool,
-    no_probe: bool,
-    timeout: float,
     as_json: bool,
-    **filters: Any,
+    **how: Keyword,
 ) -> None:
     """List and search ONNX, contrib and custom ops.
 
@@ -44,7 +43,8 @@ def command(
     """
     if no_builtins and not libraries:
         raise click.UsageError("--no-builtins leaves nothing to list without --lib.")
-    known = catalog(*libraries, builtins=not no_builtins, probe=not no_probe, timeout=timeout)
+    filters = {name: how.pop(name) for name in ("all_versions", "domain", "provider", "opset", "in_docs")}
+    known = catalog(*resolve(libraries, ScanOptions(**how)), builtins=not no_builtins, timeout=how["timeout"])
     if known.kernels_unknown:
         output.warn(f"The built-in ops' kernels are unknown: {known.kernels_unknown}.")
     ops = known.search(pattern, **filters)

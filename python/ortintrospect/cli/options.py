@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -12,7 +12,9 @@ import click
 from ortintrospect import limits
 from ortintrospect._util import guard
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
+
+Keyword = Any  # click has checked its type.
 
 
 def _protect_modules(_: click.Context, __: click.Parameter, modules: tuple[str, ...]) -> tuple[str, ...]:
@@ -23,14 +25,6 @@ def _protect_modules(_: click.Context, __: click.Parameter, modules: tuple[str, 
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-timeout = click.option(
-    "--timeout",
-    type=click.FloatRange(min=0, min_open=True),
-    default=limits.DEFAULT_TIMEOUT,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long foreign code may take over one step.",
-)
 libraries = click.option(
     "--lib", "libraries", multiple=True, metavar="LIB", help="A library, manifest, wheel, folder or package."
 )
@@ -41,31 +35,56 @@ providers = click.option(
     metavar="NAME[:key=value,...]",
     help="An execution provider of the session. Repeat it in order of preference.",
 )
-no_probe = click.option("--no-probe", is_flag=True, help="Read signatures only, and skip the attributes.")
-entry = click.option("--entry", metavar="SYMBOL", help="The entry point, if it is not RegisterCustomOps.")
-imports = click.option(
-    "--import",
-    "imports",
-    multiple=True,
-    metavar="MODULE",
-    callback=_protect_modules,
-    help="Import this Python module before loading.",
+_PROBING = (
+    click.option(
+        "--no-probe",
+        "probe",
+        is_flag=True,
+        callback=lambda _, __, is_given: not is_given,
+        help="Read signatures only, and skip the attributes.",
+    ),
+    click.option(
+        "--example",
+        "examples",
+        multiple=True,
+        metavar="MODEL",
+        help="Take attribute values from a model's nodes.",
+    ),
 )
-examples = click.option(
-    "--example",
-    "examples",
-    multiple=True,
-    metavar="MODEL",
-    help="Take attribute values from a model's nodes.",
-)
-stub_missing = click.option(
-    "--stub-missing", is_flag=True, help="Replace missing dependencies, such as CUDA, with stand-ins."
+_LOADING = (
+    click.option("--entry", metavar="SYMBOL", help="The entry point, if it is not RegisterCustomOps."),
+    click.option(
+        "--import",
+        "imports",
+        multiple=True,
+        metavar="MODULE",
+        callback=_protect_modules,
+        help="Import this Python module before loading.",
+    ),
+    click.option(
+        "--stub-missing", is_flag=True, help="Replace missing dependencies, such as CUDA, with stubs."
+    ),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(min=0, min_open=True),
+        default=limits.DEFAULT_TIMEOUT,
+        show_default=True,
+        metavar="SECONDS",
+        help="Time limit for each call into the library.",
+    ),
 )
 
 
-def probing(command: F) -> F:
-    return no_probe(examples(command))
+def add(command: F, options: Sequence[Callable[[F], F]]) -> F:
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def loading(command: F) -> F:
-    return entry(imports(stub_missing(timeout(command))))
+    """For every command that loads a library. It gets them as the keywords of `scan`."""
+    return add(command, _LOADING)
+
+
+def loading_and_probing(command: F) -> F:
+    return add(command, (*_PROBING, *_LOADING))

@@ -14,6 +14,7 @@ from ortintrospect._render.console import print_table
 from ortintrospect._util.text import spelt
 from ortintrospect._util.writing import replacing
 from ortintrospect.cli import options
+from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options
 
 
@@ -25,8 +26,7 @@ from ortintrospect.cli.reporting import Reporter, report_options
 @click.option(
     "--dot", is_flag=False, flag_value="-", metavar="[FILE]", help="Draw the partitions for Graphviz."
 )
-@options.imports
-@options.timeout
+@options.loading
 @report_options
 def command(
     model: str,
@@ -34,14 +34,13 @@ def command(
     libraries: tuple[str, ...],
     each_node: bool,
     dot: str | None,
-    imports: tuple[str, ...],
-    timeout: float,
     reporter: Reporter,
+    **how: Keyword,
 ) -> None:
     """Say which execution provider runs each node. Without --provider, a session has only the CPU."""
     if dot == "-" and reporter.style != "text":
         raise click.UsageError("--dot and the report would share stdout. Give --dot a file.")
-    found = placement(model, providers, libraries, imports=imports, timeout=timeout)
+    found = placement(model, providers, libraries, **how)
     if dot is not None and dot != "-":
         with replacing(dot) as file:
             file.write(f"{found.to_dot()}\n".encode())
@@ -52,10 +51,10 @@ def command(
         if reporter.is_text:
             print(found.overview)
         if reporter.is_text and each_node:
-            rows = [
-                (n.label, n.op_type, n.provider or n.status, n.reason or "added" * (n.status == "added"))
-                for n in found.nodes
-            ]
+            rows = []
+            for node in found.nodes:
+                note = "added" if node.status == "added" else ""
+                rows.append((node.label, node.op_type, node.provider or node.status, node.reason or note))
             print_table(("node", "op", "provider", "note"), rows)
         reporter.print_and_exit(report, spelt(_document(found)))
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 
 from ortintrospect._render.console import print_json
 from ortintrospect._report import formats, waivers
+from ortintrospect._report.waivers import Waiver
+from ortintrospect._settings import Settings, parse_waivers, read_settings
 from ortintrospect._util.writing import replacing
 from ortintrospect.cli import options
 from ortintrospect.findings import Report, Rule
@@ -37,8 +39,8 @@ class Reporter:
     junit: str | None
     strict: bool
     quiet: bool
-    waive: tuple[waivers.Waiver, ...]
-    settings: waivers.Settings
+    waive: tuple[Waiver, ...]
+    settings: Settings
 
     @property
     def is_text(self) -> bool:
@@ -88,15 +90,13 @@ def report_options(command: Callable[..., None]) -> Callable[..., None]:
         waive: tuple[str, ...],
         config: str | None,
         quiet: bool,
-        **rest: Any,
+        **rest: object,
     ) -> None:
         if as_json and style not in (None, "json"):
             raise click.UsageError(f"--json and --format {style} cannot both be given.")
-        settings = waivers.read_settings(config)
+        settings = read_settings(config)
         style = "json" if as_json else style or "text"
         strict = settings.strict if strict is None else strict
-        command(reporter=Reporter(style, junit, strict, quiet, waivers.parse_all(waive), settings), **rest)
+        command(reporter=Reporter(style, junit, strict, quiet, parse_waivers(waive), settings), **rest)
 
-    for option in reversed(_OPTIONS):
-        option(with_reporter)
-    return with_reporter
+    return options.add(with_reporter, _OPTIONS)

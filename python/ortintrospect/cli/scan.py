@@ -5,15 +5,16 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import click
 
 from ortintrospect._render import terminal as pages
 from ortintrospect._render.console import print_heading, warn
-from ortintrospect._scan import scan_each
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.scans import scan_each
 from ortintrospect._util.text import count, inert_json, near, printable
 from ortintrospect.cli import options
+from ortintrospect.cli.options import Keyword
 from ortintrospect.errors import InputError, UnknownOpError
 from ortintrospect.library import Library
 from ortintrospect.schema import Op
@@ -23,22 +24,16 @@ from ortintrospect.schema import Op
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @click.option("--op", "names", multiple=True, metavar="NAME", help="Show only this op, in full.")
 @click.option("-o", "--output", metavar="FILE", help="Also save the manifest to this file.")
-@options.probing
-@options.loading
+@options.loading_and_probing
 @options.as_json
 def command(
-    targets: tuple[str, ...],
-    names: tuple[str, ...],
-    output: str | None,
-    no_probe: bool,
-    as_json: bool,
-    **how: Any,
+    targets: tuple[str, ...], names: tuple[str, ...], output: str | None, as_json: bool, **how: Keyword
 ) -> None:
     """List the ops of custom-op libraries. This runs their code.
 
     TARGET is a library, a manifest, a wheel, a folder or an installed package.
     """
-    scanned = scan_each(targets, probe=not no_probe, **how)
+    scanned = scan_each(targets, ScanOptions(**how))
     for failure in scanned.failures:
         print(f"error: {failure.error}", file=sys.stderr)
     libraries = _only(scanned, names) if names and scanned else list(scanned)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import pytest
 
-from ortintrospect._diff.contracts import diff
+from ortintrospect._api import diff
 from ortintrospect._report import waivers
+from ortintrospect._settings import read_settings
 from ortintrospect._util.guard import StrPath
 from ortintrospect.errors import Error
 from ortintrospect.findings import Report
@@ -34,7 +35,7 @@ class Contract:
                 save_manifest(self._libraries, manifest)
             if not os.path.exists(manifest):
                 pytest.fail(f"The contract {manifest} is missing. To write it, {_UPDATE}.", pytrace=False)
-            settings = waivers.read_settings(start=self._test.config.rootpath)
+            settings = read_settings(start=self._test.config.rootpath)
             report = diff(manifest, self._libraries, strict=settings.strict)
             report = waivers.apply(report, settings.waivers, quiet_about=settings.waivers)
         except Error as error:

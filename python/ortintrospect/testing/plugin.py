@@ -5,7 +5,7 @@ pytest imports this in every run, so the rest of the package is imported only on
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ortintrospect.library import Library
     from ortintrospect.schema import Op
     from ortintrospect.testing.contract import Contract
-    from ortintrospect.testing.running import OpRunner, Runtime
+    from ortintrospect.testing.running import Clients, OpRunner
     from ortintrospect.testing.selection import Selector
 
 _SELECTOR: pytest.StashKey[Selector] = pytest.StashKey()
@@ -76,12 +76,11 @@ def _ort_op(request: pytest.FixtureRequest, _ort_library: Library) -> Op:
 
 
 @pytest.fixture(scope="session")
-def _ort_runtime() -> Iterator[Runtime]:
-    from ortintrospect.testing.running import Runtime
+def _ort_clients() -> Iterator[Clients]:
+    from ortintrospect.testing.running import Clients
 
-    runtime = Runtime()
-    yield runtime
-    runtime.close()
+    with Clients() as clients:
+        yield clients
 
 
 @pytest.fixture(scope="session")
@@ -107,15 +106,15 @@ def ort_contract(request: pytest.FixtureRequest) -> Contract:
 
 
 @pytest.fixture
-def ort_session_options(request: pytest.FixtureRequest, _ort_runtime: Runtime) -> Any:
+def ort_session_options(request: pytest.FixtureRequest, _ort_clients: Clients) -> object:
     """A new `onnxruntime.SessionOptions` with the libraries registered, in pytest's own process."""
-    return _ort_runtime.session_options(_selector(request.config).select(request.node).require())
+    return _ort_clients.session_options(_selector(request.config).select(request.node).require())
 
 
 @pytest.fixture
-def run_op(request: pytest.FixtureRequest, _ort_runtime: Runtime) -> OpRunner:
+def run_op(request: pytest.FixtureRequest, _ort_clients: Clients) -> OpRunner:
     """`run_op("Foo", x, y, alpha=1.0)` runs one op in ONNX Runtime, in a worker, and lists its outputs."""
     from ortintrospect.testing.running import OpRunner
 
     selection = _selector(request.config).select(request.node)
-    return OpRunner(_ort_runtime, selection.require(), selection.timeout)
+    return OpRunner(_ort_clients, selection.require(), selection.timeout)

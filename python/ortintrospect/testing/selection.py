@@ -10,10 +10,11 @@ from typing import Any
 
 import pytest
 
-from ortintrospect import _scan as scanner
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.scans import resolve
 from ortintrospect._util.text import printable
 from ortintrospect.errors import Error
-from ortintrospect.library import Library
+from ortintrospect.library import Library, Target
 
 _NONE_NAMED = (
     "No custom-op library is named. Pass --ort-library=PATH, set ort_library in pytest's ini file, "
@@ -39,7 +40,7 @@ def ini_folder(config: pytest.Config) -> Path:
     return config.inipath.parent if config.inipath else config.rootpath
 
 
-def locate(name: Any, *folders: Path) -> Any:
+def locate(name: Target, *folders: Path) -> Target:
     """A path under the first of `folders` that has it. A package's name or a Library stays as it is."""
     if not isinstance(name, str | os.PathLike):
         return name
@@ -89,7 +90,7 @@ class Selector:
             parameters = [pytest.param(*values.values(), id=printable(label)) for values, label in cases]
             metafunc.parametrize(names, parameters, indirect=True, scope=None if is_default else "session")
 
-    def _scan(self, targets: list[Any], options: dict[str, Any]) -> Selection:
+    def _scan(self, targets: list[Target], options: dict[str, Any]) -> Selection:
         key = ([id(target) if isinstance(target, Library) else target for target in targets], options)
         known = next((selection for other, selection in self._scans if other == key), None)
         if known is None:
@@ -98,15 +99,15 @@ class Selector:
         return known
 
 
-def _scan(targets: list[Any], options: dict[str, Any]) -> Selection:
+def _scan(targets: list[Target], options: dict[str, Any]) -> Selection:
     if not targets:
         return Selection(problem=_NONE_NAMED)
-    allowed = list(inspect.signature(scanner.scan).parameters)[1:]
+    allowed = list(inspect.signature(ScanOptions).parameters)
     if unknown := [name for name in options if name not in allowed]:
         return Selection(
             problem=f"The ort_library marker has no {unknown[0]}=; it takes {', '.join(allowed)}."
         )
     try:
-        return Selection(scanner.resolve(targets, **options), timeout=options.get("timeout"))
+        return Selection(resolve(targets, ScanOptions(**options)), timeout=options.get("timeout"))
     except Error as error:
         return Selection(problem=f"{type(error).__name__}: {error}")

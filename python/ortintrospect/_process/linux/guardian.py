@@ -4,31 +4,51 @@ When the worker ends, or the caller hangs up or dies, it kills every descendant,
 folder and reports how the worker ended.
 """
 
-from __future__ import annotations
-
-import _signal as signal  # type: ignore[import-not-found]  # signal itself imports enum
 import os
 import select
+import signal
+from contextlib import suppress
 
-from ortintrospect import _native
-from ortintrospect._process.wire import DESCRIPTORS, LIFELINE, STATUS
+from ortintrospect._process import wire
+from ortintrospect._process.host import Channel
+from ortintrospect._process.linux.launch import LIFELINE, REPLIES, REQUESTS, STATUS, Child
+from ortintrospect._process.linux.pipes import PipeChannel, PipeHost
+from ortintrospect._protocol import Reply
+from ortintrospect.errors import explain_os_error
 
 
-def main(scratch: str) -> None:
-    _native.adopt_orphans()
-    _native.forbid_core_files()
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if the caller ignores it, we could not wait
-    for descriptor in DESCRIPTORS:
-        os.set_inheritable(descriptor, False)
-    worker = os.fork()
+class GuardedHost(PipeHost):
+    """The caller's side. Its child is the guardian, and the guardian's child serves the requests."""
+
+    def __init__(self, guardian: Child) -> None:
+        super().__init__(guardian)
+        self._lifeline, self._status = guardian.ours[LIFELINE], guardian.ours[STATUS]
+        self.watched.append(self._status)
+
+    def _exit_code(self) -> int | None:
+        try:
+            return int(os.read(self._status, 32) or -signal.SIGKILL)
+        except BlockingIOError:
+            return None
+
+    def _kill(self) -> None:
+        with suppress(BrokenPipeError):
+            os.write(self._lifeline, b".")  # Closing is not enough if the caller has forked.
+
+
+def start_worker(scratch: str) -> Channel:
+    """Returns in the worker alone. This process, which must adopt orphans, stays behind as its guardian."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the caller ignores it, we could not wait.
+    try:
+        worker = os.fork()
+    except OSError as error:
+        os.write(REPLIES, wire.pack((Reply.ERROR, explain_os_error(error))))
+        os._exit(1)
     if worker == 0:
         os.close(LIFELINE)
         os.close(STATUS)
         os.setpgid(0, 0)
-        _native.die_with_parent()
-        from ortintrospect._worker import server as inside
-
-        inside.serve(scratch)
+        return PipeChannel(REQUESTS, REPLIES)
     code = None
     try:
         code = _watch(worker)
@@ -76,10 +96,8 @@ def _kill_descendants(worker: int, running: bool) -> None:
 
 
 def _kill(process: int) -> None:
-    try:
+    with suppress(OSError):
         os.kill(process, signal.SIGKILL)
-    except OSError:
-        return
 
 
 def _children() -> list[int]:

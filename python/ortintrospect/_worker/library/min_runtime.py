@@ -1,62 +1,65 @@
 """Finding the oldest ONNX Runtime that can use a library, by posing as older releases.
 
-Releases are known by their minor number, which is also their API version. Each pose loads the library in
-a fork of a process that has not registered it, because libraries keep the first OrtApi that they see.
+A release's minor number is also its API version. Each pose loads the library in a child of a process that
+has not loaded it, because libraries keep the first OrtApi that they see.
 """
 
-from __future__ import annotations
-
 import functools
+from collections.abc import Callable
 
 from ortintrospect import _native
-from ortintrospect._process.linux.fork import TIMEOUT, call_forked
+from ortintrospect._protocol import Cause, Ending
 from ortintrospect._protocol.library import Registration
+from ortintrospect._protocol.search import (
+    FindMinimumRelease,
+    Function,
+    MinimumRelease,
+    Pose,
+    PoseAsRelease,
+    RunTrial,
+)
 from ortintrospect._semantics import releases
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
-from ortintrospect._worker.library import journal
-from ortintrospect._worker.library import registration as registering
-from ortintrospect.errors import Error
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
-    # A trial that called a function of some release: that release, the kernel's domain, name and place
-    # among the op's overloads, whether it was the shape function, and the node.
-    Demand = tuple[int, str, str, int, bool, _native.Node]
+from ortintrospect._worker.context import Context
+from ortintrospect._worker.library.journal import Journal
+from ortintrospect._worker.library.registration import LoadedLibrary
+from ortintrospect.errors import Error, RegistrationError
 
 
-def oldest(
-    path: str, first: Registration, demands: list[Demand], timeout: float
-) -> tuple[int, str, int | None] | None:
-    """The release, why the one before fails, and the first with all ops if that is later. None: unknown."""
-    asked = max(map(int, journal.subjects(first.events, "api")), default=1)
-    needed = max(_needs(first, journal.calls(first.events)))[0]
+def find_minimum_release(context: Context, request: FindMinimumRelease) -> MinimumRelease | None:
+    first = request.registration
+    asked = max(first.api_versions, default=1)
+    needed, _ = _latest_need(first)
     newest = max(releases.NEWEST, asked, needed)
 
     @functools.cache
-    def pose(release: int) -> tuple[str | None, int]:
-        ended = call_forked(_pose, path, first, release, demands, timeout=timeout)
-        if ended.how:
-            return "it does not return" if ended.how == TIMEOUT else f"it ends with {ended.how}", 0
-        result: tuple[str | None, int] = ended.result
+    def pose(release: int) -> Pose:
+        with context.start_child() as child:
+            context.progress()
+            posing = PoseAsRelease(request.source, release, bool(first.kernels), request.samples)
+            result = child.call(posing, context.timeout / 2)
+        context.progress()
+        if isinstance(result, Ending):
+            what = "does not return" if result.cause is Cause.TIMEOUT else f"ends with {result.how}"
+            return Pose(f"it {what}", fails_to_register=True)
         return result
 
-    # Most libraries need just what they were seen to use. One that asks for the version may adapt to it.
-    adapts = bool(journal.subjects(first.events, "version"))
-    guess = max(needed, 1 if adapts else asked, *(demand[0] for demand in demands))
-    release = _first(lambda each: pose(each)[0] is None, guess, newest)
+    # Most libraries need just what they were seen to use. One that asks for the release may adapt to it.
+    guess = max(needed, 1 if first.asks_for_release else asked, *(sample.since for sample in request.samples))
+    release = _bisect(lambda each: pose(each).problem is None, guess, newest)
     if release is None:
         return None
-    reason = pose(release - 1)[0] if release > 1 else "there is no older release"
-    if release == asked and reason and reason.startswith(("it ", first.entry)):
+    before = pose(release - 1) if release > 1 else Pose("there is no older release")
+    reason = before.problem or ""
+    if release == asked and before.fails_to_register:
         reason = f"it asks for API version {asked}, and without that {reason}"
-    complete = _first(lambda each: each >= release and pose(each)[1] >= len(first.kernels), release, newest)
-    return release, reason or "", None if complete == release else complete
+    complete = _bisect(
+        lambda each: each >= release and pose(each).kernels >= len(first.kernels), release, newest
+    )
+    return MinimumRelease(release, reason, None if complete == release else complete)
 
 
-def _first(holds: Callable[[int], bool], guess: int, newest: int) -> int | None:
+def _bisect(holds: Callable[[int], bool], guess: int, newest: int) -> int | None:
     """The least release for which `holds`, given that it holds for all later ones too."""
     low, high = 0, newest + 1
     tries = [guess, guess - 1]
@@ -67,61 +70,60 @@ def _first(holds: Callable[[int], bool], guess: int, newest: int) -> int | None:
     return high if high <= newest else None
 
 
-def _pose(path: str, first: Registration, release: int, demands: list[Demand]) -> tuple[str | None, int]:
-    """What fails in this release, if anything, and the number of kernels that it gets."""
-    _native.detach_journal()
-    _native.pose_as(release, True)
+def pose_as_release(request: PoseAsRelease) -> Pose:
+    _native.pose_as(request.release, True)
     try:
-        posed = registering.register(*registering.load(path, first.entry), "the library")
+        library = LoadedLibrary(request.source)
+        posed = library.register()
     except Error as error:
-        return error.cause, 0
-    if posed.faults or (first.kernels and not posed.kernels):
-        return posed.faults[0][2] if posed.faults else "it registers no ops", 0
-    needed, why = max(_needs(posed, journal.calls(posed.events)))
-    if needed > release:
-        return why, 0
-    for since, domain, name, place, is_shape_function, node in demands:
-        overloads = [
-            k for k in posed.kernels if since > release and (k["domain"], k["name"]) == (domain, name)
-        ]
-        if place < len(overloads) and (
-            late := _late_call(overloads[place], is_shape_function, node, release)
-        ):
-            return f"the {'shape function' if is_shape_function else 'constructor'} of {name} calls {late}", 0
-    return None, len(posed.kernels)
+        return Pose(error.cause, fails_to_register=isinstance(error, RegistrationError))
+    if posed.faults:
+        return Pose(str(posed.faults[0]))
+    if request.expects_ops and not posed.kernels:
+        return Pose("it registers no ops", fails_to_register=True)
+    needed, why = _latest_need(posed)
+    if needed > request.release:
+        return Pose(why)
+    for since, trial in request.samples:
+        if since > request.release and (late := _late_call(library, trial, request.release)):
+            return Pose(f"the {trial.function.value} of {trial.kernel.name} calls {late}")
+    return Pose(None, len(posed.kernels))
 
 
-def _late_call(
-    kernel: dict[str, Any], is_shape_function: bool, node: _native.Node, release: int
-) -> str | None:
+def _late_call(library: LoadedLibrary, trial: RunTrial, release: int) -> str | None:
     """A function that this release lacks, if repeating the trial still calls one."""
-    if is_shape_function and "InferOutputShapeFn" not in kernel["callbacks"]:
+    kernel = library.registration.kernels.get(trial.kernel)
+    if kernel is None or not trial.function.is_in(kernel):
         return None
-    if is_shape_function:
-        _native.try_shape_function(kernel["address"], node, 0, False)
+    if trial.function is Function.SHAPE_FUNCTION:
+        _native.try_shape_function(library.addresses[trial.kernel], trial.node, 0, False)
     else:
-        _native.try_constructor(kernel["address"], node, 0, False, False)
-    return next((name for name, since in journal.calls(journal.read()).items() if since > release), None)
+        _native.try_constructor(library.addresses[trial.kernel], trial.node, 0, False, False)
+    calls = Journal(_native.read_journal()).calls
+    return next((name for name, since in calls.items() if since > release), None)
 
 
-def _needs(registration: Registration, calls: dict[str, int]) -> list[tuple[int, str]]:
-    """Releases, each with what an earlier one lacks."""
-    needs = [(1, ""), *((since, f"its entry point calls {name}") for name, since in calls.items())]
+def _latest_need(registration: Registration) -> tuple[int, str]:
+    """The release that the registration needs, with what an earlier one lacks."""
+    needs = [
+        (1, ""),
+        *((since, f"its entry point calls {name}") for name, since in registration.calls.items()),
+    ]
     if registration.entry == PLUGIN_ENTRY:
         needs.append((releases.PLUGINS, "plugin execution providers are not supported"))
         if registration.kernels:
             needs.append((releases.PLUGIN_DOMAINS, "a plugin execution provider cannot publish ops"))
-    for kernel in registration.kernels:
-        name, version = kernel["name"], kernel["version"]
-        needs.append((min(version, releases.TOLERATES_NEWER_OPS), f"{name} has op.version {version}"))
-        (inputs, _, _), (outputs, options, _) = kernel["inputs"], kernel["outputs"]
-        needs += [
-            (releases.ELEMENT_TYPES.get(n, 1), f"{name}'s element type {n} is unknown")
-            for n in inputs + outputs
-        ]
-        untyped = any(element == 0 and option == 0 for element, option in zip(outputs, options, strict=True))
-        if untyped and inputs.count(0) != 1 and "InferOutputShapeFn" in kernel["callbacks"]:
+    for (_, name, _), kernel in registration.kernels.items():
+        inputs, outputs = kernel.inputs.types, kernel.outputs.types
+        needs.append(
+            (min(kernel.version, releases.TOLERATES_NEWER_OPS), f"{name} has op.version {kernel.version}")
+        )
+        for element in inputs + outputs:
             needs.append(
-                (releases.SHAPE_FUNCTION_GIVES_TYPES, f"only its shape function gives {name}'s output a type")
+                (releases.ELEMENT_TYPES.get(element, 1), f"{name}'s element type {element} is unknown")
             )
-    return needs
+        has_untyped_required_output = (0, 0) in zip(outputs, kernel.outputs.characteristics, strict=True)
+        if has_untyped_required_output and inputs.count(0) != 1 and Function.SHAPE_FUNCTION.is_in(kernel):
+            why = f"only its shape function gives {name}'s output a type"
+            needs.append((releases.SHAPE_FUNCTION_GIVES_TYPES, why))
+    return max(needs)

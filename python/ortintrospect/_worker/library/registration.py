@@ -1,142 +1,172 @@
 """Loading a library, calling its entry point and reading the ops that it registered."""
 
-from __future__ import annotations
-
 import os
 import sys
+from collections import Counter
+from collections.abc import Sequence
 
 from ortintrospect import _native, limits
-from ortintrospect._protocol.library import Registration
+from ortintrospect._protocol.library import KernelId, OpFault, Parameters, RegisteredKernel, Registration
 from ortintrospect._semantics import releases
-from ortintrospect._semantics.entry_points import ENTRY, PLUGIN_ENTRY
+from ortintrospect._semantics.entry_points import PLUGIN_ENTRY, entry_names
+from ortintrospect._util.source import Source
 from ortintrospect._util.text import decode
-from ortintrospect._worker import server as inside
-from ortintrospect._worker.library import journal
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from ortintrospect.errors import Error
+from ortintrospect._worker.library.journal import Journal
+from ortintrospect._worker.stages import set_stage
+from ortintrospect.errors import InputError, LimitError, RegistrationError, Stage
 
 
-def prepare(path: str, imports: Sequence[str], stub_missing: bool) -> tuple[str, ...]:
-    """All that comes before dlopen. Returns the dependencies that stand-ins replaced."""
+def prepare(imports: Sequence[str]) -> None:
     _native.become_the_runtime()
     _native.pose_as(releases.NEWEST, False)
-    import_all(imports)
-    if not stub_missing:
-        return ()
-    from ortintrospect._worker.library.stubs import load_stand_ins
-
-    inside.stage("its dependencies were being replaced")
-    return load_stand_ins(path)
+    import_modules(imports)
 
 
-def import_all(modules: Sequence[str]) -> None:
+def import_modules(modules: Sequence[str]) -> None:
     """The current folder is searched too, as by `python -m`."""
     if modules:
         sys.path.append(os.getcwd())
     for module in modules:
-        inside.stage(f"importing {module}")
+        set_stage(Stage.IMPORTING, module)
         try:
             __import__(module)
         except (Exception, SystemExit) as error:
-            from ortintrospect.errors import InputError
-
             raise InputError(
                 f"Cannot import {module}: {type(error).__name__}: {error}.",
                 "Give a module's name, without .py, that this Python can import from the current folder.",
             ) from None
 
 
-def load(path: str, entry: str | None) -> tuple[_native.Library, str]:
-    """The loaded library and the name of its entry point. The journal starts here."""
-    inside.stage("loading")
-    _native.start_recording()
-    try:
-        library = _native.Library(os.fsencode(path))
-    except OSError as error:
-        from ortintrospect._binary.diagnosis import explain_load_failure
+class LoadedLibrary:
+    """A library in this process. It alone knows addresses: everything else names a kernel by `KernelId`."""
 
-        raise explain_load_failure(path, os.fsdecode(error.args[0]), entry) from None
-    for name in (entry,) if entry else (ENTRY, PLUGIN_ENTRY):
-        if library.exports(os.fsencode(name)):
-            return library, name
-    from ortintrospect._binary.diagnosis import explain_missing_entry
+    # Of the latest call of `register`
+    registration: Registration
+    addresses: dict[KernelId, int]
+    added_domains: list[int]
 
-    raise explain_missing_entry(path, entry)
+    def __init__(self, source: Source) -> None:
+        set_stage(Stage.LOADING)
+        _native.start_recording()
+        try:
+            self._native = _native.Library(os.fsencode(source.path))
+        except OSError as error:
+            from ortintrospect._binary.diagnosis import explain_load_failure
 
+            raise explain_load_failure(source.path, os.fsdecode(error.args[0]), source.entry) from None
+        entries = [name for name in entry_names(source.entry) if self._native.exports(os.fsencode(name))]
+        if not entries:
+            from ortintrospect._binary.diagnosis import explain_missing_entry
 
-def register(library: _native.Library, entry: str, subject: str) -> Registration:
-    inside.stage("registering its ops")
-    earlier = _native.domains()
-    failure, added, factories = library.register(os.fsencode(entry), entry == PLUGIN_ENTRY)
-    known = _native.domains()
-    _check_size(
-        subject, sum(len(ops) or 1 for address, (_, _, ops) in known.items() if address not in earlier)
-    )
-    if failure:
-        raise _refusal(subject, entry, *failure)
-    result = Registration()
-    result.entry, result.needed, result.added = entry, [*map(decode, library.needed())], added
-    times = dict.fromkeys([*added, *(address for address in known if address not in earlier)], 0)
-    for address in added:
-        times[address] += 1
-    for address, times_added in times.items():
-        if address not in known:
-            what = "is null" if not address else "was not made by CreateCustomOpDomain, or is gone"
-            result.faults.append(("dangling", None, f"a domain that it added {what}"))
-            continue
-        name, released, ops = known[address]
-        if times_added and released:
-            message = f"the domain '{decode(name)}' was released while the session options still hold it"
-            result.faults.append(("dangling", None, message))
-        elif times_added:
-            _describe_all(name, ops, result)
-        if times_added or not released:
-            result.domains.append((decode(name), len(ops), times_added))
-    for *texts, api_version, domains in factories:
-        name_, vendor, version = (None if text is None else decode(text) for text in texts)
-        names = tuple(decode(known[address][0]) for address in domains if address in known)
-        result.factories.append((name_, vendor, version, api_version, names))
-    result.events = journal.read()
-    return result
+            raise explain_missing_entry(source.path, source.entry)
+        self.source = source._replace(entry=entries[0])
+        self._entry = entries[0]
 
-
-def _describe_all(raw_domain: bytes, addresses: list[int], result: Registration) -> None:
-    domain = decode(raw_domain)
-    for place, address in enumerate(addresses):
-        kernel = _native.describe(address, raw_domain, limits.PARAMETERS, limits.NAME_LENGTH)
-        name = None if kernel["name"] is None else decode(kernel["name"])
-        if "fault" in kernel:
-            kind, message = kernel["fault"]
-            op = name if name is None or not domain else f"{domain}::{name}"
-            result.faults.append(
-                (kind, op, f"{op or f'op {place} of the domain {domain!r}'}: {decode(message)}")
+    def register(self, subject: str = "the library") -> Registration:
+        set_stage(Stage.REGISTERING)
+        earlier = _native.domains()
+        failure, added, factories = self._native.register(
+            os.fsencode(self._entry), self._entry == PLUGIN_ENTRY
+        )
+        known = _native.domains()
+        made = [address for address in known if address not in earlier]
+        if sum(len(known[address][2]) or 1 for address in made) > limits.OPS:
+            raise LimitError(
+                f"{subject} registers more than the limit of {limits.OPS:,} ops.",
+                "Look for an endless loop in its entry point, or split the library.",
             )
-            continue
-        provider = None if kernel["provider"] is None else decode(kernel["provider"])
-        kernel.update(name=name, provider=provider, domain=domain, address=address, place=len(result.domains))
-        result.kernels.append(kernel)
+        if failure:
+            raise _refusal(subject, self._entry, *failure)
+        self.addresses, self.added_domains = {}, added
+        reader, times = _OpReader(self.addresses), Counter(added)
+        for address in dict.fromkeys([*added, *made]):
+            reader.read_domain(known.get(address), address, times[address])
+        described = []
+        for name, vendor, version, api_version, domains in factories:
+            names = tuple(decode(known[address][0]) for address in domains if address in known)
+            described.append((_text(name), _text(vendor), _text(version), api_version, names))
+        journal = Journal(_native.read_journal())
+        self.registration = Registration(
+            self._entry,
+            reader.kernels,
+            reader.faults,
+            reader.domains,
+            described,
+            dependencies=[decode(name) for name in self._native.needed()],
+            stubbed=(),
+            api_versions=sorted(map(int, journal.subjects("api"))),
+            asks_for_release=bool(journal.subjects("version")),
+            calls=journal.calls,
+            unanswered=journal.subjects("unanswered"),
+        )
+        return self.registration
 
 
-def _check_size(subject: str, registered: int) -> None:
-    if registered > limits.OPS:
-        from ortintrospect.errors import LimitError
+class _OpReader:
+    def __init__(self, addresses: dict[KernelId, int]) -> None:
+        self._addresses = addresses
+        self._overloads: Counter[tuple[str, str]] = Counter()
+        self.kernels: dict[KernelId, RegisteredKernel] = {}
+        self.faults: list[OpFault] = []
+        self.domains: list[tuple[str, int, int]] = []
 
-        raise LimitError(
-            f"{subject} registers more than the limit of {limits.OPS:,} ops.",
-            "Look for an endless loop in its entry point, or split the library.",
+    def read_domain(
+        self, domain: tuple[bytes, bool, list[int]] | None, address: int, times_added: int
+    ) -> None:
+        if domain is None:
+            what = "was not made by CreateCustomOpDomain, or is gone" if address else "is null"
+            self.faults.append(OpFault("dangling", None, f"a domain that it added {what}"))
+            return
+        name, is_released, ops = domain
+        if times_added and is_released:
+            message = f"the domain '{decode(name)}' was released while the session options still hold it"
+            self.faults.append(OpFault("dangling", None, message))
+        elif times_added:
+            for place, op in enumerate(ops):
+                self._read_op(op, name, place)
+        if times_added or not is_released:
+            self.domains.append((decode(name), len(ops), times_added))
+
+    def _read_op(self, address: int, raw_domain: bytes, place: int) -> None:
+        read, domain = describe(address, raw_domain), decode(raw_domain)
+        name = _text(read["name"])
+        if name is None or "fault" in read:
+            kind, message = read["fault"]
+            op = f"{domain}::{name}" if domain and name is not None else name
+            where = "" if op else f"op {place} of the domain {domain!r}: "
+            self.faults.append(OpFault(kind, op, where + decode(message)))
+            return
+        kernel = KernelId(domain, name, self._overloads[domain, name])
+        self._overloads[domain, name] += 1
+        self._addresses[kernel] = address
+        self.kernels[kernel] = RegisteredKernel(
+            _text(read["provider"]),
+            read["version"],
+            Parameters(*read["inputs"]),
+            Parameters(*read["outputs"]),
+            read["memory"],
+            read["start"],
+            read["end"],
+            tuple(read["may_inplace"]),
+            tuple(read["aliases"]),
+            tuple(read["callbacks"].split()),
+            domain_index=len(self.domains),
         )
 
 
-def _refusal(subject: str, entry: str, thrown: bool, message: bytes) -> Error:
-    from ortintrospect.errors import RegistrationError
+def describe(address: int, domain: bytes = b"") -> "_native.Description":
+    set_stage(Stage.READING_OPS)
+    return _native.describe(address, domain, limits.PARAMETERS, limits.NAME_LENGTH)
 
+
+def _text(raw: bytes | None) -> str | None:
+    return None if raw is None else decode(raw)
+
+
+def _refusal(subject: str, entry: str, thrown: bool, message: bytes) -> RegistrationError:
     what = "threw an exception" if thrown else "returned an error"
     remedy = "Mend what the message names, or report it to the library's maker."
-    if unanswered := journal.subjects(journal.read(), "unanswered"):
+    if unanswered := Journal(_native.read_journal()).subjects("unanswered"):
         remedy = (
             f"It called {', '.join(unanswered)}, which ortintrospect does not implement, so ONNX Runtime"
             " itself may accept it. Please report this."

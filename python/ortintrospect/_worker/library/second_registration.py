@@ -1,48 +1,52 @@
 """What a second call of the entry point does, as happens when a program makes a second session."""
 
-from __future__ import annotations
-
-from ortintrospect import _native, limits
-from ortintrospect._process.linux.fork import TIMEOUT, call_forked
+from ortintrospect import _native
+from ortintrospect._protocol import Cause, Ending
 from ortintrospect._protocol.library import Registration
-from ortintrospect._worker.library.registration import register
+from ortintrospect._protocol.search import RegisterAgain, Repeat
+from ortintrospect._worker.context import Context
+from ortintrospect._worker.library.registration import LoadedLibrary, describe
 from ortintrospect.errors import Error
 
-
-def register_again(
-    library: _native.Library, first: Registration, threaded: bool, timeout: float
-) -> tuple[str, str] | None:
-    """The outcome and its detail, as in `SecondRegistration`. None: unknown."""
-    ended = call_forked(_compare, library, first, timeout=timeout)
-    if ended.how == TIMEOUT:  # A fork lacks the library's threads, and may be waiting for one.
-        return None if threaded else ("failed", "it did not return")
-    return ("failed", f"it ended with {ended.how}") if ended.how else ended.result
+_THREADED_SECONDS = 5
 
 
-def _compare(library: _native.Library, first: Registration) -> tuple[str, str]:
-    _native.detach_journal()
+def try_in_child(context: Context, has_threads: bool) -> Repeat | None:
+    """None: unknown. A fork lacks the library's threads, so its hanging proves nothing if there are any."""
+    seconds = min(context.timeout / 2, _THREADED_SECONDS) if has_threads else context.timeout / 2
+    with context.start_child() as child:
+        context.progress()
+        result = child.call(RegisterAgain(), seconds)
+    if not isinstance(result, Ending):
+        return result
+    if result.cause is Cause.TIMEOUT:
+        return None if has_threads else Repeat("failed", "it did not return")
+    return Repeat("failed", f"it ended with {result.how}")
+
+
+def register_again(library: LoadedLibrary) -> Repeat:
+    first, addresses, added_domains = library.registration, library.addresses, library.added_domains
     try:
-        second = register(library, first.entry, "the library")
+        second = library.register()
     except Error as error:
-        return "failed", error.cause
+        return Repeat("failed", error.cause)
     if second.faults:
-        return "failed", second.faults[0][2]
+        return Repeat("failed", str(second.faults[0]))
     known = _native.domains()
-    if any(known[address][1] for address in first.added):
-        return "invalidates", "it released a domain that the first session options still hold"
-    for kernel in first.kernels:
-        if "fault" in _native.describe(kernel["address"], b"", limits.PARAMETERS, limits.NAME_LENGTH):
-            return "invalidates", f"it freed the first call's {kernel['name']}"
+    if any(known[address][1] for address in added_domains):
+        return Repeat("invalidates", "it released a domain that the first session options still hold")
+    for kernel, address in addresses.items():
+        if "fault" in describe(address):
+            return Repeat("invalidates", f"it freed the first call's {kernel.name}")
     if _repeats_a_domain(second) and not _repeats_a_domain(first):
-        return "failed", "it added one domain twice"
-    before, after = ({(k["domain"], k["name"]) for k in each.kernels} for each in (first, second))
+        return Repeat("failed", "it added one domain twice")
+    lost = {kernel[:2] for kernel in first.kernels} - {kernel[:2] for kernel in second.kernels}
     detail = f"it gave {len(second.kernels)} kernels after {len(first.kernels)}"
-    if before - after or len(second.kernels) < len(first.kernels):
-        return "fewer", detail
-    if len(second.kernels) > len(first.kernels):
-        return "more", detail
-    return "same", ""
+    if lost or len(second.kernels) < len(first.kernels):
+        return Repeat("fewer", detail)
+    return Repeat("more", detail) if len(second.kernels) > len(first.kernels) else Repeat("same")
 
 
 def _repeats_a_domain(registration: Registration) -> bool:
-    return len(registration.added) > len({name for name, _, times in registration.domains if times})
+    added = [name for name, _, times in registration.domains for _ in range(times)]
+    return len(added) > len(set(added))

@@ -1,22 +1,20 @@
-"""Stand-ins for a library's missing dependencies, so that it loads without them. Runs in a worker."""
+"""Stubs for a library's missing dependencies, so that it loads without them."""
 
 from __future__ import annotations
 
 import ctypes
-import functools
 import os
 import tempfile
+from collections.abc import Callable
 
 from ortintrospect._binary.dependencies import Dependencies, find_dependencies
 from ortintrospect._binary.elf import Import
 from ortintrospect._binary.elf_writer import stand_in
 from ortintrospect._util.text import encode
-from ortintrospect._worker import server as inside
 from ortintrospect.errors import LoadError
 
 
-@functools.cache  # A second search would find the stand-ins, and report nothing missing.
-def load_stand_ins(path: str) -> tuple[str, ...]:
+def load_stubs(path: str, scratch: Callable[[], str]) -> tuple[str, ...]:
     """Load a stand-in for each dependency of `path` that is missing, and return their names.
 
     The loader takes an object that it already has for a dependency with the same SONAME. They are loaded
@@ -31,7 +29,7 @@ def load_stand_ins(path: str) -> tuple[str, ...]:
         symbols = [symbol for symbol in imports if symbol.file == name]
         if name == names[0]:  # These name no file, and any will do: one load has one scope.
             symbols += _undefined([symbol for symbol in imports if symbol.file is None], dependencies)
-        _load(name, stand_in(name, sorted(versions), symbols))
+        _load(name, stand_in(name, sorted(versions), symbols), scratch())
     return tuple(sorted(map(os.path.basename, names)))  # a manifest holds no absolute path
 
 
@@ -48,9 +46,9 @@ def _undefined(symbols: list[Import], dependencies: Dependencies) -> list[Import
     ]
 
 
-def _load(name: str, image: bytes) -> None:
+def _load(name: str, image: bytes, folder: str) -> None:
     try:
-        descriptor, path = tempfile.mkstemp(".so", "stand-in-", inside.scratch())
+        descriptor, path = tempfile.mkstemp(".so", "stand-in-", folder)
         with open(descriptor, "wb") as file:
             file.write(image)
         ctypes.CDLL(path, os.RTLD_LOCAL)

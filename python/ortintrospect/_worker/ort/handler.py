@@ -1,80 +1,88 @@
-"""The steps that an application takes with a library, in real ONNX Runtime. Runs in a worker.
+"""The requests that real ONNX Runtime serves. It crashes on faulty libraries, so no caller loads one."""
 
-The worker imports ORT once. Each library then lives in a fork, so that a crash costs no second import and
-one library cannot affect another.
-"""
-
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import Any
-
-from ortintrospect import _native
-from ortintrospect import _ort as runtime
-from ortintrospect._process.linux.fork import Fork
-from ortintrospect._util.text import decode, encode
-from ortintrospect._worker import server as inside
-from ortintrospect._worker.library.registration import import_all
+from ortintrospect._binary.installed_runtime import explain_broken, import_runtime
+from ortintrospect._model.builder import unrelated_model
+from ortintrospect._protocol import OrtRequest
+from ortintrospect._protocol.ort import (
+    AddRegistration,
+    Build,
+    ListOps,
+    LoadModel,
+    LoadWithRegistrations,
+    Refusal,
+    ReleaseRegistrations,
+    RunModel,
+    Session,
+    StartProvider,
+    StartRuntime,
+    WatchPlacement,
+)
+from ortintrospect._worker.context import Context
+from ortintrospect._worker.library.registration import import_modules
+from ortintrospect._worker.ort import placement, schemas, sessions
+from ortintrospect._worker.ort.sessions import Options, RefusalError
+from ortintrospect._worker.stages import set_stage
+from ortintrospect.errors import Stage
+from ortintrospect.schema import CPU
 
 _FATAL_ONLY = 4
 
-_fork: Fork | None = None
-_options: list[Any] = []  # in the fork: one for each registration
+
+class OrtHandler:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._registrations: list[Options] = []
+
+    def handle(self, request: OrtRequest[object]) -> object:
+        try:
+            return self._handle(request)
+        except RefusalError as error:
+            return Refusal(str(error))
+
+    def _handle(self, request: OrtRequest[object]) -> object:
+        match request:
+            case StartRuntime():
+                return self._start(request)
+            case ListOps():
+                return schemas.list_ops(request.with_kernels)
+            case AddRegistration():
+                self._registrations.append(_unoptimised())
+                sessions.register(self._registrations[-1], request.source)
+            case LoadWithRegistrations():
+                for options in self._registrations:
+                    sessions.open_session(Session(request.model, {request.provider: {}}), options)
+            case ReleaseRegistrations():
+                self._registrations.clear()
+            case LoadModel():
+                return sessions.open_session(request.session, sessions.new_options()).get_providers()
+            case RunModel():
+                return sessions.run(request)
+            case StartProvider():
+                return placement.start_provider(self._context, request)
+            case WatchPlacement():
+                return placement.watch(self._context, request)
+            case _:
+                raise TypeError(request)
+        return None
+
+    def _start(self, request: StartRuntime) -> Build:
+        """Loading a model does ORT's own set-up, once for all forks."""
+        self._context.setup, self._context.timeout = request, request.timeout
+        import_modules(request.imports)
+        set_stage(Stage.STARTING_ORT)
+        ort = import_runtime()
+        try:
+            sessions.open_session(Session(unrelated_model(), {CPU: {}}), _unoptimised())
+        except RefusalError as error:
+            raise explain_broken(f"it refuses an empty model: {error}") from None
+        listed = ort.capi.onnxruntime_pybind11_state.get_all_operator_schema()
+        names = {(schema.domain, schema.name) for schema in listed}
+        return Build(ort.__version__, ort.get_available_providers(), ort.get_all_providers(), names)
 
 
-def prepare(model: bytes) -> tuple[str, list[str], list[str], set[tuple[str, str]]]:
-    """The fields of an `Installed`. Loading `model` does ORT's own set-up once for all forks."""
-    inside.stage("starting")
-    ort = runtime.load()
-    ort.InferenceSession(model, _new_options(), providers=["CPUExecutionProvider"])
-    schemas = ort.capi.onnxruntime_pybind11_state.get_all_operator_schema()
-    builtins = {(schema.domain, schema.name) for schema in schemas}
-    return ort.__version__, ort.get_available_providers(), ort.get_all_providers(), builtins
-
-
-def step(
-    is_first: bool, timeout: float, name: str, arguments: Sequence[object]
-) -> tuple[str | None, str | None]:
-    """How the process ended, if it did, and ORT's message, if it refused. A first step gets a new fork."""
-    global _fork
-    if _fork and is_first:
-        _fork.close()
-    if _fork is None or is_first:
-        _fork = Fork(_attempt)
-    ended = _fork.call(name, arguments, timeout=timeout)
-    return ended.how, ended.result
-
-
-def _attempt(name: str, arguments: Sequence[Any]) -> str | None:
-    try:
-        steps: dict[str, Any] = {"register": _register, "load": _load, "unload": _options.clear}
-        steps[name](*arguments)
-    except UnicodeDecodeError as error:  # the binding could not decode the library's message
-        return decode(error.object)
-    except Exception as error:  # ORT's exceptions have no common root
-        return str(error) or type(error).__name__
-    finally:
-        _native.flush_output()
-    return None
-
-
-def _new_options() -> Any:
-    ort = runtime.load()
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
+def _unoptimised() -> Options:
+    """Constant folding would run the kernel on made-up data."""
+    options = sessions.new_options()
     options.log_severity_level = _FATAL_ONLY
-    # Constant folding would run the kernel on made-up data.
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.graph_optimization_level = import_runtime().GraphOptimizationLevel.ORT_DISABLE_ALL
     return options
-
-
-def _register(path: str, imports: Sequence[str]) -> None:
-    import_all(imports)
-    _options.append(_new_options())
-    _options[-1].register_custom_ops_library(encode(path))
-
-
-def _load(model: bytes, provider: str) -> None:
-    """Make and release a session from every registration so far."""
-    for options in _options:
-        runtime.load().InferenceSession(model, options, providers=[provider], enable_fallback=False)

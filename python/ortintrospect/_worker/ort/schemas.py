@@ -1,4 +1,4 @@
-"""Reads ORT's schemas and kernels into `Op`s. Runs in a worker."""
+"""Reads ORT's schemas and kernels into `Op`s."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import struct
 from functools import cache
 from typing import Any
 
-from ortintrospect import _ort as runtime
+from ortintrospect._binary.installed_runtime import import_runtime
 from ortintrospect._model import onnx_values
 from ortintrospect._model.protobuf import FIXED32, VARINT, tag
 from ortintrospect._model.window import Window
 from ortintrospect._semantics.kernels import serves_version
 from ortintrospect._semantics.releases import UNBOUNDED
 from ortintrospect._util.frozen import FrozenMap, Named
+from ortintrospect._worker.ort.sessions import refusals
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Option, Parameter
 from ortintrospect.values import ATTRIBUTE_KINDS, Value, short_float
 
@@ -20,29 +21,21 @@ _OPTIONS: tuple[Option, ...] = ("single", "optional", "variadic")
 _LISTS = {"floats": onnx_values.floats, "ints": onnx_values.ints, "strings": onnx_values.strings}
 
 
-def list_ops(with_kernels: bool) -> tuple[str, tuple[Op, ...], str | None]:
-    """The fields of a `Builtins`."""
-    from ortintrospect._worker.server import stage
+Schema = Any  # one of ORT's objects, which have no type information
 
-    stage("starting")
-    onnxruntime = runtime.load()
-    binding = onnxruntime.capi.onnxruntime_pybind11_state
-    kernels: dict[tuple[str, str], list[Any]] = {}
-    unknown = None
+
+def list_ops(with_kernels: bool) -> tuple[Op, ...]:
+    binding = import_runtime().capi.onnxruntime_pybind11_state
+    kernels: dict[tuple[str, str], list[Schema]] = {}
     if with_kernels:
-        stage("listing its kernels")
-        try:
+        with refusals():  # This starts every provider of the build, with or without a device.
             for kernel in binding.get_all_opkernel_def():
                 kernels.setdefault((kernel.domain, kernel.op_name), []).append(kernel)
-        except Exception as error:  # it starts every provider of the build, with or without a device
-            unknown = f"ONNX Runtime {onnxruntime.__version__} fails when asked for them: {error!s:.300}"
-    stage("listing its schemas")
     schemas = sorted(binding.get_all_operator_schema(), key=lambda s: (s.domain, s.name, s.since_version))
-    ops = tuple(_op(schema, kernels.get((schema.domain, schema.name), [])) for schema in schemas)
-    return onnxruntime.__version__, ops, unknown
+    return tuple(_op(schema, kernels.get((schema.domain, schema.name), [])) for schema in schemas)
 
 
-def _op(schema: Any, definitions: list[Any]) -> Op:
+def _op(schema: Schema, definitions: list[Schema]) -> Op:
     variables = {constraint.type_param_str for constraint in schema.type_constraints}
     inputs = _parameters(schema.inputs, schema.min_input, variables)
     outputs = _parameters(schema.outputs, schema.min_output, variables)
@@ -67,15 +60,15 @@ def _op(schema: Any, definitions: list[Any]) -> Op:
     )
 
 
-def _parameters(formals: list[Any], minimum: int, variables: set[str]) -> Named[Parameter]:
+def _parameters(formals: list[Schema], minimum: int, variables: set[str]) -> Named[Parameter]:
     parameters = []
     for index, formal in enumerate(formals):
         option = _OPTIONS[int(formal.option)]
         variable = formal.typeStr if formal.typeStr in variables else ""
         # The binding leaves out the arity, but the schema's minimum count is made from it.
-        least, alike = (
-            (max(minimum - index, 0), formal.isHomogeneous) if option == "variadic" else (None, None)
-        )
+        least = alike = None
+        if option == "variadic":
+            least, alike = max(minimum - index, 0), formal.isHomogeneous
         types = _sorted(frozenset(formal.types))
         parameters.append(Parameter(formal.name, types, option, least, alike, variable, formal.description))
     return Named(parameters)
@@ -87,7 +80,7 @@ def _sorted(types: frozenset[str]) -> tuple[str, ...]:
     return tuple(sorted(types))
 
 
-def _kernel(definition: Any, inputs: Named[Parameter], outputs: Named[Parameter]) -> Kernel:
+def _kernel(definition: Schema, inputs: Named[Parameter], outputs: Named[Parameter]) -> Kernel:
     constraints = {
         key: _sorted(frozenset(types)) for key, types in sorted(definition.type_constraints.items())
     }
@@ -109,7 +102,7 @@ def _kernel(definition: Any, inputs: Named[Parameter], outputs: Named[Parameter]
     )
 
 
-def _attribute(attribute: Any) -> Attribute:
+def _attribute(attribute: Schema) -> Attribute:
     number = int(attribute.type)
     kind = ATTRIBUTE_KINDS.get(number) if number else None
     default = _default(attribute._default_value, kind)
@@ -129,4 +122,4 @@ def _default(serialized: bytes, kind: str | None) -> Value | None:
         return short_float(struct.unpack("<f", window.read(*span))[0])
     if span := found.get(tag(4)):
         return window.text(*span)
-    return found.get(tag(3, VARINT), (None,))[0]
+    return span[0] if (span := found.get(tag(3, VARINT))) else None

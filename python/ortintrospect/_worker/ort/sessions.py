@@ -1,21 +1,23 @@
-"""Making sessions for a user's model. Runs in a worker."""
+"""Making and running sessions."""
 
-from __future__ import annotations
-
+import errno
 import os
 import warnings
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from ortintrospect import _ort as runtime
-from ortintrospect._semantics.messages import tidy
-from ortintrospect._semantics.providers import Providers
+from ortintrospect._binary.installed_runtime import import_runtime
+from ortintrospect._protocol.ort import RunModel, Session
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import decode
-from ortintrospect._worker.library.registration import import_all
-from ortintrospect._worker.server import stage
-from ortintrospect.schema import CPU
+from ortintrospect._worker.library.registration import import_modules
+from ortintrospect._worker.stages import set_stage
+from ortintrospect.errors import Stage
+
+# onnxruntime has no type information.
+Options = Any
+InferenceSession = Any
 
 
 class RefusalError(Exception):
@@ -32,53 +34,55 @@ class _Path:
         return os.fsencode(self._path)
 
 
-def describe_build() -> tuple[str, list[str], list[str]]:
-    """The version, the providers of this build, and those of any build."""
-    stage("starting")
-    ort = runtime.load()
-    return ort.__version__, list(ort.get_available_providers()), list(ort.get_all_providers())
-
-
-def refusal(
-    model: str | bytes,
-    is_ort: bool = False,
-    sources: Sequence[Source] = (),
-    providers: Providers | None = None,
-) -> tuple[str | None, list[str]]:
-    """Why ORT does not load the model, or None and the providers that started."""
-    options = runtime.load().SessionOptions()
+@contextmanager
+def refusals() -> Iterator[None]:
     try:
-        return None, open_session(model, is_ort, sources, providers or {CPU: {}}, options).get_providers()
-    except RefusalError as error:
-        return str(error), []
-
-
-def open_session(
-    model: str | bytes, is_ort: bool, sources: Sequence[Source], providers: Providers, options: Any
-) -> Any:
-    ort = runtime.load()
-    options.add_session_config_entry("session.load_model_format", "ORT" if is_ort else "ONNX")
-    try:
-        with ExitStack() as wheels, warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            for source in sources:
-                import_all(source.imports)
-                stage(f"registering {os.path.basename(source.member or source.path)}")
-                options.register_custom_ops_library(os.fsencode(wheels.enter_context(source.on_disk())))
-            stage("loading the model")
-            return _strict(ort)(
-                _Path(model) if isinstance(model, str) else model, options, list(providers.items())
-            )
-    except UnicodeDecodeError as error:  # ORT's message quotes a name that is not UTF-8
-        raise RefusalError(tidy(decode(error.object))) from None
-    except Exception as error:  # ORT's exceptions have no common root
-        raise RefusalError(tidy(str(error))) from None
+            yield
+    except UnicodeDecodeError as error:  # ORT's message quotes text that is not UTF-8.
+        raise RefusalError(decode(error.object)) from None
+    except Exception as error:  # ORT's exceptions have no common root.
+        if "pthread_create failed" in str(error):
+            raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
+        raise RefusalError(str(error) or type(error).__name__) from None
 
 
-def _strict(ort: Any) -> Any:
-    """Older releases cannot be told not to retry on the CPU when a provider throws."""
+def new_options() -> Options:
+    """For a session that is not run, and so needs no threads."""
+    options = import_runtime().SessionOptions()
+    options.intra_op_num_threads = 1
+    return options
 
-    class Session(ort.InferenceSession):  # type: ignore[misc]
+
+def register(options: Options, source: Source) -> None:
+    with refusals():
+        import_modules(source.imports)
+        set_stage(Stage.REGISTERING_IN_ORT, source.name)
+        options.register_custom_ops_library(os.fsencode(source.path))
+
+
+def open_session(session: Session, options: Options) -> InferenceSession:
+    class WithoutFallback(import_runtime().InferenceSession):  # type: ignore[misc]
+        """Older releases cannot be told not to retry on the CPU when a provider throws."""
+
         _enable_fallback = property(lambda _: False, lambda *_: None)
 
-    return Session
+    for source in session.sources:
+        register(options, source)
+    model = _Path(session.model) if isinstance(session.model, str) else session.model
+    if isinstance(session.model, str):  # ORT would go by the file's name.
+        options.add_session_config_entry(
+            "session.load_model_format", "ORT" if session.is_ort_format else "ONNX"
+        )
+    set_stage(Stage.LOADING_MODEL)
+    with refusals():
+        return WithoutFallback(model, options, list(session.providers.items()))
+
+
+def run(request: RunModel) -> list[object]:
+    session = open_session(request.session, import_runtime().SessionOptions())
+    with refusals():
+        outputs = session.run(None, request.feeds)
+        del session  # A kernel's destructor is under test too.
+    return list(outputs)

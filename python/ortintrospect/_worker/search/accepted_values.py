@@ -1,57 +1,68 @@
 """From values that the code refuses to values that it takes.
 
 The search is best-first. A failure is worth following if it is new: other questions, or another message.
-Cheap changes to every such failure are tried before dear changes to any.
+Cheap changes to every such failure are tried before expensive changes to any.
 """
-
-from __future__ import annotations
 
 import heapq
 import re
 from collections.abc import Collection, Iterator
+from enum import IntEnum
 from itertools import chain, islice
 
 from ortintrospect._worker.search import guesses
 from ortintrospect._worker.search.guesses import Clues
-from ortintrospect._worker.search.nodes import Values
-from ortintrospect._worker.search.probe import Subject, without
+from ortintrospect._worker.search.nodes import Setting, Values, without
+from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.trials import Trial
 
 _MOST_FAILURES = 200
 _MOST_WORDS = 60
 _LETTERS = re.compile(r"\b[^\W\d]+\b")
-SUPPLY, BLAMED, SUPPLIED, OTHERS, BINARY = range(5)  # how far to go
 
 
-def reach(
-    subject: Subject, start: Values, most: int, fixed: Collection[str] = (), effort: int = BINARY
+class Tier(IntEnum):
+    """The kinds of change to a failure, from cheap to expensive."""
+
+    SUPPLY = 0  # give what was asked for
+    BLAMED = 1  # vary what the message points to
+    SUPPLIED = 2  # vary the rest of what we gave
+    OTHERS = 3  # vary what we did not give
+    BINARY = 4  # try words and numbers from the library's code
+
+
+def find_accepted_values(
+    probe: Probe,
+    start: Values,
+    max_trials: int,
+    fixed: Collection[Setting] = (),
+    max_tier: Tier = Tier.BINARY,
 ) -> Values | None:
-    """Values that succeed, found in about `most` trials. Those named in `fixed` stay as they are."""
-    last = subject.spent + most
+    """Values that succeed, found in about `max_trials` trials. Those named in `fixed` stay as they are."""
+    last = probe.spent + max_trials
     met: set[object] = set()
     seen: set[object] = set()
     waiting: list[tuple[int, int, int, Values, Iterator[Values]]] = []
 
-    def follow(values: Values, changed: Collection[str]) -> bool:
-        trial = subject.run(values)
+    def follow(values: Values, changed: Collection[Setting]) -> bool:
+        trial = probe.run(values)
         if trial.ok:
             return True
         if (failure := (trial.record, trial.message)) in met:
             return False
         met.add(failure)
-        if (sign := _sign(values, trial)) not in seen and len(seen) < _MOST_FAILURES:
-            seen.add(sign)
-            changes = _Changes(subject, values, trial, fixed, changed)
-            for tier, moves in enumerate(changes.tiers()[: effort + 1]):
-                age = (
-                    len(seen) if tier == BINARY else -len(seen)
-                )  # Words suit a failure that no format spoilt.
+        if (key := _failure_key(values, trial)) not in seen and len(seen) < _MOST_FAILURES:
+            seen.add(key)
+            changes = _Changes(probe, values, trial, fixed, changed)
+            for tier, moves in enumerate(changes.tiers()[: max_tier + 1]):
+                # The latest failure comes first, but words suit an early one that no format has spoilt.
+                age = len(seen) if tier == Tier.BINARY else -len(seen)
                 heapq.heappush(waiting, (tier, -len(trial.record.asks), age, values, moves))
         return False
 
     if follow(start, ()):
         return start
-    while waiting and subject.spent < last:
+    while waiting and probe.spent < last:
         origin, moves = waiting[0][-2:]
         if (change := next(moves, None)) is None:
             heapq.heappop(waiting)
@@ -60,23 +71,23 @@ def reach(
     return None
 
 
-def minimal(subject: Subject, values: Values) -> Values:
+def minimal(probe: Probe, values: Values) -> Values:
     """`values` without those that success does not need, and with the plainest that will do for the rest."""
     for name, (kind, _) in reversed(values.items()):
         for simpler in (without(values, name), {**values, name: guesses.plainest(kind)}):
-            if subject.run(simpler).ok:
+            if probe.run(simpler).ok:
                 values = simpler
                 break
     return values
 
 
-def _texts(values: Values) -> dict[str, str]:
+def _texts(values: Values) -> dict[Setting, str]:
     return {
         name: value for name, (kind, value) in values.items() if kind == "string" and 0 < len(value) < 2000
     }
 
 
-def _sign(values: Values, trial: Trial) -> object:
+def _failure_key(values: Values, trial: Trial) -> object:
     """A message that differs only in numbers, or in quoting our own values, is not a new one."""
     ours = "\n".join(_texts(values).values())
     words = tuple(word for word in _LETTERS.findall(trial.message) if word not in ours and len(word) > 1)
@@ -84,21 +95,29 @@ def _sign(values: Values, trial: Trial) -> object:
 
 
 class _Changes:
-    """The changes that might mend one failure."""
+    """The changes that might fix one failure."""
 
     def __init__(
-        self, subject: Subject, values: Values, trial: Trial, fixed: Collection[str], changed: Collection[str]
+        self,
+        probe: Probe,
+        values: Values,
+        trial: Trial,
+        fixed: Collection[Setting],
+        changed: Collection[Setting],
     ) -> None:
-        self.subject, self.values, self.trial = subject, values, trial
+        self.probe, self.values, self.trial = probe, values, trial
         self.wanted = {
-            name: kind for name, kind in reversed(subject.wanted(trial).items()) if name not in fixed
+            name: kind for name, kind in reversed(probe.wanted(trial).items()) if name not in fixed
         }
         self.texts = {name: text for name, text in _texts(values).items() if name in self.wanted}
         supplied = [name for name in self.wanted if name in values]
-        self.named = [name for name in self.wanted if name in trial.message]
+        self.named: list[Setting] = [
+            name for name in self.wanted if isinstance(name, str) and name in trial.message
+        ]
         recent = [name for name in changed if name in self.wanted] if len(changed) == 1 else []
         quoted = [name for name, text in self.texts.items() if trial.message.rstrip("'\".").endswith(text)]
-        self.blamed = [*dict.fromkeys([*self.named, *quoted, *(supplied or list(self.wanted))[:1], *recent])]
+        last_asked = (supplied or list(self.wanted))[:1]
+        self.blamed = list(dict.fromkeys(self.named + quoted + last_asked + recent))
         self.supplied = [name for name in supplied if name not in self.blamed]
         self.others = [name for name in self.wanted if name not in (*self.blamed, *supplied)]
 
@@ -114,21 +133,20 @@ class _Changes:
 
     def _from_stack(self) -> Iterator[Values]:
         """A table may lack another attribute's default."""
-        if self.texts and any(
-            self.wanted.get(name, "string") == "string"
-            for name in self.trial.record.asks.keys() - self.values.keys()
-        ):
-            found = Clues(self.subject.run(self.values, clues=True)).texts
+        absent = self.trial.record.asks.keys() - self.values.keys()
+        if self.texts and any(self.wanted.get(name, "string") == "string" for name in absent):
+            found = Clues(self.probe.run(self.values, clues=True)).texts
             yield from self._enrich(
                 [text for name in found if name not in self.values for text in found[name]]
             )
 
     def _supply(self) -> Iterator[Values]:
         asks = self.trial.record.asks
-        lacking = {
-            name: guesses.basic(self.subject, name, kind)[0]
+        lacking: Values = {
+            name: guesses.basic(self.probe, name, kind)[0]
             for name, kind in self.wanted.items()
-            if name in asks
+            if isinstance(name, str)
+            and name in asks
             and (name not in self.values or self.values[name][0] not in (asks[name] or [kind]))
         }
         yield from (
@@ -141,11 +159,12 @@ class _Changes:
     def _enrich(self, words: list[str]) -> Iterator[Values]:
         return ({name: given} for name, text in self.texts.items() for given in guesses.enriched(text, words))
 
-    def _vary(self, names: list[str]) -> Iterator[Values]:
+    def _vary(self, names: list[Setting]) -> Iterator[Values]:
         for name in names:
-            for kind in self.trial.record.asks.get(name) or [self.wanted[name]]:
+            asked_as = self.trial.record.asks.get(name) if isinstance(name, str) else None
+            for kind in asked_as or [self.wanted[name]]:
                 alike = [other for other in self.wanted if self.values.get(other, ("",))[0] == kind]
-                for given in (*guesses.basic(self.subject, name, kind), *guesses.further(kind)):
+                for given in (*guesses.basic(self.probe, name, kind), *guesses.further(kind)):
                     yield {name: given}
                     if kind != "string" and name in alike[:1]:  # two numbers, or lengths, may have to agree
                         yield dict.fromkeys(alike, given)
@@ -154,7 +173,7 @@ class _Changes:
                     yield from ({name: given} for given in guesses.from_message(kind, self.trial.message))
 
     def _from_binary(self) -> Iterator[Values]:
-        clues = Clues(self.subject.run(self.values, clues=True))
+        clues = Clues(self.probe.run(self.values, clues=True))
         names = [*self.blamed, *self.supplied, *self.others]
         for name in names:
             kind = self.wanted[name]

@@ -1,130 +1,115 @@
-"""Sharing a library's kernels out among searching processes. Runs in the worker.
+"""Sharing a library's kernels out among searching processes.
 
 The kernels are cut into fixed batches, each with a new trial process, so that no result depends on the
 number of processors or on which searcher is faster.
 """
 
-from __future__ import annotations
+import math
 
-import functools
-import os
-import select
-from typing import TYPE_CHECKING
-
-from ortintrospect import _native, limits
-from ortintrospect._process.linux.fork import Fork
-from ortintrospect._protocol.search import Studies
-from ortintrospect._worker import server as inside
-from ortintrospect._worker.search.nodes import RawKernel, Values
-from ortintrospect._worker.search.probe import Subject
-from ortintrospect._worker.search.runners import ForkRunner, NeedsFork, Runner
-from ortintrospect._worker.search.study import study
+from ortintrospect import limits
+from ortintrospect._process import system
+from ortintrospect._process.host import Host
+from ortintrospect._protocol import Ending
+from ortintrospect._protocol.library import KernelId
+from ortintrospect._protocol.search import Examples, Function, KernelResult, SearchBatch, SearchKernel
+from ortintrospect._worker.context import Context
+from ortintrospect._worker.library.registration import LoadedLibrary
+from ortintrospect._worker.search.probe import Probe
+from ortintrospect._worker.search.runners import ChildRunner, LocalRunner, NeedsChildError, Runner
+from ortintrospect._worker.search.search import search
 from ortintrospect.errors import WorkerError
-
-if TYPE_CHECKING:
-    from ortintrospect._worker.library.min_runtime import Demand
 
 _MOST_SEARCHERS = 8
 _MOST_BATCHES = 64
 _SMALLEST_BATCH = 4
 _HEARTBEAT = 0.2
-_SELF_AWARE = {"KernelInfo_GetOperatorDomain"}
 
 
-def probe_all(
-    kernels: list[RawKernel], examples: dict[int, list[Values]], timeout: float
-) -> tuple[list[Studies], list[Demand]]:
-    twins: dict[object, list[int]] = {}  # one op object may be in several domains
-    for index, kernel in enumerate(kernels):
-        twins.setdefault((kernel["address"], repr(examples.get(index))), []).append(index)
-    groups = list(twins.values())
-    size = max(_SMALLEST_BATCH, -(-len(groups) // _MOST_BATCHES))
-    batches = [groups[start : start + size] for start in range(0, len(groups), size)]
-    results: dict[int, Studies] = {}
-    inside.scratch()  # made before the forks race for it
+def search_all(context: Context, examples: Examples) -> dict[KernelId, KernelResult]:
+    """The results, in order of registration."""
+    kernels = context.library.addresses
+    waiting = _batches(context.library, examples)
+    busy: dict[Host, SearchBatch] = {}
+    results: dict[KernelId, KernelResult] = {}
 
-    def search(batch: list[list[int]]) -> dict[int, Studies]:
-        return _study_batch(batch, kernels, examples, timeout)
+    def assign(searcher: Host) -> None:
+        busy[searcher] = waiting.pop(0)
+        searcher.submit(busy[searcher])
 
-    count = min(len(os.sched_getaffinity(0)), _MOST_SEARCHERS, len(batches))
-    busy = [Fork(search) for _ in range(count)]
-    for searcher in busy:
-        searcher.send(batches.pop(0))
+    for _ in range(min(system.count_processors(), _MOST_SEARCHERS, len(waiting))):
+        assign(context.start_child())
+        context.progress()
     while busy:
-        poll = select.poll()
-        for searcher in busy:
-            poll.register(searcher.descriptor, select.POLLIN)
-        poll.poll(min(_HEARTBEAT, timeout / 4) * 1000)
-        for searcher in list(busy):
-            if (ended := searcher.wait(0)) is None:
-                continue
-            if ended.how:
-                raise WorkerError(
-                    f"A searching process ended with {ended.how}.", "Try again with --no-probe."
-                )
-            results.update(ended.result)
-            if batches:
-                searcher.send(batches.pop(0))
+        system.wait_for_any(busy, min(_HEARTBEAT, context.timeout / 4))
+        for searcher in [each for each in busy if each.has_replied()]:
+            result = searcher.result(busy.pop(searcher), context.timeout)
+            if isinstance(result, Ending):
+                cause = f"Attribute probing crashed with {result.how}."
+                raise WorkerError(cause, "Try again with --no-probe.", output=searcher.take_output())
+            results.update(result)
+            if waiting:
+                assign(searcher)
             else:
-                busy.remove(searcher)
                 searcher.close()
-        inside.progress((len(results), len(kernels)))
-    studies = [results[index] for index in range(len(kernels))]
-    return studies, _demands(kernels, studies)
+        context.progress((len(results), len(kernels)))
+    return {kernel: results[kernel] for kernel in kernels}
 
 
-def _study_batch(
-    batch: list[list[int]], kernels: list[RawKernel], examples: dict[int, list[Values]], timeout: float
-) -> dict[int, Studies]:
-    """Most kernels never crash, so each is first studied in one go, and only then trial by trial."""
-    _native.detach_journal()
-    direct = functools.cache(Runner)  # made in the fork
-    fork = None
+def _batches(library: LoadedLibrary, examples: Examples) -> list[SearchBatch]:
+    twins: dict[tuple[int, str], list[KernelId]] = {}  # One op object may be in several domains.
+    for kernel, address in library.addresses.items():
+        twins.setdefault((address, repr(examples.get(kernel))), []).append(kernel)
+    groups = list(twins.values())
+    size = max(_SMALLEST_BATCH, math.ceil(len(groups) / _MOST_BATCHES))
+    batches = (groups[start : start + size] for start in range(0, len(groups), size))
+    return [
+        SearchBatch(batch, {k: examples[k] for group in batch for k in group if k in examples})
+        for batch in batches
+    ]
+
+
+def search_batch(context: Context, batch: SearchBatch) -> dict[KernelId, KernelResult]:
+    """Most kernels never crash, so each is first searched inside one child, and only then trial by trial."""
+    child = None
     results = {}
-    for group in batch:
-        studies = None
-        for index in group:
-            if studies is None or any(each and _SELF_AWARE & each.calls.keys() for each in studies):
-                seconds = min(timeout, limits.EXAMPLE_SECONDS if index in examples else limits.TRIAL_SECONDS)
-                fork = fork or Fork(
-                    lambda each: _study_directly(direct(), kernels[each], examples.get(each, []))
-                )
-                if (studies := fork.call(index, timeout=seconds).result) is None:
-                    fork.close()
-                    fork = None
-                    with ForkRunner(seconds) as runner:
-                        studies = _study_kernel(runner, kernels[index], examples.get(index, []))
-            results[index] = studies
-    if fork:
-        fork.close()
+    for group in batch.groups:
+        result = None
+        for kernel in group:
+            if result is None or _asks_for_its_domain(result):
+                request = SearchKernel(kernel, batch.examples.get(kernel, []))
+                seconds = limits.EXAMPLE_SECONDS if request.examples else limits.TRIAL_SECONDS
+                seconds = min(seconds, context.timeout)
+                child = child or context.start_child()
+                result = reply if isinstance(reply := child.call(request, seconds), dict) else None
+                if result is None:
+                    child.close()
+                    child = None
+                    with ChildRunner(context, seconds) as runner:
+                        result = _search_kernel(runner, context.library, request)
+            results[kernel] = result
+    if child:
+        child.close()
     return results
 
 
-def _study_directly(runner: Runner, kernel: RawKernel, examples: list[Values]) -> Studies | None:
+def _asks_for_its_domain(result: KernelResult) -> bool:
+    """If so, the result may not hold for the same object in another domain."""
+    return any("KernelInfo_GetOperatorDomain" in each.calls for each in result.values())
+
+
+def search_locally(runner: LocalRunner, library: LoadedLibrary, request: SearchKernel) -> KernelResult | None:
     try:
-        return _study_kernel(runner, kernel, examples)
-    except (NeedsFork, MemoryError, OSError):  # the last if it closed our descriptors
+        return _search_kernel(runner, library, request)
+    except (NeedsChildError, MemoryError, OSError):  # the last if it closed our descriptors
         return None
 
 
-def _study_kernel(runner: Runner, kernel: RawKernel, examples: list[Values]) -> Studies:
-    constructor = shape_function = None
-    if "CreateKernel" in kernel["callbacks"]:
-        constructor = study(Subject(runner, kernel, False, examples))
-    if "InferOutputShapeFn" in kernel["callbacks"]:
-        known = [constructor.example] if constructor and constructor.example else []
-        shape_function = study(Subject(runner, kernel, True, [*examples, *known]))
-    return constructor, shape_function
-
-
-def _demands(kernels: list[RawKernel], studies: list[Studies]) -> list[Demand]:
-    """For each API function, one trial that called it."""
-    demands: dict[str, Demand] = {}
-    overloads: dict[tuple[str, str], int] = {}
-    for kernel, pair in zip(kernels, studies, strict=True):
-        op = kernel["domain"], kernel["name"]
-        overloads[op] = place = overloads.get(op, -1) + 1
-        for is_shape_function, each in enumerate(pair):
-            for name, (since, node) in each.calls.items() if each else ():
-                demands.setdefault(name, (since, *op, place, bool(is_shape_function), node))
-    return list(demands.values())
+def _search_kernel(runner: Runner, library: LoadedLibrary, request: SearchKernel) -> KernelResult:
+    kernel, examples = library.registration.kernels[request.kernel], request.examples
+    results = {}
+    for function in Function:
+        if function.is_in(kernel):
+            results[function] = result = search(Probe(runner, request.kernel, kernel, function, examples))
+            if result.example:  # What the constructor took may suit the shape function too.
+                examples = [*examples, result.example]
+    return results

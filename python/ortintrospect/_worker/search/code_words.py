@@ -57,6 +57,11 @@ def _referenced(site: int) -> dict[str, int]:
     return found
 
 
+def address_of(segment: int, offset: int) -> int:
+    """Where a place that a trial's journal names lies in this process."""
+    return _segments()[segment][0] + offset
+
+
 def is_constant(address: int) -> bool:
     return any(0 <= address - start < len(segment) for start, segment in _segments())
 

@@ -1,23 +1,18 @@
 """An optional attribute's default: the one value that leaves the kernel just as its absence does."""
 
-from __future__ import annotations
-
 import math
 import struct
 import time
 from collections.abc import Iterator
 from typing import Any
 
-from ortintrospect._worker.search import guesses
-from ortintrospect._worker.search import snapshots as images
+from ortintrospect._protocol.search import Given, Snapshot
+from ortintrospect._worker.search import guesses, snapshots
 from ortintrospect._worker.search.explorer import Explorer
 from ortintrospect._worker.search.guesses import MARKER, Clues
-from ortintrospect._worker.search.nodes import Given, Values
-from ortintrospect._worker.search.probe import without
+from ortintrospect._worker.search.nodes import Values, without
 from ortintrospect._worker.search.snapshots import Spot
-from ortintrospect._worker.search.trials import Image
 
-UNINITIALISED = "uninitialised"
 _FILL = 0xA5
 _MOST_CANDIDATES = 12
 # What the made-up node answers. A default that repeats it is the node's, not the library's.
@@ -28,79 +23,88 @@ _OUR_NAMES = {
 }
 
 
+class Unset:
+    """In place of a default: without the attribute, the kernel holds uninitialised memory."""
+
+
 class Defaults:
     def __init__(self, explorer: Explorer) -> None:
         self.explorer = explorer
-        self.subject = explorer.subject
+        self.probe = explorer.probe
         self._settings: dict[object, list[Values]] = {}
 
-    def find(self, name: str) -> Given | str | None:
-        """The default, UNINITIALISED, or None for unknown."""
-        kinds = list(self.subject.kinds[name])
-        homes = (values for values, trial in self.subject.successes() if name in trial.record.asks)
-        home = self.explorer.homes.get(name, {name: ("", "")})
-        context = home if name not in home else next((values for values in homes if name not in values), None)
+    def find(self, name: str) -> Given | Unset | None:
+        """None: unknown."""
+        kinds = list(self.probe.kinds[name])
+        context = self.explorer.context_by_attribute.get(name)
+        if context is None or name in context:
+            asking = (values for values, trial in self.probe.successes() if name in trial.record.asks)
+            context = next((values for values in asking if name not in values), None)
         if context is None or not kinds or kinds[0] == "tensor":
             return None
-        samples = [given for given in self.explorer.taken.get(name, ()) if given[0] == kinds[0]]
+        samples = [given for given in self.explorer.accepted.get(name, ()) if given[0] == kinds[0]]
         for setting, more in self._contexts(name, kinds[0], context):
             found = _Comparison(self, name, kinds[0], setting).default([*samples, *more])
             if found is not None:
-                return found if isinstance(found, str) or self._is_constant(name, found, setting) else None
+                return found if isinstance(found, Unset) or self._is_constant(name, found, setting) else None
         return None
 
     def _contexts(self, name: str, kind: str, context: Values) -> Iterator[tuple[Values, list[Given]]]:
         """Settings in which the attribute's value may show, each with further values to try there."""
         yield context, []
-        basic = guesses.basic(self.subject, name, kind)
-        needed = {key: given for home in self.explorer.homes.values() for key, given in home.items()}
+        basic = guesses.basic(self.probe, name, kind)
+        needed = {
+            key: given for each in self.explorer.context_by_attribute.values() for key, given in each.items()
+        }
         if (fuller := without(needed | context, name)) != context:  # Its other values need those.
             yield fuller, basic
         tables = {
             key: value for key, (was, value) in context.items() if was == "string" and len(value) < 2000
         }
         if kind == "string" and tables:  # It may be kept only as its place in another.
-            texts = [*Clues(self.subject.run(context, clues=True)).texts.get(name, ())]
+            texts = [*Clues(self.probe.run(context, clues=True)).texts.get(name, ())]
             for key, table in tables.items():
                 for given in guesses.enriched(table, texts):
                     yield {**context, key: given}, [*basic, *((kind, text) for text in texts)]
 
-    def picture(self, values: Values, fill: int = 0) -> Image | None:
-        trial = self.subject.run(values, image=True, fill=fill)
-        return images.picture(trial) if trial.ok else None
+    def snapshot(self, values: Values, fill: int = 0) -> Snapshot | None:
+        trial = self.probe.run(values, snapshot=True, fill=fill)
+        return snapshots.of(trial) if trial.ok else None
 
     def _is_constant(self, name: str, default: Given, context: Values) -> bool:
         """A default that follows another attribute, or the inputs, is not one value."""
         for setting in self._other_settings(context):
             rest = without(setting, name)
-            absent, present = self.picture(rest), self.picture({**rest, name: default})
+            absent, present = self.snapshot(rest), self.snapshot({**rest, name: default})
             if absent is None or present is None:
                 if absent is not present:
                     return False
-            elif changed := images.differences(absent, present):
-                others = [*self.explorer.taken.get(name, ()), *guesses.basic(self.subject, name, default[0])]
+            elif changed := snapshots.differences(absent, present):
+                others = [*self.explorer.accepted.get(name, ()), *guesses.basic(self.probe, name, default[0])]
                 other = next(given for given in others if given != default)
-                varied = self.picture({**rest, name: other})
-                filled = self.picture({**rest, name: default}, _FILL)
+                varied = self.snapshot({**rest, name: other})
+                filled = self.snapshot({**rest, name: default}, _FILL)
                 if varied is None or filled is None:
                     return False
-                if changed & images.differences(present, varied) - images.noise(present, filled, _FILL):
+                if changed & snapshots.differences(present, varied) - snapshots.noise(present, filled, _FILL):
                     return False
         return True
 
     def _other_settings(self, context: Values) -> list[Values]:
         """Successes in which as many attributes as possible differ from `context`, and from each other."""
         if (key := frozenset(context.items())) not in self._settings:
-            taken = {name: values for name, values in self.explorer.taken.items() if values}
-            most = max([3, *(len(values) for name, values in taken.items() if name in self.explorer.choices)])
+            accepted = {name: values for name, values in self.explorer.accepted.items() if values}
+            most = max(
+                [3, *(len(values) for name, values in accepted.items() if name in self.explorer.choices)]
+            )
             settings = []
-            for place in range(1, min(most, 12) + (most > 3)):
-                changes = {name: values[place % len(values)] for name, values in taken.items()}
+            for place in range(1, 3 if most == 3 else min(most, 12) + 1):
+                changes = {name: values[place % len(values)] for name, values in accepted.items()}
                 setting = {**context, **changes}
-                if not self.subject.run(setting).ok:
+                if not self.probe.run(setting).ok:
                     setting = context
                     for name, given in changes.items():
-                        if self.subject.run({**setting, name: given}).ok:
+                        if self.probe.run({**setting, name: given}).ok:
                             setting = {**setting, name: given}
                 settings.append(setting)
             self._settings[key] = settings
@@ -112,59 +116,60 @@ class _Comparison:
 
     def __init__(self, defaults: Defaults, name: str, kind: str, context: Values) -> None:
         self.defaults, self.name, self.kind, self.context = defaults, name, kind, context
-        self.pictures: dict[Any, Image] = {}
-        self.from_absent: dict[Any, set[Spot]] = {}
+        self.by_value: dict[object, Snapshot] = {}
+        self.from_absent: dict[object, set[Spot]] = {}
         self.spots: set[Spot] = set()  # where the value shows
         self.noise: set[Spot] = set()
 
-    def default(self, samples: list[Given]) -> Given | str | None:
-        absent, filled = (self.defaults.picture(self.context, fill) for fill in (0, _FILL))
+    def default(self, samples: list[Given]) -> Given | Unset | None:
+        absent, filled = (self.defaults.snapshot(self.context, fill) for fill in (0, _FILL))
         for _, value in samples[:70]:
             self._add(value)
-        if absent is None or not self.pictures:
+        if absent is None or not self.by_value:
             return None
         self.absent = absent
-        self.noise = set() if filled is None else images.noise(absent, filled, _FILL)
-        if len(self.pictures) < 2:
+        self.noise = set() if filled is None else snapshots.noise(absent, filled, _FILL)
+        if len(self.by_value) < 2:
             self._add_candidates()
         if filled is None or self.noise & self.spots:
             return self._explain_noise(filled)
         return self._choose()
 
-    def _add(self, value: Any) -> None:
-        if value in self.pictures:
+    def _add(self, value: object) -> None:
+        if value in self.by_value:
             return
-        if (picture := self.defaults.picture({**self.context, self.name: (self.kind, value)})) is not None:
-            self.spots |= images.differences(next(iter(self.pictures.values()), picture), picture)
-            self.pictures[value] = picture
+        snapshot = self.defaults.snapshot({**self.context, self.name: (self.kind, value)})
+        if snapshot is not None:
+            self.spots |= snapshots.differences(next(iter(self.by_value.values()), snapshot), snapshot)
+            self.by_value[value] = snapshot
 
-    def _explain_noise(self, filled: Image | None) -> Given | str | None:
+    def _explain_noise(self, filled: Snapshot | None) -> Given | Unset | None:
         """Absence gives an unsteady result. Is that so with a value too?"""
-        value, present = next(iter(self.pictures.items()))
-        again = self.defaults.picture({**self.context, self.name: (self.kind, value)}, _FILL)
+        value, present = next(iter(self.by_value.items()))
+        again = self.defaults.snapshot({**self.context, self.name: (self.kind, value)}, _FILL)
         if again is None:
             return None
         unsteady = self.noise & self.spots
-        self.noise = images.noise(present, again, _FILL)
+        self.noise = snapshots.noise(present, again, _FILL)
         unsteady -= self.noise
         if filled is not None and not unsteady:
             return self._choose()
         if self.kind not in ("int", "float"):
             return None  # The unused end of a buffer may well be unset.
-        repeated = self.defaults.subject.run(self.context, image=True, clues=True)
-        if not repeated.ok or images.differences(self.absent, images.picture(repeated)) & unsteady:
+        repeated = self.defaults.probe.run(self.context, snapshot=True, clues=True)
+        if not repeated.ok or snapshots.differences(self.absent, snapshots.of(repeated)) & unsteady:
             return None  # random, rather than unset
         # A flag that tells absence from any value, as in std::optional, makes unset bytes harmless.
-        has_flag = images.differences(self.absent, present) - self.spots - self.noise - unsteady
+        has_flag = snapshots.differences(self.absent, present) - self.spots - self.noise - unsteady
         if filled is not None:
-            has_flag -= images.differences(self.absent, filled)
-        return None if has_flag else UNINITIALISED
+            has_flag -= snapshots.differences(self.absent, filled)
+        return None if has_flag else Unset()
 
     def _matching(self) -> list[Any]:
-        for value in self.pictures.keys() - self.from_absent.keys():
-            self.from_absent[value] = images.differences(self.absent, self.pictures[value])
+        for value in self.by_value.keys() - self.from_absent.keys():
+            self.from_absent[value] = snapshots.differences(self.absent, self.by_value[value])
         spots = self.spots - self.noise
-        return [value for value in self.pictures if spots.isdisjoint(self.from_absent[value])]
+        return [value for value in self.by_value if spots.isdisjoint(self.from_absent[value])]
 
     def _choose(self) -> Given | None:
         if not self._matching() or self.kind == "int":
@@ -173,34 +178,33 @@ class _Comparison:
             for neighbour in _neighbours(self.kind, min(matching, key=_size, default=None)):
                 self._add(neighbour)
             matching = self._matching()
-        if not matching or len(matching) == len(self.pictures):
+        if not matching or len(matching) == len(self.by_value):
             return None
         value = matching[0] if len(matching) == 1 else self._settle(matching)
         if value is None or value in ("", ()):  # An empty value is how code says that it was not given.
             return None
-        if self.kind == "int" and any(abs(value / unit - time.time()) < 86400 for unit in (1, 1e3)):
+        if isinstance(value, int) and any(abs(value / unit - time.time()) < 86400 for unit in (1, 1e3)):
             return None  # the clock
-        calls = self.defaults.subject.run(self.context).record.calls
+        calls = self.defaults.probe.run(self.context).record.calls
         if any(call in calls and word in str(value) for call, word in _OUR_NAMES.items()):
             return None
         if not value and self.from_absent[value] - self.noise:
-            return None  # So is a zero beside a flag.
+            return None  # A zero next to a has-value flag, as in std::optional, means "not given".
         return self.kind, value
 
-    def _settle(self, matching: list[Any]) -> Any:
+    def _settle(self, matching: list[Any]) -> object:
         """Several values have the same effect."""
         if self.kind == "string" and MARKER not in matching:
             seen = self._clues().texts.get(self.name, ())
-            named = [text for text in matching if text in seen] or [
-                t for t in matching if t in self.absent.values()
-            ]
+            named = [text for text in matching if text in seen]
+            named = named or [text for text in matching if text in self.absent.values()]
             return named[0] if len(named) == 1 else None
         if self.kind not in ("int", "float"):
             return None
-        others = [picture for value, picture in self.pictures.items() if value not in matching]
+        others = [snapshot for value, snapshot in self.by_value.items() if value not in matching]
         spots = self.spots - self.noise
-        has_two_effects = not any(images.differences(others[0], other) & spots for other in others)
-        is_flag = self.kind == "int" and has_two_effects and {0, 1} <= self.pictures.keys()
+        has_two_effects = not any(snapshots.differences(others[0], other) & spots for other in others)
+        is_flag = self.kind == "int" and has_two_effects and {0, 1} <= self.by_value.keys()
         held = self._held()
         if is_flag and (0 in matching) != (1 in matching):
             # The out-parameter may hold a third mode, or -1 for "automatic". Else it may just be stale.
@@ -213,7 +217,7 @@ class _Comparison:
         return least if is_cut else None
 
     def _clues(self) -> Clues:
-        return Clues(self.defaults.subject.run(self.context, clues=True))
+        return Clues(self.defaults.probe.run(self.context, clues=True))
 
     def _held(self) -> int | float | None:
         raw = self._clues().held.get(self.name)
@@ -222,52 +226,55 @@ class _Comparison:
         return None if is_address or number != number else number
 
     def _add_candidates(self) -> None:
-        cast = type(guesses.EMPTY[self.kind.removesuffix("s")])
+        kind = self.kind.removesuffix("s")
         for value in list(dict.fromkeys(self._candidates()))[:_MOST_CANDIDATES]:
-            items = tuple(_as(cast, item) for item in (value if isinstance(value, tuple) else (value,)))
+            items = tuple(_as(kind, item) for item in (value if isinstance(value, tuple) else (value,)))
             if items and None not in items:
                 self._add(items if isinstance(value, tuple) else items[0])
 
-    def _candidates(self) -> Iterator[Any]:
+    def _candidates(self) -> Iterator[object]:
         if self.kind == "strings":
             self._add(tuple(f"{MARKER}{number}" for number in range(16)))
-        spots = self.spots - self.noise or images.differences(self.absent, next(iter(self.pictures.values())))
-        telling = sorted(self.pictures, key=lambda value: (not _is_marker(value), -len(str(value))))
+        spots = self.spots - self.noise or snapshots.differences(
+            self.absent, next(iter(self.by_value.values()))
+        )
+        telling = sorted(self.by_value, key=lambda value: (not _is_marker(value), -len(str(value))))
         for value in telling[: 3 if self.kind.endswith("s") else 1]:
-            read = images.read_list_like if isinstance(value, tuple) else images.read_like
-            if value:
-                yield from read(value, self.pictures[value], spots, self.absent)
+            if value and isinstance(value, tuple):
+                yield from snapshots.read_list_like(value, self.by_value[value], spots, self.absent)
+            elif value:
+                yield from snapshots.read_like(value, self.by_value[value], spots, self.absent)
         if self.kind in ("int", "float") and (held := self._held()):
             yield held
         elif self.kind == "string":
             yield from self._clues().texts.get(self.name, ())
 
 
-def _is_marker(value: Any) -> bool:
+def _is_marker(value: object) -> bool:
     first = value[0] if isinstance(value, tuple) and value else value
     return first in (43, 0.34375) or (isinstance(first, str) and first.startswith(MARKER))
 
 
-def _size(value: Any) -> Any:
+def _size(value: object) -> float:
     return abs(value) if isinstance(value, int | float) else 0
 
 
-def _as(cast: type, item: Any) -> Any:
+def _as(kind: str, item: Any) -> object:
     """`item` as an attribute can hold it, or None."""
-    if cast is str:
+    if kind == "string":
         return None if "/" in item or "\\" in item else item
-    if cast is int:
+    if kind == "int":
         return int(item) if math.isfinite(item) and -(2**63) <= item < 2**63 else None
     is_float = abs(item) < 3.4028235677e38 or math.isinf(item)
     return struct.unpack("f", struct.pack("f", item))[0] if is_float else None
 
 
-def _neighbours(kind: str, value: Any) -> list[Any]:
+def _neighbours(kind: str, value: object) -> list[object]:
     """Values that must have another effect, if `value` is to be the only one with its own."""
-    if value is None or kind not in ("int", "float"):
+    if not isinstance(value, int | float):
         return []
     if kind == "int":  # The last two tell a signed byte or short from an unsigned one.
         steps = (1, -1, *((256, 65536) if -32768 <= value < -1 else ()))
         return [value + step for step in steps if -(2**63) <= value + step < 2**63]
     near = (value * 1.001, value * 0.999) if value else (1e-9, -1e-9)
-    return [each for number in near if (each := _as(float, number)) is not None]
+    return [each for number in near if (each := _as("float", number)) is not None]

@@ -1,38 +1,32 @@
 """Values to try for an attribute. None is taken from a particular library, and none has a path separator."""
 
-from __future__ import annotations
-
 import functools
 import re
 import struct
 from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import Any
 
-from ortintrospect._worker.search import code_words as binary
-from ortintrospect._worker.search import nodes
-from ortintrospect._worker.search import table_words as statics
-from ortintrospect._worker.search.nodes import Given, Values
-from ortintrospect._worker.search.probe import Subject
+from ortintrospect._protocol.search import Given, RawTensor
+from ortintrospect._worker.search import code_words, nodes, table_words
+from ortintrospect._worker.search.nodes import Setting, Values, Wiring
+from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.trials import Trial
 
 MARKER = "qzv"  # a string that no code knows
-EMPTY: dict[str, Any] = {"int": 0, "float": 0.0, "string": "", "ints": (), "floats": (), "strings": ()}
 # The smallest texts in common formats: JSON, tables, pairs.
 FORMATS = ("{}", "[]", "0", "1", '{"a":0}', "[0]", '["a"]', "a b", "0 0", "0\t0", "a\t0", "0,0", "a=0", "a:0")
 
 _ELEMENT_CODES = {1: "f", 7: "q", 6: "i", 11: "d", 2: "B", 9: "?", 10: "e", 3: "b"}
 _TENSORS = (
-    *((element, (1,), struct.pack(code, 1), ()) for element, code in _ELEMENT_CODES.items()),
-    (nodes.STRING, (1,), b"", (b"a",)),
+    *(RawTensor(element, (1,), struct.pack(code, 1)) for element, code in _ELEMENT_CODES.items()),
+    RawTensor(nodes.STRING, (1,), b"", (b"a",)),
     *(
-        (element, dims, struct.pack(_ELEMENT_CODES[element], 1) * count, ())
+        RawTensor(element, dims, struct.pack(_ELEMENT_CODES[element], 1) * count)
         for dims, count in (((), 1), ((2,), 2), ((4,), 4), ((1, 1), 1), ((4, 4), 16), ((1, 1, 1, 1), 1))
         for element in (nodes.FLOAT, nodes.INT64)
     ),
 )
 # Tried on every attribute, to see what each changes. The first is the first guess.
-_BASIC: dict[str, tuple[Any, ...]] = {
+_BASIC: dict[str, tuple[object, ...]] = {
     "int": (1, 43, 0, 2, -1),
     "float": (1.0, 0.34375, 0.0, -1.0),
     "string": ("a", MARKER, ""),
@@ -40,13 +34,13 @@ _BASIC: dict[str, tuple[Any, ...]] = {
     "floats": ((1.0, 1.0, 1.0, 1.0), (0.34375, 0.40625), (0.34375, 0.40625, 0.46875, 0.53125), (0.34375,)),
     "strings": (("a",), (MARKER,), (MARKER, MARKER + "2")),
     "tensor": _TENSORS[:2],
-    nodes.RANK: (1, 3, 4, 0, 5),
-    nodes.SIZE: (1, 3, -1),
-    nodes.ELEMENT: (7, 11, 6, 10, 8),
-    nodes.ARITY: (-1, 1, 2),
+    Wiring.RANK.value: (1, 3, 4, 0, 5),
+    Wiring.DIM.value: (1, 3, -1),
+    Wiring.ELEMENT.value: (7, 11, 6, 10, 8),
+    Wiring.ARITY.value: (-1, 1, 2),
 }
 # Tried when the code refuses.
-_FURTHER: dict[str, tuple[Any, ...]] = {
+_FURTHER: dict[str, tuple[object, ...]] = {
     "int": (3, 4, 8, 16, 32, 64, 128, 256, 1024, 6720),
     "float": (0.5, 2.0, 0.001, 100.0),
     "string": FORMATS,
@@ -66,10 +60,11 @@ _CITED = re.compile(
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9][\w+-]{0,39}", re.A)
 
 
-def basic(subject: Subject, name: str, kind: str) -> list[Given]:
+def basic(probe: Probe, name: Setting, kind: str) -> list[Given]:
     """The examples' values come first."""
-    real = [as_kind(example[name], kind) for example in subject.examples if name in example]
-    return [*dict.fromkeys([*filter(None, real), *((kind, value) for value in _BASIC[kind])])]
+    real = [as_kind(example[name], kind) for example in probe.examples if name in example]
+    made_up = [(kind, value) for value in _BASIC[kind]]
+    return list(dict.fromkeys(given for given in (*real, *made_up) if given))
 
 
 def plainest(kind: str) -> Given:
@@ -85,8 +80,8 @@ def as_kind(given: Given, kind: str) -> Given | None:
     was, value = given
     if was == kind or (value == () and kind.endswith("s")):
         return kind, value
-    if was == "tensor" and value[0] in _ELEMENT_CODES and len(value[1]) == 1:
-        items = tuple(item for (item,) in struct.iter_unpack(_ELEMENT_CODES[value[0]], value[2]))
+    if was == "tensor" and value.element in _ELEMENT_CODES and len(value.dims) == 1:
+        items = tuple(item for (item,) in struct.iter_unpack(_ELEMENT_CODES[value.element], value.data))
         return as_kind(("floats" if items and isinstance(items[0], float) else "ints", items), kind)
     if (was, kind) == ("ints", "floats"):
         return kind, tuple(map(float, value))
@@ -96,7 +91,8 @@ def as_kind(given: Given, kind: str) -> Given | None:
 def tokens(text: str) -> list[str]:
     """The words of a text, as they stand and without the punctuation around them."""
     found = _TOKEN.findall(text[:2000])
-    return [*filter(None, dict.fromkeys(chain(found, (token.strip("'\"`.,:;()") for token in found))))]
+    stripped = [token.strip("'\"`.,:;()") for token in found]
+    return [token for token in dict.fromkeys(found + stripped) if token]
 
 
 def cited(message: str) -> list[str]:
@@ -110,12 +106,17 @@ def from_message(kind: str, message: str) -> list[Given]:
         return _wrapped(kind, dict.fromkeys([*reversed(_PLAIN_WORD.findall(message)), *tokens(message)]))[:60]
     numbers = [int(digits) for digits in dict.fromkeys(re.findall(r"(?<![\w.:])-?\d{1,9}\b", message))][-6:]
     if kind in ("ints", "floats"):
-        return [(kind, (_BASIC[kind][0][0],) * number) for number in numbers if 0 < number <= 1024]
+        item = 1 if kind == "ints" else 1.0
+        return [(kind, (item,) * number) for number in numbers if 0 < number <= 1024]
     near = (number + step for step in (0, 1, -1) for number in numbers)
-    return [(kind, type(EMPTY[kind])(number)) for number in near] if kind in ("int", "float") else []
+    return (
+        [(kind, float(number) if kind == "float" else number) for number in near]
+        if kind in ("int", "float")
+        else []
+    )
 
 
-def from_others(kind: str, name: str, values: Values) -> list[Given]:
+def from_others(kind: str, name: Setting, values: Values) -> list[Given]:
     """One attribute may have to name a part of another, as a token is in a vocabulary."""
     texts = [value for other, (was, value) in values.items() if was == "string" and other != name]
     parts = (part for text in texts for part in [*text[:2000].split("\n")[:2], *tokens(text)[-2:]])
@@ -136,34 +137,36 @@ class Clues:
     """What could be seen each time that the code asked for an attribute."""
 
     def __init__(self, trial: Trial) -> None:
-        self.sites: dict[str, dict[int, None]] = {}  # return addresses
-        self.texts: dict[str, dict[str, None]] = {}  # strings on the stack
+        self.sites: dict[Setting, dict[int, None]] = {}  # return addresses
+        self.texts: dict[Setting, dict[str, None]] = {}  # strings on the stack
         self.held: dict[str, bytes] = {}  # what was in the out-parameter
-        self._in_tables = functools.cache(statics.words_in_tables)
+        self._in_tables = functools.cache(table_words.words_in_tables)
         name = ""
-        for event, subject, _ in trial.record.events:
+        for event, topic, detail in trial.record.events:
             if event == "ask":
-                name = subject
+                name = topic
             elif event == "site":
-                self.sites.setdefault(name, {})[int(subject)] = None
-            elif event == "text" and subject not in trial.record.asks and not re.search(r"[/\\]", subject):
-                self.texts.setdefault(name, {})[subject] = None
+                self.sites.setdefault(name, {})[code_words.address_of(int(topic), int(detail))] = None
+            elif event == "text" and topic not in trial.record.asks and not re.search(r"[/\\]", topic):
+                self.texts.setdefault(name, {})[topic] = None
             elif event == "held":
-                self.held.setdefault(name, int(subject).to_bytes(8, "little"))
+                self.held.setdefault(name, int(topic).to_bytes(8, "little"))
 
-    def in_code(self, kind: str, name: str) -> list[Given]:
+    def in_code(self, kind: str, name: Setting) -> list[Given]:
         sites = self.sites.get(name, ())
         if kind == "int":
-            return [(kind, number) for number in binary.numbers_in_code(sites)]
+            return [(kind, number) for number in code_words.numbers_in_code(sites)]
         if not kind.startswith("string"):
             return []
-        words = [*self.texts.get(name, ()), *binary.words_in_code(sites), *self._in_tables(tuple(sites))]
+        words = [*self.texts.get(name, ()), *code_words.words_in_code(sites), *self._in_tables(tuple(sites))]
         return _wrapped(kind, (word for word in dict.fromkeys(words) if word not in self.sites))
 
-    def in_constants(self, kind: str, name: str) -> Iterator[Given]:
+    def in_constants(self, kind: str, name: Setting) -> Iterator[Given]:
         """Nearest first."""
-        for word in binary.words_near(name, self.sites.get(name, ())) if kind.startswith("string") else ():
-            yield from _wrapped(kind, [word] if word not in self.sites else [])
+        if kind.startswith("string") and isinstance(name, str):
+            for word in code_words.words_near(name, self.sites.get(name, ())):
+                if word not in self.sites:
+                    yield from _wrapped(kind, [word])
 
 
 def _wrapped(kind: str, words: Iterable[str]) -> list[Given]:

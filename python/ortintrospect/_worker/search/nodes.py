@@ -1,85 +1,76 @@
-"""The made-up node that a trial shows to foreign code."""
-
-from __future__ import annotations
+"""The made-up node that a trial shows to foreign code, and the settings that the search varies in it."""
 
 import functools
 import struct
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from enum import Enum
+from typing import NamedTuple
 
+from ortintrospect._protocol.library import KernelId, Parameters, RegisteredKernel
+from ortintrospect._protocol.search import Given, RawTensor, RawType, TrialNode
 from ortintrospect._util.text import encode
-
-if TYPE_CHECKING:
-    from ortintrospect import _native
-
-# An attribute's type and value. A tensor's value is a `_native.Tensor`.
-Given = tuple[str, Any]
-Values = dict[str, Given]
-RawKernel = dict[str, Any]  # as in Registration.kernels
 
 # By OrtOpAttrType. The empty kind is a shape function's question whether the attribute is there at all.
 KINDS = {0: "", 1: "int", 2: "ints", 3: "float", 4: "floats", 5: "string", 6: "strings", 8: "tensor"}
 _NUMBERS = {kind: number for number, kind in KINDS.items()}
 FLOAT, INT64, STRING = 1, 7, 8
-
-# The node's inputs and outputs are searched like attributes, under names that no C string can spell.
-RANK, SIZE, ELEMENT, ARITY, CONSTANT = "\0rank", "\0size", "\0element", "\0arity", "\0constant"
 _OPTIONAL, _VARIADIC = 1, 2
 
 
-def is_wiring(name: str) -> bool:
-    return name.startswith("\0")
+class Wiring(Enum):
+    """What all the node's inputs and outputs share. Each value is the kind of that setting."""
+
+    RANK = "rank"
+    DIM = "dim"
+    ELEMENT = "element"  # of those that take any type
+    ARITY = "arity"  # Below zero, optional values are left out. Above, variadic ones are added.
 
 
-def attributes(values: Values) -> list[tuple[bytes, int, _native.Tensor]]:
-    return [_attribute(name, *given) for name, given in values.items() if not is_wiring(name)]
+class ConstantInput(NamedTuple):
+    place: int
+
+
+Setting = str | Wiring | ConstantInput  # A string is an attribute's name.
+Values = dict[Setting, Given]
+
+_USUAL = {Wiring.RANK: 2, Wiring.DIM: 4, Wiring.ELEMENT: FLOAT, Wiring.ARITY: 0}
+
+
+def without(values: Values, name: Setting) -> Values:
+    return {key: given for key, given in values.items() if key != name}
+
+
+def attributes(values: Values) -> list[tuple[bytes, int, RawTensor]]:
+    return [_attribute(name, given) for name, given in values.items() if isinstance(name, str)]
 
 
 @functools.lru_cache(maxsize=1024)
-def _attribute(name: str, kind: str, value: Any) -> tuple[bytes, int, _native.Tensor]:
-    return encode(name), _NUMBERS[kind], _as_tensor(kind, value)
-
-
-def _as_tensor(kind: str, value: Any) -> _native.Tensor:
-    if kind == "tensor":
-        tensor: _native.Tensor = value
-        return tensor
+def _attribute(name: str, given: Given) -> tuple[bytes, int, RawTensor]:
+    kind, value = given
     items = value if kind.endswith("s") else (value,)
     if kind.startswith("string"):
-        return STRING, (len(items),), b"", [encode(item) for item in items]
-    element, code = (INT64, "q") if kind.startswith("int") else (FLOAT, "f")
-    return element, (len(items),), struct.pack(f"{len(items)}{code}", *items), ()
+        value = RawTensor(STRING, (len(items),), b"", [encode(item) for item in items])
+    elif kind != "tensor":
+        element, code = (INT64, "q") if kind.startswith("int") else (FLOAT, "f")
+        value = RawTensor(element, (len(items),), struct.pack(f"{len(items)}{code}", *items))
+    return encode(name), _NUMBERS[kind], value
 
 
-def node(
-    kernel: RawKernel,
-    values: Values,
-    inputs: Iterable[_native.Type],
-    outputs: Iterable[_native.Type],
-    constants: dict[int, _native.Tensor],
-) -> _native.Node:
-    names = encode(kernel["domain"]), encode(kernel["name"])
-    return (*names, kernel["start"] or 1, attributes(values), list(inputs), list(outputs), constants)
-
-
-def made_up(kernel: RawKernel, values: Values) -> _native.Node:
+def made_up(name: KernelId, kernel: RegisteredKernel, values: Values) -> TrialNode:
     """Unless `values` say otherwise, every optional value is there, and all are 4 by 4."""
-    rank, size, element, arity = (
-        values.get(name, ("", usual))[1]
-        for name, usual in ((RANK, 2), (SIZE, 4), (ELEMENT, FLOAT), (ARITY, 0))
-    )
+    rank, dim, element, arity = (values[part][1] if part in values else _USUAL[part] for part in Wiring)
     inputs, outputs = (
-        [(number or element, (size,) * rank, ()) for number in _elements(arity, *kernel[side])]
-        for side in ("inputs", "outputs")
+        [RawType(number or element, (dim,) * rank) for number in _elements(arity, side)]
+        for side in (kernel.inputs, kernel.outputs)
     )
-    constants = {int(name[len(CONSTANT) :]): value for name, (_, value) in values.items() if CONSTANT in name}
-    return node(kernel, values, inputs, outputs, constants)
+    constants = {key.place: value for key, (_, value) in values.items() if isinstance(key, ConstantInput)}
+    since = kernel.start_version or 1
+    return TrialNode(
+        encode(name.domain), encode(name.name), since, attributes(values), inputs, outputs, constants
+    )
 
 
-def _elements(
-    arity: int, types: list[int], options: list[int], variadic: tuple[int, bool] | None
-) -> list[int]:
-    """A negative `arity` leaves out optional values, and a positive one adds variadic ones."""
+def _elements(arity: int, parameters: Parameters) -> list[int]:
+    types, options, variadic = parameters
     count = len(types)
     while arity < 0 and count > 1 and options[count - 1] == _OPTIONAL:
         count -= 1

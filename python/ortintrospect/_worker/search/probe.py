@@ -1,17 +1,21 @@
-"""One constructor or shape function under study: its trials so far, and what is left of its budget."""
+"""One constructor or shape function being searched: its trials so far, and what is left of its budget."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 from ortintrospect import limits
+from ortintrospect._protocol.library import KernelId, RegisteredKernel
+from ortintrospect._protocol.search import (
+    Attributes,
+    Function,
+    Outcome,
+    RawTensor,
+    RunTrial,
+    TrialNode,
+)
 from ortintrospect._worker.search import nodes
-from ortintrospect._worker.search.nodes import RawKernel, Values
-from ortintrospect._worker.search.runners import Runner, is_exhaustion, is_hang
-from ortintrospect._worker.search.trials import CRASHED, Trial
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
+from ortintrospect._worker.search.nodes import Setting, Values
+from ortintrospect._worker.search.runners import Runner
+from ortintrospect._worker.search.trials import Trial
 
 # Trials that take long count as several, so that the budget bounds the time without measuring it.
 _CRASH_COST = 8
@@ -19,38 +23,42 @@ _EXHAUSTION_COST = 100
 _HANG_COST = 400
 _ONE_OF_EACH = (
     *(("int", 1), ("ints", (1,)), ("float", 1.0), ("floats", (1.0,)), ("string", "a"), ("strings", ("a",))),
-    ("tensor", (nodes.FLOAT, (1,), bytes(4), ())),
+    ("tensor", RawTensor(nodes.FLOAT, (1,), bytes(4))),
 )
 
 
-class OutOfTrials(Exception):
+class OutOfTrialsError(Exception):
     """The allowance is spent."""
 
 
-class Subject:
+class Probe:
     def __init__(
-        self, runner: Runner, kernel: RawKernel, is_shape_function: bool, examples: list[Values]
+        self,
+        runner: Runner,
+        name: KernelId,
+        kernel: RegisteredKernel,
+        function: Function,
+        examples: list[Attributes],
     ) -> None:
-        self.runner = runner
-        self.kernel = kernel
-        self.is_shape_function = is_shape_function
-        self.examples = examples
+        self._runner, self._name, self._kernel, self._function = runner, name, kernel, function
+        self.is_shape_function = function is Function.SHAPE_FUNCTION
+        self.examples: list[Values] = [dict(example.items()) for example in examples]
         self.history: list[tuple[Values, Trial]] = []
         self.kinds: dict[str, dict[str, None]] = {}  # of every attribute seen, in order
         self.spent = 0
         self.allowed = limits.TRIALS
         self._known: dict[object, tuple[Trial, bool]] = {}
-        self._plain = nodes.made_up(kernel, {})
+        self._plain = nodes.made_up(name, kernel, {})
         self._records: set[object] = set()
 
-    def run(self, values: Values, *, image: bool = False, fill: int = 0, clues: bool = False) -> Trial:
+    def run(self, values: Values, *, snapshot: bool = False, fill: int = 0, clues: bool = False) -> Trial:
         """`fill` is the byte in uninitialised memory. A trial that was made before costs nothing."""
         key = frozenset(values.items()), fill, clues
-        trial, has_image = self._known.get(key, (None, False))
-        if trial and (has_image or not image or not trial.ok):
+        trial, has_snapshot = self._known.get(key, (None, False))
+        if trial and (has_snapshot or not snapshot or not trial.ok):
             return trial
-        trial = self._attempt(values, fill, image, clues)
-        self._known[key] = trial, image or self.is_shape_function
+        trial = self._attempt(values, fill, snapshot, clues)
+        self._known[key] = trial, snapshot or self.is_shape_function
         if not fill:
             self.history.append((values, trial))
         if trial.record not in self._records:
@@ -64,10 +72,13 @@ class Subject:
                 self._find_kind(name, values)
         return trial
 
-    def wanted(self, trial: Trial) -> dict[str, str]:
+    def wanted(self, trial: Trial) -> dict[Setting, str]:
         """What can be varied after `trial`, each with its kind."""
         wanted = trial.record.wanted.items()
-        return {name: kind or next(iter(self.kinds[name]), "int") for name, kind in wanted}
+        return {name: kind or next(iter(self.kinds_of(name)), "int") for name, kind in wanted}
+
+    def kinds_of(self, name: Setting) -> list[str]:
+        return list(self.kinds.get(name, ())) if isinstance(name, str) else []
 
     def _find_kind(self, name: str, values: Values) -> None:
         """A shape function asks by name alone, and may read the value only if it has the right type."""
@@ -79,30 +90,31 @@ class Subject:
         """Code that keeps state between calls gets a new process for each trial from here on."""
         before, again = self.run(values), self._attempt(values, 0, False, False)
         if (before.outcome, before.record.asks) != (again.outcome, again.record.asks):
-            self.runner.isolate()
+            self._runner.isolate()
 
-    def _attempt(self, values: Values, fill: int, image: bool, clues: bool) -> Trial:
+    def _attempt(self, values: Values, fill: int, snapshot: bool, clues: bool) -> Trial:
         if self.spent >= self.allowed:
-            raise OutOfTrials
-        if any(map(nodes.is_wiring, values)):
-            node = nodes.made_up(self.kernel, values)
-        else:
-            node = (*self._plain[:3], nodes.attributes(values), *self._plain[4:])
-        trial = self.runner.run(self.kernel["address"], self.is_shape_function, node, fill, image, clues)
+            raise OutOfTrialsError
+        trial = self._runner.run(self.request(values, fill, snapshot, clues))
         self.spent += _cost(trial)
         return trial
+
+    def request(self, values: Values, fill: int = 0, snapshot: bool = False, clues: bool = False) -> RunTrial:
+        attributes = nodes.attributes(values)
+        if len(attributes) == len(values):  # the common case, which is worth the shortcut
+            domain, op_type, since, _, inputs, outputs, constants = self._plain
+            node = TrialNode(domain, op_type, since, attributes, inputs, outputs, constants)
+        else:
+            node = nodes.made_up(self._name, self._kernel, values)
+        return RunTrial(self._name, self._function, node, fill, snapshot, clues)
 
     def successes(self) -> Iterator[tuple[Values, Trial]]:
         return ((values, trial) for values, trial in self.history if trial.ok)
 
 
 def _cost(trial: Trial) -> int:
-    if is_hang(trial.message):
+    if trial.outcome is Outcome.HUNG:
         return _HANG_COST
-    return (
-        _EXHAUSTION_COST if is_exhaustion(trial.message) else _CRASH_COST if trial.outcome == CRASHED else 1
-    )
-
-
-def without(values: Values, name: str) -> Values:
-    return {key: given for key, given in values.items() if key != name}
+    if trial.ran_out_of_memory:
+        return _EXHAUSTION_COST
+    return _CRASH_COST if trial.outcome is Outcome.CRASHED else 1

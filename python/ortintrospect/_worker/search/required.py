@@ -4,102 +4,102 @@ One success without it proves that it is not. A failure without it proves less, 
 only be at odds with the other values, which we made up.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 
+from ortintrospect._protocol.search import Outcome
 from ortintrospect._worker.search import guesses
-from ortintrospect._worker.search.accepted_values import OTHERS, SUPPLY, reach
+from ortintrospect._worker.search.accepted_values import Tier, find_accepted_values
 from ortintrospect._worker.search.guesses import Clues
-from ortintrospect._worker.search.nodes import ARITY, Values, is_wiring
-from ortintrospect._worker.search.probe import Subject, without
-from ortintrospect._worker.search.trials import CRASHED, NULL, REFUSED, Trial
+from ortintrospect._worker.search.nodes import Setting, Values, Wiring, without
+from ortintrospect._worker.search.probe import Probe
+from ortintrospect._worker.search.trials import Trial
 
 _RUNTIME_SAID = re.compile("No attribute with (name|this name)|Attribute does not exist")
 _REPAIR = 80  # trials
 
 
-def decide(subject: Subject, name: str, has_choices: bool) -> bool | None:
+def decide(probe: Probe, name: str, has_choices: bool) -> bool | None:
     """`has_choices`: it takes only certain words, which come from the library itself."""
-    if _succeeded_without(subject, name):
+    if _succeeded_without(probe, name):
         return False
-    successes = [values for values, trial in subject.successes() if name in trial.record.asks]
+    successes = [values for values, trial in probe.successes() if name in trial.record.asks]
     if not successes:
         successes = [
-            values for values, trial in _furthest(subject) if name in values and name in trial.record.asks
+            values for values, trial in _furthest(probe) if name in values and name in trial.record.asks
         ]
     if not successes:
         return None
     context = without(successes[0], name)
-    present, absent = subject.run(successes[0]), subject.run(context)
-    if name not in absent.record.asks or _same(present, absent) or _passed_without(subject, name, absent):
+    present, absent = probe.run(successes[0]), probe.run(context)
+    if name not in absent.record.asks or _same(present, absent) or _passed_without(probe, name, absent):
         return False if absent.ok else None
     # ORT loads a node whose constructor makes no kernel, and ignores a shape function's status.
-    if absent.outcome == NULL or (subject.is_shape_function and absent.outcome == REFUSED):
+    if absent.outcome is Outcome.NO_KERNEL or (probe.is_shape_function and absent.outcome is Outcome.REFUSED):
         return None
     others = [other for other in absent.record.wanted if other != name]
     is_plain = bool(_RUNTIME_SAID.search(absent.message)) and list(absent.record.asks)[-1] == name
     if present.ok and others:
-        reach(subject, context, _REPAIR, fixed=[name], effort=SUPPLY if is_plain else OTHERS)
-        if _succeeded_without(subject, name):
+        find_accepted_values(
+            probe, context, _REPAIR, fixed=[name], max_tier=Tier.SUPPLY if is_plain else Tier.OTHERS
+        )
+        if _succeeded_without(probe, name):
             return False
     elif not present.ok and not is_plain and list(absent.record.asks) != [name]:
-        return (
-            True if name in absent.message and _absence_is_refused(subject, name, context, absent) else None
-        )
-    if has_choices and _same(subject.run({**context, name: ("string", guesses.MARKER)}), absent):
+        return True if name in absent.message and _absence_is_refused(probe, name, context, absent) else None
+    if has_choices and _same(probe.run({**context, name: ("string", guesses.MARKER)}), absent):
         return True
-    return True if is_plain or not others or _absence_is_refused(subject, name, context, absent) else None
+    return True if is_plain or not others or _absence_is_refused(probe, name, context, absent) else None
 
 
-def is_needed_by_default(subject: Subject, name: str, chosen: Collection[str]) -> bool:
+def is_needed_by_default(probe: Probe, name: str, chosen: Collection[Setting]) -> bool:
     """Whether a node with nothing optional is refused for lack of it, though some other node is not.
 
     `chosen` are attributes whose value picks a way, so that no one value stands for all.
     """
-    for values, trial in subject.history:
+    for values, trial in probe.history:
         is_last = list(trial.record.asks)[-1:] == [name] and name not in values and not trial.ok
         if is_last and (
             _RUNTIME_SAID.search(trial.message) or re.search(rf"\b{re.escape(name)}\b", trial.message)
         ):
-            is_bare = not any(other in chosen or _succeeded_without(subject, other) for other in values)
-            if is_bare and not (subject.is_shape_function and trial.outcome == REFUSED):
-                return not any(subject.run(without(each, name)).ok for each in _bare(subject, name))
+            is_bare = not any(other in chosen or _succeeded_without(probe, other) for other in values)
+            if is_bare and not (probe.is_shape_function and trial.outcome is Outcome.REFUSED):
+                return not any(probe.run(without(each, name)).ok for each in _bare(probe, name))
     return False
 
 
-def _bare(subject: Subject, name: str) -> list[Values]:
+def _bare(probe: Probe, name: str) -> list[Values]:
     """The successes that have no optional attribute but `name`, and usual inputs or fewer."""
-    optional = {other for other in subject.kinds if other != name and _succeeded_without(subject, other)}
+    optional = {other for other in probe.kinds if other != name and _succeeded_without(probe, other)}
     return [
         values
-        for values, _ in subject.successes()
+        for values, _ in probe.successes()
         if not any(
-            key in optional or (is_wiring(key) and given != (ARITY, -1)) for key, given in values.items()
+            key in optional or (not isinstance(key, str) and given != (Wiring.ARITY.value, -1))
+            for key, given in values.items()
         )
     ][:32]
 
 
-def crashes_without(subject: Subject, name: str) -> bool:
+def crashes_without(probe: Probe, name: str) -> bool:
     """Whether a success turns into a crash when only this attribute is taken away."""
-    values = next((values for values, trial in subject.successes() if name in trial.record.asks), None)
-    return values is not None and subject.run(without(values, name)).outcome == CRASHED
+    values = next((values for values, trial in probe.successes() if name in trial.record.asks), None)
+    return values is not None and probe.run(without(values, name)).outcome in (Outcome.CRASHED, Outcome.HUNG)
 
 
-def _succeeded_without(subject: Subject, name: str) -> bool:
-    return any(name not in values or name not in trial.record.asks for values, trial in subject.successes())
+def _succeeded_without(probe: Probe, name: Setting) -> bool:
+    return any(name not in values or name not in trial.record.asks for values, trial in probe.successes())
 
 
-def _furthest(subject: Subject) -> list[tuple[Values, Trial]]:
-    return sorted(subject.history, key=lambda entry: -len(entry[1].record.asks))
+def _furthest(probe: Probe) -> list[tuple[Values, Trial]]:
+    return sorted(probe.history, key=lambda entry: -len(entry[1].record.asks))
 
 
-def _passed_without(subject: Subject, name: str, absent: Trial) -> bool:
+def _passed_without(probe: Probe, name: str, absent: Trial) -> bool:
     """Whether some failure without it took another way, on which it may not be needed."""
     known = absent.record.asks.keys()
     return any(
-        name not in values and not trial.record.asks.keys() <= known for values, trial in subject.history
+        name not in values and not trial.record.asks.keys() <= known for values, trial in probe.history
     )
 
 
@@ -107,17 +107,17 @@ def _same(one: Trial, other: Trial) -> bool:
     return (one.outcome, one.message, one.record.asks) == (other.outcome, other.message, other.record.asks)
 
 
-def _absence_is_refused(subject: Subject, name: str, context: Values, absent: Trial) -> bool:
+def _absence_is_refused(probe: Probe, name: str, context: Values, absent: Trial) -> bool:
     """No value fails as absence does, or only those that stand for "not given": zero, empty, negative."""
-    kind = next(iter(subject.kinds[name]), "int")
-    texts = Clues(subject.run(context, clues=True)).texts.get(name, ()) if kind == "string" else ()
+    kind = next(iter(probe.kinds[name]), "int")
+    texts = Clues(probe.run(context, clues=True)).texts.get(name, ()) if kind == "string" else ()
     candidates = [
-        *guesses.basic(subject, name, kind),
+        *guesses.basic(probe, name, kind),
         *guesses.from_message(kind, absent.message),
         *((kind, text) for text in texts),
     ]
-    alike = [given[1] for given in candidates if _same(subject.run({**context, name: given}), absent)]
+    alike = [given[1] for given in candidates if _same(probe.run({**context, name: given}), absent)]
     if all(not value or (isinstance(value, int | float) and value < 0) for value in alike):
         return True
     # It is refused like any unknown value. That stands if nothing that we made up had been read by then.
-    return not any(other in context or is_wiring(other) for other in absent.record.wanted)
+    return not any(other in context or not isinstance(other, str) for other in absent.record.wanted)

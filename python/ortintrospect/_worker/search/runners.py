@@ -1,105 +1,89 @@
-"""Where trials run: in this process while that goes well, or in a fork of it that they may kill."""
+"""Where trials run: in this process while that goes well, or in a child that they may kill."""
 
-from __future__ import annotations
-
-import fcntl
 import os
-import resource
+from contextlib import AbstractContextManager
+from functools import cached_property
+from io import FileIO
 
 from ortintrospect import _native, limits
-from ortintrospect._process import wire
-from ortintrospect._process.linux.fork import TIMEOUT, Fork
+from ortintrospect._process import system
+from ortintrospect._process.host import Host
+from ortintrospect._protocol import Cause, Ending
+from ortintrospect._protocol.search import Function, Outcome, RawTrial, RawType, RunTrial, Snapshot
 from ortintrospect._util.text import decode
-from ortintrospect._worker import server as inside
-from ortintrospect._worker.library import journal
-from ortintrospect._worker.search.trials import (
-    CRASHED,
-    NULL,
-    OK,
-    REFUSED,
-    THREW,
-    Image,
-    Outputs,
-    Trial,
-    record_of,
-)
+from ortintrospect._worker.context import Context
+from ortintrospect._worker.search.trials import Trial, make_trial
 
 _PRINTED = 400  # bytes quoted of what a failing trial printed
 
-Result = tuple[str, str, bytes, Image | Outputs]  # outcome, message, journal, image
 
-
-class NeedsFork(Exception):
+class NeedsChildError(Exception):
     """This process is no longer fit for trials."""
 
 
-class Runner:
-    """Runs trials in this process, which must be disposable. That is several times faster than a fork.
+class LocalRunner:
+    """Runs trials in this process, which must be disposable. That is several times faster than a child."""
 
-    `confined` trials get an empty folder and caps on memory and file size.
-    """
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._folder: tuple[int, int] | None = None
 
-    def __init__(self, confined: bool = True) -> None:
-        self._confined = confined
-        self._printed = wire.anonymous_file()
-        fcntl.fcntl(self._printed, fcntl.F_SETFL, os.O_APPEND)
-        self._folder: tuple[int, ...] | None = None
-
-    def run(self, op: int, is_shape_function: bool, node: _native.Node, *options: int) -> Trial:
-        """`options` are the fill byte, and whether to take an image and clues."""
-        result = self._attempt(op, is_shape_function, node, *options)
+    def run(self, request: RunTrial) -> Trial:
+        log = self._log
+        raw = self.attempt(request)
+        _native.flush_output()
         _native.destroy_kernel()
-        if is_exhaustion(result[1]):
-            raise NeedsFork
-        return self._trial(*result)
+        printed = b""
+        if size := log.seek(0, os.SEEK_END):
+            log.seek(max(0, size - _PRINTED))
+            printed = log.readall()
+            log.truncate(0)
+        if (trial := make_trial(raw, decode(printed))).ran_out_of_memory:
+            raise NeedsChildError
+        return trial
 
     def isolate(self) -> None:
         """Give each trial from here on a process in which none has run."""
-        raise NeedsFork
+        raise NeedsChildError
 
-    def _trial(self, outcome: str, message: str, raw: bytes, seen: Image | Outputs) -> Trial:
-        record, printed = record_of(raw), self._take_printed()
-        if outcome in (NULL, CRASHED) and not is_hang(message):
-            words = " ".join(
-                [*journal.subjects(record.events, "log")[-1:], *printed.splitlines()[-2:]]
-            ).split()
-            message += f", saying: {' '.join(words)}" if words else ""
-        return Trial(outcome, message, record, seen)
+    @cached_property
+    def _log(self) -> FileIO:
+        """From here on, stdout and stderr go to this file."""
+        log = FileIO(os.path.join(self._context.scratch(), f"output-{os.getpid()}"), "a+")
+        for stream in (1, 2):
+            os.dup2(log.fileno(), stream)
+        return log
 
-    def _take_printed(self) -> str:
-        if not (size := os.lseek(self._printed, 0, os.SEEK_END)):
-            return ""
-        tail = os.pread(self._printed, _PRINTED, max(0, size - _PRINTED))
-        os.ftruncate(self._printed, 0)
-        return decode(tail)
-
-    def _attempt(self, op: int, is_shape_function: bool, node: _native.Node, *options: int) -> Result:
-        fill, image, clues = options[0], bool(options[1]), bool(options[2])
-        self._settle()
-        process = os.getpid()
-        seen: Image | Outputs
-        if is_shape_function:
-            (failure, seen), is_null = _native.try_shape_function(op, node, fill, clues), False
+    def attempt(self, request: RunTrial) -> RawTrial:
+        """The kernel lives on until `_native.destroy_kernel`."""
+        if request.confined:
+            self._confine()
+        address, process = self._context.library.addresses[request.kernel], os.getpid()
+        node, fill, clues = request.node, request.fill, request.clues
+        snapshot: Snapshot = {}
+        outputs, is_null = [], False
+        if request.function is Function.SHAPE_FUNCTION:
+            failure, types = _native.try_shape_function(address, node, fill, clues)
+            outputs = [RawType(*each) if each else None for each in types]
         else:
-            failure, is_null, seen = _native.try_constructor(op, node, fill, image, clues)
+            failure, is_null, snapshot = _native.try_constructor(address, node, fill, request.snapshot, clues)
         if os.getpid() != process:  # It forked, and its child came back here.
             os._exit(0)
-        raw = _native.read_journal()
-        _native.flush_output()
+        journal = _native.read_journal()
         if failure:
-            return THREW if failure[0] else REFUSED, decode(failure[1][: limits.MESSAGE_LENGTH]), raw, {}
-        return (NULL, "it made no kernel", raw, {}) if is_null else (OK, "", raw, seen)
+            was_thrown, message = failure
+            outcome = Outcome.THREW if was_thrown else Outcome.REFUSED
+            return RawTrial(outcome, decode(message[: limits.MESSAGE_LENGTH]), journal, {}, [])
+        if is_null:
+            return RawTrial(Outcome.NO_KERNEL, "made no kernel", journal, {}, [])
+        return RawTrial(Outcome.OK, "", journal, snapshot, outputs)
 
-    def _settle(self) -> None:
+    def _confine(self) -> None:
+        """Cap this process, and move to a new empty folder if a trial has touched the last."""
         if self._folder is None:
-            self._folder = ()
-            for stream in (1, 2):
-                os.dup2(self._printed, stream)
-            if self._confined:
-                _cap(resource.RLIMIT_DATA, _data_size() + limits.TRIAL_MEMORY)
-                _cap(resource.RLIMIT_FSIZE, limits.TRIAL_FILE_SIZE)
-        if self._confined and self._folder != _folder_state():
-            folder = os.path.join(inside.scratch(), f"trial-{os.urandom(6).hex()}")
+            system.cap_resources(limits.TRIAL_MEMORY, limits.TRIAL_FILE_SIZE)
+        if self._folder != _folder_state():
+            folder = os.path.join(self._context.scratch(), f"trial-{os.urandom(6).hex()}")
             os.mkdir(folder)
             os.utime(folder, (0, 0))  # so that any change shows, however soon it comes
             os.chdir(folder)
@@ -107,73 +91,45 @@ class Runner:
             self._folder = _folder_state()
 
 
-class ForkRunner(Runner):
-    """Runs trials in a fork, which lasts until one of them kills it or takes more than `seconds`."""
+class ChildRunner(AbstractContextManager["ChildRunner"]):
+    """Runs trials in a child, which lasts until one of them kills it or takes more than `seconds`."""
 
-    def __init__(self, seconds: float, confined: bool = True) -> None:
-        super().__init__(confined)
-        self._seconds = seconds
-        self._isolated = False
-        self._fork: Fork | None = None
+    def __init__(self, context: Context, seconds: float) -> None:
+        self._context, self._seconds = context, seconds
+        self._is_isolated = False
+        self._child: Host | None = None
 
-    def run(self, op: int, is_shape_function: bool, node: _native.Node, *options: int) -> Trial:
-        is_fresh = self._fork is None
-        if self._fork is None:
-            _native.start_recording()
-            self._fork = Fork(self._attempt, then=_native.destroy_kernel)
-        ended = self._fork.call(op, is_shape_function, node, *options, timeout=self._seconds)
-        if ended.how == TIMEOUT:
-            ended.result = (
-                CRASHED,
-                f"it did not return within {self._seconds:g} seconds",
-                _native.read_journal(),
-                {},
-            )
-        elif ended.how:
-            ended.result = CRASHED, f"it ended with {ended.how}", _native.read_journal(), {}
-        trial = self._trial(*ended.result)
-        is_spoilt = trial.outcome == CRASHED or is_exhaustion(trial.message)
-        if is_spoilt or self._isolated:
+    def run(self, request: RunTrial) -> Trial:
+        is_fresh = self._child is None
+        child = self._child = self._child or self._context.start_child()
+        raw = child.call(request, self._seconds)
+        if isinstance(raw, Ending):
+            outcome, message = Outcome.CRASHED, f"ended with {raw.how}"
+            if raw.cause is Cause.TIMEOUT:
+                outcome, message = Outcome.HUNG, f"did not return within {self._seconds:g} seconds"
+            raw = RawTrial(outcome, message, _native.read_journal_of(child.page), {}, [])
+        trial = make_trial(raw, child.take_output()[-_PRINTED:])
+        is_spoilt = trial.outcome is Outcome.CRASHED or trial.ran_out_of_memory
+        if is_spoilt or trial.outcome is Outcome.HUNG or self._is_isolated:
             self.restart()
-        if is_spoilt and not is_fresh and ended.how != TIMEOUT:  # An earlier trial may be to blame.
-            return self.run(op, is_shape_function, node, *options)
-        return trial
+        return self.run(request) if is_spoilt and not is_fresh else trial  # An earlier trial may be to blame.
 
     def isolate(self) -> None:
-        self._isolated = True
+        self._is_isolated = True
         self.restart()
 
     def restart(self) -> None:
-        if self._fork:
-            self._fork.close()
-        self._fork = None
-
-    def __enter__(self) -> ForkRunner:
-        return self
+        if self._child:
+            self._child.close()
+        self._child = None
 
     def __exit__(self, *_: object) -> None:
         self.restart()
-        os.close(self._printed)
 
 
-def is_hang(message: str) -> bool:
-    return message.startswith("it did not return")
-
-
-def is_exhaustion(message: str) -> bool:
-    return "bad_alloc" in message
+Runner = LocalRunner | ChildRunner
 
 
 def _folder_state() -> tuple[int, int]:
     status = os.stat(".")
     return status.st_ino, status.st_mtime_ns
-
-
-def _data_size() -> int:
-    with open("/proc/self/statm", "rb") as file:
-        return int(file.read().split()[5]) * resource.getpagesize()
-
-
-def _cap(kind: int, most: int) -> None:
-    now = resource.getrlimit(kind)
-    resource.setrlimit(kind, (most if now[0] == resource.RLIM_INFINITY else min(most, now[0]), now[1]))

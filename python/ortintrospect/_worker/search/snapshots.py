@@ -1,34 +1,34 @@
-"""Comparing pictures of a kernel's state, byte by byte. csrc/image.h says what a picture holds."""
-
-from __future__ import annotations
+"""Comparing snapshots of a kernel's state, byte by byte. csrc/snapshot.h says what a snapshot holds."""
 
 import re
 import struct
 from collections.abc import Iterator
 from typing import Any
 
+from ortintrospect._protocol.search import Snapshot
 from ortintrospect._util.text import decode
-from ortintrospect._worker.search.trials import Image, Trial
+from ortintrospect._worker.search.trials import Trial
 
 Spot = tuple[int, int]  # a part's place, and an offset in it
 WHOLE = -1  # the offset of a text, or of a part's being there and its size
 _QUESTIONS = -1  # the place of what was asked, which is state too
 _NOT_ZERO = re.compile(rb"[^\0]")
-_CODES = {int: "qihbdf", float: "fde"}
+_CODES: dict[type, str] = {int: "qihbdf", float: "fde"}
 
 
-def picture(trial: Trial) -> Image:
-    if isinstance(trial.image, dict):
-        parts = dict(trial.image)
-    else:  # a shape function's outputs
-        outputs = list(enumerate(trial.image))
-        parts = {2 * i: struct.pack(f"{len(out[1])}q", *out[1]) for i, out in outputs if out}
-        parts.update((2 * i + 1, struct.pack("q", out[0])) for i, out in outputs if out)
+def of(trial: Trial) -> Snapshot:
+    """A shape function's state is its outputs."""
+    parts = dict(trial.snapshot)
+    for index, output in enumerate(trial.outputs):
+        if output:
+            dims = output.dims or ()
+            parts[2 * index] = struct.pack(f"{len(dims)}q", *dims)
+            parts[2 * index + 1] = struct.pack("q", output.element)
     parts[_QUESTIONS] = "\0".join(trial.record.asks)
     return parts
 
 
-def differences(one: Image, other: Image) -> set[Spot]:
+def differences(one: Snapshot, other: Snapshot) -> set[Spot]:
     found = {(place, WHOLE) for place in one.keys() ^ other.keys()}
     for place, content in one.items() - other.items():
         if (against := other.get(place)) is None:
@@ -36,14 +36,13 @@ def differences(one: Image, other: Image) -> set[Spot]:
         if isinstance(content, str) or isinstance(against, str) or len(content) != len(against):
             found.add((place, WHOLE))
         else:
-            changed = (int.from_bytes(content, "little") ^ int.from_bytes(against, "little")).to_bytes(
-                len(content), "little"
-            )
+            changed_bits = int.from_bytes(content, "little") ^ int.from_bytes(against, "little")
+            changed = changed_bits.to_bytes(len(content), "little")
             found.update((place, match.start()) for match in _NOT_ZERO.finditer(changed))
     return found
 
 
-def noise(plain: Image, filled: Image, fill: int) -> set[Spot]:
+def noise(plain: Snapshot, filled: Snapshot, fill: int) -> set[Spot]:
     """What differs between two kernels made from the same values: unset bytes, and whole words otherwise."""
     found = set()
     for place, offset in differences(plain, filled):
@@ -54,7 +53,7 @@ def noise(plain: Image, filled: Image, fill: int) -> set[Spot]:
     return found
 
 
-def read_like(value: Any, marked: Image, spots: set[Spot], other: Image) -> Iterator[Any]:
+def read_like(value: object, marked: Snapshot, spots: set[Spot], other: Snapshot) -> Iterator[Any]:
     """Whatever `other` holds where `marked` holds the number or string `value`."""
     for place, offset in sorted(spots)[:256]:
         here, there = marked.get(place), other.get(place)
@@ -76,10 +75,12 @@ def read_like(value: Any, marked: Image, spots: set[Spot], other: Image) -> Iter
                         yield struct.unpack_from(code, there, start)[0]
 
 
-def read_list_like(items: tuple[Any, ...], marked: Image, spots: set[Spot], other: Image) -> Iterator[Any]:
+def read_list_like(
+    items: tuple[object, ...], marked: Snapshot, spots: set[Spot], other: Snapshot
+) -> Iterator[object]:
     """The same for a list, which may be kept as a vector or item by item."""
     if isinstance(items[0], str):
-        places = {content: place for place, content in marked.items() if content in items}
+        places: dict[object, int] = {content: place for place, content in marked.items() if content in items}
         texts = [other.get(places[item]) for item in items if item in places]
         yield tuple(text for text in texts if isinstance(text, str))
         return

@@ -8,7 +8,8 @@ import struct
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ortintrospect._worker.search import code_words as binary
+from ortintrospect._process import system
+from ortintrospect._worker.search import code_words
 
 _MOST_READS = 1500
 _GUESSED_SIZE, _LARGEST_BLOCK = 128, 1024
@@ -16,33 +17,26 @@ _LOWEST, _HIGHEST = 1 << 16, 1 << 47  # of addresses
 
 
 def words_in_tables(sites: Iterable[int]) -> list[str]:
-    """Follows pointers from the data near `sites`. Reading through /proc makes a false one harmless."""
-    waiting = [(root, 0) for site in sites for root in binary.data_referenced(site)]
+    """Follows pointers from the data near `sites`. A false one is harmless."""
+    waiting = [(root, 0) for site in sites for root in code_words.data_referenced(site)]
     # A preloaded allocator, such as a sanitizer's, does not mark a block's size as glibc does.
     blind_depth = _MOST_READS if os.environ.get("LD_PRELOAD") else 2
     seen: set[int] = set()
     words: set[str] = set()
-    with suppress(OSError), open("/proc/self/mem", "rb", buffering=0) as memory:
+    with suppress(OSError), system.reading_memory() as read:
         for address, depth in waiting:  # grows as it goes
             if address in seen or len(seen) >= _MOST_READS:
                 continue
             seen.add(address)
-            content = _read(memory.fileno(), address - 8, _LARGEST_BLOCK)
-            if word := re.match(binary.WORD + rb"(?=\0)", content[8:]):
+            content = read(address - 8, _LARGEST_BLOCK)
+            if word := re.match(code_words.WORD + rb"(?=\0)", content[8:]):
                 words.add(word[0].decode())
-            elif not binary.is_constant(address):
+            elif not code_words.is_constant(address):
                 size = _block_size(content) or (_GUESSED_SIZE if depth < blind_depth else 0)
                 body = content[8 : 8 + size]
                 pointers = (value for (value,) in struct.iter_unpack("Q", body[: len(body) & ~7]))
                 waiting += [(value, depth + 1) for value in pointers if _LOWEST < value < _HIGHEST]
     return sorted(words)
-
-
-def _read(memory: int, address: int, size: int) -> bytes:
-    try:
-        return os.pread(memory, size, address)
-    except OSError:
-        return b""
 
 
 def _block_size(content: bytes) -> int:

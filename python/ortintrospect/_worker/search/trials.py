@@ -1,67 +1,79 @@
 """One call of a constructor or a shape function: how it ended, and what it asked."""
 
-from __future__ import annotations
-
 import functools
 from typing import NamedTuple
 
-from ortintrospect._worker.library import journal
-from ortintrospect._worker.search import nodes
+from ortintrospect._protocol.search import Asks, Outcome, RawTrial, RawType, Snapshot
+from ortintrospect._worker.library.journal import Journal
+from ortintrospect._worker.search.nodes import KINDS, ConstantInput, Setting, Wiring
 
-Outputs = list[tuple[int, list[int], list[bytes]] | None]
-Image = dict[int, bytes | str]
-
-# OK: it succeeded. NULL: it made no kernel, yet reported nothing. REFUSED: it returned a status.
-OK, NULL, REFUSED, THREW, CRASHED = "ok", "null", "refused", "threw", "crashed"
-_SHAPE_KNOBS = (nodes.RANK, nodes.SIZE, nodes.ELEMENT)
-_KNOBS = {
-    "KernelInfo_GetInputTypeInfo": _SHAPE_KNOBS,
-    "KernelInfo_GetOutputTypeInfo": _SHAPE_KNOBS,
-    "ShapeInferContext_GetInputTypeShape": _SHAPE_KNOBS,
-    "KernelInfo_GetInputCount": (nodes.ARITY,),
-    "KernelInfo_GetOutputCount": (nodes.ARITY,),
-    "KernelInfo_GetInputName": (nodes.ARITY,),
-    "ShapeInferContext_GetInputCount": (nodes.ARITY,),
+_SHAPES = (Wiring.RANK, Wiring.DIM, Wiring.ELEMENT)
+_WIRING_SEEN_BY = {
+    "KernelInfo_GetInputTypeInfo": _SHAPES,
+    "KernelInfo_GetOutputTypeInfo": _SHAPES,
+    "ShapeInferContext_GetInputTypeShape": _SHAPES,
+    "KernelInfo_GetInputCount": (Wiring.ARITY,),
+    "KernelInfo_GetOutputCount": (Wiring.ARITY,),
+    "KernelInfo_GetInputName": (Wiring.ARITY,),
+    "ShapeInferContext_GetInputCount": (Wiring.ARITY,),
 }
 
 
-class Record:
+class Record(Journal):
     """What foreign code asked during one trial."""
 
     def __init__(self, raw: bytes) -> None:
-        self.events = journal.parse(raw)
-        self.calls = journal.calls(self.events)
-        self.asks: dict[str, tuple[str, ...]] = {}  # each attribute's kinds, in order of asking
+        super().__init__(raw)
+        self.asks: Asks = {}
         for event, name, number in self.events:
             if event == "ask":
-                kinds = (*self.asks.get(name, ()), nodes.KINDS.get(int(number), ""))
+                kinds = (*self.asks.get(name, ()), KINDS.get(int(number), ""))
                 self.asks[name] = tuple(dict.fromkeys(filter(None, kinds)))
-        self.constants = [int(index) for index in journal.subjects(self.events, "constant")]
+        self.constants = [int(index) for index in self.subjects("constant")]
         # What can be varied, with its kind: the attributes last, as they are the likelier cause of a failure.
-        self.wanted = {knob: knob for call in self.calls for knob in _KNOBS.get(call, ())}
-        self.wanted.update((f"{nodes.CONSTANT}{index}", "tensor") for index in self.constants)
+        self.wanted: dict[Setting, str] = {}
+        self.wanted.update(
+            (part, part.value) for call in self.calls for part in _WIRING_SEEN_BY.get(call, ())
+        )
+        self.wanted.update((ConstantInput(index), "tensor") for index in self.constants)
         self.wanted.update((name, kinds[0] if kinds else "") for name, kinds in self.asks.items())
 
     @functools.cached_property
     def blind_spot(self) -> str | None:
-        """Why the code might ask for more than this record shows."""
-        if unanswered := journal.subjects(self.events, "unanswered"):
-            return f"it calls {', '.join(unanswered)}, which ortintrospect does not implement"
+        """Why the code might ask for more than this record shows, as words that follow "it"."""
+        if unanswered := self.subjects("unanswered"):
+            return f"calls {', '.join(unanswered)}, which ortintrospect does not implement"
         copies = [subject for event, subject, _ in self.events if event == "copy"]
         if copies.count("made") > copies.count("released") and "read" not in copies:
-            return "it keeps a copy of its kernel info, and may read attributes when it runs"
-        return "it asks more than can be recorded" if journal.subjects(self.events, "overflow") else None
+            return "keeps a copy of its kernel info, and may read attributes when it runs"
+        return "asks more than can be recorded" if self.subjects("overflow") else None
 
 
-record_of = functools.lru_cache(maxsize=256)(Record)
+_record_of = functools.lru_cache(maxsize=256)(Record)
 
 
 class Trial(NamedTuple):
-    outcome: str
-    message: str
+    outcome: Outcome
+    message: str  # the code's own if `has_own_message`, or else words that follow "it"
     record: Record
-    image: Image | Outputs  # a constructor's state where it was asked for, or a shape function's outputs
+    snapshot: Snapshot  # of the kernel, where that was asked for
+    outputs: list[RawType | None]  # of a shape function
+    ok: bool
 
     @property
-    def ok(self) -> bool:
-        return self.outcome == OK
+    def has_own_message(self) -> bool:
+        return self.outcome in (Outcome.OK, Outcome.REFUSED, Outcome.THREW)
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        return "bad_alloc" in self.message
+
+
+def make_trial(raw: RawTrial, printed: str) -> Trial:
+    """Code that fails without a message may have logged or printed one."""
+    record, message = _record_of(raw.journal), raw.message
+    if raw.outcome in (Outcome.NO_KERNEL, Outcome.CRASHED):
+        last_lines = [*record.subjects("log")[-1:], *printed.splitlines()[-2:]]
+        if words := " ".join(last_lines).split():
+            message += f", saying: {' '.join(words)}"
+    return Trial(raw.outcome, message, record, raw.snapshot, raw.outputs, raw.outcome is Outcome.OK)

@@ -1,9 +1,10 @@
-#include "image.h"
+#include "snapshot.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <deque>
 #include <string_view>
 #include <unordered_set>
@@ -92,24 +93,32 @@ std::optional<size_t> vector_at(uintptr_t address, uintptr_t end, const heap::Bl
   return fits ? std::optional(used) : std::nullopt;
 }
 
-// An address in the heap or on a stack differs from trial to trial. One in a loaded object does not, and
-// may be the only trace of a choice: a function, or a virtual table. A low address cannot be told from a
-// number, unless it is one of our own handles.
-bool is_passing_address(uintptr_t word) {
-  if (heap::is_handle(word)) return true;
-  if (word >> 46U == 0 || word >> 48U != 0) return false;
+// A low address cannot be told from a number.
+bool may_be_address(uintptr_t word) { return word >> 46U != 0 && word >> 48U == 0; }
+
+// An address in a loaded object may be the only trace of a choice: a function, or a virtual table. This
+// gives a number for it that is the same wherever the object is loaded.
+std::optional<uintptr_t> place_in_object(uintptr_t word) {
+  if (!may_be_address(word)) return std::nullopt;
   static const auto objects = loaded_objects();
   for (const auto& object : objects) {
     for (const auto& segment : object.segments) {
-      if (word >= segment.start && word < segment.end) return false;
+      if (segment.holds(word)) return (std::hash<std::string>()(object.path) << 32U) + (word - object.base);
     }
   }
+  return std::nullopt;
+}
+
+// An address in the heap or on a stack, or one of our own handles, differs from trial to trial.
+bool is_passing_address(uintptr_t word) {
+  if (heap::is_handle(word)) return true;
+  if (!may_be_address(word) || place_in_object(word)) return false;
   unsigned char resident = 0;
   return mincore(reinterpret_cast<void*>(word & ~(static_cast<uintptr_t>(getpagesize()) - 1)), 1,
                  &resident) == 0;
 }
 
-class Imager {
+class Copier {
  public:
   std::vector<Part> take(uintptr_t kernel) {
     if (const auto block = heap::find(kernel)) follow(0, *block, block->size);
@@ -162,6 +171,9 @@ class Imager {
       const uint64_t place = ((span.place ^ (span.place >> 29U)) + offset + 1) * kMixer;
       const size_t size = follow_any(place, span.start + offset, span.end);
       bytes.replace(offset, size, size, '\0');
+      if (const auto fixed = size == 0 ? place_in_object(number_at(span.start + offset)) : std::nullopt) {
+        std::memcpy(&bytes[offset], &*fixed, kWord);
+      }
       offset += std::max(size, kWord);
     }
     parts_.push_back({span.place, false, std::move(bytes)});
@@ -174,8 +186,8 @@ class Imager {
 
 }  // namespace
 
-std::vector<Part> take_image(const void* kernel) {
-  return Imager().take(reinterpret_cast<uintptr_t>(kernel));
+std::vector<Part> take_snapshot(const void* kernel) {
+  return Copier().take(reinterpret_cast<uintptr_t>(kernel));
 }
 
 std::optional<std::string> text_at(uintptr_t address, uintptr_t end) {

@@ -1,4 +1,4 @@
-// A picture of a kernel's state that is free of addresses, so that two kernels can be compared.
+// A copy of a kernel's state that is free of addresses, so that two kernels can be compared.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ struct Part {
 
 // All that can be reached from `kernel` through blocks that heap.h has tracked, nearest first, up to a
 // limit. Pointers are blanked, a string is only its text, and a vector only the items in use.
-std::vector<Part> take_image(const void* kernel);
+std::vector<Part> take_snapshot(const void* kernel);
 
 // The string that the word at `address` starts or points to, if it does. `end` bounds the reading.
 std::optional<std::string> text_at(uintptr_t address, uintptr_t end);

@@ -1,71 +1,28 @@
-"""Unpacking a wheel for as long as its libraries are in use."""
+"""Unpacking a wheel, within limits."""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
-import threading
 import zipfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from ortintrospect import limits
-from ortintrospect._process.worker import Worker
 from ortintrospect._util.files import reading
 from ortintrospect.errors import Error, InputError, LimitError
 
 _CHECK = "Check that it is the wheel you meant, or unpack it yourself and give the folder."
 
 
-@dataclass
-class _Copy:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    cleanup: ExitStack = field(default_factory=ExitStack)
-    folder: str = ""
-    users: int = 0
-
-
-_copies: dict[tuple[int, ...], _Copy] = {}
-_copies_lock = threading.Lock()
-
-
-@contextmanager
-def unpacked(path: str) -> Iterator[str]:
-    """A folder with the wheel's files. Blocks that overlap, in any thread, share one."""
-    with reading(path) as file:
-        status = os.fstat(file.fileno())
-        key = (os.getpid(), status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
-    with _copies_lock:
-        copy = _copies.setdefault(key, _Copy())
-        copy.users += 1
-    try:
-        with copy.lock:
-            copy.folder = copy.folder or _unpack(path, copy.cleanup)
-        yield copy.folder
-    finally:
-        with _copies_lock:
-            copy.users -= 1
-            last = copy.users == 0 and _copies.pop(key)
-        if last:
-            copy.cleanup.close()
-
-
-def _unpack(path: str, cleanup: ExitStack) -> str:
+def unpack(path: str, folder: str) -> None:
     try:
         with reading(path) as file, _open(path, file) as archive:
-            members = _members(path, archive)
-            # The folder is an idle worker's, whose guardian removes it even if we are killed.
-            worker = cleanup.enter_context(Worker(os.path.basename(path)))
-            folder: str = worker.call("ortintrospect._worker.server:scratch")
-            for name, member in members.items():
+            for name, member in _members(path, archive).items():
                 target = os.path.join(folder, name)
                 os.makedirs(os.path.dirname(target), exist_ok=True)
                 with archive.open(member) as packed, open(target, "wb") as plain:  # a symlink stays data
                     shutil.copyfileobj(packed, plain, limits.MIB)
-            return folder
     except Error:
         raise
     except OSError as error:

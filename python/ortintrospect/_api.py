@@ -1,0 +1,90 @@
+"""The functions that return a `Report`. A waiver may name any rule, so they come after every feature.
+
+Each imports its feature when it is called, so that `diff` does not pay for `check`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ortintrospect._report import waivers
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.scans import resolve
+from ortintrospect._settings import parse_waivers
+from ortintrospect.findings import Report
+from ortintrospect.library import Targets
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ortintrospect._model.reading import ModelLike
+    from ortintrospect._scan.options import ScanKeywords
+    from ortintrospect._semantics.providers import Provider
+
+
+def verify(
+    lib: Targets,
+    against: Targets | None = None,
+    runtime: str | None = None,
+    *,
+    waive: str | Iterable[str] = (),
+    strict: bool = False,
+    **options: Unpack[ScanKeywords],
+) -> Report:
+    """Apply the rules to one library or several, and confirm in ONNX Runtime where it is installed.
+
+    `against` is a contract that they must keep, and `runtime`, like "1.17", a release that they must work
+    with. `waive` holds `RULE` or `RULE:OP`, and `strict` makes warnings fail. `options` are those of `scan`.
+    """
+    from ortintrospect._verify.verifier import verify_targets
+
+    accepted = parse_waivers(waive)
+    report = verify_targets(lib, against, runtime, ScanOptions(**options))
+    return replace(waivers.apply(report, accepted), strict=strict)
+
+
+def diff(
+    old: Targets,
+    new: Targets,
+    *,
+    waive: str | Iterable[str] = (),
+    strict: bool = False,
+    **options: Unpack[ScanKeywords],
+) -> Report:
+    """Compare libraries or manifests. A break is an error, an addition is a note, and unknown is neither.
+
+    `waive` and `strict` are those of `verify`, and `options` those of `scan`.
+    """
+    from ortintrospect._diff.contracts import compare
+
+    accepted, how = parse_waivers(waive), ScanOptions(**options)
+    return replace(waivers.apply(compare(resolve(old, how), resolve(new, how)), accepted), strict=strict)
+
+
+def check(
+    model: ModelLike,
+    libraries: Targets = (),
+    *,
+    static: bool = False,
+    providers: Provider | Iterable[Provider] | None = None,
+    waive: str | Iterable[str] = (),
+    strict: bool = False,
+    entry: str | None = None,
+    imports: str | Iterable[str] = (),
+    timeout: float | None = None,
+    stub_missing: bool = False,
+) -> Report:
+    """List every reason why a model would not load with these libraries, and what would go unnoticed.
+
+    `model` is a path, bytes or an `onnx.ModelProto`. Unless `static` is set, the installed ONNX Runtime then
+    loads it in a worker, and has the last word. `providers` are those of the intended session; by default,
+    any of the installed build. The last four options are `scan`'s.
+    """
+    from ortintrospect._check.checker import check_model
+
+    accepted = parse_waivers(waive)
+    options = ScanOptions(entry=entry, imports=imports, timeout=timeout, stub_missing=stub_missing)
+    report = check_model(model, libraries, providers, options, static=static)
+    return replace(waivers.apply(report, accepted), strict=strict)

@@ -1,0 +1,39 @@
+"""What happened when ONNX Runtime did not do what it was asked."""
+
+import re
+from typing import NamedTuple
+
+from ortintrospect._protocol import Cause, Ending
+
+# A status code, a preamble, and a place in its own source with a C++ signature.
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|Exception during initialization: "
+    r"|\S+\.(cc|h):\d+ [^(]*\(.*?\)( const)? "
+)
+
+
+def tidy(message: str) -> str:
+    """ORT's message on one line."""
+    return " ".join(_NOISE.sub("", message[:4000]).split())[:1000].rstrip(".") + "."
+
+
+class OrtFailure(NamedTuple):
+    """The process ended, or else ORT refused with `message`."""
+
+    ending: Ending | None
+    message: str
+    printed: str
+
+    @property
+    def timed_out(self) -> bool:
+        return self.ending is not None and self.ending.cause is Cause.TIMEOUT
+
+    @property
+    def lacks_op(self) -> bool:
+        return "is not a registered function/op" in self.message
+
+    def __str__(self) -> str:
+        """Words that follow what was being done."""
+        if self.timed_out:
+            return "does not finish in time."
+        return f"ends the process with {self.ending.how}." if self.ending else f"fails: {tidy(self.message)}"

@@ -1,0 +1,103 @@
+"""The two ends of a process that serves requests: its `Host`, and its own `Channel`. A backend has both."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import cast
+
+from ortintrospect._protocol import Cause, Ending, Message, Progress, R, Reply, Request
+from ortintrospect._util.text import decode
+from ortintrospect.errors import Error, Stage
+
+# The page is a file that the process maps, so what it holds outlives a crash. csrc/process.h has its layout.
+_FIELD_SIZE = 4096
+
+_START_SECONDS = 60.0  # Starting Python is not the foreign code's time.
+
+
+class Channel(ABC):
+    page: int  # its descriptor
+
+    @abstractmethod
+    def receive(self) -> Request[object] | None:
+        """Wait for a request. None when the host has gone."""
+
+    @abstractmethod
+    def send(self, kind: Reply, payload: object = None) -> None: ...
+
+
+class Host(AbstractContextManager["Host"]):
+    """A process that serves one request at a time, until it is closed or ends."""
+
+    page: int
+
+    def __init__(self) -> None:
+        self.has_started = False
+        self.printed = bytearray()  # the end of what it wrote to stdout and stderr
+        self._peeked: Message | Ending | None = None
+
+    def call(self, request: Request[R], timeout: float) -> R | Ending:
+        self.submit(request)
+        return self.result(request, timeout)
+
+    def result(
+        self,
+        request: Request[R],
+        timeout: float,
+        on_progress: Callable[[Progress | None], None] | None = None,
+    ) -> R | Ending:
+        """Wait for the submitted `request`, at most `timeout` seconds from its last sign of progress.
+
+        An `Error` that it raised is raised here. After an `Ending`, only the page and the output are left.
+        """
+        while True:
+            message = self._peeked or self._receive(timeout if self.has_started else _START_SECONDS)
+            message, self._peeked = message or self._ending(Cause.TIMEOUT, "timeout"), None
+            if isinstance(message, Ending):
+                self._stop()
+                return message
+            self.has_started = True
+            kind, payload = message
+            if kind is Reply.ERROR:
+                raise cast(Error, payload)
+            if kind is Reply.RESULT:
+                return cast(R, payload)
+            if on_progress:
+                on_progress(cast("Progress | None", payload))
+
+    def has_replied(self) -> bool:
+        self._peeked = self._peeked or self._receive(0)
+        return self._peeked is not None
+
+    def take_output(self) -> str:
+        """What it has printed since the last call of this."""
+        output, self.printed = decode(bytes(self.printed)), bytearray()
+        return output
+
+    def _ending(self, cause: Cause, how: str) -> Ending:
+        fields = (self._read_page(start, _FIELD_SIZE).partition(b"\0")[0] for start in (0, _FIELD_SIZE))
+        stage_field, op = map(decode, fields)
+        name, _, subject = stage_field.partition(" ")
+        stage = Stage.__members__.get(name)
+        return Ending(cause, how, stage, stage.value.format(subject) if stage else "", op or None)
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def submit(self, request: Request[object]) -> None:
+        """The first half of `call`, for a caller with something to do meanwhile."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End the process and release all that it held."""
+
+    @abstractmethod
+    def _receive(self, seconds: float) -> Message | Ending | None:
+        """None if nothing happens in that time."""
+
+    @abstractmethod
+    def _stop(self) -> None: ...
+
+    @abstractmethod
+    def _read_page(self, start: int, size: int) -> bytes: ...

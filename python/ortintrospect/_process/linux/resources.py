@@ -1,0 +1,51 @@
+"""What this process has and may use: processors, threads, memory and loaded libraries."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+
+def count_processors() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def count_threads() -> int:
+    return len(os.listdir("/proc/self/task"))
+
+
+def cap_resources(more_memory: int, file_size: int) -> None:
+    import resource
+
+    with open("/proc/self/statm", "rb") as file:
+        used = int(file.read().split()[5]) * resource.getpagesize()
+    for kind, most in ((resource.RLIMIT_DATA, used + more_memory), (resource.RLIMIT_FSIZE, file_size)):
+        soft, hard = resource.getrlimit(kind)
+        resource.setrlimit(kind, (most if soft == resource.RLIM_INFINITY else min(most, soft), hard))
+
+
+@contextmanager
+def reading_memory() -> Iterator[Callable[[int, int], bytes]]:
+    """Gives `read(address, size)` for our own memory. A bad address gives no bytes, and no crash."""
+    with open("/proc/self/mem", "rb", buffering=0) as memory:
+
+        def read(address: int, size: int) -> bytes:
+            try:
+                return os.pread(memory.fileno(), size, address)
+            except OSError:
+                return b""
+
+        yield read
+
+
+def loaded_libraries(symbol: str) -> list[str]:
+    """The paths of the libraries in this process that have `symbol`."""
+    import ctypes
+
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        rows = [line.rstrip("\n").split(maxsplit=5) for line in maps]
+    found = []
+    for path in dict.fromkeys(row[5] for row in rows if len(row) == 6 and "x" in row[1]):
+        with suppress(OSError):  # the program itself, or a file that is gone
+            if hasattr(ctypes.CDLL(path, os.RTLD_NOLOAD | os.RTLD_LAZY), symbol):
+                found.append(path)
+    return found

@@ -1,0 +1,94 @@
+"""Asking real ONNX Runtime. A `Source` here is a file on disk, never a wheel's member."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ortintrospect._protocol import OrtRequest
+from ortintrospect._semantics.providers import Providers
+from ortintrospect._util.source import Source
+from ortintrospect.schema import Op
+
+
+class Refusal(NamedTuple):
+    message: str  # ORT's own
+
+
+class Build(NamedTuple):
+    version: str
+    providers: list[str]
+    provider_names: list[str]  # of any build of this release
+    op_names: set[tuple[str, str]]  # the domain and name of each built-in op
+
+
+class StartRuntime(OrtRequest[Build]):
+    """Import ONNX Runtime, after `imports`. It comes before any other request."""
+
+    imports: tuple[str, ...]
+    timeout: float
+
+
+class ListOps(OrtRequest[tuple[Op, ...] | Refusal]):
+    """Every version of every built-in op, by domain, name and version."""
+
+    with_kernels: bool
+
+
+class AddRegistration(OrtRequest[Refusal | None]):
+    """Register the library on new session options, and keep those."""
+
+    source: Source
+
+
+class LoadWithRegistrations(OrtRequest[Refusal | None]):
+    """Make and release a session from each of the kept options."""
+
+    model: bytes
+    provider: str
+
+
+class ReleaseRegistrations(OrtRequest[None]):
+    """ORT then closes the library, and its destructors run."""
+
+
+class Session(NamedTuple):
+    """What a session is made from."""
+
+    model: str | bytes
+    providers: Providers
+    sources: Sequence[Source] = ()
+    is_ort_format: bool = False
+
+
+class LoadModel(OrtRequest[list[str] | Refusal]):
+    """Gives the providers that started."""
+
+    session: Session
+
+
+class RunModel(OrtRequest[list[object] | Refusal]):
+    session: Session
+    feeds: Mapping[str, object]
+
+
+class StartProvider(OrtRequest[Refusal | None]):
+    name: str
+    options: dict[str, str]
+
+
+NodeKey = tuple[str, str]  # a node's name and op type
+
+
+class PlacementRecords(NamedTuple):
+    """Each of ORT's accounts of a placement has gaps, so there are three."""
+
+    started: list[str]
+    counts: dict[str, int]  # from the log; a compiled partition is one node
+    logged: list[tuple[NodeKey, str]]  # empty if one provider has all nodes
+    recorded: list[tuple[NodeKey, str]]  # from 1.24, and inside partitions too
+    kept: list[NodeKey] | None  # the nodes of the optimised model, where the others do not list them
+
+
+class WatchPlacement(OrtRequest[PlacementRecords | Refusal]):
+    session: Session  # with the model's path
+    names: Sequence[str] | None  # for the nodes, if their own do not tell them apart
+    optimise: bool

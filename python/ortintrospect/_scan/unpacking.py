@@ -1,0 +1,61 @@
+"""Keeping a wheel unpacked for as long as its libraries are in use."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from ortintrospect._process.worker import Worker
+from ortintrospect._protocol import MakeScratchFolder
+from ortintrospect._util.files import reading
+from ortintrospect._util.source import Source
+
+
+class _Copy:
+    def __init__(self) -> None:
+        self.lock, self.cleanup = threading.Lock(), ExitStack()
+        self.folder, self.users = "", 0
+
+
+_copies: dict[tuple[int, ...], _Copy] = {}
+_copies_lock = threading.Lock()
+
+
+@contextmanager
+def on_disk(source: Source) -> Iterator[Source]:
+    """The source as a plain file, which for a wheel's member lasts as long as the block."""
+    if source.member is None:
+        yield source
+        return
+    with unpacked(source.path) as folder:
+        yield source._replace(path=os.path.join(folder, source.member), member=None)
+
+
+@contextmanager
+def unpacked(path: str) -> Iterator[str]:
+    """A folder with the wheel's files. Blocks that overlap, in any thread, share one."""
+    with reading(path) as file:
+        status = os.fstat(file.fileno())
+        key = (os.getpid(), status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
+    with _copies_lock:
+        copy = _copies.setdefault(key, _Copy())
+        copy.users += 1
+    try:
+        with copy.lock:
+            copy.folder = copy.folder or _unpack(path, copy.cleanup)
+        yield copy.folder
+    finally:
+        with _copies_lock:
+            copy.users -= 1
+            last = copy.users == 0 and _copies.pop(key)
+        if last:
+            copy.cleanup.close()
+
+
+def _unpack(path: str, cleanup: ExitStack) -> str:
+    """The folder is an idle worker's, whose guardian removes it even if we are killed."""
+    from ortintrospect._binary.wheels import unpack
+
+    folder = cleanup.enter_context(Worker(os.path.basename(path))).call(MakeScratchFolder())
+    unpack(path, folder)
+    return folder

@@ -1,0 +1,44 @@
+"""The errors that the utilities and the data model raise. Users find them in `ortintrospect.errors`."""
+
+from ortintrospect._util.text import printable
+
+_SHOWN_LINES = 20
+
+
+class Error(Exception):
+    """The root. `output` is the end of what foreign code printed, if any ran."""
+
+    def __init__(self, cause: str, remedy: str = "", *, output: str = "") -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.remedy = remedy
+        self.output = output
+
+    def __str__(self) -> str:
+        lines = [printable(text) for text in (self.cause, self.remedy) if text]
+        if printed := self.output.strip().splitlines()[-_SHOWN_LINES:]:
+            lines += ["It printed:", *(f"  | {printable(line[-400:])}" for line in printed)]
+        return "\n".join(lines)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return (type(self), (self.cause,), self.__dict__)
+
+
+class InputError(Error, ValueError):
+    """An argument or a file that cannot be used as it is."""
+
+
+class MissingFileError(InputError):
+    """The path names nothing that can be read."""
+
+
+class LimitError(InputError):
+    """Input is past one of the limits in `ortintrospect.limits`."""
+
+
+class UnknownOpError(Error, KeyError):
+    """A name matches no op, or several."""
+
+
+for _error in (Error, InputError, MissingFileError, LimitError, UnknownOpError):
+    _error.__module__ = "ortintrospect.errors"  # for tracebacks and pickles

@@ -1,0 +1,124 @@
+"""The requests about a registered library."""
+
+from functools import cached_property
+
+from ortintrospect._process import system
+from ortintrospect._process.host import Host
+from ortintrospect._protocol import Ending, SearchRequest
+from ortintrospect._protocol.search import (
+    ApiCallSample,
+    Examples,
+    FindMinimumRelease,
+    MinimumRelease,
+    NodeResult,
+    PoseAsRelease,
+    ProbeLibrary,
+    ProbeResult,
+    RegisterAgain,
+    RunTrial,
+    SearchBatch,
+    SearchKernel,
+    TryNode,
+)
+from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
+from ortintrospect._worker.context import Context
+from ortintrospect._worker.library import min_runtime, second_registration
+from ortintrospect._worker.search import batches, nodes
+from ortintrospect._worker.search.runners import ChildRunner, LocalRunner
+from ortintrospect._worker.stages import set_stage
+from ortintrospect.errors import Stage
+
+
+class SearchHandler:
+    _unloaded_copy: Host
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def keep_unloaded_copy(self) -> None:
+        """Call this before the library is loaded, if it is to be probed."""
+        self._unloaded_copy = self._context.start_child()
+
+    def handle(self, request: SearchRequest[object]) -> object:
+        context = self._context
+        match request:
+            case RunTrial():
+                return self._local_runner.attempt(request)
+            case SearchKernel():
+                return batches.search_locally(self._local_runner, context.library, request)
+            case SearchBatch():
+                return batches.search_batch(context, request)
+            case ProbeLibrary():
+                return self._probe(request.examples)
+            case TryNode():
+                return self._try_node(request)
+            case RegisterAgain():
+                return second_registration.register_again(context.library)
+            case FindMinimumRelease():
+                return min_runtime.find_minimum_release(context, request)
+            case PoseAsRelease():
+                return min_runtime.pose_as_release(request)
+        raise TypeError(request)
+
+    @cached_property
+    def _local_runner(self) -> LocalRunner:
+        return LocalRunner(self._context)
+
+    @cached_property
+    def _child_runner(self) -> ChildRunner:
+        return ChildRunner(self._context, self._context.timeout / 4)
+
+    def _probe(self, examples: Examples) -> ProbeResult:
+        """The unloaded copy poses as older releases while the kernels are searched."""
+        context, library = self._context, self._context.library
+        set_stage(Stage.PROBING)
+        posing = FindMinimumRelease(library.source, library.registration, [])
+        self._unloaded_copy.submit(posing)
+        results = batches.search_all(context, examples)
+        set_stage(Stage.REGISTERING_AGAIN)
+        repeat = None
+        if library.registration.entry != PLUGIN_ENTRY:
+            repeat = second_registration.try_in_child(context, has_threads=system.count_threads() > 1)
+        minimum = self._wait_for(posing)
+        samples: dict[str, ApiCallSample] = {}
+        for result in (result for kernel in results.values() for result in kernel.values()):
+            for name, sample in result.calls.items():
+                samples.setdefault(name, sample)
+        if minimum and any(sample.since > minimum.release for sample in samples.values()):
+            posing = FindMinimumRelease(library.source, library.registration, list(samples.values()))
+            self._unloaded_copy.submit(posing)
+            minimum = self._wait_for(posing)
+        return ProbeResult(results, minimum, repeat)
+
+    def _wait_for(self, posing: FindMinimumRelease) -> MinimumRelease | None:
+        context = self._context
+        context.progress()
+        result = self._unloaded_copy.result(posing, context.timeout * 0.9, context.progress)
+        return None if isinstance(result, Ending) else result
+
+    def _try_node(self, request: TryNode) -> NodeResult | None:
+        kernel = self._context.library.registration.kernels.get(request.kernel)
+        if kernel is None or not request.function.is_in(kernel):
+            return None
+        node = nodes.made_up(request.kernel, kernel, dict(request.attributes.items()))
+        node = node._replace(
+            inputs=node.inputs if request.inputs is None else request.inputs,
+            outputs=node.outputs if request.outputs is None else request.outputs,
+            constants=request.constants,
+        )
+        # The values are the user's, so a relative path in one must mean what it means to ORT.
+        run = RunTrial(request.kernel, request.function, node, confined=False)
+        trial = self._child_runner.run(run)
+        if not trial.ok:  # as it may have done only because of an earlier call
+            self._child_runner.restart()
+            trial = self._child_runner.run(run)
+        record = trial.record
+        return NodeResult(
+            trial.outcome,
+            trial.message if trial.has_own_message else f"it {trial.message}",
+            record.asks,
+            trial.outputs,
+            record.blind_spot,
+            was_unanswered=bool(record.subjects("unanswered")),
+            looked=any("KernelInfo" in call or call == "CreateOp" for call in record.calls),
+        )

@@ -1,0 +1,113 @@
+"""The whole search of one constructor or shape function: explore, then decide about each attribute."""
+
+from contextlib import suppress
+
+from ortintrospect import limits
+from ortintrospect._protocol.search import (
+    ApiCallSample,
+    Attributes,
+    FoundAttribute,
+    SearchResult,
+)
+from ortintrospect._worker.search import required
+from ortintrospect._worker.search.defaults import Defaults, Unset
+from ortintrospect._worker.search.explorer import Explorer
+from ortintrospect._worker.search.guesses import MARKER
+from ortintrospect._worker.search.probe import OutOfTrialsError, Probe
+from ortintrospect._worker.search.trials import Trial
+
+_FOR_EACH_ATTRIBUTE = 150  # more trials, to decide about it
+
+
+def search(probe: Probe) -> SearchResult:
+    explorer = Explorer(probe)
+    obstacle = None
+    try:
+        explorer.explore()
+    except OutOfTrialsError:
+        if explorer.base is not None:
+            obstacle = f"used up the budget of {limits.TRIALS:,} trials"
+    probe.allowed = probe.spent + limits.TRIALS // 4 + _FOR_EACH_ATTRIBUTE * min(len(probe.kinds), 200)
+    defaults = Defaults(explorer)
+    if derived := _names_derived_from_our_strings(probe):
+        obstacle = "asks for attributes whose names are made from another's value"
+    known = [name for name in probe.kinds if name not in derived]
+    found = {name: _decide(probe, explorer, defaults, name) for name in known}
+    seen = probe.kinds.keys() - _names_derived_from_our_strings(probe)
+    late = {name: FoundAttribute(tuple(kinds)) for name, kinds in probe.kinds.items() if name in seen}
+    for name in sorted(late.keys() - found.keys()):
+        obstacle = obstacle or f"asked for {name} too late for that to be followed up"
+    constants = sorted({index for _, trial in probe.history for index in trial.record.constants})
+    obstacle = obstacle or _find_obstacle(probe, explorer)
+    return SearchResult(late | found, obstacle, _example(probe, explorer), tuple(constants), _calls(probe))
+
+
+def _example(probe: Probe, explorer: Explorer) -> Attributes | None:
+    values = explorer.base
+    if values is None:
+        values = next((values for values, _ in probe.successes()), None)
+    return (
+        None if values is None else {name: given for name, given in values.items() if isinstance(name, str)}
+    )
+
+
+def _calls(probe: Probe) -> dict[str, ApiCallSample]:
+    """For each API function, an early trial that calls it, and that succeeds if any does."""
+    trials = list(probe.successes()) or probe.history
+    calls: dict[str, ApiCallSample] = {}
+    for record, values in {trial.record: values for values, trial in reversed(trials)}.items():
+        request = probe.request(values)
+        calls.update((name, ApiCallSample(since, request)) for name, since in record.calls.items())
+    return calls
+
+
+def _names_derived_from_our_strings(probe: Probe) -> set[str]:
+    """Names that were asked for only because of a string that we made up."""
+    patterns = [name for name in probe.kinds if MARKER in name]
+    if not patterns:
+        return set()
+    own = set()
+    for values, trial in probe.history:
+        texts = (
+            value if kind == "strings" else (value,) for kind, value in values.values() if "string" in kind
+        )
+        made = {pattern.replace(MARKER, text) for group in texts for text in group for pattern in patterns}
+        own |= trial.record.asks.keys() - made
+    return probe.kinds.keys() - own
+
+
+def _decide(probe: Probe, explorer: Explorer, defaults: Defaults, name: str) -> FoundAttribute:
+    found = FoundAttribute(())
+    with suppress(OutOfTrialsError):  # What was decided by then stands.
+        found = found._replace(required=required.decide(probe, name, bool(explorer.choices.get(name))))
+        if required.crashes_without(probe, name):
+            found = found._replace(when_absent="crash")
+        if found.required is False and required.is_needed_by_default(probe, name, explorer.choices.keys()):
+            found = found._replace(required=None, when_absent=found.when_absent or "refused")
+        default = defaults.find(name) if found.required is False else None
+        if isinstance(default, Unset):
+            found = found._replace(when_absent=found.when_absent or "uninitialised")
+        else:
+            found = found._replace(default=default)
+    return found._replace(kinds=tuple(probe.kinds[name]), accepted=tuple(explorer.choices.get(name, ())))
+
+
+def _find_obstacle(probe: Probe, explorer: Explorer) -> str | None:
+    if explorer.base is None:
+        # Of the trials that asked the most, the first that had all that it asked for.
+        furthest = max(len(trial.record.asks) for _, trial in probe.history)
+        trials = [(values, trial) for values, trial in probe.history if len(trial.record.asks) == furthest]
+        trial = next(
+            (trial for values, trial in trials if trial.record.asks.keys() <= values.keys()), trials[0][1]
+        )
+        return _in_its_words(trial) + (f"; it {trial.record.blind_spot}" if trial.record.blind_spot else "")
+    for setting, trial in explorer.obstacles:
+        if not trial.ok:
+            return _in_its_words(trial) + (
+                f" (given {setting})" if setting and isinstance(setting, str) else ""
+            )
+    return next((spot for _, trial in probe.history if (spot := trial.record.blind_spot)), None)
+
+
+def _in_its_words(trial: Trial) -> str:
+    return f"said: {trial.message}" if trial.has_own_message else trial.message
