@@ -20,7 +20,7 @@ Option = Literal["single", "optional", "variadic"]
 
 CPU = "CPUExecutionProvider"
 BUILTIN = "builtin"
-NOT_PROBED = "the library was not probed"
+NOT_PROBED = "the library was not probed"  # Manifests store this as `incomplete_reason`, so it cannot change.
 
 # Field metadata for the manifest: SPARSE is written only when set, LOCAL never.
 SPARSE = {"manifest": "sparse"}
@@ -68,7 +68,7 @@ class Attribute:
         shown = f"{printable(self.name)}: {printable(self.type or 'unknown')}"
         if self.default is not None:
             return f"{shown} = {show_value(self.default)}"
-        return shown + {True: "", False: " = ?", None: " (required?)"}[self.required]
+        return shown + {True: "", False: "?", None: " (may be required)"}[self.required]
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class TensorType:
 
     def __str__(self) -> str:
         dims = ", ".join("?" if dim is None else str(dim) for dim in self.shape or ())
-        return printable((self.type or "?") + ("" if self.shape is None else f"[{dims}]"))
+        return printable((self.type or "unknown") + ("" if self.shape is None else f"[{dims}]"))
 
 
 Value = int | float | str | tuple[int, ...] | tuple[float, ...] | tuple[str, ...] | Tensor

@@ -46,11 +46,11 @@ def test_each_kind_of_default(kind, default):
     assert to_value(onnx.numpy_helper.to_array(value) if kind == "tensor" else value) == default
 
 
-def test_an_undecided_attribute_is_optional_and_says_so():
+def test_an_attribute_that_may_be_required_is_optional_and_says_so():
     op = replace(first_op("plain"), attributes=Named([Attribute("a", "int"), Attribute("b", None)]))
     ((name, attribute),) = op.to_onnx().attributes.items()
     assert (name, attribute.required) == ("a", False)
-    assert "undecided" in attribute.description
+    assert "unknown" in attribute.description
 
 
 def test_parameters():

@@ -104,7 +104,7 @@ def test_kernels_are_unknown_where_listing_them_fails(tmp_path, body, said):
 
 def test_no_page_takes_unknown_kernels_for_none(tmp_path):
     env = with_kernel_listing(tmp_path, "ctypes.string_at(0)")
-    assert "Kernels undecided" in run_cli("export", "--builtins", env=env).stdout
+    assert "Kernels unknown" in run_cli("export", "--builtins", env=env).stdout
     assert "unknown" in run_cli("ops", "ai.onnx::LeakyRelu", env=env).stdout
 
 

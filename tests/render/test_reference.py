@@ -13,8 +13,7 @@ from markdown_it import MarkdownIt
 
 import ortintrospect
 from ortintrospect import Attribute, Catalog, Kernel, Library, Op, Parameter
-from ortintrospect._render import html as page
-from ortintrospect._render import markdown
+from ortintrospect._render import html, markdown
 from ortintrospect._util.frozen import Named
 from ortintrospect._util.text import printable
 from support import browser, cases, real
@@ -63,7 +62,7 @@ MARKUP = st.sampled_from(
 @given(st.lists(MARKUP, min_size=1).map("".join).filter(str.strip))
 @example(HOSTILE)
 def test_no_text_changes_a_pages_structure(text):
-    for render, read in ((markdown.render, rendered), (page.render, Document)):
+    for render, read in ((markdown.render, rendered), (html.render, Document)):
         source = render(with_everywhere(text), text, [text])
         assert source.replace("\n", "").isprintable()
         document = read(source)
@@ -94,15 +93,15 @@ def test_markdown_of_a_real_library():
     assert str(path.parent) not in text
 
 
-def test_what_is_undecided_is_marked_and_nothing_else():
+def test_what_is_unknown_is_marked_and_nothing_else():
     library = ortintrospect.scan(cases.library("attrs"))
 
     def marks(**changes):
         known = Catalog((replace(library, ops=(replace(library.ops[0], **changes),)),))
-        found = [render(known, "t").split("Version")[-1] for render in (markdown.render, page.render)]
+        found = [render(known, "t").split("Version")[-1] for render in (markdown.render, html.render)]
         first, second = ([part.split("</mark>")[0] for part in text.split("<mark>")[1:]] for text in found)
         assert first == second
-        return [mark.removesuffix(" undecided") for mark in first]
+        return [mark.removesuffix(" unknown") for mark in first]
 
     assert marks() == []
     assert marks(attributes_complete=False) == ["Further attributes"]
@@ -123,7 +122,7 @@ def test_a_manifest_gives_the_same_page_as_its_library(tmp_path):
 def test_a_library_that_fails_is_named_and_hides_no_other():
     done = run_cli("export", cases.library("crash"), cases.library("plain"), cases.library("empty"))
     assert done.returncode == 2 and "SIGSEGV" in done.stderr
-    for said in ("test.ops::Foo", "## libcrash.so\n\n<mark>Ops undecided", "It registers no ops."):
+    for said in ("test.ops::Foo", "## libcrash.so\n\n<mark>Ops unknown", "It registers no ops."):
         assert said in done.stdout
 
 

@@ -8,8 +8,7 @@ import pytest
 import ortintrospect
 from ortintrospect._semantics import kernels
 from ortintrospect._util.elements import NUMBERS, element_name
-from ortintrospect._verify import op_checks
-from ortintrospect._verify import rules as library_rules
+from ortintrospect._verify import op_checks, rules
 from ortintrospect.schema import CPU
 from support.judge import judging
 from support.scripted import domain, make, op
@@ -57,7 +56,7 @@ def test_the_rules_predict_ort():
     with judging() as judge:
         for scanned in ortintrospect.scan(make(domain(*scripts.values())), probe=False):
             found = {finding.rule for finding in op_checks.check(scanned, [CPU, CUDA], 99)}
-            breaks_every_model = any(library_rules.BY_ID[rule].breaks_every_model for rule in found)
+            breaks_every_model = any(rules.BY_ID[rule].breaks_every_model for rule in found)
             usable = kernels.usable(scanned)
             alone = [make(domain(scripts[scanned.name]))]
             for number, kernel in enumerate(scanned.kernels):

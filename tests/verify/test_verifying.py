@@ -11,8 +11,7 @@ import pytest
 import ortintrospect
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import scan_each
-from ortintrospect._verify import rules as library_rules
-from ortintrospect._verify import verifier
+from ortintrospect._verify import rules, verifier
 from support import real
 from support.building import build
 from support.cases import CASES, library
@@ -91,7 +90,7 @@ def test_every_rule_has_a_library_that_trips_it():
         *("installed-runtime-too-old", "stubbed-dependency"),
     }
     tripped = {case.rule for case in CASES.values() if case.rule} | tested_below
-    assert tripped == {rule.id for rule in library_rules.RULES}
+    assert tripped == {rule.id for rule in rules.RULES}
 
 
 def test_hangs():

@@ -94,5 +94,7 @@ def _unknowns(old: Library, new: Library) -> Iterator[str]:
         op.name for op, after in pairs if not (op.attributes_complete and after.attributes_complete)
     ]:
         yield f"attributes added to or dropped from {some(names)}: a list of them is incomplete"
-    if names := [f"{op.name}.{name}" for op, after in pairs for name in op_changes.undecided(op, after)]:
+    if names := [
+        f"{op.name}.{name}" for op, after in pairs for name in op_changes.unknown_attributes(op, after)
+    ]:
         yield f"changes to {some(names)}: a default, or whether it is required, is unknown"

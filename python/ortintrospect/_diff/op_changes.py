@@ -34,7 +34,7 @@ def compare(old: Op, new: Op) -> list[Finding]:
     return [replace(finding, op=new.qualified_name) for finding in dict.fromkeys(found)]
 
 
-def undecided(old: Op, new: Op) -> Iterator[str]:
+def unknown_attributes(old: Op, new: Op) -> Iterator[str]:
     """The attributes of both in which a break could go unseen."""
     for before in old.attributes:
         after = new.attributes.get(before.name)

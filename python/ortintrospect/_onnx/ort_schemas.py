@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ortintrospect._binary import installed_runtime
-from ortintrospect._model import builder as nodes
+from ortintrospect._model import builder
+from ortintrospect._render.description import attribute_doc
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
 from ortintrospect._semantics import arity
@@ -132,13 +133,10 @@ def _formal(parameter: Parameter, original: OrtObject) -> FormalParameter:
 def _attribute(op: Op, attribute: Attribute, original: OrtObject) -> SchemaAttribute:
     number = next((number for number, kind in ATTRIBUTE_KINDS.items() if kind == attribute.type), 0)
     default = (
-        b"" if attribute.default is None else nodes.attribute_proto(op, attribute.name, attribute.default)
-    )
-    description = attribute.doc or (
-        "Whether it is required is undecided." if attribute.required is None else ""
+        b"" if attribute.default is None else builder.attribute_proto(op, attribute.name, attribute.default)
     )
     return SchemaAttribute(
-        attribute.name, original.AttrType(number), bool(attribute.required), description, default
+        attribute.name, original.AttrType(number), bool(attribute.required), attribute_doc(attribute), default
     )
 
 

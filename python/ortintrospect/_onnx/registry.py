@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import onnx
 from onnx.onnx_cpp2py_export import defs as native
 
-from ortintrospect._onnx import hooks as onnx_hooks
+from ortintrospect._onnx import hooks
 from ortintrospect._onnx.hooks import Key
 from ortintrospect._onnx.inference import Inputs, infer
 from ortintrospect._onnx.schema import to_onnx
@@ -115,11 +115,11 @@ def _acquire(op: Op, shapes: _Shapes | None) -> None:
             schema.set_type_and_shape_inference_function(partial(infer, op, shapes))
         _register(schema)
         if not _entries:
-            _hooks.enter_context(onnx_hooks.hooked(_open_ops))
+            _hooks.enter_context(hooks.hooked(_open_ops))
         _entries[key] = _Entry(op, shapes)
         if shapes:
             shapes.users += 1
-        if onnx_hooks.is_open(op):
+        if hooks.is_open(op):
             _open_ops[key] = op
 
 

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import onnx
 from onnx.defs import OpSchema
 
+from ortintrospect._render.description import attribute_doc
 from ortintrospect._util.elements import ANY
 from ortintrospect._util.text import encode, printable
 from ortintrospect.errors import InputError
 from ortintrospect.schema import Attribute, Op, Parameter
-from ortintrospect.values import Tensor, Value, show_value
+from ortintrospect.values import Tensor, Value
 
 ELEMENTS = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items() if number}
 
@@ -96,27 +97,18 @@ def _formals(parameters: Sequence[Parameter]) -> list[OpSchema.FormalParameter]:
 
 def _attribute(attribute: Attribute) -> OpSchema.Attribute:
     kind = str(attribute.type).upper()
-    description = attribute.doc or _remarks(attribute)
+    description = attribute_doc(attribute)
     if attribute.default is not None and not attribute.required:
         number = onnx.AttributeProto.AttributeType.Value(kind)
         default = onnx.helper.make_attribute(
             attribute.name, _plain(attribute.default, kind), attr_type=number
         )
         return OpSchema.Attribute(attribute.name, default, description)
-    # Undecided counts as optional, and so does one that may come in another type: neither may fail a model.
+    # Neither an unknown nor an attribute that may come in another type may fail a model.
     required = bool(attribute.required) and not attribute.other_types
     return OpSchema.Attribute(
         attribute.name, getattr(OpSchema.AttrType, kind), description, required=required
     )
-
-
-def _remarks(attribute: Attribute) -> str:
-    remarks = ["Whether it is required is undecided."] if attribute.required is None else []
-    if attribute.accepted:
-        remarks.append(f"Seen to work: {', '.join(map(show_value, attribute.accepted))}.")
-    if attribute.other_types:
-        remarks.append(f"Also read as {' or '.join(attribute.other_types)}.")
-    return " ".join(remarks)
 
 
 def _plain(value: Value, kind: str) -> object:

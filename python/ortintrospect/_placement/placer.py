@@ -13,8 +13,7 @@ from ortintrospect._model.reading import ModelLike, on_disk
 from ortintrospect._ort.catalog import with_builtins
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._ort.failures import tidy
-from ortintrospect._placement import attribution as attributing
-from ortintrospect._placement import listing, sessions
+from ortintrospect._placement import attribution, listing, sessions
 from ortintrospect._placement.reasons import Reasons
 from ortintrospect._placement.results import PlacedNode, Placement
 from ortintrospect._protocol.ort import PlacementRecords, Refusal, Session, StartProvider, WatchPlacement
@@ -65,8 +64,8 @@ def placement(
         entries = listing.entries(model)
         optimise = session is None or sessions.optimises(session)
         seen = _watch(model, entries, scanned, usable, optimise, ort, findings.values())
-        nodes = attributing.attribute(entries, seen)
-        gaps += attributing.gaps(nodes, seen)
+        nodes = attribution.attribute(entries, seen)
+        gaps += attribution.gaps(nodes, seen)
 
         preferred = seen.started[: seen.started.index(CPU)]
         reasons = None

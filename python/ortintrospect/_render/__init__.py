@@ -1,1 +1,1 @@
-"""Ops in other people's formats: schemas for the onnx package, and reference pages in Markdown and HTML."""
+"""Ops for people: one description, and its layout for the terminal, Markdown and HTML."""

@@ -8,13 +8,24 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from ortintrospect._util.text import inert_json, printable
+
+T = TypeVar("T")
 
 
 def print_json(document: object) -> None:
     print(inert_json(json.dumps(document, indent=2, allow_nan=False)))
+
+
+def apart(items: Iterable[T]) -> Iterator[T]:
+    """The items, with an empty line printed between them."""
+    for index, item in enumerate(items):
+        if index:
+            print()
+        yield item
 
 
 def warn(message: str) -> None:

@@ -32,10 +32,7 @@ def render(catalog: Catalog, title: str, unread: Sequence[str] = ()) -> str:
         f'<select name="{name}" aria-label="{name.title()}"><option value="">{everything}</option></select>'
         for name, everything in _FILTERS.items()
     )
-    known = not catalog.kernels_unknown
-    body = "\n".join(
-        line for chapter in reference.chapters(catalog, unread) for line in _chapter(chapter, known)
-    )
+    body = "\n".join(line for chapter in reference.chapters(catalog, unread) for line in _chapter(chapter))
     return f"""<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -72,18 +69,18 @@ def _digest(text: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
-def _chapter(chapter: Chapter, kernels_known: bool) -> Iterator[str]:
+def _chapter(chapter: Chapter) -> Iterator[str]:
     yield f"<section>\n<h2>{escape(chapter.title)}</h2>\n<p>{' '.join(chapter.notes)}</p>"
     for domain, ops in chapter.domains.items():
         yield f"<section>\n<h3>{escape(domain_label(domain))}</h3>"
-        for anchor, op in ops:
-            marks = (
-                "<mark>undecided</mark>" * reference.is_undecided(op) + "<em>deprecated</em>" * op.deprecated
-            )
+        for anchor, op, description in ops:
+            marks = "<mark>unknown</mark>" if description.has_unknowns else ""
+            if op.deprecated:
+                marks += "<em>deprecated</em>"
             yield f'<details id="{anchor}" data-facets="{html.escape(_facets(chapter, op))}">'
             yield f"<summary><b>{escape(op.name)}</b><code>{escape(op.signature)}</code>{marks}"
             yield f'<a href="#{anchor}" aria-label="Link to this op">#</a></summary>\n<div>'
-            for heading, body in reference.describe(op, kernels_known=kernels_known):
+            for heading, body in reference.sections(description):
                 yield f"<h4>{heading}</h4>\n<div>{body}</div>" if heading else body
             yield "</div>\n</details>"
         yield "</section>"

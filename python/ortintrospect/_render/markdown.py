@@ -17,22 +17,22 @@ def render(catalog: Catalog, title: str, unread: Sequence[str] = ()) -> str:
         reference.LEGEND,
     ]
     for chapter in reference.chapters(catalog, unread):
-        blocks += _chapter(chapter, kernels_known=not catalog.kernels_unknown)
+        blocks += _chapter(chapter)
     return "\n\n".join(blocks) + "\n"
 
 
-def _chapter(chapter: Chapter, *, kernels_known: bool) -> Iterator[str]:
+def _chapter(chapter: Chapter) -> Iterator[str]:
     yield f"## {escape(chapter.title)}"
     yield " ".join(chapter.notes)
     contents = []
     for domain, ops in chapter.domains.items():
         # In an element, a name like "1." or "- x" cannot start a list of its own.
         contents.append(f"* <code>{escape(domain_label(domain))}</code>")
-        contents += [f'  * <a href="#{anchor}">{escape(op.name)}</a>' for anchor, op in ops]
+        contents += [f'  * <a href="#{anchor}">{escape(op.name)}</a>' for anchor, op, _ in ops]
     if contents:
         yield "\n".join(contents)
     for ops in chapter.domains.values():
-        for anchor, op in ops:
+        for anchor, op, description in ops:
             yield f'### <a name="{anchor}"></a>{escape(op.qualified_name)}'
-            for heading, body in reference.describe(op, kernels_known=kernels_known):
+            for heading, body in reference.sections(description):
                 yield f"#### {heading}\n\n{body}" if heading else body

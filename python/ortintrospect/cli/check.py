@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from ortintrospect._api import check
-from ortintrospect._check import rules as model_rules
+from ortintrospect._check import rules
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options
@@ -28,4 +28,4 @@ def command(
 ) -> None:
     """Say whether a model will load with these libraries, and list every reason why not."""
     report = check(model, libraries, static=static, providers=providers, **how)
-    reporter.finish(report, model_rules.RULES)
+    reporter.finish(report, rules.RULES)

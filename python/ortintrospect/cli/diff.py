@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from ortintrospect._api import diff
-from ortintrospect._diff import rules as contract_rules
+from ortintrospect._diff import rules
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options
@@ -21,4 +21,4 @@ def command(old: str, new: str, reporter: Reporter, **how: Keyword) -> None:
 
     OLD and NEW are each a library, a manifest, a wheel, a folder or an installed package.
     """
-    reporter.finish(diff(old, new, **how), contract_rules.RULES)
+    reporter.finish(diff(old, new, **how), rules.RULES)

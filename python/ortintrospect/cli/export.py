@@ -7,16 +7,14 @@ import sys
 import click
 
 from ortintrospect._ort.catalog import catalog
-from ortintrospect._render import console as output
-from ortintrospect._render import html as page
-from ortintrospect._render import markdown
+from ortintrospect._render import console, html, markdown
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import scan_each
 from ortintrospect._util.writing import replacing
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 
-_FORMATS = {"markdown": markdown.render, "html": page.render}
+_FORMATS = {"markdown": markdown.render, "html": html.render}
 
 
 @click.command("export")
@@ -44,7 +42,7 @@ def command(
         sys.exit(2)
     known = catalog(*scanned, builtins=builtins, timeout=how["timeout"]).with_docs()
     if known.kernels_unknown:
-        output.warn(f"The built-in ops' kernels are unknown: {known.kernels_unknown}.")
+        console.warn(f"The built-in ops' kernels are unknown: {known.kernels_unknown}.")
     form = form or ("html" if (path or "").lower().endswith((".html", ".htm")) else "markdown")
     content = _FORMATS[form](known, title, [failure.name for failure in scanned.failures]).encode()
     if path in (None, "-"):

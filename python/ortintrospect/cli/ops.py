@@ -8,8 +8,7 @@ from collections.abc import Sequence
 import click
 
 from ortintrospect._ort.catalog import Catalog, catalog
-from ortintrospect._render import console as output
-from ortintrospect._render import terminal as pages
+from ortintrospect._render import console, terminal
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
 from ortintrospect._util.text import near, printable
@@ -46,16 +45,16 @@ def command(
     filters = {name: how.pop(name) for name in ("all_versions", "domain", "provider", "opset", "in_docs")}
     known = catalog(*resolve(libraries, ScanOptions(**how)), builtins=not no_builtins, timeout=how["timeout"])
     if known.kernels_unknown:
-        output.warn(f"The built-in ops' kernels are unknown: {known.kernels_unknown}.")
+        console.warn(f"The built-in ops' kernels are unknown: {known.kernels_unknown}.")
     ops = known.search(pattern, **filters)
     if as_json or filters["in_docs"] or _named(ops, pattern):
         ops = known.with_docs().search(pattern, **filters)
     if not ops:
         print(printable(_nothing(known, pattern, filters["domain"], filters["provider"])), file=sys.stderr)
     if as_json:
-        output.print_json(_document(known, ops))
+        console.print_json(_document(known, ops))
     elif ops:
-        _print(ops, pattern)
+        _print(ops, pattern, known.kernels_unknown)
 
 
 def _named(ops: Sequence[Op], pattern: str) -> list[Op]:
@@ -67,17 +66,16 @@ def _named(ops: Sequence[Op], pattern: str) -> list[Op]:
     return named or list(ops if len(ops) == 1 else ())
 
 
-def _print(ops: Sequence[Op], pattern: str) -> None:
+def _print(ops: Sequence[Op], pattern: str, kernels_unknown: str | None) -> None:
     named = _named(ops, pattern)
-    for index, op in enumerate(named):
-        print("\n" * (index > 0), end="")
-        pages.print_op(op)
+    for op in console.apart(named):
+        terminal.print_op(op, kernels_unknown)
     shown = set(map(id, named))
     if others := [op for op in ops if id(op) not in shown]:
         if named:
             print()
-            output.print_heading("Other matches")
-        pages.print_ops(others, origin=True)
+            console.print_heading("Other matches")
+        terminal.print_ops(others, origin=True)
 
 
 def _nothing(known: Catalog, pattern: str, domain: str | None, provider: str | None) -> str:

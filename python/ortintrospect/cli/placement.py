@@ -7,7 +7,7 @@ from contextlib import nullcontext, redirect_stdout
 
 import click
 
-from ortintrospect._check import rules as model_rules
+from ortintrospect._check import rules
 from ortintrospect._placement.placer import placement
 from ortintrospect._placement.results import Placement
 from ortintrospect._render.console import print_table
@@ -44,7 +44,7 @@ def command(
     if dot is not None and dot != "-":
         with replacing(dot) as file:
             file.write(f"{found.to_dot()}\n".encode())
-    report = reporter.conclude(found.report, model_rules.PLACEMENT_RULES)
+    report = reporter.conclude(found.report, rules.PLACEMENT_RULES)
     if dot == "-":
         print(found.to_dot())
     with redirect_stdout(sys.stderr) if dot == "-" else nullcontext():

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import click
 
-from ortintrospect._render import terminal as pages
-from ortintrospect._render.console import print_heading, warn
+from ortintrospect._render import terminal
+from ortintrospect._render.console import apart, print_heading, warn
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import scan_each
 from ortintrospect._util.text import count, inert_json, near, printable
@@ -49,12 +49,10 @@ def command(
 
         print(inert_json(dumps(libraries)), end="")
     elif names:
-        for index, op in enumerate(op for library in libraries for op in library.ops):
-            print("\n" * (index > 0), end="")
-            pages.print_op(op)
+        for op in apart(op for library in libraries for op in library.ops):
+            terminal.print_op(op)
     else:
-        for index, library in enumerate(libraries):
-            print("\n" * (index > 0), end="")
+        for library in apart(libraries):
             _print_library(library)
     if output and scanned.failures:
         raise InputError(
@@ -95,7 +93,9 @@ def _doubts(library: Library) -> Iterator[str]:
 def _print_library(library: Library) -> None:
     print_heading(library.summary)
     for factory in library.factories:
-        name, vendor, version = (text or "?" for text in (factory.name, factory.vendor, factory.version))
+        name, vendor, version = (
+            text or "unknown" for text in (factory.name, factory.vendor, factory.version)
+        )
         facts = f"vendor {vendor}, version {version}, API {factory.api_version}"
         print(
             printable(f"Plugin execution provider {name}: {facts}, {count(len(factory.domains), 'domain')}")
@@ -110,7 +110,7 @@ def _print_library(library: Library) -> None:
     for domain, ops in by_domain.items():
         print()
         print_heading(f"{domain or '(default domain)'}: {count(len(ops), 'op')}")
-        pages.print_ops(sorted(ops, key=lambda op: op.name))
+        terminal.print_ops(sorted(ops, key=lambda op: op.name))
     if library.ops:
         marks = (
             "* required attribute, ... there may be more" if library.probed else "Attributes were not probed"
