@@ -22,7 +22,7 @@ _EXPORTS = {
     "values": "Tensor TensorType",
     "_onnx.ort_schemas": "get_all_operator_schema",
     "_api": "check diff verify",
-    "_model.graph": "Model",
+    "_model.model": "Model",
     "_model.metadata": "set_metadata",
     "_model.reading": "read_model",
     "_stamp": "stamp_model",

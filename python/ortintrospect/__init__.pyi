@@ -1,6 +1,6 @@
 from ortintrospect._api import check, diff, verify
-from ortintrospect._model.graph import Model
 from ortintrospect._model.metadata import set_metadata
+from ortintrospect._model.model import Model
 from ortintrospect._model.reading import read_model
 from ortintrospect._onnx.ort_schemas import get_all_operator_schema
 from ortintrospect._onnx.registry import registered_in_onnx

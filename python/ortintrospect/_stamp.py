@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ortintrospect._model import stamps
-from ortintrospect._model.graph import Model, is_standard_domain
+from ortintrospect._model.graph import is_standard_domain
 from ortintrospect._model.metadata import editing, warn, write_metadata
+from ortintrospect._model.model import Model
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
 from ortintrospect._util.frozen import FrozenMap

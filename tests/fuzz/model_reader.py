@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["ortintrospect"]):
     from ortintrospect._check.names import Names
     from ortintrospect._check.nodes import NodeChecker
     from ortintrospect._check.walk import Walk
-    from ortintrospect._model import description as describing
+    from ortintrospect._model import inspection as describing
     from ortintrospect._model import renaming
     from ortintrospect._model.metadata import set_metadata
     from ortintrospect._model.reading import read_model

@@ -6,7 +6,7 @@ import os
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 from elftools.elf.elffile import ELFFile
 
@@ -49,7 +49,7 @@ def read_elf(path: str) -> Elf | None:
 class _Reader:
     """Follows the dynamic segment, as the loader does, since sections may be stripped."""
 
-    def __init__(self, file: Any, origin: str) -> None:
+    def __init__(self, file: BinaryIO, origin: str) -> None:
         self.file, self.origin = file, origin
         self.size = os.fstat(file.fileno()).st_size
         self.elf = cast(Any, ELFFile(file))
@@ -79,7 +79,9 @@ class _Reader:
         layout = struct.Struct(self.order + ("IBxH16x" if self.elf.elfclass == 64 else "I8xBxH"))
         # The hash table gives the count, except in a library that exports nothing.
         sizes = (section["sh_size"] // layout.size for section in self.elf.iter_sections("SHT_DYNSYM"))
-        number = number if (number := self.dynamic.num_symbols()) > 1 else next(sizes, number)
+        number = self.dynamic.num_symbols()
+        if number <= 1:
+            number = next(sizes, number)
         symbols = self._table("DT_SYMTAB", number * layout.size)
         versions = self._table("DT_VERSYM", number * 2) or bytes(len(symbols))
         for (name, info, section), (version,) in zip(
@@ -105,7 +107,10 @@ class _Reader:
 
     def _table(self, tag: str, size: int) -> bytes:
         at = self.dynamic.get_table_offset(tag)[1]
-        return b"" if at is None else os.pread(self.file.fileno(), min(size, self.size), at)
+        if at is None:
+            return b""
+        self.file.seek(at)
+        return self.file.read(min(size, self.size))
 
     def _text(self, at: int) -> str:
         return decode(self.strings[at : self.strings.index(0, at)])

@@ -13,8 +13,8 @@ from ortintrospect._check.observer import Observer
 from ortintrospect._check.problems import Problem, Problems
 from ortintrospect._check.runtime_checks import Answer
 from ortintrospect._check.walk import Walk
-from ortintrospect._model import description
-from ortintrospect._model.graph import Model
+from ortintrospect._model import inspection
+from ortintrospect._model.model import Model
 from ortintrospect._model.reading import ModelLike, on_disk
 from ortintrospect._ort.catalog import Catalog, with_builtins
 from ortintrospect._ort.client import OrtClient
@@ -69,8 +69,8 @@ def _check(model: Model, catalog: Catalog, asked: Providers, ort: OrtClient, sta
     versions = runtime_checks.version_problems(ort, model) if ort.works and model.format == "onnx" else ()
     for problem in (
         *versions,
-        *(Problem(rules.EXTERNAL_DATA, text) for text in description.data_problems(model)),
-        *(Problem(rules.BAD_METADATA, text) for text in description.metadata_problems(model)),
+        *(Problem(rules.EXTERNAL_DATA, text) for text in inspection.data_problems(model)),
+        *(Problem(rules.BAD_METADATA, text) for text in inspection.metadata_problems(model)),
         *supply.problems(model, libraries, catalog.runtime_version),
     ):
         walk.problems.add(problem)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ortintrospect._check import rules
 from ortintrospect._check.problems import Problem
-from ortintrospect._model.graph import Model
+from ortintrospect._model.model import Model
 from ortintrospect._semantics import releases
 from ortintrospect._semantics.providers import KNOWN_PROVIDERS
 from ortintrospect._util.text import count

@@ -8,7 +8,8 @@ from contextlib import suppress
 from ortintrospect._check import rules, standard
 from ortintrospect._check.problems import Problem
 from ortintrospect._model import stamps
-from ortintrospect._model.graph import Model, is_standard_domain
+from ortintrospect._model.graph import is_standard_domain
+from ortintrospect._model.model import Model
 from ortintrospect._ort.catalog import Catalog
 from ortintrospect._semantics.releases import LAST_CUSTOM_OPSET
 from ortintrospect._util.text import some

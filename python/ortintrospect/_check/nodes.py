@@ -10,7 +10,7 @@ from ortintrospect._check.names import exporter
 from ortintrospect._check.observer import Observer
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import UNKNOWN, Use, Values
-from ortintrospect._model.graph import Model
+from ortintrospect._model.model import Model
 from ortintrospect._ort.catalog import Catalog
 from ortintrospect._semantics import arity, kernels
 from ortintrospect._util.elements import ANY

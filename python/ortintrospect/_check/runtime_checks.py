@@ -6,7 +6,8 @@ from typing import NamedTuple
 from ortintrospect._check import rules
 from ortintrospect._check.problems import Problem
 from ortintrospect._model.builder import unrelated_model
-from ortintrospect._model.graph import Model, is_standard_domain
+from ortintrospect._model.graph import is_standard_domain
+from ortintrospect._model.model import Model
 from ortintrospect._model.protobuf import VARINT, field, header, tag
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._ort.failures import tidy

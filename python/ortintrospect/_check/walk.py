@@ -14,7 +14,8 @@ from ortintrospect._check.names import Names
 from ortintrospect._check.nodes import NodeChecker
 from ortintrospect._check.problems import Problem, Problems
 from ortintrospect._check.uses import UNKNOWN, Constant, Use, Values, constant_of, load
-from ortintrospect._model.graph import Function, Graph, Model, Node, NodeAttribute
+from ortintrospect._model.graph import Function, Graph, Node, NodeAttribute
+from ortintrospect._model.model import Model
 from ortintrospect.errors import LimitError
 from ortintrospect.schema import BUILTIN, Op, qualify
 from ortintrospect.values import TensorType

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ortintrospect import limits
-from ortintrospect._model.description import is_utf8
+from ortintrospect._model.inspection import is_utf8
 from ortintrospect._util.files import parse_toml, read_text
 from ortintrospect._util.guard import StrPath
 from ortintrospect._util.text import decode

@@ -1,18 +1,16 @@
-"""A model without its weights, as frozen data."""
+"""The graphs of a model, without their weights, as frozen data."""
 
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Literal, cast
+from dataclasses import dataclass
+from typing import cast
 
-from ortintrospect._model.window import Origin, Stored
-from ortintrospect._util.frozen import FrozenMap, Named
+from ortintrospect._model.window import Stored
+from ortintrospect._util.frozen import FrozenMap
 from ortintrospect._util.text import count, printable
-from ortintrospect.schema import Op, qualify
+from ortintrospect.schema import qualify
 from ortintrospect.values import Tensor, TensorType, Value
 
 Shape = tuple[int | str | None, ...]
@@ -149,86 +147,3 @@ class ExternalFile:
             return "is missing"
         found = os.path.getsize(self.path)
         return f"has {found:,} of the {self.size:,} bytes needed" if found < self.size else None
-
-
-@dataclass(frozen=True, repr=False)
-class Model:
-    """What a model file holds, apart from its weights. Where a metadata key repeats, the last one counts."""
-
-    origin: Origin = field(compare=False)
-    format: Literal["onnx", "ort"]
-    graph: Graph
-    ir_version: int
-    opsets: FrozenMap[int]
-    metadata: FrozenMap[str]
-    functions: tuple[Function, ...] = ()
-    producer_name: str = ""
-    producer_version: str = ""
-    domain: str = ""
-    model_version: int = 0
-    doc: str = ""
-
-    @property
-    def path(self) -> str:
-        return self.origin.path
-
-    @property
-    def name(self) -> str:
-        return os.path.basename(self.path)
-
-    @cached_property
-    def inputs(self) -> Named[ValueInfo]:
-        """Those that a run must be given: an input with an initializer is left out, as in a session."""
-        given = {weight.name for weight in self.graph.weights}
-        return Named(value for value in self.graph.inputs if value.name not in given)
-
-    @property
-    def outputs(self) -> Named[ValueInfo]:
-        return Named(self.graph.outputs)
-
-    def all_graphs(self) -> Iterator[Graph]:
-        for graph in (self.graph, *(function.body for function in self.functions)):
-            yield from graph.all_graphs()
-
-    def all_nodes(self) -> Iterator[Node]:
-        """Every node once, through subgraphs and the bodies of functions."""
-        return (node for graph in self.all_graphs() for node in graph.nodes)
-
-    def all_weights(self) -> Iterator[Weight]:
-        """Initializers, and tensors held by attributes."""
-        for graph in self.all_graphs():
-            yield from graph.weights
-            yield from (w for node in graph.nodes for each in node.raw_attributes for w in each.weights)
-
-    @cached_property
-    def op_counts(self) -> FrozenMap[FrozenMap[int]]:
-        """By domain, then by op, the commonest first."""
-        domains: dict[str, dict[str, int]] = {}
-        for (domain, op), number in Counter((n.domain, n.op_type) for n in self.all_nodes()).most_common():
-            domains.setdefault(domain, {})[op] = number
-        return FrozenMap((domain, FrozenMap(domains[domain])) for domain in sorted(domains))
-
-    def uses(self, op: Op) -> bool:
-        return op.name in self.op_counts.get(op.domain, ())
-
-    @cached_property
-    def weight_size(self) -> int:
-        """In bytes, external data included."""
-        return sum(weight.size for weight in self.all_weights())
-
-    @cached_property
-    def external_data(self) -> tuple[ExternalFile, ...]:
-        sizes: dict[str, int] = {}
-        for weight in self.all_weights():
-            if weight.location is not None:
-                sizes[weight.location] = max(sizes.get(weight.location, 0), weight.offset + weight.size)
-        folder = os.path.dirname(self.path)
-        return tuple(ExternalFile(name, os.path.join(folder, name), size) for name, size in sizes.items())
-
-    def __str__(self) -> str:
-        from ortintrospect._model.description import describe
-
-        return describe(self)
-
-    def __repr__(self) -> str:
-        return f"<Model {printable(self.name)}: {count(len(self.graph.nodes), 'node')}>"

@@ -9,9 +9,10 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace as changed
 
 from ortintrospect._model import protobuf
-from ortintrospect._model.description import is_utf8
 from ortintrospect._model.entries import to_entries
-from ortintrospect._model.graph import ExternalFile, Model
+from ortintrospect._model.graph import ExternalFile
+from ortintrospect._model.inspection import is_utf8
+from ortintrospect._model.model import Model
 from ortintrospect._model.onnx_values import entry
 from ortintrospect._model.reading import read_model
 from ortintrospect._model.window import Window, check_unchanged, reopened

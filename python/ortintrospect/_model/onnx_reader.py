@@ -12,15 +12,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ortintrospect._model import onnx_values as leaves
-from ortintrospect._model.graph import (
-    Function,
-    Graph,
-    Model,
-    Node,
-    NodeAttribute,
-    ValueInfo,
-    canonical_domain,
-)
+from ortintrospect._model.graph import Function, Graph, Node, NodeAttribute, ValueInfo, canonical_domain
+from ortintrospect._model.model import Model
 from ortintrospect._model.protobuf import FIXED32, VARINT, TruncatedError, fields, tag
 from ortintrospect._model.window import MalformedError, Stored, Window
 from ortintrospect._util.frozen import FrozenMap

@@ -9,16 +9,8 @@ from __future__ import annotations
 import struct
 from typing import Any
 
-from ortintrospect._model.graph import (
-    Graph,
-    Model,
-    Node,
-    NodeAttribute,
-    Shape,
-    ValueInfo,
-    Weight,
-    canonical_domain,
-)
+from ortintrospect._model.graph import Graph, Node, NodeAttribute, Shape, ValueInfo, Weight, canonical_domain
+from ortintrospect._model.model import Model
 from ortintrospect._model.onnx_values import byte_size, deeper, element
 from ortintrospect._model.window import MalformedError, Stored, Window
 from ortintrospect._util.frozen import FrozenMap

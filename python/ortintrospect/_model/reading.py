@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Protocol, runtime_checkable
 
 from ortintrospect._model import onnx_reader, ort_reader
-from ortintrospect._model.graph import Model
+from ortintrospect._model.model import Model
 from ortintrospect._model.protobuf import TruncatedError
 from ortintrospect._model.window import MalformedError, opened
 from ortintrospect._util.guard import StrPath, protect

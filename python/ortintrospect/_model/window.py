@@ -10,6 +10,7 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import BinaryIO
 
 from ortintrospect._util.files import reading
 from ortintrospect._util.guard import StrPath
@@ -35,14 +36,17 @@ class Origin:
 
 
 class Window:
-    """Over a file's descriptor, or over bytes. `buffer` holds what starts at `base`."""
+    """Over an open file, or over bytes. `buffer` holds what starts at `base`."""
 
-    def __init__(self, source: int | bytes, path: str) -> None:
+    def __init__(self, source: BinaryIO | bytes, path: str) -> None:
         self.path = path
         self._source = source
-        status = os.fstat(source) if isinstance(source, int) else None
-        self.size = len(source) if isinstance(source, bytes) else os.fstat(source).st_size
-        self.origin = Origin(path, self.size, status.st_mtime_ns if status else 0)
+        if isinstance(source, bytes):
+            self.origin = Origin(path, len(source), 0)
+        else:
+            status = os.fstat(source.fileno())
+            self.origin = Origin(path, status.st_size, status.st_mtime_ns)
+        self.size = self.origin.size
         self.move(0)
 
     def move(self, start: int) -> None:
@@ -72,7 +76,8 @@ class Window:
         if isinstance(self._source, bytes):
             return self._source[start:end]
         try:
-            data = os.pread(self._source, end - start, start)
+            self._source.seek(start)
+            data = self._source.read(end - start)
         except OSError as error:
             raise ModelError(f"Cannot read {self.path}: {error.strerror}.", "Check the disk.") from None
         if len(data) < end - start:
@@ -112,7 +117,7 @@ def opened(path: StrPath) -> Iterator[Window]:
         what = "a folder" if os.path.isdir(path) else "a pipe or a device"
         raise MissingFileError(f"{os.fspath(path)} is {what}.", "Give the model's file.")
     with reading(path) as file:
-        yield Window(file.fileno(), os.path.abspath(path))
+        yield Window(file, os.path.abspath(path))
 
 
 @contextmanager

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ortintrospect._placement.listing import Entry
-from ortintrospect._placement.results import PlacedNode, Status
+from ortintrospect._placement.listing import Entry, PlacedNode, Status
 from ortintrospect._protocol.ort import NodeKey, PlacementRecords
 from ortintrospect.schema import CPU
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ortintrospect._placement.results import PlacedNode, Placement
+from ortintrospect._placement.listing import PlacedNode
 from ortintrospect._util.text import printable
 from ortintrospect.schema import CPU
 
@@ -12,11 +12,10 @@ _COLOURS = ("#b3de69", "#80b1d3", "#fdb462", "#bebada", "#fb8072", "#8dd3c7")
 _LONGEST = 80
 
 
-def to_dot(placement: Placement) -> str:
-    nodes = placement.nodes
-    colours = {name: _COLOURS[index % len(_COLOURS)] for index, name in enumerate(placement.started)}
+def to_dot(model: str, providers: Sequence[str], nodes: Sequence[PlacedNode]) -> str:
+    colours = {name: _COLOURS[index % len(_COLOURS)] for index, name in enumerate(providers)}
     colours[CPU] = "#e0e0e0"
-    lines = [f"label={_quoted(placement.model)}", "node [shape=box, style=filled, fillcolor=white]"]
+    lines = [f"label={_quoted(model)}", "node [shape=box, style=filled, fillcolor=white]"]
     for first, members in _partitions(nodes).items():
         boxes = [f"n{i} [label={_quoted(nodes[i].op_type, nodes[i].label)}]" for i in members]
         provider, status = nodes[first].provider, nodes[first].status
@@ -52,6 +51,5 @@ def _partitions(nodes: Sequence[PlacedNode]) -> dict[int, list[int]]:
 def _quoted(*lines: str) -> str:
     """In a label, Graphviz gives a meaning to backslashes and to HTML entities."""
     cut = (printable(line if len(line) <= _LONGEST else f"...{line[-_LONGEST:]}") for line in lines)
-    return (
-        '"' + "\\n".join(t.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for t in cut) + '"'
-    )
+    escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in cut)
+    return '"' + "\\n".join(escaped) + '"'

@@ -4,9 +4,26 @@ from __future__ import annotations
 
 from collections import ChainMap, Counter
 from dataclasses import dataclass, replace
+from typing import Literal
 
-from ortintrospect._model.graph import Graph, Model, Node
+from ortintrospect._model.graph import Graph, Node
+from ortintrospect._model.model import Model
 from ortintrospect._util.text import printable
+
+Status = Literal["placed", "added", "optimised away", "unknown"]
+
+
+@dataclass(frozen=True)
+class PlacedNode:
+    """A node of the model or, if `added`, one that ORT made by fusing, inlining or expanding others."""
+
+    name: str
+    op_type: str
+    provider: str | None  # None unless it is placed or added
+    status: Status
+    label: str  # also finds an unnamed node, or one in a subgraph
+    reason: str | None = None  # why it is left on the CPU, where that can be told
+    after: tuple[int, ...] = ()  # the places in `Placement.nodes` of those that feed it
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,15 @@ from typing import cast
 
 from ortintrospect._binary import installed_runtime
 from ortintrospect._check import rules
-from ortintrospect._model.graph import Model
+from ortintrospect._model.model import Model
 from ortintrospect._model.reading import ModelLike, on_disk
 from ortintrospect._ort.catalog import with_builtins
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._ort.failures import tidy
 from ortintrospect._placement import attribution, listing, sessions
+from ortintrospect._placement.listing import PlacedNode
 from ortintrospect._placement.reasons import Reasons
-from ortintrospect._placement.results import PlacedNode, Placement
+from ortintrospect._placement.results import Placement
 from ortintrospect._protocol.ort import PlacementRecords, Refusal, Session, StartProvider, WatchPlacement
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve

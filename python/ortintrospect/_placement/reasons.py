@@ -9,7 +9,8 @@ from ortintrospect._check.nodes import NodeChecker
 from ortintrospect._check.signatures import signature
 from ortintrospect._check.uses import Values
 from ortintrospect._check.walk import Walk
-from ortintrospect._model.graph import Model, Node
+from ortintrospect._model.graph import Node
+from ortintrospect._model.model import Model
 from ortintrospect._ort.catalog import Catalog
 from ortintrospect._semantics import kernels
 from ortintrospect.schema import BUILTIN, CPU, Op

@@ -5,27 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
+from ortintrospect._placement.dot import to_dot
+from ortintrospect._placement.listing import PlacedNode
 from ortintrospect._util.frozen import FrozenMap
 from ortintrospect._util.text import count, printable
 from ortintrospect.findings import Finding, Report
 from ortintrospect.schema import CPU
-
-Status = Literal["placed", "added", "optimised away", "unknown"]
-
-
-@dataclass(frozen=True)
-class PlacedNode:
-    """A node of the model or, if `added`, one that ORT made by fusing, inlining or expanding others."""
-
-    name: str
-    op_type: str
-    provider: str | None  # None unless it is placed or added
-    status: Status
-    label: str  # also finds an unnamed node, or one in a subgraph
-    reason: str | None = None  # why it is left on the CPU, where that can be told
-    after: tuple[int, ...] = ()  # the places in `Placement.nodes` of those that feed it
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,9 +50,7 @@ class Placement:
 
     def to_dot(self) -> str:
         """The partitions, for Graphviz."""
-        from ortintrospect._placement.dot import to_dot
-
-        return to_dot(self)
+        return to_dot(self.model, self.started, self.nodes)
 
     @property
     def overview(self) -> str:

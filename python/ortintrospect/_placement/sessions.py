@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Protocol, runtime_checkable
 
-from ortintrospect._model.graph import Model, is_standard_domain
+from ortintrospect._model.graph import is_standard_domain
+from ortintrospect._model.model import Model
 from ortintrospect._process import system
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import scan_each

@@ -43,7 +43,7 @@ class ExampleValues:
                 self._for_all[key] = to_given(to_value(value))
 
     def _add_model(self, model: object) -> None:
-        from ortintrospect._model.graph import Model
+        from ortintrospect._model.model import Model
         from ortintrospect._model.reading import Serializable, on_disk
 
         if not isinstance(model, str | os.PathLike | bytes | Model | Serializable):

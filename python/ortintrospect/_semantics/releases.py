@@ -12,7 +12,7 @@ NEWEST = 32  # the last in third_party/onnxruntime/slots.tsv, and the one that a
 LAST_CUSTOM_OPSET = 1000  # every release registers a custom domain for opsets 1 to 1000
 UNBOUNDED = 2**31 - 1  # as a last opset, or as the most values of a variadic parameter
 
-# tests/worker/library/test_min_runtime.py holds these against the releases themselves.
+# tests/worker/search/test_min_runtime.py holds these against the releases themselves.
 TOLERATES_NEWER_OPS = 28  # Before it, a kernel whose op.version is above the runtime's is refused.
 SHAPE_FUNCTION_GIVES_TYPES = 22
 PLUGINS = 22

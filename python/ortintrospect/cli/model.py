@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import click
 
-from ortintrospect._model import description, entries
+from ortintrospect._model import entries, inspection
 from ortintrospect._model.metadata import set_metadata
 from ortintrospect._model.reading import read_model
 from ortintrospect._render.console import print_json, warn
@@ -33,10 +33,10 @@ def show(model: str, as_json: bool) -> None:
     """Print inputs, outputs, opsets, metadata, ops and weights. Needs no runtime and no library."""
     found = read_model(model)
     if as_json:
-        print_json(spelt(description.document(found)))
+        print_json(spelt(inspection.document(found)))
     else:
         print(found)
-    for problem in description.problems(found):
+    for problem in inspection.problems(found):
         warn(problem)
 
 

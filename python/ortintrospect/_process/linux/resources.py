@@ -13,6 +13,10 @@ def count_threads() -> int:
     return len(os.listdir("/proc/self/task"))
 
 
+def has_preloaded_libraries() -> bool:
+    return bool(os.environ.get("LD_PRELOAD"))
+
+
 def cap_resources(more_memory: int, file_size: int) -> None:
     import resource
 

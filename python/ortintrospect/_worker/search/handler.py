@@ -22,8 +22,7 @@ from ortintrospect._protocol.search import (
 )
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.library import min_runtime, second_registration
-from ortintrospect._worker.search import batches, nodes
+from ortintrospect._worker.search import batches, min_runtime, nodes, second_registration
 from ortintrospect._worker.search.runners import ChildRunner, LocalRunner
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage

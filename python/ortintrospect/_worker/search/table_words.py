@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import struct
 from collections.abc import Iterable
@@ -20,7 +19,7 @@ def words_in_tables(sites: Iterable[int]) -> list[str]:
     """Follows pointers from the data near `sites`. A false one is harmless."""
     waiting = [(root, 0) for site in sites for root in code_words.data_referenced(site)]
     # A preloaded allocator, such as a sanitizer's, does not mark a block's size as glibc does.
-    blind_depth = _MOST_READS if os.environ.get("LD_PRELOAD") else 2
+    blind_depth = _MOST_READS if system.has_preloaded_libraries() else 2
     seen: set[int] = set()
     words: set[str] = set()
     with suppress(OSError), system.reading_memory() as read:

@@ -1,0 +1,157 @@
+"""A model without its weights, and the text that `model show` prints for it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from ortintrospect._model import stamps
+from ortintrospect._model.graph import ExternalFile, Function, Graph, Node, ValueInfo, Weight
+from ortintrospect._model.window import Origin
+from ortintrospect._util.frozen import FrozenMap, Named
+from ortintrospect._util.text import count, printable
+from ortintrospect.errors import ModelError
+from ortintrospect.schema import Op
+from ortintrospect.values import TensorType
+
+_SHOWN = 200  # characters of a metadata value
+_NO_VERSION = 2**63 - 1  # as ORT writes it
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """What a model file holds, apart from its weights. Where a metadata key repeats, the last one counts."""
+
+    origin: Origin = field(compare=False)
+    format: Literal["onnx", "ort"]
+    graph: Graph
+    ir_version: int
+    opsets: FrozenMap[int]
+    metadata: FrozenMap[str]
+    functions: tuple[Function, ...] = ()
+    producer_name: str = ""
+    producer_version: str = ""
+    domain: str = ""
+    model_version: int = 0
+    doc: str = ""
+
+    @property
+    def path(self) -> str:
+        return self.origin.path
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    @cached_property
+    def inputs(self) -> Named[ValueInfo]:
+        """Those that a run must be given: an input with an initializer is left out, as in a session."""
+        given = {weight.name for weight in self.graph.weights}
+        return Named(value for value in self.graph.inputs if value.name not in given)
+
+    @property
+    def outputs(self) -> Named[ValueInfo]:
+        return Named(self.graph.outputs)
+
+    def all_graphs(self) -> Iterator[Graph]:
+        for graph in (self.graph, *(function.body for function in self.functions)):
+            yield from graph.all_graphs()
+
+    def all_nodes(self) -> Iterator[Node]:
+        """Every node once, through subgraphs and the bodies of functions."""
+        return (node for graph in self.all_graphs() for node in graph.nodes)
+
+    def all_weights(self) -> Iterator[Weight]:
+        """Initializers, and tensors held by attributes."""
+        for graph in self.all_graphs():
+            yield from graph.weights
+            yield from (w for node in graph.nodes for each in node.raw_attributes for w in each.weights)
+
+    @cached_property
+    def op_counts(self) -> FrozenMap[FrozenMap[int]]:
+        """By domain, then by op, the commonest first."""
+        domains: dict[str, dict[str, int]] = {}
+        for (domain, op), number in Counter((n.domain, n.op_type) for n in self.all_nodes()).most_common():
+            domains.setdefault(domain, {})[op] = number
+        return FrozenMap((domain, FrozenMap(domains[domain])) for domain in sorted(domains))
+
+    def uses(self, op: Op) -> bool:
+        return op.name in self.op_counts.get(op.domain, ())
+
+    @cached_property
+    def weight_size(self) -> int:
+        """In bytes, external data included."""
+        return sum(weight.size for weight in self.all_weights())
+
+    @cached_property
+    def external_data(self) -> tuple[ExternalFile, ...]:
+        sizes: dict[str, int] = {}
+        for weight in self.all_weights():
+            if weight.location is not None:
+                sizes[weight.location] = max(sizes.get(weight.location, 0), weight.offset + weight.size)
+        folder = os.path.dirname(self.path)
+        return tuple(ExternalFile(name, os.path.join(folder, name), size) for name, size in sizes.items())
+
+    def __str__(self) -> str:
+        return _describe(self)
+
+    def __repr__(self) -> str:
+        return f"<Model {printable(self.name)}: {count(len(self.graph.nodes), 'node')}>"
+
+
+def _describe(model: Model) -> str:
+    nodes = sum(number for ops in model.op_counts.values() for number in ops.values())
+    facts = {
+        "format": f"{model.format}, IR version {model.ir_version}",
+        "producer": f"{model.producer_name} {model.producer_version}".strip(),
+        "graph": model.graph.name,
+        "domain": model.domain,
+        "version": "" if model.model_version in (0, _NO_VERSION) else str(model.model_version),
+        "doc": _cut(model.doc),
+        "opsets": ", ".join(f"{domain or 'ai.onnx'} {version}" for domain, version in model.opsets.items()),
+        "functions": ", ".join(f"{function.domain}::{function.name}" for function in model.functions),
+        "weights": _size(model.weight_size),
+    }
+    ops = {
+        domain or "ai.onnx": ", ".join(f"{op} {number:,}" for op, number in counts.items())
+        for domain, counts in model.op_counts.items()
+    }
+    metadata = {key: _cut(value) for key, value in model.metadata.items()}
+    if stamp := model_stamp(model):
+        del metadata[stamps.KEY]
+    sections = {
+        "Inputs": {value.name: str(TensorType(value.type, value.shape)) for value in model.inputs},
+        "Outputs": {value.name: str(TensorType(value.type, value.shape)) for value in model.outputs},
+        "Metadata": metadata,
+        f"Ops ({count(nodes, 'node')})": ops,
+        "External data": {file.location: file.problem or _size(file.size) for file in model.external_data},
+        "Needs these libraries": {name: ", ".join(used) for name, used in stamp.items()},
+    }
+    blocks = [_block(model.name, {key: text for key, text in facts.items() if text})]
+    return "\n\n".join(blocks + [_block(title, rows) for title, rows in sections.items() if rows])
+
+
+def model_stamp(model: Model) -> Mapping[str, tuple[str, ...]]:
+    try:
+        return stamps.read_stamp(model.metadata)
+    except ModelError:  # `inspection.problems` reports it
+        return {}
+
+
+def _block(title: str, rows: Mapping[str, str]) -> str:
+    width = min(max(len(printable(key)) for key in rows), 40)
+    lines = (f"  {printable(key):{width}}  {printable(text)}".rstrip() for key, text in rows.items())
+    return "\n".join([printable(title), *lines])
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}... ({len(text):,} characters)"
+
+
+def _size(size: int) -> str:
+    for power, unit in ((9, "GB"), (6, "MB"), (3, "kB")):
+        if size >= 10**power:
+            return f"{size / 10**power:,.1f} {unit}"
+    return count(size, "byte")

@@ -1,0 +1,53 @@
+"""What import-linter cannot see: who uses the compiled module, and who calls Linux. And users' types."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import ortintrospect
+
+PACKAGE = Path(ortintrospect.__file__).parent
+
+
+def files_with(pattern):
+    sources = {path.relative_to(PACKAGE).as_posix(): path.read_text() for path in PACKAGE.rglob("*.py")}
+    found = sorted(name for name, text in sources.items() if re.search(pattern, text, re.M))
+    assert found
+    return found
+
+
+def test_only_the_worker_imports_the_shim():
+    assert [
+        name for name in files_with(r"import.*\b_native\b|\._native import") if "_worker/" not in name
+    ] == []
+
+
+def test_linux_calls_stay_in_the_backends():
+    calls = r"\bos\.(fork|pread|kill|wait|posix_spawn|sched_|fchown|\w+xattr|RTLD)|import (fcntl|ctypes)|\"/proc/\w"
+    elsewhere = [name for name in files_with(calls) if not name.startswith("_process/linux/")]
+    elf = ["_binary/dependencies.py", "_binary/diagnosis.py", "_binary/elf_header.py"]
+    assert elsewhere == [*elf, "_util/writing.py", "_worker/library/stubs.py"]
+
+
+def test_a_users_mypy_sees_types_and_misspelt_keywords(tmp_path):
+    lines = {
+        "reveal_type(op.inputs[0])": "schema.Parameter",
+        'reveal_type(op.attributes["x"])': "schema.Attribute",
+        'ortintrospect.scan("a", timeuot=1)': "timeuot",
+        'ortintrospect.scan_all("a", timeuot=1)': "timeuot",
+        'ortintrospect.verify("a", stub_mising=True)': "stub_mising",
+        'ortintrospect.diff("a", "b", prob=False)': "prob",
+        'ortintrospect.catalog("a", entri="x")': "entri",
+        'ortintrospect.verify("a", timeout="1")': "incompatible type",
+    }
+    sound = 'op = ortintrospect.scan("a", examples={"n": 1})["Foo"]; ortintrospect.verify(["a"], timeout=1)'
+    (tmp_path / "user.py").write_text("\n".join(["import ortintrospect", sound, *lines]))
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", "user.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    said = {}
+    for number, message in re.findall(r"^user.py:(\d+): (.*)", done.stdout, re.M):
+        said.setdefault(int(number), message)
+    assert list(said) == list(range(3, 3 + len(lines))), done.stdout
+    assert all(words in message for words, message in zip(lines.values(), said.values(), strict=True)), said
