@@ -5,7 +5,7 @@ from __future__ import annotations
 from ortintrospect._check import rules as model_rules
 from ortintrospect._diff import rules as contract_rules
 from ortintrospect._report import rules as common_rules
-from ortintrospect._util.text import near
+from ortintrospect._util.text import did_you_mean, near
 from ortintrospect._verify import rules as library_rules
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Rule
@@ -22,7 +22,6 @@ RULES = {rule.id: rule for rules in GROUPS.values() for rule in rules}
 
 def lookup(name: str) -> Rule:
     if name not in RULES:
-        similar = " or ".join(near(name, RULES))
-        remedy = f"Did you mean {similar}?" if similar else "`ortintrospect rules` lists them."
+        remedy = did_you_mean(near(name, RULES)) or "`ortintrospect rules` lists them."
         raise InputError(f"There is no rule {name}.", remedy)
     return RULES[name]

@@ -128,4 +128,6 @@ def explain_os_error(error: OSError) -> ResourceError:
     if str(error.filename).startswith("/proc/") and error.errno not in remedies:
         remedy = "Mount /proc, which workers need to clean up after a library."
     what = f"access to {error.filename}" if error.filename else "a request"
+    if error.errno == errno.EAGAIN:
+        what = "a new process or thread"
     return ResourceError(f"The system refused {what}: {error.strerror or error}.", remedy)

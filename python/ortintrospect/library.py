@@ -10,7 +10,7 @@ from typing import Literal
 from ortintrospect._util.errors import Error, UnknownOpError
 from ortintrospect._util.guard import StrPath
 from ortintrospect._util.source import Source
-from ortintrospect._util.text import count, near, printable
+from ortintrospect._util.text import count, did_you_mean, near, printable
 from ortintrospect.schema import LOCAL, SPARSE, Op
 
 
@@ -77,7 +77,7 @@ class Library:
     dependencies: tuple[str, ...] = ()
     domain_objects: tuple[DomainObject, ...] = ()
     factories: tuple[Factory, ...] = field(default=(), metadata=SPARSE)
-    stubbed: tuple[str, ...] = field(default=(), metadata=SPARSE)  # dependencies that stand-ins replaced
+    stubbed: tuple[str, ...] = field(default=(), metadata=SPARSE)  # dependencies that stubs replaced
     probed: bool = False  # the next two, and the ops' attributes, come from probing
     minimum_runtime: MinimumRuntime | None = None
     second_registration: SecondRegistration | None = None
@@ -114,8 +114,7 @@ class Library:
         if found:
             names = " or ".join(f"{op.domain}::{op.name}" for op in found)
             raise UnknownOpError(f"{self.name} has {name} in several domains.", f"Ask for {names}.")
-        similar = near(str(name), self._by_name)
-        remedy = f"Did you mean {' or '.join(similar)}?" if similar else "Scan the library to list its ops."
+        remedy = did_you_mean(near(str(name), self._by_name)) or "Scan the library to list its ops."
         raise UnknownOpError(f"{self.name} has no op {name}.", remedy)
 
     def __contains__(self, name: object) -> bool:

@@ -56,7 +56,9 @@ def type_of(value: Value) -> str:
         return type_of(value[0]) + "s" if value else "ints"
     if isinstance(value, Tensor):
         return "tensor"
-    return "string" if isinstance(value, str) else "float" if isinstance(value, float) else "int"
+    if isinstance(value, str):
+        return "string"
+    return "float" if isinstance(value, float) else "int"
 
 
 def short_float(number: float) -> float:
@@ -99,10 +101,7 @@ def to_value(given: object, wanted: str | None = None) -> Value:
     if hasattr(given, "dtype") and hasattr(given, "tolist"):
         is_tensor = wanted == "tensor" or (wanted is None and getattr(given, "ndim", 0) > 0)
         return _array_tensor(given) if is_tensor else to_value(given.tolist(), wanted)
-    if (
-        isinstance(given, Sequence)
-        and (items := _uniform(to_value(item, wanted) for item in given)) is not None
-    ):
+    if isinstance(given, Sequence) and (items := _uniform([to_value(x, wanted) for x in given])) is not None:
         return items
     raise InputError(
         f"{given!r:.80} cannot be an attribute's value.",

@@ -76,7 +76,7 @@ def project(tmp_path):
 
 
 @pytest.mark.parametrize("generator", GENERATORS)
-def test_a_fault_fails_every_build_until_it_is_mended(project, generator):
+def test_a_fault_fails_every_build_until_it_is_fixed(project, generator):
     project.write("TARGET ops", library("plain"))
     project.configure(generator)
     assert VERIFYING in project.build()

@@ -140,7 +140,7 @@ def test_bad_files(tmp_path, contents, words):
         entries.from_file(file)
 
 
-def test_metadata_that_is_not_utf8_is_refused_until_mended(path):
+def test_metadata_that_is_not_utf8_is_refused_until_fixed(path):
     append_entry(path, b"k", b"\xff")
     before = path.read_bytes()
     with pytest.raises(ModelError, match=r"entry k of model\.onnx is not UTF-8"):

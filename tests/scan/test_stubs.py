@@ -1,4 +1,4 @@
-"""Scanning with stand-ins for missing dependencies."""
+"""Scanning with stubs for missing dependencies."""
 
 import json
 import shutil

@@ -158,7 +158,7 @@ def test_what_is_no_release(release):
         ortintrospect.verify(library("plain"), runtime=release)
 
 
-def test_stand_ins_leave_the_runtime_unconfirmed():
+def test_stubs_leave_the_runtime_unconfirmed():
     report = ortintrospect.verify(library("missing_dependency"), stub_missing=True)
     assert report.ok and rules_of(report) == {"stubbed-dependency"}
     assert any("loading in ONNX Runtime" in line and "libabsent.so.1" in line for line in report.not_checked)

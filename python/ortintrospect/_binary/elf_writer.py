@@ -41,7 +41,7 @@ _VERSION = struct.Struct("<HHHHIIIII")  # a Verdef and its one Verdaux
 _GLOBAL = 1 << 4
 
 
-def stand_in(soname: str, versions: Sequence[str], symbols: Sequence[Import]) -> bytes:
+def stub_library(soname: str, versions: Sequence[str], symbols: Sequence[Import]) -> bytes:
     """A library in which each of `symbols` is a function that returns 0, or an object full of zeros.
 
     The first segment holds the headers, the code and the tables; the second the dynamic section, which
@@ -49,7 +49,7 @@ def stand_in(soname: str, versions: Sequence[str], symbols: Sequence[Import]) ->
     """
     machine = host_machine()
     if machine not in _RETURN_ZERO:
-        raise LoadError("There are no stand-ins for this architecture.", f"Install {soname}.")
+        raise LoadError("There are no stubs for this architecture.", f"Install {soname}.")
     versions = [soname, *versions]
     strings, offsets = bytearray(1), {}
     for text in (*versions, *(symbol.name for symbol in symbols)):

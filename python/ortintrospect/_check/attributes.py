@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from ortintrospect._check import rules, standard
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import Use
-from ortintrospect._util.text import near, some
+from ortintrospect._util.text import did_you_mean, near, some
 from ortintrospect.schema import Attribute, Kernel, Op
 from ortintrospect.values import show_value
 
@@ -28,7 +28,7 @@ def of_builtin(op: Op, use: Use) -> Iterator[Problem]:
 
 def _not_in_schema(op: Op, name: str) -> Iterator[Problem]:
     message = f"Version {op.since_version} of the op has no attribute {name}."
-    remedy = _did_you_mean(name, (each.name for each in op.attributes))
+    remedy = did_you_mean(near(name, (each.name for each in op.attributes)))
     if not standard.is_standard(op):
         yield Problem(rules.INVALID_ATTRIBUTE, message, remedy, sure=False)
     else:
@@ -50,10 +50,9 @@ def unmet(op: Op, kernel: Kernel | None, use: Use) -> Iterator[Problem]:
 
 def _is_required(attribute: Attribute, op: Op, kernel: Kernel | None) -> bool:
     """The op's list merges its overloads. One that was constructed without the attribute can do without."""
-    spared = (
-        len(op.kernels) > 1 and kernel and kernel.example is not None and attribute.name not in kernel.example
-    )
-    return bool(attribute.required or attribute.when_absent == "crash") and not spared
+    if len(op.kernels) > 1 and kernel and kernel.example is not None and attribute.name not in kernel.example:
+        return False
+    return bool(attribute.required or attribute.when_absent == "crash")
 
 
 def from_scan(op: Op, kernel: Kernel | None, use: Use) -> Iterator[Problem]:
@@ -82,7 +81,7 @@ def ineffective(op: Op, use: Use, asked: Asked, *, complete: bool) -> Iterator[P
     absent = [name for name in (*asked, *scanned(op)) if not use.attribute(name)]
     for given in use.attributes:
         if given.name not in asked:
-            remedy = _did_you_mean(given.name, absent)
+            remedy = did_you_mean(near(given.name, absent))
             if complete and op.attributes.get(given.name):
                 message = f"The kernel does not read the attribute {given.name} with the node's other values."
                 yield Problem(rules.UNREAD_ATTRIBUTE, message)
@@ -113,16 +112,12 @@ def _takes(types: Collection[str | None], given: str) -> bool:
 
 
 def _missing(attribute: Attribute, use: Use) -> Problem:
-    slips = near(attribute.name, (each.name for each in use.attributes), 1)
+    typos = near(attribute.name, (each.name for each in use.attributes), 1)
     message = f"The required attribute {attribute.name} ({attribute.type or 'any type'}) is missing."
     return Problem(
-        rules.MISSING_ATTRIBUTE, message, f"Rename {slips[0]} to {attribute.name}." if slips else None
+        rules.MISSING_ATTRIBUTE, message, f"Rename {typos[0]} to {attribute.name}." if typos else None
     )
 
 
 def _mistyped(name: str, given: str, wanted: Iterable[str | None]) -> str:
     return f"The attribute {name} is given as {given}, and is read as {' or '.join(filter(None, wanted))}."
-
-
-def _did_you_mean(name: str, known: Iterable[str]) -> str | None:
-    return f"Did you mean {' or '.join(similar)}?" if (similar := near(name, known)) else None

@@ -49,9 +49,8 @@ class NodeChecker:
     def verdict(self, op: Op, use: Use) -> Verdict:
         key = (op.domain, op.name, use)
         if (known := self._verdicts.get(key)) is None:
-            known = self._verdicts[key] = (
-                self._builtin(op, use) if op.origin == BUILTIN else self._custom(op, use)
-            )
+            known = self._builtin(op, use) if op.origin == BUILTIN else self._custom(op, use)
+            self._verdicts[key] = known
         return known
 
     def _builtin(self, op: Op, use: Use) -> Verdict:
@@ -111,14 +110,11 @@ class NodeChecker:
             if (other.provider, other.inputs, other.outputs) == same
             and kernel.start_version < other.start_version <= opset <= (other.end_version or opset)
         ]
-        if not newer and opset <= (opset if kernel.end_version is None else kernel.end_version):
+        if not newer and (kernel.end_version is None or opset <= kernel.end_version):
             return []
         message = f"The model imports opset {opset}, and the kernel for opset {kernel.opsets} will run"
-        return [
-            Problem(
-                rules.KERNEL_VERSION, message + (f", not the one for {newer[0].opsets}." if newer else ".")
-            )
-        ]
+        message += f", not the one for {newer[0].opsets}." if newer else "."
+        return [Problem(rules.KERNEL_VERSION, message)]
 
 
 def _mismatches(op: Op, use: Use) -> list[Problem]:
@@ -131,8 +127,10 @@ def _settle_open_types(op: Op, use: Use, types: list[str | None], inferred: Valu
     for index, declared in enumerate(use.outputs):
         parameter = arity.at(op.outputs, index)
         if op.has_shape_function and ANY in parameter.types:
-            given = inferred[index] if inferred and index < len(inferred) else None
-            types[index] = ((given and given.type) or types[index]) if inferred else None
+            if not inferred:
+                types[index] = None
+            elif index < len(inferred) and (given := inferred[index]) and given.type:
+                types[index] = given.type
         if types[index] == ANY:
             types[index] = None
             if declared and not declared.type:
@@ -142,7 +140,7 @@ def _settle_open_types(op: Op, use: Use, types: list[str | None], inferred: Valu
 
 
 def _merged(declared: Values, types: Sequence[str | None], inferred: Values | None) -> Values:
-    """After a conflict, later nodes are judged by the declared type, so that one slip is one finding."""
+    """After a conflict, later nodes are judged by the declared type, so that one mistake is one finding."""
     found: list[TensorType | None] = []
     for index, value in enumerate(declared):
         given = (inferred[index] if inferred and index < len(inferred) else None) or UNKNOWN

@@ -119,10 +119,8 @@ class Observer(ExitStack):
 def _differ(one: Shape | None, other: Shape | None) -> bool:
     if one is None or other is None:
         return False
-    pairs = (
-        pair for pair in zip(one, other, strict=False) if all(isinstance(d, int) and d >= 0 for d in pair)
-    )
-    return len(one) != len(other) or any(ours != theirs for ours, theirs in pairs)
+    sizes = [(a, b) for a, b in zip(one, other, strict=False) if isinstance(a, int) and isinstance(b, int)]
+    return len(one) != len(other) or any(a != b and min(a, b) >= 0 for a, b in sizes)
 
 
 def _saw_all(kernel: Kernel, use: Use) -> bool:

@@ -32,12 +32,8 @@ class Problems:
     def findings(self, subject: str, *, with_doubts: bool) -> list[Finding]:
         found = []
         for (problem, op), nodes in self._nodes.items():
-            where = (
-                f"Node {some(nodes, _NAMED)}."
-                if len(nodes) == 1
-                else f"{count(len(nodes), 'node')}: {some(nodes, _NAMED)}."
-            )
-            message = f"{problem.message} {where}" if nodes else problem.message
+            lead = "Node" if len(nodes) == 1 else f"{count(len(nodes), 'node')}:"
+            message = f"{problem.message} {lead} {some(nodes, _NAMED)}." if nodes else problem.message
             finding = problem.rule.finding(
                 message, op=op, subject=subject, nodes=tuple(nodes), remedy=problem.remedy
             )

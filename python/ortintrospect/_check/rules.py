@@ -127,7 +127,7 @@ RULES = (
         "broken-graph",
         "error",
         "A value is never defined or is defined twice, two nodes share a name, or the graph has a cycle.",
-        "Mend the graph, or export the model again.",
+        "Fix the graph, or export the model again.",
     ),
     EXTERNAL_DATA := Rule(
         "external-data",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from functools import cache
+from types import ModuleType
 from typing import Any
 
 from ortintrospect._check.uses import UNKNOWN, Use, Values
@@ -12,16 +13,17 @@ from ortintrospect._util.frozen import Named
 from ortintrospect.schema import BUILTIN, Attribute, Op, Option, Parameter
 from ortintrospect.values import Tensor, TensorType
 
+Schema = Any  # one of the objects of onnx, whose type information is incomplete
 _OPTIONS: tuple[Option, ...] = ("single", "optional", "variadic")
 _SHAPE_DATA = 1024  # bytes; constants that decide a shape are small
 
 
-def _onnx() -> Any:
+def _onnx() -> ModuleType:
     return importlib.import_module("onnx")
 
 
 @cache
-def _schemas() -> dict[tuple[str, str, int], Any]:
+def _schemas() -> dict[tuple[str, str, int], Schema]:
     """Empty if onnx does not import, as beside the old numpy that an old ORT needs. Less is then known."""
     try:
         schemas = _onnx().defs.get_all_schemas_with_history()
@@ -76,7 +78,7 @@ def all_ops() -> tuple[Op, ...]:
     )
 
 
-def _parameter(formal: Any) -> Parameter:
+def _parameter(formal: Schema) -> Parameter:
     types, option = tuple(sorted(formal.types)), _OPTIONS[formal.option.value]
     variable = "" if formal.type_str in types else formal.type_str
     return Parameter(formal.name, types, option, formal.min_arity, formal.is_homogeneous, variable)
@@ -106,19 +108,19 @@ def infer(op: Op, use: Use) -> Values | None:
     return tuple(_value(found[name]) if name in found else UNKNOWN for name in outputs)
 
 
-def _tensor(tensor: Tensor) -> Any:
+def _tensor(tensor: Tensor) -> object:
     return _onnx().TensorProto(
         data_type=elements.NUMBERS[tensor.element], dims=tensor.shape, raw_data=tensor.data
     )
 
 
-def _type(value: TensorType) -> Any:
+def _type(value: TensorType) -> object:
     return _onnx().helper.make_tensor_type_proto(
         elements.NUMBERS[elements.element_name(value.type or "")], value.shape
     )
 
 
-def _value(proto: Any) -> TensorType:
+def _value(proto: Schema) -> TensorType:
     tensor = proto.tensor_type
     shape = tuple(d.dim_value if d.HasField("dim_value") else d.dim_param or None for d in tensor.shape.dim)
     if not tensor.elem_type:

@@ -21,7 +21,8 @@ from ortintrospect.schema import BUILTIN, Op, qualify
 from ortintrospect.values import TensorType
 
 # These arise only when kernels are made, after ORT has dropped the branches that a constant rules out.
-_LATE = (rules.NO_KERNEL, rules.MISSING_ATTRIBUTE, rules.INVALID_ATTRIBUTE, rules.NODE_REFUSED)
+_LATE_FOR_BUILTIN = (rules.NO_KERNEL,)
+_LATE_FOR_CUSTOM = (rules.NO_KERNEL, rules.MISSING_ATTRIBUTE, rules.INVALID_ATTRIBUTE, rules.NODE_REFUSED)
 
 
 class Known(NamedTuple):
@@ -116,8 +117,9 @@ class Walk:
         else:
             results = [Known(value or UNKNOWN, computed=True) for value in declared]
             problems = [self._unknown(node.domain, node.op_type, frozenset(each.name for each in attributes))]
+        late = _LATE_FOR_BUILTIN if op and op.origin == BUILTIN else _LATE_FOR_CUSTOM
         for problem in problems:
-            if scope.dead and op and problem.rule in (_LATE[:1] if op.origin == BUILTIN else _LATE):
+            if scope.dead and op and problem.rule in late:
                 problem = replace(problem, sure=False)
             self.problems.add(problem, node.qualified_name, label)
         return results

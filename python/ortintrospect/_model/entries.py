@@ -8,7 +8,6 @@ import numbers
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 from ortintrospect import limits
 from ortintrospect._model.inspection import is_utf8
@@ -49,19 +48,24 @@ def _text(key: str, value: object) -> str:
     )
 
 
-def _plain(value: Any) -> object:
+def _plain(value: object) -> object:
     if hasattr(value, "tolist"):
         return value.tolist()
-    return str(value) if isinstance(value, _SCALARS) else {**value}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, _SCALARS):
+        return str(value)
+    raise TypeError
 
 
 def from_words(words: Iterable[str]) -> dict[str, str]:
     """The value is all that follows the first `=`."""
     entries = {}
     for word in words:
-        key, equals, entries[key] = word.partition("=")
+        key, equals, value = word.partition("=")
         if not equals or not key:
             raise InputError(f"{word!r:.80} is not KEY=VALUE.", "Quote a value that has spaces.")
+        entries[key] = value
     return entries
 
 

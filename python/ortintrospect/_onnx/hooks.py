@@ -26,6 +26,7 @@ from ortintrospect.schema import Op
 HIDDEN = "__undeclared_"  # the checker skips names that start with two underscores
 
 Key = tuple[str, str]  # domain and name
+Proto = Any  # one of the protobuf messages of onnx, or its class
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def is_open(op: Op) -> bool:
 @contextmanager
 def hooked(open_ops: Mapping[Key, Op]) -> Iterator[None]:
     """`open_ops` may change while the block lasts."""
-    wrappers: list[tuple[Any, str, Any]] = [
+    wrappers: list[tuple[object, str, Callable[..., object]]] = [
         *(
             (checker, name, partial(_check, open_ops, kind, checker.check_model))
             for name, kind in _CHECKS.items()
@@ -86,11 +87,11 @@ def hooked(open_ops: Mapping[Key, Op]) -> Iterator[None]:
 
 def _check(
     open_ops: Mapping[Key, Op],
-    kind: Any,
+    kind: Proto,
     check_model: Callable[..., None],
     original: Callable[..., None],
     given: bytes | str,
-    *options: Any,
+    *options: object,
 ) -> None:
     proto, undeclared = _undeclared(open_ops, kind, given)
     call = Call(True, _names(undeclared))
@@ -107,18 +108,18 @@ def _check(
 
 def _infer(
     open_ops: Mapping[Key, Op],
-    kind: Any,
+    kind: Proto,
     strict_at: int | None,
-    original: Callable[..., Any],
+    original: Callable[..., object],
     given: bytes | str,
-    *options: Any,
-) -> Any:
+    *options: object,
+) -> object:
     shaped = {key: op for key, op in list(open_ops.items()) if op.has_shape_function}
-    call = Call(strict_at is None or options[strict_at], _names(_undeclared(shaped, kind, given)[1]))
+    call = Call(strict_at is None or bool(options[strict_at]), _names(_undeclared(shaped, kind, given)[1]))
     return _during(call, original, given, *options)
 
 
-def _during(call: Call, function: Callable[..., Any], *arguments: object) -> Any:
+def _during(call: Call, function: Callable[..., object], *arguments: object) -> object:
     token = _call.set(call)
     try:
         return function(*arguments)
@@ -126,7 +127,9 @@ def _during(call: Call, function: Callable[..., Any], *arguments: object) -> Any
         _call.reset(token)
 
 
-def _undeclared(ops: Mapping[Key, Op], kind: Any, given: bytes | str) -> tuple[Any, list[tuple[Key, Any]]]:
+def _undeclared(
+    ops: Mapping[Key, Op], kind: Proto, given: bytes | str
+) -> tuple[Proto, list[tuple[Key, onnx.AttributeProto]]]:
     """A parsed copy of `given`, and its attributes that are valid, or may be, against their schema's word."""
     if not ops:
         return None, []
@@ -152,14 +155,14 @@ def _is_tolerated(op: Op, attribute: onnx.AttributeProto) -> bool:
     return not is_declared(known) or kind in known.other_types
 
 
-def _names(undeclared: list[tuple[Key, Any]]) -> dict[Key, set[str]]:
+def _names(undeclared: list[tuple[Key, onnx.AttributeProto]]) -> dict[Key, set[str]]:
     names: dict[Key, set[str]] = {}
     for key, attribute in undeclared:
         names.setdefault(key, set()).add(attribute.name)
     return names
 
 
-def _within(root: Any, kind: Any) -> Iterator[Any]:
+def _within(root: Proto, kind: Proto) -> Iterator[Proto]:
     """The messages of one kind, at any depth."""
     pending = [root]
     while pending:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import onnx
 from onnx.shape_inference import InferenceError
@@ -94,5 +94,4 @@ def _value(proto: onnx.AttributeProto) -> Value | None:
     kind = onnx.AttributeProto.AttributeType.Name(proto.type).lower()
     if proto.ref_attr_name or kind.removesuffix("s") not in ("int", "float", "string"):
         return None
-    given: Any = onnx.helper.get_attribute_value(proto)
-    return to_value(given, kind)
+    return to_value(onnx.helper.get_attribute_value(proto), kind)

@@ -14,7 +14,7 @@ from ortintrospect._ort.client import OrtClient
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
 from ortintrospect._semantics import releases
-from ortintrospect._util.text import count, near
+from ortintrospect._util.text import count, did_you_mean, near
 from ortintrospect.errors import UnknownOpError
 from ortintrospect.library import Library, Target
 from ortintrospect.schema import BUILTIN, Op, qualify
@@ -88,7 +88,7 @@ class Catalog:
         raise self._unknown(wanted)
 
     def suggest(self, name: str, most: int = 3) -> list[str]:
-        """The qualified names that `Name` or `domain::Name` may be a slip for, best first."""
+        """The qualified names that `Name` or `domain::Name` may be a typo for, best first."""
         domain, _, bare = name.rpartition("::")
         found: dict[str, None] = {}
         for similar in near(bare, self._by_name, most):
@@ -150,8 +150,10 @@ class Catalog:
         return len(self.ops)
 
     def _unknown(self, name: str) -> UnknownOpError:
-        similar = [other for other in self.suggest(name) if other != name]
-        remedy = f"Did you mean {' or '.join(similar)}?" if similar else "If it is custom, add its library."
+        remedy = (
+            did_you_mean([other for other in self.suggest(name) if other != name])
+            or "If it is custom, add its library."
+        )
         return UnknownOpError(f"There is no op {name}.", remedy)
 
     @property

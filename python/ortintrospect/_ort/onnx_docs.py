@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import onnx.defs
 
@@ -18,13 +17,15 @@ def documented(ops: Iterable[Op]) -> tuple[Op, ...]:
     return tuple(_with_docs(op, known.get((op.domain, op.name, op.since_version))) for op in ops)
 
 
-def _with_docs(op: Op, schema: Any) -> Op:
+def _with_docs(op: Op, schema: onnx.defs.OpSchema | None) -> Op:
     if schema is None:
         return op
     inputs, outputs = _described(op.inputs, schema.inputs), _described(op.outputs, schema.outputs)
     return replace(op, doc=schema.doc or "", inputs=inputs, outputs=outputs)
 
 
-def _described(parameters: Sequence[Parameter], formals: Sequence[Any]) -> Named[Parameter]:
+def _described(
+    parameters: Sequence[Parameter], formals: Sequence[onnx.defs.OpSchema.FormalParameter]
+) -> Named[Parameter]:
     docs = {formal.name: formal.description for formal in formals}
     return Named(replace(parameter, doc=docs.get(parameter.name, "")) for parameter in parameters)

@@ -24,9 +24,9 @@ def attribute(entries: Sequence[Entry], seen: PlacementRecords) -> list[PlacedNo
         if not found and holder in compilers and node.op_type != "Constant":
             found = {holder}  # The subgraph went into the partition with its node.
         provider = next(iter(found)) if len(found) == 1 else None
-        status: Status = (
-            "placed" if provider else "optimised away" if is_complete and not found else "unknown"
-        )
+        status: Status = "placed" if provider else "unknown"
+        if is_complete and not found:
+            status = "optimised away"
         nodes.append(PlacedNode(node.name, node.op_type, provider, status, entry.label, after=entry.after))
     own = {entry.key for entry in entries}
     return nodes + [
@@ -40,8 +40,8 @@ def gaps(nodes: Sequence[PlacedNode], seen: PlacementRecords) -> Iterator[str]:
     """What this release of ORT could not tell."""
     if seen.logged and not seen.recorded and (compilers := _compilers(seen)):
         yield (
-            f"what is inside the partitions of {', '.join(sorted(compilers))}: it is taken to be what is"
-            " nowhere else, for only ONNX Runtime 1.24 and later list it, and only for .onnx models"
+            f"the contents of the partitions of {', '.join(sorted(compilers))}: nodes that are on no other"
+            " provider are assumed to be in them. ONNX Runtime lists them from 1.24, for .onnx models"
         )
     if unknown := sum(node.status == "unknown" for node in nodes):
         yield f"the provider of {unknown:,} of the nodes: this ONNX Runtime does not tell them apart"

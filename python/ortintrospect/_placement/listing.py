@@ -44,12 +44,11 @@ def entries(model: Model) -> list[Entry]:
     found: list[Entry] = []
     _add(model.graph, "", None, ChainMap(), found)
     uses = Counter(entry.name for entry in found)
-    return [
-        entry
-        if model.format == "ort" or (entry.name and entry.name.isprintable() and uses[entry.name] == 1)
-        else replace(entry, name=printable(entry.label))
-        for entry in found
-    ]
+    for place, entry in enumerate(found):
+        is_distinct = entry.name and entry.name.isprintable() and uses[entry.name] == 1
+        if model.format != "ort" and not is_distinct:
+            found[place] = replace(entry, name=printable(entry.label))
+    return found
 
 
 def _add(

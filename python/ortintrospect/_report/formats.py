@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ortintrospect._util.text import printable, spelt
 from ortintrospect.findings import Finding, Report
 
@@ -13,7 +11,7 @@ def failing(report: Report) -> list[Finding]:
     return [finding for finding in report.findings if not Report((finding,), strict=report.strict).ok]
 
 
-def to_json(report: Report) -> dict[str, Any]:
+def to_json(report: Report) -> dict[str, object]:
     return {
         "ok": report.ok,
         "findings": [spelt(vars(finding)) for finding in report.findings],

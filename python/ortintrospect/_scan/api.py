@@ -29,7 +29,7 @@ def scan(
     `target` is a library's path, a manifest, or a wheel, folder or package that holds one library.
     `probe` calls the constructors to find the attributes, helped by `examples`: a mapping of real values,
     or a model. `entry` names another entry point, `imports` Python modules to import first, and
-    `stub_missing` replaces missing dependencies with stand-ins. `timeout` bounds each step, in seconds.
+    `stub_missing` replaces missing dependencies with stubs. `timeout` bounds each step, in seconds.
     """
     with HeadStart():
         from ortintrospect._scan.options import ScanOptions

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from ortintrospect._protocol.library import KernelId
 from ortintrospect._protocol.search import Attributes, Examples
 from ortintrospect._scan.conversion import to_given
-from ortintrospect._util.text import near
+from ortintrospect._util.text import did_you_mean, near
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library
 from ortintrospect.values import to_value
@@ -78,6 +78,5 @@ class ExampleValues:
         known = [name for each in libraries for op in each for name in (op.name, f"{op.domain}::{op.name}")]
         for name in self._named:
             if name not in known:
-                similar = near(name, known)
-                remedy = f"Did you mean {' or '.join(similar)}?" if similar else _REMEDY
+                remedy = did_you_mean(near(name, known)) or _REMEDY
                 raise InputError(f"There is an example for {name}, but no such op.", remedy)

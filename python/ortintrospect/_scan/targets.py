@@ -83,7 +83,7 @@ def _distribution_files(name: str) -> Iterable[str] | None:
 def _nothing_there(target: str) -> MissingFileError:
     if os.path.islink(target):
         return MissingFileError(
-            f"{target} links to {os.readlink(target)}, which is not there.", "Mend the link."
+            f"{target} links to {os.readlink(target)}, which is not there.", "Fix the link."
         )
     folder, name = os.path.split(target)
     similar = []

@@ -47,8 +47,9 @@ def unpacked(path: str) -> Iterator[str]:
     finally:
         with _copies_lock:
             copy.users -= 1
-            last = copy.users == 0 and _copies.pop(key)
-        if last:
+            if is_last := copy.users == 0:
+                del _copies[key]
+        if is_last:
             copy.cleanup.close()
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Any
 
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 # CI runners obey a line that starts with `::`, and `##[`, `##vso[` or `##teamcity[` anywhere in one.
@@ -47,7 +46,7 @@ def _escape(char: str) -> str:
     return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
 
 
-def spelt(document: Any) -> Any:
+def spelt(document: object) -> object:
     """With bytes that are not UTF-8 spelt out, because strict JSON parsers refuse a lone surrogate."""
     if isinstance(document, dict):
         return {spelt(key): spelt(value) for key, value in document.items()}
@@ -70,7 +69,7 @@ def some(names: Iterable[str], most: int = 5) -> str:
 
 
 def near(name: str, known: Iterable[str], most: int = 3) -> list[str]:
-    """The known names that `name` may be a slip for, best first. Letter case does not count."""
+    """The known names that `name` may be a typo for, best first. Letter case does not count."""
     import difflib
 
     folded: dict[str, list[str]] = {}
@@ -78,3 +77,9 @@ def near(name: str, known: Iterable[str], most: int = 3) -> list[str]:
         folded.setdefault(candidate.casefold(), []).append(candidate)
     matches = difflib.get_close_matches(name.casefold(), folded, n=most, cutoff=0.7)
     return [candidate for match in matches for candidate in folded[match]][:most]
+
+
+def did_you_mean(similar: Iterable[str]) -> str:
+    """A question that offers the names, or "" if there are none."""
+    names = " or ".join(similar)
+    return f"Did you mean {names}?" if names else ""

@@ -191,7 +191,9 @@ def _nodes(op: Op, kernel: Kernel) -> Iterator[Node]:
             given, made = (
                 [filler if kind == elements.ANY else kind for kind in side] for side in (inputs, outputs)
             )
-            values = [(_zeros if i in constants else TensorType)(kind, shape) for i, kind in enumerate(given)]
+            values = [
+                _zeros(t, shape) if i in constants else TensorType(t, shape) for i, t in enumerate(given)
+            ]
             yield Node(op, values, [TensorType(kind) for kind in made], kernel.example or {})
 
 

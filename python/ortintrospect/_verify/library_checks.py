@@ -30,7 +30,7 @@ def check(library: Library) -> Iterator[Finding]:
         )
     if library.stubbed:
         yield rules.STUBBED_DEPENDENCY.finding(
-            f"Stand-ins replaced {', '.join(library.stubbed)}. Whether it loads with the real ones, and what"
+            f"Stubs replaced {', '.join(library.stubbed)}. Whether it loads with the real ones, and what"
             " its constructors do then, is unconfirmed."
         )
 

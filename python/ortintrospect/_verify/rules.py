@@ -344,7 +344,7 @@ INCOMPLETE_SCAN = Rule(
 STUBBED_DEPENDENCY = Rule(
     "stubbed-dependency",
     "note",
-    "Stand-ins replaced missing dependencies. ONNX Runtime cannot load the library here, so it confirms"
+    "Stubs replaced missing dependencies. ONNX Runtime cannot load the library here, so it confirms"
     " nothing, and constructors met functions that do nothing.",
     "Verify once more on a machine that has the dependencies.",
 )

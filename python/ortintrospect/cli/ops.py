@@ -11,7 +11,7 @@ from ortintrospect._ort.catalog import Catalog, catalog
 from ortintrospect._render import console, terminal
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
-from ortintrospect._util.text import near, printable
+from ortintrospect._util.text import did_you_mean, near, printable
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.schema import BUILTIN, Op
@@ -87,11 +87,9 @@ def _nothing(known: Catalog, pattern: str, domain: str | None, provider: str | N
     elif known.search(pattern):
         message, similar = "No op passes all the filters.", []
     else:
-        message, similar = (
-            f"No op matches {pattern}." if pattern else "There are no ops.",
-            known.suggest(pattern),
-        )
-    return f"{message} Did you mean {' or '.join(similar)}?" if similar else message
+        message = f"No op matches {pattern}." if pattern else "There are no ops."
+        similar = known.suggest(pattern)
+    return f"{message} {did_you_mean(similar)}".strip()
 
 
 def _document(known: Catalog, ops: Sequence[Op]) -> dict[str, object]:

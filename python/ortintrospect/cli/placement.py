@@ -56,7 +56,7 @@ def command(
                 note = "added" if node.status == "added" else ""
                 rows.append((node.label, node.op_type, node.provider or node.status, node.reason or note))
             print_table(("node", "op", "provider", "note"), rows)
-        reporter.print_and_exit(report, spelt(_document(found)))
+        reporter.print_and_exit(report, {key: spelt(value) for key, value in _document(found).items()})
 
 
 def _document(found: Placement) -> dict[str, object]:

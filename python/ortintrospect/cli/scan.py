@@ -12,7 +12,7 @@ from ortintrospect._render import terminal
 from ortintrospect._render.console import apart, print_heading, warn
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import scan_each
-from ortintrospect._util.text import count, inert_json, near, printable
+from ortintrospect._util.text import count, did_you_mean, inert_json, near, printable
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.errors import InputError, UnknownOpError
@@ -56,7 +56,7 @@ def command(
             _print_library(library)
     if output and scanned.failures:
         raise InputError(
-            f"{output} was not written, because a scan failed.", "Mend or leave out that library."
+            f"{output} was not written, because a scan failed.", "Fix or leave out that library."
         )
     if scanned.failures:
         sys.exit(2)
@@ -69,8 +69,7 @@ def _only(libraries: Sequence[Library], names: Sequence[str]) -> list[Library]:
     known = [spelling for library in libraries for op in library.ops for spelling in spellings(op)]
     for name in names:
         if name not in known:
-            similar = near(name, known)
-            remedy = f"Did you mean {' or '.join(similar)}?" if similar else "Leave out --op to list them."
+            remedy = did_you_mean(near(name, known)) or "Leave out --op to list them."
             raise UnknownOpError(f"There is no op {name}.", remedy)
     kept = (
         replace(each, ops=tuple(op for op in each if set(spellings(op)) & set(names))) for each in libraries
@@ -103,7 +102,7 @@ def _print_library(library: Library) -> None:
     if library.minimum_runtime and (library.ops or library.factories):
         print(printable(f"Needs at least ONNX Runtime {library.minimum_runtime.release}"))
     if library.stubbed:
-        print(printable(f"Loaded with stand-ins for {', '.join(library.stubbed)}"))
+        print(printable(f"Loaded with stubs for {', '.join(library.stubbed)}"))
     by_domain: dict[str, list[Op]] = {}
     for op in library.ops:
         by_domain.setdefault(op.domain, []).append(op)

@@ -18,7 +18,7 @@ from ortintrospect.manifest.writing import render, to_json
 __all__ = ["FORMAT", "dumps", "load_manifest", "loads", "save_manifest", "to_json"]
 
 FORMAT = 1
-_REWRITE = "Mend it, or write it again with `ortintrospect scan LIBRARY --json`."
+_REWRITE = "Fix it, or write it again with `ortintrospect scan LIBRARY --json`."
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,9 @@ def load_manifest(path: StrPath) -> tuple[Library, ...]:
     try:
         text = read_text(path, limits.MANIFEST_SIZE)
     except InputError as error:
-        raise ManifestError(error.cause, error.remedy) if type(error) is InputError else error from None
+        if type(error) is not InputError:  # A missing file and a limit have classes of their own.
+            raise
+        raise ManifestError(error.cause, error.remedy) from None
     return loads(text, os.fspath(path))
 
 

@@ -14,7 +14,7 @@ from ortintrospect.values import Tensor
 _WIDTH = 110
 
 
-def to_json(value: Any) -> Any:
+def to_json(value: object) -> Any:
     """JSON has no infinity and no NaN, so those become `{"float": "inf"}` and the like."""
     if value is None or isinstance(value, str | int):
         return value

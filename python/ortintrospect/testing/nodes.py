@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from ortintrospect._model.builder import Node
 from ortintrospect._semantics import arity, kernels
@@ -16,10 +16,11 @@ from ortintrospect.errors import InputError
 from ortintrospect.schema import Kernel, Op
 from ortintrospect.values import TensorType, Value, numpy_element, to_value
 
+Array = NDArray[np.generic]
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 
 
-def to_arrays(op: Op, inputs: Sequence[object]) -> list[Any]:
+def to_arrays(op: Op, inputs: Sequence[object]) -> list[Array | None]:
     """Arrays keep their type. Plain numbers and lists take the parameter's, if it has only one."""
     arrays = [None if value is None else np.asarray(value) for value in inputs]
     if not arity.takes_inputs(op, arrays):
@@ -44,7 +45,7 @@ def to_arrays(op: Op, inputs: Sequence[object]) -> list[Any]:
 
 
 def describe(
-    op: Op, arrays: Sequence[Any], attributes: Mapping[str, object], outputs: object, provider: str
+    op: Op, arrays: Sequence[Array | None], attributes: Mapping[str, object], outputs: object, provider: str
 ) -> Node:
     inputs = [None if a is None else TensorType(_type_name(a.dtype), tuple(a.shape)) for a in arrays]
     kernel = next((k for k in op.kernels if k.provider == provider and kernels.takes(op, k, inputs)), None)
@@ -58,7 +59,7 @@ def describe(
     return Node(op, inputs, _outputs(op, kernel, outputs), values)
 
 
-def _type_name(dtype: Any) -> str:
+def _type_name(dtype: DTypeLike) -> str:
     return f"tensor({numpy_element(np.dtype(dtype))})"
 
 

@@ -9,13 +9,13 @@ from collections.abc import Callable
 
 from ortintrospect._binary.dependencies import Dependencies, find_dependencies
 from ortintrospect._binary.elf import Import
-from ortintrospect._binary.elf_writer import stand_in
+from ortintrospect._binary.elf_writer import stub_library
 from ortintrospect._util.text import encode
 from ortintrospect.errors import LoadError
 
 
 def load_stubs(path: str, scratch: Callable[[], str]) -> tuple[str, ...]:
-    """Load a stand-in for each dependency of `path` that is missing, and return their names.
+    """Load a stub for each dependency of `path` that is missing, and return their names.
 
     The loader takes an object that it already has for a dependency with the same SONAME. They are loaded
     locally, so whatever the process exports, our OrtGetApiBase above all, comes before them.
@@ -29,12 +29,12 @@ def load_stubs(path: str, scratch: Callable[[], str]) -> tuple[str, ...]:
         symbols = [symbol for symbol in imports if symbol.file == name]
         if name == names[0]:  # These name no file, and any will do: one load has one scope.
             symbols += _undefined([symbol for symbol in imports if symbol.file is None], dependencies)
-        _load(name, stand_in(name, sorted(versions), symbols), scratch())
+        _load(name, stub_library(name, sorted(versions), symbols), scratch())
     return tuple(sorted(map(os.path.basename, names)))  # a manifest holds no absolute path
 
 
 def _undefined(symbols: list[Import], dependencies: Dependencies) -> list[Import]:
-    """Those that nothing defines. A stand-in must never hide a real definition later in the scope."""
+    """Those that nothing defines. A stub must never hide a real definition later in the scope."""
     process = ctypes.CDLL(None)
     dlsym = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)(("dlsym", process))
     handles = [library._handle for library in (process, *dependencies.loaded)]
@@ -48,12 +48,12 @@ def _undefined(symbols: list[Import], dependencies: Dependencies) -> list[Import
 
 def _load(name: str, image: bytes, folder: str) -> None:
     try:
-        descriptor, path = tempfile.mkstemp(".so", "stand-in-", folder)
+        descriptor, path = tempfile.mkstemp(".so", "stub-", folder)
         with open(descriptor, "wb") as file:
             file.write(image)
         ctypes.CDLL(path, os.RTLD_LOCAL)
     except OSError as error:
         raise LoadError(
-            f"Cannot load a stand-in for {name}: {error}.",
+            f"Cannot load a stub for {name}: {error}.",
             "Set TMPDIR to a folder that has room and is not mounted noexec.",
         ) from None

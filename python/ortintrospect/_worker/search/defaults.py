@@ -165,7 +165,7 @@ class _Comparison:
             has_flag -= snapshots.differences(self.absent, filled)
         return None if has_flag else Unset()
 
-    def _matching(self) -> list[Any]:
+    def _matching(self) -> list[object]:
         for value in self.by_value.keys() - self.from_absent.keys():
             self.from_absent[value] = snapshots.differences(self.absent, self.by_value[value])
         spots = self.spots - self.noise
