@@ -41,8 +41,10 @@ def test_names():
 
 def test_the_stub_shows_the_same_names():
     stub = ast.parse(Path(ortintrospect.__file__).with_suffix(".pyi").read_text())
-    imported = [alias.name for line in stub.body if isinstance(line, ast.ImportFrom) for alias in line.names]
-    assert sorted(imported) == sorted(ast.literal_eval(stub.body[-1].value)) == NAMES.split()
+    imported = [
+        alias.asname for line in stub.body if isinstance(line, ast.ImportFrom) for alias in line.names
+    ]
+    assert sorted(imported) == NAMES.split()
 
 
 @pytest.mark.parametrize("name", PARAMETERS)

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from support import cases
+from support import cases, models
 from support.cli import run_cli
+from support.model_cases import MODELS
 from support.scripted import domain, make, op
 
 pytestmark = pytest.mark.runtime
@@ -81,3 +82,35 @@ def test_without_a_runtime_only_the_built_ins_are_out_of_reach():
     assert done.returncode == 2 and "pip install onnxruntime" in done.stderr
     done = subprocess.run([*command, "--no-builtins"], capture_output=True, text=True)
     assert done.returncode == 0 and "Foo" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "scan",
+        "verify",
+        "export",
+        "diff {lib}",
+        "ops --no-builtins --lib",
+        "check {model} --lib",
+        "model stamp {model} --lib",
+    ],
+)
+def test_every_command_takes_the_option_that_it_advises(tmp_path, command):
+    library = cases.library("missing_dependency")
+    model = models.save(tmp_path, MODELS["plain"].model())
+    words = [*command.format(lib=library, model=model).split(), library]
+    refused = run_cli(*words)
+    assert refused.returncode != 0 and "--stub-missing" in refused.stdout + refused.stderr
+    assert (
+        run_cli(
+            *words, "--stub-missing", "--entry=RegisterCustomOps", "--import=json", "--timeout=50"
+        ).returncode
+        == 0
+    )
+
+
+def test_placement_says_why_stubs_cannot_serve(tmp_path):
+    model = models.save(tmp_path, MODELS["plain"].model())
+    done = run_cli("placement", model, "--lib", cases.library("missing_dependency"), "--stub-missing")
+    assert done.returncode == 2 and "needs libabsent.so.1" in done.stderr

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -43,8 +44,10 @@ def eventually(condition):
         time.sleep(0.02)
 
 
+@pytest.mark.parametrize("backend", ["fork", "spawn"])
 @pytest.mark.parametrize("does", ["fork", "daemon", "return twice", "thread", "close", "flood"])
-def test_a_library_that_takes_liberties(traces, monkeypatch, does):
+def test_a_library_that_takes_liberties(traces, monkeypatch, does, backend):
+    monkeypatch.setenv("ORTINTROSPECT_BACKEND", backend)
     monkeypatch.setenv("DOES", does)
     library = ortintrospect.scan(build("entry.cc"))
     assert library["Op0"].attributes["gain"].default == 1.5
@@ -74,11 +77,24 @@ def test_a_caller_that_is_stopped(traces, tmp_path, source, number, status):
 
 
 def test_500_scans_16_at_once(traces):
+    def our_objects():
+        gc.collect()
+        return Counter(
+            type(each) for each in gc.get_objects() if "ortintrospect" in str(type(each).__module__)
+        )
+
     path = build("entry.cc")
+    kept = ortintrospect.scan(path)  # It also does the imports.
+    before = our_objects()
+    assert before[type(kept)]
     with ThreadPoolExecutor(16) as pool:
         assert len(set(pool.map(lambda number: ortintrospect.scan(path, probe=number < 16), range(500)))) == 2
     assert traces() == []
-    gc.collect()
-    assert not [
-        each for each in gc.get_objects() if type(each).__name__ == "Worker" and each.subject == path.name
-    ]
+    assert our_objects() - before == {}
+
+
+def test_a_head_start_that_is_not_used(traces, tmp_path):
+    ortintrospect.save_manifest(ortintrospect.scan(build("entry.cc")), tmp_path / "ops.json")
+    code = "import os, sys, ortintrospect; ortintrospect.scan(sys.argv[1]); os.wait()"
+    done = subprocess.run([sys.executable, "-c", code, tmp_path / "ops.json"], capture_output=True, text=True)
+    assert "No child processes" in done.stderr

@@ -1,6 +1,7 @@
 """The real libraries against their answer keys."""
 
 import functools
+import re
 
 import onnxruntime
 import pytest
@@ -11,8 +12,10 @@ from ortintrospect._model.builder import Node, serialize
 from ortintrospect._semantics.arity import spread
 from ortintrospect._util.elements import element_name
 from ortintrospect.manifest import dumps
-from support import real
+from support import models, real
 from support.scoring import Score
+
+SCHEMA_ERROR = "Type Error|(in|out)put size|is marked single"
 
 
 @functools.cache
@@ -20,15 +23,54 @@ def scanned(name):
     return ortintrospect.scan(real.library(name))
 
 
+def assert_ort_has_the_signature(op, library, folder):
+    """ORT holds a node against the op's schema before any constructor runs, and says so in its own words."""
+    (kernel,) = op.kernels
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.register_custom_ops_library(library)
+
+    def model(inputs, outputs):
+        sides = ([name and TensorType(name) for name in side] for side in (inputs, outputs))
+        return serialize(Node(op, *sides, kernel.example or {}))
+
+    def others(types):
+        yield [*types, "tensor(float)"]
+        for index, name in enumerate(types):
+            yield [
+                *types[:index],
+                "tensor(int8)" if name != "tensor(int8)" else "tensor(bool)",
+                *types[index + 1 :],
+            ]
+
+    optional_left_out = [
+        name if p.option == "single" else None for name, p in zip(kernel.inputs, op.inputs, strict=True)
+    ]
+    for inputs in (kernel.inputs, optional_left_out):  # in a fork, since the constructor does run
+        (folder / "model.onnx").write_bytes(model(inputs, kernel.outputs))
+        refusal = models.refusal(folder / "model.onnx", library)
+        assert refusal is None or (kernel.example is None and not re.search(SCHEMA_ERROR, refusal)), op
+    wrong = [(each, kernel.outputs) for each in others(kernel.inputs)]
+    wrong += [(kernel.inputs, each) for each in others(kernel.outputs)]
+    for inputs, outputs in wrong:
+        with pytest.raises(Exception, match=SCHEMA_ERROR):
+            onnxruntime.InferenceSession(model(inputs, outputs), options, ["CPUExecutionProvider"])
+
+
 @pytest.mark.parametrize("name", real.KEYED)
-def test_ops_and_signatures(name):
+def test_ops_and_signatures(name, tmp_path):
     key = real.answer_key(name)["ops"]
     library = scanned(name)
     assert sorted((op.domain, op.name) for op in library) == sorted((op["domain"], op["name"]) for op in key)
     for entry in key:
         kernel = library.get(entry["domain"], entry["name"]).kernels[0]
-        for side in ("inputs", "outputs"):
-            assert side not in entry or [*map(element_name, getattr(kernel, side))] == entry[side]
+        if "inputs" in entry:
+            assert [[*map(element_name, side)] for side in (kernel.inputs, kernel.outputs)] == [
+                entry["inputs"],
+                entry["outputs"],
+            ]
+        else:
+            assert_ort_has_the_signature(library.get(entry["domain"], entry["name"]), library.path, tmp_path)
 
 
 def test_the_accuracy_reached():
