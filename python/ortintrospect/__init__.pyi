@@ -1,88 +1,49 @@
-from ortintrospect._api import check, diff, verify
-from ortintrospect._model.metadata import set_metadata
-from ortintrospect._model.model import Model
-from ortintrospect._model.reading import read_model
-from ortintrospect._onnx.ort_schemas import get_all_operator_schema
-from ortintrospect._onnx.registry import registered_in_onnx
-from ortintrospect._ort.catalog import Catalog, catalog
-from ortintrospect._placement.placer import placement
-from ortintrospect._placement.results import Placement
-from ortintrospect._scan.api import scan, scan_all
-from ortintrospect._stamp import stamp_model
-from ortintrospect.errors import (
-    BrokenOpError,
-    CrashError,
-    EntryPointError,
-    Error,
-    InputError,
-    LimitError,
-    LoadError,
-    ManifestError,
-    MissingDependencyError,
-    MissingFileError,
-    MissingRuntimeError,
-    ModelError,
-    NotALibraryError,
-    RegistrationError,
-    ShapeInferenceError,
-    UndefinedSymbolError,
-    UnknownOpError,
-    WorkerError,
-    WorkerTimeoutError,
-)
-from ortintrospect.findings import Finding, Report, Rule
-from ortintrospect.library import Libraries, Library
-from ortintrospect.manifest import load_manifest, save_manifest
-from ortintrospect.schema import Attribute, Kernel, Op, Parameter
-from ortintrospect.values import Tensor, TensorType
+from ortintrospect._api import check as check
+from ortintrospect._api import diff as diff
+from ortintrospect._api import verify as verify
+from ortintrospect._model.metadata import set_metadata as set_metadata
+from ortintrospect._model.model import Model as Model
+from ortintrospect._model.reading import read_model as read_model
+from ortintrospect._onnx.ort_schemas import get_all_operator_schema as get_all_operator_schema
+from ortintrospect._onnx.registry import registered_in_onnx as registered_in_onnx
+from ortintrospect._ort.catalog import Catalog as Catalog
+from ortintrospect._ort.catalog import catalog as catalog
+from ortintrospect._placement.placer import placement as placement
+from ortintrospect._placement.results import Placement as Placement
+from ortintrospect._scan.api import scan as scan
+from ortintrospect._scan.api import scan_all as scan_all
+from ortintrospect._stamp import stamp_model as stamp_model
+from ortintrospect.errors import BrokenOpError as BrokenOpError
+from ortintrospect.errors import CrashError as CrashError
+from ortintrospect.errors import EntryPointError as EntryPointError
+from ortintrospect.errors import Error as Error
+from ortintrospect.errors import InputError as InputError
+from ortintrospect.errors import LimitError as LimitError
+from ortintrospect.errors import LoadError as LoadError
+from ortintrospect.errors import ManifestError as ManifestError
+from ortintrospect.errors import MissingDependencyError as MissingDependencyError
+from ortintrospect.errors import MissingFileError as MissingFileError
+from ortintrospect.errors import MissingRuntimeError as MissingRuntimeError
+from ortintrospect.errors import ModelError as ModelError
+from ortintrospect.errors import NotALibraryError as NotALibraryError
+from ortintrospect.errors import RegistrationError as RegistrationError
+from ortintrospect.errors import ShapeInferenceError as ShapeInferenceError
+from ortintrospect.errors import UndefinedSymbolError as UndefinedSymbolError
+from ortintrospect.errors import UnknownOpError as UnknownOpError
+from ortintrospect.errors import WorkerError as WorkerError
+from ortintrospect.errors import WorkerTimeoutError as WorkerTimeoutError
+from ortintrospect.findings import Finding as Finding
+from ortintrospect.findings import Report as Report
+from ortintrospect.findings import Rule as Rule
+from ortintrospect.library import Libraries as Libraries
+from ortintrospect.library import Library as Library
+from ortintrospect.manifest import load_manifest as load_manifest
+from ortintrospect.manifest import save_manifest as save_manifest
+from ortintrospect.schema import Attribute as Attribute
+from ortintrospect.schema import Kernel as Kernel
+from ortintrospect.schema import Op as Op
+from ortintrospect.schema import Parameter as Parameter
+from ortintrospect.values import Tensor as Tensor
+from ortintrospect.values import TensorType as TensorType
 
 __version__: str
-__all__ = [
-    "Attribute",
-    "BrokenOpError",
-    "Catalog",
-    "CrashError",
-    "EntryPointError",
-    "Error",
-    "Finding",
-    "InputError",
-    "Kernel",
-    "Libraries",
-    "Library",
-    "LimitError",
-    "LoadError",
-    "ManifestError",
-    "MissingDependencyError",
-    "MissingFileError",
-    "MissingRuntimeError",
-    "Model",
-    "ModelError",
-    "NotALibraryError",
-    "Op",
-    "Parameter",
-    "Placement",
-    "RegistrationError",
-    "Report",
-    "Rule",
-    "ShapeInferenceError",
-    "Tensor",
-    "TensorType",
-    "UndefinedSymbolError",
-    "UnknownOpError",
-    "WorkerError",
-    "WorkerTimeoutError",
-    "catalog",
-    "check",
-    "diff",
-    "get_all_operator_schema",
-    "load_manifest",
-    "placement",
-    "read_model",
-    "registered_in_onnx",
-    "save_manifest",
-    "scan",
-    "scan_all",
-    "set_metadata",
-    "stamp_model",
-    "verify",
-]

@@ -1,7 +1,5 @@
 """Every rule's record, by the command that applies it."""
 
-from __future__ import annotations
-
 from ortintrospect._check import rules as model_rules
 from ortintrospect._diff import rules as contract_rules
 from ortintrospect._report import rules as common_rules

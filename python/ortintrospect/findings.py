@@ -1,7 +1,5 @@
 """Rules, their findings, and the report that `verify`, `diff`, `check` and `placement` return."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """What a scan learnt about one library."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Attribute values and tensor types as plain data, and their making from what users hold."""
 
-from __future__ import annotations
-
 import numbers
 import struct
 from collections.abc import Iterable, Sequence

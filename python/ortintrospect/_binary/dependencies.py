@@ -1,7 +1,5 @@
 """A library's dependencies, direct and indirect, as this process would find them. Runs in a worker."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import re

@@ -1,7 +1,5 @@
 """Why a library did not load, or has no entry point, and what to do about it."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import re

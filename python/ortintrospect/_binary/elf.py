@@ -1,7 +1,5 @@
 """What the dynamic loader sees in an ELF file: its dependencies, and the symbols it defines and needs."""
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Iterator

@@ -3,8 +3,6 @@
 This runs before every load, so it does without pyelftools, whose import takes longer than a scan.
 """
 
-from __future__ import annotations
-
 import os
 import stat
 import struct

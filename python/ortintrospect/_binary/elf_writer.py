@@ -1,7 +1,5 @@
 """Writes the smallest shared library that glibc loads: a name, versions, and symbols that do nothing."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Unpacking a wheel, within limits."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

@@ -1,7 +1,5 @@
 """A node's attributes against a schema, a manifest, or what the op's own code was seen to ask for."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from ortintrospect._check import rules, standard

@@ -1,7 +1,5 @@
 """`check`: the steps in order, and the reconciling of our findings with ORT's answer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 

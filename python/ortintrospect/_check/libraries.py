@@ -1,7 +1,5 @@
 """The libraries of a check: their own faults, and what they supply."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from ortintrospect._check import rules

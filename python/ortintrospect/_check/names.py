@@ -1,7 +1,5 @@
 """Which op a node's name means to ORT and, if none, what its author may have meant."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 

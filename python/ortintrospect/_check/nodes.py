@@ -1,7 +1,5 @@
 """The verdict on one use of an op: its problems, and what its outputs will be."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Running a custom op's constructor and shape function on a node's real attributes."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack

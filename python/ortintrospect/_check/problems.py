@@ -1,7 +1,5 @@
 """What is wrong with one node, and the gathering of repeats into findings."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from ortintrospect._util.text import count, some

@@ -1,7 +1,5 @@
 """The rules of `check` and `placement`."""
 
-from __future__ import annotations
-
 from ortintrospect.findings import Rule
 
 RULES = (
@@ -160,10 +158,7 @@ RULES = (
         "Run `ortintrospect verify` on the library.",
     ),
     UNUSED_LIBRARY := Rule(
-        "unused-library",
-        "note",
-        "The model uses no op of the library.",
-        "Leave the library out.",
+        "unused-library", "note", "The model uses no op of the library.", "Leave the library out."
     ),
     LOAD_FAILS := Rule(
         "load-fails",

@@ -1,7 +1,5 @@
 """A node against its op's signatures: the count and the types of its values, and why no kernel has them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ortintrospect._check import rules

@@ -1,7 +1,5 @@
 """What the onnx package knows about standard ops. It is slow to import, so only rare paths ask it."""
 
-from __future__ import annotations
-
 import importlib
 from functools import cache
 from types import ModuleType

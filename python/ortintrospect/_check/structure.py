@@ -1,7 +1,5 @@
 """The wiring of one graph: the order of its nodes, and the faults that need no op's schema."""
 
-from __future__ import annotations
-
 import graphlib
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator

@@ -1,7 +1,5 @@
 """A node as its op sees it. Equal uses get equal verdicts, so each is judged once."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple

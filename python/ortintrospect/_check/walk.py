@@ -1,7 +1,5 @@
 """Following types through a model's graphs, subgraphs and called functions, and judging each node."""
 
-from __future__ import annotations
-
 from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace

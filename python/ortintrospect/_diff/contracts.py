@@ -1,7 +1,5 @@
 """Pairing the old libraries with the new, and comparing each pair."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """What changed in one op between two builds. Whatever either side does not know is passed over."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The rules of `diff` and `verify --against`. An error is a change that can break an existing model."""
 
-from __future__ import annotations
-
 from ortintrospect.findings import Rule
 
 _ACCEPT = "If the break is intended, rewrite the contract."

@@ -1,7 +1,5 @@
 """Models of unconnected nodes, serialized without the onnx package, which takes a second to import."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

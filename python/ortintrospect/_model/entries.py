@@ -1,7 +1,5 @@
 """Metadata entries from what users have: `KEY=VALUE` words, JSON and TOML files, Python mappings."""
 
-from __future__ import annotations
-
 import datetime
 import json
 import numbers

@@ -1,7 +1,5 @@
 """What is wrong with a model that could still be read, and its facts as JSON."""
 
-from __future__ import annotations
-
 from ortintrospect._model import stamps
 from ortintrospect._model.graph import ValueInfo
 from ortintrospect._model.model import Model, model_stamp

@@ -1,7 +1,5 @@
 """Changing a model's metadata, and leaving every other byte as it was."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping

@@ -4,8 +4,6 @@ The numbers are the field numbers of onnx.proto. The onnx package would load eve
 takes longer than reading most models does.
 """
 
-from __future__ import annotations
-
 import struct
 import sys
 from collections import defaultdict
@@ -19,7 +17,6 @@ from ortintrospect._model.window import MalformedError, Stored, Window
 from ortintrospect._util.frozen import FrozenMap
 from ortintrospect.values import ATTRIBUTE_KINDS, Value, short_float
 
-METADATA = tag(14)
 _INPUT, _OUTPUT, _NAME, _OP_TYPE, _ATTRIBUTE, _DOMAIN, _OVERLOAD = map(tag, (1, 2, 3, 4, 5, 7, 8))
 _LISTS = {"floats": leaves.floats, "ints": leaves.ints, "strings": leaves.strings}
 _LIST_NUMBERS = (7, 8, 9)

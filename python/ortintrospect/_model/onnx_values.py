@@ -3,8 +3,6 @@
 The numbers are the field numbers of onnx.proto.
 """
 
-from __future__ import annotations
-
 import math
 import os
 import struct

@@ -1,7 +1,5 @@
 """Protobuf's wire format, walked by offsets so that large fields are never loaded."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 

@@ -1,7 +1,5 @@
 """Opening a model: choosing its reader, and saying what a file is when it is no model."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

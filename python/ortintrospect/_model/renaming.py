@@ -1,7 +1,5 @@
 """A copy of an ONNX file in which nodes have other names."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from ortintrospect._model import protobuf

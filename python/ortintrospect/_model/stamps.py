@@ -1,7 +1,5 @@
 """The stamp: a metadata entry that says which libraries and ops a model needs."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 

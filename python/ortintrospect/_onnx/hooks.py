@@ -5,8 +5,6 @@ copy of the model in which those attributes have names that the checker skips. T
 inference function what its context does not: those names, and whether the caller asked to be strict.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """An `Op` as a schema of the onnx package."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import onnx

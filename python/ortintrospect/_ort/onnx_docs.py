@@ -1,7 +1,5 @@
 """Documentation from the onnx package, for builds of ORT that were compiled without theirs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """From ORT's three partial accounts to one provider for each node."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 

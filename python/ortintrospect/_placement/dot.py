@@ -1,7 +1,5 @@
 """A placement as a Graphviz graph: a box around each connected run of nodes on one provider."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ortintrospect._placement.listing import PlacedNode

@@ -1,7 +1,5 @@
 """A model's nodes in one list, each with a name by which it can be found in ORT's accounts."""
 
-from __future__ import annotations
-
 from collections import ChainMap, Counter
 from dataclasses import dataclass, replace
 from typing import Literal

@@ -1,7 +1,5 @@
 """`placement`: start the providers, watch a session being made, and explain what is seen."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import cast

@@ -1,7 +1,5 @@
 """Why a provider did not take a node, as far as ORT's list of kernels tells."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ortintrospect._check.names import Names

@@ -1,7 +1,5 @@
 """What a live `InferenceSession` was made from, so that a worker can make its like."""
 
-from __future__ import annotations
-
 from typing import Any, Protocol, runtime_checkable
 
 from ortintrospect._model.graph import is_standard_domain

@@ -3,8 +3,6 @@
 Every cell passes through `printable` and is never read as markup.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import sys

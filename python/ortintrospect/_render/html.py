@@ -1,7 +1,5 @@
 """An operator reference as one HTML file that needs no other. It reads well without its script, too."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import html

@@ -1,7 +1,5 @@
 """An operator reference in Markdown, in the manner of ORT's page on its contrib ops."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ortintrospect._ort.catalog import Catalog

@@ -3,8 +3,6 @@
 Every name and message from a library passes through `escape`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Ops for people: a table of many, and a page for one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ortintrospect._render.console import print_heading, print_table

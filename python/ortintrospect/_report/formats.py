@@ -1,7 +1,5 @@
 """The formats of a report. In each, text from a library or a model stays text."""
 
-from __future__ import annotations
-
 from ortintrospect._util.text import printable, spelt
 from ortintrospect.findings import Finding, Report
 

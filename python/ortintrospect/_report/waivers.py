@@ -1,7 +1,5 @@
 """Waivers: findings that a project has chosen to live with."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase

@@ -1,7 +1,5 @@
 """Attribute values and tensor types between the public form and the form that trials take."""
 
-from __future__ import annotations
-
 from ortintrospect._protocol.search import Given, RawTensor, RawType
 from ortintrospect._util import elements
 from ortintrospect._util.text import decode, encode

@@ -1,7 +1,5 @@
 """Real attribute values that a user gives, for constructors that no made-up value satisfies."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 

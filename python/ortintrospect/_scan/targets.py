@@ -1,7 +1,5 @@
 """Finding the op libraries in a folder, a wheel or an installed package, without loading any."""
 
-from __future__ import annotations
-
 import filecmp
 import importlib.util
 import os

@@ -1,7 +1,5 @@
 """Execution providers as users name them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from ortintrospect.errors import InputError

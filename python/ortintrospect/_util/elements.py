@@ -1,7 +1,5 @@
 """ONNX's tensor element types: their numbers, names and widths."""
 
-from __future__ import annotations
-
 ANY = "any"
 
 # Name and bits per element, in the order of TensorProto.DataType, from 1.

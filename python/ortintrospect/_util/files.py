@@ -1,7 +1,5 @@
 """Opening input files, and reading the text files that people save."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import sys

@@ -1,7 +1,5 @@
 """Immutable, hashable, picklable containers for results."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol, SupportsIndex, TypeVar, overload
 

@@ -1,7 +1,5 @@
 """Foreign text: carrying it without loss, and showing it without letting it act."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Holding a library against the installed ONNX Runtime, and deciding whose fault a failure there is."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The rules of `verify` that look at a whole library, or at several. They need no ONNX Runtime."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The findings for a library that could not be scanned."""
 
-from __future__ import annotations
-
 from ortintrospect import errors
 from ortintrospect._verify import rules
 from ortintrospect.errors import Stage

@@ -1,7 +1,5 @@
 """The rules of `verify` that look at one op. They need no ONNX Runtime."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The rules of `verify` on which releases of ONNX Runtime can use a library."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ortintrospect._semantics.releases import has_all_ops, needed_by

@@ -1,7 +1,5 @@
 """The rules of `verify`. Each `why` says what ONNX Runtime does, and a test holds that against it."""
 
-from __future__ import annotations
-
 from ortintrospect.findings import Rule
 
 # Loading and registering

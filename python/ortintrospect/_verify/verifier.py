@@ -1,7 +1,5 @@
 """The steps of `verify`, for each library and for all of them together."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 

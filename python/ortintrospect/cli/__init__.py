@@ -1,7 +1,5 @@
 """The command line: a thin front on the Python API, with a module per command, imported when it is used."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import sys

@@ -1,7 +1,5 @@
 """`ortintrospect check`."""
 
-from __future__ import annotations
-
 import click
 
 from ortintrospect._api import check

@@ -1,7 +1,5 @@
 """`ortintrospect diff`: can the new library break a model that the old one ran?"""
 
-from __future__ import annotations
-
 import click
 
 from ortintrospect._api import diff

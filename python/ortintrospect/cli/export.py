@@ -1,7 +1,5 @@
 """`ortintrospect export`: an operator reference, written from the binaries."""
 
-from __future__ import annotations
-
 import sys
 
 import click

@@ -1,7 +1,5 @@
 """`ortintrospect model show`, `set` and `stamp`."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager

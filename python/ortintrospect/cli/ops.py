@@ -1,7 +1,5 @@
 """`ortintrospect ops`: list and search built-in and custom ops."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 
@@ -29,11 +27,7 @@ from ortintrospect.schema import BUILTIN, Op
 @options.loading_and_probing
 @options.as_json
 def command(
-    pattern: str,
-    libraries: tuple[str, ...],
-    no_builtins: bool,
-    as_json: bool,
-    **how: Keyword,
+    pattern: str, libraries: tuple[str, ...], no_builtins: bool, as_json: bool, **how: Keyword
 ) -> None:
     """List and search ONNX, contrib and custom ops.
 

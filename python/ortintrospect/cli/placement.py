@@ -1,7 +1,5 @@
 """`ortintrospect placement`."""
 
-from __future__ import annotations
-
 import sys
 from contextlib import nullcontext, redirect_stdout
 

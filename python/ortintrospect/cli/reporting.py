@@ -1,7 +1,5 @@
 """What the commands that report findings share: waivers, formats and the exit status."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace

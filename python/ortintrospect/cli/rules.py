@@ -1,7 +1,5 @@
 """`ortintrospect rules`: what each rule means."""
 
-from __future__ import annotations
-
 import textwrap
 
 import click

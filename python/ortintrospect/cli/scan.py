@@ -1,7 +1,5 @@
 """`ortintrospect scan`: what is in a library."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

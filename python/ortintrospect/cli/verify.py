@@ -1,7 +1,5 @@
 """`ortintrospect verify`: will these libraries work?"""
 
-from __future__ import annotations
-
 import click
 
 from ortintrospect._api import verify

@@ -1,7 +1,5 @@
 """The manifest: scans as JSON, for users to commit. `schema.json` beside this file describes it."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """JSON as the data model, checked against the dataclasses' annotations. Unknown keys are ignored."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import math

@@ -1,7 +1,5 @@
 """The data model as JSON. The dataclasses' fields are the manifest's keys."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import json

@@ -1,7 +1,5 @@
 """The `ort_contract` fixture."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The node that a call of `run_op` describes, checked against the op's scanned signature."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """The fixtures that use real ONNX Runtime: `run_op` and `ort_session_options`."""
 
-from __future__ import annotations
-
 import importlib
 import sys
 from collections.abc import Sequence

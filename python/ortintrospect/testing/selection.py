@@ -1,7 +1,5 @@
 """Which libraries a test is about: from its marker, the command line or the ini file."""
 
-from __future__ import annotations
-
 import inspect
 import os
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Stubs for a library's missing dependencies, so that it loads without them."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import tempfile

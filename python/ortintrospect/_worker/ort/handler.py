@@ -3,20 +3,7 @@
 from ortintrospect._binary.installed_runtime import explain_broken, import_runtime
 from ortintrospect._model.builder import unrelated_model
 from ortintrospect._protocol import OrtRequest
-from ortintrospect._protocol.ort import (
-    AddRegistration,
-    Build,
-    ListOps,
-    LoadModel,
-    LoadWithRegistrations,
-    Refusal,
-    ReleaseRegistrations,
-    RunModel,
-    Session,
-    StartProvider,
-    StartRuntime,
-    WatchPlacement,
-)
+from ortintrospect._protocol import ort as protocol
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.registration import import_modules
 from ortintrospect._worker.ort import placement, schemas, sessions
@@ -37,47 +24,47 @@ class OrtHandler:
         try:
             return self._handle(request)
         except RefusalError as error:
-            return Refusal(str(error))
+            return protocol.Refusal(str(error))
 
     def _handle(self, request: OrtRequest[object]) -> object:
         match request:
-            case StartRuntime():
+            case protocol.StartRuntime():
                 return self._start(request)
-            case ListOps():
+            case protocol.ListOps():
                 return schemas.list_ops(request.with_kernels)
-            case AddRegistration():
+            case protocol.AddRegistration():
                 self._registrations.append(_unoptimised())
                 sessions.register(self._registrations[-1], request.source)
-            case LoadWithRegistrations():
+            case protocol.LoadWithRegistrations():
                 for options in self._registrations:
-                    sessions.open_session(Session(request.model, {request.provider: {}}), options)
-            case ReleaseRegistrations():
+                    sessions.open_session(protocol.Session(request.model, {request.provider: {}}), options)
+            case protocol.ReleaseRegistrations():
                 self._registrations.clear()
-            case LoadModel():
+            case protocol.LoadModel():
                 return sessions.open_session(request.session, sessions.new_options()).get_providers()
-            case RunModel():
+            case protocol.RunModel():
                 return sessions.run(request)
-            case StartProvider():
+            case protocol.StartProvider():
                 return placement.start_provider(self._context, request)
-            case WatchPlacement():
+            case protocol.WatchPlacement():
                 return placement.watch(self._context, request)
             case _:
                 raise TypeError(request)
         return None
 
-    def _start(self, request: StartRuntime) -> Build:
+    def _start(self, request: protocol.StartRuntime) -> protocol.Build:
         """Loading a model does ORT's own set-up, once for all forks."""
         self._context.setup, self._context.timeout = request, request.timeout
         import_modules(request.imports)
         set_stage(Stage.STARTING_ORT)
         ort = import_runtime()
         try:
-            sessions.open_session(Session(unrelated_model(), {CPU: {}}), _unoptimised())
+            sessions.open_session(protocol.Session(unrelated_model(), {CPU: {}}), _unoptimised())
         except RefusalError as error:
             raise explain_broken(f"it refuses an empty model: {error}") from None
         listed = ort.capi.onnxruntime_pybind11_state.get_all_operator_schema()
         names = {(schema.domain, schema.name) for schema in listed}
-        return Build(ort.__version__, ort.get_available_providers(), ort.get_all_providers(), names)
+        return protocol.Build(ort.__version__, ort.get_available_providers(), ort.get_all_providers(), names)
 
 
 def _unoptimised() -> Options:

@@ -1,7 +1,5 @@
 """Reads ORT's schemas and kernels into `Op`s."""
 
-from __future__ import annotations
-
 import struct
 from functools import cache
 from typing import Any

@@ -3,8 +3,6 @@
 The x86-64 patterns are matched against bytes, without disassembling. A false match only costs a trial.
 """
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Iterable, Iterator

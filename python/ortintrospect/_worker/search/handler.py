@@ -5,21 +5,7 @@ from functools import cached_property
 from ortintrospect._process import system
 from ortintrospect._process.host import Host
 from ortintrospect._protocol import Ending, SearchRequest
-from ortintrospect._protocol.search import (
-    ApiCallSample,
-    Examples,
-    FindMinimumRelease,
-    MinimumRelease,
-    NodeResult,
-    PoseAsRelease,
-    ProbeLibrary,
-    ProbeResult,
-    RegisterAgain,
-    RunTrial,
-    SearchBatch,
-    SearchKernel,
-    TryNode,
-)
+from ortintrospect._protocol import search as protocol
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search import batches, min_runtime, nodes, second_registration
@@ -41,21 +27,21 @@ class SearchHandler:
     def handle(self, request: SearchRequest[object]) -> object:
         context = self._context
         match request:
-            case RunTrial():
+            case protocol.RunTrial():
                 return self._local_runner.attempt(request)
-            case SearchKernel():
+            case protocol.SearchKernel():
                 return batches.search_locally(self._local_runner, context.library, request)
-            case SearchBatch():
+            case protocol.SearchBatch():
                 return batches.search_batch(context, request)
-            case ProbeLibrary():
+            case protocol.ProbeLibrary():
                 return self._probe(request.examples)
-            case TryNode():
+            case protocol.TryNode():
                 return self._try_node(request)
-            case RegisterAgain():
+            case protocol.RegisterAgain():
                 return second_registration.register_again(context.library)
-            case FindMinimumRelease():
+            case protocol.FindMinimumRelease():
                 return min_runtime.find_minimum_release(context, request)
-            case PoseAsRelease():
+            case protocol.PoseAsRelease():
                 return min_runtime.pose_as_release(request)
         raise TypeError(request)
 
@@ -67,11 +53,11 @@ class SearchHandler:
     def _child_runner(self) -> ChildRunner:
         return ChildRunner(self._context, self._context.timeout / 4)
 
-    def _probe(self, examples: Examples) -> ProbeResult:
+    def _probe(self, examples: protocol.Examples) -> protocol.ProbeResult:
         """The unloaded copy poses as older releases while the kernels are searched."""
         context, library = self._context, self._context.library
         set_stage(Stage.PROBING)
-        posing = FindMinimumRelease(library.source, library.registration, [])
+        posing = protocol.FindMinimumRelease(library.source, library.registration, [])
         self._unloaded_copy.submit(posing)
         results = batches.search_all(context, examples)
         set_stage(Stage.REGISTERING_AGAIN)
@@ -79,23 +65,23 @@ class SearchHandler:
         if library.registration.entry != PLUGIN_ENTRY:
             repeat = second_registration.try_in_child(context, has_threads=system.count_threads() > 1)
         minimum = self._wait_for(posing)
-        samples: dict[str, ApiCallSample] = {}
+        samples: dict[str, protocol.ApiCallSample] = {}
         for result in (result for kernel in results.values() for result in kernel.values()):
             for name, sample in result.calls.items():
                 samples.setdefault(name, sample)
         if minimum and any(sample.since > minimum.release for sample in samples.values()):
-            posing = FindMinimumRelease(library.source, library.registration, list(samples.values()))
+            posing = protocol.FindMinimumRelease(library.source, library.registration, list(samples.values()))
             self._unloaded_copy.submit(posing)
             minimum = self._wait_for(posing)
-        return ProbeResult(results, minimum, repeat)
+        return protocol.ProbeResult(results, minimum, repeat)
 
-    def _wait_for(self, posing: FindMinimumRelease) -> MinimumRelease | None:
+    def _wait_for(self, posing: protocol.FindMinimumRelease) -> protocol.MinimumRelease | None:
         context = self._context
         context.progress()
         result = self._unloaded_copy.result(posing, context.timeout * 0.9, context.progress)
         return None if isinstance(result, Ending) else result
 
-    def _try_node(self, request: TryNode) -> NodeResult | None:
+    def _try_node(self, request: protocol.TryNode) -> protocol.NodeResult | None:
         kernel = self._context.library.registration.kernels.get(request.kernel)
         if kernel is None or not request.function.is_in(kernel):
             return None
@@ -106,13 +92,13 @@ class SearchHandler:
             constants=request.constants,
         )
         # The values are the user's, so a relative path in one must mean what it means to ORT.
-        run = RunTrial(request.kernel, request.function, node, confined=False)
+        run = protocol.RunTrial(request.kernel, request.function, node, confined=False)
         trial = self._child_runner.run(run)
         if not trial.ok:  # as it may have done only because of an earlier call
             self._child_runner.restart()
             trial = self._child_runner.run(run)
         record = trial.record
-        return NodeResult(
+        return protocol.NodeResult(
             trial.outcome,
             trial.message if trial.has_own_message else f"it {trial.message}",
             record.asks,

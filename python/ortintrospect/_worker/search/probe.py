@@ -4,14 +4,7 @@ from collections.abc import Iterator
 
 from ortintrospect import limits
 from ortintrospect._protocol.library import KernelId, RegisteredKernel
-from ortintrospect._protocol.search import (
-    Attributes,
-    Function,
-    Outcome,
-    RawTensor,
-    RunTrial,
-    TrialNode,
-)
+from ortintrospect._protocol.search import Attributes, Function, Outcome, RawTensor, RunTrial, TrialNode
 from ortintrospect._worker.search import nodes
 from ortintrospect._worker.search.nodes import Setting, Values
 from ortintrospect._worker.search.runners import Runner

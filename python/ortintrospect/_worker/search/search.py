@@ -3,12 +3,7 @@
 from contextlib import suppress
 
 from ortintrospect import limits
-from ortintrospect._protocol.search import (
-    ApiCallSample,
-    Attributes,
-    FoundAttribute,
-    SearchResult,
-)
+from ortintrospect._protocol.search import ApiCallSample, Attributes, FoundAttribute, SearchResult
 from ortintrospect._worker.search import required
 from ortintrospect._worker.search.defaults import Defaults, Unset
 from ortintrospect._worker.search.explorer import Explorer

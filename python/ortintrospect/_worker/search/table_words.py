@@ -1,7 +1,5 @@
 """Words in the tables that a library's code refers to: arrays of C strings, and maps with string keys."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Iterable
