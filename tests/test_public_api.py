@@ -13,8 +13,8 @@ import ortintrospect
 NAMES = """Attribute BrokenOpError Catalog CrashError EntryPointError Error Finding InputError Kernel
 Libraries Library LimitError LoadError ManifestError MissingDependencyError MissingFileError
 MissingRuntimeError Model ModelError NotALibraryError Op Parameter Placement RegistrationError
-Report Rule ShapeInferenceError Tensor TensorType UndefinedSymbolError UnknownOpError WorkerError
-WorkerTimeoutError catalog check diff get_all_operator_schema load_manifest placement read_model
+Report ResourceError Rule ShapeInferenceError Tensor TensorType UndefinedSymbolError UnknownOpError
+WorkerError WorkerTimeoutError catalog check diff get_all_operator_schema load_manifest placement read_model
 registered_in_onnx save_manifest scan scan_all set_metadata stamp_model verify"""
 PARAMETERS = {
     "catalog": "libraries builtins probe timeout options",

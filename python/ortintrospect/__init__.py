@@ -11,7 +11,7 @@ _EXPORTS = {
     "errors": (
         "BrokenOpError CrashError EntryPointError Error InputError LimitError LoadError ManifestError"
         " MissingDependencyError MissingFileError MissingRuntimeError ModelError NotALibraryError"
-        " RegistrationError ShapeInferenceError UndefinedSymbolError UnknownOpError WorkerError"
+        " RegistrationError ResourceError ShapeInferenceError UndefinedSymbolError UnknownOpError WorkerError"
         " WorkerTimeoutError"
     ),
     "findings": "Finding Report Rule",

@@ -27,6 +27,7 @@ from ortintrospect.errors import MissingRuntimeError as MissingRuntimeError
 from ortintrospect.errors import ModelError as ModelError
 from ortintrospect.errors import NotALibraryError as NotALibraryError
 from ortintrospect.errors import RegistrationError as RegistrationError
+from ortintrospect.errors import ResourceError as ResourceError
 from ortintrospect.errors import ShapeInferenceError as ShapeInferenceError
 from ortintrospect.errors import UndefinedSymbolError as UndefinedSymbolError
 from ortintrospect.errors import UnknownOpError as UnknownOpError

@@ -124,9 +124,11 @@ def explain_os_error(error: OSError) -> ResourceError:
         errno.ENOMEM: "Raise the limit on memory (ulimit -v), or free some.",
         errno.EFBIG: "Raise the limit on file size (ulimit -f).",
     }
-    remedy = remedies.get(error.errno or 0, "Check that TMPDIR names a folder that is writable and has room.")
-    if str(error.filename).startswith("/proc/") and error.errno not in remedies:
+    remedy = remedies.get(error.errno or 0, "")
+    if not remedy and str(error.filename).startswith("/proc/"):
         remedy = "Mount /proc, which workers need to clean up after a library."
+    elif error.errno in (errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.ENOENT):
+        remedy = "If this is a temporary file, set TMPDIR to a folder that is writable and has room."
     what = f"access to {error.filename}" if error.filename else "a request"
     if error.errno == errno.EAGAIN:
         what = "a new process or thread"

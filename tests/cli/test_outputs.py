@@ -1,6 +1,8 @@
 """No output of any command destroys a file, and a stream that fails gives a status and a cause."""
 
+import fcntl
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,8 +10,10 @@ import zipfile
 
 import onnx
 import pytest
+from click.testing import CliRunner
 
 import ortintrospect
+from ortintrospect.cli import commands
 from support import models
 from support.linking import example_library, link
 from support.scripted import domain, make, op
@@ -73,6 +77,8 @@ def test_no_output_replaces_an_input(shell, tmp_path, command, victim):
         "verify libs --junit pyproject.toml",
         "verify libs --import helper --junit helper.py",
         "verify libs --junit libdependency.so",
+        "verify libs --junit model.onnx",
+        "scan libs --import package.part -o package/__init__.py",
         "check model.onnx --junit /dev/stdout >> model.onnx",
         "check model.onnx --junit ci.log >> ci.log",
     ],
@@ -82,7 +88,9 @@ def test_inputs_of_every_kind_are_safe(shell, tmp_path, command):
     (tmp_path / "soft-link").symlink_to("ops.json")
     (tmp_path / "hard-link").hardlink_to(tmp_path / "ops.json")
     texts = {"entries.json": '{"a": 1}', "pyproject.toml": "[tool.ortintrospect]", "helper.py": "x = 1"}
-    for name, text in {**texts, "ci.log": "earlier"}.items():
+    (tmp_path / "package").mkdir()
+    texts |= {"package/__init__.py": "x = 1", "package/part.py": "", "ci.log": "earlier"}
+    for name, text in texts.items():
         (tmp_path / name).write_text(text)
     link(tmp_path / "libdependency.so", "int x;")
     with zipfile.ZipFile(tmp_path / "ops.whl", "w") as wheel:
@@ -133,6 +141,28 @@ def test_files_are_written_although_the_reader_has_gone(shell, tmp_path, command
 def test_a_stdout_that_fails(shell, command, redirection, cause):
     done = shell(f"oi {command} {redirection}")
     assert done.returncode == 2 and "Cannot write to stdout" in done.stderr and cause in done.stderr
+
+
+def test_an_output_on_stdout_whose_reader_has_gone(shell):
+    assert shell("exec 5> >(true); wait $!; oi scan libs -o /dev/stdout >&5").returncode == 141
+
+
+def test_a_stdout_that_does_not_block_loses_nothing():
+    reading, writing = os.pipe()
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
+    os.set_blocking(writing, False)
+    with subprocess.Popen(
+        [sys.executable, "-m", "ortintrospect", "rules", "--json"], stdout=writing
+    ) as process:
+        os.close(writing)
+        with open(reading, "rb", buffering=0) as pipe:
+            text = b"".join(iter(lambda: pipe.read(1), b""))
+    assert process.returncode == 0 and len(json.loads(text)["rules"]) > 90
+
+
+def test_the_commands_handle_errors_when_embedded():
+    result = CliRunner().invoke(commands, ["scan", "absent.so"])
+    assert result.exit_code == 2 and "There is no file absent.so" in result.output
 
 
 def test_streams_that_are_not_needed_may_be_closed(shell):

@@ -3,6 +3,7 @@
 #include <onnxruntime_c_api.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
@@ -54,6 +55,7 @@ OrtCustomOpDomain* make_domain() {
   if (has("fork") && fork() == 0) sleep(600);
   if (has("daemon") && fork() == 0) setsid(), fork(), sleep(600);
   if (has("return twice")) fork();
+  if (has("ignore children")) std::signal(SIGCHLD, SIG_IGN);
   if (has("thread")) std::thread([] { sleep(600); }).detach();
   for (int descriptor = 0; has("close") && descriptor < 1024; ++descriptor) close(descriptor);
   for (int i = 0; has("flood") && i < 50'000; ++i)

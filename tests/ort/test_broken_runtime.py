@@ -28,6 +28,8 @@ def commands_with(folder, tmp_path):
     [
         ("raise ImportError('libcudnn is missing')", "libcudnn is missing"),
         ("import os; os.abort()", "SIGABRT"),
+        ("import os; print('no libcudart'); os.abort()", "no libcudart"),
+        ("import os; SessionOptions = lambda: os.abort(); InferenceSession = object", "SIGABRT"),
         ("", "InferenceSession"),
     ],
 )

@@ -56,3 +56,9 @@ def test_a_backend_that_does_not_exist(monkeypatch):
     monkeypatch.setenv("ORTINTROSPECT_BACKEND", "thread")
     with pytest.raises(ortintrospect.InputError, match="fork or spawn"):
         ortintrospect.scan(cases.library("plain"))
+
+
+def test_a_library_that_ignores_sigchld(monkeypatch):
+    monkeypatch.setenv("DOES", "ignore children")
+    for library in with_each_backend(monkeypatch, lambda: ortintrospect.scan(build("entry.cc"))):
+        assert library.second_registration.outcome == "same" and library["Op0"].attributes_complete

@@ -13,6 +13,9 @@ LIBRARIES = {
     ),
     "cuda_double": domain(op(), op("double -> double", provider=CUDA)),
     "variadic_outputs": domain(op("float -> float...", arity=(1, 2))),
+    "mixed_outputs": domain(
+        *(op(each, homogeneous=(1, 0)) for each in ("float -> float...", "int64 -> any..."))
+    ),
     "overlapping_versions": domain(op(), op(opsets=(3, None))),
     "shape_crashes_on_vector": domain(op(shape=True, quirk="shape_needs_matrix")),
 }
@@ -128,6 +131,12 @@ MODELS = {
     "variadic_mixed": _ok("variadic_mixed", _graph("y = test.ops.Foo(x, d)", "float[1] x, double[1] d")),
     "variadic_output_untyped": _bad(
         "variadic_mixed", _graph("s, t = test.ops.Foo(x) y = Neg(t)"), "untyped-value"
+    ),
+    "mixed_outputs_declared": _ok(
+        "mixed_outputs", _graph("y, t = test.ops.Foo(x)", outputs="float[1] y, int64[1] t"), since=20
+    ),
+    "mixed_output_untyped": _bad(
+        "mixed_outputs", _graph("t = test.ops.Foo(x) y = Neg(t)"), "untyped-value", since=20
     ),
     "optional_output_untyped": _bad("any_output_optional", _graph("y, t = test.ops.Foo(x)"), "untyped-value"),
     "builtin_of_two_types": _bad(None, _graph("y = Add(x, d)", "float[1] x, double[1] d"), "wrong-type"),

@@ -16,7 +16,7 @@ from ortintrospect._model.model import Model
 from ortintrospect._model.reading import ModelLike, on_disk
 from ortintrospect._ort.catalog import Catalog, with_builtins
 from ortintrospect._ort.client import OrtClient
-from ortintrospect._report.rules import BROKEN_RUNTIME
+from ortintrospect._report.rules import broken_runtime
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
 from ortintrospect._semantics.providers import KNOWN_PROVIDERS, Provider, Providers, normalize
@@ -41,7 +41,7 @@ def check_model(
         if ort.works:
             catalog = with_builtins(scanned, ort)
         else:
-            catalog = Catalog(scanned, standard.all_ops(), None, "there is no ONNX Runtime")
+            catalog = Catalog(scanned, standard.all_ops(), None, "only ONNX Runtime knows them")
         return _check(read, catalog, asked, ort, static)
 
 
@@ -93,7 +93,7 @@ def _check(model: Model, catalog: Catalog, asked: Providers, ort: OrtClient, sta
         if not answer.failure:
             gaps += [f"{name}: it did not start" for name in providers if name not in answer.providers]
     if ort.defect:
-        findings.append(BROKEN_RUNTIME.finding(ort.defect.cause, remedy=ort.defect.remedy))
+        findings.append(broken_runtime(ort.defect))
     return Report(tuple(findings), tuple(checked), tuple(gaps))
 
 

@@ -76,7 +76,7 @@ def write_metadata(model: Model, entries: Mapping[str, str], output: StrPath | N
                 "Move its weights to external data.",
             )
         is_edit = os.path.realpath(target) == os.path.realpath(model.path)
-        with replacing(target, is_edit=is_edit) as file:
+        with replacing(target, is_model=True, is_edit=is_edit) as file:
             protobuf.write(window, pieces, file)
             if is_edit:  # Another program may have changed it meanwhile.
                 check_unchanged(model.origin)

@@ -59,8 +59,10 @@ class OrtClient(ExitStack):
                 OrtClient._build = worker.result(self._startup, timeout=self._startup.timeout)
             except BaseException as error:
                 worker.close()
-                if isinstance(error, WorkerError) and error.stage_id is Stage.STARTING_ORT:
-                    raise installed_runtime.explain_broken(error.cause) from None
+                if isinstance(error, WorkerError) and error.stage_id not in (None, Stage.IMPORTING):
+                    broken = installed_runtime.explain_broken(error.cause)
+                    broken.output = error.output
+                    raise broken from None
                 raise
             self._is_ready = True
         return worker

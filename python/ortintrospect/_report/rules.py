@@ -1,6 +1,8 @@
 """The rules that belong to no one command."""
 
-from ortintrospect.findings import Rule
+from ortintrospect._util.text import last_words
+from ortintrospect.errors import Error
+from ortintrospect.findings import Finding, Rule
 
 RULES = (
     BROKEN_RUNTIME := Rule(
@@ -16,3 +18,7 @@ RULES = (
         "Remove the waiver, or correct its op.",
     ),
 )
+
+
+def broken_runtime(error: Error) -> Finding:
+    return BROKEN_RUNTIME.finding(error.cause + last_words(error.output), remedy=error.remedy)

@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Mapping, Sequence
 
 from ortintrospect._scan.live import LiveLibrary, no_shape_function
-from ortintrospect._semantics import arity
+from ortintrospect._semantics import arity, kernels
 from ortintrospect._util import elements
 from ortintrospect._util.text import count
 from ortintrospect.errors import InputError, ShapeInferenceError
@@ -15,7 +15,7 @@ from ortintrospect.values import TensorType, numpy_element, to_value
 def infer_shapes(
     op: Op, inputs: Sequence[object], attributes: Mapping[str, object]
 ) -> tuple[TensorType, ...]:
-    """`Op.infer_shapes`. Where the function sets no type, an output has the one that its kernels agree on."""
+    """`Op.infer_shapes`. Where the function sets no type, an output has the one that ORT infers."""
     if not op.has_shape_function and op.source is not None:
         raise no_shape_function(op)
     if op.source is None:
@@ -31,12 +31,11 @@ def infer_shapes(
     values = {name: to_value(value, known.get(name)) for name, value in attributes.items()}
     with LiveLibrary(op.source) as live:
         found = live.infer_shapes(op, types, values)
-    outputs = []
-    for index, output in enumerate(found):
-        declared = arity.at(op.outputs, index).types
-        agreed = declared[0] if len(declared) == 1 and declared[0] != elements.ANY else None
-        outputs.append(TensorType(output.type or agreed, output.shape))
-    return tuple(outputs)
+    inferred = kernels.infer_output_types(op, types, len(found)) or [None] * len(found)
+    return tuple(
+        TensorType(output.type or (None if name == elements.ANY else name), output.shape)
+        for output, name in zip(found, inferred, strict=True)
+    )
 
 
 def _input(op: Op, index: int, given: object) -> TensorType | None:

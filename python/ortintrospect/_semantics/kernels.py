@@ -104,8 +104,8 @@ def infer_output_types(op: Op, inputs: Types, count: int) -> list[str | None] | 
     found: list[str | None] = []
     for index in range(count):
         types = {arity.at(each, index) for each in options}
-        if op.outputs and _is_mixed(parameter := arity.at(op.outputs, index)) and len(parameter.types) > 1:
-            types = {ANY}
+        if op.outputs and _is_mixed(parameter := arity.at(op.outputs, index)):
+            types = {parameter.types[0] if len(parameter.types) == 1 else ANY}  # Only the schema counts.
         found.append(types.pop() if len(types) == 1 else None)
     return found
 

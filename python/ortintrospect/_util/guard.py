@@ -41,14 +41,21 @@ def protect(files: Iterable[StrPath | int], *, is_input: bool = True) -> None:
             known[status.st_dev, status.st_ino] = is_input
 
 
-def check_output(path: StrPath, *, is_descriptor: bool = False) -> None:
+def check_output(path: StrPath, *, is_descriptor: bool, is_model: bool) -> None:
     """Raise if writing to `path` would destroy something. A descriptor may be shared with other output."""
     if not os.path.exists(path) or not stat.S_ISREG((status := os.stat(path)).st_mode):
         return
     is_input = (_files.get() or {}).get((status.st_dev, status.st_ino))
-    if is_input or (is_input is not None and not is_descriptor):
-        role = "an input" if is_input else "another output"
-        raise InputError(f"{os.fspath(path)} is also {role}. It was not changed.", "Write to another file.")
+    if is_input:
+        raise _refusal(path, "also an input")
+    if is_input is not None and not is_descriptor:
+        raise _refusal(path, "also another output")
+    if status.st_size and not is_model and os.path.realpath(path).lower().endswith((".onnx", ".ort")):
+        raise _refusal(path, "a model")
     with suppress(OSError), open(path, "rb") as file:
         if kind := _BINARIES.get(file.read(4)):
-            raise InputError(f"{os.fspath(path)} is {kind}. It was not changed.", "Write to another file.")
+            raise _refusal(path, kind)
+
+
+def _refusal(path: StrPath, what: str) -> InputError:
+    return InputError(f"{os.fspath(path)} is {what}, so it is not overwritten.", "Write to another file.")

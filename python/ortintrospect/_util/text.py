@@ -81,3 +81,9 @@ def did_you_mean(similar: Iterable[str]) -> str:
     """A question that offers the names, or "" if there are none."""
     names = " or ".join(similar)
     return f"Did you mean {names}?" if names else ""
+
+
+def last_words(output: str) -> str:
+    """A sentence to append, with the end of what foreign code printed."""
+    lines = [line.strip()[-200:] for line in output.splitlines() if line.strip()]
+    return f" It last printed: {' / '.join(lines[-2:]).rstrip('.')}." if lines else ""

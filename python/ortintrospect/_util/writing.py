@@ -17,7 +17,7 @@ _MOST_LINKS = 40
 
 
 @contextmanager
-def replacing(path: StrPath, *, is_edit: bool = False) -> Iterator[BinaryIO]:
+def replacing(path: StrPath, *, is_model: bool = False, is_edit: bool = False) -> Iterator[BinaryIO]:
     """Write a new file and rename it over `path`, through any symlink. `is_edit`: it is meant to be an input.
 
     A device, a pipe or a name for an open descriptor, such as /dev/stdout, is written to as it stands.
@@ -25,7 +25,7 @@ def replacing(path: StrPath, *, is_edit: bool = False) -> Iterator[BinaryIO]:
     try:
         descriptor = None if is_edit else _descriptor_named(path)
         if not is_edit:
-            guard.check_output(path, is_descriptor=descriptor is not None)
+            guard.check_output(path, is_descriptor=descriptor is not None, is_model=is_model)
         if descriptor is not None or (os.path.exists(path) and not os.path.isfile(path)):
             with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
                 yield stream
@@ -33,6 +33,8 @@ def replacing(path: StrPath, *, is_edit: bool = False) -> Iterator[BinaryIO]:
             with _renamed_over(os.path.realpath(path)) as file:
                 yield file
             guard.protect([path], is_input=False)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(
             f"Cannot write {os.fspath(path)}: {error.strerror}. Nothing was changed.",
@@ -54,10 +56,12 @@ def locked(path: StrPath) -> Iterator[None]:
             folder, name = os.path.split(os.path.realpath(path))
             lock = os.path.join(folder, f".ortintrospect-{zlib.crc32(os.fsencode(name)):08x}.lock")
             while True:
-                descriptor = os.open(lock, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+                is_another_users = os.path.exists(lock) and not os.access(lock, os.W_OK)
+                access = os.O_RDONLY if is_another_users else os.O_RDWR  # NFS locks only what can be written
+                descriptor = os.open(lock, access | os.O_CREAT | os.O_NOFOLLOW, 0o666)
                 held.callback(os.close, descriptor)
                 with suppress(OSError):
-                    os.fchmod(descriptor, 0o644)  # whatever the umask, other users must be able to wait
+                    os.fchmod(descriptor, 0o666)  # whatever the umask, other users must be able to wait
                 with suppress(OSError):
                     fcntl.flock(descriptor, fcntl.LOCK_EX)
                 if os.fstat(descriptor).st_nlink:  # else its holder has removed it meanwhile
@@ -101,7 +105,7 @@ def _descriptor_named(path: StrPath) -> int | None:
     place = os.path.abspath(path)
     for _ in range(_MOST_LINKS):
         folder, name = os.path.split(place)
-        if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+        if name.isdecimal() and len(name) < 10 and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
             return int(name)
         if not os.path.islink(place):
             break

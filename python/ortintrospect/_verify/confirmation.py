@@ -14,9 +14,8 @@ from ortintrospect._scan.live import LiveLibrary
 from ortintrospect._semantics import kernels, releases
 from ortintrospect._semantics.arity import spread
 from ortintrospect._util import elements
-from ortintrospect._util.text import count, some
+from ortintrospect._util.text import count, last_words, some
 from ortintrospect._verify import rules
-from ortintrospect._verify.load_failures import last_words
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op

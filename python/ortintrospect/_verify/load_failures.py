@@ -1,6 +1,7 @@
 """The findings for a library that could not be scanned."""
 
 from ortintrospect import errors
+from ortintrospect._util.text import last_words
 from ortintrospect._verify import rules
 from ortintrospect.errors import Stage
 from ortintrospect.findings import Finding, Rule
@@ -50,9 +51,3 @@ def explain(error: errors.Error) -> list[Finding]:
 def _fault(fault: Fault) -> Finding:
     seen = fault.message.removeprefix(f"{fault.op}: ")
     return _FAULTS[fault.kind].finding(f"{seen[:1].upper()}{seen[1:]}. {_BREAKS_ALL}", op=fault.op)
-
-
-def last_words(output: str) -> str:
-    """A sentence to append, with the end of what foreign code printed."""
-    lines = [line.strip()[-200:] for line in output.splitlines() if line.strip()]
-    return f" It last printed: {' / '.join(lines[-2:]).rstrip('.')}." if lines else ""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ortintrospect._binary import installed_runtime
 from ortintrospect._diff.contracts import compare
 from ortintrospect._ort.client import OrtClient, obstacle
-from ortintrospect._report.rules import BROKEN_RUNTIME
+from ortintrospect._report.rules import broken_runtime
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve, scan_each
 from ortintrospect._semantics import releases
@@ -42,7 +42,7 @@ def verify_targets(
                 raise InputError(cause, "Verify it without one, and please report this.")
         parts += [_about(each.name, _scanned(each, ort, wanted)) for each in libraries]
         if ort.defect:
-            parts.append(Report((BROKEN_RUNTIME.finding(ort.defect.cause, remedy=ort.defect.remedy),)))
+            parts.append(Report((broken_runtime(ort.defect),)))
         if libraries and not ort.works:
             parts.append(
                 Report(not_checked=(f"loading in ONNX Runtime, and clashes with its ops: {ort.absence}",))
@@ -96,7 +96,7 @@ def _unknowns(library: Library) -> Iterable[str]:
         yield "absent attributes, a second registration and the oldest runtime: it was not probed"
         return
     if library.minimum_runtime is None:
-        yield "the oldest runtime: posing as older releases gave no answer"
+        yield "the oldest runtime: it could not be worked out"
     if unfinished := sum(not op.attributes_complete for op in library.ops):
         yield f"attributes that {count(unfinished, 'op')} may read beyond those found"
 

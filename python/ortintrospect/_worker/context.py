@@ -19,6 +19,7 @@ class Context(ABC):
 
     def __init__(self, scratch: str) -> None:
         self._scratch = scratch
+        self.backend = os.environ.get("ORTINTROSPECT_BACKEND") or "fork"
 
     @abstractmethod
     def serve(self, channel: Channel) -> None: ...
@@ -34,12 +35,11 @@ class Context(ABC):
 
     def start_child(self) -> Host:
         """A fork inherits our state. A spawned process reaches it by serving `setup`."""
-        backend = os.environ.get("ORTINTROSPECT_BACKEND") or "fork"
-        if backend == "fork":
+        if self.backend == "fork":
             _native.flush_output()
             return system.fork_host(self.serve)
-        if backend != "spawn":
-            raise InputError(f"ORTINTROSPECT_BACKEND is {backend}.", "Set it to fork or spawn.")
+        if self.backend != "spawn":
+            raise InputError(f"ORTINTROSPECT_BACKEND is {self.backend}.", "Set it to fork or spawn.")
         child = system.spawn_host(self._scratch)
         if isinstance(ending := child.call(self.setup, self.timeout), Ending):
             raise WorkerError(

@@ -1,5 +1,6 @@
 """The loop that serves requests in a worker and in each of its children."""
 
+import errno
 import os
 import sys
 from functools import cached_property
@@ -40,6 +41,7 @@ class Server(Context):
             _native.attach_page(channel.page)
             self.channel, self._child, process = channel, None, os.getpid()
             while request := channel.receive():
+                _native.set_stage(b"")
                 reply = self._reply(request)
                 if os.getpid() != process:  # Foreign code forked, and its child came back here.
                     break
@@ -58,6 +60,8 @@ class Server(Context):
             return Reply.ERROR, error
         except OSError as error:
             return Reply.ERROR, explain_os_error(error)
+        except MemoryError:
+            return Reply.ERROR, explain_os_error(OSError(errno.ENOMEM, os.strerror(errno.ENOMEM)))
         except Exception as error:
             import traceback
 

@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 from contextlib import nullcontext
+from typing import Any
 
 import click
 
@@ -27,12 +28,29 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
 
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            streams.set_up()
+            with guard.protecting_inputs():
+                guard.protect((1, 2), is_input=False)
+                try:
+                    return super().main(*arguments, **keywords)
+                finally:
+                    sys.stdout.flush()
+        except streams.ReaderGoneError:
+            sys.exit(141)
+        except (Error, OSError) as error:
+            print(f"error: {error if isinstance(error, Error) else explain_os_error(error)}", file=sys.stderr)
+            sys.exit(2)
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             with HeadStart() if sys.argv[1:2] == ["scan"] else nullcontext():
                 return super().invoke(ctx)
-        except KeyboardInterrupt:  # click would make it status 1, which here means "error findings"
+        except KeyboardInterrupt:  # click would make these two status 1, which here means "error findings".
             ctx.exit(130)
+        except BrokenPipeError:
+            ctx.exit(141)
 
 
 def _print_cmake_dir(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -61,16 +79,4 @@ def commands() -> None:
 
 
 def main() -> None:
-    try:
-        streams.set_up()
-        with guard.protecting_inputs():
-            guard.protect((1, 2), is_input=False)
-            try:
-                commands(prog_name="ortintrospect")
-            finally:
-                sys.stdout.flush()
-    except streams.ReaderGoneError:
-        sys.exit(141)
-    except (Error, OSError) as error:
-        print(f"error: {error if isinstance(error, Error) else explain_os_error(error)}", file=sys.stderr)
-        sys.exit(2)
+    commands(prog_name="ortintrospect")

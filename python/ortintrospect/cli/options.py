@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import glob
+import itertools
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -17,8 +19,10 @@ Keyword = Any  # click has checked its type.
 
 def _protect_modules(_: click.Context, __: click.Parameter, modules: tuple[str, ...]) -> tuple[str, ...]:
     """Only a worker opens these inputs, so the guard has to be told of them."""
-    stems = [os.path.join(folder, *name.split(".")) for name in modules for folder in (*sys.path, ".")]
-    guard.protect(stem + ending for stem in stems for ending in (".py", "/__init__.py"))
+    for module, folder in itertools.product(modules, (*sys.path, ".")):
+        for stem in itertools.accumulate([folder, *module.split(".")], os.path.join):
+            if stem != folder:
+                guard.protect([f"{stem}.py", *glob.glob(f"{glob.escape(stem)}/*.py")])
     return modules
 
 

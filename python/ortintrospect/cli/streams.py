@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,9 @@ class _Stdout(io.FileIO):
 
     def write(self, data: "ReadableBuffer", /) -> int:
         try:
-            return len(memoryview(data)) if self.has_failed else super().write(data)
+            while (written := len(memoryview(data)) if self.has_failed else super().write(data)) is None:
+                time.sleep(0.01)  # Whoever shares the pipe has made it non-blocking, and it is full.
+            return written
         except OSError as error:
             self.has_failed = True
             if isinstance(error, BrokenPipeError):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ortintrospect._process.host import Channel, Host
 from ortintrospect._process.linux.launch import OUTPUT, REPLIES, REQUESTS, Child, close_all
 from ortintrospect._process.linux.pipes import PipeChannel, PipeHost
+from ortintrospect._process.linux.resources import keep_exit_statuses
 
 
 def fork_host(serve: Callable[[Channel], object]) -> Host:
@@ -21,6 +22,7 @@ def fork_host(serve: Callable[[Channel], object]) -> Host:
         finally:
             os._exit(1)
 
+    keep_exit_statuses()
     host = PipeHost(Child(start))
     host.has_started = True
     return host

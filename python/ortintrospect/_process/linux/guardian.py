@@ -13,6 +13,7 @@ from ortintrospect._process import wire
 from ortintrospect._process.host import Channel
 from ortintrospect._process.linux.launch import LIFELINE, REPLIES, REQUESTS, STATUS, Child
 from ortintrospect._process.linux.pipes import PipeChannel, PipeHost
+from ortintrospect._process.linux.resources import keep_exit_statuses
 from ortintrospect._protocol import Reply
 from ortintrospect.errors import explain_os_error
 
@@ -38,7 +39,7 @@ class GuardedHost(PipeHost):
 
 def start_worker(scratch: str) -> Channel:
     """Returns in the worker alone. This process, which must adopt orphans, stays behind as its guardian."""
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the caller ignores it, we could not wait.
+    keep_exit_statuses()
     try:
         worker = os.fork()
     except OSError as error:

@@ -1,6 +1,7 @@
 """What this process has and may use: processors, threads, memory and loaded libraries."""
 
 import os
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -15,6 +16,11 @@ def count_threads() -> int:
 
 def has_preloaded_libraries() -> bool:
     return bool(os.environ.get("LD_PRELOAD"))
+
+
+def keep_exit_statuses() -> None:
+    """If the caller or a library ignores SIGCHLD, we cannot learn how a child ended."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
 
 def cap_resources(more_memory: int, file_size: int) -> None:

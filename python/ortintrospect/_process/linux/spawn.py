@@ -5,6 +5,7 @@ import os
 from ortintrospect._process.host import Channel, Host
 from ortintrospect._process.linux.launch import REPLIES, REQUESTS, Child, spawn
 from ortintrospect._process.linux.pipes import PipeChannel, PipeHost
+from ortintrospect._process.linux.resources import keep_exit_statuses
 
 
 def spawn_host(scratch: str) -> Host:
@@ -17,6 +18,7 @@ def spawn_host(scratch: str) -> Host:
             for descriptor in child.ours.values():
                 os.set_inheritable(descriptor, False)
 
+    keep_exit_statuses()
     return PipeHost(Child(start))
 
 

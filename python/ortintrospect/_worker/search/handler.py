@@ -2,7 +2,6 @@
 
 from functools import cached_property
 
-from ortintrospect._process import system
 from ortintrospect._process.host import Host
 from ortintrospect._protocol import Ending, SearchRequest
 from ortintrospect._protocol import search as protocol
@@ -63,7 +62,7 @@ class SearchHandler:
         set_stage(Stage.REGISTERING_AGAIN)
         repeat = None
         if library.registration.entry != PLUGIN_ENTRY:
-            repeat = second_registration.try_in_child(context, has_threads=system.count_threads() > 1)
+            repeat = second_registration.try_in_child(context)
         minimum = self._wait_for(posing)
         samples: dict[str, protocol.ApiCallSample] = {}
         for result in (result for kernel in results.values() for result in kernel.values()):

@@ -1,6 +1,7 @@
 """What a second call of the entry point does, as happens when a program makes a second session."""
 
 from ortintrospect import _native
+from ortintrospect._process import system
 from ortintrospect._protocol import Cause, Ending
 from ortintrospect._protocol.library import Registration
 from ortintrospect._protocol.search import RegisterAgain, Repeat
@@ -11,16 +12,17 @@ from ortintrospect.errors import Error
 _THREADED_SECONDS = 5
 
 
-def try_in_child(context: Context, has_threads: bool) -> Repeat | None:
+def try_in_child(context: Context) -> Repeat | None:
     """None: unknown. A fork lacks the library's threads, so its hanging proves nothing if there are any."""
-    seconds = min(context.timeout / 2, _THREADED_SECONDS) if has_threads else context.timeout / 2
+    lacks_threads = context.backend == "fork" and system.count_threads() > 1
+    seconds = min(context.timeout / 2, _THREADED_SECONDS) if lacks_threads else context.timeout / 2
     with context.start_child() as child:
         context.progress()
         result = child.call(RegisterAgain(), seconds)
     if not isinstance(result, Ending):
         return result
     if result.cause is Cause.TIMEOUT:
-        return None if has_threads else Repeat("failed", "it did not return")
+        return None if lacks_threads else Repeat("failed", "it did not return")
     return Repeat("failed", f"it ended with {result.how}")
 
 
