@@ -20,8 +20,7 @@ with atheris.instrument_imports(include=["ortintrospect"]):
     from ortintrospect._check.names import Names
     from ortintrospect._check.nodes import NodeChecker
     from ortintrospect._check.walk import Walk
-    from ortintrospect._model import inspection as describing
-    from ortintrospect._model import renaming
+    from ortintrospect._model import inspection, renaming
     from ortintrospect._model.metadata import set_metadata
     from ortintrospect._model.reading import read_model
     from ortintrospect._placement import listing
@@ -36,7 +35,7 @@ def try_file(path, ops, data):
         str(error).encode()
         return
     str(model).encode()
-    json.dumps([describing.document(model), describing.problems(model)], allow_nan=False)
+    json.dumps([inspection.document(model), inspection.problems(model)], allow_nan=False)
     for node in model.all_nodes():
         with suppress(Error):
             dict(node.attributes)

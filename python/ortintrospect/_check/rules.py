@@ -125,7 +125,7 @@ RULES = (
         "broken-graph",
         "error",
         "A value is never defined or is defined twice, two nodes share a name, or the graph has a cycle.",
-        "Fix the graph, or export the model again.",
+        "Correct the graph, or export the model again.",
     ),
     EXTERNAL_DATA := Rule(
         "external-data",

@@ -165,7 +165,7 @@ def _text(raw: bytes | None) -> str | None:
 
 def _refusal(subject: str, entry: str, thrown: bool, message: bytes) -> RegistrationError:
     what = "threw an exception" if thrown else "returned an error"
-    remedy = "Fix what the message names, or report it to the library's maker."
+    remedy = "Remove the cause that the message names, or report it to the library's maker."
     if unanswered := Journal(_native.read_journal()).subjects("unanswered"):
         remedy = (
             f"It called {', '.join(unanswered)}, which ortintrospect does not implement, so ONNX Runtime"
