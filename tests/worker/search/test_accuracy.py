@@ -49,7 +49,8 @@ def assert_ort_has_the_signature(op, library, folder):
     for inputs in (kernel.inputs, optional_left_out):  # in a fork, since the constructor does run
         (folder / "model.onnx").write_bytes(model(inputs, kernel.outputs))
         refusal = models.refusal(folder / "model.onnx", library)
-        assert refusal is None or (kernel.example is None and not re.search(SCHEMA_ERROR, refusal)), op
+        # Only the constructor may object. Some need a real vocabulary, and one reads uninitialised memory.
+        assert not re.search(f"{SCHEMA_ERROR}|not a registered|Could not find an impl", refusal or ""), op
     wrong = [(each, kernel.outputs) for each in others(kernel.inputs)]
     wrong += [(kernel.inputs, each) for each in others(kernel.outputs)]
     for inputs, outputs in wrong:
