@@ -9,7 +9,7 @@ from ortintrospect._model import stamps
 from ortintrospect._model.graph import is_standard_domain
 from ortintrospect._model.model import Model
 from ortintrospect._ort.catalog import Catalog
-from ortintrospect._semantics.releases import LAST_CUSTOM_OPSET
+from ortintrospect._semantics.releases import opsets_with_op
 from ortintrospect._util.text import some
 from ortintrospect.errors import ModelError
 from ortintrospect.schema import BUILTIN, Op, qualify
@@ -82,8 +82,7 @@ class Names:
 
     def _wrong_opset(self, op: Op) -> Problem:
         opset, domain = self._model.opsets[op.domain], op.domain or "ai.onnx"
-        last = "or later" if opset < op.since_version else f"to {LAST_CUSTOM_OPSET}"
-        allowed = f"{op.since_version} {last}"
+        allowed = opsets_with_op(op.since_version, opset)
         message = f"It exists in opset {allowed}, and the model imports {domain} at {opset}."
         sure = op.origin != BUILTIN or bool(self._catalog.runtime_version)  # ORT backdates a few ops
         return Problem(rules.OP_NOT_IN_OPSET, message, f"Export the model for opset {allowed}.", sure)

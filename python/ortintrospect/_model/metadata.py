@@ -52,9 +52,13 @@ def set_metadata(
 @contextmanager
 def editing(path: StrPath, output: StrPath | None) -> Iterator[Model]:
     """The model, which no other edit replaces while the block lasts."""
-    is_in_place = isinstance(path, str | os.PathLike) and (output is None or _same(path, output))
-    with protecting_inputs(), locked(path) if is_in_place else nullcontext():
+    is_edit = isinstance(path, str | os.PathLike) and _is_in_place(path, output)
+    with protecting_inputs(), locked(path) if is_edit else nullcontext():
         yield read_model(path)
+
+
+def _is_in_place(path: StrPath, output: StrPath | None) -> bool:
+    return output is None or os.path.realpath(output) == os.path.realpath(path)
 
 
 def _without(model: Model, removed: list[str]) -> dict[str, str]:
@@ -75,7 +79,7 @@ def write_metadata(model: Model, entries: Mapping[str, str], output: StrPath | N
                 f"{model.name} would be larger than the 2 GiB that an ONNX file can be. Nothing was written.",
                 "Move its weights to external data.",
             )
-        is_edit = os.path.realpath(target) == os.path.realpath(model.path)
+        is_edit = _is_in_place(model.path, output)
         with replacing(target, is_model=True, is_edit=is_edit) as file:
             protobuf.write(window, pieces, file)
             if is_edit:  # Another program may have changed it meanwhile.
@@ -88,13 +92,11 @@ def write_metadata(model: Model, entries: Mapping[str, str], output: StrPath | N
 
 
 def _located(file: ExternalFile, model: Model) -> ExternalFile:
-    """A model that is reached through a symlink may have its data beside either end."""
-    folder = os.path.dirname(os.path.realpath(model.path))
-    return changed(file, path=os.path.join(folder, file.location)) if file.problem else file
+    return changed(file, path=model.beside_real_file(file.location)) if file.problem else file
 
 
-def _same(one: StrPath, other: StrPath) -> bool:
-    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
+def _same(one: str, other: str) -> bool:
+    return os.path.exists(other) and os.path.samefile(one, other)
 
 
 def _refuse_harm(model: Model, entries: Mapping[str, str], external: list[ExternalFile], target: str) -> None:

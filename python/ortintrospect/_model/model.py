@@ -94,6 +94,10 @@ class Model:
         folder = os.path.dirname(self.path)
         return tuple(ExternalFile(name, os.path.join(folder, name), size) for name, size in sizes.items())
 
+    def beside_real_file(self, location: str) -> str:
+        """A model that is reached through a symlink may have its data beside either end."""
+        return os.path.join(os.path.dirname(os.path.realpath(self.path)), location)
+
     def __str__(self) -> str:
         return _describe(self)
 

@@ -53,7 +53,7 @@ def read_model(path: StrPath) -> Model:
 def _data_files(model: Model) -> Iterator[str]:
     for file in model.external_data:
         yield file.path
-        yield os.path.join(os.path.dirname(os.path.realpath(model.path)), file.location)
+        yield model.beside_real_file(file.location)
 
 
 @contextmanager

@@ -78,10 +78,7 @@ class Catalog:
             return op
         wanted = qualify(canonical_domain(domain), name)
         if known := self.versions(domain, name):
-            first = min(op.since_version for op in known)
-            allowed = (
-                f"{first} or later" if (opset or 0) < first else f"{first} to {releases.LAST_CUSTOM_OPSET}"
-            )
+            allowed = releases.opsets_with_op(min(op.since_version for op in known), opset or 0)
             raise UnknownOpError(
                 f"{wanted} does not exist in opset {opset}.", f"Import its domain at opset {allowed}."
             )

@@ -19,7 +19,7 @@ from ortintrospect._protocol.ort import PlacementRecords, Refusal, Session, Star
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
 from ortintrospect._semantics.providers import Provider, Providers, normalize
-from ortintrospect._util.text import count, near, some
+from ortintrospect._util.text import count, did_you_mean, near, some
 from ortintrospect.errors import ModelError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library, Targets
@@ -86,21 +86,17 @@ def placement(
 
 
 def _start(name: str, options: dict[str, str], ort: OrtClient) -> Finding | None:
-    if name not in ort.build.provider_names and name not in ort.build.providers:
-        similar = near(name, ort.build.provider_names, 1) or near(
-            f"{name}ExecutionProvider", ort.build.provider_names, 1
-        )
-        remedy = (
-            f"Did you mean {similar[0]}?" if similar else f"This build has {', '.join(ort.build.providers)}."
-        )
+    known, available = ort.build.provider_names, ort.build.providers
+    if name not in known and name not in available:
+        similar = near(name, known, 1) or near(f"{name}ExecutionProvider", known, 1)
+        remedy = did_you_mean(similar) or f"This build has {', '.join(available)}."
         return rules.PROVIDER_UNAVAILABLE.finding(f"{ort.name} knows no provider {name}.", remedy=remedy)
-    if name not in ort.build.providers:
-        message = f"{name} is not in this build of {ort.name}, which has {', '.join(ort.build.providers)}."
+    if name not in available:
+        message = f"{name} is not in this build of {ort.name}, which has {', '.join(available)}."
         return rules.PROVIDER_UNAVAILABLE.finding(message)
-    refusal = None if name == CPU else ort.call(StartProvider(name, options))
-    return (
-        rules.PROVIDER_FAILS.finding(f"{name} does not start: {tidy(refusal.message)}") if refusal else None
-    )
+    if name != CPU and (refusal := ort.call(StartProvider(name, options))):
+        return rules.PROVIDER_FAILS.finding(f"{name} does not start: {tidy(refusal.message)}")
+    return None
 
 
 def _watch(

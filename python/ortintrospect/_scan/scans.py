@@ -26,7 +26,7 @@ def scan_one(target: Target, options: ScanOptions) -> Library:
 
 
 def scan_many(targets: Iterable[Targets], options: ScanOptions) -> Libraries:
-    found = scan_each([each for target in targets for each in listed(target)], options)
+    found = scan_each([each for target in targets for each in _listed(target)], options)
     if found.failures and not found:
         raise found.failures[0].error
     if not found:
@@ -36,7 +36,7 @@ def scan_many(targets: Iterable[Targets], options: ScanOptions) -> Libraries:
 
 def scan_each(targets: Targets, options: ScanOptions) -> Libraries:
     """A library that exists never raises: it goes into `failures`."""
-    return _scan(listed(targets), options)
+    return _scan(_listed(targets), options)
 
 
 def resolve(targets: Targets, options: ScanOptions) -> tuple[Library, ...]:
@@ -47,7 +47,7 @@ def resolve(targets: Targets, options: ScanOptions) -> tuple[Library, ...]:
     return tuple(found)
 
 
-def listed(targets: Targets) -> list[Target]:
+def _listed(targets: Targets) -> list[Target]:
     if isinstance(targets, str | bytes) or not isinstance(targets, Iterable) or _is_library(targets):
         return [cast("Target", targets)]
     return list(cast("Iterable[Target]", targets))

@@ -38,3 +38,8 @@ def needed_by(library: "Library") -> int | None:
 def has_all_ops(library: "Library", release: int) -> bool:
     first = library.minimum_runtime.all_ops_from if library.minimum_runtime else None
     return first is None or release >= parse(first, f"The all_ops_from of {library.name}")
+
+
+def opsets_with_op(first: int, refused: int) -> str:
+    """In words, the opsets that have an op which starts at `first`, for a model that imports `refused`."""
+    return f"{first} or later" if refused < first else f"{first} to {LAST_CUSTOM_OPSET}"

@@ -38,10 +38,7 @@ def _op(schema: Schema, definitions: list[Schema]) -> Op:
     inputs = _parameters(schema.inputs, schema.min_input, variables)
     outputs = _parameters(schema.outputs, schema.min_output, variables)
     since = schema.since_version
-    kernels = [_kernel(definition, inputs, outputs) for definition in definitions]
-    kernels = [
-        kernel for kernel in kernels if serves_version(kernel.start_version, kernel.end_version, since)
-    ]
+    kernels = [_kernel(each, inputs, outputs) for each in definitions if _serves(each, since)]
     return Op(
         schema.domain,
         schema.name,
@@ -76,6 +73,11 @@ def _parameters(formals: list[Schema], minimum: int, variables: set[str]) -> Nam
 def _sorted(types: frozenset[str]) -> tuple[str, ...]:
     """Equal lists become one object, which is then pickled once."""
     return tuple(sorted(types))
+
+
+def _serves(definition: Schema, since: int) -> bool:
+    start, end = definition.version_range
+    return serves_version(start, None if end == UNBOUNDED else end, since)
 
 
 def _kernel(definition: Schema, inputs: Named[Parameter], outputs: Named[Parameter]) -> Kernel:

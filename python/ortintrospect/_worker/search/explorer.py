@@ -24,9 +24,7 @@ class Explorer:
         self.context_by_attribute: dict[Setting, Values] = {}  # values that succeed and have it asked for
         self.accepted: dict[Setting, list[Given]] = {}  # its values that succeed there
         self.choices: dict[str, list[str]] = {}  # the words that it takes, if it refuses others
-        self.obstacles: list[
-            tuple[Setting | None, Trial]
-        ] = []  # failures that were not fixed, each with its setting
+        self.obstacles: list[tuple[Setting | None, Trial]] = []  # failures that stayed, with their settings
         self._waiting: list[Values] = []
         self._followed: set[object] = set()
 

@@ -108,12 +108,10 @@ def from_message(kind: str, message: str) -> list[Given]:
     if kind in ("ints", "floats"):
         item = 1 if kind == "ints" else 1.0
         return [(kind, (item,) * number) for number in numbers if 0 < number <= 1024]
+    if kind not in ("int", "float"):
+        return []
     near = (number + step for step in (0, 1, -1) for number in numbers)
-    return (
-        [(kind, float(number) if kind == "float" else number) for number in near]
-        if kind in ("int", "float")
-        else []
-    )
+    return [(kind, float(number) if kind == "float" else number) for number in near]
 
 
 def from_others(kind: str, name: Setting, values: Values) -> list[Given]:
