@@ -1,6 +1,7 @@
 #include "heap.h"
 
 #include <alloca.h>
+#include <dlfcn.h>
 #include <malloc.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@ namespace {
 constexpr size_t kMostFilled = size_t{1} << 16U;         // of one block: touching a huge one is slow
 constexpr size_t kMostQuarantined = size_t{256} << 20U;  // in all
 constexpr size_t kMostHandles = 4096;
+constexpr size_t kDeepStack = size_t{256} << 10U;
 
 thread_local Mode current = Mode::kOff;
 uint8_t filler = 0;
@@ -153,6 +155,39 @@ void release(void* memory) { on_free<std::free>(memory); }
   if (!fills(current)) return;
   void* unused = std::memset(alloca(size), filler, size);
   asm volatile("" : : "r"(unused) : "memory");  // or the compiler drops the memset
+}
+
+void fill_everything(uint8_t fill) {
+  // glibc fills with the complement of the low byte, and not at all for 0.
+  mallopt(M_PERTURB, static_cast<int>(0x1FFU ^ fill));
+  filler = fill;
+  const Scope filling(Mode::kFill);
+  fill_stack(kDeepStack);
+}
+
+size_t bytes_in_use() {
+  if (void* counter = dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes")) {
+    return reinterpret_cast<size_t (*)()>(counter)();
+  }
+#if __GLIBC_PREREQ(2, 33)
+  const auto usage = mallinfo2();
+#else
+  const auto usage = mallinfo();
+#endif
+  return static_cast<size_t>(usage.uordblks) + static_cast<size_t>(usage.hblkhd);
+}
+
+bool has_sanitizer() {
+  static const bool is_loaded = dlsym(RTLD_DEFAULT, "__asan_init") != nullptr;
+  return is_loaded;
+}
+
+[[gnu::no_sanitize("address")]] void copy_unchecked(void* to, const void* from, size_t size) {
+  if (!has_sanitizer()) {
+    std::memcpy(to, from, size);
+    return;
+  }
+  for (size_t i = 0; i < size; ++i) static_cast<char*>(to)[i] = static_cast<const volatile char*>(from)[i];
 }
 
 }  // namespace ortintrospect::heap

@@ -55,4 +55,16 @@ void release(void* memory);
 // Fill the unused stack below the caller, if this thread is in a mode that fills.
 void fill_stack(size_t size) noexcept;
 
+// For code that is not hooked: have glibc fill every new block, and fill the unused stack.
+void fill_everything(uint8_t fill);
+
+// What the whole process has allocated and not freed.
+size_t bytes_in_use();
+
+// Whether AddressSanitizer runs in this process.
+bool has_sanitizer();
+
+// memcpy for a library's memory, in which a sanitizer would forbid the gaps between variables.
+void copy_unchecked(void* to, const void* from, size_t size);
+
 }  // namespace ortintrospect::heap

@@ -7,6 +7,8 @@
 #include <iostream>
 #include <tuple>
 
+#include "crash.h"
+#include "fence.h"
 #include "journal.h"
 #include "loader.h"
 #include "op_reader.h"
@@ -138,8 +140,29 @@ py::list constant_segments() {
   py::list list;
   for (const auto& segment : library_constants()) {
     const auto* start = reinterpret_cast<const void*>(segment.start);
-    const auto size = static_cast<Py_ssize_t>(segment.end - segment.start);
-    list.append(py::make_tuple(segment.start, py::memoryview::from_memory(start, size)));
+    const size_t size = segment.end - segment.start;
+    py::memoryview view = py::memoryview::from_memory(start, static_cast<Py_ssize_t>(size));
+    if (heap::has_sanitizer()) {  // Python may read a copy as it likes.
+      std::string copy(size, '\0');
+      heap::copy_unchecked(copy.data(), start, size);
+      view = py::memoryview(py::bytes(copy));
+    }
+    list.append(py::make_tuple(segment.start, view));
+  }
+  return list;
+}
+
+py::object fence_input(int index, size_t size, bool at_end) {
+  char* data = fence::allocate(index, size, at_end);
+  if (data == nullptr) return py::none();
+  return py::memoryview::from_memory(data, static_cast<Py_ssize_t>(size));
+}
+
+py::list end_fencing() {
+  py::list list;
+  for (const auto& block : fence::end()) {
+    const auto content = py::memoryview::from_memory(block.data, static_cast<Py_ssize_t>(block.size));
+    list.append(py::make_tuple(block.owner, content, block.overrun));
   }
   return list;
 }
@@ -185,6 +208,17 @@ void define(py::module_& m) {
   m.def("destroy_kernel", destroy_kernel);
   m.def("try_shape_function", try_shape_function);
   m.def("constant_segments", constant_segments);
+
+  m.def("trace_crashes", crash::trace);
+  m.def("set_time_limit", crash::set_time_limit);
+  m.def("hook_runtime", fence::hook);
+  m.def("begin_fencing", fence::begin);
+  m.def("fence_input", fence_input);
+  m.def("end_fencing", end_fencing);
+  m.def("pair_threads", fence::pair_threads);
+  m.def("fill_memory", heap::fill_everything);
+  m.def("bytes_in_use", heap::bytes_in_use);
+  m.def("has_sanitizer", heap::has_sanitizer);
 }
 
 }  // namespace

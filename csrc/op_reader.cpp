@@ -179,7 +179,7 @@ OrtCustomOp known_fields(const OrtCustomOp* op) {
   size_t words = 1;
   for (const auto& callback : kCallbacks) words += callback.second <= op->version ? 1 : 0;
   OrtCustomOp fields{};
-  std::memcpy(&fields, op, words * sizeof(void*));
+  heap::copy_unchecked(&fields, op, words * sizeof(void*));
   return fields;
 }
 

@@ -166,7 +166,8 @@ class Copier {
 
   void copy(const Span span) {
     constexpr uint64_t kMixer = 0x9E3779B97F4A7C15;
-    std::string bytes(reinterpret_cast<const char*>(span.start), span.end - span.start);
+    std::string bytes(span.end - span.start, '\0');
+    heap::copy_unchecked(bytes.data(), reinterpret_cast<const void*>(span.start), bytes.size());
     for (size_t offset = 0; offset + kWord <= bytes.size();) {
       const uint64_t place = ((span.place ^ (span.place >> 29U)) + offset + 1) * kMixer;
       const size_t size = follow_any(place, span.start + offset, span.end);

@@ -29,6 +29,8 @@ class Stage(Enum):
     STARTING_ORT = "starting"
     REGISTERING_IN_ORT = "registering {}"
     LOADING_MODEL = "loading the model"
+    RUNNING_MODEL = "running the model"
+    RELEASING_SESSION = "releasing the session"
 
 
 class ModelWarning(UserWarning):

@@ -1,13 +1,13 @@
 """Why a library did not load, or has no entry point, and what to do about it."""
 
-import ctypes
 import os
 import re
 
 from ortintrospect._binary.dependencies import Missing, find_dependencies
 from ortintrospect._binary.elf import Elf, read_elf
+from ortintrospect._binary.symbols import demangle
 from ortintrospect._semantics.entry_points import ENTRY, entry_names
-from ortintrospect._util.text import decode, encode, near
+from ortintrospect._util.text import near
 from ortintrospect.errors import EntryPointError, LoadError, MissingDependencyError, UndefinedSymbolError
 
 _OTHER_HOST = "ONNX Runtime cannot load it. Give the build of these ops that is made for ONNX Runtime."
@@ -84,7 +84,7 @@ def _mistake(path: str, elf: Elf, entry: str | None) -> EntryPointError | None:
     name, wanted = os.path.basename(path), entry or ENTRY
     if symbol := mangled_entry(elf, entry):
         return EntryPointError(
-            f"{name} exports its entry point only under the C++-mangled name {symbol}, {_demangle(symbol)}.",
+            f"{name} exports its entry point only under the C++-mangled name {symbol}, {demangle(symbol)}.",
             'Declare it extern "C".',
         )
     if not elf.exports.isdisjoint(entry_names(None)):  # an op library, whatever else it is
@@ -126,7 +126,7 @@ def _undefined_symbol(path: str, dlerror: str) -> UndefinedSymbolError | None:
     if not found:
         return None
     symbol, _, version = rest.partition(", version ")
-    readable = _demangle(symbol)
+    readable = demangle(symbol)
     shown = readable + (f" ({symbol})" if readable != symbol else "") + (f" at {version}" if version else "")
     through = "" if user == path else f", through {os.path.basename(user)},"
     return UndefinedSymbolError(
@@ -134,15 +134,3 @@ def _undefined_symbol(path: str, dlerror: str) -> UndefinedSymbolError | None:
         "Link it with the library that defines the symbol, in the version it was built against. If a Python "
         "module such as torch provides it, load that first with --import (imports= in Python).",
     )
-
-
-def _demangle(symbol: str) -> str:
-
-    if not symbol.startswith("_Z"):  # "f" would become "float"
-        return symbol
-    try:
-        demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-    except OSError:
-        return symbol
-    demangle.restype = ctypes.c_char_p  # The buffer is not freed: the worker is about to end.
-    return decode(demangle(encode(symbol), None, None, None) or encode(symbol))

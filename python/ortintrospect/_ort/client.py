@@ -14,6 +14,7 @@ from ortintrospect._protocol.ort import Build, ListOps, LoadModel, Refusal, Sess
 from ortintrospect._scan.unpacking import on_disk
 from ortintrospect._semantics.entry_points import ENTRY, PLUGIN_ENTRY
 from ortintrospect._util.source import Source
+from ortintrospect._util.text import without_colour
 from ortintrospect.errors import MissingRuntimeError, Stage, WorkerError
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Op
@@ -27,17 +28,23 @@ class Builtins(NamedTuple):
 
 
 class OrtClient(ExitStack):
-    """The worker starts on first use, and again if it has ended. It imports `imports` before ORT."""
+    """The worker starts on first use, and again if it has ended. It imports `imports` before ORT.
+
+    With `will_fence`, it is set up for the requests of `_protocol.run` that watch memory.
+    """
 
     # What cannot change while this process lives is asked once.
     _build: ClassVar[Build | None] = None
     _builtins: ClassVar[Builtins | None] = None
     _loads: ClassVar[dict[bytes, bool]] = {}
 
-    def __init__(self, timeout: float | None = None, imports: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, timeout: float | None = None, imports: tuple[str, ...] = (), *, will_fence: bool = False
+    ) -> None:
         super().__init__()
         self.timeout = time_limit(timeout)
-        self._startup = StartRuntime(imports, self.timeout + limits.DEFAULT_TIMEOUT)
+        self._startup = StartRuntime(imports, self.timeout + limits.DEFAULT_TIMEOUT, will_fence)
+        self._preload: tuple[str, ...] = ()
         self._worker: Worker | None = None
         self._is_ready = False
         self._files: dict[Source, Source] = {}
@@ -46,7 +53,10 @@ class OrtClient(ExitStack):
         """Calling this early lets ORT's import overlap other work."""
         if self._worker is None or not self._worker.alive:
             # numpy's threads would only slow the import, and count against the limit on processes.
-            self._worker = Worker("ONNX Runtime", self.timeout, {"OPENBLAS_NUM_THREADS": "1"})
+            variables = {"OPENBLAS_NUM_THREADS": "1"}
+            if self._startup.will_fence:  # glibc does not fill a block that comes from a thread's cache.
+                variables["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0"
+            self._worker = Worker("ONNX Runtime", self.timeout, variables, self._preload)
             self.callback(self._worker.close)
             self._worker.submit(self._startup)
             self._is_ready = False
@@ -103,21 +113,32 @@ class OrtClient(ExitStack):
         return self._ready_worker().call(request)
 
     def call_in_child(
-        self, request: OrtRequest[T | Refusal], *, fresh: bool = True, keep: bool = False
+        self, request: OrtRequest[T | Refusal], *, fresh: bool = True, keep: bool = False, seconds: float = 0
     ) -> tuple[T | OrtFailure, str]:
-        """The result and what was printed. A crash costs no new import of ORT, and spoils no later call."""
-        worker, in_child = self._ready_worker(), InChild(request, fresh, keep, self.timeout)
+        """The result and what was printed. A crash costs no new import of ORT, and spoils no later call.
+
+        `seconds` is added to the time limit.
+        """
+        worker, in_child = self._ready_worker(), InChild(request, fresh, keep, self.timeout + seconds)
         worker.submit(in_child)
-        result, printed = worker.result(in_child, timeout=2 * self.timeout + limits.DEFAULT_TIMEOUT)
+        result, printed = worker.result(in_child, timeout=2 * in_child.timeout + limits.DEFAULT_TIMEOUT)
+        printed = without_colour(printed)
         if isinstance(result, Ending):
             return OrtFailure(result, "", printed), printed
         if isinstance(result, Refusal):
-            return OrtFailure(None, result.message, printed), printed
+            return OrtFailure(None, without_colour(result.message), printed), printed
         return result, printed
 
     def file_of(self, library: Library) -> Source:
-        """For a library without an `obstacle`. A wheel stays unpacked until this client is closed."""
+        """For a library without an `obstacle`. A wheel stays unpacked until this client is closed.
+
+        A sanitizer build ends a worker that lacks its runtime, and the next worker has it.
+        """
         assert library.source
+        if library.source.preload not in ((), self._preload):
+            self._preload = library.source.preload
+            if self._worker:
+                self._worker.close()
         if library.source not in self._files:
             self._files[library.source] = self.enter_context(on_disk(library.source))
         return self._files[library.source]

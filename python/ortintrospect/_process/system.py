@@ -2,7 +2,7 @@
 
 from ortintrospect._process.linux.fork import fork_host
 from ortintrospect._process.linux.guardian import GuardedHost, start_worker
-from ortintrospect._process.linux.launch import launch_guardian
+from ortintrospect._process.linux.launch import PRELOAD_VARIABLE, launch_guardian
 from ortintrospect._process.linux.pipes import wait_for_any
 from ortintrospect._process.linux.resources import (
     cap_resources,
@@ -15,6 +15,7 @@ from ortintrospect._process.linux.resources import (
 from ortintrospect._process.linux.spawn import connect, spawn_host
 
 __all__ = [
+    "PRELOAD_VARIABLE",
     "GuardedHost",
     "cap_resources",
     "connect",

@@ -1,7 +1,7 @@
 """The caller's side of a worker: start it, send it requests, and explain its end."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from ortintrospect import limits
@@ -27,8 +27,16 @@ def time_limit(timeout: float | None) -> float:
 class Worker(AbstractContextManager["Worker"]):
     """A host under a guardian, whose end is an error. `subject` names the foreign code in messages."""
 
-    def __init__(self, subject: str, timeout: float | None = None, variables: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self,
+        subject: str,
+        timeout: float | None = None,
+        variables: Mapping[str, str] = {},
+        preload: Sequence[str] = (),
+    ) -> None:
         self.subject, self.timeout = subject, time_limit(timeout)
+        if preload:
+            variables = {**variables, system.PRELOAD_VARIABLE: " ".join(preload)}
         try:
             early = None if variables else head_start.take()
             self._host = system.GuardedHost(early or system.launch_guardian(variables))

@@ -53,6 +53,24 @@ class Cause(Enum):
     STRAY_WRITE = auto()  # Foreign code wrote to the pipe that carries the replies.
 
 
+class Stray(NamedTuple):
+    """An access that missed a fenced tensor."""
+
+    owner: int  # the input's place among the feeds, or -1 for memory that ORT allocated
+    offset: int  # in bytes, from the tensor's start
+    size: int
+    is_stale: bool  # The tensor is of an earlier run.
+    is_write: bool | None = None
+
+
+class Trace(NamedTuple):
+    """What a process that runs a model notes as it ends."""
+
+    frames: tuple[tuple[str, int], ...] = ()  # a file and an address in it, the innermost first
+    stray: Stray | None = None
+    is_out_of_memory: bool = False
+
+
 class Ending(NamedTuple):
     """A process ended, or was ended, before it gave a result."""
 
@@ -61,6 +79,7 @@ class Ending(NamedTuple):
     stage: Stage | None
     activity: str  # the stage in words
     op: str | None
+    trace: Trace = Trace()
 
 
 class MakeScratchFolder(Request[str]):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ortintrospect._protocol import OrtRequest
+from ortintrospect._protocol import OrtRequest, R
 from ortintrospect._semantics.providers import Providers
 from ortintrospect._util.source import Source
 from ortintrospect.schema import Op
@@ -25,6 +25,11 @@ class StartRuntime(OrtRequest[Build]):
 
     imports: tuple[str, ...]
     timeout: float
+    will_fence: bool
+
+
+class RunRequest(OrtRequest[R]):
+    """Served by `_worker.ort.harness`. `_protocol.run` has them, for they need numpy."""
 
 
 class ListOps(OrtRequest[tuple[Op, ...] | Refusal]):
@@ -68,6 +73,7 @@ class LoadModel(OrtRequest[list[str] | Refusal]):
 class RunModel(OrtRequest[list[object] | Refusal]):
     session: Session
     feeds: Mapping[str, object]
+    options: Mapping[str, object]  # attributes of SessionOptions; a key with a dot is a config entry
 
 
 class StartProvider(OrtRequest[Refusal | None]):

@@ -81,7 +81,7 @@ class LiveLibrary(ExitStack):
             if self._worker is None or not self._worker.alive:
                 self.close()
                 file = self.enter_context(on_disk(self._source))
-                worker = Worker(file.name, self._timeout)
+                worker = Worker(file.name, self._timeout, preload=file.preload)
                 self.callback(worker.close)
                 worker.call(RegisterLibrary(file, worker.timeout, will_probe=False))
                 self._worker = worker

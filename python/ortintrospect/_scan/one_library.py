@@ -10,6 +10,7 @@ from ortintrospect._protocol.library import RegisterLibrary
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.unpacking import on_disk
 from ortintrospect._util.source import Source
+from ortintrospect.errors import CrashError, LoadError, Stage
 
 if TYPE_CHECKING:
     from ortintrospect._scan.examples import ExampleValues
@@ -17,24 +18,36 @@ if TYPE_CHECKING:
 
 
 def run_scan(source: Source, options: ScanOptions, examples: ExampleValues | None) -> Library:
-    """Each import here comes while the worker is busy."""
     with on_disk(source) as file:
         check_file(file.path)
-        with Worker(source.name, options.timeout) as worker:
-            worker.submit(registering := RegisterLibrary(file, worker.timeout, options.probe))
-            from ortintrospect._scan.assembly import assemble
+        try:
+            return _scan_file(source, file, options, examples)
+        except (LoadError, CrashError) as error:
+            if isinstance(error, CrashError) and error.stage_id is not Stage.LOADING:
+                raise
+            # A sanitizer build is looked for only now, because that takes longer than a scan.
+            from ortintrospect._binary.sanitizers import find_preload
 
-            registration = worker.result(registering)
-            if registration.faults or not options.probe:
-                return assemble(source, registration, worker.output)
-            from ortintrospect._protocol.search import ProbeLibrary
+            if not (preload := find_preload(file.path)):
+                raise
+        return _scan_file(source._replace(preload=preload), file._replace(preload=preload), options, examples)
 
-            worker.submit(
-                probing := ProbeLibrary(examples.by_kernel(registration.kernels) if examples else {})
-            )
-            library = assemble(source, registration, worker.output)
-            from ortintrospect._scan.attributes import with_probe_result
-            from ortintrospect._scan.progress import ProgressBar
 
-            with ProgressBar(source.name) as bar:
-                return with_probe_result(library, worker.result(probing, bar.update))
+def _scan_file(source: Source, file: Source, options: ScanOptions, examples: ExampleValues | None) -> Library:
+    """Each import here comes while the worker is busy."""
+    with Worker(source.name, options.timeout, preload=file.preload) as worker:
+        worker.submit(registering := RegisterLibrary(file, worker.timeout, options.probe))
+        from ortintrospect._scan.assembly import assemble
+
+        registration = worker.result(registering)
+        if registration.faults or not options.probe:
+            return assemble(source, registration, worker.output)
+        from ortintrospect._protocol.search import ProbeLibrary
+
+        worker.submit(probing := ProbeLibrary(examples.by_kernel(registration.kernels) if examples else {}))
+        library = assemble(source, registration, worker.output)
+        from ortintrospect._scan.attributes import with_probe_result
+        from ortintrospect._scan.progress import ProgressBar
+
+        with ProgressBar(f"Probing {source.name}") as bar:
+            return with_probe_result(library, worker.result(probing, bar.update))

@@ -1,4 +1,4 @@
-"""A progress bar on a terminal, for probing that takes more than a second."""
+"""A progress bar on a terminal, for work that takes more than a second."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ _PATIENCE = 1.0
 
 
 class ProgressBar:
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, title: str) -> None:
+        self._title = title
         self._bar: rich.progress.Progress | None = None
         self._due = time.monotonic() + _PATIENCE
 
@@ -44,7 +44,7 @@ class ProgressBar:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        bar.add_task(f"Probing {printable(self._name)}")
+        bar.add_task(printable(self._title))
         bar.start()
         return bar
 

@@ -1,6 +1,6 @@
 """The errors that the utilities and the data model raise. Users find them in `ortintrospect.errors`."""
 
-from ortintrospect._util.text import printable
+from ortintrospect._util.text import printable, sanitizer_report
 
 _SHOWN_LINES = 20
 
@@ -16,7 +16,8 @@ class Error(Exception):
 
     def __str__(self) -> str:
         lines = [printable(text) for text in (self.cause, self.remedy) if text]
-        if printed := self.output.strip().splitlines()[-_SHOWN_LINES:]:
+        report = sanitizer_report(self.output)[:_SHOWN_LINES]
+        if printed := report or self.output.strip().splitlines()[-_SHOWN_LINES:]:
             lines += ["It printed:", *(f"  | {printable(line[-400:])}" for line in printed)]
         return "\n".join(lines)
 

@@ -10,6 +10,7 @@ class Source(NamedTuple):
     entry: str | None = None  # None: RegisterCustomOps or, failing that, CreateEpFactories
     imports: tuple[str, ...] = ()
     stub_missing: bool = False
+    preload: tuple[str, ...] = ()  # a sanitizer's runtime, which must be in the process from its start
 
     @property
     def name(self) -> str:

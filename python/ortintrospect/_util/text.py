@@ -83,7 +83,25 @@ def did_you_mean(similar: Iterable[str]) -> str:
     return f"Did you mean {names}?" if names else ""
 
 
+def without_colour(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]*m", "", text)
+
+
+def sanitizer_report(output: str) -> list[str]:
+    """The lines of the first report by AddressSanitizer or UndefinedBehaviorSanitizer, if there is one."""
+    start = re.search(r"(?m)^==\d+==\s*(?=ERROR: \w+Sanitizer)|^(?=\S.*: runtime error: )", output)
+    if start is None:
+        return []
+    report = output[start.end() :].partition("\nShadow bytes")[0]
+    return [line.rstrip() for line in report.splitlines() if line.strip()]
+
+
 def last_words(output: str) -> str:
-    """A sentence to append, with the end of what foreign code printed."""
-    lines = [line.strip()[-200:] for line in output.splitlines() if line.strip()]
+    """A sentence to append: the end of what foreign code printed, or the start of a sanitizer's report."""
+    if report := sanitizer_report(output):
+        # Addresses and process ids differ from run to run, and say nothing to the reader.
+        text = " / ".join(line.strip()[:300] for line in report[:4])
+        text = re.sub(r"( (on address|at pc|at|bp|sp))? 0x[0-9a-f]{8,}| thread T\d+", "", text)
+        return f" The sanitizer reports: {text.rstrip('.')}."
+    lines = [line.strip()[-200:] for line in without_colour(output).splitlines() if line.strip()]
     return f" It last printed: {' / '.join(lines[-2:]).rstrip('.')}." if lines else ""

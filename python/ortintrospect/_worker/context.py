@@ -33,6 +33,13 @@ class Context(ABC):
         os.makedirs(self._scratch, 0o700, exist_ok=True)
         return self._scratch
 
+    def enter_empty_folder(self) -> None:
+        """What foreign code then writes, here or as a temporary file, goes with the scratch folder."""
+        folder = os.path.join(self.scratch(), f"trial-{os.urandom(6).hex()}")
+        os.mkdir(folder)
+        os.chdir(folder)
+        os.environ["TMPDIR"] = folder
+
     def start_child(self) -> Host:
         """A fork inherits our state. A spawned process reaches it by serving `setup`."""
         if self.backend == "fork":

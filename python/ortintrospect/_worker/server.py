@@ -22,6 +22,7 @@ from ortintrospect._protocol import (
 from ortintrospect._protocol.library import PrepareProcess, RegisterLibrary, Registration
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library import registration
+from ortintrospect._worker.library.journal import Journal
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Error, Stage, WorkerError, explain_os_error
 
@@ -121,6 +122,8 @@ class Server(Context):
             self._child = None
         child = self._child = self._child or self.start_child()
         result = child.call(request.request, request.timeout)
+        if isinstance(result, Ending):
+            result = Journal(_native.read_journal_of(child.page)).with_trace(result)
         if isinstance(result, Ending) or not request.keep:
             child.close()
             self._child = None

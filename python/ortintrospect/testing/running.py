@@ -85,7 +85,7 @@ class OpRunner:
         feeds = {f"input{index}": array for index, array in enumerate(arrays) if array is not None}
         ort.timeout = self._timeout
         outputs, printed = ort.call_in_child(
-            RunModel(Session(model, {provider: {}}, [ort.file_of(library)]), feeds)
+            RunModel(Session(model, {provider: {}}, [ort.file_of(library)]), feeds, {})
         )
         if isinstance(outputs, OrtFailure):
             raise self._explain(op, outputs)

@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 DESCRIPTORS = REQUESTS, REPLIES, PAGE, LIFELINE, STATUS = range(100, 105)
 OUTPUT = 1
 _PAGE_SIZE = 2 << 20  # as in csrc/process.h
+PRELOAD_VARIABLE = "ORTINTROSPECT_WORKER_PRELOAD"
+# Python leaks by design, a crash must stay a signal, and probing reads the real stack. The user's come last.
+_ASAN_OPTIONS = (
+    "detect_leaks=0:handle_segv=0:handle_sigfpe=0:handle_sigbus=0:abort_on_error=1"
+    ":allocator_may_return_null=1:detect_stack_use_after_return=0:color=never"
+)
 _BOOT = """import sys
 sys.path[:] = sys.argv[4:]
 from ortintrospect._worker.main import main
@@ -72,8 +78,9 @@ def spawn(child: Child, role: str, address: str, scratch: str, variables: Mappin
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
     ]
     environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", **variables}
-    if preload := environment.get("ORTINTROSPECT_WORKER_PRELOAD"):  # a sanitizer's runtime, say
+    if preload := environment.get(PRELOAD_VARIABLE):
         environment["LD_PRELOAD"] = preload
+    environment["ASAN_OPTIONS"] = f"{_ASAN_OPTIONS}:{environment.get('ASAN_OPTIONS', '')}"
     command = [sys.executable, "-u", "-c", _BOOT, role, address, scratch, *map(str, sys.path)]
     return os.posix_spawn(sys.executable, command, environment, file_actions=actions, setpgroup=0)
 

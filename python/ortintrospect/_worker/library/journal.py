@@ -1,5 +1,6 @@
 """The native journal of what foreign code asked, as Python values. docs/architecture.md lists the events."""
 
+from ortintrospect._protocol import Cause, Ending, Stray, Trace
 from ortintrospect._semantics import releases
 from ortintrospect._util.text import decode
 
@@ -18,3 +19,16 @@ class Journal:
 
     def subjects(self, wanted: str) -> list[str]:
         return list(dict.fromkeys(subject for event, subject, _ in self.events if event == wanted))
+
+    def with_trace(self, ending: Ending) -> Ending:
+        """For the journal of a process that has ended."""
+        frames = tuple((path, int(address)) for event, path, address in self.events if event == "frame")
+        facts = {name: int(number) for event, name, number in self.events if event == "stray"}
+        stray = None
+        if facts:
+            is_write = bool(facts["is_write"]) if "is_write" in facts else None
+            stray = Stray(facts["owner"], facts["offset"], facts["size"], bool(facts["is_stale"]), is_write)
+        reasons = self.subjects("ended")
+        if "out of time" in reasons:
+            ending = ending._replace(cause=Cause.TIMEOUT, how="timeout")
+        return ending._replace(trace=Trace(frames, stray, "out of memory" in reasons))

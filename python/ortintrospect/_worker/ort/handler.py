@@ -1,5 +1,9 @@
 """The requests that real ONNX Runtime serves. It crashes on faulty libraries, so no caller loads one."""
 
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ortintrospect import _native
 from ortintrospect._binary.installed_runtime import explain_broken, import_runtime
 from ortintrospect._model.builder import unrelated_model
 from ortintrospect._protocol import OrtRequest
@@ -12,7 +16,8 @@ from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
 
-_FATAL_ONLY = 4
+if TYPE_CHECKING:
+    from ortintrospect._worker.ort.harness import Harness
 
 
 class OrtHandler:
@@ -33,7 +38,7 @@ class OrtHandler:
             case protocol.ListOps():
                 return schemas.list_ops(request.with_kernels)
             case protocol.AddRegistration():
-                self._registrations.append(_unoptimised())
+                self._registrations.append(sessions.unoptimised_options())
                 sessions.register(self._registrations[-1], request.source)
             case protocol.LoadWithRegistrations():
                 for options in self._registrations:
@@ -44,6 +49,8 @@ class OrtHandler:
                 return sessions.open_session(request.session, sessions.new_options()).get_providers()
             case protocol.RunModel():
                 return sessions.run(request)
+            case protocol.RunRequest():
+                return self._harness.handle(request)
             case protocol.StartProvider():
                 return placement.start_provider(self._context, request)
             case protocol.WatchPlacement():
@@ -52,6 +59,12 @@ class OrtHandler:
                 raise TypeError(request)
         return None
 
+    @cached_property
+    def _harness(self) -> "Harness":
+        from ortintrospect._worker.ort.harness import Harness
+
+        return Harness(self._context)
+
     def _start(self, request: protocol.StartRuntime) -> protocol.Build:
         """Loading a model does ORT's own set-up, once for all forks."""
         self._context.setup, self._context.timeout = request, request.timeout
@@ -59,17 +72,13 @@ class OrtHandler:
         set_stage(Stage.STARTING_ORT)
         ort = import_runtime()
         try:
-            sessions.open_session(protocol.Session(unrelated_model(), {CPU: {}}), _unoptimised())
+            sessions.open_session(
+                protocol.Session(unrelated_model(), {CPU: {}}), sessions.unoptimised_options()
+            )
         except RefusalError as error:
             raise explain_broken(f"it refuses an empty model: {error}") from None
+        if request.will_fence or _native.has_sanitizer():
+            self._harness.hook_runtime()
         listed = ort.capi.onnxruntime_pybind11_state.get_all_operator_schema()
         names = {(schema.domain, schema.name) for schema in listed}
         return protocol.Build(ort.__version__, ort.get_available_providers(), ort.get_all_providers(), names)
-
-
-def _unoptimised() -> Options:
-    """Constant folding would run the kernel on made-up data."""
-    options = sessions.new_options()
-    options.log_severity_level = _FATAL_ONLY
-    options.graph_optimization_level = import_runtime().GraphOptimizationLevel.ORT_DISABLE_ALL
-    return options

@@ -19,7 +19,13 @@ from ortintrospect._protocol.ort import (
 )
 from ortintrospect._util.text import decode
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.ort.sessions import Options, RefusalError, new_options, open_session
+from ortintrospect._worker.ort.sessions import (
+    Options,
+    RefusalError,
+    new_options,
+    open_session,
+    set_data_folder,
+)
 from ortintrospect.schema import CPU
 
 _COMPLAINT = re.compile(r" \[[EW]:onnxruntime:[^\]]*\] (.*?)(?:\x1b\[m|$)", re.MULTILINE)
@@ -76,8 +82,7 @@ def _options(request: WatchPlacement) -> Options:
     options.graph_optimization_level = levels.ORT_ENABLE_BASIC if request.optimise else levels.ORT_DISABLE_ALL
     if request.names is not None:  # It is loaded from memory, and releases differ in where they then look.
         os.chdir(folder := os.path.dirname(request.session.model))
-        key = "session.model_external_initializers_file_folder_path"
-        options.add_session_config_entry(key, os.fsencode(folder))
+        set_data_folder(options, folder)
     return options
 
 

@@ -7,17 +7,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ortintrospect import _native
 from ortintrospect._binary.installed_runtime import import_runtime
 from ortintrospect._protocol.ort import RunModel, Session
 from ortintrospect._util.source import Source
-from ortintrospect._util.text import decode
+from ortintrospect._util.text import decode, did_you_mean, near
 from ortintrospect._worker.library.registration import import_modules
 from ortintrospect._worker.stages import set_stage
-from ortintrospect.errors import Stage
+from ortintrospect.errors import InputError, Stage
 
 # onnxruntime has no type information.
 Options = Any
 InferenceSession = Any
+
+_FATAL_ONLY = 4
 
 
 class RefusalError(Exception):
@@ -55,6 +58,28 @@ def new_options() -> Options:
     return options
 
 
+def unoptimised_options() -> Options:
+    """Constant folding would run the kernel on made-up data."""
+    options = new_options()
+    options.log_severity_level = _FATAL_ONLY
+    options.graph_optimization_level = import_runtime().GraphOptimizationLevel.ORT_DISABLE_ALL
+    return options
+
+
+def options_for_running() -> Options:
+    """ORT's defaults, except that the arena would hide a tensor's bounds from a sanitizer."""
+    options = import_runtime().SessionOptions()
+    if _native.has_sanitizer():
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    return options
+
+
+def set_data_folder(options: Options, folder: str) -> None:
+    """For a model that is loaded from memory."""
+    key = "session.model_external_initializers_file_folder_path"
+    options.add_session_config_entry(key, os.fsencode(folder))
+
+
 def register(options: Options, source: Source) -> None:
     with refusals():
         import_modules(source.imports)
@@ -81,8 +106,29 @@ def open_session(session: Session, options: Options) -> InferenceSession:
 
 
 def run(request: RunModel) -> list[object]:
-    session = open_session(request.session, import_runtime().SessionOptions())
+    _native.trace_crashes()
+    options = options_for_running()
+    for name, value in request.options.items():
+        _set_option(options, name, value)
+    session = open_session(request.session, options)
+    set_stage(Stage.RUNNING_MODEL)
     with refusals():
         outputs = session.run(None, request.feeds)
+        set_stage(Stage.RELEASING_SESSION)
         del session  # A kernel's destructor is under test too.
     return list(outputs)
+
+
+def _set_option(options: Options, name: str, value: object) -> None:
+    if "." in name:
+        options.add_session_config_entry(name, str(int(value) if isinstance(value, bool) else value))
+        return
+    known = [each for each, member in vars(type(options)).items() if isinstance(member, property)]
+    if name not in known:
+        remedy = did_you_mean(near(name, known)) or "A config entry has a dot in its name."
+        raise InputError(f"SessionOptions has no {name}.", remedy)
+    try:
+        setattr(options, name, value)
+    except TypeError:
+        kind = type(getattr(options, name)).__name__
+        raise InputError(f"{value!r} is no value for {name}.", f"Give a value of the type {kind}.") from None

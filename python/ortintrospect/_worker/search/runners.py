@@ -10,7 +10,7 @@ from ortintrospect._process import system
 from ortintrospect._process.host import Host
 from ortintrospect._protocol import Cause, Ending
 from ortintrospect._protocol.search import Function, Outcome, RawTrial, RawType, RunTrial, Snapshot
-from ortintrospect._util.text import decode
+from ortintrospect._util.text import decode, sanitizer_report
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search.trials import Trial, make_trial
 
@@ -83,11 +83,8 @@ class LocalRunner:
         if self._folder is None:
             system.cap_resources(limits.TRIAL_MEMORY, limits.TRIAL_FILE_SIZE)
         if self._folder != _folder_state():
-            folder = os.path.join(self._context.scratch(), f"trial-{os.urandom(6).hex()}")
-            os.mkdir(folder)
-            os.utime(folder, (0, 0))  # so that any change shows, however soon it comes
-            os.chdir(folder)
-            os.environ["TMPDIR"] = folder
+            self._context.enter_empty_folder()
+            os.utime(".", (0, 0))  # so that any change shows, however soon it comes
             self._folder = _folder_state()
 
 
@@ -108,7 +105,7 @@ class ChildRunner(AbstractContextManager["ChildRunner"]):
             if raw.cause is Cause.TIMEOUT:
                 outcome, message = Outcome.HUNG, f"did not return within {self._seconds:g} seconds"
             raw = RawTrial(outcome, message, _native.read_journal_of(child.page), {}, [])
-        trial = make_trial(raw, child.take_output()[-_PRINTED:])
+        trial = make_trial(raw, _quotable(child.take_output()))
         is_spoilt = trial.outcome is Outcome.CRASHED or trial.ran_out_of_memory
         if is_spoilt or trial.outcome is Outcome.HUNG or self._is_isolated:
             self.restart()
@@ -128,6 +125,11 @@ class ChildRunner(AbstractContextManager["ChildRunner"]):
 
 
 Runner = LocalRunner | ChildRunner
+
+
+def _quotable(printed: str) -> str:
+    report = sanitizer_report(printed)
+    return report[0].partition(" on address")[0] if report else printed[-_PRINTED:]
 
 
 def _folder_state() -> tuple[int, int]:

@@ -1,0 +1,100 @@
+#include "crash.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/time.h>
+#include <ucontext.h>
+#include <unistd.h>
+#include <unwind.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <charconv>
+#include <csignal>
+#include <cstdlib>
+#include <string_view>
+
+#include "fence.h"
+#include "journal.h"
+
+// Nothing here may allocate: the heap is often what the library has damaged.
+namespace ortintrospect::crash {
+namespace {
+
+constexpr int kMostFrames = 48;
+
+void note_number(std::string_view event, std::string_view subject, int64_t number) {
+  std::array<char, 24> digits{};
+  std::to_chars(digits.data(), digits.data() + digits.size(), number);
+  journal::note(event, subject, digits.data());
+}
+
+_Unwind_Reason_Code note_frame(_Unwind_Context* context, void* count) {
+  int is_exact = 0;
+  uintptr_t address = _Unwind_GetIPInfo(context, &is_exact);
+  if (is_exact == 0) --address;  // from the return address, back into the call
+  Dl_info info{};
+  link_map* object = nullptr;
+  if (dladdr1(reinterpret_cast<void*>(address), &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) !=
+      0) {
+    note_number("frame", object->l_name, static_cast<int64_t>(address - object->l_addr));
+  }
+  return ++*static_cast<int*>(count) < kMostFrames ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+void note_frames() {
+  int count = 0;
+  _Unwind_Backtrace(note_frame, &count);
+}
+
+void note_stray(const fence::Stray& stray, [[maybe_unused]] const ucontext_t* context) {
+  note_number("stray", "owner", stray.owner);
+  note_number("stray", "offset", stray.offset);
+  note_number("stray", "size", static_cast<int64_t>(stray.size));
+  note_number("stray", "is_stale", stray.is_stale ? 1 : 0);
+#ifdef __x86_64__
+  constexpr greg_t kWriteBit = 2;  // of a page fault's error code
+  note_number("stray", "is_write", (context->uc_mcontext.gregs[REG_ERR] & kWriteBit) != 0 ? 1 : 0);
+#endif
+}
+
+void on_signal(int number, siginfo_t* info, void* context) {
+  static std::atomic<bool> is_dying = false;
+  while (is_dying.exchange(true)) pause();  // Another thread came first.
+  if (errno == ENOMEM) journal::note("ended", "out of memory");
+  if (number == SIGALRM) journal::note("ended", "out of time");
+  if (const auto stray = fence::explain(reinterpret_cast<uintptr_t>(info->si_addr));
+      stray && number == SIGSEGV) {
+    note_stray(*stray, static_cast<const ucontext_t*>(context));
+  }
+  note_frames();
+  static_cast<void>(std::signal(number, SIG_DFL));
+  static_cast<void>(std::raise(number));
+}
+
+}  // namespace
+
+void trace() {
+  static std::array<char, size_t{1} << 17U> spare_stack;  // for a stack overflow
+  const stack_t stack{spare_stack.data(), 0, spare_stack.size()};
+  sigaltstack(&stack, nullptr);
+  struct sigaction action{};
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  sigfillset(&action.sa_mask);  // so that a fault in the handler ends the process
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGALRM}) {
+    sigaction(number, &action, nullptr);
+  }
+  static_cast<void>(std::atexit(note_frames));  // Only foreign code ends a worker with exit.
+}
+
+void set_time_limit(double seconds) {
+  constexpr int64_t kMillion = 1'000'000;
+  const auto microseconds = static_cast<int64_t>(seconds * kMillion);
+  const itimerval timer{{}, {microseconds / kMillion, microseconds % kMillion}};
+  setitimer(ITIMER_REAL, &timer, nullptr);
+  errno = 0;
+}
+
+}  // namespace ortintrospect::crash

@@ -1,0 +1,162 @@
+#include "fence.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+
+#include "heap.h"
+#include "segments.h"
+
+namespace ortintrospect::fence {
+namespace {
+
+// A slot is a gap, room for the largest block, and another gap. They take addresses, not memory.
+constexpr size_t kGap = size_t{64} << 20U;
+constexpr size_t kLargest = size_t{64} << 20U;
+constexpr size_t kSlotSize = kGap + kLargest + kGap;
+constexpr size_t kSlots = 256;
+constexpr size_t kMostPadding = 256;
+constexpr auto kWaitForPartner = std::chrono::microseconds(300);
+
+struct Slot {
+  Block block{};
+  size_t mapped = 0;  // 0: the slot is free
+  size_t run = 0;
+  bool is_held = false;  // ONNX Runtime has not freed it
+};
+
+std::array<Slot, kSlots> slots;
+std::mutex lock;
+char* region = nullptr;
+size_t next_slot = 0;  // Slots are used in turn, so that a pointer kept from the last run finds nothing.
+size_t run = 0;
+uint8_t filler = 0;
+std::atomic<bool> is_fencing = false;
+std::atomic<bool> is_pairing = false;
+
+size_t first_size = 0;
+const void* tensor_site = nullptr;
+size_t padding = 0;
+
+char* pages_of(size_t index) { return region + (index * kSlotSize) + kGap; }
+
+std::optional<size_t> slot_at(uintptr_t address) {
+  const size_t index = (address - reinterpret_cast<uintptr_t>(region)) / kSlotSize;
+  return region != nullptr && index < kSlots ? std::optional(index) : std::nullopt;
+}
+
+char* map(char* address, size_t size, int protection) {
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address != nullptr ? MAP_FIXED : 0);
+  void* memory = mmap(address, size, protection, flags, -1, 0);
+  return memory == MAP_FAILED ? nullptr : static_cast<char*>(memory);
+}
+
+void wait_for_partner() {
+  static std::atomic<size_t> arrivals = 0;
+  size_t count = ++arrivals;
+  if (count % 2 == 0) return;
+  const auto deadline = std::chrono::steady_clock::now() + kWaitForPartner;
+  while (arrivals == count && std::chrono::steady_clock::now() < deadline) sched_yield();
+  arrivals.compare_exchange_strong(count, count + 1);  // if nobody came
+}
+
+int on_posix_memalign(void** out, size_t alignment, size_t size) {
+  const void* site = __builtin_return_address(0);
+  if (tensor_site == nullptr && size >= first_size && size <= first_size + kMostPadding) {
+    tensor_site = site;
+    padding = size - first_size;
+  }
+  if (site != tensor_site || size < padding) return posix_memalign(out, alignment, size);
+  if (is_fencing && (*out = allocate(kFromRuntime, size - padding, false)) != nullptr) return 0;
+  // The padding would hide a small overflow from AddressSanitizer.
+  const int error = posix_memalign(out, alignment, heap::has_sanitizer() ? size - padding : size);
+  if (is_pairing) wait_for_partner();
+  return error;
+}
+
+void on_free(void* memory) {
+  if (const auto index = slot_at(reinterpret_cast<uintptr_t>(memory))) {
+    const std::scoped_lock guard(lock);
+    slots[*index].is_held = false;
+  } else {
+    std::free(memory);
+  }
+}
+
+}  // namespace
+
+void hook(const std::string& path, size_t size) {
+  first_size = size;
+  for (const auto& object : loaded_objects()) {
+    if (object.path != path) continue;
+    object.redirect({{"posix_memalign", reinterpret_cast<void*>(on_posix_memalign)},
+                     {"free", reinterpret_cast<void*>(on_free)}});
+  }
+}
+
+void begin(uint8_t fill) {
+  const std::scoped_lock guard(lock);
+  if (region == nullptr) region = map(nullptr, kSlots * kSlotSize, PROT_NONE);
+  for (size_t index = 0; index < kSlots; ++index) {
+    auto& slot = slots[index];
+    if (slot.mapped != 0 && !slot.is_held && map(pages_of(index), slot.mapped, PROT_NONE) != nullptr) {
+      slot.mapped = 0;
+    }
+  }
+  ++run;
+  filler = fill;
+  is_fencing = true;
+}
+
+std::vector<Block> end() {
+  is_fencing = false;
+  const std::scoped_lock guard(lock);
+  std::vector<Block> blocks;
+  for (size_t index = 0; index < kSlots; ++index) {
+    const auto& slot = slots[index];
+    if (slot.mapped == 0 || slot.run != run) continue;
+    Block& block = blocks.emplace_back(slot.block);
+    block.overrun = std::any_of(block.data + block.size, pages_of(index) + slot.mapped,
+                                [](char byte) { return static_cast<uint8_t>(byte) != filler; });
+  }
+  return blocks;
+}
+
+char* allocate(int owner, size_t size, bool at_end) {
+  const auto page = static_cast<size_t>(getpagesize());
+  // ONNX Runtime's own routines may read its padding.
+  const size_t needed = std::max<size_t>(size + (owner == kFromRuntime ? padding : 0), 1);
+  const size_t mapped = (needed + page - 1) / page * page;
+  const std::scoped_lock guard(lock);
+  for (size_t tries = 0; region != nullptr && mapped <= kLargest && tries < kSlots; ++tries) {
+    const size_t index = next_slot++ % kSlots;
+    if (slots[index].mapped != 0) continue;
+    char* pages = map(pages_of(index), mapped, PROT_READ | PROT_WRITE);
+    if (pages == nullptr) break;
+    std::memset(pages, filler, mapped);
+    char* data = at_end ? pages + mapped - size : pages;
+    slots[index] = {{owner, data, size, false}, mapped, run, owner == kFromRuntime};
+    return data;
+  }
+  return nullptr;
+}
+
+void pair_threads(bool on) { is_pairing = on; }
+
+std::optional<Stray> explain(uintptr_t address) {
+  const auto index = slot_at(address);
+  if (!index || slots[*index].block.data == nullptr) return std::nullopt;
+  const auto& slot = slots[*index];
+  const auto offset = static_cast<ptrdiff_t>(address - reinterpret_cast<uintptr_t>(slot.block.data));
+  return Stray{slot.block.owner, offset, slot.block.size, slot.mapped == 0};
+}
+
+}  // namespace ortintrospect::fence

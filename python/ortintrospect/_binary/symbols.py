@@ -1,0 +1,76 @@
+"""The functions, files and lines at addresses of an ELF file."""
+
+import ctypes
+import functools
+import os
+import re
+import struct
+import subprocess
+from typing import Any, NamedTuple, cast
+
+from elftools.elf.elffile import ELFFile
+
+from ortintrospect._binary.elf import STT_FUNC
+from ortintrospect._util.text import decode, encode
+
+_SYMBOL = struct.Struct("<IBxHQQ")
+_SECONDS = 30  # for addr2line
+
+
+class Place(NamedTuple):
+    function: str | None
+    file: str | None = None
+    line: int | None = None
+
+
+class _Symbols(NamedTuple):
+    functions: list[tuple[int, int, bytes]]  # start, size, name
+    has_lines: bool
+
+
+def places_at(path: str, address: int) -> list[Place]:
+    """The function at `address` and, with debug information, those that it is inlined into."""
+    try:
+        symbols = _read_symbols(path, os.stat(path).st_mtime_ns)
+    except Exception:  # pyelftools has no one error for damage
+        return [Place(None)]
+    if symbols.has_lines and (places := _ask_addr2line(path, address)):
+        return places
+    # The nearest exported name of a stripped file is usually another function's, so the size counts.
+    names = (name for start, size, name in symbols.functions if start <= address < start + size)
+    return [Place(next((demangle(decode(name)) for name in names), None))]
+
+
+@functools.lru_cache(maxsize=4)
+def _read_symbols(path: str, _modified: int) -> _Symbols:
+    """Unpacked in bulk, because pyelftools takes seconds over a large table."""
+    with open(path, "rb") as file:
+        elf, functions = cast(Any, ELFFile(file)), []
+        for section in (*elf.iter_sections("SHT_SYMTAB"), *elf.iter_sections("SHT_DYNSYM")):
+            names = section.stringtable.data()
+            for name, info, _, start, size in _SYMBOL.iter_unpack(section.data()):
+                if info & 0xF == STT_FUNC and size:
+                    functions.append((start, size, names[name : names.index(0, name)]))
+        return _Symbols(functions, elf.has_section(".debug_line") or elf.has_section(".gnu_debuglink"))
+
+
+def _ask_addr2line(path: str, address: int) -> list[Place]:
+    command = ["addr2line", "--functions", "--demangle", "--inlines", "-e", path, hex(address)]
+    environment = {**os.environ, "DEBUGINFOD_URLS": ""}  # or it may fetch debug information from a server
+    try:
+        done = subprocess.run(command, capture_output=True, check=False, env=environment, timeout=_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    found = re.findall(r"(.+)\n(.+):([1-9]\d*).*\n", decode(done.stdout))
+    return [Place(None if name == "??" else name, file, int(line)) for name, file, line in found]
+
+
+def demangle(symbol: str) -> str:
+    if not symbol.startswith("_Z"):  # "f" would become "float"
+        return symbol
+    try:
+        function = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    except OSError:
+        return symbol
+    function.restype = ctypes.c_char_p  # The few bytes of the result are not freed.
+    return decode(function(encode(symbol), None, None, None) or encode(symbol))

@@ -1,0 +1,120 @@
+"""The requests of `_protocol.run`. They change their process for good, so only a child serves them."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from ortintrospect import _native, limits
+from ortintrospect._model.cutting import cut_graph
+from ortintrospect._model.reading import read_model
+from ortintrospect._process import system
+from ortintrospect._protocol import run as protocol
+from ortintrospect._protocol.ort import RunRequest
+from ortintrospect._protocol.run import Feeds, Outputs
+from ortintrospect._worker.context import Context
+from ortintrospect._worker.ort import fencing, sessions
+from ortintrospect._worker.ort.sessions import InferenceSession, Options
+from ortintrospect._worker.stages import set_stage
+from ortintrospect.errors import Stage
+
+_MOST_RESULTS = 4  # kept by each thread
+
+
+class Harness:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._options: Options = None
+        self._session: InferenceSession = None
+
+    hook_runtime = staticmethod(fencing.hook_runtime)
+
+    def handle(self, request: RunRequest[object]) -> object:
+        assert isinstance(request, protocol.TimedRequest)
+        if self._options is None:
+            _native.trace_crashes()
+        _native.set_time_limit(request.seconds)
+        try:
+            return self._handle(request)
+        finally:
+            _native.set_time_limit(0)
+
+    def _handle(self, request: RunRequest[object]) -> object:
+        set_stage(Stage.RUNNING_MODEL)
+        match request:
+            case protocol.OpenSession():
+                self._open(request)
+            case protocol.CloseSession():
+                set_stage(Stage.RELEASING_SESSION)
+                self._session = None
+            case protocol.RunSession():
+                return fencing.observe(self._session, request)
+            case protocol.RunInThreads():
+                return self._run_in_threads(request)
+            case protocol.MeasureGrowth():
+                return self._measure_growth(request)
+            case _:
+                raise TypeError(request)
+        return None
+
+    def _open(self, request: protocol.OpenSession) -> None:
+        terms = request.session._replace(sources=())
+        if self._options is None:
+            self._options = _options(request)
+            for source in request.session.sources:
+                sessions.register(self._options, source)
+            self._context.enter_empty_folder()
+            if request.memory is not None:
+                system.cap_resources(request.memory, limits.TRIAL_FILE_SIZE)
+        if request.cut:
+            path = os.fsdecode(terms.model)
+            terms = terms._replace(model=cut_graph(path, *request.cut))
+            self._link_external_data(path)
+        if request.fill is not None:
+            _native.fill_memory(request.fill)
+        self._session = sessions.open_session(terms, self._options)
+
+    def _link_external_data(self, path: str) -> None:
+        """Newer releases are told where a model in memory has its data. Older ones look in this folder."""
+        sessions.set_data_folder(self._options, folder := os.path.dirname(path))
+        for name in {file.location.split("/")[0] for file in read_model(path).external_data}:
+            with suppress(OSError):
+                os.symlink(os.path.join(folder, name), name)
+
+    def _run_in_threads(self, request: protocol.RunInThreads) -> list[list[Outputs]]:
+        start = threading.Barrier(len(request.feeds))
+
+        def run(feeds: Feeds) -> list[Outputs]:
+            start.wait(request.seconds)
+            results = (fencing.run_once(self._session, feeds) for _ in range(request.rounds))
+            return list({_key(outputs): outputs for outputs in results}.values())[:_MOST_RESULTS]
+
+        _native.pair_threads(len(request.feeds) > 1)
+        try:
+            with ThreadPoolExecutor(len(request.feeds)) as pool:
+                return list(pool.map(run, request.feeds))
+        finally:
+            _native.pair_threads(False)
+
+    def _measure_growth(self, request: protocol.MeasureGrowth) -> int:
+        before = _native.bytes_in_use()
+        with sessions.refusals():
+            for _ in range(request.runs):
+                _native.set_time_limit(request.seconds)
+                self._session.run(None, request.feeds)
+        return _native.bytes_in_use() - before
+
+
+def _options(request: protocol.OpenSession) -> Options:
+    if request.fill is None and request.cut is None:
+        return sessions.options_for_running()
+    options = sessions.unoptimised_options()
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # Each tensor gets its own block.
+    options.intra_op_num_threads = 2  # for a kernel that calls ParallelFor
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return options
+
+
+def _key(outputs: Outputs) -> int:
+    arrays = [output for output in outputs if output is not None]
+    return hash(tuple((a.shape, tuple(a.flat) if a.dtype == object else a.tobytes()) for a in arrays))
