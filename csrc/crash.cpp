@@ -59,6 +59,16 @@ void note_stray(const fence::Stray& stray, [[maybe_unused]] const ucontext_t* co
 #endif
 }
 
+// After a call through a null or wild pointer, only the return address leads to the caller.
+void undo_wild_call([[maybe_unused]] const siginfo_t* info, [[maybe_unused]] ucontext_t* context) {
+#ifdef __x86_64__
+  auto& registers = context->uc_mcontext.gregs;
+  if (info->si_signo != SIGSEGV || reinterpret_cast<greg_t>(info->si_addr) != registers[REG_RIP]) return;
+  registers[REG_RIP] = *reinterpret_cast<const greg_t*>(registers[REG_RSP]) - 1;
+  registers[REG_RSP] += sizeof(greg_t);
+#endif
+}
+
 void on_signal(int number, siginfo_t* info, void* context) {
   static std::atomic<bool> is_dying = false;
   while (is_dying.exchange(true)) pause();  // Another thread came first.
@@ -68,6 +78,7 @@ void on_signal(int number, siginfo_t* info, void* context) {
       stray && number == SIGSEGV) {
     note_stray(*stray, static_cast<const ucontext_t*>(context));
   }
+  undo_wild_call(info, static_cast<ucontext_t*>(context));
   note_frames();
   static_cast<void>(std::signal(number, SIG_DFL));
   static_cast<void>(std::raise(number));

@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <new>
 
 #include "heap.h"
 #include "segments.h"
@@ -68,27 +69,56 @@ void wait_for_partner() {
   arrivals.compare_exchange_strong(count, count + 1);  // if nobody came
 }
 
-int on_posix_memalign(void** out, size_t alignment, size_t size) {
-  const void* site = __builtin_return_address(0);
+// `plain` is the call that ONNX Runtime made, from `site`.
+template <typename Plain>
+void* on_allocate(const void* site, size_t size, Plain plain) {
   if (tensor_site == nullptr && size >= first_size && size <= first_size + kMostPadding) {
     tensor_site = site;
     padding = size - first_size;
   }
-  if (site != tensor_site || size < padding) return posix_memalign(out, alignment, size);
-  if (is_fencing && (*out = allocate(kFromRuntime, size - padding, false)) != nullptr) return 0;
+  if (site != tensor_site || size < padding) return plain(size);
+  if (void* fenced = is_fencing ? allocate(kFromRuntime, size - padding, false) : nullptr) return fenced;
   // The padding would hide a small overflow from AddressSanitizer.
-  const int error = posix_memalign(out, alignment, heap::has_sanitizer() ? size - padding : size);
+  void* memory = plain(heap::has_sanitizer() ? size - padding : size);
   if (is_pairing) wait_for_partner();
+  return memory;
+}
+
+// False if the memory is not ours.
+bool release(void* memory) {
+  const auto index = slot_at(reinterpret_cast<uintptr_t>(memory));
+  if (!index) return false;
+  const std::scoped_lock guard(lock);
+  slots[*index].is_held = false;
+  return true;
+}
+
+// Older releases allocate tensors with the first two of these, and newer ones with the others.
+int on_posix_memalign(void** out, size_t alignment, size_t size) {
+  int error = 0;
+  *out = on_allocate(__builtin_return_address(0), size, [&](size_t bytes) {
+    void* memory = nullptr;
+    error = posix_memalign(&memory, alignment, bytes);
+    return memory;
+  });
   return error;
 }
 
 void on_free(void* memory) {
-  if (const auto index = slot_at(reinterpret_cast<uintptr_t>(memory))) {
-    const std::scoped_lock guard(lock);
-    slots[*index].is_held = false;
-  } else {
-    std::free(memory);
-  }
+  if (!release(memory)) std::free(memory);
+}
+
+void* on_aligned_new(size_t size, std::align_val_t alignment) {
+  return on_allocate(__builtin_return_address(0), size,
+                     [=](size_t bytes) { return ::operator new(bytes, alignment); });
+}
+
+void on_aligned_delete(void* memory, std::align_val_t alignment) {
+  if (!release(memory)) ::operator delete(memory, alignment);
+}
+
+void on_sized_delete(void* memory, size_t /*size*/, std::align_val_t alignment) {
+  on_aligned_delete(memory, alignment);
 }
 
 }  // namespace
@@ -97,8 +127,13 @@ void hook(const std::string& path, size_t size) {
   first_size = size;
   for (const auto& object : loaded_objects()) {
     if (object.path != path) continue;
-    object.redirect({{"posix_memalign", reinterpret_cast<void*>(on_posix_memalign)},
-                     {"free", reinterpret_cast<void*>(on_free)}});
+    object.redirect({
+        {"posix_memalign", reinterpret_cast<void*>(on_posix_memalign)},
+        {"free", reinterpret_cast<void*>(on_free)},
+        {"_ZnwmSt11align_val_t", reinterpret_cast<void*>(on_aligned_new)},
+        {"_ZdlPvSt11align_val_t", reinterpret_cast<void*>(on_aligned_delete)},
+        {"_ZdlPvmSt11align_val_t", reinterpret_cast<void*>(on_sized_delete)},
+    });
   }
 }
 

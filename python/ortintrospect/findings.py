@@ -18,6 +18,7 @@ class Finding:
     op: str | None = None  # qualified name
     subject: str | None = None  # the library or model
     nodes: tuple[str, ...] = ()  # of a model, where one problem repeats
+    reproduction: str | None = None  # a Python script that shows a kernel's fault with plain ONNX Runtime
 
     def __str__(self) -> str:
         place = "".join(f"{part}: " for part in (self.subject, self.op) if part)

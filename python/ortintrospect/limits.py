@@ -21,8 +21,8 @@ EXAMPLE_SECONDS = 20.0  # for a trial of an op with examples, which may be large
 TRIAL_FILE_SIZE = 64 * MIB
 TRIAL_MEMORY = 1_024 * MIB
 
-RUN_SECONDS = 2.0  # for one run of a kernel on made-up input
+RUN_SECONDS = 1.0  # for one run of a kernel on made-up input
 HANG_SECONDS = 10.0  # for the second try, after which it counts as a hang
 KERNEL_SECONDS = 60.0  # for all runs of one kernel
-RUN_MEMORY = 2_048 * MIB  # that a process which runs kernels may gain
+RUN_MEMORY = 1_024 * MIB  # that a process which runs kernels may gain
 COMPARED_BYTES = 64 * MIB  # of one run's outputs

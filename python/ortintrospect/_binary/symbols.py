@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import os
 import re
 import struct
@@ -35,7 +36,7 @@ def places_at(path: str, address: int) -> list[Place]:
     except Exception:  # pyelftools has no one error for damage
         return [Place(None)]
     if symbols.has_lines and (places := _ask_addr2line(path, address)):
-        return places
+        return [places[0]._replace(file=_file_at(path, address) or places[0].file), *places[1:]]
     # The nearest exported name of a stripped file is usually another function's, so the size counts.
     names = (name for start, size, name in symbols.functions if start <= address < start + size)
     return [Place(next((demangle(decode(name)) for name in names), None))]
@@ -63,6 +64,27 @@ def _ask_addr2line(path: str, address: int) -> list[Place]:
         return []
     found = re.findall(r"(.+)\n(.+):([1-9]\d*).*\n", decode(done.stdout))
     return [Place(None if name == "??" else name, file, int(line)) for name, file, line in found]
+
+
+def _file_at(path: str, address: int) -> str | None:
+    """For DWARF 5, addr2line 2.40 often names the main source file for a line of a header."""
+    try:
+        dwarf = _read_dwarf(path, os.stat(path).st_mtime_ns)
+        program = dwarf.line_program_for_CU(dwarf.get_CU_at(dwarf.get_aranges().cu_offset_at_addr(address)))
+        rows = [entry.state for entry in program.get_entries() if entry.state and program["version"] >= 5]
+        for row, following in itertools.pairwise(rows):
+            if row.address <= address < following.address and not row.end_sequence:
+                entry = program["file_entry"][row.file]
+                return decode(os.path.join(program["include_directory"][entry.dir_index], entry.name))
+    except Exception:  # as in `places_at`
+        return None
+    return None
+
+
+@functools.lru_cache(maxsize=1)
+def _read_dwarf(path: str, _modified: int) -> Any:
+    with open(path, "rb") as file:
+        return cast(Any, ELFFile(file)).get_dwarf_info(relocate_dwarf_sections=False)
 
 
 def demangle(symbol: str) -> str:

@@ -8,9 +8,9 @@ from ortintrospect import limits
 from ortintrospect._check import attributes, rules
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import Use, Values
-from ortintrospect._model.graph import Shape
 from ortintrospect._protocol.search import NodeResult, Outcome
 from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._semantics.shapes import conflict
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import some
 from ortintrospect.errors import ShapeInferenceError
@@ -64,7 +64,7 @@ class Observer(ExitStack):
             return None, [Problem(rules.NODE_REFUSED if error.fatal else rules.SHAPE_CONFLICT, error.cause)]
         problems = []
         for index, (declared, inferred) in enumerate(zip(use.outputs, found, strict=False)):
-            if declared and _differ(declared.shape, inferred.shape):
+            if declared and conflict(declared.shape, inferred.shape):
                 given = TensorType(declared.type, inferred.shape)
                 message = f"Output {index} is declared as {declared}, and the op gives {given}."
                 problems.append(Problem(rules.SHAPE_CONFLICT, message))
@@ -112,13 +112,6 @@ class Observer(ExitStack):
         for name, kinds in asks:
             asked.setdefault(name, {}).update(dict.fromkeys(kinds))
         return asked
-
-
-def _differ(one: Shape | None, other: Shape | None) -> bool:
-    if one is None or other is None:
-        return False
-    sizes = [(a, b) for a, b in zip(one, other, strict=False) if isinstance(a, int) and isinstance(b, int)]
-    return len(one) != len(other) or any(a != b and min(a, b) >= 0 for a, b in sizes)
 
 
 def _saw_all(kernel: Kernel, use: Use) -> bool:

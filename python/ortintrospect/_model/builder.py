@@ -12,7 +12,7 @@ from ortintrospect.schema import Op
 from ortintrospect.values import Tensor, TensorType, Value, type_of
 
 # What every supported release of ORT reads.
-_IR_VERSION = 9
+IR_VERSION = 9
 ONNX_OPSET = 18
 
 # An attribute's field in AttributeProto, and its number in AttributeType.
@@ -43,14 +43,14 @@ def serialize(*nodes: Node, opset: int | None = None) -> bytes:
         opsets[op.domain] = max(opsets.get(op.domain, 1), op.since_version) if opset is None else opset
     graph = b"".join(_node(node, f"_{index}" if index else "") for index, node in enumerate(nodes))
     imports = _repeat(8, (_field(1, domain) + _field(2, version) for domain, version in opsets.items()))
-    return _field(1, _IR_VERSION) + _field(7, graph + _field(2, "nodes")) + imports
+    return _field(1, IR_VERSION) + _field(7, graph + _field(2, "nodes")) + imports
 
 
 def unrelated_model() -> bytes:
     """A model with no node, and so with no op that a library could have replaced."""
     value = _value_info("x", TensorType("tensor(float)", (1,)))
     graph = _field(2, "unrelated") + _field(11, value) + _field(12, value)
-    return _field(1, _IR_VERSION) + _field(7, graph) + _field(8, _field(2, ONNX_OPSET))
+    return _field(1, IR_VERSION) + _field(7, graph) + _field(8, _field(2, ONNX_OPSET))
 
 
 def _node(node: Node, suffix: str) -> bytes:

@@ -8,6 +8,7 @@ from ortintrospect._protocol import Cause, Ending
 # A status code, a preamble, and a place in its own source with a C++ signature.
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|Exception during initialization: "
+    r"|Non-zero status code returned while running \S+ node. Name:'node' Status Message: "
     r"|\S+\.(cc|h):\d+ [^(]*\(.*?\)( const)? "
 )
 

@@ -10,9 +10,10 @@ from ortintrospect._protocol import Ending
 
 # Helpers that are compiled into a library, and that its maker did not write.
 _BORROWED_FILE = re.compile(r"/include/c\+\+/|^/usr/(include|lib)/|/onnxruntime_\w+\.h$")
-_BORROWED_FUNCTION = re.compile(r"(\S+ )?(std|__gnu_cxx|Ort)::")
+_BORROWED_FUNCTION = re.compile(r"(std|__gnu_cxx|Ort)::")
+_HEADER = re.compile(r"\.(h|hh|hpp|hxx|inl|cuh)$")
 _MOST_FRAMES = 8
-_SHOWN = 2
+_SHOWN = 3
 
 
 def locate(ending: Ending, paths: Sequence[str]) -> str:
@@ -21,18 +22,26 @@ def locate(ending: Ending, paths: Sequence[str]) -> str:
     frames = [(path, address) for path, address in ending.trace.frames if os.path.realpath(path) in wanted]
     if not frames:
         return ""
-    if shown := list(islice(_own_places(frames[:_MOST_FRAMES]), _SHOWN)):
-        return " in " + ", called from ".join(dict.fromkeys(shown))
+    if shown := list(dict.fromkeys(islice(_own_places(frames[:_MOST_FRAMES]), _SHOWN))):
+        return " in " + ", called from ".join(shown)
     return " in " + _describe(places_at(*frames[0])[0], *frames[0])
 
 
 def _own_places(frames: Sequence[tuple[str, int]]) -> Iterator[str]:
+    """Up to the first in a source file, for a header's helper does not say which kernel called it.
+
+    A bare address or a lambda is worth naming only as the innermost.
+    """
+    is_first = True
     for number, (path, address) in enumerate(frames):
         for place in places_at(path, address):
-            if place.function is None and number:  # A second bare address helps nobody.
-                return
+            if (place.function is None and number) or ("{lambda" in (place.function or "") and not is_first):
+                continue
             if not (_BORROWED_FILE.search(place.file or "") or _BORROWED_FUNCTION.match(_short(place))):
+                is_first = False
                 yield _describe(place, path, address)
+                if place.file and not _HEADER.search(place.file):
+                    return
 
 
 def _describe(place: Place, path: str, address: int) -> str:
@@ -42,9 +51,9 @@ def _describe(place: Place, path: str, address: int) -> str:
 
 
 def _short(place: Place) -> str:
-    """The function's name without its parameters and template arguments."""
+    """The function's name without its type, parameters and template arguments."""
     name = (place.function or "").replace("(anonymous namespace)::", "")
     changes = 1
     while changes:
         name, changes = re.subn(r"(?<!operator)(<[^<>()]*>|\([^()<>]*\)( const)?)", "", name)
-    return name
+    return re.sub(r" \[clone .*", "", name).replace("operator ", "operator_").split(" ")[-1]

@@ -10,6 +10,7 @@ from ortintrospect._process.linux.resources import (
     count_threads,
     has_preloaded_libraries,
     loaded_libraries,
+    pin_thread,
     reading_memory,
 )
 from ortintrospect._process.linux.spawn import connect, spawn_host
@@ -25,6 +26,7 @@ __all__ = [
     "has_preloaded_libraries",
     "launch_guardian",
     "loaded_libraries",
+    "pin_thread",
     "reading_memory",
     "spawn_host",
     "start_worker",

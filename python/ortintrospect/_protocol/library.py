@@ -61,6 +61,7 @@ class Registration(NamedTuple):
     asks_for_release: bool  # It called GetVersionString.
     calls: dict[str, int]  # each API function, with the release that brought it
     unanswered: list[str]
+    twins: dict[KernelId, KernelId]  # for an `OrtCustomOp` that was added before, the kernel that it was then
 
 
 class PrepareProcess(Request[tuple[str, ...]]):

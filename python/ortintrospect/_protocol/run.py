@@ -59,6 +59,7 @@ class OpenSession(TimedRequest[Refusal | None]):
     session: Session
     memory: int | None  # bytes that the process may gain
     fill: int | None  # for new memory. None: ORT's default options, as an application has them
+    threads: int  # for a kernel that calls ParallelFor. 0: ORT's default
     cut: Cut | None
 
 
@@ -70,7 +71,8 @@ class RunSession(TimedRequest[Observation | Refusal]):
     seconds: float
     feeds: Feeds
     layout: Layout
-    fill: int | None
+    fill: int  # for fenced tensors
+    heap_fill: int | None  # for all other new memory
     most_bytes: int
 
 

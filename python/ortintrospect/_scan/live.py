@@ -78,14 +78,23 @@ class LiveLibrary(ExitStack):
             {index: to_tensor(tensor) for index, tensor in constants.items()},
         )
         with self._lock:
-            if self._worker is None or not self._worker.alive:
-                self.close()
-                file = self.enter_context(on_disk(self._source))
-                worker = Worker(file.name, self._timeout, preload=file.preload)
-                self.callback(worker.close)
-                worker.call(RegisterLibrary(file, worker.timeout, will_probe=False))
-                self._worker = worker
-            return self._worker.call(request)
+            return self._ready_worker().call(request)
+
+    def twins(self) -> Mapping[KernelId, KernelId]:
+        """For each kernel whose `OrtCustomOp` is also an earlier kernel's, that kernel."""
+        with self._lock:
+            self._ready_worker()
+            return self._registration.twins
+
+    def _ready_worker(self) -> Worker:
+        if self._worker is None or not self._worker.alive:
+            self.close()
+            file = self.enter_context(on_disk(self._source))
+            worker = Worker(file.name, self._timeout, preload=file.preload)
+            self.callback(worker.close)
+            self._registration = worker.call(RegisterLibrary(file, worker.timeout, will_probe=False))
+            self._worker = worker
+        return self._worker
 
 
 def no_shape_function(op: Op) -> ShapeInferenceError:

@@ -10,6 +10,13 @@ def count_processors() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def pin_thread(number: int) -> None:
+    """Keep the calling thread on one processor. Consecutive numbers get different ones."""
+    processors = sorted(os.sched_getaffinity(0))
+    with suppress(OSError):
+        os.sched_setaffinity(0, [processors[number % len(processors)]])
+
+
 def count_threads() -> int:
     return len(os.listdir("/proc/self/task"))
 

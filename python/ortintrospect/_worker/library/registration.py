@@ -98,6 +98,7 @@ class LoadedLibrary:
             asks_for_release=bool(journal.subjects("version")),
             calls=journal.calls,
             unanswered=journal.subjects("unanswered"),
+            twins=reader.twins,
         )
         return self.registration
 
@@ -107,6 +108,8 @@ class _OpReader:
         self._addresses = addresses
         self._overloads: Counter[tuple[str, str]] = Counter()
         self.kernels: dict[KernelId, RegisteredKernel] = {}
+        self._first_at: dict[int, KernelId] = {}
+        self.twins: dict[KernelId, KernelId] = {}
         self.faults: list[OpFault] = []
         self.domains: list[tuple[str, int, int]] = []
 
@@ -139,6 +142,8 @@ class _OpReader:
         kernel = KernelId(domain, name, self._overloads[domain, name])
         self._overloads[domain, name] += 1
         self._addresses[kernel] = address
+        if (first := self._first_at.setdefault(address, kernel)) != kernel:
+            self.twins[kernel] = first
         self.kernels[kernel] = RegisteredKernel(
             _text(read["provider"]),
             read["version"],

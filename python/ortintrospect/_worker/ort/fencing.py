@@ -32,14 +32,14 @@ def run_once(session: InferenceSession, feeds: Feeds) -> Outputs:
 def observe(session: InferenceSession, request: RunSession) -> Observation:
     is_fenced = request.layout is not Layout.PLAIN
     if is_fenced:
-        _native.begin_fencing(request.fill or 0)
+        _native.begin_fencing(request.fill)
     try:
         feeds = {
             name: _place(index, array, request.layout)
             for index, (name, array) in enumerate(request.feeds.items())
         }
-        if request.fill is not None:
-            _native.fill_memory(request.fill)
+        if request.heap_fill is not None:
+            _native.fill_memory(request.heap_fill)
         started = time.perf_counter()
         outputs = run_once(session, feeds)
         seconds = time.perf_counter() - started

@@ -72,6 +72,7 @@ class Harness:
             self._link_external_data(path)
         if request.fill is not None:
             _native.fill_memory(request.fill)
+        self._options.intra_op_num_threads = request.threads
         self._session = sessions.open_session(terms, self._options)
 
     def _link_external_data(self, path: str) -> None:
@@ -84,7 +85,8 @@ class Harness:
     def _run_in_threads(self, request: protocol.RunInThreads) -> list[list[Outputs]]:
         start = threading.Barrier(len(request.feeds))
 
-        def run(feeds: Feeds) -> list[Outputs]:
+        def run(number: int, feeds: Feeds) -> list[Outputs]:
+            system.pin_thread(number)  # Threads that wake each other are otherwise kept on one processor.
             start.wait(request.seconds)
             results = (fencing.run_once(self._session, feeds) for _ in range(request.rounds))
             return list({_key(outputs): outputs for outputs in results}.values())[:_MOST_RESULTS]
@@ -92,7 +94,7 @@ class Harness:
         _native.pair_threads(len(request.feeds) > 1)
         try:
             with ThreadPoolExecutor(len(request.feeds)) as pool:
-                return list(pool.map(run, request.feeds))
+                return list(pool.map(run, range(len(request.feeds)), request.feeds))
         finally:
             _native.pair_threads(False)
 
@@ -110,7 +112,6 @@ def _options(request: protocol.OpenSession) -> Options:
         return sessions.options_for_running()
     options = sessions.unoptimised_options()
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # Each tensor gets its own block.
-    options.intra_op_num_threads = 2  # for a kernel that calls ParallelFor
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return options
 

@@ -1,0 +1,141 @@
+"""One call of a kernel: its arrays and attributes, the model that makes it, and words for it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import cached_property
+
+from ortintrospect._model.builder import Node
+from ortintrospect._protocol.run import Array
+from ortintrospect._run import arrays
+from ortintrospect._run.arrays import Shape
+from ortintrospect._semantics import arity, kernels
+from ortintrospect._util.elements import ANY, element_name
+from ortintrospect._util.text import some
+from ortintrospect.schema import Kernel, Op
+from ortintrospect.values import Tensor, TensorType, Value, show_value, to_value
+
+INFERRED = ""  # as an output's type: the model declares none
+_SHOWN_VALUES = 4
+
+
+class Declared(Enum):
+    """How much of its inputs' shapes a model declares. With less, one session serves more calls."""
+
+    NOTHING = auto()
+    RANKS = auto()
+    SHAPES = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """None leaves an input or output out. An output of the type `ANY` is declared with an input's type."""
+
+    op: Op
+    kernel: Kernel
+    inputs: tuple[Array | None, ...]
+    outputs: tuple[str | None, ...]
+    attributes: Mapping[str, Value] = field(default_factory=dict)
+    constants: frozenset[int] = frozenset()  # the inputs that are initializers
+    opset: int | None = None
+    may_be_slow: bool = False  # It has large sizes or numbers, so a timeout proves nothing.
+
+    def given(self) -> Iterator[tuple[int, Array]]:
+        return ((index, array) for index, array in enumerate(self.inputs) if array is not None)
+
+    @property
+    def feeds(self) -> dict[str, Array]:
+        return {f"input{index}": array for index, array in self.given() if index not in self.constants}
+
+    @property
+    def shapes(self) -> tuple[Shape | None, ...]:
+        return tuple(None if array is None else array.shape for array in self.inputs)
+
+    @property
+    def size(self) -> int:
+        return sum(array.size for _, array in self.given())
+
+    @property
+    def made(self) -> list[int]:
+        """The indices of the outputs that a run returns."""
+        return [index for index, kind in enumerate(self.outputs) if kind is not None]
+
+    @cached_property
+    def key(self) -> object:
+        """Equal for equal calls."""
+        values = tuple(
+            (array.dtype, tuple(array.flat) if array.dtype.kind == "O" else hash(array.tobytes()))
+            for _, array in self.given()
+        )
+        return self.shapes, values, self.outputs, tuple(self.attributes.items()), self.constants
+
+    def with_inputs(self, changes: Mapping[int, Array | None]) -> "Call":
+        return replace(self, inputs=tuple(changes.get(i, array) for i, array in enumerate(self.inputs)))
+
+    def with_shapes(self, shapes: Mapping[int, Shape]) -> "Call":
+        changes = {i: arrays.resized(array, shapes[i]) for i, array in self.given() if i in shapes}
+        return self.with_inputs(changes)
+
+    def with_attribute(self, name: str, value: Value) -> "Call":
+        return replace(self, attributes={**self.attributes, name: value})
+
+    def input_types(self, declared: Declared = Declared.SHAPES) -> list[TensorType | None]:
+        def type_of(array: Array) -> TensorType:
+            shapes = {Declared.NOTHING: None, Declared.RANKS: (None,) * array.ndim}
+            return TensorType(arrays.type_of(array), shapes.get(declared, array.shape))
+
+        return [None if array is None else type_of(array) for array in self.inputs]
+
+    def output_types(self) -> list[TensorType | None]:
+        first = next((arrays.type_of(array) for _, array in self.given()), "tensor(float)")
+        names: dict[str, str | None] = {ANY: first, INFERRED: None}
+        return [None if kind is None else TensorType(names.get(kind, kind)) for kind in self.outputs]
+
+    @cached_property
+    def reaches_kernel(self) -> bool:
+        """Whether ORT would choose this overload for the node."""
+        if not (arity.takes_inputs(self.op, self.inputs) and arity.fits(self.op.outputs, len(self.outputs))):
+            return False
+        chosen = kernels.choose(self.op, [self.kernel.provider], self.input_types(), self.output_types())
+        return chosen is self.kernel and bool(self.made)
+
+    def node(self, declared: Declared) -> Node:
+        inputs: list[TensorType | Tensor | None] = [*self.input_types(declared)]
+        for index, array in self.given():
+            if index in self.constants:
+                inputs[index] = to_tensor(array)
+        return Node(self.op, inputs, self.output_types(), self.attributes)
+
+    def __str__(self) -> str:
+        """Like `(float[2, 3], int64[1] = [-1], mode="max")`."""
+        inputs = ["none" if array is None else _describe(array) for array in self.inputs]
+        attributes = [f"{name}={show_value(value, 20)}" for name, value in self.attributes.items()]
+        return f"({', '.join(filter(None, [some(inputs, 8), some(attributes, 4)]))})"
+
+
+def usual_outputs(op: Op, kernel: Kernel, inputs: Sequence[Array | None], number: int) -> tuple[str, ...]:
+    """The types for a node's outputs, which are left to ORT where it can infer an untyped one."""
+    types = [None if array is None else TensorType(arrays.type_of(array)) for array in inputs]
+    inferred = kernels.infer_output_types(op, types, number) or [ANY] * number
+    declared = [arity.at(kernel.outputs, index) for index in range(number)]
+    return tuple(
+        INFERRED if kind == ANY and (op.has_shape_function or found != ANY) else kind
+        for kind, found in zip(declared, inferred, strict=True)
+    )
+
+
+def to_tensor(array: Array) -> Tensor:
+    tensor = to_value(array, "tensor")
+    assert isinstance(tensor, Tensor)
+    return tensor
+
+
+def _describe(array: Array) -> str:
+    """With its values, unless they are many or ordinary fractions."""
+    text = f"{element_name(arrays.type_of(array))}{list(array.shape)}"
+    values = array.reshape(-1)[: arrays.PERIOD].tolist()
+    if all(isinstance(value, float) and 0 < value <= 1 for value in values):
+        return text
+    shown = [show_value(value, 12) if isinstance(value, str) else f"{value:.8g}" for value in values]
+    more = ", ..." if array.size > _SHOWN_VALUES else ""
+    return f"{text} = [{', '.join(shown[:_SHOWN_VALUES])}{more}]"

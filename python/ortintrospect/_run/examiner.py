@@ -1,0 +1,211 @@
+"""Running one call several times, in different memory, to see all that is wrong with it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ortintrospect._ort.failures import OrtFailure, tidy
+from ortintrospect._protocol.run import Array, Layout, Observation, Outputs
+from ortintrospect._run import arrays, faults, rules
+from ortintrospect._run.calls import Call, Declared
+from ortintrospect._run.clock import Clock
+from ortintrospect._run.faults import Fault
+from ortintrospect._run.runner import FILLS, Runner
+from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._semantics.shapes import conflict
+from ortintrospect._util.elements import ANY
+from ortintrospect.errors import ShapeInferenceError
+from ortintrospect.schema import CPU
+from ortintrospect.values import TensorType
+
+# Which of two fills each run gets. A result is unlikely to follow this by chance, or by a rhythm of its own.
+_FILL_ORDER = (0, 1, 1, 0, 0, 0, 1, 0, 1, 1, 1, 0)
+
+
+@dataclass
+class Outcome:
+    call: Call
+    result: Observation | None = None  # of its first run, if that returned
+    failure: OrtFailure | None = None  # or else why not
+    faults: list[Fault] = field(default_factory=list)
+    has_loaded: bool = True
+    previous: Call | None = None  # the last call in the same session
+    seconds: float = 0  # that its slowest run took, however that ended
+
+    @property
+    def is_clean(self) -> bool:
+        return self.result is not None and not self.faults
+
+    @property
+    def complaint(self) -> str:
+        """Why it did not work, as a sentence."""
+        if self.faults:
+            return f"The kernel {self.faults[0].what}."
+        if self.failure and self.failure.ending:
+            return f"{'Running' if self.has_loaded else 'Loading'} it {self.failure}"
+        return tidy(self.failure.message) if self.failure else ""
+
+
+class Examiner:
+    """For the calls of one kernel."""
+
+    def __init__(self, runner: Runner, live: LiveLibrary) -> None:
+        self.runner, self._live = runner, live
+        self.clock = Clock(runner.ort.timeout)
+        self.declared = Declared.NOTHING  # in the sessions that calls share
+        runner.restart()
+
+    @property
+    def has_time(self) -> bool:
+        return self.clock.has_time and not self.runner.team.is_stopped
+
+    def examine(self, call: Call) -> Outcome:
+        """Quickly, in a session that other calls have used. So a fault may be theirs."""
+        return _Examination(self, call, self.clock.first_try(call), is_thorough=False).run()
+
+    def confirm(self, call: Call, is_sample: bool = False) -> Outcome:
+        """In a new process, with a new session of fixed shapes for each run, and with more time."""
+        self.runner.restart()
+        seconds = self.runner.ort.timeout if is_sample else self.clock.second_try(call)
+        outcome = _Examination(self, call, seconds, is_thorough=True).run()
+        self.clock.learn(call, outcome.seconds, has_returned=outcome.result is not None)
+        return outcome
+
+    def open_shared(self, call: Call) -> OrtFailure | None:
+        """Some constructors and shape functions need to know the shapes."""
+        failure = self.runner.open(call, self.declared)
+        if failure is None or failure.timed_out or self.declared is Declared.SHAPES:
+            return failure
+        if (failure := self.runner.open(call, Declared.SHAPES)) is None:
+            self.declared = Declared.SHAPES
+        return failure
+
+    def predict(self, call: Call) -> Sequence[TensorType]:
+        """What the op's shape function says. Raises `ShapeInferenceError` if it refuses the call."""
+        if not call.op.has_shape_function:
+            return ()
+        return self._live.infer_shapes(call.op, call.input_types(), call.attributes, len(call.outputs))
+
+
+class _Examination:
+    def __init__(self, examiner: Examiner, call: Call, seconds: float, is_thorough: bool) -> None:
+        self._examiner, self._runner, self._call = examiner, examiner.runner, call
+        self._seconds, self._is_thorough = seconds, is_thorough
+        self._outcome = Outcome(call)
+
+    def run(self) -> Outcome:
+        outcome, call = self._outcome, self._call
+        try:
+            predicted = self._examiner.predict(call)
+        except ShapeInferenceError as error:
+            return Outcome(call, failure=OrtFailure(None, error.cause, ""), has_loaded=False)
+        outcome.faults += _type_mismatches(call, predicted)
+        if self._runner.file.preload:  # A sanitizer says more than the fence, and sees only the plain heap.
+            self._run(Layout.PLAIN, FILLS[0])
+        if outcome.failure is None and (first := self._run(Layout.AT_START, FILLS[0])):
+            outcome.result = first
+            outcome.faults += _shape_mismatches(call, predicted, first)
+            moved = self._run(Layout.AT_END, FILLS[0 if self._is_thorough else 1])
+            is_steady = moved and arrays.first_difference(first.outputs, moved.outputs) is None
+            if (self._is_thorough or not is_steady) and not any(fault.failure for fault in outcome.faults):
+                self._compare_fills(first)
+        outcome.faults = list({fault.rule: fault for fault in reversed(outcome.faults)}.values())[::-1]
+        return outcome
+
+    def _run(self, layout: Layout, fill: int, heap_fill: int | None = None) -> Observation | None:
+        outcome, call, runner = self._outcome, self._call, self._runner
+        if self._is_thorough:
+            failure = runner.open(call, Declared.SHAPES, fill)
+        else:
+            failure = self._examiner.open_shared(call)
+        if failure:
+            outcome.failure, outcome.has_loaded = failure, outcome.result is not None
+            return None
+        if outcome.result is None:
+            outcome.previous = runner.last_call
+        seen = runner.run(call, self._seconds, layout, fill, heap_fill)
+        outcome.seconds = max(outcome.seconds, runner.seconds)
+        if isinstance(seen, OrtFailure):
+            self._note_failure(seen, layout)
+            outcome.failure = None if outcome.result else seen
+            return None
+        if fault := faults.from_sanitizer(call, OrtFailure(None, "", runner.printed)):  # UBSan goes on.
+            outcome.faults.append(fault)
+        if layout is not Layout.AT_END:
+            outcome.faults += faults.from_observation(call, seen)
+        if self._is_thorough and (failure := runner.close()):
+            self._note_failure(failure, layout)
+        return seen
+
+    def _note_failure(self, failure: OrtFailure, layout: Layout) -> None:
+        # A kernel may count on aligned inputs, so a run with unaligned ones tells only of their bounds.
+        if layout is Layout.AT_END and not (failure.ending and failure.ending.trace.stray):
+            return
+        if fault := faults.from_failure(self._call, failure, self._seconds):
+            self._outcome.faults.append(fault)
+
+    def _compare_fills(self, first: Observation) -> None:
+        """The result must not depend on what new memory holds."""
+        for fill in FILLS[1:] if self._is_thorough else FILLS[1:2]:
+            if (seen := self._run(Layout.AT_START, fill)) is None:
+                return
+            if (place := arrays.first_difference(first.outputs, seen.outputs)) is not None:
+                if fault := self._explain_difference(place, (FILLS[0], fill), (first.outputs, seen.outputs)):
+                    self._outcome.faults.append(fault)
+                return
+
+    def _explain_difference(
+        self, place: int, fills: tuple[int, int], results: tuple[Outputs | None, Outputs | None]
+    ) -> Fault | None:
+        call, words = self._call, faults.output_words(self._call, place)
+        runs, follows_fill = [*zip(fills, results, strict=True)], True
+        for which in _FILL_ORDER if self._is_thorough else _FILL_ORDER[:2]:
+            if not self._examiner.has_time or (seen := self._run(Layout.AT_START, fills[which])) is None:
+                return None
+            runs.append((fills[which], seen.outputs))
+            follows_fill &= arrays.first_difference(results[which], seen.outputs) is None
+        # An output that is added to, or copied from other new memory, differs from this fill.
+        if seen := self._run(Layout.AT_START, 0, heap_fill=FILLS[0]):
+            runs.append((0, seen.outputs))
+        outputs = [(fill, each[place] if each else None) for fill, each in runs]
+        # On a device, a kernel's memory is not ours to fill.
+        if call.kernel.provider == CPU and (untouched := _untouched(outputs)) is not None and untouched.any():
+            return faults.unwritten(call, place, int(untouched.sum()), untouched.size)
+        if follows_fill:
+            return Fault(
+                rules.UNINITIALISED_RESULT, f"computes {words} from uninitialised memory", call, output=place
+            )
+        return Fault(rules.RESULT_VARIES, f"gives another {words} each time", call, output=place)
+
+
+def _untouched(outputs: Sequence[tuple[int, Array | None]]) -> Array | None:
+    """For each element of one output, whether it still held the fill after every run."""
+    masks = []
+    for fill, output in outputs:
+        if output is None or output.dtype.kind == "O":
+            return None
+        masks.append(
+            (np.frombuffer(output.tobytes(), np.uint8).reshape(-1, output.itemsize) == fill).all(axis=1)
+        )
+    if len({mask.size for mask in masks}) > 1:
+        return None
+    untouched: Array = np.logical_and.reduce(masks)
+    return untouched
+
+
+def _type_mismatches(call: Call, predicted: Sequence[TensorType]) -> Iterator[Fault]:
+    """One shape function serves all overloads, and ORT asks it only for the types that they do not share."""
+    for place, index in enumerate(call.made):
+        said = predicted[index].type if index < len(predicted) else None
+        if said not in (None, ANY) and call.outputs[index] not in (said, ANY, ""):
+            what = f"declares output {index} as {call.outputs[index]} where its shape function says {said}"
+            yield Fault(rules.OUTPUT_MISMATCH, what, call, output=place, expected=predicted[index])
+
+
+def _shape_mismatches(call: Call, predicted: Sequence[TensorType], seen: Observation) -> Iterator[Fault]:
+    for place, (index, shape) in enumerate(zip(call.made, seen.shapes, strict=True)):
+        if index < len(predicted) and shape is not None and conflict(said := predicted[index].shape, shape):
+            what = f"gives output {index} the shape {list(shape)}"
+            what += f" where its shape function says {list(said or ())}"
+            yield Fault(rules.OUTPUT_MISMATCH, what, call, output=place, expected=TensorType(None, said))

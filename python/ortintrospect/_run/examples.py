@@ -1,0 +1,5 @@
+class Example: ...
+
+
+def find_examples(*a):
+    return {}

@@ -1,0 +1,106 @@
+"""What went wrong in a call, and the reading of it from a run's ending or from what the run left."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ortintrospect._ort.failures import OrtFailure
+from ortintrospect._protocol import Cause, Stray
+from ortintrospect._protocol.run import Observation
+from ortintrospect._run import rules
+from ortintrospect._run.calls import Call
+from ortintrospect._semantics import arity
+from ortintrospect._util.text import count, sanitizer_report
+from ortintrospect.errors import Stage
+from ortintrospect.findings import Rule
+from ortintrospect.values import TensorType
+
+
+@dataclass(frozen=True, eq=False)
+class Fault:
+    rule: Rule
+    what: str  # words that follow "The kernel"
+    call: Call
+    failure: OrtFailure | None = None  # with the trace, and what was printed
+    input: str | None = None  # the feed that it is about
+    output: int | None = None  # or the place of the output among those that a run returns
+    is_before: bool = False  # An access was before the tensor, not after it.
+    expected: TensorType | None = None  # what the shape function says of `output`
+    earlier: tuple[Call, ...] = ()  # It shows only after these ran in the same session.
+    beside: tuple[Call, ...] = ()  # or while these run in other threads
+
+
+def from_failure(call: Call, failure: OrtFailure, seconds: float) -> Fault | None:
+    """None for a refusal, which is correct behaviour, and for what our own caps cause."""
+    ending = failure.ending
+    if fault := from_sanitizer(call, failure):
+        return fault
+    if (
+        ending is None
+        or ending.trace.is_out_of_memory
+        or "bad_alloc" in failure.printed
+        or ending.how == "SIGKILL"
+    ):
+        return None
+    if ending.cause is Cause.TIMEOUT:
+        what = f"does not return within {seconds:g} seconds"
+        return None if call.may_be_slow else Fault(rules.KERNEL_HANGS, what, call, failure)
+    if ending.trace.stray:
+        return _from_stray(call, failure, ending.trace.stray)
+    what = (
+        f"crashes with {ending.how}"
+        if ending.cause is Cause.SIGNAL
+        else f"ends the process with {ending.how}"
+    )
+    if ending.stage is Stage.RELEASING_SESSION:
+        what += " when its session is released after a run"
+    return Fault(rules.KERNEL_CRASHES, what, call, failure)
+
+
+def from_sanitizer(call: Call, failure: OrtFailure) -> Fault | None:
+    report = sanitizer_report(failure.printed)
+    if not report or "out of memory" in report[0] or "out-of-memory" in report[0]:
+        return None
+    return Fault(rules.SANITIZER_REPORT, "trips its sanitizer", call, failure)
+
+
+def _from_stray(call: Call, failure: OrtFailure, stray: Stray) -> Fault:
+    rule = rules.WRITES_OUT_OF_BOUNDS if stray.is_write else rules.READS_OUT_OF_BOUNDS
+    verb = {True: "writes", False: "reads", None: "reads or writes"}[stray.is_write]
+    if stray.is_stale:
+        return Fault(rule, f"{verb} a tensor of an earlier run", call, failure)
+    name = list(call.feeds)[stray.owner] if stray.owner >= 0 else None
+    side = "before the start" if stray.offset < 0 else "past the end"
+    what = f"{verb} {side} of {_input_words(name) if name else 'an output or a scratch buffer'}"
+    return Fault(rule, what, call, failure, input=name, is_before=stray.offset < 0)
+
+
+def from_observation(call: Call, seen: Observation) -> Iterator[Fault]:
+    for name, place in seen.overruns:
+        tensor = (
+            _input_words(name) if name else "a scratch buffer" if place is None else output_words(call, place)
+        )
+        yield Fault(
+            rules.WRITES_OUT_OF_BOUNDS, f"writes past the end of {tensor}", call, input=name, output=place
+        )
+    shared = {f"input{index}" for index, _ in (*call.kernel.aliases, *call.kernel.may_inplace)}
+    for name in seen.changed:
+        if name not in shared:
+            yield Fault(rules.INPUT_CHANGED, f"changes {_input_words(name)}", call, input=name)
+    for place, (index, shape) in enumerate(zip(call.made, seen.shapes, strict=True)):
+        if shape is None and arity.at(call.op.outputs, index).option != "optional":
+            yield Fault(
+                rules.OUTPUT_NOT_WRITTEN, f"returns without making output {index}", call, output=place
+            )
+
+
+def unwritten(call: Call, place: int, number: int, size: int) -> Fault:
+    what = f"leaves {number:,} of the {count(size, 'element')} of {output_words(call, place)} unwritten"
+    return Fault(rules.OUTPUT_NOT_WRITTEN, what, call, output=place)
+
+
+def output_words(call: Call, place: int) -> str:
+    return f"output {call.made[place]}"
+
+
+def _input_words(name: str) -> str:
+    return name.replace("input", "input ")

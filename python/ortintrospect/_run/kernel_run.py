@@ -1,0 +1,216 @@
+"""All that is tried on one kernel, in order."""
+
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ortintrospect._run import rules, sessions, variations
+from ortintrospect._run.calls import Call, Declared
+from ortintrospect._run.evidence import Evidence, confirm_smallest
+from ortintrospect._run.examiner import Examiner, Outcome
+from ortintrospect._run.faults import Fault
+from ortintrospect._run.search import Search
+from ortintrospect._run.templates import Template
+from ortintrospect._util.text import some
+
+# Elements of the larger inputs: past a small buffer, past a large one, and past 16 bits.
+_LARGER = (300, 5_000, 70_000)
+_LARGER_STRINGS = (70, 1_100)
+_MOST_ENDINGS = 3  # in one kind of variation. More would be the same crash again.
+_QUICK_SECONDS, _SLOW_SECONDS = 0.005, 0.2  # for one run
+
+Side = tuple[str, int]  # "input" or "output", and an index
+
+
+class Sample(NamedTuple):
+    """The user's own call. If parts are made up there are several, and an error must show on each."""
+
+    calls: Sequence[Call]
+    is_fair: bool  # False: no choice of the made-up parts is sure to be one that the kernel must accept
+
+
+class KernelRun:
+    def __init__(self, examiner: Examiner, evidence: Evidence, rng: random.Random) -> None:
+        self._examiner, self._evidence, self._rng = examiner, evidence, rng
+        self._tried: dict[object, Outcome] = {}
+        self._is_own = False  # `base` is the user's own call
+        self.base: Outcome | None = None  # the call that works, which the others vary
+        self.obstacle: Outcome | None = None  # without one, the call that came closest
+        self.working: list[Outcome] = []
+        self.needed: dict[Side, bool] = {}
+        self.gaps: list[tuple[str, str]] = []  # what was not checked, and why
+
+    def try_sample(self, sample: Sample) -> None:
+        outcomes = [self._examiner.confirm(call, is_sample=True) for call in sample.calls]
+        shared = set.intersection(*({fault.rule for fault in each.faults} for each in outcomes))
+        for outcome in outcomes:
+            own = [fault for fault in outcome.faults if sample.is_fair and fault.rule in shared]
+            self._evidence.add_confirmed(self._examiner, replace(outcome, faults=own), on_sample=True)
+            self._evidence.add_confirmed(self._examiner, outcome)
+        self.working += [outcome for outcome in outcomes if outcome.is_clean]
+        self.obstacle = self.obstacle or outcomes[0]
+        if self.base is None:
+            self.base = next((outcome for outcome in outcomes if outcome.result), None)
+            self._is_own = self.base is not None and sample.is_fair
+
+    def search(self, starts: Sequence[Template]) -> None:
+        search = Search(self._examiner, self._rng, lambda quick: self._evidence.weigh(self._examiner, quick))
+        if found := search.find(starts):
+            thorough = self._examiner.confirm(found.call)
+            self._evidence.add_confirmed(self._examiner, thorough)
+            self.base = thorough if thorough.result else found
+            self.working += [thorough] if thorough.is_clean else []
+        self.obstacle = search.furthest
+
+    def survey(self) -> None:
+        """Learn which optional parameters are needed, and which ranks work."""
+        assert self.base
+        self._leave_out_each(self.base)
+        for call in variations.other_ranks(self.base.call):
+            self._try(call)
+        self._try_all(variations.disagreeing_shapes(self.base.call))
+
+    def look_for_faults(self) -> None:
+        assert self.base and self.base.result
+        base = self.base.call
+        self._vary(base, self._is_own)
+        for call in variations.other_types(base, self._rng):
+            if (outcome := self._try(call)) and outcome.result:
+                self._try_all(variations.odd_sizes(call))
+        self._try_all(variations.other_counts(base))
+        for call in variations.other_modes(base):
+            if (outcome := self._try(call)) and outcome.result:
+                self._vary(call, is_own=False)
+        if not self.base.result.was_fenced:
+            self.gaps.append(("the bounds of tensors", "they could not be put in fenced memory"))
+        if self.base.result.outputs is None:
+            self.gaps.append(("the results", "they are too large to compare"))
+        if not self._examiner.has_time:
+            self.gaps.append(("some inputs", "the time for a kernel ran out; a longer timeout gives more"))
+
+    def _vary(self, call: Call, is_own: bool) -> None:
+        self._check_sessions(call, is_own)
+        for kind in (variations.odd_sizes, variations.empty, variations.other_values):
+            self._try_all(kind(call))
+
+    def _try(self, call: Call) -> Outcome | None:
+        """None if the call would not reach this kernel, or there is no time."""
+        if not (self._examiner.has_time and call.reaches_kernel):
+            return None
+        if (key := call.key) not in self._tried:
+            self._tried[key] = outcome = self._evidence.weigh(self._examiner, self._examiner.examine(call))
+            self.working += [outcome] if outcome.is_clean else []
+        return self._tried[key]
+
+    def _try_all(self, calls: Iterable[Call]) -> None:
+        endings = 0
+        for call in calls:
+            outcome = self._try(call)
+            if outcome and outcome.failure and outcome.failure.timed_out:
+                endings += 1
+            if outcome and any(fault.failure for fault in outcome.faults):
+                endings += 1
+            if endings >= _MOST_ENDINGS:
+                return
+
+    def _leave_out_each(self, base: Outcome) -> None:
+        call, crashes = base.call, dict[Side, Fault]()
+        usual = {fault.rule for fault in base.faults}
+        for side, parameters, values in (
+            ("output", call.op.outputs, call.outputs),
+            ("input", call.op.inputs, call.inputs),
+        ):
+            for index in reversed(range(len(parameters))):
+                if parameters[index].option != "optional":
+                    continue
+                if index >= len(values) or values[index] is None:
+                    self.needed[side, index] = False
+                elif outcomes := self._leave_out(call, (side, index)):
+                    ended = [f for each in outcomes for f in each.faults if f.failure and f.rule not in usual]
+                    crashes.update(((side, index), fault) for fault in ended[:1])
+                    works = any(each.result and {f.rule for f in each.faults} <= usual for each in outcomes)
+                    self.needed[side, index] = not works
+        if crashes and rules.OPTIONAL_IS_NEEDED not in self._evidence.faults:
+            self._report_needed(crashes)
+
+    def _leave_out(self, call: Call, place: Side) -> list[Outcome]:
+        side, index = place
+        later_is_needed = any(needed for (s, i), needed in self.needed.items() if s == side and i > index)
+        outcomes = []
+        for form in list(variations.without(call, side, index))[later_is_needed:]:
+            if not (self._examiner.has_time and form.reaches_kernel):
+                continue
+            outcome = self._examiner.examine(form)
+            if any(fault.failure for fault in outcome.faults):
+                return [*outcomes, outcome]
+            if outcome.has_loaded or not (outcome.failure and outcome.failure.ending):  # That crash is ORT's.
+                outcomes.append(self._evidence.weigh(self._examiner, outcome))
+        return outcomes
+
+    def _report_needed(self, crashes: dict[Side, Fault]) -> None:
+        (side, index), first = next(iter(crashes.items()))
+        if fault := confirm_smallest(self._examiner, first):
+            others = some(f"{s} {i}" for s, i in sorted(crashes) if (s, i) != (side, index))
+            what = f"needs its optional {side} {index}" + (f" (and {others})" if others else "")
+            self._evidence.add(
+                replace(fault, rule=rules.OPTIONAL_IS_NEEDED, what=f"{what}: without it, it {fault.what}")
+            )
+
+    def _check_sessions(self, call: Call, is_own: bool) -> None:
+        examiner, evidence = self._examiner, self._evidence
+        first = self._try(call)
+        if first is None or first.result is None or any(fault.failure for fault in first.faults):
+            return
+        other = self._with_new_values(call)
+        large = self._find_larger(other)
+        declared = Declared.RANKS
+        if examiner.runner.open(call, declared) or (examiner.declared is Declared.SHAPES and not large):
+            declared, large = Declared.SHAPES, None
+        large = large if large and large.node(declared) == call.node(declared) else None
+        is_steady = not first.faults and not evidence.faults.keys() & set(rules.MAY_BE_MEANT)
+        if is_steady and examiner.has_time:
+            fault = sessions.check_history(examiner, [*dict.fromkeys([call, other, large or call])], declared)
+            evidence.add(fault, is_own and fault is not None and {fault.call, *fault.earlier} == {call})
+            is_steady = fault is None
+        if first.result.seconds > _SLOW_SECONDS * 5 or not examiner.has_time:
+            self.gaps.append(("threads and the growth of memory", "the kernel is too slow"))
+            return
+        groups = [[call, other] * 2]
+        if large:
+            groups.append([large, self._with_new_values(large), call, large])
+        for calls in groups:
+            if rules.NOT_THREAD_SAFE not in evidence.faults:
+                evidence.add(
+                    sessions.check_threads(examiner, calls, declared, is_steady), is_own and calls[0] is call
+                )
+        if first.result.seconds > _SLOW_SECONDS:
+            self.gaps.append(("the growth of memory", "the kernel is too slow"))
+        elif rules.MEMORY_GROWS not in evidence.faults:
+            evidence.add(sessions.check_growth(examiner, call), is_own)
+
+    def _find_larger(self, call: Call) -> Call | None:
+        """Tries ever larger inputs. Gives the largest that works and is quick enough to run many times."""
+        has_strings = any(array.dtype.kind == "O" for _, array in call.given())
+        found, axes = None, slice(None)
+        for elements in _LARGER_STRINGS if has_strings else _LARGER:
+            for place, larger in list(enumerate(variations.larger(call, elements)))[axes]:
+                outcome = self._try(larger)
+                if outcome and outcome.is_clean and outcome.result and larger.size > call.size:
+                    axes = slice(place, place + 1)
+                    break
+                if outcome is None or outcome.faults or (outcome.failure and outcome.failure.ending):
+                    return found
+            else:
+                continue
+            if outcome.result.seconds > _QUICK_SECONDS:
+                return found or larger
+            found = larger
+        return found
+
+    def _with_new_values(self, call: Call) -> Call:
+        """The call itself if no other values work."""
+        for other in variations.with_new_values(call, self._rng):
+            if (outcome := self._try(other)) and outcome.is_clean:
+                return other
+        return call

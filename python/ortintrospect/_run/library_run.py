@@ -1,0 +1,107 @@
+"""Running all ops of a library, on several processors."""
+
+import queue
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
+from ortintrospect._ort.client import OrtClient
+from ortintrospect._process import system
+from ortintrospect._protocol.library import KernelId
+from ortintrospect._run.examples import Example, find_examples
+from ortintrospect._run.op_run import OpRun, OpRunner
+from ortintrospect._run.runner import Runner, Team
+from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.progress import ProgressBar
+from ortintrospect.library import Library
+from ortintrospect.schema import CPU, Op
+
+_MOST_RUNNERS = 4
+
+
+@contextmanager
+def op_runners(
+    library: Library, timeout: float | None, seed: int, number: int = 1
+) -> Iterator[list[OpRunner]]:
+    """For a library without an `obstacle`."""
+    assert library.source
+    team = Team()
+    with ExitStack() as stack:
+        live, runners = stack.enter_context(LiveLibrary(library.source, timeout)), []
+        for _ in range(number):
+            ort = stack.enter_context(OrtClient(timeout, library.source.imports, will_fence=True))
+            runners.append(OpRunner(Runner(ort, library, team), live, seed))
+            ort.start()
+        yield runners
+
+
+def run_library(
+    library: Library,
+    options: ScanOptions,
+    seed: int,
+    *,
+    look_for_faults: bool,
+    faulty: Collection[str | None] = (),
+) -> list[OpRun]:
+    """In the order of the library's ops. `faulty` names those that are known not to load."""
+    number = min(system.count_processors(), _MOST_RUNNERS, len(library.ops))
+    if any(provider != CPU for op in library.ops for provider in op.providers):
+        number = 1  # They would share one device's memory.
+    results = {
+        op.qualified_name: OpRun(op, skipped=dict.fromkeys(range(len(op.kernels)), "the op has errors"))
+        for op in library.ops
+        if op.qualified_name in faulty
+    }
+    with op_runners(library, options.timeout, seed, max(number, 1)) as runners:
+        examples = find_examples(options.examples, library, runners[0].runner.ort)
+        ops = [op for op in library.ops if op.qualified_name not in results]
+        twins = _twins([op for op in ops if op.qualified_name not in examples], runners[0].live)
+        jobs = [(op, examples.get(op.qualified_name, ())) for op in ops if op.qualified_name not in twins]
+        results |= _run_jobs(runners, jobs, look_for_faults, f"Running {library.name}")
+    return [replace(results[twins.get(op.qualified_name, op.qualified_name)], op=op) for op in library.ops]
+
+
+def _twins(ops: Sequence[Op], live: LiveLibrary) -> Mapping[str, str]:
+    """A library may add the very same `OrtCustomOp`s to two domains. They are run once."""
+    if len({op.name for op in ops}) == len(ops):
+        return {}
+    same, found = live.twins(), {}
+    first_named: dict[str, Op] = {}
+    for op in ops:
+        first = first_named.setdefault(op.name, op)
+        ours, theirs = ([KernelId(o.domain, o.name, i) for i in range(len(o.kernels))] for o in (op, first))
+        if list(map(same.get, ours)) == theirs and op.attributes == first.attributes:
+            found[op.qualified_name] = first.qualified_name
+    return found
+
+
+def _run_jobs(
+    runners: Sequence[OpRunner],
+    jobs: Sequence[tuple[Op, Sequence[Example]]],
+    look_for_faults: bool,
+    title: str,
+) -> dict[str, OpRun]:
+    idle: queue.SimpleQueue[OpRunner] = queue.SimpleQueue()
+    for runner in runners:
+        idle.put(runner)
+
+    def run(op: Op, examples: Sequence[Example]) -> OpRun:
+        runner = idle.get()
+        try:
+            return runner.run(op, examples, look_for_faults)
+        finally:
+            idle.put(runner)
+
+    pool, results = ThreadPoolExecutor(len(runners)), {}
+    try:
+        with ProgressBar(title) as bar:
+            for future in as_completed([pool.submit(run, *job) for job in jobs]):
+                result = future.result()
+                results[result.op.qualified_name] = result
+                bar.update((len(results), len(jobs)))
+    finally:
+        runners[0].runner.team.is_stopped = True
+        pool.shutdown(cancel_futures=True)
+    return results

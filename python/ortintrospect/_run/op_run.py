@@ -1,0 +1,102 @@
+"""Running the kernels of one op, and what came of it."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ortintrospect._run import arrays
+from ortintrospect._run.evidence import Evidence
+from ortintrospect._run.examiner import Examiner
+from ortintrospect._run.examples import Example
+from ortintrospect._run.kernel_run import KernelRun, Sample
+from ortintrospect._run.runner import Runner
+from ortintrospect._run.templates import templates
+from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._semantics import kernels
+from ortintrospect._util.elements import ANY, element_name
+from ortintrospect.schema import Kernel, Op
+
+_LONGEST_COMPLAINT = 160
+
+
+@dataclass
+class OpRun:
+    op: Op
+    evidence: Evidence = field(default_factory=Evidence)
+    runs: dict[int, KernelRun] = field(default_factory=dict)  # by overload, for those that a call worked on
+    skipped: dict[int, str] = field(default_factory=dict)  # for the others, why
+
+
+@dataclass(frozen=True)
+class OpRunner:
+    runner: Runner
+    live: LiveLibrary
+    seed: int
+
+    def run(self, op: Op, examples: Sequence[Example], look_for_faults: bool) -> OpRun:
+        """Without `look_for_faults`, only far enough to learn which parameters and ranks work."""
+        result = OpRun(op)
+        for index, kernel in enumerate(op.kernels):
+            if why := self._why_not(op, kernel, examples):
+                result.skipped[index] = why
+                continue
+            run = self._find_base(op, kernel, examples, result.evidence)
+            if run.base is None:
+                result.skipped[index] = _why_no_base(run)
+                continue
+            result.runs[index] = run
+            run.survey()
+            if look_for_faults:
+                run.look_for_faults()
+        return result
+
+    def run_sample(self, sample: Sample) -> tuple[OpRun, KernelRun]:
+        """Only the kernel that the sample reaches, and only variations of the sample."""
+        call = sample.calls[0]
+        result = OpRun(call.op)
+        run = self.start(call.op, call.kernel, result.evidence)
+        run.try_sample(sample)
+        if run.base:
+            result.runs[call.op.kernels.index(call.kernel)] = run
+            run.survey()
+            run.look_for_faults()
+        return result, run
+
+    def start(self, op: Op, kernel: Kernel, evidence: Evidence) -> KernelRun:
+        """A kernel's inputs depend on the seed and on the kernel, and not on the library's other ops."""
+        rng = random.Random(ascii((self.seed, op.name, kernel.inputs)))
+        return KernelRun(Examiner(self.runner, self.live), evidence, rng)
+
+    def _why_not(self, op: Op, kernel: Kernel, examples: Sequence[Example]) -> str | None:
+        ort = self.runner.ort
+        if kernel.provider not in ort.build.providers:
+            return f"{ort.name} here has no {kernel.provider}"
+        if not op.name or not any(kernel is each for each in kernels.usable(op)):
+            return "no node can reach the kernel"
+        for kind in (*kernel.inputs, *kernel.outputs):
+            if kind != ANY and not arrays.can_feed(kind):
+                return f"numpy has no {element_name(kind)}"
+        if not kernel.outputs:
+            return "ONNX Runtime runs no model without outputs"
+        if kernel.example is None and op.attributes and not examples:
+            return "no attribute values were found that the constructor accepts (try --example)"
+        return None
+
+    def _find_base(
+        self, op: Op, kernel: Kernel, examples: Sequence[Example], evidence: Evidence
+    ) -> KernelRun:
+        run, starts = self.start(op, kernel, evidence), []
+        for example in examples:
+            if sample := example.sample(op, kernel):
+                run.try_sample(sample)
+            starts += example.templates(op, kernel)
+        if run.base is None and (starts := starts + templates(op, kernel)):
+            run.search(starts)
+        return run
+
+
+def _why_no_base(run: KernelRun) -> str:
+    complaint = run.obstacle.complaint if run.obstacle else "No node reaches it."
+    if len(complaint) > _LONGEST_COMPLAINT:
+        complaint = "..." + complaint[-_LONGEST_COMPLAINT:]
+    return f"no input was found that works (try --example). The closest: {complaint}"

@@ -1,0 +1,226 @@
+"""A script that shows a fault with plain ONNX Runtime: it crashes, hangs or fails an assertion."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ortintrospect._model.builder import IR_VERSION, ONNX_OPSET
+from ortintrospect._protocol.run import Array
+from ortintrospect._run import arrays, rules
+from ortintrospect._run.calls import Call, Declared
+from ortintrospect._run.faults import Fault
+from ortintrospect._util import elements
+from ortintrospect._util.source import Source
+from ortintrospect._util.text import encode
+from ortintrospect.schema import CPU, Op
+from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, TensorType, Value
+
+_LONGEST = 4_000  # characters of one value. The user's own larger ones are left for them to fill in.
+
+_RUN = "session.run(None, feeds)"
+_FENCE_INPUT = """\
+x, room = feeds[{name!r}], 1 << 26
+memory = np.frombuffer(mmap.mmap(-1, 3 * room), "uint8")
+for gap in (memory, memory[2 * room :]):  # Make both sides untouchable.
+    ctypes.CDLL(None).mprotect(ctypes.c_void_p(gap.ctypes.data), room, 0)
+feeds[{name!r}] = np.ndarray(x.shape, x.dtype, memory, {start})
+feeds[{name!r}][...] = x
+session.run(None, feeds)"""
+_MARGINS = """\
+binding, buffers = session.io_binding(), []
+for name, x in feeds.items():
+    binding.bind_cpu_input(name, x)
+for info, y in zip(session.get_outputs(), session.run(None, feeds)):
+    buffers.append(np.full(y.nbytes + 2 * 65536, 123, "uint8"))
+    binding.bind_output(info.name, "cpu", 0, y.dtype, y.shape, buffers[-1].ctypes.data + 65536)
+session.run_with_iobinding(binding)
+assert all((b[:65536] == 123).all() and (b[-65536:] == 123).all() for b in buffers)"""
+_FILLS = """\
+results = []
+for fill in (0x7B, 0xFF, 0xFB, 0x00):
+    ctypes.CDLL(None).mallopt(-6, 0x1FF ^ fill)  # M_PERTURB: glibc fills new memory.
+    results.append(new_session().run(None, feeds)[{output}])
+assert all(y is not None for y in results)
+for y in results:
+    np.testing.assert_array_equal(y, results[0])"""
+_CHANGED = """\
+before = feeds[{name!r}].copy()
+session.run(None, feeds)
+np.testing.assert_array_equal(feeds[{name!r}], before)"""
+_HISTORY = """\
+if os.fork() == 0:  # The result in a new process
+    np.save("alone.npy", new_session().run(None, feeds)[{output}])
+    os._exit(0)
+os.wait()
+for each in earlier:
+    session.run(None, each)
+np.testing.assert_array_equal(session.run(None, feeds)[{output}], np.load("alone.npy", allow_pickle=True))"""
+_AFTER_EARLIER = """\
+for each in earlier:
+    with contextlib.suppress(Exception):
+        session.run(None, each)
+session.run(None, feeds)
+del session"""
+_SHAPE = """\
+said, shape = {sizes}, session.run(None, feeds)[{output}].shape
+assert len(shape) == len(said) and all(a in (b, None) for a, b in zip(said, shape)), shape"""
+_VARIES = """\
+first = session.run(None, feeds)[{output}]
+for _ in range(100):
+    np.testing.assert_array_equal(new_session().run(None, feeds)[{output}], first)"""
+_THREADS = """\
+def repeat(feeds, expected):
+    for _ in range(20000):
+        np.testing.assert_equal(session.run(None, feeds), expected)
+calls = [feeds, *beside]
+with concurrent.futures.ThreadPoolExecutor(len(calls)) as pool:
+    list(pool.map(repeat, calls, [session.run(None, each) for each in calls]))"""
+_GROWTH = """\
+session.run(None, feeds)
+start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+for _ in range(1_000_000):
+    session.run(None, feeds)
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < start + 10_000  # KiB"""
+_MODULES = ("concurrent.futures", "contextlib", "ctypes", "mmap", "os", "resource")
+
+
+def script(fault: Fault, op: Op) -> str:
+    """`op` is the fault's own, or its twin in another domain."""
+    assert op.source
+    source, call, others = op.source, replace(fault.call, op=op), (*fault.earlier, *fault.beside)
+    declared = Declared.SHAPES
+    if any(other.shapes != call.shapes for other in others):
+        ranks = {tuple(array.ndim for _, array in each.given()) for each in (call, *others)}
+        declared = Declared.RANKS if len(ranks) == 1 else Declared.NOTHING
+    lines = [*_model(call, declared), *_session(call, source), f"feeds = {_feeds(call)}"]
+    if others:
+        lines.append(f"{'earlier' if fault.earlier else 'beside'} = [{', '.join(map(_feeds, others))}]")
+    ending = _ending(fault)
+    modules = [name for name in _MODULES if f"{name}." in ending]
+    imports = ", ".join([*modules, *source.imports, "numpy as np", "onnxruntime as ort"])
+    return "\n".join([f"import {imports}", "from onnx import helper as h, numpy_helper", *lines, ending])
+
+
+def _model(call: Call, declared: Declared) -> list[str]:
+    op = call.op
+    inputs, outputs = _names("input", call.inputs), _names("output", call.outputs)
+    lines = [f"node = h.make_node({op.name!a}, {inputs}, {outputs}, domain={op.domain!a})"]
+    lines += [f"node.attribute.append({_attribute(call, *item)})" for item in call.attributes.items()]
+    types = zip(inputs, call.input_types(declared), strict=True)
+    fed = [_value_info(name, kind) for name, kind in types if kind and name in call.feeds]
+    made = [_value_info(name, kind) for name, kind in zip(outputs, call.output_types(), strict=True) if kind]
+    weights = [
+        f"numpy_helper.from_array({_array(array, inputs[index])}, {inputs[index]!r})"
+        for index, array in call.given()
+        if index in call.constants
+    ]
+    parts = ", ".join(f"[{', '.join(part)}]" for part in (fed, made, weights))
+    opsets = {"": ONNX_OPSET, op.domain: call.opset or op.since_version}
+    imports = ", ".join(f"h.make_opsetid({domain!a}, {version})" for domain, version in opsets.items())
+    return [
+        *lines,
+        f"graph = h.make_graph([node], 'g', {parts.removesuffix(', []')})",
+        f"model = h.make_model(graph, ir_version={IR_VERSION}, opset_imports=[{imports}])",
+    ]
+
+
+def _session(call: Call, source: Source) -> list[str]:
+    lines = ["options = ort.SessionOptions()", "options.enable_cpu_mem_arena = False"]
+    if source.preload:
+        lines.insert(0, f"# Start Python with LD_PRELOAD={' '.join(source.preload)!a}.")
+    if source.member:
+        lines.insert(0, f"# Unpack {source.path!a} into the current folder first.")
+    path = f"./{source.member}" if source.member else source.path
+    providers = "" if call.kernel.provider == CPU else f", [{call.kernel.provider!a}]"
+    return [
+        *lines,
+        f"options.register_custom_ops_library({path!a})",
+        f"new_session = lambda: ort.InferenceSession(model.SerializeToString(), options{providers})",
+        "session = new_session()",
+    ]
+
+
+def _ending(fault: Fault) -> str:
+    rule, output = fault.rule, fault.output
+    if fault.earlier:
+        return _HISTORY.format(output=output) if rule is rules.DEPENDS_ON_EARLIER_RUNS else _AFTER_EARLIER
+    is_stray = rule in (rules.READS_OUT_OF_BOUNDS, rules.WRITES_OUT_OF_BOUNDS)
+    if fault.input and (is_stray or rule is rules.OPTIONAL_IS_NEEDED):
+        start = "room" if fault.is_before else "2 * room - x.nbytes"
+        return _FENCE_INPUT.format(name=fault.input, start=start)
+    has_strings = any(array.dtype.kind == "O" for array in fault.call.feeds.values())
+    if rule is rules.WRITES_OUT_OF_BOUNDS and not has_strings:  # ORT binds no strings.
+        return _MARGINS
+    if is_stray:
+        return f"{_RUN}  # The stray access may go unnoticed here. Valgrind shows it."
+    if fault.expected and fault.expected.type:
+        return (
+            f"assert session.get_outputs()[{output}].type == {fault.expected.type!r}  # the shape function's"
+        )
+    if fault.expected:
+        sizes = [size if isinstance(size, int) and size >= 0 else None for size in fault.expected.shape or ()]
+        return _SHAPE.format(sizes=sizes, output=output)
+    endings = {
+        rules.OUTPUT_NOT_WRITTEN: _FILLS,
+        rules.UNINITIALISED_RESULT: _FILLS,
+        rules.INPUT_CHANGED: _CHANGED,
+        rules.RESULT_VARIES: _VARIES,
+        rules.NOT_THREAD_SAFE: _THREADS,
+        rules.MEMORY_GROWS: _GROWTH,
+    }
+    return endings.get(rule, _RUN).format(name=fault.input, output=output)
+
+
+def _names(word: str, values: Sequence[object]) -> list[str]:
+    return ["" if value is None else f"{word}{index}" for index, value in enumerate(values)]
+
+
+def _value_info(name: str, kind: TensorType) -> str:
+    if kind.type is None:
+        return f"h.make_empty_tensor_value_info({name!r})"
+    number = elements.NUMBERS[elements.element_name(kind.type)]
+    return f"h.make_tensor_value_info({name!r}, {number}, {None if kind.shape is None else list(kind.shape)})"
+
+
+def _feeds(call: Call) -> str:
+    return "{" + ", ".join(f"{name!r}: {_array(array, name)}" for name, array in call.feeds.items()) + "}"
+
+
+def _array(array: Array, name: str) -> str:
+    values = array.reshape(-1)
+    periods = (n for n in range(1, min(values.size, 80)) if _repeats(values, n))
+    shown = values[: next(periods, _LONGEST)].tolist()
+    text = f"np.array([{', '.join(map(_literal, shown))}], {array.dtype.name!r})"
+    if len(text) > _LONGEST:
+        return f"np.load('your_{name}.npy')"
+    return (
+        f"{text}.reshape({array.shape})" if len(shown) == array.size else f"np.resize({text}, {array.shape})"
+    )
+
+
+def _repeats(values: Array, period: int) -> bool:
+    return bool(np.array_equal(values[period:], values[:-period], equal_nan=values.dtype.kind == "f"))
+
+
+def _attribute(call: Call, name: str, value: Value) -> str:
+    if isinstance(value, Tensor):
+        text = "..."
+        if arrays.can_feed(value.element):
+            text = f"numpy_helper.from_array({_array(arrays.from_tensor(value), 'attribute')})"
+    elif value == ():
+        known = call.op.attributes.get(name)
+        numbers = {kind: number for number, kind in ATTRIBUTE_KINDS.items()}
+        text = f"[], attr_type={numbers[known.type if known and known.type else 'ints']}"
+    else:
+        text = f"[{', '.join(map(_literal, value))}]" if isinstance(value, tuple) else _literal(value)
+    return f"h.make_attribute({name!a}, {text if len(text) <= _LONGEST else 'YOUR_VALUE'})"
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    if isinstance(value, str) and any("\ud800" <= char <= "\udfff" for char in value):
+        return repr(encode(value))
+    return ascii(value)

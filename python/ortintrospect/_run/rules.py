@@ -1,0 +1,98 @@
+"""The rules of running kernels. A warning here is an error when it shows on the user's own input."""
+
+from ortintrospect.findings import Rule
+
+RULES = (
+    KERNEL_CRASHES := Rule(
+        "kernel-crashes",
+        "warning",
+        "A kernel ends the process on some input, and the application with it.",
+        "Check ranks, sizes and values before using them, and return an error status for the wrong ones.",
+    ),
+    KERNEL_HANGS := Rule(
+        "kernel-hangs",
+        "warning",
+        "A kernel does not return on some input.",
+        "Make each loop end, and release locks on every path. If it is only slow, raise the timeout.",
+    ),
+    OPTIONAL_IS_NEEDED := Rule(
+        "optional-is-needed",
+        "warning",
+        "A kernel crashes on a node without an input or output that it declares optional. Such a node loads.",
+        "Declare the parameter required, or check that it is there before using it.",
+    ),
+    READS_OUT_OF_BOUNDS := Rule(
+        "reads-out-of-bounds",
+        "warning",
+        "A kernel reads outside a tensor. In an application it gets other data, and only sometimes crashes.",
+        "Check that the shapes agree and that indices are in range, and check each loop's bounds.",
+    ),
+    WRITES_OUT_OF_BOUNDS := Rule(
+        "writes-out-of-bounds",
+        "warning",
+        "A kernel writes outside a tensor. In an application it silently damages other data.",
+        "Check the output's shape and element size against what is written, and check each loop's bounds.",
+    ),
+    OUTPUT_NOT_WRITTEN := Rule(
+        "output-not-written",
+        "warning",
+        "A kernel leaves an output, or some of it, unwritten. ONNX Runtime does not clear that memory.",
+        "Write every element of every output, on every path.",
+    ),
+    UNINITIALISED_RESULT := Rule(
+        "uninitialised-result",
+        "warning",
+        "A result depends on what memory held before the kernel got it.",
+        "Clear outputs before adding to them, and initialise members, locals and scratch buffers.",
+    ),
+    INPUT_CHANGED := Rule(
+        "input-changed",
+        "error",
+        "A kernel changes an input that it does not declare as aliased. Other nodes then read the change.",
+        "Work on a copy, or on the output.",
+    ),
+    DEPENDS_ON_EARLIER_RUNS := Rule(
+        "depends-on-earlier-runs",
+        "warning",
+        "The same input gives another result after other runs. This is never an error, for it may be meant.",
+        "Keep what belongs to one run in local variables. If the op is meant to have state, waive this.",
+    ),
+    RESULT_VARIES := Rule(
+        "result-varies",
+        "warning",
+        "The same input gives another result in each process. This is never an error, for it may be meant.",
+        "Look for a clock, an address or a race of its own threads. If the op is random, waive this.",
+    ),
+    NOT_THREAD_SAFE := Rule(
+        "not-thread-safe",
+        "warning",
+        "A kernel goes wrong when threads run one session at once, which ONNX Runtime allows.",
+        "Keep scratch data in local variables, or guard members and statics with a lock.",
+    ),
+    OUTPUT_MISMATCH := Rule(
+        "output-mismatch",
+        "warning",
+        "An output's shape or type is not what the op's shape function says. ONNX Runtime plans with that.",
+        "Make the shape function and the kernel agree.",
+    ),
+    MEMORY_GROWS := Rule(
+        "memory-grows",
+        "warning",
+        "The heap grows with each run of the same input.",
+        "Release what a run allocates, statuses and `OrtTensorTypeAndShapeInfo` included.",
+    ),
+    SANITIZER_REPORT := Rule(
+        "sanitizer-report",
+        "warning",
+        "The sanitizer that the library is built with reports a fault.",
+        "Fix the fault at the place that the report names.",
+    ),
+    CALL_REFUSED := Rule(
+        "call-refused",
+        "error",
+        "ONNX Runtime or the kernel refuses the call given to `opcheck`, so nothing was checked on it.",
+        "Give inputs and attributes that the op accepts.",
+    ),
+)
+
+MAY_BE_MEANT = (DEPENDS_ON_EARLIER_RUNS, RESULT_VARIES)

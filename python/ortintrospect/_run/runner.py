@@ -1,0 +1,93 @@
+"""The caller's side of the process in which one library's kernels run."""
+
+import threading
+import time
+from typing import TypeVar
+
+from ortintrospect import limits
+from ortintrospect._model.builder import Node, serialize
+from ortintrospect._ort.client import OrtClient
+from ortintrospect._ort.failures import OrtFailure
+from ortintrospect._protocol import run as protocol
+from ortintrospect._protocol.ort import Refusal, Session
+from ortintrospect._protocol.run import Layout, Observation
+from ortintrospect._run.calls import Call, Declared
+from ortintrospect.library import Library
+from ortintrospect.schema import CPU
+
+T = TypeVar("T")
+
+# What new memory holds. As floats these are a huge number, a NaN, a huge negative number and zero.
+FILLS = (0x7B, 0xFF, 0xFB, 0x00)
+
+
+class Team:
+    """What the runners of one library share."""
+
+    def __init__(self) -> None:
+        self.processors = threading.Lock()  # Threads overlap best when nothing else runs.
+        self.is_stopped = False
+
+
+class Runner:
+    """The process holds one session. It is replaced after a crash, and on `restart`."""
+
+    def __init__(self, ort: OrtClient, library: Library, team: Team) -> None:
+        self.ort, self.file, self.team = ort, ort.file_of(library), team
+        self.loads = self.endings = 0  # so far; they are what costs time
+        self.last_call: Call | None = None  # in this session
+        self.printed, self.seconds = "", 0.0  # of the last request
+        self._is_fresh = True
+        self._node: Node | None = None  # of the open session
+
+    def restart(self) -> None:
+        self._is_fresh, self._node, self.last_call = True, None, None
+
+    def ask(self, request: protocol.TimedRequest[T | Refusal]) -> T | OrtFailure:
+        with self.team.processors:
+            if isinstance(request, protocol.RunInThreads):
+                return self._ask(request)
+        return self._ask(request)
+
+    def _ask(self, request: protocol.TimedRequest[T | Refusal]) -> T | OrtFailure:
+        is_fresh, self._is_fresh = self._is_fresh, False
+        started = time.monotonic()
+        result, self.printed = self.ort.call_in_child(
+            request, fresh=is_fresh, keep=True, seconds=request.seconds
+        )
+        self.seconds = time.monotonic() - started
+        if isinstance(result, OrtFailure) and result.ending:
+            self.endings += 1
+            self.restart()
+        return result
+
+    def open(self, call: Call, declared: Declared, fill: int = FILLS[0]) -> OrtFailure | None:
+        """Does nothing if the call's session is open."""
+        node = call.node(declared)
+        if node == self._node:
+            return None
+        self.close()
+        self.loads += 1
+        session = Session(serialize(node, opset=call.opset), {call.kernel.provider: {}}, [self.file])
+        # A device's driver maps far more memory than it uses.
+        memory = limits.RUN_MEMORY if call.kernel.provider == CPU else None
+        seconds = min(self.ort.timeout, limits.EXAMPLE_SECONDS)
+        threads = 1 if declared is Declared.NOTHING else 2  # Most sessions are of the first kind, and brief.
+        failure = self.ask(protocol.OpenSession(seconds, session, memory, fill, threads, None))
+        self._node = None if failure else node
+        return failure
+
+    def close(self) -> OrtFailure | None:
+        if self._node is None:
+            return None
+        self._node = self.last_call = None
+        return self.ask(protocol.CloseSession(min(self.ort.timeout, limits.HANG_SECONDS)))
+
+    def run(
+        self, call: Call, seconds: float, layout: Layout, fill: int = FILLS[0], heap_fill: int | None = None
+    ) -> Observation | OrtFailure:
+        self.last_call = call
+        heap_fill = fill if heap_fill is None else heap_fill
+        return self.ask(
+            protocol.RunSession(seconds, call.feeds, layout, fill, heap_fill, limits.COMPARED_BYTES)
+        )

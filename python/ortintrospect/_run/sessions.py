@@ -1,0 +1,166 @@
+"""The faults that need several calls in one session: after each other, at once, or over and over."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ortintrospect._ort.failures import OrtFailure, tidy
+from ortintrospect._protocol.run import Layout, MeasureGrowth, Observation, Outputs, RunInThreads
+from ortintrospect._run import arrays, faults, rules
+from ortintrospect._run.calls import Call, Declared
+from ortintrospect._run.examiner import Examiner
+from ortintrospect._run.faults import Fault
+from ortintrospect._util.text import count
+from ortintrospect.limits import MIB
+
+_MOST_ROUNDS = 20  # of each thread
+_THREAD_SECONDS = 0.02  # that they should take, if the kernel is slow
+_FIRST_WINDOW, _LAST_WINDOW = 32, 8_192  # runs over which growth is measured
+_GROWTH_SECONDS = 1.0
+_MOST_GROWTH = 256 * MIB
+_LEAST_LEAK = 8  # bytes for each run
+
+
+def run_in_order(
+    examiner: Examiner, calls: Sequence[Call], declared: Declared
+) -> list[Observation | None] | Fault:
+    """In a new process, and one session. None for a call that is refused."""
+    runner, results = examiner.runner, list[Observation | None]()
+    runner.restart()
+    if runner.open(calls[0], declared):
+        return [None] * len(calls)
+    for number, call in enumerate(calls):
+        seen = runner.run(call, seconds := examiner.clock.second_try(call), Layout.AT_START)
+        found = next(faults.from_observation(call, seen), None) if isinstance(seen, Observation) else None
+        failure = seen if isinstance(seen, OrtFailure) else None
+        if number == len(calls) - 1 and not (failure and failure.ending):
+            failure = runner.close()  # Damage to the heap often shows only now.
+        if fault := (failure and faults.from_failure(call, failure, seconds)) or found:
+            return replace(fault, earlier=tuple(calls[:number]))
+        if failure and failure.ending:
+            return [*results, *[None] * (len(calls) - number)]
+        results.append(seen if isinstance(seen, Observation) else None)
+    return results
+
+
+def check_history(examiner: Examiner, calls: Sequence[Call], declared: Declared) -> Fault | None:
+    """Each call works alone. Its result must be the same in either order, and when it comes again."""
+    orders = [*calls, calls[0]], [*reversed(calls)]
+    results: list[tuple[Call, tuple[Call, ...], Observation | None]] = []
+    for order in orders:
+        if isinstance(seen := run_in_order(examiner, order, declared), Fault):
+            return _with_fewest_earlier(examiner, seen, declared) if seen.earlier else None
+        if seen[0] is None:
+            return None
+        results += [(call, tuple(order[:number]), seen[number]) for number, call in enumerate(order)]
+    results.sort(key=lambda entry: len(entry[1]))
+    for call in calls:
+        (_, few, first), *others = [entry for entry in results if entry[0] is call]
+        for _, earlier, later in others:
+            if (
+                first
+                and later
+                and (place := arrays.first_difference(first.outputs, later.outputs)) is not None
+            ):
+                return _blame_history(examiner, call, place, (few, earlier), declared)
+    return None
+
+
+def _blame_history(
+    examiner: Examiner, call: Call, place: int, histories: Sequence[tuple[Call, ...]], declared: Declared
+) -> Fault | None:
+    words = faults.output_words(call, place)
+    alone = [_last_outputs(examiner, [call], declared) for _ in range(6)]
+    if any(arrays.first_difference(alone[0], each) is not None for each in alone):
+        return Fault(rules.RESULT_VARIES, f"gives another {words} each time", call, output=place)
+    singles = [(earlier,) for earlier in dict.fromkeys((call, *histories[0], *histories[1]))]
+    for earlier in (*singles, *histories):
+        if arrays.first_difference(alone[0], _last_outputs(examiner, [*earlier, call], declared)) is not None:
+            what = f"gives another {words} than in a new process"
+            return Fault(rules.DEPENDS_ON_EARLIER_RUNS, what, call, output=place, earlier=earlier)
+    return None
+
+
+def _last_outputs(examiner: Examiner, calls: Sequence[Call], declared: Declared) -> Outputs | None:
+    results = run_in_order(examiner, calls, declared)
+    return results[-1].outputs if isinstance(results, list) and results[-1] else None
+
+
+def _with_fewest_earlier(examiner: Examiner, fault: Fault, declared: Declared) -> Fault:
+    """A fault that shows on releasing the session may be any call's, so each pair is tried."""
+    calls = [*fault.earlier, fault.call]
+    if len(calls) == 2 or fault.rule is rules.KERNEL_HANGS:
+        return fault
+    for later in range(1, len(calls)):
+        for first in calls[:later]:
+            if isinstance(found := run_in_order(examiner, [first, calls[later]], declared), Fault):
+                return found
+    return fault
+
+
+def check_threads(
+    examiner: Examiner, calls: Sequence[Call], declared: Declared, compare: bool
+) -> Fault | None:
+    """A thread for each call. Without `compare`, only a crash or a refusal counts."""
+    runner, alone = examiner.runner, dict[Call, Observation]()
+    if runner.open(calls[0], declared):
+        return None
+    for call in dict.fromkeys(calls):
+        if isinstance(seen := runner.run(call, examiner.clock.second_try(call), Layout.PLAIN), OrtFailure):
+            return None
+        alone[call] = seen
+    expected = [alone[call] for call in calls]
+    slowest = max(seen.seconds for seen in expected)
+    rounds = max(3, min(_MOST_ROUNDS, int(_THREAD_SECONDS / (slowest * len(calls)))))
+    seconds = examiner.clock.second_try(calls[0]) + 10 * slowest * rounds * len(calls)
+    results = runner.ask(RunInThreads(seconds, [call.feeds for call in calls], rounds))
+    fault = _thread_fault(calls, expected, results, seconds, compare)
+    if fault is None or runner.open(calls[0], declared):
+        return None
+    for call, seen in alone.items():  # The same runs in one thread must go well.
+        results = runner.ask(RunInThreads(seconds, [call.feeds], rounds * len(calls)))
+        if _thread_fault([call], [seen], results, seconds, compare):
+            return None
+    return fault
+
+
+def _thread_fault(
+    calls: Sequence[Call],
+    expected: Sequence[Observation],
+    results: list[list[Outputs]] | OrtFailure,
+    seconds: float,
+    compare: bool,
+) -> Fault | None:
+    def fault(call: Call, what: str, failure: OrtFailure | None = None) -> Fault:
+        beside = tuple(dict.fromkeys(other for other in calls if other is not call)) or (call,)
+        return Fault(rules.NOT_THREAD_SAFE, what, call, failure, beside=beside)
+
+    if isinstance(results, OrtFailure):
+        if results.ending is None:
+            return fault(calls[0], f'refuses with "{tidy(results.message)[-200:].rstrip(".")}"')
+        found = faults.from_failure(calls[0], results, round(seconds))
+        return found and fault(calls[0], found.what, results)
+    for call, seen, outputs in zip(calls, expected, results, strict=True) if compare else ():
+        for each in outputs:
+            if (place := arrays.first_difference(seen.outputs, each)) is not None:
+                return fault(call, f"gives another {faults.output_words(call, place)}")
+    return None
+
+
+def check_growth(examiner: Examiner, call: Call) -> Fault | None:
+    """The windows double, so a cache that fills up passes, and a list that doubles its room does not."""
+    runner, runs, started = examiner.runner, _FIRST_WINDOW, time.monotonic()
+    if examiner.open_shared(call):
+        return None
+    seconds = examiner.clock.second_try(call)
+    runner.ask(MeasureGrowth(seconds, call.feeds, runs))
+    while not examiner.open_shared(call):
+        growth = runner.ask(MeasureGrowth(seconds, call.feeds, runs))
+        if isinstance(growth, OrtFailure) or growth < _LEAST_LEAK * runs:
+            break
+        if runs >= _LAST_WINDOW or growth > _MOST_GROWTH or time.monotonic() - started > _GROWTH_SECONDS:
+            runner.restart()
+            what = f"keeps {count(growth // runs, 'byte')} from each run, still after {2 * runs:,} runs"
+            return Fault(rules.MEMORY_GROWS, what, call)
+        runs *= 2
+    return None

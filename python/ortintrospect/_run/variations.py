@@ -1,0 +1,176 @@
+"""Calls that differ from a working one in the ways that kernels most often get wrong."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from ortintrospect._protocol.run import Array
+from ortintrospect._run import arrays
+from ortintrospect._run.arrays import Shape, Style
+from ortintrospect._run.calls import Call
+from ortintrospect._semantics import arity
+from ortintrospect._util.elements import ANY
+
+T = TypeVar("T")
+Axes = tuple[tuple[int, int], ...]  # an input and an axis of it, for each size that is to change
+
+_HIGHEST_RANK = 5
+_MOST_ELEMENTS = 1 << 20
+_MOST_INPUTS = 8  # that are varied one by one
+_FAR = 100_000  # an index that is far out of range, and still lands in the fence
+_FLOATS = ([0.0], [-0.5, 0.25, -2.0], [0.5, math.nan], [math.nan], [math.inf, 0.5, -math.inf])
+_STRINGS = ([""], ["a", ""], [" "], ["\u00c9\u4e16 \U0001f600"], ["-1"], ["ab, c. " * 300])
+
+
+def tied_axes(call: Call) -> list[Axes]:
+    """Groups of axes of one size, which the kernel may need to be equal: by position, then by size alone."""
+    by_position: dict[tuple[int, int], list[tuple[int, int]]] = {}
+    by_size: dict[int, list[tuple[int, int]]] = {}
+    for index, array in call.given():
+        for axis, size in reversed(list(enumerate(array.shape))):
+            for position in (axis - array.ndim, axis):
+                by_position.setdefault((size, position), []).append((index, axis))
+            by_size.setdefault(size, []).append((index, axis))
+    return list(dict.fromkeys(map(tuple, (*by_position.values(), *by_size.values()))))
+
+
+def size_of(call: Call, axes: Axes) -> int:
+    index, axis = axes[0]
+    return (call.shapes[index] or ())[axis]
+
+
+def with_size(call: Call, axes: Axes, size: int) -> Call:
+    """The call itself if that would be too large."""
+    shapes: dict[int, Shape] = {}
+    for index, axis in axes:
+        shape = shapes.get(index) or call.shapes[index] or ()
+        shapes[index] = (*shape[:axis], size, *shape[axis + 1 :])
+    is_too_large = any(math.prod(shape) > max(_MOST_ELEMENTS, call.size) for shape in shapes.values())
+    return call if is_too_large else call.with_shapes(shapes)
+
+
+def odd_sizes(call: Call) -> Iterator[Call]:
+    for axes in tied_axes(call):
+        size = size_of(call, axes)
+        yield from (with_size(call, axes, other) for other in (1, size + 1, size * 2, 17))
+
+
+def empty(call: Call) -> Iterator[Call]:
+    yield from (with_size(call, axes, 0) for axes in tied_axes(call))
+    yield from (call.with_shapes({index: (0,)}) for index, _ in _some_inputs(call))
+
+
+def other_ranks(call: Call) -> Iterator[Call]:
+    """All inputs that have the first one's rank change together."""
+    inputs = dict(call.given())
+    first = next(iter(inputs.values()), None)
+    alike = {
+        index: array for index, array in inputs.items() if first is not None and array.ndim == first.ndim
+    }
+    for rank in range(_HIGHEST_RANK + 1):
+        yield call.with_shapes({index: arrays.with_rank(array.shape, rank) for index, array in alike.items()})
+
+
+def disagreeing_shapes(call: Call) -> Iterator[Call]:
+    if len(inputs := _some_inputs(call)) < 2:
+        return
+    for index, array in inputs:
+        for axis, size in enumerate(array.shape):
+            yield from (with_size(call, ((index, axis),), other) for other in (max(size - 1, 0), size + 2))
+    for index, array in inputs:
+        ranks = (0, max(array.ndim - 1, 0), array.ndim + 1)
+        yield from (call.with_shapes({index: arrays.with_rank(array.shape, rank)}) for rank in ranks)
+
+
+def other_values(call: Call) -> Iterator[Call]:
+    """Zero, negative numbers, NaN and infinity; indices at and past each size; empty and long strings."""
+    for index, array in _some_inputs(call):
+        lists: Sequence[Sequence[object]] = _FLOATS if array.dtype.kind == "f" else _STRINGS
+        if array.dtype.kind in "biu":
+            lists = [[number] for number in (0, 1, *_likely_bounds(call), -1, -1000)]
+        for values in lists:
+            yield call.with_inputs({index: arrays.tiled(values, array.dtype, array.shape)})
+        if array.dtype.kind in "iuf":
+            far = arrays.tiled([_FAR if array.itemsize > 2 else 32767], array.dtype, array.shape)
+            yield replace(call.with_inputs({index: far}), may_be_slow=True)
+
+
+def _likely_bounds(call: Call) -> list[int]:
+    numbers = [size for _, array in call.given() for size in (*array.shape, array.size)]
+    values = (call.attributes.get(each.name, each.default) for each in call.op.attributes)
+    numbers += [value for value in values if isinstance(value, int) and 0 < value < 1 << 16]
+    return list(dict.fromkeys(numbers))[:8]
+
+
+def other_types(call: Call, rng: random.Random) -> Iterator[Call]:
+    """Each type that numpy can feed, for all untyped inputs at once and then for the last alone."""
+    untyped = [(index, array) for index, array in call.given() if arity.at(call.kernel.inputs, index) == ANY]
+    for group in (untyped, untyped[-1:]) if untyped else ():
+        for name in arrays.DTYPES:
+            yield call.with_inputs(
+                {i: arrays.make(name, array.shape, Style.TYPICAL, rng) for i, array in group}
+            )
+
+
+def other_counts(call: Call) -> Iterator[Call]:
+    """Fewer and more variadic values. Some ops want as many outputs as inputs, so both change at once too."""
+
+    for more in (-2, -1, 1, 2, 7):
+        inputs = _recounted(call.inputs, more)
+        outputs = _recounted(call.outputs, more)
+        if arity.variadic(call.op.inputs):
+            yield replace(call, inputs=inputs)
+        if arity.variadic(call.op.outputs):
+            yield replace(call, outputs=outputs)
+        if arity.variadic(call.op.inputs) and arity.variadic(call.op.outputs):
+            yield replace(call, inputs=inputs, outputs=outputs)
+
+
+def _recounted(values: tuple[T, ...], more: int) -> tuple[T, ...]:
+    return values[:more] if more < 0 else values + values[-1:] * more
+
+
+def other_modes(call: Call) -> Iterator[Call]:
+    """With each other string that an attribute is known to accept."""
+    for attribute in call.op.attributes:
+        current = call.attributes.get(attribute.name, attribute.default)
+        if attribute.type == "string":
+            yield from (
+                call.with_attribute(attribute.name, word) for word in attribute.accepted if word != current
+            )
+
+
+def larger(call: Call, elements: int) -> Iterator[Call]:
+    """With one group of axes so long that an input has about that many elements."""
+    for axes in tied_axes(call):
+        size, growth = size_of(call, axes), []
+        for index, array in call.given():
+            if power := sum(each == index for each, _ in axes):
+                growth.append((elements / max(array.size, 1)) ** (1 / power))
+        if (new := int(size * min(growth)) | 1) > size:
+            yield replace(with_size(call, axes, new), may_be_slow=True)
+
+
+def with_new_values(call: Call, rng: random.Random) -> Iterator[Call]:
+    """From a wider range, then from the usual one, then with the same integers, which may be indices."""
+    free = [(index, array) for index, array in call.given() if index not in call.constants]
+    for style, kinds in ((Style.WIDE, "biufO"), (Style.TYPICAL, "biufO"), (Style.TYPICAL, "fO")):
+        chosen = [(index, array) for index, array in free if array.dtype.kind in kinds]
+        changes = {i: arrays.make(arrays.type_of(array), array.shape, style, rng) for i, array in chosen}
+        yield call.with_inputs(changes)
+
+
+def without(call: Call, side: str, index: int) -> Iterator[Call]:
+    """A node can lack an optional value in two ways: its list ends before it, or has a blank for it."""
+    if side == "input":
+        yield replace(call, inputs=call.inputs[:index])
+        yield call.with_inputs({index: None})
+    else:
+        yield replace(call, outputs=call.outputs[:index])
+        yield replace(call, outputs=(*call.outputs[:index], None, *call.outputs[index + 1 :]))
+
+
+def _some_inputs(call: Call) -> list[tuple[int, Array]]:
+    return list(call.given())[:_MOST_INPUTS]
