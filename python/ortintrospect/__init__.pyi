@@ -1,5 +1,6 @@
 from ortintrospect._api import check as check
 from ortintrospect._api import diff as diff
+from ortintrospect._api import opcheck as opcheck
 from ortintrospect._api import verify as verify
 from ortintrospect._model.metadata import set_metadata as set_metadata
 from ortintrospect._model.model import Model as Model
@@ -10,8 +11,8 @@ from ortintrospect._ort.catalog import Catalog as Catalog
 from ortintrospect._ort.catalog import catalog as catalog
 from ortintrospect._placement.placer import placement as placement
 from ortintrospect._placement.results import Placement as Placement
-from ortintrospect._scan.api import scan as scan
-from ortintrospect._scan.api import scan_all as scan_all
+from ortintrospect._scan_api import scan as scan
+from ortintrospect._scan_api import scan_all as scan_all
 from ortintrospect._stamp import stamp_model as stamp_model
 from ortintrospect.errors import BrokenOpError as BrokenOpError
 from ortintrospect.errors import CrashError as CrashError
@@ -44,6 +45,7 @@ from ortintrospect.schema import Attribute as Attribute
 from ortintrospect.schema import Kernel as Kernel
 from ortintrospect.schema import Op as Op
 from ortintrospect.schema import Parameter as Parameter
+from ortintrospect.schema import WorkingCall as WorkingCall
 from ortintrospect.values import Tensor as Tensor
 from ortintrospect.values import TensorType as TensorType
 

@@ -5,16 +5,17 @@ Each imports its feature when it is called, so that `diff` does not pay for `che
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ortintrospect._report import waivers
 from ortintrospect._scan.options import ScanOptions
-from ortintrospect._scan.scans import resolve
+from ortintrospect._scan.scans import resolve, scan_one
 from ortintrospect._settings import parse_waivers
 from ortintrospect.findings import Report
-from ortintrospect.library import Targets
+from ortintrospect.library import Target, Targets
+from ortintrospect.schema import Op
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -31,18 +32,50 @@ def verify(
     *,
     waive: str | Iterable[str] = (),
     strict: bool = False,
+    run: bool = False,
+    seed: int = 0,
     **options: Unpack[ScanKeywords],
 ) -> Report:
     """Apply the rules to one library or several, and confirm in ONNX Runtime where it is installed.
 
     `against` is a contract that they must keep, and `runtime`, like "1.17", a release that they must work
-    with. `waive` holds `RULE` or `RULE:OP`, and `strict` makes warnings fail. `options` are those of `scan`.
+    with. `waive` holds `RULE` or `RULE:OP`, and `strict` makes warnings fail. `run` also runs each kernel,
+    on inputs made from `seed`. `options` are those of `scan`.
     """
     from ortintrospect._verify.verifier import verify_targets
 
     accepted = parse_waivers(waive)
-    report = verify_targets(lib, against, runtime, ScanOptions(**options))
+    report = verify_targets(lib, against, runtime, ScanOptions(**options), seed if run else None)
     return replace(waivers.apply(report, accepted), strict=strict)
+
+
+def opcheck(
+    lib: Target,
+    op: str | Op,
+    /,
+    *inputs: object,
+    _outputs: int | Sequence[object] | None = None,
+    _provider: str | None = None,
+    _opset: int | None = None,
+    _waive: str | Iterable[str] = (),
+    _strict: bool = False,
+    _seed: int = 0,
+    _timeout: float | None = None,
+    **attributes: object,
+) -> Report:
+    """Run one call of an op in ONNX Runtime, and variations of it, and report the kernel's faults.
+
+    A fault on the call itself is an error, and one on a variation a warning. The keywords that are not the
+    op's attributes start with an underscore. To choose how the library is loaded, give the result of `scan`.
+    """
+    from ortintrospect._run.opcheck import Arguments, check_call
+
+    accepted, library = parse_waivers(_waive), scan_one(lib, ScanOptions(timeout=_timeout))
+    found = library[op.qualified_name if isinstance(op, Op) else op]
+    given = Arguments(inputs, attributes, _outputs, _provider, _opset)
+    return replace(
+        waivers.apply(check_call(library, found, given, _timeout, _seed), accepted), strict=_strict
+    )
 
 
 def diff(
@@ -75,16 +108,23 @@ def check(
     imports: str | Iterable[str] = (),
     timeout: float | None = None,
     stub_missing: bool = False,
+    run: bool = False,
+    inputs: Mapping[str, object] | None = None,
+    seed: int = 0,
 ) -> Report:
     """List every reason why a model would not load with these libraries, and what would go unnoticed.
 
     `model` is a path, bytes or an `onnx.ModelProto`. Unless `static` is set, the installed ONNX Runtime then
     loads it in a worker, and has the last word. `providers` are those of the intended session; by default,
-    any of the installed build. The last four options are `scan`'s.
+    any of the installed build. `entry`, `imports`, `timeout` and `stub_missing` are `scan`'s.
+
+    `run` also runs the model. `inputs`, which implies that, has arrays or `.npy` files for some or all of its
+    inputs, and the others are made up from `seed`.
     """
-    from ortintrospect._check.checker import check_model
+    from ortintrospect._check.checker import Running, check_model
 
     accepted = parse_waivers(waive)
     options = ScanOptions(entry=entry, imports=imports, timeout=timeout, stub_missing=stub_missing)
-    report = check_model(model, libraries, providers, options, static=static)
+    running = Running(inputs or {}, seed) if run or inputs else None
+    report = check_model(model, libraries, providers, options, static=static, running=running)
     return replace(waivers.apply(report, accepted), strict=strict)

@@ -3,6 +3,7 @@
 from ortintrospect._check import rules as model_rules
 from ortintrospect._diff import rules as contract_rules
 from ortintrospect._report import rules as common_rules
+from ortintrospect._run import rules as run_rules
 from ortintrospect._util.text import did_you_mean, near
 from ortintrospect._verify import rules as library_rules
 from ortintrospect.errors import InputError
@@ -10,8 +11,10 @@ from ortintrospect.findings import Rule
 
 GROUPS: dict[str, tuple[Rule, ...]] = {
     "verify": library_rules.RULES,
+    "verify --run": run_rules.RULES,
     "diff": contract_rules.RULES,
     "check": model_rules.RULES,
+    "check --run": model_rules.RUN_RULES,
     "placement": model_rules.PLACEMENT_RULES,
     "any command": common_rules.RULES,
 }

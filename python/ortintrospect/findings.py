@@ -1,12 +1,17 @@
 """Rules, their findings, and the report that `verify`, `diff`, `check` and `placement` return."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from ortintrospect._util.text import count, printable
+from ortintrospect._util.text import count, printable, some
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+_MOST_SCRIPTS = 2
+_SMALLEST_GROUP = 3
+_MOST_NAMES = 12
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,13 @@ class Finding:
     def __str__(self) -> str:
         place = "".join(f"{part}: " for part in (self.subject, self.op) if part)
         first = printable(f"{self.severity}[{self.rule}] {place}{self.message}")
-        return f"{first}\n  fix: {printable(self.remedy)}" if self.remedy else first
+        lines = [first, *([f"  fix: {printable(self.remedy)}"] if self.remedy else [])]
+        if self.reproduction:
+            lines += [
+                "  to reproduce:",
+                *(f"    {printable(line)}" for line in self.reproduction.split("\n")),
+            ]
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -72,12 +83,35 @@ class Report:
         waived = [f"{len(self.waived)} waived"] if self.waived else []
         return f"{'ok' if self.ok else 'failed'}: {', '.join(counts + waived)}"
 
-    def __str__(self) -> str:
+    def text(self, *, verbose: bool = False) -> str:
+        """Unless `verbose`, many faults of kernels are grouped by rule, and come without their scripts."""
+        findings = sorted(self.findings, key=lambda finding: SEVERITIES.index(finding.severity))
+        is_long = not verbose and sum(bool(finding.reproduction) for finding in findings) > _MOST_SCRIPTS
         return "\n".join(
             [
-                *map(str, sorted(self.findings, key=lambda finding: SEVERITIES.index(finding.severity))),
+                *(_grouped(findings) if is_long else map(str, findings)),
                 *(f"checked: {printable(line)}" for line in self.checked),
                 *(f"not checked: {printable(line)}" for line in self.not_checked),
+                *(["--verbose shows each finding, with a script that reproduces it."] if is_long else []),
                 self.summary,
             ]
         )
+
+    def __str__(self) -> str:
+        return self.text()
+
+
+def _grouped(findings: Sequence[Finding]) -> Iterator[str]:
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        kind = finding.severity, finding.rule, finding.subject, finding.remedy
+        groups.setdefault(kind if finding.op else finding, []).append(replace(finding, reproduction=None))
+    for group in groups.values():
+        if len(group) < _SMALLEST_GROUP:
+            yield from map(str, group)
+            continue
+        names = dict.fromkeys((finding.op or "").rpartition("::")[2] for finding in group)
+        message = f"{count(len({finding.op for finding in group}), 'op')}: {some(names, _MOST_NAMES)}"
+        heading, *fix = str(replace(group[0], op=None, message=message)).split("\n")
+        sample = min(group, key=lambda finding: len(finding.message))
+        yield from (heading, printable(f"  such as {sample.op}: {sample.message}"), *fix)

@@ -81,6 +81,7 @@ class Library:
     second_registration: SecondRegistration | None = None
     source: Source | None = field(default=None, compare=False, metadata=LOCAL)  # None: from a manifest
     output: str = field(default="", compare=False, metadata=LOCAL)  # the end of what it printed
+    not_run: tuple[str, ...] = field(default=(), compare=False, metadata=LOCAL)  # with `run`: which, and why
 
     @property
     def path(self) -> str | None:

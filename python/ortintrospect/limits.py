@@ -25,4 +25,6 @@ RUN_SECONDS = 1.0  # for one run of a kernel on made-up input
 HANG_SECONDS = 10.0  # for the second try, after which it counts as a hang
 KERNEL_SECONDS = 60.0  # for all runs of one kernel
 RUN_MEMORY = 1_024 * MIB  # that a process which runs kernels may gain
+MODEL_MEMORY = 8_192 * MIB  # the same for a whole model, beyond four times its weights
 COMPARED_BYTES = 64 * MIB  # of one run's outputs
+RECORDED_BYTES = 64 * 1024  # of the inputs of a working call in a manifest

@@ -10,7 +10,7 @@ from ortintrospect._util.elements import element_name
 from ortintrospect._util.frozen import FrozenMap, Named
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import printable
-from ortintrospect.values import TensorType, Value, show_value
+from ortintrospect.values import Tensor, TensorType, Value, show_value
 
 if TYPE_CHECKING:
     import onnx.defs
@@ -42,12 +42,16 @@ class Parameter:
     homogeneous: bool | None = field(default=None, metadata=SPARSE)  # of a variadic parameter
     type_variable: str = field(default="", metadata=SPARSE)  # a built-in op's "T"
     doc: str = field(default="", metadata=SPARSE)
+    # Seen by running the kernels: whether they need an optional parameter even so, and the ranks that worked.
+    needed: bool | None = field(default=None, metadata=SPARSE)
+    ranks: tuple[int, ...] = field(default=(), metadata=SPARSE)
 
     def __str__(self) -> str:
         types = "|".join(map(element_name, self.types))
         if self.type_variable and len(self.types) > 1:
             types = self.type_variable
-        return printable(types) + {"single": "", "optional": "?", "variadic": "..."}[self.option]
+        marks = {"single": "", "optional": "" if self.needed else "?", "variadic": "..."}
+        return printable(types) + marks[self.option]
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,16 @@ class Variadic:
 
 
 @dataclass(frozen=True)
+class WorkingCall:
+    """A node on which a kernel ran without a fault. Here None is an input that is left out."""
+
+    inputs: tuple[Tensor | None, ...]
+    outputs: int  # how many
+    attributes: FrozenMap[Value]
+    constant_inputs: tuple[int, ...] = field(default=(), metadata=SPARSE)
+
+
+@dataclass(frozen=True)
 class Kernel:
     """One overload: an `OrtCustomOp` as it describes itself, or a kernel that ORT has built in."""
 
@@ -102,6 +116,7 @@ class Kernel:
     constant_inputs: tuple[int, ...] = field(default=(), metadata=SPARSE)  # asked for by the constructor
     # Of a built-in kernel, whose inputs and outputs name type variables: the types that each may take.
     constraints: FrozenMap[tuple[str, ...]] | None = field(default=None, metadata=SPARSE)
+    working_call: WorkingCall | None = field(default=None, metadata=SPARSE)
 
     @property
     def opsets(self) -> str:

@@ -1,13 +1,16 @@
 """`check`: the steps in order, and the reconciling of our findings with ORT's answer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
+from ortintrospect._binary import installed_runtime
 from ortintrospect._check import libraries as supply
 from ortintrospect._check import rules, runtime_checks, standard
 from ortintrospect._check.names import Names
 from ortintrospect._check.nodes import NodeChecker
 from ortintrospect._check.observer import Observer
+from ortintrospect._check.omissions import Omissions
 from ortintrospect._check.problems import Problem, Problems
 from ortintrospect._check.runtime_checks import Answer
 from ortintrospect._check.walk import Walk
@@ -27,6 +30,11 @@ from ortintrospect.library import Library, Targets
 from ortintrospect.schema import CPU
 
 
+class Running(NamedTuple):
+    inputs: Mapping[str, Any]  # by name: arrays, or what `read_feeds` makes them from
+    seed: int
+
+
 def check_model(
     model: ModelLike,
     libraries: Targets,
@@ -34,15 +42,24 @@ def check_model(
     options: ScanOptions,
     *,
     static: bool,
+    running: Running | None,
 ) -> Report:
+    if running and static:
+        raise InputError("A static check does not run the model.", "Leave out --static or --run.")
+    if running:
+        installed_runtime.require("Running a model")
     with on_disk(model) as read, OrtClient(options.timeout) as ort:
+        if running:
+            from ortintrospect._check.feeds import read_feeds
+
+            running = running._replace(inputs=read_feeds(read, running.inputs))
         scanned = resolve(libraries, options)
         asked = {} if providers is None else _providers(providers, scanned, ort)
         if ort.works:
             catalog = with_builtins(scanned, ort)
         else:
             catalog = Catalog(scanned, standard.all_ops(), None, "only ONNX Runtime knows them")
-        return _check(read, catalog, asked, ort, static)
+        return _check(read, catalog, asked, ort, static, running)
 
 
 def _providers(
@@ -58,11 +75,14 @@ def _providers(
     return providers
 
 
-def _check(model: Model, catalog: Catalog, asked: Providers, ort: OrtClient, static: bool) -> Report:
+def _check(
+    model: Model, catalog: Catalog, asked: Providers, ort: OrtClient, static: bool, running: Running | None
+) -> Report:
     libraries = catalog.libraries
     order = [*asked, CPU] if asked else [CPU, *(ort.build.providers if ort.works else ())]
-    with Observer(ort.timeout) as observer:
-        checker = NodeChecker(model, catalog, list(dict.fromkeys(order)), observer)
+    omissions = Omissions(libraries, ort if ort.works and not static else None)
+    with Observer(ort.timeout) as observer, omissions:
+        checker = NodeChecker(model, catalog, list(dict.fromkeys(order)), observer, omissions)
         walk = Walk(model, Names(model, catalog), checker)
     versions = runtime_checks.version_problems(ort, model) if ort.works and model.format == "onnx" else ()
     for problem in (
@@ -75,7 +95,7 @@ def _check(model: Model, catalog: Catalog, asked: Providers, ort: OrtClient, sta
 
     reference = ort.name if ort.works else "the ONNX standard"
     checked = [f"{count(walk.nodes, 'node')} against {reference}", *supply.supplies(libraries, walk.used)]
-    gaps = observer.gaps()
+    gaps = observer.gaps() + omissions.gaps()
     if spare := len(model.functions) - len(walk.called):
         gaps.append(f"{count(spare, 'function')} that nothing calls")
 
@@ -92,9 +112,26 @@ def _check(model: Model, catalog: Catalog, asked: Providers, ort: OrtClient, sta
         checked.append(answer.failure or f"{ort.name} loads the model with {', '.join(answer.providers)}")
         if not answer.failure:
             gaps += [f"{name}: it did not start" for name in providers if name not in answer.providers]
+    if running and (obstacle or answer.failure):
+        gaps.append(f"running the model: {obstacle or 'it does not load'}")
+    elif running:
+        ran = _run(ort, model, libraries, providers, running)
+        findings += ran.findings
+        checked += ran.checked
+        gaps += ran.not_checked
     if ort.defect:
         findings.append(broken_runtime(ort.defect))
     return Report(tuple(findings), tuple(checked), tuple(gaps))
+
+
+def _run(
+    ort: OrtClient, model: Model, libraries: Sequence[Library], providers: Providers, running: Running
+) -> Report:
+    from ortintrospect._check.model_run import ModelRun
+    from ortintrospect._run.models import ModelRunner
+
+    runner = ModelRunner(ort, model, list(map(ort.file_of, libraries)), providers)
+    return ModelRun(runner, libraries).report(running.inputs, running.seed)
 
 
 def _reconciled(problems: Problems, answer: Answer, subject: str) -> list[Finding]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ortintrospect._check import attributes, rules, signatures, standard
 from ortintrospect._check.names import exporter
 from ortintrospect._check.observer import Observer
+from ortintrospect._check.omissions import Omissions
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import UNKNOWN, Use, Values
 from ortintrospect._model.model import Model
@@ -30,8 +31,14 @@ class NodeChecker:
     """`providers` are in order of preference. `observer` is None where no op's code is to run."""
 
     def __init__(
-        self, model: Model, catalog: Catalog, providers: Sequence[str], observer: Observer | None
+        self,
+        model: Model,
+        catalog: Catalog,
+        providers: Sequence[str],
+        observer: Observer | None,
+        omissions: Omissions | None = None,
     ) -> None:
+        self._omissions = omissions
         self._model, self._catalog, self._providers, self._observer = model, catalog, providers, observer
         self._verdicts: dict[tuple[str, str, Use], Verdict] = {}
         self.needed_providers: dict[str, None] = {}
@@ -90,6 +97,7 @@ class NodeChecker:
         if kernel:
             self.needed_providers[kernel.provider] = None
             problems += self._version(op, kernel)
+            problems += self._omissions.problems(op, kernel, use) if self._omissions else ()
         elif not conflicts:
             problems.append(signatures.no_kernel(op, self._providers, use.inputs, outputs))
         if kernel and observer:

@@ -160,11 +160,39 @@ RULES = (
     UNUSED_LIBRARY := Rule(
         "unused-library", "note", "The model uses no op of the library.", "Leave the library out."
     ),
+    NEEDED_PARAMETER := Rule(
+        "needed-parameter",
+        "warning",
+        "The node leaves out an input or output that is declared optional, and that the kernel needs or may.",
+        "Give the node that input or output. An output need not be used.",
+    ),
+    UNSEEN_RANK := Rule(
+        "unseen-rank",
+        "note",
+        "An input has a rank at which `scan --run` did not see the op work.",
+        "Run the model with `check --run`.",
+    ),
     LOAD_FAILS := Rule(
         "load-fails",
         "error",
         "ONNX Runtime fails, crashes or hangs when it loads the model.",
         "Remove the cause that the message names. `ortintrospect verify` finds the faults of a library.",
+    ),
+)
+
+# Each is an error when it shows on the user's own inputs.
+RUN_RULES = (
+    RUN_FAILS := Rule(
+        "run-fails",
+        "warning",
+        "The model loads, and a node then returns an error, crashes or hangs.",
+        "Give real inputs with `--input`. If it fails on those, correct the node or its kernel.",
+    ),
+    SHAPE_DIFFERS := Rule(
+        "output-shape-differs",
+        "warning",
+        "A custom op's output has another shape than the model declares. ONNX Runtime plans with that one.",
+        "Correct the declared shape, or remove it.",
     ),
 )
 

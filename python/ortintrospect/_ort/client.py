@@ -15,7 +15,7 @@ from ortintrospect._scan.unpacking import on_disk
 from ortintrospect._semantics.entry_points import ENTRY, PLUGIN_ENTRY
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import without_colour
-from ortintrospect.errors import MissingRuntimeError, Stage, WorkerError
+from ortintrospect.errors import InputError, MissingRuntimeError, Stage, WorkerError
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Op
 
@@ -169,6 +169,15 @@ class OrtClient(ExitStack):
         if not ops.timed_out:  # A longer timeout may do better.
             OrtClient._builtins = found
         return found
+
+
+def require_loadable(library: Library) -> Source:
+    if (why := obstacle(library)) or library.source is None:
+        raise InputError(
+            f"{library.name} cannot be run: it {why}.",
+            f"Name a library that exports {ENTRY}, on a machine that has its dependencies.",
+        )
+    return library.source
 
 
 def obstacle(library: Library) -> str | None:

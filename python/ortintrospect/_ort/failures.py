@@ -30,6 +30,13 @@ class OrtFailure(NamedTuple):
         return self.ending is not None and self.ending.cause is Cause.TIMEOUT
 
     @property
+    def is_out_of_memory(self) -> bool:
+        """Under one of our caps, that says nothing against the code. The system's killer sends SIGKILL."""
+        if self.ending and (self.ending.trace.is_out_of_memory or self.ending.how == "SIGKILL"):
+            return True
+        return re.search("bad_alloc|Failed to allocate memory", self.message or self.printed) is not None
+
+    @property
     def lacks_op(self) -> bool:
         return "is not a registered function/op" in self.message
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ortintrospect._util.elements import element_name
-from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Parameter
+from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Parameter, WorkingCall
 from ortintrospect.values import show_value
 
 _WHEN_ABSENT = {
@@ -115,8 +115,13 @@ def _parameter(parameter: Parameter) -> Entry:
         option += f", at least {parameter.min_arity}"
     if parameter.homogeneous is not None:
         option += ", one type" if parameter.homogeneous else ", mixed types"
+    if parameter.needed is not None:
+        option = "needed, though declared optional" if parameter.needed else "optional, seen to work without"
     term = Term(option, "" if parameter.option == "single" else option)
-    return Entry(parameter.name, _plain(types), [term], " ".join(parameter.doc.split()))
+    notes = [" ".join(parameter.doc.split())] if parameter.doc else []
+    if parameter.ranks:
+        notes.append(f"seen at rank {', '.join(map(str, parameter.ranks))}")
+    return Entry(parameter.name, _plain(types), [term], "; ".join(notes))
 
 
 def _kernel(kernel: Kernel) -> Entry:
@@ -129,8 +134,22 @@ def _kernel(kernel: Kernel) -> Entry:
     notes += [f"output {to} may reuse input {source}" for source, to in kernel.may_inplace]
     notes += [f"output {to} is input {source}" for source, to in kernel.aliases]
     notes += [f"asks for input {index} as a constant" for index in kernel.constant_inputs]
+    if kernel.working_call:
+        notes.append(f"seen to work on {_call(kernel.working_call)}")
     types = _plain(f"({_types(kernel.inputs)}) -> ({_types(kernel.outputs)})")
     return Entry(kernel.provider, types, [Term(kernel.opsets, f"opset {kernel.opsets}")], "; ".join(notes))
+
+
+def _call(call: WorkingCall) -> str:
+    inputs = [f"{each.element}{list(each.shape)}" if each else "none" for each in call.inputs]
+    attributes = [f"{name}={show_value(value, 20)}" for name, value in call.attributes.items()]
+    return f"({', '.join(inputs + attributes)})"
+
+
+def has_untried_optionals(ops: Iterable[Op]) -> bool:
+    """Whether a parameter is optional only by a library's word. ORT's lite API says so of every one."""
+    parameters = (each for op in ops if op.origin != BUILTIN for each in (*op.inputs, *op.outputs))
+    return any(each.option == "optional" and each.needed is None for each in parameters)
 
 
 def _types(names: Iterable[str]) -> str:

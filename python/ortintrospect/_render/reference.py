@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ortintrospect._ort.catalog import Catalog
-from ortintrospect._render.description import Description, Entry, Term, describe
+from ortintrospect._render.description import Description, Entry, Term, describe, has_untried_optionals
 from ortintrospect._util.text import count, encode, printable
 from ortintrospect.library import Library
 from ortintrospect.schema import BUILTIN, Op
@@ -77,6 +77,8 @@ def _notes(library: Library) -> Iterator[str]:
     yield ops if library.ops else "It registers no ops."
     if library.minimum_runtime:
         yield f"It needs ONNX Runtime {escape(library.minimum_runtime.release)} or later."
+    if has_untried_optionals(library.ops):
+        yield "A parameter that is just called optional is only declared so: its kernel may need it."
     for factory in library.factories:
         yield f"It is the plugin execution provider {_code(factory.name or 'without a name')}."
     if library.stubbed:

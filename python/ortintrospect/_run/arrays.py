@@ -13,7 +13,7 @@ import numpy as np
 
 from ortintrospect._protocol.run import Array, Outputs
 from ortintrospect._util.elements import element_name
-from ortintrospect.values import Tensor, numpy_element
+from ortintrospect.values import Tensor, numpy_element, show_value
 
 Shape = tuple[int, ...]
 
@@ -24,6 +24,7 @@ DTYPES = {
     "uint16": "uint16", "uint32": "uint32", "uint64": "uint64",
 }  # fmt: skip
 PERIOD = 13
+_SHOWN_VALUES = 4
 # Sums in another order differ by about this much of the largest value, by the size of a float.
 _TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-9}
 
@@ -121,6 +122,17 @@ def from_tensor(tensor: Tensor) -> Array:
     if tensor.element == "string":
         return np.array(tensor.strings, object).reshape(tensor.shape)
     return np.frombuffer(tensor.data, DTYPES[tensor.element]).reshape(tensor.shape)
+
+
+def describe(array: Array) -> str:
+    """With its values, unless they are many or ordinary fractions."""
+    text = f"{element_name(type_of(array))}{list(array.shape)}"
+    values = array.reshape(-1)[:PERIOD].tolist()
+    if all(isinstance(value, float) and 0 < value <= 1 for value in values):
+        return text
+    shown = [show_value(value, 12) if isinstance(value, str) else f"{value:.8g}" for value in values]
+    more = ", ..." if array.size > _SHOWN_VALUES else ""
+    return f"{text} = [{', '.join(shown[:_SHOWN_VALUES])}{more}]"
 
 
 def first_difference(one: Outputs | None, other: Outputs | None) -> int | None:

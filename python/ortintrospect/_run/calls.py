@@ -10,13 +10,12 @@ from ortintrospect._protocol.run import Array
 from ortintrospect._run import arrays
 from ortintrospect._run.arrays import Shape
 from ortintrospect._semantics import arity, kernels
-from ortintrospect._util.elements import ANY, element_name
+from ortintrospect._util.elements import ANY
 from ortintrospect._util.text import some
 from ortintrospect.schema import Kernel, Op
 from ortintrospect.values import Tensor, TensorType, Value, show_value, to_value
 
 INFERRED = ""  # as an output's type: the model declares none
-_SHOWN_VALUES = 4
 
 
 class Declared(Enum):
@@ -108,7 +107,7 @@ class Call:
 
     def __str__(self) -> str:
         """Like `(float[2, 3], int64[1] = [-1], mode="max")`."""
-        inputs = ["none" if array is None else _describe(array) for array in self.inputs]
+        inputs = ["none" if array is None else arrays.describe(array) for array in self.inputs]
         attributes = [f"{name}={show_value(value, 20)}" for name, value in self.attributes.items()]
         return f"({', '.join(filter(None, [some(inputs, 8), some(attributes, 4)]))})"
 
@@ -128,14 +127,3 @@ def to_tensor(array: Array) -> Tensor:
     tensor = to_value(array, "tensor")
     assert isinstance(tensor, Tensor)
     return tensor
-
-
-def _describe(array: Array) -> str:
-    """With its values, unless they are many or ordinary fractions."""
-    text = f"{element_name(arrays.type_of(array))}{list(array.shape)}"
-    values = array.reshape(-1)[: arrays.PERIOD].tolist()
-    if all(isinstance(value, float) and 0 < value <= 1 for value in values):
-        return text
-    shown = [show_value(value, 12) if isinstance(value, str) else f"{value:.8g}" for value in values]
-    more = ", ..." if array.size > _SHOWN_VALUES else ""
-    return f"{text} = [{', '.join(shown[:_SHOWN_VALUES])}{more}]"

@@ -1,5 +1,188 @@
-class Example: ...
+"""Real nodes of a library's ops, from the user's examples: their attributes, constants and inputs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ortintrospect import limits
+from ortintrospect._model.cutting import with_ancestors
+from ortintrospect._model.graph import Graph, Node, ValueInfo, Weight
+from ortintrospect._model.model import Model
+from ortintrospect._model.reading import on_disk
+from ortintrospect._ort.client import OrtClient
+from ortintrospect._ort.failures import OrtFailure
+from ortintrospect._protocol.library import KernelId
+from ortintrospect._protocol.run import Array, Cut
+from ortintrospect._run import arrays, models
+from ortintrospect._run.calls import Call, usual_outputs
+from ortintrospect._run.kernel_run import Sample
+from ortintrospect._run.models import ModelRunner
+from ortintrospect._run.templates import Template, placeholder, templates
+from ortintrospect._scan.conversion import from_given
+from ortintrospect._scan.examples import ExampleValues
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._semantics import arity
+from ortintrospect._util.elements import ANY
+from ortintrospect.errors import ModelError
+from ortintrospect.library import Library
+from ortintrospect.schema import CPU, Kernel, Op
+from ortintrospect.values import TensorType, Value
+
+_MOST_PER_OP = 3
+
+Types = tuple[TensorType | None, ...]  # None: the node leaves the value out
 
 
-def find_examples(*a):
-    return {}
+@dataclass(frozen=True)
+class Example:
+    """Without `inputs` and `outputs`, it gives only attributes."""
+
+    attributes: Mapping[str, Value]
+    inputs: Types | None = None
+    outputs: Types = ()
+    constants: Mapping[int, Array] = field(default_factory=dict)
+    variants: Sequence[Mapping[int, Array]] = ()  # each has values for all the other inputs
+    is_fair: bool = False  # as in `Sample`
+
+    def templates(self, op: Op, kernel: Kernel) -> list[Template]:
+        """For a search, which keeps the attributes and the constants."""
+        if self.inputs is None:
+            attributes = {**(kernel.example or {}), **self.attributes}
+            return [
+                each.with_call(replace(each.call, attributes=attributes)) for each in templates(op, kernel)
+            ]
+        values = {}
+        for index, _, value in arity.paired(op.inputs, self.inputs):
+            kind = value.type or arity.at(kernel.inputs, index).replace(ANY, "tensor(float)")
+            if not arrays.can_feed(kind):
+                return []
+            values[index] = placeholder(kind)
+        call = self._call(op, kernel, values)
+        return [Template(call, frozenset(self.constants))] if call.reaches_kernel else []
+
+    def sample(self, op: Op, kernel: Kernel) -> Sample | None:
+        calls = [self._call(op, kernel, values) for values in self.variants]
+        if not (calls and all(call.reaches_kernel for call in calls)):
+            return None
+        return Sample(calls, self.is_fair, frozenset(self.constants))
+
+    def trim(self, call: Call) -> Call:
+        """A full call, without the values that this node leaves out."""
+        inputs = tuple(
+            array if given else None for given, array in zip(self.inputs or (), call.inputs, strict=False)
+        )
+        outputs = tuple(
+            kind if given else None for given, kind in zip(self.outputs, call.outputs, strict=False)
+        )
+        return replace(call, inputs=inputs, outputs=outputs)
+
+    def _call(self, op: Op, kernel: Kernel, values: Mapping[int, Array]) -> Call:
+        known = {**values, **self.constants}
+        inputs = tuple(known.get(index) for index in range(len(self.inputs or ())))
+        usual = usual_outputs(op, kernel, inputs, len(self.outputs))
+        outputs = tuple(
+            (each.type or kind) if each else None for each, kind in zip(self.outputs, usual, strict=True)
+        )
+        # A constant is fed, and so fenced, unless the constructor may ask for it.
+        constants = [i for i in self.constants if i in kernel.constant_inputs or not op.attributes_complete]
+        return Call(op, kernel, inputs, outputs, self.attributes, frozenset(constants))
+
+
+def find_examples(
+    options: ScanOptions, library: Library, ort: OrtClient, seed: int
+) -> dict[str, list[Example]]:
+    """By the ops' qualified names. The scan has checked the options."""
+    sources = options.example_sources
+    found: dict[str, list[Example]] = {}
+    for source in sources:
+        if not isinstance(source, Mapping):
+            with on_disk(source) as model:
+                runner = ModelRunner(ort, model, [ort.file_of(library)], {CPU: {}})
+                for op, graph, node in _nodes(model, library):
+                    found.setdefault(op.qualified_name, []).append(_example(runner, graph, node, seed))
+    values = ExampleValues(sources)
+    for op in library.ops:  # A mapping, or a node of another domain, gives attributes alone.
+        for named in values.by_kernel([KernelId(op.domain, op.name, 0)]).values():
+            read = [{k: from_given(v) for k, v in each.items() if op.attributes.get(k)} for each in named]
+            if any(read) and op.qualified_name not in found:
+                found[op.qualified_name] = [Example(each) for each in read[:_MOST_PER_OP]]
+    return found
+
+
+def _nodes(model: Model, library: Library) -> Iterator[tuple[Op, Graph, Node]]:
+    """The first few that differ, for each op."""
+    seen: dict[str, set[object]] = {}
+    for graph in model.all_graphs():
+        declared = _declared(graph)
+        for node in graph.nodes:
+            op = library.get(node.domain, node.op_type)
+            if op is None or any(attribute.reference for attribute in node.raw_attributes):
+                continue
+            if not (arity.fits(op.inputs, len(node.inputs)) and arity.fits(op.outputs, len(node.outputs))):
+                continue
+            key = node.raw_attributes, _types(node.inputs, declared), len(node.outputs)
+            if key not in (kinds := seen.setdefault(op.qualified_name, set())) and len(kinds) < _MOST_PER_OP:
+                kinds.add(key)
+                yield op, graph, node
+
+
+def _declared(graph: Graph) -> dict[str, ValueInfo | Weight]:
+    values: list[ValueInfo | Weight] = [*graph.values, *graph.outputs, *graph.inputs, *graph.weights]
+    return {value.name: value for value in values}
+
+
+def _types(names: Sequence[str], declared: Mapping[str, ValueInfo | Weight]) -> Types:
+    values = [declared.get(name, ValueInfo(name)) for name in names]
+    return tuple(TensorType(value.type, value.shape) if value.name else None for value in values)
+
+
+def _example(runner: ModelRunner, graph: Graph, node: Node, seed: int) -> Example:
+    declared = _declared(runner.model.graph) | _declared(graph)
+    for each in graph.nodes:
+        if each.qualified_name == "Constant" and each.raw_attributes and each.raw_attributes[0].weights:
+            declared[each.outputs[0]] = replace(each.raw_attributes[0].weights[0], name=each.outputs[0])
+    loaded = {index: _load(declared.get(name)) for index, name in enumerate(node.inputs) if name}
+    constants = {index: array for index, array in loaded.items() if array is not None}
+    example = Example(
+        node.attributes, _types(node.inputs, declared), _types(node.outputs, declared), constants
+    )
+    wanted = {index: node.inputs[index] for index in loaded if index not in constants}
+    made = _compute(runner, list(wanted.values()), seed) if graph is runner.model.graph else None
+    if made is None:
+        infos = [declared.get(name, ValueInfo(name)) for name in wanted.values()]
+        values = [ValueInfo(info.name, info.type, info.shape) for info in infos]
+        if any(models.cannot_make(value) or value.shape is None for value in values):
+            return example
+        made = models.make_up(values, {}, seed)._replace(is_fair=False)
+    variants = [{index: feeds[name] for index, name in wanted.items()} for feeds in made.variants]
+    return replace(example, variants=variants, is_fair=made.is_fair)
+
+
+def _load(value: ValueInfo | Weight | None) -> Array | None:
+    if not isinstance(value, Weight) or value.size > limits.COMPARED_BYTES or not arrays.can_feed(value.type):
+        return None
+    try:
+        tensor = value.load()
+    except ModelError:  # Its external data is missing.
+        return None
+    return arrays.from_tensor(tensor) if tensor else None
+
+
+def _compute(runner: ModelRunner, names: Sequence[str], seed: int) -> models.MadeUp | None:
+    """The values that the nodes before give these names, for made-up inputs of the model."""
+    model = runner.model
+    fed = {value.name for value in model.inputs}
+    computed = tuple(dict.fromkeys(name for name in names if name not in fed))
+    inputs = [value for value in model.inputs if computed or value.name in names]
+    if any(map(models.cannot_make, inputs)) or (computed and model.format != "onnx"):
+        return None
+    made = models.make_up(inputs, {}, seed)
+    producers = [index for index, node in enumerate(model.graph.nodes) if set(node.outputs) & set(computed)]
+    cut = Cut(with_ancestors(model.graph, producers), computed)
+    for feeds in made.variants if computed else ():
+        seen = runner.run(feeds, cut, limits.COMPARED_BYTES)
+        if isinstance(seen, OrtFailure) or seen.outputs is None:
+            return None
+        feeds.update(
+            (name, array) for name, array in zip(computed, seen.outputs, strict=True) if array is not None
+        )
+    return made if all(name in feeds for feeds in made.variants for name in names) else None

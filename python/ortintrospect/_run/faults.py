@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ortintrospect._ort.failures import OrtFailure
+from ortintrospect._ort.location import locate
 from ortintrospect._protocol import Cause, Stray
 from ortintrospect._protocol.run import Observation
 from ortintrospect._run import rules
 from ortintrospect._run.calls import Call
 from ortintrospect._semantics import arity
-from ortintrospect._util.text import count, sanitizer_report
+from ortintrospect._util.source import Source
+from ortintrospect._util.text import count, last_words, sanitizer_report, some
 from ortintrospect.errors import Stage
 from ortintrospect.findings import Rule
 from ortintrospect.values import TensorType
@@ -34,12 +36,7 @@ def from_failure(call: Call, failure: OrtFailure, seconds: float) -> Fault | Non
     ending = failure.ending
     if fault := from_sanitizer(call, failure):
         return fault
-    if (
-        ending is None
-        or ending.trace.is_out_of_memory
-        or "bad_alloc" in failure.printed
-        or ending.how == "SIGKILL"
-    ):
+    if ending is None or failure.is_out_of_memory:
         return None
     if ending.cause is Cause.TIMEOUT:
         what = f"does not return within {seconds:g} seconds"
@@ -104,3 +101,15 @@ def output_words(call: Call, place: int) -> str:
 
 def _input_words(name: str) -> str:
     return name.replace("input", "input ")
+
+
+def describe(fault: Fault, file: Source) -> str:
+    ending = fault.failure and fault.failure.ending
+    place = locate(ending, [file.path]) if ending else ""
+    message = f"On {fault.call}"
+    if fault.earlier:
+        message += f" after {some(map(str, fault.earlier), 2)}"
+    if fault.beside:
+        message += ", while other threads run the session"
+    message += f", the kernel {fault.what}{place}."
+    return message + (last_words(fault.failure.printed) if fault.failure else "")

@@ -28,12 +28,14 @@ class Sample(NamedTuple):
 
     calls: Sequence[Call]
     is_fair: bool  # False: no choice of the made-up parts is sure to be one that the kernel must accept
+    fixed: frozenset[int] = frozenset()  # the inputs that are real
 
 
 class KernelRun:
     def __init__(self, examiner: Examiner, evidence: Evidence, rng: random.Random) -> None:
         self._examiner, self._evidence, self._rng = examiner, evidence, rng
         self._tried: dict[object, Outcome] = {}
+        self._refused: list[Template] = []  # samples, whose shapes may be right and whose values wrong
         self._is_own = False  # `base` is the user's own call
         self.base: Outcome | None = None  # the call that works, which the others vary
         self.obstacle: Outcome | None = None  # without one, the call that came closest
@@ -42,7 +44,7 @@ class KernelRun:
         self.gaps: list[tuple[str, str]] = []  # what was not checked, and why
 
     def try_sample(self, sample: Sample) -> None:
-        outcomes = [self._examiner.confirm(call, is_sample=True) for call in sample.calls]
+        outcomes = list(map(self._confirm_sample, sample.calls))
         shared = set.intersection(*({fault.rule for fault in each.faults} for each in outcomes))
         for outcome in outcomes:
             own = [fault for fault in outcome.faults if sample.is_fair and fault.rule in shared]
@@ -50,18 +52,27 @@ class KernelRun:
             self._evidence.add_confirmed(self._examiner, outcome)
         self.working += [outcome for outcome in outcomes if outcome.is_clean]
         self.obstacle = self.obstacle or outcomes[0]
+        self._refused += [
+            Template(outcome.call, sample.fixed) for outcome in outcomes[:1] if outcome.result is None
+        ]
         if self.base is None:
             self.base = next((outcome for outcome in outcomes if outcome.result), None)
             self._is_own = self.base is not None and sample.is_fair
 
-    def search(self, starts: Sequence[Template]) -> None:
+    def _confirm_sample(self, call: Call) -> Outcome:
+        outcome, asked = self._examiner.confirm(call, is_sample=True), frozenset(call.kernel.constant_inputs)
+        if outcome.has_loaded or asked <= call.constants:
+            return outcome
+        return self._examiner.confirm(replace(call, constants=call.constants | asked), is_sample=True)
+
+    def search(self, starts: Sequence[Template], *, is_brief: bool = False) -> None:
         search = Search(self._examiner, self._rng, lambda quick: self._evidence.weigh(self._examiner, quick))
-        if found := search.find(starts):
+        if found := search.find(starts, self._refused, is_brief):
             thorough = self._examiner.confirm(found.call)
             self._evidence.add_confirmed(self._examiner, thorough)
             self.base = thorough if thorough.result else found
             self.working += [thorough] if thorough.is_clean else []
-        self.obstacle = search.furthest
+        self.obstacle = search.furthest or self.obstacle
 
     def survey(self) -> None:
         """Learn which optional parameters are needed, and which ranks work."""
@@ -137,7 +148,7 @@ class KernelRun:
     def _leave_out(self, call: Call, place: Side) -> list[Outcome]:
         side, index = place
         later_is_needed = any(needed for (s, i), needed in self.needed.items() if s == side and i > index)
-        outcomes = []
+        outcomes: list[Outcome] = []
         for form in list(variations.without(call, side, index))[later_is_needed:]:
             if not (self._examiner.has_time and form.reaches_kernel):
                 continue

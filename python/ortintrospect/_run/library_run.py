@@ -55,7 +55,7 @@ def run_library(
         if op.qualified_name in faulty
     }
     with op_runners(library, options.timeout, seed, max(number, 1)) as runners:
-        examples = find_examples(options.examples, library, runners[0].runner.ort)
+        examples = find_examples(options, library, runners[0].runner.ort, seed)
         ops = [op for op in library.ops if op.qualified_name not in results]
         twins = _twins([op for op in ops if op.qualified_name not in examples], runners[0].live)
         jobs = [(op, examples.get(op.qualified_name, ())) for op in ops if op.qualified_name not in twins]

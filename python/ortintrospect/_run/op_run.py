@@ -8,6 +8,7 @@ from ortintrospect._run import arrays
 from ortintrospect._run.evidence import Evidence
 from ortintrospect._run.examiner import Examiner
 from ortintrospect._run.examples import Example
+from ortintrospect._run.faults import describe
 from ortintrospect._run.kernel_run import KernelRun, Sample
 from ortintrospect._run.runner import Runner
 from ortintrospect._run.templates import templates
@@ -54,7 +55,7 @@ class OpRunner:
         """Only the kernel that the sample reaches, and only variations of the sample."""
         call = sample.calls[0]
         result = OpRun(call.op)
-        run = self.start(call.op, call.kernel, result.evidence)
+        run = self._start(call.op, call.kernel, result.evidence)
         run.try_sample(sample)
         if run.base:
             result.runs[call.op.kernels.index(call.kernel)] = run
@@ -62,7 +63,27 @@ class OpRunner:
             run.look_for_faults()
         return result, run
 
-    def start(self, op: Op, kernel: Kernel, evidence: Evidence) -> KernelRun:
+    def try_node(self, op: Op, kernel: Kernel, node: Example) -> str | None:
+        """For a node that leaves values out: why it fails where a full one works, "" if it works, or None."""
+        if self._why_not(op, kernel, [node]) or not (starts := node.templates(op, kernel)):
+            return None
+        short = self._start(op, kernel, Evidence())
+        short.search(starts, is_brief=True)
+        if short.base:
+            return ""
+        full = self._start(op, kernel, Evidence())
+        if starts := Example(node.attributes).templates(op, kernel)[:1]:
+            full.search(starts)
+        if full.base is None:
+            return None
+        outcome = Examiner(self.runner, self.live).confirm(node.trim(full.base.call))
+        if outcome.result:
+            return ""
+        if outcome.faults:
+            return describe(outcome.faults[0], self.runner.file)
+        return outcome.complaint if outcome.has_loaded else None
+
+    def _start(self, op: Op, kernel: Kernel, evidence: Evidence) -> KernelRun:
         """A kernel's inputs depend on the seed and on the kernel, and not on the library's other ops."""
         rng = random.Random(ascii((self.seed, op.name, kernel.inputs)))
         return KernelRun(Examiner(self.runner, self.live), evidence, rng)
@@ -85,7 +106,7 @@ class OpRunner:
     def _find_base(
         self, op: Op, kernel: Kernel, examples: Sequence[Example], evidence: Evidence
     ) -> KernelRun:
-        run, starts = self.start(op, kernel, evidence), []
+        run, starts = self._start(op, kernel, evidence), []
         for example in examples:
             if sample := example.sample(op, kernel):
                 run.try_sample(sample)

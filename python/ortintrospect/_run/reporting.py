@@ -3,28 +3,30 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from ortintrospect._ort.location import locate
 from ortintrospect._run import reproduction
-from ortintrospect._run.faults import Fault
+from ortintrospect._run.faults import Fault, describe
 from ortintrospect._run.op_run import OpRun
 from ortintrospect._util.elements import element_name
 from ortintrospect._util.source import Source
-from ortintrospect._util.text import count, last_words, some
+from ortintrospect._util.text import count
 from ortintrospect.findings import Finding, Report
 from ortintrospect.schema import Op
 
 
 def report(results: Sequence[OpRun], file: Source, runtime: str, seed: int) -> Report:
     """`file` is the library as ORT loaded it, and must still exist."""
-    findings = [
+    ran = [_name(each.op, index) for each in results for index in each.runs]
+    total = count(sum(len(each.runs) + len(each.skipped) for each in results), "kernel")
+    checked = f"ran {len(ran)} of {total} in {runtime}, with seed {seed}: {_listed(ran)}"
+    return Report(tuple(findings(results, file)), (checked,) if ran else (), tuple(gaps(results)))
+
+
+def findings(results: Sequence[OpRun], file: Source) -> list[Finding]:
+    return [
         _finding(each.op, fault, file, on_sample=rule in each.evidence.on_sample)
         for each in results
         for rule, fault in each.evidence.faults.items()
     ]
-    ran = [_name(each.op, index) for each in results for index in each.runs]
-    total = count(sum(len(each.runs) + len(each.skipped) for each in results), "kernel")
-    checked = f"ran {len(ran)} of {total} in {runtime}, with seed {seed}: {_listed(ran)}"
-    return Report(tuple(findings), (checked,) if ran else (), tuple(gaps(results)))
 
 
 def gaps(results: Sequence[OpRun]) -> Iterator[str]:
@@ -36,18 +38,6 @@ def gaps(results: Sequence[OpRun]) -> Iterator[str]:
             for what, why in run.gaps:
                 names.setdefault((f"{what} of", why), []).append(_name(each.op, index))
     return (f"{what} {_listed(kernels)}: {why}" for (what, why), kernels in names.items())
-
-
-def describe(fault: Fault, file: Source) -> str:
-    ending = fault.failure and fault.failure.ending
-    place = locate(ending, [file.path]) if ending else ""
-    message = f"On {fault.call}"
-    if fault.earlier:
-        message += f" after {some(map(str, fault.earlier), 2)}"
-    if fault.beside:
-        message += ", while other threads run the session"
-    message += f", the kernel {fault.what}{place}."
-    return message + (last_words(fault.failure.printed) if fault.failure else "")
 
 
 def _finding(op: Op, fault: Fault, file: Source, on_sample: bool) -> Finding:

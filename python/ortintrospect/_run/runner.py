@@ -44,8 +44,9 @@ class Runner:
         self._is_fresh, self._node, self.last_call = True, None, None
 
     def ask(self, request: protocol.TimedRequest[T | Refusal]) -> T | OrtFailure:
+        is_exclusive = isinstance(request, protocol.RunInThreads)
         with self.team.processors:
-            if isinstance(request, protocol.RunInThreads):
+            if is_exclusive:
                 return self._ask(request)
         return self._ask(request)
 
@@ -69,8 +70,9 @@ class Runner:
         self.close()
         self.loads += 1
         session = Session(serialize(node, opset=call.opset), {call.kernel.provider: {}}, [self.file])
-        # A device's driver maps far more memory than it uses.
-        memory = limits.RUN_MEMORY if call.kernel.provider == CPU else None
+        memory = None  # for a device, whose driver maps far more than it uses
+        if call.kernel.provider == CPU:
+            memory = limits.RUN_MEMORY + 16 * sum(array.nbytes for _, array in call.given())
         seconds = min(self.ort.timeout, limits.EXAMPLE_SECONDS)
         threads = 1 if declared is Declared.NOTHING else 2  # Most sessions are of the first kind, and brief.
         failure = self.ask(protocol.OpenSession(seconds, session, memory, fill, threads, None))

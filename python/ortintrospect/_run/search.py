@@ -1,5 +1,6 @@
 """Finding a call that a kernel accepts. One that fails in a new way has passed a check, and is a lead."""
 
+import itertools
 import random
 import re
 from collections import deque
@@ -45,10 +46,10 @@ class Search:
     def _has_loaded(self) -> bool:
         return any(outcome.has_loaded for _, outcome in self._leads.values())
 
-    def find(self, starts: Sequence[Template]) -> Outcome | None:
+    def find(self, starts: Sequence[Template], leads: Sequence[Template], is_brief: bool) -> Outcome | None:
         """A call without faults if there is one, or else one that at least returns."""
-        for template in self._candidates(starts):
-            budget = _BUDGET if self._has_loaded and self._faulty is None else _SMALL_BUDGET
+        for template in itertools.chain(leads, self._candidates(starts)):
+            budget = _BUDGET if self._has_loaded and not (self._faulty or is_brief) else _SMALL_BUDGET
             if self._spent > budget or not self._examiner.has_time:
                 break
             self._spent += 1

@@ -18,11 +18,11 @@ _REMEDY = 'Give a model, or a mapping like {"MyOp": {"attribute": value}}.'
 class ExampleValues:
     """From models, and from mappings of `{op: {attribute: value}}` or, for every op, `{attribute: value}`."""
 
-    def __init__(self, given: object) -> None:
+    def __init__(self, sources: Iterable[object]) -> None:
         self._by_op: dict[str, dict[object, Attributes]] = {}
         self._for_all: Attributes = {}
         self._named: list[str] = []
-        for source in given if isinstance(given, list | tuple) else [given]:
+        for source in sources:
             if isinstance(source, Mapping):
                 self._add_mapping(source)
             else:

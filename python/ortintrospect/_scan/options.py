@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, TypedDict, cast
 
 if TYPE_CHECKING:
     from ortintrospect._model.reading import ModelLike
@@ -37,3 +37,9 @@ class ScanOptions:
         self.probe, self.examples, self.timeout = probe, examples, timeout
         self.entry, self.stub_missing = entry, stub_missing
         self.imports = (imports,) if isinstance(imports, str) else tuple(imports)
+
+    @property
+    def example_sources(self) -> list[Example]:
+        if isinstance(self.examples, list | tuple):
+            return list(self.examples)
+        return [] if self.examples is None else [cast("Example", self.examples)]

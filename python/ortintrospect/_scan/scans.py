@@ -61,12 +61,12 @@ def _is_library(target: object) -> bool:
 
 def _scan(targets: list[Target], options: ScanOptions, only_one: bool = False) -> Libraries:
     examples = None
-    if options.examples is not None and options.examples != ():
+    if options.example_sources:
         from ortintrospect._scan.examples import ExampleValues
 
         if not options.probe:
             raise InputError("Examples are used only when probing.", "Leave out --no-probe (probe=False).")
-        examples = ExampleValues(options.examples)
+        examples = ExampleValues(options.example_sources)
     libraries, failures = [], []
     with ExitStack() as wheels:
         found = [each for target in targets for each in _expand(target, options.entry, wheels)]

@@ -24,8 +24,11 @@ _DOUBTFUL = (rules.REGISTRATION_FAILS.id, rules.REGISTRATION_CRASHES.id)
 
 
 def verify_targets(
-    targets: Targets, against: Targets | None, runtime: str | None, options: ScanOptions
+    targets: Targets, against: Targets | None, runtime: str | None, options: ScanOptions, seed: int | None
 ) -> Report:
+    """With a `seed`, the kernels are run too."""
+    if seed is not None:
+        installed_runtime.require("Running kernels")
     wanted = None if runtime is None else releases.parse(runtime)
     contract = None if against is None else resolve(against, options)
     with OrtClient(options.timeout) as ort:
@@ -40,7 +43,9 @@ def verify_targets(
             if contract is not None and parts[-1].ok:
                 cause = f"Without a scan, no contract can be compared: {failure.error.cause}"
                 raise InputError(cause, "Verify it without one, and please report this.")
-        parts += [_about(each.name, _scanned(each, ort, wanted)) for each in libraries]
+        for library in libraries:
+            loaded = _scanned(library, ort, wanted)
+            parts.append(_about(library.name, _join([loaded, _run(library, loaded, ort, options, seed)])))
         if ort.defect:
             parts.append(Report((broken_runtime(ort.defect),)))
         if libraries and not ort.works:
@@ -68,13 +73,41 @@ def _scanned(library: Library, ort: OrtClient, wanted: int | None) -> Report:
     if library.minimum_runtime:
         checked.append(f"it needs at least ONNX Runtime {library.minimum_runtime.release}")
     not_checked = list(_unknowns(library))
-    why_not = obstacle(library)
-    if not why_not and release is not None and (releases.needed_by(library) or 0) > release:
-        why_not = f"needs a newer release than the installed 1.{release}"
-    if why_not:
+    if why_not := _why_not_loaded(library, release):
         not_checked.append(f"loading in ONNX Runtime: it {why_not}")
     report = Report(tuple(findings), tuple(checked), tuple(not_checked))
     return report if why_not else _join([report, _confirm(library, ort, findings)])
+
+
+def _run(library: Library, loaded: Report, ort: OrtClient, options: ScanOptions, seed: int | None) -> Report:
+    if not library.ops:
+        return Report()
+    if seed is None:
+        return Report(not_checked=("running its kernels: none ran, for that needs --run",))
+    if ort.defect:
+        raise ort.defect
+    errors = [finding for finding in loaded.findings if finding.severity == "error"]
+    why_not = _why_not_loaded(library, releases.parse(ort.build.version))
+    if not why_not and any(map(_stops_every_node, errors)):
+        why_not = "does not load"
+    if why_not:
+        return Report(not_checked=(f"running its kernels: it {why_not}",))
+    from ortintrospect._run import library_run, reporting
+
+    faulty = {finding.op for finding in errors if finding.rule == rules.RUNTIME_FAILURE.id}
+    results = library_run.run_library(library, options, seed, look_for_faults=True, faulty=faulty)
+    return reporting.report(results, ort.file_of(library), ort.name, seed)
+
+
+def _stops_every_node(error: Finding) -> bool:
+    is_general = error.rule == rules.RUNTIME_FAILURE.id and error.op is None
+    return is_general or rules.BY_ID[error.rule].breaks_every_model
+
+
+def _why_not_loaded(library: Library, release: int | None) -> str | None:
+    if release is not None and not obstacle(library) and (releases.needed_by(library) or 0) > release:
+        return f"needs a newer release than the installed 1.{release}"
+    return obstacle(library)
 
 
 def _check_ops(library: Library, ort: OrtClient, newest: int) -> Iterable[Finding]:

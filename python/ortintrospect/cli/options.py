@@ -37,6 +37,14 @@ providers = click.option(
     metavar="NAME[:key=value,...]",
     help="An execution provider of the session. Repeat it in order of preference.",
 )
+seed = click.option(
+    "--seed",
+    type=int,
+    default=0,
+    show_default=True,
+    metavar="N",
+    help="With --run: choose the made-up inputs.",
+)
 _PROBING = (
     click.option(
         "--no-probe",
@@ -50,7 +58,7 @@ _PROBING = (
         "examples",
         multiple=True,
         metavar="MODEL",
-        help="Take attribute values from a model's nodes.",
+        help="Take attribute values from a model's nodes; with --run, their inputs too.",
     ),
 )
 _LOADING = (

@@ -28,6 +28,9 @@ _OPTIONS = (
     click.option("--waive", multiple=True, metavar="RULE[:OP]", help="Set this rule's findings aside."),
     click.option("--config", metavar="FILE", help="Read [tool.ortintrospect] from here, not pyproject.toml."),
     click.option("-q", "--quiet", is_flag=True, help="Print only the findings that fail."),
+    click.option(
+        "-v", "--verbose", is_flag=True, help="Print each fault of a kernel, with a script that shows it."
+    ),
 )
 
 
@@ -37,6 +40,7 @@ class Reporter:
     junit: str | None
     strict: bool
     quiet: bool
+    verbose: bool
     waive: tuple[Waiver, ...]
     settings: Settings
 
@@ -69,7 +73,7 @@ class Reporter:
             print(formats.to_junit(report, context.command_path))
         elif not (self.quiet and report.ok):
             shown = Report(tuple(formats.failing(report)), strict=self.strict) if self.quiet else report
-            print(formats.to_github(shown) if self.style == "github" else shown)
+            print(formats.to_github(shown) if self.style == "github" else shown.text(verbose=self.verbose))
         context.exit(0 if report.ok else 1)
 
 
@@ -88,6 +92,7 @@ def report_options(command: Callable[..., None]) -> Callable[..., None]:
         waive: tuple[str, ...],
         config: str | None,
         quiet: bool,
+        verbose: bool,
         **rest: object,
     ) -> None:
         if as_json and style not in (None, "json"):
@@ -95,6 +100,8 @@ def report_options(command: Callable[..., None]) -> Callable[..., None]:
         settings = read_settings(config)
         style = "json" if as_json else style or "text"
         strict = settings.strict if strict is None else strict
-        command(reporter=Reporter(style, junit, strict, quiet, parse_waivers(waive), settings), **rest)
+        command(
+            reporter=Reporter(style, junit, strict, quiet, verbose, parse_waivers(waive), settings), **rest
+        )
 
     return options.add(with_reporter, _OPTIONS)

@@ -8,6 +8,7 @@ import click
 
 from ortintrospect._render import terminal
 from ortintrospect._render.console import apart, print_heading, warn
+from ortintrospect._render.description import has_untried_optionals
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import scan_each
 from ortintrospect._util.text import count, did_you_mean, inert_json, near, printable
@@ -22,22 +23,36 @@ from ortintrospect.schema import Op
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @click.option("--op", "names", multiple=True, metavar="NAME", help="Show only this op, in full.")
 @click.option("-o", "--output", metavar="FILE", help="Also save the manifest to this file.")
+@click.option("--run", is_flag=True, help="Run the kernels, and record which parameters and ranks they need.")
+@options.seed
 @options.loading_and_probing
 @options.as_json
 def command(
-    targets: tuple[str, ...], names: tuple[str, ...], output: str | None, as_json: bool, **how: Keyword
+    targets: tuple[str, ...],
+    names: tuple[str, ...],
+    output: str | None,
+    run: bool,
+    seed: int,
+    as_json: bool,
+    **how: Keyword,
 ) -> None:
     """List the ops of custom-op libraries. This runs their code.
 
     TARGET is a library, a manifest, a wheel, a folder or an installed package.
     """
-    scanned = scan_each(targets, ScanOptions(**how))
+    scanned = scan_each(targets, scanning := ScanOptions(**how))
     for failure in scanned.failures:
         print(f"error: {failure.error}", file=sys.stderr)
     libraries = _only(scanned, names) if names and scanned else list(scanned)
+    if run:
+        from ortintrospect._run.recording import with_runs
+
+        libraries = [with_runs(library, scanning, seed) for library in libraries]
     for library in libraries:
         for doubt in _doubts(library):
             warn(f"{library.name} {doubt}.")
+        for gap in library.not_run:
+            warn(f"{library.name}: not {gap}")
     if output and not scanned.failures:  # before stdout, whose reader may leave early
         from ortintrospect.manifest import save_manifest
 
@@ -52,6 +67,9 @@ def command(
     else:
         for library in apart(libraries):
             _print_library(library)
+    if not as_json and has_untried_optionals(op for library in libraries for op in library.ops):
+        scope, hint = (" on an op that did not run", "") if run else ("", " --run finds out.")
+        print(f"\nA ?{scope} is only declared optional: the kernel may need the value even so.{hint}")
     if output and scanned.failures:
         raise InputError(
             f"{output} was not written, because a scan failed.", "Fix or leave out that library."

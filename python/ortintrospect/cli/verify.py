@@ -4,6 +4,7 @@ import click
 
 from ortintrospect._api import verify
 from ortintrospect._diff import rules as contract_rules
+from ortintrospect._run import rules as run_rules
 from ortintrospect._verify import rules as library_rules
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
@@ -14,15 +15,23 @@ from ortintrospect.cli.reporting import Reporter, report_options
 @click.argument("libraries", nargs=-1, required=True, metavar="LIB...")
 @click.option("--against", metavar="MANIFEST", help="Also fail on a change that breaks this contract.")
 @click.option("--runtime", metavar="RELEASE", help="Fail unless it works with this release, such as 1.17.")
+@click.option("--run", is_flag=True, help="Also run each kernel, to find crashes, memory faults and races.")
+@options.seed
 @options.loading_and_probing
 @report_options
 def command(
-    libraries: tuple[str, ...], against: str | None, runtime: str | None, reporter: Reporter, **how: Keyword
+    libraries: tuple[str, ...],
+    against: str | None,
+    runtime: str | None,
+    run: bool,
+    reporter: Reporter,
+    **how: Keyword,
 ) -> None:
     """Find the faults of custom-op libraries. This runs their code.
 
     LIB is a library, a manifest, a wheel, a folder or an installed package. Where ONNX Runtime is
     installed, each library is also tried in it.
     """
-    report = verify(libraries, against, runtime, **how)
-    reporter.finish(report, library_rules.RULES + (() if against is None else contract_rules.RULES))
+    report = verify(libraries, against, runtime, run=run, **how)
+    rules = library_rules.RULES + (run_rules.RULES if run else ())
+    reporter.finish(report, rules + (() if against is None else contract_rules.RULES))

@@ -1,13 +1,13 @@
 # ortintrospect_verify(TARGET <target> [CONTRACT <file>] [RUNTIME <release>] [STRICT] [WAIVE <waiver>...]
 #                      [ENTRY <symbol>] [IMPORTS <module>...] [EXAMPLES <model>...] [TIMEOUT <seconds>]
-#                      [STUB_MISSING])
+#                      [STUB_MISSING] [RUN])
 #
 # Adds <target>_verify, which is part of the default build, a CTest test of the same name and, with
 # CONTRACT, <target>_update_contract.
 
 function(ortintrospect_verify)
   cmake_parse_arguments(PARSE_ARGV 0 arg
-    "STRICT;STUB_MISSING" "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT" "WAIVE;IMPORTS;EXAMPLES")
+    "STRICT;STUB_MISSING;RUN" "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT" "WAIVE;IMPORTS;EXAMPLES")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "ortintrospect_verify: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
@@ -49,6 +49,9 @@ function(ortintrospect_verify)
   set(verify ${ortintrospect_COMMAND} verify ${scanning})
   if(DEFINED arg_RUNTIME)
     list(APPEND verify "--runtime=${arg_RUNTIME}")
+  endif()
+  if(arg_RUN)
+    list(APPEND verify --run)
   endif()
   if(arg_STRICT)
     list(APPEND verify --strict)

@@ -13,7 +13,7 @@ from ortintrospect import limits
 from ortintrospect._util import elements
 from ortintrospect._util.frozen import FrozenMap, Named
 from ortintrospect.errors import InputError
-from ortintrospect.schema import Attribute, Kernel, Op, Parameter
+from ortintrospect.schema import Attribute, Kernel, Op, Parameter, WorkingCall
 from ortintrospect.values import ATTRIBUTE_TYPES, Tensor, Value, to_value, type_of
 
 T = TypeVar("T")
@@ -175,4 +175,16 @@ def _parameter(parameter: Parameter) -> Parameter:
     return parameter
 
 
-_FINISHERS: dict[type, Reader] = {Attribute: _attribute, Kernel: _kernel, Op: _op, Parameter: _parameter}
+def _working_call(call: WorkingCall) -> WorkingCall:
+    if not all(isinstance(each, Tensor | None) for each in call.inputs):
+        raise MisfitError('"inputs" holds what is neither a tensor nor null')
+    return call
+
+
+_FINISHERS: dict[type, Reader] = {
+    WorkingCall: _working_call,
+    Attribute: _attribute,
+    Kernel: _kernel,
+    Op: _op,
+    Parameter: _parameter,
+}

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
 
+    from ortintrospect.findings import Report
     from ortintrospect.library import Library
     from ortintrospect.schema import Op
     from ortintrospect.testing.contract import Contract
@@ -24,7 +25,7 @@ _CONTRACT: pytest.StashKey[Contract] = pytest.StashKey()
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("ortintrospect", "ONNX Runtime custom ops")
-    what = "library, manifest, wheel, folder or package for the ort_* and run_op fixtures"
+    what = "library, manifest, wheel, folder or package for the ort_*, run_op and opcheck fixtures"
     group.addoption("--ort-library", action="append", default=[], metavar="LIB", help=f"A {what}.")
     group.addoption(
         "--ort-update-contract", action="store_true", help="Make ort_contract rewrite its manifest."
@@ -118,3 +119,12 @@ def run_op(request: pytest.FixtureRequest, _ort_clients: Clients) -> OpRunner:
 
     selection = _selector(request.config).select(request.node)
     return OpRunner(_ort_clients, selection.require(), selection.timeout)
+
+
+@pytest.fixture
+def opcheck(request: pytest.FixtureRequest, _ort_clients: Clients) -> Callable[..., Report]:
+    """`assert opcheck("Foo", x, alpha=1.0)` looks for crashes, memory faults and races around one call."""
+    from ortintrospect.testing.running import OpRunner
+
+    selection = _selector(request.config).select(request.node)
+    return OpRunner(_ort_clients, selection.require(), selection.timeout).check

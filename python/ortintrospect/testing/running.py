@@ -1,23 +1,26 @@
-"""The fixtures that use real ONNX Runtime: `run_op` and `ort_session_options`."""
+"""The fixtures that use real ONNX Runtime: `run_op`, `opcheck` and `ort_session_options`."""
 
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from ortintrospect._api import opcheck
 from ortintrospect._binary import installed_runtime
 from ortintrospect._model.builder import serialize
-from ortintrospect._ort.client import OrtClient, obstacle
+from ortintrospect._ort.client import OrtClient, require_loadable
 from ortintrospect._ort.failures import OrtFailure
+from ortintrospect._ort.location import locate
+from ortintrospect._process import system
 from ortintrospect._process.worker import time_limit
 from ortintrospect._protocol.ort import RunModel, Session
-from ortintrospect._semantics.entry_points import ENTRY
+from ortintrospect._run import arguments
 from ortintrospect._util.text import encode, printable
 from ortintrospect.errors import CrashError, Error, InputError, RegistrationError, WorkerTimeoutError
+from ortintrospect.findings import Report
 from ortintrospect.library import Library
-from ortintrospect.schema import CPU, Op
-from ortintrospect.testing import nodes
+from ortintrospect.schema import Op
 
 
 class RunError(Error):
@@ -29,24 +32,24 @@ class Clients(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._by_imports: dict[tuple[str, ...], OrtClient] = {}
+        self._clients: dict[object, OrtClient] = {}
 
     def for_library(self, library: Library) -> OrtClient:
-        if (why := obstacle(library)) or library.source is None:
-            raise InputError(
-                f"{library.name} cannot be run: it {why}.",
-                f"Name a library that exports {ENTRY}, on a machine that has its dependencies.",
-            )
-        imports = library.source.imports
-        if imports not in self._by_imports:
-            self._by_imports[imports] = self.enter_context(OrtClient(imports=imports))
-        return self._by_imports[imports]
+        source = require_loadable(library)
+        if (key := (source.imports, source.preload)) not in self._clients:
+            self._clients[key] = self.enter_context(OrtClient(imports=source.imports))
+        return self._clients[key]
 
     def session_options(self, libraries: Sequence[Library]) -> object:
         installed_runtime.require("ort_session_options")
         options = installed_runtime.import_runtime().SessionOptions()
         for library in libraries:
             file = self.for_library(library).file_of(library)
+            if file.preload and not system.loaded_libraries("__asan_init"):  # Loading it would end pytest.
+                raise InputError(
+                    f"{library.name} is built with AddressSanitizer, whose runtime is not in this process.",
+                    f"Use run_op, or start pytest with LD_PRELOAD='{' '.join(file.preload)}'.",
+                )
             for module in file.imports:
                 importlib.import_module(module)
             try:
@@ -72,6 +75,7 @@ class OpRunner:
         _outputs: int | Sequence[object] | None = None,
         _provider: str | None = None,
         _opset: int | None = None,
+        _session_options: Mapping[str, object] = {},
         **attributes: object,
     ) -> list[Any]:
         """The outputs of one node. The keywords that are not its attributes start with an underscore."""
@@ -79,18 +83,26 @@ class OpRunner:
         library, op = self._find(op)
         installed_runtime.require("run_op")
         ort = self._clients.for_library(library)
-        provider = _choose_provider(op, _provider, ort.build.providers)
-        arrays = nodes.to_arrays(op, inputs)
-        model = serialize(nodes.describe(op, arrays, attributes, _outputs, provider), opset=_opset)
+        if not isinstance(_session_options, Mapping):
+            remedy = 'Give a mapping, like {"intra_op_num_threads": 2}.'
+            raise InputError("SessionOptions cannot be passed to the process that runs the op.", remedy)
+        provider = arguments.choose_provider(op, _provider, ort.build.providers)
+        arrays = arguments.to_arrays(op, inputs)
+        model = serialize(arguments.describe(op, arrays, attributes, _outputs, provider), opset=_opset)
         feeds = {f"input{index}": array for index, array in enumerate(arrays) if array is not None}
         ort.timeout = self._timeout
-        outputs, printed = ort.call_in_child(
-            RunModel(Session(model, {provider: {}}, [ort.file_of(library)]), feeds, {})
-        )
+        file = ort.file_of(library)
+        request = RunModel(Session(model, {provider: {}}, [file]), feeds, dict(_session_options))
+        outputs, printed = ort.call_in_child(request)
         if isinstance(outputs, OrtFailure):
-            raise self._explain(op, outputs)
+            raise self._explain(op, outputs, file.path)
         sys.stderr.write(printable(printed, keep="\n\t"))  # for pytest to show if the test fails
         return outputs
+
+    def check(self, op: str | Op, /, *inputs: object, **keywords: Any) -> Report:
+        """The `opcheck` fixture."""
+        library, op = self._find(op)
+        return opcheck(library, op, *inputs, **{"_timeout": self._timeout, **keywords})
 
     def _find(self, op: str | Op) -> tuple[Library, Op]:
         if isinstance(op, Op):
@@ -105,7 +117,7 @@ class OpRunner:
         owner = owners[0] if owners else Library(" + ".join(lib.name for lib in self._libraries), everything)
         return owner, owner[op]
 
-    def _explain(self, op: Op, failure: OrtFailure) -> Error:
+    def _explain(self, op: Op, failure: OrtFailure, path: str) -> Error:
         name = op.qualified_name
         if failure.ending is None:
             return RunError(f"ONNX Runtime did not run {name}: {failure.message}", output=failure.printed)
@@ -115,18 +127,8 @@ class OpRunner:
             error = WorkerTimeoutError(f"{name} did not finish within {self._timeout:g} seconds.", remedy)
         else:
             remedy = "To debug it in pytest's own process, run it through ort_session_options."
-            error = CrashError(f"Running {name} ended the process with {failure.ending.how}.", remedy)
+            how = failure.ending.how + locate(failure.ending, [path])
+            error = CrashError(f"Running {name} ended the process with {how}.", remedy)
             error.how = failure.ending.how
         error.op, error.output = name, failure.printed
         return error
-
-
-def _choose_provider(op: Op, asked: str | None, available: Sequence[str]) -> str:
-    """The CPU where it has a kernel, so that a test means the same on every machine."""
-    wanted = [asked] if asked else sorted(op.providers, key=lambda name: name != CPU)
-    if usable := [name for name in wanted if name in available]:
-        return usable[0]
-    raise InputError(
-        f"Running {op.qualified_name} needs {' or '.join(wanted)}.",
-        f"This ONNX Runtime has {', '.join(available)}. Install another build, or skip the test.",
-    )

@@ -8,8 +8,7 @@ from typing import Any
 
 import pytest
 
-from ortintrospect._scan.options import ScanOptions
-from ortintrospect._scan.scans import resolve
+from ortintrospect._scan_api import scan, scan_all
 from ortintrospect._util.text import printable
 from ortintrospect.errors import Error
 from ortintrospect.library import Library, Target
@@ -100,12 +99,15 @@ class Selector:
 def _scan(targets: list[Target], options: dict[str, Any]) -> Selection:
     if not targets:
         return Selection(problem=_NONE_NAMED)
-    allowed = list(inspect.signature(ScanOptions).parameters)
+    allowed = list(inspect.signature(scan).parameters)[1:]
     if unknown := [name for name in options if name not in allowed]:
         return Selection(
             problem=f"The ort_library marker has no {unknown[0]}=; it takes {', '.join(allowed)}."
         )
     try:
-        return Selection(resolve(targets, ScanOptions(**options)), timeout=options.get("timeout"))
+        libraries = scan_all(targets, **options)
+        if libraries.failures:
+            raise libraries.failures[0].error
+        return Selection(tuple(libraries), timeout=options.get("timeout"))
     except Error as error:
         return Selection(problem=f"{type(error).__name__}: {error}")

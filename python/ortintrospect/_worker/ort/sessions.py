@@ -74,7 +74,7 @@ def options_for_running() -> Options:
     return options
 
 
-def set_data_folder(options: Options, folder: str) -> None:
+def set_data_folder(options: Options, folder: str | bytes) -> None:
     """For a model that is loaded from memory."""
     key = "session.model_external_initializers_file_folder_path"
     options.add_session_config_entry(key, os.fsencode(folder))

@@ -1,45 +1,58 @@
-"""The node that a call of `run_op` describes, checked against the op's scanned signature."""
+"""The node that a call of `run_op` or `opcheck` describes, checked against the op's scanned signature."""
 
 import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from ortintrospect._model.builder import Node
+from ortintrospect._protocol.run import Array
+from ortintrospect._run.arrays import DTYPES
 from ortintrospect._semantics import arity, kernels
 from ortintrospect._util.elements import ANY, element_name
 from ortintrospect._util.text import count, near
 from ortintrospect.errors import InputError
-from ortintrospect.schema import Kernel, Op
+from ortintrospect.schema import CPU, Kernel, Op
 from ortintrospect.values import TensorType, Value, numpy_element, to_value
-
-Array = NDArray[np.generic]
-_DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 
 
 def to_arrays(op: Op, inputs: Sequence[object]) -> list[Array | None]:
-    """Arrays keep their type. Plain numbers and lists take the parameter's, if it has only one."""
-    arrays = [None if value is None else np.asarray(value) for value in inputs]
-    if not arity.takes_inputs(op, arrays):
-        number = count(sum(array is not None for array in arrays), "input")
+    if not arity.takes_inputs(op, inputs):
+        number = count(sum(value is not None for value in inputs), "input")
         raise InputError(
             f"{op.qualified_name}{op.signature} was given {number}.",
             "Pass its inputs in order, with None for an optional one that is left out.",
         )
-    for index, (given, array) in enumerate(zip(inputs, arrays, strict=True)):
-        if array is None:
-            continue
-        types = arity.at(op.inputs, index).types
-        dtype = _DTYPES.get(element_name(types[0]), element_name(types[0]))
-        if array.dtype.kind in "SU":  # ORT would end fixed-width text at the wrong place
-            arrays[index] = (np.char.decode(array) if array.dtype.kind == "S" else array).astype(object)
-        elif not hasattr(given, "dtype") and len(types) == 1 and dtype in np.sctypeDict:
-            fits = np.dtype(dtype).kind == "f" or np.array_equal(array.astype(dtype), array)
-            arrays[index] = array.astype(dtype) if fits and array.dtype.kind in "biuf" else array
-        elif not array.dtype.isnative:  # ORT would take the bytes as they are
-            arrays[index] = array.astype(array.dtype.newbyteorder("="))
+    arrays: list[Array | None] = [None] * len(inputs)
+    for index, parameter, value in arity.paired(op.inputs, inputs):
+        arrays[index] = to_array(value, parameter.types[0] if len(parameter.types) == 1 else None)
     return arrays
+
+
+def to_array(given: object, type_name: str | None) -> Array:
+    """An array keeps its type. A plain number or list takes `type_name`, if its values fit."""
+    array = np.asarray(given)
+    dtype = DTYPES.get(element_name(type_name or ""))
+    if array.dtype.kind in "SU":  # ORT would end fixed-width text at the wrong place
+        return (np.char.decode(array) if array.dtype.kind == "S" else array).astype(object)
+    if dtype and not hasattr(given, "dtype") and array.dtype.kind in "biuf" and dtype != "object":
+        fits = np.dtype(dtype).kind == "f" or np.array_equal(array.astype(dtype), array)
+        return array.astype(dtype) if fits else array
+    return (
+        array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    )  # ORT would not swap
+
+
+def choose_provider(op: Op, asked: str | None, available: Sequence[str]) -> str:
+    """The CPU where it has a kernel, so that a test means the same on every machine."""
+    wanted = [asked] if asked else sorted(op.providers, key=lambda name: name != CPU)
+    if usable := [name for name in wanted if name in available]:
+        return usable[0]
+    raise InputError(
+        f"Running {op.qualified_name} needs {' or '.join(wanted)}.",
+        f"This ONNX Runtime has {', '.join(available)}. Install another build, or skip the test.",
+    )
 
 
 def describe(

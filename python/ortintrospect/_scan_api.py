@@ -23,6 +23,8 @@ def scan(
     imports: str | Iterable[str] = (),
     timeout: float | None = None,
     stub_missing: bool = False,
+    run: bool = False,
+    seed: int = 0,
 ) -> Library:
     """Scan one library in a worker process. This runs the library's code.
 
@@ -30,6 +32,7 @@ def scan(
     `probe` calls the constructors to find the attributes, helped by `examples`: a mapping of real values,
     or a model. `entry` names another entry point, `imports` Python modules to import first, and
     `stub_missing` replaces missing dependencies with stubs. `timeout` bounds each step, in seconds.
+    `run` also runs the kernels in ONNX Runtime, on inputs made from `seed`, and records what they need.
     """
     with HeadStart():
         from ortintrospect._scan.options import ScanOptions
@@ -43,10 +46,17 @@ def scan(
             timeout=timeout,
             stub_missing=stub_missing,
         )
-        return scan_one(target, options)
+        library = scan_one(target, options)
+    if not run:
+        return library
+    from ortintrospect._run.recording import with_runs
+
+    return with_runs(library, options, seed)
 
 
-def scan_all(*targets: Targets, **options: Unpack[ScanKeywords]) -> Libraries:
+def scan_all(
+    *targets: Targets, run: bool = False, seed: int = 0, **options: Unpack[ScanKeywords]
+) -> Libraries:
     """Scan every library in the targets, with `scan`'s options.
 
     A library that fails goes into the result's `failures`. If all fail, the first error is raised.
@@ -55,4 +65,9 @@ def scan_all(*targets: Targets, **options: Unpack[ScanKeywords]) -> Libraries:
         from ortintrospect._scan.options import ScanOptions
         from ortintrospect._scan.scans import scan_many
 
-        return scan_many(targets, ScanOptions(**options))
+        libraries = scan_many(targets, how := ScanOptions(**options))
+    if not run:
+        return libraries
+    from ortintrospect._run.recording import all_with_runs
+
+    return all_with_runs(libraries, how, seed)

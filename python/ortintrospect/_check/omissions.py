@@ -1,0 +1,94 @@
+"""Nodes that leave out an optional input or output. ORT loads them, even if the kernel needs the value."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from ortintrospect._check import rules
+from ortintrospect._check.problems import Problem
+from ortintrospect._check.uses import Use
+from ortintrospect._ort.client import OrtClient, obstacle
+from ortintrospect._semantics import arity
+from ortintrospect._util.text import some
+from ortintrospect.library import Library
+from ortintrospect.schema import Kernel, Op, Parameter
+
+if TYPE_CHECKING:
+    from ortintrospect._run.op_run import OpRunner
+
+_MOST_TRIES = 4  # different nodes of one op
+_HIGHEST_RANK = 5  # that `scan --run` tries
+
+
+class Omissions(ExitStack):
+    """With `ort`, such a node is run on made-up inputs. Otherwise the scan has to answer."""
+
+    def __init__(self, libraries: Sequence[Library], ort: OrtClient | None) -> None:
+        super().__init__()
+        self._libraries, self._ort = libraries, ort
+        self._runners: dict[str, OpRunner] = {}
+        self._tried: dict[str, dict[object, str | None]] = {}
+        self._unknown: dict[str, None] = {}
+
+    def gaps(self) -> list[str]:
+        what = f"whether {some(self._unknown)} can run without the optional values that nodes leave out"
+        return [what] if self._unknown else []
+
+    def problems(self, op: Op, kernel: Kernel, use: Use) -> Iterator[Problem]:
+        yield from _unseen_ranks(op, use)
+        if not (absent := dict(_absent(op, use))):
+            return
+        complaint, names = self._try(op, kernel, use, tuple(absent)), some(absent)
+        needed = [name for name, parameter in absent.items() if parameter.needed]
+        if complaint:
+            message = (
+                f"The node leaves out {names}. Made-up inputs work with that, and not without: {complaint}"
+            )
+        elif complaint is not None or all(parameter.needed is False for parameter in absent.values()):
+            return
+        elif needed:
+            message = f"The node leaves out {some(needed)}, which the kernel was seen to need."
+        elif all(parameter.option == "optional" for parameter in (*op.inputs, *op.outputs)):
+            message = (
+                f"The node leaves out {names}. The op declares every parameter optional, as ONNX Runtime's"
+            )
+            message += " lite API does for needed ones too, and such a kernel crashes without one."
+        else:
+            self._unknown[op.qualified_name] = None
+            return
+        yield Problem(rules.NEEDED_PARAMETER, message)
+
+    def _try(self, op: Op, kernel: Kernel, use: Use, absent: tuple[str, ...]) -> str | None:
+        """Why the node does not run: "" if it does, and None if that is not known."""
+        library = next(each for each in self._libraries if each.name == op.origin and op in each)
+        if self._ort is None or obstacle(library) or kernel.provider not in self._ort.build.providers:
+            return None
+        tried = self._tried.setdefault(op.qualified_name, {})
+        if (key := (kernel, absent, use.attributes)) not in tried and len(tried) < _MOST_TRIES:
+            from ortintrospect._run.examples import Example
+            from ortintrospect._run.library_run import op_runners
+
+            if library.name not in self._runners:
+                (self._runners[library.name],) = self.enter_context(op_runners(library, self._ort.timeout, 0))
+            values = {each.name: value for each in use.attributes if (value := each.value) is not None}
+            tried[key] = self._runners[library.name].try_node(
+                op, kernel, Example(values, use.inputs, use.outputs)
+            )
+        return tried.get(key)
+
+
+def _absent(op: Op, use: Use) -> Iterator[tuple[str, Parameter]]:
+    for side, parameters, values in (("input", op.inputs, use.inputs), ("output", op.outputs, use.outputs)):
+        for index, parameter in enumerate(parameters):
+            if parameter.option == "optional" and (index >= len(values) or values[index] is None):
+                yield f"{side} {index}", parameter
+
+
+def _unseen_ranks(op: Op, use: Use) -> Iterator[Problem]:
+    for index, parameter, value in arity.paired(op.inputs, use.inputs):
+        rank = None if value.shape is None else len(value.shape)
+        if parameter.ranks and rank is not None and rank <= _HIGHEST_RANK and rank not in parameter.ranks:
+            seen = ", ".join(map(str, parameter.ranks))
+            yield Problem(
+                rules.UNSEEN_RANK, f"Input {index} has rank {rank}, and was seen to work at rank {seen}."
+            )

@@ -1,0 +1,82 @@
+"""Running a whole model, or a part of it, on the user's inputs or on made-up ones."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ortintrospect import limits
+from ortintrospect._model.graph import ValueInfo
+from ortintrospect._model.model import Model
+from ortintrospect._ort.client import OrtClient
+from ortintrospect._ort.failures import OrtFailure
+from ortintrospect._protocol.ort import Session
+from ortintrospect._protocol.run import Array, Cut, Feeds, Layout, Observation, OpenSession, RunSession
+from ortintrospect._run import arrays
+from ortintrospect._run.arrays import Style
+from ortintrospect._semantics.providers import Providers
+from ortintrospect._util.source import Source
+from ortintrospect.schema import CPU
+
+# For each set of made-up inputs: the size of every open dimension, and the values.
+_VARIANTS = ((2, Style.TYPICAL), (1, Style.ONES), (32, Style.ZEROS))
+_MOST_ELEMENTS = 1 << 22  # that open dimensions may bring an input to
+
+
+class MadeUp(NamedTuple):
+    variants: list[dict[str, Array]]
+    # Only floats of a known rank were made up. A fault that shows on each variant is then the kernel's.
+    is_fair: bool
+
+
+def cannot_make(value: ValueInfo) -> bool:
+    return value.type is None or not arrays.can_feed(value.type)
+
+
+def make_up(inputs: Sequence[ValueInfo], given: Mapping[str, Array], seed: int) -> MadeUp:
+    """A name that a given input binds to a size has that size in the others."""
+    rng, bound = random.Random(seed), bound_sizes(inputs, given)
+    missing = [value for value in inputs if value.name not in given]
+    variants = []
+    for size, style in _VARIANTS if missing else _VARIANTS[:1]:
+        while size > 2 and any(math.prod(_shape(v, bound, size)) > _MOST_ELEMENTS for v in missing):
+            size //= 2
+        made = {v.name: arrays.make(v.type or "", _shape(v, bound, size), style, rng) for v in missing}
+        variants.append({**made, **given})
+    is_fair = all(variants[0][v.name].dtype.kind == "f" and v.shape is not None for v in missing)
+    return MadeUp(variants, is_fair)
+
+
+def bound_sizes(inputs: Sequence[ValueInfo], feeds: Feeds) -> dict[str, int]:
+    return {
+        name: size
+        for value in inputs
+        if value.name in feeds
+        for name, size in zip(value.shape or (), feeds[value.name].shape, strict=False)
+        if isinstance(name, str)
+    }
+
+
+def _shape(value: ValueInfo, bound: Mapping[str, int], size: int) -> tuple[int, ...]:
+    dims = (None, None) if value.shape is None else value.shape
+    return tuple(dim if isinstance(dim, int) and dim >= 0 else bound.get(str(dim), size) for dim in dims)
+
+
+class ModelRunner(NamedTuple):
+    ort: OrtClient
+    model: Model
+    files: Sequence[Source]
+    providers: Providers
+
+    def run(self, feeds: Feeds, cut: Cut | None = None, most_bytes: int = 0) -> Observation | OrtFailure:
+        """In a new process. The whole model has ORT's default options, and a `cut` of it is not optimised."""
+        ort, model = self.ort, self.model
+        session = Session(model.path, self.providers, self.files, model.format == "ort")
+        memory = limits.MODEL_MEMORY + 4 * model.weight_size if list(self.providers) == [CPU] else None
+        failure, _ = ort.call_in_child(
+            OpenSession(ort.timeout, session, memory, None, 0, cut), keep=True, seconds=1
+        )
+        if failure:
+            return failure
+        request = RunSession(ort.timeout, feeds, Layout.PLAIN, 0, None, most_bytes)
+        return ort.call_in_child(request, fresh=False, seconds=1)[0]

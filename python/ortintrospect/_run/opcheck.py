@@ -1,0 +1,69 @@
+"""`opcheck`: all that `verify --run` watches for, on one call of the user's and on variations of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ortintrospect._binary import installed_runtime
+from ortintrospect._ort.client import require_loadable
+from ortintrospect._run import arguments, arrays, reporting, rules
+from ortintrospect._run.calls import INFERRED, Call
+from ortintrospect._run.kernel_run import Sample
+from ortintrospect._run.library_run import op_runners
+from ortintrospect._run.op_run import OpRunner
+from ortintrospect._semantics import kernels
+from ortintrospect.errors import InputError
+from ortintrospect.findings import Report
+from ortintrospect.library import Library
+from ortintrospect.schema import Op
+from ortintrospect.values import TensorType
+
+
+class Arguments(NamedTuple):
+    """As `run_op` takes them."""
+
+    inputs: Sequence[object]
+    attributes: Mapping[str, object]
+    outputs: object
+    provider: str | None
+    opset: int | None
+
+
+def check_call(library: Library, op: Op, given: Arguments, timeout: float | None, seed: int) -> Report:
+    require_loadable(library)
+    installed_runtime.require("opcheck")
+    with op_runners(library, timeout, seed) as (runner,):
+        return _check(runner, _to_call(op, given, runner.runner.ort.build.providers))
+
+
+def _check(runner: OpRunner, call: Call) -> Report:
+    op, ort = call.op, runner.runner.ort
+    result, run = runner.run_sample(Sample([call], is_fair=True))
+    findings = reporting.findings([result], runner.runner.file)
+    if run.base is None and not result.evidence.on_sample and run.obstacle:
+        message = f"The call {call} did not run. {run.obstacle.complaint}"
+        findings.append(rules.CALL_REFUSED.finding(message, op=op.qualified_name))
+    gaps = list(reporting.gaps([result]))
+    checked = f"ran {op.qualified_name} on {call} in {ort.name}"
+    if run.base:
+        checked += f", and on variations of that with seed {runner.seed}"
+    else:
+        gaps.append("variations of the call: it does not return")
+    about = tuple(replace(finding, subject=op.origin) for finding in findings)
+    return Report(about, (checked,) if run.base or result.evidence.on_sample else (), tuple(gaps))
+
+
+def _to_call(op: Op, given: Arguments, providers: Sequence[str]) -> Call:
+    provider = arguments.choose_provider(op, given.provider, providers)
+    values = arguments.to_arrays(op, given.inputs)
+    node = arguments.describe(op, values, given.attributes, given.outputs, provider)
+    types = [None if array is None else TensorType(arrays.type_of(array)) for array in values]
+    kernel = kernels.choose(op, [provider], types, node.outputs)
+    declared = [each.type for each in (*types, *node.outputs) if each and each.type]
+    if kernel is None or not all(map(arrays.can_feed, declared)):
+        raise InputError(
+            f"No kernel of {op.qualified_name} can be run on ({', '.join(declared)}).",
+            "Give numpy's own types, and outputs that suit the overload for those inputs.",
+        )
+    made = tuple((each.type or INFERRED) if each else None for each in node.outputs)
+    return Call(op, kernel, tuple(values), made, node.attributes, opset=given.opset)
