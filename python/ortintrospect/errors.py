@@ -30,6 +30,7 @@ class Stage(Enum):
     REGISTERING_IN_ORT = "registering {}"
     LOADING_MODEL = "loading the model"
     RUNNING_MODEL = "running the model"
+    RUNNING_AGAIN = "running the model on unaligned inputs"
     RELEASING_SESSION = "releasing the session"
 
 

@@ -38,6 +38,12 @@ class ListOps(OrtRequest[tuple[Op, ...] | Refusal]):
     with_kernels: bool
 
 
+class KeepLoaded(OrtRequest[bool]):
+    """Load the library for good. True if it has no thread or open file, and so works in a fork."""
+
+    source: Source
+
+
 class AddRegistration(OrtRequest[Refusal | None]):
     """Register the library on new session options, and keep those."""
 

@@ -76,6 +76,15 @@ class RunSession(TimedRequest[Observation | Refusal]):
     most_bytes: int
 
 
+class RunTwice(TimedRequest[tuple[Observation, bool] | Refusal]):
+    """`AT_START` with one fill, then `AT_END` with another. Gives the first without its outputs, and whether
+    the second was the same. This saves sending the outputs of the many calls with which nothing is wrong."""
+
+    seconds: float
+    feeds: Feeds
+    fills: tuple[int, int]
+
+
 class RunInThreads(TimedRequest[list[list[Outputs]] | Refusal]):
     """A thread for each of `feeds` runs it `rounds` times. Gives some of the different results of each."""
 

@@ -34,6 +34,8 @@ class Evidence:
         """Look into the new faults of a quick examination. Gives the best-founded outcome of its call."""
         if rules.DEPENDS_ON_EARLIER_RUNS in self.faults:
             self._set_aside.add(rules.RESULT_VARIES)
+        if rules.UNINITIALISED_RESULT in self.faults:  # Adding zero to an output looks like not writing it.
+            self._set_aside.add(rules.OUTPUT_NOT_WRITTEN)
         new = [fault for fault in quick.faults if fault.rule not in (*self.faults, *self._set_aside)]
         if not new or self._doubts >= _MOST_DOUBTS:
             return quick
@@ -95,6 +97,11 @@ def _shrink(examiner: Examiner, fault: Fault) -> Fault | None:
     if fault.rule is rules.KERNEL_HANGS:  # Each step would take the whole time limit.
         return None
     smallest, tried = fault.call, set[object]()
+    ones = smallest.with_shapes({i: tuple(min(n, 1) for n in array.shape) for i, array in smallest.given()})
+    if ones.size < smallest.size:  # This mostly works, and then nothing is smaller.
+        if found := _confirm(examiner, fault, ones):
+            return found
+        tried.add(ones.shapes)
     while len(tried) < _SHRINKING_STEPS and examiner.has_time:
         call = next((each for each in _smaller(smallest) if each.shapes not in tried), None)
         if call is None:
@@ -108,8 +115,6 @@ def _shrink(examiner: Examiner, fault: Fault) -> Fault | None:
 def _smaller(call: Call) -> Iterator[Call]:
     """All axes of one size shrink together, so shapes that agreed still do."""
     sizes = sorted({size for _, array in call.given() for size in array.shape if size > 1}, reverse=True)
-    if sizes:
-        yield call.with_shapes({i: tuple(min(n, 1) for n in array.shape) for i, array in call.given()})
     for size in sizes:
         axes = tuple(
             (i, axis) for i, array in call.given() for axis, n in enumerate(array.shape) if n == size

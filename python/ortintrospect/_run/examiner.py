@@ -15,7 +15,7 @@ from ortintrospect._run.runner import FILLS, Runner
 from ortintrospect._scan.live import LiveLibrary
 from ortintrospect._semantics.shapes import conflict
 from ortintrospect._util.elements import ANY
-from ortintrospect.errors import ShapeInferenceError
+from ortintrospect.errors import ShapeInferenceError, Stage
 from ortintrospect.schema import CPU
 from ortintrospect.values import TensorType
 
@@ -30,6 +30,7 @@ class Outcome:
     failure: OrtFailure | None = None  # or else why not
     faults: list[Fault] = field(default_factory=list)
     has_loaded: bool = True
+    has_returned: bool = False  # Its first run did, even if a crash in the second took `result` with it.
     previous: Call | None = None  # the last call in the same session
     seconds: float = 0  # that its slowest run took, however that ended
 
@@ -58,7 +59,7 @@ class Examiner:
 
     @property
     def has_time(self) -> bool:
-        return self.clock.has_time and not self.runner.team.is_stopped
+        return self.clock.has_time and not self.runner.stop.is_set()
 
     def examine(self, call: Call) -> Outcome:
         """Quickly, in a session that other calls have used. So a fault may be theirs."""
@@ -103,37 +104,71 @@ class _Examination:
         outcome.faults += _type_mismatches(call, predicted)
         if self._runner.file.preload:  # A sanitizer says more than the fence, and sees only the plain heap.
             self._run(Layout.PLAIN, FILLS[0])
-        if outcome.failure is None and (first := self._run(Layout.AT_START, FILLS[0])):
-            outcome.result = first
-            outcome.faults += _shape_mismatches(call, predicted, first)
-            moved = self._run(Layout.AT_END, FILLS[0 if self._is_thorough else 1])
-            is_steady = moved and arrays.first_difference(first.outputs, moved.outputs) is None
-            if (self._is_thorough or not is_steady) and not any(fault.failure for fault in outcome.faults):
-                self._compare_fills(first)
+        if outcome.failure is None and (self._is_thorough or not self._run_twice()):
+            self._run_in_steps()
+        if outcome.result:
+            outcome.has_returned = True
+            outcome.faults += _shape_mismatches(call, predicted, outcome.result)
         outcome.faults = list({fault.rule: fault for fault in reversed(outcome.faults)}.values())[::-1]
         return outcome
 
+    def _run_twice(self) -> bool:
+        """False if the two runs differ, and so need a closer look."""
+        outcome, call, runner = self._outcome, self._call, self._runner
+        if not self._open(FILLS[0]):
+            return True
+        seen = runner.run_twice(call, self._seconds)
+        outcome.seconds = max(outcome.seconds, runner.seconds)
+        if not isinstance(seen, OrtFailure):
+            outcome.result, is_steady = seen
+            self._note_result(outcome.result)
+            return is_steady
+        if seen.ending and seen.ending.stage is Stage.RUNNING_AGAIN:
+            outcome.has_returned = True
+            self._note_failure(seen, Layout.AT_END)
+            return seen.ending.trace.stray is not None
+        outcome.failure = seen
+        self._note_failure(seen, Layout.AT_START)
+        return True
+
+    def _run_in_steps(self) -> None:
+        if first := self._run(Layout.AT_START, FILLS[0]):
+            self._outcome.result = first
+            if self._is_thorough:
+                self._run(Layout.AT_END, FILLS[0])
+            if not any(fault.failure for fault in self._outcome.faults):
+                self._compare_fills(first)
+
+    def _open(self, fill: int) -> bool:
+        outcome, call, runner = self._outcome, self._call, self._runner
+        failure = (
+            runner.open(call, Declared.SHAPES, fill)
+            if self._is_thorough
+            else self._examiner.open_shared(call)
+        )
+        if failure and outcome.result is None:
+            outcome.failure, outcome.has_loaded = failure, False
+        outcome.previous = outcome.previous or runner.last_call
+        return failure is None
+
+    def _note_result(self, seen: Observation) -> None:
+        self._outcome.faults += faults.from_observation(self._call, seen)
+        if fault := faults.from_sanitizer(
+            self._call, OrtFailure(None, "", self._runner.printed)
+        ):  # UBSan goes on.
+            self._outcome.faults.append(fault)
+
     def _run(self, layout: Layout, fill: int, heap_fill: int | None = None) -> Observation | None:
         outcome, call, runner = self._outcome, self._call, self._runner
-        if self._is_thorough:
-            failure = runner.open(call, Declared.SHAPES, fill)
-        else:
-            failure = self._examiner.open_shared(call)
-        if failure:
-            outcome.failure, outcome.has_loaded = failure, outcome.result is not None
+        if not self._open(fill):
             return None
-        if outcome.result is None:
-            outcome.previous = runner.last_call
         seen = runner.run(call, self._seconds, layout, fill, heap_fill)
         outcome.seconds = max(outcome.seconds, runner.seconds)
         if isinstance(seen, OrtFailure):
             self._note_failure(seen, layout)
             outcome.failure = None if outcome.result else seen
             return None
-        if fault := faults.from_sanitizer(call, OrtFailure(None, "", runner.printed)):  # UBSan goes on.
-            outcome.faults.append(fault)
-        if layout is not Layout.AT_END:
-            outcome.faults += faults.from_observation(call, seen)
+        self._note_result(seen)
         if self._is_thorough and (failure := runner.close()):
             self._note_failure(failure, layout)
         return seen

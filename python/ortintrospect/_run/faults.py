@@ -29,6 +29,7 @@ class Fault:
     expected: TensorType | None = None  # what the shape function says of `output`
     earlier: tuple[Call, ...] = ()  # It shows only after these ran in the same session.
     beside: tuple[Call, ...] = ()  # or while these run in other threads
+    without: tuple[str, ...] = ()  # the optional value that the call lacks, then others that are needed too
 
 
 def from_failure(call: Call, failure: OrtFailure, seconds: float) -> Fault | None:
@@ -107,9 +108,13 @@ def describe(fault: Fault, file: Source) -> str:
     ending = fault.failure and fault.failure.ending
     place = locate(ending, [file.path]) if ending else ""
     message = f"On {fault.call}"
+    if fault.without:
+        message += f" without its optional {fault.without[0]}"
     if fault.earlier:
         message += f" after {some(map(str, fault.earlier), 2)}"
     if fault.beside:
         message += ", while other threads run the session"
     message += f", the kernel {fault.what}{place}."
+    if fault.without[1:]:
+        message += f" It also needs {some(fault.without[1:], 8)}."
     return message + (last_words(fault.failure.printed) if fault.failure else "")

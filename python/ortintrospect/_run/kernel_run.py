@@ -12,7 +12,6 @@ from ortintrospect._run.examiner import Examiner, Outcome
 from ortintrospect._run.faults import Fault
 from ortintrospect._run.search import Search
 from ortintrospect._run.templates import Template
-from ortintrospect._util.text import some
 
 # Elements of the larger inputs: past a small buffer, past a large one, and past 16 bits.
 _LARGER = (300, 5_000, 70_000)
@@ -70,7 +69,7 @@ class KernelRun:
         if found := search.find(starts, self._refused, is_brief):
             thorough = self._examiner.confirm(found.call)
             self._evidence.add_confirmed(self._examiner, thorough)
-            self.base = thorough if thorough.result else found
+            self.base = thorough if thorough.result else None
             self.working += [thorough] if thorough.is_clean else []
         self.obstacle = search.furthest or self.obstacle
 
@@ -140,7 +139,9 @@ class KernelRun:
                 elif outcomes := self._leave_out(call, (side, index)):
                     ended = [f for each in outcomes for f in each.faults if f.failure and f.rule not in usual]
                     crashes.update(((side, index), fault) for fault in ended[:1])
-                    works = any(each.result and {f.rule for f in each.faults} <= usual for each in outcomes)
+                    works = any(
+                        each.has_returned and {f.rule for f in each.faults} <= usual for each in outcomes
+                    )
                     self.needed[side, index] = not works
         if crashes and rules.OPTIONAL_IS_NEEDED not in self._evidence.faults:
             self._report_needed(crashes)
@@ -160,13 +161,10 @@ class KernelRun:
         return outcomes
 
     def _report_needed(self, crashes: dict[Side, Fault]) -> None:
-        (side, index), first = next(iter(crashes.items()))
-        if fault := confirm_smallest(self._examiner, first):
-            others = some(f"{s} {i}" for s, i in sorted(crashes) if (s, i) != (side, index))
-            what = f"needs its optional {side} {index}" + (f" (and {others})" if others else "")
-            self._evidence.add(
-                replace(fault, rule=rules.OPTIONAL_IS_NEEDED, what=f"{what}: without it, it {fault.what}")
-            )
+        first, *others = crashes
+        if fault := confirm_smallest(self._examiner, crashes[first]):
+            names = tuple(f"{side} {index}" for side, index in (first, *sorted(others)))
+            self._evidence.add(replace(fault, rule=rules.OPTIONAL_IS_NEEDED, without=names))
 
     def _check_sessions(self, call: Call, is_own: bool) -> None:
         examiner, evidence = self._examiner, self._evidence

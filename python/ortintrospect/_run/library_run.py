@@ -1,6 +1,7 @@
 """Running all ops of a library, on several processors."""
 
 import queue
+import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
@@ -11,7 +12,7 @@ from ortintrospect._process import system
 from ortintrospect._protocol.library import KernelId
 from ortintrospect._run.examples import Example, find_examples
 from ortintrospect._run.op_run import OpRun, OpRunner
-from ortintrospect._run.runner import Runner, Team
+from ortintrospect._run.runner import Runner
 from ortintrospect._scan.live import LiveLibrary
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.progress import ProgressBar
@@ -27,12 +28,12 @@ def op_runners(
 ) -> Iterator[list[OpRunner]]:
     """For a library without an `obstacle`."""
     assert library.source
-    team = Team()
+    stop = threading.Event()
     with ExitStack() as stack:
         live, runners = stack.enter_context(LiveLibrary(library.source, timeout)), []
         for _ in range(number):
             ort = stack.enter_context(OrtClient(timeout, library.source.imports, will_fence=True))
-            runners.append(OpRunner(Runner(ort, library, team), live, seed))
+            runners.append(OpRunner(Runner(ort, library, stop), live, seed))
             ort.start()
         yield runners
 
@@ -85,6 +86,7 @@ def _run_jobs(
 ) -> dict[str, OpRun]:
     idle: queue.SimpleQueue[OpRunner] = queue.SimpleQueue()
     for runner in runners:
+        runner.runner.preload()
         idle.put(runner)
 
     def run(op: Op, examples: Sequence[Example]) -> OpRun:
@@ -102,6 +104,6 @@ def _run_jobs(
                 results[result.op.qualified_name] = result
                 bar.update((len(results), len(jobs)))
     finally:
-        runners[0].runner.team.is_stopped = True
+        runners[0].runner.stop.set()
         pool.shutdown(cancel_futures=True)
     return results

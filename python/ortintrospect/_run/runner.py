@@ -9,7 +9,7 @@ from ortintrospect._model.builder import Node, serialize
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._ort.failures import OrtFailure
 from ortintrospect._protocol import run as protocol
-from ortintrospect._protocol.ort import Refusal, Session
+from ortintrospect._protocol.ort import KeepLoaded, Refusal, Session
 from ortintrospect._protocol.run import Layout, Observation
 from ortintrospect._run.calls import Call, Declared
 from ortintrospect.library import Library
@@ -21,36 +21,27 @@ T = TypeVar("T")
 FILLS = (0x7B, 0xFF, 0xFB, 0x00)
 
 
-class Team:
-    """What the runners of one library share."""
-
-    def __init__(self) -> None:
-        self.processors = threading.Lock()  # Threads overlap best when nothing else runs.
-        self.is_stopped = False
-
-
 class Runner:
     """The process holds one session. It is replaced after a crash, and on `restart`."""
 
-    def __init__(self, ort: OrtClient, library: Library, team: Team) -> None:
-        self.ort, self.file, self.team = ort, ort.file_of(library), team
+    def __init__(self, ort: OrtClient, library: Library, stop: threading.Event) -> None:
+        self.ort, self.file = ort, ort.file_of(library)
+        self.stop = stop  # The caller is interrupted, or another runner has failed.
         self.loads = self.endings = 0  # so far; they are what costs time
         self.last_call: Call | None = None  # in this session
         self.printed, self.seconds = "", 0.0  # of the last request
         self._is_fresh = True
         self._node: Node | None = None  # of the open session
 
+    def preload(self) -> None:
+        """Loading the library is a fifth of what a new process costs, so the worker does it if it can."""
+        if self.ort.call_in_child(request := KeepLoaded(self.file))[0] is True:
+            self.ort.call(request)
+
     def restart(self) -> None:
         self._is_fresh, self._node, self.last_call = True, None, None
 
     def ask(self, request: protocol.TimedRequest[T | Refusal]) -> T | OrtFailure:
-        is_exclusive = isinstance(request, protocol.RunInThreads)
-        with self.team.processors:
-            if is_exclusive:
-                return self._ask(request)
-        return self._ask(request)
-
-    def _ask(self, request: protocol.TimedRequest[T | Refusal]) -> T | OrtFailure:
         is_fresh, self._is_fresh = self._is_fresh, False
         started = time.monotonic()
         result, self.printed = self.ort.call_in_child(
@@ -93,3 +84,7 @@ class Runner:
         return self.ask(
             protocol.RunSession(seconds, call.feeds, layout, fill, heap_fill, limits.COMPARED_BYTES)
         )
+
+    def run_twice(self, call: Call, seconds: float) -> tuple[Observation, bool] | OrtFailure:
+        self.last_call = call
+        return self.ask(protocol.RunTwice(seconds, call.feeds, (FILLS[0], FILLS[1])))

@@ -13,7 +13,7 @@ from ortintrospect._run.examiner import Examiner, Outcome
 from ortintrospect._run.templates import Template
 
 # The search has a budget of effort rather than of time, so that it makes the same calls on every machine.
-_BUDGET = 2_400
+_BUDGET = 2_000
 _SMALL_BUDGET = 600  # once a call has returned with a fault, or while no node loads
 _LOAD_COST, _ENDING_COST = 4, 20
 _RUNAWAY_SECONDS, _RUNAWAY_COST = 0.2, 900  # for a call that fails only at the cap on time or on memory
@@ -71,7 +71,7 @@ class Search:
             self._spent += _RUNAWAY_COST
         if not template.is_long_shot:
             outcome = self._weigh(outcome)
-            self._faulty = self._faulty or (outcome if outcome.result else None)
+            self._faulty = self._faulty or (outcome if outcome.has_returned else None)
         self._follow(template, outcome)
         return outcome
 

@@ -17,7 +17,7 @@ _MOST_ROUNDS = 20  # of each thread
 _THREAD_SECONDS = 0.02  # that they should take, if the kernel is slow
 _FIRST_WINDOW, _LAST_WINDOW = 32, 8_192  # runs over which growth is measured
 _GROWTH_SECONDS = 1.0
-_MOST_GROWTH = 256 * MIB
+_MOST_GROWTH = 64 * MIB
 _LEAST_LEAK = 8  # bytes for each run
 
 

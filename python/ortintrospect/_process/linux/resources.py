@@ -54,6 +54,18 @@ def reading_memory() -> Iterator[Callable[[int, int], bytes]]:
         yield read
 
 
+def load_quietly(path: str) -> bool:
+    """Load a library for good. False if that fails, starts a thread or opens a file."""
+    import ctypes
+
+    before = count_threads(), len(os.listdir("/proc/self/fd"))
+    try:
+        ctypes.CDLL(path, os.RTLD_NOW)
+    except (OSError, UnicodeError):
+        return False
+    return before == (count_threads(), len(os.listdir("/proc/self/fd")))
+
+
 def loaded_libraries(symbol: str) -> list[str]:
     """The paths of the libraries in this process that have `symbol`."""
     import ctypes

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from ortintrospect import _native
 from ortintrospect._binary.installed_runtime import explain_broken, import_runtime
 from ortintrospect._model.builder import unrelated_model
+from ortintrospect._process import system
 from ortintrospect._protocol import OrtRequest
 from ortintrospect._protocol import ort as protocol
 from ortintrospect._worker.context import Context
@@ -37,6 +38,8 @@ class OrtHandler:
                 return self._start(request)
             case protocol.ListOps():
                 return schemas.list_ops(request.with_kernels)
+            case protocol.KeepLoaded():
+                return system.load_quietly(request.source.path)
             case protocol.AddRegistration():
                 self._registrations.append(sessions.unoptimised_options())
                 sessions.register(self._registrations[-1], request.source)

@@ -11,7 +11,7 @@ from ortintrospect._model.reading import read_model
 from ortintrospect._process import system
 from ortintrospect._protocol import run as protocol
 from ortintrospect._protocol.ort import RunRequest
-from ortintrospect._protocol.run import Feeds, Outputs
+from ortintrospect._protocol.run import Feeds, Layout, Observation, Outputs
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.ort import fencing, sessions
 from ortintrospect._worker.ort.sessions import InferenceSession, Options
@@ -49,6 +49,8 @@ class Harness:
                 self._session = None
             case protocol.RunSession():
                 return fencing.observe(self._session, request)
+            case protocol.RunTwice():
+                return self._run_twice(request)
             case protocol.RunInThreads():
                 return self._run_in_threads(request)
             case protocol.MeasureGrowth():
@@ -81,6 +83,21 @@ class Harness:
         for name in {file.location.split("/")[0] for file in read_model(path).external_data}:
             with suppress(OSError):
                 os.symlink(os.path.join(folder, name), name)
+
+    def _run_twice(self, request: protocol.RunTwice) -> tuple[Observation, bool]:
+        def observe(layout: Layout, fill: int) -> Observation:
+            _native.set_time_limit(request.seconds)
+            each = protocol.RunSession(
+                request.seconds, request.feeds, layout, fill, fill, limits.COMPARED_BYTES
+            )
+            return fencing.observe(self._session, each)
+
+        first, is_steady = observe(Layout.AT_START, request.fills[0]), False
+        set_stage(Stage.RUNNING_AGAIN)
+        with suppress(sessions.RefusalError):
+            second = observe(Layout.AT_END, request.fills[1])
+            is_steady = _key(first.outputs or []) == _key(second.outputs or [])
+        return first._replace(outputs=None), is_steady
 
     def _run_in_threads(self, request: protocol.RunInThreads) -> list[list[Outputs]]:
         start = threading.Barrier(len(request.feeds))
