@@ -19,7 +19,9 @@ from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library
 from ortintrospect.values import TensorType
 
-_FAILED_NODE = re.compile(r"while running (\S+) node\. Name:'(.*?)' Status Message: ")
+_FAILED_NODE = re.compile(
+    r"Non-zero status code returned while running (\S+) node\. Name:'(.*?)' Status Message: "
+)
 
 
 class ModelRun:
@@ -40,14 +42,16 @@ class ModelRun:
         findings: dict[object, Finding] = {}
         for failure, found in results:
             for finding in found:
-                is_refusal = finding.rule == rules.RUN_FAILS.id and failure and not failure.ending
-                if is_refusal and ran:  # It is right to refuse some made-up inputs.
+                has_failed = finding.rule == rules.RUN_FAILS.id
+                has_crashed = has_failed and failure is not None and failure.ending is not None
+                if has_failed and not has_crashed and ran:  # It is right to refuse some made-up inputs.
                     continue
                 is_everywhere = all(_key(finding) in map(_key, others) for _, others in results)
-                is_own = not missing or (made.is_fair and is_everywhere and not is_refusal)
-                findings.setdefault(_key(finding), replace(finding, severity="error") if is_own else finding)
-        source = f"made-up inputs for {some(value.name for value in missing)}" if missing else "your inputs"
-        checked = [f"{self._runner.ort.name} runs the model on {source}: {_describe(ran[0])}"] if ran else []
+                if not missing or (has_crashed and made.is_fair and is_everywhere):
+                    finding = replace(finding, severity="error")
+                findings.setdefault(_key(finding), finding)
+        source = f", with made-up values for {some(value.name for value in missing)}" if missing else ""
+        checked = [f"{self._runner.ort.name} runs the model on {_describe(ran[0])}{source}"] if ran else []
         return Report(tuple(findings.values()), tuple(checked), tuple(self._gaps))
 
     def _try(self, feeds: Feeds) -> tuple[OrtFailure | None, list[Finding]]:
@@ -101,7 +105,9 @@ class ModelRun:
 
     def _finding(self, feeds: Feeds, failure: OrtFailure, index: int | None) -> Finding:
         if failure.ending is None:
-            what = f"fails: {tidy(failure.message)}"
+            # Further names in the message are those of nodes inside this one.
+            message = failure.message if index is None else _FAILED_NODE.sub("", failure.message, count=1)
+            what = f"fails: {tidy(message)}"
         else:
             place = locate(failure.ending, [file.path for file in self._runner.files])
             what = f"{str(failure).rstrip('.')}{place}.{last_words(failure.printed)}"
@@ -154,4 +160,4 @@ def _first_output(node: Node) -> tuple[str, ...]:
 
 
 def _describe(feeds: Feeds) -> str:
-    return some(f"{name}: {arrays.describe(array)}" for name, array in feeds.items()) or "no inputs"
+    return f"({some(f'{name}: {arrays.describe(array)}' for name, array in feeds.items())})"

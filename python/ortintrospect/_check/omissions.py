@@ -41,9 +41,7 @@ class Omissions(ExitStack):
         complaint, names = self._try(op, kernel, use, tuple(absent)), some(absent)
         needed = [name for name, parameter in absent.items() if parameter.needed]
         if complaint:
-            message = (
-                f"The node leaves out {names}. Made-up inputs work with that, and not without: {complaint}"
-            )
+            message = f"The node leaves out {names}, and the kernel runs only with that. {complaint}"
         elif complaint is not None or all(parameter.needed is False for parameter in absent.values()):
             return
         elif needed:

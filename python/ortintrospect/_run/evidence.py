@@ -25,7 +25,9 @@ class Evidence:
         """For a fault that needs no confirming."""
         if fault is None:
             return
-        if on_sample and fault.rule not in (*self.on_sample, *rules.MAY_BE_MEANT):
+        # ORT ignores a shape function's type where the op declares just one, and otherwise refuses the node.
+        may_be_harmless = fault.rule in rules.MAY_BE_MEANT or (fault.expected and fault.expected.type)
+        if on_sample and not may_be_harmless and fault.rule not in self.on_sample:
             self.on_sample.add(fault.rule)
             self.faults[fault.rule] = fault
         self.faults.setdefault(fault.rule, fault)

@@ -8,7 +8,7 @@ import numpy as np
 from ortintrospect._ort.failures import OrtFailure, tidy
 from ortintrospect._protocol.run import Array, Layout, Observation, Outputs
 from ortintrospect._run import arrays, faults, rules
-from ortintrospect._run.calls import Call, Declared
+from ortintrospect._run.calls import INFERRED, Call, Declared
 from ortintrospect._run.clock import Clock
 from ortintrospect._run.faults import Fault
 from ortintrospect._run.runner import FILLS, Runner
@@ -165,6 +165,8 @@ class _Examination:
         seen = runner.run(call, self._seconds, layout, fill, heap_fill)
         outcome.seconds = max(outcome.seconds, runner.seconds)
         if isinstance(seen, OrtFailure):
+            if self._is_thorough:
+                runner.close()
             self._note_failure(seen, layout)
             outcome.failure = None if outcome.result else seen
             return None
@@ -184,11 +186,21 @@ class _Examination:
         """The result must not depend on what new memory holds."""
         for fill in FILLS[1:] if self._is_thorough else FILLS[1:2]:
             if (seen := self._run(Layout.AT_START, fill)) is None:
+                self._explain_refusal(fill)
                 return
             if (place := arrays.first_difference(first.outputs, seen.outputs)) is not None:
                 if fault := self._explain_difference(place, (FILLS[0], fill), (first.outputs, seen.outputs)):
                     self._outcome.faults.append(fault)
                 return
+
+    def _explain_refusal(self, fill: int) -> None:
+        """For a call that worked with the first fill, and not with this one."""
+        if self._outcome.faults or not self._is_thorough:
+            return
+        fills = (FILLS[0], fill)
+        if all(bool(self._run(Layout.AT_START, fills[which])) != which for which in _FILL_ORDER[:6]):
+            what = "works or fails by what uninitialised memory holds"
+            self._outcome.faults.append(Fault(rules.UNINITIALISED_RESULT, what, self._call, output=0))
 
     def _explain_difference(
         self, place: int, fills: tuple[int, int], results: tuple[Outputs | None, Outputs | None]
@@ -230,10 +242,9 @@ def _untouched(outputs: Sequence[tuple[int, Array | None]]) -> Array | None:
 
 
 def _type_mismatches(call: Call, predicted: Sequence[TensorType]) -> Iterator[Fault]:
-    """One shape function serves all overloads, and ORT asks it only for the types that they do not share."""
     for place, index in enumerate(call.made):
         said = predicted[index].type if index < len(predicted) else None
-        if said not in (None, ANY) and call.outputs[index] not in (said, ANY, ""):
+        if said not in (None, ANY) and call.outputs[index] not in (said, ANY, INFERRED):
             what = f"declares output {index} as {call.outputs[index]} where its shape function says {said}"
             yield Fault(rules.OUTPUT_MISMATCH, what, call, output=place, expected=predicted[index])
 

@@ -116,5 +116,5 @@ def describe(fault: Fault, file: Source) -> str:
         message += ", while other threads run the session"
     message += f", the kernel {fault.what}{place}."
     if fault.without[1:]:
-        message += f" It also needs {some(fault.without[1:], 8)}."
+        message += f" The same goes for {some(fault.without[1:], 8)}."
     return message + (last_words(fault.failure.printed) if fault.failure else "")

@@ -65,12 +65,9 @@ class KernelRun:
         return self._examiner.confirm(replace(call, constants=call.constants | asked), is_sample=True)
 
     def search(self, starts: Sequence[Template], *, is_brief: bool = False) -> None:
-        search = Search(self._examiner, self._rng, lambda quick: self._evidence.weigh(self._examiner, quick))
-        if found := search.find(starts, self._refused, is_brief):
-            thorough = self._examiner.confirm(found.call)
-            self._evidence.add_confirmed(self._examiner, thorough)
-            self.base = thorough if thorough.result else None
-            self.working += [thorough] if thorough.is_clean else []
+        search = Search(self._examiner, self._evidence, self._rng)
+        self.base = search.find(starts, self._refused, is_brief)
+        self.working += [self.base] if self.base and self.base.is_clean else []
         self.obstacle = search.furthest or self.obstacle
 
     def survey(self) -> None:
@@ -136,6 +133,8 @@ class KernelRun:
                     continue
                 if index >= len(values) or values[index] is None:
                     self.needed[side, index] = False
+                elif side == "output" and len(parameters) == 1:  # No model can fetch a result without it.
+                    self.needed[side, index] = True
                 elif outcomes := self._leave_out(call, (side, index)):
                     ended = [f for each in outcomes for f in each.faults if f.failure and f.rule not in usual]
                     crashes.update(((side, index), fault) for fault in ended[:1])
@@ -163,8 +162,12 @@ class KernelRun:
     def _report_needed(self, crashes: dict[Side, Fault]) -> None:
         first, *others = crashes
         if fault := confirm_smallest(self._examiner, crashes[first]):
-            names = tuple(f"{side} {index}" for side, index in (first, *sorted(others)))
+            names = tuple(map(self._name, (first, *sorted(others))))
             self._evidence.add(replace(fault, rule=rules.OPTIONAL_IS_NEEDED, without=names))
+
+    def _name(self, place: Side) -> str:
+        """A kernel that counts its values works if the list ends early, and crashes on a blank name."""
+        return f"{place[0]} {place[1]}" + ("" if self.needed[place] else ' (as "")')
 
     def _check_sessions(self, call: Call, is_own: bool) -> None:
         examiner, evidence = self._examiner, self._evidence

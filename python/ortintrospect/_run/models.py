@@ -25,7 +25,7 @@ _MOST_ELEMENTS = 1 << 22  # that open dimensions may bring an input to
 
 class MadeUp(NamedTuple):
     variants: list[dict[str, Array]]
-    # Only floats of a known rank were made up. A fault that shows on each variant is then the kernel's.
+    # Only floats and batch sizes were made up. A crash that shows on each variant is then the kernel's fault.
     is_fair: bool
 
 
@@ -43,8 +43,14 @@ def make_up(inputs: Sequence[ValueInfo], given: Mapping[str, Array], seed: int) 
             size //= 2
         made = {v.name: arrays.make(v.type or "", _shape(v, bound, size), style, rng) for v in missing}
         variants.append({**made, **given})
-    is_fair = all(variants[0][v.name].dtype.kind == "f" and v.shape is not None for v in missing)
+    is_fair = all(
+        variants[0][v.name].dtype.kind == "f" and _is_fixed_but_for_batch(v, bound) for v in missing
+    )
     return MadeUp(variants, is_fair)
+
+
+def _is_fixed_but_for_batch(value: ValueInfo, bound: Mapping[str, int]) -> bool:
+    return value.shape is not None and _shape(value, bound, 1)[1:] == _shape(value, bound, 2)[1:]
 
 
 def bound_sizes(inputs: Sequence[ValueInfo], feeds: Feeds) -> dict[str, int]:

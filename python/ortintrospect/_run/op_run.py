@@ -111,7 +111,10 @@ class OpRunner:
             if sample := example.sample(op, kernel):
                 run.try_sample(sample)
             starts += example.templates(op, kernel)
-        if run.base is None and (starts := starts + templates(op, kernel)):
+        starts += templates(op, kernel)
+        if starts and not op.inputs and not op.attributes:  # There is nothing to make up.
+            run.try_sample(Sample([starts[0].call], is_fair=True))
+        if run.base is None and starts:
             run.search(starts)
         return run
 

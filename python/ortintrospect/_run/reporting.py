@@ -22,11 +22,7 @@ def report(results: Sequence[OpRun], file: Source, runtime: str, seed: int) -> R
 
 
 def findings(results: Sequence[OpRun], file: Source) -> list[Finding]:
-    return [
-        _finding(each.op, fault, file, on_sample=rule in each.evidence.on_sample)
-        for each in results
-        for rule, fault in each.evidence.faults.items()
-    ]
+    return [_finding(each, fault, file) for each in results for fault in each.evidence.faults.values()]
 
 
 def gaps(results: Sequence[OpRun]) -> Iterator[str]:
@@ -40,12 +36,15 @@ def gaps(results: Sequence[OpRun]) -> Iterator[str]:
     return (f"{what} {_listed(kernels)}: {why}" for (what, why), kernels in names.items())
 
 
-def _finding(op: Op, fault: Fault, file: Source, on_sample: bool) -> Finding:
-    assert op.source
-    finding = fault.rule.finding(describe(fault, file), op=op.qualified_name)
-    if on_sample:
-        finding = replace(finding, severity="error", message=f"{finding.message} This shows on your input.")
-    return replace(finding, reproduction=reproduction.script(fault, op))
+def _finding(result: OpRun, fault: Fault, file: Source) -> Finding:
+    message, severity = describe(fault, file), fault.rule.severity
+    if fault.rule in result.evidence.on_sample:
+        severity = "error"
+        message += " It does so on your input." if fault.call.inputs else ""
+    elif result.skipped and not result.runs:
+        message += " No input that was tried works."
+    finding = fault.rule.finding(message, op=result.op.qualified_name)
+    return replace(finding, severity=severity, reproduction=reproduction.script(fault, result.op))
 
 
 def _name(op: Op, index: int) -> str:

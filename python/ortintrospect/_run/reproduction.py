@@ -1,6 +1,7 @@
 """A script that shows a fault with plain ONNX Runtime: it crashes, hangs or fails an assertion."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, TensorType, Value
 _LONGEST = 4_000  # characters of one value. The user's own larger ones are left for them to fill in.
 
 _RUN = "session.run(None, feeds)"
+_UNSURE = "  # The stray access may go unnoticed here. Valgrind shows it."
 _FENCE_INPUT = """\
 x, room = feeds[{name!r}], 1 << 26
 memory = np.frombuffer(mmap.mmap(-1, 3 * room), "uint8")
@@ -50,13 +52,13 @@ before = feeds[{name!r}].copy()
 session.run(None, feeds)
 np.testing.assert_array_equal(feeds[{name!r}], before)"""
 _HISTORY = """\
-if os.fork() == 0:  # The result in a new process
-    np.save("alone.npy", new_session().run(None, feeds)[{output}])
-    os._exit(0)
-os.wait()
+def alone():
+    return new_session().run(None, feeds)[{output}]
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    expected = pool.apply(alone)
 for each in earlier:
     session.run(None, each)
-np.testing.assert_array_equal(session.run(None, feeds)[{output}], np.load("alone.npy", allow_pickle=True))"""
+np.testing.assert_array_equal(session.run(None, feeds)[{output}], expected)"""
 _AFTER_EARLIER = """\
 for each in earlier:
     with contextlib.suppress(Exception):
@@ -83,7 +85,7 @@ start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 for _ in range(1_000_000):
     session.run(None, feeds)
     assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < start + 10_000  # KiB"""
-_MODULES = ("concurrent.futures", "contextlib", "ctypes", "mmap", "os", "resource")
+_MODULES = ("concurrent.futures", "contextlib", "ctypes", "mmap", "multiprocessing", "resource")
 
 
 def script(fault: Fault, op: Op) -> str:
@@ -98,7 +100,7 @@ def script(fault: Fault, op: Op) -> str:
     if others:
         lines.append(f"{'earlier' if fault.earlier else 'beside'} = [{', '.join(map(_feeds, others))}]")
     ending = _ending(fault)
-    modules = [name for name in _MODULES if f"{name}." in ending]
+    modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", ending)]
     imports = ", ".join([*modules, *source.imports, "numpy as np", "onnxruntime as ort"])
     return "\n".join([f"import {imports}", "from onnx import helper as h, numpy_helper", *lines, ending])
 
@@ -144,9 +146,11 @@ def _session(call: Call, source: Source) -> list[str]:
 
 def _ending(fault: Fault) -> str:
     rule, output = fault.rule, fault.output
-    if fault.earlier:
-        return _HISTORY.format(output=output) if rule is rules.DEPENDS_ON_EARLIER_RUNS else _AFTER_EARLIER
     is_stray = rule in (rules.READS_OUT_OF_BOUNDS, rules.WRITES_OUT_OF_BOUNDS)
+    if rule is rules.DEPENDS_ON_EARLIER_RUNS:
+        return _HISTORY.format(output=output)
+    if fault.earlier:
+        return _AFTER_EARLIER + (_UNSURE if is_stray else "")
     if fault.input and (is_stray or rule is rules.OPTIONAL_IS_NEEDED):
         start = "room" if fault.is_before else "2 * room - x.nbytes"
         return _FENCE_INPUT.format(name=fault.input, start=start)
@@ -154,7 +158,7 @@ def _ending(fault: Fault) -> str:
     if rule is rules.WRITES_OUT_OF_BOUNDS and not has_strings:  # ORT binds no strings.
         return _MARGINS
     if is_stray:
-        return f"{_RUN}  # The stray access may go unnoticed here. Valgrind shows it."
+        return _RUN + _UNSURE
     if fault.expected and fault.expected.type:
         return (
             f"assert session.get_outputs()[{output}].type == {fault.expected.type!r}  # the shape function's"

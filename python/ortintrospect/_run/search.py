@@ -4,11 +4,12 @@ import itertools
 import random
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ortintrospect._run import guesses
 from ortintrospect._run.arrays import Style
 from ortintrospect._run.calls import Declared
+from ortintrospect._run.evidence import Evidence
 from ortintrospect._run.examiner import Examiner, Outcome
 from ortintrospect._run.templates import Template
 
@@ -22,10 +23,10 @@ _MOST_TEMPLATES = 26  # that are tried before any lead
 
 
 class Search:
-    """`weigh` looks into the faults of a quick examination, and may correct its outcome."""
+    """The faults that it meets on the way go to `evidence`."""
 
-    def __init__(self, examiner: Examiner, rng: random.Random, weigh: Callable[[Outcome], Outcome]) -> None:
-        self._examiner, self._rng, self._weigh = examiner, rng, weigh
+    def __init__(self, examiner: Examiner, evidence: Evidence, rng: random.Random) -> None:
+        self._examiner, self._evidence, self._rng = examiner, evidence, rng
         self._spent = 0
         self._tried: set[object] = set()
         self._leads: dict[object, tuple[Template, Outcome]] = {}  # the first call to fail in each way
@@ -38,7 +39,9 @@ class Search:
     @property
     def furthest(self) -> Outcome | None:
         """The newest way to fail is usually the last check that the kernel makes."""
-        outcomes = [outcome for template, outcome in self._leads.values() if not template.is_long_shot]
+        outcomes = [
+            each for template, each in self._leads.values() if each.complaint and not template.is_long_shot
+        ]
         loaded = [outcome for outcome in outcomes if outcome.has_loaded]
         return next(reversed(loaded or outcomes), None)
 
@@ -60,18 +63,26 @@ class Search:
             self._tried.add(key)
             if (outcome := self._try(template)).is_clean:
                 return outcome
-        return self._faulty
+        if self._faulty is None:
+            return None
+        self._evidence.add_confirmed(self._examiner, outcome := self._examiner.confirm(self._faulty.call))
+        return outcome if outcome.result else None
 
     def _try(self, template: Template) -> Outcome:
         runner = self._examiner.runner
         loads, endings = runner.loads, runner.endings
         outcome = self._examiner.examine(template.call)
+        if not template.is_long_shot:
+            outcome = self._evidence.weigh(self._examiner, outcome)
+        if outcome.is_clean:  # A kernel that reads past a shape's dimensions works only by luck.
+            outcome = self._examiner.confirm(template.call)
+            if not template.is_long_shot:
+                self._evidence.add_confirmed(self._examiner, outcome)
+        if outcome.has_returned and not template.is_long_shot:
+            self._faulty = self._faulty or outcome
         self._spent += (runner.loads - loads) * _LOAD_COST + (runner.endings - endings) * _ENDING_COST
         if outcome.failure and outcome.seconds > _RUNAWAY_SECONDS:
             self._spent += _RUNAWAY_COST
-        if not template.is_long_shot:
-            outcome = self._weigh(outcome)
-            self._faulty = self._faulty or (outcome if outcome.has_returned else None)
         self._follow(template, outcome)
         return outcome
 
