@@ -35,6 +35,11 @@ class Row:
     limit: float
     unit: str = "x"
 
+    @property
+    def cells(self) -> tuple[str, str, str, bool]:
+        measured = f"{self.value:.2f}{self.unit} ({self.detail})".removesuffix(" ()")
+        return self.work, measured, f"{self.limit:g}{self.unit}", self.value <= self.limit
+
 
 def measure(*commands: Sequence[object], rounds: int = 15, cwd: str | None = None) -> list[Cost]:
     """The median cost of each command. They take turns, after one round that warms the caches."""

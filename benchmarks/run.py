@@ -8,22 +8,12 @@ import importlib
 import sys
 from pathlib import Path
 
-TOPICS = ("accuracy", "scanning", "verifying", "models", "pytest_startup")
+TOPICS = ("accuracy", "scanning", "verifying", "running", "models", "pytest_startup")
 
 
 def rows(topic: str) -> list[tuple[str, str, str, bool]]:
     module = importlib.import_module(topic)
-    if topic == "accuracy":
-        return module.table()
-    return [
-        (
-            row.work,
-            f"{row.value:.2f}{row.unit} ({row.detail})".removesuffix(" ()"),
-            f"{row.limit:g}{row.unit}",
-            row.value <= row.limit,
-        )
-        for row in module.run()
-    ]
+    return module.table() if hasattr(module, "table") else [row.cells for row in module.run()]
 
 
 def main(topics: list[str]) -> int:

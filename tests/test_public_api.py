@@ -14,23 +14,25 @@ NAMES = """Attribute BrokenOpError Catalog CrashError EntryPointError Error Find
 Libraries Library LimitError LoadError ManifestError MissingDependencyError MissingFileError
 MissingRuntimeError Model ModelError NotALibraryError Op Parameter Placement RegistrationError
 Report ResourceError Rule ShapeInferenceError Tensor TensorType UndefinedSymbolError UnknownOpError
-WorkerError WorkerTimeoutError catalog check diff get_all_operator_schema load_manifest placement read_model
-registered_in_onnx save_manifest scan scan_all set_metadata stamp_model verify"""
+WorkerError WorkerTimeoutError WorkingCall catalog check diff get_all_operator_schema load_manifest opcheck
+placement read_model registered_in_onnx save_manifest scan scan_all set_metadata stamp_model verify"""
 PARAMETERS = {
     "catalog": "libraries builtins probe timeout options",
-    "check": "model libraries static providers waive strict entry imports timeout stub_missing",
+    "check": "model libraries static providers waive strict entry imports timeout stub_missing"
+    " run inputs seed",
     "diff": "old new waive strict options",
     "get_all_operator_schema": "libraries timeout options",
     "load_manifest": "path",
+    "opcheck": "lib op inputs _outputs _provider _opset _waive _strict _seed _timeout attributes",
     "placement": "model_or_session providers libraries imports timeout entry stub_missing",
     "read_model": "path",
     "registered_in_onnx": "libraries timeout options",
     "save_manifest": "libraries path",
-    "scan": "target probe examples entry imports timeout stub_missing",
-    "scan_all": "targets options",
+    "scan": "target probe examples entry imports timeout stub_missing run seed",
+    "scan_all": "targets run seed options",
     "set_metadata": "path values replace remove output",
     "stamp_model": "path libraries output timeout options",
-    "verify": "lib against runtime waive strict options",
+    "verify": "lib against runtime waive strict run seed options",
 }
 
 

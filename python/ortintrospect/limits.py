@@ -28,3 +28,4 @@ RUN_MEMORY = 512 * MIB  # that a process which runs kernels may gain
 MODEL_MEMORY = 8_192 * MIB  # the same for a whole model, beyond four times its weights
 COMPARED_BYTES = 64 * MIB  # of one run's outputs
 RECORDED_BYTES = 64 * 1024  # of the inputs of a working call in a manifest
+HIGHEST_RANK = 5  # of a made-up input

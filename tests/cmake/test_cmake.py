@@ -155,8 +155,10 @@ def test_the_example_project(project):
     )
     assert VERIFYING in project.build()
     assert "100% tests passed" in project.test()
-    assert "6 passed" in project.run(sys.executable, "-m", "pytest")
+    assert "7 passed" in project.run(sys.executable, "-m", "pytest")
 
     source = project.source / "custom_ops.cc"
     source.write_text(source.read_text().replace("alpha_ = 0.5F", "alpha_ = 0.25F"))
     assert "alpha" in project.build(fails=True)
+    source.write_text(source.read_text().replace("0.25F", "0.5F").replace("i < count;", "i <= count;"))
+    assert "out-of-bounds" in project.build(fails=True)

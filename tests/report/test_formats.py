@@ -45,3 +45,20 @@ def test_a_report_is_as_true_as_its_ok():
     warning, error = (Finding("rule", severity, "message") for severity in ("warning", "error"))
     assert Report() and Report((warning,))
     assert not Report((error,)) and not Report((warning,), strict=True)
+
+
+def test_many_faults_of_kernels_are_grouped_by_rule():
+    def fault(op, rule="crash"):
+        return Finding(rule, "warning", f"On {op}.", "Fix it.", f"d::{op}", "lib", reproduction="a\n::b\x1b")
+
+    few = Report((fault("A"), fault("B")))
+    assert str(few).count("  to reproduce:\n    a\n    \\x3a:b\\x1b\n") == 2
+    many = Report((fault("A"), fault("B"), fault("C"), fault("A", "leak")))
+    assert str(many).splitlines()[:4] == [
+        "warning[crash] lib: 3 ops: A, B, C",
+        "  such as d::A: On A.",
+        "  fix: Fix it.",
+        "warning[leak] lib: d::A: On A.",
+    ]
+    assert many.text(verbose=True).count("to reproduce:") == 4 and "to reproduce:" not in str(many)
+    assert [each["op"] for each in formats.to_json(many)["findings"]] == ["d::A", "d::B", "d::C", "d::A"]

@@ -1,4 +1,4 @@
-"""`run_op` and `ort_session_options`, used here as a vendor uses them."""
+"""`run_op`, `opcheck` and `ort_session_options`, used here as a vendor uses them."""
 
 import zipfile
 
@@ -9,6 +9,7 @@ import ortintrospect
 from ortintrospect import TensorType
 from ortintrospect._model.builder import Node, serialize
 from ortintrospect.testing.running import RunError
+from support import kernels
 from support.linking import example_library
 from support.scripted import domain, make, op
 
@@ -130,3 +131,34 @@ def test_a_crash_fails_one_test_and_a_wheel_lasts_for_the_session(pytester):
     result = pytester.runpytest_subprocess("-p", "no:hypothesispytest", "--ort-library=ops.whl")
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(["*CrashError: Running test.ops::Crash ended the process with SIGSEGV*"])
+
+
+@pytest.mark.ort_library(kernels.path())
+def test_a_crash_has_its_place_and_a_refusal_no_colours(run_op):
+    with pytest.raises(
+        ortintrospect.CrashError, match=r"SIGFPE in CrashesOnEmpty::operator\(\) \(run.cc:\d+\)"
+    ):
+        run_op("CrashesOnEmpty", [])
+    with pytest.raises(RunError, match="expected N x 3") as caught:
+        run_op("SoundImage", X)
+    assert caught.value.output and "x1b" not in str(caught.value)
+
+
+def test_session_options(run_op, capsys):
+    options = {"log_severity_level": 0, "logid": "ours", "session.disable_prepacking": True}
+    run_op("Foo", X, _session_options=options)
+    printed = capsys.readouterr().err
+    assert ":ours," in printed
+    for bad, words in (
+        ({"log_severity": 0}, "log_severity_level"),
+        ({"logid": 1}, "no value for logid"),
+        (0, "mapping"),
+    ):
+        with pytest.raises(ortintrospect.InputError, match=words):
+            run_op("Foo", X, _session_options=bad)
+
+
+@pytest.mark.ort_library(kernels.path())
+def test_opcheck(opcheck):
+    assert opcheck("SoundScale", X, alpha=2)
+    assert [finding.rule for finding in opcheck("WritesPastEnd", X).findings] == ["writes-out-of-bounds"]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from ortintrospect import limits
 from ortintrospect._check import rules
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import Use
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from ortintrospect._run.op_run import OpRunner
 
 _MOST_TRIES = 4  # different nodes of one op
-_HIGHEST_RANK = 5  # that `scan --run` tries
 
 
 class Omissions(ExitStack):
@@ -85,7 +85,12 @@ def _absent(op: Op, use: Use) -> Iterator[tuple[str, Parameter]]:
 def _unseen_ranks(op: Op, use: Use) -> Iterator[Problem]:
     for index, parameter, value in arity.paired(op.inputs, use.inputs):
         rank = None if value.shape is None else len(value.shape)
-        if parameter.ranks and rank is not None and rank <= _HIGHEST_RANK and rank not in parameter.ranks:
+        if (
+            parameter.ranks
+            and rank is not None
+            and rank <= limits.HIGHEST_RANK
+            and rank not in parameter.ranks
+        ):
             seen = ", ".join(map(str, parameter.ranks))
             yield Problem(
                 rules.UNSEEN_RANK, f"Input {index} has rank {rank}, and was seen to work at rank {seen}."

@@ -43,6 +43,8 @@ class Outcome:
         """Why it did not work, as a sentence."""
         if self.faults:
             return f"The kernel {self.faults[0].what}."
+        if self.failure and self.failure.is_out_of_memory:
+            return "It passes our cap on memory."
         if self.failure and self.failure.ending:
             return f"{'Running' if self.has_loaded else 'Loading'} it {self.failure}"
         return tidy(self.failure.message) if self.failure else ""
@@ -160,7 +162,7 @@ class _Examination:
 
     def _run(self, layout: Layout, fill: int, heap_fill: int | None = None) -> Observation | None:
         outcome, call, runner = self._outcome, self._call, self._runner
-        if not self._open(fill):
+        if not self._open(fill if heap_fill is None else heap_fill):
             return None
         seen = runner.run(call, self._seconds, layout, fill, heap_fill)
         outcome.seconds = max(outcome.seconds, runner.seconds)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ortintrospect import limits
 from ortintrospect._protocol.run import Array
 from ortintrospect._run import arrays, rules
 from ortintrospect._run.arrays import Shape, Style
@@ -22,7 +23,6 @@ SHAPES = (
 )  # fmt: skip
 _SIZES = (1, 2, 3, 4, 5, 6, 8, 16)
 _RANKS = (0, 1, 1, 1, 2, 2, 3, 4, 4, 5)
-_HIGHEST_RANK = 5
 _MOST_HINTS = 5
 _LONGEST_AXIS = 4096
 _VALUES: dict[str | None, Sequence[Value]] = {
@@ -98,7 +98,7 @@ def _enlarged(shape: Shape) -> Iterator[Shape]:
 
 def _hinted(shape: Shape, hints: Sequence[int]) -> Iterator[Shape]:
     """A number in a refusal is often a rank or a size."""
-    ranks = [hint for hint in hints if hint <= _HIGHEST_RANK]
+    ranks = [hint for hint in hints if hint <= limits.HIGHEST_RANK]
     yield from (arrays.with_rank(shape, rank) for rank in ranks)
     for size, rank in itertools.product(hints, dict.fromkeys((len(shape) or 1, *ranks, 1, 2, 3, 4))):
         ranked = arrays.with_rank(shape, rank)
@@ -109,7 +109,7 @@ def _hinted(shape: Shape, hints: Sequence[int]) -> Iterator[Shape]:
 def _neighbours(shape: Shape, sizes: Sequence[int]) -> Iterator[Shape]:
     yield from (shape[:rank] for rank in range(len(shape)))
     yield from ((size,) for size in sizes)
-    yield from (arrays.with_rank(shape, rank) for rank in range(_HIGHEST_RANK + 1))
+    yield from (arrays.with_rank(shape, rank) for rank in range(limits.HIGHEST_RANK + 1))
     for axis, size in itertools.product(range(len(shape)), sizes):
         yield (*shape[:axis], size, *shape[axis + 1 :])
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ortintrospect import limits
 from ortintrospect._run import rules, sessions, variations
 from ortintrospect._run.calls import Call, Declared
 from ortintrospect._run.evidence import Evidence, confirm_smallest
@@ -74,8 +75,10 @@ class KernelRun:
         """Learn which optional parameters are needed, and which ranks work."""
         assert self.base
         self._leave_out_each(self.base)
-        for call in variations.other_ranks(self.base.call):
-            self._try(call)
+        for rank in range(limits.HIGHEST_RANK + 1):
+            for call in variations.at_rank(self.base.call, rank):
+                if (outcome := self._try(call)) is None or outcome.has_returned or outcome.faults:
+                    break
         self._try_all(variations.disagreeing_shapes(self.base.call))
 
     def look_for_faults(self) -> None:

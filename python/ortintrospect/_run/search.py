@@ -15,7 +15,7 @@ from ortintrospect._run.templates import Template
 
 # The search has a budget of effort rather than of time, so that it makes the same calls on every machine.
 _BUDGET = 2_000
-_SMALL_BUDGET = 600  # once a call has returned with a fault, or while no node loads
+_SMALL_BUDGET = 600  # while no node loads, and from when a call has returned with a fault
 _LOAD_COST, _ENDING_COST = 4, 20
 _RUNAWAY_SECONDS, _RUNAWAY_COST = 0.2, 900  # for a call that fails only at the cap on time or on memory
 _MOST_ELEMENTS = 1 << 18  # that are made up for one call
@@ -27,12 +27,10 @@ class Search:
 
     def __init__(self, examiner: Examiner, evidence: Evidence, rng: random.Random) -> None:
         self._examiner, self._evidence, self._rng = examiner, evidence, rng
-        self._spent = 0
+        self._spent, self._last_chance = 0, _BUDGET
         self._tried: set[object] = set()
         self._leads: dict[object, tuple[Template, Outcome]] = {}  # the first call to fail in each way
-        self._near: deque[Iterator[Template]] = (
-            deque()
-        )  # changes to the leads' inputs, the newest lead's first
+        self._near: deque[Iterator[Template]] = deque()  # changes to the leads' inputs, the likeliest first
         self._far: deque[Iterator[Template]] = deque()  # long shots
         self._faulty: Outcome | None = None  # the first call that returned, if with a fault
 
@@ -52,8 +50,8 @@ class Search:
     def find(self, starts: Sequence[Template], leads: Sequence[Template], is_brief: bool) -> Outcome | None:
         """A call without faults if there is one, or else one that at least returns."""
         for template in itertools.chain(leads, self._candidates(starts)):
-            budget = _BUDGET if self._has_loaded and not (self._faulty or is_brief) else _SMALL_BUDGET
-            if self._spent > budget or not self._examiner.has_time:
+            budget = _BUDGET if self._has_loaded and not is_brief else _SMALL_BUDGET
+            if self._spent > min(budget, self._last_chance) or not self._examiner.has_time:
                 break
             self._spent += 1
             is_too_large = sum(array.size for _, array in template.free_inputs) > _MOST_ELEMENTS
@@ -78,8 +76,8 @@ class Search:
             outcome = self._examiner.confirm(template.call)
             if not template.is_long_shot:
                 self._evidence.add_confirmed(self._examiner, outcome)
-        if outcome.has_returned and not template.is_long_shot:
-            self._faulty = self._faulty or outcome
+        if outcome.has_returned and not template.is_long_shot and self._faulty is None:
+            self._faulty, self._last_chance = outcome, self._spent + _SMALL_BUDGET
         self._spent += (runner.loads - loads) * _LOAD_COST + (runner.endings - endings) * _ENDING_COST
         if outcome.failure and outcome.seconds > _RUNAWAY_SECONDS:
             self._spent += _RUNAWAY_COST
@@ -100,7 +98,10 @@ class Search:
         )
         long_shots = (inputs, attributes) if outcome.has_loaded else (attributes,)
         if not template.is_long_shot:
-            self._near.appendleft(inputs)
+            has_clue = outcome.has_returned or bool(
+                outcome.failure and (outcome.failure.message or outcome.failure.printed)
+            )
+            self._near.insert(0 if has_clue else len(self._near), inputs)
             self._far.appendleft(attributes)
         elif is_promising:
             self._far.extendleft(reversed(long_shots))

@@ -16,7 +16,6 @@ from ortintrospect._util.elements import ANY
 T = TypeVar("T")
 Axes = tuple[tuple[int, int], ...]  # an input and an axis of it, for each size that is to change
 
-_HIGHEST_RANK = 5
 _MOST_ELEMENTS = 1 << 20
 _MOST_INPUTS = 8  # that are varied one by one
 _FAR = 100_000  # an index that is far out of range, and still lands in the fence
@@ -62,15 +61,13 @@ def empty(call: Call) -> Iterator[Call]:
     yield from (call.with_shapes({index: (0,)}) for index, _ in _some_inputs(call))
 
 
-def other_ranks(call: Call) -> Iterator[Call]:
-    """All inputs that have the first one's rank change together."""
-    inputs = dict(call.given())
-    first = next(iter(inputs.values()), None)
-    alike = {
-        index: array for index, array in inputs.items() if first is not None and array.ndim == first.ndim
-    }
-    for rank in range(_HIGHEST_RANK + 1):
-        yield call.with_shapes({index: arrays.with_rank(array.shape, rank) for index, array in alike.items()})
+def at_rank(call: Call, rank: int) -> Iterator[Call]:
+    """Ways to give the first input that rank: with the inputs that share its rank, alone, and with ones."""
+    inputs = list(call.given())
+    alike = [(index, array) for index, array in inputs if array.ndim == inputs[0][1].ndim]
+    for group in (alike, alike[:1]):
+        yield call.with_shapes({index: arrays.with_rank(array.shape, rank) for index, array in group})
+    yield call.with_shapes({index: ((1,) * rank + array.shape)[array.ndim :] for index, array in alike})
 
 
 def disagreeing_shapes(call: Call) -> Iterator[Call]:

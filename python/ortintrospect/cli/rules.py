@@ -13,8 +13,8 @@ _PAGE_HEAD = """\
 # Rules
 
 Every finding names one of these rules. An error fails the command, a warning fails it under `--strict`,
-and a note never does. `ortintrospect rules ID` prints one rule. [Waivers](verify.md#waivers) set findings
-aside.
+and a note never does. In a run, a warning may [become an error](run.md#error-or-warning).
+`ortintrospect rules ID` prints one rule. [Waivers](verify.md#waivers) set findings aside.
 
 This page is the output of `ortintrospect rules --markdown`."""
 

@@ -1,0 +1,119 @@
+"""`check --run`."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+from ortintrospect import InputError, check
+from support import kernels
+from support.cli import run_cli
+from support.kernels import model, scanned
+
+pytestmark = pytest.mark.runtime
+
+GATHER = model(
+    "(float[4] x, int64[2] i) => (float[2] y) { a = Gather (x, i)\n b = Relu (x)\n y = Gather (b, i) }"
+)
+
+
+def shown(report):
+    return [
+        (each.rule, each.severity, each.nodes) for each in report.findings if each.rule != "needed-parameter"
+    ]
+
+
+def test_a_sound_model_runs():
+    sound = model(
+        "(float[N, 3] x) => (float[N, 3] y) <float[N, 3] a> { a = cases.SoundScale (x)\n y = Relu (a) }"
+    )
+    report = check(sound, scanned(), run=True, strict=True)
+    assert report and not report.not_checked
+    assert report.checked[-1].endswith("runs the model on (x: float[2, 3]), with made-up values for x")
+
+
+def test_the_node_that_crashes_is_named(tmp_path):
+    """It is one of several of its library, and the model has external data."""
+    crashing = model("""(float[N, 3] x) => (float[N, 3] y) {
+        a = Add (x, w)
+        b = cases.NeedsOptionalInput (a, a)
+        c = cases.NeedsOptionalInput (b)
+        y = cases.SoundNan (c)
+    }""")
+    crashing.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(3, np.float32), "w"))
+    onnx.save(crashing, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=0)
+    report = check(tmp_path / "model.onnx", scanned(), run=True)
+    assert shown(report) == [("run-fails", "error", ("#2 (c)",))]
+    assert "SIGSEGV" in report.findings[-1].message and "run.cc:" in report.findings[-1].message
+
+
+def test_a_crash_in_a_subgraph_names_the_node_that_holds_it():
+    text = """(float[3] x) => (float[3] y) <bool yes = {1}> {
+        a = cases.SoundNan (x)
+        y = If (yes) <then_branch = t () => (float[3] z) { z = cases.NeedsOptionalInput (a) },
+                      else_branch = e () => (float[3] z) { z = Identity (a) }>
+    }"""
+    assert shown(check(model(text), scanned(), run=True)) == [("run-fails", "error", ("#1 (y)",))]
+
+
+def test_a_refusal_of_made_up_inputs_is_a_warning_at_most():
+    always = check(
+        model("(float[N, 3] x) => (float[N, 3] y) { y = cases.SoundImage (x) }"), scanned(), run=True
+    )
+    assert shown(always) == [("run-fails", "warning", ("#0 (y)",))]
+    assert always.findings[0].message.endswith("node #0 (y) fails: expected N x 3 x H x W.")
+    sometimes = model("(float[1] x, int64[2] i) => (float[2] y) { y = Gather (x, i) }")
+    assert not check(sometimes, run=True).findings
+
+
+def test_an_output_that_differs_from_its_declared_shape():
+    wrong = model(
+        "(float[N, 3] x) => (float[N, 3] y) <float[N, 3] a> { a = cases.SoundFilter (x)\n y = Relu (x) }"
+    )
+    assert shown(check(wrong, scanned(), run=True)) == [("output-shape-differs", "warning", ("#0 (a)",))]
+    own = check(wrong, scanned(), inputs={"x": [[1, -1, 1]]})
+    assert shown(own) == [("output-shape-differs", "error", ("#0 (a)",))]
+    assert "has the shape [2], and the model declares tensor(float)[N, 3]" in own.findings[0].message
+
+
+def test_inputs_from_files(tmp_path):
+    onnx.save(GATHER, tmp_path / "model.onnx")
+    np.save(tmp_path / "x.npy", np.ones(4, ">f4"))
+    np.save(tmp_path / "i.npy", np.array([1, 9]))
+    done = run_cli("check", "model.onnx", "--input", "x=x.npy", "--input", "i=i.npy", "--json", cwd=tmp_path)
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert (done.returncode, finding["rule"], finding["nodes"]) == (1, "run-fails", ["#0 (a)"])
+    overwrite = run_cli("check", "model.onnx", "--input", "x=x.npy", "--junit", "x.npy", cwd=tmp_path)
+    assert overwrite.returncode == 2 and np.load(tmp_path / "x.npy").shape == (4,)
+    assert run_cli("check", "model.onnx", "--input", "x.npy", cwd=tmp_path).returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"inputs": {"X": [1]}}, "Did you mean x"),
+        ({"inputs": {"x": np.ones(4)}}, r"tensor\(double\)\[4\], and the model takes tensor\(float\)"),
+        ({"inputs": {"x": [1, 2]}}, r"the model takes tensor\(float\)\[4\]"),
+        ({"inputs": {"x": __file__}}, "cannot be read as a .npy file"),
+        ({"run": True, "static": True}, "does not run the model"),
+    ],
+)
+def test_bad_inputs(keywords, words):
+    with pytest.raises(InputError, match=words):
+        check(GATHER, **keywords)
+
+
+def test_a_pickle_is_not_loaded(tmp_path):
+    np.save(tmp_path / "x.npy", np.array([None]), allow_pickle=True)
+    with pytest.raises(InputError, match="not of objects"):
+        check(GATHER, inputs={"x": tmp_path / "x.npy"})
+
+
+def test_what_cannot_run_is_not_checked():
+    unfed = check(model("(bfloat16[2] x) => (bfloat16[2] y) { y = Identity (x) }"), run=True)
+    assert unfed.not_checked == ("running the model: numpy cannot feed x: tensor(bfloat16)[2]",)
+    unloaded = check(model("(float[2] x) => (float[2] y) { y = cases.Absent (x) }"), kernels.path(), run=True)
+    assert "running the model: it does not load" in unloaded.not_checked
+    unfetched = check(model("(float[2] x) => (bfloat16[2] y) { y = Cast <to = 16> (x) }"), run=True)
+    assert not unfetched.findings

@@ -1,0 +1,92 @@
+"""What the user's own examples and calls add: real values, and errors in place of warnings."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import ortintrospect
+from ortintrospect import InputError, opcheck
+from support import kernels
+from support.kernels import found, model, only, scanned
+
+pytestmark = pytest.mark.runtime
+
+X = np.arange(1, 7, dtype=np.float32).reshape(2, 3)
+
+
+def test_an_example_supplies_attributes_shapes_and_constants():
+    example = model("""(float[7, 11, 13] x) => (float[7, 11, 13] y) <int64[1] code = {31337}> {
+        positive = Relu (x)
+        y = cases.SoundFussy <key = 90210> (positive, code)
+    }""")
+    report = ortintrospect.verify(only(scanned("sound_kernels.cc"), "SoundFussy"), run=True, examples=example)
+    assert not report.findings
+    assert "ran 1 of 1 kernel" in report.checked[-1]
+
+
+@pytest.mark.parametrize(("shape", "severity"), [("N, 3", "error"), ("N, C", "warning")])
+def test_a_fault_on_an_example_is_an_error_unless_its_shape_is_made_up(shape, severity):
+    example = model(f"(float[{shape}] x) => (float[{shape}] y) {{ y = cases.WritesPastEnd (x) }}")
+    report = ortintrospect.verify(only(scanned(), "WritesPastEnd"), run=True, examples=example)
+    assert found(report) == [("WritesPastEnd", "writes-out-of-bounds", severity)]
+
+
+def test_made_up_indices_of_an_example_give_no_error():
+    example = model(
+        "(float[1, 4] table, int64[3] ids) => (float[3, 4] y) { y = cases.Embedding (table, ids) }"
+    )
+    report = ortintrospect.verify(only(scanned("faulty_kernels.cc"), "Embedding"), run=True, examples=example)
+    assert found(report) == [("Embedding", "reads-out-of-bounds", "warning")]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "rule", "severity"),
+    [
+        ("LeavesTail", [X], "output-not-written", "error"),
+        ("LeavesTail", [np.ones(8, np.float32)], "output-not-written", "warning"),
+        ("TrustsShapes", [X, X[:1]], "reads-out-of-bounds", "error"),
+        ("TrustsShapes", [X, X], "reads-out-of-bounds", "warning"),
+        ("NeedsOptionalInput", [X], "kernel-crashes", "error"),
+        ("SharesScratch", [X], "not-thread-safe", "error"),
+        ("KeepsState", [X], "depends-on-earlier-runs", "warning"),
+        ("SoundImage", [X], "call-refused", "error"),
+    ],
+)
+def test_opcheck_tells_the_call_from_its_variations(op, inputs, rule, severity):
+    report = opcheck(scanned(), op, *inputs)
+    assert found(report) == [(op, rule, severity)]
+    assert bool(report) == (severity == "warning")
+
+
+def test_opcheck_of_a_sound_call():
+    report = opcheck(kernels.path(), "SoundScale", [[1, 2]], alpha=3, _strict=True)
+    assert report and not report.findings and not report.not_checked
+    assert "cases::SoundScale on (float[1, 2] = [1, 2], alpha=3.0)" in report.checked[0]
+
+
+def test_opcheck_makes_a_constant_of_an_input_that_must_be_one():
+    table = np.arange(256, dtype=np.uint8)
+    report = opcheck(scanned("sound_kernels.cc"), "SoundConstantTable", table[:3], table)
+    assert report.checked and not report.findings
+
+
+def test_an_input_that_is_declared_as_aliased_may_change():
+    op = scanned()["ChangesInput"]
+    aliased = dataclasses.replace(op, kernels=(dataclasses.replace(op.kernels[0], aliases=((0, 0),)),))
+    assert not opcheck(dataclasses.replace(scanned(), ops=(aliased,)), "ChangesInput", X).findings
+
+
+def test_opcheck_leaves_the_users_array_alone_and_takes_waivers():
+    x = X.copy()
+    report = opcheck(scanned(), "ChangesInput", x, _waive="input-changed")
+    assert report and len(report.waived) == 1
+    assert (x == X).all()
+
+
+def test_opcheck_refuses_what_cannot_run(tmp_path):
+    with pytest.raises(InputError, match=r"has no CPUExecutionProvider kernel for \(int64\)"):
+        opcheck(scanned(), "SoundNan", np.arange(3))
+    ortintrospect.save_manifest(scanned(), tmp_path / "ops.json")
+    with pytest.raises(InputError, match="is given as a manifest"):
+        opcheck(tmp_path / "ops.json", "SoundNan", X)

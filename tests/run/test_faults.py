@@ -1,0 +1,148 @@
+"""`verify --run` finds each kind of fault, and nothing on a sound kernel."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import ortintrospect
+from ortintrospect._run.rules import RULES
+from support import kernels
+from support.cli import run_cli
+from support.kernels import USUAL_FAULTS, found, only, scanned
+
+OTHER_FAULTS = {
+    "RowCenter": "kernel-crashes",
+    "NewtonSqrt": "kernel-hangs",
+    "Embedding": "reads-out-of-bounds",
+    "Activation": "kernel-crashes",
+    "Divide": "kernel-crashes",
+    "SumAll": "kernel-crashes",
+    "Reverse": "kernel-crashes",
+    "ReluWithMask": "optional-is-needed",
+    "GammaTable": "kernel-crashes",
+    "Difference": "reads-out-of-bounds",
+    "ChannelScale": "reads-out-of-bounds",
+    "HalfAbs": "writes-out-of-bounds",
+    "IsPositive": "output-not-written",
+    "MatMulAcc": "uninitialised-result",
+    "AddOffset": "uninitialised-result",
+    "Take": "input-changed",
+    "PeakScale": "depends-on-earlier-runs",
+    "Mean": "depends-on-earlier-runs",
+    "AddBias": "reads-out-of-bounds",
+    "HashFirst": "depends-on-earlier-runs",
+    "L1Normalize": "not-thread-safe",
+    "SignCode": "output-mismatch",
+    "ElementCount": "memory-grows",
+    "AlwaysCrashes": "kernel-crashes",
+    "AssumesFloat": "reads-out-of-bounds",
+    "MakesNoOutput": "output-not-written",
+    "Noise": "result-varies",
+}
+
+
+def expected(faults):
+    """Only a changed input is an error, for no input excuses it."""
+    return sorted(
+        (op, rule, "error" if rule == "input-changed" else "warning") for op, rule in faults.items()
+    )
+
+
+def assert_reproduces(finding):
+    assert "ortintrospect" not in finding.reproduction.replace("ortintrospect-tests", "")
+    done = subprocess.run([sys.executable, "-c", finding.reproduction], capture_output=True, text=True)
+    assert done.returncode < 0 or "AssertionError" in done.stderr, (finding, done.stderr)
+
+
+@pytest.mark.runtime
+def test_the_usual_mistakes():
+    report = ortintrospect.verify(scanned(), run=True)
+    assert found(report) == expected(USUAL_FAULTS)
+    assert "ran 16 of 16 kernels" in report.checked[-1] and "SoundImage" in report.checked[-1]
+    assert not report.not_checked
+    by_op = {finding.op.removeprefix("cases::"): finding for finding in report.findings}
+    assert "SIGFPE in CrashesOnEmpty::operator() (run.cc:" in by_op["CrashesOnEmpty"].message
+    assert by_op["WritesPastEnd"].message == "On (float[1, 1]), the kernel writes past the end of output 0."
+    assert "without its optional output 1" in by_op["NeedsOptionalOutput"].message
+    assert "(kernels.h:" in by_op["NeedsOptionalInput"].message
+    for finding in report.findings:
+        assert_reproduces(finding)
+
+
+def test_other_mistakes():
+    report = ortintrospect.verify(only(scanned("faulty_kernels.cc"), *OTHER_FAULTS), run=True)
+    assert set(expected(OTHER_FAULTS)) <= set(found(report))  # Damage to the heap may show in more ways.
+    assert [op for op, _, severity in found(report) if severity == "error"] == ["Take"]
+    by_op = {finding.op.removeprefix("cases::"): finding for finding in report.findings}
+    assert (
+        'mode="gelu"' in by_op["Activation"].message and "faulty_kernels.cc:" in by_op["Activation"].message
+    )
+    assert "int32" in by_op["Divide"].message
+    assert "No input that was tried works." in by_op["AlwaysCrashes"].message
+    for op in ("Difference", "Mean", "ElementCount", "Noise", "MakesNoOutput", "SignCode", "ReluWithMask"):
+        assert_reproduces(by_op[op])
+
+
+@pytest.mark.runtime
+def test_sound_kernels_get_no_finding_and_leave_nothing(tmp_path):
+    folders = {name: tmp_path / name for name in ("current", "temporary")}
+    for folder in folders.values():
+        folder.mkdir()
+    environment = {**os.environ, "TMPDIR": str(folders["temporary"])}
+    library = kernels.path("sound_kernels.cc")
+    done = run_cli("verify", library, "--run", "--strict", "--json", cwd=folders["current"], env=environment)
+    report = json.loads(done.stdout)
+    assert [finding for finding in report["findings"] if finding["severity"] != "note"] == []
+    assert done.returncode == 0
+    assert [list(folder.iterdir()) for folder in folders.values()] == [[], []]
+
+    gaps = [line.partition(": running ")[2] for line in report["not_checked"] if ": running " in line]
+    reasons = dict(gap.split(": ", 1) for gap in gaps)
+    assert sorted(reasons) == ["SoundBrainFloat", "SoundElsewhere", "SoundFussy", "SoundGreedy"]
+    assert reasons["SoundBrainFloat"] == "numpy has no bfloat16"
+    assert reasons["SoundElsewhere"].endswith("has no DmlExecutionProvider")
+    assert "cap on memory" in reasons["SoundGreedy"]
+    assert "--example" in reasons["SoundFussy"]
+    assert "ran 20 of 24 kernels" in report["checked"][-1]
+
+
+def test_without_the_flag_nothing_runs_and_the_report_says_so():
+    report = ortintrospect.verify(scanned(), strict=True)
+    assert report.ok
+    assert report.not_checked == ("librun.so: running its kernels: none ran, for that needs --run",)
+
+
+def test_a_manifest_cannot_be_run(tmp_path):
+    ortintrospect.save_manifest(scanned(), tmp_path / "ops.json")
+    report = ortintrospect.verify(tmp_path / "ops.json", run=True)
+    assert "librun.so: running its kernels: it is given as a manifest" in report.not_checked
+
+
+def test_the_seed_chooses_the_inputs():
+    library = only(scanned(), "ChangesInput")
+    first, again, other = (ortintrospect.verify(library, run=True, seed=seed).findings for seed in (1, 1, 2))
+    assert first == again
+    assert first[0].reproduction != other[0].reproduction
+
+
+def test_a_stripped_library_gets_an_offset_and_no_wrong_name():
+    library = only(
+        scanned("run.cc", "-s", "-fvisibility-inlines-hidden", "-Wl,--exclude-libs,ALL"), "NeedsOptionalInput"
+    )
+    (finding,) = ortintrospect.verify(library, run=True).findings
+    assert " in librun.so+0x" in finding.message
+
+
+def test_running_needs_a_runtime(monkeypatch):
+    library = scanned()
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(ortintrospect.MissingRuntimeError, match="Running kernels needs"):
+        ortintrospect.verify(library, run=True)
+
+
+def test_every_rule_has_a_kernel_that_trips_it():
+    elsewhere = {"sanitizer-report", "call-refused"}  # in test_sanitizers.py and test_examples.py
+    assert {*USUAL_FAULTS.values(), *OTHER_FAULTS.values(), *elsewhere} == {rule.id for rule in RULES}
