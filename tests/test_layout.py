@@ -27,7 +27,7 @@ def test_linux_calls_stay_in_the_backends():
     calls = r"\bos\.(fork|pread|kill|wait|posix_spawn|sched_|fchown|\w+xattr|RTLD)|import (fcntl|ctypes)"
     calls += r'|"/proc/\w'
     elsewhere = [name for name in files_with(calls) if not name.startswith("_process/linux/")]
-    elf = ["_binary/dependencies.py", "_binary/diagnosis.py", "_binary/elf_header.py", "_binary/symbols.py"]
+    elf = ["_binary/dependencies.py", "_binary/elf_header.py", "_binary/symbols.py"]
     assert elsewhere == [*elf, "_util/writing.py", "_worker/library/stubs.py"]
 
 
