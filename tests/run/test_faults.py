@@ -76,10 +76,10 @@ def test_other_mistakes():
     report = ortintrospect.verify(only(scanned("faulty_kernels.cc"), *OTHER_FAULTS), run=True)
     assert set(expected(OTHER_FAULTS)) <= set(found(report))  # Damage to the heap may show in more ways.
     assert [op for op, _, severity in found(report) if severity == "error"] == ["Take"]
-    by_op = {finding.op.removeprefix("cases::"): finding for finding in report.findings}
-    assert (
-        'mode="gelu"' in by_op["Activation"].message and "faulty_kernels.cc:" in by_op["Activation"].message
-    )
+    named = [(finding.op.removeprefix("cases::"), finding) for finding in report.findings]
+    by_op = {op: finding for op, finding in named if finding.rule == OTHER_FAULTS[op]}
+    assert 'mode="gelu"' in by_op["Activation"].message
+    assert "faulty_kernels.cc:" in by_op["Activation"].message  # It calls a null pointer.
     assert "int32" in by_op["Divide"].message
     assert "No input that was tried works." in by_op["AlwaysCrashes"].message
     for op in ("Difference", "Mean", "ElementCount", "Noise", "MakesNoOutput", "SignCode", "ReluWithMask"):

@@ -40,5 +40,5 @@ class Clock:
     def second_try(self, call: Call) -> float:
         if self._timeout != limits.DEFAULT_TIMEOUT:
             return self._timeout
-        usual = limits.HANG_SECONDS / 4 if call.attributes in self._quick else limits.HANG_SECONDS
+        usual = limits.HANG_SECONDS / 5 if call.attributes in self._quick else limits.HANG_SECONDS
         return round(max(usual, 10 * self._slowest), 1)

@@ -21,12 +21,15 @@ class Evidence:
         self._set_aside: set[Rule] = set()  # Looking into these would show nothing new.
         self._doubts = 0
 
+    @property
+    def has_given_up(self) -> bool:
+        return self._doubts >= _MOST_DOUBTS
+
     def add(self, fault: Fault | None, on_sample: bool = False) -> None:
         """For a fault that needs no confirming."""
         if fault is None:
             return
-        # ORT ignores a shape function's type where the op declares just one, and otherwise refuses the node.
-        may_be_harmless = fault.rule in rules.MAY_BE_MEANT or (fault.expected and fault.expected.type)
+        may_be_harmless = fault.may_be_harmless or fault.rule in rules.MAY_BE_MEANT
         if on_sample and not may_be_harmless and fault.rule not in self.on_sample:
             self.on_sample.add(fault.rule)
             self.faults[fault.rule] = fault
@@ -39,13 +42,10 @@ class Evidence:
         if rules.UNINITIALISED_RESULT in self.faults:  # Adding zero to an output looks like not writing it.
             self._set_aside.add(rules.OUTPUT_NOT_WRITTEN)
         new = [fault for fault in quick.faults if fault.rule not in (*self.faults, *self._set_aside)]
-        if not new or self._doubts >= _MOST_DOUBTS:
+        if not new or self.has_given_up:
             return quick
-        if (
-            len(new) == 1
-            and new[0].rule is not rules.RESULT_VARIES
-            and (smallest := _shrink(examiner, new[0]))
-        ):
+        is_plain = len(new) == 1 and new[0].rule is not rules.RESULT_VARIES
+        if is_plain and (smallest := _shrink(examiner, new[0])):
             self.add(smallest)
             return quick
         outcome = examiner.confirm(quick.call)
@@ -64,15 +64,13 @@ class Evidence:
     def _blame_session(self, examiner: Examiner, quick: Outcome, alone: Outcome) -> bool:
         """For a call that is sound alone: an earlier call is to blame, or else the unknown shapes are."""
         call, declared = quick.call, examiner.declared
-        if (
-            quick.failure and quick.failure.timed_out and alone.seconds > quick.seconds / 2
-        ):  # It only took long.
-            if alone.result is None:  # and ended at the cap on memory, as the next will
+        was_only_slow = quick.failure and quick.failure.timed_out and alone.seconds > quick.seconds / 2
+        if was_only_slow:
+            if alone.result is None:  # It ended at the cap on memory, as the next one will.
                 self._set_aside.add(rules.KERNEL_HANGS)
             return True
-        if declared is Declared.NOTHING and isinstance(
-            sessions.run_in_order(examiner, [call], declared), Fault
-        ):
+        unshaped = sessions.run_in_order(examiner, [call], declared) if declared is Declared.NOTHING else None
+        if isinstance(unshaped, Fault):
             examiner.declared = Declared.SHAPES
             return True
         fault = None
@@ -127,9 +125,9 @@ def _smaller(call: Call) -> Iterator[Call]:
 
 
 def _is_same(fault: Fault, other: Fault) -> bool:
-    return (fault.rule, fault.input, fault.output, fault.is_before) == (
-        other.rule,
+    is_same_place = (fault.input, fault.output, fault.is_before) == (
         other.input,
         other.output,
         other.is_before,
     )
+    return fault.rule is other.rule and is_same_place

@@ -248,7 +248,15 @@ def _type_mismatches(call: Call, predicted: Sequence[TensorType]) -> Iterator[Fa
         said = predicted[index].type if index < len(predicted) else None
         if said not in (None, ANY) and call.outputs[index] not in (said, ANY, INFERRED):
             what = f"declares output {index} as {call.outputs[index]} where its shape function says {said}"
-            yield Fault(rules.OUTPUT_MISMATCH, what, call, output=place, expected=predicted[index])
+            # ORT ignores that where the op has just one type for the output, and otherwise refuses the node.
+            yield Fault(
+                rules.OUTPUT_MISMATCH,
+                what,
+                call,
+                output=place,
+                expected=predicted[index],
+                may_be_harmless=True,
+            )
 
 
 def _shape_mismatches(call: Call, predicted: Sequence[TensorType], seen: Observation) -> Iterator[Fault]:

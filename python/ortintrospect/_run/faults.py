@@ -27,6 +27,7 @@ class Fault:
     output: int | None = None  # or the place of the output among those that a run returns
     is_before: bool = False  # An access was before the tensor, not after it.
     expected: TensorType | None = None  # what the shape function says of `output`
+    may_be_harmless: bool = False  # So it stays a warning, even on the user's input.
     earlier: tuple[Call, ...] = ()  # It shows only after these ran in the same session.
     beside: tuple[Call, ...] = ()  # or while these run in other threads
     without: tuple[str, ...] = ()  # the optional value that the call lacks, then others that are needed too

@@ -96,6 +96,8 @@ class KernelRun:
             self.gaps.append(("the bounds of tensors", "they could not be put in fenced memory"))
         if self.base.result.outputs is None:
             self.gaps.append(("the results", "they are too large to compare"))
+        if self._evidence.has_given_up:
+            self.gaps.append(("some faults", "several showed once, and not again in a new process"))
         if not self._examiner.has_time:
             self.gaps.append(("some inputs", "the time for a kernel ran out; a longer timeout gives more"))
 
@@ -191,7 +193,7 @@ class KernelRun:
         if first.result.seconds > _SLOW_SECONDS * 5 or not examiner.has_time:
             self.gaps.append(("threads and the growth of memory", "the kernel is too slow"))
             return
-        groups = [[call, other] * 2]
+        groups = [[call, other] * 2] if is_own or not large else []
         if large:
             groups.append([large, self._with_new_values(large), call, large])
         for calls in groups:
@@ -202,26 +204,29 @@ class KernelRun:
         if first.result.seconds > _SLOW_SECONDS:
             self.gaps.append(("the growth of memory", "the kernel is too slow"))
         elif rules.MEMORY_GROWS not in evidence.faults:
-            evidence.add(sessions.check_growth(examiner, call), is_own)
+            # An op that is meant to have state may be meant to collect it.
+            evidence.add(sessions.check_growth(examiner, call), is_own and is_steady)
 
     def _find_larger(self, call: Call) -> Call | None:
         """Tries ever larger inputs. Gives the largest that works and is quick enough to run many times."""
         has_strings = any(array.dtype.kind == "O" for _, array in call.given())
-        found, axes = None, slice(None)
-        for elements in _LARGER_STRINGS if has_strings else _LARGER:
-            for place, larger in list(enumerate(variations.larger(call, elements)))[axes]:
+        for axes in variations.tied_axes(call):
+            found = None
+            for elements in _LARGER_STRINGS if has_strings else _LARGER:
+                larger = variations.larger(call, axes, elements)
+                if larger.size <= (found or call).size:
+                    continue
                 outcome = self._try(larger)
-                if outcome and outcome.is_clean and outcome.result and larger.size > call.size:
-                    axes = slice(place, place + 1)
-                    break
                 if outcome is None or outcome.faults or (outcome.failure and outcome.failure.ending):
                     return found
-            else:
-                continue
-            if outcome.result.seconds > _QUICK_SECONDS:
-                return found or larger
-            found = larger
-        return found
+                if outcome.result is None:  # These axes cannot grow, or not so far.
+                    break
+                if outcome.result.seconds > _QUICK_SECONDS:
+                    return found or larger
+                found = larger
+            if found:
+                return found
+        return None
 
     def _with_new_values(self, call: Call) -> Call:
         """The call itself if no other values work."""

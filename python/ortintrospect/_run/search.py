@@ -17,7 +17,7 @@ from ortintrospect._run.templates import Template
 _BUDGET = 2_000
 _SMALL_BUDGET = 600  # while no node loads, and from when a call has returned with a fault
 _LOAD_COST, _ENDING_COST = 4, 20
-_RUNAWAY_SECONDS, _RUNAWAY_COST = 0.2, 900  # for a call that fails only at the cap on time or on memory
+_RUNAWAY_SECONDS, _RUNAWAY_COST = 0.2, 500  # for a call that fails only at the cap on time or on memory
 _MOST_ELEMENTS = 1 << 18  # that are made up for one call
 _MOST_TEMPLATES = 26  # that are tried before any lead
 
@@ -80,7 +80,7 @@ class Search:
             self._faulty, self._last_chance = outcome, self._spent + _SMALL_BUDGET
         self._spent += (runner.loads - loads) * _LOAD_COST + (runner.endings - endings) * _ENDING_COST
         if outcome.failure and outcome.seconds > _RUNAWAY_SECONDS:
-            self._spent += _RUNAWAY_COST
+            self._spent += _BUDGET if outcome.failure.is_out_of_memory else _RUNAWAY_COST
         self._follow(template, outcome)
         return outcome
 

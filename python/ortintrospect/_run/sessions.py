@@ -13,9 +13,9 @@ from ortintrospect._run.faults import Fault
 from ortintrospect._util.text import count
 from ortintrospect.limits import MIB
 
-_MOST_ROUNDS = 20  # of each thread
+_MOST_ROUNDS = 12  # of each thread
 _THREAD_SECONDS = 0.02  # that they should take, if the kernel is slow
-_FIRST_WINDOW, _LAST_WINDOW = 32, 8_192  # runs over which growth is measured
+_FIRST_WINDOW, _SURE_WINDOW, _LAST_WINDOW = 32, 1_024, 8_192  # runs over which growth is measured
 _GROWTH_SECONDS = 1.0
 _MOST_GROWTH = 64 * MIB
 _LEAST_LEAK = 8  # bytes for each run
@@ -57,11 +57,8 @@ def check_history(examiner: Examiner, calls: Sequence[Call], declared: Declared)
     for call in calls:
         (_, few, first), *others = [entry for entry in results if entry[0] is call]
         for _, earlier, later in others:
-            if (
-                first
-                and later
-                and (place := arrays.first_difference(first.outputs, later.outputs)) is not None
-            ):
+            place = arrays.first_difference(first.outputs, later.outputs) if first and later else None
+            if place is not None:
                 return _blame_history(examiner, call, place, (few, earlier), declared)
     return None
 
@@ -161,6 +158,7 @@ def check_growth(examiner: Examiner, call: Call) -> Fault | None:
         if runs >= _LAST_WINDOW or growth > _MOST_GROWTH or time.monotonic() - started > _GROWTH_SECONDS:
             runner.restart()
             what = f"keeps {count(growth // runs, 'byte')} from each run, still after {2 * runs:,} runs"
-            return Fault(rules.MEMORY_GROWS, what, call)
+            may_fill_up = runs < _SURE_WINDOW and growth <= _MOST_GROWTH
+            return Fault(rules.MEMORY_GROWS, what, call, may_be_harmless=may_fill_up)
         runs *= 2
     return None

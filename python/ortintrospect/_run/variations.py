@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -18,7 +19,8 @@ Axes = tuple[tuple[int, int], ...]  # an input and an axis of it, for each size 
 
 _MOST_ELEMENTS = 1 << 20
 _MOST_INPUTS = 8  # that are varied one by one
-_FAR = 100_000  # an index that is far out of range, and still lands in the fence
+# Past any table that a kernel holds itself. As a size, it is refused at once, where a smaller one takes time.
+_FAR = 1 << 30
 _FLOATS = ([0.0], [-0.5, 0.25, -2.0], [0.5, math.nan], [math.nan], [math.inf, 0.5, -math.inf])
 _STRINGS = ([""], ["a", ""], [" "], ["\u00c9\u4e16 \U0001f600"], ["-1"], ["ab, c. " * 300])
 
@@ -89,8 +91,9 @@ def other_values(call: Call) -> Iterator[Call]:
             lists = [[number] for number in (0, 1, *_likely_bounds(call), -1, -1000)]
         for values in lists:
             yield call.with_inputs({index: arrays.tiled(values, array.dtype, array.shape)})
-        if array.dtype.kind in "iuf":
-            far = arrays.tiled([_FAR if array.itemsize > 2 else 32767], array.dtype, array.shape)
+        if array.dtype.kind in "iuf" and array.size and array.itemsize > 1:
+            far = array.copy()  # Several such sizes would overflow when multiplied.
+            far.flat[-1] = _FAR if array.itemsize > 2 else 32767
             yield replace(call.with_inputs({index: far}), may_be_slow=True)
 
 
@@ -139,15 +142,12 @@ def other_modes(call: Call) -> Iterator[Call]:
             )
 
 
-def larger(call: Call, elements: int) -> Iterator[Call]:
-    """With one group of axes so long that an input has about that many elements."""
-    for axes in tied_axes(call):
-        size, growth = size_of(call, axes), []
-        for index, array in call.given():
-            if power := sum(each == index for each, _ in axes):
-                growth.append((elements / max(array.size, 1)) ** (1 / power))
-        if (new := int(size * min(growth)) | 1) > size:
-            yield replace(with_size(call, axes, new), may_be_slow=True)
+def larger(call: Call, axes: Axes, elements: int) -> Call:
+    """With these axes so long that an input has about that many elements."""
+    powers = Counter(index for index, _ in axes)
+    sizes = {index: max(array.size, 1) for index, array in call.given()}
+    growth = min((elements / sizes[index]) ** (1 / power) for index, power in powers.items())
+    return replace(with_size(call, axes, int(size_of(call, axes) * growth) | 1), may_be_slow=True)
 
 
 def with_new_values(call: Call, rng: random.Random) -> Iterator[Call]:
