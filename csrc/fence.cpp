@@ -64,8 +64,11 @@ void wait_for_partner() {
   static std::atomic<size_t> arrivals = 0;
   size_t count = ++arrivals;
   if (count % 2 == 0) return;
-  const auto deadline = std::chrono::steady_clock::now() + kWaitForPartner;
-  while (arrivals == count && std::chrono::steady_clock::now() < deadline) sched_yield();
+  const auto start = std::chrono::steady_clock::now();
+  for (auto now = start; arrivals == count && now < start + kWaitForPartner;
+       now = std::chrono::steady_clock::now()) {
+    if (now > start + (kWaitForPartner / 2)) sched_yield();  // The partner may need this processor.
+  }
   arrivals.compare_exchange_strong(count, count + 1);  // if nobody came
 }
 

@@ -65,6 +65,11 @@ def test_a_refusal_of_made_up_inputs_is_a_warning_at_most():
     assert always.findings[0].message.endswith("node #0 (y) fails: expected N x 3 x H x W.")
     sometimes = model("(float[1] x, int64[2] i) => (float[2] y) { y = Gather (x, i) }")
     assert not check(sometimes, run=True).findings
+    unfitting = check(
+        model("(float[N, C] x, float[7, 2] w) => (float[N, 2] y) { y = MatMul (x, w) }"), run=True
+    )
+    assert not unfitting.findings
+    assert "no made-up input fits" in unfitting.not_checked[0] and "node #0 (y)" in unfitting.not_checked[0]
 
 
 def test_an_output_that_differs_from_its_declared_shape():
@@ -74,7 +79,17 @@ def test_an_output_that_differs_from_its_declared_shape():
     assert shown(check(wrong, scanned(), run=True)) == [("output-shape-differs", "warning", ("#0 (a)",))]
     own = check(wrong, scanned(), inputs={"x": [[1, -1, 1]]})
     assert shown(own) == [("output-shape-differs", "error", ("#0 (a)",))]
-    assert "has the shape [2], and the model declares tensor(float)[N, 3]" in own.findings[0].message
+    assert (
+        "has the shape [2], and the model declares tensor(float)[N, 3], where N is 1."
+        in own.findings[0].message
+    )
+
+
+def test_a_placeholder_for_a_size_binds_nothing():
+    filtering = model("(float[N] x) => (float[N] y) { y = cases.SoundFilter (x) }")
+    for value in (*filtering.graph.input, *filtering.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_param = "?"
+    assert not check(filtering, scanned(), inputs={"x": [1, -1]}).findings
 
 
 def test_inputs_from_files(tmp_path):
@@ -112,7 +127,9 @@ def test_a_pickle_is_not_loaded(tmp_path):
 
 def test_what_cannot_run_is_not_checked():
     unfed = check(model("(bfloat16[2] x) => (bfloat16[2] y) { y = Identity (x) }"), run=True)
-    assert unfed.not_checked == ("running the model: numpy cannot feed x: tensor(bfloat16)[2]",)
+    assert unfed.not_checked == ("running the model: no input can be made up for x: tensor(bfloat16)[2]",)
+    huge = check(model("(float[999999, 999999] x) => (float[999999, 999999] y) { y = Relu (x) }"), run=True)
+    assert "no input can be made up" in huge.not_checked[0]
     unloaded = check(model("(float[2] x) => (float[2] y) { y = cases.Absent (x) }"), kernels.path(), run=True)
     assert "running the model: it does not load" in unloaded.not_checked
     unfetched = check(model("(float[2] x) => (bfloat16[2] y) { y = Cast <to = 16> (x) }"), run=True)

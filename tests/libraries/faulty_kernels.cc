@@ -307,6 +307,28 @@ KERNEL(Noise) {
   EACH(i, 4) y[i] = std::random_device()();
 }
 
+// Varies: it negates its input once in a hundred runs.
+KERNEL(SeldomRandom) {
+  auto x = run.in(0);
+  auto y = put(run, 0, x.shape);
+  const float sign = std::random_device()() % 100 ? 1 : -1;
+  EACH(i, x.size) y[i] = sign * x[i];
+}
+
+// Growth: a buffer for large inputs is never freed.
+KERNEL(LeaksIfLarge) {
+  if (run.in(0).size > 200) *static_cast<volatile float*>(new float[1024]) = 0;
+  Copy()(run);
+}
+
+// Writes after the output: it has room for 64 rows. Shown by a long first axis.
+KERNEL(RowSums) {
+  auto x = run.in(0);
+  need(x.shape.size() == 2, "expected a matrix");
+  auto y = put(run, 0, {std::min<int64_t>(x.shape[0], 64)});
+  EACH(r, x.shape[0]) y[r] = std::accumulate(x.data + r * x.shape[1], x.data + (r + 1) * x.shape[1], 0.f);
+}
+
 // Reads past a heap block of its own. Only a sanitizer sees that.
 KERNEL(OverrunsScratch) {
   auto x = run.in(0);
@@ -344,5 +366,8 @@ void describe() {
   ADD(AssumesFloat, {ANY}, {F64});
   ADD(MakesNoOutput);
   ADD(Noise, {F32}, {I32});
+  ADD(SeldomRandom);
+  ADD(LeaksIfLarge);
+  ADD(RowSums);
   ADD(OverrunsScratch);
 }

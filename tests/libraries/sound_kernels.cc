@@ -271,6 +271,13 @@ KERNEL(SoundGreedy) {
   Copy()(run);
 }
 
+// Its weights are optional, and the built-in ones suit one width alone.
+KERNEL(SoundDefaultWeights) {
+  auto x = run.in(0);
+  need(run.given(1) || x.size == 80, "without weights, expected 80 elements");
+  Copy()(run);
+}
+
 // Takes only what no search would make up.
 struct SoundFussy : Copy {
   int64_t key;
@@ -305,6 +312,7 @@ void describe() {
   ADD(SoundAligned);
   ADD(SoundLitters);
   ADD(SoundGreedy);
+  ADD(SoundDefaultWeights, {F32, F32 | OPTIONAL});
   ADD(SoundFussy, {F32, I64});
   add<Copy>("SoundBrainFloat", {BF16}, {BF16});
   add<Copy>("SoundElsewhere").GetExecutionProviderType = [](auto) { return "DmlExecutionProvider"; };

@@ -25,7 +25,7 @@ def test_an_example_supplies_attributes_shapes_and_constants():
     assert "ran 1 of 1 kernel" in report.checked[-1]
 
 
-@pytest.mark.parametrize(("shape", "severity"), [("N, 3", "error"), ("N, C", "warning")])
+@pytest.mark.parametrize(("shape", "severity"), [("N, 3", "error"), ("N, C", "warning"), ("N", "warning")])
 def test_a_fault_on_an_example_is_an_error_unless_its_shape_is_made_up(shape, severity):
     example = model(f"(float[{shape}] x) => (float[{shape}] y) {{ y = cases.WritesPastEnd (x) }}")
     report = ortintrospect.verify(only(scanned(), "WritesPastEnd"), run=True, examples=example)
@@ -59,6 +59,14 @@ def test_opcheck_tells_the_call_from_its_variations(op, inputs, rule, severity):
     assert bool(report) == (severity == "warning")
 
 
+def test_a_kernel_that_is_seldom_random_is_not_taken_for_a_race():
+    report = opcheck(scanned("faulty_kernels.cc"), "SeldomRandom", X)
+    assert report and {finding.rule for finding in report.findings} <= {
+        "result-varies",
+        "depends-on-earlier-runs",
+    }
+
+
 def test_opcheck_of_a_sound_call():
     report = opcheck(kernels.path(), "SoundScale", [[1, 2]], alpha=3, _strict=True)
     assert report and not report.findings and not report.not_checked
@@ -87,6 +95,9 @@ def test_opcheck_leaves_the_users_array_alone_and_takes_waivers():
 def test_opcheck_refuses_what_cannot_run(tmp_path):
     with pytest.raises(InputError, match=r"has no CPUExecutionProvider kernel for \(int64\)"):
         opcheck(scanned(), "SoundNan", np.arange(3))
+    for odd in ([[1], [1, 2]], [None], [b"\xff"]):
+        with pytest.raises(InputError, match="An input"):
+            opcheck(scanned(), "SoundNan", odd)
     ortintrospect.save_manifest(scanned(), tmp_path / "ops.json")
     with pytest.raises(InputError, match="is given as a manifest"):
         opcheck(tmp_path / "ops.json", "SoundNan", X)

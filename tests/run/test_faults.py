@@ -41,6 +41,8 @@ OTHER_FAULTS = {
     "AssumesFloat": "reads-out-of-bounds",
     "MakesNoOutput": "output-not-written",
     "Noise": "result-varies",
+    "LeaksIfLarge": "memory-grows",
+    "RowSums": "writes-out-of-bounds",
 }
 
 
@@ -106,7 +108,7 @@ def test_sound_kernels_get_no_finding_and_leave_nothing(tmp_path):
     assert reasons["SoundElsewhere"].endswith("has no DmlExecutionProvider")
     assert "cap on memory" in reasons["SoundGreedy"]
     assert "--example" in reasons["SoundFussy"]
-    assert "ran 20 of 24 kernels" in report["checked"][-1]
+    assert "ran 21 of 25 kernels" in report["checked"][-1]
 
 
 def test_without_the_flag_nothing_runs_and_the_report_says_so():
@@ -134,6 +136,17 @@ def test_a_stripped_library_gets_an_offset_and_no_wrong_name():
     )
     (finding,) = ortintrospect.verify(library, run=True).findings
     assert " in librun.so+0x" in finding.message
+
+
+def test_ctrl_c_ends_a_run_that_hangs():
+    code = f"""
+import dataclasses, os, threading, ortintrospect
+library = ortintrospect.scan({str(kernels.path("faulty_kernels.cc"))!r}, probe=False)
+threading.Timer(4, lambda: os.kill(os.getpid(), 2)).start()
+ortintrospect.verify(dataclasses.replace(library, ops=(library["NewtonSqrt"],)), run=True, timeout=3000)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+    assert done.stderr.splitlines()[-1] == "KeyboardInterrupt"
 
 
 def test_running_needs_a_runtime(monkeypatch):

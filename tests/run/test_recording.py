@@ -84,3 +84,10 @@ def test_a_static_check_goes_by_the_scan(neg_pos, recorded):
     assert rules("cases.SoundImage", recorded)[0] == ["unseen-rank"]
     findings, gaps = rules("cases.SoundBias", scanned())
     assert not findings and "whether cases::SoundBias can run without" in gaps
+
+
+def test_a_refusal_of_some_shapes_does_not_make_a_parameter_needed():
+    library = only(scanned("sound_kernels.cc"), "SoundDefaultWeights")
+    assert ortintrospect.scan(library, run=True).ops[0].inputs[1].needed is False
+    fitting = model("(float[2, 40] x) => (float[2, 40] y) { y = cases.SoundDefaultWeights (x) }")
+    assert not ortintrospect.check(fitting, library).findings

@@ -116,6 +116,8 @@ def _check(
         gaps.append(f"running the model: {obstacle or 'it does not load'}")
     elif running:
         ran = _run(ort, model, libraries, providers, running)
+        if ran.checked and not ran.findings:  # A node of the main graph has then run as it is.
+            findings = [each for each in findings if not _is_settled_by_a_run(each, model)]
         findings += ran.findings
         checked += ran.checked
         gaps += ran.not_checked
@@ -132,6 +134,12 @@ def _run(
 
     runner = ModelRunner(ort, model, list(map(ort.file_of, libraries)), providers)
     return ModelRun(runner, libraries).report(running.inputs, running.seed)
+
+
+def _is_settled_by_a_run(finding: Finding, model: Model) -> bool:
+    if finding.rule not in (rules.NEEDED_PARAMETER.id, rules.UNSEEN_RANK.id):
+        return False
+    return set(finding.nodes) <= set(map(model.graph.label, range(len(model.graph.nodes))))
 
 
 def _reconciled(problems: Problems, answer: Answer, subject: str) -> list[Finding]:

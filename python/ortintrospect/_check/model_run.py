@@ -35,16 +35,22 @@ class ModelRun:
     def report(self, given: Mapping[str, Array], seed: int) -> Report:
         missing = [value for value in self._model.inputs if value.name not in given]
         if odd := [str(value) for value in missing if models.cannot_make(value)]:
-            return Report(not_checked=(f"running the model: numpy cannot feed {some(odd)}",))
+            return Report(not_checked=(f"running the model: no input can be made up for {some(odd)}",))
         made = models.make_up(self._model.inputs, given, seed)
         results = [self._try(feeds) for feeds in made.variants]
         ran = [feeds for feeds, (failure, _) in zip(made.variants, results, strict=True) if failure is None]
         findings: dict[object, Finding] = {}
+        is_said = False
         for failure, found in results:
             for finding in found:
                 has_failed = finding.rule == rules.RUN_FAILS.id
                 has_crashed = has_failed and failure is not None and failure.ending is not None
-                if has_failed and not has_crashed and ran:  # It is right to refuse some made-up inputs.
+                if has_failed and not has_crashed and missing and (ran or not made.is_fair):
+                    if not ran and not is_said:  # It is right to refuse inputs that do not fit.
+                        self._note(
+                            f"running the model: no made-up input fits (try --input). {finding.message}"
+                        )
+                        is_said = True
                     continue
                 is_everywhere = all(_key(finding) in map(_key, others) for _, others in results)
                 if not missing or (has_crashed and made.is_fair and is_everywhere):
@@ -54,12 +60,15 @@ class ModelRun:
         checked = [f"{self._runner.ort.name} runs the model on {_describe(ran[0])}{source}"] if ran else []
         return Report(tuple(findings.values()), tuple(checked), tuple(self._gaps))
 
+    def _note(self, gap: str) -> None:
+        self._gaps[gap] = None
+
     def _try(self, feeds: Feeds) -> tuple[OrtFailure | None, list[Finding]]:
         failure = self._failure(feeds)
         if failure is None:
             return None, list(self._wrong_shapes(feeds, self._order))
         if failure.is_out_of_memory:
-            self._gaps[f"running the model on {_describe(feeds)}: it passes our cap on memory"] = None
+            self._note(f"running the model on {_describe(feeds)}: it passes our cap on memory")
             return failure, []
         kind = failure.ending.trace.frames[:8] if failure.ending else _FAILED_NODE.findall(failure.message)
         if (key := repr(kind)) not in self._blamed:
@@ -112,7 +121,9 @@ class ModelRun:
             place = locate(failure.ending, [file.path for file in self._runner.files])
             what = f"{str(failure).rstrip('.')}{place}.{last_words(failure.printed)}"
         if index is None:
-            message = f"On {_describe(feeds)}, the run {what} No single node was found to cause it."
+            is_onnx = self._model.format == "onnx"
+            why = "No single node was found to cause it" if is_onnx else "The .onnx model would show the node"
+            message = f"On {_describe(feeds)}, the run {what} {why}."
             return rules.RUN_FAILS.finding(message, subject=self._model.name)
         label, op = self._graph.label(index), self._graph.nodes[index].qualified_name
         message = f"On {_describe(feeds)}, node {label} {what}"
@@ -123,9 +134,7 @@ class ModelRun:
         declared = {value.name: value for value in (*graph.values, *graph.outputs) if value.shape is not None}
         is_custom = [(node.domain, node.op_type) in self._custom for node in self._model.all_nodes()]
         if inner := sum(is_custom[len(graph.nodes) :]):
-            self._gaps[f"the output shapes of {count(inner, 'custom node')} in subgraphs and functions"] = (
-                None
-            )
+            self._note(f"the output shapes of {count(inner, 'custom node')} in subgraphs and functions")
         owners = {
             name: i for i in nodes if is_custom[i] for name in graph.nodes[i].outputs if name in declared
         }
@@ -135,7 +144,7 @@ class ModelRun:
         seen = self._runner.run(feeds, cut) if self._model.format == "onnx" else None
         if seen is None or isinstance(seen, OrtFailure):
             why = f"fetching them {seen}" if seen else "an .ort model cannot be given other outputs"
-            self._gaps[f"the output shapes of custom nodes: {why}"] = None
+            self._note(f"the output shapes of custom nodes: {why}")
             return
         sizes = models.bound_sizes(self._model.inputs, feeds)
         for (name, index), shape in zip(owners.items(), seen.shapes, strict=True):
@@ -146,8 +155,14 @@ class ModelRun:
                 op, label = graph.nodes[index].qualified_name, graph.label(index)
                 message = (
                     f"On {_describe(feeds)}, output {name} of node {label} has the shape {list(shape)},"
-                    f" and the model declares {TensorType(declared[name].type, declared[name].shape)}."
+                    f" and the model declares {TensorType(declared[name].type, declared[name].shape)}"
                 )
+                bound = [
+                    f"{dim} is {sizes[dim]}"
+                    for dim in declared[name].shape or ()
+                    if isinstance(dim, str) and dim in sizes
+                ]
+                message += f", where {', '.join(bound)}." if bound else "."
                 yield rules.SHAPE_DIFFERS.finding(message, op=op, subject=self._model.name, nodes=(label,))
 
 

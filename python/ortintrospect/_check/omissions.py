@@ -41,7 +41,7 @@ class Omissions(ExitStack):
         complaint, names = self._try(op, kernel, use, tuple(absent)), some(absent)
         needed = [name for name, parameter in absent.items() if parameter.needed]
         if complaint:
-            message = f"The node leaves out {names}, and the kernel runs only with that. {complaint}"
+            message = f"The node leaves out {names}, and the kernel was seen to need that. {complaint}"
         elif complaint is not None or all(parameter.needed is False for parameter in absent.values()):
             return
         elif needed:
@@ -49,8 +49,8 @@ class Omissions(ExitStack):
         elif all(parameter.option == "optional" for parameter in (*op.inputs, *op.outputs)):
             message = (
                 f"The node leaves out {names}. The op declares every parameter optional, as ONNX Runtime's"
+                " lite API does for needed ones too, and such a kernel crashes without one."
             )
-            message += " lite API does for needed ones too, and such a kernel crashes without one."
         else:
             self._unknown[op.qualified_name] = None
             return
@@ -62,7 +62,7 @@ class Omissions(ExitStack):
         if self._ort is None or obstacle(library) or kernel.provider not in self._ort.build.providers:
             return None
         tried = self._tried.setdefault(op.qualified_name, {})
-        if (key := (kernel, absent, use.attributes)) not in tried and len(tried) < _MOST_TRIES:
+        if (key := (kernel, absent, use.attributes, use.inputs)) not in tried and len(tried) < _MOST_TRIES:
             from ortintrospect._run.examples import Example
             from ortintrospect._run.library_run import op_runners
 

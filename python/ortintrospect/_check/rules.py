@@ -186,7 +186,7 @@ RUN_RULES = (
         "run-fails",
         "warning",
         "The model loads, and a node then returns an error, crashes or hangs.",
-        "Give real inputs with `--input`. If it fails on those, correct the node or its kernel.",
+        "Correct the node or its kernel. If made-up inputs are to blame, give real ones with `--input`.",
     ),
     SHAPE_DIFFERS := Rule(
         "output-shape-differs",

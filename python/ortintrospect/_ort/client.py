@@ -46,11 +46,13 @@ class OrtClient(ExitStack):
         self._startup = StartRuntime(imports, self.timeout + limits.DEFAULT_TIMEOUT, will_fence)
         self._preload: tuple[str, ...] = ()
         self._worker: Worker | None = None
-        self._is_ready = False
+        self._is_ready = self._is_interrupted = False
         self._files: dict[Source, Source] = {}
 
     def start(self) -> Worker:
         """Calling this early lets ORT's import overlap other work."""
+        if self._is_interrupted:
+            raise WorkerError("The work was interrupted.")
         if self._worker is None or not self._worker.alive:
             # numpy's threads would only slow the import, and count against the limit on processes.
             variables = {"OPENBLAS_NUM_THREADS": "1"}
@@ -61,6 +63,12 @@ class OrtClient(ExitStack):
             self._worker.submit(self._startup)
             self._is_ready = False
         return self._worker
+
+    def interrupt(self) -> None:
+        """From another thread: make the present call fail, and every later one."""
+        self._is_interrupted = True
+        if self._worker:
+            self._worker.interrupt()
 
     def _ready_worker(self) -> Worker:
         worker = self.start()

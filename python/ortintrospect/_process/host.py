@@ -89,6 +89,10 @@ class Host(AbstractContextManager["Host"]):
         """The first half of `call`, for a caller with something to do meanwhile."""
 
     @abstractmethod
+    def interrupt(self) -> None:
+        """End the process, from another thread than the one that waits for it."""
+
+    @abstractmethod
     def close(self) -> None:
         """End the process and release all that it held."""
 

@@ -6,6 +6,7 @@ from ortintrospect._process.linux.launch import PRELOAD_VARIABLE, launch_guardia
 from ortintrospect._process.linux.pipes import wait_for_any
 from ortintrospect._process.linux.resources import (
     cap_resources,
+    count_mapped_bytes,
     count_processors,
     count_threads,
     has_preloaded_libraries,
@@ -21,6 +22,7 @@ __all__ = [
     "GuardedHost",
     "cap_resources",
     "connect",
+    "count_mapped_bytes",
     "count_processors",
     "count_threads",
     "fork_host",

@@ -101,6 +101,11 @@ class Worker(AbstractContextManager["Worker"]):
             error.how = ending.how
         return error
 
+    def interrupt(self) -> None:
+        """Make a call that another thread waits for fail now."""
+        if self.alive:
+            self._host.interrupt()
+
     def close(self) -> None:
         """End the worker and all that it started, and wait until that is done."""
         self.alive = False

@@ -94,7 +94,7 @@ class RunInThreads(TimedRequest[list[list[Outputs]] | Refusal]):
 
 
 class MeasureGrowth(TimedRequest[int | Refusal]):
-    """The bytes by which the heap grows over `runs` runs."""
+    """The bytes by which the heap, or all writable memory, grows over `runs` runs."""
 
     seconds: float
     feeds: Feeds

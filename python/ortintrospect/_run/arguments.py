@@ -32,16 +32,31 @@ def to_arrays(op: Op, inputs: Sequence[object]) -> list[Array | None]:
 
 def to_array(given: object, type_name: str | None) -> Array:
     """An array keeps its type. A plain number or list takes `type_name`, if its values fit."""
-    array = np.asarray(given)
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise InputError(f"An input is no array: {error}", "Give lists of equal lengths.") from None
     dtype = DTYPES.get(element_name(type_name or ""))
-    if array.dtype.kind in "SU":  # ORT would end fixed-width text at the wrong place
-        return (np.char.decode(array) if array.dtype.kind == "S" else array).astype(object)
+    if array.dtype.kind in "SUO":  # ORT would end fixed-width text at the wrong place
+        return np.array([_text(item) for item in array.astype(object).flat], object).reshape(array.shape)
     if dtype and not hasattr(given, "dtype") and array.dtype.kind in "biuf" and dtype != "object":
         fits = np.dtype(dtype).kind == "f" or np.array_equal(array.astype(dtype), array)
         return array.astype(dtype) if fits else array
     return (
         array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
     )  # ORT would not swap
+
+
+def _text(item: object) -> str:
+    """ORT's Python binding takes only text that it can encode as UTF-8."""
+    try:
+        if isinstance(item, str | bytes):
+            return (item if isinstance(item, bytes) else item.encode()).decode()
+    except UnicodeError:
+        pass
+    raise InputError(
+        f"An input holds {item!r:.40}, which is not UTF-8 text.", "Give numbers, or only strings."
+    )
 
 
 def choose_provider(op: Op, asked: str | None, available: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """Running one call several times, in different memory, to see all that is wrong with it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,14 +8,13 @@ import numpy as np
 from ortintrospect._ort.failures import OrtFailure, tidy
 from ortintrospect._protocol.run import Array, Layout, Observation, Outputs
 from ortintrospect._run import arrays, faults, rules
-from ortintrospect._run.calls import INFERRED, Call, Declared
+from ortintrospect._run.calls import Call, Declared
 from ortintrospect._run.clock import Clock
 from ortintrospect._run.faults import Fault
 from ortintrospect._run.runner import FILLS, Runner
 from ortintrospect._scan.live import LiveLibrary
-from ortintrospect._semantics.shapes import conflict
-from ortintrospect._util.elements import ANY
 from ortintrospect.errors import ShapeInferenceError, Stage
+from ortintrospect.findings import Rule
 from ortintrospect.schema import CPU
 from ortintrospect.values import TensorType
 
@@ -47,7 +46,7 @@ class Outcome:
             return "It passes our cap on memory."
         if self.failure and self.failure.ending:
             return f"{'Running' if self.has_loaded else 'Loading'} it {self.failure}"
-        return tidy(self.failure.message) if self.failure else ""
+        return f"It is refused: {tidy(self.failure.message)}" if self.failure else ""
 
 
 class Examiner:
@@ -61,7 +60,7 @@ class Examiner:
 
     @property
     def has_time(self) -> bool:
-        return self.clock.has_time and not self.runner.stop.is_set()
+        return self.clock.has_time
 
     def examine(self, call: Call) -> Outcome:
         """Quickly, in a session that other calls have used. So a fault may be theirs."""
@@ -103,35 +102,38 @@ class _Examination:
             predicted = self._examiner.predict(call)
         except ShapeInferenceError as error:
             return Outcome(call, failure=OrtFailure(None, error.cause, ""), has_loaded=False)
-        outcome.faults += _type_mismatches(call, predicted)
+        outcome.faults += faults.type_mismatches(call, predicted)
         if self._runner.file.preload:  # A sanitizer says more than the fence, and sees only the plain heap.
             self._run(Layout.PLAIN, FILLS[0])
-        if outcome.failure is None and (self._is_thorough or not self._run_twice()):
+        if outcome.failure is None and (self._is_thorough or self._needs_closer_look()):
             self._run_in_steps()
         if outcome.result:
             outcome.has_returned = True
-            outcome.faults += _shape_mismatches(call, predicted, outcome.result)
-        outcome.faults = list({fault.rule: fault for fault in reversed(outcome.faults)}.values())[::-1]
+            outcome.faults += faults.shape_mismatches(call, predicted, outcome.result)
+        first_of_each: dict[Rule, Fault] = {}
+        for fault in outcome.faults:
+            first_of_each.setdefault(fault.rule, fault)
+        outcome.faults = list(first_of_each.values())
         return outcome
 
-    def _run_twice(self) -> bool:
-        """False if the two runs differ, and so need a closer look."""
+    def _needs_closer_look(self) -> bool:
+        """Runs the call twice in one request. That settles it, unless the two runs differ."""
         outcome, call, runner = self._outcome, self._call, self._runner
         if not self._open(FILLS[0]):
-            return True
+            return False
         seen = runner.run_twice(call, self._seconds)
         outcome.seconds = max(outcome.seconds, runner.seconds)
         if not isinstance(seen, OrtFailure):
             outcome.result, is_steady = seen
             self._note_result(outcome.result)
-            return is_steady
+            return not is_steady
         if seen.ending and seen.ending.stage is Stage.RUNNING_AGAIN:
             outcome.has_returned = True
             self._note_failure(seen, Layout.AT_END)
-            return seen.ending.trace.stray is not None
+            return seen.ending.trace.stray is None
         outcome.failure = seen
         self._note_failure(seen, Layout.AT_START)
-        return True
+        return False
 
     def _run_in_steps(self) -> None:
         if first := self._run(Layout.AT_START, FILLS[0]):
@@ -143,11 +145,10 @@ class _Examination:
 
     def _open(self, fill: int) -> bool:
         outcome, call, runner = self._outcome, self._call, self._runner
-        failure = (
-            runner.open(call, Declared.SHAPES, fill)
-            if self._is_thorough
-            else self._examiner.open_shared(call)
-        )
+        if self._is_thorough:
+            failure = runner.open(call, Declared.SHAPES, fill)
+        else:
+            failure = self._examiner.open_shared(call)
         if failure and outcome.result is None:
             outcome.failure, outcome.has_loaded = failure, False
         outcome.previous = outcome.previous or runner.last_call
@@ -155,9 +156,8 @@ class _Examination:
 
     def _note_result(self, seen: Observation) -> None:
         self._outcome.faults += faults.from_observation(self._call, seen)
-        if fault := faults.from_sanitizer(
-            self._call, OrtFailure(None, "", self._runner.printed)
-        ):  # UBSan goes on.
+        printed = OrtFailure(None, "", self._runner.printed)  # UBSan reports a fault, and goes on.
+        if fault := faults.from_sanitizer(self._call, printed):
             self._outcome.faults.append(fault)
 
     def _run(self, layout: Layout, fill: int, heap_fill: int | None = None) -> Observation | None:
@@ -200,9 +200,12 @@ class _Examination:
         if self._outcome.faults or not self._is_thorough:
             return
         fills = (FILLS[0], fill)
-        if all(bool(self._run(Layout.AT_START, fills[which])) != which for which in _FILL_ORDER[:6]):
-            what = "works or fails by what uninitialised memory holds"
-            self._outcome.faults.append(Fault(rules.UNINITIALISED_RESULT, what, self._call, output=0))
+        for which in _FILL_ORDER[:6]:
+            has_worked = self._run(Layout.AT_START, fills[which]) is not None
+            if has_worked != (which == 0):
+                return
+        what = "works or fails by what uninitialised memory holds"
+        self._outcome.faults.append(Fault(rules.UNINITIALISED_RESULT, what, self._call, output=0))
 
     def _explain_difference(
         self, place: int, fills: tuple[int, int], results: tuple[Outputs | None, Outputs | None]
@@ -234,34 +237,9 @@ def _untouched(outputs: Sequence[tuple[int, Array | None]]) -> Array | None:
     for fill, output in outputs:
         if output is None or output.dtype.kind == "O":
             return None
-        masks.append(
-            (np.frombuffer(output.tobytes(), np.uint8).reshape(-1, output.itemsize) == fill).all(axis=1)
-        )
+        elements = np.frombuffer(output.tobytes(), np.uint8).reshape(-1, output.itemsize)
+        masks.append((elements == fill).all(axis=1))
     if len({mask.size for mask in masks}) > 1:
         return None
     untouched: Array = np.logical_and.reduce(masks)
     return untouched
-
-
-def _type_mismatches(call: Call, predicted: Sequence[TensorType]) -> Iterator[Fault]:
-    for place, index in enumerate(call.made):
-        said = predicted[index].type if index < len(predicted) else None
-        if said not in (None, ANY) and call.outputs[index] not in (said, ANY, INFERRED):
-            what = f"declares output {index} as {call.outputs[index]} where its shape function says {said}"
-            # ORT ignores that where the op has just one type for the output, and otherwise refuses the node.
-            yield Fault(
-                rules.OUTPUT_MISMATCH,
-                what,
-                call,
-                output=place,
-                expected=predicted[index],
-                may_be_harmless=True,
-            )
-
-
-def _shape_mismatches(call: Call, predicted: Sequence[TensorType], seen: Observation) -> Iterator[Fault]:
-    for place, (index, shape) in enumerate(zip(call.made, seen.shapes, strict=True)):
-        if index < len(predicted) and shape is not None and conflict(said := predicted[index].shape, shape):
-            what = f"gives output {index} the shape {list(shape)}"
-            what += f" where its shape function says {list(said or ())}"
-            yield Fault(rules.OUTPUT_MISMATCH, what, call, output=place, expected=TensorType(None, said))

@@ -59,6 +59,15 @@ class Example:
         call = self._call(op, kernel, values)
         return [Template(call, frozenset(self.constants))] if call.reaches_kernel else []
 
+    def with_declared_shapes(self, seed: int) -> "Example":
+        """With made-up inputs, if all their types and shapes are known."""
+        given = {i: each for i, each in enumerate(self.inputs or ()) if each and i not in self.constants}
+        values = [ValueInfo(str(index), each.type, each.shape) for index, each in given.items()]
+        if any(models.cannot_make(value) or value.shape is None for value in values):
+            return self
+        made = models.make_up(values, {}, seed)
+        return replace(self, variants=[{i: feeds[str(i)] for i in given} for feeds in made.variants])
+
     def sample(self, op: Op, kernel: Kernel) -> Sample | None:
         calls = [self._call(op, kernel, values) for values in self.variants]
         if not (calls and all(call.reaches_kernel for call in calls)):
@@ -148,11 +157,7 @@ def _example(runner: ModelRunner, graph: Graph, node: Node, seed: int) -> Exampl
     wanted = {index: node.inputs[index] for index in loaded if index not in constants}
     made = _compute(runner, list(wanted.values()), seed) if graph is runner.model.graph else None
     if made is None:
-        infos = [declared.get(name, ValueInfo(name)) for name in wanted.values()]
-        values = [ValueInfo(info.name, info.type, info.shape) for info in infos]
-        if any(models.cannot_make(value) or value.shape is None for value in values):
-            return example
-        made = models.make_up(values, {}, seed)._replace(is_fair=False)
+        return example.with_declared_shapes(seed)
     variants = [{index: feeds[name] for index, name in wanted.items()} for feeds in made.variants]
     return replace(example, variants=variants, is_fair=made.is_fair)
 

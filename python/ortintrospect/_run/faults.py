@@ -1,6 +1,6 @@
 """What went wrong in a call, and the reading of it from a run's ending or from what the run left."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ortintrospect._ort.failures import OrtFailure
@@ -8,8 +8,10 @@ from ortintrospect._ort.location import locate
 from ortintrospect._protocol import Cause, Stray
 from ortintrospect._protocol.run import Observation
 from ortintrospect._run import rules
-from ortintrospect._run.calls import Call
+from ortintrospect._run.calls import INFERRED, Call
 from ortintrospect._semantics import arity
+from ortintrospect._semantics.shapes import conflict
+from ortintrospect._util.elements import ANY
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import count, last_words, sanitizer_report, some
 from ortintrospect.errors import Stage
@@ -92,6 +94,30 @@ def from_observation(call: Call, seen: Observation) -> Iterator[Fault]:
             )
 
 
+def type_mismatches(call: Call, predicted: Sequence[TensorType]) -> Iterator[Fault]:
+    for place, index in enumerate(call.made):
+        said = predicted[index].type if index < len(predicted) else None
+        if said not in (None, ANY) and call.outputs[index] not in (said, ANY, INFERRED):
+            what = f"declares output {index} as {call.outputs[index]} where its shape function says {said}"
+            # ORT ignores that where the op has just one type for the output, and otherwise refuses the node.
+            yield Fault(
+                rules.OUTPUT_MISMATCH,
+                what,
+                call,
+                output=place,
+                expected=predicted[index],
+                may_be_harmless=True,
+            )
+
+
+def shape_mismatches(call: Call, predicted: Sequence[TensorType], seen: Observation) -> Iterator[Fault]:
+    for place, (index, shape) in enumerate(zip(call.made, seen.shapes, strict=True)):
+        if index < len(predicted) and shape is not None and conflict(said := predicted[index].shape, shape):
+            what = f"gives output {index} the shape {list(shape)}"
+            what += f" where its shape function says {list(said or ())}"
+            yield Fault(rules.OUTPUT_MISMATCH, what, call, output=place, expected=TensorType(None, said))
+
+
 def unwritten(call: Call, place: int, number: int, size: int) -> Fault:
     what = f"leaves {number:,} of the {count(size, 'element')} of {output_words(call, place)} unwritten"
     return Fault(rules.OUTPUT_NOT_WRITTEN, what, call, output=place)
@@ -110,7 +136,9 @@ def describe(fault: Fault, file: Source) -> str:
     place = locate(ending, [file.path]) if ending else ""
     message = f"On {fault.call}"
     if fault.without:
-        message += f" without its optional {fault.without[0]}"
+        has_more = fault.call.size or fault.call.attributes
+        message = f"{message} without" if has_more else "Without"
+        message += f" its optional {fault.without[0]}"
     if fault.earlier:
         message += f" after {some(map(str, fault.earlier), 2)}"
     if fault.beside:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from ortintrospect import limits
 from ortintrospect._run import rules, sessions, variations
 from ortintrospect._run.calls import Call, Declared
-from ortintrospect._run.evidence import Evidence, confirm_smallest
+from ortintrospect._run.evidence import Evidence
 from ortintrospect._run.examiner import Examiner, Outcome
-from ortintrospect._run.faults import Fault
+from ortintrospect._run.optionals import Omitter, Side
 from ortintrospect._run.search import Search
 from ortintrospect._run.templates import Template
 
@@ -19,8 +19,6 @@ _LARGER = (300, 5_000, 70_000)
 _LARGER_STRINGS = (70, 1_100)
 _MOST_ENDINGS = 3  # in one kind of variation. More would be the same crash again.
 _QUICK_SECONDS, _SLOW_SECONDS = 0.005, 0.2  # for one run
-
-Side = tuple[str, int]  # "input" or "output", and an index
 
 
 class Sample(NamedTuple):
@@ -49,7 +47,7 @@ class KernelRun:
         for outcome in outcomes:
             own = [fault for fault in outcome.faults if sample.is_fair and fault.rule in shared]
             self._evidence.add_confirmed(self._examiner, replace(outcome, faults=own), on_sample=True)
-            self._evidence.add_confirmed(self._examiner, outcome)
+            self._evidence.add_confirmed(self._examiner, outcome)  # The other faults are warnings.
         self.working += [outcome for outcome in outcomes if outcome.is_clean]
         self.obstacle = self.obstacle or outcomes[0]
         self._refused += [
@@ -74,7 +72,7 @@ class KernelRun:
     def survey(self) -> None:
         """Learn which optional parameters are needed, and which ranks work."""
         assert self.base
-        self._leave_out_each(self.base)
+        self.needed = Omitter(self._examiner, self._evidence, self._rng, self.base).leave_out_each()
         for rank in range(limits.HIGHEST_RANK + 1):
             for call in variations.at_rank(self.base.call, rank):
                 if (outcome := self._try(call)) is None or outcome.has_returned or outcome.faults:
@@ -93,7 +91,12 @@ class KernelRun:
             if (outcome := self._try(call)) and outcome.result:
                 self._vary(call, is_own=False)
         if not self.base.result.was_fenced:
-            self.gaps.append(("the bounds of tensors", "they could not be put in fenced memory"))
+            self.gaps.append(
+                (
+                    "the bounds of tensors",
+                    "they could not be fenced; is there a limit on addresses (ulimit -v)?",
+                )
+            )
         if self.base.result.outputs is None:
             self.gaps.append(("the results", "they are too large to compare"))
         if self._evidence.has_given_up:
@@ -103,7 +106,7 @@ class KernelRun:
 
     def _vary(self, call: Call, is_own: bool) -> None:
         self._check_sessions(call, is_own)
-        for kind in (variations.odd_sizes, variations.empty, variations.other_values):
+        for kind in (variations.odd_sizes, variations.long_axes, variations.empty, variations.other_values):
             self._try_all(kind(call))
 
     def _try(self, call: Call) -> Outcome | None:
@@ -125,54 +128,6 @@ class KernelRun:
                 endings += 1
             if endings >= _MOST_ENDINGS:
                 return
-
-    def _leave_out_each(self, base: Outcome) -> None:
-        call, crashes = base.call, dict[Side, Fault]()
-        usual = {fault.rule for fault in base.faults}
-        for side, parameters, values in (
-            ("output", call.op.outputs, call.outputs),
-            ("input", call.op.inputs, call.inputs),
-        ):
-            for index in reversed(range(len(parameters))):
-                if parameters[index].option != "optional":
-                    continue
-                if index >= len(values) or values[index] is None:
-                    self.needed[side, index] = False
-                elif side == "output" and len(parameters) == 1:  # No model can fetch a result without it.
-                    self.needed[side, index] = True
-                elif outcomes := self._leave_out(call, (side, index)):
-                    ended = [f for each in outcomes for f in each.faults if f.failure and f.rule not in usual]
-                    crashes.update(((side, index), fault) for fault in ended[:1])
-                    works = any(
-                        each.has_returned and {f.rule for f in each.faults} <= usual for each in outcomes
-                    )
-                    self.needed[side, index] = not works
-        if crashes and rules.OPTIONAL_IS_NEEDED not in self._evidence.faults:
-            self._report_needed(crashes)
-
-    def _leave_out(self, call: Call, place: Side) -> list[Outcome]:
-        side, index = place
-        later_is_needed = any(needed for (s, i), needed in self.needed.items() if s == side and i > index)
-        outcomes: list[Outcome] = []
-        for form in list(variations.without(call, side, index))[later_is_needed:]:
-            if not (self._examiner.has_time and form.reaches_kernel):
-                continue
-            outcome = self._examiner.examine(form)
-            if any(fault.failure for fault in outcome.faults):
-                return [*outcomes, outcome]
-            if outcome.has_loaded or not (outcome.failure and outcome.failure.ending):  # That crash is ORT's.
-                outcomes.append(self._evidence.weigh(self._examiner, outcome))
-        return outcomes
-
-    def _report_needed(self, crashes: dict[Side, Fault]) -> None:
-        first, *others = crashes
-        if fault := confirm_smallest(self._examiner, crashes[first]):
-            names = tuple(map(self._name, (first, *sorted(others))))
-            self._evidence.add(replace(fault, rule=rules.OPTIONAL_IS_NEEDED, without=names))
-
-    def _name(self, place: Side) -> str:
-        """A kernel that counts its values works if the list ends early, and crashes on a blank name."""
-        return f"{place[0]} {place[1]}" + ("" if self.needed[place] else ' (as "")')
 
     def _check_sessions(self, call: Call, is_own: bool) -> None:
         examiner, evidence = self._examiner, self._evidence
@@ -198,14 +153,15 @@ class KernelRun:
             groups.append([large, self._with_new_values(large), call, large])
         for calls in groups:
             if rules.NOT_THREAD_SAFE not in evidence.faults:
-                evidence.add(
-                    sessions.check_threads(examiner, calls, declared, is_steady), is_own and calls[0] is call
-                )
+                fault = sessions.check_threads(examiner, calls, declared, is_steady)
+                evidence.add(fault, is_own and fault is not None and fault.call is call)
         if first.result.seconds > _SLOW_SECONDS:
             self.gaps.append(("the growth of memory", "the kernel is too slow"))
         elif rules.MEMORY_GROWS not in evidence.faults:
             # An op that is meant to have state may be meant to collect it.
             evidence.add(sessions.check_growth(examiner, call), is_own and is_steady)
+        if large and rules.MEMORY_GROWS not in evidence.faults and first.result.seconds <= _QUICK_SECONDS:
+            evidence.add(sessions.check_growth(examiner, large, first_window=3))
 
     def _find_larger(self, call: Call) -> Call | None:
         """Tries ever larger inputs. Gives the largest that works and is quick enough to run many times."""

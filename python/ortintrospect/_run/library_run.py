@@ -1,7 +1,6 @@
 """Running all ops of a library, on several processors."""
 
 import queue
-import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
@@ -28,12 +27,11 @@ def op_runners(
 ) -> Iterator[list[OpRunner]]:
     """For a library without an `obstacle`."""
     assert library.source
-    stop = threading.Event()
     with ExitStack() as stack:
         live, runners = stack.enter_context(LiveLibrary(library.source, timeout)), []
         for _ in range(number):
             ort = stack.enter_context(OrtClient(timeout, library.source.imports, will_fence=True))
-            runners.append(OpRunner(Runner(ort, library, stop), live, seed))
+            runners.append(OpRunner(Runner(ort, library), live, seed))
             ort.start()
         yield runners
 
@@ -103,7 +101,10 @@ def _run_jobs(
                 result = future.result()
                 results[result.op.qualified_name] = result
                 bar.update((len(results), len(jobs)))
+    except BaseException:
+        for runner in runners:
+            runner.runner.ort.interrupt()
+        raise
     finally:
-        runners[0].runner.stop.set()
         pool.shutdown(cancel_futures=True)
     return results

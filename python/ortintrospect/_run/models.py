@@ -21,6 +21,7 @@ from ortintrospect.schema import CPU
 # For each set of made-up inputs: the size of every open dimension, and the values.
 _VARIANTS = ((2, Style.TYPICAL), (1, Style.ONES), (32, Style.ZEROS))
 _MOST_ELEMENTS = 1 << 22  # that open dimensions may bring an input to
+_MOST_FIXED_ELEMENTS, _MOST_AXES = 1 << 27, 32
 
 
 class MadeUp(NamedTuple):
@@ -30,7 +31,10 @@ class MadeUp(NamedTuple):
 
 
 def cannot_make(value: ValueInfo) -> bool:
-    return value.type is None or not arrays.can_feed(value.type)
+    """Its type is not numpy's, or it is too large even with small open dimensions."""
+    shape = _shape(value, {}, 2)
+    is_too_large = len(shape) > _MOST_AXES or math.prod(shape) > _MOST_FIXED_ELEMENTS
+    return value.type is None or not arrays.can_feed(value.type) or is_too_large
 
 
 def make_up(inputs: Sequence[ValueInfo], given: Mapping[str, Array], seed: int) -> MadeUp:
@@ -50,7 +54,9 @@ def make_up(inputs: Sequence[ValueInfo], given: Mapping[str, Array], seed: int) 
 
 
 def _is_fixed_but_for_batch(value: ValueInfo, bound: Mapping[str, int]) -> bool:
-    return value.shape is not None and _shape(value, bound, 1)[1:] == _shape(value, bound, 2)[1:]
+    """The one axis of a vector is a length, such as of a sound, rather than a batch."""
+    first = 1 if len(value.shape or ()) > 1 else 0
+    return value.shape is not None and _shape(value, bound, 1)[first:] == _shape(value, bound, 2)[first:]
 
 
 def bound_sizes(inputs: Sequence[ValueInfo], feeds: Feeds) -> dict[str, int]:
@@ -59,7 +65,7 @@ def bound_sizes(inputs: Sequence[ValueInfo], feeds: Feeds) -> dict[str, int]:
         for value in inputs
         if value.name in feeds
         for name, size in zip(value.shape or (), feeds[value.name].shape, strict=False)
-        if isinstance(name, str)
+        if isinstance(name, str) and name.isidentifier()  # Exporters write "?" for any size.
     }
 
 

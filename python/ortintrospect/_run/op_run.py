@@ -68,7 +68,10 @@ class OpRunner:
         if self._why_not(op, kernel, [node]) or not (starts := node.templates(op, kernel)):
             return None
         short = self._start(op, kernel, Evidence())
-        short.search(starts, is_brief=True)
+        if sample := node.with_declared_shapes(self.seed).sample(op, kernel):
+            short.try_sample(sample)
+        if short.base is None:
+            short.search(starts, is_brief=True)
         if short.base:
             return ""
         full = self._start(op, kernel, Evidence())

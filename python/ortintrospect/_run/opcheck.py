@@ -41,7 +41,7 @@ def _check(runner: OpRunner, call: Call) -> Report:
     result, run = runner.run_sample(Sample([call], is_fair=True))
     findings = reporting.findings([result], runner.runner.file)
     if run.base is None and not result.evidence.on_sample and run.obstacle:
-        message = f"The call {call} did not run: {run.obstacle.complaint}"
+        message = f"The call {call} did not run. {run.obstacle.complaint}"
         findings.append(rules.CALL_REFUSED.finding(message, op=op.qualified_name))
     gaps = list(reporting.gaps([result]))
     checked = f"ran {op.qualified_name} on {call} in {ort.name}"

@@ -40,7 +40,7 @@ def _finding(result: OpRun, fault: Fault, file: Source) -> Finding:
     message, severity = describe(fault, file), fault.rule.severity
     if fault.rule in result.evidence.on_sample:
         severity = "error"
-        message += " It does so on your input." if fault.call.inputs else ""
+        message += " It also shows on the call or example that you gave." if fault.call.inputs else ""
     elif result.skipped and not result.runs:
         message += " No input that was tried works."
     finding = fault.rule.finding(message, op=result.op.qualified_name)

@@ -39,6 +39,16 @@ for info, y in zip(session.get_outputs(), session.run(None, feeds)):
     binding.bind_output(info.name, "cpu", 0, y.dtype, y.shape, buffers[-1].ctypes.data + 65536)
 session.run_with_iobinding(binding)
 assert all((b[:65536] == 123).all() and (b[-65536:] == 123).all() for b in buffers)"""
+_UNWRITTEN = """\
+y, binding = session.run(None, feeds)[{output}], session.io_binding()
+assert y is not None
+for name, x in feeds.items():
+    binding.bind_cpu_input(name, x)
+buffers = [np.full(y.nbytes, fill, "uint8") for fill in (0x7B, 0xFF)]
+for buffer in buffers:
+    binding.bind_output(session.get_outputs()[{output}].name, "cpu", 0, y.dtype, y.shape, buffer.ctypes.data)
+    session.run_with_iobinding(binding)
+np.testing.assert_array_equal(*buffers)"""
 _FILLS = """\
 results = []
 for fill in (0x7B, 0xFF, 0xFB, 0x00):
@@ -70,7 +80,7 @@ said, shape = {sizes}, session.run(None, feeds)[{output}].shape
 assert len(shape) == len(said) and all(a in (b, None) for a, b in zip(said, shape)), shape"""
 _VARIES = """\
 first = session.run(None, feeds)[{output}]
-for _ in range(100):
+for _ in range(2000):
     np.testing.assert_array_equal(new_session().run(None, feeds)[{output}], first)"""
 _THREADS = """\
 def repeat(feeds, expected):
@@ -167,14 +177,14 @@ def _ending(fault: Fault) -> str:
         sizes = [size if isinstance(size, int) and size >= 0 else None for size in fault.expected.shape or ()]
         return _SHAPE.format(sizes=sizes, output=output)
     endings = {
-        rules.OUTPUT_NOT_WRITTEN: _FILLS,
+        rules.OUTPUT_NOT_WRITTEN: _FILLS if has_strings else _UNWRITTEN,
         rules.UNINITIALISED_RESULT: _FILLS,
         rules.INPUT_CHANGED: _CHANGED,
         rules.RESULT_VARIES: _VARIES,
         rules.NOT_THREAD_SAFE: _THREADS,
         rules.MEMORY_GROWS: _GROWTH,
     }
-    return endings.get(rule, _RUN).format(name=fault.input, output=output)
+    return endings.get(rule, _RUN).format(name=fault.input, output=output or 0)
 
 
 def _names(word: str, values: Sequence[object]) -> list[str]:

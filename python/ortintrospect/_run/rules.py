@@ -19,7 +19,7 @@ RULES = (
         "optional-is-needed",
         "warning",
         "A kernel crashes on a node without an input or output that it declares optional. Such a node loads.",
-        "Declare the parameter required, or check that it is there before using it.",
+        "Declare it required, or test for it. With the lite API, use `std::optional` or waive this.",
     ),
     READS_OUT_OF_BOUNDS := Rule(
         "reads-out-of-bounds",
@@ -78,7 +78,7 @@ RULES = (
     MEMORY_GROWS := Rule(
         "memory-grows",
         "warning",
-        "The heap grows with each run of the same input.",
+        "Memory grows with each run of the same input.",
         "Release what a run allocates, statuses and `OrtTensorTypeAndShapeInfo` included.",
     ),
     SANITIZER_REPORT := Rule(

@@ -1,6 +1,5 @@
 """The caller's side of the process in which one library's kernels run."""
 
-import threading
 import time
 from typing import TypeVar
 
@@ -24,9 +23,8 @@ FILLS = (0x7B, 0xFF, 0xFB, 0x00)
 class Runner:
     """The process holds one session. It is replaced after a crash, and on `restart`."""
 
-    def __init__(self, ort: OrtClient, library: Library, stop: threading.Event) -> None:
+    def __init__(self, ort: OrtClient, library: Library) -> None:
         self.ort, self.file = ort, ort.file_of(library)
-        self.stop = stop  # The caller is interrupted, or another runner has failed.
         self.loads = self.endings = 0  # so far; they are what costs time
         self.last_call: Call | None = None  # in this session
         self.printed, self.seconds = "", 0.0  # of the last request

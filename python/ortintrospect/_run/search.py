@@ -19,6 +19,7 @@ _SMALL_BUDGET = 600  # while no node loads, and from when a call has returned wi
 _LOAD_COST, _ENDING_COST = 4, 20
 _RUNAWAY_SECONDS, _RUNAWAY_COST = 0.2, 500  # for a call that fails only at the cap on time or on memory
 _MOST_ELEMENTS = 1 << 18  # that are made up for one call
+_MOST_NEAR = 60
 _MOST_TEMPLATES = 26  # that are tried before any lead
 
 
@@ -65,6 +66,16 @@ class Search:
             return None
         self._evidence.add_confirmed(self._examiner, outcome := self._examiner.confirm(self._faulty.call))
         return outcome if outcome.result else None
+
+    def find_near(self, template: Template) -> Outcome | None:
+        """Only among small changes to one refused call."""
+        refusal = self._examiner.examine(template.call)
+        for each in itertools.islice(guesses.around(template, refusal, self._rng), _MOST_NEAR):
+            if self._spent > _SMALL_BUDGET // 4 or not refusal.has_loaded:
+                break
+            if each.call.size <= _MOST_ELEMENTS and (outcome := self._try(each)).is_clean:
+                return outcome
+        return None
 
     def _try(self, template: Template) -> Outcome:
         runner = self._examiner.runner

@@ -1,5 +1,6 @@
 """The faults that need several calls in one session: after each other, at once, or over and over."""
 
+import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,11 +14,10 @@ from ortintrospect._run.faults import Fault
 from ortintrospect._util.text import count
 from ortintrospect.limits import MIB
 
-_MOST_ROUNDS = 12  # of each thread
-_THREAD_SECONDS = 0.02  # that they should take, if the kernel is slow
-_FIRST_WINDOW, _SURE_WINDOW, _LAST_WINDOW = 32, 1_024, 8_192  # runs over which growth is measured
+_THREAD_SECONDS, _LEAST_SECONDS = 0.015, 0.0002  # for all runs in threads, and what one takes at least
+_SMALL = 250  # elements
 _GROWTH_SECONDS = 1.0
-_MOST_GROWTH = 64 * MIB
+_SURE_GROWTH, _MOST_GROWTH = 5 * MIB, 64 * MIB  # in one window
 _LEAST_LEAK = 8  # bytes for each run
 
 
@@ -106,19 +106,30 @@ def check_threads(
         if isinstance(seen := runner.run(call, examiner.clock.second_try(call), Layout.PLAIN), OrtFailure):
             return None
         alone[call] = seen
-    expected = [alone[call] for call in calls]
-    slowest = max(seen.seconds for seen in expected)
-    rounds = max(3, min(_MOST_ROUNDS, int(_THREAD_SECONDS / (slowest * len(calls)))))
-    seconds = examiner.clock.second_try(calls[0]) + 10 * slowest * rounds * len(calls)
-    results = runner.ask(RunInThreads(seconds, [call.feeds for call in calls], rounds))
-    fault = _thread_fault(calls, expected, results, seconds, compare)
-    if fault is None or runner.open(calls[0], declared):
-        return None
-    for call, seen in alone.items():  # The same runs in one thread must go well.
-        results = runner.ask(RunInThreads(seconds, [call.feeds], rounds * len(calls)))
-        if _thread_fault([call], [seen], results, seconds, compare):
+    slowest = max(seen.seconds for seen in alone.values())
+    is_small = max(call.size for call in calls) < _SMALL  # Such calls overlap for nanoseconds, and seldom.
+    budget = _THREAD_SECONDS * (4 if is_small else 1)
+
+    def run(group: Sequence[Call], rounds: int) -> Fault | None:
+        if runner.open(calls[0], declared):
             return None
-    return fault
+        seconds = examiner.clock.second_try(calls[0]) + 10 * slowest * rounds * len(group)
+        results = runner.ask(RunInThreads(seconds, [call.feeds for call in group], rounds))
+        return _thread_fault(group, [alone[call] for call in group], results, seconds, compare)
+
+    def rounds_within(seconds: float) -> int:
+        return max(3, int(seconds / (max(slowest, _LEAST_SECONDS) * len(calls))))
+
+    if (fault := run(calls, rounds := rounds_within(budget))) is None:
+        return None
+    # A kernel that is seldom random must show that in one thread, over many more runs.
+    for call in alone:
+        if control := run([call], 10 * rounds * len(calls)):
+            return None if control.failure else replace(control, rule=rules.RESULT_VARIES, beside=())
+    repeats = (run(calls, 4 * rounds) for _ in range(4))
+    again = list(itertools.islice(filter(None, repeats), 2)) if fault.failure is None else [fault]
+    own = next((each for each in (fault, *again) if each.call is calls[0]), fault)
+    return replace(own, may_be_harmless=fault.failure is None and len(again) < 2)
 
 
 def _thread_fault(
@@ -144,9 +155,9 @@ def _thread_fault(
     return None
 
 
-def check_growth(examiner: Examiner, call: Call) -> Fault | None:
+def check_growth(examiner: Examiner, call: Call, first_window: int = 32) -> Fault | None:
     """The windows double, so a cache that fills up passes, and a list that doubles its room does not."""
-    runner, runs, started = examiner.runner, _FIRST_WINDOW, time.monotonic()
+    runner, runs, started = examiner.runner, first_window, time.monotonic()
     if examiner.open_shared(call):
         return None
     seconds = examiner.clock.second_try(call)
@@ -155,10 +166,9 @@ def check_growth(examiner: Examiner, call: Call) -> Fault | None:
         growth = runner.ask(MeasureGrowth(seconds, call.feeds, runs))
         if isinstance(growth, OrtFailure) or growth < _LEAST_LEAK * runs:
             break
-        if runs >= _LAST_WINDOW or growth > _MOST_GROWTH or time.monotonic() - started > _GROWTH_SECONDS:
+        if growth > _MOST_GROWTH or time.monotonic() - started > _GROWTH_SECONDS:
             runner.restart()
             what = f"keeps {count(growth // runs, 'byte')} from each run, still after {2 * runs:,} runs"
-            may_fill_up = runs < _SURE_WINDOW and growth <= _MOST_GROWTH
-            return Fault(rules.MEMORY_GROWS, what, call, may_be_harmless=may_fill_up)
+            return Fault(rules.MEMORY_GROWS, what, call, may_be_harmless=growth < _SURE_GROWTH)
         runs *= 2
     return None

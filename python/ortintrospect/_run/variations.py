@@ -18,6 +18,7 @@ T = TypeVar("T")
 Axes = tuple[tuple[int, int], ...]  # an input and an axis of it, for each size that is to change
 
 _MOST_ELEMENTS = 1 << 20
+_LONG, _LONG_STRINGS, _LONGEST_AXIS = 70_000, 400, 1_031  # elements
 _MOST_INPUTS = 8  # that are varied one by one
 # Past any table that a kernel holds itself. As a size, it is refused at once, where a smaller one takes time.
 _FAR = 1 << 30
@@ -56,6 +57,15 @@ def odd_sizes(call: Call) -> Iterator[Call]:
     for axes in tied_axes(call):
         size = size_of(call, axes)
         yield from (with_size(call, axes, other) for other in (1, size + 1, size * 2, 17))
+
+
+def long_axes(call: Call) -> Iterator[Call]:
+    """Each group of axes past the length of a likely fixed buffer."""
+    has_strings = any(array.dtype.kind == "O" for _, array in call.given())
+    for axes in tied_axes(call):
+        size = min(size_of(larger(call, axes, _LONG_STRINGS if has_strings else _LONG), axes), _LONGEST_AXIS)
+        if size > size_of(call, axes):
+            yield replace(with_size(call, axes, size), may_be_slow=True)
 
 
 def empty(call: Call) -> Iterator[Call]:
@@ -157,16 +167,6 @@ def with_new_values(call: Call, rng: random.Random) -> Iterator[Call]:
         chosen = [(index, array) for index, array in free if array.dtype.kind in kinds]
         changes = {i: arrays.make(arrays.type_of(array), array.shape, style, rng) for i, array in chosen}
         yield call.with_inputs(changes)
-
-
-def without(call: Call, side: str, index: int) -> Iterator[Call]:
-    """A node can lack an optional value in two ways: its list ends before it, or has a blank for it."""
-    if side == "input":
-        yield replace(call, inputs=call.inputs[:index])
-        yield call.with_inputs({index: None})
-    else:
-        yield replace(call, outputs=call.outputs[:index])
-        yield replace(call, outputs=(*call.outputs[:index], None, *call.outputs[index + 1 :]))
 
 
 def _some_inputs(call: Call) -> list[tuple[int, Array]]:

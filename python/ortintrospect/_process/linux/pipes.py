@@ -152,6 +152,10 @@ class PipeHost(Host):
     def _kill(self) -> None:
         os.kill(self._pid, signal.SIGKILL)
 
+    def interrupt(self) -> None:
+        if self._pid:
+            self._kill()
+
     def _stop(self) -> None:
         if self._pid and os.getpid() == self._owner:  # A forked copy of this process does not own the child.
             self._kill()

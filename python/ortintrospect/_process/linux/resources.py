@@ -30,11 +30,16 @@ def keep_exit_statuses() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
 
+def count_mapped_bytes() -> int:
+    """Of private, writable memory."""
+    with open("/proc/self/statm", "rb") as file:
+        return int(file.read().split()[5]) * os.sysconf("SC_PAGE_SIZE")
+
+
 def cap_resources(more_memory: int, file_size: int) -> None:
     import resource
 
-    with open("/proc/self/statm", "rb") as file:
-        used = int(file.read().split()[5]) * resource.getpagesize()
+    used = count_mapped_bytes()
     for kind, most in ((resource.RLIMIT_DATA, used + more_memory), (resource.RLIMIT_FSIZE, file_size)):
         soft, hard = resource.getrlimit(kind)
         resource.setrlimit(kind, (most if soft == resource.RLIM_INFINITY else min(most, soft), hard))

@@ -105,7 +105,9 @@ class Harness:
         def run(number: int, feeds: Feeds) -> list[Outputs]:
             system.pin_thread(number)  # Threads that wake each other are otherwise kept on one processor.
             start.wait(request.seconds)
-            results = (fencing.run_once(self._session, feeds) for _ in range(request.rounds))
+            # A kernel may change an input that it declares as aliased.
+            copies = ({name: array.copy() for name, array in feeds.items()} for _ in range(request.rounds))
+            results = (fencing.run_once(self._session, each) for each in copies)
             return list({_key(outputs): outputs for outputs in results}.values())[:_MOST_RESULTS]
 
         _native.pair_threads(len(request.feeds) > 1)
@@ -116,12 +118,14 @@ class Harness:
             _native.pair_threads(False)
 
     def _measure_growth(self, request: protocol.MeasureGrowth) -> int:
-        before = _native.bytes_in_use()
+        heap, mapped = _native.bytes_in_use(), system.count_mapped_bytes()
         with sessions.refusals():
             for _ in range(request.runs):
                 _native.set_time_limit(request.seconds)
                 self._session.run(None, request.feeds)
-        return _native.bytes_in_use() - before
+        # A sanitizer keeps freed memory mapped for a long time.
+        more_mapped = 0 if _native.has_sanitizer() else system.count_mapped_bytes() - mapped
+        return max(_native.bytes_in_use() - heap, more_mapped)
 
 
 def _options(request: protocol.OpenSession) -> Options:
