@@ -68,7 +68,9 @@ class Examiner:
 
     def confirm(self, call: Call, is_sample: bool = False) -> Outcome:
         """In a new process, with a new session of fixed shapes for each run, and with more time."""
-        self.runner.restart()
+        if not self.runner.has_run_only(call):
+            self.runner.restart()
+        self.runner.close()
         seconds = self.runner.ort.timeout if is_sample else self.clock.second_try(call)
         outcome = _Examination(self, call, seconds, is_thorough=True).run()
         self.clock.learn(call, outcome.seconds, has_returned=outcome.result is not None)

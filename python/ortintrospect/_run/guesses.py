@@ -150,11 +150,17 @@ def _other_array(array: Array, sizes: Sequence[int], rng: random.Random) -> Arra
     return arrays.make(arrays.type_of(array), array.shape, rng.choice(list(Style)), rng)
 
 
-def _hints(outcome: Outcome) -> list[int]:
-    """The numbers in a refusal or a failed assertion, the last first, and then those of the attributes."""
+def numbers_said(outcome: Outcome) -> list[int]:
+    """In a refusal or a failed assertion, the last first. Not line numbers, status codes or indices."""
     failures = [outcome.failure, *(fault.failure for fault in outcome.faults)]
     said = next((each.message or each.printed for each in failures if each), "")
-    numbers = [int(digits) for digits in re.findall(r"(?<![\w.:\[])\d+(?!\w| ?:)", said[-200:])][::-1]
+    said = said.rpartition("Status Message: ")[2][-200:]
+    return [int(digits) for digits in re.findall(r"(?<![\w.:\[])\d+(?!\w| ?:)", said)][::-1]
+
+
+def _hints(outcome: Outcome) -> list[int]:
+    """Ranks and sizes to try: those that the kernel has named, and then those that its attributes give."""
+    numbers = numbers_said(outcome)
     for attribute in outcome.call.op.attributes:
         value = outcome.call.attributes.get(attribute.name, attribute.default)
         if isinstance(value, tuple | int):

@@ -29,6 +29,7 @@ class Runner:
         self.last_call: Call | None = None  # in this session
         self.printed, self.seconds = "", 0.0  # of the last request
         self._is_fresh = True
+        self._calls: set[Call] = set()  # that this process has met
         self._node: Node | None = None  # of the open session
 
     def preload(self) -> None:
@@ -36,7 +37,11 @@ class Runner:
         if self.ort.call_in_child(request := KeepLoaded(self.file))[0] is True:
             self.ort.call(request)
 
+    def has_run_only(self, call: Call) -> bool:
+        return self._calls == {call}
+
     def restart(self) -> None:
+        self._calls = set()
         self._is_fresh, self._node, self.last_call = True, None, None
 
     def ask(self, request: protocol.TimedRequest[T | Refusal]) -> T | OrtFailure:
@@ -53,6 +58,7 @@ class Runner:
 
     def open(self, call: Call, declared: Declared, fill: int = FILLS[0]) -> OrtFailure | None:
         """Does nothing if the call's session is open."""
+        self._calls.add(call)
         node = call.node(declared)
         if node == self._node:
             return None
@@ -78,6 +84,7 @@ class Runner:
         self, call: Call, seconds: float, layout: Layout, fill: int = FILLS[0], heap_fill: int | None = None
     ) -> Observation | OrtFailure:
         self.last_call = call
+        self._calls.add(call)
         heap_fill = fill if heap_fill is None else heap_fill
         return self.ask(
             protocol.RunSession(seconds, call.feeds, layout, fill, heap_fill, limits.COMPARED_BYTES)

@@ -19,7 +19,7 @@ _SMALL_BUDGET = 600  # while no node loads, and from when a call has returned wi
 _LOAD_COST, _ENDING_COST = 4, 20
 _RUNAWAY_SECONDS, _RUNAWAY_COST = 0.2, 500  # for a call that fails only at the cap on time or on memory
 _MOST_ELEMENTS = 1 << 18  # that are made up for one call
-_MOST_NEAR = 60
+_MOST_NEAR = 24
 _MOST_TEMPLATES = 26  # that are tried before any lead
 
 
@@ -68,11 +68,11 @@ class Search:
         return outcome if outcome.result else None
 
     def find_near(self, template: Template) -> Outcome | None:
-        """Only among small changes to one refused call."""
+        """Only among the ranks and sizes that the refusal of one call names."""
         refusal = self._examiner.examine(template.call)
+        if not (refusal.has_loaded and guesses.numbers_said(refusal)):
+            return None
         for each in itertools.islice(guesses.around(template, refusal, self._rng), _MOST_NEAR):
-            if self._spent > _SMALL_BUDGET // 4 or not refusal.has_loaded:
-                break
             if each.call.size <= _MOST_ELEMENTS and (outcome := self._try(each)).is_clean:
                 return outcome
         return None

@@ -14,19 +14,20 @@ from ortintrospect._run.faults import Fault
 from ortintrospect._util.text import count
 from ortintrospect.limits import MIB
 
-_THREAD_SECONDS, _LEAST_SECONDS = 0.015, 0.0002  # for all runs in threads, and what one takes at least
-_SMALL = 250  # elements
+_THREAD_SECONDS, _LEAST_SECONDS = 0.012, 0.0003  # for all runs in threads, and what one takes at least
 _GROWTH_SECONDS = 1.0
 _SURE_GROWTH, _MOST_GROWTH = 5 * MIB, 64 * MIB  # in one window
 _LEAST_LEAK = 8  # bytes for each run
 
 
 def run_in_order(
-    examiner: Examiner, calls: Sequence[Call], declared: Declared
+    examiner: Examiner, calls: Sequence[Call], declared: Declared, *, restart: bool = True
 ) -> list[Observation | None] | Fault:
-    """In a new process, and one session. None for a call that is refused."""
+    """In one new session, of a new process if `restart`. None for a call that is refused."""
     runner, results = examiner.runner, list[Observation | None]()
-    runner.restart()
+    if restart:
+        runner.restart()
+    runner.close()
     if runner.open(calls[0], declared):
         return [None] * len(calls)
     for number, call in enumerate(calls):
@@ -48,7 +49,11 @@ def check_history(examiner: Examiner, calls: Sequence[Call], declared: Declared)
     orders = [*calls, calls[0]], [*reversed(calls)]
     results: list[tuple[Call, tuple[Call, ...], Observation | None]] = []
     for order in orders:
-        if isinstance(seen := run_in_order(examiner, order, declared), Fault):
+        # The first order is that of the present process, which serves for as long as all goes well.
+        seen = run_in_order(examiner, order, declared, restart=order is not orders[0])
+        if isinstance(seen, Fault) and order is orders[0]:
+            seen = run_in_order(examiner, order, declared)
+        if isinstance(seen, Fault):
             return _with_fewest_earlier(examiner, seen, declared) if seen.earlier else None
         if seen[0] is None:
             return None
@@ -107,8 +112,8 @@ def check_threads(
             return None
         alone[call] = seen
     slowest = max(seen.seconds for seen in alone.values())
-    is_small = max(call.size for call in calls) < _SMALL  # Such calls overlap for nanoseconds, and seldom.
-    budget = _THREAD_SECONDS * (4 if is_small else 1)
+    is_brief = slowest < _LEAST_SECONDS / 4  # Such runs overlap for nanoseconds, and seldom.
+    budget = _THREAD_SECONDS * (3 if is_brief else 1)
 
     def run(group: Sequence[Call], rounds: int) -> Fault | None:
         if runner.open(calls[0], declared):
