@@ -83,6 +83,8 @@ def around(template: Template, outcome: Outcome, rng: random.Random) -> Iterator
     for number in (0, 1, 4, 64):
         values = {index: arrays.tiled([number], array.dtype, array.shape) for index, array in integers}
         yield template.with_call(call.with_inputs(values))
+    for (index, array), (_, other) in itertools.product(integers, call.given()):  # the offsets of one segment
+        yield template.with_call(call.with_inputs({index: arrays.tiled([0, other.size], array.dtype, (2,))}))
     present = list(dict.fromkeys((1, *(size for _, array in call.given() for size in array.shape))))
     shapes = [(i, shape) for i, array in free for shape in _neighbours(array.shape, present)]
     yield from (template.with_call(call.with_shapes({i: shape})) for i, shape in shapes)

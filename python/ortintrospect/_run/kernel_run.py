@@ -18,7 +18,7 @@ from ortintrospect._run.templates import Template
 _LARGER = (300, 5_000, 70_000)
 _LARGER_STRINGS = (70, 1_100)
 _MOST_ENDINGS = 3  # in one kind of variation. More would be the same crash again.
-_QUICK_SECONDS, _SLOW_SECONDS = 0.005, 0.2  # for one run
+_QUICK_SECONDS, _SLOW_SECONDS = 0.003, 0.2  # for one run
 
 
 class Sample(NamedTuple):
@@ -160,7 +160,7 @@ class KernelRun:
         elif rules.MEMORY_GROWS not in evidence.faults:
             # An op that is meant to have state may be meant to collect it.
             evidence.add(sessions.check_growth(examiner, call), is_own and is_steady)
-        if large and rules.MEMORY_GROWS not in evidence.faults and first.result.seconds <= _QUICK_SECONDS:
+        if large and rules.MEMORY_GROWS not in evidence.faults and first.result.seconds <= _SLOW_SECONDS:
             evidence.add(sessions.check_growth(examiner, large, first_window=3))
 
     def _find_larger(self, call: Call) -> Call | None:

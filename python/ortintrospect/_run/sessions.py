@@ -27,7 +27,8 @@ def run_in_order(
     runner, results = examiner.runner, list[Observation | None]()
     if restart:
         runner.restart()
-    runner.close()
+    elif runner.last_call:
+        runner.close()
     if runner.open(calls[0], declared):
         return [None] * len(calls)
     for number, call in enumerate(calls):

@@ -81,7 +81,7 @@ class OrtHandler:
         except RefusalError as error:
             raise explain_broken(f"it refuses an empty model: {error}") from None
         if request.will_fence or _native.has_sanitizer():
-            self._harness.hook_runtime()
+            self._harness.prepare()
         listed = ort.capi.onnxruntime_pybind11_state.get_all_operator_schema()
         names = {(schema.domain, schema.name) for schema in listed}
         return protocol.Build(ort.__version__, ort.get_available_providers(), ort.get_all_providers(), names)

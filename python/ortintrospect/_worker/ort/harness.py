@@ -5,18 +5,22 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import numpy as np
+
 from ortintrospect import _native, limits
+from ortintrospect._model.builder import unrelated_model
 from ortintrospect._model.cutting import cut_graph
 from ortintrospect._model.reading import read_model
 from ortintrospect._process import system
 from ortintrospect._protocol import run as protocol
-from ortintrospect._protocol.ort import RunRequest
+from ortintrospect._protocol.ort import RunRequest, Session
 from ortintrospect._protocol.run import Feeds, Layout, Observation, Outputs
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.ort import fencing, sessions
 from ortintrospect._worker.ort.sessions import InferenceSession, Options
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
+from ortintrospect.schema import CPU
 
 _MOST_RESULTS = 4  # kept by each thread
 
@@ -27,7 +31,11 @@ class Harness:
         self._options: Options = None
         self._session: InferenceSession = None
 
-    hook_runtime = staticmethod(fencing.hook_runtime)
+    def prepare(self) -> None:
+        """In the worker. What a first run sets up is then not set up again in each child."""
+        fencing.hook_runtime()
+        session = sessions.open_session(Session(unrelated_model(), {CPU: {}}), sessions.unoptimised_options())
+        fencing.run_once(session, {"x": np.zeros(1, np.float32)})
 
     def handle(self, request: RunRequest[object]) -> object:
         assert isinstance(request, protocol.TimedRequest)
