@@ -321,6 +321,12 @@ KERNEL(LeaksIfLarge) {
   Copy()(run);
 }
 
+// Growth: it loses 20 MiB on each run.
+KERNEL(LeaksMuch) {
+  *static_cast<volatile char*>(new char[20 << 20]) = 0;
+  Copy()(run);
+}
+
 // Writes after the output: it has room for 64 rows. Shown by a long first axis.
 KERNEL(RowSums) {
   auto x = run.in(0);
@@ -368,6 +374,7 @@ void describe() {
   ADD(Noise, {F32}, {I32});
   ADD(SeldomRandom);
   ADD(LeaksIfLarge);
+  ADD(LeaksMuch);
   ADD(RowSums);
   ADD(OverrunsScratch);
 }

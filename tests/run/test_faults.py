@@ -42,6 +42,7 @@ OTHER_FAULTS = {
     "MakesNoOutput": "output-not-written",
     "Noise": "result-varies",
     "LeaksIfLarge": "memory-grows",
+    "LeaksMuch": "memory-grows",
     "RowSums": "writes-out-of-bounds",
 }
 

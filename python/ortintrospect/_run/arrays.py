@@ -1,5 +1,7 @@
 """Made-up arrays, and the comparing of results. Values soon repeat, so that a script can quote them."""
 
+from __future__ import annotations
+
 import functools
 import math
 import random

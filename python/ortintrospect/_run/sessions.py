@@ -15,7 +15,7 @@ from ortintrospect._util.text import count
 from ortintrospect.limits import MIB
 
 _THREAD_SECONDS, _LEAST_SECONDS = 0.012, 0.0003  # for all runs in threads, and what one takes at least
-_GROWTH_SECONDS = 1.0
+_GROWTH_SECONDS, _FEWEST_WINDOWS, _ENOUGH_RUNS = 1.0, 3, 4_096
 _SURE_GROWTH, _MOST_GROWTH = 5 * MIB, 64 * MIB  # in one window
 _LEAST_LEAK = 8  # bytes for each run
 
@@ -163,18 +163,23 @@ def _thread_fault(
 
 def check_growth(examiner: Examiner, call: Call, first_window: int = 32) -> Fault | None:
     """The windows double, so a cache that fills up passes, and a list that doubles its room does not."""
-    runner, runs, started = examiner.runner, first_window, time.monotonic()
+    runner, started, total = examiner.runner, time.monotonic(), 0
     if examiner.open_shared(call):
         return None
-    seconds = examiner.clock.second_try(call)
-    runner.ask(MeasureGrowth(seconds, call.feeds, runs))
-    while not examiner.open_shared(call):
-        growth = runner.ask(MeasureGrowth(seconds, call.feeds, runs))
-        if isinstance(growth, OrtFailure) or growth < _LEAST_LEAK * runs:
-            break
-        if growth > _MOST_GROWTH or time.monotonic() - started > _GROWTH_SECONDS:
+    for number in itertools.count():
+        runs = total or first_window
+        total += runs
+        growth = runner.ask(MeasureGrowth(examiner.clock.second_try(call), call.feeds, runs))
+        if isinstance(growth, OrtFailure):
             runner.restart()
-            what = f"keeps {count(growth // runs, 'byte')} from each run, still after {2 * runs:,} runs"
+            what = f"works once, and reaches our cap on memory within {total:,} runs"
+            return Fault(rules.MEMORY_GROWS, what, call) if growth.is_out_of_memory else None
+        if number > 0 and growth < _LEAST_LEAK * runs:  # The first window is for setting up.
+            break
+        patience = _GROWTH_SECONDS * (1 if total >= _ENOUGH_RUNS else 10)
+        is_enough = growth > _MOST_GROWTH or time.monotonic() - started > patience
+        if number >= _FEWEST_WINDOWS and is_enough:
+            runner.restart()
+            what = f"keeps {count(growth // runs, 'byte')} from each run, still after {total:,} runs"
             return Fault(rules.MEMORY_GROWS, what, call, may_be_harmless=growth < _SURE_GROWTH)
-        runs *= 2
     return None
