@@ -141,12 +141,13 @@ def test_a_stripped_library_gets_an_offset_and_no_wrong_name():
 
 def test_ctrl_c_ends_a_run_that_hangs():
     code = f"""
-import dataclasses, os, threading, ortintrospect
+import dataclasses, os, signal, threading, ortintrospect
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 library = ortintrospect.scan({str(kernels.path("faulty_kernels.cc"))!r}, probe=False)
-threading.Timer(4, lambda: os.kill(os.getpid(), 2)).start()
+threading.Timer(4, lambda: os.kill(os.getpid(), signal.SIGINT)).start()
 ortintrospect.verify(dataclasses.replace(library, ops=(library["NewtonSqrt"],)), run=True, timeout=3000)
 """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
     assert done.stderr.splitlines()[-1] == "KeyboardInterrupt"
 
 

@@ -91,11 +91,12 @@ with concurrent.futures.ThreadPoolExecutor(len(calls)) as pool:
     list(pool.map(repeat, calls, [session.run(None, each) for each in calls]))"""
 _GROWTH = """\
 session.run(None, feeds)
-start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+pages = lambda: int(open('/proc/self/statm').read().split()[5])  # of writable memory
+start = pages()
 for _ in range(1_000_000):
     session.run(None, feeds)
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < start + 10_000  # KiB"""
-_MODULES = ("concurrent.futures", "contextlib", "ctypes", "mmap", "multiprocessing", "resource")
+    assert pages() < start + 2500"""
+_MODULES = ("concurrent.futures", "contextlib", "ctypes", "mmap", "multiprocessing")
 
 
 def script(fault: Fault, op: Op) -> str:
