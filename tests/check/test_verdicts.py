@@ -71,6 +71,7 @@ def test_a_real_model_has_no_finding():
     assert check(models.minilm(), static=True).findings == ()
 
 
+@pytest.mark.slow
 def test_no_test_model_of_onnx_gets_an_error_unless_ort_refuses_it():
     paths = models.onnx_test_models()
     assert len(paths) > 1000

@@ -171,6 +171,7 @@ def test_streams_that_are_not_needed_may_be_closed(shell):
 
 
 @pytest.mark.parametrize("name", ["::error::x", "  ::add-mask::x", "a ##[error]x", "##vso[task.complete]"])
+@pytest.mark.slow
 def test_a_ci_runner_finds_no_command_in_our_output(shell, tmp_path, name):
     steps = domain(op(name=name, attributes=[(name.replace(" ", ""), "int", "crash")]), name="")
     shutil.copy(make(steps), tmp_path / "libs/lib.so")

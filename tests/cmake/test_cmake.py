@@ -90,6 +90,7 @@ def test_a_fault_fails_every_build_until_it_is_fixed(project, generator):
 
 
 @pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.slow
 def test_the_life_of_a_contract(project, generator):
     contract = project.source / "наш contract.json"
     project.write(f'TARGET ops CONTRACT "{contract.name}"', make(domain(op(), op(name="Bar"))))
@@ -145,6 +146,7 @@ def test_bad_arguments(project, arguments, words):
     assert words in project.configure(fails=True)
 
 
+@pytest.mark.slow
 def test_the_example_project(project):
     """Found as scikit-build-core finds it, through the entry point."""
     shutil.copytree(EXAMPLE, project.source, dirs_exist_ok=True, ignore=shutil.ignore_patterns("build"))

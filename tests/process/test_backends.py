@@ -26,6 +26,7 @@ def with_each_backend(monkeypatch, function):
 
 
 @pytest.mark.parametrize("name", LIBRARIES)
+@pytest.mark.slow
 def test_the_same_manifest(monkeypatch, name):
     path = LIBRARIES[name]()
     forked, spawned = with_each_backend(monkeypatch, lambda: ortintrospect.scan(path, stub_missing=True))

@@ -76,6 +76,7 @@ def test_a_caller_that_is_stopped(traces, tmp_path, source, number, status):
     eventually(lambda: traces() == [])
 
 
+@pytest.mark.slow
 def test_500_scans_16_at_once(traces):
     def our_objects():
         gc.collect()

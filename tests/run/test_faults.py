@@ -75,6 +75,7 @@ def test_the_usual_mistakes():
         assert_reproduces(finding)
 
 
+@pytest.mark.slow
 def test_other_mistakes():
     report = ortintrospect.verify(only(scanned("faulty_kernels.cc"), *OTHER_FAULTS), run=True)
     assert set(expected(OTHER_FAULTS)) <= set(found(report))  # Damage to the heap may show in more ways.
@@ -139,6 +140,7 @@ def test_a_stripped_library_gets_an_offset_and_no_wrong_name():
     assert " in librun.so+0x" in finding.message
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_run_that_hangs():
     code = f"""
 import dataclasses, os, signal, threading, ortintrospect

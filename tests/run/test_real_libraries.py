@@ -1,7 +1,11 @@
 """Libraries that work get no error, and most of their kernels run with no example."""
 
+import pytest
+
 import ortintrospect
 from support import real
+
+pytestmark = pytest.mark.slow
 
 
 def test_mmdeploy():

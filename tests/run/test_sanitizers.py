@@ -7,6 +7,8 @@ import ortintrospect
 from support import kernels
 from support.kernels import found, only, scanned
 
+pytestmark = pytest.mark.slow
+
 ASAN = "faulty_kernels.cc", "-fsanitize=address"
 X = np.ones(3, np.float32)
 
