@@ -10,6 +10,7 @@ from ortintrospect._worker.search import code_words
 
 _MOST_READS = 1500
 _GUESSED_SIZE, _LARGEST_BLOCK = 128, 1024
+_ADDRESS_BYTES = 6
 _LOWEST, _HIGHEST = 1 << 16, 1 << 47  # of addresses
 
 
@@ -28,7 +29,8 @@ def words_in_tables(sites: Iterable[int]) -> list[str]:
             content = read(address - 8, _LARGEST_BLOCK)
             if word := re.match(code_words.WORD + rb"(?=\0)", content[8:]):
                 words.add(word[0].decode())
-            elif not code_words.is_constant(address):
+            may_be_pointer = not word or len(word[0]) == _ADDRESS_BYTES  # An address can spell a word.
+            if may_be_pointer and not code_words.is_constant(address):
                 size = _block_size(content) or (_GUESSED_SIZE if depth < blind_depth else 0)
                 body = content[8 : 8 + size]
                 pointers = (value for (value,) in struct.iter_unpack("Q", body[: len(body) & ~7]))
