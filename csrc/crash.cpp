@@ -54,8 +54,9 @@ void note_stray(const fence::Stray& stray, [[maybe_unused]] const ucontext_t* co
   note_number("stray", "size", static_cast<int64_t>(stray.size));
   note_number("stray", "is_stale", stray.is_stale ? 1 : 0);
 #ifdef __x86_64__
-  constexpr greg_t kWriteBit = 2;  // of a page fault's error code
-  note_number("stray", "is_write", (context->uc_mcontext.gregs[REG_ERR] & kWriteBit) != 0 ? 1 : 0);
+  constexpr uint64_t kWriteBit = 2;
+  const auto error_code = static_cast<uint64_t>(context->uc_mcontext.gregs[REG_ERR]);
+  note_number("stray", "is_write", (error_code & kWriteBit) != 0 ? 1 : 0);
 #endif
 }
 
