@@ -29,6 +29,7 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_examples(page, tmp_path):
     foo = ortintrospect.scan(shutil.copy(example_library(), tmp_path), probe=False)["Foo"]
     value = TensorType("tensor(float)", ("batch", 3))

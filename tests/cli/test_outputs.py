@@ -61,6 +61,7 @@ def assert_refused(shell, folder, command):
 
 @pytest.mark.parametrize("victim", ["model.onnx", "w.bin", "libs/lib.so"])
 @pytest.mark.parametrize("command", WRITERS)
+@pytest.mark.slow
 def test_no_output_replaces_an_input(shell, tmp_path, command, victim):
     assert_refused(shell, tmp_path, f"{command.format(lib='libs')} {victim}")
 

@@ -34,6 +34,7 @@ def test_the_same_manifest(monkeypatch, name):
 
 
 @pytest.mark.parametrize("name", ["attrs", "create_crashes_in_ort"])
+@pytest.mark.slow
 def test_the_same_verdict_of_the_runtime(monkeypatch, name):
     forked, spawned = with_each_backend(monkeypatch, lambda: ortintrospect.verify(cases.library(name)))
     assert forked == spawned and forked.ok == (name == "attrs")

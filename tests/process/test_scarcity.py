@@ -53,6 +53,7 @@ def test_few_open_files(run, command, limit):
     reason="Only root can act as another user",
 )
 @pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.slow
 def test_few_processes(run, command):
     for limit in range(1, 40):  # Each in turn refuses another of our processes.
         done = run(f"{OTHER_USER} prlimit --nproc={limit}", command)
