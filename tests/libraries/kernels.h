@@ -49,10 +49,11 @@ struct Info {
 
 template <class T>
 struct Tensor {
-  T* data;
+  T* data = nullptr;
   Shape shape;
   size_t size;
-  explicit Tensor(const OrtValue* value) {  // crashes on an absent value
+  ONNXTensorElementDataType type;
+  explicit Tensor(const OrtValue* value, bool with_data = true) {  // crashes on an absent value
     OrtTensorTypeAndShapeInfo* info;
     size_t rank;
     must(api->GetTensorTypeAndShape(value, &info));
@@ -60,8 +61,10 @@ struct Tensor {
     shape.resize(rank);
     must(api->GetDimensions(info, shape.data(), rank));
     must(api->GetTensorShapeElementCount(info, &size));
+    must(api->GetTensorElementType(info, &type));
     api->ReleaseTensorTypeAndShapeInfo(info);
-    must(api->GetTensorMutableData(const_cast<OrtValue*>(value), reinterpret_cast<void**>(&data)));
+    if (with_data)
+      must(api->GetTensorMutableData(const_cast<OrtValue*>(value), reinterpret_cast<void**>(&data)));
   }
   T& operator[](ptrdiff_t i) const { return data[i]; }
 };
@@ -113,23 +116,11 @@ inline size_t outputs(Run run) {
   return n;
 }
 
-struct Meta {
-  Shape shape;
-  size_t size;
-  ONNXTensorElementDataType type;
-  explicit Meta(const OrtValue* value) {
-    need(value, "an input is missing");
-    OrtTensorTypeAndShapeInfo* info;
-    size_t rank;
-    must(api->GetTensorTypeAndShape(value, &info));
-    must(api->GetDimensionsCount(info, &rank));
-    shape.resize(rank);
-    must(api->GetDimensions(info, shape.data(), rank));
-    must(api->GetTensorShapeElementCount(info, &size));
-    must(api->GetTensorElementType(info, &type));
-    api->ReleaseTensorTypeAndShapeInfo(info);
-  }
+// A tensor's shape and type alone, which a tensor of strings has too.
+struct Meta : Tensor<char> {
+  explicit Meta(const OrtValue* value) : Tensor(value, false) {}
 };
+
 inline Strings strings(const OrtValue* value) {
   Strings all(Meta(value).size);
   EACH(i, all.size()) {

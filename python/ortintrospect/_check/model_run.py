@@ -98,15 +98,13 @@ class ModelRun:
             return suspects[0] if len(suspects) == 1 else None
 
         def fails_by(index: int) -> bool:
-            cut = Cut(self._prefix(self._order[: self._order.index(index) + 1]), _first_output(nodes[index]))
+            prefix = self._order[: self._order.index(index) + 1]
+            cut = Cut(with_ancestors(self._graph, prefix), _first_output(nodes[index]))
             found = self._failure(feeds, cut)
             return found is not None and bool(found.ending) == bool(failure.ending)
 
         place = bisect.bisect_left(suspects, True, key=fails_by)
         return suspects[place] if place < len(suspects) else None
-
-    def _prefix(self, nodes: Sequence[int]) -> frozenset[int]:
-        return with_ancestors(self._graph, nodes)
 
     def _may_hold_custom_op(self, node: Node) -> bool:
         is_call = not is_standard_domain(node.domain) or (node.domain, node.op_type) in self._custom
@@ -140,7 +138,7 @@ class ModelRun:
         }
         if not owners:
             return
-        cut = Cut(self._prefix(list(owners.values())), tuple(owners))
+        cut = Cut(with_ancestors(graph, owners.values()), tuple(owners))
         seen = self._runner.run(feeds, cut) if self._model.format == "onnx" else None
         if seen is None or isinstance(seen, OrtFailure):
             why = f"fetching them {seen}" if seen else "an .ort model cannot be given other outputs"

@@ -15,7 +15,7 @@ from ortintrospect._util.source import Source
 from ortintrospect._util.text import some
 from ortintrospect.errors import ShapeInferenceError
 from ortintrospect.schema import CPU, Kernel, Op
-from ortintrospect.values import TensorType, Value
+from ortintrospect.values import TensorType
 
 
 class Observer(ExitStack):
@@ -59,7 +59,7 @@ class Observer(ExitStack):
             self._skip(op, "the output shapes", "those of the inputs are not known")
             return None, []
         try:
-            found = self._library(op).infer_shapes(op, use.inputs, _values(use), len(use.outputs))
+            found = self._library(op).infer_shapes(op, use.inputs, use.attribute_values, len(use.outputs))
         except ShapeInferenceError as error:
             return None, [Problem(rules.NODE_REFUSED if error.fatal else rules.SHAPE_CONFLICT, error.cause)]
         problems = []
@@ -71,7 +71,7 @@ class Observer(ExitStack):
         return found, problems
 
     def construction(self, op: Op, kernel: Kernel, use: Use, outputs: Values) -> Iterator[Problem]:
-        values, constants = _values(use), use.tensors(limits.MIB, kernel.constant_inputs)
+        values, constants = use.attribute_values, use.tensors(limits.MIB, kernel.constant_inputs)
         made = self._library(op).construct(
             op, op.kernels.index(kernel), values, use.inputs, outputs, constants
         )
@@ -104,7 +104,9 @@ class Observer(ExitStack):
     def _asked(self, op: Op, use: Use, made: NodeResult) -> attributes.Asked:
         asks: list[tuple[str, Sequence[str | None]]] = [*made.asks.items()]
         if op.has_shape_function:
-            shaped = self._library(op).call_shape_function(op, use.inputs, _values(use), len(use.outputs))
+            shaped = self._library(op).call_shape_function(
+                op, use.inputs, use.attribute_values, len(use.outputs)
+            )
             asks += shaped.asks.items()
             # Without the inputs' shapes it may stop early, so what the scan saw counts too.
             asks += [(each.name, [each.type]) for each in op.attributes if "shape function" in each.read_by]
@@ -119,7 +121,3 @@ def _saw_all(kernel: Kernel, use: Use) -> bool:
     has_device = kernel.provider == CPU or kernel.example is not None
     foldable = set(kernel.constant_inputs) & set(use.computed)
     return has_device and all(value is None or value.type for value in use.inputs) and not foldable
-
-
-def _values(use: Use) -> dict[str, Value]:
-    return {each.name: value for each in use.attributes if (value := each.value) is not None}

@@ -58,8 +58,10 @@ class Omissions(ExitStack):
 
     def _try(self, op: Op, kernel: Kernel, use: Use, absent: tuple[str, ...]) -> str | None:
         """Why the node does not run: "" if it does, and None if that is not known."""
+        if self._ort is None:
+            return None
         library = next(each for each in self._libraries if each.name == op.origin and op in each)
-        if self._ort is None or obstacle(library) or kernel.provider not in self._ort.build.providers:
+        if obstacle(library) or kernel.provider not in self._ort.build.providers:
             return None
         tried = self._tried.setdefault(op.qualified_name, {})
         if (key := (kernel, absent, use.attributes, use.inputs)) not in tried and len(tried) < _MOST_TRIES:
@@ -68,10 +70,8 @@ class Omissions(ExitStack):
 
             if library.name not in self._runners:
                 (self._runners[library.name],) = self.enter_context(op_runners(library, self._ort.timeout, 0))
-            values = {each.name: value for each in use.attributes if (value := each.value) is not None}
-            tried[key] = self._runners[library.name].try_node(
-                op, kernel, Example(values, use.inputs, use.outputs)
-            )
+            node = Example(use.attribute_values, use.inputs, use.outputs)
+            tried[key] = self._runners[library.name].try_node(op, kernel, node)
         return tried.get(key)
 
 

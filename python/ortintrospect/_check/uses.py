@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ortintrospect._model.graph import NodeAttribute, Weight
 from ortintrospect.errors import ModelError
-from ortintrospect.values import Tensor, TensorType
+from ortintrospect.values import Tensor, TensorType, Value
 
 UNKNOWN = TensorType(None)
 
@@ -23,6 +23,11 @@ class Use(NamedTuple):
 
     def attribute(self, name: str) -> NodeAttribute | None:
         return next((each for each in reversed(self.attributes) if each.name == name), None)
+
+    @property
+    def attribute_values(self) -> dict[str, Value]:
+        """Those that a kernel can read."""
+        return {each.name: value for each in self.attributes if (value := each.value) is not None}
 
     def tensors(self, most_bytes: int, also: Sequence[int] = ()) -> dict[int, Tensor]:
         """The constant inputs that are small or listed in `also`, and can be read."""

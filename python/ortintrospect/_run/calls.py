@@ -55,6 +55,10 @@ class Call:
         return sum(array.size for _, array in self.given())
 
     @property
+    def has_strings(self) -> bool:
+        return any(array.dtype.kind == "O" for _, array in self.given())
+
+    @property
     def made(self) -> list[int]:
         """The indices of the outputs that a run returns."""
         return [index for index, kind in enumerate(self.outputs) if kind is not None]

@@ -165,10 +165,9 @@ class KernelRun:
 
     def _find_larger(self, call: Call) -> Call | None:
         """Tries ever larger inputs. Gives the largest that works and is quick enough to run many times."""
-        has_strings = any(array.dtype.kind == "O" for _, array in call.given())
         for axes in variations.tied_axes(call):
             found = None
-            for elements in _LARGER_STRINGS if has_strings else _LARGER:
+            for elements in _LARGER_STRINGS if call.has_strings else _LARGER:
                 larger = variations.larger(call, axes, elements)
                 if larger.size <= (found or call).size:
                     continue

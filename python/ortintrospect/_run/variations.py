@@ -61,9 +61,9 @@ def odd_sizes(call: Call) -> Iterator[Call]:
 
 def long_axes(call: Call) -> Iterator[Call]:
     """Each group of axes past the length of a likely fixed buffer."""
-    has_strings = any(array.dtype.kind == "O" for _, array in call.given())
+    elements = _LONG_STRINGS if call.has_strings else _LONG
     for axes in tied_axes(call):
-        size = min(size_of(larger(call, axes, _LONG_STRINGS if has_strings else _LONG), axes), _LONGEST_AXIS)
+        size = min(size_of(larger(call, axes, elements), axes), _LONGEST_AXIS)
         if size > size_of(call, axes):
             yield replace(with_size(call, axes, size), may_be_slow=True)
 
