@@ -28,7 +28,8 @@ using PlainType = std::optional<std::tuple<int, std::optional<Dims>, Strings>>;
 using PlainTensor = std::tuple<int, Dims, std::string, Strings>;
 using PlainNode =
     std::tuple<std::string, std::string, int, std::vector<std::tuple<std::string, int, PlainTensor>>,
-               std::vector<PlainType>, std::vector<PlainType>, std::map<size_t, PlainTensor>>;
+               std::vector<PlainType>, std::vector<PlainType>, std::map<size_t, PlainTensor>, std::string,
+               Strings, Strings>;
 
 std::optional<OrtTensorTypeAndShapeInfo> to_type(const PlainType& plain) {
   if (!plain) return std::nullopt;
@@ -47,8 +48,9 @@ OrtValue to_value(const PlainTensor& plain) {
 }
 
 OrtKernelInfo to_node(const PlainNode& plain) {
-  const auto& [domain, op_type, version, attributes, inputs, outputs, constants] = plain;
-  OrtKernelInfo node{domain, op_type, version, {}, {}, {}, {}};
+  const auto& [domain, op_type, version, attributes, inputs, outputs, constants, node_name, input_names,
+               output_names] = plain;
+  OrtKernelInfo node{domain, op_type, version, {}, {}, {}, {}, node_name, input_names, output_names};
   for (const auto& [name, type, value] : attributes) {
     node.attributes.push_back({name, static_cast<OrtOpAttrType>(type), to_value(value)});
   }
@@ -110,6 +112,13 @@ py::dict describe(uintptr_t address, const std::string& domain, size_t parameter
                   "inputs"_a = side(op.inputs), "outputs"_a = side(op.outputs), "memory"_a = op.input_memory,
                   "start"_a = op.start_version, "end"_a = op.end_version, "may_inplace"_a = op.may_inplace,
                   "aliases"_a = op.aliases, "callbacks"_a = op.callbacks);
+}
+
+py::object variadic_terms(uintptr_t address) {
+  const auto* op = op_at(address);
+  const OrtCustomOp fields = known_fields(op);
+  return py::make_tuple(fields.GetVariadicInputMinArity(op), fields.GetVariadicInputHomogeneity(op) != 0,
+                        fields.GetVariadicOutputMinArity(op), fields.GetVariadicOutputHomogeneity(op) != 0);
 }
 
 py::tuple try_constructor(uintptr_t address, const PlainNode& node, uint8_t fill, bool snapshot, bool clues) {
@@ -203,7 +212,11 @@ void define(py::module_& m) {
       });
   m.def("domains", domains);
   m.def("describe", describe);
+  m.def("variadic_terms", variadic_terms);
 
+  m.def("set_manner", [](bool counts_nul, bool checks_sizes, const Strings& missing_ops) {
+    manner() = {counts_nul, checks_sizes, {missing_ops.begin(), missing_ops.end()}};
+  });
   m.def("try_constructor", try_constructor);
   m.def("destroy_kernel", destroy_kernel);
   m.def("try_shape_function", try_shape_function);

@@ -84,6 +84,8 @@ struct OrtKernelInfo {
   std::vector<OrtOpAttr> attributes;
   std::vector<std::optional<OrtTensorTypeAndShapeInfo>> inputs, outputs;
   std::map<size_t, OrtValue> constants;
+  std::string name;
+  std::vector<std::string> input_names, output_names;  // made up where they are missing
   bool is_copy = false;
 };
 

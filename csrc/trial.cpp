@@ -48,6 +48,11 @@ bool wants_clues() { return running != nullptr && running->stack_top != 0; }
 
 }  // namespace
 
+Manner& manner() {
+  static auto* current = new Manner;
+  return *current;
+}
+
 Constructed construct(const OrtCustomOp* op, OrtKernelInfo node, const TrialOptions& options) {
   const OrtCustomOp fields = known_fields(op);
   last.node = std::make_unique<OrtKernelInfo>(std::move(node));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,15 @@ struct TrialOptions {
   bool snapshot;  // take one of the kernel
   bool clues;     // note where each question comes from, and the values that lie around it
 };
+
+// How api/ answers where releases of ORT differ. Python has the table of those, and sets this.
+struct Manner {
+  bool counts_nul = false;            // after a string that ReadOpAttr writes
+  bool checks_sizes = false;          // SetDimensions refuses those below -1
+  std::set<std::string> missing_ops;  // CreateOp refuses these, each as the journal describes it
+};
+
+Manner& manner();
 
 struct Constructed {
   std::optional<Failure> failure;

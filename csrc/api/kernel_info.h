@@ -9,8 +9,10 @@ namespace ortintrospect {
 
 using Side = std::vector<std::optional<OrtTensorTypeAndShapeInfo>>;
 
-inline OrtStatus* give_name(const Side& side, const char* prefix, size_t index, char* out, size_t* size) {
+inline OrtStatus* give_name(const Side& side, const std::vector<std::string>& names, const char* prefix,
+                            size_t index, char* out, size_t* size) {
   if (index >= side.size()) return invalid("::OrtKernelInfo index is out of bounds");
+  if (index < names.size()) return give_text(names[index], out, size);
   return give_text(side[index] ? prefix + std::to_string(index) : "", out, size);
 }
 
@@ -46,11 +48,11 @@ inline OrtStatus* KernelInfo_GetOutputCount(const OrtKernelInfo* info, size_t* o
 }
 
 inline OrtStatus* KernelInfo_GetInputName(const OrtKernelInfo* info, size_t index, char* out, size_t* size) {
-  return give_name(info->inputs, "input", index, out, size);
+  return give_name(info->inputs, info->input_names, "input", index, out, size);
 }
 
 inline OrtStatus* KernelInfo_GetOutputName(const OrtKernelInfo* info, size_t index, char* out, size_t* size) {
-  return give_name(info->outputs, "output", index, out, size);
+  return give_name(info->outputs, info->output_names, "output", index, out, size);
 }
 
 inline OrtStatus* KernelInfo_GetInputTypeInfo(const OrtKernelInfo* info, size_t index, OrtTypeInfo** out) {
@@ -61,8 +63,8 @@ inline OrtStatus* KernelInfo_GetOutputTypeInfo(const OrtKernelInfo* info, size_t
   return give_type(info->outputs, index, out);
 }
 
-inline OrtStatus* KernelInfo_GetNodeName(const OrtKernelInfo* /*info*/, char* out, size_t* size) {
-  return give_text("node", out, size);
+inline OrtStatus* KernelInfo_GetNodeName(const OrtKernelInfo* info, char* out, size_t* size) {
+  return give_text(info->name, out, size);
 }
 
 inline OrtStatus* KernelInfo_GetOperatorDomain(const OrtKernelInfo* info, char* out, size_t* size) {
@@ -117,12 +119,19 @@ inline OrtStatus* CreateOpAttr(const char* name, const void* data, int count, Or
 
 inline void ReleaseOpAttr(OrtOpAttr* attribute) { delete attribute; }
 
-inline OrtStatus* CreateOp(const OrtKernelInfo* info, const char* /*name*/, const char* /*domain*/,
-                           int /*version*/, const char** /*constraints*/,
-                           const ONNXTensorElementDataType* /*types*/, int /*constraint_count*/,
-                           const OrtOpAttr* const* /*attributes*/, int /*attribute_count*/, int /*inputs*/,
-                           int /*outputs*/, OrtOp** out) {
+inline OrtStatus* CreateOp(const OrtKernelInfo* info, const char* name, const char* domain, int version,
+                           const char** constraints, const ONNXTensorElementDataType* types,
+                           int constraint_count, const OrtOpAttr* const* attributes, int attribute_count,
+                           int /*inputs*/, int /*outputs*/, OrtOp** out) {
   if (info->is_copy) journal::note("copy", "read");
+  std::string described = std::string(domain) + '\n' + name + '\n' + std::to_string(version);
+  for (int i = 0; i < constraint_count; ++i) {
+    described += '\n' + std::string(constraints[i]) + '=' + std::to_string(types[i]);
+  }
+  std::string attribute_names;
+  for (int i = 0; i < attribute_count; ++i) (attribute_names += attributes[i]->name) += '\n';
+  journal::note("inner", described, attribute_names);
+  if (manner().missing_ops.count(described) != 0) return make_status(ORT_FAIL, "Kernel not found");
   return give(out, new OrtOp);
 }
 

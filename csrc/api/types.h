@@ -4,6 +4,8 @@
 #include <stdexcept>
 
 #include "api/results.h"
+#include "journal.h"
+#include "trial.h"
 
 namespace ortintrospect {
 
@@ -40,15 +42,25 @@ inline OrtStatus* SetTensorElementType(OrtTensorTypeAndShapeInfo* type, ONNXTens
   return give(&type->element, element);
 }
 
-// ORT's C++ wrapper gives -2 for a symbolic dimension. Early releases take that, as we do; later ones refuse
-// it, and then go on without the shape.
 inline OrtStatus* SetDimensions(OrtTensorTypeAndShapeInfo* type, const int64_t* dims, size_t count) {
+  if (manner().checks_sizes && std::any_of(dims, dims + count, [](int64_t dim) { return dim < -1; })) {
+    journal::note("refused", "size");
+    return invalid("SetDimensions takes no size below -1");
+  }
   type->dims.assign(dims, dims + count);
   return pad_shape(*type);
 }
 
 inline OrtStatus* SetSymbolicDimensions(OrtTensorTypeAndShapeInfo* type, const char** names, size_t count) {
-  type->symbols = std::vector<std::string>(names, names + count);
+  std::vector<std::string> symbols(count);  // `names` may point into the old ones
+  for (size_t i = 0; i < count; ++i) {
+    if (names[i] != nullptr) {
+      symbols[i] = names[i];
+    } else {
+      journal::note("null-name", "");
+    }
+  }
+  type->symbols = std::move(symbols);
   return pad_shape(*type);
 }
 

@@ -34,11 +34,13 @@ class Factory:
 
 @dataclass(frozen=True)
 class MinimumRuntime:
-    """The oldest ONNX Runtime that nothing seen rules out, like `1.17`. What kernels compute is not seen."""
+    """The ONNX Runtime, like `1.17`, from which on nothing seen rules one out. Computing is not seen."""
 
     release: str
     reason: str  # why the release before it cannot
     all_ops_from: str | None = field(default=None, metadata=SPARSE)  # set if older ones get fewer ops
+    # Set if `release` is the oldest that was measured, and older ones from this on may work too.
+    lower_bound: str | None = field(default=None, metadata=SPARSE)
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ typedef struct {
 typedef struct Spec {
   const struct Spec* previous;
   const OrtCustomOp* address;
-  const char *name, *provider, *quirk;
+  const char *name, *provider, *quirk, *shape;
   Side in, out;
   int start, end, writes, attribute_count;
   Attribute attributes[MOST];
@@ -97,7 +97,43 @@ static size_t near_pair(int** input, int** output) { return *input = *output = i
 static size_t far_pair(int** input, int** output) { return *input = indices + 1, *output = indices, 1; }
 static void release_pairs(int* input, int* output) {}
 
+#define TRY(call)                  \
+  do {                             \
+    OrtStatus* failed = api->call; \
+    if (failed) return failed;     \
+  } while (0)
+
+// Output 0 gets the op's own type for it, or int64, and the sizes of input 0.
+// "minus_two" marks a symbolic size as ORT's C++ API does, and "null_names" names no size.
+// "counts_text" gives double if the attribute `text` is reported with an odd length.
+static OrtStatus* make_shape(const Spec* s, OrtShapeInferContext* context) {
+  OrtTensorTypeAndShapeInfo *input, *made;
+  int64_t dims[MOST];
+  const char* names[MOST] = {NULL};
+  size_t rank, length = 0;
+  TRY(ShapeInferContext_GetInputTypeShape(context, 0, &input));
+  TRY(GetDimensionsCount(input, &rank));
+  TRY(GetDimensions(input, dims, MOST));
+  for (size_t i = 0; i < rank; i++) dims[i] -= dims[i] < 0 && is(s->shape, "minus_two");
+  if (is(s->shape, "counts_text")) {
+    const OrtOpAttr* attribute;
+    char text[256];
+    if (succeeded(api->ShapeInferContext_GetAttribute(context, "text", &attribute)))
+      TRY(ReadOpAttr(attribute, ORT_OP_ATTR_STRING, text, sizeof text, &length));
+  }
+  int type = s->out.types[0] ? s->out.types[0] : ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64;
+  TRY(CreateTensorTypeAndShapeInfo(&made));
+  TRY(SetTensorElementType(made, length % 2 ? ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE : type));
+  TRY(SetDimensions(made, dims, rank));
+  for (size_t i = 0; i < rank && !is(s->shape, "null_names"); i++) names[i] = "";
+  TRY(SetSymbolicDimensions(made, names, rank));
+  TRY(ShapeInferContext_SetOutputTypeShape(context, 0, made));
+  api->ReleaseTensorTypeAndShapeInfo(made);
+  return NULL;
+}
+
 static OrtStatus* infer_shape(const OrtCustomOp* op, OrtShapeInferContext* context) {
+  if (!is(spec_of(op)->shape, "True")) return make_shape(spec_of(op), context);
   const char* quirk = spec_of(op)->quirk;
   if (is(quirk, "shape_fails")) return fail("no shape today");
   if (is(quirk, "shape_crashes")) crash();
@@ -173,12 +209,6 @@ static void destroy(void* kernel) {
   free(kernel);
 }
 
-#define TRY(call)                  \
-  do {                             \
-    OrtStatus* failed = api->call; \
-    if (failed) return failed;     \
-  } while (0)
-
 // Fills every output, in the shape of input 0, with the op's number or else its first attribute.
 static OrtStatus* compute_v2(void* state, OrtKernelContext* context) {
   const Kernel* kernel = state;
@@ -248,7 +278,7 @@ static void describe(Spec* s, OrtCustomOp* op, const char* verb, const char* tex
   if (is(verb, "opsets")) sscanf(text, "%d %d", &s->start, &s->end);
   if (is(verb, "writes")) s->writes = atoi(text);
   if (is(verb, "version")) op->version = atoi(text);
-  if (is(verb, "shape")) op->InferOutputShapeFn = infer_shape;
+  if (is(verb, "shape")) op->InferOutputShapeFn = infer_shape, s->shape = text;
   if (is(verb, "inplace")) op->GetMayInplace = is(text, "far") ? far_pair : near_pair;
   if (is(verb, "inplace")) op->ReleaseMayInplace = release_pairs;
   if (is(verb, "alias")) op->GetAliasMap = is(text, "far") ? far_pair : near_pair;

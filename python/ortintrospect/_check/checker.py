@@ -81,7 +81,7 @@ def _check(
     libraries = catalog.libraries
     order = [*asked, CPU] if asked else [CPU, *(ort.build.providers if ort.works else ())]
     omissions = Omissions(libraries, ort if ort.works and not static else None)
-    with Observer(ort.timeout) as observer, omissions:
+    with Observer(ort.timeout, catalog) as observer, omissions:
         checker = NodeChecker(model, catalog, list(dict.fromkeys(order)), observer, omissions)
         walk = Walk(model, Names(model, catalog), checker)
     versions = runtime_checks.version_problems(ort, model) if ort.works and model.format == "onnx" else ()

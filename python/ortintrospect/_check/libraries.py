@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ortintrospect._check import rules
 from ortintrospect._check.problems import Problem
 from ortintrospect._model.model import Model
-from ortintrospect._semantics import releases
+from ortintrospect._semantics import needs, releases
 from ortintrospect._semantics.providers import KNOWN_PROVIDERS
 from ortintrospect._util.text import count
 from ortintrospect._verify import library_checks, op_checks
@@ -20,10 +20,8 @@ def problems(model: Model, libraries: Sequence[Library], version: str | None) ->
         yield Problem(rules.LIBRARIES_CLASH, f"{clash.subject}: {clash.message}")
     for library in libraries:
         yield from _faults(library, model)
-        needed = releases.needed_by(library)
-        if needed and version and needed > releases.parse(version):
-            message = f"{library.name} needs ONNX Runtime 1.{needed}, and {version} is installed."
-            yield Problem(rules.FAULTY_LIBRARY, message, "Upgrade ONNX Runtime.", sure=False)
+        if version:
+            yield from _too_new(library, model, version)
         last = releases.LAST_CUSTOM_OPSET
         for domain in filter(None, library.domains):
             if (opset := model.opsets.get(domain, 0)) > last:
@@ -31,6 +29,24 @@ def problems(model: Model, libraries: Sequence[Library], version: str | None) ->
                 yield Problem(rules.UNSUPPORTED_VERSION, message, "Import a lower opset.")
         if not any(map(model.uses, library.ops)):
             yield Problem(rules.UNUSED_LIBRARY, f"The model uses no op of {library.name}.")
+
+
+def _too_new(library: Library, model: Model, version: str) -> Iterator[Problem]:
+    """A need that is an op's alone is judged with its nodes."""
+    release, needed = releases.parse(version), needs.of_library(library)
+    if needed and needed.release <= release:  # It may register other ops there than the scan saw.
+        return
+    found = [
+        need for op in library.ops for need in needs.of_op(op) if need.breaks_every_model or model.uses(op)
+    ]
+    of_ops = (need.reason for op in library.ops for need in (needs.of_struct(op), *needs.of_op(op)))
+    if needed and needed.reason not in of_ops:
+        found.append(needed)
+    for need in found:
+        if need.release > release:
+            message = f"{library.name} needs ONNX Runtime 1.{need.release}, and {version} is installed"
+            message += f": {need.reason.rstrip('.')}."
+            yield Problem(rules.FAULTY_LIBRARY, message, "Upgrade ONNX Runtime.", need.breaks_every_model)
 
 
 def _faults(library: Library, model: Model) -> Iterator[Problem]:

@@ -9,11 +9,13 @@ from ortintrospect._check.observer import Observer
 from ortintrospect._check.omissions import Omissions
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import UNKNOWN, Use, Values
+from ortintrospect._model.graph import Node
 from ortintrospect._model.model import Model
 from ortintrospect._ort.catalog import Catalog
-from ortintrospect._semantics import arity, kernels
+from ortintrospect._protocol.search import NodeNames
+from ortintrospect._semantics import arity, kernels, needs, releases
 from ortintrospect._util.elements import ANY
-from ortintrospect.schema import BUILTIN, Kernel, Op
+from ortintrospect.schema import BUILTIN, CPU, Kernel, Op
 from ortintrospect.values import TensorType
 
 _REMOTE = "AzureExecutionProvider"  # in most builds, and takes no node
@@ -51,16 +53,23 @@ class NodeChecker:
             for op in library.ops
         )
 
-    def verdict(self, op: Op, use: Use) -> Verdict:
+    def verdict(self, op: Op, use: Use, node: Node | None = None) -> Verdict:
+        """`node` is None in a function, whose nodes and values ONNX Runtime renames."""
         key = (op.domain, op.name, use)
-        if (known := self._verdicts.get(key)) is None:
-            known = self._builtin(op, use) if op.origin == BUILTIN else self._custom(op, use)
+        if (known := self._verdicts.get(key)) is not None:
+            return known
+        if op.origin == BUILTIN:
+            known = self._builtin(op, use)
+        else:
+            names = NodeNames(node.name, node.inputs, node.outputs) if node else None
+            known = self._custom(needs.as_registered(op, self._catalog.release), use, names)
+        if not (self._observer and op.qualified_name in self._observer.name_readers):
             self._verdicts[key] = known
         return known
 
     def _builtin(self, op: Op, use: Use) -> Verdict:
         named = list(attributes.of_builtin(op, use))
-        if problems := _mismatches(op, use):
+        if problems := self._mismatches(op, use):
             return Verdict((*problems, *named), use.outputs)
         types = signatures.builtin_outputs(op, use)
         problems = list(signatures.output_types(use.outputs, types))
@@ -82,29 +91,72 @@ class NodeChecker:
         sure = is_standard and self._knows_kernels and op.name not in _REMOVABLE
         return [replace(signatures.no_kernel(op, self._providers, inputs, outputs), sure=sure)]
 
-    def _custom(self, op: Op, use: Use) -> Verdict:
-        problems = _mismatches(op, use)
-        types = None if problems else kernels.infer_output_types(op, use.inputs, len(use.outputs))
+    def _mismatches(self, op: Op, use: Use) -> list[Problem]:
+        release = self._catalog.release
+        return list(signatures.wrong_arity(op, use, release)) or list(
+            signatures.input_types(op, use.inputs, release)
+        )
+
+    def _custom(self, op: Op, use: Use, names: NodeNames | None) -> Verdict:
+        release = self._catalog.release
+        problems = self._mismatches(op, use) or list(signatures.beyond_release(op, use, release))
+        types = None if problems else kernels.infer_output_types(op, use.inputs, len(use.outputs), release)
         if types is None:
             problems = problems or [signatures.no_kernel(op, self._providers, use.inputs, ())]
             return Verdict((*problems, *attributes.from_scan(op, None, use)), use.outputs)
         observer = self._observer if self._observer and self._observer.admit(op) else None
         inferred, problems = observer.shapes(op, use) if observer else (None, [])
-        problems += _settle_open_types(op, use, types, inferred)
+        if op.has_shape_function and release >= releases.SHAPE_FUNCTION_SETS_TYPES:
+            types = _with_shape_function(op, types, inferred, release)
+        problems += _settle_open_types(use, types)
         conflicts = list(signatures.output_types(use.outputs, types))
-        outputs = _merged(use.outputs, types, inferred)
+        outputs = _merged(
+            use.outputs, types, inferred and tuple(v and TensorType(None, v.shape) for v in inferred)
+        )
+        conflicts = conflicts or list(signatures.untaken_outputs(op, outputs, release))
         kernel = kernels.choose_with_casts(op, self._providers, use.inputs, outputs)
+        if conflicts or not kernel:
+            conflicts = list(signatures.unreachable(op, self._providers, use, types)) or conflicts
         if kernel:
             self.needed_providers[kernel.provider] = None
+            problems += self._struct_version(op, kernel)
             problems += self._version(op, kernel)
+            problems += self._on_the_cpu(op, kernel)
             problems += self._omissions.problems(op, kernel, use) if self._omissions else ()
         elif not conflicts:
             problems.append(signatures.no_kernel(op, self._providers, use.inputs, outputs))
         if kernel and observer:
-            problems += observer.construction(op, kernel, use, outputs)
+            problems += observer.construction(op, kernel, use, outputs, names)
         else:
             problems += attributes.from_scan(op, kernel, use)
         return Verdict((*conflicts, *problems, *attributes.uninitialised(op, use)), outputs)
+
+    def _struct_version(self, op: Op, kernel: Kernel) -> list[Problem]:
+        """A library that adapts its op.version to the host has shown that in its oldest release."""
+        release, version = self._catalog.release, kernel.struct_version or 0
+        if version <= release or release >= releases.TOLERATES_NEWER_OPS:
+            return []
+        library = next(each for each in self._catalog.libraries if each.name == op.origin)
+        if not (need := needs.of_library(library)) or need.release < min(
+            version, releases.TOLERATES_NEWER_OPS
+        ):
+            return []
+        message = f"The kernel has op.version {version}, which ONNX Runtime 1.{release} refuses."
+        return [Problem(rules.NO_KERNEL, message, "Upgrade ONNX Runtime.")]
+
+    def _on_the_cpu(self, op: Op, kernel: Kernel) -> list[Problem]:
+        wanted = self._providers[0]
+        if kernel.provider != CPU or wanted == CPU:
+            return []
+        lack = (
+            f"no kernel of these types for {wanted}" if wanted in op.providers else f"no kernel for {wanted}"
+        )
+        has = "only a CPU kernel" if op.providers == (CPU,) else lack
+        return [
+            Problem(
+                rules.CPU_KERNEL_ONLY, f"The op has {has}, so the node runs on the CPU and not on {wanted}."
+            )
+        ]
 
     def _version(self, op: Op, kernel: Kernel) -> list[Problem]:
         if (opset := self._model.opsets.get(op.domain)) is None:
@@ -123,20 +175,25 @@ class NodeChecker:
         return [Problem(rules.KERNEL_VERSION, message)]
 
 
-def _mismatches(op: Op, use: Use) -> list[Problem]:
-    return list(signatures.wrong_arity(op, use)) or list(signatures.input_types(op, use.inputs))
+def _with_shape_function(
+    op: Op, types: list[str | None], inferred: Values | None, release: int
+) -> list[str | None]:
+    """The type that it sets replaces the inferred one. If it was not run, an open type is unknown."""
+    found = list(types)
+    for index in range(len(types)):
+        if not kernels.is_open(arity.at(op.outputs, index)):
+            continue
+        if inferred is None:
+            found[index] = None
+        elif index < len(inferred) and (given := inferred[index]) and given.type:
+            found[index] = needs.type_as_registered(given.type, release)
+    return found
 
 
-def _settle_open_types(op: Op, use: Use, types: list[str | None], inferred: Values | None) -> list[Problem]:
-    """An output of any type takes the shape function's type, then an input's, then the declared one."""
+def _settle_open_types(use: Use, types: list[str | None]) -> list[Problem]:
+    """An output whose type nothing infers takes the declared one."""
     problems = []
     for index, declared in enumerate(use.outputs):
-        parameter = arity.at(op.outputs, index)
-        if op.has_shape_function and ANY in parameter.types:
-            if not inferred:
-                types[index] = None
-            elif index < len(inferred) and (given := inferred[index]) and given.type:
-                types[index] = given.type
         if types[index] == ANY:
             types[index] = None
             if declared and not declared.type:

@@ -3,17 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 
 from ortintrospect import limits
 from ortintrospect._check import attributes, rules
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import Use, Values
-from ortintrospect._protocol.search import NodeResult, Outcome
-from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._ort.catalog import Catalog
+from ortintrospect._protocol.search import NodeNames, NodeResult, Outcome
+from ortintrospect._scan.conversion import from_raw_type
+from ortintrospect._scan.inner_ops import find_missing
+from ortintrospect._scan.live import LiveLibrary, shape_error
+from ortintrospect._semantics import releases
 from ortintrospect._semantics.shapes import conflict
+from ortintrospect._util.elements import ANY
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import some
-from ortintrospect.errors import ShapeInferenceError
 from ortintrospect.schema import CPU, Kernel, Op
 from ortintrospect.values import TensorType
 
@@ -21,9 +26,10 @@ from ortintrospect.values import TensorType
 class Observer(ExitStack):
     """Holds a worker for each library that a node needs, and notes what it could not see."""
 
-    def __init__(self, timeout: float | None) -> None:
+    def __init__(self, timeout: float | None, catalog: Catalog) -> None:
         super().__init__()
-        self._timeout = timeout
+        self._timeout, self._catalog = timeout, catalog
+        self.name_readers: set[str] = set()  # the ops whose constructors ask for the names in a node
         self._libraries: dict[Source, LiveLibrary] = {}
         self._uses: Counter[str] = Counter()
         self._gaps: dict[tuple[str, str], dict[str, None]] = {}
@@ -48,7 +54,8 @@ class Observer(ExitStack):
     def _library(self, op: Op) -> LiveLibrary:
         assert op.source
         if op.source not in self._libraries:
-            self._libraries[op.source] = self.enter_context(LiveLibrary(op.source, self._timeout))
+            live = LiveLibrary(op.source, self._timeout, releases.manner(self._catalog.release))
+            self._libraries[op.source] = self.enter_context(live)
         return self._libraries[op.source]
 
     def shapes(self, op: Op, use: Use) -> tuple[Values | None, list[Problem]]:
@@ -58,11 +65,24 @@ class Observer(ExitStack):
         if any(value and (value.type is None or value.shape is None) for value in use.inputs):
             self._skip(op, "the output shapes", "those of the inputs are not known")
             return None, []
-        try:
-            found = self._library(op).infer_shapes(op, use.inputs, use.attribute_values, len(use.outputs))
-        except ShapeInferenceError as error:
-            return None, [Problem(rules.NODE_REFUSED if error.fatal else rules.SHAPE_CONFLICT, error.cause)]
+        result = self._library(op).call_shape_function(op, use.inputs, use.attribute_values, len(use.outputs))
+        if releases.NULL_NAME_CALL in result.calls and self._catalog.release < releases.NULL_DIMENSION_NAMES:
+            message = f"The shape function calls {releases.NULL_NAME_CALL}, which crashes this ONNX Runtime."
+            remedy = f"Upgrade ONNX Runtime to 1.{releases.NULL_DIMENSION_NAMES} or later."
+            return None, [Problem(rules.NODE_REFUSED, message, remedy)]
         problems = []
+        if result.outcome is not Outcome.OK:
+            error = shape_error(op, result)
+            if error.fatal:
+                return None, [Problem(rules.NODE_REFUSED, error.cause)]
+            # ORT ignores the status, and keeps what was set before.
+            problems.append(
+                Problem(rules.SHAPE_CONFLICT, error.cause, error.remedy if result.size_was_refused else None)
+            )
+        # A type that it sets to undefined is open again.
+        found = tuple(
+            TensorType(ANY) if raw and not raw.element else from_raw_type(raw) for raw in result.outputs
+        )
         for index, (declared, inferred) in enumerate(zip(use.outputs, found, strict=False)):
             if declared and conflict(declared.shape, inferred.shape):
                 given = TensorType(declared.type, inferred.shape)
@@ -70,11 +90,24 @@ class Observer(ExitStack):
                 problems.append(Problem(rules.SHAPE_CONFLICT, message))
         return found, problems
 
-    def construction(self, op: Op, kernel: Kernel, use: Use, outputs: Values) -> Iterator[Problem]:
+    def construction(
+        self, op: Op, kernel: Kernel, use: Use, outputs: Values, names: NodeNames | None
+    ) -> Iterator[Problem]:
+        """`names` is None where ONNX Runtime makes up others."""
         values, constants = use.attribute_values, use.tensors(limits.MIB, kernel.constant_inputs)
-        made = self._library(op).construct(
-            op, op.kernels.index(kernel), values, use.inputs, outputs, constants
+        construct = partial(
+            self._library(op).construct,
+            op,
+            op.kernels.index(kernel),
+            values,
+            use.inputs,
+            outputs,
+            constants,
+            names,
         )
+        made = construct(())
+        if made and made.read_names:
+            self.name_readers.add(op.qualified_name)
         if (
             made is None
             or made.outcome is Outcome.NO_KERNEL
@@ -90,6 +123,10 @@ class Observer(ExitStack):
             if not complete and any(each.name not in asked for each in use.attributes):
                 self._skip(op, "some attributes", "the kernel may read them later than in its constructor")
             yield from attributes.ineffective(op, use, asked, complete=complete)
+            knows_kernels = kernel.provider == CPU and not self._catalog.kernels_unknown
+            if knows_kernels and (missing := find_missing(made, construct, self._catalog.builtins, CPU)):
+                remedy = "If the node's values are right, report this to the library's maker."
+                yield Problem(rules.NODE_REFUSED, missing[1], remedy)
         else:  # The constructor stops at its first complaint, so the scan has to name the others.
             problems = list(attributes.from_scan(op, kernel, use))
             yield from (problem for problem in problems if problem.sure)
@@ -98,8 +135,9 @@ class Observer(ExitStack):
                 message = (
                     f"The kernel's constructor {what}: {made.message.strip().rstrip('.') or 'no message'}."
                 )
-                remedy = next((problem.remedy for problem in problems if not problem.sure), None)
-                yield Problem(rules.NODE_REFUSED, message, remedy, _saw_all(kernel, use))
+                hint = next((problem.remedy for problem in problems if not problem.sure), None)
+                sure = _saw_all(kernel, use) and not (names is None and made.read_names)
+                yield Problem(rules.NODE_REFUSED, message, hint, sure)
 
     def _asked(self, op: Op, use: Use, made: NodeResult) -> attributes.Asked:
         asks: list[tuple[str, Sequence[str | None]]] = [*made.asks.items()]

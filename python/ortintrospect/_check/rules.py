@@ -71,6 +71,18 @@ RULES = (
         "The op exists, but no single kernel serves the node's types and opset on the session's providers.",
         "Cast the values to a kernel's types, or use a provider that has a kernel.",
     ),
+    BLANK_INPUT := Rule(
+        "blank-input",
+        "error",
+        'The node gives "" for an input of an op that has a shape function, which crashes older releases.',
+        "Upgrade ONNX Runtime, or give the input.",
+    ),
+    CPU_KERNEL_ONLY := Rule(
+        "cpu-kernel-only",
+        "note",
+        "A custom op has no kernel for the provider that was asked for, so its nodes run on the CPU.",
+        "Get a build of the library that has a kernel for that provider, if speed matters here.",
+    ),
     KERNEL_VERSION := Rule(
         "kernel-version",
         "warning",

@@ -1,22 +1,24 @@
 """A node against its op's signatures: the count and the types of its values, and why no kernel has them."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from ortintrospect._check import rules
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import Use, Values
-from ortintrospect._semantics import arity
-from ortintrospect._semantics.kernels import allows, as_types, serves, takes
+from ortintrospect._semantics import arity, releases
+from ortintrospect._semantics.kernels import allows, as_types, choose, serves, takes
 from ortintrospect._util import elements
 from ortintrospect._util.text import count, some
-from ortintrospect.schema import BUILTIN, Op
+from ortintrospect.schema import BUILTIN, Op, Parameter
+from ortintrospect.values import TensorType
 
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 
 
-def wrong_arity(op: Op, use: Use) -> Iterator[Problem]:
+def wrong_arity(op: Op, use: Use, release: int) -> Iterator[Problem]:
     for word, parameters, values, missing in (
-        ("input", op.inputs, use.inputs, arity.missing_inputs),
+        ("input", op.inputs, use.inputs, partial(arity.missing_inputs, release=release)),
         ("output", op.outputs, use.outputs, arity.missing_outputs),
     ):
         if arity.fits(parameters, len(values)):
@@ -34,19 +36,48 @@ def wrong_arity(op: Op, use: Use) -> Iterator[Problem]:
         yield Problem(rules.WRONG_ARITY, "The node has neither inputs nor outputs.")
 
 
-def input_types(op: Op, inputs: Values) -> Iterator[Problem]:
+def input_types(op: Op, inputs: Values, release: int) -> Iterator[Problem]:
     bound: dict[str, tuple[int, str]] = {}
     for index, parameter, value in arity.paired(op.inputs, inputs):
         if value.type is None:
             continue
-        if not allows(parameter.types, value.type):
-            taken = some((name.replace(elements.ANY, "any tensor") for name in parameter.types), 6)
-            yield Problem(rules.WRONG_TYPE, f"Input {index} is {value.type}, and the op takes {taken}.")
+        if not allows(parameter.types, value.type, release):
+            yield _untaken(f"Input {index}", value.type, parameter)
         elif parameter.homogeneous is not False:
             first, other = bound.setdefault(parameter.type_variable or parameter.name, (index, value.type))
             if other != value.type:
                 message = f"Inputs {first} and {index} must have one type, and are {other} and {value.type}."
                 yield Problem(rules.WRONG_TYPE, message)
+
+
+def untaken_outputs(op: Op, outputs: Values, release: int) -> Iterator[Problem]:
+    for index, parameter, value in arity.paired(op.outputs, outputs):
+        if (
+            value.type
+            and elements.ANY in parameter.types
+            and not allows(parameter.types, value.type, release)
+        ):
+            yield _untaken(f"Output {index}", value.type, parameter)
+
+
+def _untaken(value: str, kind: str, parameter: Parameter) -> Problem:
+    if elements.ANY not in parameter.types or not kind.startswith("tensor("):
+        taken = some((name.replace(elements.ANY, "any tensor") for name in parameter.types), 6)
+        return Problem(rules.WRONG_TYPE, f"{value} is {kind}, and the op takes {taken}.")
+    first = releases.ANY_TAKES[elements.element_name(kind)]
+    when = "in no release" if first == releases.NEVER else f"only from ONNX Runtime 1.{first}"
+    return Problem(rules.WRONG_TYPE, f"{value} is {kind}, which an untyped parameter takes {when}.")
+
+
+def beyond_release(op: Op, use: Use, release: int) -> Iterator[Problem]:
+    """What this release cannot load for a custom op, although a later one can."""
+    if op.has_shape_function and None in use.inputs and release < releases.SHAPE_FUNCTION_TAKES_BLANKS:
+        message = (
+            f'Input {use.inputs.index(None)} is "", and the op has a shape function. That crashes'
+            f" ONNX Runtime before 1.{releases.SHAPE_FUNCTION_TAKES_BLANKS}."
+        )
+        remedy = "Upgrade ONNX Runtime, give the input, or end the node's list of inputs before it."
+        yield Problem(rules.BLANK_INPUT, message, remedy)
 
 
 def sources(op: Op, use: Use) -> list[int | None]:
@@ -89,6 +120,32 @@ def output_types(declared: Values, inferred: Sequence[str | None]) -> Iterator[P
             yield Problem(
                 rules.WRONG_TYPE, f"Output {index} is declared as {value.type}, and the op gives {given}."
             )
+
+
+def unreachable(
+    op: Op, providers: Sequence[str], use: Use, inferred: Sequence[str | None]
+) -> Iterator[Problem]:
+    """The overload that the node was meant for, if ORT infers other output types than it has."""
+    if not all(value is None or value.type for value in use.inputs):
+        return
+    given = [value and TensorType(kind) for value, kind in zip(use.outputs, inferred, strict=True)]
+    meant = choose(op, providers, use.inputs, use.outputs)
+    if meant is None or takes(op, meant, (), given):
+        return
+    source = (
+        "its first kernel's shape function"
+        if op.has_shape_function
+        else "the first kernel that takes the inputs"
+    )
+    message = (
+        f"Kernel {op.kernels.index(meant)}, {meant}, is for this node, but cannot be reached: ONNX Runtime"
+        f" takes the output types from {source}, which gives {signature(use.inputs, tuple(given))}."
+    )
+    is_declared = any(output_types(use.outputs, inferred))
+    remedy = (
+        "Have the library's maker give the kernel a name of its own, or a shape function that chooses it."
+    )
+    yield Problem(rules.WRONG_TYPE if is_declared else rules.NO_KERNEL, message, remedy)
 
 
 def no_kernel(op: Op, providers: Sequence[str], inputs: Values, outputs: Values) -> Problem:

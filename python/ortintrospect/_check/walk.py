@@ -109,7 +109,7 @@ class Walk:
         op = self._op(node.domain, node.op_type)
         inner = self._subgraphs(node, label, given, scope) if node.raw_attributes else []
         if op is not None:
-            results, problems = self._registered(node, op, use, given, inner)
+            results, problems = self._registered(node, op, use, given, inner, scope)
         elif function := self._functions.get((node.domain, node.op_type, node.overload)):
             results, problems = self._call(function, use, given, scope)
         else:
@@ -123,7 +123,7 @@ class Walk:
         return results
 
     def _registered(
-        self, node: Node, op: Op, use: Use, given: list[Known | None], inner: list[Known]
+        self, node: Node, op: Op, use: Use, given: list[Known | None], inner: list[Known], scope: _Scope
     ) -> tuple[list[Known], Iterable[Problem]]:
         is_custom = op.origin != BUILTIN
         if is_custom:
@@ -133,7 +133,7 @@ class Walk:
             use = use._replace(
                 constants=tuple(value and value.constant for value in given), computed=computed
             )
-        verdict = self._checker.verdict(op, use)
+        verdict = self._checker.verdict(op, use, None if scope.calls else node)
         if self._watch:
             self._watch(node, op, use.inputs, verdict.outputs)
         results = [Known(value or UNKNOWN, None, True, is_custom) for value in verdict.outputs]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ortintrospect._diff import op_changes, rules
-from ortintrospect._semantics import releases
+from ortintrospect._semantics import needs
 from ortintrospect._util.text import count, some
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Finding, Report
@@ -78,10 +78,13 @@ def _changes(old: Library, new: Library) -> Iterator[Finding]:
             yield rules.PROVIDER_REMOVED.finding(
                 f"The plugin execution provider {factory.name} is gone, so no session can choose it."
             )
-    was, now = releases.needed_by(old), releases.needed_by(new)
-    if was is not None and now is not None and was != now:
-        rule = rules.RUNTIME_RAISED if now > was else rules.RUNTIME_LOWERED
-        yield rule.finding(f"The oldest ONNX Runtime that can use it was 1.{was}, and is now 1.{now}.")
+    was, now = needs.of_library(old), needs.of_library(new)
+    if was and now and needs.name(was.release) != needs.name(now.release):
+        rule = rules.RUNTIME_RAISED if now.release > was.release else rules.RUNTIME_LOWERED
+        yield rule.finding(
+            f"The oldest ONNX Runtime that can use it was {needs.name(was.release)}, and is now"
+            f" {needs.name(now.release)}."
+        )
 
 
 def _unknowns(old: Library, new: Library) -> Iterator[str]:

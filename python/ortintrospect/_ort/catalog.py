@@ -35,6 +35,11 @@ class Catalog:
     kernels_unknown: str | None = None  # why the built-in ops have no kernels listed
 
     @cached_property
+    def release(self) -> int:
+        """The minor number of `runtime_version`, or else that of the newest release that is known."""
+        return releases.parse(self.runtime_version) if self.runtime_version else releases.NEWEST
+
+    @cached_property
     def all_versions(self) -> tuple[Op, ...]:
         """The libraries' ops, then every version of the built-in ones."""
         return (*(op for library in self.libraries for op in library.ops), *self.builtins)

@@ -40,6 +40,10 @@ class OrtFailure(NamedTuple):
     def lacks_op(self) -> bool:
         return "is not a registered function/op" in self.message
 
+    @property
+    def is_from_a_constructor(self) -> bool:
+        return "Exception during initialization" in self.message
+
     def __str__(self) -> str:
         """Words that follow what was being done."""
         if self.timed_out:

@@ -6,12 +6,15 @@ from typing import Any, Literal, NamedTuple
 
 from ortintrospect._protocol import SearchRequest
 from ortintrospect._protocol.library import KernelId, RegisteredKernel, Registration
+from ortintrospect._semantics.releases import Manner
 from ortintrospect._util.source import Source
 
 Given = tuple[str, Any]  # an attribute's type, like "ints", and a value of that type
 Attributes = dict[str, Given]
 Examples = dict[KernelId, list[Attributes]]
 Asks = dict[str, tuple[str, ...]]  # each attribute that was asked for, with the types, in order
+
+_OF_THE_HOST = ("KernelInfo_GetLogger", "KernelInfoGetAllocator")
 
 
 class RawTensor(NamedTuple):
@@ -37,6 +40,9 @@ class TrialNode(NamedTuple):
     inputs: Sequence[RawType | None]
     outputs: Sequence[RawType | None]
     constants: Mapping[int, RawTensor]
+    name: bytes = b"node"
+    input_names: Sequence[bytes] = ()  # made up where they are missing
+    output_names: Sequence[bytes] = ()
 
 
 class Function(Enum):
@@ -76,6 +82,25 @@ class RunTrial(SearchRequest[RawTrial]):
     snapshot: bool = False
     clues: bool = False
     confined: bool = True  # in an empty folder, with caps on memory and file size
+    manner: Manner = Manner()
+    missing_ops: tuple[str, ...] = ()  # The `key` of each inner op that CreateOp is to refuse.
+
+
+class InnerOp(NamedTuple):
+    """A built-in op that a constructor asked CreateOp for."""
+
+    key: str
+    domain: str
+    name: str
+    version: int
+    types: dict[str, int]  # by type variable, in the numbers of the C enum
+    attributes: list[str]
+
+
+class NodeNames(NamedTuple):
+    node: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
 
 
 class NodeResult(NamedTuple):
@@ -85,7 +110,22 @@ class NodeResult(NamedTuple):
     outputs: list[RawType | None]
     blind_spot: str | None  # why it might ask for more than was seen, as words that follow "it"
     was_unanswered: bool  # It called a function that we do not implement.
-    looked: bool  # at the node; if not, no other node can change the outcome
+    calls: dict[str, int]  # the API functions that it called, each with the release that brought it
+    inner_ops: list[InnerOp]
+    size_was_refused: bool  # by SetDimensions
+
+    @property
+    def looked(self) -> bool:
+        """Whether it asked about the node. If not, no other node can change the outcome."""
+        return any(
+            call.startswith(("KernelInfo", "ShapeInferContext_Get"))
+            for call in self.calls
+            if call not in _OF_THE_HOST
+        )
+
+    @property
+    def read_names(self) -> bool:
+        return any(call.startswith("KernelInfo_Get") and call.endswith("Name") for call in self.calls)
 
 
 class TryNode(SearchRequest[NodeResult | None]):
@@ -97,6 +137,9 @@ class TryNode(SearchRequest[NodeResult | None]):
     inputs: list[RawType | None] | None
     outputs: list[RawType | None] | None
     constants: dict[int, RawTensor]
+    names: NodeNames | None
+    manner: Manner
+    missing_ops: tuple[str, ...]
 
 
 class FoundAttribute(NamedTuple):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from ortintrospect._ort.catalog import Catalog
 from ortintrospect._render.description import Description, Entry, Term, describe, has_untried_optionals
+from ortintrospect._semantics import needs, releases
 from ortintrospect._util.text import count, encode, printable
 from ortintrospect.library import Library
 from ortintrospect.schema import BUILTIN, Op
@@ -75,8 +76,10 @@ def _by_domain(ops: Iterable[Op], taken: dict[str, int], catalog: Catalog) -> di
 def _notes(library: Library) -> Iterator[str]:
     ops = f"{count(len(library.ops), 'op')} in {count(len(library.domains), 'domain')}."
     yield ops if library.ops else "It registers no ops."
-    if library.minimum_runtime:
-        yield f"It needs ONNX Runtime {escape(library.minimum_runtime.release)} or later."
+    if (need := needs.of_library(library)) and need.release >= releases.OLDEST:
+        yield f"It needs ONNX Runtime 1.{need.release} or later."
+    elif need:
+        yield f"It needs {needs.in_words(need.release)}."
     if has_untried_optionals(library.ops):
         yield "A parameter that is just called optional is only declared so: its kernel may need it."
     for factory in library.factories:

@@ -8,6 +8,7 @@ from typing import TypeVar
 from ortintrospect._protocol.library import KernelId
 from ortintrospect._protocol.search import Function, KernelResult, ProbeResult
 from ortintrospect._scan.conversion import from_given
+from ortintrospect._semantics.releases import OLDEST
 from ortintrospect._util.frozen import FrozenMap, Named
 from ortintrospect.library import Library, MinimumRuntime, SecondRegistration
 from ortintrospect.schema import Attribute, Kernel, Op
@@ -27,6 +28,8 @@ def with_probe_result(library: Library, result: ProbeResult) -> Library:
     if result.minimum:
         release, reason, all_ops = result.minimum
         minimum = MinimumRuntime(f"1.{release}", _steady(reason), f"1.{all_ops}" if all_ops else None)
+        if release < OLDEST:
+            minimum = replace(minimum, release=f"1.{OLDEST}", lower_bound=minimum.release)
     if result.repeat:
         second = SecondRegistration(result.repeat.outcome, _steady(result.repeat.detail))
     ops = tuple(

@@ -6,22 +6,31 @@ from contextlib import ExitStack
 
 from ortintrospect._process.worker import Worker
 from ortintrospect._protocol.library import KernelId, RegisterLibrary
-from ortintrospect._protocol.search import Function, NodeResult, Outcome, TryNode
+from ortintrospect._protocol.search import Function, NodeNames, NodeResult, Outcome, TryNode
 from ortintrospect._scan.conversion import from_raw_type, to_given, to_raw_type, to_tensor
 from ortintrospect._scan.unpacking import on_disk
 from ortintrospect._semantics.kernels import Types
+from ortintrospect._semantics.releases import CHECKS_SIZES, Manner
 from ortintrospect._util.source import Source
 from ortintrospect.errors import ShapeInferenceError
 from ortintrospect.schema import Op
 from ortintrospect.values import Tensor, TensorType, Value
 
+SIZE_REFUSED = (
+    "passes a size below -1 to SetDimensions, as the C++ API's SetOutputShape does for a symbolic"
+    f" dimension. From 1.{CHECKS_SIZES} ONNX Runtime refuses that, and goes on without"
+    " the output's shape and type."
+)
+SIZE_REMEDY = "Give SetDimensions -1 for a symbolic dimension, and SetSymbolicDimensions its name."
+_LENIENT = Manner()
+
 
 class LiveLibrary(ExitStack):
-    """The worker starts on first use, and again if it has ended."""
+    """The worker starts on first use, and again if it has ended. The recording API answers in `manner`."""
 
-    def __init__(self, source: Source, timeout: float | None = None) -> None:
+    def __init__(self, source: Source, timeout: float | None = None, manner: Manner = _LENIENT) -> None:
         super().__init__()
-        self._source, self._timeout = source, timeout
+        self._source, self._timeout, self.manner = source, timeout, manner
         self._worker: Worker | None = None
         self._lock = threading.Lock()
 
@@ -31,19 +40,14 @@ class LiveLibrary(ExitStack):
         """What the shape function sets, for each output. What it leaves alone is None."""
         result = self.call_shape_function(op, inputs, attributes, outputs)
         if result.outcome is not Outcome.OK:
-            error = ShapeInferenceError(
-                f"The shape function of {op.qualified_name} failed: {result.message}",
-                "Check the inputs' number, types and ranks, and the attributes.",
-            )
-            error.fatal = result.outcome is not Outcome.REFUSED
-            raise error
+            raise shape_error(op, result)
         return tuple(map(from_raw_type, result.outputs))
 
     def call_shape_function(
         self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None
     ) -> NodeResult:
         kernel, blanks = KernelId(op.domain, op.name, 0), None if outputs is None else [None] * outputs
-        if result := self._try(kernel, Function.SHAPE_FUNCTION, attributes, inputs, blanks, {}):
+        if result := self._try(kernel, Function.SHAPE_FUNCTION, attributes, inputs, blanks, {}, None, ()):
             return result
         raise no_shape_function(op)
 
@@ -55,10 +59,14 @@ class LiveLibrary(ExitStack):
         inputs: Types | None = None,
         outputs: Types | None = None,
         constants: Mapping[int, Tensor] = {},
+        names: NodeNames | None = None,
+        missing_ops: tuple[str, ...] = (),
     ) -> NodeResult | None:
         """Without `inputs` or `outputs`, the node has made-up ones. None: the kernel has no constructor."""
         kernel = KernelId(op.domain, op.name, overload)
-        return self._try(kernel, Function.CONSTRUCTOR, attributes, inputs, outputs, constants)
+        return self._try(
+            kernel, Function.CONSTRUCTOR, attributes, inputs, outputs, constants, names, missing_ops
+        )
 
     def _try(
         self,
@@ -68,6 +76,8 @@ class LiveLibrary(ExitStack):
         inputs: Types | None,
         outputs: Types | None,
         constants: Mapping[int, Tensor],
+        names: NodeNames | None,
+        missing_ops: tuple[str, ...],
     ) -> NodeResult | None:
         request = TryNode(
             kernel,
@@ -76,6 +86,9 @@ class LiveLibrary(ExitStack):
             None if inputs is None else list(map(to_raw_type, inputs)),
             None if outputs is None else list(map(to_raw_type, outputs)),
             {index: to_tensor(tensor) for index, tensor in constants.items()},
+            names,
+            self.manner,
+            missing_ops,
         )
         with self._lock:
             return self._ready_worker().call(request)
@@ -95,6 +108,17 @@ class LiveLibrary(ExitStack):
             self._registration = worker.call(RegisterLibrary(file, worker.timeout, will_probe=False))
             self._worker = worker
         return self._worker
+
+
+def shape_error(op: Op, result: NodeResult) -> ShapeInferenceError:
+    cause = f"The shape function of {op.qualified_name} failed: {result.message}"
+    remedy = "Check the inputs' number, types and ranks, and the attributes."
+    if result.size_was_refused:
+        cause = f"The shape function of {op.qualified_name} {SIZE_REFUSED}"
+        remedy = SIZE_REMEDY
+    error = ShapeInferenceError(cause, remedy)
+    error.fatal = result.outcome is not Outcome.REFUSED
+    return error
 
 
 def no_shape_function(op: Op) -> ShapeInferenceError:

@@ -3,8 +3,9 @@
 import numbers
 from collections.abc import Mapping, Sequence
 
+from ortintrospect._binary.installed_release import installed_or_newest
 from ortintrospect._scan.live import LiveLibrary, no_shape_function
-from ortintrospect._semantics import arity, kernels
+from ortintrospect._semantics import arity, kernels, releases
 from ortintrospect._util import elements
 from ortintrospect._util.text import count
 from ortintrospect.errors import InputError, ShapeInferenceError
@@ -29,7 +30,8 @@ def infer_shapes(
     types = [_input(op, index, given) for index, given in enumerate(inputs)]
     known = {attribute.name: attribute.type for attribute in op.attributes}
     values = {name: to_value(value, known.get(name)) for name, value in attributes.items()}
-    with LiveLibrary(op.source) as live:
+    release = installed_or_newest()
+    with LiveLibrary(op.source, manner=releases.manner(release)) as live:
         found = live.infer_shapes(op, types, values)
     inferred = kernels.infer_output_types(op, types, len(found)) or [None] * len(found)
     return tuple(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from ortintrospect._semantics import releases
 from ortintrospect.schema import BUILTIN, Op, Parameter
 
 T = TypeVar("T")
@@ -42,9 +43,10 @@ def spread(types: Sequence[str], parameters: Sequence[Parameter]) -> list[str]:
     return [at(types, index) for index in range(max(len(types), bounds(parameters)[0]))] if types else []
 
 
-def missing_inputs(op: Op, inputs: Sequence[object]) -> list[int]:
+def missing_inputs(op: Op, inputs: Sequence[object], release: int = releases.NEWEST) -> list[int]:
     """The inputs that are None although the op needs them. Only built-in ops take a blank variadic value."""
-    needed = ("single",) if op.origin == BUILTIN else ("single", "variadic")
+    takes_blanks = op.origin == BUILTIN or release < releases.INFERS_FOR_ANY_ARITY
+    needed = ("single",) if takes_blanks else ("single", "variadic")
     return [i for i, value in enumerate(inputs) if value is None and at(op.inputs, i).option in needed]
 
 

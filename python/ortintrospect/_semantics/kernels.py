@@ -6,8 +6,9 @@ Then the first kernel of a provider that takes both the inputs and those outputs
 
 from collections.abc import Iterable, Sequence
 
-from ortintrospect._semantics import arity
-from ortintrospect._util.elements import ANY
+from ortintrospect._semantics import arity, releases
+from ortintrospect._semantics.releases import NEWEST
+from ortintrospect._util.elements import ANY, element_name
 from ortintrospect.schema import CPU, Kernel, Op, Parameter
 from ortintrospect.values import TensorType
 
@@ -18,9 +19,12 @@ def as_types(names: Iterable[str]) -> tuple[TensorType, ...]:
     return tuple(map(TensorType, names))
 
 
-def allows(declared: Sequence[str], actual: str | None) -> bool:
-    """An unknown type passes. A custom op's `any` means any tensor."""
-    return actual is None or actual in declared or (ANY in declared and actual.startswith("tensor("))
+def allows(declared: Sequence[str], actual: str | None, release: int = NEWEST) -> bool:
+    """An unknown type passes. A custom op's `any` means most tensors."""
+    if actual is None or actual in declared:
+        return True
+    is_tensor = actual.startswith("tensor(")
+    return ANY in declared and is_tensor and releases.ANY_TAKES.get(element_name(actual), 0) <= release
 
 
 def takes(op: Op, kernel: Kernel, inputs: Types, outputs: Types = ()) -> bool:
@@ -31,7 +35,8 @@ def takes(op: Op, kernel: Kernel, inputs: Types, outputs: Types = ()) -> bool:
         for index, parameter, value in arity.paired(parameters, values):
             if value.type is None or (index >= len(declared) and parameter.option != "variadic"):
                 continue
-            if index >= len(declared) and (parameter.homogeneous is False or not declared):
+            follows_a_blank = 0 < len(declared) <= index and values[len(declared) - 1] is None
+            if index >= len(declared) and (parameter.homogeneous is False or not declared or follows_a_blank):
                 allowed = parameter.types
             elif kernel.constraints is None:
                 allowed = (arity.at(declared, index),)
@@ -86,11 +91,13 @@ def output_types(op: Op, kernel: Kernel, inputs: Types) -> list[str | None]:
     ]
 
 
-def infer_output_types(op: Op, inputs: Types, count: int) -> list[str | None] | None:
+def infer_output_types(op: Op, inputs: Types, count: int, release: int = NEWEST) -> list[str | None] | None:
     """ORT's `InferOutputTypes`, for a node with `count` outputs. None if no kernel takes the inputs.
 
     A type is `ANY` where ORT leaves it open, and None where it depends on an input whose type is unknown.
     """
+    if release < releases.INFERS_FOR_ANY_ARITY:
+        return _infer_for_declared_arity(op, inputs, count)
     compared = list(inputs)
     for index, parameter, _ in arity.paired(op.inputs, inputs):
         if _is_mixed(parameter):
@@ -108,6 +115,32 @@ def infer_output_types(op: Op, inputs: Types, count: int) -> list[str | None] | 
             types = {parameter.types[0] if len(parameter.types) == 1 else ANY}  # Only the schema counts.
         found.append(types.pop() if len(types) == 1 else None)
     return found
+
+
+def _infer_for_declared_arity(op: Op, inputs: Types, count: int) -> list[str | None]:
+    """Older releases infer only for a node that has no blank input, and no more values than parameters."""
+    options: list[Sequence[str | None]] = []
+    if None not in inputs and len(inputs) <= len(op.inputs) and count <= len(op.outputs):
+        for kernel in (each for each in op.kernels if takes(op, each, inputs)):
+            sources = [
+                value.type
+                for kind, value in zip(kernel.inputs, inputs, strict=False)
+                if value and kind == ANY
+            ]
+            options.append([sources[-1] if kind == ANY and sources else kind for kind in kernel.outputs])
+    if all(value and value.type for value in inputs):
+        del options[1:]
+    found: list[str | None] = []
+    for index in range(count):
+        allowed = arity.at(op.outputs, index).types
+        types = {each[index] for each in options} or {allowed[0] if len(allowed) == 1 else ANY}
+        found.append(types.pop() if len(types) == 1 else None)
+    return found
+
+
+def is_open(parameter: Parameter) -> bool:
+    """Whether a shape function can set its type. ORT takes a parameter's only type without asking."""
+    return len(parameter.types) > 1 or ANY in parameter.types
 
 
 def hidden_by(op: Op, index: int) -> int | None:

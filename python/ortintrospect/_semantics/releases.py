@@ -1,25 +1,65 @@
-"""Releases of ONNX Runtime, and what came with each. A release is known by its minor number: 17 for 1.17."""
+"""Releases of ONNX Runtime, and the one table of what changed between them.
+
+A release is known by its minor number: 17 for 1.17. tests/history holds the table against each of them.
+"""
 
 import re
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from ortintrospect.errors import InputError
 
-if TYPE_CHECKING:
-    from ortintrospect.library import Library
-
+OLDEST = 14  # the first that was measured
 NEWEST = 32  # the last in third_party/onnxruntime/slots.tsv, and the one that a scan poses as
 LAST_CUSTOM_OPSET = 1000  # every release registers a custom domain for opsets 1 to 1000
 UNBOUNDED = 2**31 - 1  # as a last opset, or as the most values of a variadic parameter
+NEVER = UNBOUNDED  # as a release
 
-# tests/worker/search/test_min_runtime.py holds these against the releases themselves.
-TOLERATES_NEWER_OPS = 28  # Before it, a kernel whose op.version is above the runtime's is refused.
-SHAPE_FUNCTION_GIVES_TYPES = 22
+# The table. Each number is the first release that behaves as the name says, and each comment is about
+# the releases before it.
+
+OVERLOADS_BY_TYPE = 15  # An op's first kernel gave its only signature.
+OUTPUTS_WITHOUT_SOURCE = 15  # An optional or variadic untyped output needed exactly one untyped input too.
+CPU_INPUTS_ON_THE_CPU = 15  # A CPU kernel that asked for an input in OrtMemTypeCPUInput crashed the loading.
+OVERLOADS_WITHOUT_TERMS = 16  # 1.15 compared the variadic terms of overloads at every parameter.
+VARIADIC_OUTPUT_OVERLOADS = 17  # An overload's minimum of variadic outputs was read from that of its inputs.
+SOURCE_IN_ANY_OVERLOAD = 17  # The one untyped input of an untyped output had to be the first kernel's.
+INFERS_FOR_ANY_ARITY = 18  # A node with a blank input or several variadic values had no types inferred.
+SHAPE_FUNCTION_SETS_TYPES = 19  # Only the shape that it set was used.
+COUNTS_ONLY_UNTYPED_INPUTS = 22  # From 1.17, the one untyped input was sought among earlier outputs too.
+SHAPE_FUNCTION_GIVES_TYPES = 22  # An untyped output needed its one untyped input even so.
+CHECKS_SIZES = 22  # SetDimensions took sizes below -1, like the -2 that the C++ API gives for a name.
+STRINGS_WITHOUT_NUL = 23  # ReadOpAttr wrote a NUL after a string, and counted it.
+NULL_DIMENSION_NAMES = 24  # SetSymbolicDimensions crashed on a null name.
+SHAPE_FUNCTION_TAKES_BLANKS = 24  # A blank input crashed the loading of an op with a shape function.
+TOLERATES_NEWER_OPS = 28  # A kernel whose op.version was above the runtime's was refused.
+TRANSLATES_TYPE_NUMBERS = 31  # A number of the C enum was taken for ONNX's. The two differ from 24 on.
+
+# For each element type that came later: the first release in which a model may have it, and in which an
+# untyped parameter takes it.
+TENSORS_OF = {
+    "float8e4m3fn": 16, "float8e4m3fnuz": 16, "float8e5m2": 16, "float8e5m2fnuz": 16, "uint4": 19, "int4": 19,
+    "float4e2m1": 24, "uint2": 24, "int2": 24, "float8e8m0": 27, "complex64": NEVER, "complex128": NEVER,
+}  # fmt: skip
+ANY_TAKES = {
+    **TENSORS_OF, "uint4": 21, "int4": 21, "uint2": NEVER, "int2": NEVER, "float8e8m0": NEVER,
+}  # fmt: skip
+
 PLUGINS = 22
 PLUGIN_DOMAINS = 24
-ELEMENT_TYPES = {17: 16, 18: 16, 19: 16, 20: 16, 21: 19, 22: 19, 23: 24, 24: 27, 25: 24, 26: 24}  # by C enum
-
 NUMPY_2 = 19  # The Python package of an earlier release does not import with numpy 2.
+
+NULL_NAME_CALL = "SetSymbolicDimensions with a null name"  # It counts as a function of a later release.
+
+
+class Manner(NamedTuple):
+    """How the recording API answers, where releases differ. A search for attributes uses these defaults."""
+
+    counts_nul: bool = False
+    checks_sizes: bool = False
+
+
+def manner(release: int) -> Manner:
+    return Manner(counts_nul=release < STRINGS_WITHOUT_NUL, checks_sizes=release >= CHECKS_SIZES)
 
 
 def parse(release: object, what: str = "The runtime") -> int:
@@ -28,16 +68,6 @@ def parse(release: object, what: str = "The runtime") -> int:
     if not match:
         raise InputError(f"{what} {release!r:.60} is not a release.", 'Write it as text, like "1.17".')
     return int(match[1])
-
-
-def needed_by(library: "Library") -> int | None:
-    minimum = library.minimum_runtime
-    return parse(minimum.release, f"The minimum_runtime of {library.name}") if minimum else None
-
-
-def has_all_ops(library: "Library", release: int) -> bool:
-    first = library.minimum_runtime.all_ops_from if library.minimum_runtime else None
-    return first is None or release >= parse(first, f"The all_ops_from of {library.name}")
 
 
 def opsets_with_op(first: int, refused: int) -> str:

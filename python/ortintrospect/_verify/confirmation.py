@@ -1,7 +1,6 @@
 """Holding a library against the installed ONNX Runtime, and deciding whose fault a failure there is."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ortintrospect._model.builder import Node, serialize, unrelated_model
@@ -9,21 +8,14 @@ from ortintrospect._ort.client import OrtClient
 from ortintrospect._ort.failures import OrtFailure
 from ortintrospect._protocol import OrtRequest
 from ortintrospect._protocol.ort import AddRegistration, LoadWithRegistrations, Refusal, ReleaseRegistrations
-from ortintrospect._protocol.search import Outcome
 from ortintrospect._scan.live import LiveLibrary
-from ortintrospect._semantics import kernels, releases
-from ortintrospect._semantics.arity import spread
-from ortintrospect._util import elements
+from ortintrospect._semantics import kernels, needs, releases
 from ortintrospect._util.text import count, last_words, some
-from ortintrospect._verify import rules
+from ortintrospect._verify import refusals, rules
+from ortintrospect._verify.nodes import name_of, nodes_for
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op
-from ortintrospect.values import Tensor, TensorType
-
-# Nothing says which inputs a constructor or shape function expects, so a kernel passes if any of these do.
-_SHAPES = ((2, 2), (2, 2, 2, 2), (2, 2, 2), (2,), (2, 2, 2, 2, 2), (1,), ())
-_FOR_ANY = ("tensor(float)", "tensor(int64)", "tensor(string)", "tensor(double)", "tensor(uint8)")
 
 Pair = tuple[Op, Kernel]
 
@@ -115,7 +107,7 @@ class Confirmation:
                 elif not any(kernel is other for other in usable):
                     skipped.setdefault("they are faulty or out of reach", {})[op.qualified_name] = None
                 elif kernel.example is None and op.attributes:
-                    self._note(op, f"No attribute values were found that construct {_name(op, kernel)}.")
+                    self._note(op, f"No attribute values were found that construct {name_of(op, kernel)}.")
                 else:
                     chosen.setdefault(kernel.provider, []).append((op, kernel))
         for why, names in skipped.items():
@@ -126,7 +118,7 @@ class Confirmation:
         """The nodes that loaded. A session costs time for every op of the library, so nodes share one."""
         if len(pairs) == 1:
             return self._load_one(*pairs[0])
-        nodes = [next(_nodes(op, kernel)) for op, kernel in pairs]
+        nodes = [next(nodes_for(op, kernel)) for op, kernel in pairs]
         if (failure := self._load(nodes, provider)) is None:
             return nodes
         size = 1 if failure.timed_out else (len(pairs) + 1) // 2
@@ -141,60 +133,26 @@ class Confirmation:
         return failure
 
     def _load_one(self, op: Op, kernel: Kernel) -> list[Node]:
-        failures = []
-        for node in _nodes(op, kernel):
+        tried = []
+        for node in nodes_for(op, kernel):
             if (failure := self._load([node], kernel.provider)) is None:
                 return [node]
-            failures.append(failure)
+            tried.append((node, failure))
             if failure.timed_out:
                 break
-        refusal = next((failure for failure in failures if not failure.ending), None)
-        doing = f"loading a node for {_name(op, kernel)}"
-        is_unknown = refusal is not None and refusal.lacks_op
-        if is_unknown and not releases.has_all_ops(self.library, releases.parse(self.ort.build.version)):
+        refusal = next((failure for _, failure in tried if not failure.ending), None)
+        failure, doing = refusal or tried[0][1], f"loading a node for {name_of(op, kernel)}"
+        release, is_unknown = releases.parse(self.ort.build.version), failure.lacks_op
+        if is_unknown and not needs.has_all_ops(self.library, release):
             self.not_checked.append(f"loading {op.qualified_name}: it is not registered in {self.ort.name}")
-        elif op.probed and (refusal is None or is_unknown or self._never_constructs(op, kernel)):
-            self._blame(doing, refusal or failures[0], op=op.qualified_name)
+        elif not (op.probed and self.library.source):
+            self._note(op, f"With made-up values, {doing} {failure} A real model may do better.")
+        elif refusal is None or is_unknown:
+            self._blame(doing, failure, op=op.qualified_name)
         else:
-            outcome = f"With made-up values, {doing} {refusal or failures[0]}"
-            self._note(op, f"{outcome} A real model may do better.")
+            with LiveLibrary(self.library.source, self.ort.timeout, releases.manner(release)) as live:
+                self.findings.append(refusals.explain(self.ort, live, op, kernel, tried))
         return []
-
-    def _never_constructs(self, op: Op, kernel: Kernel) -> bool:
-        """Whether the constructor refuses without a look at the node, so that no node can please it."""
-        if kernel.example is not None or self.library.source is None:
-            return False
-        with LiveLibrary(self.library.source, self.ort.timeout) as live:
-            construction = live.construct(op, op.kernels.index(kernel), {})
-        if construction is None or construction.was_unanswered or construction.looked:
-            return False
-        return construction.outcome in (Outcome.REFUSED, Outcome.THREW)
 
     def _note(self, op: Op, message: str) -> None:
         self.findings.append(rules.KERNEL_NOT_CONFIRMED.finding(message, op=op.qualified_name))
-
-
-def _name(op: Op, kernel: Kernel) -> str:
-    return f"its kernel {op.kernels.index(kernel)}" if len(op.kernels) > 1 else "its kernel"
-
-
-def _nodes(op: Op, kernel: Kernel) -> Iterator[Node]:
-    """Nodes that the kernel may accept, the likeliest first."""
-    inputs, outputs = spread(kernel.inputs, op.inputs), spread(kernel.outputs, op.outputs)
-    fillers = _FOR_ANY if elements.ANY in (*inputs, *outputs) else _FOR_ANY[:1]
-    terms = [(filler, _SHAPES[0]) for filler in fillers] + [(fillers[0], shape) for shape in _SHAPES[1:]]
-    for constants in dict.fromkeys([(), kernel.constant_inputs]):
-        for filler, shape in terms:
-            given, made = (
-                [filler if kind == elements.ANY else kind for kind in side] for side in (inputs, outputs)
-            )
-            values = [
-                _zeros(t, shape) if i in constants else TensorType(t, shape) for i, t in enumerate(given)
-            ]
-            yield Node(op, values, [TensorType(kind) for kind in made], kernel.example or {})
-
-
-def _zeros(kind: str, shape: tuple[int, ...]) -> Tensor:
-    element, size = elements.element_name(kind), math.prod(shape)
-    strings = ("",) * size if element == "string" else ()
-    return Tensor(element, shape, bytes((size * elements.BITS[element] + 7) // 8), strings)

@@ -80,8 +80,8 @@ def _struct(kernel: Kernel, newest: int) -> Iterator[Finding]:
         )
     if version is not None and version > newest:
         yield rules.STRUCT_TOO_NEW.finding(
-            f"Its op.version is {version}, and the newest known is {newest}. ONNX Runtime 1.26 and older fail"
-            " to load a model that uses it."
+            f"Its op.version is {version}, and the newest known is {newest}. ONNX Runtime fails to load"
+            f" a model that uses it before 1.{releases.TOLERATES_NEWER_OPS}."
         )
 
 

@@ -1,5 +1,6 @@
 """The rules of `verify`. Each `why` says what ONNX Runtime does, and a test holds that against it."""
 
+from ortintrospect._semantics import releases
 from ortintrospect.findings import Rule
 
 # Loading and registering
@@ -175,8 +176,8 @@ STRUCT_TOO_OLD = Rule(
 STRUCT_TOO_NEW = Rule(
     "struct-too-new",
     "warning",
-    "`OrtCustomOp.version` is above that of any known release. Recent releases accept that; 1.26 and older"
-    " fail to load a model that uses the op.",
+    "`OrtCustomOp.version` is above that of any known release. Releases before"
+    f" 1.{releases.TOLERATES_NEWER_OPS} fail to load a model that uses the op.",
     "Set `version` to the `ORT_API_VERSION` of the oldest release that you support.",
 )
 
@@ -269,6 +270,39 @@ SEVERAL_OPSET_RANGES = Rule(
     "Give the new version its own name or domain, or let one kernel serve all opsets.",
 )
 
+# Shape functions
+
+KERNEL_NEVER_LOADS = Rule(
+    "kernel-never-loads",
+    "error",
+    "The op's shape function gives an output another type than the kernel has. From"
+    f" 1.{releases.SHAPE_FUNCTION_SETS_TYPES} ONNX Runtime takes that type, and then finds no kernel for the"
+    " node. That matters where overloads differ in that output's type.",
+    "Have the first kernel's shape function set each output's type, from the inputs' types.",
+)
+SYMBOLIC_SIZE_REFUSED = Rule(
+    "symbolic-size-refused",
+    "warning",
+    f"The shape function passes a size below -1. From 1.{releases.CHECKS_SIZES} ONNX Runtime refuses it, and"
+    " the output has no shape, nor a type that only this function gives.",
+    "Call `SetDimensions` with -1 for a symbolic dimension, and `SetSymbolicDimensions` with its name.",
+)
+STRING_READ_DIFFERS = Rule(
+    "string-read-differs",
+    "warning",
+    "The shape function's result depends on whether `ReadOpAttr` counts a NUL after a string, which it does"
+    f" only before 1.{releases.STRINGS_WITHOUT_NUL}.",
+    "Read into a zeroed buffer that is one byte longer, and take the text up to its first NUL.",
+)
+BLANK_INPUT_CRASHES = Rule(
+    "blank-input-crashes",
+    "warning",
+    "The op has a shape function and an optional input. Before"
+    f' 1.{releases.SHAPE_FUNCTION_TAKES_BLANKS}, a node that gives "" for an input of such an op crashes ONNX'
+    " Runtime as it loads.",
+    "Register the shape function only from that release on, or end each node's inputs before a blank one.",
+)
+
 # Constructors
 
 ABSENT_ATTRIBUTE_CRASH = Rule(
@@ -298,13 +332,14 @@ UNRELEASED_API = Rule(
 RUNTIME_TOO_OLD = Rule(
     "runtime-too-old",
     "error",
-    "The library does not work with the release given as `--runtime`.",
+    "The library does not work with the release given as `--runtime`, or with a later one.",
     "Build with the headers of that release and use only what it has, or raise `--runtime`.",
 )
 RUNTIME_UNKNOWN = Rule(
     "runtime-unknown",
     "error",
-    "`--runtime` is given, but the library's oldest release is unknown, so the question has no answer.",
+    "`--runtime` is given, but the library's oldest release is unknown, or the release is older than any"
+    " that was measured. So the question has no answer.",
     "Verify the library itself, with probing. If that gives no answer either, verify with that release"
     " installed, and leave out `--runtime`.",
 )
@@ -323,7 +358,8 @@ INSTALLED_RUNTIME_TOO_OLD = Rule(
 RUNTIME_FAILURE = Rule(
     "runtime-failure",
     "error",
-    "The installed ONNX Runtime fails with the library, and no other rule says why.",
+    "The installed ONNX Runtime fails with the library, or can load no node of a kernel, and no other"
+    " rule says why.",
     "Repeat that step with ONNX Runtime under a debugger.",
 )
 KERNEL_NOT_CONFIRMED = Rule(

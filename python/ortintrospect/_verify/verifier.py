@@ -9,11 +9,18 @@ from ortintrospect._ort.client import OrtClient, obstacle
 from ortintrospect._report.rules import broken_runtime
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve, scan_each
-from ortintrospect._semantics import releases
+from ortintrospect._semantics import needs, releases
 from ortintrospect._semantics.entry_points import ENTRY
 from ortintrospect._semantics.providers import KNOWN_PROVIDERS
 from ortintrospect._util.text import count
-from ortintrospect._verify import library_checks, load_failures, op_checks, release_checks, rules
+from ortintrospect._verify import (
+    library_checks,
+    load_failures,
+    op_checks,
+    release_checks,
+    rules,
+    shape_checks,
+)
 from ortintrospect._verify.confirmation import Confirmation
 from ortintrospect.errors import BrokenOpError, InputError
 from ortintrospect.findings import Finding, Report
@@ -66,12 +73,13 @@ def _scanned(library: Library, ort: OrtClient, wanted: int | None) -> Report:
     findings = [
         *library_checks.check(library),
         *_check_ops(library, ort, newest),
+        *shape_checks.check(library, ort.timeout),
         *release_checks.check(library, wanted, release, newest),
     ]
     kernels = count(sum(len(op.kernels) for op in library.ops), "kernel")
     checked = [f"static checks of {count(len(library.ops), 'op')} and {kernels}"]
-    if library.minimum_runtime:
-        checked.append(f"it needs at least ONNX Runtime {library.minimum_runtime.release}")
+    if need := needs.of_library(library):
+        checked.append(f"it needs {needs.in_words(need.release)}")
     not_checked = list(_unknowns(library))
     if why_not := _why_not_loaded(library, release):
         not_checked.append(f"loading in ONNX Runtime: it {why_not}")
@@ -105,7 +113,8 @@ def _stops_every_node(error: Finding) -> bool:
 
 
 def _why_not_loaded(library: Library, release: int | None) -> str | None:
-    if release is not None and not obstacle(library) and (releases.needed_by(library) or 0) > release:
+    need = needs.of_library(library)
+    if release is not None and not obstacle(library) and need and need.release > release:
         return f"needs a newer release than the installed 1.{release}"
     return obstacle(library)
 

@@ -11,6 +11,7 @@ from ortintrospect._render.console import apart, print_heading, warn
 from ortintrospect._render.description import has_untried_optionals
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import scan_each
+from ortintrospect._semantics import needs
 from ortintrospect._util.text import count, did_you_mean, inert_json, near, printable
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
@@ -115,8 +116,8 @@ def _print_library(library: Library) -> None:
         print(
             printable(f"Plugin execution provider {name}: {facts}, {count(len(factory.domains), 'domain')}")
         )
-    if library.minimum_runtime and (library.ops or library.factories):
-        print(printable(f"Needs at least ONNX Runtime {library.minimum_runtime.release}"))
+    if (need := needs.of_library(library)) and (library.ops or library.factories):
+        print(f"Needs {needs.in_words(need.release)}")
     if library.stubbed:
         print(printable(f"Loaded with stubs for {', '.join(library.stubbed)}"))
     by_domain: dict[str, list[Op]] = {}

@@ -16,6 +16,8 @@ class Journal:
             if event in ("call", "unanswered"):
                 is_spare_slot = name.startswith("slot")
                 self.calls[name] = releases.NEWEST + 1 if is_spare_slot else int(since or 1)
+            elif event == "null-name":
+                self.calls[releases.NULL_NAME_CALL] = releases.NULL_DIMENSION_NAMES
 
     def subjects(self, wanted: str) -> list[str]:
         return list(dict.fromkeys(subject for event, subject, _ in self.events if event == wanted))

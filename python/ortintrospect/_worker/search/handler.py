@@ -6,6 +6,7 @@ from ortintrospect._process.host import Host
 from ortintrospect._protocol import Ending, SearchRequest
 from ortintrospect._protocol import search as protocol
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
+from ortintrospect._util.text import encode
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search import batches, min_runtime, nodes, second_registration
 from ortintrospect._worker.search.runners import ChildRunner, LocalRunner
@@ -90,8 +91,18 @@ class SearchHandler:
             outputs=node.outputs if request.outputs is None else request.outputs,
             constants=request.constants,
         )
+        if names := request.names:
+            inputs, outputs = (list(map(encode, side)) for side in (names.inputs, names.outputs))
+            node = node._replace(name=encode(names.node), input_names=inputs, output_names=outputs)
         # The values are the user's, so a relative path in one must mean what it means to ORT.
-        run = protocol.RunTrial(request.kernel, request.function, node, confined=False)
+        run = protocol.RunTrial(
+            request.kernel,
+            request.function,
+            node,
+            confined=False,
+            manner=request.manner,
+            missing_ops=request.missing_ops,
+        )
         trial = self._child_runner.run(run)
         if not trial.ok:  # as it may have done only because of an earlier call
             self._child_runner.restart()
@@ -104,5 +115,7 @@ class SearchHandler:
             trial.outputs,
             record.blind_spot,
             was_unanswered=bool(record.subjects("unanswered")),
-            looked=any("KernelInfo" in call or call == "CreateOp" for call in record.calls),
+            calls=record.calls,
+            inner_ops=record.inner_ops,
+            size_was_refused="size" in record.subjects("refused"),
         )

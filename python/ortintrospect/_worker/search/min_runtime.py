@@ -5,11 +5,12 @@ has not loaded it, because libraries keep the first OrtApi that they see.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from ortintrospect import _native
 from ortintrospect._protocol import Cause, Ending
-from ortintrospect._protocol.library import Registration
+from ortintrospect._protocol.library import KernelId, Registration
+from ortintrospect._protocol.ops import ops_of
 from ortintrospect._protocol.search import (
     FindMinimumRelease,
     Function,
@@ -18,18 +19,20 @@ from ortintrospect._protocol.search import (
     PoseAsRelease,
     RunTrial,
 )
-from ortintrospect._semantics import releases
+from ortintrospect._semantics import needs, releases
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
+from ortintrospect._semantics.needs import Need
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.journal import Journal
 from ortintrospect._worker.library.registration import LoadedLibrary
 from ortintrospect.errors import Error, RegistrationError
+from ortintrospect.schema import Op, Variadic
 
 
 def find_minimum_release(context: Context, request: FindMinimumRelease) -> MinimumRelease | None:
     first = request.registration
     asked = max(first.api_versions, default=1)
-    needed, _ = _latest_need(first)
+    needed = _latest_need(first, ops_of(first, request.source)).release
     newest = max(releases.NEWEST, asked, needed)
 
     @functools.cache
@@ -52,7 +55,7 @@ def find_minimum_release(context: Context, request: FindMinimumRelease) -> Minim
     before = pose(release - 1) if release > 1 else Pose("there is no older release")
     reason = before.problem or ""
     if release == asked and before.fails_to_register:
-        reason = f"it asks for API version {asked}, and without that {reason}"
+        reason = f"{needs.ASKS_FOR_API} {asked}, and without that {reason}"
     complete = _bisect(
         lambda each: each >= release and pose(each).kernels >= len(first.kernels), release, newest
     )
@@ -72,6 +75,7 @@ def _bisect(holds: Callable[[int], bool], guess: int, newest: int) -> int | None
 
 def pose_as_release(request: PoseAsRelease) -> Pose:
     _native.pose_as(request.release, True)
+    _native.set_manner(*releases.manner(request.release), [])
     try:
         library = LoadedLibrary(request.source)
         posed = library.register()
@@ -81,9 +85,12 @@ def pose_as_release(request: PoseAsRelease) -> Pose:
         return Pose(str(posed.faults[0]))
     if request.expects_ops and not posed.kernels:
         return Pose("it registers no ops", fails_to_register=True)
-    needed, why = _latest_need(posed)
-    if needed > request.release:
-        return Pose(why)
+    ops = ops_of(posed, request.source)
+    if (need := _latest_need(posed, ops)).release > request.release:
+        return Pose(need.reason)
+    for need in _needs_of_terms(library, ops) if request.release < releases.VARIADIC_OUTPUT_OVERLOADS else ():
+        if need.release > request.release:
+            return Pose(need.reason)
     for since, trial in request.samples:
         if since > request.release and (late := _late_call(library, trial, request.release)):
             return Pose(f"the {trial.function.value} of {trial.kernel.name} calls {late}")
@@ -103,27 +110,22 @@ def _late_call(library: LoadedLibrary, trial: RunTrial, release: int) -> str | N
     return next((name for name, since in calls.items() if since > release), None)
 
 
-def _latest_need(registration: Registration) -> tuple[int, str]:
-    """The release that the registration needs, with what an earlier one lacks."""
-    needs = [
-        (1, ""),
-        *((since, f"its entry point calls {name}") for name, since in registration.calls.items()),
-    ]
+def _latest_need(registration: Registration, ops: Sequence[Op]) -> Need:
+    found = [Need(1, "")]
+    found += [Need(since, f"its entry point calls {name}") for name, since in registration.calls.items()]
     if registration.entry == PLUGIN_ENTRY:
-        needs.append((releases.PLUGINS, "plugin execution providers are not supported"))
-        if registration.kernels:
-            needs.append((releases.PLUGIN_DOMAINS, "a plugin execution provider cannot publish ops"))
-    for (_, name, _), kernel in registration.kernels.items():
-        inputs, outputs = kernel.inputs.types, kernel.outputs.types
-        needs.append(
-            (min(kernel.version, releases.TOLERATES_NEWER_OPS), f"{name} has op.version {kernel.version}")
-        )
-        for element in inputs + outputs:
-            needs.append(
-                (releases.ELEMENT_TYPES.get(element, 1), f"{name}'s element type {element} is unknown")
-            )
-        has_untyped_required_output = (0, 0) in zip(outputs, kernel.outputs.characteristics, strict=True)
-        if has_untyped_required_output and inputs.count(0) != 1 and Function.SHAPE_FUNCTION.is_in(kernel):
-            why = f"only its shape function gives {name}'s output a type"
-            needs.append((releases.SHAPE_FUNCTION_GIVES_TYPES, why))
-    return max(needs)
+        found.append(Need(releases.PLUGINS, "plugin execution providers are not supported"))
+        if ops:
+            found.append(Need(releases.PLUGIN_DOMAINS, "a plugin execution provider cannot publish ops"))
+    for op in ops:
+        found += [needs.of_struct(op), *needs.of_op(op)]
+    return max(found)
+
+
+def _needs_of_terms(library: LoadedLibrary, ops: Sequence[Op]) -> Iterator[Need]:
+    """Only old releases call an overload's variadic callbacks without cause, so only their poses do."""
+    for op in ops:
+        for index, kernel in enumerate(op.kernels[1:], start=1):
+            if needs.has_variadic_callbacks(kernel):
+                terms = _native.variadic_terms(library.addresses[KernelId(op.domain, op.name, index)])
+                yield from needs.of_terms(op, Variadic(*terms[:2]), Variadic(*terms[2:]))

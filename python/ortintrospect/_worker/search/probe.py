@@ -95,7 +95,7 @@ class Probe:
     def request(self, values: Values, fill: int = 0, snapshot: bool = False, clues: bool = False) -> RunTrial:
         attributes = nodes.attributes(values)
         if len(attributes) == len(values):  # the common case, which is worth the shortcut
-            domain, op_type, since, _, inputs, outputs, constants = self._plain
+            domain, op_type, since, _, inputs, outputs, constants, *_ = self._plain
             node = TrialNode(domain, op_type, since, attributes, inputs, outputs, constants)
         else:
             node = nodes.made_up(self._name, self._kernel, values)

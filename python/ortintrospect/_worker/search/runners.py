@@ -10,7 +10,7 @@ from ortintrospect._process import system
 from ortintrospect._process.host import Host
 from ortintrospect._protocol import Cause, Ending
 from ortintrospect._protocol.search import Function, Outcome, RawTrial, RawType, RunTrial, Snapshot
-from ortintrospect._util.text import decode, sanitizer_report
+from ortintrospect._util.text import decode, encode, sanitizer_report
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search.trials import Trial, make_trial
 
@@ -59,6 +59,7 @@ class LocalRunner:
         if request.confined:
             self._confine()
         address, process = self._context.library.addresses[request.kernel], os.getpid()
+        _native.set_manner(*request.manner, list(map(encode, request.missing_ops)))
         node, fill, clues = request.node, request.fill, request.clues
         snapshot: Snapshot = {}
         outputs, is_null = [], False
@@ -73,7 +74,7 @@ class LocalRunner:
         if failure:
             was_thrown, message = failure
             outcome = Outcome.THREW if was_thrown else Outcome.REFUSED
-            return RawTrial(outcome, decode(message[: limits.MESSAGE_LENGTH]), journal, {}, [])
+            return RawTrial(outcome, decode(message[: limits.MESSAGE_LENGTH]), journal, {}, outputs)
         if is_null:
             return RawTrial(Outcome.NO_KERNEL, "made no kernel", journal, {}, [])
         return RawTrial(Outcome.OK, "", journal, snapshot, outputs)

@@ -1,9 +1,10 @@
 """One call of a constructor or a shape function: how it ended, and what it asked."""
 
 import functools
+import re
 from typing import NamedTuple
 
-from ortintrospect._protocol.search import Asks, Outcome, RawTrial, RawType, Snapshot
+from ortintrospect._protocol.search import Asks, InnerOp, Outcome, RawTrial, RawType, Snapshot
 from ortintrospect._worker.library.journal import Journal
 from ortintrospect._worker.search.nodes import KINDS, ConstantInput, Setting, Wiring
 
@@ -17,6 +18,7 @@ _WIRING_SEEN_BY = {
     "KernelInfo_GetInputName": (Wiring.ARITY,),
     "ShapeInferContext_GetInputCount": (Wiring.ARITY,),
 }
+_INNER_OP = re.compile(r"(.*)\n(.*)\n(-?\d+)((?:\n.*=-?\d+)*)")
 
 
 class Record(Journal):
@@ -37,6 +39,17 @@ class Record(Journal):
         )
         self.wanted.update((ConstantInput(index), "tensor") for index in self.constants)
         self.wanted.update((name, kinds[0] if kinds else "") for name, kinds in self.asks.items())
+
+    @property
+    def inner_ops(self) -> list[InnerOp]:
+        found = []
+        for key, attributes in dict.fromkeys(
+            (key, more) for event, key, more in self.events if event == "inner"
+        ):
+            if match := _INNER_OP.fullmatch(key):  # If not, a name has a line break in it.
+                types = {name: int(number) for name, number in re.findall(r"\n(.*)=(-?\d+)", match[4])}
+                found.append(InnerOp(key, match[1], match[2], int(match[3]), types, attributes.splitlines()))
+        return found
 
     @functools.cached_property
     def blind_spot(self) -> str | None:

@@ -1,0 +1,159 @@
+"""Which release an op or a library needs, by the table in `releases`.
+
+Some faults came and went again. A need is the release from which every later one is free of the fault.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ortintrospect._semantics import kernels, releases
+from ortintrospect._util import elements
+from ortintrospect._util.elements import ANY
+from ortintrospect._util.frozen import Named
+from ortintrospect.library import Library
+from ortintrospect.schema import CPU, Kernel, Op, Parameter, Variadic
+
+_TERMS = {f"GetVariadic{side}{term}" for side in ("Input", "Output") for term in ("MinArity", "Homogeneity")}
+ASKS_FOR_API = "it asks for API version"  # Manifests have this at the start of a reason, so it cannot change.
+_PLAIN = Variadic(1, True)  # the terms of a parameter that is not variadic
+
+
+class Need(NamedTuple):
+    release: int
+    reason: str  # words that follow "With an older release,"
+    breaks_every_model: bool = True  # and not only those that use the op
+
+
+def of_op(op: Op) -> Iterator[Need]:
+    """All that its signatures show. Its op.version is apart, for many libraries set that to the host's."""
+    yield from _element_types(op)
+    yield from _untyped_outputs(op)
+    yield from _overloads(op)
+    if any(kernel.provider == CPU and "cpu-input" in kernel.input_memory for kernel in kernels.usable(op)):
+        why = f"loading {op.name} crashes, for its CPU kernel asks for OrtMemTypeCPUInput"
+        yield Need(releases.CPU_INPUTS_ON_THE_CPU, why, False)
+
+
+def of_struct(op: Op) -> Need:
+    version = max((kernel.struct_version or 1 for kernel in op.kernels), default=1)
+    return Need(min(version, releases.TOLERATES_NEWER_OPS), f"{op.name} has op.version {version}", False)
+
+
+def _element_types(op: Op) -> Iterator[Need]:
+    for kind in dict.fromkeys(kind for kernel in op.kernels for kind in (*kernel.inputs, *kernel.outputs)):
+        element, taken_for = elements.element_name(kind), elements.element_name(_misread(kind))
+        if releases.TENSORS_OF.get(taken_for, releases.NEVER) != releases.NEVER:
+            yield Need(releases.TENSORS_OF[taken_for], f"{op.name}'s element type {element} is unknown")
+        if taken_for != element:
+            why = f"{op.name}'s element type {element} is registered as {taken_for}"
+            yield Need(releases.TRANSLATES_TYPE_NUMBERS, why, False)
+
+
+def _untyped_outputs(op: Op) -> Iterator[Need]:
+    inputs = counted = sum(ANY in parameter.types for parameter in op.inputs)
+    for kernel in op.kernels[:1]:
+        for index, (kind, parameter) in enumerate(zip(kernel.outputs, op.outputs, strict=False)):
+            if kind == ANY and parameter.option == "single":
+                if inputs != 1 and op.has_shape_function and counted != 1:
+                    why = f"only its shape function gives {op.name}'s output a type"
+                    yield Need(releases.SHAPE_FUNCTION_GIVES_TYPES, why)
+                elif inputs == 1 and counted != 1:
+                    why = f"{op.name}'s untyped output {index} is refused, for it follows another untyped one"
+                    yield Need(releases.COUNTS_ONLY_UNTYPED_INPUTS, why)
+                if kernel.inputs.count(ANY) != 1:
+                    why = f"{op.name}'s untyped output needs exactly one untyped input in its first kernel"
+                    yield Need(releases.SOURCE_IN_ANY_OVERLOAD, why)
+            counted += ANY in parameter.types
+    if any(ANY in kernel.outputs and kernel.inputs.count(ANY) != 1 for kernel in op.kernels):
+        why = f"{op.name}'s untyped output needs exactly one untyped input"
+        yield Need(releases.OUTPUTS_WITHOUT_SOURCE, why)
+
+
+def _overloads(op: Op) -> Iterator[Need]:
+    usable = kernels.usable(op)
+    if len({(kernel.inputs, kernel.outputs) for kernel in usable}) > 1:
+        yield Need(releases.OVERLOADS_BY_TYPE, f"only the types of {op.name}'s first kernel are taken", False)
+    if op.has_shape_function and len(kernels.usable(replace(op, has_shape_function=False))) < len(usable):
+        why = f"the shape function cannot choose among {op.name}'s overloads"
+        yield Need(releases.SHAPE_FUNCTION_SETS_TYPES, why, False)
+    for kernel in op.kernels[1:]:
+        if kernel.callbacks is not None and not has_variadic_callbacks(kernel):
+            why = f"the variadic callbacks of {op.name}'s overloads are called, and it has none"
+            yield Need(releases.OVERLOADS_WITHOUT_TERMS, why)
+
+
+def has_variadic_callbacks(kernel: Kernel) -> bool:
+    return _TERMS.issubset(kernel.callbacks or ())
+
+
+def of_terms(op: Op, inputs: Variadic, outputs: Variadic) -> Iterator[Need]:
+    """For what the variadic callbacks of an overload return, whether or not it has such parameters."""
+    if op.outputs and op.outputs[-1].option == "variadic" and op.outputs[-1].min_arity != inputs.min_arity:
+        why = f"{op.name}'s overloads are refused, for the minimum arities of its inputs and outputs differ"
+        yield Need(releases.VARIADIC_OUTPUT_OVERLOADS, why)
+    compared = Variadic(inputs.min_arity, outputs.homogeneous)  # 1.15 takes one term from each side
+    if any(_terms(parameter) != compared for parameter in (*op.inputs, *op.outputs)):
+        why = f"{op.name}'s overloads are refused, for their variadic terms are compared at every parameter"
+        yield Need(releases.OVERLOADS_WITHOUT_TERMS, why)
+
+
+def _terms(parameter: Parameter) -> Variadic:
+    is_variadic = parameter.option == "variadic"
+    return Variadic(parameter.min_arity or 0, bool(parameter.homogeneous)) if is_variadic else _PLAIN
+
+
+def _misread(kind: str) -> str:
+    number = elements.C_NUMBERS.get(elements.element_name(kind))
+    return elements.type_string(number) if number else kind
+
+
+def type_as_registered(kind: str, release: int) -> str:
+    return kind if release >= releases.TRANSLATES_TYPE_NUMBERS else _misread(kind)
+
+
+def as_registered(op: Op, release: int) -> Op:
+    """The op with the types that the release takes it to have."""
+    kinds = (kind for kernel in op.kernels for kind in (*kernel.inputs, *kernel.outputs))
+    if all(kind == type_as_registered(kind, release) for kind in kinds):
+        return op
+
+    def parameters(side: Sequence[Parameter]) -> Named[Parameter]:
+        return Named(replace(each, types=tuple(map(_misread, each.types))) for each in side)
+
+    def kernel(each: Kernel) -> Kernel:
+        return replace(
+            each, inputs=tuple(map(_misread, each.inputs)), outputs=tuple(map(_misread, each.outputs))
+        )
+
+    return replace(
+        op,
+        inputs=parameters(op.inputs),
+        outputs=parameters(op.outputs),
+        kernels=tuple(map(kernel, op.kernels)),
+    )
+
+
+def of_library(library: Library) -> Need | None:
+    """None if it is unknown. The release may be below the oldest that was measured."""
+    if not (minimum := library.minimum_runtime):
+        return None
+    release = releases.parse(minimum.lower_bound or minimum.release, f"The minimum_runtime of {library.name}")
+    found = [Need(release, minimum.reason, minimum.reason.startswith(ASKS_FOR_API))]
+    if library.source is None and minimum.all_ops_from is None:  # A manifest may be older than the table.
+        found += [need for op in library.ops for need in of_op(op)]
+    return max(found, key=lambda need: need.release)
+
+
+def has_all_ops(library: Library, release: int) -> bool:
+    first = library.minimum_runtime.all_ops_from if library.minimum_runtime else None
+    return first is None or release >= releases.parse(first, f"The all_ops_from of {library.name}")
+
+
+def name(release: int) -> str:
+    return f"1.{release}" if release >= releases.OLDEST else f"1.{releases.OLDEST} or older"
+
+
+def in_words(release: int) -> str:
+    """Words that follow "needs"."""
+    return f"{'at least' if release >= releases.OLDEST else 'only'} ONNX Runtime {name(release)}"

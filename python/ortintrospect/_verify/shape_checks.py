@@ -1,0 +1,129 @@
+"""The rules of `verify` on what shape functions do. They call the library, and need no ONNX Runtime."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+
+from ortintrospect._model.builder import Node
+from ortintrospect._protocol.search import NodeResult, Outcome
+from ortintrospect._scan.conversion import from_raw_type
+from ortintrospect._scan.live import SIZE_REFUSED, LiveLibrary
+from ortintrospect._semantics import kernels, releases
+from ortintrospect._util import elements
+from ortintrospect._util.source import Source
+from ortintrospect._verify import rules
+from ortintrospect._verify.nodes import input_types, name_of, nodes_for
+from ortintrospect.findings import Finding
+from ortintrospect.library import Library
+from ortintrospect.schema import Kernel, Op
+from ortintrospect.values import TensorType, Value
+
+_NEWEST = releases.manner(releases.NEWEST)
+
+
+def check(library: Library, timeout: float | None) -> list[Finding]:
+    ops = [op for op in library.ops if op.has_shape_function]
+    if not (ops and library.source and library.probed) or library.stubbed:
+        return []
+    with _ShapeChecks(library.source, timeout) as checks:
+        found = (replace(each, op=op.qualified_name) for op in ops for each in checks.of_op(op))
+        return list(dict.fromkeys(found))
+
+
+class _ShapeChecks(ExitStack):
+    def __init__(self, source: Source, timeout: float | None) -> None:
+        super().__init__()
+        self._live = self.enter_context(LiveLibrary(source, timeout))
+
+    def of_op(self, op: Op) -> Iterator[Finding]:
+        """A kernel that the function refuses on every made-up node is left to ONNX Runtime."""
+        for kernel in kernels.usable(op):
+            nodes = self._accepted(op, kernel)
+            if (node := next(nodes, None)) is None:
+                continue
+            yield from self._sizes(node)
+            yield from self._strings(node)
+            if (wrong := self._wrong_type(node, kernel)) and all(self._wrong_type(n, kernel) for n in nodes):
+                shared = " ONNX Runtime uses the first kernel's function for all." * (
+                    kernel is not op.kernels[0]
+                )
+                yield rules.KERNEL_NEVER_LOADS.finding(
+                    f"No node can use {name_of(op, kernel)}, {kernel}: the shape function {wrong}.{shared}"
+                )
+
+    def _call(self, node: Node, manner: releases.Manner = _NEWEST) -> NodeResult:
+        self._live.manner = manner
+        return self._live.call_shape_function(node.op, input_types(node), node.attributes, len(node.outputs))
+
+    def _accepted(self, op: Op, kernel: Kernel) -> Iterator[Node]:
+        for node in nodes_for(op, replace(kernel, constant_inputs=())):
+            outcome = self._call(node, releases.Manner()).outcome
+            if outcome is Outcome.HUNG:
+                return
+            if outcome is Outcome.OK:
+                yield node
+
+    def _sizes(self, node: Node) -> Iterator[Finding]:
+        named = [t and TensorType(t.type, ("N", *t.shape[1:]) if t.shape else ()) for t in input_types(node)]
+        results = (self._call(each) for each in (node, replace(node, inputs=named)))
+        if any(result.size_was_refused and not all(result.outputs) for result in results):
+            yield rules.SYMBOLIC_SIZE_REFUSED.finding(
+                f"The shape function {SIZE_REFUSED} A model with fixed sizes may load where one with a"
+                " symbolic size does not."
+            )
+
+    def _strings(self, node: Node) -> Iterator[Finding]:
+        """With each value that the scan saw, for such a function may refuse some only in one manner."""
+        for attribute in node.op.attributes:
+            if attribute.type != "string" or "shape function" not in attribute.read_by:
+                continue
+            for value in dict.fromkeys([*attribute.accepted, node.attributes.get(attribute.name, "a")]):
+                given = replace(node, attributes={**node.attributes, attribute.name: value})
+                new, old = (self._call(given, _NEWEST._replace(counts_nul=each)) for each in (False, True))
+                if (new.outcome, new.outputs) != (old.outcome, old.outputs):
+                    yield rules.STRING_READ_DIFFERS.finding(
+                        f"The shape function gives another result for the same {attribute.name} before and"
+                        f" from ONNX Runtime 1.{releases.STRINGS_WITHOUT_NUL}, when ReadOpAttr stopped"
+                        " writing and counting a NUL after a string."
+                    )
+                    return
+
+    def _wrong_type(self, node: Node, kernel: Kernel) -> str | None:
+        """In words, if no value of an attribute brings the function round to the kernel's types."""
+        result = self._call(node, releases.Manner())
+        wrong = _mismatch(result, node.op, kernel)
+        if not wrong or (choices := _choices(node, result)) is None:
+            return None
+        for attributes in choices:
+            other = self._call(replace(node, attributes=attributes), releases.Manner())
+            if other.outcome is Outcome.OK and not _mismatch(other, node.op, kernel):
+                return None
+            if other.asks.keys() - result.asks.keys() or other.outcome is Outcome.HUNG:
+                return None
+        return wrong
+
+
+def _mismatch(result: NodeResult, op: Op, kernel: Kernel) -> str | None:
+    for index, (raw, own, parameter) in enumerate(
+        zip(result.outputs, kernel.outputs, op.outputs, strict=False)
+    ):
+        given = from_raw_type(raw).type if kernels.is_open(parameter) else None
+        if (
+            given
+            and own not in (given, elements.ANY)
+            and (parameter.option == "single" or parameter.min_arity)
+        ):
+            return f"gives output {index} the type {elements.element_name(given)}"
+    return None
+
+
+def _choices(node: Node, result: NodeResult) -> list[Mapping[str, Value]] | None:
+    """Attribute values that may choose a type. None if they cannot be listed."""
+    found: list[Mapping[str, Value]] = []
+    for name in result.asks:
+        attribute = node.op.attributes.get(name)
+        if attribute is None or attribute.type not in ("int", "float", "floats"):
+            return None
+        values = range(max(elements.C_NAMES) + 1) if attribute.type == "int" else ()
+        found += [{**node.attributes, name: value} for value in values]
+    return found

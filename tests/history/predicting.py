@@ -1,0 +1,90 @@
+"""What our rules say of a case on one release, and where that release answered otherwise."""
+
+from functools import cached_property
+
+import ortintrospect
+from history.generating import UNRELATED, Use
+from ortintrospect._check import libraries
+from ortintrospect._check.names import Names
+from ortintrospect._check.nodes import NodeChecker
+from ortintrospect._check.observer import Observer
+from ortintrospect._check.walk import Walk
+from ortintrospect._model.reading import on_disk
+from ortintrospect._ort.catalog import Catalog
+from ortintrospect._semantics import kernels, needs, releases
+from ortintrospect._semantics.arity import spread
+from ortintrospect._util.elements import element_name
+from ortintrospect.schema import CPU
+
+FIRST_CHECKED = 17  # the oldest release beside which the package runs
+
+
+class Prediction:
+    def __init__(self, case):
+        self.case, self.path = case, str(case.library())
+        self.library = ortintrospect.scan(self.path)
+        (self.op,) = self.library.ops
+
+    @cached_property
+    def own_uses(self):
+        """For each kernel that a node can reach, nodes with all its values and their types declared."""
+        found = []
+        for kernel in kernels.usable(self.op):
+            sides = (spread(kernel.inputs, self.op.inputs), spread(kernel.outputs, self.op.outputs))
+            for filler in ("float", "double", "int64"):
+                kinds = ([element_name(kind).replace("any", filler) for kind in side] for side in sides)
+                if (use := Use(*kinds, self.op.since_version)) not in found:
+                    found.append(use)
+        return found
+
+    @cached_property
+    def models(self):
+        return [UNRELATED, *(use.model() for use in (*self.own_uses, *self.case.uses))]
+
+    def check(self, release):
+        """For each model, the errors and the output types that `check --static` finds beside that release."""
+        catalog = Catalog((self.library,), (), f"1.{release}.0", "not needed")
+        with Observer(None, catalog) as observer:
+            # These constructors accept any node, so only a shape function is worth a worker.
+            return [
+                _check(model, catalog, observer if self.op.has_shape_function else None)
+                for model in self.models
+            ]
+
+    def against_check(self, release, answers):
+        uses = ["an unrelated model", *self.own_uses, *self.case.uses]
+        for use, answer, (errors, types) in zip(uses, answers, self.check(release), strict=True):
+            loads = isinstance(answer, list)
+            if loads == bool(errors):
+                yield f"{use}: check says {errors or 'ok'}, and ORT {answer}"
+            elif loads and any(
+                ours not in (theirs, None) for ours, theirs in zip(types, answer, strict=False)
+            ):
+                yield f"{use}: check infers {types}, and ORT {answer}"
+
+    def against_minimum(self, answers):
+        """From the oldest release on, all must load that loads in the newest. Just before it, not all."""
+        newest = answers[max(answers)][: 1 + len(self.own_uses)]
+        if not any(isinstance(answer, list) for answer in newest[1:]):
+            return
+        need = needs.of_library(self.library)
+        for release, given in answers.items():
+            pairs = zip(given, newest, strict=False)
+            lost = [then for then, now in pairs if isinstance(now, list) and not isinstance(then, list)]
+            if lost and release >= need.release:
+                yield release, f"it is said to need 1.{need.release}, but: {lost[0]}"
+            if not lost and release == need.release - 1 >= releases.OLDEST:
+                yield release, f"it works, but is said not to: {need.reason}"
+
+
+def _check(content, catalog, observer):
+    outputs = []
+    with on_disk(content) as model:
+        checker = NodeChecker(model, catalog, [CPU], observer)
+        walk = Walk(model, Names(model, catalog), checker, lambda *seen: outputs.extend(seen[-1]))
+        for problem in libraries.problems(model, catalog.libraries, catalog.runtime_version):
+            walk.problems.add(problem)
+    found = walk.problems.findings("", with_doubts=False)
+    return [each.message for each in found if each.severity == "error"], [
+        each.type for each in outputs if each
+    ]

@@ -1,0 +1,58 @@
+"""Installing releases of ONNX Runtime, and asking one of them."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+from history.generating import UNRELATED
+from support.cache import cached
+
+# In a process of its own: rattler starts threads, and a scan forks.
+_FETCH = """
+import asyncio, os, sys, rattler
+
+async def fetch(version, prefix):
+    machine = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], [f"python {version}.*"], virtual_packages=machine)
+    await rattler.install(records, prefix, show_progress=False)
+
+asyncio.run(fetch(*sys.argv[1:]))
+os._exit(0)
+"""
+
+
+def _python(version):
+    if sys.version.startswith(f"{version}."):
+        return sys.executable
+    fetch = [sys.executable, "-c", _FETCH, version]
+    return (
+        cached(f"python-{version}", lambda folder: subprocess.run([*fetch, folder], check=True))
+        / "bin/python"
+    )
+
+
+def _package(requirement, python_version):
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--only-binary=:all:"]
+    pip += ["--python-version", python_version, requirement, "--target"]
+    name = f"history/{requirement.replace('<', '-below-').rstrip('.*')}-py{python_version}"
+    return cached(name, lambda folder: subprocess.run([*pip, folder], check=True))
+
+
+def ask(release, requests):
+    """The full version, and the answers of server.py. A `release` of None is the installed one."""
+    python, environment = sys.executable, {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+    if release is not None:
+        # No Python has wheels of every release.
+        version, numpy = ("3.10", "numpy<2") if release < 24 else ("3.11", "numpy")
+        packages = (_package(each, version) for each in (f"onnxruntime==1.{release}.*", numpy))
+        python, environment["PYTHONPATH"] = _python(version), os.pathsep.join(map(str, packages))
+    done = subprocess.run(
+        [python, Path(__file__).with_name("server.py")],
+        input=pickle.dumps((UNRELATED, requests)),
+        stdout=subprocess.PIPE,
+        env={**os.environ, **environment},
+        check=True,
+    )
+    return pickle.loads(done.stdout)
