@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ortintrospect._diff import op_changes, rules
+from ortintrospect._model.stamps import label
 from ortintrospect._semantics import releases
 from ortintrospect._util.text import count, some
 from ortintrospect.errors import InputError
@@ -26,9 +27,8 @@ def compare(old: Sequence[Library], new: Sequence[Library]) -> Report:
             continue
         after = new[partners[index]]
         findings += (replace(finding, subject=after.name) for finding in _changes(before, after))
-        checked.append(
-            f"{after.name}: changes from the earlier {before.name}, of {count(len(before.ops), 'op')}"
-        )
+        was, now = (label(each.name, each.package) for each in (before, after))
+        checked.append(f"{now}: changes from the earlier {was}, of {count(len(before.ops), 'op')}")
         not_checked += [f"{after.name}: {line}" for line in _unknowns(before, after)]
     for index, after in enumerate(new):
         if index not in partners.values():

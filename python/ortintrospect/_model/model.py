@@ -17,7 +17,7 @@ from ortintrospect.schema import Op
 from ortintrospect.values import TensorType
 
 _SHOWN = 200  # characters of a metadata value
-_NO_VERSION = 2**63 - 1  # as ORT writes it
+NO_VERSION = 2**63 - 1  # as ORT writes it
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +36,7 @@ class Model:
     domain: str = ""
     model_version: int = 0
     doc: str = ""
+    graph_doc: str = ""
 
     @property
     def path(self) -> str:
@@ -112,8 +113,9 @@ def _describe(model: Model) -> str:
         "producer": f"{model.producer_name} {model.producer_version}".strip(),
         "graph": model.graph.name,
         "domain": model.domain,
-        "version": "" if model.model_version in (0, _NO_VERSION) else str(model.model_version),
-        "doc": _cut(model.doc),
+        "version": "" if model.model_version in (0, NO_VERSION) else str(model.model_version),
+        "description": _cut(model.doc),
+        "graph description": _cut(model.graph_doc),
         "opsets": ", ".join(f"{domain or 'ai.onnx'} {version}" for domain, version in model.opsets.items()),
         "functions": ", ".join(f"{function.domain}::{function.name}" for function in model.functions),
         "weights": _size(model.weight_size),
@@ -125,13 +127,16 @@ def _describe(model: Model) -> str:
     metadata = {key: _cut(value) for key, value in model.metadata.items()}
     if stamp := model_stamp(model):
         del metadata[stamps.KEY]
+    packages = stamps.read_packages(model.metadata)
     sections = {
         "Inputs": {value.name: str(TensorType(value.type, value.shape)) for value in model.inputs},
         "Outputs": {value.name: str(TensorType(value.type, value.shape)) for value in model.outputs},
         "Metadata": metadata,
         f"Ops ({count(nodes, 'node')})": ops,
         "External data": {file.location: file.problem or _size(file.size) for file in model.external_data},
-        "Needs these libraries": {name: ", ".join(used) for name, used in stamp.items()},
+        "Needs these libraries": {
+            stamps.label(name, packages.get(name)): ", ".join(used) for name, used in stamp.items()
+        },
     }
     blocks = [_block(model.name, {key: text for key, text in facts.items() if text})]
     return "\n\n".join(blocks + [_block(title, rows) for title, rows in sections.items() if rows])

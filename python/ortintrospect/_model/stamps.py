@@ -1,20 +1,52 @@
 """The stamp: a metadata entry that says which libraries and ops a model needs."""
 
 import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from ortintrospect._util.frozen import FrozenMap
 from ortintrospect.errors import ModelError
+from ortintrospect.library import Package
 
 KEY = "ortintrospect.requires"
 FORMAT = 1
+_PACKAGE_WORD = re.compile(r"\w[\w.+!-]*", re.ASCII)
 
 Stamp = FrozenMap[tuple[str, ...]]  # a library's name, and the qualified names of the ops taken from it
 
 
-def dumps(stamp: Stamp) -> str:
-    libraries = [{"name": name, "ops": sorted(stamp[name])} for name in sorted(stamp)]
-    return json.dumps({"format": FORMAT, "libraries": libraries})
+def dumps(stamp: Stamp, packages: Mapping[str, Package]) -> str:
+    """`packages` are by library."""
+    ordered = FrozenMap((name, tuple(sorted(stamp[name]))) for name in sorted(stamp))
+    return json.dumps({"format": FORMAT, "libraries": libraries(ordered, packages)})
+
+
+def libraries(
+    stamp: Mapping[str, tuple[str, ...]], packages: Mapping[str, Package]
+) -> list[dict[str, object]]:
+    found: list[dict[str, object]] = []
+    for name, ops in stamp.items():
+        found.append({"name": name, "ops": ops})
+        if package := packages.get(name):
+            found[-1]["package"] = {"name": package.name, "version": package.version}
+    return found
+
+
+def label(library: str, package: Package | None) -> str:
+    return f"{library} ({package})" if package else library
+
+
+def read_packages(metadata: Mapping[str, str]) -> dict[str, Package]:
+    """By library, where a sound stamp names one. Advice quotes them in commands, so odd ones are left out."""
+    packages = {}
+    with suppress(ModelError):
+        for library in json.loads(metadata[KEY])["libraries"] if read_stamp(metadata) else ():
+            match library.get("package"):
+                case {"name": str(name), "version": str(version)}:
+                    if _PACKAGE_WORD.fullmatch(name) and _PACKAGE_WORD.fullmatch(version):
+                        packages[library["name"]] = Package(name, version)
+    return packages
 
 
 def read_stamp(metadata: Mapping[str, str]) -> Stamp:
@@ -31,8 +63,8 @@ def read_stamp(metadata: Mapping[str, str]) -> Stamp:
                 f"The stamp in the metadata entry {KEY} has format {number}; this release reads {FORMAT}.",
                 "Upgrade ortintrospect.",
             )
-        case {"format": 1, "libraries": list(libraries)} if all(map(_is_library, libraries)):
-            return FrozenMap((library["name"], tuple(library["ops"])) for library in libraries)
+        case {"format": 1, "libraries": list(listed)} if all(map(_is_library, listed)):
+            return FrozenMap((library["name"], tuple(library["ops"])) for library in listed)
     raise ModelError(
         f"The metadata entry {KEY} is not a stamp.", "Stamp the model again, or remove the entry."
     )

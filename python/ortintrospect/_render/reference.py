@@ -75,6 +75,8 @@ def _by_domain(ops: Iterable[Op], taken: dict[str, int], catalog: Catalog) -> di
 def _notes(library: Library) -> Iterator[str]:
     ops = f"{count(len(library.ops), 'op')} in {count(len(library.domains), 'domain')}."
     yield ops if library.ops else "It registers no ops."
+    if library.package:
+        yield f"It is from the package {escape(str(library.package))}."
     if library.minimum_runtime:
         yield f"It needs ONNX Runtime {escape(library.minimum_runtime.release)} or later."
     if has_untried_optionals(library.ops):

@@ -14,7 +14,7 @@ from ortintrospect.errors import CrashError, LoadError, Stage
 
 if TYPE_CHECKING:
     from ortintrospect._scan.examples import ExampleValues
-    from ortintrospect.library import Library
+    from ortintrospect.library import Library, Package
 
 
 def run_scan(source: Source, options: ScanOptions, examples: ExampleValues | None) -> Library:
@@ -37,17 +37,28 @@ def _scan_file(source: Source, file: Source, options: ScanOptions, examples: Exa
     """Each import here comes while the worker is busy."""
     with Worker(source.name, options.timeout, preload=file.preload) as worker:
         worker.submit(registering := RegisterLibrary(file, worker.timeout, options.probe))
+        from dataclasses import replace
+
         from ortintrospect._scan.assembly import assemble
 
+        package = _package(source, file)
         registration = worker.result(registering)
         if registration.faults or not options.probe:
-            return assemble(source, registration, worker.output)
+            return replace(assemble(source, registration, worker.output), package=package)
         from ortintrospect._protocol.search import ProbeLibrary
 
         worker.submit(probing := ProbeLibrary(examples.by_kernel(registration.kernels) if examples else {}))
-        library = assemble(source, registration, worker.output)
+        library = replace(assemble(source, registration, worker.output), package=package)
         from ortintrospect._scan.attributes import with_probe_result
         from ortintrospect._scan.progress import ProgressBar
 
         with ProgressBar(f"Probing {source.name}") as bar:
             return with_probe_result(library, worker.result(probing, bar.update))
+
+
+def _package(source: Source, file: Source) -> Package | None:
+    from ortintrospect._binary import packages
+
+    if source.member is None:
+        return packages.owner(file.path)
+    return packages.of_wheel(file.path.removesuffix(source.member))

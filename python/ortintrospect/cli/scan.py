@@ -107,6 +107,8 @@ def _doubts(library: Library) -> Iterator[str]:
 
 def _print_library(library: Library) -> None:
     print_heading(library.summary)
+    if library.package:
+        print(printable(f"From the package {library.package}"))
     for factory in library.factories:
         name, vendor, version = (
             text or "unknown" for text in (factory.name, factory.vendor, factory.version)
