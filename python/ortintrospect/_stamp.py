@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ortintrospect._model import stamps
+from ortintrospect._model.edits import warn
 from ortintrospect._model.graph import is_standard_domain
-from ortintrospect._model.metadata import editing, warn, write_metadata
+from ortintrospect._model.metadata import editing, write_metadata
 from ortintrospect._model.model import Model
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
 from ortintrospect._util.frozen import FrozenMap
 from ortintrospect._util.guard import StrPath
 from ortintrospect.errors import InputError, ModelError
-from ortintrospect.library import Library, Targets
+from ortintrospect.library import Library, Package, Targets
 from ortintrospect.schema import qualify
 
 if TYPE_CHECKING:
@@ -36,9 +37,18 @@ def stamp_model(
     An earlier stamp's word is kept for ops that the model still uses and no given library has.
     """
     with editing(path, output) as model:
-        stamp = _stamp(model, resolve(libraries, ScanOptions(probe=False, timeout=timeout, **options)))
-        write_metadata(model, {**model.metadata, stamps.KEY: stamps.dumps(stamp)}, output)
+        scanned = resolve(libraries, ScanOptions(probe=False, timeout=timeout, **options))
+        stamp = _stamp(model, scanned)
+        text = stamps.dumps(stamp, _packages(model, scanned))
+        write_metadata(model, {**model.metadata, stamps.KEY: text}, {}, output)
     return stamp
+
+
+def _packages(model: Model, libraries: Sequence[Library]) -> dict[str, Package]:
+    """A given library replaces what an earlier stamp says of its package, even if it is in none."""
+    packages: dict[str, Package | None] = {**stamps.read_packages(model.metadata)}
+    packages.update((each.name, each.package) for each in reversed(libraries) if any(map(model.uses, each)))
+    return {name: package for name, package in packages.items() if package}
 
 
 def _stamp(model: Model, libraries: Sequence[Library]) -> stamps.Stamp:

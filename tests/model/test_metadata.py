@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 from ortintrospect import InputError, ModelError, read_model, set_metadata
-from ortintrospect._model import entries, protobuf
+from ortintrospect._model import protobuf
+from ortintrospect._model.entry_files import read_entry_file
 from ortintrospect.errors import ModelWarning
 from support import model_strategies, models
 from support.cli import run_cli
@@ -92,7 +93,7 @@ def test_command_line(path, tmp_path):
         == 0
     )
     assert dict(stored(path)) == {
-        "a": "1.5",
+        "a": "1.50",
         "b": "x=1,y=2",
         "org.author": "Zoë",
         "day": "2024-01-02",
@@ -119,7 +120,7 @@ def test_command_line(path, tmp_path):
 )
 def test_files_as_editors_save_them(tmp_path, encoding, text):
     (file := tmp_path / "metadata.txt").write_bytes((" " + text).encode(encoding))
-    assert entries.from_file(file) == {"作者": "Жанна", "n": 2}
+    assert read_entry_file(file).values == {"作者": "Жанна", "n": 2}
 
 
 @pytest.mark.parametrize(
@@ -137,7 +138,7 @@ def test_files_as_editors_save_them(tmp_path, encoding, text):
 def test_bad_files(tmp_path, contents, words):
     (file := tmp_path / "metadata.json").write_bytes(contents)
     with pytest.raises(InputError, match=words):
-        entries.from_file(file)
+        read_entry_file(file)
 
 
 def test_metadata_that_is_not_utf8_is_refused_until_fixed(path):

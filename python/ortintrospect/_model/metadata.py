@@ -1,13 +1,13 @@
 """Changing a model's metadata, and leaving every other byte as it was."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace as changed
 
-from ortintrospect._model import protobuf
-from ortintrospect._model.entries import to_entries
+from ortintrospect._model import header, protobuf
+from ortintrospect._model.edits import Edit, warn
+from ortintrospect._model.entry_files import of_model
 from ortintrospect._model.graph import ExternalFile
 from ortintrospect._model.inspection import is_utf8
 from ortintrospect._model.model import Model
@@ -16,37 +16,48 @@ from ortintrospect._model.reading import read_model
 from ortintrospect._model.window import Window, check_unchanged, reopened
 from ortintrospect._util.frozen import FrozenMap
 from ortintrospect._util.guard import StrPath, protecting_inputs
-from ortintrospect._util.text import printable
 from ortintrospect._util.writing import locked, replacing
-from ortintrospect.errors import InputError, LimitError, ModelError, ModelWarning
+from ortintrospect.errors import InputError, LimitError, ModelError
 
 _METADATA = 14  # the field's number in ModelProto
 
-
-def warn(message: str) -> None:
-    """On behalf of a public function that called the one that calls this."""
-    warnings.warn(printable(message), ModelWarning, stacklevel=4)
+_Part = tuple[int, protobuf.Piece]  # a field, after its tag
 
 
 def set_metadata(
     path: StrPath,
-    values: Mapping[str, object] | None = None,
+    values: Mapping[str, object] | Model | None = None,
     *,
     replace: bool = False,
     remove: Iterable[str] = (),
     output: StrPath | None = None,
+    description: str | None = None,
+    producer: str | None = None,
+    producer_version: str | None = None,
+    domain: str | None = None,
+    version: int | None = None,
 ) -> FrozenMap[str]:
     """Add or change entries, in place or in a copy at `output`, and return those that the model then has.
 
-    `replace` first drops every entry, and `remove` drops the given keys.
+    `values` is a mapping, or a `Model` whose entries are copied. `replace` first drops every entry, and
+    `remove` drops the given keys. The other keywords set the fields of the header; "" clears a text.
     """
-    entries = to_entries({} if values is None else values)
+    files = [of_model(values)] if isinstance(values, Model) else []
+    written = {} if values is None or isinstance(values, Model) else values
+    fields = {
+        "description": description,
+        "producer": producer,
+        "producer_version": producer_version,
+        "domain": domain,
+        "version": version,
+    }
     removed = [remove] if isinstance(remove, str) else list(remove)
-    if both := [key for key in removed if key in entries]:
-        raise InputError(f"The key {both[0]} is to be both set and removed.", "Ask for one of the two.")
+    return apply(Edit(files, written, fields, replace, removed), path, output)
+
+
+def apply(edit: Edit, path: StrPath, output: StrPath | None) -> FrozenMap[str]:
     with editing(path, output) as model:
-        kept = {} if replace else _without(model, removed)
-        return write_metadata(model, {**kept, **entries}, output)
+        return write_metadata(model, edit.entries(model), edit.header(model), output)
 
 
 @contextmanager
@@ -61,19 +72,15 @@ def _is_in_place(path: StrPath, output: StrPath | None) -> bool:
     return output is None or os.path.realpath(output) == os.path.realpath(path)
 
 
-def _without(model: Model, removed: list[str]) -> dict[str, str]:
-    for key in removed:
-        if key not in model.metadata:
-            warn(f"{model.name} has no metadata entry {key} to remove.")
-    return {key: value for key, value in model.metadata.items() if key not in removed}
-
-
-def write_metadata(model: Model, entries: Mapping[str, str], output: StrPath | None) -> FrozenMap[str]:
+def write_metadata(
+    model: Model, entries: Mapping[str, str], fields: header.Header, output: StrPath | None
+) -> FrozenMap[str]:
+    """`entries` are all that the model is to have, and `fields` those of its header that change."""
     target = model.path if output is None else os.fspath(output)
     external = [_located(file, model) for file in model.external_data]
     _refuse_harm(model, entries, external, target)
     with reopened(model.origin) as window:
-        pieces = _pieces(window, entries)
+        pieces = _pieces(window, entries, fields)
         if sum(map(len, pieces)) > protobuf.LARGEST_MESSAGE:
             raise LimitError(
                 f"{model.name} would be larger than the 2 GiB that an ONNX file can be. Nothing was written.",
@@ -121,23 +128,34 @@ def _refuse_harm(model: Model, entries: Mapping[str, str], external: list[Extern
             raise InputError(f"{target} holds the weights of {model.name}.", "Write to another file.")
 
 
-def _pieces(window: Window, entries: Mapping[str, str]) -> list[protobuf.Piece]:
-    """The new file. Entries go where the first one was, or else where protobuf would write them."""
-    pieces: list[protobuf.Piece] = []
+def _pieces(window: Window, entries: Mapping[str, str], fields: header.Header) -> list[protobuf.Piece]:
+    """The new file. What has not changed is copied, an entry's unknown fields included."""
+    parts: list[_Part] = []
     old: dict[tuple[str, str], protobuf.Piece] = {}
-    first = later = None
     start = 0
     for key, value, stop in protobuf.fields(window, 0, window.size):
         if key == protobuf.tag(_METADATA):
             old[entry(window, value, stop)] = range(start, stop)
-            first = len(pieces) if first is None else first
-        else:
-            later = len(pieces) if later is None and key >> 3 > _METADATA else later
-            pieces.append(range(start, stop))
+        parts.append((key, range(start, stop)))
         start = stop
-    at = next(place for place in (first, later, len(pieces)) if place is not None)
-    pieces[at:at] = [old.get(item) or _encoded(*item) for item in entries.items()]
-    return pieces
+    parts = _replaced(
+        parts, protobuf.tag(_METADATA), [old.get(item) or _encoded(*item) for item in entries.items()]
+    )
+    for name, content in fields.items():
+        parts = _replaced(parts, header.TAGS[name], [header.encoded(name, content)])
+    return [piece for _, piece in parts]
+
+
+def _replaced(parts: list[_Part], tag: int, pieces: list[protobuf.Piece]) -> list[_Part]:
+    """The pieces go where the first field with that tag was, or else where protobuf would write them."""
+    same = (index for index, (key, _) in enumerate(parts) if key == tag)
+    later = (index for index, (key, _) in enumerate(parts) if key >> 3 > tag >> 3)
+    at = next(same, next(later, len(parts)))
+    return [
+        *parts[:at],
+        *((tag, piece) for piece in pieces),
+        *(part for part in parts[at:] if part[0] != tag),
+    ]
 
 
 def _encoded(key: str, value: str) -> bytes:

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 import click
 
 from ortintrospect._model import entries, inspection
-from ortintrospect._model.metadata import set_metadata
+from ortintrospect._model.edits import Edit
+from ortintrospect._model.entry_files import read_entry_file
+from ortintrospect._model.metadata import apply
 from ortintrospect._model.reading import read_model
 from ortintrospect._render.console import print_json, warn
 from ortintrospect._stamp import stamp_model
@@ -41,26 +43,45 @@ def show(model: str, as_json: bool) -> None:
 @command.command("set")
 @click.argument("model")
 @click.argument("words", nargs=-1, metavar="[KEY=VALUE]...")
-@click.option("--from", "files", multiple=True, metavar="FILE", help="Take entries from a JSON or TOML file.")
+@click.option(
+    "--from",
+    "files",
+    multiple=True,
+    metavar="FILE",
+    help="Take entries from JSON, TOML, another model or the output of `model show --json`.",
+)
+@click.option("--with-header", is_flag=True, help="With --from a model: take its header's fields too.")
 @click.option("--replace", is_flag=True, help="Drop all present entries first.")
 @click.option("--remove", multiple=True, metavar="KEY", help="Drop this entry.")
+@click.option("--description", metavar="TEXT", help="Set the header's description (doc_string).")
+@click.option("--producer", metavar="NAME", help="Set the header's producer.")
+@click.option("--producer-version", metavar="TEXT", help="Set the producer's version.")
+@click.option("--domain", metavar="NAME", help="Set the header's domain, like com.example.")
+@click.option("--version", metavar="N", help="Set the model's version, a whole number.")
 @_output
 def set_(
     model: str,
     words: tuple[str, ...],
     files: tuple[str, ...],
+    with_header: bool,
     replace: bool,
     remove: tuple[str, ...],
     output: str | None,
+    **fields: str | None,
 ) -> None:
-    """Add, change or remove metadata entries. All other bytes stay as they are."""
-    if not (words or files or replace or remove):
-        raise click.UsageError("Give KEY=VALUE, --from, --remove or --replace.")
-    values = {key: value for file in files for key, value in entries.from_file(file).items()}
-    values.update(entries.from_words(words))
+    """Add, change or remove metadata entries, or set header fields. All other bytes stay as they are."""
+    given = [name for name, value in fields.items() if value is not None]
+    if not (words or files or replace or remove or given):
+        raise click.UsageError("Give KEY=VALUE, --from, --remove, --replace or a field like --description.")
+    read = [read_entry_file(file) for file in files]
+    if with_header and all(file.header is None for file in read):
+        raise click.UsageError("--with-header needs --from a model, or the output of `model show --json`.")
     with _printing_warnings():
-        written = set_metadata(model, values, replace=replace, remove=remove, output=output)
-    _tell(f"{output or model} has {count(len(written), 'metadata entry', 'metadata entries')}.")
+        written = apply(
+            Edit(read, entries.from_words(words), fields, replace, remove, with_header), model, output
+        )
+    also = ", and its header is set" if given or with_header else ""
+    _tell(f"{output or model} has {count(len(written), 'metadata entry', 'metadata entries')}{also}.")
 
 
 @command.command()
