@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ortintrospect._report import waivers
 from ortintrospect._scan.options import ScanOptions
@@ -79,8 +79,8 @@ def opcheck(
 
 
 def diff(
-    old: Targets,
-    new: Targets,
+    old: Targets | ModelLike,
+    new: Targets | ModelLike,
     *,
     waive: str | Iterable[str] = (),
     strict: bool = False,
@@ -88,12 +88,18 @@ def diff(
 ) -> Report:
     """Compare libraries or manifests. A break is an error, an addition is a note, and unknown is neither.
 
+    Of two models, given as to `check`, it compares the metadata, inputs, outputs, opsets and op counts.
     `waive` and `strict` are those of `verify`, and `options` those of `scan`.
     """
-    from ortintrospect._diff.contracts import compare
+    from ortintrospect._diff import contracts, model_changes
+    from ortintrospect._model.recognition import is_model
 
     accepted, how = parse_waivers(waive), ScanOptions(**options)
-    return replace(waivers.apply(compare(resolve(old, how), resolve(new, how)), accepted), strict=strict)
+    if is_model(old) or is_model(new):
+        report = model_changes.compare(old, new)
+    else:
+        report = contracts.compare(resolve(cast(Targets, old), how), resolve(cast(Targets, new), how))
+    return replace(waivers.apply(report, accepted), strict=strict)
 
 
 def check(

@@ -104,3 +104,40 @@ RULES = (
         "minimum-runtime-lowered", "note", "The library works with older releases than before.", _RECORD
     ),
 )
+
+# Between two models, an error is a change that can break a program that ran the old one.
+_REVIEW = "Check that the change is intended."
+
+MODEL_RULES = (
+    INPUT_BROKEN := Rule(
+        "input-broken",
+        "error",
+        "An input is gone, is newly required, has another type or takes fewer shapes, so old calls can fail.",
+        "Keep the old inputs, or change the programs that run the model.",
+    ),
+    OUTPUT_BROKEN := Rule(
+        "output-broken",
+        "error",
+        "An output is gone, has moved, or has another type, rank or size, so its readers can fail.",
+        "Keep the old outputs and put new ones last, or change the programs that run the model.",
+    ),
+    METADATA_REMOVED := Rule(
+        "metadata-removed",
+        "warning",
+        "A metadata entry is gone, so a program that reads it can fail.",
+        "To copy the entries back, run `ortintrospect model set NEW --from OLD`.",
+    ),
+    INTERFACE_CHANGED := Rule(
+        "interface-changed", "note", "An input or output has changed, and old calls still fit.", _REVIEW
+    ),
+    METADATA_CHANGED := Rule(
+        "metadata-changed", "note", "A metadata entry is new, or it or the header has changed.", _REVIEW
+    ),
+    OPSET_CHANGED := Rule(
+        "opset-changed",
+        "note",
+        "The IR version or an imported opset has changed, so the model may need another runtime or library.",
+        "`ortintrospect check` says whether the new model loads.",
+    ),
+    OP_COUNT_CHANGED := Rule("op-count-changed", "note", "An op has more or fewer nodes.", _REVIEW),
+)
