@@ -1,17 +1,18 @@
 """Which op a node's name means to ORT and, if none, what its author may have meant."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
+from ortintrospect._binary.packages import is_same_name
 from ortintrospect._check import rules, standard
 from ortintrospect._check.problems import Problem
+from ortintrospect._check.suppliers import Suppliers
 from ortintrospect._model import stamps
 from ortintrospect._model.graph import is_standard_domain
-from ortintrospect._model.model import Model
+from ortintrospect._model.model import Model, model_stamp
 from ortintrospect._ort.catalog import Catalog
 from ortintrospect._semantics.releases import opsets_with_op
 from ortintrospect._util.text import some
-from ortintrospect.errors import ModelError
+from ortintrospect.library import Library
 from ortintrospect.schema import BUILTIN, Op, qualify
 
 _SUGGESTIONS = 200  # A search for near names is slow, and a model may have any number of unknown ops.
@@ -29,12 +30,11 @@ _PYTORCH = (
 class Names:
     def __init__(self, model: Model, catalog: Catalog) -> None:
         self._model, self._catalog = model, catalog
-        self._stamped: dict[str, str] = {}
+        self._stamped = {op: name for name, ops in model_stamp(model).items() for op in ops}
+        self._packages = stamps.read_packages(model.metadata)
+        self._suppliers = Suppliers(model, catalog.libraries)
         self._suggested = 0
-        with suppress(ModelError):  # reported with the metadata
-            self._stamped = {
-                op: name for name, ops in stamps.read_stamp(model.metadata).items() for op in ops
-            }
+        self.wanted: set[str] = set()  # the given libraries that an unknown op seems to be meant for
 
     def op(self, domain: str, name: str) -> Op | None:
         """A function's nodes are inlined, so the model's imports decide for them too."""
@@ -61,24 +61,53 @@ class Names:
         catalog, qualified = self._catalog, qualify(domain, name)
         if versions := catalog.versions(domain, name):
             return self._wrong_opset(versions[0])
-        library = self._stamped.get(qualified)
-        if library and library not in (each.name for each in catalog.libraries):
-            message = f"The model's stamp says that it comes from {library}."
-            return Problem(rules.MISSING_LIBRARY, message, f"Get {library}, and give it with `--lib`.")
-        if library:
-            message = f"The model's stamp says that it comes from {library}, but the given one lacks it."
-            return Problem(rules.UNKNOWN_OP, message, "Get the release of the library that has the op.")
+        owners = [each for each in catalog.libraries if domain in each.domains]
+        self.wanted.update(each.name for each in catalog.libraries if each in owners or name in each)
+        if library := self._stamped.get(qualified):
+            return self._from_stamp(library, domain, name, owners)
         if is_standard_domain(domain) and not catalog.runtime_version:
             return Problem(
                 rules.UNCONFIRMED_OP, "No library has it, nor does the ONNX standard.", self._near(qualified)
             )
-        if origin := exporter(domain, name, attributes) or self._newer_runtime(domain, name):
+        origin = exporter(domain, name, attributes) or self._newer_runtime(domain, name)
+        if owners and not (origin and is_standard_domain(domain)):
+            return self._lacked(owners[0], domain, name, origin)
+        if origin:
             return Problem(rules.UNKNOWN_OP, *origin)
-        if not catalog.libraries and not is_standard_domain(domain):
+        if catalog.libraries or is_standard_domain(domain):
+            message = "It is not built in" + (", and no given library has it." if catalog.libraries else ".")
+            problem = Problem(rules.UNKNOWN_OP, message, self._near(qualified) or self._domains(domain))
+        else:
             remedy = self._near(qualified) if name in catalog else None
-            return Problem(rules.MISSING_LIBRARY, "It is not built in, so it needs a library.", remedy)
-        message = "It is not built in" + (", and no given library has it." if catalog.libraries else ".")
-        return Problem(rules.UNKNOWN_OP, message, self._near(qualified) or self._domains(domain))
+            problem = Problem(rules.MISSING_LIBRARY, "It is not built in, so it needs a library.", remedy)
+        return self._suppliers.advised(problem, domain, name)
+
+    def _lacked(self, library: Library, domain: str, name: str, origin: tuple[str, str] | None) -> Problem:
+        given = stamps.label(library.name, library.package)
+        message = f"{given} has the domain {domain or 'ai.onnx'}, but not this op."
+        if origin:
+            return Problem(rules.UNKNOWN_OP, f"{message} {origin[0]}", origin[1])
+        ops = some(op.name for op in library.ops if op.domain == domain) or "no op"
+        remedy = f"Get a release or a build of the library that has the op. This one has {ops} there."
+        return Problem(rules.UNKNOWN_OP, message, self._near(qualify(domain, name)) or remedy)
+
+    def _from_stamp(self, library: str, domain: str, name: str, owners: list[Library]) -> Problem:
+        """A package may rename its library from one version, or one Python, to the next."""
+        package = self._packages.get(library)
+        message = f"The model's stamp says that it comes from {stamps.label(library, package)}"
+        for given in self._catalog.libraries:
+            if given.name == library or (is_same_name(given.package, package) and given in owners):
+                self.wanted.add(given.name)
+                message += f", but the given one{f' ({given.package})' if given.package else ''} lacks it."
+                if package and package != given.package:
+                    return Problem(rules.UNKNOWN_OP, message, f"Get {package}, which has the op.")
+                return Problem(rules.UNKNOWN_OP, message, "Get the release of the library that has the op.")
+        if owners and not is_standard_domain(domain):
+            message += f". The given {owners[0].name} has the domain, but not this op"
+        problem = Problem(rules.MISSING_LIBRARY, f"{message}.", f"Get {library}, and give it with `--lib`.")
+        if package:
+            return self._suppliers.advised_of(problem, package, library)
+        return self._suppliers.advised(problem, domain, name)
 
     def _wrong_opset(self, op: Op) -> Problem:
         opset, domain = self._model.opsets[op.domain], op.domain or "ai.onnx"
