@@ -30,7 +30,7 @@ PARAMETERS = {
     "save_manifest": "libraries path",
     "scan": "target probe examples entry imports timeout stub_missing run seed",
     "scan_all": "targets run seed options",
-    "set_metadata": "path values replace remove output",
+    "set_metadata": "path values replace remove output description producer producer_version domain version",
     "stamp_model": "path libraries output timeout options",
     "verify": "lib against runtime waive strict run seed options",
 }

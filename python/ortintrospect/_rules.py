@@ -13,6 +13,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
     "verify": library_rules.RULES,
     "verify --run": run_rules.RULES,
     "diff": contract_rules.RULES,
+    "diff of models": contract_rules.MODEL_RULES,
     "check": model_rules.RULES,
     "check --run": model_rules.RUN_RULES,
     "placement": model_rules.PLACEMENT_RULES,

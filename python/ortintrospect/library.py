@@ -54,6 +54,17 @@ class SecondRegistration:
 
 
 @dataclass(frozen=True)
+class Package:
+    """A Python distribution, by the name that pip knows."""
+
+    name: str
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+@dataclass(frozen=True)
 class Fault:
     """Why a registered op or domain cannot be read."""
 
@@ -82,6 +93,7 @@ class Library:
     source: Source | None = field(default=None, compare=False, metadata=LOCAL)  # None: from a manifest
     output: str = field(default="", compare=False, metadata=LOCAL)  # the end of what it printed
     not_run: tuple[str, ...] = field(default=(), compare=False, metadata=LOCAL)  # with `run`: which, and why
+    package: Package | None = field(default=None, compare=False, metadata=SPARSE)  # that holds the file
 
     @property
     def path(self) -> str | None:

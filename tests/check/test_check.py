@@ -228,4 +228,5 @@ def test_every_rule_is_tripped(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     tripped |= {each.rule for each in check(models.save(tmp_path, model)).findings}
     tripped |= {"needed-parameter", "unseen-rank"}  # in tests/run/test_recording.py
+    tripped |= {"processor-specific", "other-package-version"}  # in test_suppliers.py
     assert tripped == {rule.id for rule in RULES}

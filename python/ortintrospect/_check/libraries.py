@@ -1,6 +1,6 @@
 """The libraries of a check: their own faults, and what they supply."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from ortintrospect._check import rules
 from ortintrospect._check.problems import Problem
@@ -14,8 +14,10 @@ from ortintrospect.findings import Finding
 from ortintrospect.library import Library
 
 
-def problems(model: Model, libraries: Sequence[Library], version: str | None) -> Iterator[Problem]:
-    """`version` is that of the installed ORT."""
+def problems(
+    model: Model, libraries: Sequence[Library], version: str | None, wanted: Container[str]
+) -> Iterator[Problem]:
+    """`version` is that of the installed ORT. `wanted` names libraries that an unknown op is meant for."""
     for clash in library_checks.clashes(libraries):
         yield Problem(rules.LIBRARIES_CLASH, f"{clash.subject}: {clash.message}")
     for library in libraries:
@@ -29,7 +31,7 @@ def problems(model: Model, libraries: Sequence[Library], version: str | None) ->
             if (opset := model.opsets.get(domain, 0)) > last:
                 message = f"The model imports {domain} at {opset}, past the last custom opset, {last}."
                 yield Problem(rules.UNSUPPORTED_VERSION, message, "Import a lower opset.")
-        if not any(map(model.uses, library.ops)):
+        if not any(map(model.uses, library.ops)) and library.name not in wanted:
             yield Problem(rules.UNUSED_LIBRARY, f"The model uses no op of {library.name}.")
 
 

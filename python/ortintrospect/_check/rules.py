@@ -7,7 +7,8 @@ RULES = (
     MISSING_LIBRARY := Rule(
         "missing-library",
         "error",
-        "The model uses a custom op, and the library that supplies it was not given.",
+        "The model uses a custom op, and the library that supplies it was not given. `LD_PRELOAD` loads a"
+        " library, but does not register it.",
         "Give the library with `--lib`, and register it in the session's options.",
     ),
     UNKNOWN_OP := Rule(
@@ -159,6 +160,18 @@ RULES = (
     ),
     UNUSED_LIBRARY := Rule(
         "unused-library", "note", "The model uses no op of the library.", "Leave the library out."
+    ),
+    OTHER_PACKAGE_VERSION := Rule(
+        "other-package-version",
+        "note",
+        "A library is from another version of its package than the model's stamp names.",
+        "Compare the two with `ortintrospect diff`, or stamp the model again.",
+    ),
+    PROCESSOR_SPECIFIC := Rule(
+        "processor-specific",
+        "warning",
+        "Nodes of `com.microsoft.nchwc` tie a model to the vector width of the processor that optimised it.",
+        "Ship the original model, or save it at ORT_ENABLE_EXTENDED, and let each machine optimise the rest.",
     ),
     NEEDED_PARAMETER := Rule(
         "needed-parameter",

@@ -44,6 +44,7 @@ def document(model: Model) -> dict[str, object]:
         "domain": model.domain,
         "model_version": model.model_version,
         "doc": model.doc,
+        "graph_doc": model.graph_doc,
         "opsets": dict(model.opsets),
         "inputs": list(map(value, model.inputs)),
         "outputs": list(map(value, model.outputs)),
@@ -55,5 +56,5 @@ def document(model: Model) -> dict[str, object]:
             {"location": file.location, "bytes": file.size, "problem": file.problem}
             for file in model.external_data
         ],
-        "requires": [{"name": name, "ops": ops} for name, ops in model_stamp(model).items()],
+        "requires": stamps.libraries(model_stamp(model), stamps.read_packages(model.metadata)),
     }

@@ -105,6 +105,7 @@ def read(window: Window) -> Model:
         domain=model.text(4),
         model_version=model.scalar(5, "q"),
         doc=model.text(6),
+        graph_doc=model.text(8),
     )
 
 

@@ -3,7 +3,7 @@
 import codecs
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
@@ -66,10 +66,11 @@ def read_text(path: StrPath, limit: int) -> str:
         ) from None
 
 
-def parse_toml(text: str) -> dict[str, object]:
+def parse_toml(text: str, parse_float: Callable[[str], object] = float) -> dict[str, object]:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
-    document: dict[str, object] = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    document: dict[str, object] = tomllib.loads(text, parse_float=parse_float)
     return document
