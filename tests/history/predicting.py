@@ -82,7 +82,7 @@ def _check(content, catalog, observer):
     with on_disk(content) as model:
         checker = NodeChecker(model, catalog, [CPU], observer)
         walk = Walk(model, Names(model, catalog), checker, lambda *seen: outputs.extend(seen[-1]))
-        for problem in libraries.problems(model, catalog.libraries, catalog.runtime_version):
+        for problem in libraries.problems(model, catalog.libraries, catalog.runtime_version, ()):
             walk.problems.add(problem)
     found = walk.problems.findings("", with_doubts=False)
     return [each.message for each in found if each.severity == "error"], [

@@ -76,6 +76,8 @@ def _by_domain(ops: Iterable[Op], taken: dict[str, int], catalog: Catalog) -> di
 def _notes(library: Library) -> Iterator[str]:
     ops = f"{count(len(library.ops), 'op')} in {count(len(library.domains), 'domain')}."
     yield ops if library.ops else "It registers no ops."
+    if library.package:
+        yield f"It is from the package {escape(str(library.package))}."
     if (need := needs.of_library(library)) and need.release >= releases.OLDEST:
         yield f"It needs ONNX Runtime 1.{need.release} or later."
     elif need:
