@@ -229,4 +229,5 @@ def test_every_rule_is_tripped(tmp_path, monkeypatch):
     tripped |= {each.rule for each in check(models.save(tmp_path, model)).findings}
     tripped |= {"needed-parameter", "unseen-rank"}  # in tests/run/test_recording.py
     tripped |= {"processor-specific", "other-package-version"}  # in test_suppliers.py
+    tripped |= {"blank-input", "cpu-kernel-only"}  # in tests/verify
     assert tripped == {rule.id for rule in RULES}

@@ -11,8 +11,9 @@ from ortintrospect._protocol.ort import AddRegistration, LoadWithRegistrations, 
 from ortintrospect._scan.live import LiveLibrary
 from ortintrospect._semantics import kernels, needs, releases
 from ortintrospect._util.text import count, last_words, some
-from ortintrospect._verify import refusals, rules
+from ortintrospect._verify import rules
 from ortintrospect._verify.nodes import name_of, nodes_for
+from ortintrospect._verify.refusals import Refused
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op
@@ -30,10 +31,15 @@ class Confirmation:
     findings: list[Finding] = field(default_factory=list)
     checked: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
+    _refused: list[Refused] = field(default_factory=list)
     _is_dead: bool = False  # the process in which the library was registered
 
     def run(self) -> Report:
         self._take_steps()
+        if self._refused and self.library.source:  # Last, for asking ORT ends the process of the steps.
+            manner = releases.manner(releases.parse(self.ort.build.version))
+            with LiveLibrary(self.library.source, self.ort.timeout, manner) as live:
+                self.findings += [each.explain(live) for each in self._refused]
         return Report(tuple(self.findings), tuple(self.checked), tuple(self.not_checked))
 
     def _take_steps(self) -> None:
@@ -145,13 +151,12 @@ class Confirmation:
         release, is_unknown = releases.parse(self.ort.build.version), failure.lacks_op
         if is_unknown and not needs.has_all_ops(self.library, release):
             self.not_checked.append(f"loading {op.qualified_name}: it is not registered in {self.ort.name}")
-        elif not (op.probed and self.library.source):
+        elif not op.probed:
             self._note(op, f"With made-up values, {doing} {failure} A real model may do better.")
         elif refusal is None or is_unknown:
             self._blame(doing, failure, op=op.qualified_name)
         else:
-            with LiveLibrary(self.library.source, self.ort.timeout, releases.manner(release)) as live:
-                self.findings.append(refusals.explain(self.ort, live, op, kernel, tried))
+            self._refused.append(Refused(self.ort, op, kernel, tried))
         return []
 
     def _note(self, op: Op, message: str) -> None:

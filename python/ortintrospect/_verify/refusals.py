@@ -1,6 +1,10 @@
-"""Why ONNX Runtime refused every node that was made for a kernel: the kernel's fault, or the nodes'."""
+"""Why ONNX Runtime refused every node that was made for a kernel: the kernel's fault, or the nodes'.
 
-from collections.abc import Sequence
+The same nodes are shown to the kernel's code through the recording API, which tells what it asks.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ortintrospect._model.builder import Node
@@ -15,79 +19,112 @@ from ortintrospect._verify import rules
 from ortintrospect._verify.nodes import input_types, name_of
 from ortintrospect.findings import Finding
 from ortintrospect.schema import CPU, Kernel, Op
-from ortintrospect.values import Tensor
+from ortintrospect.values import Tensor, Value
 
-_FAILED = (Outcome.REFUSED, Outcome.THREW)
+_OTHER_VALUES: dict[str, tuple[Value, ...]] = {
+    "int": (0, 1, 2, 13), "float": (0.0, 1.0), "string": ("Relu",),
+    "ints": ((1,), (1, 1)), "floats": ((1.0,),), "strings": (("Relu",),),
+}  # fmt: skip
 
 
-def explain(
-    ort: OrtClient, live: LiveLibrary, op: Op, kernel: Kernel, tried: Sequence[tuple[Node, OrtFailure]]
-) -> Finding:
-    """The same nodes are shown to the kernel's code through the recording API, which tells what it asks."""
+@dataclass
+class Refused:
+    ort: OrtClient
+    op: Op
+    kernel: Kernel
+    tried: Sequence[tuple[Node, OrtFailure]]
 
-    def error(failure: OrtFailure, why: str, remedy: str | None = None) -> Finding:
-        message = f"In {ort.name}, loading a node for {name_of(op, kernel)} {failure} {why}"
-        return rules.RUNTIME_FAILURE.finding(message, op=op.qualified_name, remedy=remedy)
+    def explain(self, live: LiveLibrary) -> Finding:
+        for node, failure in self.tried:
+            if finding := self._by_one_node(live, node, failure):
+                return finding
+        refusal = next(failure for _, failure in self.tried if not failure.ending)
+        return self._doubt(refusal, "A real model may do better.")
 
-    def doubt(failure: OrtFailure, why: str) -> Finding:
-        message = f"With made-up values, loading a node for {name_of(op, kernel)} {failure} {why}"
-        return rules.KERNEL_NOT_CONFIRMED.finding(message, op=op.qualified_name)
-
-    for node, failure in tried:
-        if op.has_shape_function:
-            shaped = live.call_shape_function(op, input_types(node), node.attributes, len(node.outputs))
+    def _by_one_node(self, live: LiveLibrary, node: Node, failure: OrtFailure) -> Finding | None:
+        if self.op.has_shape_function:
+            shaped = live.call_shape_function(self.op, input_types(node), node.attributes, len(node.outputs))
             if shaped.outcome is Outcome.THREW and not shaped.looked:
-                return error(failure, "The shape function throws, whatever the node.")
+                return self._error(failure, "The shape function throws, whatever the node.")
             if shaped.outcome not in (Outcome.OK, Outcome.REFUSED):
-                continue
-        construct = partial(_construct, live, node, kernel)
-        if (made := construct(())) is None or made.was_unanswered:
-            break
-        if made.outcome in _FAILED and not made.looked:
-            return error(failure, "The constructor refuses without a look at the node.")
-        if made.outcome is not Outcome.OK:
-            continue
-        builtins = ort.builtins() if made.inner_ops else None
-        if builtins and not builtins.kernels_unknown and kernel.provider == CPU:
-            missing = find_missing(made, construct, builtins.ops, CPU)
-            if missing and not _may_come_from(missing[0], node, kernel, made):
-                remedy = (
-                    "Give CreateOp the name, version and types of a kernel that `ortintrospect ops` lists."
-                )
-                return error(failure, missing[1], remedy)
-        if not failure.is_from_a_constructor or kernel.provider != CPU:
-            continue
+                return None
+        made = self._construct(live, node)
+        if made is None or made.was_unanswered:
+            return None
+        if made.outcome in (Outcome.REFUSED, Outcome.THREW) and not made.looked:
+            return self._error(failure, "The constructor refuses without a look at the node.")
+        # Another provider may have failed to start.
+        if made.outcome is not Outcome.OK or self.kernel.provider != CPU or not failure.is_from_a_constructor:
+            return None
+        if made.inner_ops:
+            return self._by_inner_ops(live, node, made, failure)
+        if any(
+            isinstance(value, str) for value in node.attributes.values()
+        ):  # It may name a file or a device.
+            return None
+        return self._error(failure, "The constructor accepts this node in a scan, so the node is not why.")
+
+    def _by_inner_ops(self, live: LiveLibrary, node: Node, made: NodeResult, failure: OrtFailure) -> Finding:
+        builtins, again = self.ort.builtins(), partial(self._construct, live, node)
+        if not builtins.kernels_unknown and (missing := find_missing(made, again, builtins.ops, CPU)):
+            inner, why = missing
+            if self._follows_the_node(live, node, made, [inner]):
+                return self._doubt(failure, f"{why} With another node it asks for another.")
+            remedy = "Give CreateOp the name, version and types of a kernel that `ortintrospect ops` lists."
+            return self._error(failure, why, remedy)
         names = some(dict.fromkeys(inner.name for inner in made.inner_ops))
-        if any(_is_shaped_by(inner, node, kernel, made) for inner in made.inner_ops):
-            return doubt(failure, f"The constructor hands values of the node to CreateOp, for {names}.")
-        if names:
-            remedy = "Give CreateOp every attribute of that op, even those that have a default in a model."
-            return error(failure, f"The constructor asks CreateOp for {names}, whatever the node.", remedy)
-        if not any(isinstance(value, str) for value in node.attributes.values()):
-            return error(failure, "The constructor accepts this node in a scan, so the values are not why.")
-    refusal = next((failure for _, failure in tried if not failure.ending), tried[0][1])
-    return doubt(refusal, "A real model may do better.")
+        may_pass_on = made.looked and any(inner.attributes for inner in made.inner_ops)
+        if may_pass_on or self._follows_the_node(live, node, made, made.inner_ops):
+            return self._doubt(
+                failure, f"The constructor may hand the node's values to CreateOp, for {names}."
+            )
+        remedy = "Give CreateOp every attribute of that op, even those that have a default in a model."
+        return self._error(failure, f"The constructor asks CreateOp for {names}, whatever the node.", remedy)
+
+    def _follows_the_node(
+        self, live: LiveLibrary, node: Node, made: NodeResult, inner_ops: Sequence[InnerOp]
+    ) -> bool:
+        """Whether the constructor may ask for other ops, given another node."""
+        saw_types = any(call.endswith("TypeInfo") for call in made.calls)
+        if saw_types and ANY in (*self.kernel.inputs, *self.kernel.outputs):
+            return True
+        for other in _with_other_values(node, made):
+            result = self._construct(live, other)
+            if (
+                result
+                and result.outcome is Outcome.OK
+                and any(each not in result.inner_ops for each in inner_ops)
+            ):
+                return True
+        return False
+
+    def _construct(self, live: LiveLibrary, node: Node, missing: tuple[str, ...] = ()) -> NodeResult | None:
+        constants = {index: value for index, value in enumerate(node.inputs) if isinstance(value, Tensor)}
+        overload = self.op.kernels.index(self.kernel)
+        return live.construct(
+            self.op,
+            overload,
+            node.attributes,
+            input_types(node),
+            node.outputs,
+            constants,
+            missing_ops=missing,
+        )
+
+    def _error(self, failure: OrtFailure, why: str, remedy: str | None = None) -> Finding:
+        message = f"In {self.ort.name}, loading a node for {name_of(self.op, self.kernel)} {failure} {why}"
+        return rules.RUNTIME_FAILURE.finding(message, op=self.op.qualified_name, remedy=remedy)
+
+    def _doubt(self, failure: OrtFailure, why: str) -> Finding:
+        message = f"With made-up values, loading a node for {name_of(self.op, self.kernel)} {failure} {why}"
+        return rules.KERNEL_NOT_CONFIRMED.finding(message, op=self.op.qualified_name)
 
 
-def _construct(live: LiveLibrary, node: Node, kernel: Kernel, missing: tuple[str, ...]) -> NodeResult | None:
-    constants = {index: value for index, value in enumerate(node.inputs) if isinstance(value, Tensor)}
-    overload = node.op.kernels.index(kernel)
-    return live.construct(
-        node.op, overload, node.attributes, input_types(node), node.outputs, constants, missing_ops=missing
-    )
-
-
-def _may_come_from(inner: InnerOp, node: Node, kernel: Kernel, made: NodeResult) -> bool:
-    """Whether another node could make the constructor ask for another op."""
-    saw_types = any(call.endswith("TypeInfo") for call in made.calls)
-    if saw_types and ANY in (*kernel.inputs, *kernel.outputs):
-        return True
-    words = [value for value in node.attributes.values() if isinstance(value, str)]
-    numbers = [value for value in node.attributes.values() if isinstance(value, int)]
-    is_named = any(not word or word in inner.name or word == inner.domain for word in words)
-    return is_named or any(number in numbers for number in (inner.version, *inner.types.values()))
-
-
-def _is_shaped_by(inner: InnerOp, node: Node, kernel: Kernel, made: NodeResult) -> bool:
-    """Whether the node may give the op's attributes, too."""
-    return _may_come_from(inner, node, kernel, made) or (made.looked and bool(inner.attributes))
+def _with_other_values(node: Node, made: NodeResult) -> Iterator[Node]:
+    for name, kinds in made.asks.items():
+        known = node.op.attributes.get(name)
+        values = [
+            *(known.accepted if known else ()),
+            *(v for kind in kinds for v in _OTHER_VALUES.get(kind, ())),
+        ]
+        yield from (replace(node, attributes={**node.attributes, name: value}) for value in values)

@@ -10,7 +10,7 @@ from ortintrospect.library import Library
 
 def check(library: Library, wanted: int | None, installed: int | None, newest: int) -> Iterator[Finding]:
     """`wanted` is the release that the user must support, and `newest` the last one known to exist."""
-    yield from _blank_inputs(library, wanted or installed)
+    yield from _blank_inputs(library, min(filter(None, (wanted, installed)), default=None))
     need = needs.of_library(library)
     if need is None:
         if wanted is not None:

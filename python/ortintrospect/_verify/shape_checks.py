@@ -21,9 +21,13 @@ from ortintrospect.values import TensorType, Value
 _NEWEST = releases.manner(releases.NEWEST)
 
 
+def can_check(library: Library) -> bool:
+    return bool(library.source and library.probed and not library.stubbed)
+
+
 def check(library: Library, timeout: float | None) -> list[Finding]:
     ops = [op for op in library.ops if op.has_shape_function]
-    if not (ops and library.source and library.probed) or library.stubbed:
+    if not (ops and library.source and can_check(library)):
         return []
     with _ShapeChecks(library.source, timeout) as checks:
         found = (replace(each, op=op.qualified_name) for op in ops for each in checks.of_op(op))

@@ -135,8 +135,10 @@ def _check_ops(library: Library, ort: OrtClient, newest: int) -> Iterable[Findin
 
 def _unknowns(library: Library) -> Iterable[str]:
     if not library.probed:
-        yield "absent attributes, a second registration and the oldest runtime: it was not probed"
+        yield "absent attributes, shape functions, a second registration and the oldest runtime: it was not probed"
         return
+    if any(op.has_shape_function for op in library.ops) and not shape_checks.can_check(library):
+        yield "its shape functions: they cannot be called here"
     if library.minimum_runtime is None:
         yield "the oldest runtime: it could not be worked out"
     if unfinished := sum(not op.attributes_complete for op in library.ops):

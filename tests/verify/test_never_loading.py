@@ -1,0 +1,110 @@
+"""Kernels that register and yet cannot load: `verify` and `check` say why, and ORT agrees."""
+
+import sys
+
+import onnxruntime
+import pytest
+
+import ortintrospect
+from ortintrospect._semantics import releases
+from support import kernels, models
+from support.scripted import domain, make, op
+
+pytestmark = pytest.mark.runtime
+
+RELEASE = releases.parse(onnxruntime.__version__)
+INNER_OPS = {
+    "Misspelt": "asks CreateOp for SoftMax, which ONNX Runtime does not have (it has Softmax)",
+    "MisspeltWithAxis": "asks CreateOp for SoftMax",
+    "WrongVersion": "Softmax at version 15, and its kernels start at",
+    "WrongType": "with T = int64",
+    "WrongVariable": "with X = float, which no kernel of it has (its type variables: T)",
+}
+
+
+@pytest.fixture(scope="module")
+def library():
+    return kernels.scanned("loading.cc")
+
+
+@pytest.fixture(scope="module")
+def findings(library):
+    return {each.op.removeprefix("cases::"): each for each in ortintrospect.verify(library).findings}
+
+
+def agreed(folder, library, text):
+    """The static report, after holding it against ORT."""
+    path = models.save(folder, kernels.model(text))
+    report = ortintrospect.check(path, library, static=True)
+    assert report.ok == (models.refusal(path, library.path) is None), report
+    return report
+
+
+def test_only_the_faulty_kernels_are_blamed(findings):
+    assert {name: each.rule for name, each in findings.items()} == {
+        **dict.fromkeys([*INNER_OPS, "LacksAttribute"], "runtime-failure"),
+        "DeadOverload": "kernel-never-loads",
+        "Symbolic": "symbolic-size-refused",
+        "CountsOnNul": "string-read-differs",
+        "SoundChosenByAttribute": "kernel-not-confirmed",
+        "SoundNamed": "kernel-not-confirmed",
+        "SoundTypeByAttribute": "kernel-not-confirmed",
+    }
+    assert "Concat, whatever the node" in findings["LacksAttribute"].message
+    assert "gives output 0 the type float" in findings["DeadOverload"].message
+
+
+@pytest.mark.parametrize("name", INNER_OPS)
+def test_an_inner_op_that_does_not_exist(tmp_path, library, findings, name):
+    assert INNER_OPS[name] in findings[name].message and "--example" not in findings[name].remedy
+    (finding,) = agreed(tmp_path, library, f"(float[2] x) => (float[2] y) {{ y = cases.{name}(x) }}").findings
+    assert (finding.rule, INNER_OPS[name] in finding.message) == ("node-refused", True)
+
+
+@pytest.mark.parametrize(
+    ("node", "loads"),
+    [
+        ("SoundFallback(x)", True),
+        ('SoundChosenByAttribute<op="Softmax">(x)', True),
+        ('SoundChosenByAttribute<op="Softer">(x)', False),
+    ],
+)
+def test_inner_ops_that_depend_on_the_host_or_the_node(tmp_path, library, node, loads):
+    assert agreed(tmp_path, library, f"(float[2] x) => (float[2] y) {{ y = cases.{node} }}").ok == loads
+
+
+def test_a_constructor_sees_each_nodes_own_names(tmp_path, library):
+    first = "(float[2] x) => (float[2] z) { y = cases.SoundNamed(x) z = "
+    assert agreed(tmp_path, library, first + "cases.SoundNamed(x) }").findings == ()
+    (finding,) = agreed(tmp_path, library, first + "cases.SoundNamed(y) }").findings
+    assert (finding.rule, len(finding.nodes)) == ("node-refused", 1)
+
+
+def test_the_shape_function_is_judged_without_ort(library, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    report = ortintrospect.verify(kernels.only(library, "DeadOverload", "SoundOverloads", "SoundOnlyType"))
+    assert kernels.found(report) == [("DeadOverload", "kernel-never-loads", "error")]
+
+
+def test_an_unreachable_overload_is_named(tmp_path, library):
+    report = agreed(tmp_path, library, "(double[2] x) => (double y) { y = cases.DeadOverload(x) }")
+    if RELEASE >= releases.SHAPE_FUNCTION_SETS_TYPES:
+        assert "Kernel 1" in report.findings[0].message and "shape function" in report.findings[0].message
+    twins = ortintrospect.scan(make(domain(op("float -> float"), op("float -> double"), name="cases")))
+    (finding,) = agreed(tmp_path, twins, "(float[2] x) => (double[2] y) { y = cases.Foo(x) }").findings
+    assert "Kernel 1" in finding.message and "Cast" not in finding.remedy
+
+
+def test_infer_shapes_answers_as_the_installed_release(library):
+    assert library["Symbolic"].infer_shapes([[2, 3]])[0].shape == (2, 3)
+    counted = library["CountsOnNul"].infer_shapes([[2]], text="abc")[0].shape
+    assert counted == ((3,) if RELEASE < releases.STRINGS_WITHOUT_NUL else (2,))
+    if RELEASE >= releases.CHECKS_SIZES:
+        with pytest.raises(ortintrospect.ShapeInferenceError, match="below -1"):
+            library["Symbolic"].infer_shapes([["N", 3]])
+
+
+def test_a_cpu_kernel_where_another_provider_is_asked_for(library):
+    model = kernels.model("(float[2] x) => (float[2] y) { y = cases.SoundInner(x) }")
+    (finding,) = ortintrospect.check(model, library, static=True, providers="cuda").findings
+    assert (finding.rule, "only a CPU kernel" in finding.message) == ("cpu-kernel-only", True)
