@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ortintrospect._binary import installed_runtime
+from ortintrospect._check import functions, provenance, rules, runtime_checks, standard
 from ortintrospect._check import libraries as supply
-from ortintrospect._check import provenance, rules, runtime_checks, standard
 from ortintrospect._check.names import Names
 from ortintrospect._check.nodes import NodeChecker
 from ortintrospect._check.observer import Observer
@@ -83,11 +83,13 @@ def _check(
     omissions = Omissions(libraries, ort if ort.works and not static else None)
     with Observer(ort.timeout, catalog) as observer, omissions:
         checker = NodeChecker(model, catalog, list(dict.fromkeys(order)), observer, omissions)
-        walk = Walk(model, names := Names(model, catalog), checker)
-    versions = runtime_checks.version_problems(ort, model) if ort.works and model.format == "onnx" else ()
+        names = Names(model, catalog)
+        walk = Walk(model, names, checker, release=catalog.release)
+    versions = runtime_checks.version_problems(ort, model, libraries, walk.builtin_domains)
     for problem in (
-        *versions,
-        *(Problem(rules.EXTERNAL_DATA, text) for text in inspection.data_problems(model)),
+        *(versions if model.format == "onnx" else ()),
+        *functions.problems(model, catalog, walk.called, catalog.release),
+        *walk.tensors.problems(),
         *(Problem(rules.BAD_METADATA, text) for text in inspection.metadata_problems(model)),
         *supply.problems(model, libraries, catalog.runtime_version, names.wanted),
         *provenance.problems(model, libraries),

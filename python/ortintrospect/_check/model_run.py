@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ortintrospect._check import rules, structure
+from ortintrospect._check import order, rules
 from ortintrospect._model.cutting import with_ancestors
 from ortintrospect._model.graph import Node, is_standard_domain
 from ortintrospect._ort.failures import OrtFailure, tidy
@@ -27,7 +27,7 @@ _FAILED_NODE = re.compile(
 class ModelRun:
     def __init__(self, runner: ModelRunner, libraries: Sequence[Library]) -> None:
         self._runner, self._model, self._graph = runner, runner.model, runner.model.graph
-        self._order = list(structure.order(self._graph) or ())
+        self._order = list(order.producers_first(self._graph) or ())
         self._custom = {(op.domain, op.name) for library in libraries for op in library.ops}
         self._gaps: dict[str, None] = {}
         self._blamed: dict[object, int | None] = {}

@@ -137,13 +137,19 @@ RULES = (
     BROKEN_GRAPH := Rule(
         "broken-graph",
         "error",
-        "A value is never defined or is defined twice, two nodes share a name, or the graph has a cycle.",
+        "A value is undefined, a name is missing or repeated, or the nodes are unsorted or in a cycle.",
         "Correct the graph, or export the model again.",
+    ),
+    BROKEN_TENSOR := Rule(
+        "broken-tensor",
+        "error",
+        "A tensor's data does not fit its type and shape, or its sparse indices do not fit its values.",
+        "Correct the tensor, or export the model again.",
     ),
     EXTERNAL_DATA := Rule(
         "external-data",
         "error",
-        "A file that holds the model's weights is missing, too short, or outside the model's folder.",
+        "A file of weights is missing, short, outside the model's folder, or wrongly described.",
         "Put the whole file beside the model.",
     ),
     BAD_METADATA := Rule(

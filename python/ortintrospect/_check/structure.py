@@ -1,48 +1,99 @@
-"""The wiring of one graph: the order of its nodes, and the faults that need no op's schema."""
+"""The wiring of one graph: the faults that need no op's schema."""
 
-import graphlib
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 
-from ortintrospect._check import rules
+from ortintrospect._check import declarations, rules
+from ortintrospect._check.declarations import Place, broken
+from ortintrospect._check.order import places_in_ort
 from ortintrospect._check.problems import Problem
-from ortintrospect._model.graph import Graph
+from ortintrospect._model.graph import Graph, Node
+from ortintrospect._semantics import releases
+
+Fault = tuple[Problem, int | None]  # with its node's index
 
 
-def order(graph: Graph) -> Iterable[int] | None:
-    """The nodes' indices, producers first, for ORT takes them in any order. None if there is a cycle."""
-    producers = {name: index for index, node in enumerate(graph.nodes) for name in node.outputs if name}
-    if all(producers.get(name, -1) < index for index, node in enumerate(graph.nodes) for name in node.inputs):
-        return range(len(graph.nodes))
-    needs = {
-        i: [producers[name] for name in node.inputs if name in producers]
-        for i, node in enumerate(graph.nodes)
-    }
-    try:
-        return list(graphlib.TopologicalSorter(needs).static_order())
-    except graphlib.CycleError:
-        return None
-
-
-def faults(graph: Graph, outer: Container[str], *, inlined: bool) -> Iterator[tuple[Problem, int | None]]:
-    """Each with its node's index. ORT renames the nodes of a function when it inlines them."""
-    defined = {value.name for value in graph.inputs} | {weight.name for weight in graph.weights}
-    names = Counter(node.name for node in graph.nodes if node.name and node.op_type != "Constant")
+def faults(graph: Graph, outer: Container[str], place: Place) -> Iterator[Fault]:
+    yield from _duplicates(graph, place)
+    yield from _undefined(graph, outer, place)
+    if place.model.format == "ort":  # ORT has accepted these graphs, and rewritten them.
+        return
+    yield from ((problem, None) for problem in declarations.of_graph(graph, place))
     for index, node in enumerate(graph.nodes):
-        if names[node.name] > 1 and not inlined:
-            yield Problem(rules.BROKEN_GRAPH, f"{names.pop(node.name)} nodes have the same name."), index
-        if len({attribute.name for attribute in node.raw_attributes}) < len(node.raw_attributes):
-            yield Problem(rules.BROKEN_GRAPH, "An attribute is given twice.", sure=not inlined), index
+        for problem in declarations.of_node(node, place):
+            yield problem, index
+    if place.is_subgraph or place.is_inlined:
+        yield from _early_reads(graph, outer, place)
+    yield from _redefinitions(graph, place)
+
+
+def _duplicates(graph: Graph, place: Place) -> Iterator[Fault]:
+    defined = {value.name for value in graph.inputs} | {weight.name for weight in graph.weights}
+    replaceable = set(defined)  # In the main graph, ORT lets a Constant replace these and other Constants.
+    names = Counter(node.name for node in graph.nodes if node.name and not node.is_constant)
+    for index, node in enumerate(graph.nodes):
+        if names[node.name] > 1:
+            yield broken(f"{names.pop(node.name)} nodes have the same name."), index
         for name in filter(None, node.outputs):
             if name in defined:
-                sure = node.op_type != "Constant"  # ORT lets one initializer replace another
-                yield Problem(rules.BROKEN_GRAPH, f"The value {name} is defined twice.", sure=sure), index
+                may_replace = node.is_constant and place.is_main and name in replaceable
+                yield broken(f"The value {name} is defined twice.", sure=not may_replace), index
+            elif node.is_constant:
+                replaceable.add(name)
             defined.add(name)
+
+
+def _undefined(graph: Graph, outer: Container[str], place: Place) -> Iterator[Fault]:
+    defined = graph.own_names
     for index, node in enumerate(graph.nodes):
         for name in node.inputs:
-            if name and name not in defined and name not in outer:
-                yield Problem(rules.BROKEN_GRAPH, f"Nothing defines the input {name}."), index
-    for value in graph.outputs:
-        if value.name not in defined and value.name not in outer:
-            message = f"Nothing defines the output {value.name} of the graph {graph.name}."
-            yield Problem(rules.BROKEN_GRAPH, message, sure=not inlined), None
+            if name in defined or not name or name in outer or (node.is_constant and place.is_main):
+                continue
+            may_capture = place.is_inlined and name in place.model.graph.own_names
+            yield broken(f"Nothing defines the input {name}.", sure=not may_capture), index
+    for name in (value.name for value in graph.outputs):
+        if not name:
+            yield broken(f"An output of the graph {graph.name} has no name."), None
+        elif name not in defined and name not in outer:
+            yield broken(f"Nothing defines the output {name} of the graph {graph.name}."), None
+        elif name not in defined and place.model.format == "onnx":
+            message = f"The graph {graph.name} returns {name}, which is a value of a graph around it."
+            yield Problem(rules.BROKEN_GRAPH, message, "Pass the value through an Identity node."), None
+
+
+def _early_reads(graph: Graph, outer: Container[str], place: Place) -> Iterator[Fault]:
+    """ORT sorts the nodes of the main graph only."""
+    producers = {name: index for index, node in enumerate(graph.nodes) for name in node.outputs if name}
+    for index, node in enumerate(graph.nodes):
+        for name in node.reads:
+            if (later := producers.get(name, -1)) > index:
+                message = f"The value {name} is read before the node that defines it."
+                remedy = "Sort the nodes. Only those of the main graph may come in any order."
+                is_seen = place.sees_constants or place.is_inlined or not graph.nodes[later].is_constant
+                yield Problem(rules.BROKEN_GRAPH, message, remedy, is_seen and name not in outer), index
+
+
+def _redefinitions(graph: Graph, place: Place) -> Iterator[Fault]:
+    """A node in a subgraph may reuse a name only if ORT comes to the outer value later."""
+    holders = {i: node for i, node in enumerate(graph.nodes) if any(a.graphs for a in node.raw_attributes)}
+    if not holders:
+        return
+    producers = {name: index for index, node in enumerate(graph.nodes) for name in node.outputs}
+    given = {value.name for value in graph.inputs} | {weight.name for weight in graph.weights}
+    places = places_in_ort(graph)
+    for index, holder in holders.items():
+        for inner in _inner_nodes(holder):
+            for name in filter(None, inner.outputs):
+                other = producers.get(name, index)
+                is_earlier = name in given or places.get(other, -1) < places.get(index, -1)
+                if is_earlier or (other < index and not place.is_main):
+                    message = f"A subgraph defines {name}, which a graph around it has defined already."
+                    is_seen = place.release >= releases.CHECKS_NODES_AS_WRITTEN or not inner.is_constant
+                    sure = is_seen and (not place.is_inlined or (name in holder.reads and name not in given))
+                    yield Problem(rules.BROKEN_GRAPH, message, "Rename one of the two values.", sure), index
+
+
+def _inner_nodes(node: Node) -> Iterator[Node]:
+    for attribute in node.raw_attributes:
+        for graph in attribute.graphs:
+            yield from (inner for each in graph.all_graphs() for inner in each.nodes)

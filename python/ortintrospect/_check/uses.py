@@ -14,6 +14,16 @@ Values = tuple[TensorType | None, ...]  # None: left out
 Constant = Weight | Tensor
 
 
+class Known(NamedTuple):
+    """A value. In a function, `opaque` means that its type comes from a custom op."""
+
+    type: TensorType
+    constant: Constant | None = None
+    computed: bool = False
+    opaque: bool = False
+    weight: Weight | None = None  # what ORT loads if anything reads the value
+
+
 class Use(NamedTuple):
     inputs: Values
     outputs: Values  # as the model declares them
@@ -27,7 +37,12 @@ class Use(NamedTuple):
     @property
     def attribute_values(self) -> dict[str, Value]:
         """Those that a kernel can read."""
-        return {each.name: value for each in self.attributes if (value := each.value) is not None}
+        found = {}
+        for each in self.attributes:
+            value = load(each.weights[0]) if each.type == "tensor" and each.weights else each.value
+            if value is not None:
+                found[each.name] = value
+        return found
 
     def tensors(self, most_bytes: int, also: Sequence[int] = ()) -> dict[int, Tensor]:
         """The constant inputs that are small or listed in `also`, and can be read."""
@@ -43,24 +58,24 @@ class Use(NamedTuple):
 def load(constant: Constant) -> Tensor | None:
     try:
         return constant.load() if isinstance(constant, Weight) else constant
-    except ModelError:  # Missing external data has a finding of its own.
+    except ModelError:  # A damaged tensor has a finding of its own.
         return None
 
 
-def constant_of(attributes: Sequence[NodeAttribute]) -> tuple[TensorType, Constant | None]:
+def constant_of(attributes: Sequence[NodeAttribute]) -> Known:
     """The output of a Constant node, which ORT turns into an initializer."""
     for attribute in attributes[:1]:
-        for weight in attribute.weights:
-            return TensorType(weight.type, weight.shape), weight
-        value = attribute.value
+        for weight in attribute.weights if attribute.type.endswith("tensor") else ():
+            return Known(TensorType(weight.type, weight.shape), weight, weight=weight)
+        if (value := attribute.value) is None:
+            break
         items = value if isinstance(value, tuple) else (value,)
         shape = (len(items),) if isinstance(value, tuple) else ()
         if attribute.type.startswith("string"):
-            return TensorType("tensor(string)", shape), Tensor(
-                "string", shape, strings=tuple(map(str, items))
-            )
+            strings = Tensor("string", shape, strings=tuple(map(str, items)))
+            return Known(TensorType("tensor(string)", shape), strings)
         if attribute.type.startswith(("int", "float")):
             element, code = ("int64", "q") if attribute.type.startswith("int") else ("float", "f")
             data = struct.pack(f"<{len(items)}{code}", *items)
-            return TensorType(f"tensor({element})", shape), Tensor(element, shape, data)
-    return UNKNOWN, None
+            return Known(TensorType(f"tensor({element})", shape), Tensor(element, shape, data))
+    return Known(UNKNOWN)

@@ -4,18 +4,20 @@ from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import NamedTuple
 
 from ortintrospect import limits
-from ortintrospect._check import rules, structure
+from ortintrospect._check import control_flow, declarations, functions, order, rules, structure
+from ortintrospect._check.declarations import Place
 from ortintrospect._check.names import Names
 from ortintrospect._check.nodes import NodeChecker
 from ortintrospect._check.problems import Problem, Problems
-from ortintrospect._check.uses import UNKNOWN, Constant, Use, Values, constant_of, load
+from ortintrospect._check.tensors import Tensors
+from ortintrospect._check.uses import UNKNOWN, Known, Use, Values, constant_of
 from ortintrospect._model.graph import Function, Graph, Node, NodeAttribute
 from ortintrospect._model.model import Model
+from ortintrospect._semantics import releases
 from ortintrospect.errors import LimitError
-from ortintrospect.schema import BUILTIN, Op, qualify
+from ortintrospect.schema import BUILTIN, Op
 from ortintrospect.values import TensorType
 
 # These arise only when kernels are made, after ORT has dropped the branches that a constant rules out.
@@ -23,20 +25,12 @@ _LATE_FOR_BUILTIN = (rules.NO_KERNEL,)
 _LATE_FOR_CUSTOM = (rules.NO_KERNEL, rules.MISSING_ATTRIBUTE, rules.INVALID_ATTRIBUTE, rules.NODE_REFUSED)
 
 
-class Known(NamedTuple):
-    """A value. In a function, `opaque` means that its type comes from a custom op."""
-
-    type: TensorType
-    constant: Constant | None = None
-    computed: bool = False
-    opaque: bool = False
-
-
 _UNKNOWN = Known(UNKNOWN, computed=True)
 
 
 @dataclass(frozen=True)
 class _Scope:
+    place: Place
     path: str = ""  # goes before a node's label
     values: MutableMapping[str, Known | None] = field(default_factory=dict)  # None: an input that is left out
     arguments: Mapping[str, NodeAttribute] = field(default_factory=dict)  # the attributes of the call
@@ -54,17 +48,20 @@ class Walk:
         names: Names,
         checker: NodeChecker,
         watch: Callable[[Node, Op, Values, Values], None] | None = None,
+        release: int = releases.NEWEST,
     ) -> None:
         self._model, self._checker, self._watch = model, checker, watch
         self._op, self._unknown = cache(names.op), cache(names.unknown)
         self._remarks = cache(lambda *key: tuple(names.remarks(op)) if (op := self._op(*key)) else ())
-        self._functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+        self._functions = {functions.key(each): each for each in model.functions}
         self._results: dict[object, list[Known]] = {}
         self.problems = Problems()
+        self.tensors = Tensors(model, release)
         self.nodes = 0
         self.used: Counter[tuple[str, str]] = Counter()  # the nodes of each custom op
-        self.called: set[tuple[str, str, str]] = set()
-        self._graph(model.graph, _Scope(), {}, {})
+        self.builtin_domains: set[str] = set()
+        self.called: set[functions.Key] = set()
+        self._graph(model.graph, _Scope(Place(model, release)), {}, {})
 
     def _graph(
         self,
@@ -79,35 +76,59 @@ class Walk:
                 f"{self._model.name} nests graphs and calls deeper than the limit of {limits.GRAPH_NESTING}.",
                 "Inline some of its functions.",
             )
-        for problem, index in structure.faults(graph, scope.values, inlined=bool(scope.calls)):
+        for problem, index in structure.faults(graph, scope.values, scope.place):
             self.problems.add(problem, node=None if index is None else scope.path + graph.label(index))
-        declared = {v.name: TensorType(v.type, v.shape) for v in (*graph.values, *graph.outputs) if v.type}
+        described = (*graph.values, *reversed(graph.outputs))
+        declared = {v.name: TensorType(v.type, v.shape) for v in described if v.type}
         declared.update(outputs)
+        for problem in control_flow.outer_problems(graph, scope.values) if scope.place.is_subgraph else ():
+            self.problems.add(problem)
         own: dict[str, Known | None] = {name: _UNKNOWN for node in graph.nodes for name in node.outputs}
         own.update((v.name, Known(TensorType(v.type, v.shape))) for v in graph.inputs)
+        overridable = {v.name for v in graph.inputs} if self._model.ir_version >= 4 else ()
         for weight in graph.weights:
-            if weight.name not in own or self._model.ir_version < 4:  # else a run may override it
-                own[weight.name] = Known(TensorType(weight.type, weight.shape), weight)
+            self.tensors.hold(weight.name, weight, scope.place)
+            if weight.name in overridable:
+                self.tensors.load(weight.name, weight)
+            else:
+                own[weight.name] = Known(TensorType(weight.type, weight.shape), weight, weight=weight)
         own.update({**inputs, "": None})
         scope = replace(scope, values=ChainMap(own, scope.values) if scope.values else own)
-        if (order := structure.order(graph)) is None:
+        if (indices := order.producers_first(graph)) is None:
             self.problems.add(Problem(rules.BROKEN_GRAPH, f"The graph {graph.name} has a cycle."))
-        for index in order or range(len(graph.nodes)):
+        for index in indices or range(len(graph.nodes)):
             node = graph.nodes[index]
             expected = tuple([declared.get(name, UNKNOWN) if name else None for name in node.outputs])
             results = self._node(node, scope.path + graph.label(index), expected, scope)
             own.update(pair for pair in zip(node.outputs, results, strict=False) if pair[0])
         self.nodes += len(graph.nodes)
-        return [scope.values.get(value.name) or _UNKNOWN for value in graph.outputs]
+        names = [value.name for value in graph.outputs]
+        is_function = scope.place.is_inlined and not scope.place.is_subgraph
+        found = map(scope.values.get, names) if is_function else self._read(names, scope)
+        return [value or _UNKNOWN for value in found]
+
+    def _read(self, names: Sequence[str], scope: _Scope) -> list[Known | None]:
+        given = [scope.values.get(name, _UNKNOWN) for name in names]
+        for name, value in zip(names, given, strict=True):
+            if value and value.weight:
+                self.tensors.load(name, value.weight)
+        return given
 
     def _node(self, node: Node, label: str, declared: Values, scope: _Scope) -> Sequence[Known]:
         attributes = _attributes(node, scope)
-        if node.op_type == "Constant" and not node.domain:
-            return [Known(*constant_of(attributes))]
-        given = [scope.values.get(name, _UNKNOWN) for name in node.inputs]
+        if node.is_constant:
+            return [self._constant(node, label, attributes, scope.place)]
+        if not node.inputs and not node.outputs and not scope.place.is_subgraph:  # ORT drops it.
+            return []
+        given = self._read(node.inputs, scope)
         use = Use(tuple([value and value.type for value in given]), declared, attributes)
         op = self._op(node.domain, node.op_type)
-        inner = self._subgraphs(node, label, given, scope) if node.raw_attributes else []
+        inner = []
+        if any(each.graphs for each in node.raw_attributes):
+            inner = self._subgraphs(node, label, given, declared, scope)
+        for attribute in attributes:
+            if attribute.weights:
+                self.tensors.attach(label, attribute, op)
         if op is not None:
             results, problems = self._registered(node, op, use, given, inner, scope)
         elif function := self._functions.get((node.domain, node.op_type, node.overload)):
@@ -122,12 +143,22 @@ class Walk:
             self.problems.add(problem, node.qualified_name, label)
         return results
 
+    def _constant(self, node: Node, label: str, attributes: Sequence[NodeAttribute], place: Place) -> Known:
+        for problem in declarations.of_constant_value(attributes, place):
+            self.problems.add(problem, node.op_type, label)
+        constant = constant_of(attributes)
+        if constant.weight and node.outputs:
+            self.tensors.hold(node.outputs[0], constant.weight, place)
+        return constant
+
     def _registered(
         self, node: Node, op: Op, use: Use, given: list[Known | None], inner: list[Known], scope: _Scope
     ) -> tuple[list[Known], Iterable[Problem]]:
         is_custom = op.origin != BUILTIN
         if is_custom:
             self.used[op.domain, op.name] += 1
+        else:
+            self.builtin_domains.add(op.domain)
         if op.source or self._checker.follows_shapes:
             computed = tuple(index for index, value in enumerate(given) if value and value.computed)
             use = use._replace(
@@ -146,32 +177,50 @@ class Walk:
                     results[index] = Known(TensorType(body.type.type), computed=True)
         return results, self._remarks(node.domain, node.op_type) + verdict.problems
 
-    def _subgraphs(self, node: Node, label: str, given: list[Known | None], scope: _Scope) -> list[Known]:
+    def _subgraphs(
+        self, node: Node, label: str, given: list[Known | None], declared: Values, scope: _Scope
+    ) -> list[Known]:
         """Returns the outputs of the last, if they become the node's."""
+        is_control = node.qualified_name in control_flow.OPS
+        types = control_flow.arguments(node, self._model.opsets.get(""), given) if is_control else []
+        expected = [value.type if value else None for value in declared]
         outputs: list[Known] = []
         for attribute in node.raw_attributes:
             for graph in attribute.graphs:
-                dead = scope.dead or attribute.name == _dead_branch(node, given)
-                inside = replace(scope, path=f"{label}/{attribute.name}/", depth=scope.depth + 1, dead=dead)
+                inside = replace(
+                    scope,
+                    place=scope.place._replace(level=scope.place.level + 1),
+                    path=f"{label}/{attribute.name}/",
+                    depth=scope.depth + 1,
+                    dead=scope.dead or attribute.name == control_flow.dead_branch(node, given),
+                )
                 outputs = self._graph(graph, inside, {}, {})
-        return outputs if node.qualified_name in ("If", "Loop", "Scan") else []
+                if is_control:
+                    returned = [value.type.type for value in outputs]
+                    for problem in control_flow.problems(
+                        node, attribute.name, graph, types, returned, expected
+                    ):
+                        self.problems.add(problem, node.op_type, label)
+                    if len(returned) == len(expected):
+                        expected = [one or other for one, other in zip(expected, returned, strict=True)]
+        return outputs if is_control else []
 
     def _call(
         self, function: Function, use: Use, given: list[Known | None], scope: _Scope
     ) -> tuple[list[Known], list[Problem]]:
-        name, body = qualify(function.domain, function.name), function.body
-        path = f"{name}:{function.overload}/" if function.overload else f"{name}/"
+        path, body = f"{functions.title(function)}/", function.body
         results = [Known(value or UNKNOWN, computed=True) for value in use.outputs]
         if path in scope.calls:
             return results, [Problem(rules.BROKEN_GRAPH, "The function calls itself.")]
-        problems = list(_call_problems(function, use, self._model, nested=bool(scope.calls)))
-        self.called.add((function.domain, function.name, function.overload))
+        problems = list(functions.call_problems(function, use, self._model, nested=bool(scope.calls)))
+        self.called.add(functions.key(function))
         given = [value and value._replace(opaque=False) for value in given]
         if (key := (path, use, tuple(given), scope.dead)) not in self._results:
             inputs = {v.name: given[i] if i < len(given) else None for i, v in enumerate(body.inputs)}
             outputs = {v.name: t for v, t in zip(body.outputs, use.outputs, strict=False) if t and t.type}
             arguments = {each.name: each for each in (*function.defaults, *use.attributes)}
-            inside = _Scope(path, {}, arguments, (*scope.calls, path), scope.depth + 1, scope.dead)
+            place = scope.place._replace(level=0, is_inlined=True)
+            inside = _Scope(place, path, {}, arguments, (*scope.calls, path), scope.depth + 1, scope.dead)
             self._results[key] = self._graph(body, inside, inputs, outputs)
         for index, (declared, result) in enumerate(zip(use.outputs, self._results[key], strict=False)):
             results[index] = result._replace(constant=None, computed=True)
@@ -184,33 +233,12 @@ class Walk:
         return results, problems
 
 
-def _call_problems(function: Function, use: Use, model: Model, *, nested: bool) -> Iterable[Problem]:
-    body = function.body
-    for word, values, formals in (
-        ("inputs", use.inputs, body.inputs),
-        ("outputs", use.outputs, body.outputs),
-    ):
-        if len(values) > len(formals):
-            message = f"The node has {len(values)} {word}, and the function has {len(formals)}."
-            yield Problem(rules.WRONG_ARITY, message)
-    if function.domain not in model.opsets and not nested:
-        message = f"The model does not import the function's domain, {function.domain}."
-        yield Problem(rules.OP_NOT_IN_OPSET, message, rules.MISSING_OPSET_IMPORT.remedy)
-
-
 def _attributes(node: Node, scope: _Scope) -> tuple[NodeAttribute, ...]:
     """With the caller's values for references, and without subgraphs, which would be slow to compare."""
     found = []
     for attribute in node.raw_attributes:
-        if not attribute.reference:
+        if not attribute.reference or not scope.calls:
             found.append(replace(attribute, graphs=()) if attribute.graphs else attribute)
         elif argument := scope.arguments.get(attribute.reference):
             found.append(replace(argument, name=attribute.name))
     return tuple(found)
-
-
-def _dead_branch(node: Node, given: list[Known | None]) -> str | None:
-    condition = given[0] if given and node.qualified_name == "If" else None
-    if condition and condition.constant and (tensor := load(condition.constant)):
-        return "else_branch" if any(tensor.data) else "then_branch"
-    return None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import cast
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, cast
 
 from ortintrospect._model.window import Stored
 from ortintrospect._util.frozen import FrozenMap
@@ -14,6 +15,7 @@ from ortintrospect.schema import qualify
 from ortintrospect.values import Tensor, TensorType, Value
 
 Shape = tuple[int | str | None, ...]
+Imports = tuple[tuple[str, int], ...]  # of opsets, as the file has them: with repeats and aliases
 
 _STANDARD_DOMAINS = {
     "", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training", "ai.onnx.training", "com.microsoft",
@@ -37,9 +39,18 @@ class ValueInfo:
     name: str
     type: str | None = None
     shape: Shape | None = None
+    lacks_element: bool = field(default=False, repr=False)  # It has a type that names no element type.
 
     def __str__(self) -> str:
         return f"{printable(self.name)}: {TensorType(self.type, self.shape)}"
+
+
+class DataField(NamedTuple):
+    """A field of a TensorProto that holds data. A long list of varints is not read, and so not counted."""
+
+    name: str
+    least: int  # items, which are bytes in raw_data
+    most: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +64,9 @@ class Weight:
     stored: Stored | None  # None: a sparse tensor
     location: str | None = None
     offset: int = 0
+    data_fields: tuple[DataField, ...] = ()
+    entries: tuple[tuple[str | None, str | None], ...] = ()  # of external data; None: not given
+    parts: tuple[Weight, ...] = ()  # the values and the indices of a sparse tensor
 
     def load(self) -> Tensor | None:
         return cast(Tensor, self.stored.load()) if self.stored else None
@@ -66,6 +80,7 @@ class NodeAttribute:
     reference: str = ""  # in a function: the caller's attribute that gives the value
     graphs: tuple[Graph, ...] = ()
     weights: tuple[Weight, ...] = ()
+    stray_types: tuple[str, ...] = ()  # of the values that it holds against its type
 
     @property
     def value(self) -> Value | None:
@@ -82,6 +97,21 @@ class Node:
     outputs: tuple[str, ...]
     raw_attributes: tuple[NodeAttribute, ...] = ()
     overload: str = ""
+    has_alias: bool = False  # The file spells its domain `ai.onnx`.
+
+    @property
+    def is_constant(self) -> bool:
+        """ORT makes an initializer of it, whatever its domain."""
+        return self.op_type == "Constant"
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """Its inputs, and the values that its subgraphs take from outside."""
+        names = self.inputs
+        for attribute in self.raw_attributes:
+            for graph in attribute.graphs:
+                names += graph.outer_names
+        return names
 
     @property
     def qualified_name(self) -> str:
@@ -108,6 +138,19 @@ class Graph:
         node = self.nodes[index]
         return node.name or (f"#{index} ({node.outputs[0]})" if any(node.outputs[:1]) else f"#{index}")
 
+    @cached_property
+    def own_names(self) -> frozenset[str]:
+        outputs = (name for node in self.nodes for name in node.outputs)
+        return frozenset(
+            [*outputs, *(each.name for each in self.inputs), *(each.name for each in self.weights)]
+        )
+
+    @cached_property
+    def outer_names(self) -> tuple[str, ...]:
+        """The values that its nodes read and it does not define."""
+        own = self.own_names
+        return tuple({name: None for node in self.nodes for name in node.reads if name and name not in own})
+
     def all_graphs(self) -> Iterator[Graph]:
         """This graph, then those inside it."""
         yield self
@@ -130,6 +173,7 @@ class Function:
     body: Graph
     opsets: FrozenMap[int]
     defaults: tuple[NodeAttribute, ...] = ()
+    imports: Imports = ()
 
 
 @dataclass(frozen=True)
@@ -143,7 +187,12 @@ class ExternalFile:
         """Why the weights cannot be read from it now, as words that follow its name."""
         if os.path.isabs(self.location) or os.path.normpath(self.location).split(os.sep)[0] == os.pardir:
             return "is outside the model's folder"
+        return self.shortfall
+
+    @property
+    def shortfall(self) -> str | None:
+        """The same, wherever the file is."""
         if not os.path.isfile(self.path):
-            return "is missing"
+            return "is not a regular file" if os.path.exists(self.path) else "is missing"
         found = os.path.getsize(self.path)
         return f"has {found:,} of the {self.size:,} bytes needed" if found < self.size else None

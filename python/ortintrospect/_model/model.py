@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from ortintrospect._model import stamps
-from ortintrospect._model.graph import ExternalFile, Function, Graph, Node, ValueInfo, Weight
+from ortintrospect._model.graph import ExternalFile, Function, Graph, Imports, Node, ValueInfo, Weight
 from ortintrospect._model.window import Origin
 from ortintrospect._util.frozen import FrozenMap, Named
 from ortintrospect._util.text import count, printable
@@ -37,6 +37,8 @@ class Model:
     model_version: int = 0
     doc: str = ""
     graph_doc: str = ""
+    imports: Imports = ()
+    has_ir_version: bool = True
 
     @property
     def path(self) -> str:
@@ -69,6 +71,7 @@ class Model:
         for graph in self.all_graphs():
             yield from graph.weights
             yield from (w for node in graph.nodes for each in node.raw_attributes for w in each.weights)
+        yield from (w for function in self.functions for each in function.defaults for w in each.weights)
 
     @cached_property
     def op_counts(self) -> FrozenMap[FrozenMap[int]]:
@@ -89,7 +92,7 @@ class Model:
     @cached_property
     def external_data(self) -> tuple[ExternalFile, ...]:
         sizes: dict[str, int] = {}
-        for weight in self.all_weights():
+        for weight in (part for whole in self.all_weights() for part in whole.parts or [whole]):
             if weight.location is not None:
                 sizes[weight.location] = max(sizes.get(weight.location, 0), weight.offset + weight.size)
         folder = os.path.dirname(self.path)

@@ -11,7 +11,8 @@ from typing import Any
 
 from ortintrospect._model.graph import Graph, Node, NodeAttribute, Shape, ValueInfo, Weight, canonical_domain
 from ortintrospect._model.model import Model
-from ortintrospect._model.onnx_values import byte_size, deeper, element
+from ortintrospect._model.onnx_tensors import byte_size, is_possible
+from ortintrospect._model.onnx_values import deeper, element
 from ortintrospect._model.window import MalformedError, Stored, Window
 from ortintrospect._util.frozen import FrozenMap
 from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, Value, short_float
@@ -159,6 +160,8 @@ def _value(window: Window, position: int, _: int) -> Value:
 
 def _weight(tensor: _Table) -> Weight:
     file, data_type, shape = tensor.file, tensor.scalar(3, "i"), tensor.numbers(2, "q")
+    if not is_possible(shape):
+        raise MalformedError("a tensor has an impossible shape")
     strings = sum(file.scalar("I", file.follow(at)) for at in tensor.vector(5, 4))
     tensor.vector(4, 1)  # The data is not read, but a file that is cut short in it must not pass.
     stored = Stored(_tensor, file.window.origin, tensor.position, file.window.size)

@@ -46,6 +46,24 @@ ANY_TAKES = {
 
 PLUGINS = 22
 PLUGIN_DOMAINS = 24
+
+# What loading a model refuses or accepts, and from when. tests/check/test_damage.py holds these against ORT.
+CHECKS_NODES_AS_WRITTEN = 18  # Before it, ONNX's checker sees no repeated attribute and no Constant node.
+CONSTANT_HAS_ONE_OUTPUT = 19
+READS_ABSOLUTE_DATA = 19  # until CONFINES_DATA
+PREPACKED_DATA = 21
+PLAIN_DATA_NUMBERS = 21  # An external offset or length may no longer start with a space or a plus.
+CONFINES_DATA = 24  # External data must be in the model's folder, links followed.
+VALIDATES_SPARSE = 24
+REFUSES_LINKED_DATA = 25  # for a tensor in a subgraph or an attribute
+CONFINES_SPARSE_DATA = 27  # From here the indices may be external too.
+EXTERNAL_ATTRIBUTES = 28  # Before it, a kernel is handed an attribute's tensor without its external data.
+CHECKS_DIMENSIONS = 28  # also of an unused tensor in a subgraph
+REFUSES_UNUSED_RECURSION = 27
+REFUSES_TWO_LOCATIONS = 30
+VALIDATES_FUNCTIONS = 31  # Their names, opsets and the arity of their nodes, even if nothing calls them.
+CHECKS_DATA_SIZE = 32  # also of an unused tensor in a subgraph
+
 NUMPY_2 = 19  # The Python package of an earlier release does not import with numpy 2.
 
 NULL_NAME_CALL = "SetSymbolicDimensions with a null name"  # It counts as a function of a later release.

@@ -8,7 +8,7 @@ _TYPES = (
     ("string", 0), ("bool", 8), ("float16", 16), ("double", 64), ("uint32", 32), ("uint64", 64),
     ("complex64", 64), ("complex128", 128), ("bfloat16", 16), ("float8e4m3fn", 8), ("float8e4m3fnuz", 8),
     ("float8e5m2", 8), ("float8e5m2fnuz", 8), ("uint4", 4), ("int4", 4), ("float4e2m1", 4),
-    ("float8e8m0", 8), ("uint2", 2), ("int2", 2),
+    ("float8e8m0", 8), ("uint2", 2), ("int2", 2), ("float6e2m3", 6), ("float6e3m2", 6),
 )  # fmt: skip
 
 NAMES = {number: name for number, (name, _) in enumerate(_TYPES, start=1)}
@@ -19,8 +19,8 @@ NUMBERS = {name: number for number, name in NAMES.items()}
 C_NAMES = {**NAMES, 24: "uint2", 25: "int2", 26: "float8e8m0"}
 C_NUMBERS = {name: number for number, name in C_NAMES.items()}
 
-# What ORT means by "any": it has no tensors of complex numbers.
-ORT_TENSORS = tuple(f"tensor({name})" for name in NUMBERS if not name.startswith("complex"))
+# What ORT means by "any": it has no tensors of complex or 6-bit numbers.
+ORT_TENSORS = tuple(f"tensor({name})" for name in NUMBERS if not name.startswith(("complex", "float6")))
 
 
 def type_string(number: int, names: dict[int, str] = NAMES) -> str:

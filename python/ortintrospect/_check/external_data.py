@@ -1,0 +1,127 @@
+"""What ORT and ONNX's checker refuse in a tensor whose data is in another file."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from ortintrospect._check import rules
+from ortintrospect._check.problems import Problem
+from ortintrospect._model.graph import ExternalFile, Weight
+from ortintrospect._model.model import Model
+from ortintrospect._model.onnx_tensors import whole_number
+from ortintrospect._semantics import releases
+from ortintrospect._util.text import count
+
+_KEYS = ("location", "offset", "length", "checksum")
+_SAVE_AGAIN = "Correct the tensor's `external_data`, or save the model again."
+_COPY = "Put the file itself in the model's folder, and name it by a plain relative path."
+
+
+class ExternalData:
+    """The file system is asked once about each file."""
+
+    def __init__(self, model: Model, release: int) -> None:
+        self._model, self._release = model, release
+        self._folder = os.path.dirname(model.path)
+        self._needed: dict[str, int] = {}
+        self._escapes, self._unsafe = cache(self._is_outside), cache(self._checker_objection)
+
+    def when_loaded(self, weight: Weight, *, is_sparse: bool) -> Iterator[Problem]:
+        """`shortfalls` has the rest, once every tensor has been here."""
+        yield from self._entries(weight)
+        if weight.type == "tensor(string)":
+            yield _entry("Strings cannot be external data.")
+        if not (location := weight.location):
+            return
+        self._needed[location] = max(self._needed.get(location, 0), weight.offset + weight.size)
+        confined = self._release >= (releases.CONFINES_SPARSE_DATA if is_sparse else releases.CONFINES_DATA)
+        if os.path.isabs(location):
+            yield _file(
+                location, "has an absolute path", confined or self._release < releases.READS_ABSOLUTE_DATA
+            )
+        elif self._escapes(location):
+            is_link = os.path.normpath(location).split(os.sep)[0] != os.pardir
+            words = "is a link that leads outside" if is_link else "is outside"
+            yield _file(location, f"{words} the model's folder", confined)
+
+    def when_checked(self, weight: Weight) -> Iterator[Problem]:
+        if any(field.most for field in weight.data_fields):
+            yield _entry("The data is both external and in the model.")
+        if not (location := weight.location):
+            yield _entry("The external data has no location.")
+            return
+        if not location.endswith(os.sep) or self._release >= releases.CONFINES_DATA:
+            self._needed.setdefault(location, 0)
+        if objection := self._unsafe(location):
+            yield objection
+
+    def shortfalls(self) -> Iterator[Problem]:
+        """Also for a file that ORT will not open: other tools do."""
+        for file in self._model.external_data:
+            needed = ExternalFile(file.location, file.path, self._needed.get(file.location, 0))
+            if file.location in self._needed and (words := needed.shortfall):
+                yield Problem(rules.EXTERNAL_DATA, f"The external data file {file.location} {words}.")
+            elif file.location and (words := file.shortfall):
+                yield Problem(
+                    rules.EXTERNAL_DATA, f"The external data file {file.location} {words}.", sure=False
+                )
+
+    def _entries(self, weight: Weight) -> Iterator[Problem]:
+        if not weight.location:
+            yield _entry("The external data has no location.")
+        if [key for key, _ in weight.entries].count("location") > 1:
+            sure = self._release >= releases.REFUSES_TWO_LOCATIONS
+            yield _entry("The external data has two locations.", sure)
+        for key, value in weight.entries:
+            if key and key.startswith("prepacked") and value is not None:
+                if self._release < releases.PREPACKED_DATA:
+                    yield _entry(f"Prepacked weights need ONNX Runtime 1.{releases.PREPACKED_DATA}.")
+            elif key not in _KEYS:
+                yield _entry(f'The external data has the unknown key "{key or "":.40}".')
+            elif not value and (key != "location" or weight.location):
+                yield _entry(f"The external data has an empty {key}.")
+            elif value and key in ("offset", "length") and self._number(key, value) is None:
+                yield _entry(f'The external data has the {key} "{value:.40}", which is not a plain number.')
+        length = self._number("length", dict(weight.entries).get("length") or "")
+        if length and length != weight.size:
+            needed = count(weight.size, "byte")
+            yield _entry(f"The external data has the length {length:,}, and the tensor has {needed}.")
+
+    def _number(self, key: str, text: str) -> int | None:
+        if self._release < releases.PLAIN_DATA_NUMBERS:
+            return whole_number(text)
+        if key == "length" and re.fullmatch("0[xX][0-9a-fA-F]{1,16}", text):
+            return int(text, 16)
+        return whole_number(text) if text.isdigit() else None
+
+    def _is_outside(self, location: str) -> bool:
+        """A model that is itself a link, as in a download cache, may have its data beside either end."""
+        if "\0" in location:
+            return False
+        real = os.path.realpath(os.path.join(self._folder, location))
+        folders = (os.path.realpath(self._folder), os.path.dirname(os.path.realpath(self._model.path)))
+        return all(os.path.commonpath([folder, real]) != folder for folder in folders)
+
+    def _checker_objection(self, location: str) -> Problem | None:
+        path, strict = os.path.join(self._folder, location), self._release >= releases.REFUSES_LINKED_DATA
+        where = "which ONNX refuses for a tensor in a subgraph or an attribute"
+        if os.path.isabs(location):
+            return _file(location, "has an absolute path", True)
+        if os.pardir in os.path.normpath(location):
+            return _file(location, f'has ".." in its path, {where}', True)
+        if not os.path.isfile(path):
+            return None
+        if os.path.islink(path) or self._escapes(location):
+            return _file(location, f"is reached through a link, {where}", strict)
+        if os.stat(path).st_nlink > 1:
+            return _file(location, f"has several hard links, {where}", strict)
+        return None
+
+
+def _entry(message: str, sure: bool = True) -> Problem:
+    return Problem(rules.EXTERNAL_DATA, message, _SAVE_AGAIN, sure)
+
+
+def _file(location: str, words: str, sure: bool) -> Problem:
+    return Problem(rules.EXTERNAL_DATA, f"The external data file {location} {words}.", _COPY, sure)
