@@ -19,9 +19,18 @@ list(TRANSFORM slots REPLACE "^[0-9]+\t(.+)\t(.+)\t(.+)$" "SLOT(\\1, \\2, \"\\3\
 list(JOIN slots "" slots)
 file(CONFIGURE OUTPUT slots.inc CONTENT "${slots}")
 
+# The same for the side tables, with the table and the slot first.
+set(side_table "${CMAKE_CURRENT_SOURCE_DIR}/third_party/onnxruntime/side-slots.tsv")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${side_table}")
+file(STRINGS "${side_table}" slots REGEX "^Ort")
+list(TRANSFORM slots REPLACE "^(.+)\t(.+)\t(.+)\t(.+)\t(.+)$" "SLOT(\\1, \\2, \\3, \\4, \"\\5\")\n")
+list(JOIN slots "" slots)
+file(CONFIGURE OUTPUT side_slots.inc CONTENT "${slots}")
+
 pybind11_add_module(_native NO_EXTRAS
   csrc/crash.cpp csrc/fence.cpp csrc/heap.cpp csrc/journal.cpp csrc/loader.cpp csrc/module.cpp
-  csrc/op_reader.cpp csrc/process.cpp csrc/segments.cpp csrc/snapshot.cpp csrc/table.cpp csrc/trial.cpp)
+  csrc/op_reader.cpp csrc/process.cpp csrc/segments.cpp csrc/side_tables.cpp csrc/snapshot.cpp
+  csrc/table.cpp csrc/trial.cpp)
 set_target_properties(_native PROPERTIES CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF)
 target_include_directories(_native PRIVATE csrc "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})

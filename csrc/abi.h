@@ -93,19 +93,22 @@ struct OrtCustomOp {
   void (*ReleaseAliasMap)(int*, int*);
 };
 
-// A prefix, with gaps for the callbacks that need a device.
+// A prefix. Of the callbacks that need a device, we only look whether some are set.
 struct OrtEpFactory {
   uint32_t ort_version_supported;
   const char* (*GetName)(const OrtEpFactory*);
   const char* (*GetVendor)(const OrtEpFactory*);
-  void* gap_before_version[4];
+  void* GetSupportedDevices;
+  void* CreateEp;
+  void* ReleaseEp;
+  void* GetVendorId;
   const char* (*GetVersion)(const OrtEpFactory*);
-  void* gap_before_domains[8];
+  void* gap_before_transfer[3];
+  void* CreateDataTransfer;
+  void* gap_before_domains[4];
   OrtStatus* (*GetNumCustomOpDomains)(OrtEpFactory*, size_t*);
   OrtStatus* (*GetCustomOpDomains)(OrtEpFactory*, OrtCustomOpDomain**, size_t);
 };
-
-constexpr size_t kGetEnvConfigEntries{49};  // its slot in OrtEpApi
 
 using RegisterCustomOpsFn = OrtStatus* (*)(OrtSessionOptions*, const OrtApiBase*);
 using CreateEpApiFactoriesFn = OrtStatus* (*)(const char*, const OrtApiBase*, const OrtLogger*,

@@ -5,20 +5,25 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <stdexcept>
 
+#include "journal.h"
 #include "segments.h"
 #include "table.h"
 
 namespace ortintrospect {
 namespace {
 
-constexpr size_t kMostFactories = 16;
+constexpr size_t kMostFactories = 4;    // the room that ORT gives
+constexpr size_t kSpareFactories = 60;  // for a plugin that takes no notice
 constexpr size_t kMostFactoryDomains = 100'000;
 constexpr uint32_t kFactoryVersionFrom = 23;
 constexpr uint32_t kFactoryDomainsFrom = 24;
 
 void watch(const LoadedObject& object) {
+  static std::set<uintptr_t> watched;
+  if (!watched.insert(object.dynamic).second) return;
   heap::hook(object);
   for (const auto& segment : object.segments) {
     if (!segment.writable) library_constants().push_back(segment);
@@ -31,9 +36,24 @@ std::optional<std::string> text_from(const OrtEpFactory* factory,
   return text != nullptr ? std::optional<std::string>(text) : std::nullopt;
 }
 
+std::vector<std::string> null_callbacks(const OrtEpFactory& factory) {
+  std::vector<std::string> names;
+  if (factory.GetName == nullptr) names.emplace_back("GetName");
+  if (factory.GetVendor == nullptr) names.emplace_back("GetVendor");
+  if (factory.GetSupportedDevices == nullptr) names.emplace_back("GetSupportedDevices");
+  if (factory.CreateEp == nullptr) names.emplace_back("CreateEp");
+  if (factory.ReleaseEp == nullptr) names.emplace_back("ReleaseEp");
+  if (factory.ort_version_supported < kFactoryVersionFrom) return names;  // The struct may end here.
+  if (factory.GetVendorId == nullptr) names.emplace_back("GetVendorId");
+  if (factory.GetVersion == nullptr) names.emplace_back("GetVersion");
+  if (factory.CreateDataTransfer == nullptr) names.emplace_back("CreateDataTransfer");
+  return names;
+}
+
 OrtStatus* read_factory(OrtEpFactory* source, Factory& factory) {
   if (source == nullptr) return make_status(ORT_FAIL, "a factory is null");
   factory.api_version = source->ort_version_supported;
+  factory.null_callbacks = null_callbacks(*source);
   factory.name = text_from(source, source->GetName);
   factory.vendor = text_from(source, source->GetVendor);
   if (factory.api_version >= kFactoryVersionFrom) factory.version = text_from(source, source->GetVersion);
@@ -79,6 +99,9 @@ Library::Library(const std::string& path) : name_(path.substr(path.rfind('/') + 
     if (is_the_library) needed_ = objects[i].needed();
     if (is_the_library || i >= loaded_before) {
       watch(objects[i]);
+      // It has loaded only because we export the symbol.
+      if (!exports("OrtGetApiBase") && objects[i].imports("OrtGetApiBase"))
+        journal::note("unlinked", objects[i].path);
     } else if (objects[i].is_cxx_runtime()) {
       heap::hook(objects[i]);
     }
@@ -88,10 +111,14 @@ Library::Library(const std::string& path) : name_(path.substr(path.rfind('/') + 
 bool Library::exports(const std::string& symbol) const { return dlsym(handle_, symbol.c_str()) != nullptr; }
 
 Registration Library::register_ops(const std::string& entry) const {
-  const auto function = reinterpret_cast<RegisterCustomOpsFn>(dlsym(handle_, entry.c_str()));
   auto* options = new OrtSessionOptions;  // never freed: libraries keep the pointer for their constructors
-  auto failure = call_foreign(heap::Mode::kQuarantine, [&] { return function(options, OrtGetApiBase()); });
+  auto failure = register_on(options, entry);
   return {std::move(failure), options->domains, {}};
+}
+
+std::optional<Failure> Library::register_on(OrtSessionOptions* options, const std::string& entry) const {
+  const auto function = reinterpret_cast<RegisterCustomOpsFn>(dlsym(handle_, entry.c_str()));
+  return call_foreign(heap::Mode::kQuarantine, [&] { return function(options, OrtGetApiBase()); });
 }
 
 Registration Library::create_factories(const std::string& entry) const {
@@ -99,11 +126,14 @@ Registration Library::create_factories(const std::string& entry) const {
   const auto function = reinterpret_cast<CreateEpApiFactoriesFn>(dlsym(handle_, entry.c_str()));
   Registration result;
   result.failure = call_foreign(heap::Mode::kQuarantine, [&] {
-    std::array<OrtEpFactory*, kMostFactories> made{};
+    std::array<OrtEpFactory*, kMostFactories + kSpareFactories> made{};
     size_t count = 0;
     // A factory may take the name under which it is registered as its own.
-    auto* status = function(name_.c_str(), OrtGetApiBase(), &logger, made.data(), made.size(), &count);
-    for (size_t i = 0; status == nullptr && i < std::min(count, made.size()); ++i) {
+    auto* status = function(name_.c_str(), OrtGetApiBase(), &logger, made.data(), kMostFactories, &count);
+    if (status == nullptr && (count > kMostFactories || made[kMostFactories] != nullptr)) {
+      return make_status(ORT_FAIL, "it gives more factories than the 4 that ONNX Runtime has room for");
+    }
+    for (size_t i = 0; status == nullptr && i < count; ++i) {
       status = read_factory(made[i], result.factories.emplace_back());
     }
     return status;

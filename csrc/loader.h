@@ -13,6 +13,7 @@ struct Factory {
   std::optional<std::string> name, vendor, version;
   uint32_t api_version = 0;
   std::vector<const OrtCustomOpDomain*> domains;
+  std::vector<std::string> null_callbacks;  // among those that ORT calls without a check
 };
 
 struct Registration {
@@ -32,6 +33,8 @@ class Library {
   [[nodiscard]] bool exports(const std::string& symbol) const;
   [[nodiscard]] const std::vector<std::string>& needed() const { return needed_; }
   [[nodiscard]] Registration register_ops(const std::string& entry) const;
+  [[nodiscard]] std::optional<Failure> register_on(OrtSessionOptions* options,
+                                                   const std::string& entry) const;
   [[nodiscard]] Registration create_factories(const std::string& entry) const;
 
  private:

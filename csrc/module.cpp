@@ -87,7 +87,7 @@ py::tuple plain(const Registration& registration) {
   py::list factories;
   for (const auto& factory : registration.factories) {
     factories.append(py::make_tuple(plain(factory.name), plain(factory.vendor), plain(factory.version),
-                                    factory.api_version, addresses(factory.domains)));
+                                    factory.api_version, addresses(factory.domains), factory.null_callbacks));
   }
   return py::make_tuple(plain(registration.failure), addresses(registration.added), factories);
 }

@@ -45,6 +45,8 @@ struct OrtMemoryInfo {
   int id = 0;
   OrtMemType memory_type = OrtMemTypeDefault;
   OrtMemoryInfoDeviceType device = OrtMemoryInfoDeviceType_CPU;
+  OrtDeviceMemoryType device_memory = OrtDeviceMemoryType_DEFAULT;
+  uint32_t vendor = 0;
 };
 
 struct OrtTensorTypeAndShapeInfo {

@@ -66,6 +66,22 @@ std::vector<std::string> LoadedObject::needed() const {
   return names;
 }
 
+bool LoadedObject::imports(std::string_view name) const {
+  const char* strings = dynamic_table<char>(*this, DT_STRTAB);
+  const auto* symbols = dynamic_table<Elf64_Sym>(*this, DT_SYMTAB);
+  for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, std::pair{DT_RELA, DT_RELASZ}}) {
+    const auto* relocations = dynamic_table<Elf64_Rela>(*this, table);
+    const auto bytes = dynamic_values(*this, size);
+    if (relocations == nullptr || symbols == nullptr || strings == nullptr || bytes.empty()) continue;
+    for (size_t i = 0; i < bytes[0] / sizeof(Elf64_Rela); ++i) {
+      const auto& symbol = symbols[ELF64_R_SYM(relocations[i].r_info)];
+      const bool is_needed = symbol.st_shndx == SHN_UNDEF && ELF64_ST_BIND(symbol.st_info) == STB_GLOBAL;
+      if (is_needed && name == strings + symbol.st_name) return true;
+    }
+  }
+  return false;
+}
+
 void LoadedObject::redirect(const std::map<std::string_view, void*>& replacements) const {
   const char* strings = dynamic_table<char>(*this, DT_STRTAB);
   const auto* symbols = dynamic_table<Elf64_Sym>(*this, DT_SYMTAB);

@@ -24,6 +24,7 @@ struct LoadedObject {
   std::vector<Segment> segments;
 
   [[nodiscard]] std::vector<std::string> needed() const;
+  [[nodiscard]] bool imports(std::string_view name) const;  // and cannot load without
   // Make its calls to the named functions of other objects go to ours.
   void redirect(const std::map<std::string_view, void*>& replacements) const;
   [[nodiscard]] bool is_cxx_runtime() const { return path.find("/libstdc++") != std::string::npos; }

@@ -60,10 +60,10 @@ inline OrtStatus* CreateMemoryInfo(const char* name, OrtAllocatorType allocator,
   return give(out, new OrtMemoryInfo{name, allocator, id, type, device});
 }
 
-inline OrtStatus* CreateMemoryInfo_V2(const char* name, OrtMemoryInfoDeviceType device, uint32_t /*vendor*/,
-                                      int32_t id, OrtDeviceMemoryType /*type*/, size_t /*alignment*/,
+inline OrtStatus* CreateMemoryInfo_V2(const char* name, OrtMemoryInfoDeviceType device, uint32_t vendor,
+                                      int32_t id, OrtDeviceMemoryType type, size_t /*alignment*/,
                                       OrtAllocatorType allocator, OrtMemoryInfo** out) {
-  return give(out, new OrtMemoryInfo{name, allocator, id, OrtMemTypeDefault, device});
+  return give(out, new OrtMemoryInfo{name, allocator, id, OrtMemTypeDefault, device, type, vendor});
 }
 
 inline void ReleaseMemoryInfo(OrtMemoryInfo* info) { delete info; }
@@ -92,5 +92,11 @@ inline OrtStatus* MemoryInfoGetType(const OrtMemoryInfo* info, OrtAllocatorType*
 inline void MemoryInfoGetDeviceType(const OrtMemoryInfo* info, OrtMemoryInfoDeviceType* out) {
   *out = info->device;
 }
+
+inline OrtDeviceMemoryType MemoryInfoGetDeviceMemType(const OrtMemoryInfo* info) {
+  return info->device_memory;
+}
+
+inline uint32_t MemoryInfoGetVendorId(const OrtMemoryInfo* info) { return info->vendor; }
 
 }  // namespace ortintrospect::api

@@ -1,13 +1,15 @@
 // Statuses, domains, session options and the logger: all that registering needs.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <array>
-#include <new>
-#include <type_traits>
 
 #include "api/results.h"
 #include "heap.h"
 #include "journal.h"
+#include "loader.h"
+#include "side_tables.h"
 #include "table.h"
 
 struct OrtEpApi;
@@ -25,27 +27,12 @@ inline OrtStatus* count_addition() {
   return ++additions > kMostAdditions ? make_status(ORT_FAIL, "an absurd number of ops or domains") : nullptr;
 }
 
-inline OrtStatus* refuse_in_side_table() noexcept {
-  journal::note("unanswered", "a function of a secondary API table");
-  return make_status(ORT_NOT_IMPLEMENTED, "ortintrospect implements only the main API table");
-}
-
-inline OrtStatus* give_no_entries(OrtKeyValuePairs** out) noexcept {
-  const heap::Scope ours(heap::Mode::kOff);
-  return give(out, new (std::nothrow) OrtKeyValuePairs);
-}
-
-// Plugin providers insist that these tables exist. Until they have a device, they use only one function.
-template <typename Table>
-const Table* side_table() {
-  static const auto table = [] {
-    std::array<void*, 512> slots{};
-    slots.fill(reinterpret_cast<void*>(refuse_in_side_table));
-    if (std::is_same_v<Table, OrtEpApi>)
-      slots[kGetEnvConfigEntries] = reinterpret_cast<void*>(give_no_entries);
-    return slots;
-  }();
-  return reinterpret_cast<const Table*>(table.data());
+// An entry point may have another library register on its options.
+inline OrtStatus* register_from(const Library& library, const std::string& entry,
+                                OrtSessionOptions* options) {
+  if (!library.exports(entry)) return make_status(ORT_FAIL, ("the library does not export " + entry).c_str());
+  const auto failure = library.register_on(options, entry);
+  return failure ? make_status(ORT_FAIL, failure->message.c_str()) : nullptr;
 }
 
 }  // namespace ortintrospect
@@ -83,6 +70,25 @@ inline OrtStatus* AddCustomOpDomain(OrtSessionOptions* options, OrtCustomOpDomai
 
 inline void ReleaseCustomOpDomain(OrtCustomOpDomain* domain) {
   if (domain != nullptr) domain->released = true;
+}
+
+inline OrtStatus* RegisterCustomOpsLibrary(OrtSessionOptions* options, const char* path, void** handle) {
+  const Library library(path);
+  *handle = dlopen(path, RTLD_NOW | RTLD_NOLOAD);  // a reference of the caller's own, which it may close
+  return register_from(library, "RegisterCustomOps", options);
+}
+
+inline OrtStatus* RegisterCustomOpsLibrary_V2(OrtSessionOptions* options, const char* path) {
+  return register_from(Library(path), "RegisterCustomOps", options);
+}
+
+inline OrtStatus* RegisterCustomOpsUsingFunction(OrtSessionOptions* options, const char* name) {
+  Dl_info owner{};
+  const void* function = name != nullptr ? dlsym(RTLD_DEFAULT, name) : nullptr;
+  if (function == nullptr || dladdr(function, &owner) == 0) {
+    return invalid("no globally loaded library exports the registration function");
+  }
+  return register_from(Library(owner.dli_fname), name, options);
 }
 
 inline OrtStatus* CreateSessionOptions(OrtSessionOptions** out) { return give(out, new OrtSessionOptions); }
@@ -142,11 +148,11 @@ inline void GetKeyValuePairs(const OrtKeyValuePairs* pairs, const char* const** 
 
 inline void ReleaseKeyValuePairs(OrtKeyValuePairs* pairs) { delete pairs; }
 
+// Those of the onnxruntime package, whichever build is installed.
 inline OrtStatus* GetAvailableProviders(char*** out, int* count) {
-  static std::string cpu = "CPUExecutionProvider";
-  static char* names = cpu.data();
-  *count = 1;
-  return give(out, &names);
+  static std::array<const char*, 2> names{"AzureExecutionProvider", "CPUExecutionProvider"};
+  *count = static_cast<int>(names.size());
+  return give(out, const_cast<char**>(names.data()));
 }
 
 inline OrtStatus* ReleaseAvailableProviders(char** /*names*/, int /*count*/) { return nullptr; }
@@ -161,12 +167,18 @@ inline OrtStatus* Logger_GetLoggingSeverityLevel(const OrtLogger* /*logger*/, Or
   return give(out, ORT_LOGGING_LEVEL_WARNING);
 }
 
-inline const OrtEpApi* GetEpApi() { return side_table<OrtEpApi>(); }
+inline const OrtEpApi* GetEpApi() { return static_cast<const OrtEpApi*>(side_table(SideTable::kOrtEpApi)); }
 
-inline const OrtModelEditorApi* GetModelEditorApi() { return side_table<OrtModelEditorApi>(); }
+inline const OrtModelEditorApi* GetModelEditorApi() {
+  return static_cast<const OrtModelEditorApi*>(side_table(SideTable::kOrtModelEditorApi));
+}
 
-inline const OrtCompileApi* GetCompileApi() { return side_table<OrtCompileApi>(); }
+inline const OrtCompileApi* GetCompileApi() {
+  return static_cast<const OrtCompileApi*>(side_table(SideTable::kOrtCompileApi));
+}
 
-inline const OrtInteropApi* GetInteropApi() { return side_table<OrtInteropApi>(); }
+inline const OrtInteropApi* GetInteropApi() {
+  return static_cast<const OrtInteropApi*>(side_table(SideTable::kOrtInteropApi));
+}
 
 }  // namespace ortintrospect::api

@@ -6,8 +6,8 @@ from ortintrospect._protocol.search import Snapshot, TrialNode
 
 # Whether it was thrown rather than returned, and the message.
 Failure: TypeAlias = tuple[bool, bytes] | None
-# Name, vendor, version, API version, addresses of its domains.
-Factory: TypeAlias = tuple[bytes | None, bytes | None, bytes | None, int, list[int]]
+# Name, vendor, version, API version, addresses of its domains, null callbacks.
+Factory: TypeAlias = tuple[bytes | None, bytes | None, bytes | None, int, list[int], list[str]]
 
 class Description(TypedDict, total=False):
     """With `fault`, there is only `name`."""

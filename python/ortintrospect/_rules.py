@@ -5,12 +5,13 @@ from ortintrospect._diff import rules as contract_rules
 from ortintrospect._report import rules as common_rules
 from ortintrospect._run import rules as run_rules
 from ortintrospect._util.text import did_you_mean, near
+from ortintrospect._verify import loading_rules
 from ortintrospect._verify import rules as library_rules
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Rule
 
 GROUPS: dict[str, tuple[Rule, ...]] = {
-    "verify": library_rules.RULES,
+    "verify": (*library_rules.RULES, *loading_rules.RULES),
     "verify --run": run_rules.RULES,
     "diff": contract_rules.RULES,
     "diff of models": contract_rules.MODEL_RULES,

@@ -30,6 +30,8 @@ class Factory:
     version: str | None
     api_version: int
     domains: tuple[str, ...] = ()
+    # What ORT calls without a check: callbacks that are null, and ReleaseEpFactory if it is not exported.
+    missing: tuple[str, ...] = field(default=(), compare=False, metadata=SPARSE)
 
 
 @dataclass(frozen=True)
@@ -96,11 +98,18 @@ class Library:
     output: str = field(default="", compare=False, metadata=LOCAL)  # the end of what it printed
     not_run: tuple[str, ...] = field(default=(), compare=False, metadata=LOCAL)  # with `run`: which, and why
     package: Package | None = field(default=None, compare=False, metadata=SPARSE)  # that holds the file
+    # The files that use OrtGetApiBase and link nothing that defines it.
+    unlinked: tuple[str, ...] = field(default=(), metadata=SPARSE)
 
     @property
     def path(self) -> str | None:
         """The library's file, or the wheel that holds it. None for a manifest's library."""
         return self.source.path if self.source else None
+
+    @property
+    def asks_for_providers(self) -> bool:
+        """If so, another build of ONNX Runtime may get other ops than the `onnxruntime` package does."""
+        return "GetAvailableProviders" in self.api_calls
 
     @cached_property
     def domains(self) -> tuple[str, ...]:

@@ -1,8 +1,10 @@
 // Registers COUNT ops, each with one attribute, after doing what the environment variable DOES says.
 // With LINKED it gets its API from libonnxruntime, and with PLUGIN it is a plugin execution provider.
+// With NEEDS_PROVIDER it registers them only in a build that has that provider.
 #include <onnxruntime_c_api.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -96,6 +98,12 @@ extern "C" OrtStatus* RegisterCustomOps(OrtSessionOptions* options, [[maybe_unus
   base = OrtGetApiBase();
 #endif
   api = base->GetApi(8);
+#ifdef NEEDS_PROVIDER
+  char** names = nullptr;
+  int count = 0;
+  if (auto* status = api->GetAvailableProviders(&names, &count)) return status;
+  if (std::count(names, names + count, std::string(NEEDS_PROVIDER)) == 0) return nullptr;
+#endif
   if (auto* status = api->SetIntraOpNumThreads(options, 1)) return status;
   act(std::getenv("DOES") != nullptr ? std::getenv("DOES") : "");
   return api->AddCustomOpDomain(options, make_domain());

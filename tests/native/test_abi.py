@@ -3,14 +3,21 @@
 import os
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 from support import headers
 
 ROOT = Path(__file__).parents[2]
 ABI = re.sub(r"//.*", "", (ROOT / "csrc/abi.h").read_text())
-API = "\n".join(path.read_text() for path in sorted((ROOT / "csrc/api").glob("*.h")))
+API = "\n".join(
+    path.read_text() for path in sorted((ROOT / "csrc/api").glob("*.h")) if path.name != "plugin.h"
+)
+EP_API = (ROOT / "csrc/api/plugin.h").read_text()
 TABLE = (ROOT / "third_party/onnxruntime/slots.tsv").read_text()
+SIDE_TABLES = (ROOT / "third_party/onnxruntime/side-slots.tsv").read_text()
+MINOR = int(headers.VERSION.split(".")[1])
+FUNCTION = re.compile(r"^inline ([\w *]+?) ?([A-Z]\w+)\(([^)]*)\)", re.M)
 
 # Function types are compared without noexcept, which does not change the ABI.
 PRELUDE = """
@@ -21,6 +28,12 @@ template <class T> struct Plain { using type = T; };
 template <class R, class... A> struct Plain<R (*)(A...) noexcept> { using type = R (*)(A...); };
 template <class A, class B>
 constexpr bool same = std::is_same_v<typename Plain<A>::type, typename Plain<B>::type>;
+template <class R, class... A> R result_of(R (*)(A...));
+template <class F> using Result = decltype(result_of(F{}));
+template <class F> constexpr bool gives_status = std::is_same_v<Result<F>, OrtStatus*>;
+template <class F> constexpr bool gives_void = std::is_void_v<Result<F>>;
+template <class F> constexpr bool gives_pointer = std::is_pointer_v<Result<F>> && !gives_status<F>;
+template <class F> constexpr bool gives_integer = std::is_integral_v<Result<F>> || std::is_enum_v<Result<F>>;
 """
 
 
@@ -42,9 +55,8 @@ def complaints(declarations, claims):
 
 def declared_slots():
     """The table goes on past the pinned headers, which end with their own release's slots."""
-    minor = int(headers.VERSION.split(".")[1])
     rows = (line.split("\t") for line in TABLE.splitlines())
-    return {row[1]: int(row[0]) for row in rows if row[0].isdigit() and int(row[2]) <= minor}
+    return {row[1]: int(row[0]) for row in rows if row[0].isdigit() and int(row[2]) <= MINOR}
 
 
 def test_a_false_claim_is_caught():
@@ -58,7 +70,7 @@ def test_slots():
 
 
 def test_the_signature_of_every_function_that_we_answer():
-    functions = re.findall(r"^inline ([\w *]+?) ?([A-Z]\w+)\(([^)]*)\)", API, re.M)
+    functions = FUNCTION.findall(API)
     slots = declared_slots()
     assert len(functions) > 100
     assert not complaints(
@@ -70,6 +82,21 @@ def test_the_signature_of_every_function_that_we_answer():
         ],
     )
     assert [name for _, name, _ in functions if f"\t{name}\t" not in TABLE] == []
+
+
+def test_the_side_tables():
+    rows = [line.split("\t") for line in SIDE_TABLES.splitlines()[1:]]
+    rows = [row for row in rows if int(row[3]) <= MINOR]
+    sizes = Counter(table for table, *_ in rows)
+    claims = [f"sizeof({table}) == {size} * sizeof(void*)" for table, size in sizes.items()]
+    for table, slot, name, _, returns in rows:
+        claims.append(f"offsetof({table}, {name}) == {slot} * sizeof(void*)")
+        claims.append(f"gives_{returns}<decltype({table}::{name})>")
+    functions = FUNCTION.findall(EP_API)
+    for result, name, parameters in functions:
+        claims.append(f"same<decltype(OrtEpApi::{name}), {result} (*)({' '.join(parameters.split())})>")
+    assert len(sizes) == 4 and len(functions) > 5
+    assert not complaints("", claims)
 
 
 def test_enums():
@@ -88,9 +115,9 @@ def test_structs_and_entry_points():
         for field in ("".join(found) for found in re.findall(r"\(\*(\w+)\)|uint32_t (\w+);", body)):
             claims.append(f"offsetof(Our{name}, {field}) == offsetof({name}, {field})")
             claims.append(f"same<decltype(Our{name}::{field}), decltype({name}::{field})>")
+        for field in re.findall(r"void\* (\w+);", body):
+            claims.append(f"offsetof(Our{name}, {field}) == offsetof({name}, {field})")
     for name, signature in re.findall(r"using (\w+) = (.*?);", ABI, re.S):
         claims.append(f"same<{name}, {' '.join(signature.split())}>")
-    for name, slot in re.findall(r"size_t k(\w+)\{(\d+)\}", ABI):
-        claims.append(f"offsetof(OrtEpApi, {name}) == {slot} * sizeof(void*)")
     assert len(claims) > 80
     assert not complaints(declarations, claims)

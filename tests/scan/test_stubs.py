@@ -142,3 +142,45 @@ def test_a_real_cuda_library(tmp_path):
     assert library.stubbed == (absent,)
     assert library["Scale"].providers == ("CUDAExecutionProvider",)
     assert library["Scale"].attributes["gain"].default == 2.5
+
+
+def loads_later(folder, later, how, *flags):
+    """An op library that needs libdriver.so, and loads `later`, which needs more of it. `how` names that."""
+    driver = link(folder / "libdriver.so", "int first(void) {} int second(void) {}", *flags)
+    extra = link(folder / "libextra.so", "int third(void) {}")
+    needs = [driver, extra] if "getenv" not in how else [driver]
+    link(later, "int second(void); int go(void) { return second(); }", *needs)
+    code = f"""#include <dlfcn.h>
+        #include <stdlib.h>
+        int first(void);
+        __attribute__((constructor)) static void start(void) {{
+          first();
+          ((int (*)(void))dlsym(dlopen({how}, RTLD_NOW), "go"))();
+        }}"""
+    path = link(folder / "ops/libops.so", code, driver, "-Wl,-rpath,$ORIGIN/more", ops=True)
+    driver.unlink()
+    extra.unlink()
+    return path
+
+
+@pytest.mark.parametrize(
+    ("place", "how"),
+    [
+        ("far/liblater.so", '"{later}"'),
+        ("ops/more/liblater.so", '"liblater.so"'),
+        ("ops/liblater.so", 'getenv("LATER")'),
+    ],
+)
+def test_the_stubs_serve_a_library_that_is_loaded_later(tmp_path, monkeypatch, place, how):
+    monkeypatch.setenv("LATER", str(later := tmp_path / place))
+    versions = ["-Wl,--default-symver"] if place.startswith("far") else []
+    path = loads_later(tmp_path, later, how.format(later=later), *versions)
+    library = ortintrospect.scan(path, stub_missing=True, probe=False)
+    assert "Foo" in library and "libdriver.so" in library.stubbed
+
+
+def test_a_crash_with_stubs_is_not_blamed_on_the_library(tmp_path, monkeypatch):
+    monkeypatch.setenv("LATER", str(later := tmp_path / "far/liblater.so"))
+    path = loads_later(tmp_path, later, 'getenv("LATER")')
+    (finding,) = ortintrospect.verify(path, stub_missing=True).findings
+    assert finding.rule == "missing-dependency" and "without the real libdriver.so" in finding.message

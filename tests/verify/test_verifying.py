@@ -4,7 +4,6 @@ import importlib.metadata
 import json
 import shutil
 import sys
-from dataclasses import replace
 
 import pytest
 
@@ -164,14 +163,6 @@ def test_stubs_leave_the_runtime_unconfirmed():
     report = ortintrospect.verify(library("missing_dependency"), stub_missing=True)
     assert report.ok and rules_of(report) == {"stubbed-dependency"}
     assert any("loading in ONNX Runtime" in line and "libabsent.so.1" in line for line in report.not_checked)
-
-
-def test_a_plugin_provider_needs_no_ops_and_is_not_registered():
-    plugin = ortintrospect.scan(build("entry.cc", "PLUGIN"))
-    report = ortintrospect.verify([plugin, replace(plugin, ops=())], waive="domain-clash")
-    assert report.ok and rules_of(report) <= {"installed-runtime-too-old"}
-    assert not any("in ONNX Runtime" in line for line in report.checked)
-    assert any("plugin" in line for line in report.not_checked)
 
 
 def test_a_scan_that_only_ort_survives_cannot_keep_a_contract():

@@ -6,7 +6,7 @@ import re
 import subprocess
 from dataclasses import dataclass, field
 
-from ortintrospect._binary.elf import Elf, read_elf
+from ortintrospect._binary.elf import Elf, library_path, read_elf, search_folders
 from ortintrospect._util.text import decode
 
 
@@ -29,9 +29,8 @@ def find_dependencies(path: str) -> Dependencies:
     library, python = read_elf(path), read_elf(os.path.realpath("/proc/self/exe"))
     if library is None or python is None or python.interpreter is None:
         return result
-    environment = tuple(filter(None, re.split("[:;]", os.environ.get("LD_LIBRARY_PATH", ""))))
     # The program's RPATH (conda's Python has one) serves every library that has no RUNPATH.
-    places = _trace(python.interpreter, path, (*(() if library.runpath else python.rpath), *environment))
+    places = _trace(python.interpreter, path, (*(() if library.runpath else python.rpath), *library_path()))
     result.found[path] = library
     queue, seen = [(path, library, python.rpath)], set()
     for needer, elf, inherited in queue:
@@ -43,8 +42,7 @@ def find_dependencies(path: str) -> Dependencies:
             if handle := _already_loaded(name):
                 result.loaded.append(handle)
             elif name in places and places[name] is None:
-                folders = (*environment, *elf.runpath) if elf.runpath else (*rpath, *environment)
-                result.missing[name] = Missing(needer, tuple(dict.fromkeys(map(os.path.normpath, folders))))
+                result.missing[name] = Missing(needer, search_folders(elf, rpath))
             elif (place := places.get(name)) and (dependency := read_elf(place)):
                 result.found[place] = dependency
                 queue.append((place, dependency, rpath))

@@ -1,6 +1,7 @@
 """What the dynamic loader sees in an ELF file: its dependencies, and the symbols it defines and needs."""
 
 import os
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -42,6 +43,16 @@ def read_elf(path: str) -> Elf | None:
             return _Reader(file, os.path.dirname(os.path.abspath(path))).read()
     except Exception:  # pyelftools has no one error for damage: assertions, lookups and seeks all fail
         return None
+
+
+def library_path() -> tuple[str, ...]:
+    return tuple(filter(None, re.split("[:;]", os.environ.get("LD_LIBRARY_PATH", ""))))
+
+
+def search_folders(elf: Elf, rpath: tuple[str, ...]) -> tuple[str, ...]:
+    """Where the loader looks for its dependencies, before the system's folders. `rpath` is inherited too."""
+    folders = (*library_path(), *elf.runpath) if elf.runpath else (*rpath, *library_path())
+    return tuple(dict.fromkeys(map(os.path.normpath, folders)))
 
 
 class _Reader:

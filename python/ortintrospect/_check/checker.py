@@ -12,18 +12,20 @@ from ortintrospect._check.nodes import NodeChecker
 from ortintrospect._check.observer import Observer
 from ortintrospect._check.omissions import Omissions
 from ortintrospect._check.problems import Problem, Problems
+from ortintrospect._check.providers import choose_providers, lack_of_device, with_plugins
 from ortintrospect._check.runtime_checks import Answer
 from ortintrospect._check.walk import Walk
 from ortintrospect._model import inspection
 from ortintrospect._model.model import Model
 from ortintrospect._model.reading import ModelLike, on_disk
+from ortintrospect._ort import plugins
 from ortintrospect._ort.catalog import Catalog, with_builtins
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._report.rules import broken_runtime
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
-from ortintrospect._semantics.providers import KNOWN_PROVIDERS, Provider, Providers, normalize
-from ortintrospect._util.text import count, near
+from ortintrospect._semantics.providers import Provider, Providers
+from ortintrospect._util.text import count
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library, Targets
@@ -54,7 +56,9 @@ def check_model(
 
             running = running._replace(inputs=read_feeds(read, running.inputs))
         scanned = resolve(libraries, options)
-        asked = {} if providers is None else _providers(providers, scanned, ort)
+        scanned, asked = (
+            (scanned, {}) if providers is None else choose_providers(providers, scanned, options, ort)
+        )
         if ort.works:
             catalog = with_builtins(scanned, ort)
         else:
@@ -62,24 +66,12 @@ def check_model(
         return _check(read, catalog, asked, ort, static, running)
 
 
-def _providers(
-    given: Provider | Iterable[Provider], libraries: Sequence[Library], ort: OrtClient
-) -> Providers:
-    known = [*(name for library in libraries for op in library.ops for name in op.providers)]
-    known += [*sorted(KNOWN_PROVIDERS), *(ort.build.provider_names if ort.works else ())]
-    providers = normalize(given, known)
-    for name in providers:
-        if name not in known:
-            similar = near(name, known, 1) or [CPU]
-            raise InputError(f"There is no provider {name}.", f"Give a name like {similar[0]}.")
-    return providers
-
-
 def _check(
     model: Model, catalog: Catalog, asked: Providers, ort: OrtClient, static: bool, running: Running | None
 ) -> Report:
     libraries = catalog.libraries
-    order = [*asked, CPU] if asked else [CPU, *(ort.build.providers if ort.works else ())]
+    given = plugins.provider_names(libraries)
+    order = [*asked, CPU] if asked else [*given, CPU, *(ort.build.providers if ort.works else ())]
     omissions = Omissions(libraries, ort if ort.works and not static else None)
     with Observer(ort.timeout, catalog) as observer, omissions:
         checker = NodeChecker(model, catalog, list(dict.fromkeys(order)), observer, omissions)
@@ -104,6 +96,9 @@ def _check(
 
     providers = asked or {name: {} for name in (*sorted(checker.needed_providers.keys() - {CPU}), CPU)}
     obstacle = ort.first_obstacle(libraries, list(providers)) if ort.works else ort.absence
+    if not (static or obstacle):
+        providers = asked or with_plugins(providers, libraries, ort)
+        obstacle = lack_of_device(providers, libraries, ort)
     if static or obstacle:
         if catalog.kernels_unknown:
             gaps.append(f"the kernels of built-in ops: {catalog.kernels_unknown}")

@@ -29,7 +29,7 @@ def problems(
             if (opset := model.opsets.get(domain, 0)) > last:
                 message = f"The model imports {domain} at {opset}, past the last custom opset, {last}."
                 yield Problem(rules.UNSUPPORTED_VERSION, message, "Import a lower opset.")
-        if not any(map(model.uses, library.ops)) and library.name not in wanted:
+        if not (library.factories or library.name in wanted or any(map(model.uses, library.ops))):
             yield Problem(rules.UNUSED_LIBRARY, f"The model uses no op of {library.name}.")
 
 

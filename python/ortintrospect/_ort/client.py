@@ -7,12 +7,23 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 from ortintrospect import limits
 from ortintrospect._binary import installed_runtime
+from ortintrospect._ort import plugins
 from ortintrospect._ort.failures import OrtFailure
 from ortintrospect._process.worker import Worker, time_limit
 from ortintrospect._protocol import Ending, InChild, OrtRequest
-from ortintrospect._protocol.ort import Build, ListOps, LoadModel, Refusal, Session, StartRuntime
+from ortintrospect._protocol.ort import (
+    Build,
+    Device,
+    ListDevices,
+    ListOps,
+    LoadModel,
+    Refusal,
+    Session,
+    StartRuntime,
+)
 from ortintrospect._scan.unpacking import on_disk
 from ortintrospect._semantics.entry_points import ENTRY, PLUGIN_ENTRY
+from ortintrospect._semantics.providers import Providers
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import without_colour
 from ortintrospect.errors import InputError, MissingRuntimeError, Stage, WorkerError
@@ -48,6 +59,7 @@ class OrtClient(ExitStack):
         self._worker: Worker | None = None
         self._is_ready = self._is_interrupted = False
         self._files: dict[Source, Source] = {}
+        self._devices: dict[Source, list[Device] | OrtFailure] = {}
 
     def start(self) -> Worker:
         """Calling this early lets ORT's import overlap other work."""
@@ -149,12 +161,73 @@ class OrtClient(ExitStack):
                 self._worker.close()
         if library.source not in self._files:
             self._files[library.source] = self.enter_context(on_disk(library.source))
-        return self._files[library.source]
+        return self._files[library.source]._replace(entry=library.entry or library.source.entry)
+
+    def providers_with(self, libraries: Sequence[Library]) -> list[str]:
+        """The names of the build's providers, and of those among `libraries` that are plugins."""
+        return list(dict.fromkeys([*self.build.providers, *plugins.provider_names(libraries)]))
+
+    def devices_of(self, plugin: Library) -> list[Device] | OrtFailure:
+        """What it finds here, or how registering it fails. For a build that `takes_plugins`."""
+        if (file := self.file_of(plugin)) not in self._devices:
+            self._devices[file], _ = self.call_in_child(ListDevices(file))
+        return self._devices[file]
+
+    def providers_with_devices(self, library: Library) -> list[str]:
+        """Those of a plugin that find a device here."""
+        if library.entry != PLUGIN_ENTRY or self.obstacle(library):
+            return []
+        if isinstance(devices := self.devices_of(library), OrtFailure):
+            return []
+        return list(dict.fromkeys(device.provider for device in devices))
+
+    def usable_providers(self, library: Library) -> list[str]:
+        """Those that its kernels can run on here. A session has a plugin's ops only with its device."""
+        if library.entry != PLUGIN_ENTRY:
+            return list(dict.fromkeys([*self.build.providers, *plugins.registered_in_caller()]))
+        own = self.providers_with_devices(library)
+        return list(dict.fromkeys([*own, *self.build.providers])) if own else []
+
+    def why_unusable(self, plugin: Library) -> str:
+        """For a plugin without `usable_providers`, words that follow its name."""
+        if why := self.obstacle(plugin):
+            return why
+        devices = self.devices_of(plugin)
+        if isinstance(devices, OrtFailure):
+            return f"is not registered, for that {str(devices).rstrip('.')}"
+        return "finds no device here"
+
+    def require_providers(self, library: Library) -> list[str]:
+        if usable := self.usable_providers(library):
+            return usable
+        raise InputError(
+            f"{library.name} cannot be run: it {self.why_unusable(library)}.",
+            "Run it where `ortintrospect verify` lists a device for it, or skip the test.",
+        )
+
+    def session_for(self, library: Library, provider: str, model: bytes) -> Session:
+        """For a model whose nodes are the library's, with kernels for `provider`."""
+        files = [self.file_of(library), *plugins.files_in_caller(library, provider)]
+        return Session(model, self.providers_for(library, provider), files)
+
+    def providers_for(self, library: Library, provider: str) -> Providers:
+        """What a session needs to run a kernel that the library has for `provider`."""
+        own = self.providers_with_devices(library)
+        publishers = [each.name for each in library.factories if each.domains and each.name in own]
+        return {name: {} for name in (provider, *([] if provider in own else publishers[:1])) if name}
+
+    def obstacle(self, library: Library) -> str | None:
+        """As the function of this name, and for this ONNX Runtime."""
+        if not obstacle(library) and library.entry == PLUGIN_ENTRY and not self.build.takes_plugins:
+            return f"is a plugin execution provider, and {self.name} is too old to register one from Python"
+        return obstacle(library)
 
     def first_obstacle(self, libraries: Sequence[Library], providers: Sequence[str]) -> str | None:
         """Why a session here would not be the one that the user means."""
-        reasons = [f"{library.name} {why}" for library in libraries if (why := obstacle(library))]
-        reasons += [f"this build lacks {name}" for name in providers if name not in self.build.providers]
+        reasons = [f"{library.name} {why}" for library in libraries if (why := self.obstacle(library))]
+        if not any(map(plugins.takes_any_name, libraries)):
+            known = self.providers_with(libraries)
+            reasons += [f"this build lacks {name}" for name in providers if name not in known]
         return reasons[0] if reasons else None
 
     def loads(self, model: bytes) -> bool:
@@ -194,8 +267,6 @@ def obstacle(library: Library) -> str | None:
         return "is given as a manifest"
     if library.stubbed:
         return f"needs {', '.join(library.stubbed)}"
-    if library.entry == PLUGIN_ENTRY:
-        return "is a plugin execution provider, which needs its device"
-    if library.entry != ENTRY:
+    if library.entry not in (ENTRY, PLUGIN_ENTRY):
         return f"has the entry point {library.entry}, and ONNX Runtime's Python API calls only {ENTRY}"
     return None

@@ -47,6 +47,17 @@ class OpFault(NamedTuple):
         return f"{self.op}: {self.message}" if self.op else self.message
 
 
+class RegisteredFactory(NamedTuple):
+    """The fields of a `Factory`."""
+
+    name: str | None
+    vendor: str | None
+    version: str | None
+    api_version: int
+    domains: tuple[str, ...]
+    missing: tuple[str, ...]
+
+
 class Registration(NamedTuple):
     """What one call of the entry point left."""
 
@@ -54,7 +65,7 @@ class Registration(NamedTuple):
     kernels: dict[KernelId, RegisteredKernel]
     faults: list[OpFault]
     domains: list[tuple[str, int, int]]  # the fields of each `DomainObject`
-    factories: list[tuple[str | None, str | None, str | None, int, tuple[str, ...]]]  # and of each `Factory`
+    factories: list[RegisteredFactory]
     dependencies: list[str]
     stubbed: tuple[str, ...]
     api_versions: list[int]
@@ -62,6 +73,7 @@ class Registration(NamedTuple):
     calls: dict[str, int]  # each API function, with the release that brought it
     unanswered: list[str]
     twins: dict[KernelId, KernelId]  # for an `OrtCustomOp` that was added before, the kernel that it was then
+    unlinked: list[str]  # the files that need OrtGetApiBase, which only we supply
 
 
 class PrepareProcess(Request[tuple[str, ...]]):

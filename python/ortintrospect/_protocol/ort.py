@@ -18,6 +18,18 @@ class Build(NamedTuple):
     providers: list[str]
     provider_names: list[str]  # of any build of this release
     op_names: set[tuple[str, str]]  # the domain and name of each built-in op
+    takes_plugins: bool  # Its Python API can register a plugin execution provider.
+
+
+class Device(NamedTuple):
+    """What a plugin execution provider can run on."""
+
+    provider: str
+    kind: str  # CPU, GPU or NPU
+    vendor: str
+
+    def __str__(self) -> str:
+        return f"{self.provider} on {' '.join(filter(None, (self.vendor, self.kind)))}"
 
 
 class StartRuntime(OrtRequest[Build]):
@@ -55,10 +67,21 @@ class LoadWithRegistrations(OrtRequest[Refusal | None]):
 
     model: bytes
     provider: str
+    plugins: Sequence[Source]  # that may supply the provider
 
 
 class ReleaseRegistrations(OrtRequest[None]):
     """ORT then closes the library, and its destructors run."""
+
+
+class ListDevices(OrtRequest[list[Device] | Refusal]):
+    """Register a plugin execution provider, and give the devices that it finds."""
+
+    source: Source
+
+
+class UnregisterPlugins(OrtRequest[Refusal | None]):
+    """ORT then releases their factories, and closes them."""
 
 
 class Session(NamedTuple):
@@ -66,7 +89,7 @@ class Session(NamedTuple):
 
     model: str | bytes
     providers: Providers
-    sources: Sequence[Source] = ()
+    sources: Sequence[Source] = ()  # op libraries, and the plugins that `providers` may name
     is_ort_format: bool = False
 
 

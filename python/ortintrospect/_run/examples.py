@@ -105,7 +105,7 @@ def find_examples(
     for source in sources:
         if not isinstance(source, Mapping):
             with on_disk(source) as model:
-                runner = ModelRunner(ort, model, [ort.file_of(library)], {CPU: {}})
+                runner = ModelRunner(ort, model, [ort.file_of(library)], ort.providers_for(library, CPU))
                 for op, graph, node in _nodes(model, library):
                     found.setdefault(op.qualified_name, []).append(_example(runner, graph, node, seed))
     values = ExampleValues(sources)

@@ -93,7 +93,9 @@ class OpRunner:
 
     def _why_not(self, op: Op, kernel: Kernel, examples: Sequence[Example]) -> str | None:
         ort = self.runner.ort
-        if kernel.provider not in ort.build.providers:
+        if not (usable := ort.usable_providers(self.runner.library)):
+            return f"the plugin {ort.why_unusable(self.runner.library)}"
+        if kernel.provider not in usable:
             return f"{ort.name} here has no {kernel.provider}"
         if not op.name or not any(kernel is each for each in kernels.usable(op)):
             return "no node can reach the kernel"

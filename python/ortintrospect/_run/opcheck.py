@@ -33,7 +33,7 @@ def check_call(library: Library, op: Op, given: Arguments, timeout: float | None
     require_loadable(library)
     installed_runtime.require("opcheck")
     with op_runners(library, timeout, seed) as (runner,):
-        return _check(runner, _to_call(op, given, runner.runner.ort.build.providers))
+        return _check(runner, _to_call(op, given, runner.runner.ort.require_providers(library)))
 
 
 def _check(runner: OpRunner, call: Call) -> Report:

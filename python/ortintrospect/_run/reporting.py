@@ -44,7 +44,7 @@ def _finding(result: OpRun, fault: Fault, file: Source) -> Finding:
     elif result.skipped and not result.runs:
         message += " No input that was tried works."
     finding = fault.rule.finding(message, op=result.op.qualified_name)
-    return replace(finding, severity=severity, reproduction=reproduction.script(fault, result.op))
+    return replace(finding, severity=severity, reproduction=reproduction.script(fault, result.op, file.entry))
 
 
 def _name(op: Op, index: int) -> str:

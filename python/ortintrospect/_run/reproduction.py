@@ -12,6 +12,7 @@ from ortintrospect._protocol.run import Array
 from ortintrospect._run import arrays, rules
 from ortintrospect._run.calls import Call, Declared
 from ortintrospect._run.faults import Fault
+from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util import elements
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import encode
@@ -99,10 +100,11 @@ for _ in range(1_000_000):
 _MODULES = ("concurrent.futures", "contextlib", "ctypes", "mmap", "multiprocessing")
 
 
-def script(fault: Fault, op: Op) -> str:
+def script(fault: Fault, op: Op, entry: str | None) -> str:
     """`op` is the fault's own, or its twin in another domain."""
     assert op.source
-    source, call, others = op.source, replace(fault.call, op=op), (*fault.earlier, *fault.beside)
+    source = op.source._replace(entry=entry)
+    call, others = replace(fault.call, op=op), (*fault.earlier, *fault.beside)
     declared = Declared.SHAPES
     if any(other.shapes != call.shapes for other in others):
         ranks = {tuple(array.ndim for _, array in each.given()) for each in (call, *others)}
@@ -147,11 +149,25 @@ def _session(call: Call, source: Source) -> list[str]:
         lines.insert(0, f"# Unpack {source.path!a} into the current folder first.")
     path = f"./{source.member}" if source.member else source.path
     providers = "" if call.kernel.provider == CPU else f", [{call.kernel.provider!a}]"
+    registering = [f"options.register_custom_ops_library({path!a})"]
+    if source.entry == PLUGIN_ENTRY:
+        providers, registering = "", _plugin(path, source.name, call.kernel.provider)
     return [
         *lines,
-        f"options.register_custom_ops_library({path!a})",
+        *registering,
         f"new_session = lambda: ort.InferenceSession(model.SerializeToString(), options{providers})",
         "session = new_session()",
+    ]
+
+
+def _plugin(path: str, name: str, provider: str) -> list[str]:
+    return [
+        "import os",
+        "earlier = len(ort.get_ep_devices())",
+        f"ort.register_execution_provider_library({name!a}, os.path.abspath({path!a}))",
+        "devices = ort.get_ep_devices()[earlier:]",
+        f"devices.sort(key=lambda device: device.ep_name != {provider!a})",
+        "options.add_provider_for_devices(devices[:1], {})",
     ]
 
 

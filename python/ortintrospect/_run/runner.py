@@ -8,7 +8,7 @@ from ortintrospect._model.builder import Node, serialize
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._ort.failures import OrtFailure
 from ortintrospect._protocol import run as protocol
-from ortintrospect._protocol.ort import KeepLoaded, Refusal, Session
+from ortintrospect._protocol.ort import KeepLoaded, Refusal
 from ortintrospect._protocol.run import Layout, Observation
 from ortintrospect._run.calls import Call, Declared
 from ortintrospect.library import Library
@@ -25,6 +25,7 @@ class Runner:
 
     def __init__(self, ort: OrtClient, library: Library) -> None:
         self.ort, self.file = ort, ort.file_of(library)
+        self.library = library
         self.loads = self.endings = 0  # so far; they are what costs time
         self.last_call: Call | None = None  # in this session
         self.printed, self.seconds = "", 0.0  # of the last request
@@ -64,9 +65,9 @@ class Runner:
             return None
         self.close()
         self.loads += 1
-        session = Session(serialize(node, opset=call.opset), {call.kernel.provider: {}}, [self.file])
+        session = self.ort.session_for(self.library, call.kernel.provider, serialize(node, opset=call.opset))
         memory = None  # for a device, whose driver maps far more than it uses
-        if call.kernel.provider == CPU:
+        if list(session.providers) == [CPU]:
             memory = limits.RUN_MEMORY + 16 * sum(array.nbytes for _, array in call.given())
         seconds = min(self.ort.timeout, limits.EXAMPLE_SECONDS)
         threads = 1 if declared is Declared.NOTHING else 2  # Most sessions are of the first kind, and brief.

@@ -33,6 +33,7 @@ def assemble(source: Source, registration: Registration, output: str) -> Library
         domain_objects=tuple(DomainObject(*domain) for domain in registration.domains),
         factories=tuple(Factory(*factory) for factory in registration.factories),
         stubbed=registration.stubbed,
+        unlinked=tuple(map(os.path.basename, registration.unlinked)),
         source=source,
         output=output,
     )

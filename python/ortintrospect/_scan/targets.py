@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from ortintrospect._binary.definers import fronts_and_parts
 from ortintrospect._binary.diagnosis import mangled_entry
 from ortintrospect._binary.elf import read_elf
 from ortintrospect._binary.elf_header import MAGIC, check_file
@@ -115,6 +116,8 @@ def _candidates(subject: str, files: Iterable[str], entry: str | None) -> list[s
     for file in distinct.values():
         if _is_candidate(file, entry) and not any(_is_copy(file, other) for other in found):
             found.append(file)
+    fronts, parts = fronts_and_parts(filter(_LIBRARY_NAME.search, distinct.values()), found, entry)
+    found = [file for file in (*found, *fronts) if file not in parts]
     if not found:
         raise _no_candidate(subject, list(distinct.values()), entry)
     return sorted(found)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ortintrospect._model.builder import Node, serialize, unrelated_model
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._ort.failures import OrtFailure
+from ortintrospect._ort.plugins import files_in_caller
 from ortintrospect._protocol import OrtRequest
 from ortintrospect._protocol.ort import AddRegistration, LoadWithRegistrations, Refusal, ReleaseRegistrations
 from ortintrospect._scan.live import LiveLibrary
@@ -70,7 +71,8 @@ class Confirmation:
 
     def _load_model(self, model: bytes | None = None, provider: str = CPU) -> OrtFailure | None:
         """The default model has none of the library's ops."""
-        return self._step(LoadWithRegistrations(model or unrelated_model(), provider))
+        plugins = files_in_caller(self.library, provider)
+        return self._step(LoadWithRegistrations(model or unrelated_model(), provider, plugins))
 
     def _start(self) -> bool:
         if failure := self._register():
@@ -107,7 +109,7 @@ class Confirmation:
         for op in self.library.ops:
             usable = [] if op.qualified_name in faulty or not op.name else kernels.usable(op)
             for kernel in op.kernels:
-                if kernel.provider not in self.ort.build.providers:
+                if kernel.provider not in self.ort.usable_providers(self.library):
                     why = f"{self.ort.name} here has no {kernel.provider}"
                     skipped.setdefault(why, {})[op.qualified_name] = None
                 elif not any(kernel is other for other in usable):
@@ -149,7 +151,7 @@ class Confirmation:
         refusal = next((failure for _, failure in tried if not failure.ending), None)
         failure, doing = refusal or tried[0][1], f"loading a node for {name_of(op, kernel)}"
         release, is_unknown = releases.parse(self.ort.build.version), failure.lacks_op
-        if is_unknown and not needs.has_all_ops(self.library, release):
+        if is_unknown and (self.library.asks_for_providers or not needs.has_all_ops(self.library, release)):
             self.not_checked.append(f"loading {op.qualified_name}: it is not registered in {self.ort.name}")
         elif not op.probed:
             self._note(op, f"With made-up values, {doing} {failure} A real model may do better.")

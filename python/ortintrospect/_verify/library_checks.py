@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ortintrospect._semantics.conflicts import conflict
+from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util.text import count
-from ortintrospect._verify import rules
+from ortintrospect._verify import loading_rules, plugin_checks, rules
 from ortintrospect.findings import Finding
 from ortintrospect.library import Library
 
@@ -16,6 +17,8 @@ _RUNTIME_LIBRARY = re.compile(r"libonnxruntime(-[0-9a-f]+)?\.so")  # auditwheel 
 def check(library: Library) -> Iterator[Finding]:
     yield from _domains(library)
     yield from _second_registration(library)
+    yield from plugin_checks.check(library)
+    yield from _host(library)
     for name in filter(_RUNTIME_LIBRARY.match, library.dependencies):
         yield rules.LINKS_ONNXRUNTIME.finding(
             f"It links {name}. It loads only where that is found, and may bring a second runtime into"
@@ -33,14 +36,31 @@ def check(library: Library) -> Iterator[Finding]:
         )
 
 
+def _host(library: Library) -> Iterator[Finding]:
+    if library.unlinked and not any(map(_RUNTIME_LIBRARY.match, library.stubbed)):
+        user = "It" if library.unlinked == (library.name,) else ", ".join(library.unlinked)
+        yield loading_rules.API_NOT_LINKED.finding(
+            f"{user} uses OrtGetApiBase and does not link libonnxruntime, as happens without"
+            " ORT_API_MANUAL_INIT. From Python, registering it fails on that undefined symbol."
+        )
+    if library.asks_for_providers and library.ops:
+        yield loading_rules.OPS_DEPEND_ON_BUILD.finding(
+            "It asks which providers ONNX Runtime has. The ops checked are those that it registers for Azure"
+            " and the CPU, and another build may get others."
+        )
+
+
 def clashes(libraries: Sequence[Library]) -> Iterator[Finding]:
     owners: dict[str, Library] = {}
     for library in libraries:
         for domain in library.domains:
             if (owner := owners.setdefault(domain, library)) is not library:
+                effect = "every model fails to load"
+                if owner.factories or library.factories:
+                    effect = "the ops of one are lost, or every model fails to load"
                 yield rules.DOMAIN_CLASH.finding(
                     f"It claims the domain '{domain}', as {owner.name} does. With both on one SessionOptions,"
-                    " every model fails to load.",
+                    f" {effect}.",
                     subject=library.name,
                 )
 
@@ -53,7 +73,7 @@ def _domains(library: Library) -> Iterator[Finding]:
             " session options, so models that use them fail to load."
         )
     if not (library.ops or library.factories or forgotten):
-        yield rules.NO_OPS.finding("It registers no ops, so every model that needs one fails to load.")
+        yield _no_ops(library)
     added: Counter[str] = Counter()
     for domain in library.domain_objects:
         added[domain.name] += domain.times_added
@@ -69,6 +89,21 @@ def _domains(library: Library) -> Iterator[Finding]:
                 "No node can reach the domain ai.onnx, so a model that uses the op fails to load.",
                 op=op.qualified_name,
             )
+
+
+def _no_ops(library: Library) -> Finding:
+    if library.asks_for_providers or "GetBuildInfoString" in library.api_calls:
+        return rules.INCOMPLETE_SCAN.finding(
+            "It asks what build of ONNX Runtime it is in, and registers no ops for a scan's answer, which"
+            " names only Azure and the CPU as providers. The ops that another build gets went unchecked.",
+            remedy="Run `check` on a model that uses its ops, with the build that it is meant for.",
+        )
+    if library.entry == PLUGIN_ENTRY:
+        return rules.NO_OPS.finding(
+            "It is a plugin execution provider that gives no factory, so no session can use it.",
+            remedy="Give a factory, and let that report no device where there is none.",
+        )
+    return rules.NO_OPS.finding("It registers no ops, so every model that needs one fails to load.")
 
 
 def _second_registration(library: Library) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """The rules of `verify`. Each `why` says what ONNX Runtime does, and a test holds that against it."""
 
 from ortintrospect._semantics import releases
+from ortintrospect._verify import loading_rules
 from ortintrospect.findings import Rule
 
 # Loading and registering
@@ -384,4 +385,4 @@ STUBBED_DEPENDENCY = Rule(
 )
 
 RULES = tuple(value for value in globals().values() if isinstance(value, Rule))
-BY_ID = {rule.id: rule for rule in RULES}
+BY_ID = {rule.id: rule for rule in (*RULES, *loading_rules.RULES)}

@@ -5,18 +5,22 @@ from dataclasses import replace
 
 from ortintrospect._binary import installed_runtime
 from ortintrospect._diff.contracts import compare
+from ortintrospect._ort import plugins
 from ortintrospect._ort.client import OrtClient, obstacle
 from ortintrospect._report.rules import broken_runtime
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve, scan_each
 from ortintrospect._semantics import needs, releases
-from ortintrospect._semantics.entry_points import ENTRY
+from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._semantics.providers import KNOWN_PROVIDERS
 from ortintrospect._util.text import count
 from ortintrospect._verify import (
+    doubts,
     library_checks,
     load_failures,
+    loading_rules,
     op_checks,
+    plugin_checks,
     release_checks,
     rules,
     shape_checks,
@@ -26,8 +30,7 @@ from ortintrospect.errors import BrokenOpError, InputError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Failure, Library, Targets
 
-# A scan's imitation of ORT can cause these by itself, so ORT has the last word on them.
-_DOUBTFUL = (rules.REGISTRATION_FAILS.id, rules.REGISTRATION_CRASHES.id)
+_STOP_A_PLUGIN = (loading_rules.INCOMPLETE_PLUGIN.id, loading_rules.PLUGIN_DOES_NOT_START.id)
 
 
 def verify_targets(
@@ -51,7 +54,7 @@ def verify_targets(
                 cause = f"Without a scan, no contract can be compared: {failure.error.cause}"
                 raise InputError(cause, "Verify it without one, and please report this.")
         for library in libraries:
-            loaded = _scanned(library, ort, wanted)
+            loaded = _scanned(library, libraries, ort, wanted)
             parts.append(_about(library.name, _join([loaded, _run(library, loaded, ort, options, seed)])))
         if ort.defect:
             parts.append(Report((broken_runtime(ort.defect),)))
@@ -67,12 +70,12 @@ def verify_targets(
     return _join(parts)
 
 
-def _scanned(library: Library, ort: OrtClient, wanted: int | None) -> Report:
+def _scanned(library: Library, together: Sequence[Library], ort: OrtClient, wanted: int | None) -> Report:
     release = releases.parse(ort.build.version, "The installed version") if ort.works else None
     newest = max(releases.NEWEST, release or 0, wanted or 0)
     findings = [
         *library_checks.check(library),
-        *_check_ops(library, ort, newest),
+        *_check_ops(library, together, ort, newest),
         *shape_checks.check(library, ort.timeout),
         *release_checks.check(library, wanted, release, newest),
     ]
@@ -81,10 +84,14 @@ def _scanned(library: Library, ort: OrtClient, wanted: int | None) -> Report:
     if need := needs.of_library(library):
         checked.append(f"it needs {needs.in_words(need.release)}")
     not_checked = list(_unknowns(library))
-    if why_not := _why_not_loaded(library, release):
+    if why_not := _why_not_loaded(library, ort):
         not_checked.append(f"loading in ONNX Runtime: it {why_not}")
+    if why_not or not ort.works:
+        return Report(tuple(findings), tuple(checked), tuple(not_checked))
+    if library.entry != PLUGIN_ENTRY:
+        findings = doubts.settle_no_ops(findings, library, ort)
     report = Report(tuple(findings), tuple(checked), tuple(not_checked))
-    return report if why_not else _join([report, _confirm(library, ort, findings)])
+    return doubts.settle_unlinked(_join([report, _confirm(library, ort, findings)]), ort)
 
 
 def _run(library: Library, loaded: Report, ort: OrtClient, options: ScanOptions, seed: int | None) -> Report:
@@ -95,7 +102,7 @@ def _run(library: Library, loaded: Report, ort: OrtClient, options: ScanOptions,
     if ort.defect:
         raise ort.defect
     errors = [finding for finding in loaded.findings if finding.severity == "error"]
-    why_not = _why_not_loaded(library, releases.parse(ort.build.version))
+    why_not = _why_not_loaded(library, ort)
     if not why_not and any(map(_stops_every_node, errors)):
         why_not = "does not load"
     if why_not:
@@ -109,20 +116,24 @@ def _run(library: Library, loaded: Report, ort: OrtClient, options: ScanOptions,
 
 def _stops_every_node(error: Finding) -> bool:
     is_general = error.rule == rules.RUNTIME_FAILURE.id and error.op is None
-    return is_general or rules.BY_ID[error.rule].breaks_every_model
+    return is_general or error.rule in _STOP_A_PLUGIN or rules.BY_ID[error.rule].breaks_every_model
 
 
-def _why_not_loaded(library: Library, release: int | None) -> str | None:
-    need = needs.of_library(library)
-    if release is not None and not obstacle(library) and need and need.release > release:
+def _why_not_loaded(library: Library, ort: OrtClient) -> str | None:
+    if not ort.works:
+        return obstacle(library)
+    need, release = needs.of_library(library), releases.parse(ort.build.version)
+    if not ort.obstacle(library) and need and need.release > release:
         return f"needs a newer release than the installed 1.{release}"
-    return obstacle(library)
+    return ort.obstacle(library)
 
 
-def _check_ops(library: Library, ort: OrtClient, newest: int) -> Iterable[Finding]:
+def _check_ops(
+    library: Library, together: Sequence[Library], ort: OrtClient, newest: int
+) -> Iterable[Finding]:
     installed = ort.build if ort.works else None
-    plugins = [factory.name for factory in library.factories if factory.name]
-    providers = sorted({*KNOWN_PROVIDERS, *plugins, *(installed.provider_names if installed else ())})
+    of_plugins = [*plugins.provider_names(together), *plugins.registered_in_caller()]
+    providers = sorted({*KNOWN_PROVIDERS, *of_plugins, *(installed.provider_names if installed else ())})
     for op in library.ops:
         yield from op_checks.check(op, providers, newest)
         if installed and (op.domain, op.name) in installed.op_names:
@@ -146,18 +157,27 @@ def _unknowns(library: Library) -> Iterable[str]:
 
 
 def _confirm(library: Library, ort: OrtClient, known: Sequence[Finding]) -> Report:
-    return Confirmation(ort, library, known).run() if ort.works else Report()
+    if library.entry != PLUGIN_ENTRY:
+        return Confirmation(ort, library, known).run()
+    report = plugin_checks.confirm(ort, library, known)
+    if not library.ops:
+        return report
+    if any(map(_stops_every_node, (*known, *report.findings))) or not ort.usable_providers(library):
+        return _join([report, Report(not_checked=("loading its kernels: no session can be made with it",))])
+    return _join([report, Confirmation(ort, library, known).run()])
 
 
 def _unscanned(failure: Failure, ort: OrtClient, wanted: int | None) -> Report:
     error = failure.error
     findings = load_failures.explain(error)
     if isinstance(error, BrokenOpError) and error.library:
-        findings += _check_ops(error.library, ort, max(releases.NEWEST, wanted or 0))
+        findings += _check_ops(error.library, [error.library], ort, max(releases.NEWEST, wanted or 0))
         return Report(tuple(findings), not_checked=("all but its ops' signatures: some cannot be read",))
-    if findings[0].rule in _DOUBTFUL and failure.source.entry in (None, ENTRY):
-        unread = Library(failure.name, (), source=failure.source)
-        confirmed = _confirm(unread, ort, ())
+    if findings[0].rule in doubts.REGISTRATION and (stubs := doubts.blame_stubs(failure, ort.timeout)):
+        findings = [stubs]
+    elif findings[0].rule in doubts.REGISTRATION and ort.works:  # ORT has the last word.
+        unread = doubts.unread_library(failure)
+        confirmed = Report() if ort.obstacle(unread) else _confirm(unread, ort, ())
         if confirmed.checked and confirmed.ok:
             message = (
                 f"ONNX Runtime accepts it, but the scan failed, so its ops went unchecked. {error.cause}"

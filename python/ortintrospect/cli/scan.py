@@ -98,6 +98,10 @@ def _doubts(library: Library) -> Iterator[str]:
     if library.unanswered_calls:
         calls = ", ".join(library.unanswered_calls)
         yield f"called {calls}, which ortintrospect does not implement, so its list of ops may be short"
+    if library.asks_for_providers:
+        yield "asks for the providers, so a build with others than Azure and the CPU may get other ops"
+    if library.unlinked:
+        yield "uses OrtGetApiBase unlinked, as without ORT_API_MANUAL_INIT, so Python cannot register it"
     for domain in library.domain_objects:
         if domain.kernels and not domain.times_added:
             yield f"filled the domain '{domain.name}' but never added it, so no runtime sees its ops"

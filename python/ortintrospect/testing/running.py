@@ -7,15 +7,16 @@ from contextlib import ExitStack
 from typing import Any
 
 from ortintrospect._api import opcheck
-from ortintrospect._binary import installed_runtime
+from ortintrospect._binary import installed_runtime, plugin_registry
 from ortintrospect._model.builder import serialize
 from ortintrospect._ort.client import OrtClient, require_loadable
 from ortintrospect._ort.failures import OrtFailure
 from ortintrospect._ort.location import locate
 from ortintrospect._process import system
 from ortintrospect._process.worker import time_limit
-from ortintrospect._protocol.ort import RunModel, Session
+from ortintrospect._protocol.ort import RunModel
 from ortintrospect._run import arguments
+from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util.text import encode, printable
 from ortintrospect.errors import CrashError, Error, InputError, RegistrationError, WorkerTimeoutError
 from ortintrospect.findings import Report
@@ -45,6 +46,8 @@ class Clients(ExitStack):
         options = installed_runtime.import_runtime().SessionOptions()
         for library in libraries:
             file = self.for_library(library).file_of(library)
+            if file.entry == PLUGIN_ENTRY:  # A worker tries it first.
+                self.for_library(library).require_providers(library)
             if file.preload and not system.loaded_libraries("__asan_init"):  # Loading it would end pytest.
                 raise InputError(
                     f"{library.name} is built with AddressSanitizer, whose runtime is not in this process.",
@@ -53,7 +56,10 @@ class Clients(ExitStack):
             for module in file.imports:
                 importlib.import_module(module)
             try:
-                options.register_custom_ops_library(encode(file.path))
+                if file.entry == PLUGIN_ENTRY:
+                    options.add_provider_for_devices(plugin_registry.register(file)[:1], {})
+                else:
+                    options.register_custom_ops_library(encode(file.path))
             except Exception as error:  # ORT's exceptions have no common root
                 cause = f"ONNX Runtime did not register {library.name}: {error}"
                 raise RegistrationError(cause, "Run `ortintrospect verify` on it.") from None
@@ -86,13 +92,18 @@ class OpRunner:
         if not isinstance(_session_options, Mapping):
             remedy = 'Give a mapping, like {"intra_op_num_threads": 2}.'
             raise InputError("SessionOptions cannot be passed to the process that runs the op.", remedy)
-        provider = arguments.choose_provider(op, _provider, ort.build.providers)
+        others = [each for each in self._libraries if each is not library]
+        plugins = {name: each for each in others for name in ort.providers_with_devices(each)}
+        provider = arguments.choose_provider(op, _provider, [*ort.require_providers(library), *plugins])
         arrays = arguments.to_arrays(op, inputs)
         model = serialize(arguments.describe(op, arrays, attributes, _outputs, provider), opset=_opset)
         feeds = {f"input{index}": array for index, array in enumerate(arrays) if array is not None}
         ort.timeout = self._timeout
         file = ort.file_of(library)
-        request = RunModel(Session(model, {provider: {}}, [file]), feeds, dict(_session_options))
+        session = ort.session_for(library, provider, model)
+        if provider in plugins:
+            session = session._replace(sources=[file, ort.file_of(plugins[provider])])
+        request = RunModel(session, feeds, dict(_session_options))
         outputs, printed = ort.call_in_child(request)
         if isinstance(outputs, OrtFailure):
             raise self._explain(op, outputs, file.path)

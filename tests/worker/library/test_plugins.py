@@ -32,3 +32,24 @@ def test_real_plugins(requirement, name):
     for factory in library.factories:
         assert name in factory.name.lower() and factory.vendor and factory.version
         assert 29 <= factory.api_version <= 32
+
+
+def test_the_side_tables_give_each_kind_of_result():
+    asks = """
+        const OrtEpApi* ep = api->GetEpApi();
+        OrtMemoryInfo *info, *other;
+        api->CreateMemoryInfo_V2("A", OrtMemoryInfoDeviceType_GPU, 77, 3, 5, 0, OrtDeviceAllocator, &info);
+        api->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &other);
+        const OrtMemoryDevice* device = ep->MemoryInfo_GetMemoryDevice(info);
+        if (ep->MemoryDevice_GetDeviceType(device) != OrtMemoryInfoDeviceType_GPU) abort();
+        if (ep->MemoryDevice_GetVendorId(device) != 77 || ep->MemoryDevice_GetDeviceId(device) != 3) abort();
+        if (ep->MemoryDevice_GetMemoryType(device) != OrtDeviceMemoryType_HOST_ACCESSIBLE) abort();
+        if (!ep->MemoryDevice_AreEqual(device, device)) abort();
+        if (ep->MemoryDevice_AreEqual(device, ep->MemoryInfo_GetMemoryDevice(other))) abort();
+        if (ep->SyncStream_GetImpl(NULL) || ep->SyncStream_GetSyncId(NULL)) abort();
+        if (!api->GetModelEditorApi()->CreateGraph(NULL)) abort()
+    """
+    path = build("idle_provider.c", f"FAULT={' '.join(asks.split())}", flags=["-w"])
+    library = ortintrospect.scan(path)
+    assert library.unanswered_calls == ("CreateGraph", "SyncStream_GetImpl", "SyncStream_GetSyncId")
+    assert library.minimum_runtime.release == "1.23"

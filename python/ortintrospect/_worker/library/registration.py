@@ -6,14 +6,23 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ortintrospect import _native, limits
-from ortintrospect._protocol.library import KernelId, OpFault, Parameters, RegisteredKernel, Registration
+from ortintrospect._protocol.library import (
+    KernelId,
+    OpFault,
+    Parameters,
+    RegisteredFactory,
+    RegisteredKernel,
+    Registration,
+)
 from ortintrospect._semantics import releases
-from ortintrospect._semantics.entry_points import PLUGIN_ENTRY, entry_names
+from ortintrospect._semantics.entry_points import BRIDGE_ENTRY, PLUGIN_ENTRY, PLUGIN_EXIT, entry_names
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import decode
 from ortintrospect._worker.library.journal import Journal
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import InputError, LimitError, RegistrationError, Stage
+
+_UNUSED_BY_A_BRIDGE = ("CreateEp", "ReleaseEp")
 
 
 def prepare(imports: Sequence[str]) -> None:
@@ -82,9 +91,13 @@ class LoadedLibrary:
         for address in dict.fromkeys([*added, *made]):
             reader.read_domain(known.get(address), address, times[address])
         described = []
-        for name, vendor, version, api_version, domains in factories:
+        for name, vendor, version, api_version, domains, null in factories:
             names = tuple(decode(known[address][0]) for address in domains if address in known)
-            described.append((_text(name), _text(vendor), _text(version), api_version, names))
+            described.append(
+                RegisteredFactory(
+                    _text(name), _text(vendor), _text(version), api_version, names, self._missing(null)
+                )
+            )
         journal = Journal(_native.read_journal())
         self.registration = Registration(
             self._entry,
@@ -99,8 +112,17 @@ class LoadedLibrary:
             calls=journal.calls,
             unanswered=journal.subjects("unanswered"),
             twins=reader.twins,
+            unlinked=journal.subjects("unlinked"),
         )
         return self.registration
+
+    def _missing(self, null_callbacks: list[str]) -> tuple[str, ...]:
+        """What ORT would call for a factory, and not find."""
+        if self._native.exports(BRIDGE_ENTRY.encode()):
+            null_callbacks = [name for name in null_callbacks if name not in _UNUSED_BY_A_BRIDGE]
+        if self._native.exports(PLUGIN_EXIT.encode()):
+            return tuple(null_callbacks)
+        return (*null_callbacks, PLUGIN_EXIT)
 
 
 class _OpReader:

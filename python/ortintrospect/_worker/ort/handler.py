@@ -4,11 +4,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ortintrospect import _native
+from ortintrospect._binary import plugin_registry
 from ortintrospect._binary.installed_runtime import explain_broken, import_runtime
 from ortintrospect._model.builder import unrelated_model
 from ortintrospect._process import system
 from ortintrospect._protocol import OrtRequest
 from ortintrospect._protocol import ort as protocol
+from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
+from ortintrospect._util.source import Source
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.registration import import_modules
 from ortintrospect._worker.ort import placement, schemas, sessions
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
 class OrtHandler:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._registrations: list[Options] = []
+        self._registrations: list[tuple[Source, Options]] = []
 
     def handle(self, request: OrtRequest[object]) -> object:
         try:
@@ -41,13 +44,18 @@ class OrtHandler:
             case protocol.KeepLoaded():
                 return system.load_quietly(request.source.path)
             case protocol.AddRegistration():
-                self._registrations.append(sessions.unoptimised_options())
-                sessions.register(self._registrations[-1], request.source)
+                self._registrations.append((request.source, sessions.unoptimised_options()))
+                sessions.register(self._registrations[-1][1], request.source)
             case protocol.LoadWithRegistrations():
-                for options in self._registrations:
-                    sessions.open_session(protocol.Session(request.model, {request.provider: {}}), options)
+                for source, options in self._registrations:
+                    _load(request, source, options)
             case protocol.ReleaseRegistrations():
                 self._registrations.clear()
+            case protocol.ListDevices():
+                return sessions.register_plugin(request.source)
+            case protocol.UnregisterPlugins():
+                with sessions.refusals():
+                    plugin_registry.unregister_all()
             case protocol.LoadModel():
                 return sessions.open_session(request.session, sessions.new_options()).get_providers()
             case protocol.RunModel():
@@ -84,4 +92,19 @@ class OrtHandler:
             self._harness.prepare()
         listed = ort.capi.onnxruntime_pybind11_state.get_all_operator_schema()
         names = {(schema.domain, schema.name) for schema in listed}
-        return protocol.Build(ort.__version__, ort.get_available_providers(), ort.get_all_providers(), names)
+        takes_plugins = hasattr(ort, "register_execution_provider_library")
+        return protocol.Build(
+            ort.__version__, ort.get_available_providers(), ort.get_all_providers(), names, takes_plugins
+        )
+
+
+def _load(request: protocol.LoadWithRegistrations, source: Source, options: Options) -> None:
+    session = protocol.Session(request.model, {request.provider: {}})
+    if source.entry == PLUGIN_ENTRY:  # A session has a factory's ops only if it has the factory's provider.
+        session.providers.update({device.provider: {} for device in sessions.register_plugin(source)})
+    if source.entry == PLUGIN_ENTRY or request.plugins:
+        session, options = (
+            session._replace(sources=[source, *request.plugins]),
+            sessions.unoptimised_options(),
+        )
+    sessions.open_session(session, options)

@@ -30,6 +30,7 @@ class Harness:
         self._context = context
         self._options: Options = None
         self._session: InferenceSession = None
+        self._has_plugin = False
 
     def prepare(self) -> None:
         """In the worker. What a first run sets up is then not set up again in each child."""
@@ -68,11 +69,13 @@ class Harness:
         return None
 
     def _open(self, request: protocol.OpenSession) -> None:
-        terms = request.session._replace(sources=())
-        if self._options is None:
-            self._options = _options(request)
+        terms = request.session._replace(sources=sessions.plugins_of(request.session))
+        is_first = self._options is None
+        if is_first or terms.sources or self._has_plugin:  # Options with a plugin serve one session.
+            self._options, self._has_plugin = _options(request), bool(terms.sources)
             for source in request.session.sources:
                 sessions.register(self._options, source)
+        if is_first:
             self._context.enter_empty_folder()
             if request.memory is not None:
                 system.cap_resources(request.memory, limits.TRIAL_FILE_SIZE)

@@ -8,13 +8,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from ortintrospect import _native
+from ortintrospect._binary import plugin_registry
 from ortintrospect._binary.installed_runtime import import_runtime
-from ortintrospect._protocol.ort import RunModel, Session
+from ortintrospect._protocol.ort import Device, RunModel, Session
+from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import decode, did_you_mean, near
 from ortintrospect._worker.library.registration import import_modules
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import InputError, Stage
+from ortintrospect.schema import CPU
 
 # onnxruntime has no type information.
 Options = Any
@@ -81,13 +84,50 @@ def set_data_folder(options: Options, folder: str | bytes) -> None:
 
 
 def register(options: Options, source: Source) -> None:
+    if source.entry == PLUGIN_ENTRY:
+        register_plugin(source)
+        return
     with refusals():
         import_modules(source.imports)
         set_stage(Stage.REGISTERING_IN_ORT, source.name)
         options.register_custom_ops_library(os.fsencode(source.path))
 
 
+def register_plugin(source: Source) -> list[Device]:
+    with refusals():
+        import_modules(source.imports)
+        set_stage(Stage.REGISTERING_IN_ORT, source.name)
+        found = plugin_registry.register(source)
+        return [Device(each.ep_name, each.device.type.name, each.device.vendor) for each in found]
+
+
+def plugins_of(session: Session) -> list[Source]:
+    return [source for source in session.sources if source.entry == PLUGIN_ENTRY]
+
+
+def _add_plugin_providers(session: Session, options: Options) -> bool:
+    """Whether a plugin is asked for. The options then hold all providers, or ORT would drop the plugin."""
+    if not (sources := plugins_of(session)):
+        return False
+    devices = {
+        name: plugin_registry.find_device(sources, name, given) for name, given in session.providers.items()
+    }
+    for name, device in devices.items():
+        if device is None and name not in plugin_registry.built_in_providers():
+            raise RefusalError(f"{name} has no device here.")
+    if all(device is None for device in devices.values()):
+        return False
+    for name, given in session.providers.items():
+        if devices[name] is not None:
+            options.add_provider_for_devices([devices[name]], given)
+        elif name != CPU or name != next(reversed(devices)):  # ORT puts the CPU last by itself.
+            options.add_provider(name, given)
+    return True
+
+
 def open_session(session: Session, options: Options) -> InferenceSession:
+    """Options that were used with a plugin serve no other session."""
+
     class WithoutFallback(import_runtime().InferenceSession):  # type: ignore[misc]
         """Older releases cannot be told not to retry on the CPU when a provider throws."""
 
@@ -102,7 +142,8 @@ def open_session(session: Session, options: Options) -> InferenceSession:
         )
     set_stage(Stage.LOADING_MODEL)
     with refusals():
-        return WithoutFallback(model, options, list(session.providers.items()))
+        providers = None if _add_plugin_providers(session, options) else list(session.providers.items())
+        return WithoutFallback(model, options, providers)
 
 
 def run(request: RunModel) -> list[object]:
