@@ -15,7 +15,8 @@ Libraries Library LimitError LoadError ManifestError MissingDependencyError Miss
 MissingRuntimeError Model ModelError NotALibraryError Op Parameter Placement RegistrationError
 Report ResourceError Rule ShapeInferenceError Tensor TensorType UndefinedSymbolError UnknownOpError
 WorkerError WorkerTimeoutError WorkingCall catalog check diff get_all_operator_schema load_manifest opcheck
-placement read_model registered_in_onnx save_manifest scan scan_all set_metadata stamp_model verify"""
+placement read_model registered_in_onnx registered_in_sessions save_manifest scan scan_all set_metadata
+stamp_model verify"""
 PARAMETERS = {
     "catalog": "libraries builtins probe timeout options",
     "check": "model libraries static providers waive strict entry imports timeout stub_missing"
@@ -24,9 +25,10 @@ PARAMETERS = {
     "get_all_operator_schema": "libraries timeout options",
     "load_manifest": "path",
     "opcheck": "lib op inputs _outputs _provider _opset _waive _strict _seed _timeout attributes",
-    "placement": "model_or_session providers libraries imports timeout entry stub_missing",
+    "placement": "model_or_session providers libraries imports timeout entry stub_missing level",
     "read_model": "path",
     "registered_in_onnx": "libraries timeout options",
+    "registered_in_sessions": "libraries timeout options",
     "save_manifest": "libraries path",
     "scan": "target probe examples entry imports timeout stub_missing run seed",
     "scan_all": "targets run seed options",

@@ -29,6 +29,7 @@ _EXPORTS = {
     "_placement.placer": "placement",
     "_placement.results": "Placement",
     "_onnx.registry": "registered_in_onnx",
+    "_onnx.sessions": "registered_in_sessions",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_HOMES)

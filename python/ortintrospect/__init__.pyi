@@ -7,6 +7,7 @@ from ortintrospect._model.model import Model as Model
 from ortintrospect._model.reading import read_model as read_model
 from ortintrospect._onnx.ort_schemas import get_all_operator_schema as get_all_operator_schema
 from ortintrospect._onnx.registry import registered_in_onnx as registered_in_onnx
+from ortintrospect._onnx.sessions import registered_in_sessions as registered_in_sessions
 from ortintrospect._ort.catalog import Catalog as Catalog
 from ortintrospect._ort.catalog import catalog as catalog
 from ortintrospect._placement.placer import placement as placement

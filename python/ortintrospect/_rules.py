@@ -2,6 +2,7 @@
 
 from ortintrospect._check import rules as model_rules
 from ortintrospect._diff import rules as contract_rules
+from ortintrospect._placement import rules as placement_rules
 from ortintrospect._report import rules as common_rules
 from ortintrospect._run import rules as run_rules
 from ortintrospect._util.text import did_you_mean, near
@@ -17,7 +18,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
     "diff of models": contract_rules.MODEL_RULES,
     "check": model_rules.RULES,
     "check --run": model_rules.RUN_RULES,
-    "placement": model_rules.PLACEMENT_RULES,
+    "placement": placement_rules.RULES,
     "any command": common_rules.RULES,
 }
 RULES = {rule.id: rule for rules in GROUPS.values() for rule in rules}

@@ -15,6 +15,7 @@ import pytest
 from onnx import numpy_helper
 
 from ortintrospect import InputError, ModelError, placement
+from ortintrospect._placement.partitions import Crossing
 from ortintrospect._semantics import providers
 from support import models
 from support.cache import cached
@@ -78,6 +79,7 @@ def test_each_node_on_the_cpu_or_optimised_away():
     assert [node.name for node in found.nodes[6:10]] == ["", "same", "same", ""]
     assert ("Cos", CPU) in [(node.op_type, node.provider) for node in found.nodes if node.status == "added"]
     assert (found.ok, found.asked, found.used, found.report.not_checked) == (True, (), (CPU,), ())
+    assert found.left_on_cpu == () and "Left on the CPU" not in str(found)
     assert pickle.loads(pickle.dumps(found)) == found
 
 
@@ -89,6 +91,8 @@ def test_a_split_with_reasons(split_library):
         ("Foo", 1, f"{AZURE} has no kernel for (double)"),
         ("Bar", 1, f"{AZURE} has no kernel"),
     )
+    assert found.crossings == (Crossing("a", AZURE, CPU, "#0 (a)", ("#1 (b)",)),)
+    assert dict(found.partitions) == {AZURE: 1, CPU: 1}
 
 
 def test_a_provider_that_takes_no_node_says_why(tmp_path):
@@ -120,10 +124,10 @@ def test_a_session_without_optimisations_and_an_ort_file(tmp_path):
 
 
 def test_external_data_is_found_for_renamed_nodes(tmp_path):
-    model = models.parse("g (float[500] x) => (float[500] y) { y = Add(x, w) }")
+    model = models.parse("g (float[500] x) => (float[500] y) { v = Neg(w)  y = Add(x, v) }")
     model.graph.initializer.append(numpy_helper.from_array(np.arange(500, dtype=np.float32), "w"))
     onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="weights")
-    assert where(placement(tmp_path / "model.onnx")) == [CPU]
+    assert where(placement(tmp_path / "model.onnx")) == [AWAY, CPU]
     assert sorted(os.listdir(tmp_path)) == ["model.onnx", "weights"]
 
 
@@ -151,7 +155,13 @@ def test_names_stay_text_in_the_drawing(tmp_path):
     assert "\x1b" not in done.stdout + done.stderr
     svg = subprocess.run(["dot", "-Tsvg"], input=done.stdout, capture_output=True, text=True, check=True)
     texts = [each.text for each in ElementTree.fromstring(svg.stdout).findall(".//{*}text")]
-    assert texts == ["model.onnx", CPU, "Neg", 'a"]; evil \\N &lt; <b>\\n\\x1b\\']
+    assert texts == [
+        "model.onnx",
+        'the graph that runs at optimisation level "all"',
+        CPU,
+        "Neg",
+        'a"]; evil \\N &lt; <b>\\n\\x1b\\',
+    ]
 
 
 def run_with_openvino(release, tmp_path, device):
@@ -169,7 +179,8 @@ def run_with_openvino(release, tmp_path, device):
     build = cached(f"openvino-{release}-{sys.implementation.cache_tag}", install)
     path = models.save(tmp_path, MIXED, opsets={"": 17, "ai.onnx.ml": 1})
     options = "--provider", f"openvino:device_type={device}", "--json", "--dot", tmp_path / "split.dot"
-    done = run_cli("placement", path, *options, env={**os.environ, "PYTHONPATH": str(build)})
+    search_path = os.pathsep.join(filter(None, [str(build), os.environ.get("PYTHONPATH")]))
+    done = run_cli("placement", path, *options, env={**os.environ, "PYTHONPATH": search_path})
     return done.returncode, json.loads(done.stdout)
 
 
@@ -179,6 +190,8 @@ def test_a_split_with_openvino(tmp_path, release):
     assert [node["provider"] for node in shown["nodes"]] == [*[OPENVINO] * 4, None, CPU, *[OPENVINO] * 4]
     assert (status, bool(shown["not_checked"])) == (0, release == "1.20.0")
     assert (tmp_path / "split.dot").read_text().count(f'label="{OPENVINO}"') == 2
+    assert shown["partitions"] == {OPENVINO: 2, CPU: 1}
+    assert {(each["value"], each["target"]) for each in shown["crossings"]} == {("d", CPU), ("f", OPENVINO)}
 
 
 def test_a_provider_that_does_not_start(tmp_path):

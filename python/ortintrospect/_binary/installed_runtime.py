@@ -2,10 +2,20 @@
 
 import importlib.util
 import os
+import re
+from contextlib import suppress
 from types import ModuleType
+from typing import NamedTuple
 
 from ortintrospect._semantics import releases
 from ortintrospect.errors import MissingRuntimeError
+
+
+class Overlap(NamedTuple):
+    """Builds that pip has installed over each other, for each has a package called onnxruntime."""
+
+    cause: str
+    remedy: str
 
 
 def is_installed() -> bool:
@@ -33,6 +43,29 @@ def import_runtime() -> ModuleType:
     return module
 
 
+def find_overlap() -> Overlap | None:
+    """From the lists of files of the distributions beside the package. Nothing is imported."""
+    from importlib import metadata
+
+    spec = importlib.util.find_spec("onnxruntime")
+    folders = [os.path.dirname(path) for path in spec.submodule_search_locations or ()] if spec else []
+    versions = {}
+    for each in metadata.distributions(path=folders[:1]):
+        with suppress(OSError, ValueError, KeyError):  # Damaged metadata is no build's.
+            if re.search(r"(?m)^onnxruntime/__init__\.py,", each.read_text("RECORD") or ""):
+                versions[each.metadata["Name"]] = each.version
+    names = sorted(filter(None, versions))
+    if len(names) < 2:
+        return None
+    builds = " and ".join(f"{name} {versions[name]}" for name in names)
+    # Every other build has the CPU provider too.
+    installs = (f"`pip install {name}=={versions[name]}`" for name in names if name != "onnxruntime")
+    return Overlap(
+        f"{builds} are installed over each other in {folders[0]}, and one hides the other's providers.",
+        f"Run `pip uninstall -y {' '.join(names)}`, then install only one: {' or '.join(installs)}.",
+    )
+
+
 def explain_broken(reason: str) -> MissingRuntimeError:
     """The commonest cause is a numpy that is too new, and the exception for that has no message."""
     from importlib import metadata
@@ -43,6 +76,8 @@ def explain_broken(reason: str) -> MissingRuntimeError:
     except metadata.PackageNotFoundError:
         version = numpy = ""
     cause = f"ONNX Runtime is installed but does not work: {reason.rstrip('.')}."
+    if overlap := find_overlap():
+        return MissingRuntimeError(f"{cause} {overlap.cause}", overlap.remedy)
     if version.startswith("1.") and releases.parse(version) < releases.NUMPY_2 and not numpy.startswith("1."):
         return MissingRuntimeError(
             f"{cause} {build} {version} is built for numpy 1, and numpy {numpy} is installed.",

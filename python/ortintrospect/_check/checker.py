@@ -21,7 +21,7 @@ from ortintrospect._model.reading import ModelLike, on_disk
 from ortintrospect._ort import plugins
 from ortintrospect._ort.catalog import Catalog, with_builtins
 from ortintrospect._ort.client import OrtClient
-from ortintrospect._report.rules import broken_runtime
+from ortintrospect._report.rules import broken_runtime, overlapping_runtimes
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
 from ortintrospect._semantics.providers import Provider, Providers
@@ -121,6 +121,8 @@ def _check(
         gaps += ran.not_checked
     if ort.defect:
         findings.append(broken_runtime(ort.defect))
+    elif ort.works and not set(providers) <= set(ort.providers_with(libraries)):
+        findings += overlapping_runtimes()
     return Report(tuple(findings), tuple(checked), tuple(gaps))
 
 

@@ -69,7 +69,7 @@ class _Reader:
             domain=parts.text(4),
             model_version=parts.number(5),
             doc=parts.text(6),
-            graph_doc=_Parts(self.window, parts.all(7), skip=(1, 5, 13)).text(10),
+            graph_doc=Message(self.window, parts.all(7), long=(1, 5, 13)).text(10),
         )
 
     def imports(self, spans: list[Span]) -> Imports:

@@ -1,69 +1,87 @@
-"""From ORT's three partial accounts to one provider for each node."""
+"""From ORT's partial accounts to one provider for each node."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ortintrospect._placement.listing import Entry, PlacedNode, Status
-from ortintrospect._protocol.ort import NodeKey, PlacementRecords
-from ortintrospect.schema import CPU
+from ortintrospect._model.graph import Graph
+from ortintrospect._placement.listing import Entry, PlacedNode, Status, node_key
+from ortintrospect._placement.watching import Observation, is_partition
+from ortintrospect._protocol.placement import Assignment, NodeKey
+
+# It starts the names of the casts around a float16 node that runs in float, and of the values that they make.
+CAST_PREFIX = "InsertedPrecisionFreeCast_"
+COPIES = ("MemcpyFromHost", "MemcpyToHost")
 
 
-def attribute(entries: Sequence[Entry], seen: PlacementRecords) -> list[PlacedNode]:
+def is_inserted_cast(key: NodeKey) -> bool:
+    return key[1] == "Cast" and key[0].startswith(CAST_PREFIX)
+
+
+def running(seen: Observation) -> list[Assignment]:
+    """The nodes that run, those inside compiled partitions included."""
+    records = seen.records
+    if seen.final and len(records.counts) == 1:
+        (only,) = records.counts
+        return [(key, only) for key in _keys(seen.final)]
+    logged = Counter(each for each in records.logged if not is_partition(each))
+    compiled = Counter(each for each in placed(seen) if each[1] in seen.compilers)
+    return list((compiled | logged).elements())
+
+
+def placed(seen: Observation) -> list[Assignment]:
+    """The nodes as the providers took them, before any later fusion. Empty if ORT does not tell."""
+    if seen.records.claims:
+        return [(key, claim.provider) for claim in seen.records.claims for key in claim.nodes]
+    listed = [each for each in seen.basic_log if not is_partition(each)]
+    if seen.basic is None or len(seen.compilers) != 1 or (seen.records.logged and not seen.basic_log):
+        return listed
+    unlisted = Counter(_keys(seen.basic)) - Counter(key for key, _ in listed)
+    (holder,) = seen.compilers
+    return listed + [(key, holder) for key in unlisted.elements() if not is_inserted_cast(key)]
+
+
+def providers_by_key(assignments: Iterable[Assignment]) -> dict[NodeKey, str | None]:
+    """None where nodes of one name and op are on different providers."""
+    found: dict[NodeKey, str | None] = {}
+    for key, provider in assignments:
+        found[key] = provider if found.get(key, provider) == provider else None
+    return found
+
+
+def attribute(entries: Sequence[Entry], seen: Observation) -> list[PlacedNode]:
     """The model's nodes, then those that ORT added."""
-    running, compilers = _running(seen), _compilers(seen)
-    is_complete = seen.kept is not None or bool(seen.recorded) or bool(seen.logged and not compilers)
-    providers: dict[NodeKey, set[str | None]] = {}
-    for key, provider in running:
-        providers.setdefault(key, set()).add(provider)
+    runs = running(seen)
+    providers = providers_by_key(runs)
+    own, remaining = Counter(entry.key for entry in entries), Counter(key for key, _ in runs)
+    is_complete = set(seen.records.counts) <= {provider for _, provider in runs}
     nodes: list[PlacedNode] = []
     for entry in entries:
-        node, found = entry.node, providers.get(entry.key, set())
+        node, number = entry.node, remaining[entry.key]
+        provider = providers[entry.key] if number >= own[entry.key] else None
         holder = None if entry.parent is None else nodes[entry.parent].provider
-        if not found and holder in compilers and node.op_type != "Constant":
-            found = {holder}  # The subgraph went into the partition with its node.
-        provider = next(iter(found)) if len(found) == 1 else None
+        if not number and holder in seen.compilers and node.op_type != "Constant":
+            provider = holder  # The subgraph went into the partition with its node.
         status: Status = "placed" if provider else "unknown"
-        if is_complete and not found:
+        if is_complete and not number and not provider:
             status = "optimised away"
         nodes.append(PlacedNode(node.name, node.op_type, provider, status, entry.label, after=entry.after))
-    own = {entry.key for entry in entries}
-    return nodes + [
-        PlacedNode(*key, provider, "added" if provider else "unknown", key[0] or f"({key[1]})")
-        for key, provider in running
-        if key not in own
-    ]
+    for key, provider in runs:
+        own[key] -= 1
+        if own[key] < 0:
+            nodes.append(PlacedNode(*key, provider, "added", key[0] or f"({key[1]})"))
+    return nodes
 
 
-def gaps(nodes: Sequence[PlacedNode], seen: PlacementRecords) -> Iterator[str]:
+def gaps(nodes: Sequence[PlacedNode], seen: Observation) -> Iterator[str]:
     """What this release of ORT could not tell."""
-    if seen.logged and not seen.recorded and (compilers := _compilers(seen)):
+    if seen.records.logged and not seen.records.claims and seen.compilers:
         yield (
-            f"the contents of the partitions of {', '.join(sorted(compilers))}: nodes that are on no other"
-            " provider are assumed to be in them. ONNX Runtime lists them from 1.24, for .onnx models"
+            f"the contents of the partitions of {', '.join(sorted(seen.compilers))}: nodes that are on no"
+            " other provider are assumed to be in them. ONNX Runtime lists them from 1.24, for .onnx models"
         )
     if unknown := sum(node.status == "unknown" for node in nodes):
         yield f"the provider of {unknown:,} of the nodes: this ONNX Runtime does not tell them apart"
 
 
-def _is_partition(key: NodeKey, provider: str) -> bool:
-    """A compiled partition is logged as one node, with a name that starts with its provider's."""
-    return key[0].startswith(f"{provider}_")
-
-
-def _compilers(seen: PlacementRecords) -> set[str]:
-    """The providers that may hold nodes which the log does not name."""
-    if not seen.logged:
-        return set(seen.counts) - {CPU}
-    return {provider for key, provider in seen.logged if _is_partition(key, provider)}
-
-
-def _running(seen: PlacementRecords) -> list[tuple[NodeKey, str | None]]:
-    """The nodes that remain after the optimisations."""
-    logged = Counter(pair for pair in seen.logged if not _is_partition(*pair))
-    listed = [*seen.recorded, *(logged - Counter(seen.recorded)).elements()]
-    holders = _compilers(seen) if seen.logged else set(seen.counts)
-    if seen.kept is None or (seen.logged and not holders):
-        return [*listed]
-    unlisted = Counter(seen.kept) - Counter(key for key, _ in listed)
-    holder = next(iter(holders)) if len(holders) == 1 else None
-    return [*listed, *((key, holder) for key in unlisted.elements())]
+def _keys(graph: Graph) -> list[NodeKey]:
+    return [node_key(node) for each in graph.all_graphs() for node in each.nodes]

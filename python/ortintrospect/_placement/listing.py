@@ -1,11 +1,13 @@
 """A model's nodes in one list, each with a name by which it can be found in ORT's accounts."""
 
 from collections import ChainMap, Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from ortintrospect._model.graph import Graph, Node
 from ortintrospect._model.model import Model
+from ortintrospect._protocol.placement import NodeKey
 from ortintrospect._util.text import printable
 
 Status = Literal["placed", "added", "optimised away", "unknown"]
@@ -30,17 +32,24 @@ class Entry:
     label: str
     name: str  # as ORT is to see it
     parent: int | None  # the place of the node whose subgraph holds it
-    after: tuple[int, ...] = ()
+    reads: tuple[tuple[int, str], ...] = ()  # the place of each node that feeds it, and the value's name
 
     @property
-    def key(self) -> tuple[str, str]:
+    def key(self) -> NodeKey:
         return self.name, self.node.op_type
+
+    @property
+    def after(self) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(place for place, _ in self.reads))
+
+
+def node_key(node: Node) -> NodeKey:
+    return node.name, node.op_type
 
 
 def entries(model: Model) -> list[Entry]:
-    """A node comes before those of its subgraphs. The nodes of a `.ort` model cannot be renamed."""
-    found: list[Entry] = []
-    _add(model.graph, "", None, ChainMap(), found)
+    """Each has a name of its own, except in a `.ort` model, whose nodes cannot be renamed."""
+    found = flatten(model.graph)
     uses = Counter(entry.name for entry in found)
     for place, entry in enumerate(found):
         is_distinct = entry.name and entry.name.isprintable() and uses[entry.name] == 1
@@ -49,11 +58,22 @@ def entries(model: Model) -> list[Entry]:
     return found
 
 
+def flatten(graph: Graph) -> list[Entry]:
+    """A node comes before those of its subgraphs."""
+    found: list[Entry] = []
+    _add(graph, "", None, ChainMap(), found)
+    return found
+
+
 def _add(
-    graph: Graph, path: str, parent: int | None, outer: ChainMap[str, int], found: list[Entry]
-) -> list[int]:
-    """Returns the places of the nodes that give the graph's outputs."""
-    producers, place = outer.new_child(), len(found)
+    graph: Graph, path: str, parent: int | None, outer: ChainMap[str, int | None], found: list[Entry]
+) -> list[tuple[int, str]]:
+    """Returns where the graph's outputs come from."""
+
+    def sources(names: Iterable[str]) -> list[tuple[int, str]]:
+        return [(source, name) for name in names if (source := producers.get(name)) is not None]
+
+    producers, place = outer.new_child(dict.fromkeys(given_names(graph))), len(found)
     for node in graph.nodes:
         producers.update((name, place) for name in node.outputs if name)
         inner = (
@@ -62,10 +82,15 @@ def _add(
         place += 1 + sum(len(each.nodes) for each in inner)
     for index, node in enumerate(graph.nodes):
         label, place = path + graph.label(index), len(found)
-        after = [producers[name] for name in node.inputs if name in producers]
+        reads = sources(node.inputs)
         found.append(Entry(node, label, node.name, parent))
         for attribute in node.raw_attributes:
             for subgraph in attribute.graphs:
-                after += _add(subgraph, f"{label}/{attribute.name}/", place, producers, found)
-        found[place] = replace(found[place], after=tuple(dict.fromkeys(after)))
-    return [producers[value.name] for value in graph.outputs if value.name in producers]
+                reads += _add(subgraph, f"{label}/{attribute.name}/", place, producers, found)
+        found[place] = replace(found[place], reads=tuple(dict.fromkeys(reads)))
+    return sources(value.name for value in graph.outputs)
+
+
+def given_names(graph: Graph) -> list[str]:
+    """The values that no node of the graph computes. In a subgraph they hide outer ones of their names."""
+    return [value.name for value in graph.inputs] + [weight.name for weight in graph.weights]

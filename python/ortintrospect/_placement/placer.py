@@ -1,26 +1,32 @@
 """`placement`: start the providers, watch a session being made, and explain what is seen."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import cast
 
 from ortintrospect._binary import installed_runtime
-from ortintrospect._check import rules
 from ortintrospect._model.model import Model
 from ortintrospect._model.reading import ModelLike, on_disk
+from ortintrospect._ort import plugins
 from ortintrospect._ort.catalog import with_builtins
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._ort.failures import tidy
-from ortintrospect._placement import attribution, listing, sessions
-from ortintrospect._placement.listing import PlacedNode
-from ortintrospect._placement.reasons import Reasons
-from ortintrospect._placement.results import Placement
-from ortintrospect._protocol.ort import PlacementRecords, Refusal, Session, StartProvider, WatchPlacement
+from ortintrospect._placement import attribution, listing, partitions, rules, sessions, starting
+from ortintrospect._placement.listing import Entry, PlacedNode
+from ortintrospect._placement.reasons import Reasons, logged_reason
+from ortintrospect._placement.results import Placement, describe_graph
+from ortintrospect._placement.watching import Observation, Watcher
+from ortintrospect._protocol.ort import Refusal, Session
+from ortintrospect._protocol.placement import LEVELS, Level
+from ortintrospect._report.rules import overlapping_runtimes
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
+from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._semantics.providers import Provider, Providers, normalize
-from ortintrospect._util.text import count, did_you_mean, near, some
-from ortintrospect.errors import ModelError
+from ortintrospect._util.frozen import FrozenMap
+from ortintrospect._util.text import count, some
+from ortintrospect.errors import InputError, ModelError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library, Targets
 from ortintrospect.schema import CPU
@@ -35,13 +41,17 @@ def placement(
     timeout: float | None = None,
     entry: str | None = None,
     stub_missing: bool = False,
+    level: Level | None = None,
 ) -> Placement:
     """Say which execution provider takes each node, by making a session in a worker. Nothing is run.
 
-    `providers` are as for an `InferenceSession`, or like `"cuda:device_id=1"`. Without any, a model gets
-    the CPU, as in ONNX Runtime, and a live session its own.
+    `providers` are as for an `InferenceSession`, or like `"cuda:device_id=1"`, and `libraries` may hold
+    their plugins. `level` is that of graph optimisation. Without these, a model gets the CPU and "all", as
+    in ONNX Runtime, and a live session its own.
     """
     installed_runtime.require("Finding a placement")
+    if level not in (None, *LEVELS):
+        raise InputError(f"{level!r} is not an optimisation level.", f"Give one of {', '.join(LEVELS)}.")
     options = ScanOptions(
         probe=False, entry=entry, imports=imports, timeout=timeout, stub_missing=stub_missing
     )
@@ -49,106 +59,125 @@ def placement(
     given = cast(ModelLike, model_or_session) if session is None else sessions.model_of(session)
     with on_disk(given) as model, OrtClient(timeout) as ort:
         scanned = resolve(libraries, options)
-        asked = normalize(providers or (), ort.build.provider_names)
+        known = [*ort.build.provider_names, *plugins.registered_in_caller(), *plugins.provider_names(scanned)]
+        asked = normalize(providers or (), known)
         gaps = []
         if session is not None:
-            asked = asked or sessions.providers_of(session)
-            scanned = scanned or sessions.libraries_for(model, options)
+            asked, level = asked or sessions.providers_of(session), level or sessions.level_of(session)
+            if all(library.entry == PLUGIN_ENTRY for library in scanned):
+                scanned += sessions.libraries_for(model, options)
             gaps.append(
                 "the session itself: this is another, made with the providers and options that it reports"
             )
-        findings = {name: found for name in asked if (found := _start(name, asked[name], ort))}
-        usable = {name: options for name, options in asked.items() if name not in findings} or {CPU: {}}
+        as_plugins = ScanOptions(probe=False, entry=PLUGIN_ENTRY, timeout=timeout)
+        scanned += resolve(plugins.paths_to_add(asked, scanned), as_plugins)
+        if session is not None:
+            scanned += sessions.plugins_for(asked, ort.providers_with(scanned), as_plugins)
+        return _place(model, asked, scanned, level or "all", ort, gaps)
 
-        entries = listing.entries(model)
-        optimise = session is None or sessions.optimises(session)
-        seen = _watch(model, entries, scanned, usable, optimise, ort, findings.values())
-        nodes = attribution.attribute(entries, seen)
-        gaps += attribution.gaps(nodes, seen)
 
-        preferred = seen.started[: seen.started.index(CPU)]
-        reasons = None
-        if preferred and any(node.provider == CPU for node in nodes):
-            reasons = Reasons(model, with_builtins(scanned, ort))
-            for index, listed in enumerate(entries):
-                if nodes[index].provider == CPU:
-                    nodes[index] = replace(nodes[index], reason=reasons.left_on_cpu(listed.node, preferred))
-    used = tuple(name for name in seen.started if name in seen.counts)
+def _place(
+    model: Model, asked: Providers, given: Sequence[Library], level: Level, ort: OrtClient, gaps: list[str]
+) -> Placement:
+    findings = {name: found for name in asked if (found := starting.start(name, asked, given, ort))}
+    usable = {name: options for name, options in asked.items() if name not in findings} or {CPU: {}}
+    wanted = [plugin for name in usable for plugin in starting.suppliers(name, asked, given, ort)]
+    libraries = tuple(library for library in given if library.entry != PLUGIN_ENTRY or library in wanted)
+    for plugin in given:
+        if plugin not in libraries and not set(names := plugins.provider_names([plugin])) & set(asked):
+            gaps.append(f"{plugin.name}: no provider of this plugin was asked for ({', '.join(names)})")
+
+    entries = listing.entries(model)
+    seen = _observe(model, entries, libraries, usable, level, ort, findings.values())
+    started, taken = seen.records.started, seen.records.counts
+    nodes = attribution.attribute(entries, seen)
+    gaps += attribution.gaps(nodes, seen)
+
+    # A node that was fused after it was placed still says why the preferred providers left it.
+    holders = attribution.providers_by_key(attribution.placed(seen))
+    placed = [node.provider or holders.get(entry.key) for entry, node in zip(entries, nodes, strict=False)]
+    preferred, reasons = started[: started.index(CPU)], None
+    if preferred and CPU in placed:
+        reasons = Reasons(model, with_builtins(libraries, ort))
+        for index in (index for index, provider in enumerate(placed) if provider == CPU):
+            why = reasons.left_on_cpu(entries[index].node, preferred)
+            nodes[index] = replace(
+                nodes[index], reason=why or logged_reason(entries[index].name, seen.records)
+            )
     for name in usable:
-        if name not in used and name != CPU:  # The CPU is every session's last resort.
-            findings[name] = _idle(name, seen, entries, nodes, reasons)
-    checked = f"{count(len(entries), 'node')} in a session of {ort.name}"
-    report = Report(
-        tuple(replace(each, subject=model.name) for each in findings.values()), (checked,), tuple(gaps)
+        if name not in taken and name != CPU:  # The CPU is every session's last resort.
+            findings[name] = _idle(name, seen, zip(entries, placed, strict=True), reasons)
+
+    linked = partitions.link(entries, seen)
+    if linked is None and len(taken) > 1:
+        gaps.append("the crossings between providers: ONNX Runtime does not tell this graph's edges")
+    checked = f"{count(len(entries), 'node')} in a session of {ort.name}, as {describe_graph(level)}"
+    reported = (*(replace(each, subject=model.name) for each in findings.values()), *overlapping_runtimes())
+    return Placement(
+        model.name,
+        ort.build.version,
+        asked=tuple(asked),
+        available=tuple(ort.providers_with(given)),
+        started=tuple(started),
+        used=tuple(name for name in started if name in taken),
+        nodes=tuple(nodes),
+        report=Report(reported, (checked,), tuple(gaps)),
+        level=level,
+        counts=_counts(nodes, seen),
+        partitions=FrozenMap((name, partitions.count_partitions(name, linked, seen)) for name in started),
+        _linked=None if linked is None else tuple(linked),
+        _is_linked_as_run=seen.final is not None,
     )
-    providers_seen = tuple(asked), tuple(ort.build.providers), tuple(seen.started), used
-    return Placement(model.name, ort.build.version, *providers_seen, tuple(nodes), report)
 
 
-def _start(name: str, options: dict[str, str], ort: OrtClient) -> Finding | None:
-    known, available = ort.build.provider_names, ort.build.providers
-    if name not in known and name not in available:
-        similar = near(name, known, 1) or near(f"{name}ExecutionProvider", known, 1)
-        remedy = did_you_mean(similar) or f"This build has {', '.join(available)}."
-        return rules.PROVIDER_UNAVAILABLE.finding(f"{ort.name} knows no provider {name}.", remedy=remedy)
-    if name not in available:
-        message = f"{name} is not in this build of {ort.name}, which has {', '.join(available)}."
-        return rules.PROVIDER_UNAVAILABLE.finding(message)
-    if name != CPU and (refusal := ort.call(StartProvider(name, options))):
-        return rules.PROVIDER_FAILS.finding(f"{name} does not start: {tidy(refusal.message)}")
-    return None
-
-
-def _watch(
+def _observe(
     model: Model,
-    entries: Sequence[listing.Entry],
+    entries: Sequence[Entry],
     libraries: Sequence[Library],
     providers: Providers,
-    optimise: bool,
+    level: Level,
     ort: OrtClient,
     findings: Iterable[Finding],
-) -> PlacementRecords:
+) -> Observation:
     if obstacle := ort.first_obstacle(libraries, list(providers)):
         raise ModelError(
             f"No session can be made: {obstacle}.", "Give a library that ONNX Runtime can register."
         )
-    names = [entry.name for entry in entries] if any(e.name != e.node.name for e in entries) else None
     session = Session(model.path, providers, list(map(ort.file_of, libraries)), model.format == "ort")
-    seen = ort.call(WatchPlacement(session, names, optimise))
-    if isinstance(seen, Refusal):
-        cause = " ".join(
-            [
-                *(each.message for each in findings),
-                f"{ort.name} cannot load {model.name}: {tidy(seen.message)}",
-            ]
-        )
-        raise ModelError(
-            cause, "`ortintrospect check` lists the model's problems, and the libraries it needs."
-        )
+    watcher = Watcher(ort, model, entries, session)
+    if isinstance(seen := watcher.observe(level), Refusal):
+        refusal = f"{ort.name} cannot load {model.name}: {tidy(seen.message)}"
+        remedy = "`ortintrospect check` lists the model's problems, and the libraries it needs."
+        if lower := watcher.level_that_loads(below=level):
+            remedy = f"An optimisation is to blame: it loads at a lower level. Give `--level {lower}`."
+        raise ModelError(" ".join([*(each.message for each in findings), refusal]), remedy)
     return seen
 
 
+def _counts(nodes: Sequence[PlacedNode], seen: Observation) -> FrozenMap[int]:
+    """ORT's own numbers, except that it counts a compiled partition as one node."""
+    named, logged = Counter(node.provider for node in nodes), seen.records.counts
+    return FrozenMap((name, max(named[name], logged.get(name, 0))) for name in seen.records.started)
+
+
 def _idle(
-    name: str,
-    seen: PlacementRecords,
-    entries: Sequence[listing.Entry],
-    nodes: Sequence[PlacedNode],
-    reasons: Reasons | None,
+    name: str, seen: Observation, placed: Iterable[tuple[Entry, str | None]], reasons: Reasons | None
 ) -> Finding:
-    if name not in seen.started:
+    started, taken = seen.records.started, seen.records.counts
+    if name not in started:
         return rules.PROVIDER_FAILS.finding(f"{name} starts alone, but not in the session for this model.")
-    earlier = seen.started[: seen.started.index(name)]
-    if not seen.counts:
+    earlier = started[: started.index(name)]
+    if not taken:
         why = "the optimisations leave none"
-    elif set(seen.counts) <= set(earlier):
+    elif set(taken) <= set(earlier):
         remedy = f"Put {name} first, or leave it out."
         message = f"{name} took no node: {some(earlier)} came before it and took them all."
         return rules.PROVIDER_IDLE.finding(message, remedy=remedy)
     else:
         left: dict[str, dict[str, None]] = {}
-        for entry, node in zip(entries, nodes, strict=False):
-            if node.provider and node.provider not in earlier:
+        for entry, provider in placed:
+            if provider and provider not in earlier:
                 reason = reasons.of(entry.node, name) if reasons else None
-                left.setdefault(reason or "makes no claim", {})[node.op_type] = None
+                left.setdefault(reason or "makes no claim", {})[entry.node.op_type] = None
         why = "; ".join(f"for {some(ops, 5)} it {reason}" for reason, ops in left.items()) or "it claims none"
     return rules.PROVIDER_IDLE.finding(f"{name} took no node: {why}.")

@@ -1,13 +1,16 @@
 """What a live `InferenceSession` was made from, so that a worker can make its like."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
 
 from ortintrospect._model.graph import is_standard_domain
 from ortintrospect._model.model import Model
+from ortintrospect._ort import plugins
 from ortintrospect._process import system
+from ortintrospect._protocol.placement import LEVELS, Level
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import scan_each
-from ortintrospect._semantics.entry_points import ENTRY
+from ortintrospect._semantics.entry_points import ENTRY, PLUGIN_ENTRY
 from ortintrospect._semantics.providers import Providers
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library
@@ -41,8 +44,9 @@ def providers_of(session: LiveSession) -> Providers:
     }
 
 
-def optimises(session: LiveSession) -> bool:
-    return int(session.get_session_options().graph_optimization_level) > 0
+def level_of(session: LiveSession) -> Level:
+    number = int(session.get_session_options().graph_optimization_level)
+    return next((level for level in LEVELS if LEVELS[level] == number), "all")
 
 
 def libraries_for(model: Model, options: ScanOptions) -> tuple[Library, ...]:
@@ -59,3 +63,11 @@ def libraries_for(model: Model, options: ScanOptions) -> tuple[Library, ...]:
         names = ", ".join(library.name for library in found)
         raise InputError(f"The session may use any of {names}.", "Say which with `libraries`.")
     return tuple(found)
+
+
+def plugins_for(asked: Providers, known: Sequence[str], options: ScanOptions) -> tuple[Library, ...]:
+    """ORT 1.23 does not say where a plugin's file is, but that is loaded in this process."""
+    if not (missing := set(asked) - set(known)):
+        return ()
+    loaded = scan_each(system.loaded_libraries(PLUGIN_ENTRY), options)
+    return tuple(plugin for plugin in loaded if missing & set(plugins.provider_names([plugin])))

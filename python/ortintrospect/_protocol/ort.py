@@ -103,27 +103,3 @@ class RunModel(OrtRequest[list[object] | Refusal]):
     session: Session
     feeds: Mapping[str, object]
     options: Mapping[str, object]  # attributes of SessionOptions; a key with a dot is a config entry
-
-
-class StartProvider(OrtRequest[Refusal | None]):
-    name: str
-    options: dict[str, str]
-
-
-NodeKey = tuple[str, str]  # a node's name and op type
-
-
-class PlacementRecords(NamedTuple):
-    """Each of ORT's accounts of a placement has gaps, so there are three."""
-
-    started: list[str]
-    counts: dict[str, int]  # from the log; a compiled partition is one node
-    logged: list[tuple[NodeKey, str]]  # empty if one provider has all nodes
-    recorded: list[tuple[NodeKey, str]]  # from 1.24, and inside partitions too
-    kept: list[NodeKey] | None  # the nodes of the optimised model, where the others do not list them
-
-
-class WatchPlacement(OrtRequest[PlacementRecords | Refusal]):
-    session: Session  # with the model's path
-    names: Sequence[str] | None  # for the nodes, if their own do not tell them apart
-    optimise: bool

@@ -1,5 +1,6 @@
 """The rules that belong to no one command."""
 
+from ortintrospect._binary import installed_runtime
 from ortintrospect._util.text import last_words
 from ortintrospect.errors import Error
 from ortintrospect.findings import Finding, Rule
@@ -10,6 +11,12 @@ RULES = (
         "warning",
         "ONNX Runtime is installed but does not work, so nothing was confirmed in it.",
         "Reinstall onnxruntime, with a numpy that suits it.",
+    ),
+    OVERLAPPING_RUNTIMES := Rule(
+        "overlapping-runtimes",
+        "warning",
+        "Two builds of ONNX Runtime are installed in one folder. The later one hides the other's providers.",
+        "Uninstall both, then install one. Uninstalling only one removes files that the other needs.",
     ),
     UNUSED_WAIVER := Rule(
         "unused-waiver",
@@ -22,3 +29,8 @@ RULES = (
 
 def broken_runtime(error: Error) -> Finding:
     return BROKEN_RUNTIME.finding(error.cause + last_words(error.output), remedy=error.remedy)
+
+
+def overlapping_runtimes() -> list[Finding]:
+    found = installed_runtime.find_overlap()
+    return [OVERLAPPING_RUNTIMES.finding(found.cause, remedy=found.remedy)] if found else []

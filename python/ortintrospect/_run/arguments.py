@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ortintrospect._binary import installed_runtime
 from ortintrospect._model.builder import Node
 from ortintrospect._protocol.run import Array
 from ortintrospect._run.arrays import DTYPES
@@ -64,6 +65,10 @@ def choose_provider(op: Op, asked: str | None, available: Sequence[str]) -> str:
     wanted = [asked] if asked else sorted(op.providers, key=lambda name: name != CPU)
     if usable := [name for name in wanted if name in available]:
         return usable[0]
+    if overlap := installed_runtime.find_overlap():
+        raise InputError(
+            f"Running {op.qualified_name} needs {' or '.join(wanted)}. {overlap.cause}", overlap.remedy
+        )
     raise InputError(
         f"Running {op.qualified_name} needs {' or '.join(wanted)}.",
         f"This ONNX Runtime has {', '.join(available)}. Install another build, or skip the test.",

@@ -7,7 +7,7 @@ from ortintrospect._binary import installed_runtime
 from ortintrospect._diff.contracts import compare
 from ortintrospect._ort import plugins
 from ortintrospect._ort.client import OrtClient, obstacle
-from ortintrospect._report.rules import broken_runtime
+from ortintrospect._report.rules import broken_runtime, overlapping_runtimes
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve, scan_each
 from ortintrospect._semantics import needs, releases
@@ -58,6 +58,9 @@ def verify_targets(
             parts.append(_about(library.name, _join([loaded, _run(library, loaded, ort, options, seed)])))
         if ort.defect:
             parts.append(Report((broken_runtime(ort.defect),)))
+        needed = {name for library in libraries for op in library.ops for name in op.providers}
+        if ort.works and not needed <= set(ort.providers_with(libraries)):
+            parts.append(Report(tuple(overlapping_runtimes())))
         if libraries and not ort.works:
             parts.append(
                 Report(not_checked=(f"loading in ONNX Runtime, and clashes with its ops: {ort.absence}",))
@@ -146,7 +149,8 @@ def _check_ops(
 
 def _unknowns(library: Library) -> Iterable[str]:
     if not library.probed:
-        yield "absent attributes, shape functions, a second registration and the oldest runtime: it was not probed"
+        skipped = "absent attributes, shape functions, a second registration and the oldest runtime"
+        yield f"{skipped}: it was not probed"
         return
     if any(op.has_shape_function for op in library.ops) and not shape_checks.can_check(library):
         yield "its shape functions: they cannot be called here"

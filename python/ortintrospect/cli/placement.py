@@ -5,9 +5,10 @@ from contextlib import nullcontext, redirect_stdout
 
 import click
 
-from ortintrospect._check import rules
+from ortintrospect._placement import rules
 from ortintrospect._placement.placer import placement
-from ortintrospect._placement.results import Placement
+from ortintrospect._placement.results import Placement, describe_graph
+from ortintrospect._protocol.placement import LEVELS, Level
 from ortintrospect._render.console import print_table
 from ortintrospect._util.text import spelt
 from ortintrospect._util.writing import replacing
@@ -20,7 +21,12 @@ from ortintrospect.cli.reporting import Reporter, report_options
 @click.argument("model")
 @options.providers
 @options.libraries
-@click.option("--nodes", "each_node", is_flag=True, help="List every node.")
+@click.option(
+    "--level",
+    type=click.Choice(list(LEVELS)),
+    help="The session's level of graph optimisation.  [default: all]",
+)
+@click.option("--nodes", "each_node", is_flag=True, help="List the nodes that run, then the others.")
 @click.option(
     "--dot", is_flag=False, flag_value="-", metavar="[FILE]", help="Draw the partitions for Graphviz."
 )
@@ -30,6 +36,7 @@ def command(
     model: str,
     providers: tuple[str, ...],
     libraries: tuple[str, ...],
+    level: Level | None,
     each_node: bool,
     dot: str | None,
     reporter: Reporter,
@@ -38,11 +45,11 @@ def command(
     """Say which execution provider runs each node. Without --provider, a session has only the CPU."""
     if dot == "-" and reporter.style != "text":
         raise click.UsageError("--dot and the report would share stdout. Give --dot a file.")
-    found = placement(model, providers, libraries, **how)
+    found = placement(model, providers, libraries, level=level, **how)
     if dot is not None and dot != "-":
         with replacing(dot) as file:
             file.write(f"{found.to_dot()}\n".encode())
-    report = reporter.conclude(found.report, rules.PLACEMENT_RULES)
+    report = reporter.conclude(found.report, rules.RULES)
     if dot == "-":
         print(found.to_dot())
     with redirect_stdout(sys.stderr) if dot == "-" else nullcontext():
@@ -50,7 +57,7 @@ def command(
             print(found.overview)
         if reporter.is_text and each_node:
             rows = []
-            for node in found.nodes:
+            for node in sorted(found.nodes, key=lambda node: node.provider is None):
                 note = "added" if node.status == "added" else ""
                 rows.append((node.label, node.op_type, node.provider or node.status, node.reason or note))
             print_table(("node", "op", "provider", "note"), rows)
@@ -62,6 +69,12 @@ def _document(found: Placement) -> dict[str, object]:
     return {
         "runtime_version": found.runtime_version,
         "providers": {key: getattr(found, key) for key in ("asked", "available", "started", "used")},
+        "level": found.level,
+        "graph": describe_graph(found.level),
         "counts": dict(found.counts),
+        "ops": {provider: dict(ops) for provider, ops in found.ops.items()},
+        "partitions": dict(found.partitions),
+        "inserted": dict(found.inserted),
+        "crossings": None if found.crossings is None else list(map(vars, found.crossings)),
         "nodes": nodes,
     }

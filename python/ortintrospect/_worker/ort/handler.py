@@ -10,6 +10,7 @@ from ortintrospect._model.builder import unrelated_model
 from ortintrospect._process import system
 from ortintrospect._protocol import OrtRequest
 from ortintrospect._protocol import ort as protocol
+from ortintrospect._protocol.placement import StartProvider, WatchPlacement
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util.source import Source
 from ortintrospect._worker.context import Context
@@ -62,9 +63,9 @@ class OrtHandler:
                 return sessions.run(request)
             case protocol.RunRequest():
                 return self._harness.handle(request)
-            case protocol.StartProvider():
+            case StartProvider():
                 return placement.start_provider(self._context, request)
-            case protocol.WatchPlacement():
+            case WatchPlacement():
                 return placement.watch(self._context, request)
             case _:
                 raise TypeError(request)

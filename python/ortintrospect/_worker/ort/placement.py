@@ -2,31 +2,33 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from ortintrospect._binary.installed_runtime import import_runtime
 from ortintrospect._model.builder import unrelated_model
 from ortintrospect._model.reading import read_model
 from ortintrospect._model.renaming import renamed
-from ortintrospect._protocol.ort import (
-    NodeKey,
+from ortintrospect._protocol.ort import Refusal, Session
+from ortintrospect._protocol.placement import (
+    LEVELS,
+    Claim,
+    Level,
     PlacementRecords,
-    Refusal,
-    Session,
     StartProvider,
     WatchPlacement,
 )
 from ortintrospect._util.text import decode
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.ort.sessions import (
+    InferenceSession,
     Options,
     RefusalError,
     new_options,
     open_session,
     set_data_folder,
 )
-from ortintrospect.schema import CPU
 
 _COMPLAINT = re.compile(r" \[[EW]:onnxruntime:[^\]]*\] (.*?)(?:\x1b\[m|$)", re.MULTILINE)
 _PLACEMENT = re.compile(
@@ -34,73 +36,93 @@ _PLACEMENT = re.compile(
     r"(?:  (?:All nodes|Node\(s\)) placed on \[(\w+)\]\. Number of nodes: (\d+)|   (.*?) \((.*)\))$",
     re.MULTILINE,
 )
+_WITHOUT_KERNEL = re.compile(
+    r"kernel not found in registries for Op type: \S+ node name: (.+?)(?:\x1b\[m)?$", re.MULTILINE
+)
+_FASTER_ON_CPU = re.compile(r"Force fallback to CPU execution for node: (.+) because the CPU")
 
 
 def start_provider(context: Context, request: StartProvider) -> Refusal | None:
+    terms = Session(unrelated_model(), {request.name: request.options}, request.plugins)
     with _captured(context) as log:
-        session = open_session(Session(unrelated_model(), {request.name: request.options}), new_options())
+        session = open_session(terms, new_options())
     if request.name in session.get_providers():
         return None
     return Refusal(next(iter(_COMPLAINT.findall(log[0])), "ONNX Runtime gives no reason."))
 
 
 def watch(context: Context, request: WatchPlacement) -> PlacementRecords:
-    terms, path = request.session, os.fsdecode(request.session.model)
-    if request.names is not None:
-        terms = terms._replace(model=renamed(path, request.names))
-    options = _options(request)
-    options.log_severity_level = 0
-    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    if request.names is None:
+        return _watch(context, request, request.session, _options(request.level))
+    # The renamed model is loaded from memory, and releases differ in where they then look for its data.
+    path, options = os.fsdecode(request.session.model), _options(request.level)
+    model = renamed(path, request.names)
+    os.chdir(os.path.dirname(path))
+    set_data_folder(options, os.path.dirname(path))
+    try:
+        return _watch(context, request, request.session._replace(model=model), options)
+    except RefusalError as error:
+        if "model_path must not be empty" not in str(error):
+            raise
+    # The optimisers of old releases need a file. Those releases also follow links out of its folder.
+    terms = request.session._replace(model=_beside_links_to_data(context, path, model))
+    return _watch(context, request, terms, _options(request.level))
+
+
+def _beside_links_to_data(context: Context, path: str, model: bytes) -> str:
+    folder = tempfile.mkdtemp(dir=context.scratch())
+    files = (file for file in read_model(path).external_data if not file.problem)
+    for name in {os.path.normpath(file.location).split(os.sep)[0] for file in files}:
+        os.symlink(os.path.join(os.path.dirname(path), name), os.path.join(folder, name))
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as copy:
+        copy.write(model)
+    return copy.name
+
+
+def _watch(context: Context, request: WatchPlacement, terms: Session, options: Options) -> PlacementRecords:
+    saved = _save_without_weights(context, options) if request.save else None
     with _captured(context) as log:
         session = open_session(terms, options)
     counts: dict[str, int] = {}
-    logged, recorded = [], []
+    logged = []
     for provider, number, op_type, name in _PLACEMENT.findall(log[0]):
         if provider:
             counts[provider] = int(number)
         else:
             logged.append(((name, op_type), next(reversed(counts))))
-    with suppress(UnicodeDecodeError):
-        if hasattr(session, "get_provider_graph_assignment_info"):
-            groups = session.get_provider_graph_assignment_info()
-            recorded = [((n.name, n.op_type), group.ep_name) for group in groups for n in group.get_nodes()]
-    started, kept = session.get_providers(), None
-    del session
-    names_all = len(recorded) >= sum(counts.values()) or (recorded and logged)
-    if terms.is_ort_format:  # It was optimised when it was made.
-        kept = _keys(path)
-    elif not (names_all and counts):
-        kept = _kept(context, terms, _options(request))
-        if kept is None and list(terms.providers) != [CPU]:  # ORT cannot save compiled partitions.
-            kept = _kept(context, terms._replace(providers={CPU: {}}), _options(request))
-    return PlacementRecords(started, counts, logged, recorded, kept)
+    left = set(_WITHOUT_KERNEL.findall(log[0])), set(_FASTER_ON_CPU.findall(log[0]))
+    return PlacementRecords(session.get_providers(), counts, logged, _claims(session), *left, saved)
 
 
-def _options(request: WatchPlacement) -> Options:
-    """Nodes are placed after the basic optimisations. The later ones would only hide nodes from the log."""
+def _options(level: Level) -> Options:
     options, levels = new_options(), import_runtime().GraphOptimizationLevel
-    options.graph_optimization_level = levels.ORT_ENABLE_BASIC if request.optimise else levels.ORT_DISABLE_ALL
-    if request.names is not None:  # It is loaded from memory, and releases differ in where they then look.
-        os.chdir(folder := os.path.dirname(request.session.model))
-        set_data_folder(options, folder)
+    if level == "layout" and not hasattr(levels, "ORT_ENABLE_LAYOUT"):  # Older releases have none above it.
+        level = "all"
+    options.graph_optimization_level = levels(LEVELS[level])
+    options.log_severity_level = 0
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     return options
 
 
-def _kept(context: Context, terms: Session, options: Options) -> list[NodeKey] | None:
-    context.progress()
-    options.optimized_model_filepath = path = os.path.join(context.scratch(), "optimised.onnx")
+def _save_without_weights(context: Context, options: Options) -> str:
+    """The weights may be larger than the temporary folder, so their file is the null device."""
+    folder = tempfile.mkdtemp(dir=context.scratch())
+    os.symlink(os.devnull, os.path.join(folder, "weights"))
+    options.optimized_model_filepath = path = os.path.join(folder, "optimised.onnx")
     options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+    return path
+
+
+def _claims(session: InferenceSession) -> list[Claim]:
+    if not hasattr(session, "get_provider_graph_assignment_info"):
+        return []
     try:
-        open_session(terms, options)
-    except RefusalError:
-        return None
-    return _keys(path)
-
-
-def _keys(path: str) -> list[NodeKey]:
-    return [
-        (node.name, node.op_type) for graph in read_model(path).graph.all_graphs() for node in graph.nodes
-    ]
+        return [
+            Claim(group.ep_name, [(node.name, node.op_type) for node in group.get_nodes()])
+            for group in session.get_provider_graph_assignment_info()
+        ]
+    except UnicodeDecodeError:
+        return []
 
 
 @contextmanager

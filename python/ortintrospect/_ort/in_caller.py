@@ -1,0 +1,31 @@
+"""Registering an op library in the caller's own ONNX Runtime, where nothing isolates it."""
+
+import importlib
+from typing import Protocol
+
+from ortintrospect._process import system
+from ortintrospect._util.source import Source
+from ortintrospect._util.text import encode
+from ortintrospect.errors import InputError, RegistrationError
+
+
+class SessionOptions(Protocol):
+    enable_profiling: bool
+
+    def register_custom_ops_library(self, path: bytes, /) -> None: ...
+
+
+def register(options: SessionOptions, name: str, file: Source) -> None:
+    """`file` is on disk, not in a wheel."""
+    if file.preload and not system.loaded_libraries("__asan_init"):  # Loading it would end the process.
+        raise InputError(
+            f"{name} is built with AddressSanitizer, whose runtime is not in this process.",
+            f"Start Python with LD_PRELOAD='{' '.join(file.preload)}'.",
+        )
+    for module in file.imports:
+        importlib.import_module(module)
+    try:
+        options.register_custom_ops_library(encode(file.path))
+    except Exception as error:  # ORT's exceptions have no common root.
+        cause = f"ONNX Runtime did not register {name}: {error}"
+        raise RegistrationError(cause, "Run `ortintrospect verify` on it.") from None
