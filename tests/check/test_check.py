@@ -230,4 +230,5 @@ def test_every_rule_is_tripped(tmp_path, monkeypatch):
     tripped |= {"needed-parameter", "unseen-rank"}  # in tests/run/test_recording.py
     tripped |= {"processor-specific", "other-package-version"}  # in test_suppliers.py
     tripped |= {"blank-input", "cpu-kernel-only"}  # in tests/verify
+    tripped |= {"broken-tensor"}  # in test_tensor_faults.py
     assert tripped == {rule.id for rule in RULES}

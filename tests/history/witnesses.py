@@ -1,7 +1,7 @@
 """For each row of the table, a small case that the random ones turned up. A short run needs these."""
 
 from history.generating import Case, Use
-from ortintrospect._semantics.releases import ANY_TAKES
+from ortintrospect._semantics.releases import ANY_TAKES, TENSORS_OF
 from support.scripted import FIELDS
 
 _NO_TERMS = " ".join(name for name in FIELDS if "Variadic" in name)
@@ -35,5 +35,5 @@ WITNESSES = [
     _case("blank", "float float? float -> float", _use("float _ float -> ?"), version=17, shape=True),
     _case("newer_op", "float -> float", version=99),
     _case("any", "any -> any", *(_use(f"{element} -> ?") for element in ANY_TAKES)),
-    *(_case(element, f"{element} -> {element}") for element in ANY_TAKES),
+    *(_case(element, f"{element} -> {element}") for element in TENSORS_OF),
 ]

@@ -108,6 +108,7 @@ void describe() {
   add_both("SoundOverloads", like_input);
   add_both("SoundTypeByAttribute", by_attribute, F32);
   add<Copy>("SoundOnlyType", {F64}, {F64}).InferOutputShapeFn = always_float;  // ORT asks no further.
-  add<Copy>("Symbolic", {F32}, {F32}).InferOutputShapeFn = minus_two;
+  add<Copy>("Symbolic", {F32}, {ANY}).InferOutputShapeFn = minus_two;
+  add<Copy>("SoundSymbolic").InferOutputShapeFn = minus_two;  // Only the shape is lost.
   add<Copy>("CountsOnNul").InferOutputShapeFn = counts_on_nul;
 }

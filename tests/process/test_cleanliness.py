@@ -51,7 +51,7 @@ def test_a_library_that_takes_liberties(traces, monkeypatch, does, backend):
     monkeypatch.setenv("DOES", does)
     library = ortintrospect.scan(build("entry.cc"))
     assert library["Op0"].attributes["gain"].default == 1.5
-    assert (library.second_registration.outcome, library.minimum_runtime.release) == ("same", "1.8")
+    assert (library.second_registration.outcome, library.minimum_runtime.release) == ("same", "1.14")
     assert len(library.output) <= limits.CAPTURED_OUTPUT
     assert traces() == []
 

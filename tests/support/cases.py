@@ -266,7 +266,7 @@ FAULTY = {
     "create_crashes": Case(_one(quirk="create_crashes"), "used", "runtime-failure"),
     "create_fails": Case(_one(quirk="create_fails"), "used", "runtime-failure"),
     "create_crashes_in_ort": Case(_one(quirk="create_crashes_in_ort"), "used", "runtime-failure"),
-    "create_fails_in_ort": Case(_one(quirk="create_fails_in_ort"), "used", "kernel-not-confirmed"),
+    "create_fails_in_ort": Case(_one(quirk="create_fails_in_ort"), "used", "runtime-failure"),
     "shape_crashes": Case(_one(shape=True, quirk="shape_crashes"), "used", "runtime-failure"),
     "destroy_crashes": Case(_one(quirk="destroy_crashes"), "run", "runtime-failure"),
     "register_fails_in_ort": Case(

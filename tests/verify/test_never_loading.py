@@ -44,12 +44,13 @@ def test_only_the_faulty_kernels_are_blamed(findings):
     assert {name: each.rule for name, each in findings.items()} == {
         **dict.fromkeys([*INNER_OPS, "LacksAttribute"], "runtime-failure"),
         "DeadOverload": "kernel-never-loads",
-        "Symbolic": "symbolic-size-refused",
+        **dict.fromkeys(["Symbolic", "SoundSymbolic"], "symbolic-size-refused"),
         "CountsOnNul": "string-read-differs",
         "SoundChosenByAttribute": "kernel-not-confirmed",
         "SoundNamed": "kernel-not-confirmed",
         "SoundTypeByAttribute": "kernel-not-confirmed",
     }
+    assert (findings["Symbolic"].severity, findings["SoundSymbolic"].severity) == ("warning", "note")
     assert "Concat, whatever the node" in findings["LacksAttribute"].message
     assert "gives output 0 the type float" in findings["DeadOverload"].message
 
@@ -102,6 +103,17 @@ def test_infer_shapes_answers_as_the_installed_release(library):
     if RELEASE >= releases.CHECKS_SIZES:
         with pytest.raises(ortintrospect.ShapeInferenceError, match="below -1"):
             library["Symbolic"].infer_shapes([["N", 3]])
+        with pytest.warns(UserWarning, match="below -1"):
+            assert library["SoundSymbolic"].infer_shapes([["N", 3]])[0].shape == (None, 3)
+
+
+@pytest.mark.parametrize("size", ["2", "N"])
+def test_a_refused_size_matters_only_where_the_type_is_lost(tmp_path, library, size):
+    text = f"(float[{size}] x) => (float[{size}] z) {{ y = cases.Symbolic(x) z = Cast<to=1>(y) }}"
+    assert agreed(tmp_path, library, text.replace("Symbolic", "SoundSymbolic")).findings == ()
+    if RELEASE >= releases.SHAPE_FUNCTION_SETS_TYPES:
+        is_lost = size == "N" and RELEASE >= releases.CHECKS_SIZES
+        assert ("below -1" in str(agreed(tmp_path, library, text))) == is_lost
 
 
 def test_a_cpu_kernel_where_another_provider_is_asked_for(library):

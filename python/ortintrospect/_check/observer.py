@@ -13,7 +13,7 @@ from ortintrospect._ort.catalog import Catalog
 from ortintrospect._protocol.search import NodeNames, NodeResult, Outcome
 from ortintrospect._scan.conversion import from_raw_type
 from ortintrospect._scan.inner_ops import find_missing
-from ortintrospect._scan.live import LiveLibrary, shape_error
+from ortintrospect._scan.live import LiveLibrary, loses_a_type, shape_error
 from ortintrospect._semantics import releases
 from ortintrospect._semantics.shapes import conflict
 from ortintrospect._util.elements import ANY
@@ -76,9 +76,10 @@ class Observer(ExitStack):
             if error.fatal:
                 return None, [Problem(rules.NODE_REFUSED, error.cause)]
             # ORT ignores the status, and keeps what was set before.
-            problems.append(
-                Problem(rules.SHAPE_CONFLICT, error.cause, error.remedy if result.size_was_refused else None)
-            )
+            if not result.size_was_refused:
+                problems.append(Problem(rules.SHAPE_CONFLICT, error.cause))
+            elif loses_a_type(op, result):
+                problems.append(Problem(rules.SHAPE_CONFLICT, error.cause, error.remedy))
         # A type that it sets to undefined is open again.
         found = tuple(
             TensorType(ANY) if raw and not raw.element else from_raw_type(raw) for raw in result.outputs

@@ -12,7 +12,7 @@ def to_given(value: Value) -> Given:
 
 def to_tensor(tensor: Tensor) -> RawTensor:
     strings = tuple(map(encode, tensor.strings))
-    return RawTensor(elements.C_NUMBERS[tensor.element], tensor.shape, tensor.data, strings)
+    return RawTensor(elements.C_NUMBERS.get(tensor.element, 0), tensor.shape, tensor.data, strings)
 
 
 def from_given(given: Given) -> Value:

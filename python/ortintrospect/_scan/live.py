@@ -9,7 +9,8 @@ from ortintrospect._protocol.library import KernelId, RegisterLibrary
 from ortintrospect._protocol.search import Function, NodeNames, NodeResult, Outcome, TryNode
 from ortintrospect._scan.conversion import from_raw_type, to_given, to_raw_type, to_tensor
 from ortintrospect._scan.unpacking import on_disk
-from ortintrospect._semantics.kernels import Types
+from ortintrospect._semantics import arity
+from ortintrospect._semantics.kernels import Types, is_open
 from ortintrospect._semantics.releases import CHECKS_SIZES, Manner
 from ortintrospect._util.source import Source
 from ortintrospect.errors import ShapeInferenceError
@@ -18,8 +19,7 @@ from ortintrospect.values import Tensor, TensorType, Value
 
 SIZE_REFUSED = (
     "passes a size below -1 to SetDimensions, as the C++ API's SetOutputShape does for a symbolic"
-    f" dimension. From 1.{CHECKS_SIZES} ONNX Runtime refuses that, and goes on without"
-    " the output's shape and type."
+    f" dimension. From 1.{CHECKS_SIZES} ONNX Runtime refuses that, and goes on without the output's shape."
 )
 SIZE_REMEDY = "Give SetDimensions -1 for a symbolic dimension, and SetSymbolicDimensions its name."
 _LENIENT = Manner()
@@ -110,11 +110,18 @@ class LiveLibrary(ExitStack):
         return self._worker
 
 
+def loses_a_type(op: Op, result: NodeResult) -> bool:
+    """Whether a refused size costs more than a shape: the type of an output that may have several."""
+    unset = (arity.at(op.outputs, index) for index, output in enumerate(result.outputs) if not output)
+    return result.size_was_refused and any(map(is_open, unset))
+
+
 def shape_error(op: Op, result: NodeResult) -> ShapeInferenceError:
     cause = f"The shape function of {op.qualified_name} failed: {result.message}"
     remedy = "Check the inputs' number, types and ranks, and the attributes."
     if result.size_was_refused:
         cause = f"The shape function of {op.qualified_name} {SIZE_REFUSED}"
+        cause += " Its type is lost too." if loses_a_type(op, result) else ""
         remedy = SIZE_REMEDY
     error = ShapeInferenceError(cause, remedy)
     error.fatal = result.outcome is not Outcome.REFUSED

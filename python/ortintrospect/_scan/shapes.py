@@ -1,13 +1,14 @@
 """`Op.infer_shapes`: from what a user holds to a call of the op's shape function."""
 
 import numbers
+import warnings
 from collections.abc import Mapping, Sequence
 
 from ortintrospect._binary.installed_release import installed_or_newest
-from ortintrospect._scan.live import LiveLibrary, no_shape_function
+from ortintrospect._scan.live import LiveLibrary, loses_a_type, no_shape_function, shape_error
 from ortintrospect._semantics import arity, kernels, releases
 from ortintrospect._util import elements
-from ortintrospect._util.text import count
+from ortintrospect._util.text import count, printable
 from ortintrospect.errors import InputError, ShapeInferenceError
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType, numpy_element, to_value
@@ -30,8 +31,11 @@ def infer_shapes(
     types = [_input(op, index, given) for index, given in enumerate(inputs)]
     known = {attribute.name: attribute.type for attribute in op.attributes}
     values = {name: to_value(value, known.get(name)) for name, value in attributes.items()}
-    release = installed_or_newest()
-    with LiveLibrary(op.source, manner=releases.manner(release)) as live:
+    with LiveLibrary(op.source, manner=releases.manner(installed_or_newest())) as live:
+        result = live.call_shape_function(op, types, values, None)
+        if result.size_was_refused and not loses_a_type(op, result):  # The shape is still that of the output.
+            warnings.warn(printable(shape_error(op, result).cause), stacklevel=3)
+            live.manner = live.manner._replace(checks_sizes=False)
         found = live.infer_shapes(op, types, values)
     inferred = kernels.infer_output_types(op, types, len(found)) or [None] * len(found)
     return tuple(

@@ -42,6 +42,7 @@ TENSORS_OF = {
 }  # fmt: skip
 ANY_TAKES = {
     **TENSORS_OF, "uint4": 21, "int4": 21, "uint2": NEVER, "int2": NEVER, "float8e8m0": NEVER,
+    "float6e2m3": NEVER, "float6e3m2": NEVER,
 }  # fmt: skip
 
 PLUGINS = 22

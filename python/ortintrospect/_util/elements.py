@@ -15,8 +15,8 @@ NAMES = {number: name for number, (name, _) in enumerate(_TYPES, start=1)}
 BITS = dict(_TYPES)
 NUMBERS = {name: number for number, name in NAMES.items()}
 
-# ORT's C enum follows ONNX's up to 23, and orders the later types differently.
-C_NAMES = {**NAMES, 24: "uint2", 25: "int2", 26: "float8e8m0"}
+# ORT's C enum follows ONNX's up to 23, orders the next types differently, and has no 6-bit ones.
+C_NAMES = {**{number: NAMES[number] for number in range(1, 24)}, 24: "uint2", 25: "int2", 26: "float8e8m0"}
 C_NUMBERS = {name: number for number, name in C_NAMES.items()}
 
 # What ORT means by "any": it has no tensors of complex or 6-bit numbers.

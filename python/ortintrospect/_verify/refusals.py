@@ -58,9 +58,8 @@ class Refused:
             return None
         if made.inner_ops:
             return self._by_inner_ops(live, node, made, failure)
-        if any(
-            isinstance(value, str) for value in node.attributes.values()
-        ):  # It may name a file or a device.
+        # A string may name a file or a device.
+        if any(isinstance(value, str) for value in node.attributes.values()):
             return None
         return self._error(failure, "The constructor accepts this node in a scan, so the node is not why.")
 

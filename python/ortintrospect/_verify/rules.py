@@ -285,7 +285,7 @@ SYMBOLIC_SIZE_REFUSED = Rule(
     "symbolic-size-refused",
     "warning",
     f"The shape function passes a size below -1. From 1.{releases.CHECKS_SIZES} ONNX Runtime refuses it, and"
-    " the output has no shape, nor a type that only this function gives.",
+    " the output has no shape, nor a type unless it has only one. Then this is a note.",
     "Call `SetDimensions` with -1 for a symbolic dimension, and `SetSymbolicDimensions` with its name.",
 )
 STRING_READ_DIFFERS = Rule(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ortintrospect._model.builder import Node
 from ortintrospect._protocol.search import NodeResult, Outcome
 from ortintrospect._scan.conversion import from_raw_type
-from ortintrospect._scan.live import SIZE_REFUSED, LiveLibrary
+from ortintrospect._scan.live import SIZE_REFUSED, LiveLibrary, loses_a_type
 from ortintrospect._semantics import kernels, releases
 from ortintrospect._util import elements
 from ortintrospect._util.source import Source
@@ -48,12 +48,10 @@ class _ShapeChecks(ExitStack):
             yield from self._sizes(node)
             yield from self._strings(node)
             if (wrong := self._wrong_type(node, kernel)) and all(self._wrong_type(n, kernel) for n in nodes):
-                shared = " ONNX Runtime uses the first kernel's function for all." * (
-                    kernel is not op.kernels[0]
-                )
-                yield rules.KERNEL_NEVER_LOADS.finding(
-                    f"No node can use {name_of(op, kernel)}, {kernel}: the shape function {wrong}.{shared}"
-                )
+                message = f"No node can use {name_of(op, kernel)}, {kernel}: the shape function {wrong}."
+                if kernel is not op.kernels[0]:
+                    message += " ONNX Runtime uses the first kernel's function for all."
+                yield rules.KERNEL_NEVER_LOADS.finding(message)
 
     def _call(self, node: Node, manner: releases.Manner = _NEWEST) -> NodeResult:
         self._live.manner = manner
@@ -69,12 +67,15 @@ class _ShapeChecks(ExitStack):
 
     def _sizes(self, node: Node) -> Iterator[Finding]:
         named = [t and TensorType(t.type, ("N", *t.shape[1:]) if t.shape else ()) for t in input_types(node)]
-        results = (self._call(each) for each in (node, replace(node, inputs=named)))
-        if any(result.size_was_refused and not all(result.outputs) for result in results):
+        results = [self._call(each) for each in (node, replace(node, inputs=named))]
+        if any(loses_a_type(node.op, result) for result in results):
             yield rules.SYMBOLIC_SIZE_REFUSED.finding(
-                f"The shape function {SIZE_REFUSED} A model with fixed sizes may load where one with a"
-                " symbolic size does not."
+                f"The shape function {SIZE_REFUSED} Its type is lost too, so a model with a symbolic size"
+                " may fail where one with fixed sizes loads."
             )
+        elif any(result.size_was_refused and not all(result.outputs) for result in results):
+            finding = rules.SYMBOLIC_SIZE_REFUSED.finding(f"The shape function {SIZE_REFUSED} Models load.")
+            yield replace(finding, severity="note")
 
     def _strings(self, node: Node) -> Iterator[Finding]:
         """With each value that the scan saw, for such a function may refuse some only in one manner."""
