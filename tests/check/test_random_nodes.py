@@ -3,7 +3,6 @@
 import random
 
 import onnx
-import onnxruntime
 import pytest
 from onnx import helper
 
@@ -55,9 +54,6 @@ def random_model(dice, inputs, outputs):
     return helper.make_model(graph, ir_version=8, opset_imports=imports)
 
 
-@pytest.mark.skipif(
-    onnxruntime.__version__.startswith("1.17."), reason="1.17 infers variadic types otherwise"
-)
 @pytest.mark.parametrize("seed", range(8))
 def test_random_nodes(seed, tmp_path):
     dice = random.Random(seed)

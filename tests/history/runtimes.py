@@ -7,30 +7,15 @@ import sys
 from pathlib import Path
 
 from history.generating import UNRELATED
+from support import conda
 from support.cache import cached
-
-# In a process of its own: rattler starts threads, and a scan forks.
-_FETCH = """
-import asyncio, os, sys, rattler
-
-async def fetch(version, prefix):
-    machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], [f"python {version}.*"], virtual_packages=machine)
-    await rattler.install(records, prefix, show_progress=False)
-
-asyncio.run(fetch(*sys.argv[1:]))
-os._exit(0)
-"""
 
 
 def _python(version):
     if sys.version.startswith(f"{version}."):
         return sys.executable
-    fetch = [sys.executable, "-c", _FETCH, version]
-    return (
-        cached(f"python-{version}", lambda folder: subprocess.run([*fetch, folder], check=True))
-        / "bin/python"
-    )
+    prefix = cached(f"python-{version}", lambda folder: conda.install(folder, f"python {version}.*"))
+    return prefix / "bin/python"
 
 
 def _package(requirement, python_version):

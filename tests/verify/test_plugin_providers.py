@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ortintrospect
-from ortintrospect._semantics import releases
+from ortintrospect._semantics import needs, releases
 from support import models, real
 from support.building import build
 from support.plugins import PROVIDER, needs_plugin_ops, needs_plugins, plugin
@@ -161,7 +161,7 @@ def test_real_plugins(requirement, tmp_path):
     import onnxruntime
 
     library = ortintrospect.scan(real.unpacked(requirement))
-    if releases.needed_by(library) > releases.parse(onnxruntime.__version__):
+    if needs.of_library(library).release > releases.parse(onnxruntime.__version__):
         pytest.skip("the plugin needs a newer release")
     report = ortintrospect.verify(library)
     assert not report.findings and any("unregistering" in line for line in report.checked)

@@ -61,7 +61,7 @@ def of_graph(graph: Graph, place: Place) -> Iterator[Problem]:
     if place.is_subgraph and not graph.name:
         yield broken("A subgraph has no name.")
     if not place.is_inlined and not all(value.name for value in graph.inputs):
-        yield broken(f"An input of the graph {graph.name} has no name.")
+        yield broken(f"An input of the graph {graph.name} has no name.", sure=place.is_subgraph)
     if place.is_subgraph and not place.is_inlined and "" in weights:
         yield broken(f"An initializer of the graph {graph.name} has no name.")
     yield from _types(graph, place)
@@ -108,7 +108,8 @@ def _initializers(graph: Graph, place: Place) -> Iterator[Problem]:
         differs = first[name] != last[name]  # ORT takes the type from one, and the data from the other.
         yield broken(message, sure=place.is_subgraph or name in sparse or differs)
     if any(weight.parts and not weight.name for weight in graph.weights):
-        yield broken(f"A sparse initializer of the graph {graph.name} has no name.")
+        # ORT refuses a name that is absent, and takes an empty one. The reader does not tell them apart.
+        yield broken(f"A sparse initializer of the graph {graph.name} has no name.", sure=place.is_subgraph)
     if (version := place.model.ir_version) < 4:
         known = {value.name for value in graph.inputs}
         if place.is_main:  # ORT itself is content if anything here names it.

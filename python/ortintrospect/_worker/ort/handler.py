@@ -48,6 +48,7 @@ class OrtHandler:
                 self._registrations.append((request.source, sessions.unoptimised_options()))
                 sessions.register(self._registrations[-1][1], request.source)
             case protocol.LoadWithRegistrations():
+                assert self._registrations, "the child that held them is gone, and nothing would be loaded"
                 for source, options in self._registrations:
                     _load(request, source, options)
             case protocol.ReleaseRegistrations():

@@ -1,0 +1,28 @@
+"""Packages from conda-forge. As a script: conda.py PREFIX [--no-deps] SPEC..."""
+
+import asyncio
+import os
+import subprocess
+import sys
+
+
+def install(prefix, *arguments):
+    """In a process of its own: rattler starts threads, and the tests fork."""
+    subprocess.run([sys.executable, "-I", __file__, prefix, *arguments], check=True)
+
+
+async def _install(prefix, *specs):
+    import rattler
+
+    if specs[0] == "--no-deps":
+        (found,) = await rattler.Gateway().query(["conda-forge"], ["linux-64"], specs[1:], recursive=False)
+        records = found[:1]
+    else:
+        machine = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], specs, virtual_packages=machine)
+    await rattler.install(records, prefix, show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(_install(*sys.argv[1:]))
+    os._exit(0)  # rattler's threads can crash the interpreter's shutdown
