@@ -85,6 +85,9 @@ def pose_as_release(request: PoseAsRelease) -> Pose:
         return Pose(str(posed.faults[0]))
     if request.expects_ops and not posed.kernels:
         return Pose("it registers no ops", fails_to_register=True)
+    # A plugin may first use the API when it is given devices, which a scan does not do.
+    if posed.entry == PLUGIN_ENTRY and min(posed.api_versions, default=0) > request.release:
+        return Pose("it has no API to list its devices with", fails_to_register=True)
     ops = ops_of(posed, request.source)
     if (need := _latest_need(posed, ops)).release > request.release:
         return Pose(need.reason)
