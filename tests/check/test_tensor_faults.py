@@ -3,13 +3,16 @@
 import os
 
 import onnx
+import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
 from ortintrospect import InputError, check, read_model, set_metadata
+from ortintrospect._semantics import releases
 from support import models, sound_models, verdicts
 
 pytestmark = pytest.mark.runtime
+RELEASE = releases.parse(onnxruntime.__version__)
 SEVEN, INITIALIZER = "float[1] {7}", "<float[1] w = {7}>"
 CONSTANT = f"w = Constant<value = {SEVEN}>()"
 REFERENCE = "w = Constant<value: tensor = @t>() b = Add(a, w)"
@@ -106,7 +109,15 @@ def saved(folder, place, fields):
 def assert_agrees(folder, place, fault):
     fields, words = FAULTS[fault]
     verdict = verdicts.compare(saved(folder, place, fields))
+    if "sparse" in place and RELEASE < releases.VALIDATES_SPARSE and verdict.outcome == "only a warning":
+        return  # Whether those releases notice depends on what lies past the data's end.
     assert verdict.agrees, (place, fault, verdict)
+    if (
+        place == "attribute"
+        and RELEASE < releases.EXTERNAL_ATTRIBUTES
+        and "in an attribute" in verdict.errors
+    ):
+        return  # Any external data is refused there.
     assert not verdict.errors or words in verdict.errors, (place, fault, verdict)
 
 

@@ -26,16 +26,17 @@ class Prediction:
         (self.op,) = self.library.ops
 
     @cached_property
-    def own_uses(self):
+    def uses_by_kernel(self):
         """For each kernel that a node can reach, nodes with all its values and their types declared."""
         found = []
         for kernel in kernels.usable(self.op):
             sides = (spread(kernel.inputs, self.op.inputs), spread(kernel.outputs, self.op.outputs))
-            for filler in ("float", "double", "int64"):
-                kinds = ([element_name(kind).replace("any", filler) for kind in side] for side in sides)
-                if (use := Use(*kinds, self.op.since_version)) not in found:
-                    found.append(use)
+            found.append([_filled(sides, filler, self.op) for filler in ("float", "double", "int64")])
         return found
+
+    @cached_property
+    def own_uses(self):
+        return list({repr(use): use for uses in self.uses_by_kernel for use in uses}.values())
 
     @cached_property
     def models(self):
@@ -68,13 +69,21 @@ class Prediction:
         if not any(isinstance(answer, list) for answer in newest[1:]):
             return
         need = needs.of_library(self.library)
+        # A need may be that of a kernel which loads in no release. Then no release can show it.
+        loading = [use for use, now in zip(self.own_uses, newest[1:], strict=True) if isinstance(now, list)]
+        all_load = all(any(use in loading for use in uses) for uses in self.uses_by_kernel)
         for release, given in answers.items():
             pairs = zip(given, newest, strict=False)
             lost = [then for then, now in pairs if isinstance(now, list) and not isinstance(then, list)]
             if lost and release >= need.release:
                 yield release, f"it is said to need 1.{need.release}, but: {lost[0]}"
-            if not lost and release == need.release - 1 >= releases.OLDEST:
+            if all_load and not lost and release == need.release - 1 >= releases.OLDEST:
                 yield release, f"it works, but is said not to: {need.reason}"
+
+
+def _filled(sides, filler, op):
+    kinds = ([element_name(kind).replace("any", filler) for kind in side] for side in sides)
+    return Use(*kinds, op.since_version)
 
 
 def _check(content, catalog, observer):

@@ -25,6 +25,8 @@ WITNESSES = [
     _case("variadic_output_overloads", "float -> float...; double -> double...", arity=(1, 2)),
     _case("source_in_a_later_overload", "float -> any; any -> any"),
     _case("two_untyped_outputs", "any -> any any"),
+    _case("output_as_source", "float -> any? any"),
+    _case("overloads_without_inputs", " -> float; -> double"),
     _case("variadic", "any... -> any", _use("float float -> ?"), _use("float _ float -> float")),
     _case("shape_function_chooses", "double -> float; double -> double", version=17, shape=True),
     _case("shape_function_sets_type", "any -> any", _use("float -> ?"), version=17, shape="own_type"),

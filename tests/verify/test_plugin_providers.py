@@ -45,6 +45,10 @@ NEED_ORT = {
 }
 
 
+def test_a_plugin_needs_the_api_that_it_asks_for_although_a_scan_sees_no_use_of_it():
+    assert ortintrospect.scan(build("idle_provider.c")).minimum_runtime.release == "1.23"
+
+
 def rules_of(report):
     return {finding.rule for finding in report.findings}
 

@@ -91,7 +91,8 @@ class ExternalData:
     def _number(self, key: str, text: str) -> int | None:
         if self._release < releases.PLAIN_DATA_NUMBERS:
             return whole_number(text)
-        if key == "length" and re.fullmatch("0[xX][0-9a-fA-F]{1,16}", text):
+        takes_hexadecimal = key == "length" and self._release >= releases.HEXADECIMAL_LENGTHS
+        if takes_hexadecimal and re.fullmatch("0[xX][0-9a-fA-F]{1,16}", text):
             return int(text, 16)
         return whole_number(text) if text.isdigit() else None
 

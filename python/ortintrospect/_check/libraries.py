@@ -21,7 +21,7 @@ def problems(
     for clash in library_checks.clashes(libraries):
         yield Problem(rules.LIBRARIES_CLASH, f"{clash.subject}: {clash.message}")
     for library in libraries:
-        yield from _faults(library, model)
+        yield from _faults(library, model, releases.parse(version) if version else releases.NEWEST)
         if version:
             yield from _too_new(library, model, version)
         last = releases.LAST_CUSTOM_OPSET
@@ -51,13 +51,15 @@ def _too_new(library: Library, model: Model, version: str) -> Iterator[Problem]:
             yield Problem(rules.FAULTY_LIBRARY, message, "Upgrade ONNX Runtime.", need.breaks_every_model)
 
 
-def _faults(library: Library, model: Model) -> Iterator[Problem]:
+def _faults(library: Library, model: Model, release: int) -> Iterator[Problem]:
     """Those errors of `verify` that can keep this model from loading."""
     found = [
         each for each in library_checks.check(library) if each.rule != library_rules.SECOND_REGISTRATION.id
     ]
     for op in library.ops:
         faults = op_checks.check(op, KNOWN_PROVIDERS, releases.NEWEST)
+        if needs.overlooks_lack_of_source(op, release):
+            faults = [each for each in faults if each.rule != library_rules.UNTYPED_OUTPUT.id]
         found += [each for each in faults if _breaks_every_model(each) or model.uses(op)]
     for each in found:
         if each.severity == "error":

@@ -34,7 +34,8 @@ def problems(weight: Weight, release: int, is_checked: bool) -> Iterator[Problem
     elif indices.type not in (["tensor(int64)"] if is_checked else _INDEX_CODES):
         yield _bad(f"The sparse indices are {indices.type}, not tensor(int64).", True)
     elif indices.location is not None and release < releases.CONFINES_SPARSE_DATA:
-        yield _bad(f"External sparse indices need ONNX Runtime 1.{releases.CONFINES_SPARSE_DATA}.", True)
+        sure = is_validated or not any(field.most for field in indices.data_fields)
+        yield _bad(f"External sparse indices need ONNX Runtime 1.{releases.CONFINES_SPARSE_DATA}.", sure)
     elif indices.size <= SMALL and (tensor := load(indices)):
         numbers = [number for (number,) in struct.iter_unpack(f"<{_INDEX_CODES[indices.type]}", tensor.data)]
         bounds = weight.shape if len(indices.shape) == 2 else (math.prod(weight.shape),)

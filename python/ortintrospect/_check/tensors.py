@@ -31,9 +31,7 @@ class Tensors:
         self._external = ExternalData(model, release)
         self._held: dict[tuple[str, Weight], bool] = {}  # and whether the checker sees it
         self._loaded: dict[tuple[str, Weight], bool] = {}  # and whether that is sure
-        self._unread: dict[
-            str, bool
-        ] = {}  # attributes' external data; and whether the op is known to need it
+        self._unread: dict[str, bool] = {}  # attributes' external data, and whether the op surely needs it
 
     def hold(self, name: str, weight: Weight, place: Place) -> None:
         """For an initializer or a Constant."""
@@ -77,10 +75,7 @@ class Tensors:
             yield name, self._when_held(weight, is_checked)
         for (name, weight), sure in self._loaded.items():
             if not weight.parts:
-                yield (
-                    name,
-                    (each if sure else replace(each, sure=False) for each in self._when_loaded(weight)),
-                )
+                yield name, _as_sure_as(sure, self._when_loaded(weight))
 
     def _when_held(self, weight: Weight, is_checked: bool) -> Iterator[Problem]:
         if "unknown:" in weight.type:
@@ -95,19 +90,19 @@ class Tensors:
             yield from self._when_checked(part)
 
     def _when_loaded(self, weight: Weight, *, is_sparse: bool = False) -> Iterator[Problem]:
+        # An older release takes what data a sparse tensor holds, and reads past its end.
+        is_validated = not is_sparse or self._release >= releases.VALIDATES_SPARSE
         if not is_possible(weight.shape):
             yield _impossible(weight)
         elif weight.location is not None:
-            yield from self._external.when_loaded(weight, is_sparse=is_sparse)
+            sure = is_validated or not any(field.most for field in weight.data_fields)
+            yield from _as_sure_as(sure, self._external.when_loaded(weight, is_sparse=is_sparse))
         elif "unknown:" not in weight.type:
             field, needed = _data(weight)
             if field.name == "raw_data" and weight.type == "tensor(string)":
                 yield _bad("Strings cannot be in raw_data.")
-            elif field.most < needed:
-                yield _wrong_size(weight, field, needed)
-            elif field.least > needed:
-                sure = not is_sparse or self._release >= releases.VALIDATES_SPARSE
-                yield _wrong_size(weight, field, needed, sure)
+            elif not field.least <= needed <= field.most:
+                yield _wrong_size(weight, field, needed, is_validated)
 
     def _when_checked(self, weight: Weight) -> Iterator[Problem]:
         filled = [field.name for field in weight.data_fields if field.most]
@@ -127,6 +122,10 @@ class Tensors:
                 yield _wrong_size(weight, field, needed)
             elif field.most < needed:
                 yield _wrong_size(weight, field, needed, self._release >= releases.CHECKS_DATA_SIZE)
+
+
+def _as_sure_as(sure: bool, problems: Iterable[Problem]) -> Iterable[Problem]:
+    return problems if sure else (replace(each, sure=False) for each in problems)
 
 
 def _data(weight: Weight) -> tuple[DataField, int]:

@@ -3,11 +3,13 @@
 Some faults came and went again. A need is the release from which every later one is free of the fault.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect._semantics import kernels, releases
+from ortintrospect._semantics.conflicts import conflict
 from ortintrospect._util import elements
 from ortintrospect._util.elements import ANY
 from ortintrospect._util.frozen import Named
@@ -50,21 +52,33 @@ def _element_types(op: Op) -> Iterator[Need]:
             yield Need(releases.TRANSLATES_TYPE_NUMBERS, why, False)
 
 
-def _untyped_outputs(op: Op) -> Iterator[Need]:
+def _sources(op: Op) -> Iterator[tuple[int, int, int]]:
+    """For each output that needs one untyped input: its index, those inputs, and what 1.17 to 1.21 count."""
     inputs = counted = sum(ANY in parameter.types for parameter in op.inputs)
     for kernel in op.kernels[:1]:
         for index, (kind, parameter) in enumerate(zip(kernel.outputs, op.outputs, strict=False)):
             if kind == ANY and parameter.option == "single":
-                if inputs != 1 and op.has_shape_function and counted != 1:
-                    why = f"only its shape function gives {op.name}'s output a type"
-                    yield Need(releases.SHAPE_FUNCTION_GIVES_TYPES, why)
-                elif inputs == 1 and counted != 1:
-                    why = f"{op.name}'s untyped output {index} is refused, for it follows another untyped one"
-                    yield Need(releases.COUNTS_ONLY_UNTYPED_INPUTS, why)
-                if kernel.inputs.count(ANY) != 1:
-                    why = f"{op.name}'s untyped output needs exactly one untyped input in its first kernel"
-                    yield Need(releases.SOURCE_IN_ANY_OVERLOAD, why)
+                yield index, inputs, counted
             counted += ANY in parameter.types
+
+
+def overlooks_lack_of_source(op: Op, release: int) -> bool:
+    """Whether the release takes an earlier untyped output for the untyped input that the op lacks."""
+    miscounts = releases.SOURCE_IN_ANY_OVERLOAD <= release < releases.COUNTS_ONLY_UNTYPED_INPUTS
+    return miscounts and all(counted == 1 for _, _, counted in _sources(op))
+
+
+def _untyped_outputs(op: Op) -> Iterator[Need]:
+    for index, inputs, counted in _sources(op):
+        if inputs != 1 and op.has_shape_function and counted != 1:
+            why = f"only its shape function gives {op.name}'s output a type"
+            yield Need(releases.SHAPE_FUNCTION_GIVES_TYPES, why)
+        elif inputs == 1 and counted != 1:
+            why = f"{op.name}'s untyped output {index} is refused, for it follows another untyped one"
+            yield Need(releases.COUNTS_ONLY_UNTYPED_INPUTS, why)
+        if op.kernels[0].inputs.count(ANY) != 1:
+            why = f"{op.name}'s untyped output needs exactly one untyped input in its first kernel"
+            yield Need(releases.SOURCE_IN_ANY_OVERLOAD, why)
     if any(ANY in kernel.outputs and kernel.inputs.count(ANY) != 1 for kernel in op.kernels):
         why = f"{op.name}'s untyped output needs exactly one untyped input"
         yield Need(releases.OUTPUTS_WITHOUT_SOURCE, why)
@@ -74,13 +88,32 @@ def _overloads(op: Op) -> Iterator[Need]:
     usable = kernels.usable(op)
     if len({(kernel.inputs, kernel.outputs) for kernel in usable}) > 1:
         yield Need(releases.OVERLOADS_BY_TYPE, f"only the types of {op.name}'s first kernel are taken", False)
-    if op.has_shape_function and len(kernels.usable(replace(op, has_shape_function=False))) < len(usable):
+    for one, other in itertools.combinations(op.kernels, 2):
+        if conflict(one, replace(other, inputs=one.inputs, outputs=one.outputs)):
+            yield Need(
+                releases.OVERLOADS_BY_TYPE, f"{op.name}'s overloads conflict, for their types are ignored"
+            )
+    if op.has_shape_function and _has_overloads_by_output(op):
         why = f"the shape function cannot choose among {op.name}'s overloads"
         yield Need(releases.SHAPE_FUNCTION_SETS_TYPES, why, False)
     for kernel in op.kernels[1:]:
         if kernel.callbacks is not None and not has_variadic_callbacks(kernel):
             why = f"the variadic callbacks of {op.name}'s overloads are called, and it has none"
             yield Need(releases.OVERLOADS_WITHOUT_TERMS, why)
+
+
+def _has_overloads_by_output(op: Op) -> bool:
+    """Whether a kernel needs other output types than those that the first one for its inputs gives."""
+    usable = kernels.usable(op)
+    if len(kernels.usable(replace(op, has_shape_function=False))) < len(usable):
+        return True
+    for kernel in usable:
+        inputs = kernels.as_types(kernel.inputs)
+        first = next((each for each in op.kernels if kernels.takes(op, each, inputs)), kernel)
+        for parameter, given, own in zip(op.outputs, first.outputs, kernel.outputs, strict=False):
+            if parameter.option == "single" and given not in (own, ANY):
+                return True
+    return False
 
 
 def has_variadic_callbacks(kernel: Kernel) -> bool:

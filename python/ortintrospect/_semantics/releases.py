@@ -54,6 +54,7 @@ CONSTANT_HAS_ONE_OUTPUT = 19
 READS_ABSOLUTE_DATA = 19  # until CONFINES_DATA
 PREPACKED_DATA = 21
 PLAIN_DATA_NUMBERS = 21  # An external offset or length may no longer start with a space or a plus.
+HEXADECIMAL_LENGTHS = 23
 CONFINES_DATA = 24  # External data must be in the model's folder, links followed.
 VALIDATES_SPARSE = 24
 REFUSES_LINKED_DATA = 25  # for a tensor in a subgraph or an attribute
