@@ -71,13 +71,16 @@ class Prediction:
         need = needs.of_library(self.library)
         # A need may be that of a kernel which loads in no release. Then no release can show it.
         loading = [use for use, now in zip(self.own_uses, newest[1:], strict=True) if isinstance(now, list)]
-        all_load = all(any(use in loading for use in uses) for uses in self.uses_by_kernel)
+        is_exact = all(any(use in loading for use in uses) for uses in self.uses_by_kernel)
+        # Whether a shape function steers nodes to an overload's untyped output is not known from signatures.
+        if need.release == releases.SHAPE_FUNCTION_SETS_TYPES:
+            is_exact &= not any("any" in kernel.outputs for kernel in self.op.kernels[1:])
         for release, given in answers.items():
             pairs = zip(given, newest, strict=False)
             lost = [then for then, now in pairs if isinstance(now, list) and not isinstance(then, list)]
             if lost and release >= need.release:
                 yield release, f"it is said to need 1.{need.release}, but: {lost[0]}"
-            if all_load and not lost and release == need.release - 1 >= releases.OLDEST:
+            if is_exact and not lost and release == need.release - 1 >= releases.OLDEST:
                 yield release, f"it works, but is said not to: {need.reason}"
 
 

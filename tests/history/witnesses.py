@@ -27,6 +27,8 @@ WITNESSES = [
     _case("two_untyped_outputs", "any -> any any"),
     _case("output_as_source", "float -> any? any"),
     _case("overloads_without_inputs", " -> float; -> double"),
+    _case("mixed_outputs", "double -> any float...; any -> any double...", homogeneous=(0, 0)),
+    Case("aliases", [(" -> float", {"version": 18}), (" -> any", {"version": 18, "inplace": "near"})], []),
     _case("variadic", "any... -> any", _use("float float -> ?"), _use("float _ float -> float")),
     _case("shape_function_chooses", "double -> float; double -> double", version=17, shape=True),
     _case("shape_function_sets_type", "any -> any", _use("float -> ?"), version=17, shape="own_type"),

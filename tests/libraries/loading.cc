@@ -1,4 +1,8 @@
 // Kernels that register, and whose nodes ONNX Runtime may refuse to load. Those named Sound... can load.
+#include <atomic>
+#include <mutex>
+#include <thread>
+
 #include "kernels.h"
 
 namespace {
@@ -101,7 +105,25 @@ void add_both(const char* name, decltype(OrtCustomOp::InferOutputShapeFn) functi
 
 }  // namespace
 
+// Its constructor starts a thread, once, which a process forked after that would lack.
+struct SoundHelperThread {
+  static inline std::atomic<bool> is_asked;
+  explicit SoundHelperThread(Info) {
+    static std::once_flag once;
+    std::call_once(once, [] {
+      std::thread([] {
+        for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) is_asked = false;
+      }).detach();
+    });
+  }
+  void operator()(Run run) {
+    for (is_asked = true; is_asked;) std::this_thread::yield();
+    Copy()(run);
+  }
+};
+
 void describe() {
+  ADD(SoundHelperThread);
   ADD(Misspelt), ADD(MisspeltWithAxis), ADD(WrongVersion), ADD(WrongType), ADD(WrongVariable);
   ADD(LacksAttribute), ADD(SoundInner), ADD(SoundFallback), ADD(SoundChosenByAttribute), ADD(SoundNamed);
   add_both("DeadOverload", always_float);

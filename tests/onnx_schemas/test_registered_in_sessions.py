@@ -137,3 +137,15 @@ def test_static_quantization_of_a_model_with_a_custom_op(tmp_path):
     dequantized = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
     assert [dequantized >= set(node.input) for node in nodes if node.op_type == "MatMul"] == [True, True]
     np.testing.assert_allclose(quantized, exact, rtol=0.05)
+
+
+def test_options_for_an_ort_model_that_hold_the_library(library, tmp_path):
+    saving, options, path = SessionOptions(), SessionOptions(), str(tmp_path / "foo.ort")
+    for each in (saving, options):
+        each.register_custom_ops_library(library.path)
+    saving.optimized_model_filepath = path
+    InferenceSession(FOO, saving, CPU)
+    options.add_session_config_entry("session.load_model_format", "ORT")
+    with registered_in_sessions(library):
+        assert halves(InferenceSession(path, options, CPU))
+    assert halves(InferenceSession(path, options, CPU))

@@ -7,11 +7,11 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from ortintrospect import InputError, catalog, placement, read_model
+from ortintrospect import InputError, ModelError, catalog, placement, read_model
 from ortintrospect._placement.reasons import Reasons
 from support import models
 from support.cli import run_cli
-from support.plugins import PROVIDER, needs_plugins, plugin
+from support.plugins import PROVIDER, needs_plugin_ops, needs_plugins, plugin
 from support.scripted import domain, make, op
 
 pytestmark = pytest.mark.runtime
@@ -164,3 +164,18 @@ def test_the_opsets_at_which_a_provider_has_a_kernel(tmp_path):
     reason = Reasons(model, catalog()).of(model.graph.nodes[0], CPU)
     assert reason == "has no kernel at opset 6, only at 7 or later"
     assert "Could not find an implementation" in models.refusal(saved(6)) and not models.refusal(saved(7))
+
+
+@needs_plugins
+def test_a_providers_name_may_have_a_dot():
+    found = placement(models.parse(CHAINS), f"{PROVIDER}.AUTO", plugin(provider=f"{PROVIDER}.AUTO"))
+    assert found.used == (f"{PROVIDER}.AUTO", CPU) and not found.findings
+
+
+@needs_plugin_ops
+def test_crossings_after_a_plugins_own_op():
+    text = "g (float[2] x) => (float[2] y) { a = Neg(x) b = test.plugin.Twice(a) y = Sigmoid(b) }"
+    model = models.parse(text, {"": 17, "test.plugin": 1})
+    assert [each.value for each in placement(model, "test", plugin()).crossings] == ["b"]
+    with pytest.raises(ModelError, match=f"--provider {PROVIDER}"):
+        placement(model, None, plugin())

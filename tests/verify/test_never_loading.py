@@ -120,3 +120,8 @@ def test_a_cpu_kernel_where_another_provider_is_asked_for(library):
     model = kernels.model("(float[2] x) => (float[2] y) { y = cases.SoundInner(x) }")
     (finding,) = ortintrospect.check(model, library, static=True, providers="cuda").findings
     assert (finding.rule, "only a CPU kernel" in finding.message) == ("cpu-kernel-only", True)
+
+
+def test_a_model_runs_with_the_threads_that_its_kernels_start(library):
+    model = kernels.model("(float[2] x) => (float[2] y) { y = cases.SoundHelperThread(x) }")
+    assert ortintrospect.check(model, library, run=True, timeout=10).findings == ()

@@ -45,6 +45,17 @@ NEED_ORT = {
 }
 
 
+@needs_plugins
+def test_a_plugin_without_a_device_does_not_keep_ort_from_judging_a_model():
+    model = models.parse("g (float[2] x, float[3] z) => (float[2] y) { y = Add(x, z) }")
+    assert rules_of(ortintrospect.check(model, plugin("NO_DEVICE"))) == {"load-fails"}
+
+
+def test_a_plugin_that_cannot_be_registered_fails_a_static_check():
+    report = ortintrospect.check(models.parse(BUILT_IN), build("idle_provider.c", "NO_RELEASE"), static=True)
+    assert [(each.rule, each.severity) for each in report.findings] == [("faulty-library", "error")]
+
+
 def test_a_plugin_needs_the_api_that_it_asks_for_although_a_scan_sees_no_use_of_it():
     assert ortintrospect.scan(build("idle_provider.c")).minimum_runtime.release == "1.23"
 

@@ -38,6 +38,10 @@ def built_in_providers() -> list[str]:
 def register(source: Source, name: str | None = None) -> list[EpDevice]:
     """The plugin's devices. By default it is registered under its file's name, as in a scan."""
     built_in_providers()
+    if name is None and all(path != source.path for path, _ in _devices):  # The caller may have done it.
+        known = import_runtime().get_ep_devices()
+        if theirs := [each for each in known if each.ep_metadata.get("library_path") == source.path]:
+            return theirs
     name = name or source.name
     if any(taken == name and path != source.path for path, taken in _devices):
         name = source.path

@@ -99,6 +99,9 @@ def _check(
     if not (static or obstacle):
         providers = asked or with_plugins(providers, libraries, ort)
         obstacle = lack_of_device(providers, libraries, ort)
+        for plugin in () if asked or obstacle else libraries:
+            if plugin.factories and ort.devices_of(plugin) == []:
+                gaps.append(f"a session with {plugin.name}: it finds no device here")
     if static or obstacle:
         if catalog.kernels_unknown:
             gaps.append(f"the kernels of built-in ops: {catalog.kernels_unknown}")

@@ -34,11 +34,11 @@ def choose_providers(
 
 
 def with_plugins(needed: Providers, libraries: Sequence[Library], ort: OrtClient) -> Providers:
-    """Where no provider is asked for, each plugin that is given is meant, before the others."""
+    """Where no provider is asked for, each given plugin with a device is meant, before the others."""
     meant: list[str] = []
     for library in libraries:
-        if needed.keys().isdisjoint(names := plugins.provider_names([library])):
-            meant += (ort.providers_with_devices(library) or names)[:1]
+        if needed.keys().isdisjoint(plugins.provider_names([library])):
+            meant += ort.providers_with_devices(library)[:1]
     return {name: {} for name in (*meant, *needed)}
 
 

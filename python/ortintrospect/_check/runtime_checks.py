@@ -11,11 +11,10 @@ from ortintrospect._model.graph import is_standard_domain
 from ortintrospect._model.model import Model
 from ortintrospect._model.protobuf import VARINT, field, header, tag
 from ortintrospect._ort.client import OrtClient
-from ortintrospect._ort.failures import tidy
-from ortintrospect._protocol.ort import LoadModel, Refusal, Session
+from ortintrospect._ort.failures import OrtFailure, tidy
+from ortintrospect._protocol.ort import LoadModel, Session
 from ortintrospect._semantics.providers import Providers
 from ortintrospect._semantics.releases import LAST_CUSTOM_OPSET
-from ortintrospect.errors import CrashError, WorkerTimeoutError
 from ortintrospect.library import Library
 
 _STANDARD_NODE = field(7, field(1, field(1, b"x") + field(2, b"y") + field(4, b"Identity")))
@@ -66,12 +65,13 @@ def _import(domain: str, opset: int) -> bytes:
 
 def load(ort: OrtClient, model: Model, libraries: Sequence[Library], providers: Providers) -> Answer:
     session = Session(model.path, providers, list(map(ort.file_of, libraries)), model.format == "ort")
-    try:
-        result = ort.call(LoadModel(session))
-    except CrashError as error:
-        return Answer(f"{ort.name} ends with {error.how} while {error.stage}.")
-    except WorkerTimeoutError as error:
-        return Answer(f"{ort.name} takes over {ort.timeout:g} seconds {error.stage}.", error.remedy)
-    if isinstance(result, Refusal):
-        return Answer(f"{ort.name} refuses the model: {tidy(result.message)}")
+    # In a child, or a run that is forked from the worker later would lack the library's threads.
+    result, _ = ort.call_in_child(LoadModel(session))
+    if isinstance(result, OrtFailure):
+        if result.ending is None:
+            return Answer(f"{ort.name} refuses the model: {tidy(result.message)}")
+        if result.timed_out:
+            remedy = "If it is only slow, raise the timeout."
+            return Answer(f"{ort.name} takes over {ort.timeout:g} seconds {result.ending.activity}.", remedy)
+        return Answer(f"{ort.name} ends with {result.ending.how} while {result.ending.activity}.")
     return Answer(None, providers=result)

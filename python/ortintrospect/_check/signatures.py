@@ -152,7 +152,7 @@ def no_kernel(op: Op, providers: Sequence[str], inputs: Values, outputs: Values)
     fitting = [kernel for kernel in op.kernels if takes(op, kernel, inputs, outputs)]
     if elsewhere := list(dict.fromkeys(k.provider for k in fitting if serves(op, k))):
         message = f"Its kernel is for {some(elsewhere)}, and the session would have {some(providers)}."
-        remedy = "Use a build of ONNX Runtime that has the provider. `--provider` checks for one."
+        remedy = "Add the provider, from a build or a plugin that has it. `--provider` checks for one."
         return Problem(rules.NO_KERNEL, message, remedy)
     if fitting:
         message = (

@@ -7,7 +7,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -32,6 +32,9 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ortintrospect._scan.options import LoadKeywords
+
+
+_FORMAT = "session.load_model_format"
 
 
 class _Entry(NamedTuple):
@@ -154,12 +157,29 @@ def _holds(options: SessionOptions, library: Library) -> bool:
 def _read_with(options: SessionOptions, model: bytes) -> SessionOptions | str:
     """A copy of the options, or why ORT refuses the model. No kernel is made, and no file is written."""
     binding = installed_runtime.import_runtime().capi.onnxruntime_pybind11_state
-    profiles, options.enable_profiling = options.enable_profiling, False
     try:
-        copy: SessionOptions = binding.InferenceSession(options, model, False, False).session_options
+        with _for_a_probe(options) as restore:
+            copy: SessionOptions = binding.InferenceSession(options, model, False, False).session_options
     except Exception as error:  # ORT's exceptions have no common root.
         return str(error)
-    finally:
-        options.enable_profiling = profiles
-    copy.enable_profiling = profiles
+    restore(copy)
     return copy
+
+
+@contextmanager
+def _for_a_probe(options: SessionOptions) -> Iterator[Callable[[SessionOptions], None]]:
+    """For the block, the options write no profile and read ONNX. Yields what undoes that."""
+    profiles, model_format = options.enable_profiling, "ONNX"
+    with suppress(RuntimeError):  # There is no such entry.
+        model_format = options.get_session_config_entry(_FORMAT)
+
+    def change(each: SessionOptions, profiling: bool = profiles, kind: str = model_format) -> None:
+        each.enable_profiling = profiling
+        if model_format != "ONNX":
+            each.add_session_config_entry(_FORMAT, kind)
+
+    change(options, False, "ONNX")
+    try:
+        yield change
+    finally:
+        change(options)

@@ -14,6 +14,10 @@ class SessionOptions(Protocol):
 
     def register_custom_ops_library(self, path: bytes, /) -> None: ...
 
+    def get_session_config_entry(self, key: str, /) -> str: ...
+
+    def add_session_config_entry(self, key: str, value: str, /) -> None: ...
+
 
 def register(options: SessionOptions, name: str, file: Source) -> None:
     """`file` is on disk, not in a wheel."""

@@ -88,7 +88,9 @@ def _place(
             gaps.append(f"{plugin.name}: no provider of this plugin was asked for ({', '.join(names)})")
 
     entries = listing.entries(model)
-    seen = _observe(model, entries, libraries, usable, level, ort, findings.values())
+    seen = _observe(
+        model, entries, libraries, usable, level, ort, findings.values(), plugins.provider_names(given)
+    )
     started, taken = seen.records.started, seen.records.counts
     nodes = attribution.attribute(entries, seen)
     gaps += attribution.gaps(nodes, seen)
@@ -138,6 +140,7 @@ def _observe(
     level: Level,
     ort: OrtClient,
     findings: Iterable[Finding],
+    of_plugins: Sequence[str],
 ) -> Observation:
     if obstacle := ort.first_obstacle(libraries, list(providers)):
         raise ModelError(
@@ -148,6 +151,8 @@ def _observe(
     if isinstance(seen := watcher.observe(level), Refusal):
         refusal = f"{ort.name} cannot load {model.name}: {tidy(seen.message)}"
         remedy = "`ortintrospect check` lists the model's problems, and the libraries it needs."
+        if unasked := [name for name in of_plugins if name not in providers]:
+            remedy += f" A plugin's ops exist only with its provider: give `--provider {unasked[0]}`."
         if lower := watcher.level_that_loads(below=level):
             remedy = f"An optimisation is to blame: it loads at a lower level. Give `--level {lower}`."
         raise ModelError(" ".join([*(each.message for each in findings), refusal]), remedy)
@@ -178,6 +183,8 @@ def _idle(
         for entry, provider in placed:
             if provider and provider not in earlier:
                 reason = reasons.of(entry.node, name) if reasons else None
+                if not reason and entry.name in seen.records.without_kernel:
+                    reason = "has no kernel at this opset with these types"
                 left.setdefault(reason or "makes no claim", {})[entry.node.op_type] = None
         why = "; ".join(f"for {some(ops, 5)} it {reason}" for reason, ops in left.items()) or "it claims none"
     return rules.PROVIDER_IDLE.finding(f"{name} took no node: {why}.")

@@ -7,7 +7,7 @@ RULES = (
         "provider-unavailable",
         "error",
         "A provider that was asked for is not in this build of ONNX Runtime, which goes on without it.",
-        "Install the build of ONNX Runtime that has the provider, and remove any other.",
+        "Give the provider's plugin with `--lib`, or replace ONNX Runtime by the build that has it.",
     ),
     PROVIDER_FAILS := Rule(
         "provider-fails",

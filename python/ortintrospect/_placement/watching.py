@@ -53,6 +53,7 @@ class Watcher:
 
         early: Level = "basic" if LEVELS[level] > LEVELS["basic"] else level
         basic = self._stored_graph() or _graph_of(self._watch(early, save=True, only_cpu=True))
+        basic = basic or self._model.graph  # The CPU alone cannot load a plugin's own ops.
         again = self._watch(early) if early != level and records.logged and not records.claims else records
         basic_log = again.logged if isinstance(again, PlacementRecords) and not records.claims else ()
         return Observation(records, frozenset(compilers), None, basic, basic_log)

@@ -89,10 +89,18 @@ def _overloads(op: Op) -> Iterator[Need]:
     if len({(kernel.inputs, kernel.outputs) for kernel in usable}) > 1:
         yield Need(releases.OVERLOADS_BY_TYPE, f"only the types of {op.name}'s first kernel are taken", False)
     for one, other in itertools.combinations(op.kernels, 2):
+        plain = (replace(each, may_inplace=(), aliases=()) for each in (one, other))
+        if conflict(*plain) and not conflict(one, other):
+            yield Need(
+                releases.READS_ALIASES, f"{op.name}'s overloads conflict, for their aliases are ignored"
+            )
         if conflict(one, replace(other, inputs=one.inputs, outputs=one.outputs)):
             yield Need(
                 releases.OVERLOADS_BY_TYPE, f"{op.name}'s overloads conflict, for their types are ignored"
             )
+    if any(_is_inferred_only_later(op, kernel) for kernel in usable[1:]):
+        why = f"{op.name}'s variadic values are given the types of another overload"
+        yield Need(releases.INFERS_FOR_ANY_ARITY, why, False)
     if op.has_shape_function and _has_overloads_by_output(op):
         why = f"the shape function cannot choose among {op.name}'s overloads"
         yield Need(releases.SHAPE_FUNCTION_SETS_TYPES, why, False)
@@ -100,6 +108,21 @@ def _overloads(op: Op) -> Iterator[Need]:
         if kernel.callbacks is not None and not has_variadic_callbacks(kernel):
             why = f"the variadic callbacks of {op.name}'s overloads are called, and it has none"
             yield Need(releases.OVERLOADS_WITHOUT_TERMS, why)
+
+
+def _is_inferred_only_later(op: Op, kernel: Kernel) -> bool:
+    """Whether 1.17 infers other output types than the kernel's, and 1.18 does not."""
+    for filler in ("tensor(float)", "tensor(double)", "tensor(int64)"):
+        inputs, outputs = (
+            [kind.replace(ANY, filler) for kind in side] for side in (kernel.inputs, kernel.outputs)
+        )
+        fits = []
+        for release in (releases.INFERS_FOR_ANY_ARITY - 1, releases.INFERS_FOR_ANY_ARITY):
+            inferred = kernels.infer_output_types(op, kernels.as_types(inputs), len(outputs), release) or ()
+            fits.append(all(kind in (own, ANY, None) for kind, own in zip(inferred, outputs, strict=False)))
+        if fits == [False, True]:
+            return True
+    return False
 
 
 def _has_overloads_by_output(op: Op) -> bool:
@@ -110,7 +133,8 @@ def _has_overloads_by_output(op: Op) -> bool:
     for kernel in usable:
         inputs = kernels.as_types(kernel.inputs)
         first = next((each for each in op.kernels if kernels.takes(op, each, inputs)), kernel)
-        for parameter, given, own in zip(op.outputs, first.outputs, kernel.outputs, strict=False):
+        inferred = kernels.output_types(op, first, inputs)
+        for parameter, given, own in zip(op.outputs, inferred, kernel.outputs, strict=False):
             if parameter.option == "single" and given not in (own, ANY):
                 return True
     return False

@@ -24,6 +24,7 @@ INCOMPLETE_PLUGIN = Rule(
     "A plugin execution provider lacks `ReleaseEpFactory`, or its factory lacks a callback or a text that"
     " ONNX Runtime uses without a check. Registering it, or making a session with it, fails or crashes.",
     'Export `ReleaseEpFactory` as `extern "C"`, set the callback, and return no null text.',
+    breaks_every_model=True,
 )
 PLUGIN_DOES_NOT_START = Rule(
     "plugin-does-not-start",

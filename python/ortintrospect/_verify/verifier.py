@@ -30,8 +30,6 @@ from ortintrospect.errors import BrokenOpError, InputError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Failure, Library, Targets
 
-_STOP_A_PLUGIN = (loading_rules.INCOMPLETE_PLUGIN.id, loading_rules.PLUGIN_DOES_NOT_START.id)
-
 
 def verify_targets(
     targets: Targets, against: Targets | None, runtime: str | None, options: ScanOptions, seed: int | None
@@ -118,8 +116,8 @@ def _run(library: Library, loaded: Report, ort: OrtClient, options: ScanOptions,
 
 
 def _stops_every_node(error: Finding) -> bool:
-    is_general = error.rule == rules.RUNTIME_FAILURE.id and error.op is None
-    return is_general or error.rule in _STOP_A_PLUGIN or rules.BY_ID[error.rule].breaks_every_model
+    is_general = error.rule in (rules.RUNTIME_FAILURE.id, loading_rules.PLUGIN_DOES_NOT_START.id)
+    return (is_general and error.op is None) or rules.BY_ID[error.rule].breaks_every_model
 
 
 def _why_not_loaded(library: Library, ort: OrtClient) -> str | None:

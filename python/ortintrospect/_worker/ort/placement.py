@@ -29,11 +29,12 @@ from ortintrospect._worker.ort.sessions import (
     open_session,
     set_data_folder,
 )
+from ortintrospect.schema import CPU
 
 _COMPLAINT = re.compile(r" \[[EW]:onnxruntime:[^\]]*\] (.*?)(?:\x1b\[m|$)", re.MULTILINE)
 _PLACEMENT = re.compile(
     r"VerifyEachNodeIsAssignedToAnEp\]"
-    r"(?:  (?:All nodes|Node\(s\)) placed on \[(\w+)\]\. Number of nodes: (\d+)|   (.*?) \((.*)\))$",
+    r"(?:  (?:All nodes|Node\(s\)) placed on \[(.+?)\]\. Number of nodes: (\d+)|   (.*?) \((.*)\))$",
     re.MULTILINE,
 )
 _WITHOUT_KERNEL = re.compile(
@@ -48,6 +49,8 @@ def start_provider(context: Context, request: StartProvider) -> Refusal | None:
         session = open_session(terms, new_options())
     if request.name in session.get_providers():
         return None
+    if request.plugins and (others := [name for name in session.get_providers() if name != CPU]):
+        return Refusal(f"the provider that its factory makes calls itself {others[0]}.")
     return Refusal(next(iter(_COMPLAINT.findall(log[0])), "ONNX Runtime gives no reason."))
 
 
