@@ -148,6 +148,9 @@ class FoundAttribute(NamedTuple):
     default: Given | None = None
     accepted: tuple[str, ...] = ()
     when_absent: Literal["crash", "uninitialised", "refused"] | None = None
+    # The least values that succeed and have it asked for, with its own if it is needed. None if there were
+    # none, or if that took other inputs than the usual ones.
+    context: Attributes | None = None
 
 
 class ApiCallSample(NamedTuple):

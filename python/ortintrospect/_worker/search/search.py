@@ -84,6 +84,9 @@ def _decide(probe: Probe, explorer: Explorer, defaults: Defaults, name: str) -> 
             found = found._replace(when_absent=found.when_absent or "uninitialised")
         else:
             found = found._replace(default=default)
+    context = explorer.context_by_attribute.get(name)
+    if context is not None and all(isinstance(key, str) for key in context):
+        found = found._replace(context={str(key): given for key, given in context.items()})
     return found._replace(kinds=tuple(probe.kinds[name]), accepted=tuple(explorer.choices.get(name, ())))
 
 
