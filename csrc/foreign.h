@@ -10,6 +10,7 @@
 #include <typeinfo>
 
 #include "heap.h"
+#include "journal.h"
 #include "objects.h"
 
 namespace ortintrospect {
@@ -46,6 +47,10 @@ std::optional<Failure> call_foreign(heap::Mode mode, Call call) {
     return Failure{true, "an exception of type " + current_exception_type()};
   }
   if (status == nullptr) return std::nullopt;
+  if (is_released(status)) {
+    journal::note("refused", "status");
+    return Failure{false, "it returned a status that it had already released"};
+  }
   return Failure{false, status->message()};  // NOLINT(clang-analyzer-unix.Malloc): see above
 }
 

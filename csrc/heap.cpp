@@ -10,6 +10,8 @@
 #include <new>
 #include <set>
 
+#include "journal.h"
+
 namespace ortintrospect::heap {
 namespace {
 
@@ -39,7 +41,10 @@ void* watched(size_t size, bool is_raw, Allocate allocate) {
   const Mode mode = current;
   const Scope ours(Mode::kOff);
   void* memory = allocate();
-  if (memory == nullptr) return nullptr;
+  if (memory == nullptr) {
+    if (size != 0 && mode != Mode::kOff) journal::note("capped", "memory");
+    return nullptr;
+  }
   if (is_raw && fills(mode)) std::memset(memory, filler, std::min(size, kMostFilled));
   const auto start = reinterpret_cast<uintptr_t>(memory);
   if (mode == Mode::kTrack) blocks()[start] = {start, size, false};
@@ -97,11 +102,6 @@ void* on_realloc(void* old, size_t size) {
   return memory;
 }
 
-template <typename Function>
-void* untyped(Function* function) {
-  return reinterpret_cast<void*>(function);
-}
-
 }  // namespace
 
 void hook(const LoadedObject& object) {
@@ -135,6 +135,8 @@ void note_handle(const void* handle) {
 }
 
 bool is_handle(uintptr_t address) { return handles().count(address) != 0; }
+
+bool is_watched() { return current != Mode::kOff; }
 
 Scope::Scope(Mode mode) noexcept : outer_(current) { current = mode; }
 

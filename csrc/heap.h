@@ -41,6 +41,9 @@ class Scope {
   Mode outer_;
 };
 
+// Whether this thread runs a library's code, in a Scope.
+bool is_watched();
+
 // The block that holds `address`, or that ends exactly there.
 std::optional<Block> find(uintptr_t address);
 

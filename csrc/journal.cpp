@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kLongestField = 4096;
 
 struct Page {
+  std::atomic<uint64_t> clearings;  // first, for a host reads it: it tells one trial from the next
   std::atomic<size_t> used;
   std::atomic<bool> overflowed;
   std::array<char, size_t{1} << 20U> text;
@@ -23,6 +24,7 @@ void attach(void* memory) { page = static_cast<Page*>(memory); }
 
 void clear() {
   if (page == nullptr) return;
+  ++page->clearings;
   page->used = 0;
   page->overflowed = false;
 }
@@ -47,6 +49,13 @@ void note(std::string_view event, std::string_view subject, std::string_view det
     cursor = std::copy(field.begin(), field.end(), cursor);
     *cursor++ = '\0';
   }
+}
+
+std::string hexadecimal(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text;
+  for (const unsigned char byte : bytes) (text += kDigits[byte / 16]) += kDigits[byte % 16];
+  return text;
 }
 
 std::string read() { return page != nullptr ? read_from(page) : ""; }

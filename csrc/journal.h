@@ -12,6 +12,8 @@ void clear();
 
 // A record is three fields, each ended by a NUL. docs/architecture.md lists the events.
 void note(std::string_view event, std::string_view subject, std::string_view detail = "") noexcept;
+std::string hexadecimal(std::string_view bytes);  // for a field, which cannot hold a NUL
+
 std::string read();
 std::string read_from(const void* memory);
 

@@ -8,6 +8,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "comparisons.h"
 #include "journal.h"
 #include "segments.h"
 #include "table.h"
@@ -25,6 +26,7 @@ void watch(const LoadedObject& object) {
   static std::set<uintptr_t> watched;
   if (!watched.insert(object.dynamic).second) return;
   heap::hook(object);
+  comparisons::hook(object);
   for (const auto& segment : object.segments) {
     if (!segment.writable) library_constants().push_back(segment);
   }
@@ -104,6 +106,7 @@ Library::Library(const std::string& path) : name_(path.substr(path.rfind('/') + 
         journal::note("unlinked", objects[i].path);
     } else if (objects[i].is_cxx_runtime()) {
       heap::hook(objects[i]);
+      comparisons::hook(objects[i]);
     }
   }
 }

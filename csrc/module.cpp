@@ -11,6 +11,7 @@
 #include "fence.h"
 #include "journal.h"
 #include "loader.h"
+#include "machine.h"
 #include "op_reader.h"
 #include "process.h"
 #include "table.h"
@@ -121,8 +122,9 @@ py::object variadic_terms(uintptr_t address) {
                         fields.GetVariadicOutputMinArity(op), fields.GetVariadicOutputHomogeneity(op) != 0);
 }
 
-py::tuple try_constructor(uintptr_t address, const PlainNode& node, uint8_t fill, bool snapshot, bool clues) {
-  const auto result = construct(op_at(address), to_node(node), {fill, snapshot, clues});
+py::tuple try_constructor(uintptr_t address, const PlainNode& node, uint8_t fill, bool snapshot, bool clues,
+                          const std::string& watched) {
+  const auto result = construct(op_at(address), to_node(node), {fill, snapshot, clues, watched});
   py::dict parts;
   for (const auto& part : result.snapshot) {
     const auto* content = part.content.data();
@@ -134,8 +136,9 @@ py::tuple try_constructor(uintptr_t address, const PlainNode& node, uint8_t fill
   return py::make_tuple(plain(result.failure), result.is_null, parts);
 }
 
-py::tuple try_shape_function(uintptr_t address, const PlainNode& node, uint8_t fill, bool clues) {
-  const auto result = infer_shapes(op_at(address), to_node(node), {fill, false, clues});
+py::tuple try_shape_function(uintptr_t address, const PlainNode& node, uint8_t fill, bool clues,
+                             const std::string& watched) {
+  const auto result = infer_shapes(op_at(address), to_node(node), {fill, false, clues, watched});
   py::list outputs;
   for (const auto& type : result.outputs) {
     outputs.append(
@@ -199,6 +202,8 @@ void define(py::module_& m) {
 
   m.def("become_the_runtime", become_the_runtime);
   m.def("pose_as", pose_as);
+  m.def("pose_as_machine", machine::pose);
+  m.def("processors_were_counted", machine::processors_were_counted);
   m.def("start_recording", start_recording);
   m.def("read_journal_of", [](int descriptor) { return py::bytes(read_journal_of(descriptor)); });
   m.def("read_journal", [] { return py::bytes(journal::read()); });

@@ -1,12 +1,15 @@
 // What lies behind the handles that we give to a library.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <new>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "abi.h"
@@ -105,6 +108,24 @@ inline OrtStatus* make_status(OrtErrorCode code, const char* message) noexcept {
   if (memory == nullptr) std::abort();  // a null status would mean success
   if (length != 0) std::memcpy(static_cast<char*>(memory) + sizeof(OrtStatus), message, length + 1);
   return new (memory) OrtStatus{code};
+}
+
+// The statuses that this thread has released last. They are freed late, for code may still return one.
+inline std::array<OrtStatus*, 32>& released_statuses() {
+  static thread_local std::array<OrtStatus*, 32> statuses{};
+  return statuses;
+}
+
+inline bool is_released(const OrtStatus* status) {
+  const auto& statuses = released_statuses();
+  return std::find(statuses.begin(), statuses.end(), status) != statuses.end();
+}
+
+inline void release_status(OrtStatus* status) {
+  static thread_local size_t count = 0;
+  if (status == nullptr || is_released(status)) return;
+  auto& statuses = released_statuses();
+  std::free(std::exchange(statuses[count++ % statuses.size()], status));
 }
 
 }  // namespace ortintrospect

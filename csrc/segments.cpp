@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 namespace ortintrospect {
 namespace {
 
@@ -82,7 +84,7 @@ bool LoadedObject::imports(std::string_view name) const {
   return false;
 }
 
-void LoadedObject::redirect(const std::map<std::string_view, void*>& replacements) const {
+void LoadedObject::redirect(const Replacements& replacements) const {
   const char* strings = dynamic_table<char>(*this, DT_STRTAB);
   const auto* symbols = dynamic_table<Elf64_Sym>(*this, DT_SYMTAB);
   for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, std::pair{DT_RELA, DT_RELASZ}}) {
@@ -97,6 +99,26 @@ void LoadedObject::redirect(const std::map<std::string_view, void*>& replacement
       const auto found = replacements.find(strings + symbol.st_name);
       if (found != replacements.end()) overwrite(*this, base + relocations[i].r_offset, found->second);
     }
+  }
+}
+
+void LoadedObject::replace_exports(const Replacements& replacements) const {
+  const char* strings = dynamic_table<char>(*this, DT_STRTAB);
+  auto* symbol = const_cast<Elf64_Sym*>(dynamic_table<Elf64_Sym>(*this, DT_SYMTAB));
+  const auto start = reinterpret_cast<uintptr_t>(symbol);
+  const auto end = reinterpret_cast<uintptr_t>(strings);  // GNU ld puts the names right after the symbols.
+  const auto bytes = dynamic_values(*this, DT_STRSZ);
+  const auto holder = std::find_if(segments.begin(), segments.end(),
+                                   [&](const Segment& each) { return each.holds(start) && each.holds(end); });
+  if (holder == segments.end() || bytes.empty() || end < start) return;
+  const uintptr_t page = start & ~(static_cast<uintptr_t>(getpagesize()) - 1);
+  const int rights = PROT_READ | PROT_WRITE | (holder->executable ? PROT_EXEC : 0);
+  if (mprotect(reinterpret_cast<void*>(page), end - page, rights) != 0) return;
+  for (; reinterpret_cast<uintptr_t>(symbol + 1) <= end && symbol->st_name < bytes[0]; ++symbol) {
+    const auto found = replacements.find(strings + symbol->st_name);
+    if (found == replacements.end() || symbol->st_shndx == SHN_UNDEF) continue;
+    symbol->st_value = reinterpret_cast<uintptr_t>(found->second) - base;
+    symbol->st_info = ELF64_ST_INFO(ELF64_ST_BIND(symbol->st_info), STT_FUNC);  // and no longer a resolver
   }
 }
 

@@ -16,6 +16,13 @@ struct Segment {
   [[nodiscard]] bool holds(uintptr_t address) const { return address >= start && address < end; }
 };
 
+using Replacements = std::map<std::string_view, void*>;  // functions, by the names that they stand in for
+
+template <typename Function>
+void* untyped(Function* function) {
+  return reinterpret_cast<void*>(function);
+}
+
 struct LoadedObject {
   std::string path;
   uintptr_t base = 0;
@@ -26,7 +33,10 @@ struct LoadedObject {
   [[nodiscard]] std::vector<std::string> needed() const;
   [[nodiscard]] bool imports(std::string_view name) const;  // and cannot load without
   // Make its calls to the named functions of other objects go to ours.
-  void redirect(const std::map<std::string_view, void*>& replacements) const;
+  void redirect(const Replacements& replacements) const;
+  // Make the loader give ours to whatever it links to the named functions of this object from now on.
+  void replace_exports(const Replacements& replacements) const;
+  [[nodiscard]] bool is_c_runtime() const { return path.find("/libc.so") != std::string::npos; }
   [[nodiscard]] bool is_cxx_runtime() const { return path.find("/libstdc++") != std::string::npos; }
 };
 

@@ -1,10 +1,12 @@
 #include "trial.h"
 
-#include <execinfo.h>
+#include <unwind.h>
 
 #include <array>
+#include <cerrno>
 #include <memory>
 
+#include "comparisons.h"
 #include "journal.h"
 #include "op_reader.h"
 #include "table.h"
@@ -15,6 +17,17 @@ namespace {
 constexpr size_t kStackFilled = size_t{32} << 10U;
 constexpr size_t kStackSearched = size_t{16} << 10U;
 constexpr int kMostFrames = 12;
+constexpr int kNearFrames = 3;  // of the library: an API wrapper, a helper with a fallback, and its caller
+constexpr size_t kNearBytes = 128;
+
+// The registers that a function keeps for its caller, in DWARF's numbers.
+#if defined(__x86_64__)
+constexpr std::array kKeptRegisters{3, 6, 12, 13, 14, 15};
+#elif defined(__aarch64__)
+constexpr std::array kKeptRegisters{19, 20, 21, 22, 23, 24, 25, 26, 27, 28};
+#else
+constexpr std::array<int, 0> kKeptRegisters{};
+#endif
 
 struct Current {
   uintptr_t stack_top = 0;  // set while clues are wanted
@@ -35,16 +48,52 @@ template <typename Call>
   last.passed_on.clear();
   last.stack_top = options.clues ? reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) : 0;
   running = &last;
+  comparisons::watch(options.watched);
+  errno = 0;
   auto failure =
       call_foreign(options.snapshot || options.clues ? heap::Mode::kTrack : heap::Mode::kFill, [&] {
         heap::fill_stack(kStackFilled);
         return call();
       });
+  if (errno == ENOMEM) journal::note("capped", "memory");
+  if (errno == EFBIG || errno == ENOSPC) journal::note("capped", "disk space");
+  comparisons::watch({});
   running = nullptr;
   return failure;
 }
 
 bool wants_clues() { return running != nullptr && running->stack_top != 0; }
+
+struct Unwinding {
+  int frames = 0, library_frames = 0;
+};
+
+// A number that is a default is often an argument of the helper that asks, which keeps it during the call.
+void note_near(_Unwind_Context* frame) {
+  std::string bytes;
+  for (const int number : kKeptRegisters) {
+    const uint64_t word = _Unwind_GetGR(frame, number);
+    bytes.append(reinterpret_cast<const char*>(&word), sizeof word);
+  }
+  const uintptr_t stack = _Unwind_GetCFA(frame);
+  std::string locals(std::min(kNearBytes, running->stack_top - std::min(stack, running->stack_top)), '\0');
+  heap::copy_unchecked(locals.data(), reinterpret_cast<const void*>(stack), locals.size());
+  journal::note("near", journal::hexadecimal(bytes + locals));
+}
+
+_Unwind_Reason_Code note_frame(_Unwind_Context* frame, void* state) {
+  auto& unwinding = *static_cast<Unwinding*>(state);
+  const uintptr_t address = _Unwind_GetIP(frame);
+  // By segment and offset, since the process that reads this may have the library at another address.
+  for (size_t place = 0; place < library_constants().size(); ++place) {
+    if (const auto& segment = library_constants()[place]; segment.holds(address)) {
+      journal::note("site", std::to_string(place), std::to_string(address - segment.start));
+      if (++unwinding.library_frames <= kNearFrames) note_near(frame);
+    }
+  }
+  const bool is_done = ++unwinding.frames == kMostFrames || _Unwind_GetCFA(frame) >= running->stack_top;
+  return is_done ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
 
 }  // namespace
 
@@ -96,17 +145,8 @@ Inferred infer_shapes(const OrtCustomOp* op, const OrtKernelInfo& node, const Tr
 
 void leave_clues() {
   if (!wants_clues()) return;
-  std::array<void*, kMostFrames> frames{};
-  const int depth = backtrace(frames.data(), kMostFrames);
-  for (int i = 0; i < depth; ++i) {
-    const auto address = reinterpret_cast<uintptr_t>(frames[i]);
-    // By segment and offset, since the process that reads this may have the library at another address.
-    for (size_t place = 0; place < library_constants().size(); ++place) {
-      if (const auto& segment = library_constants()[place]; segment.holds(address)) {
-        journal::note("site", std::to_string(place), std::to_string(address - segment.start));
-      }
-    }
-  }
+  Unwinding unwinding;
+  _Unwind_Backtrace(note_frame, &unwinding);
   // A default is often an argument of the helper that asks, so it lies in the frames above ours.
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
   const uintptr_t end = std::min(running->stack_top, here + kStackSearched);

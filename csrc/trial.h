@@ -12,9 +12,10 @@
 namespace ortintrospect {
 
 struct TrialOptions {
-  uint8_t fill;   // what uninitialised memory holds
-  bool snapshot;  // take one of the kernel
-  bool clues;     // note where each question comes from, and the values that lie around it
+  uint8_t fill;         // what uninitialised memory holds
+  bool snapshot;        // take one of the kernel
+  bool clues;           // note where each question comes from, and the values that lie around it
+  std::string watched;  // note what these bytes are compared with
 };
 
 // How api/ answers where releases of ORT differ. Python has the table of those, and sets this.

@@ -91,6 +91,7 @@ inline OrtStatus* KernelInfo_GetLogger(const OrtKernelInfo* /*info*/, const OrtL
 inline OrtStatus* KernelInfoGetConstantInput_tensor(const OrtKernelInfo* info, size_t index, int* is_constant,
                                                     const OrtValue** out) {
   journal::note("constant", std::to_string(index));
+  leave_clues();
   const auto found = info->constants.find(index);
   if (found != info->constants.end()) *out = &found->second;
   return give(is_constant, found != info->constants.end() ? 1 : 0);

@@ -45,7 +45,7 @@ inline OrtErrorCode GetErrorCode(const OrtStatus* status) { return status->code;
 
 inline const char* GetErrorMessage(const OrtStatus* status) { return status->message(); }
 
-inline void ReleaseStatus(OrtStatus* status) { std::free(status); }
+inline void ReleaseStatus(OrtStatus* status) { release_status(status); }
 
 inline const char* GetBuildInfoString() { return "ortintrospect"; }
 

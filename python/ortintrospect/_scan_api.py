@@ -25,13 +25,15 @@ def scan(
     stub_missing: bool = False,
     run: bool = False,
     seed: int = 0,
+    memory: int | None = None,
 ) -> Library:
     """Scan one library in a worker process. This runs the library's code.
 
     `target` is a library's path, a manifest, or a wheel, folder or package that holds one library.
     `probe` calls the constructors to find the attributes, helped by `examples`: a mapping of real values,
     or a model. `entry` names another entry point, `imports` Python modules to import first, and
-    `stub_missing` replaces missing dependencies with stubs. `timeout` bounds each step, in seconds.
+    `stub_missing` replaces missing dependencies with stubs. `timeout` bounds each step, in seconds, and
+    `memory` what one call of a constructor may allocate, in MiB.
     `run` also runs the kernels in ONNX Runtime, on inputs made from `seed`, and records what they need.
     """
     with HeadStart():
@@ -45,6 +47,7 @@ def scan(
             imports=imports,
             timeout=timeout,
             stub_missing=stub_missing,
+            memory=memory,
         )
         library = scan_one(target, options)
     if not run:

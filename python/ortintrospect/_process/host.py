@@ -1,5 +1,6 @@
 """The two ends of a process that serves requests: its `Host`, and its own `Channel`. A backend has both."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -11,6 +12,9 @@ from ortintrospect.errors import Error, Stage
 
 # The page is a file that the process maps, so what it holds outlives a crash. csrc/process.h has its layout.
 _FIELD_SIZE = 4096
+_TRIAL_COUNT = (2 * _FIELD_SIZE, 8)  # where the journal counts its fresh starts
+
+_GLANCE = 0.05
 
 _START_SECONDS = 60.0  # Starting Python is not the foreign code's time.
 
@@ -39,6 +43,24 @@ class Host(AbstractContextManager["Host"]):
     def call(self, request: Request[R], timeout: float) -> R | Ending:
         self.submit(request)
         return self.result(request, timeout)
+
+    def call_trials(self, request: Request[R], seconds: float, wall_seconds: float) -> R | Ending:
+        """Each trial of the request has `seconds`, less the time in which a busy machine keeps it waiting."""
+        self.submit(request)
+        trial, looked = b"", time.monotonic()
+        started = charged = used = 0.0
+        while (message := self._receive(min(_GLANCE, seconds))) is None:
+            now, (processor_time, is_runnable) = time.monotonic(), self._usage()
+            if trial != (trial := self._read_page(*_TRIAL_COUNT)):
+                started, charged = now, 0.0
+            else:
+                charged += min(now - looked, processor_time - used) if is_runnable else now - looked
+            looked, used = now, processor_time
+            if charged >= seconds or now - started >= wall_seconds:
+                message = self._ending(Cause.TIMEOUT, "timeout")
+                break
+        self._peeked = message
+        return self.result(request, wall_seconds)
 
     def result(
         self,
@@ -99,6 +121,10 @@ class Host(AbstractContextManager["Host"]):
     @abstractmethod
     def _receive(self, seconds: float) -> Message | Ending | None:
         """None if nothing happens in that time."""
+
+    @abstractmethod
+    def _usage(self) -> tuple[float, bool]:
+        """Its seconds on a processor, and whether it runs or waits only for a processor or a disk."""
 
     @abstractmethod
     def _stop(self) -> None: ...

@@ -1,9 +1,10 @@
 """Calling a registered library's constructors and shape functions, and what that shows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
 
+from ortintrospect import limits
 from ortintrospect._protocol import SearchRequest
 from ortintrospect._protocol.library import KernelId, RegisteredKernel, Registration
 from ortintrospect._semantics.releases import Manner
@@ -74,6 +75,13 @@ class RawTrial(NamedTuple):
     outputs: list[RawType | None]  # of a shape function
 
 
+class Caps(NamedTuple):
+    """What the caller allows a trial."""
+
+    seconds: float | None = None  # None: the usual limit
+    memory: int = limits.TRIAL_MEMORY
+
+
 class RunTrial(SearchRequest[RawTrial]):
     kernel: KernelId
     function: Function
@@ -81,6 +89,8 @@ class RunTrial(SearchRequest[RawTrial]):
     fill: int = 0  # the byte in uninitialised memory
     snapshot: bool = False
     clues: bool = False
+    watched: bytes = b""  # Note what these bytes are compared with.
+    memory: int = limits.TRIAL_MEMORY
     confined: bool = True  # in an empty folder, with caps on memory and file size
     manner: Manner = Manner()
     missing_ops: tuple[str, ...] = ()  # The `key` of each inner op that CreateOp is to refuse.
@@ -160,6 +170,13 @@ class ApiCallSample(NamedTuple):
     trial: RunTrial
 
 
+class Proof(NamedTuple):
+    """Defaults that were found on one node, to be confirmed in another process."""
+
+    node: TrialNode  # which has none of them
+    defaults: dict[str, tuple[Given, Given]]  # each with a value that has another effect
+
+
 class SearchResult(NamedTuple):
     """Of one constructor or shape function."""
 
@@ -168,6 +185,8 @@ class SearchResult(NamedTuple):
     example: Attributes | None
     constants: tuple[int, ...]
     calls: dict[str, ApiCallSample]
+    proofs: Sequence[Proof] = ()
+    obstacle_node: TrialNode | None = None  # the node on which it said what `obstacle` quotes
 
 
 KernelResult = dict[Function, SearchResult]  # for the functions that the kernel has
@@ -178,11 +197,37 @@ class SearchKernel(SearchRequest[KernelResult | None]):
 
     kernel: KernelId
     examples: list[Attributes]
+    caps: Caps = Caps()
 
 
 class SearchBatch(SearchRequest[dict[KernelId, KernelResult]]):
     groups: list[list[KernelId]]  # The kernels of a group are one object, registered in several domains.
     examples: Examples
+    caps: Caps
+
+
+class ConfirmElsewhere(SearchRequest[dict[KernelId, KernelResult]]):
+    """For a process that has not loaded the library. Gives the results less what varies between machines."""
+
+    source: Source
+    results: dict[KernelId, KernelResult]
+    caps: Caps
+
+
+class LoadElsewhere(SearchRequest[None]):
+    """Load and register the library, posing as a machine with this many processors."""
+
+    source: Source
+    timeout: float
+    processors: int
+    is_prepared: bool  # The imports and the stubs are there already.
+
+
+class ConfirmKernels(SearchRequest[tuple[dict[KernelId, KernelResult], bool]]):
+    """After `LoadElsewhere`. Also gives whether the library has counted the processors."""
+
+    results: dict[KernelId, KernelResult]
+    caps: Caps
 
 
 class Pose(NamedTuple):
@@ -233,3 +278,5 @@ class ProbeResult(NamedTuple):
 
 class ProbeLibrary(SearchRequest[ProbeResult]):
     examples: Examples
+    caps: Caps
+    only: Collection[str] | None  # the names of the ops to search, if not all

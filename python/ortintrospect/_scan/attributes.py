@@ -34,6 +34,8 @@ def with_probe_result(library: Library, result: ProbeResult) -> Library:
         second = SecondRegistration(result.repeat.outcome, _steady(result.repeat.detail))
     ops = tuple(
         _op(op, [result.kernels[KernelId(op.domain, op.name, index)] for index in range(len(op.kernels))])
+        if KernelId(op.domain, op.name, 0) in result.kernels
+        else op
         for op in library.ops
     )
     return replace(library, ops=ops, probed=True, minimum_runtime=minimum, second_registration=second)

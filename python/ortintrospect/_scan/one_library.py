@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ortintrospect import limits
 from ortintrospect._binary.elf_header import check_file
 from ortintrospect._process.worker import Worker
 from ortintrospect._protocol.library import RegisterLibrary
@@ -45,9 +46,11 @@ def _scan_file(source: Source, file: Source, options: ScanOptions, examples: Exa
         registration = worker.result(registering)
         if registration.faults or not options.probe:
             return replace(assemble(source, registration, worker.output), package=package)
-        from ortintrospect._protocol.search import ProbeLibrary
+        from ortintrospect._protocol.search import Caps, ProbeLibrary
 
-        worker.submit(probing := ProbeLibrary(examples.by_kernel(registration.kernels) if examples else {}))
+        caps = Caps(options.timeout, options.memory * limits.MIB if options.memory else limits.TRIAL_MEMORY)
+        values = examples.by_kernel(registration.kernels) if examples else {}
+        worker.submit(probing := ProbeLibrary(values, caps, options.only))
         library = replace(assemble(source, registration, worker.output), package=package)
         from ortintrospect._scan.attributes import with_probe_result
         from ortintrospect._scan.progress import ProgressBar

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypedDict, cast
 
+from ortintrospect.errors import InputError
+
 if TYPE_CHECKING:
     from ortintrospect._model.reading import ModelLike
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
         probe: bool
         examples: Example | Sequence[Example] | None
         timeout: float | None
+        memory: int | None
 
 
 class ScanOptions:
@@ -33,7 +36,12 @@ class ScanOptions:
         imports: str | Iterable[str] = (),
         timeout: float | None = None,
         stub_missing: bool = False,
+        memory: int | None = None,
     ) -> None:
+        if memory is not None and (not isinstance(memory, int) or not 0 < memory < 1 << 40):
+            raise InputError(f"The memory cap is {memory!r}.", "Give a whole number of MiB above zero.")
+        self.memory = memory
+        self.only: frozenset[str] | None = None  # the names of the ops to probe, if not all
         self.probe, self.examples, self.timeout = probe, examples, timeout
         self.entry, self.stub_missing = entry, stub_missing
         self.imports = (imports,) if isinstance(imports, str) else tuple(imports)

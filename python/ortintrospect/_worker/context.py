@@ -7,6 +7,8 @@ from ortintrospect import _native
 from ortintrospect._process import system
 from ortintrospect._process.host import Channel, Host
 from ortintrospect._protocol import Ending, Progress, Reply, Request
+from ortintrospect._protocol.library import Registration
+from ortintrospect._util.source import Source
 from ortintrospect._worker.library.registration import LoadedLibrary
 from ortintrospect.errors import InputError, WorkerError
 
@@ -19,7 +21,8 @@ class Context(ABC):
 
     def __init__(self, scratch: str) -> None:
         self._scratch = scratch
-        self.backend = os.environ.get("ORTINTROSPECT_BACKEND") or "fork"
+        self._backend = os.environ.get("ORTINTROSPECT_BACKEND")  # None: what the library needs
+        self._library_has_threads = False
 
     @abstractmethod
     def serve(self, channel: Channel) -> None: ...
@@ -40,18 +43,33 @@ class Context(ABC):
         os.chdir(folder)
         os.environ["TMPDIR"] = folder
 
-    def start_child(self) -> Host:
+    @abstractmethod
+    def prepare(self, source: Source, timeout: float) -> tuple[str, ...]:
+        """All that comes before dlopen. Gives the names of the stubs."""
+
+    def load(self, source: Source) -> Registration:
+        threads = system.count_threads()
+        self.library = LoadedLibrary(source)
+        registration = self.library.register(source.name)
+        self._library_has_threads = system.count_threads() > threads
+        return registration
+
+    def spawns(self, calls_library: bool = True) -> bool:
+        """A fork lacks the threads that the library has started, and would wait for them forever."""
+        if self._backend and self._backend not in ("fork", "spawn"):
+            raise InputError(f"ORTINTROSPECT_BACKEND is {self._backend}.", "Set it to fork or spawn.")
+        return self._backend == "spawn" if self._backend else calls_library and self._library_has_threads
+
+    def start_child(self, calls_library: bool = True) -> Host:
         """A fork inherits our state. A spawned process reaches it by serving `setup`."""
-        if self.backend == "fork":
+        if not self.spawns(calls_library):
             _native.flush_output()
             return system.fork_host(self.serve)
-        if self.backend != "spawn":
-            raise InputError(f"ORTINTROSPECT_BACKEND is {self.backend}.", "Set it to fork or spawn.")
         child = system.spawn_host(self._scratch)
         if isinstance(ending := child.call(self.setup, self.timeout), Ending):
             raise WorkerError(
                 f"A newly spawned process ended with {ending.how} while {ending.activity or 'starting'}.",
-                "Unset ORTINTROSPECT_BACKEND if the library can be loaded only once at a time.",
+                "Set ORTINTROSPECT_BACKEND=fork if the library can be loaded only once at a time.",
                 output=child.take_output(),
             )
         child.take_output()

@@ -20,6 +20,7 @@ from ortintrospect._protocol import (
     SearchRequest,
 )
 from ortintrospect._protocol.library import PrepareProcess, RegisterLibrary, Registration
+from ortintrospect._util.source import Source
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library import registration
 from ortintrospect._worker.library.journal import Journal
@@ -77,7 +78,7 @@ class Server(Context):
             case OrtRequest():
                 return self._ort.handle(request)
             case PrepareProcess():
-                return self._prepare(request)
+                return self.prepare(request.source, request.timeout)
             case RegisterLibrary():
                 return self._register(request)
             case InChild():
@@ -98,8 +99,8 @@ class Server(Context):
 
         return OrtHandler(self)
 
-    def _prepare(self, request: PrepareProcess) -> tuple[str, ...]:
-        self.setup, self.timeout, source = request, request.timeout, request.source
+    def prepare(self, source: Source, timeout: float) -> tuple[str, ...]:
+        self.setup, self.timeout = PrepareProcess(source, timeout), timeout
         registration.prepare(source.imports)
         if not source.stub_missing:
             return ()
@@ -109,12 +110,11 @@ class Server(Context):
         return load_stubs(source.path, self.scratch)
 
     def _register(self, request: RegisterLibrary) -> Registration:
-        stubbed = self._prepare(PrepareProcess(request.source, request.timeout))
+        stubbed = self.prepare(request.source, request.timeout)
         if request.will_probe:
             self._search.keep_unloaded_copy()
         self.setup = RegisterLibrary(request.source, request.timeout, will_probe=False)
-        self.library = registration.LoadedLibrary(request.source)
-        return self.library.register(request.source.name)._replace(stubbed=stubbed)
+        return self.load(request.source)._replace(stubbed=stubbed)
 
     def _in_child(self, request: InChild[R]) -> tuple[R | Ending, str]:
         if self._child and request.fresh:

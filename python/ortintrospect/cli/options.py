@@ -60,6 +60,12 @@ _PROBING = (
         metavar="MODEL",
         help="Take attribute values from a model's nodes; with --run, their inputs too.",
     ),
+    click.option(
+        "--memory",
+        type=click.IntRange(min=1),
+        metavar="MIB",
+        help=f"Memory for one trial of a constructor. [default: {limits.TRIAL_MEMORY // limits.MIB}]",
+    ),
 )
 _LOADING = (
     click.option("--entry", metavar="SYMBOL", help="The entry point, if it is not RegisterCustomOps."),
@@ -77,10 +83,9 @@ _LOADING = (
     click.option(
         "--timeout",
         type=click.FloatRange(min=0, min_open=True),
-        default=limits.DEFAULT_TIMEOUT,
-        show_default=True,
         metavar="SECONDS",
-        help="Time limit for each call into the library.",
+        help=f"Time limit for each call into the library. [default: {limits.DEFAULT_TIMEOUT:g}, and"
+        f" {limits.TRIAL_SECONDS:g} for a trial of a constructor]",
     ),
 )
 

@@ -13,6 +13,7 @@ from ortintrospect import limits
 from ortintrospect._process import wire
 from ortintrospect._process.host import Channel, Host
 from ortintrospect._process.linux.launch import OUTPUT, PAGE, REPLIES, REQUESTS, Child, close_all
+from ortintrospect._process.linux.resources import usage_of
 from ortintrospect._protocol import Cause, Ending, Message, Reply, Request
 
 _CHUNK = 1 << 16
@@ -141,6 +142,9 @@ class PipeHost(Host):
 
     def _read_page(self, start: int, size: int) -> bytes:
         return os.pread(self.page, size, start)
+
+    def _usage(self) -> tuple[float, bool]:
+        return usage_of(self._pid)
 
     def _exit_code(self) -> int | None:
         """Negative for a signal, and None while it runs."""

@@ -21,6 +21,21 @@ def count_threads() -> int:
     return len(os.listdir("/proc/self/task"))
 
 
+def usage_of(process: int) -> tuple[float, bool]:
+    """Its seconds on a processor, and whether a thread of it runs or waits only for a processor or a disk."""
+
+    def status(folder: str) -> list[bytes]:
+        with open(f"{folder}/stat", "rb") as file:
+            return file.read().rpartition(b")")[2].split()
+
+    ticks, folder = 0, f"/proc/{process}"
+    with suppress(OSError, IndexError):  # It is ending, or a thread is.
+        ticks = sum(map(int, status(folder)[11:13]))
+        if any(status(f"{folder}/task/{each}")[0] in b"RD" for each in os.listdir(f"{folder}/task")):
+            return ticks / os.sysconf("SC_CLK_TCK"), True
+    return ticks / os.sysconf("SC_CLK_TCK"), False
+
+
 def has_preloaded_libraries() -> bool:
     return bool(os.environ.get("LD_PRELOAD"))
 

@@ -8,16 +8,16 @@ import heapq
 import re
 from collections.abc import Collection, Iterator
 from enum import IntEnum
-from itertools import chain, islice
+from itertools import chain
 
-from ortintrospect._worker.search import guesses
-from ortintrospect._worker.search.guesses import Clues
+from ortintrospect._worker.search import compared, guesses
+from ortintrospect._worker.search.clues import clues_of
 from ortintrospect._worker.search.nodes import Setting, Values, without
 from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.trials import Trial
 
 _MOST_FAILURES = 200
-_MOST_WORDS = 60
+_MOST_WORDS = 24
 _LETTERS = re.compile(r"\b[^\W\d]+\b")
 
 
@@ -51,7 +51,7 @@ def find_accepted_values(
         if (failure := (trial.record, trial.message)) in met:
             return False
         met.add(failure)
-        if (key := _failure_key(values, trial)) not in seen and len(seen) < _MOST_FAILURES:
+        if (key := failure_key(values, trial)) not in seen and len(seen) < _MOST_FAILURES:
             seen.add(key)
             changes = _Changes(probe, values, trial, fixed, changed)
             for tier, moves in enumerate(changes.tiers()[: max_tier + 1]):
@@ -87,7 +87,7 @@ def _texts(values: Values) -> dict[Setting, str]:
     }
 
 
-def _failure_key(values: Values, trial: Trial) -> object:
+def failure_key(values: Values, trial: Trial) -> object:
     """A message that differs only in numbers, or in quoting our own values, is not a new one."""
     ours = "\n".join(_texts(values).values())
     words = tuple(word for word in _LETTERS.findall(trial.message) if word not in ours and len(word) > 1)
@@ -135,7 +135,7 @@ class _Changes:
         """A table may lack another attribute's default."""
         absent = self.trial.record.asks.keys() - self.values.keys()
         if self.texts and any(self.wanted.get(name, "string") == "string" for name in absent):
-            found = Clues(self.probe.run(self.values, clues=True)).texts
+            found = clues_of(self.probe, self.values).texts
             yield from self._enrich(
                 [text for name in found if name not in self.values for text in found[name]]
             )
@@ -155,6 +155,23 @@ class _Changes:
         yield from self._enrich(guesses.cited(self.trial.message))
         yield lacking
         yield from ({name: given} for name, given in lacking.items())
+        if not lacking:
+            yield from self._parallel_lists()
+
+    def _parallel_lists(self) -> Iterator[Values]:
+        """Lists may be the columns of one table: equally long, with keys that differ or links to a key."""
+        asked = self.probe.wanted(self.trial)
+        lists = {name: kind for name, kind in self.wanted.items() if kind in guesses.LISTS}
+        fixed = [
+            value
+            for name, (kind, value) in self.values.items()
+            if kind in guesses.LISTS and name in asked and name not in lists
+        ]
+        if not lists or len(lists) + len(fixed) < 2:
+            return
+        for length in dict.fromkeys([*map(len, fixed), 1, 2, 3]):
+            for item in (None, 1, 0):
+                yield {name: guesses.of_length(kind, length, item) for name, kind in lists.items()}
 
     def _enrich(self, words: list[str]) -> Iterator[Values]:
         return ({name: given} for name, text in self.texts.items() for given in guesses.enriched(text, words))
@@ -173,12 +190,17 @@ class _Changes:
                     yield from ({name: given} for given in guesses.from_message(kind, self.trial.message))
 
     def _from_binary(self) -> Iterator[Values]:
-        clues = Clues(self.probe.run(self.values, clues=True))
-        names = [*self.blamed, *self.supplied, *self.others]
-        for name in names:
-            kind = self.wanted[name]
-            hints = [*guesses.from_message(kind, self.trial.message), *clues.in_code(kind, name)]
+        """Each kind of clue for all settings, before the next and weaker kind for any."""
+        clues, message = clues_of(self.probe, self.values), self.trial.message
+        names = [(name, self.wanted[name]) for name in (*self.blamed, *self.supplied, *self.others)]
+        for name, kind in names:
+            if kind.startswith("string"):
+                hints = compared.Words(self.probe, self.values, [name], kind).find()
+            else:
+                hints = list(compared.find_lists(self.probe, self.values, name, kind))
+            hints += [*guesses.from_message(kind, message), *clues.in_code(kind, name)]
             yield from ({name: given} for given in hints)
-        for name in names:
-            nearest = islice(clues.in_constants(self.wanted[name], name), _MOST_WORDS)
-            yield from ({name: given} for given in nearest)
+        for name, kind in names:
+            if kind.startswith("string"):
+                hints = [*clues.in_tables(kind, name), *clues.in_constants(kind, name, _MOST_WORDS)]
+                yield from ({name: given} for given in hints)

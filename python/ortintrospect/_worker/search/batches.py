@@ -5,30 +5,48 @@ number of processors or on which searcher is faster.
 """
 
 import math
+from collections.abc import Callable
 
-from ortintrospect import limits
 from ortintrospect._process import system
 from ortintrospect._process.host import Host
 from ortintrospect._protocol import Ending
 from ortintrospect._protocol.library import KernelId
-from ortintrospect._protocol.search import Examples, Function, KernelResult, SearchBatch, SearchKernel
+from ortintrospect._protocol.search import (
+    Function,
+    KernelResult,
+    ProbeLibrary,
+    SearchBatch,
+    SearchKernel,
+    SearchResult,
+)
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.registration import LoadedLibrary
 from ortintrospect._worker.search.probe import Probe
-from ortintrospect._worker.search.runners import ChildRunner, LocalRunner, NeedsChildError, Runner
+from ortintrospect._worker.search.runners import (
+    BUSY_FACTOR,
+    ChildRunner,
+    LocalRunner,
+    NeedsChildError,
+    Runner,
+    trial_seconds,
+)
 from ortintrospect._worker.search.search import search
+from ortintrospect._worker.search.sharing import Searched
 from ortintrospect.errors import WorkerError
 
 _MOST_SEARCHERS = 8
 _MOST_BATCHES = 64
-_SMALLEST_BATCH = 4
+_MOST_SPAWNED_BATCHES = 8  # Each of these starts Python and loads the library.
+_SMALLEST_BATCH = 8
 _HEARTBEAT = 0.2
 
 
-def search_all(context: Context, examples: Examples) -> dict[KernelId, KernelResult]:
+def search_all(context: Context, request: ProbeLibrary) -> dict[KernelId, KernelResult]:
     """The results, in order of registration."""
-    kernels = context.library.addresses
-    waiting = _batches(context.library, examples)
+    kernels = [
+        each for each in context.library.addresses if request.only is None or each.name in request.only
+    ]
+    waiting = _batches(context, kernels, request)
     busy: dict[Host, SearchBatch] = {}
     results: dict[KernelId, KernelResult] = {}
 
@@ -37,7 +55,7 @@ def search_all(context: Context, examples: Examples) -> dict[KernelId, KernelRes
         searcher.submit(busy[searcher])
 
     for _ in range(min(system.count_processors(), _MOST_SEARCHERS, len(waiting))):
-        assign(context.start_child())
+        assign(context.start_child(calls_library=False))
         context.progress()
     while busy:
         system.wait_for_any(busy, min(_HEARTBEAT, context.timeout / 4))
@@ -55,15 +73,19 @@ def search_all(context: Context, examples: Examples) -> dict[KernelId, KernelRes
     return {kernel: results[kernel] for kernel in kernels}
 
 
-def _batches(library: LoadedLibrary, examples: Examples) -> list[SearchBatch]:
+def _batches(context: Context, kernels: list[KernelId], request: ProbeLibrary) -> list[SearchBatch]:
+    examples = request.examples
     twins: dict[tuple[int, str], list[KernelId]] = {}  # One op object may be in several domains.
-    for kernel, address in library.addresses.items():
-        twins.setdefault((address, repr(examples.get(kernel))), []).append(kernel)
+    for kernel in kernels:
+        twins.setdefault((context.library.addresses[kernel], repr(examples.get(kernel))), []).append(kernel)
     groups = list(twins.values())
-    size = max(_SMALLEST_BATCH, math.ceil(len(groups) / _MOST_BATCHES))
+    size = max(
+        _SMALLEST_BATCH,
+        math.ceil(len(groups) / (_MOST_SPAWNED_BATCHES if context.spawns() else _MOST_BATCHES)),
+    )
     batches = (groups[start : start + size] for start in range(0, len(groups), size))
     return [
-        SearchBatch(batch, {k: examples[k] for group in batch for k in group if k in examples})
+        SearchBatch(batch, {k: examples[k] for group in batch for k in group if k in examples}, request.caps)
         for batch in batches
     ]
 
@@ -76,16 +98,16 @@ def search_batch(context: Context, batch: SearchBatch) -> dict[KernelId, KernelR
         result = None
         for kernel in group:
             if result is None or _asks_for_its_domain(result):
-                request = SearchKernel(kernel, batch.examples.get(kernel, []))
-                seconds = limits.EXAMPLE_SECONDS if request.examples else limits.TRIAL_SECONDS
-                seconds = min(seconds, context.timeout)
+                request = SearchKernel(kernel, batch.examples.get(kernel, []), batch.caps)
+                seconds, usual = trial_seconds(context, batch.caps, bool(request.examples))
                 child = child or context.start_child()
-                result = reply if isinstance(reply := child.call(request, seconds), dict) else None
+                reply = child.call_trials(request, usual, usual * BUSY_FACTOR)
+                result = reply if isinstance(reply, dict) else None
                 if result is None:
                     child.close()
                     child = None
-                    with ChildRunner(context, seconds) as runner:
-                        result = _search_kernel(runner, context.library, request)
+                    with ChildRunner(context, seconds, usual) as runner:
+                        result = _search_kernel(runner, context.library, request, search)
             results[kernel] = result
     if child:
         child.close()
@@ -97,19 +119,24 @@ def _asks_for_its_domain(result: KernelResult) -> bool:
     return any("KernelInfo_GetOperatorDomain" in each.calls for each in result.values())
 
 
-def search_locally(runner: LocalRunner, library: LoadedLibrary, request: SearchKernel) -> KernelResult | None:
+def search_locally(
+    runner: LocalRunner, library: LoadedLibrary, request: SearchKernel, searched: Searched
+) -> KernelResult | None:
     try:
-        return _search_kernel(runner, library, request)
+        return _search_kernel(runner, library, request, searched.search)
     except (NeedsChildError, MemoryError, OSError):  # the last if it closed our descriptors
         return None
 
 
-def _search_kernel(runner: Runner, library: LoadedLibrary, request: SearchKernel) -> KernelResult:
+def _search_kernel(
+    runner: Runner, library: LoadedLibrary, request: SearchKernel, searching: Callable[[Probe], SearchResult]
+) -> KernelResult:
     kernel, examples = library.registration.kernels[request.kernel], request.examples
     results = {}
     for function in Function:
         if function.is_in(kernel):
-            results[function] = result = search(Probe(runner, request.kernel, kernel, function, examples))
+            probe = Probe(runner, request.kernel, kernel, function, examples, request.caps.memory)
+            results[function] = result = searching(probe)
             if result.example:  # What the constructor took may suit the shape function too.
                 examples = [*examples, result.example]
     return results

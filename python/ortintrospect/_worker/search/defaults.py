@@ -1,20 +1,19 @@
 """An optional attribute's default: the one value that leaves the kernel just as its absence does."""
 
-import math
 import struct
-import time
 from collections.abc import Iterator
 from typing import Any
 
 from ortintrospect._protocol.search import Given, Snapshot
 from ortintrospect._worker.search import guesses, snapshots
+from ortintrospect._worker.search.clues import Clues, clues_of
 from ortintrospect._worker.search.explorer import Explorer
-from ortintrospect._worker.search.guesses import MARKER, Clues
+from ortintrospect._worker.search.guesses import MARKER
 from ortintrospect._worker.search.nodes import Values, without
-from ortintrospect._worker.search.snapshots import Spot
+from ortintrospect._worker.search.snapshots import FILL, Spot
 
-_FILL = 0xA5
 _MOST_CANDIDATES = 12
+_MOST_FROM_CODE = 24
 # What the made-up node answers. A default that repeats it is the node's, not the library's.
 _OUR_NAMES = {
     "KernelInfo_GetNodeName": "node",
@@ -31,12 +30,21 @@ class Defaults:
     def __init__(self, explorer: Explorer) -> None:
         self.explorer = explorer
         self.probe = explorer.probe
+        self.contexts: dict[str, Values] = {}  # in which each default was found
+        self.contrasts: dict[str, Given] = {}  # for each default, a value with another effect
         self._settings: dict[object, list[Values]] = {}
 
     def find(self, name: str) -> Given | Unset | None:
         """None: unknown."""
         kinds = list(self.probe.kinds[name])
         context = self.explorer.context_by_attribute.get(name)
+        if context is not None and (default := self.explorer.plain.get(name)):
+            self.contexts[name] = context
+            is_one = default == ("int", 1)  # For a flag, only 0 is another.
+            self.contrasts[name] = (
+                ("int", 0) if is_one else next(v for v in self.explorer.accepted[name] if v != default)
+            )
+            return default if self.is_the_librarys(default[1], context) else None
         if context is None or name in context:
             asking = (values for values, trial in self.probe.successes() if name in trial.record.asks)
             context = next((values for values in asking if name not in values), None)
@@ -46,6 +54,7 @@ class Defaults:
         for setting, more in self._contexts(name, kinds[0], context):
             found = _Comparison(self, name, kinds[0], setting).default([*samples, *more])
             if found is not None:
+                self.contexts[name] = setting
                 return found if isinstance(found, Unset) or self._is_constant(name, found, setting) else None
         return None
 
@@ -62,10 +71,16 @@ class Defaults:
             key: value for key, (was, value) in context.items() if was == "string" and len(value) < 2000
         }
         if kind == "string" and tables:  # It may be kept only as its place in another.
-            texts = [*Clues(self.probe.run(context, clues=True)).texts.get(name, ())]
+            texts = [*clues_of(self.probe, context).texts.get(name, ())]
             for key, table in tables.items():
                 for given in guesses.enriched(table, texts):
                     yield {**context, key: given}, [*basic, *((kind, text) for text in texts)]
+
+    def is_the_librarys(self, value: object, context: Values) -> bool:
+        if value in ("", ()):  # That is how code says that nothing was given.
+            return False
+        calls = self.probe.run(context).record.calls
+        return not any(call in calls and word in str(value) for call, word in _OUR_NAMES.items())
 
     def snapshot(self, values: Values, fill: int = 0) -> Snapshot | None:
         trial = self.probe.run(values, snapshot=True, fill=fill)
@@ -83,10 +98,10 @@ class Defaults:
                 others = [*self.explorer.accepted.get(name, ()), *guesses.basic(self.probe, name, default[0])]
                 other = next(given for given in others if given != default)
                 varied = self.snapshot({**rest, name: other})
-                filled = self.snapshot({**rest, name: default}, _FILL)
+                filled = self.snapshot({**rest, name: default}, FILL)
                 if varied is None or filled is None:
                     return False
-                if changed & snapshots.differences(present, varied) - snapshots.noise(present, filled, _FILL):
+                if changed & snapshots.differences(present, varied) - snapshots.noise(present, filled, FILL):
                     return False
         return True
 
@@ -120,15 +135,16 @@ class _Comparison:
         self.from_absent: dict[object, set[Spot]] = {}
         self.spots: set[Spot] = set()  # where the value shows
         self.noise: set[Spot] = set()
+        self._stored: set[object] = set()  # the candidates that were read from the kernel or the question
 
     def default(self, samples: list[Given]) -> Given | Unset | None:
-        absent, filled = (self.defaults.snapshot(self.context, fill) for fill in (0, _FILL))
+        absent, filled = (self.defaults.snapshot(self.context, fill) for fill in (0, FILL))
         for _, value in samples[:70]:
             self._add(value)
         if absent is None or not self.by_value:
             return None
         self.absent = absent
-        self.noise = set() if filled is None else snapshots.noise(absent, filled, _FILL)
+        self.noise = set() if filled is None else snapshots.noise(absent, filled, FILL)
         if len(self.by_value) < 2:
             self._add_candidates()
         if filled is None or self.noise & self.spots:
@@ -146,26 +162,31 @@ class _Comparison:
     def _explain_noise(self, filled: Snapshot | None) -> Given | Unset | None:
         """Absence gives an unsteady result. Is that so with a value too?"""
         value, present = next(iter(self.by_value.items()))
-        again = self.defaults.snapshot({**self.context, self.name: (self.kind, value)}, _FILL)
+        again = self.defaults.snapshot({**self.context, self.name: (self.kind, value)}, FILL)
         if again is None:
             return None
         unsteady = self.noise & self.spots
-        self.noise = snapshots.noise(present, again, _FILL)
+        self.noise = snapshots.noise(present, again, FILL)
         unsteady -= self.noise
         if filled is not None and not unsteady:
             return self._choose()
         if self.kind not in ("int", "float"):
             return None  # The unused end of a buffer may well be unset.
-        repeated = self.defaults.probe.run(self.context, snapshot=True, clues=True)
+        repeated = self.defaults.probe.observe(self.context)
         if not repeated.ok or snapshots.differences(self.absent, snapshots.of(repeated)) & unsteady:
             return None  # random, rather than unset
+        for value in self.by_value if filled is not None else ():
+            # A value that leaves the same bytes unset stands for "none", so the code expects that.
+            other = self.defaults.snapshot({**self.context, self.name: (self.kind, value)}, FILL)
+            if filled and other and unsteady.isdisjoint(snapshots.differences(filled, other)):
+                return None
         # A flag that tells absence from any value, as in std::optional, makes unset bytes harmless.
         has_flag = snapshots.differences(self.absent, present) - self.spots - self.noise - unsteady
         if filled is not None:
             has_flag -= snapshots.differences(self.absent, filled)
         return None if has_flag else Unset()
 
-    def _matching(self) -> list[object]:
+    def _matching(self) -> list[Any]:
         for value in self.by_value.keys() - self.from_absent.keys():
             self.from_absent[value] = snapshots.differences(self.absent, self.by_value[value])
         spots = self.spots - self.noise
@@ -174,26 +195,48 @@ class _Comparison:
     def _choose(self) -> Given | None:
         if not self._matching() or self.kind == "int":
             self._add_candidates()
-        if len(matching := self._matching()) == 1 or self.kind == "int":
-            for neighbour in _neighbours(self.kind, min(matching, key=_size, default=None)):
+        if not self._matching() and self.kind in ("int", "float") and self.spots - self.noise:
+            self._add_from_code()
+        for value in self._telling_matches():
+            for _, neighbour in guesses.neighbours((self.kind, value)):
                 self._add(neighbour)
-            matching = self._matching()
-        if not matching or len(matching) == len(self.by_value):
-            return None
-        value = matching[0] if len(matching) == 1 else self._settle(matching)
-        if value is None or value in ("", ()):  # An empty value is how code says that it was not given.
-            return None
-        if isinstance(value, int) and any(abs(value / unit - time.time()) < 86400 for unit in (1, 1e3)):
-            return None  # the clock
-        calls = self.defaults.probe.run(self.context).record.calls
-        if any(call in calls and word in str(value) for call, word in _OUR_NAMES.items()):
+        matching = self._matching()
+        if len(matching) == len(self.by_value):
+            value = self._only_value() if len(matching) == 1 else None
+        else:
+            value = self._settle(matching) if len(matching) > 1 else next(iter(matching), None)
+        if value is None or not self.defaults.is_the_librarys(value, self.context):
             return None
         if not value and self.from_absent[value] - self.noise:
             return None  # A zero next to a has-value flag, as in std::optional, means "not given".
+        self.defaults.contrasts[self.name] = (
+            self.kind,
+            next((v for v in self.by_value if v not in matching), value),
+        )
         return self.kind, value
+
+    def _telling_matches(self) -> list[Any]:
+        """Those whose neighbours are worth a trial."""
+        matching = self._matching()
+        if self.kind == "int":
+            return [*sorted(matching, key=abs)[:1], *(each for each in matching if each in self._stored)][:3]
+        return matching if len(matching) == 1 else sorted(filter(None, matching), key=_length)[:1]
+
+    def _only_value(self) -> object:
+        """Every other value is refused, and the one that is left has the effect of absence."""
+        (value,) = self.by_value
+        if self.from_absent[value] - self.noise or self.kind in guesses.LISTS:
+            return None
+        is_at_hand = self.kind != "string" or value in (
+            *self._clues().texts.get(self.name, ()),
+            *self.absent.values(),
+        )
+        return value if is_at_hand else None
 
     def _settle(self, matching: list[Any]) -> object:
         """Several values have the same effect."""
+        if self.kind in ("ints", "floats"):
+            return self._shortest_list(matching)
         if self.kind == "string" and MARKER not in matching:
             seen = self._clues().texts.get(self.name, ())
             named = [text for text in matching if text in seen]
@@ -212,12 +255,39 @@ class _Comparison:
             return None if is_other else int(1 in matching)
         if held and held in matching:
             return held
+        # Others, such as negative numbers, may mean "keep it". The default is then the one that was at hand.
+        alone = [
+            value
+            for value in matching
+            if value not in (0, -1)
+            and not any(other in matching for _, other in guesses.neighbours((self.kind, value)))
+        ]
+        if (
+            len(alone) == 1
+            and alone[0] in self._stored
+            and alone[0] in self._clues().near(self.kind, self.name)
+        ):
+            return alone[0]
         least = min(matching, key=abs)  # A narrow field shows -1 and 4294967295 alike.
         is_cut = self.kind == "int" and all((value - least) % 2**32 == 0 for value in matching)
         return least if is_cut else None
 
+    def _shortest_list(self, matching: list[Any]) -> object:
+        """Code may ignore the items past those that it needs. If it does not, zeros may just be padding."""
+        shortest = min(filter(None, matching), key=len, default=())
+        if not shortest or not all(each[: len(shortest)] == shortest for each in matching if each):
+            return None
+        self._add(longer := guesses.held_as(self.kind, (*shortest, 43, 44)))
+        has_twin = any(
+            len(other) <= len(shortest) and other in matching
+            for _, other in guesses.neighbours((self.kind, shortest))
+        )
+        return (
+            shortest if not has_twin and (longer in self._matching() or matching == [shortest, ()]) else None
+        )
+
     def _clues(self) -> Clues:
-        return Clues(self.defaults.probe.run(self.context, clues=True))
+        return clues_of(self.defaults.probe, self.context)
 
     def _held(self) -> int | float | None:
         raw = self._clues().held.get(self.name)
@@ -226,11 +296,19 @@ class _Comparison:
         return None if is_address or number != number else number
 
     def _add_candidates(self) -> None:
-        kind = self.kind.removesuffix("s")
-        for value in list(dict.fromkeys(self._candidates()))[:_MOST_CANDIDATES]:
-            items = tuple(_as(kind, item) for item in (value if isinstance(value, tuple) else (value,)))
-            if items and None not in items:
-                self._add(items if isinstance(value, tuple) else items[0])
+        for candidate in list(dict.fromkeys(self._candidates()))[:_MOST_CANDIDATES]:
+            if (value := guesses.held_as(self.kind, candidate)) not in (None, ()):
+                self._stored.add(value)
+                self._add(value)
+
+    def _add_from_code(self) -> None:
+        """For a value that is kept only as what was computed from it."""
+        clues = self._clues()
+        numbers = [*clues.near(self.kind, self.name), *clues.loaded(self.kind, self.name)]
+        for number in list(dict.fromkeys(numbers))[:_MOST_FROM_CODE]:
+            self._add(number)
+            if self._matching():
+                return
 
     def _candidates(self) -> Iterator[object]:
         if self.kind == "strings":
@@ -255,26 +333,5 @@ def _is_marker(value: object) -> bool:
     return first in (43, 0.34375) or (isinstance(first, str) and first.startswith(MARKER))
 
 
-def _size(value: object) -> float:
-    return abs(value) if isinstance(value, int | float) else 0
-
-
-def _as(kind: str, item: Any) -> object:
-    """`item` as an attribute can hold it, or None."""
-    if kind == "string":
-        return None if "/" in item or "\\" in item else item
-    if kind == "int":
-        return int(item) if math.isfinite(item) and -(2**63) <= item < 2**63 else None
-    is_float = abs(item) < 3.4028235677e38 or math.isinf(item)
-    return struct.unpack("f", struct.pack("f", item))[0] if is_float else None
-
-
-def _neighbours(kind: str, value: object) -> list[object]:
-    """Values that must have another effect, if `value` is to be the only one with its own."""
-    if not isinstance(value, int | float):
-        return []
-    if kind == "int":  # The last two tell a signed byte or short from an unsigned one.
-        steps = (1, -1, *((256, 65536) if -32768 <= value < -1 else ()))
-        return [value + step for step in steps if -(2**63) <= value + step < 2**63]
-    near = (value * 1.001, value * 0.999) if value else (1e-9, -1e-9)
-    return [each for number in near if (each := _as("float", number)) is not None]
+def _length(value: object) -> int:
+    return len(value) if isinstance(value, tuple) else 0

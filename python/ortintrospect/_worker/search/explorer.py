@@ -1,19 +1,23 @@
 """Finding every attribute: vary each one from values that work, and follow each new question."""
 
-from itertools import islice
-
 from ortintrospect._protocol.search import Given
-from ortintrospect._worker.search import guesses
+from ortintrospect._worker.search import compared, guesses
 from ortintrospect._worker.search.accepted_values import Tier, find_accepted_values, minimal
-from ortintrospect._worker.search.guesses import MARKER, Clues
-from ortintrospect._worker.search.nodes import Setting, Values
+from ortintrospect._worker.search.clues import clues_of
+from ortintrospect._worker.search.guesses import MARKER
+from ortintrospect._worker.search.nodes import Setting, Values, without
+from ortintrospect._worker.search.obstacles import Obstacle
+from ortintrospect._worker.search.plain import find_plain
 from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.trials import Trial
 
 _FIRST_SUCCESS = 600  # trials
 _BRANCH = 250
 _RETRY = 40
-_PATIENCE = 50  # words in a row that are refused
+_MOST_SITES = 64  # attributes whose surrounding code is read for one group
+_NEAR_WORDS = 16  # from the constants around an attribute's name, if other clues gave a choice
+_FAR_WORDS = 64  # and if they gave none
+_LONGEST_FREE_WORD = 16
 _MOST_CHOICES = 64  # past it, the code takes a class of strings rather than a list of them
 
 
@@ -24,7 +28,8 @@ class Explorer:
         self.context_by_attribute: dict[Setting, Values] = {}  # values that succeed and have it asked for
         self.accepted: dict[Setting, list[Given]] = {}  # its values that succeed there
         self.choices: dict[str, list[str]] = {}  # the words that it takes, if it refuses others
-        self.obstacles: list[tuple[Setting | None, Trial]] = []  # failures that stayed, with their settings
+        self.obstacles: list[Obstacle] = []
+        self.plain: dict[str, Given | None] = {}  # the attributes that were settled together, with defaults
         self._waiting: list[Values] = []
         self._followed: set[object] = set()
 
@@ -49,6 +54,19 @@ class Explorer:
         while self._waiting:
             self._explore_from(self._waiting.pop(0))
 
+    def least_context(self, name: str) -> Values | None:
+        """The context of `name`, without the values that neither success nor the question needs."""
+        context = self.context_by_attribute.get(name)
+        if context is None or context is self.base:
+            return context
+        for other in reversed(context):
+            if other in (self.base or {}):
+                continue
+            trial = self.probe.run(fewer := without(context, other))
+            if trial.ok and name in trial.record.asks:
+                context = fewer
+        return context
+
     def _typed(self, example: Values) -> Values:
         """An example, with the types that the code asks for."""
         for _ in example:
@@ -66,18 +84,26 @@ class Explorer:
         wanted = self.probe.wanted(self.probe.run(context))
         new = [name for name in wanted if name not in self.context_by_attribute]
         self.context_by_attribute.update(dict.fromkeys(new, context))
+        self.plain |= find_plain(self.probe, context, new)
         for name in new:
             self.accepted[name] = []
-            self._vary(name, context, wanted[name])
+            if isinstance(name, str) and name in self.plain:
+                self.accepted[name] = guesses.basic(self.probe, name, wanted[name])
+            else:
+                self._vary(name, context, wanted[name])
         if new:
             self._vary_together(context, [name for name in new if isinstance(name, str)])
 
     def _try(self, values: Values, setting: Setting | None = None, snapshot: bool = False) -> Trial:
         """A trial whose new questions are followed up, with `setting` left as it is."""
         trial = self.probe.run(values, snapshot=snapshot)
+        if trial.record in self._followed:
+            return trial
+        self._followed.add(trial.record)
         new = frozenset(trial.record.wanted.keys() - self.context_by_attribute.keys())
         if new and new not in self._followed:
             self._followed.add(new)
+            earlier = len(self.probe.failures)
             found = find_accepted_values(
                 self.probe, values, _BRANCH, fixed=[setting] if setting else values.keys() - new
             )
@@ -86,7 +112,7 @@ class Explorer:
             if found is not None and new <= self.probe.run(found).record.wanted.keys():
                 self._waiting.append(found)
             else:
-                self.obstacles.append((setting, trial))
+                self.obstacles.append(Obstacle(setting, [(values, trial), *self.probe.failures[earlier:]]))
         return trial
 
     def _try_each(
@@ -112,6 +138,10 @@ class Explorer:
                 self._try_each(name, context, guesses.further(kind)[: 3 if len(accepted) > 1 else None])
                 if len(accepted) < 2:
                     self._try_each(name, context, guesses.from_message(kind, refusals[0].message))
+                    self._try_each(name, context, [*compared.find_lists(probe, context, name, kind)])
+                if len(accepted) < 2 or (kind == "int" and (kind, 43) not in accepted):  # a list of cases
+                    small = [(kind, number) for number in guesses.SMALL_NUMBERS if kind == "int"]
+                    self._try_each(name, context, [*small, *clues_of(probe, context).in_code(kind, name)])
         if isinstance(name, str) and not any(value not in ("", ()) for _, value in accepted):
             self._retry_with_other_changes(name, context, guesses.basic(probe, name, kinds[0])[0])
 
@@ -124,9 +154,12 @@ class Explorer:
             self.probe, {**context, name: given}, _RETRY, fixed=[name], max_tier=Tier.OTHERS
         )
         if found is None:
-            self.obstacles.append((name, self.probe.run({**context, name: given})))
+            self._note_obstacle(name, {**context, name: given})
         else:
             self._try(found, name)
+
+    def _note_obstacle(self, name: str, values: Values) -> None:
+        self.obstacles.append(Obstacle(name, [(values, self.probe.run(values))]))
 
     def _find_choices(self, name: str, context: Values, kind: str, refusal: str) -> None:
         accepted = self.accepted[name]
@@ -137,15 +170,7 @@ class Explorer:
         self._try_each(name, context, guesses.further(kind))
         if any(not _is_word(value) for _, value in accepted if value):
             return  # It parses the string.
-        clues = Clues(self.probe.run(context, clues=True))
-        self._try_each(name, context, [*guesses.from_message(kind, refusal), *clues.in_code(kind, name)])
-        misses = 0
-        for given in clues.in_constants(kind, name):
-            before = len(accepted)
-            self._try_each(name, context, [given])
-            misses = misses + 1 if len(accepted) == before else 0
-            if misses > _PATIENCE or len(accepted) > _MOST_CHOICES + 1:
-                break
+        self._try_words(name, context, kind, refusal)
         worked = [values[name] for values, _ in self.probe.successes() if name in values]
         lists = [(value,) if kind == "string" else value for was, value in worked if was == kind]
         words = sorted({word for each in lists for word in each if word})
@@ -154,7 +179,22 @@ class Explorer:
             self.choices[name] = words
             if len(words) == 1 and not self.probe.examples:  # There would be no point in a list of one.
                 marker = MARKER if kind == "string" else (MARKER,)
-                self.obstacles.append((name, self.probe.run({**context, name: (kind, marker)})))
+                self._note_obstacle(name, {**context, name: (kind, marker)})
+
+    def _try_words(self, name: str, context: Values, kind: str, refusal: str) -> None:
+        accepted, clues = self.accepted[name], clues_of(self.probe, context)
+        comparing = compared.Words(self.probe, context, [name], kind)
+        shown = comparing.find()
+        self._try_each(
+            name, context, [*shown, *guesses.from_message(kind, refusal), *clues.in_code(kind, name)]
+        )
+        if comparing.is_hashed or not set(shown) & set(accepted):
+            self._try_each(name, context, clues.in_tables(kind, name))
+        if len(set(shown) & set(accepted)) < 2:
+            has_choice = len([value for _, value in accepted if value]) > 1
+            self._try_each(
+                name, context, clues.in_constants(kind, name, _NEAR_WORDS if has_choice else _FAR_WORDS)
+            )
 
     def _vary_together(self, context: Values, names: list[str]) -> None:
         """Some questions come only for a rare value, or for two values at once.
@@ -173,12 +213,8 @@ class Explorer:
             "string": [name for name in names if ("string", MARKER) in self.accepted[name]],
             "strings": [name for name in names if ("strings", (MARKER,)) in self.accepted[name]],
         }
-        if not any(free.values()):
-            return
-        clues = Clues(self.probe.run(context, clues=True))
         for kind, group in free.items():
-            rare = [given for name in group for given in clues.in_code(kind, name)]
-            rare += islice(clues.in_constants(kind, group[0]), 16) if group else []
+            rare = self._rare_values(context, group, kind) if group else []
             sets = [
                 [name for name in group if name not in context],
                 *([name] for name in group if name in context),
@@ -187,6 +223,15 @@ class Explorer:
                 if not self._try({**context, **dict.fromkeys(group, given)}).ok and len(group) > 1:
                     for part in filter(None, sets):
                         self._try({**context, **dict.fromkeys(part, given)})
+
+    def _rare_values(self, context: Values, group: list[str], kind: str) -> list[Given]:
+        clues = clues_of(self.probe, context)
+        in_code = [given for name in group[:_MOST_SITES] for given in clues.in_code(kind, name)]
+        if kind == "int":
+            return [*((kind, number) for number in guesses.SMALL_NUMBERS[:6]), *in_code]
+        comparing = compared.Words(self.probe, context, group, kind)
+        shown = comparing.find(_LONGEST_FREE_WORD)
+        return [*shown, *(clues.in_tables(kind, group[0]) if comparing.is_hashed else ()), *in_code]
 
 
 def _is_word(value: str | tuple[str, ...]) -> bool:

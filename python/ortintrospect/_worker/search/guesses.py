@@ -1,19 +1,22 @@
 """Values to try for an attribute. None is taken from a particular library, and none has a path separator."""
 
-import functools
+import math
 import re
 import struct
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from ortintrospect._protocol.search import Given, RawTensor
-from ortintrospect._worker.search import code_words, nodes, table_words
+from ortintrospect._worker.search import nodes
 from ortintrospect._worker.search.nodes import Setting, Values, Wiring
 from ortintrospect._worker.search.probe import Probe
-from ortintrospect._worker.search.trials import Trial
 
 MARKER = "qzv"  # a string that no code knows
 # The smallest texts in common formats: JSON, tables, pairs.
 FORMATS = ("{}", "[]", "0", "1", '{"a":0}', "[0]", '["a"]', "a b", "0 0", "0\t0", "a\t0", "0,0", "a=0", "a:0")
+
+LISTS = ("ints", "floats", "strings")
+SMALL_NUMBERS = range(3, 17)  # A switch that jumps through a table spells none of its cases.
 
 _ELEMENT_CODES = {1: "f", 7: "q", 6: "i", 11: "d", 2: "B", 9: "?", 10: "e", 3: "b"}
 _TENSORS = (
@@ -53,6 +56,7 @@ _FURTHER: dict[str, tuple[object, ...]] = {
     "strings": (("a", "a"), ("a", "b", "c"), ("0",), ()),
     "tensor": _TENSORS[2:],
 }
+MADE_UP_TEXTS = {("string", text) for text in (*_BASIC["string"], *FORMATS)}
 _TOKEN = re.compile(r"[^\s/\\\0]{1,40}(?=\s|$)")
 _CITED = re.compile(
     r"""(?<!\w)['"`]([^\s/\\]{1,40})['"`]|(?<!\S)([\[<][^\s/\\]{1,40}[\]>])(?![\w:])|: ([^\s/\\]{1,40})$"""
@@ -88,6 +92,44 @@ def as_kind(given: Given, kind: str) -> Given | None:
     return (kind, float(value)) if (was, kind) == ("int", "float") else None
 
 
+def as_tensor(items: tuple[float, ...]) -> Given:
+    element = nodes.FLOAT if isinstance(items[0], float) else nodes.INT64
+    return "tensor", RawTensor(
+        element, (len(items),), struct.pack(_ELEMENT_CODES[element] * len(items), *items)
+    )
+
+
+def held_as(kind: str, value: Any) -> object:
+    """`value` as an attribute of this kind can hold it, or None."""
+    if value is None or isinstance(value, tuple) != (kind in LISTS):
+        return None
+    if kind in LISTS:
+        items = tuple(held_as(kind[:-1], item) for item in value)
+        return None if None in items else items
+    if kind == "string":
+        return None if "/" in value or "\\" in value else value
+    if kind == "int":
+        return int(value) if math.isfinite(value) and -(2**63) <= value < 2**63 else None
+    is_float = abs(value) < 3.4028235677e38 or math.isinf(value)
+    return struct.unpack("f", struct.pack("f", value))[0] if is_float else None
+
+
+def neighbours(given: Given) -> list[Given]:
+    """Values that must have another effect, if `given` is to be the only one with its own."""
+    kind, value = given
+    near: list[object] = []
+    if kind == "int":  # The last two tell a signed byte or short from an unsigned one.
+        near += [value + step for step in (1, -1, *((256, 65536) if -32768 <= value < -1 else ()))]
+    elif kind == "float":
+        near += (value * 1.001, value * 0.999) if value else (1e-9, -1e-9)
+    elif kind in ("ints", "floats") and value:
+        near += [(*value, 0), (*value, value[-1]), (*value[:-1], value[-1] + 1)]
+        if len(value) > 1 or not value[0]:  # An empty list may stand for the default.
+            near.append(value[:-1])
+    held = (held_as(kind, each) for each in near)
+    return [(kind, each) for each in held if each is not None and each != value]
+
+
 def tokens(text: str) -> list[str]:
     """The words of a text, as they stand and without the punctuation around them."""
     found = _TOKEN.findall(text[:2000])
@@ -103,7 +145,7 @@ def cited(message: str) -> list[str]:
 def from_message(kind: str, message: str) -> list[Given]:
     """A refusal often says what it wants: a bound, a length, or the choices."""
     if kind.startswith("string"):
-        return _wrapped(kind, dict.fromkeys([*reversed(_PLAIN_WORD.findall(message)), *tokens(message)]))[:60]
+        return wrapped(kind, dict.fromkeys([*reversed(_PLAIN_WORD.findall(message)), *tokens(message)]))[:60]
     numbers = [int(digits) for digits in dict.fromkeys(re.findall(r"(?<![\w.:])-?\d{1,9}\b", message))][-6:]
     if kind in ("ints", "floats"):
         item = 1 if kind == "ints" else 1.0
@@ -114,11 +156,19 @@ def from_message(kind: str, message: str) -> list[Given]:
     return [(kind, float(number) if kind == "float" else number) for number in near]
 
 
+def of_length(kind: str, length: int, item: int | None) -> Given:
+    """A list of one item over and over, or else of 0, 1, 2 and so on."""
+    numbers = range(length) if item is None else [item] * length
+    if kind == "strings":
+        return kind, tuple(f"a{number}" if number else "a" for number in numbers)
+    return kind, tuple(numbers if kind == "ints" else map(float, numbers))
+
+
 def from_others(kind: str, name: Setting, values: Values) -> list[Given]:
     """One attribute may have to name a part of another, as a token is in a vocabulary."""
     texts = [value for other, (was, value) in values.items() if was == "string" and other != name]
     parts = (part for text in texts for part in [*text[:2000].split("\n")[:2], *tokens(text)[-2:]])
-    return _wrapped(kind, dict.fromkeys(parts)) if kind.startswith("string") else []
+    return wrapped(kind, dict.fromkeys(parts)) if kind.startswith("string") else []
 
 
 def enriched(text: str, additions: Iterable[str]) -> Iterator[Given]:
@@ -131,41 +181,5 @@ def enriched(text: str, additions: Iterable[str]) -> Iterator[Given]:
         yield "string", "\n".join([text, *new])
 
 
-class Clues:
-    """What could be seen each time that the code asked for an attribute."""
-
-    def __init__(self, trial: Trial) -> None:
-        self.sites: dict[Setting, dict[int, None]] = {}  # return addresses
-        self.texts: dict[Setting, dict[str, None]] = {}  # strings on the stack
-        self.held: dict[str, bytes] = {}  # what was in the out-parameter
-        self._in_tables = functools.cache(table_words.words_in_tables)
-        name = ""
-        for event, topic, detail in trial.record.events:
-            if event == "ask":
-                name = topic
-            elif event == "site":
-                self.sites.setdefault(name, {})[code_words.address_of(int(topic), int(detail))] = None
-            elif event == "text" and topic not in trial.record.asks and not re.search(r"[/\\]", topic):
-                self.texts.setdefault(name, {})[topic] = None
-            elif event == "held":
-                self.held.setdefault(name, int(topic).to_bytes(8, "little"))
-
-    def in_code(self, kind: str, name: Setting) -> list[Given]:
-        sites = self.sites.get(name, ())
-        if kind == "int":
-            return [(kind, number) for number in code_words.numbers_in_code(sites)]
-        if not kind.startswith("string"):
-            return []
-        words = [*self.texts.get(name, ()), *code_words.words_in_code(sites), *self._in_tables(tuple(sites))]
-        return _wrapped(kind, (word for word in dict.fromkeys(words) if word not in self.sites))
-
-    def in_constants(self, kind: str, name: Setting) -> Iterator[Given]:
-        """Nearest first."""
-        if kind.startswith("string") and isinstance(name, str):
-            for word in code_words.words_near(name, self.sites.get(name, ())):
-                if word not in self.sites:
-                    yield from _wrapped(kind, [word])
-
-
-def _wrapped(kind: str, words: Iterable[str]) -> list[Given]:
+def wrapped(kind: str, words: Iterable[str]) -> list[Given]:
     return [(kind, word if kind == "string" else (word,)) for word in words]

@@ -8,8 +8,9 @@ from ortintrospect._protocol import search as protocol
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util.text import encode
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.search import batches, min_runtime, nodes, second_registration
+from ortintrospect._worker.search import batches, elsewhere, min_runtime, nodes, second_registration
 from ortintrospect._worker.search.runners import ChildRunner, LocalRunner
+from ortintrospect._worker.search.sharing import Searched
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
 
@@ -19,6 +20,7 @@ class SearchHandler:
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._searched = Searched()
 
     def keep_unloaded_copy(self) -> None:
         """Call this before the library is loaded, if it is to be probed."""
@@ -30,11 +32,18 @@ class SearchHandler:
             case protocol.RunTrial():
                 return self._local_runner.attempt(request)
             case protocol.SearchKernel():
-                return batches.search_locally(self._local_runner, context.library, request)
+                return batches.search_locally(self._local_runner, context.library, request, self._searched)
             case protocol.SearchBatch():
                 return batches.search_batch(context, request)
             case protocol.ProbeLibrary():
-                return self._probe(request.examples)
+                return self._probe(request)
+            case protocol.ConfirmElsewhere():
+                return elsewhere.confirm(context, request)
+            case protocol.LoadElsewhere():
+                elsewhere.load(context, request)
+                return None
+            case protocol.ConfirmKernels():
+                return elsewhere.confirm_kernels(context, request)
             case protocol.TryNode():
                 return self._try_node(request)
             case protocol.RegisterAgain():
@@ -53,18 +62,26 @@ class SearchHandler:
     def _child_runner(self) -> ChildRunner:
         return ChildRunner(self._context, self._context.timeout / 4)
 
-    def _probe(self, examples: protocol.Examples) -> protocol.ProbeResult:
+    def _probe(self, request: protocol.ProbeLibrary) -> protocol.ProbeResult:
         """The unloaded copy poses as older releases while the kernels are searched."""
         context, library = self._context, self._context.library
         set_stage(Stage.PROBING)
         posing = protocol.FindMinimumRelease(library.source, library.registration, [])
         self._unloaded_copy.submit(posing)
-        results = batches.search_all(context, examples)
+        results = batches.search_all(context, request)
+        minimum = self._wait_for(posing)
+        unconfirmed = {kernel: each for kernel, each in results.items() if elsewhere.needs_confirming(each)}
+        confirming = protocol.ConfirmElsewhere(library.source, unconfirmed, request.caps)
+        if unconfirmed:
+            self._unloaded_copy.submit(confirming)
         set_stage(Stage.REGISTERING_AGAIN)
         repeat = None
         if library.registration.entry != PLUGIN_ENTRY:
             repeat = second_registration.try_in_child(context)
-        minimum = self._wait_for(posing)
+        set_stage(Stage.PROBING)
+        if unconfirmed:
+            confirmed = elsewhere.wait_for(context, self._unloaded_copy, confirming)
+            results |= elsewhere.without_defaults(unconfirmed) if isinstance(confirmed, Ending) else confirmed
         samples: dict[str, protocol.ApiCallSample] = {}
         for result in (result for kernel in results.values() for result in kernel.values()):
             for name, sample in result.calls.items():

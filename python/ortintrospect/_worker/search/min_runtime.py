@@ -25,6 +25,7 @@ from ortintrospect._semantics.needs import Need
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.journal import Journal
 from ortintrospect._worker.library.registration import LoadedLibrary
+from ortintrospect._worker.search.obstacles import without_own_id
 from ortintrospect.errors import Error, RegistrationError
 from ortintrospect.schema import Op, Variadic
 
@@ -80,7 +81,7 @@ def pose_as_release(request: PoseAsRelease) -> Pose:
         library = LoadedLibrary(request.source)
         posed = library.register()
     except Error as error:
-        return Pose(error.cause, fails_to_register=isinstance(error, RegistrationError))
+        return Pose(without_own_id(error.cause), fails_to_register=isinstance(error, RegistrationError))
     if posed.faults:
         return Pose(str(posed.faults[0]))
     if request.expects_ops and not posed.kernels:
@@ -106,9 +107,9 @@ def _late_call(library: LoadedLibrary, trial: RunTrial, release: int) -> str | N
     if kernel is None or not trial.function.is_in(kernel):
         return None
     if trial.function is Function.SHAPE_FUNCTION:
-        _native.try_shape_function(library.addresses[trial.kernel], trial.node, 0, False)
+        _native.try_shape_function(library.addresses[trial.kernel], trial.node, 0, False, b"")
     else:
-        _native.try_constructor(library.addresses[trial.kernel], trial.node, 0, False, False)
+        _native.try_constructor(library.addresses[trial.kernel], trial.node, 0, False, False, b"")
     calls = Journal(_native.read_journal()).calls
     return next((name for name, since in calls.items() if since > release), None)
 

@@ -43,7 +43,7 @@ def attributes(values: Values) -> list[tuple[bytes, int, RawTensor]]:
     return [_attribute(name, given) for name, given in values.items() if isinstance(name, str)]
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=1 << 14)
 def _attribute(name: str, given: Given) -> tuple[bytes, int, RawTensor]:
     kind, value = given
     items = value if kind.endswith("s") else (value,)

@@ -8,11 +8,11 @@ from ortintrospect._protocol.search import Attributes, Function, Outcome, RawTen
 from ortintrospect._worker.search import nodes
 from ortintrospect._worker.search.nodes import Setting, Values
 from ortintrospect._worker.search.runners import Runner
-from ortintrospect._worker.search.trials import Trial
+from ortintrospect._worker.search.trials import Record, Trial
 
 # Trials that take long count as several, so that the budget bounds the time without measuring it.
 _CRASH_COST = 8
-_EXHAUSTION_COST = 100
+_EXHAUSTION_COST = 20
 _HANG_COST = 400
 _ONE_OF_EACH = (
     *(("int", 1), ("ints", (1,)), ("float", 1.0), ("floats", (1.0,)), ("string", "a"), ("strings", ("a",))),
@@ -32,28 +32,35 @@ class Probe:
         kernel: RegisteredKernel,
         function: Function,
         examples: list[Attributes],
+        memory: int,
     ) -> None:
         self._runner, self._name, self._kernel, self._function = runner, name, kernel, function
+        self._memory = memory
         self.is_shape_function = function is Function.SHAPE_FUNCTION
         self.examples: list[Values] = [dict(example.items()) for example in examples]
         self.history: list[tuple[Values, Trial]] = []
+        self.failures: list[tuple[Values, Trial]] = []
+        self.comparisons: list[tuple[Values, bytes, Record]] = []  # the observations that showed any
         self.kinds: dict[str, dict[str, None]] = {}  # of every attribute seen, in order
         self.spent = 0
         self.allowed = limits.TRIALS
         self._known: dict[object, tuple[Trial, bool]] = {}
+        self._observed: dict[object, Trial] = {}
         self._plain = nodes.made_up(name, kernel, {})
         self._records: set[object] = set()
 
-    def run(self, values: Values, *, snapshot: bool = False, fill: int = 0, clues: bool = False) -> Trial:
+    def run(self, values: Values, *, snapshot: bool = False, fill: int = 0) -> Trial:
         """`fill` is the byte in uninitialised memory. A trial that was made before costs nothing."""
-        key = frozenset(values.items()), fill, clues
+        key = frozenset(values.items()), fill
         trial, has_snapshot = self._known.get(key, (None, False))
         if trial and (has_snapshot or not snapshot or not trial.ok):
             return trial
-        trial = self._attempt(values, fill, snapshot, clues)
+        trial = self._attempt(self.request(values, fill=fill, snapshot=snapshot))
         self._known[key] = trial, snapshot or self.is_shape_function
         if not fill:
             self.history.append((values, trial))
+            if not trial.ok:
+                self.failures.append((values, trial))
         if trial.record not in self._records:
             self._records.add(trial.record)
             untyped = [
@@ -65,10 +72,22 @@ class Probe:
                 self._find_kind(name, values)
         return trial
 
+    def observe(self, values: Values, watched: bytes = b"") -> Trial:
+        """A trial that leaves clues, or else notes what `watched` is compared with. It is no evidence."""
+        if (key := (frozenset(values.items()), watched)) not in self._observed:
+            request = self.request(values, snapshot=not watched, clues=not watched, watched=watched)
+            self._observed[key] = trial = self._attempt(request)
+            if watched and trial.record.subjects("compared"):
+                self.comparisons.append((values, watched, trial.record))
+        return self._observed[key]
+
     def wanted(self, trial: Trial) -> dict[Setting, str]:
         """What can be varied after `trial`, each with its kind."""
         wanted = trial.record.wanted.items()
         return {name: kind or next(iter(self.kinds_of(name)), "int") for name, kind in wanted}
+
+    def has_the_inputs_of(self, other: "Probe") -> bool:
+        return (self._kernel.inputs, self._kernel.outputs) == (other._kernel.inputs, other._kernel.outputs)
 
     def kinds_of(self, name: Setting) -> list[str]:
         return list(self.kinds.get(name, ())) if isinstance(name, str) else []
@@ -81,31 +100,41 @@ class Probe:
 
     def check_repeatable(self, values: Values) -> None:
         """Code that keeps state between calls gets a new process for each trial from here on."""
-        before, again = self.run(values), self._attempt(values, 0, False, False)
+        before, again = self.run(values), self._attempt(self.request(values))
         if (before.outcome, before.record.asks) != (again.outcome, again.record.asks):
             self._runner.isolate()
 
-    def _attempt(self, values: Values, fill: int, snapshot: bool, clues: bool) -> Trial:
+    def _attempt(self, request: RunTrial) -> Trial:
         if self.spent >= self.allowed:
             raise OutOfTrialsError
-        trial = self._runner.run(self.request(values, fill, snapshot, clues))
+        trial = self._runner.run(request)
         self.spent += _cost(trial)
         return trial
 
-    def request(self, values: Values, fill: int = 0, snapshot: bool = False, clues: bool = False) -> RunTrial:
+    def request(
+        self,
+        values: Values,
+        *,
+        fill: int = 0,
+        snapshot: bool = False,
+        clues: bool = False,
+        watched: bytes = b"",
+    ) -> RunTrial:
         attributes = nodes.attributes(values)
         if len(attributes) == len(values):  # the common case, which is worth the shortcut
             domain, op_type, since, _, inputs, outputs, constants, *_ = self._plain
             node = TrialNode(domain, op_type, since, attributes, inputs, outputs, constants)
         else:
             node = nodes.made_up(self._name, self._kernel, values)
-        return RunTrial(self._name, self._function, node, fill, snapshot, clues)
+        return RunTrial(self._name, self._function, node, fill, snapshot, clues, watched, self._memory)
 
     def successes(self) -> Iterator[tuple[Values, Trial]]:
         return ((values, trial) for values, trial in self.history if trial.ok)
 
 
 def _cost(trial: Trial) -> int:
+    if trial.ok:
+        return 1
     if trial.outcome is Outcome.HUNG:
         return _HANG_COST
     if trial.ran_out_of_memory:

@@ -1,7 +1,8 @@
 """Whether an attribute is required.
 
 One success without it proves that it is not. A failure without it proves less, because its default may
-only be at odds with the other values, which we made up.
+only be at odds with the other values, which we made up. And it proves nothing if the same happens with
+the attribute, as on a machine without the device, or if one of our caps was the cause.
 """
 
 import re
@@ -9,14 +10,14 @@ from collections.abc import Collection
 
 from ortintrospect._protocol.search import Outcome
 from ortintrospect._worker.search import guesses
-from ortintrospect._worker.search.accepted_values import Tier, find_accepted_values
-from ortintrospect._worker.search.guesses import Clues
+from ortintrospect._worker.search.accepted_values import Tier, failure_key, find_accepted_values
+from ortintrospect._worker.search.clues import clues_of
 from ortintrospect._worker.search.nodes import Setting, Values, Wiring, without
 from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.trials import Trial
 
-_RUNTIME_SAID = re.compile("No attribute with (name|this name)|Attribute does not exist")
 _REPAIR = 80  # trials
+_MOST_NEAR = 12
 
 
 def decide(probe: Probe, name: str, has_choices: bool) -> bool | None:
@@ -34,22 +35,28 @@ def decide(probe: Probe, name: str, has_choices: bool) -> bool | None:
     present, absent = probe.run(successes[0]), probe.run(context)
     if name not in absent.record.asks or _same(present, absent) or _passed_without(probe, name, absent):
         return False if absent.ok else None
+    if absent.proves_nothing:
+        return None
     # ORT loads a node whose constructor makes no kernel, and ignores a shape function's status.
     if absent.outcome is Outcome.NO_KERNEL or (probe.is_shape_function and absent.outcome is Outcome.REFUSED):
         return None
     others = [other for other in absent.record.wanted if other != name]
-    is_plain = bool(_RUNTIME_SAID.search(absent.message)) and list(absent.record.asks)[-1] == name
+    is_plain = absent.lacks_attribute and absent.record.last_asked == name
     if present.ok and others:
         find_accepted_values(
             probe, context, _REPAIR, fixed=[name], max_tier=Tier.SUPPLY if is_plain else Tier.OTHERS
         )
         if _succeeded_without(probe, name):
             return False
-    elif not present.ok and not is_plain and list(absent.record.asks) != [name]:
-        return True if name in absent.message and _absence_is_refused(probe, name, context, absent) else None
+    if is_plain:
+        return True
+    if not present.ok:
+        is_singled_out = name in absent.message or list(absent.record.asks) == [name]
+        if not is_singled_out or _fails_alike_with_it(probe, name, context, absent):
+            return None
     if has_choices and _same(probe.run({**context, name: ("string", guesses.MARKER)}), absent):
         return True
-    return True if is_plain or not others or _absence_is_refused(probe, name, context, absent) else None
+    return True if _absence_is_refused(probe, name, context, absent) else None
 
 
 def is_needed_by_default(probe: Probe, name: str, chosen: Collection[Setting]) -> bool:
@@ -57,11 +64,10 @@ def is_needed_by_default(probe: Probe, name: str, chosen: Collection[Setting]) -
 
     `chosen` are attributes whose value picks a way, so that no one value stands for all.
     """
-    for values, trial in probe.history:
-        is_last = list(trial.record.asks)[-1:] == [name] and name not in values and not trial.ok
-        if is_last and (
-            _RUNTIME_SAID.search(trial.message) or re.search(rf"\b{re.escape(name)}\b", trial.message)
-        ):
+    for values, trial in probe.failures:
+        if trial.record.last_asked != name or name in values or trial.proves_nothing:
+            continue
+        if trial.lacks_attribute or re.search(rf"\b{re.escape(name)}\b", trial.message):
             is_bare = not any(other in chosen or _succeeded_without(probe, other) for other in values)
             if is_bare and not (probe.is_shape_function and trial.outcome is Outcome.REFUSED):
                 return not any(probe.run(without(each, name)).ok for each in _bare(probe, name))
@@ -84,7 +90,8 @@ def _bare(probe: Probe, name: str) -> list[Values]:
 def crashes_without(probe: Probe, name: str) -> bool:
     """Whether a success turns into a crash when only this attribute is taken away."""
     values = next((values for values, trial in probe.successes() if name in trial.record.asks), None)
-    return values is not None and probe.run(without(values, name)).outcome in (Outcome.CRASHED, Outcome.HUNG)
+    absent = None if values is None else probe.run(without(values, name))
+    return absent is not None and absent.outcome is Outcome.CRASHED and not absent.proves_nothing
 
 
 def _succeeded_without(probe: Probe, name: Setting) -> bool:
@@ -107,17 +114,32 @@ def _same(one: Trial, other: Trial) -> bool:
     return (one.outcome, one.message, one.record.asks) == (other.outcome, other.message, other.record.asks)
 
 
+def _fails_alike_with_it(probe: Probe, name: str, context: Values, absent: Trial) -> bool:
+    """Whether a real value fails in the same words, apart from the numbers and the value that they quote."""
+    kind, key = next(iter(probe.kinds[name]), "int"), failure_key(context, absent)
+    trials = (
+        {**context, name: given} for given in guesses.basic(probe, name, kind) if not _is_blank(given[1])
+    )
+    return any(failure_key(values, probe.run(values)) == key for values in trials)
+
+
+def _is_blank(value: object) -> bool:
+    """Zero, empty and negative values stand for "not given"."""
+    return not value or (isinstance(value, int | float) and value < 0)
+
+
 def _absence_is_refused(probe: Probe, name: str, context: Values, absent: Trial) -> bool:
-    """No value fails as absence does, or only those that stand for "not given": zero, empty, negative."""
+    """No value fails as absence does, or only blank ones."""
     kind = next(iter(probe.kinds[name]), "int")
-    texts = Clues(probe.run(context, clues=True)).texts.get(name, ()) if kind == "string" else ()
-    candidates = [
-        *guesses.basic(probe, name, kind),
-        *guesses.from_message(kind, absent.message),
-        *((kind, text) for text in texts),
-    ]
-    alike = [given[1] for given in candidates if _same(probe.run({**context, name: given}), absent)]
-    if all(not value or (isinstance(value, int | float) and value < 0) for value in alike):
-        return True
-    # It is refused like any unknown value. That stands if nothing that we made up had been read by then.
-    return not any(other in context or not isinstance(other, str) for other in absent.record.wanted)
+    clues = clues_of(probe, context)
+    candidates = [*guesses.basic(probe, name, kind), *guesses.from_message(kind, absent.message)]
+    if kind == "string":
+        candidates += [(kind, text) for text in clues.texts.get(name, ())]
+    elif kind in ("int", "float"):
+        candidates += [(kind, number) for number in clues.near(kind, name)[:_MOST_NEAR]]
+    candidates += [
+        values[name] for values, trial in probe.failures if name in values and _same(trial, absent)
+    ][:8]
+    return all(
+        _is_blank(given[1]) for given in candidates if _same(probe.run({**context, name: given}), absent)
+    )

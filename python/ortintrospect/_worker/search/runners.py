@@ -1,6 +1,9 @@
 """Where trials run: in this process while that goes well, or in a child that they may kill."""
 
+import math
 import os
+import re
+import time
 from contextlib import AbstractContextManager
 from functools import cached_property
 from io import FileIO
@@ -9,12 +12,21 @@ from ortintrospect import _native, limits
 from ortintrospect._process import system
 from ortintrospect._process.host import Host
 from ortintrospect._protocol import Cause, Ending
-from ortintrospect._protocol.search import Function, Outcome, RawTrial, RawType, RunTrial, Snapshot
+from ortintrospect._protocol.search import Caps, Function, Outcome, RawTrial, RawType, RunTrial, Snapshot
 from ortintrospect._util.text import decode, encode, sanitizer_report
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search.trials import Trial, make_trial
 
+BUSY_FACTOR = 30  # A trial may take this many times its limit by the clock, on a busy machine.
 _PRINTED = 400  # bytes quoted of what a failing trial printed
+_LEAKED = 64 * limits.MIB  # After that much, running out of memory may be an earlier trial's fault.
+_PANIC = re.compile(r"thread '.*' (?:\(\d+\) )?panicked at (?:'(.*)', \S+|\S+:\n(.*))")
+
+
+def trial_seconds(context: Context, caps: Caps, has_examples: bool) -> tuple[float, float]:
+    """The limit for a trial of a search, and the usual one, which is never above it."""
+    usual = min(limits.EXAMPLE_SECONDS if has_examples else limits.TRIAL_SECONDS, context.timeout)
+    return caps.seconds or usual, usual
 
 
 class NeedsChildError(Exception):
@@ -27,6 +39,7 @@ class LocalRunner:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._folder: tuple[int, int] | None = None
+        self._mapped = 0  # bytes, when the caps were set
 
     def run(self, request: RunTrial) -> Trial:
         log = self._log
@@ -38,7 +51,8 @@ class LocalRunner:
             log.seek(max(0, size - _PRINTED))
             printed = log.readall()
             log.truncate(0)
-        if (trial := make_trial(raw, decode(printed))).ran_out_of_memory:
+        trial = make_trial(raw, decode(printed))
+        if trial.ran_out_of_memory and system.count_mapped_bytes() > self._mapped + _LEAKED:
             raise NeedsChildError
         return trial
 
@@ -57,17 +71,19 @@ class LocalRunner:
     def attempt(self, request: RunTrial) -> RawTrial:
         """The kernel lives on until `_native.destroy_kernel`."""
         if request.confined:
-            self._confine()
+            self._confine(request.memory)
         address, process = self._context.library.addresses[request.kernel], os.getpid()
         _native.set_manner(*request.manner, list(map(encode, request.missing_ops)))
-        node, fill, clues = request.node, request.fill, request.clues
+        node, fill, clues, watched = request.node, request.fill, request.clues, request.watched
         snapshot: Snapshot = {}
         outputs, is_null = [], False
         if request.function is Function.SHAPE_FUNCTION:
-            failure, types = _native.try_shape_function(address, node, fill, clues)
+            failure, types = _native.try_shape_function(address, node, fill, clues, watched)
             outputs = [RawType(*each) if each else None for each in types]
         else:
-            failure, is_null, snapshot = _native.try_constructor(address, node, fill, request.snapshot, clues)
+            failure, is_null, snapshot = _native.try_constructor(
+                address, node, fill, request.snapshot, clues, watched
+            )
         if os.getpid() != process:  # It forked, and its child came back here.
             os._exit(0)
         journal = _native.read_journal()
@@ -79,10 +95,11 @@ class LocalRunner:
             return RawTrial(Outcome.NO_KERNEL, "made no kernel", journal, {}, [])
         return RawTrial(Outcome.OK, "", journal, snapshot, outputs)
 
-    def _confine(self) -> None:
+    def _confine(self, memory: int) -> None:
         """Cap this process, and move to a new empty folder if a trial has touched the last."""
         if self._folder is None:
-            system.cap_resources(limits.TRIAL_MEMORY, limits.TRIAL_FILE_SIZE)
+            system.cap_resources(memory, limits.TRIAL_FILE_SIZE)
+            self._mapped = system.count_mapped_bytes()
         if self._folder != _folder_state():
             self._context.enter_empty_folder()
             os.utime(".", (0, 0))  # so that any change shows, however soon it comes
@@ -90,22 +107,31 @@ class LocalRunner:
 
 
 class ChildRunner(AbstractContextManager["ChildRunner"]):
-    """Runs trials in a child, which lasts until one of them kills it or takes more than `seconds`."""
+    """Runs trials in a child, which lasts until one of them kills it or takes more than `seconds`.
 
-    def __init__(self, context: Context, seconds: float) -> None:
-        self._context, self._seconds = context, seconds
+    With `usual_seconds`, waiting for a processor does not count. And once a trial has used up a limit that
+    the caller raised, the code is known to hang: later ones get the usual time, or twice the longest so far.
+    """
+
+    def __init__(self, context: Context, seconds: float, usual_seconds: float | None = None) -> None:
+        self._context, self._seconds, self._usual_seconds = context, seconds, usual_seconds
+        self._longest = 0.0
         self._is_isolated = False
         self._child: Host | None = None
 
     def run(self, request: RunTrial) -> Trial:
         is_fresh = self._child is None
         child = self._child = self._child or self._context.start_child()
-        raw = child.call(request, self._seconds)
+        started, wall_seconds = time.monotonic(), self._seconds * (BUSY_FACTOR if self._usual_seconds else 1)
+        raw = child.call_trials(request, self._seconds, wall_seconds)
         if isinstance(raw, Ending):
             outcome, message = Outcome.CRASHED, f"ended with {raw.how}"
             if raw.cause is Cause.TIMEOUT:
                 outcome, message = Outcome.HUNG, f"did not return within {self._seconds:g} seconds"
+                self._seconds = min(self._seconds, max(self._usual_seconds or math.inf, 2 * self._longest))
             raw = RawTrial(outcome, message, _native.read_journal_of(child.page), {}, [])
+        else:
+            self._longest = max(self._longest, time.monotonic() - started)
         trial = make_trial(raw, _quotable(child.take_output()))
         is_spoilt = trial.outcome is Outcome.CRASHED or trial.ran_out_of_memory
         if is_spoilt or trial.outcome is Outcome.HUNG or self._is_isolated:
@@ -129,6 +155,8 @@ Runner = LocalRunner | ChildRunner
 
 
 def _quotable(printed: str) -> str:
+    if panic := _PANIC.search(printed):  # Rust follows it with advice, a backtrace and a second panic.
+        return f"panic: {panic[1] or panic[2]}"[:_PRINTED]
     report = sanitizer_report(printed)
     return report[0].partition(" on address")[0] if report else printed[-_PRINTED:]
 

@@ -3,13 +3,13 @@
 from contextlib import suppress
 
 from ortintrospect import limits
-from ortintrospect._protocol.search import ApiCallSample, Attributes, FoundAttribute, SearchResult
-from ortintrospect._worker.search import required
+from ortintrospect._protocol.search import ApiCallSample, Attributes, FoundAttribute, Proof, SearchResult
+from ortintrospect._worker.search import obstacles, required
 from ortintrospect._worker.search.defaults import Defaults, Unset
 from ortintrospect._worker.search.explorer import Explorer
 from ortintrospect._worker.search.guesses import MARKER
+from ortintrospect._worker.search.obstacles import Obstacle
 from ortintrospect._worker.search.probe import OutOfTrialsError, Probe
-from ortintrospect._worker.search.trials import Trial
 
 _FOR_EACH_ATTRIBUTE = 150  # more trials, to decide about it
 
@@ -22,7 +22,7 @@ def search(probe: Probe) -> SearchResult:
     except OutOfTrialsError:
         if explorer.base is not None:
             obstacle = f"used up the budget of {limits.TRIALS:,} trials"
-    probe.allowed = probe.spent + limits.TRIALS // 4 + _FOR_EACH_ATTRIBUTE * min(len(probe.kinds), 200)
+    probe.allowed = probe.spent + limits.TRIALS // 4 + _FOR_EACH_ATTRIBUTE * min(len(probe.kinds), 1000)
     defaults = Defaults(explorer)
     if derived := _names_derived_from_our_strings(probe):
         obstacle = "asks for attributes whose names are made from another's value"
@@ -33,8 +33,27 @@ def search(probe: Probe) -> SearchResult:
     for name in sorted(late.keys() - found.keys()):
         obstacle = obstacle or f"asked for {name} too late for that to be followed up"
     constants = sorted({index for _, trial in probe.history for index in trial.record.constants})
-    obstacle = obstacle or _find_obstacle(probe, explorer)
-    return SearchResult(late | found, obstacle, _example(probe, explorer), tuple(constants), _calls(probe))
+    obstacle_node = None
+    if not obstacle and (stopped := _first_obstacle(probe, explorer)):
+        obstacle, values = obstacles.explain(stopped)
+        obstacle_node = probe.request(values).node
+    obstacle = obstacle or next(
+        (spot for _, trial in probe.history if (spot := trial.record.blind_spot)), None
+    )
+    example, proofs = _example(probe, explorer), _proofs(defaults, found)
+    return SearchResult(
+        late | found, obstacle, example, tuple(constants), _calls(probe), proofs, obstacle_node
+    )
+
+
+def _proofs(defaults: Defaults, found: dict[str, FoundAttribute]) -> list[Proof]:
+    proofs: dict[object, Proof] = {}
+    for name, context in defaults.contexts.items():
+        if default := found[name].default:
+            if (key := frozenset(context.items())) not in proofs:
+                proofs[key] = Proof(defaults.probe.request(context).node, {})
+            proofs[key].defaults[name] = default, defaults.contrasts.get(name, default)
+    return list(proofs.values())
 
 
 def _example(probe: Probe, explorer: Explorer) -> Attributes | None:
@@ -84,28 +103,14 @@ def _decide(probe: Probe, explorer: Explorer, defaults: Defaults, name: str) -> 
             found = found._replace(when_absent=found.when_absent or "uninitialised")
         else:
             found = found._replace(default=default)
-    context = explorer.context_by_attribute.get(name)
-    if context is not None and all(isinstance(key, str) for key in context):
-        found = found._replace(context={str(key): given for key, given in context.items()})
+    with suppress(OutOfTrialsError):
+        context = explorer.least_context(name)
+        if context is not None and all(isinstance(key, str) for key in context):
+            found = found._replace(context={str(key): given for key, given in context.items()})
     return found._replace(kinds=tuple(probe.kinds[name]), accepted=tuple(explorer.choices.get(name, ())))
 
 
-def _find_obstacle(probe: Probe, explorer: Explorer) -> str | None:
-    if explorer.base is None:
-        # Of the trials that asked the most, the first that had all that it asked for.
-        furthest = max(len(trial.record.asks) for _, trial in probe.history)
-        trials = [(values, trial) for values, trial in probe.history if len(trial.record.asks) == furthest]
-        trial = next(
-            (trial for values, trial in trials if trial.record.asks.keys() <= values.keys()), trials[0][1]
-        )
-        return _in_its_words(trial) + (f"; it {trial.record.blind_spot}" if trial.record.blind_spot else "")
-    for setting, trial in explorer.obstacles:
-        if not trial.ok:
-            return _in_its_words(trial) + (
-                f" (given {setting})" if setting and isinstance(setting, str) else ""
-            )
-    return next((spot for _, trial in probe.history if (spot := trial.record.blind_spot)), None)
-
-
-def _in_its_words(trial: Trial) -> str:
-    return f"said: {trial.message}" if trial.has_own_message else trial.message
+def _first_obstacle(probe: Probe, explorer: Explorer) -> Obstacle | None:
+    if explorer.base is None and probe.failures:
+        return Obstacle(None, probe.failures)
+    return next((each for each in explorer.obstacles if not each.failures[0][1].ok), None)

@@ -7,6 +7,7 @@ from ortintrospect._protocol.library import Registration
 from ortintrospect._protocol.search import RegisterAgain, Repeat
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.registration import LoadedLibrary, describe
+from ortintrospect._worker.search.obstacles import without_own_id
 from ortintrospect.errors import Error
 
 _THREADED_SECONDS = 5
@@ -14,7 +15,7 @@ _THREADED_SECONDS = 5
 
 def try_in_child(context: Context) -> Repeat | None:
     """None: unknown. A fork lacks the library's threads, so its hanging proves nothing if there are any."""
-    lacks_threads = context.backend == "fork" and system.count_threads() > 1
+    lacks_threads = not context.spawns() and system.count_threads() > 1
     seconds = min(context.timeout / 2, _THREADED_SECONDS) if lacks_threads else context.timeout / 2
     with context.start_child() as child:
         context.progress()
@@ -31,7 +32,7 @@ def register_again(library: LoadedLibrary) -> Repeat:
     try:
         second = library.register()
     except Error as error:
-        return Repeat("failed", error.cause)
+        return Repeat("failed", without_own_id(error.cause))
     if second.faults:
         return Repeat("failed", str(second.faults[0]))
     known = _native.domains()

@@ -10,6 +10,7 @@ from ortintrospect._util.text import decode
 from ortintrospect._worker.search.trials import Trial
 
 Spot = tuple[int, int]  # a part's place, and an offset in it
+FILL = 0xA5  # for unused memory, in place of zero
 WHOLE = -1  # the offset of a text, or of a part's being there and its size
 _QUESTIONS = -1  # the place of what was asked, which is state too
 _NOT_ZERO = re.compile(rb"[^\0]")

@@ -1,6 +1,5 @@
-"""Words in the tables that a library's code refers to: arrays of C strings, and maps with string keys."""
+"""Words in the tables that a library's code refers to. No comparison shows the keys of a hash table."""
 
-import re
 import struct
 from collections.abc import Iterable
 from contextlib import suppress
@@ -27,7 +26,7 @@ def words_in_tables(sites: Iterable[int]) -> list[str]:
                 continue
             seen.add(address)
             content = read(address - 8, _LARGEST_BLOCK)
-            if word := re.match(code_words.WORD + rb"(?=\0)", content[8:]):
+            if word := code_words.IS_WORD.match(content, 8):
                 words.add(word[0].decode())
             may_be_pointer = not word or len(word[0]) == _ADDRESS_BYTES  # An address can spell a word.
             if may_be_pointer and not code_words.is_constant(address):

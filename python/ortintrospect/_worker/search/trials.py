@@ -18,6 +18,8 @@ _WIRING_SEEN_BY = {
     "KernelInfo_GetInputName": (Wiring.ARITY,),
     "ShapeInferContext_GetInputCount": (Wiring.ARITY,),
 }
+_KIND_BY_DIGITS = {str(number): kind for number, kind in KINDS.items()}
+_NO_ATTRIBUTE = re.compile("No attribute with (name|this name)|Attribute does not exist")
 _INNER_OP = re.compile(r"(.*)\n(.*)\n(-?\d+)((?:\n.*=-?\d+)*)")
 
 
@@ -27,10 +29,16 @@ class Record(Journal):
     def __init__(self, raw: bytes) -> None:
         super().__init__(raw)
         self.asks: Asks = {}
+        self.caps: list[str] = []  # what it could not get enough of
         for event, name, number in self.events:
-            if event == "ask":
+            if event == "ask" and name not in self.asks and (kind := _KIND_BY_DIGITS.get(number)):
+                self.asks[name] = (kind,)
+            elif event == "ask":
                 kinds = (*self.asks.get(name, ()), KINDS.get(int(number), ""))
                 self.asks[name] = tuple(dict.fromkeys(filter(None, kinds)))
+            elif event == "capped":
+                self.caps.append(name)
+        self.last_asked = next(reversed(self.asks), None)
         self.constants = [int(index) for index in self.subjects("constant")]
         # What can be varied, with its kind: the attributes last, as they are the likelier cause of a failure.
         self.wanted: dict[Setting, str] = {}
@@ -78,8 +86,19 @@ class Trial(NamedTuple):
         return self.outcome in (Outcome.OK, Outcome.REFUSED, Outcome.THREW)
 
     @property
+    def lacks_attribute(self) -> bool:
+        """Whether it passed on the runtime's own error for an absent attribute."""
+        return _NO_ATTRIBUTE.search(self.message) is not None
+
+    @property
     def ran_out_of_memory(self) -> bool:
-        return "bad_alloc" in self.message
+        return not self.ok and ("bad_alloc" in self.message or "memory" in self.record.caps)
+
+    @property
+    def proves_nothing(self) -> bool:
+        """It failed for a reason that another machine, or a higher cap, may not have."""
+        is_ours = self.outcome is Outcome.HUNG or self.message.startswith("ended with SIGKILL")
+        return not self.ok and (is_ours or self.ran_out_of_memory or bool(self.record.caps))
 
 
 def make_trial(raw: RawTrial, printed: str) -> Trial:

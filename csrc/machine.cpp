@@ -1,0 +1,108 @@
+#include "machine.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <ctime>
+#include <system_error>
+
+#include "segments.h"
+
+namespace ortintrospect::machine {
+namespace {
+
+// 13 months, and an odd number of days, hours, minutes and seconds. Back, so that no timed wait gets longer.
+constexpr time_t kSecondsBack = (((((400L * 24) + 7) * 60) + 13) * 60) + 17;
+
+int processor_count = 0;
+bool* counted = nullptr;  // in memory that forks share
+int (*real_clock_gettime)(clockid_t, timespec*) = nullptr;
+long (*real_sysconf)(int) = nullptr;
+
+int on_clock_gettime(clockid_t clock, timespec* now) {
+  const int result = real_clock_gettime(clock, now);
+  if (result == 0 && (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE)) now->tv_sec -= kSecondsBack;
+  return result;
+}
+
+int on_gettimeofday(timeval* out, void* /*zone*/) {
+  timespec now{};
+  on_clock_gettime(CLOCK_REALTIME, &now);
+  if (out != nullptr) *out = {now.tv_sec, now.tv_nsec / 1000};
+  return 0;
+}
+
+time_t on_time(time_t* out) {
+  timespec now{};
+  on_clock_gettime(CLOCK_REALTIME, &now);
+  if (out != nullptr) *out = now.tv_sec;
+  return now.tv_sec;
+}
+
+int on_get_nprocs() {
+  *counted = true;
+  return processor_count;
+}
+
+long on_sysconf(int name) {
+  switch (name) {
+    case _SC_NPROCESSORS_ONLN:
+    case _SC_NPROCESSORS_CONF:
+      return on_get_nprocs();
+    case _SC_PHYS_PAGES:
+    case _SC_AVPHYS_PAGES:
+    case _SC_LEVEL1_DCACHE_SIZE:
+    case _SC_LEVEL2_CACHE_SIZE:
+    case _SC_LEVEL3_CACHE_SIZE:
+      return real_sysconf(name) / 2;
+    default:
+      return real_sysconf(name);
+  }
+}
+
+template <typename Thread>
+int on_getaffinity(Thread /*thread*/, size_t size, cpu_set_t* set) {
+  CPU_ZERO_S(size, set);
+  for (int i = 0; i < on_get_nprocs(); ++i) CPU_SET_S(i, size, set);
+  return 0;
+}
+
+}  // namespace
+
+void pose(int processors) {
+  if (counted == nullptr) {
+    void* shared = mmap(nullptr, sizeof(bool), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
+    counted = static_cast<bool*>(shared);
+    real_clock_gettime = reinterpret_cast<decltype(real_clock_gettime)>(dlsym(RTLD_DEFAULT, "clock_gettime"));
+    real_sysconf = reinterpret_cast<decltype(real_sysconf)>(dlsym(RTLD_DEFAULT, "sysconf"));
+  }
+  processor_count = processors;
+  const Replacements replacements{
+      {"clock_gettime", untyped(on_clock_gettime)},
+      {"gettimeofday", untyped(on_gettimeofday)},
+      {"time", untyped(on_time)},
+      {"get_nprocs", untyped(on_get_nprocs)},
+      {"get_nprocs_conf", untyped(on_get_nprocs)},
+      {"sysconf", untyped(on_sysconf)},
+      {"sched_getaffinity", untyped(on_getaffinity<pid_t>)},
+      {"pthread_getaffinity_np", untyped(on_getaffinity<pthread_t>)},
+  };
+  for (const auto& object : loaded_objects()) {
+    // A library's static initialisers run before its own calls can be redirected.
+    if (object.is_c_runtime()) {
+      object.replace_exports(replacements);
+    } else {
+      object.redirect(replacements);
+    }
+  }
+}
+
+bool processors_were_counted() { return counted != nullptr && *counted; }
+
+}  // namespace ortintrospect::machine

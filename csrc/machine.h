@@ -1,0 +1,13 @@
+// Posing as another machine, to tell a default from a value that comes from the clock or the processors.
+#pragma once
+
+namespace ortintrospect::machine {
+
+// For good, also for libraries that are loaded later: the date is long ago, the memory and the caches are
+// smaller, and there are this many processors.
+void pose(int processors);
+
+// Whether any code has asked for the number of processors since then, here or in a fork of this process.
+bool processors_were_counted();
+
+}  // namespace ortintrospect::machine

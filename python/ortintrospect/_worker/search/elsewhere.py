@@ -1,0 +1,176 @@
+"""Confirming defaults in a second process, which loads the library anew and poses as another machine.
+
+Its id, its random seeds, its date and its processors differ. A default that comes from one of those is no
+default, and would make the library differ from its own contract.
+"""
+
+from ortintrospect import _native
+from ortintrospect._process import system
+from ortintrospect._process.host import Host
+from ortintrospect._protocol import Ending, R, Request
+from ortintrospect._protocol.library import KernelId
+from ortintrospect._protocol.search import (
+    Caps,
+    ConfirmElsewhere,
+    ConfirmKernels,
+    Function,
+    Given,
+    KernelResult,
+    LoadElsewhere,
+    Proof,
+    RunTrial,
+    SearchResult,
+    Snapshot,
+    TrialNode,
+)
+from ortintrospect._worker.context import Context
+from ortintrospect._worker.search import nodes, obstacles, snapshots
+from ortintrospect._worker.search.runners import ChildRunner, trial_seconds
+from ortintrospect._worker.search.snapshots import FILL
+from ortintrospect._worker.search.trials import Trial
+from ortintrospect.errors import Error
+
+Results = dict[KernelId, KernelResult]
+
+_MORE_PROCESSORS = 15
+_HEARTBEAT = 0.2
+
+
+def needs_confirming(result: KernelResult) -> bool:
+    return any(each.proofs or _quotes_a_number(each) for each in result.values())
+
+
+def _quotes_a_number(result: SearchResult) -> bool:
+    said = (result.obstacle or "").partition(": ")[2]
+    return result.obstacle_node is not None and any(map(str.isdigit, said))
+
+
+def wait_for(context: Context, host: Host, request: Request[R]) -> R | Ending:
+    """For a submitted request that bounds its own steps."""
+    while not host.has_replied():
+        system.wait_for_any([host], min(_HEARTBEAT, context.timeout / 4))
+        context.progress()
+    return host.result(request, context.timeout)
+
+
+def confirm(context: Context, request: ConfirmElsewhere) -> Results:
+    """A count may be capped or halved, so code that counts the processors sees more, and then only one."""
+    results, is_confirmed = request.results, False
+    for processors in (system.count_processors() + _MORE_PROCESSORS, 1):
+        if (outcome := _on_machine(context, request, results, processors)) is None:
+            continue
+        (results, has_counted), is_confirmed = outcome, True
+        if not has_counted:
+            break
+    return results if is_confirmed else without_defaults(results)
+
+
+def without_defaults(results: Results) -> Results:
+    return {
+        kernel: {function: _without(each, set(each.attributes)) for function, each in result.items()}
+        for kernel, result in results.items()
+    }
+
+
+def _on_machine(
+    context: Context, request: ConfirmElsewhere, results: Results, processors: int
+) -> tuple[Results, bool] | None:
+    with context.start_child() as child:
+        try:
+            loading = LoadElsewhere(request.source, context.timeout, processors, is_prepared=True)
+            if isinstance(child.call(loading, context.timeout), Ending):
+                return None
+            child.submit(confirming := ConfirmKernels(results, request.caps))
+            outcome = wait_for(context, child, confirming)
+        except Error:
+            return None
+    return None if isinstance(outcome, Ending) else outcome
+
+
+def load(context: Context, request: LoadElsewhere) -> None:
+    if not request.is_prepared:
+        context.prepare(request.source, request.timeout)
+    context.setup = LoadElsewhere(request.source, request.timeout, request.processors, is_prepared=False)
+    _native.pose_as_machine(request.processors)
+    context.load(request.source)
+    _native.pose_as_machine(request.processors)  # for calls that went to a sanitizer's functions
+
+
+def confirm_kernels(context: Context, request: ConfirmKernels) -> tuple[Results, bool]:
+    confirmed = {}
+    # The search has shown how long these nodes may take, and some are a user's examples.
+    seconds, usual = trial_seconds(context, request.caps, has_examples=True)
+    with ChildRunner(context, max(seconds, usual), usual) as runner:
+        for kernel, result in request.results.items():
+            confirmed[kernel] = {
+                function: _Confirmer(context, runner, kernel, function, request.caps).confirm(each)
+                for function, each in result.items()
+            }
+        counted = _native.processors_were_counted() or context.spawns()  # A spawned child does not tell.
+    return confirmed, counted
+
+
+class _Confirmer:
+    def __init__(
+        self, context: Context, runner: ChildRunner, kernel: KernelId, function: Function, caps: Caps
+    ) -> None:
+        self._runner, self._kernel, self._function, self._caps = runner, kernel, function, caps
+        self._exists = kernel in context.library.addresses
+
+    def confirm(self, result: SearchResult) -> SearchResult:
+        if not self._exists:
+            return _without(result, set(result.attributes))
+        if result.obstacle and result.obstacle_node and _quotes_a_number(result):
+            said = self._run(result.obstacle_node).message
+            result = result._replace(obstacle=obstacles.without_passing_numbers(result.obstacle, said))
+        return _without(result, {name for proof in result.proofs for name in self._refuted(proof)})
+
+    def _run(self, node: TrialNode, fill: int = 0) -> Trial:
+        return self._runner.run(
+            RunTrial(self._kernel, self._function, node, fill, True, memory=self._caps.memory)
+        )
+
+    def _snapshot(self, proof: Proof, given: dict[str, Given], fill: int = 0) -> Snapshot | None:
+        node = proof.node._replace(
+            attributes=[*proof.node.attributes, *nodes.attributes(dict(given.items()))]
+        )
+        if not (trial := self._run(node, fill)).ok:  # as it may be only because of an earlier call
+            self._runner.restart()
+            trial = self._run(node, fill)
+        return snapshots.of(trial) if trial.ok else None
+
+    def _refuted(self, proof: Proof) -> list[str]:
+        if (absent := self._snapshot(proof, {})) is None:
+            return list(proof.defaults)
+        together = self._snapshot(proof, {name: default for name, (default, _) in proof.defaults.items()})
+        if together == absent:
+            return []
+        noise = snapshots.noise(absent, self._snapshot(proof, {}, FILL) or absent, FILL)
+        refuted = []
+        for name, (default, contrast) in proof.defaults.items():
+            present = self._snapshot(proof, {name: default})
+            changed = snapshots.differences(absent, present or {}) - noise
+            # What tells absence from any value, as the flag of a std::optional does, is no part of the value.
+            if (
+                changed
+                and present
+                and contrast != default
+                and (varied := self._snapshot(proof, {name: contrast}))
+            ):
+                changed &= snapshots.differences(present, varied)
+            if changed:
+                refuted.append(name)
+        return refuted
+
+
+def _without(result: SearchResult, names: set[str]) -> SearchResult:
+    """Without the defaults of these attributes."""
+    attributes = {
+        name: found._replace(default=None) if name in names else found
+        for name, found in result.attributes.items()
+    }
+    proofs = (
+        Proof(proof.node, {name: each for name, each in proof.defaults.items() if name not in names})
+        for proof in result.proofs
+    )
+    return result._replace(attributes=attributes, proofs=[proof for proof in proofs if proof.defaults])

@@ -1,0 +1,84 @@
+"""Kernels that share a constructor are searched once.
+
+The same code may read its op's own data, so the earlier result is taken over only if each different thing
+that the search saw happens again.
+"""
+
+from typing import NamedTuple
+
+from ortintrospect._protocol.search import SearchResult
+from ortintrospect._worker.search import snapshots
+from ortintrospect._worker.search.nodes import Values
+from ortintrospect._worker.search.probe import Probe
+from ortintrospect._worker.search.search import search
+from ortintrospect._worker.search.trials import Trial
+
+_MOST_KEPT = 8  # results for one piece of code
+_OF_THE_OP = (
+    "KernelInfo_GetOperatorType",
+    "KernelInfo_GetOperatorDomain",
+    "KernelInfo_GetOperatorSinceVersion",
+)
+
+
+class _Earlier(NamedTuple):
+    probe: Probe
+    result: SearchResult
+
+
+class Searched:
+    """The searches that one process has made."""
+
+    def __init__(self) -> None:
+        self._by_code: dict[object, list[_Earlier]] = {}
+
+    def search(self, probe: Probe) -> SearchResult:
+        if not probe.run({}).record.asks:
+            return search(probe)
+        events = probe.observe({}).record.events
+        sites = tuple(event for event in events if event[0] in ("ask", "site"))
+        earlier = self._by_code.setdefault((probe.is_shape_function, repr(probe.examples), sites), [])
+        for each in earlier:
+            if _behaves_alike(each, probe):
+                return each.result
+        result = search(probe)
+        if len(earlier) < _MOST_KEPT:
+            earlier.append(_Earlier(probe, result))
+        return result
+
+
+def _behaves_alike(earlier: _Earlier, probe: Probe) -> bool:
+    trials = _telling_trials(earlier)
+    looked = {
+        setting for _, trial in trials for setting in trial.record.wanted if not isinstance(setting, str)
+    }
+    calls = {call for _, trial in trials for call in trial.record.calls}
+    if (looked and not probe.has_the_inputs_of(earlier.probe)) or not calls.isdisjoint(_OF_THE_OP):
+        return False
+    for values, trial in trials:
+        again = probe.run(values, snapshot=bool(trial.snapshot))
+        if (again.outcome, again.message, again.record.events) != (
+            trial.outcome,
+            trial.message,
+            trial.record.events,
+        ):
+            return False
+        if (trial.snapshot or trial.outputs) and snapshots.of(again) != snapshots.of(trial):
+            return False
+    return all(
+        probe.observe(values, watched).record.events == record.events
+        for values, watched, record in earlier.probe.comparisons
+    )
+
+
+def _telling_trials(earlier: _Earlier) -> list[tuple[Values, Trial]]:
+    """The first of each outcome, those that took a choice, and those that showed the effect of absence."""
+    choices = {word for found in earlier.result.attributes.values() for word in found.accepted}
+    proofs = [proof.node for proof in earlier.result.proofs]
+    telling: dict[object, tuple[Values, Trial]] = {}
+    for values, trial in earlier.probe.history:
+        words = tuple(value for _, value in values.values() if isinstance(value, str) and value in choices)
+        shows_absence = bool(trial.snapshot or trial.outputs) and earlier.probe.request(values).node in proofs
+        key = repr(values) if shows_absence else (trial.record, trial.outcome, words, bool(trial.snapshot))
+        telling.setdefault(key, (values, trial))
+    return list(telling.values())
