@@ -12,6 +12,7 @@
 #include "journal.h"
 #include "segments.h"
 #include "table.h"
+#include "trial.h"
 
 namespace ortintrospect {
 namespace {
@@ -27,6 +28,7 @@ void watch(const LoadedObject& object) {
   if (!watched.insert(object.dynamic).second) return;
   heap::hook(object);
   comparisons::hook(object);
+  hook_throws(object);
   for (const auto& segment : object.segments) {
     if (!segment.writable) library_constants().push_back(segment);
   }

@@ -1,5 +1,6 @@
 #include "trial.h"
 
+#include <execinfo.h>
 #include <unwind.h>
 
 #include <array>
@@ -17,6 +18,7 @@ namespace {
 constexpr size_t kStackFilled = size_t{32} << 10U;
 constexpr size_t kStackSearched = size_t{16} << 10U;
 constexpr int kMostFrames = 12;
+constexpr int kFailureFrames = 6;
 constexpr int kNearFrames = 3;  // of the library: an API wrapper, a helper with a fallback, and its caller
 constexpr size_t kNearBytes = 128;
 
@@ -30,7 +32,8 @@ constexpr std::array<int, 0> kKeptRegisters{};
 #endif
 
 struct Current {
-  uintptr_t stack_top = 0;  // set while clues are wanted
+  uintptr_t stack_top = 0;                 // set while clues are wanted
+  uint64_t thrown_at = 0, refused_at = 0;  // each stands for the latest such call's chain of callers
   std::vector<std::string> passed_on;
   std::unique_ptr<OrtKernelInfo> node;
   void* kernel = nullptr;
@@ -46,6 +49,7 @@ template <typename Call>
   heap::reset(options.fill);
   heap::note_handle(last.node.get());
   last.passed_on.clear();
+  last.thrown_at = last.refused_at = 0;
   last.stack_top = options.clues ? reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) : 0;
   running = &last;
   comparisons::watch(options.watched);
@@ -55,6 +59,7 @@ template <typename Call>
         heap::fill_stack(kStackFilled);
         return call();
       });
+  if (failure) journal::note("failed", std::to_string(last.thrown_at + (3 * last.refused_at)));
   if (errno == ENOMEM) journal::note("capped", "memory");
   if (errno == EFBIG || errno == ENOSPC) journal::note("capped", "disk space");
   comparisons::watch({});
@@ -95,7 +100,35 @@ _Unwind_Reason_Code note_frame(_Unwind_Context* frame, void* state) {
   return is_done ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
+// The same in every process. It tells two checks apart that fail with one message.
+uint64_t callers() {
+  constexpr uint64_t kMixer = 1'000'003;
+  std::array<void*, kFailureFrames> frames{};
+  const int depth = backtrace(frames.data(), kFailureFrames);
+  uint64_t number = 0;
+  for (int i = 0; i < depth; ++i) {
+    const auto address = reinterpret_cast<uintptr_t>(frames[i]);
+    for (const auto& segment : library_constants()) {
+      if (segment.holds(address)) number = (number * kMixer) + (address - segment.start);
+    }
+  }
+  return number;
+}
+
+[[noreturn]] void on_throw(void* exception, std::type_info* type, void (*destroy)(void*)) {
+  if (running != nullptr) running->thrown_at = callers();
+  abi::__cxa_throw(exception, type, destroy);
+}
+
 }  // namespace
+
+void hook_throws(const LoadedObject& object) {
+  if (!object.is_cxx_runtime()) object.redirect({{"__cxa_throw", untyped(on_throw)}});
+}
+
+void note_failure_site() {
+  if (running != nullptr) running->refused_at = callers();
+}
 
 Manner& manner() {
   static auto* current = new Manner;

@@ -11,6 +11,7 @@
 #include "loader.h"
 #include "side_tables.h"
 #include "table.h"
+#include "trial.h"
 
 struct OrtEpApi;
 struct OrtModelEditorApi;
@@ -39,7 +40,10 @@ inline OrtStatus* register_from(const Library& library, const std::string& entry
 
 namespace ortintrospect::api {
 
-inline OrtStatus* CreateStatus(OrtErrorCode code, const char* message) { return make_status(code, message); }
+inline OrtStatus* CreateStatus(OrtErrorCode code, const char* message) {
+  note_failure_site();
+  return make_status(code, message);
+}
 
 inline OrtErrorCode GetErrorCode(const OrtStatus* status) { return status->code; }
 

@@ -25,10 +25,11 @@ class Tier(IntEnum):
     """The kinds of change to a failure, from cheap to expensive."""
 
     SUPPLY = 0  # give what was asked for
-    BLAMED = 1  # vary what the message points to
-    SUPPLIED = 2  # vary the rest of what we gave
-    OTHERS = 3  # vary what we did not give
-    BINARY = 4  # try words and numbers from the library's code
+    COMPARED = 1  # give a string one of the words that the code compares it with
+    BLAMED = 2  # vary what the message points to
+    SUPPLIED = 3  # vary the rest of what we gave
+    OTHERS = 4  # vary what we did not give
+    BINARY = 5  # try words and numbers from the library's code
 
 
 def find_accepted_values(
@@ -51,7 +52,9 @@ def find_accepted_values(
         if (failure := (trial.record, trial.message)) in met:
             return False
         met.add(failure)
-        if (key := failure_key(values, trial)) not in seen and len(seen) < _MOST_FAILURES:
+        if (key := (failure_key(values, trial), trial.record.failed_at)) not in seen and len(
+            seen
+        ) < _MOST_FAILURES:
             seen.add(key)
             changes = _Changes(probe, values, trial, fixed, changed)
             for tier, moves in enumerate(changes.tiers()[: max_tier + 1]):
@@ -125,6 +128,7 @@ class _Changes:
         others = chain(self._from_stack(), self._vary(self.others))
         return [
             self._supply(),
+            self._compared(),
             self._vary(self.blamed),
             self._vary(self.supplied),
             others,
@@ -154,9 +158,15 @@ class _Changes:
         )
         yield from self._enrich(guesses.cited(self.trial.message))
         yield lacking
+        yield from self._parallel_lists()
         yield from ({name: given} for name, given in lacking.items())
-        if not lacking:
-            yield from self._parallel_lists()
+
+    def _compared(self) -> Iterator[Values]:
+        for name in (*self.blamed, *self.supplied, *self.others):
+            if (kind := self.wanted[name]).startswith("string"):
+                yield from (
+                    {name: given} for given in compared.Words(self.probe, self.values, [name], kind).glance()
+                )
 
     def _parallel_lists(self) -> Iterator[Values]:
         """Lists may be the columns of one table: equally long, with keys that differ or links to a key."""

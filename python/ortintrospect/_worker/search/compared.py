@@ -24,6 +24,10 @@ class Words:
         self._probe, self._context, self._names, self._kind = probe, context, names, kind
         self.is_hashed = False  # so the choices may be a hash table's keys, which no comparison shows
 
+    def glance(self) -> list[Given]:
+        """What one trial shows."""
+        return guesses.wrapped(self._kind, self._compared_with(MARKER)[:_MOST_WORDS])
+
     def find(self, longest: int = LONGEST_WORD) -> list[Given]:
         words = dict.fromkeys(self._compared_with(MARKER))
         # Code that looks at the lengths first compares our word only with those that are as long.

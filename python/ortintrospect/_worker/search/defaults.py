@@ -207,6 +207,11 @@ class _Comparison:
             value = self._settle(matching) if len(matching) > 1 else next(iter(matching), None)
         if value is None or not self.defaults.is_the_librarys(value, self.context):
             return None
+        asked, given = self.defaults.probe.run(self.context), {**self.context, self.name: (self.kind, value)}
+        if (
+            asked.record.asks.keys() - self.defaults.probe.run(given).record.asks.keys()
+        ) & self.context.keys():
+            return None  # Without it, the code turns to another attribute, whose value is ours.
         if not value and self.from_absent[value] - self.noise:
             return None  # A zero next to a has-value flag, as in std::optional, means "not given".
         self.defaults.contrasts[self.name] = (

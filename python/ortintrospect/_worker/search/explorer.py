@@ -125,6 +125,8 @@ class Explorer:
     def _vary(self, name: Setting, context: Values, kind: str) -> None:
         probe, accepted = self.probe, self.accepted[name]
         kinds = probe.kinds_of(name) or [kind]
+        if name in context:  # The code may turn to another in its place.
+            self._try(without(context, name))
         for kind in kinds:
             own = [context[name]] if context.get(name, ("",))[0] == kind else []
             basic = guesses.basic(probe, name, kind)
@@ -177,9 +179,20 @@ class Explorer:
         others = [value for other, (was, value) in context.items() if was == "string" and other != name]
         if len(words) <= _MOST_CHOICES and not any(all(word in text for word in words) for text in others):
             self.choices[name] = words
-            if len(words) == 1 and not self.probe.examples:  # There would be no point in a list of one.
-                marker = MARKER if kind == "string" else (MARKER,)
-                self._note_obstacle(name, {**context, name: (kind, marker)})
+            if len(words) == 1 and not self.probe.examples:
+                self._note_lone_choice(name, context, kind)
+
+    def _note_lone_choice(self, name: str, context: Values, kind: str) -> None:
+        """Other words may have passed as choices, and failed a later check."""
+        marked = {**context, name: guesses.wrapped(kind, [MARKER])[0]}
+        refusal = self.probe.run(marked)
+        later = [
+            (values, trial)
+            for values, trial in self.probe.failures
+            if name in values and without(values, name) == without(context, name)
+            if guesses.is_own_word(values[name]) and trial.record.failed_at != refusal.record.failed_at
+        ]
+        self.obstacles.append(Obstacle(name, later or [(marked, refusal)], took_one_word=not later))
 
     def _try_words(self, name: str, context: Values, kind: str, refusal: str) -> None:
         accepted, clues = self.accepted[name], clues_of(self.probe, context)

@@ -130,6 +130,11 @@ def neighbours(given: Given) -> list[Given]:
     return [(kind, each) for each in held if each is not None and each != value]
 
 
+def is_own_word(given: Given) -> bool:
+    """Whether it is a word that came from the library, rather than one that we made up."""
+    return given[0] == "string" and given[1].isidentifier() and given not in MADE_UP_TEXTS
+
+
 def tokens(text: str) -> list[str]:
     """The words of a text, as they stand and without the punctuation around them."""
     found = _TOKEN.findall(text[:2000])

@@ -20,6 +20,7 @@ class Obstacle(NamedTuple):
 
     setting: Setting | None  # what was being varied
     failures: list[Failure]
+    took_one_word: bool = False  # There would be no point in a list of one, so others were missed.
 
 
 def explain(obstacle: Obstacle) -> tuple[str, Values]:
@@ -28,6 +29,8 @@ def explain(obstacle: Obstacle) -> tuple[str, Values]:
     for values, trial in obstacle.failures:
         distinct.setdefault(failure_key(values, trial), (values, trial))
     values, trial = min(distinct.values(), key=_rank)
+    if obstacle.took_one_word:
+        return f"may have choices for {obstacle.setting} that were not found: it took only one word", values
     words = trial.message
     if trial.ran_out_of_memory:
         words = "ran out of memory (--memory raises the cap)"
@@ -54,9 +57,7 @@ def _rank(failure: Failure) -> tuple[int | bool, ...]:
     lacks = trial.lacks_attribute or any(name not in values and _names(trial, name) for name in asks)
     # A word of the library's own that changes the failure has passed a check.
     has_own_word = any(
-        kind == "string" and value.isidentifier() and value not in trial.message
-        for kind, value in values.values()
-        if (kind, value) not in guesses.MADE_UP_TEXTS
+        guesses.is_own_word(given) and given[1] not in trial.message for given in values.values()
     )
     return -len(asks), lacks, not has_own_word, not asks.keys() & values.keys()
 

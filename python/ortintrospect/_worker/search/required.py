@@ -54,6 +54,9 @@ def decide(probe: Probe, name: str, has_choices: bool) -> bool | None:
         is_singled_out = name in absent.message or list(absent.record.asks) == [name]
         if not is_singled_out or _fails_alike_with_it(probe, name, context, absent):
             return None
+    kind = next(iter(probe.kinds[name]), "int")
+    if present.ok and kind in guesses.LISTS and _same(probe.run({**context, name: (kind, ())}), absent):
+        return True  # No change to the others made up for it, and a list's length is not the machine's.
     if has_choices and _same(probe.run({**context, name: ("string", guesses.MARKER)}), absent):
         return True
     return True if _absence_is_refused(probe, name, context, absent) else None

@@ -38,6 +38,7 @@ class Record(Journal):
                 self.asks[name] = tuple(dict.fromkeys(filter(None, kinds)))
             elif event == "capped":
                 self.caps.append(name)
+        self.failed_at = next((subject for event, subject, _ in self.events[-3:] if event == "failed"), None)
         self.last_asked = next(reversed(self.asks), None)
         self.constants = [int(index) for index in self.subjects("constant")]
         # What can be varied, with its kind: the attributes last, as they are the likelier cause of a failure.
