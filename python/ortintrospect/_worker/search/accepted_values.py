@@ -203,14 +203,17 @@ class _Changes:
         """Each kind of clue for all settings, before the next and weaker kind for any."""
         clues, message = clues_of(self.probe, self.values), self.trial.message
         names = [(name, self.wanted[name]) for name in (*self.blamed, *self.supplied, *self.others)]
+        is_hashed = False
         for name, kind in names:
             if kind.startswith("string"):
-                hints = compared.Words(self.probe, self.values, [name], kind).find()
+                hints = (words := compared.Words(self.probe, self.values, [name], kind)).find()
+                is_hashed |= words.is_hashed
             else:
                 hints = list(compared.find_lists(self.probe, self.values, name, kind))
             hints += [*guesses.from_message(kind, message), *clues.in_code(kind, name)]
             yield from ({name: given} for given in hints)
         for name, kind in names:
             if kind.startswith("string"):
-                hints = [*clues.in_tables(kind, name), *clues.in_constants(kind, name, _MOST_WORDS)]
+                hints = clues.in_tables(kind, name) if is_hashed or not self.probe.shows_hashing else []
+                hints += clues.in_constants(kind, name, _MOST_WORDS)
                 yield from ({name: given} for given in hints)

@@ -132,10 +132,13 @@ def _search_kernel(
     runner: Runner, library: LoadedLibrary, request: SearchKernel, searching: Callable[[Probe], SearchResult]
 ) -> KernelResult:
     kernel, examples = library.registration.kernels[request.kernel], request.examples
+    shows_hashing = any(name.startswith("libstdc++") for name in library.registration.dependencies)
     results = {}
     for function in Function:
         if function.is_in(kernel):
-            probe = Probe(runner, request.kernel, kernel, function, examples, request.caps.memory)
+            probe = Probe(
+                runner, request.kernel, kernel, function, examples, request.caps.memory, shows_hashing
+            )
             results[function] = result = searching(probe)
             if result.example:  # What the constructor took may suit the shape function too.
                 examples = [*examples, result.example]

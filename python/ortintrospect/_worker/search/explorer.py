@@ -15,8 +15,8 @@ _FIRST_SUCCESS = 600  # trials
 _BRANCH = 250
 _RETRY = 40
 _MOST_SITES = 64  # attributes whose surrounding code is read for one group
-_NEAR_WORDS = 16  # from the constants around an attribute's name, if other clues gave a choice
-_FAR_WORDS = 64  # and if they gave none
+_NEAR_WORDS = 16  # from the constants around an attribute's name
+_FAR_WORDS = 64  # where just one choice is known, so that others must be missing
 _LONGEST_FREE_WORD = 16
 _MOST_CHOICES = 64  # past it, the code takes a class of strings rather than a list of them
 
@@ -201,13 +201,12 @@ class Explorer:
         self._try_each(
             name, context, [*shown, *guesses.from_message(kind, refusal), *clues.in_code(kind, name)]
         )
-        if comparing.is_hashed or not set(shown) & set(accepted):
+        words = [given for given in accepted if guesses.is_own_word(given)]
+        if comparing.is_hashed or (not shown and (len(words) == 1 or not self.probe.shows_hashing)):
             self._try_each(name, context, clues.in_tables(kind, name))
         if len(set(shown) & set(accepted)) < 2:
-            has_choice = len([value for _, value in accepted if value]) > 1
-            self._try_each(
-                name, context, clues.in_constants(kind, name, _NEAR_WORDS if has_choice else _FAR_WORDS)
-            )
+            most = _FAR_WORDS if len(words) == 1 else _NEAR_WORDS
+            self._try_each(name, context, clues.in_constants(kind, name, most))
 
     def _vary_together(self, context: Values, names: list[str]) -> None:
         """Some questions come only for a rare value, or for two values at once.

@@ -56,7 +56,7 @@ _FURTHER: dict[str, tuple[object, ...]] = {
     "strings": (("a", "a"), ("a", "b", "c"), ("0",), ()),
     "tensor": _TENSORS[2:],
 }
-MADE_UP_TEXTS = {("string", text) for text in (*_BASIC["string"], *FORMATS)}
+MADE_UP_TEXTS = {*_BASIC["string"], *FORMATS}
 _TOKEN = re.compile(r"[^\s/\\\0]{1,40}(?=\s|$)")
 _CITED = re.compile(
     r"""(?<!\w)['"`]([^\s/\\]{1,40})['"`]|(?<!\S)([\[<][^\s/\\]{1,40}[\]>])(?![\w:])|: ([^\s/\\]{1,40})$"""
@@ -132,7 +132,14 @@ def neighbours(given: Given) -> list[Given]:
 
 def is_own_word(given: Given) -> bool:
     """Whether it is a word that came from the library, rather than one that we made up."""
-    return given[0] == "string" and given[1].isidentifier() and given not in MADE_UP_TEXTS
+    text = first_text(given)
+    return _PLAIN_WORD.fullmatch(text) is not None and text not in MADE_UP_TEXTS
+
+
+def first_text(given: Given) -> str:
+    """A string itself, the first of a list of them, and otherwise nothing."""
+    kind, value = given
+    return str(value if kind == "string" else value[0] if kind == "strings" and value else "")
 
 
 def tokens(text: str) -> list[str]:

@@ -57,7 +57,8 @@ def _rank(failure: Failure) -> tuple[int | bool, ...]:
     lacks = trial.lacks_attribute or any(name not in values and _names(trial, name) for name in asks)
     # A word of the library's own that changes the failure has passed a check.
     has_own_word = any(
-        guesses.is_own_word(given) and given[1] not in trial.message for given in values.values()
+        guesses.is_own_word(given) and guesses.first_text(given) not in trial.message
+        for given in values.values()
     )
     return -len(asks), lacks, not has_own_word, not asks.keys() & values.keys()
 
@@ -72,9 +73,8 @@ def _pattern(word: str) -> re.Pattern[str]:
 
 def _quoted(values: Values, trial: Trial) -> tuple[str, str] | None:
     """A made-up string that the message repeats, with its attribute."""
-    for name, (kind, value) in reversed(values.items()):
-        text = value[0] if kind == "strings" and value else value
-        if isinstance(name, str) and text and ("string", text) in guesses.MADE_UP_TEXTS:
+    for name, given in reversed(values.items()):
+        if isinstance(name, str) and (text := guesses.first_text(given)) and text in guesses.MADE_UP_TEXTS:
             is_cited = text in guesses.cited(trial.message) or trial.message.endswith(f" {text}")
             if is_cited or (text == guesses.MARKER and text in trial.message):
                 return name, text

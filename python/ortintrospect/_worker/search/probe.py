@@ -33,9 +33,11 @@ class Probe:
         function: Function,
         examples: list[Attributes],
         memory: int,
+        shows_hashing: bool,
     ) -> None:
         self._runner, self._name, self._kernel, self._function = runner, name, kernel, function
         self._memory = memory
+        self.shows_hashing = shows_hashing  # The library uses the shared C++ runtime, whose calls we see.
         self.is_shape_function = function is Function.SHAPE_FUNCTION
         self.examples: list[Values] = [dict(example.items()) for example in examples]
         self.history: list[tuple[Values, Trial]] = []
