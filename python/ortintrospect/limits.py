@@ -16,6 +16,7 @@ METADATA_SIZE = 64 * MIB  # of a file of entries
 USES = 500  # different uses of one op with which `check` calls its code
 
 TRIALS = 2_000  # calls of one kernel's constructor, or of one shape function
+ATTRIBUTES = 1_000  # of one kernel, that each add to those
 TRIAL_SECONDS = 2.0
 EXAMPLE_SECONDS = 20.0  # for a trial of an op with examples, which may be large
 TRIAL_FILE_SIZE = 64 * MIB

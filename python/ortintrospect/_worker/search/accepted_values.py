@@ -40,6 +40,7 @@ def find_accepted_values(
     max_tier: Tier = Tier.BINARY,
 ) -> Values | None:
     """Values that succeed, found in about `max_trials` trials. Those named in `fixed` stay as they are."""
+    start = _with_plainly_required(probe, start, fixed)
     last = probe.spent + max_trials
     met: set[object] = set()
     seen: set[object] = set()
@@ -74,10 +75,21 @@ def find_accepted_values(
     return None
 
 
+def _with_plainly_required(probe: Probe, values: Values, fixed: Collection[Setting]) -> Values:
+    """Code that stops at the first absent attribute shows them one by one, and there may be hundreds."""
+    while (trial := probe.run(values)).lacks_attribute:
+        name = trial.record.last_asked
+        if name is None or name in values or name in fixed or not (kinds := trial.record.asks[name]):
+            break
+        values = {**values, name: guesses.basic(probe, name, kinds[0])[0]}
+    return values
+
+
 def minimal(probe: Probe, values: Values) -> Values:
     """`values` without those that success does not need, and with the plainest that will do for the rest."""
     for name, (kind, _) in reversed(values.items()):
-        for simpler in (without(values, name), {**values, name: guesses.plainest(kind)}):
+        plainer = [] if values[name] == guesses.plainest(kind) else [{**values, name: guesses.plainest(kind)}]
+        for simpler in (without(values, name), *plainer):
             if probe.run(simpler).ok:
                 values = simpler
                 break

@@ -46,7 +46,7 @@ class Defaults:
             )
             return default if self.is_the_librarys(default[1], context) else None
         if context is None or name in context:
-            asking = (values for values, trial in self.probe.successes() if name in trial.record.asks)
+            asking = (values for values, trial in self.probe.successes if name in trial.record.asks)
             context = next((values for values in asking if name not in values), None)
         if context is None or not kinds or kinds[0] == "tensor":
             return None

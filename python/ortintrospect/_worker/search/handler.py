@@ -1,5 +1,6 @@
 """The requests about a registered library."""
 
+import gc
 from functools import cached_property
 
 from ortintrospect._process.host import Host
@@ -8,7 +9,7 @@ from ortintrospect._protocol import search as protocol
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util.text import encode
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.search import batches, elsewhere, min_runtime, nodes, second_registration
+from ortintrospect._worker.search import batches, elsewhere, nodes, second_registration
 from ortintrospect._worker.search.runners import ChildRunner, LocalRunner
 from ortintrospect._worker.search.sharing import Searched
 from ortintrospect._worker.stages import set_stage
@@ -24,6 +25,7 @@ class SearchHandler:
 
     def keep_unloaded_copy(self) -> None:
         """Call this before the library is loaded, if it is to be probed."""
+        gc.freeze()  # A collection in a fork would copy every page that holds an object.
         self._unloaded_copy = self._context.start_child()
 
     def handle(self, request: SearchRequest[object]) -> object:
@@ -48,10 +50,13 @@ class SearchHandler:
                 return self._try_node(request)
             case protocol.RegisterAgain():
                 return second_registration.register_again(context.library)
-            case protocol.FindMinimumRelease():
+            case protocol.FindMinimumRelease() | protocol.PoseAsRelease():
+                # It needs the data model, whose import would hold up the search.
+                from ortintrospect._worker.search import min_runtime
+
+                if isinstance(request, protocol.PoseAsRelease):
+                    return min_runtime.pose_as_release(request)
                 return min_runtime.find_minimum_release(context, request)
-            case protocol.PoseAsRelease():
-                return min_runtime.pose_as_release(request)
         raise TypeError(request)
 
     @cached_property

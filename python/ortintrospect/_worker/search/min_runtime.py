@@ -66,7 +66,7 @@ def find_minimum_release(context: Context, request: FindMinimumRelease) -> Minim
 def _bisect(holds: Callable[[int], bool], guess: int, newest: int) -> int | None:
     """The least release for which `holds`, given that it holds for all later ones too."""
     low, high = 0, newest + 1
-    tries = [guess, guess - 1]
+    tries = [guess, guess - 1, 1]  # One that does with less than the guess often adapts to any release.
     while high - low > 1:
         release = tries.pop(0) if tries else (low + high) // 2
         if low < release < high:

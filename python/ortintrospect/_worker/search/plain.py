@@ -19,11 +19,11 @@ _COLUMNS = 5  # the most basic values that a kind has
 
 
 def find_plain(probe: Probe, context: Values, settings: Sequence[Setting]) -> dict[str, Given | None]:
-    """The optional attributes that take every basic value and open no new question, with any defaults."""
+    """The attributes that take every basic value and open no new question, with any defaults."""
     values = {
         name: guesses.basic(probe, name, kinds[0])
         for name in settings
-        if isinstance(name, str) and name not in context
+        if isinstance(name, str)
         if len(kinds := probe.kinds_of(name)) == 1 and kinds != ["tensor"]
         if not any(name in example for example in probe.examples)
     }
@@ -43,7 +43,7 @@ class _Group:
         for column in range(3):
             if not all(self._snapshot(self._column(half, column)) for half in _halves(names)):
                 return {}
-        defaults = self._defaults(names)
+        defaults = self._defaults([name for name in names if name not in self._context])
         return {name: defaults.get(name) for name in names}
 
     def _column(self, names: Sequence[str], column: int) -> dict[str, Given]:
@@ -64,6 +64,8 @@ class _Group:
         return self._harmless(names[:middle], column) + self._harmless(names[middle:], column)
 
     def _defaults(self, names: list[str]) -> dict[str, Given]:
+        if not names:
+            return {}
         absent, filled = self._snapshot({}), self._snapshot({}, FILL)
         columns = [self._snapshot(self._column(names, column)) or {} for column in range(_COLUMNS)]
         # A default may follow the inputs, and only the search of one attribute varies those.
@@ -115,11 +117,18 @@ class _Group:
         for place in range(max(map(len, neighbours.values()), default=0)):
             given = {name: values[place] for name, values in neighbours.items() if place < len(values)}
             snapshot = self._snapshot(given)
-            changed = snapshots.differences(absent, snapshot) if snapshot else set()
+            changed = _words(snapshots.differences(absent, snapshot) if snapshot else set())
             defaults = {
-                name: each for name, each in defaults.items() if name not in given or spots[name] & changed
+                name: each
+                for name, each in defaults.items()
+                if name not in given or _words(spots[name]) & changed
             }
         return defaults
+
+
+def _words(spots: set[Spot]) -> set[Spot]:
+    """Round markers leave a float's low bytes alone, and a near neighbour changes only those."""
+    return {(place, offset // 4) for place, offset in spots}
 
 
 def _halves(names: list[str]) -> Iterator[list[str]]:

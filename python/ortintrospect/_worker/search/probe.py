@@ -1,7 +1,5 @@
 """One constructor or shape function being searched: its trials so far, and what is left of its budget."""
 
-from collections.abc import Iterator
-
 from ortintrospect import limits
 from ortintrospect._protocol.library import KernelId, RegisteredKernel
 from ortintrospect._protocol.search import Attributes, Function, Outcome, RawTensor, RunTrial, TrialNode
@@ -14,6 +12,7 @@ from ortintrospect._worker.search.trials import Record, Trial
 _CRASH_COST = 8
 _EXHAUSTION_COST = 20
 _HANG_COST = 400
+_FOR_EACH_QUESTION = 8  # more trials
 _ONE_OF_EACH = (
     *(("int", 1), ("ints", (1,)), ("float", 1.0), ("floats", (1.0,)), ("string", "a"), ("strings", ("a",))),
     ("tensor", RawTensor(nodes.FLOAT, (1,), bytes(4))),
@@ -41,6 +40,7 @@ class Probe:
         self.is_shape_function = function is Function.SHAPE_FUNCTION
         self.examples: list[Values] = [dict(example.items()) for example in examples]
         self.history: list[tuple[Values, Trial]] = []
+        self.successes: list[tuple[Values, Trial]] = []
         self.failures: list[tuple[Values, Trial]] = []
         self.comparisons: list[tuple[Values, bytes, Record]] = []  # the observations that showed any
         self.kinds: dict[str, dict[str, None]] = {}  # of every attribute seen, in order
@@ -49,6 +49,7 @@ class Probe:
         self._known: dict[object, tuple[Trial, bool]] = {}
         self._observed: dict[object, Trial] = {}
         self._plain = nodes.made_up(name, kernel, {})
+        self._asks: set[object] = set()
         self._records: set[object] = set()
 
     def run(self, values: Values, *, snapshot: bool = False, fill: int = 0) -> Trial:
@@ -61,14 +62,15 @@ class Probe:
         self._known[key] = trial, snapshot or self.is_shape_function
         if not fill:
             self.history.append((values, trial))
-            if not trial.ok:
-                self.failures.append((values, trial))
+            (self.successes if trial.ok else self.failures).append((values, trial))
         if trial.record not in self._records:
             self._records.add(trial.record)
-            untyped = [
-                name for name, kinds in trial.record.asks.items() if not kinds and name not in self.kinds
-            ]
-            for name, kinds in trial.record.asks.items():
+            new = [ask for ask in trial.record.asks.items() if ask not in self._asks]
+            self._asks.update(new)
+            untyped = [name for name, kinds in new if not kinds and name not in self.kinds]
+            if len(self.kinds) < limits.ATTRIBUTES:
+                self.allowed += _FOR_EACH_QUESTION * len(new)
+            for name, kinds in new:
                 self.kinds.setdefault(name, {}).update(dict.fromkeys(kinds))
             for name in untyped:
                 self._find_kind(name, values)
@@ -129,9 +131,6 @@ class Probe:
         else:
             node = nodes.made_up(self._name, self._kernel, values)
         return RunTrial(self._name, self._function, node, fill, snapshot, clues, watched, self._memory)
-
-    def successes(self) -> Iterator[tuple[Values, Trial]]:
-        return ((values, trial) for values, trial in self.history if trial.ok)
 
 
 def _cost(trial: Trial) -> int:

@@ -24,7 +24,7 @@ def decide(probe: Probe, name: str, has_choices: bool) -> bool | None:
     """`has_choices`: it takes only certain words, which come from the library itself."""
     if _succeeded_without(probe, name):
         return False
-    successes = [values for values, trial in probe.successes() if name in trial.record.asks]
+    successes = [values for values, trial in probe.successes if name in trial.record.asks]
     if not successes:
         successes = [
             values for values, trial in _furthest(probe) if name in values and name in trial.record.asks
@@ -42,7 +42,7 @@ def decide(probe: Probe, name: str, has_choices: bool) -> bool | None:
         return None
     others = [other for other in absent.record.wanted if other != name]
     is_plain = absent.lacks_attribute and absent.record.last_asked == name
-    if present.ok and others:
+    if present.ok and others and not (is_plain and context.keys() >= set(others)):
         find_accepted_values(
             probe, context, _REPAIR, fixed=[name], max_tier=Tier.SUPPLY if is_plain else Tier.OTHERS
         )
@@ -82,7 +82,7 @@ def _bare(probe: Probe, name: str) -> list[Values]:
     optional = {other for other in probe.kinds if other != name and _succeeded_without(probe, other)}
     return [
         values
-        for values, _ in probe.successes()
+        for values, _ in probe.successes
         if not any(
             key in optional or (not isinstance(key, str) and given != (Wiring.ARITY.value, -1))
             for key, given in values.items()
@@ -92,13 +92,13 @@ def _bare(probe: Probe, name: str) -> list[Values]:
 
 def crashes_without(probe: Probe, name: str) -> bool:
     """Whether a success turns into a crash when only this attribute is taken away."""
-    values = next((values for values, trial in probe.successes() if name in trial.record.asks), None)
+    values = next((values for values, trial in probe.successes if name in trial.record.asks), None)
     absent = None if values is None else probe.run(without(values, name))
     return absent is not None and absent.outcome is Outcome.CRASHED and not absent.proves_nothing
 
 
 def _succeeded_without(probe: Probe, name: Setting) -> bool:
-    return any(name not in values or name not in trial.record.asks for values, trial in probe.successes())
+    return any(name not in values or name not in trial.record.asks for values, trial in probe.successes)
 
 
 def _furthest(probe: Probe) -> list[tuple[Values, Trial]]:
@@ -107,9 +107,10 @@ def _furthest(probe: Probe) -> list[tuple[Values, Trial]]:
 
 def _passed_without(probe: Probe, name: str, absent: Trial) -> bool:
     """Whether some failure without it took another way, on which it may not be needed."""
-    known = absent.record.asks.keys()
+    known = absent.record.asks
+    records = (trial.record for values, trial in probe.history if name not in values)
     return any(
-        name not in values and not trial.record.asks.keys() <= known for values, trial in probe.history
+        len(each.asks) > len(known) or (each.asks and each.last_asked not in known) for each in records
     )
 
 

@@ -39,6 +39,7 @@ class LocalRunner:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._folder: tuple[int, int] | None = None
+        self._manner: object = None  # as last set
         self._mapped = 0  # bytes, when the caps were set
 
     def run(self, request: RunTrial) -> Trial:
@@ -73,7 +74,9 @@ class LocalRunner:
         if request.confined:
             self._confine(request.memory)
         address, process = self._context.library.addresses[request.kernel], os.getpid()
-        _native.set_manner(*request.manner, list(map(encode, request.missing_ops)))
+        if self._manner != (manner := (request.manner, request.missing_ops)):
+            self._manner = manner
+            _native.set_manner(*request.manner, list(map(encode, request.missing_ops)))
         node, fill, clues, watched = request.node, request.fill, request.clues, request.watched
         snapshot: Snapshot = {}
         outputs, is_null = [], False

@@ -21,8 +21,10 @@ def search(probe: Probe) -> SearchResult:
         explorer.explore()
     except OutOfTrialsError:
         if explorer.base is not None:
-            obstacle = f"used up the budget of {limits.TRIALS:,} trials"
-    probe.allowed = probe.spent + limits.TRIALS // 4 + _FOR_EACH_ATTRIBUTE * min(len(probe.kinds), 1000)
+            obstacle = f"used up the budget of {probe.allowed:,} trials"
+    probe.allowed = (
+        probe.spent + limits.TRIALS // 4 + _FOR_EACH_ATTRIBUTE * min(len(probe.kinds), limits.ATTRIBUTES)
+    )
     defaults = Defaults(explorer)
     if derived := _names_derived_from_our_strings(probe):
         obstacle = "asks for attributes whose names are made from another's value"
@@ -59,7 +61,7 @@ def _proofs(defaults: Defaults, found: dict[str, FoundAttribute]) -> list[Proof]
 def _example(probe: Probe, explorer: Explorer) -> Attributes | None:
     values = explorer.base
     if values is None:
-        values = next((values for values, _ in probe.successes()), None)
+        values = next((values for values, _ in probe.successes), None)
     return (
         None if values is None else {name: given for name, given in values.items() if isinstance(name, str)}
     )
@@ -67,7 +69,7 @@ def _example(probe: Probe, explorer: Explorer) -> Attributes | None:
 
 def _calls(probe: Probe) -> dict[str, ApiCallSample]:
     """For each API function, an early trial that calls it, and that succeeds if any does."""
-    trials = list(probe.successes()) or probe.history
+    trials = list(probe.successes) or probe.history
     calls: dict[str, ApiCallSample] = {}
     for record, values in {trial.record: values for values, trial in reversed(trials)}.items():
         request = probe.request(values)
