@@ -51,9 +51,19 @@ struct Writes {
   std::string name;
 };
 
+#ifdef WITH_RUST
+extern "C" void panics();
+struct Panics {
+  explicit Panics(Info) { panics(); }
+};
+#endif
+
 }  // namespace
 
 std::vector<OrtCustomOp*> ops() {
+#ifdef WITH_RUST
+  return {make<Panics>("Panics")};
+#endif
   return {make<Unruly<throws>>("Throws"),       make<Unruly<aborts>>("Aborts"),
           make<Unruly<segfaults>>("Segfaults"), make<Unruly<exits>>("Exits"),
           make<Unruly<hangs>>("Hangs"),         make<Unruly<allocates>>("Allocates"),

@@ -47,10 +47,11 @@ def test_the_same_check(monkeypatch):
     assert forked == spawned and not forked.ok
 
 
-def test_a_spawned_process_has_the_librarys_threads(monkeypatch):
-    monkeypatch.setenv("ORTINTROSPECT_BACKEND", "spawn")
-    (found,) = ortintrospect.scan(build("threads.cc", flags=["-pthread"]))
-    assert found.attributes_complete
+@pytest.mark.parametrize("flags", [["-pthread"], pytest.param(["-fopenmp"], marks=pytest.mark.slow)], ids=str)
+def test_a_library_that_starts_threads_gets_spawned_processes(flags):
+    library = ortintrospect.scan(build("threads.cc", flags=flags))
+    (found,) = library
+    assert found.attributes_complete and library.second_registration.outcome == "same"
     assert {each.name: each.default for each in found.attributes} == {"alpha": 0.5, "n": 3}
 
 

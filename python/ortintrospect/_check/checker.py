@@ -55,7 +55,7 @@ def check_model(
             from ortintrospect._check.feeds import read_feeds
 
             running = running._replace(inputs=read_feeds(read, running.inputs))
-        scanned = resolve(libraries, options)
+        scanned = resolve(libraries, options.for_ops(name for ops in read.op_counts.values() for name in ops))
         scanned, asked = (
             (scanned, {}) if providers is None else choose_providers(providers, scanned, options, ort)
         )

@@ -174,7 +174,8 @@ class Proof(NamedTuple):
     """Defaults that were found on one node, to be confirmed in another process."""
 
     node: TrialNode  # which has none of them
-    defaults: dict[str, tuple[Given, Given]]  # each with a value that has another effect
+    # Each with the bytes of the kernel that tell any value from absence, like the flag of a std::optional.
+    defaults: dict[str, tuple[Given, set[tuple[int, int]]]]
 
 
 class SearchResult(NamedTuple):

@@ -46,6 +46,12 @@ class ScanOptions:
         self.entry, self.stub_missing = entry, stub_missing
         self.imports = (imports,) if isinstance(imports, str) else tuple(imports)
 
+    def for_ops(self, names: Iterable[str]) -> ScanOptions:
+        """The same, but only the ops with these names are probed."""
+        narrowed = ScanOptions.__new__(ScanOptions)
+        vars(narrowed).update(vars(self), only=frozenset(names))
+        return narrowed
+
     @property
     def example_sources(self) -> list[Example]:
         if isinstance(self.examples, list | tuple):

@@ -249,7 +249,8 @@ def test_a_misbehaving_constructor_costs_only_its_trial(tmp_path, monkeypatch):
     library = ortintrospect.scan(build("unruly.cc"))
     for name in ("Throws", "Aborts", "Segfaults", "Exits", "Hangs", "Allocates", "Closes", "Forks", "Floods"):
         assert library[name].attributes["after"].default == 7, name
-        assert library[name].attributes["trigger"].required == (name not in ("Closes", "Forks", "Floods"))
+        required = None if name in ("Hangs", "Allocates") else name not in ("Closes", "Forks", "Floods")
+        assert library[name].attributes["trigger"].required == required, name
     assert library["Aborts"].attributes["trigger"].when_absent == "crash"
     assert facts(library["Writes"], "type") == {"name": "string"}
     assert not list(tmp_path.iterdir())

@@ -31,7 +31,7 @@ class Defaults:
         self.explorer = explorer
         self.probe = explorer.probe
         self.contexts: dict[str, Values] = {}  # in which each default was found
-        self.contrasts: dict[str, Given] = {}  # for each default, a value with another effect
+        self.flags: dict[str, set[Spot]] = {}  # where even the default differs from absence
         self._settings: dict[object, list[Values]] = {}
 
     def find(self, name: str) -> Given | Unset | None:
@@ -40,10 +40,6 @@ class Defaults:
         context = self.explorer.context_by_attribute.get(name)
         if context is not None and (default := self.explorer.plain.get(name)):
             self.contexts[name] = context
-            is_one = default == ("int", 1)  # For a flag, only 0 is another.
-            self.contrasts[name] = (
-                ("int", 0) if is_one else next(v for v in self.explorer.accepted[name] if v != default)
-            )
             return default if self.is_the_librarys(default[1], context) else None
         if context is None or name in context:
             asking = (values for values, trial in self.probe.successes if name in trial.record.asks)
@@ -197,9 +193,14 @@ class _Comparison:
             self._add_candidates()
         if not self._matching() and self.kind in ("int", "float") and self.spots - self.noise:
             self._add_from_code()
-        for value in self._telling_matches():
-            for _, neighbour in guesses.neighbours((self.kind, value)):
-                self._add(neighbour)
+        tried: set[object] = set()
+        while len(tried) < _MOST_CANDIDATES and (values := set(self._telling_matches()) - tried):
+            tried |= values
+            for value in sorted(values):
+                for _, neighbour in guesses.neighbours((self.kind, value)):
+                    self._add(neighbour)
+            if self.kind not in guesses.LISTS:  # Only a list may be cut further.
+                break
         matching = self._matching()
         if len(matching) == len(self.by_value):
             value = self._only_value() if len(matching) == 1 else None
@@ -214,10 +215,7 @@ class _Comparison:
             return None  # Without it, the code turns to another attribute, whose value is ours.
         if not value and self.from_absent[value] - self.noise:
             return None  # A zero next to a has-value flag, as in std::optional, means "not given".
-        self.defaults.contrasts[self.name] = (
-            self.kind,
-            next((v for v in self.by_value if v not in matching), value),
-        )
+        self.defaults.flags[self.name] = self.from_absent[value]
         return self.kind, value
 
     def _telling_matches(self) -> list[Any]:

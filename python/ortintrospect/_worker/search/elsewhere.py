@@ -147,18 +147,9 @@ class _Confirmer:
             return []
         noise = snapshots.noise(absent, self._snapshot(proof, {}, FILL) or absent, FILL)
         refuted = []
-        for name, (default, contrast) in proof.defaults.items():
+        for name, (default, flags) in proof.defaults.items():
             present = self._snapshot(proof, {name: default})
-            changed = snapshots.differences(absent, present or {}) - noise
-            # What tells absence from any value, as the flag of a std::optional does, is no part of the value.
-            if (
-                changed
-                and present
-                and contrast != default
-                and (varied := self._snapshot(proof, {name: contrast}))
-            ):
-                changed &= snapshots.differences(present, varied)
-            if changed:
+            if present is None or snapshots.differences(absent, present) - noise - flags:
                 refuted.append(name)
         return refuted
 

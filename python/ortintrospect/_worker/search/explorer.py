@@ -175,7 +175,11 @@ class Explorer:
         if any(not _is_word(value) for _, value in accepted if value):
             return  # It parses the string.
         self._try_words(name, context, kind, refusal)
-        worked = [values[name] for values, _ in self.probe.successes if name in values]
+        worked = [
+            values[name]
+            for values, trial in self.probe.successes
+            if name in values and name in trial.record.asks
+        ]
         lists = [(value,) if kind == "string" else value for was, value in worked if was == kind]
         words = sorted({word for each in lists for word in each if word})
         others = [value for other, (was, value) in context.items() if was == "string" and other != name]

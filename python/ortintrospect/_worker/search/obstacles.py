@@ -60,7 +60,7 @@ def _rank(failure: Failure) -> tuple[int | bool, ...]:
         guesses.is_own_word(given) and guesses.first_text(given) not in trial.message
         for given in values.values()
     )
-    return -len(asks), lacks, not has_own_word, not asks.keys() & values.keys()
+    return -len(asks), lacks, not has_own_word, not trial.record.wanted.keys() & values.keys()
 
 
 def _names(trial: Trial, name: str) -> bool:

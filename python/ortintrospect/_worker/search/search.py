@@ -54,7 +54,7 @@ def _proofs(defaults: Defaults, found: dict[str, FoundAttribute]) -> list[Proof]
         if default := found[name].default:
             if (key := frozenset(context.items())) not in proofs:
                 proofs[key] = Proof(defaults.probe.request(context).node, {})
-            proofs[key].defaults[name] = default, defaults.contrasts.get(name, default)
+            proofs[key].defaults[name] = default, defaults.flags.get(name, set())
     return list(proofs.values())
 
 

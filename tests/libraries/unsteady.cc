@@ -1,0 +1,143 @@
+// Sound constructors whose answer could depend on the machine, the moment or the process.
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <ctime>
+#include <optional>
+#include <random>
+#include <utility>
+
+#include "kernels.h"
+
+namespace {
+
+// An op with one integer, `n`, whose default is what `usual` gives.
+template <int64_t (*usual)()>
+struct Defaulted : Copy {
+  explicit Defaulted(Info info) : n(info.integer("n", usual())) {}
+  int64_t n;
+};
+
+int64_t affinity() {
+  cpu_set_t set;
+  sched_getaffinity(0, sizeof set, &set);
+  return CPU_COUNT(&set);
+}
+int64_t drawn_once() {
+  static const int64_t seed = std::random_device{}() % 100'000;
+  return seed + 2;
+}
+int64_t year() {
+  const time_t now = time(nullptr);
+  return gmtime(&now)->tm_year;
+}
+int64_t days() { return std::chrono::system_clock::now().time_since_epoch() / std::chrono::hours(24); }
+int64_t half_the_processors() { return std::max(1U, std::thread::hardware_concurrency() / 2); }
+int64_t two_at_most() { return std::min(2L, sysconf(_SC_NPROCESSORS_ONLN)); }
+int64_t memory() { return sysconf(_SC_PHYS_PAGES) / 1024; }
+int64_t process() { return getpid(); }
+int64_t seven() { return 7; }
+
+template <int64_t (*usual)()>
+const int64_t kAtLoad = usual();
+template <int64_t (*usual)()>
+int64_t at_load() {
+  return kAtLoad<usual>;
+}
+
+struct NoDevice : Copy {
+  explicit NoDevice(Info info) : id(info.integer("n", 0)) {
+    need(getenv("HAVE_DEVICE"),
+         "no device " + std::to_string(id) + " for process " + std::to_string(getpid()));
+  }
+  int64_t id;
+};
+
+struct DefaultDevice : Copy {
+  explicit DefaultDevice(Info info) : device(info.text("n", "cuda")) {
+    need(device == "cuda" || device == "cpu", "that is unknown");
+    need(device == "cpu" || getenv("HAVE_DEVICE"), "the driver is missing");
+  }
+  std::string device;
+};
+
+struct TooManyThreads : Copy {
+  explicit TooManyThreads(Info info) : threads(info.integer("n", 64)) {
+    need(threads > 0 && threads <= 8, "this machine cannot run that many");
+  }
+  int64_t threads;
+};
+
+// Each needs 2 GiB by default, and touches none of it.
+struct NewWorkspace : Copy {
+  explicit NewWorkspace(Info info) : size(info.integer("n", 2048)), room(new char[size_t(size) << 20]) {}
+  int64_t size;
+  std::unique_ptr<char[]> room;
+};
+
+struct MallocWorkspace : Copy {
+  explicit MallocWorkspace(Info info) : size(info.integer("n", 2048)) {
+    void* volatile room = malloc(size_t(size) << 20);
+    if (room == nullptr && size > 0) abort();
+    free(room);
+  }
+  int64_t size;
+};
+
+struct MappedWorkspace : Copy {
+  explicit MappedWorkspace(Info info) : size(info.integer("n", 2048)) {
+    need(size > 0 && size <= 4096, "that is out of range");
+    void* room = mmap(nullptr, size << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    need(room != MAP_FAILED, "there is no room");
+    munmap(room, size << 20);
+  }
+  int64_t size;
+};
+
+struct OptionalMember : Copy {
+  explicit OptionalMember(Info info) {
+    if (const auto given = info.integer("n", -1); given >= 0) axis = given;
+  }
+  std::optional<int64_t> axis;
+};
+
+// The first time that it lacks `n`, it computes for longer than a trial usually may.
+struct Warmup : Copy {
+  explicit Warmup(Info info) : n(info.integer("n", -5)) {
+    static bool is_warm = false;
+    if (n != -5 || std::exchange(is_warm, true)) return;
+    for (const clock_t start = clock(); clock() - start < 2.3 * CLOCKS_PER_SEC;) {
+    }
+  }
+  int64_t n;
+};
+
+}  // namespace
+
+void describe() {
+#ifdef WARMUP_ONLY
+  ADD(Warmup);
+#else
+  add<Defaulted<affinity> >("Affinity");
+  add<Defaulted<drawn_once> >("DrawnOnce");
+  add<Defaulted<year> >("Year");
+  add<Defaulted<days> >("Days");
+  add<Defaulted<half_the_processors> >("HalfTheProcessors");
+  add<Defaulted<memory> >("Memory");
+  add<Defaulted<process> >("Process");
+  add<Defaulted<at_load<drawn_once> > >("DrawnAtLoad");
+  add<Defaulted<at_load<year> > >("YearAtLoad");
+  add<Defaulted<at_load<two_at_most> > >("TwoAtMostAtLoad");
+  add<Defaulted<at_load<process> > >("ProcessAtLoad");
+  add<Defaulted<at_load<seven> > >("Steady");
+  ADD(NoDevice);
+  ADD(DefaultDevice);
+  ADD(TooManyThreads);
+  ADD(NewWorkspace);
+  ADD(MallocWorkspace);
+  ADD(MappedWorkspace);
+  ADD(OptionalMember);
+#endif
+}
