@@ -98,7 +98,8 @@ def diff(
     if is_model(old) or is_model(new):
         report = model_changes.compare(old, new)
     else:
-        report = contracts.compare(resolve(cast(Targets, old), how), resolve(cast(Targets, new), how))
+        before, after = (resolve(cast(Targets, side), how) for side in (old, new))
+        report = contracts.compare(before, after, how.timeout)
     return replace(waivers.apply(report, accepted), strict=strict)
 
 

@@ -94,6 +94,20 @@ class WorkingCall:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How one overload reads an attribute, where its example and the op's attribute do not say so.
+
+    It asks for the attribute in a node that has its example's values, with `values` and less `without`.
+    """
+
+    values: FrozenMap[Value] | None = field(default=FrozenMap(), metadata=SPARSE)
+    without: tuple[str, ...] = field(default=(), metadata=SPARSE)
+    default: Value | None = field(default=None, metadata=SPARSE)  # None: the attribute's
+    accepted: tuple[str, ...] | None = field(default=None, metadata=SPARSE)  # None: the attribute's
+    is_read: bool = field(default=True, metadata=SPARSE)  # False: only other overloads were seen to
+
+
+@dataclass(frozen=True)
 class Kernel:
     """One overload: an `OrtCustomOp` as it describes itself, or a kernel that ORT has built in."""
 
@@ -117,6 +131,8 @@ class Kernel:
     # Of a built-in kernel, whose inputs and outputs name type variables: the types that each may take.
     constraints: FrozenMap[tuple[str, ...]] | None = field(default=None, metadata=SPARSE)
     working_call: WorkingCall | None = field(default=None, metadata=SPARSE)
+    # By attribute, for those that need one. Of several overloads each has this, even if it is empty.
+    readings: FrozenMap[Reading] | None = field(default=None, metadata=SPARSE)
 
     @property
     def opsets(self) -> str:

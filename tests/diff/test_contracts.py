@@ -183,7 +183,8 @@ def test_changes_to_a_whole_library():
         (rules_of(plugin, plain), "provider-removed"),
     ]
     assert [rules for rules, _ in found] == [{rule} for _, rule in found]
-    tripped = {"op-extended", *(rule for _, rule in found), *(each[2] for each in BREAKS.values())}
+    elsewhere = ("op-extended", "attribute-value-refused")  # the second in test_replay.py
+    tripped = {*elsewhere, *(rule for _, rule in found), *(each[2] for each in BREAKS.values())}
     assert tripped == {rule.id for rule in contract_rules.RULES}
     assert not rules_of([plain, two], [replace(two, name="b.so"), replace(plain, name="a.so")])
 

@@ -1,9 +1,14 @@
 """Pairing the old libraries with the new, and comparing each pair."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ortintrospect._diff import op_changes, rules
+from ortintrospect._diff.attribute_changes import AttributeChanges, Doubt
+from ortintrospect._diff.evidence import Evidence
+from ortintrospect._diff.replay import Replay
+from ortintrospect._diff.replayer import Replayer
+from ortintrospect._diff.runtime_changes import is_raised
 from ortintrospect._model.stamps import label
 from ortintrospect._semantics import needs
 from ortintrospect._util.text import count, some
@@ -12,7 +17,8 @@ from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library
 
 
-def compare(old: Sequence[Library], new: Sequence[Library]) -> Report:
+def compare(old: Sequence[Library], new: Sequence[Library], timeout: float | None = None) -> Report:
+    """`timeout` is for the replay of a contract's nodes on a new library."""
     if not (old and new):
         raise InputError("There is nothing to compare.", "Give a library or a manifest on each side.")
     partners = _partners(old, new)
@@ -26,10 +32,11 @@ def compare(old: Sequence[Library], new: Sequence[Library]) -> Report:
             findings.append(rules.LIBRARY_REMOVED.finding(message, subject=before.name))
             continue
         after = new[partners[index]]
-        findings += (replace(finding, subject=after.name) for finding in _changes(before, after))
+        changes, unknowns = _compare_pair(before, after, timeout)
+        findings += (replace(finding, subject=after.name) for finding in changes)
         was, now = (label(each.name, each.package) for each in (before, after))
         checked.append(f"{now}: changes from the earlier {was}, of {count(len(before.ops), 'op')}")
-        not_checked += [f"{after.name}: {line}" for line in _unknowns(before, after)]
+        not_checked += [f"{after.name}: {line}" for line in unknowns]
     for index, after in enumerate(new):
         if index not in partners.values():
             message = f"The library is new, with {count(len(after.ops), 'op')}."
@@ -54,12 +61,52 @@ def _partners(old: Sequence[Library], new: Sequence[Library]) -> dict[int, int]:
     return partners
 
 
-def _changes(old: Library, new: Library) -> Iterator[Finding]:
+def _compare_pair(old: Library, new: Library, timeout: float | None) -> tuple[list[Finding], list[str]]:
+    """The findings, and what was not checked."""
+    if new.source is None:
+        return _judged(old, new, Evidence())
+    with Replayer(new, new.source, timeout) as replayer:
+        findings, unknowns = _judged(old, new, Replay(replayer))
+    if replayer.obstacle:
+        unknowns.append(f"the contract's values on the library: {replayer.obstacle}")
+    return findings, unknowns
+
+
+def _judged(old: Library, new: Library, evidence: Evidence) -> tuple[list[Finding], list[str]]:
+    pairs = [(op, after) for op in old.ops if (after := new.get(op.domain, op.name))]
+    attributes = {op.qualified_name: AttributeChanges(op, after, evidence) for op, after in pairs}
+    findings = list(_changes(old, new, attributes))
+    unknowns = []
+    was, now = needs.of_library(old), needs.of_library(new)
+    if not (was and now):
+        unknowns.append("a change of the oldest runtime: one side does not know it")
+    elif needs.name(was.release) != needs.name(now.release):
+        change = f"was {needs.name(was.release)}, and is now {needs.name(now.release)}"
+        rule = rules.RUNTIME_RAISED if now.release > was.release else rules.RUNTIME_LOWERED
+        if rule is rules.RUNTIME_LOWERED or is_raised(old, new, was, now, evidence):
+            findings.append(rule.finding(f"The oldest ONNX Runtime that can use it {change}."))
+        else:
+            unknowns.append(
+                f"the oldest runtime, which {change}: that may be the scans' doing ({now.reason})"
+            )
+    if names := [
+        op.name for op, after in pairs if not (op.attributes_complete and after.attributes_complete)
+    ]:
+        unknowns.append(f"attributes added to or dropped from {some(names)}: a list of them is incomplete")
+    doubts = dict.fromkeys(doubt for changes in attributes.values() for doubt in changes.doubts)
+    for kind in Doubt:
+        if subjects := [subject for doubt, subject in doubts if doubt is kind]:
+            unknowns.append(kind.value.format(some(subjects)))
+    return findings, unknowns
+
+
+def _changes(old: Library, new: Library, attributes: Mapping[str, AttributeChanges]) -> Iterator[Finding]:
     domains = {op.domain for op in new.ops}
     lost: dict[str, list[str]] = {}
     for before in old.ops:
         if after := new.get(before.domain, before.name):
             yield from op_changes.compare(before, after)
+            yield from attributes[before.qualified_name].findings
         elif before.domain in domains:
             message = "It is gone, so models that use it fail to load."
             yield rules.OP_REMOVED.finding(message, op=before.qualified_name)
@@ -78,24 +125,3 @@ def _changes(old: Library, new: Library) -> Iterator[Finding]:
             yield rules.PROVIDER_REMOVED.finding(
                 f"The plugin execution provider {factory.name} is gone, so no session can choose it."
             )
-    was, now = needs.of_library(old), needs.of_library(new)
-    if was and now and needs.name(was.release) != needs.name(now.release):
-        rule = rules.RUNTIME_RAISED if now.release > was.release else rules.RUNTIME_LOWERED
-        yield rule.finding(
-            f"The oldest ONNX Runtime that can use it was {needs.name(was.release)}, and is now"
-            f" {needs.name(now.release)}."
-        )
-
-
-def _unknowns(old: Library, new: Library) -> Iterator[str]:
-    if not (old.minimum_runtime and new.minimum_runtime):
-        yield "a change of the oldest runtime: one side does not know it"
-    pairs = [(op, after) for op in old.ops if (after := new.get(op.domain, op.name))]
-    if names := [
-        op.name for op, after in pairs if not (op.attributes_complete and after.attributes_complete)
-    ]:
-        yield f"attributes added to or dropped from {some(names)}: a list of them is incomplete"
-    if names := [
-        f"{op.name}.{name}" for op, after in pairs for name in op_changes.unknown_attributes(op, after)
-    ]:
-        yield f"changes to {some(names)}: a default, or whether it is required, is unknown"

@@ -1,4 +1,4 @@
-"""What changed in one op between two builds. Whatever either side does not know is passed over."""
+"""What changed in one op's signature and kernels. Whatever either side does not know is passed over."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,8 +9,8 @@ from ortintrospect._semantics import arity, kernels
 from ortintrospect._util.elements import ANY, element_name
 from ortintrospect._util.text import count
 from ortintrospect.findings import Finding
-from ortintrospect.schema import Attribute, Kernel, Op, Parameter
-from ortintrospect.values import TensorType, show_value
+from ortintrospect.schema import Kernel, Op, Parameter
+from ortintrospect.values import TensorType
 
 Span = tuple[float, float]  # the first opset and the last
 
@@ -22,7 +22,6 @@ def compare(old: Op, new: Op) -> list[Finding]:
         *_providers(old, new),
         *_types(old, new),
         *_opsets(old, new),
-        *_attributes(old, new),
     ]
     if old.has_shape_function and new.has_shape_function is False:
         message = "Its shape function is gone, so the shapes of its outputs are no longer inferred."
@@ -30,17 +29,6 @@ def compare(old: Op, new: Op) -> list[Finding]:
     if new.has_shape_function and old.has_shape_function is False:
         found.append(rules.OP_EXTENDED.finding("It has gained a shape function."))
     return [replace(finding, op=new.qualified_name) for finding in dict.fromkeys(found)]
-
-
-def unknown_attributes(old: Op, new: Op) -> Iterator[str]:
-    """The attributes of both in which a break could go unseen."""
-    for before in old.attributes:
-        after = new.attributes.get(before.name)
-        if after is None or before.required:
-            continue
-        defaults_unknown = not after.required and None in (before.default, after.default)
-        if defaults_unknown or None in (before.required, after.required):
-            yield before.name
 
 
 def _parameter(parameters: Sequence[Parameter], index: int) -> Parameter | None:
@@ -123,11 +111,11 @@ def _lost_kernels(old: Op, new: Op) -> Iterator[Kernel]:
     """Those that nodes could reach, and that have no heir among their provider's."""
     heirs = kernels.usable(new)
     for kernel in kernels.usable(old):
-        if kernel.provider in new.providers and not any(_inherits(old, kernel, new, heir) for heir in heirs):
+        if kernel.provider in new.providers and not any(inherits(old, kernel, new, heir) for heir in heirs):
             yield kernel
 
 
-def _inherits(old: Op, kernel: Kernel, new: Op, heir: Kernel) -> bool:
+def inherits(old: Op, kernel: Kernel, new: Op, heir: Kernel) -> bool:
     """Whether `heir` takes the nodes that `kernel` took. Values that it has no parameter for do not count."""
     inputs = kernels.as_types(kernel.inputs)
     outputs = [TensorType(kind) for kind in _output_types(old, kernel, inputs)]
@@ -165,8 +153,8 @@ def _opsets(old: Op, new: Op) -> Iterator[Finding]:
 def _gaps(old: Op, new: Op, start: int) -> Iterator[str]:
     """For each old kernel, the first of its opsets from `start` that none of its heirs claims."""
     for kernel in old.kernels:
-        spans = sorted(_span(heir) for heir in new.kernels if _inherits(old, kernel, new, heir))
-        first, last = _span(kernel)
+        spans = sorted(span(heir) for heir in new.kernels if inherits(old, kernel, new, heir))
+        first, last = span(kernel)
         first = max(first, start)
         for low, high in spans:
             first = max(first, high + 1) if low <= first else first
@@ -174,56 +162,5 @@ def _gaps(old: Op, new: Op, start: int) -> Iterator[str]:
             yield f"opset {first:.0f}"
 
 
-def _span(kernel: Kernel) -> Span:
+def span(kernel: Kernel) -> Span:
     return kernel.start_version, math.inf if kernel.end_version is None else kernel.end_version
-
-
-def _attributes(old: Op, new: Op) -> Iterator[Finding]:
-    for before in old.attributes:
-        if after := new.attributes.get(before.name):
-            yield from _attribute(before, after)
-        elif new.attributes_complete:
-            yield rules.ATTRIBUTE_REMOVED.finding(
-                f"The attribute {before.name} is no longer read, so a node's value is silently ignored."
-            )
-    for after in new.attributes:
-        if old.attributes.get(after.name):
-            continue
-        if _is_needed(after) and old.attributes_complete:
-            yield rules.ATTRIBUTE_REQUIRED.finding(
-                f"The attribute {after.name} is new and required, so existing nodes fail to load."
-            )
-        elif old.attributes_complete:
-            yield rules.OP_EXTENDED.finding(f"It has gained the attribute {after.name}.")
-        elif old.probed:
-            yield rules.OP_EXTENDED.finding(
-                f"It reads the attribute {after.name}, which was not seen before."
-            )
-
-
-def _attribute(old: Attribute, new: Attribute) -> Iterator[Finding]:
-    name = f"The attribute {old.name}"
-    if _is_needed(new) and old.required is False:
-        yield rules.ATTRIBUTE_REQUIRED.finding(f"{name} is now required, so nodes without it fail to load.")
-    if old.required and new.required is False:
-        yield rules.OP_EXTENDED.finding(f"{name} is now optional.")
-    lost = [kind for kind in (old.type, *old.other_types) if kind not in (None, new.type, *new.other_types)]
-    if lost and new.type:
-        yield rules.ATTRIBUTE_RETYPED.finding(
-            f"{name} is read as {new.type}, and no longer as {lost[0]}. Existing nodes fail to load or"
-            " silently get the default."
-        )
-    elif old.default is not None and new.default is not None and _differ(old.default, new.default):
-        yield rules.DEFAULT_CHANGED.finding(
-            f"The default of {old.name} was {show_value(old.default)} and is now {show_value(new.default)},"
-            " so nodes without it silently compute something else."
-        )
-
-
-def _is_needed(attribute: Attribute) -> bool:
-    """By a node that leaves the op's other attributes at their defaults, at least."""
-    return bool(attribute.required) or attribute.when_absent == "refused"
-
-
-def _differ(one: object, other: object) -> bool:
-    return one != other and repr(one) != repr(other)  # NaN is not equal to itself

@@ -75,10 +75,16 @@ RULES = (
         "An attribute is no longer read, so a node's value for it is silently ignored.",
         f"Keep reading it. {_ACCEPT}",
     ),
+    VALUE_REFUSED := Rule(
+        "attribute-value-refused",
+        "error",
+        "A string that an attribute took is now refused as an unknown word is, so nodes with it fail.",
+        f"Keep accepting it. {_ACCEPT}",
+    ),
     DEFAULT_CHANGED := Rule(
         "default-changed",
         "error",
-        "An attribute's default has changed, so nodes that leave it out silently compute something else.",
+        "An attribute's default has changed, so nodes that leave it out may silently compute something else.",
         f"Keep the old default. {_ACCEPT}",
     ),
     RUNTIME_RAISED := Rule(

@@ -8,10 +8,12 @@ from typing import TypeVar
 from ortintrospect._protocol.library import KernelId
 from ortintrospect._protocol.search import Function, KernelResult, ProbeResult
 from ortintrospect._scan.conversion import from_given
+from ortintrospect._scan.readings import example_of, readings_of, storable
 from ortintrospect._semantics.releases import OLDEST
-from ortintrospect._util.frozen import FrozenMap, Named
+from ortintrospect._util.frozen import Named
 from ortintrospect.library import Library, MinimumRuntime, SecondRegistration
 from ortintrospect.schema import Attribute, Kernel, Op
+from ortintrospect.values import Value
 
 T = TypeVar("T")
 
@@ -55,12 +57,16 @@ def _op(op: Op, overloads: list[KernelResult]) -> Op:
     if any(Function.CONSTRUCTOR not in overload for overload in overloads):
         reasons.append("a kernel has no constructor")
     names = dict.fromkeys(name for _, result in results for name in result.attributes)
+    attributes = Named(_attribute(name, overloads) for name in names)
     return replace(
         op,
-        attributes=Named(_attribute(name, overloads) for name in names),
+        attributes=attributes,
         attributes_complete=not reasons,
         incomplete_reason=_steady(reasons[0]) if reasons else None,
-        kernels=tuple(map(_kernel, op.kernels, overloads)),
+        kernels=tuple(
+            _kernel(kernel, overload, attributes, is_alone=len(overloads) == 1)
+            for kernel, overload in zip(op.kernels, overloads, strict=True)
+        ),
     )
 
 
@@ -103,14 +109,18 @@ def _required(name: str, overload: KernelResult) -> bool | None:
     return False if works_without or name in constructor.attributes else None
 
 
-def _kernel(kernel: Kernel, overload: KernelResult) -> Kernel:
+def _kernel(kernel: Kernel, overload: KernelResult, attributes: Named[Attribute], is_alone: bool) -> Kernel:
     if (constructor := overload.get(Function.CONSTRUCTOR)) is None:
         return kernel
-    example = None
-    if constructor.example is not None:
-        given = constructor.example
-        if shape_function := overload.get(Function.SHAPE_FUNCTION):
-            given = (shape_function.example or {}) | given
-        if not any(kind == "string" and value.startswith("/") for kind, value in given.values()):
-            example = FrozenMap((name, from_given(given[name])) for name in sorted(given))
-    return replace(kernel, example=example, constant_inputs=constructor.constants)
+    example = example_of(overload)
+    readings = readings_of(overload, ((each, _own_default(each.name, overload)) for each in attributes))
+    return replace(
+        kernel,
+        example=None if example is None else storable(example),
+        constant_inputs=constructor.constants,
+        readings=readings if readings or (attributes and not is_alone) else None,
+    )
+
+
+def _own_default(name: str, overload: KernelResult) -> Value | None:
+    return _attribute(name, [overload]).default

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 
 from ortintrospect._process.worker import Worker
+from ortintrospect._protocol import R, Request
 from ortintrospect._protocol.library import KernelId, RegisterLibrary
 from ortintrospect._protocol.search import Function, NodeNames, NodeResult, Outcome, TryNode
 from ortintrospect._scan.conversion import from_raw_type, to_given, to_raw_type, to_tensor
@@ -90,6 +91,9 @@ class LiveLibrary(ExitStack):
             self.manner,
             missing_ops,
         )
+        return self.call(request)
+
+    def call(self, request: Request[R]) -> R:
         with self._lock:
             return self._ready_worker().call(request)
 

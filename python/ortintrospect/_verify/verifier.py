@@ -67,7 +67,7 @@ def verify_targets(
     if contract is not None and libraries.failures:
         parts.append(Report(not_checked=("the contract: a library could not be scanned",)))
     elif contract is not None:
-        parts.append(compare(contract, libraries))
+        parts.append(compare(contract, libraries, options.timeout))
     return _join(parts)
 
 

@@ -19,8 +19,8 @@ _UPDATE = "run pytest with --ort-update-contract and commit the result"
 
 
 class Contract:
-    def __init__(self, test: pytest.Item, libraries: Sequence[Library]) -> None:
-        self._test, self._libraries = test, libraries
+    def __init__(self, test: pytest.Item, libraries: Sequence[Library], timeout: float | None = None) -> None:
+        self._test, self._libraries, self._timeout = test, libraries, timeout
         self.called = False
 
     def __call__(self, path: StrPath | None = None) -> Report:
@@ -34,7 +34,7 @@ class Contract:
             if not os.path.exists(manifest):
                 pytest.fail(f"The contract {manifest} is missing. To write it, {_UPDATE}.", pytrace=False)
             settings = read_settings(start=self._test.config.rootpath)
-            report = diff(manifest, self._libraries, strict=settings.strict)
+            report = diff(manifest, self._libraries, strict=settings.strict, timeout=self._timeout)
             report = waivers.apply(report, settings.waivers, quiet_about=settings.waivers)
         except Error as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None

@@ -101,7 +101,8 @@ def ort_contract(request: pytest.FixtureRequest) -> Contract:
     """`ort_contract(path=None)` fails the test if the libraries break that manifest, or if it is missing."""
     from ortintrospect.testing.contract import Contract
 
-    contract = Contract(request.node, _selector(request.config).select(request.node).require())
+    selection = _selector(request.config).select(request.node)
+    contract = Contract(request.node, selection.require(), selection.timeout)
     request.node.stash[_CONTRACT] = contract
     return contract
 

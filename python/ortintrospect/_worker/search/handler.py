@@ -5,10 +5,11 @@ from functools import cached_property
 from ortintrospect._process.host import Host
 from ortintrospect._protocol import Ending, SearchRequest
 from ortintrospect._protocol import search as protocol
+from ortintrospect._protocol.replay import CompareNodes, ReplayNode
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util.text import encode
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.search import batches, min_runtime, nodes, second_registration
+from ortintrospect._worker.search import batches, min_runtime, nodes, replay, second_registration
 from ortintrospect._worker.search.runners import ChildRunner, LocalRunner
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
@@ -37,6 +38,10 @@ class SearchHandler:
                 return self._probe(request.examples)
             case protocol.TryNode():
                 return self._try_node(request)
+            case ReplayNode():
+                return replay.replay_node(context, self._child_runner, request)
+            case CompareNodes():
+                return replay.compare_nodes(context, self._child_runner, request)
             case protocol.RegisterAgain():
                 return second_registration.register_again(context.library)
             case protocol.FindMinimumRelease():

@@ -1,0 +1,167 @@
+"""Whether a difference between two scans is a break, by showing the contract's nodes to the new library.
+
+Where the scans hold no node to show, they are judged as manifests are.
+"""
+
+import re
+from collections.abc import Iterator
+
+from ortintrospect._diff.evidence import Evidence, Verdict, broken_if, is_needed, was_asked_in_context
+from ortintrospect._diff.overloads import Node, Pair, distinct, without
+from ortintrospect._diff.replayer import Replayer
+from ortintrospect._diff.variations import NONSENSE, around, completed, samples
+from ortintrospect._protocol.replay import Replayed
+from ortintrospect._protocol.search import Function, Outcome
+from ortintrospect.values import Value, to_value, type_of
+
+_RUNTIME_SAID = re.compile("No attribute with (name|this name)|Attribute does not exist")
+_NUMBER = re.compile(r"0x[0-9a-f]+|\d+")  # in a message: an address, a time or a process id, perhaps
+
+
+class Replay(Evidence):
+    def __init__(self, replayer: Replayer) -> None:
+        self._run, self._differ, self._holds_unread = replayer.run, replayer.differ, replayer.holds_unread
+
+    def removed(self, pair: Pair, name: str) -> Verdict:
+        old, new = pair
+        if old.example is None or new.index is None:
+            return super().removed(pair, name)
+        if any(name in trial.asks for trial in self._trials(pair, around(old, name))):
+            return Verdict.KEPT
+        if (reader := old.readers(name)[0]) not in new.functions:
+            return Verdict.BROKEN
+        if (context := old.context(name)) is None:
+            return Verdict.UNKNOWN
+        trials = [self._run(new, reader, node) for node in completed(context, pair.new)]
+        if any(name in trial.asks for trial in trials):
+            return Verdict.KEPT
+        is_unread = any(trial.ok and not trial.has_blind_spot for trial in trials)
+        # Code that still has the name may read it on another machine: beside its device, say.
+        return broken_if(is_unread and not self._holds_unread(name))
+
+    def required(self, pair: Pair, name: str) -> Verdict:
+        old, new = pair
+        if old.example is None or (new.example is not None and new.context(name) is None):
+            return super().required(pair, name)
+        verdicts = {
+            self._required_in(pair, function, node, name)
+            for function in new.readers(name)
+            for node in old.nodes(name)
+            if name not in node
+        }
+        if Verdict.BROKEN in verdicts:
+            return Verdict.BROKEN
+        return Verdict.KEPT if verdicts == {Verdict.KEPT} else Verdict.UNKNOWN
+
+    def _required_in(self, pair: Pair, function: Function, node: Node, name: str) -> Verdict:
+        old, new = pair
+        if _loads(function, self._run(new, function, node)):
+            return Verdict.KEPT
+        attribute = new.op.attributes[name]
+        values = samples(attribute.type)
+        given = {name: values[0]} | (new.context(name) or {}) | node  # It may lack other attributes too.
+        absent, present = (self._run(new, function, each) for each in (without(given, name), given))
+        if not absent.failed or _loads(function, absent) or name not in absent.asks:
+            return Verdict.UNKNOWN
+        if _RUNTIME_SAID.search(absent.message) and list(absent.asks)[-1] == name:
+            return broken_if(present.outcome is not None and not _alike(absent, present))
+        if not (is_needed(attribute) or re.search(rf"\b{re.escape(name)}\b", absent.message)):
+            return Verdict.UNKNOWN
+        # Its default may be what fails, as device 0 does on a machine without one.
+        suspects: tuple[Value, ...] = ()
+        if old.reads(name):
+            suspects = values if (default := old.default(name)) is None else (default,)
+        trials = (self._run(new, function, given | {name: value}) for value in suspects)
+        return broken_if(present.ok and not any(_alike(absent, trial) for trial in trials))
+
+    def retyped(self, pair: Pair, name: str, kind: str) -> Verdict:
+        old, new = pair
+        if (context := old.context(name)) is None or new.index is None:
+            return super().retyped(pair, name, kind)
+        # A shape function asks by name alone, and reads only a value that is there.
+        given = {name: samples(kind)[0]}
+        nodes = [*completed(context | given, pair.new), *(node | given for node in around(old, name))]
+        if any(kind in trial.asks.get(name, ()) for trial in self._trials(pair, nodes)):
+            return Verdict.KEPT
+        # It may ask for the old type only after another has failed, so the trial must have come to its end.
+        trials = self._trials(pair, completed(context | given, pair.new))
+        is_asked = any(name in trial.asks and trial.outcome is not None for trial in trials)
+        if not is_asked and old.kernel and old.kernel.readings is None:
+            return super().retyped(pair, name, kind)  # An older manifest has no context but its example.
+        return broken_if(is_asked and was_asked_in_context(old.op, name, kind))
+
+    def default_changed(self, pair: Pair, name: str) -> Verdict:
+        old, new = pair
+        if (latest := new.context(name)) is None:
+            return super().default_changed(pair, name)
+        kind = type_of(now := to_value(new.default(name)))
+        was = to_value(old.default(name), kind)
+        others = (now, *samples(kind), *new.choices(name)[:3])
+        contexts = [] if (context := old.context(name)) is None else completed(context, pair.new)
+        for node in distinct(without(each, name) for each in (*contexts, latest)):
+            shows = False
+            for function in new.readers(name):
+                given = node | {name: was}
+                is_unlike_absence = self._differ(new, function, given, node)
+                # The second test is for a kernel that also notes whether the attribute was given.
+                if is_unlike_absence and self._differ(new, function, given, node | {name: now}):
+                    return Verdict.BROKEN
+                if is_unlike_absence is False:
+                    shows |= any(self._differ(new, function, node, node | {name: each}) for each in others)
+            if shows:
+                return Verdict.KEPT
+        return Verdict.UNKNOWN
+
+    def refused(self, pair: Pair, name: str, word: str) -> Verdict:
+        """The string may work only beside certain other values, so every variation must refuse it."""
+        old, new = pair
+        if new.index is None:
+            return Verdict.UNKNOWN
+        source = new if old.example is None else old
+        verdicts = set()
+        for node in around(source, name):
+            verdicts |= {self._refused_in(pair, function, node, name, word) for function in old.readers(name)}
+            if Verdict.KEPT in verdicts:
+                return Verdict.KEPT
+        return broken_if(Verdict.BROKEN in verdicts and Verdict.UNKNOWN not in verdicts)
+
+    def _refused_in(self, pair: Pair, function: Function, node: Node, name: str, word: str) -> Verdict | None:
+        """None: this node does not come to look at the string."""
+        old, new = pair
+        trial, nonsense = (
+            self._run(new, function, node | {name: old.as_value(name, each)}) for each in (word, NONSENSE)
+        )
+        if trial.ok and nonsense.ok:
+            return Verdict.KEPT if node == old.context(name) and function is old.readers(name)[0] else None
+        if trial.ok:
+            return Verdict.KEPT
+        if name not in trial.asks:
+            return None
+        if not (trial.failed and _alike(trial, nonsense._replace(message=_reworded(nonsense.message, word)))):
+            return Verdict.UNKNOWN
+        rivals = [without(node, name), *(node | {name: each} for side in pair for each in side.choices(name))]
+        return Verdict.BROKEN if any(self._run(new, function, each).ok for each in rivals) else None
+
+    def newly_called(self, pair: Pair, function: str) -> Verdict:
+        if super().newly_called(pair, function) is Verdict.BROKEN:
+            return Verdict.BROKEN
+        nodes = [each for node in pair.old.nodes() for each in completed(node, pair.new)]
+        return broken_if(any(function in trial.calls for trial in self._trials(pair, nodes)))
+
+    def _trials(self, pair: Pair, nodes: list[Node]) -> Iterator[Replayed]:
+        return (self._run(pair.new, function, node) for node in nodes for function in pair.new.functions)
+
+
+def _loads(function: Function, trial: Replayed) -> bool:
+    """ORT loads a node whose constructor makes no kernel, and ignores a shape function's status."""
+    ignored = Outcome.NO_KERNEL if function is Function.CONSTRUCTOR else Outcome.REFUSED
+    return trial.outcome in (Outcome.OK, ignored)
+
+
+def _reworded(message: str, word: str) -> str:
+    return message.lower().replace(NONSENSE, word)
+
+
+def _alike(one: Replayed, other: Replayed) -> bool:
+    first, second = (_NUMBER.sub("", trial.message.lower()) for trial in (one, other))
+    return (one.outcome, one.asks, first) == (other.outcome, other.asks, second)

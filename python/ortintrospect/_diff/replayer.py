@@ -1,0 +1,74 @@
+"""The trials of a replay, on the new library. Its worker starts with the first of them."""
+
+from contextlib import ExitStack
+
+from ortintrospect._diff.overloads import Node, Overload
+from ortintrospect._protocol import R, Request
+from ortintrospect._protocol.library import KernelId
+from ortintrospect._protocol.replay import CompareNodes, Replayed, ReplayNode
+from ortintrospect._protocol.search import Attributes, Function
+from ortintrospect._scan.conversion import to_given
+from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._scan.unpacking import on_disk
+from ortintrospect._util.source import Source
+from ortintrospect.errors import Error
+from ortintrospect.library import Library
+
+_NOT_RUN = Replayed(None, "", {}, (), has_blind_spot=True)
+_SHORTEST_NAME = 3  # A shorter one may be in any data by chance.
+_MOST_EXHAUSTED = 2  # trials of one function that run out of time or memory, before it is given up
+
+
+class Replayer(ExitStack):
+    def __init__(self, library: Library, source: Source, timeout: float | None) -> None:
+        super().__init__()
+        self._library, self._source = library, source
+        self._live = self.enter_context(LiveLibrary(source, timeout))
+        self._known: dict[object, Replayed] = {}
+        self._exhausted: list[tuple[KernelId, Function]] = []
+        self.obstacle: str | None = None  # why the library cannot be called
+
+    def run(self, overload: Overload, function: Function, node: Node) -> Replayed:
+        kernel = _kernel(overload, function)
+        key = kernel, function, repr(sorted(node.items()))
+        if key not in self._known and self._exhausted.count((kernel, function)) < _MOST_EXHAUSTED:
+            result = self._call(ReplayNode(kernel, function, _given(node)))
+            self._known[key] = result or _NOT_RUN
+            if self._known[key].outcome is None:
+                self._exhausted.append((kernel, function))
+        return self._known.get(key, _NOT_RUN)
+
+    def differ(self, overload: Overload, function: Function, one: Node, other: Node) -> bool | None:
+        """Whether two nodes have different effects. That only one of them works is such a difference."""
+        first, second = (self.run(overload, function, node) for node in (one, other))
+        if first.ok and second.ok:
+            return self._call(CompareNodes(_kernel(overload, function), function, _given(one), _given(other)))
+        return True if (first.ok and second.failed) or (first.failed and second.ok) else None
+
+    def holds_unread(self, name: str) -> bool:
+        """Whether the name is a string in the library's data, although no op was seen to ask for it."""
+        from ortintrospect._binary.op_strings import held_strings  # Importing pyelftools is slow.
+
+        if len(name) < _SHORTEST_NAME or any(op.attributes.get(name) for op in self._library.ops):
+            return False
+        with on_disk(self._source) as file:
+            return bool(held_strings(file.path, [name]))
+
+    def _call(self, request: Request[R]) -> R | None:
+        if self.obstacle:
+            return None
+        try:
+            return self._live.call(request)
+        except Error as error:
+            self.obstacle = error.cause
+            return None
+
+
+def _kernel(overload: Overload, function: Function) -> KernelId:
+    """ORT calls the first overload's shape function for all."""
+    index = overload.index if function is Function.CONSTRUCTOR else 0
+    return KernelId(overload.op.domain, overload.op.name, index or 0)
+
+
+def _given(node: Node) -> Attributes:
+    return {name: to_given(value) for name, value in node.items()}

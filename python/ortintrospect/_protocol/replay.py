@@ -1,0 +1,40 @@
+"""Showing a library the nodes of a contract. Every trial has the usual inputs, and a process of its own."""
+
+from typing import NamedTuple
+
+from ortintrospect._protocol import SearchRequest
+from ortintrospect._protocol.library import KernelId
+from ortintrospect._protocol.search import Asks, Attributes, Function, Outcome
+
+
+class Replayed(NamedTuple):
+    outcome: Outcome | None  # None: it ran out of time or memory, which says nothing about the node
+    message: str
+    asks: Asks
+    calls: tuple[str, ...]  # the API functions that it called
+    has_blind_spot: bool  # It might ask for more than was seen.
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome is Outcome.OK
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome not in (None, Outcome.OK)
+
+
+class ReplayNode(SearchRequest[Replayed | None]):
+    """The result is None if the kernel has no such function."""
+
+    kernel: KernelId
+    function: Function
+    attributes: Attributes
+
+
+class CompareNodes(SearchRequest[bool | None]):
+    """Whether two nodes leave different snapshots, beyond noise. None if one of them fails."""
+
+    kernel: KernelId
+    function: Function
+    one: Attributes
+    other: Attributes

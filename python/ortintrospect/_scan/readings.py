@@ -1,0 +1,65 @@
+"""How one overload reads each attribute, where its example and the op's attributes do not say so already."""
+
+from collections.abc import Iterable
+
+from ortintrospect._protocol.search import Attributes, FoundAttribute, Function, Given, KernelResult
+from ortintrospect._scan.conversion import from_given
+from ortintrospect._util.frozen import FrozenMap
+from ortintrospect.schema import Attribute, Reading
+from ortintrospect.values import Value
+
+_LONGEST_CONTEXT = 1_000  # characters
+
+
+def example_of(overload: KernelResult) -> Attributes | None:
+    """Values that construct the kernel, with those that its shape function needs."""
+    constructor, shape_function = overload.get(Function.CONSTRUCTOR), overload.get(Function.SHAPE_FUNCTION)
+    if constructor is None or constructor.example is None:
+        return None
+    return ((shape_function.example if shape_function else None) or {}) | constructor.example
+
+
+def storable(values: Attributes) -> FrozenMap[Value] | None:
+    """None if a value is an absolute path, which means nothing on another machine."""
+    if any(map(_has_path, values.values())):
+        return None
+    return FrozenMap((name, from_given(values[name])) for name in sorted(values))
+
+
+def _has_path(given: Given) -> bool:
+    kind, value = given
+    texts = {"string": (value,), "strings": value}.get(kind, ())
+    return any(text.startswith("/") for text in texts)
+
+
+def readings_of(
+    overload: KernelResult, attributes: Iterable[tuple[Attribute, Value | None]]
+) -> FrozenMap[Reading]:
+    """Each of the op's attributes comes with this overload's own default."""
+    example = example_of(overload)
+    readings = {}
+    for attribute, default in attributes:
+        results = (overload[function] for function in Function if function in overload)
+        found = [each.attributes[attribute.name] for each in results if attribute.name in each.attributes]
+        readings[attribute.name] = _reading(attribute, default, found, example)
+    return FrozenMap((name, reading) for name, reading in readings.items() if reading != Reading())
+
+
+def _reading(
+    attribute: Attribute, default: Value | None, found: list[FoundAttribute], example: Attributes | None
+) -> Reading:
+    """The context is the constructor's, unless only the shape function reads the attribute."""
+    if not found:
+        return Reading(is_read=False)
+    values, without, context = None, [], found[0].context
+    if context is not None and example is not None:
+        changed = {name: given for name, given in context.items() if example.get(name) != given}
+        if len(repr(changed)) <= _LONGEST_CONTEXT and (values := storable(changed)) is not None:
+            without = sorted(example.keys() - context.keys())
+    accepted = tuple(sorted({word for each in found for word in each.accepted}))
+    return Reading(
+        values,
+        tuple(without),
+        default if attribute.default is None else None,
+        None if accepted == attribute.accepted else accepted,
+    )

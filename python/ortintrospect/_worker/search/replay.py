@@ -1,0 +1,52 @@
+"""The trials that replay a contract's nodes."""
+
+from ortintrospect._protocol.replay import CompareNodes, Replayed, ReplayNode
+from ortintrospect._protocol.search import Attributes, Outcome, RunTrial
+from ortintrospect._worker.context import Context
+from ortintrospect._worker.search import nodes, snapshots
+from ortintrospect._worker.search.runners import ChildRunner
+from ortintrospect._worker.search.trials import Trial
+
+_FILL = 0xA5
+
+
+def replay_node(context: Context, runner: ChildRunner, request: ReplayNode) -> Replayed | None:
+    if (trial := _run(context, runner, request, request.attributes)) is None:
+        return None
+    was_killed = trial.outcome is Outcome.CRASHED and "SIGKILL" in trial.message  # as for lack of memory
+    says_nothing = trial.outcome is Outcome.HUNG or trial.ran_out_of_memory or was_killed
+    record = trial.record
+    outcome = None if says_nothing else trial.outcome
+    return Replayed(outcome, trial.message, record.asks, tuple(record.calls), bool(record.blind_spot))
+
+
+def compare_nodes(context: Context, runner: ChildRunner, request: CompareNodes) -> bool | None:
+    """The two nodes take turns, so that a clock which ticks between them also shows as noise."""
+    taken = []
+    for fill in (0, _FILL):
+        for attributes in (request.one, request.other):
+            trial = _run(context, runner, request, attributes, fill)
+            if trial is None or not trial.ok:
+                return None
+            taken.append(snapshots.of(trial))
+    one, other, one_filled, other_filled = taken
+    noise = snapshots.noise(one, one_filled, _FILL) | snapshots.noise(other, other_filled, _FILL)
+    return bool(snapshots.differences(one, other) - noise)
+
+
+def _run(
+    context: Context,
+    runner: ChildRunner,
+    request: ReplayNode | CompareNodes,
+    attributes: Attributes,
+    fill: int = 0,
+) -> Trial | None:
+    kernel = context.library.registration.kernels.get(request.kernel)
+    if kernel is None or not request.function.is_in(kernel):
+        return None
+    node = nodes.made_up(request.kernel, kernel, dict(attributes.items()))
+    context.progress()
+    runner.restart()
+    return runner.run(
+        RunTrial(request.kernel, request.function, node, fill, isinstance(request, CompareNodes))
+    )

@@ -1,0 +1,42 @@
+"""The same source, built by either compiler and with any optimisation, never breaks its own contract."""
+
+import itertools
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import ortintrospect
+from ortintrospect.manifest import dumps, loads
+from support.building import build
+
+pytestmark = pytest.mark.slow
+
+FLAGS = [("-O0",), ("-O2",), ("-Os",), ("-O2", "-flto")]
+
+
+def scans(source, compilers):
+    def scan(compiler, flags):
+        return ortintrospect.scan(build(source, flags=flags, compiler=compiler))
+
+    builds = list(itertools.product(compilers, FLAGS))
+    with ThreadPoolExecutor(2) as pool:
+        return dict(zip(builds, pool.map(scan, *zip(*builds, strict=True)), strict=True))
+
+
+@pytest.mark.parametrize("source", ["attributes.cc", "rebuilt.cc"])
+def test_no_pair_of_builds_breaks(source):
+    """Without clang++, only the builds of g++ are compared."""
+    compilers = [name for name in ("g++", "clang++") if shutil.which(name)]
+    if not compilers:
+        pytest.skip("needs g++ or clang++")
+    libraries = scans(source, compilers)
+    manifests = {how: loads(dumps(library))[0] for how, library in libraries.items()}
+    breaks = [
+        (old, new, side[new].path, finding.op, finding.message)
+        for old, new in itertools.product(libraries, repeat=2)
+        for side in (libraries, manifests)
+        for finding in ortintrospect.diff(manifests[old], side[new]).findings
+        if finding.severity != "note"
+    ]
+    assert breaks == []

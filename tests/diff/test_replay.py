@@ -1,0 +1,218 @@
+"""A contract's values on the new library: real breaks are found, and a scan's own gaps are no break."""
+
+import json
+from dataclasses import replace
+from importlib import resources
+
+import jsonschema
+import pytest
+
+import ortintrospect
+from ortintrospect._diff.replayer import Replayer
+from ortintrospect._protocol.search import FoundAttribute, Function, SearchResult
+from ortintrospect._scan.readings import readings_of
+from ortintrospect._util.frozen import FrozenMap, Named
+from ortintrospect.library import MinimumRuntime
+from ortintrospect.manifest import dumps, loads
+from ortintrospect.schema import Reading
+from support.building import build
+
+
+@pytest.fixture(scope="module")
+def library():
+    return ortintrospect.scan(build("rebuilt.cc"))
+
+
+@pytest.fixture(scope="module")
+def changed():
+    return ortintrospect.scan(build("rebuilt.cc", "CHANGED"))
+
+
+def stored(library):
+    return loads(dumps(library))[0]
+
+
+def only(library, name, **changes):
+    return replace(library, ops=(replace(library[name], **changes),))
+
+
+def edited(library, op, name, **changes):
+    """One op as another search might have seen it. Without `changes`, that missed the attribute."""
+    attributes = (replace(each, **changes) if each.name == name else each for each in library[op].attributes)
+    kept = Named(each for each in attributes if changes or each.name != name)
+    return only(library, op, attributes=kept, attributes_complete=True)
+
+
+def with_kernels(library, **changes):
+    ops = (replace(op, kernels=tuple(replace(each, **changes) for each in op.kernels)) for op in library.ops)
+    return replace(library, ops=tuple(ops))
+
+
+def read_under(library, name, **values):
+    return with_kernels(library, readings=FrozenMap({name: Reading(FrozenMap(values))}))
+
+
+def errors(report):
+    return sorted((f.op.removeprefix("test.ops::"), f.rule) for f in report.findings if f.severity == "error")
+
+
+def is_open(report, subject):
+    return report.ok and any(subject in line for line in report.not_checked)
+
+
+def test_the_manifest_holds_only_what_the_example_does_not_say(library, changed):
+    assert library["Flag"].kernels[0].readings is None
+    assert library["Branches"].kernels[0].readings["t"] == Reading(FrozenMap({"kind": "smooth"}))
+    single, double = (kernel.readings for kernel in changed["Overloaded"].kernels)
+    assert (single["eps"].default, double["eps"].default, double["bias"].is_read) == (0.25, 0.125, False)
+    assert stored(changed) == changed
+    schema = json.loads((resources.files("ortintrospect.manifest") / "schema.json").read_text())
+    jsonschema.validate(json.loads(dumps(changed)), schema)
+
+
+@pytest.mark.parametrize("word", ["/opt/models/lp", "lp" * 1000], ids=["path", "large"])
+def test_a_path_or_a_large_value_is_no_context(word):
+    found = FoundAttribute(("float",), context={"norm": ("string", word)})
+    result = SearchResult({"p": found}, None, {}, (), {})
+    attribute = ortintrospect.Attribute("p", "float")
+    assert readings_of({Function.CONSTRUCTOR: result}, [(attribute, None)]) == {"p": Reading(values=None)}
+
+
+def test_real_breaks(library, changed):
+    report = ortintrospect.diff(stored(library), changed)
+    assert errors(report) == [
+        ("Branches", "attribute-removed"),
+        ("Branches", "attribute-required"),
+        ("Choices", "attribute-value-refused"),
+        ("Locked", "attribute-required"),
+        ("Overloaded", "attribute-removed"),
+        ("Overloaded", "attribute-required"),
+        ("Overloaded", "default-changed"),
+        ("Renamed", "attribute-removed"),
+        ("Renamed", "attribute-required"),
+    ]
+    said = {(finding.op, finding.rule): finding.message for finding in report.findings}
+    assert 'no longer takes "max"' in said["test.ops::Choices", "attribute-value-refused"]
+    default = said["test.ops::Overloaded", "default-changed"]
+    assert "was 0.25 and is now 0.125" in default and "(double)" in default and " may " in default
+
+
+def test_verify_replays_too(library, changed):
+    report = ortintrospect.verify(only(changed, "Choices"), against=stored(only(library, "Choices")))
+    assert ("Choices", "attribute-value-refused") in errors(report)
+
+
+def test_a_contract_without_readings_is_replayed_with_what_it_has(library, changed):
+    contract = with_kernels(stored(library), readings=None)
+    assert not ortintrospect.diff(contract, library).findings
+    assert not ortintrospect.diff(with_kernels(stored(changed), readings=None), changed).findings
+    found = errors(ortintrospect.diff(contract, changed))
+    assert {("Branches", "attribute-removed"), ("Overloaded", "default-changed")} <= set(found)
+    missed = edited(library, "Branches", "t")
+    assert not ortintrospect.diff(only(contract, "Branches"), missed).findings
+
+
+def test_between_manifests_only_what_the_example_shows_is_a_break(library, changed):
+    report = ortintrospect.diff(stored(library), stored(changed))
+    assert errors(report) == [
+        ("Overloaded", "attribute-removed"),
+        ("Overloaded", "default-changed"),
+        ("Renamed", "attribute-removed"),
+        ("Renamed", "attribute-required"),
+    ]
+    assert all(subject in "".join(report.not_checked) for subject in ("Branches.t", 'Choices.mode="max"'))
+
+
+def test_an_attribute_that_the_new_search_missed(library):
+    p = ortintrospect.Attribute("p", "float", False, 3.0)
+    new = edited(library, "InlinedCompare", "p")
+    old = read_under(
+        only(new, "InlinedCompare", attributes=Named([*new.ops[0].attributes, p])), "p", norm="lp"
+    )
+    assert not ortintrospect.diff(old, new).findings
+    assert is_open(ortintrospect.diff(old, stored(new)), "still reads InlinedCompare.p")
+    elsewhere = read_under(old, "p", norm="l1")
+    assert errors(ortintrospect.diff(elsewhere, new)) == [("InlinedCompare", "attribute-removed")]
+
+
+def test_manifests_whose_examples_take_different_ways(library):
+    old = with_kernels(
+        only(stored(library), "Branches"), example=FrozenMap({"kind": "smooth"}), readings=None
+    )
+    new = with_kernels(edited(old, "Branches", "t"), example=FrozenMap({"kind": "plain"}))
+    assert is_open(ortintrospect.diff(old, new), "still reads Branches.t")
+
+
+def test_a_string_that_the_new_search_missed(library):
+    new = edited(library, "Choices", "mode", accepted=("sum",))
+    report = ortintrospect.diff(only(library, "Choices"), new)
+    assert not report.findings and not report.not_checked
+
+
+def test_an_attribute_that_the_new_search_took_for_required(library):
+    new = edited(library, "Flag", "on", required=True, default=None)
+    assert not ortintrospect.diff(only(library, "Flag"), new).findings
+
+
+def test_one_default_in_two_spellings(library):
+    new = edited(library, "Flag", "on", default=1)
+    report = ortintrospect.diff(edited(library, "Flag", "on", default=3), new)
+    assert not report.findings and not report.not_checked
+    report = ortintrospect.diff(edited(library, "Flag", "on", default=0), new)
+    assert errors(report) == [("Flag", "default-changed")]
+
+
+def test_a_type_that_follows_another_attribute(library):
+    old, new = (
+        read_under(
+            edited(library, "Typed", "limit", type=kind, other_types=(), default=None), "limit", unit=unit
+        )
+        for kind, unit in (("int", "count"), ("float", "share"))
+    )
+    assert not ortintrospect.diff(old, new).findings
+    assert is_open(ortintrospect.diff(old, stored(new)), "the type of Typed.limit")
+
+
+def test_on_a_machine_without_the_device(library, monkeypatch):
+    monkeypatch.setenv("TEST_NO_DEVICE", "1")
+    without_device = ortintrospect.scan(library.path)
+    report = ortintrospect.diff(stored(library), without_device)
+    assert all(is_open(report, each) for each in ("Backend.streams", '"cuda"', "Fallback.priority"))
+    for op in ("Device", "DeviceOrCpu"):
+        new = edited(without_device, op, "device_id", required=True, default=None)
+        assert is_open(ortintrospect.diff(only(library, op), new), f"now need {op}.device_id")
+    monkeypatch.delenv("TEST_NO_DEVICE")
+    assert ortintrospect.diff(stored(without_device), library).ok
+
+
+def test_a_timeout_proves_nothing(library, monkeypatch):
+    monkeypatch.setenv("TEST_BUSY", "1")
+    new = edited(library, "Slow", "rounds", required=True, default=None)
+    assert is_open(ortintrospect.diff(only(library, "Slow"), new, timeout=2), "now need Slow.rounds")
+
+
+def test_a_library_that_no_longer_loads(library, tmp_path):
+    new = edited(library, "Branches", "t")
+    new = replace(new, source=new.source._replace(path=str(tmp_path / "gone.so")))
+    assert is_open(ortintrospect.diff(only(library, "Branches"), new), "the contract's values on the library")
+
+
+def test_equal_scans_start_no_worker(library, changed, monkeypatch):
+    monkeypatch.setattr(Replayer, "_call", lambda *_: pytest.fail("There was nothing to replay."))
+    assert not ortintrospect.diff(stored(library), library).findings
+    assert not ortintrospect.diff(stored(changed), changed).findings
+
+
+@pytest.mark.parametrize(
+    ("reason", "is_break"),
+    [
+        ("the constructor of Flag calls KernelInfoGetAttribute_int64", True),
+        ("the constructor of Flag calls KernelInfoGetAllocator", False),  # for no node of the contract
+        ("it does not return", False),
+    ],
+)
+def test_a_later_runtime_counts_where_the_contracts_nodes_need_it(library, reason, is_break):
+    old = only(library, "Flag")
+    report = ortintrospect.diff(old, replace(old, minimum_runtime=MinimumRuntime("1.23", reason)))
+    assert [finding.rule for finding in report.findings] == (["minimum-runtime-raised"] if is_break else [])
+    assert is_open(report, "the oldest runtime") != is_break
