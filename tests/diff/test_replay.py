@@ -162,6 +162,11 @@ def test_one_default_in_two_spellings(library):
     assert errors(report) == [("Flag", "default-changed")]
 
 
+def test_two_strings_that_the_example_knows_neither_of(library):
+    old, new = (edited(library, "Token", "token", default=word) for word in ("[END]", "[SEP]"))
+    assert errors(ortintrospect.diff(old, new)) == [("Token", "default-changed")]
+
+
 def test_a_type_that_follows_another_attribute(library):
     old, new = (
         read_under(

@@ -74,6 +74,14 @@ struct Locked {
   }
 };
 
+// The default of `token` shows only with a vocabulary that holds it.
+struct Token {
+  explicit Token(Info info)
+      : place(("\n" + info.need<std::string>("vocabulary") + "\n")
+                  .find("\n" + info.get<std::string>("token", "[SEP]") + "\n")) {}
+  size_t place;
+};
+
 struct Flag {
   explicit Flag(Info info) : on(info.get<int64_t>("on", 3) != 0) {}
   bool on;
@@ -139,6 +147,7 @@ std::vector<OrtCustomOp*> ops() {
           make<Overloaded<true>>("Overloaded", ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE),
           make<Renamed>("Renamed"),
           make<Locked>("Locked"),
+          make<Token>("Token"),
           make<Flag>("Flag"),
           make<Typed>("Typed"),
           make<Device>("Device"),

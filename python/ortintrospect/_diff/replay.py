@@ -12,6 +12,7 @@ from ortintrospect._diff.replayer import Replayer
 from ortintrospect._diff.variations import NONSENSE, around, completed, samples
 from ortintrospect._protocol.replay import Replayed
 from ortintrospect._protocol.search import Function, Outcome
+from ortintrospect.schema import Op
 from ortintrospect.values import Value, to_value, type_of
 
 _RUNTIME_SAID = re.compile("No attribute with (name|this name)|Attribute does not exist")
@@ -43,10 +44,14 @@ class Replay(Evidence):
         old, new = pair
         if old.example is None or (new.example is not None and new.context(name) is None):
             return super().required(pair, name)
+        nodes = old.nodes(name)
+        if not old.op.attributes.get(name):  # The old scan would have seen it asked for in so plain a node.
+            optional = (key for key in old.example if not _may_be_required(old.op, key))
+            nodes = distinct([*nodes, without(old.example, *optional)])
         verdicts = {
             self._required_in(pair, function, node, name)
             for function in new.readers(name)
-            for node in old.nodes(name)
+            for node in nodes
             if name not in node
         }
         if Verdict.BROKEN in verdicts:
@@ -76,40 +81,48 @@ class Replay(Evidence):
 
     def retyped(self, pair: Pair, name: str, kind: str) -> Verdict:
         old, new = pair
-        if (context := old.context(name)) is None or new.index is None:
-            return super().retyped(pair, name, kind)
+        context = old.context(name)
         # A shape function asks by name alone, and reads only a value that is there.
         given = {name: samples(kind)[0]}
-        nodes = [*completed(context | given, pair.new), *(node | given for node in around(old, name))]
+        own = completed((context or {}) | given, new)
+        nodes = [*own, *(node | given for node in around(old, name))]
         if any(kind in trial.asks.get(name, ()) for trial in self._trials(pair, nodes)):
             return Verdict.KEPT
         # It may ask for the old type only after another has failed, so the trial must have come to its end.
-        trials = self._trials(pair, completed(context | given, pair.new))
-        is_asked = any(name in trial.asks and trial.outcome is not None for trial in trials)
-        if not is_asked and old.kernel and old.kernel.readings is None:
-            return super().retyped(pair, name, kind)  # An older manifest has no context but its example.
+        is_asked = any(name in trial.asks and trial.outcome is not None for trial in self._trials(pair, own))
+        is_older_manifest = old.kernel is not None and old.kernel.readings is None
+        if context is None or (is_older_manifest and not is_asked):
+            return super().retyped(pair, name, kind)
         return broken_if(is_asked and was_asked_in_context(old.op, name, kind))
 
     def default_changed(self, pair: Pair, name: str) -> Verdict:
         old, new = pair
         if (latest := new.context(name)) is None:
             return super().default_changed(pair, name)
-        kind = type_of(now := to_value(new.default(name)))
-        was = to_value(old.default(name), kind)
-        others = (now, *samples(kind), *new.choices(name)[:3])
-        contexts = [] if (context := old.context(name)) is None else completed(context, pair.new)
+        contexts = [] if (context := old.context(name)) is None else completed(context, new)
         for node in distinct(without(each, name) for each in (*contexts, latest)):
-            shows = False
-            for function in new.readers(name):
-                given = node | {name: was}
-                is_unlike_absence = self._differ(new, function, given, node)
-                # The second test is for a kernel that also notes whether the attribute was given.
-                if is_unlike_absence and self._differ(new, function, given, node | {name: now}):
-                    return Verdict.BROKEN
-                if is_unlike_absence is False:
-                    shows |= any(self._differ(new, function, node, node | {name: each}) for each in others)
-            if shows:
-                return Verdict.KEPT
+            verdicts = {self._default_in(pair, function, node, name) for function in new.readers(name)}
+            if verdicts != {Verdict.UNKNOWN}:
+                return Verdict.BROKEN if Verdict.BROKEN in verdicts else Verdict.KEPT
+        # The scans saw these defaults under values that are not stored, such as a vocabulary that has them.
+        is_seen_elsewhere = name in latest or isinstance(new.default(name), str)
+        if is_seen_elsewhere and self._run(new, new.readers(name)[0], latest).ok:
+            return super().default_changed(pair, name)
+        return Verdict.UNKNOWN
+
+    def _default_in(self, pair: Pair, function: Function, node: Node, name: str) -> Verdict:
+        old, new = pair
+        kind = type_of(now := to_value(new.default(name)))
+        given = node | {name: to_value(old.default(name), kind)}
+        is_unlike_absence = self._differ(new, function, given, node)
+        if is_unlike_absence:  # That alone is also so in a kernel that notes whether the attribute was given.
+            return broken_if(bool(self._differ(new, function, given, node | {name: now})))
+        # One effect means one default only where values have an effect at all.
+        others = (NONSENSE,) if kind == "string" else samples(kind)
+        if is_unlike_absence is False and any(
+            self._differ(new, function, node, node | {name: other}) for other in others
+        ):
+            return Verdict.KEPT
         return Verdict.UNKNOWN
 
     def refused(self, pair: Pair, name: str, word: str) -> Verdict:
@@ -150,6 +163,11 @@ class Replay(Evidence):
 
     def _trials(self, pair: Pair, nodes: list[Node]) -> Iterator[Replayed]:
         return (self._run(pair.new, function, node) for node in nodes for function in pair.new.functions)
+
+
+def _may_be_required(op: Op, name: str) -> bool:
+    attribute = op.attributes.get(name)
+    return attribute is not None and attribute.required is not False
 
 
 def _loads(function: Function, trial: Replayed) -> bool:
