@@ -22,6 +22,7 @@ _NUMBER = re.compile(r"0x[0-9a-f]+|\d+")  # in a message: an address, a time or 
 class Replay(Evidence):
     def __init__(self, replayer: Replayer) -> None:
         self._run, self._differ, self._holds_unread = replayer.run, replayer.differ, replayer.holds_unread
+        self._holds = replayer.holds
 
     def removed(self, pair: Pair, name: str) -> Verdict:
         old, new = pair
@@ -31,8 +32,8 @@ class Replay(Evidence):
             return Verdict.KEPT
         if (reader := old.readers(name)[0]) not in new.functions:
             return Verdict.BROKEN
-        if (context := old.context(name)) is None:
-            return Verdict.UNKNOWN
+        if (context := old.context(name)) is None:  # There is no node to replay.
+            return broken_if(self._holds(name) is False)
         trials = [self._run(new, reader, node) for node in completed(context, pair.new)]
         if any(name in trial.asks for trial in trials):
             return Verdict.KEPT

@@ -47,10 +47,15 @@ class Replayer(ExitStack):
 
     def holds_unread(self, name: str) -> bool:
         """Whether the name is a string in the library's data, although no op was seen to ask for it."""
+        is_asked_for = any(op.attributes.get(name) for op in self._library.ops)
+        return not is_asked_for and self.holds(name) is True
+
+    def holds(self, name: str) -> bool | None:
+        """Whether the name is a string in the library's data. None if that says nothing."""
         from ortintrospect._binary.op_strings import held_strings  # Importing pyelftools is slow.
 
-        if len(name) < _SHORTEST_NAME or any(op.attributes.get(name) for op in self._library.ops):
-            return False
+        if len(name) < _SHORTEST_NAME:
+            return None
         with on_disk(self._source) as file:
             return bool(held_strings(file.path, [name]))
 

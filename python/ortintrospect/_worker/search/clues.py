@@ -1,9 +1,10 @@
 """What could be seen each time that the code asked: where it was, and which values lay around it."""
 
 import functools
+import itertools
 import re
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from ortintrospect._protocol.search import Given
@@ -83,9 +84,11 @@ class Clues:
         floats = _or_nothing(code_numbers.floats_used, sites) if not kind.startswith("int") else []
         if kind in ("int", "float"):
             return [(kind, number) for number in dict.fromkeys(ints + floats)]
+        stored = _or_nothing(code_numbers.ints_stored, sites) if kind != "floats" else []
+        runs = [*_runs(floats), *_runs(ints), *_runs(stored)]
         if kind == "tensor":
-            return [guesses.as_tensor(run) for run in (*_runs(floats), *_runs(ints))]
-        return [(kind, run) for run in _runs([*ints, *floats])] if kind in guesses.LISTS else []
+            return list(map(guesses.as_tensor, runs))
+        return [(kind, run) for run in runs] if kind in guesses.LISTS else []
 
     def in_tables(self, kind: str, name: Setting) -> list[Given]:
         return self._words(kind, _or_nothing(table_words.words_in_tables, self.sites.get(name, ())))
@@ -101,9 +104,11 @@ class Clues:
 
 def _runs(numbers: list[T]) -> list[tuple[T, ...]]:
     """A list that is checked item by item leaves its items in the code, one after another."""
-    runs: Iterator[tuple[T, ...]] = (
-        tuple(numbers[start : start + length])
+    once = [number for number, _ in itertools.groupby(numbers)]  # Unoptimised code compares a float twice.
+    runs = (
+        tuple(items[start : start + length])
         for start in range(len(numbers))
-        for length in range(2, min(_LONGEST_RUN, len(numbers) - start) + 1)
+        for items in (once, numbers)
+        for length in range(2, min(_LONGEST_RUN, len(items) - start) + 1)
     )
     return list(dict.fromkeys(runs))[:_MOST_RUNS]

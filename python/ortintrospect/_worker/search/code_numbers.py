@@ -18,6 +18,12 @@ _LOADED = re.compile(
 )  # mov
 # movss, or a comparison, of a register and [rip + n]
 _FLOAT = re.compile(rb"\x0f[\x10\x2e\x2f\xc2][\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.S)
+# Items of a list that is built from constants: 16 bytes at [rip + n], or one that is stored with movq.
+_STORED = re.compile(
+    rb"\x0f[\x10\x28\x6f][\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?P<place>....)|[\x48\x49]\xc7"
+    rb"(?:[\x00-\x03\x06\x07]|[\x40-\x43\x45-\x47].|\x44\x24.|\x84\x24....|\x85....)(?P<item>....)",
+    re.S,
+)
 _LOADED_REACH = 160  # bytes on each side of a call
 
 
@@ -38,6 +44,21 @@ def _compared_at(site: int) -> list[int]:
 
 def ints_loaded(sites: Iterable[int]) -> list[int]:
     return [number for (number,) in struct.iter_unpack("i", _loaded(sites)) if abs(number) <= 1 << 24]
+
+
+def ints_stored(sites: Iterable[int]) -> list[int]:
+    numbers: list[int] = []
+    for site in sites:
+        start, code = read_around(site)
+        for match in _STORED.finditer(code):
+            operand = int.from_bytes(match["place"] or match["item"], "little", signed=True)
+            if match["place"]:
+                numbers += struct.unpack(
+                    "2q", read_around(start + match.end() + operand, 0, 16)[1].ljust(16, b"x")
+                )
+            else:
+                numbers.append(operand)
+    return [number for number in numbers if abs(number) <= 1 << 24]
 
 
 def floats_used(sites: Iterable[int]) -> list[float]:
