@@ -25,10 +25,13 @@ def run() -> list[Row]:
         ["env", f"COUNT={count}", *command, build("entry.cc"), "--json"] for count in (10_000, 1_000)
     )
     large, small = measure(*generated, rounds=3)
+    wide = (["env", f"WIDTH={width}", *command, build("hidden.cc", "WIDE_ONLY")] for width in (400, 100))
+    wider, narrower = measure(*wide, rounds=5)
     return [
         time_ratio("signatures from Python / ORT registering", plain, theirs, 0.6),
         time_ratio("signatures from the CLI / ORT registering", listed, theirs, 1.0),
-        time_ratio("scan with attributes / ORT registering", probed, theirs, 6),
+        time_ratio("scan with attributes / ORT registering", probed, theirs, 2),
+        time_ratio("400 attributes on one op / 100", wider, narrower, 4),
         time_ratio("10,000 ops / 1,000, time", large, small, 12),
         memory_ratio("10,000 ops / 1,000, memory", large, small, 12),
     ]

@@ -286,6 +286,8 @@ struct Wide : Copy {
 }  // namespace
 
 void describe() {
+  ADD(Wide);
+#ifndef WIDE_ONLY
   for (const char* name : {"SharedA", "SharedB", "SharedC", "SharedD"}) {
     add<Shared>(name).CreateKernelV2 = [](const OrtCustomOp* op, auto, auto info, void** kernel) {
       const char letter = self(op).name[6];
@@ -314,5 +316,5 @@ void describe() {
   ADD(WindowEdge);
   ADD(ChoiceThenLicence);
   ADD(Checksum);
-  ADD(Wide);
+#endif
 }

@@ -39,7 +39,7 @@ def unpacked(requirement):
 
 
 def library(name):
-    """The path of one of `KEYED`, or of `onnx-extended-optim`, which has no key."""
+    """The path of one of `KEYED`, or of `onnx-extended-optim`, whose key is scored apart."""
     if name == "onnxruntime-extensions":  # a Python extension module, so it is installed
         package = Path(importlib.util.find_spec("onnxruntime_extensions").origin).parent
         return next(package.glob("_extensions_pydll*.so"))
@@ -48,7 +48,7 @@ def library(name):
 
 
 def answer_key(name):
-    return json.loads(next(KEYS.glob(f"{name}-*.json")).read_text())
+    return json.loads(next(KEYS.glob(f"{name}-[0-9]*.json")).read_text())
 
 
 def examples():

@@ -10,7 +10,7 @@ from ortintrospect._protocol import Ending, Progress, Reply, Request
 from ortintrospect._protocol.library import Registration
 from ortintrospect._util.source import Source
 from ortintrospect._worker.library.registration import LoadedLibrary
-from ortintrospect.errors import InputError, WorkerError
+from ortintrospect.errors import Error, InputError, WorkerError
 
 
 class Context(ABC):
@@ -62,15 +62,27 @@ class Context(ABC):
 
     def start_child(self, calls_library: bool = True) -> Host:
         """A fork inherits our state. A spawned process reaches it by serving `setup`."""
-        if not self.spawns(calls_library):
-            _native.flush_output()
-            return system.fork_host(self.serve)
+        if self.spawns(calls_library):
+            try:
+                return self._spawn()
+            except Error:
+                if self._backend:
+                    raise
+                self._library_has_threads = False  # It may be one that can be loaded only once at a time.
+        _native.flush_output()
+        return system.fork_host(self.serve)
+
+    def _spawn(self) -> Host:
         child = system.spawn_host(self._scratch)
-        if isinstance(ending := child.call(self.setup, self.timeout), Ending):
-            raise WorkerError(
-                f"A newly spawned process ended with {ending.how} while {ending.activity or 'starting'}.",
-                "Set ORTINTROSPECT_BACKEND=fork if the library can be loaded only once at a time.",
-                output=child.take_output(),
-            )
+        try:
+            if isinstance(ending := child.call(self.setup, self.timeout), Ending):
+                raise WorkerError(
+                    f"A newly spawned process ended with {ending.how} while {ending.activity or 'starting'}.",
+                    "Unset ORTINTROSPECT_BACKEND if the library can be loaded only once at a time.",
+                    output=child.take_output(),
+                )
+        except Error:
+            child.close()
+            raise
         child.take_output()
         return child

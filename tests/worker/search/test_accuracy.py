@@ -83,6 +83,14 @@ def test_the_accuracy_reached():
     assert score.invented == score.wrongly_decided == score.wrong_defaults == score.wrongly_complete == []
 
 
+@pytest.mark.slow
+def test_the_accuracy_on_tree_ensembles():
+    score = Score().add(scanned("onnx-extended-optim"), real.answer_key("onnx-extended-optim"))
+    assert (score.attributes, score.defaults) == (162, 41)
+    assert score.found >= 158 and score.decided >= 130 and score.recovered >= 37
+    assert score.invented == score.wrongly_decided == score.wrong_defaults == score.wrongly_complete == []
+
+
 def test_with_examples_every_attribute_is_found():
     name = "onnxruntime-extensions"
     score = Score().add(
@@ -98,7 +106,7 @@ def test_the_manifest_is_steady_and_has_no_path():
         assert dumps(scanned(name)) == dumps(ortintrospect.scan(real.library(name)))
 
 
-@pytest.mark.parametrize("name", [*real.KEYED, "onnx-extended-optim"])
+@pytest.mark.parametrize("name", [*real.KEYED, pytest.param("onnx-extended-optim", marks=pytest.mark.slow)])
 def test_real_ort_accepts_a_node_built_from_each_signature(name):
     options = onnxruntime.SessionOptions()
     options.register_custom_ops_library(str(real.library(name)))
