@@ -50,7 +50,7 @@ def check_model(
         raise InputError("A static check does not run the model.", "Leave out --static or --run.")
     if running:
         installed_runtime.require("Running a model")
-    with on_disk(model) as read, OrtClient(options.timeout) as ort:
+    with OrtClient(options.timeout).with_head_start() as ort, on_disk(model) as read:
         if running:
             from ortintrospect._check.feeds import read_feeds
 

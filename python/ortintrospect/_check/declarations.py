@@ -137,7 +137,7 @@ def of_node(node: Node, place: Place) -> Iterator[Problem]:
         if not place.sees_constants:
             return
     attributes = node.raw_attributes
-    if len(attributes) > 1 and repeated(attribute.name for attribute in attributes):
+    if len(attributes) > 1 and len({attribute.name for attribute in attributes}) < len(attributes):
         is_seen = place.is_subgraph or (place.is_main and place.release >= releases.CHECKS_NODES_AS_WRITTEN)
         yield broken("An attribute is given twice.", sure=is_seen)
     for attribute in attributes:

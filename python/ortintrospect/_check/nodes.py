@@ -1,7 +1,8 @@
 """The verdict on one use of an op: its problems, and what its outputs will be."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from ortintrospect._check import attributes, rules, signatures, standard
 from ortintrospect._check.names import exporter
@@ -22,11 +23,18 @@ _REMOTE = "AzureExecutionProvider"  # in most builds, and takes no node
 _REMOVABLE = ("Identity", "Dropout")  # ORT drops these before it looks for kernels
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     problems: tuple[Problem, ...]
     outputs: Values
     sources: tuple[int | None, ...] = ()  # for each output of a built-in op, the input that gives its type
+
+
+class _TypeVerdict(NamedTuple):
+    """The part of a built-in op's `Verdict` that holds whatever the shapes."""
+
+    problems: tuple[Problem, ...]
+    types: Sequence[str | None]  # of the outputs, as the op gives them
+    sources: tuple[int | None, ...] = ()
 
 
 class NodeChecker:
@@ -42,7 +50,10 @@ class NodeChecker:
     ) -> None:
         self._omissions = omissions
         self._model, self._catalog, self._providers, self._observer = model, catalog, providers, observer
-        self._verdicts: dict[tuple[str, str, Use], Verdict] = {}
+        self._by_types: dict[Hashable, _TypeVerdict] = {}
+        self._inferences: dict[Hashable, Values | None] = {}
+        self._observed: dict[Hashable, Verdict] = {}
+        self._scanned: dict[Hashable, Verdict] = {}
         self.needed_providers: dict[str, None] = {}
         listed = {kernel.provider for op in catalog.builtins for kernel in op.kernels}
         self._knows_kernels = listed.issuperset(set(providers) - {_REMOTE})
@@ -55,29 +66,66 @@ class NodeChecker:
 
     def verdict(self, op: Op, use: Use, node: Node | None = None) -> Verdict:
         """`node` is None in a function, whose nodes and values ONNX Runtime renames."""
+        return self._builtin_verdict(op, use) if op.origin == BUILTIN else self._custom_verdict(op, use, node)
+
+    def _builtin_verdict(self, op: Op, use: Use) -> Verdict:
+        """Its problems follow from types alone, so uses that differ in shapes or values share them."""
+        inferred = self._inferred(op, use) if self.follows_shapes else None
+        key = (
+            op.domain,
+            op.name,
+            _types(use.inputs),
+            _types(use.outputs),
+            inferred and _types(inferred),
+            tuple([(each.name, each.type) for each in use.attributes]),
+            signatures.named_type(op, use),
+        )
+        if (known := self._by_types.get(key)) is None:
+            known = self._by_types[key] = self._builtin(op, use, inferred)
+        return Verdict(known.problems, _merged(use.outputs, known.types, inferred), known.sources)
+
+    def _inferred(self, op: Op, use: Use) -> Values | None:
+        """What the standard infers, for a node that fits its op and leaves something to infer."""
+        if all(map(_is_settled, use.outputs)):
+            return None
+        key = (op.domain, op.name, standard.seen_by_inference(op, use))
+        if key not in self._inferences:
+            self._inferences[key] = None if self._mismatches(op, use) else standard.infer(op, use)
+        return self._inferences[key]
+
+    def _custom_verdict(self, op: Op, use: Use, node: Node | None) -> Verdict:
         key = (op.domain, op.name, use)
-        if (known := self._verdicts.get(key)) is not None:
+        if (known := self._observed.get(key)) is not None:
             return known
-        if op.origin == BUILTIN:
-            known = self._builtin(op, use)
-        else:
-            names = NodeNames(node.name, node.inputs, node.outputs) if node else None
-            known = self._custom(needs.as_registered(op, self._catalog.release), use, names)
+        if not self._may_run_code(op):
+            return self._scanned_verdict(op, use)
+        known = self._custom(op, use, NodeNames(node.name, node.inputs, node.outputs) if node else None)
         if not (self._observer and op.qualified_name in self._observer.name_readers):
-            self._verdicts[key] = known
+            self._observed[key] = known
         return known
 
-    def _builtin(self, op: Op, use: Use) -> Verdict:
+    def _may_run_code(self, op: Op) -> bool:
+        if self._observer and self._observer.would_admit(op):
+            return True
+        return self._omissions is not None and self._omissions.may_run(op)
+
+    def _scanned_verdict(self, op: Op, use: Use) -> Verdict:
+        """Of a node's values, the scan judges only strings."""
+        outline = [(a.name, a.type, a.held if a.type == "string" else None) for a in use.attributes]
+        key = (op.domain, op.name, use.inputs, use.outputs, *outline)
+        if (known := self._scanned.get(key)) is None:
+            known = self._scanned[key] = self._custom(op, use, None)
+        return known
+
+    def _builtin(self, op: Op, use: Use, inferred: Values | None) -> _TypeVerdict:
         named = list(attributes.of_builtin(op, use))
         if problems := self._mismatches(op, use):
-            return Verdict((*problems, *named), use.outputs)
+            return _TypeVerdict((*problems, *named), [None] * len(use.outputs))
         types = signatures.builtin_outputs(op, use)
         problems = list(signatures.output_types(use.outputs, types))
-        inferred = standard.infer(op, use) if self.follows_shapes else None
-        outputs = _merged(use.outputs, types, inferred)
         if not problems and not op.deprecated and not self._catalog.kernels_unknown:
-            problems += self._builtin_kernel(op, use.inputs, outputs)
-        return Verdict((*problems, *named), outputs, tuple(signatures.sources(op, use)))
+            problems += self._builtin_kernel(op, use.inputs, _merged(use.outputs, types, inferred))
+        return _TypeVerdict((*problems, *named), types, tuple(signatures.sources(op, use)))
 
     def _builtin_kernel(self, op: Op, inputs: Values, outputs: Values) -> list[Problem]:
         if kernel := kernels.choose_with_casts(op, self._providers, inputs, outputs):
@@ -99,6 +147,7 @@ class NodeChecker:
 
     def _custom(self, op: Op, use: Use, names: NodeNames | None) -> Verdict:
         release = self._catalog.release
+        op = needs.as_registered(op, release)
         problems = self._mismatches(op, use) or list(signatures.beyond_release(op, use, release))
         types = None if problems else kernels.infer_output_types(op, use.inputs, len(use.outputs), release)
         if types is None:
@@ -202,11 +251,23 @@ def _settle_open_types(use: Use, types: list[str | None]) -> list[Problem]:
     return problems
 
 
+def _types(values: Values) -> tuple[str | None, ...]:
+    """None for a value that is left out, and "" for an unknown type."""
+    return tuple([None if value is None else value.type or "" for value in values])
+
+
+def _is_settled(declared: TensorType | None) -> bool:
+    return declared is None or (declared.type is not None and declared.shape is not None)
+
+
 def _merged(declared: Values, types: Sequence[str | None], inferred: Values | None) -> Values:
     """After a conflict, later nodes are judged by the declared type, so that one mistake is one finding."""
     found: list[TensorType | None] = []
     for index, value in enumerate(declared):
+        if value is None or _is_settled(value):
+            found.append(value)
+            continue
         given = (inferred[index] if inferred and index < len(inferred) else None) or UNKNOWN
-        shape = value.shape if value and value.shape is not None else given.shape
-        found.append(value and TensorType(value.type or types[index] or given.type, shape))
+        shape = given.shape if value.shape is None else value.shape
+        found.append(TensorType(value.type or types[index] or given.type, shape))
     return tuple(found)

@@ -34,10 +34,13 @@ class Observer(ExitStack):
         self._uses: Counter[str] = Counter()
         self._gaps: dict[tuple[str, str], dict[str, None]] = {}
 
+    def would_admit(self, op: Op) -> bool:
+        return op.source is not None and self._uses[op.qualified_name] < limits.USES
+
     def admit(self, op: Op) -> bool:
         """Whether the op's code is to run for one more use."""
-        self._uses[op.qualified_name] += 1
-        if op.source and self._uses[op.qualified_name] <= limits.USES:
+        if self.would_admit(op):
+            self._uses[op.qualified_name] += 1
             return True
         why = f"only {limits.USES} different nodes are tried" if op.source else "only a manifest is given"
         self._skip(op, "attribute values and shapes", why)

@@ -34,6 +34,10 @@ class Omissions(ExitStack):
         what = f"whether {some(self._unknown)} can run without the optional values that nodes leave out"
         return [what] if self._unknown else []
 
+    def may_run(self, op: Op) -> bool:
+        """Whether its problems may depend on the values of a node's attributes."""
+        return self._ort is not None and any(each.option == "optional" for each in (*op.inputs, *op.outputs))
+
     def problems(self, op: Op, kernel: Kernel, use: Use) -> Iterator[Problem]:
         yield from _unseen_ranks(op, use)
         if not (absent := dict(_absent(op, use))):

@@ -8,7 +8,7 @@ from ortintrospect._model.graph import Graph
 
 def producers_first(graph: Graph) -> Iterable[int] | None:
     """The nodes' indices, in the file's order if that will do. None if there is a cycle."""
-    producers = {name: index for index, node in enumerate(graph.nodes) for name in node.outputs if name}
+    producers = graph.producers
     if all(producers.get(name, -1) < index for index, node in enumerate(graph.nodes) for name in node.reads):
         return range(len(graph.nodes))
     try:

@@ -99,12 +99,12 @@ def builtin_outputs(op: Op, use: Use) -> list[str | None]:
         elif len(types) == 1:
             found.append(types[0])
         else:
-            named = _named_type(op, use) if index == 0 and not op.domain else None
+            named = named_type(op, use) if index == 0 and not op.domain else None
             found.append(named if named in types else None)
     return found
 
 
-def _named_type(op: Op, use: Use) -> str | None:
+def named_type(op: Op, use: Use) -> str | None:
     """The output type that an attribute of a standard op chooses."""
     for attribute in use.attributes:
         if attribute.name in _TYPE_ATTRIBUTES and isinstance(attribute.held, int):

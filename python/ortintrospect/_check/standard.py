@@ -1,11 +1,13 @@
 """What the onnx package knows about standard ops. It is slow to import, so only rare paths ask it."""
 
 import importlib
+from collections.abc import Hashable
 from functools import cache
 from types import ModuleType
 from typing import Any
 
 from ortintrospect._check.uses import UNKNOWN, Use, Values
+from ortintrospect._model.graph import Weight
 from ortintrospect._util import elements
 from ortintrospect._util.frozen import Named
 from ortintrospect.schema import BUILTIN, Attribute, Op, Option, Parameter
@@ -16,6 +18,7 @@ _OPTIONS: tuple[Option, ...] = ("single", "optional", "variadic")
 _SHAPE_DATA = 1024  # bytes; constants that decide a shape are small
 
 
+@cache
 def _onnx() -> ModuleType:
     return importlib.import_module("onnx")
 
@@ -80,6 +83,24 @@ def _parameter(formal: Schema) -> Parameter:
     types, option = tuple(sorted(formal.types)), _OPTIONS[formal.option.value]
     variable = "" if formal.type_str in types else formal.type_str
     return Parameter(formal.name, types, option, formal.min_arity, formal.is_homogeneous, variable)
+
+
+def seen_by_inference(op: Op, use: Use) -> Hashable:
+    """All that `infer` depends on. No shape follows from a float attribute or from a differentiable input."""
+    attributes = [(each.name, each.type) if each.type == "float" else each for each in use.attributes]
+    differentiable = _differentiable_inputs(op.domain, op.name, op.since_version)
+    constants = [
+        None if index in differentiable or (isinstance(each, Weight) and each.size > _SHAPE_DATA) else each
+        for index, each in enumerate(use.constants)
+    ]
+    return use.inputs, use.outputs, tuple(attributes), tuple(constants)
+
+
+@cache
+def _differentiable_inputs(domain: str, name: str, version: int) -> frozenset[int]:
+    schema = _schemas().get((domain, name, version))
+    categories = [each.differentiation_category.name for each in schema.inputs] if schema else []
+    return frozenset(index for index, category in enumerate(categories) if category == "Differentiable")
 
 
 def infer(op: Op, use: Use) -> Values | None:

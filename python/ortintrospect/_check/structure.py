@@ -27,8 +27,20 @@ def faults(graph: Graph, outer: Container[str], place: Place) -> Iterator[Fault]
     yield from _redefinitions(graph, place)
 
 
+def _has_unique_names(graph: Graph) -> bool:
+    nodes = [node.name for node in graph.nodes if node.name]
+    values = [name for node in graph.nodes for name in node.outputs if name]
+    return (
+        len(set(nodes)) == len(nodes)
+        and len(graph.producers) == len(values)
+        and graph.given_names.isdisjoint(values)
+    )
+
+
 def _duplicates(graph: Graph, place: Place) -> Iterator[Fault]:
-    defined = {value.name for value in graph.inputs} | {weight.name for weight in graph.weights}
+    if _has_unique_names(graph):
+        return
+    defined = set(graph.given_names)
     replaceable = set(defined)  # In the main graph, ORT lets a Constant replace these and other Constants.
     names = Counter(node.name for node in graph.nodes if node.name and not node.is_constant)
     for index, node in enumerate(graph.nodes):
@@ -44,29 +56,27 @@ def _duplicates(graph: Graph, place: Place) -> Iterator[Fault]:
 
 
 def _undefined(graph: Graph, outer: Container[str], place: Place) -> Iterator[Fault]:
-    defined = graph.own_names
     for index, node in enumerate(graph.nodes):
         for name in node.inputs:
-            if name in defined or not name or name in outer or (node.is_constant and place.is_main):
+            if graph.defines(name) or not name or name in outer or (node.is_constant and place.is_main):
                 continue
-            may_capture = place.is_inlined and name in place.model.graph.own_names
+            may_capture = place.is_inlined and place.model.graph.defines(name)
             yield broken(f"Nothing defines the input {name}.", sure=not may_capture), index
     for name in (value.name for value in graph.outputs):
         if not name:
             yield broken(f"An output of the graph {graph.name} has no name."), None
-        elif name not in defined and name not in outer:
+        elif not graph.defines(name) and name not in outer:
             yield broken(f"Nothing defines the output {name} of the graph {graph.name}."), None
-        elif name not in defined and place.model.format == "onnx":
+        elif not graph.defines(name) and place.model.format == "onnx":
             message = f"The graph {graph.name} returns {name}, which is a value of a graph around it."
             yield Problem(rules.BROKEN_GRAPH, message, "Pass the value through an Identity node."), None
 
 
 def _early_reads(graph: Graph, outer: Container[str], place: Place) -> Iterator[Fault]:
     """ORT sorts the nodes of the main graph only."""
-    producers = {name: index for index, node in enumerate(graph.nodes) for name in node.outputs if name}
     for index, node in enumerate(graph.nodes):
         for name in node.reads:
-            if (later := producers.get(name, -1)) > index:
+            if (later := graph.producers.get(name, -1)) > index:
                 message = f"The value {name} is read before the node that defines it."
                 remedy = "Sort the nodes. Only those of the main graph may come in any order."
                 is_seen = place.sees_constants or place.is_inlined or not graph.nodes[later].is_constant
@@ -75,16 +85,13 @@ def _early_reads(graph: Graph, outer: Container[str], place: Place) -> Iterator[
 
 def _redefinitions(graph: Graph, place: Place) -> Iterator[Fault]:
     """A node in a subgraph may reuse a name only if ORT comes to the outer value later."""
-    holders = {i: node for i, node in enumerate(graph.nodes) if any(a.graphs for a in node.raw_attributes)}
-    if not holders:
+    if not graph.holders:
         return
-    producers = {name: index for index, node in enumerate(graph.nodes) for name in node.outputs}
-    given = {value.name for value in graph.inputs} | {weight.name for weight in graph.weights}
-    places = places_in_ort(graph)
-    for index, holder in holders.items():
+    given, places = graph.given_names, places_in_ort(graph)
+    for index, holder in graph.holders.items():
         for inner in _inner_nodes(holder):
             for name in filter(None, inner.outputs):
-                other = producers.get(name, index)
+                other = graph.producers.get(name, index)
                 is_earlier = name in given or places.get(other, -1) < places.get(index, -1)
                 if is_earlier or (other < index and not place.is_main):
                     message = f"A subgraph defines {name}, which a graph around it has defined already."

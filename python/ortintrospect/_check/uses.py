@@ -1,4 +1,4 @@
-"""A node as its op sees it. Equal uses get equal verdicts, so each is judged once."""
+"""A node as its op sees it. Equal uses get equal verdicts, so none is judged twice."""
 
 import struct
 from collections.abc import Sequence

@@ -13,6 +13,7 @@ from ortintrospect._check.nodes import NodeChecker
 from ortintrospect._check.problems import Problem, Problems
 from ortintrospect._check.tensors import Tensors
 from ortintrospect._check.uses import UNKNOWN, Known, Use, Values, constant_of
+from ortintrospect._model import collector
 from ortintrospect._model.graph import Function, Graph, Node, NodeAttribute
 from ortintrospect._model.model import Model
 from ortintrospect._semantics import releases
@@ -53,6 +54,7 @@ class Walk:
         self._model, self._checker, self._watch = model, checker, watch
         self._op, self._unknown = cache(names.op), cache(names.unknown)
         self._remarks = cache(lambda *key: tuple(names.remarks(op)) if (op := self._op(*key)) else ())
+        self._type = cache(TensorType)  # A model repeats a few types many times.
         self._functions = {functions.key(each): each for each in model.functions}
         self._results: dict[object, list[Known]] = {}
         self.problems = Problems()
@@ -61,7 +63,8 @@ class Walk:
         self.used: Counter[tuple[str, str]] = Counter()  # the nodes of each custom op
         self.builtin_domains: set[str] = set()
         self.called: set[functions.Key] = set()
-        self._graph(model.graph, _Scope(Place(model, release)), {}, {})
+        with collector.paused():
+            self._graph(model.graph, _Scope(Place(model, release)), {}, {})
 
     def _graph(
         self,
@@ -79,11 +82,11 @@ class Walk:
         for problem, index in structure.faults(graph, scope.values, scope.place):
             self.problems.add(problem, node=None if index is None else scope.path + graph.label(index))
         described = (*graph.values, *reversed(graph.outputs))
-        declared = {v.name: TensorType(v.type, v.shape) for v in described if v.type}
+        declared = {v.name: self._type(v.type, v.shape) for v in described if v.type}
         declared.update(outputs)
         for problem in control_flow.outer_problems(graph, scope.values) if scope.place.is_subgraph else ():
             self.problems.add(problem)
-        own: dict[str, Known | None] = {name: _UNKNOWN for node in graph.nodes for name in node.outputs}
+        own: dict[str, Known | None] = dict.fromkeys(graph.producers, _UNKNOWN)
         own.update((v.name, Known(TensorType(v.type, v.shape))) for v in graph.inputs)
         overridable = {v.name for v in graph.inputs} if self._model.ir_version >= 4 else ()
         for weight in graph.weights:
@@ -91,7 +94,7 @@ class Walk:
             if weight.name in overridable:
                 self.tensors.load(weight.name, weight)
             else:
-                own[weight.name] = Known(TensorType(weight.type, weight.shape), weight, weight=weight)
+                own[weight.name] = Known(self._type(weight.type, weight.shape), weight, weight=weight)
         own.update({**inputs, "": None})
         scope = replace(scope, values=ChainMap(own, scope.values) if scope.values else own)
         if (indices := order.producers_first(graph)) is None:
@@ -100,7 +103,9 @@ class Walk:
             node = graph.nodes[index]
             expected = tuple([declared.get(name, UNKNOWN) if name else None for name in node.outputs])
             results = self._node(node, scope.path + graph.label(index), expected, scope)
-            own.update(pair for pair in zip(node.outputs, results, strict=False) if pair[0])
+            for name, result in zip(node.outputs, results, strict=False):
+                if name:
+                    own[name] = result
         self.nodes += len(graph.nodes)
         names = [value.name for value in graph.outputs]
         is_function = scope.place.is_inlined and not scope.place.is_subgraph
@@ -108,14 +113,15 @@ class Walk:
         return [value or _UNKNOWN for value in found]
 
     def _read(self, names: Sequence[str], scope: _Scope) -> list[Known | None]:
-        given = [scope.values.get(name, _UNKNOWN) for name in names]
-        for name, value in zip(names, given, strict=True):
+        given = []
+        for name in names:
+            given.append(value := scope.values.get(name, _UNKNOWN))
             if value and value.weight:
                 self.tensors.load(name, value.weight)
         return given
 
     def _node(self, node: Node, label: str, declared: Values, scope: _Scope) -> Sequence[Known]:
-        attributes = _attributes(node, scope)
+        attributes = node.raw_attributes and _attributes(node, scope)
         if node.is_constant:
             return [self._constant(node, label, attributes, scope.place)]
         if not node.inputs and not node.outputs and not scope.place.is_subgraph:  # ORT drops it.
@@ -124,7 +130,7 @@ class Walk:
         use = Use(tuple([value and value.type for value in given]), declared, attributes)
         op = self._op(node.domain, node.op_type)
         inner = []
-        if any(each.graphs for each in node.raw_attributes):
+        if node.raw_attributes and any(each.graphs for each in node.raw_attributes):
             inner = self._subgraphs(node, label, given, declared, scope)
         for attribute in attributes:
             if attribute.weights:
@@ -136,8 +142,8 @@ class Walk:
         else:
             results = [Known(value or UNKNOWN, computed=True) for value in declared]
             problems = [self._unknown(node.domain, node.op_type, frozenset(each.name for each in attributes))]
-        late = _LATE_FOR_BUILTIN if op and op.origin == BUILTIN else _LATE_FOR_CUSTOM
         for problem in problems:
+            late = _LATE_FOR_BUILTIN if op and op.origin == BUILTIN else _LATE_FOR_CUSTOM
             if scope.dead and op and problem.rule in late:
                 problem = replace(problem, sure=False)
             self.problems.add(problem, node.qualified_name, label)
@@ -160,10 +166,9 @@ class Walk:
         else:
             self.builtin_domains.add(op.domain)
         if op.source or self._checker.follows_shapes:
-            computed = tuple(index for index, value in enumerate(given) if value and value.computed)
-            use = use._replace(
-                constants=tuple(value and value.constant for value in given), computed=computed
-            )
+            constants = tuple([value and value.constant for value in given])
+            computed = tuple([index for index, value in enumerate(given) if value and value.computed])
+            use = Use(use.inputs, use.outputs, use.attributes, constants, computed)
         verdict = self._checker.verdict(op, use, None if scope.calls else node)
         if self._watch:
             self._watch(node, op, use.inputs, verdict.outputs)
@@ -171,7 +176,8 @@ class Walk:
         for index, source in enumerate(verdict.sources):
             if source is not None and (value := given[source]) and value.opaque:
                 results[index] = results[index]._replace(opaque=True)
-        if not is_custom and len(inner) >= len(results):  # If, Loop and Scan end with their body's outputs
+        # If, Loop and Scan end with their body's outputs.
+        if inner and not is_custom and len(inner) >= len(results):
             for index, body in enumerate(inner[len(inner) - len(results) :]):
                 if not results[index].type.type and (body.type.type or "").startswith("tensor("):
                     results[index] = Known(TensorType(body.type.type), computed=True)
@@ -238,7 +244,7 @@ def _attributes(node: Node, scope: _Scope) -> tuple[NodeAttribute, ...]:
     found = []
     for attribute in node.raw_attributes:
         if not attribute.reference or not scope.calls:
-            found.append(replace(attribute, graphs=()) if attribute.graphs else attribute)
+            found.append(attribute._replace(graphs=()) if attribute.graphs else attribute)
         elif argument := scope.arguments.get(attribute.reference):
-            found.append(replace(argument, name=attribute.name))
+            found.append(argument._replace(name=attribute.name))
     return tuple(found)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -12,7 +12,7 @@ from ortintrospect._model.window import Stored
 from ortintrospect._util.frozen import FrozenMap
 from ortintrospect._util.text import count, printable
 from ortintrospect.schema import qualify
-from ortintrospect.values import Tensor, TensorType, Value
+from ortintrospect.values import Tensor, TensorType, Value, short_float
 
 Shape = tuple[int | str | None, ...]
 Imports = tuple[tuple[str, int], ...]  # of opsets, as the file has them: with repeats and aliases
@@ -72,8 +72,7 @@ class Weight:
         return cast(Tensor, self.stored.load()) if self.stored else None
 
 
-@dataclass(frozen=True, slots=True)
-class NodeAttribute:
+class NodeAttribute(NamedTuple):
     name: str
     type: str
     held: Value | Stored | None = None
@@ -85,7 +84,9 @@ class NodeAttribute:
     @property
     def value(self) -> Value | None:
         """None for a reference, and for types that kernels cannot read. Large values come from the file."""
-        return self.held.load() if isinstance(self.held, Stored) else self.held
+        if isinstance(self.held, Stored):
+            return self.held.load()
+        return short_float(self.held) if isinstance(self.held, float) else self.held
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,22 +140,33 @@ class Graph:
         return node.name or (f"#{index} ({node.outputs[0]})" if any(node.outputs[:1]) else f"#{index}")
 
     @cached_property
-    def own_names(self) -> frozenset[str]:
-        outputs = (name for node in self.nodes for name in node.outputs)
-        return frozenset(
-            [*outputs, *(each.name for each in self.inputs), *(each.name for each in self.weights)]
-        )
+    def producers(self) -> Mapping[str, int]:
+        """For each value that a node defines, the index of the last that does."""
+        return {name: index for index, node in enumerate(self.nodes) for name in node.outputs if name}
+
+    @cached_property
+    def holders(self) -> Mapping[int, Node]:
+        """The nodes that have subgraphs, by index."""
+        return {i: node for i, node in enumerate(self.nodes) for each in node.raw_attributes if each.graphs}
+
+    @cached_property
+    def given_names(self) -> frozenset[str]:
+        """Those of its inputs and initializers."""
+        return frozenset([each.name for each in self.inputs] + [each.name for each in self.weights])
+
+    def defines(self, name: str) -> bool:
+        return name in self.producers or name in self.given_names
 
     @cached_property
     def outer_names(self) -> tuple[str, ...]:
         """The values that its nodes read and it does not define."""
-        own = self.own_names
-        return tuple({name: None for node in self.nodes for name in node.reads if name and name not in own})
+        read = {name: None for node in self.nodes for name in node.reads if name}
+        return tuple(name for name in read if not self.defines(name))
 
     def all_graphs(self) -> Iterator[Graph]:
         """This graph, then those inside it."""
         yield self
-        for node in self.nodes:
+        for node in self.holders.values():
             for attribute in node.raw_attributes:
                 for graph in attribute.graphs:
                     yield from graph.all_graphs()

@@ -15,6 +15,7 @@ from ortintrospect._model.graph import (
     Node,
     NodeAttribute,
     ValueInfo,
+    Weight,
     canonical_domain,
 )
 from ortintrospect._model.model import Model
@@ -22,15 +23,17 @@ from ortintrospect._model.onnx_tensors import sparse_weight, weight
 from ortintrospect._model.protobuf import FIXED32, VARINT, Message, Span, TruncatedError, fields, int32, tag
 from ortintrospect._model.window import MalformedError, Stored, Window
 from ortintrospect._util.frozen import FrozenMap
-from ortintrospect.values import ATTRIBUTE_KINDS, Value, short_float
+from ortintrospect.values import ATTRIBUTE_KINDS, Value
 
 _INPUT, _OUTPUT, _NAME, _OP_TYPE, _ATTRIBUTE, _DOMAIN, _OVERLOAD = map(tag, (1, 2, 3, 4, 5, 7, 8))
 _LISTS = {"floats": leaves.floats, "ints": leaves.ints, "strings": leaves.strings}
 _LIST_NUMBERS = (7, 8, 9)
-_SHARED = 128  # bytes; equal attributes up to this size are read once
+_ATTRIBUTE_NAME, _KIND, _REFERENCE = tag(1), tag(20, VARINT), tag(21)
+_FLOAT, _INT, _STRING = tag(2, FIXED32), tag(3, VARINT), tag(4)
+_EMPTY = (0, 0)
 _PLAIN = {"float", "int", "string", *_LISTS}
 _VALUE_KINDS = {
-    tag(2, FIXED32): "float", tag(3, VARINT): "int", tag(4): "string", tag(5): "tensor", tag(6): "graph",
+    _FLOAT: "float", _INT: "int", _STRING: "string", tag(5): "tensor", tag(6): "graph",
     tag(7, FIXED32): "floats", tag(7): "floats", tag(8, VARINT): "ints", tag(8): "ints", tag(9): "strings",
     tag(10): "tensors", tag(11): "graphs", tag(14): "type_proto", tag(15): "type_protos",
     tag(22): "sparse_tensor", tag(23): "sparse_tensors",
@@ -45,6 +48,7 @@ class _Reader:
     def __init__(self, window: Window) -> None:
         self.window = window
         self._attributes: dict[bytes, NodeAttribute] = {}
+        self._values = leaves.ValueReader(window)
 
     def model(self) -> Model:
         parts = Message(self.window, [(0, self.window.size)])
@@ -92,13 +96,13 @@ class _Reader:
         )
 
     def values(self, spans: list[Span]) -> tuple[ValueInfo, ...]:
-        return tuple(leaves.value_info(self.window, *span) for span in spans)
+        return tuple([self._values.read(start, end) for start, end in spans])
 
     def graph(self, spans: list[Span], depth: int) -> Graph:
         parts = Message(self.window, spans)
         dense = [weight(self.window, [span]) for span in parts.all(5)]
         sparse = [sparse_weight(self.window, [span]) for span in parts.all(15)]
-        nodes = tuple([self.node(*span, depth) for span in parts.all(1)])
+        nodes = tuple([self.node(start, end, depth) for start, end in parts.all(1)])
         inputs, outputs, values = (self.values(parts.all(number)) for number in (11, 12, 13))
         return Graph(parts.text(2), nodes, inputs, outputs, values, (*dense, *sparse))
 
@@ -128,7 +132,7 @@ class _Reader:
         )
 
     def shared_attribute(self, start: int, end: int, depth: int) -> NodeAttribute:
-        if end - start > _SHARED:
+        if end - start > leaves.SHARED:
             return self.attribute(start, end, depth)
         raw = self.window.read(start, end)
         if (known := self._attributes.get(raw)) is None or known.graphs:
@@ -137,31 +141,42 @@ class _Reader:
 
     def attribute(self, start: int, end: int, depth: int) -> NodeAttribute:
         window = self.window
-        parts = Message(window, [(start, end)], long=_LIST_NUMBERS)
-        name, kind, reference = parts.text(1), "undefined", parts.text(21)
-        for number, _ in parts.all(20, VARINT):  # Protobuf ignores what an enum lacks.
-            kind = ATTRIBUTE_KINDS.get(int32(number), kind)
-        filled = [_VALUE_KINDS[key] for key in parts.found if key in _VALUE_KINDS]
-        stray = tuple([each for each in filled if each != kind])
+        name, kind, reference = "", "undefined", ""
+        filled: dict[int, Span] = {}  # the last field of each tag that holds a value
+        for key, value, stop in fields(window, start, end):
+            if key in _VALUE_KINDS:
+                filled[key] = value, stop
+            elif key == _ATTRIBUTE_NAME:
+                name = sys.intern(window.text(value, stop))
+            elif key == _KIND:  # Protobuf ignores what an enum lacks.
+                kind = ATTRIBUTE_KINDS.get(int32(value), kind)
+            elif key == _REFERENCE:
+                reference = window.text(value, stop)
         if reference and not filled:
             return NodeAttribute(name, kind, reference=reference)
-        graphs, weights = [], []
-        if kind not in _PLAIN or stray:
-            graphs = [self.graph(spans, leaves.deeper(depth, window)) for spans in _messages(parts, 6, 11)]
-            weights = [weight(window, spans) for spans in _messages(parts, 5, 10)]
-            weights += [sparse_weight(window, spans) for spans in _messages(parts, 22, 23)]
+        stray = tuple([_VALUE_KINDS[key] for key in filled if _VALUE_KINDS[key] != kind])
+        graphs, weights = ((), ()) if kind in _PLAIN and not stray else self.contents(start, end, depth)
         held: Value | Stored | None = None
         if kind == "int":
-            held = parts.number(3)
+            held = filled.get(_INT, _EMPTY)[0]
         elif kind == "float":
-            held = short_float(struct.unpack("<f", window.read(*parts.last(2, FIXED32)) or bytes(4))[0])
+            held = struct.unpack("<f", window.read(*filled[_FLOAT]))[0] if _FLOAT in filled else 0.0
         elif kind == "string":
-            held = window.store(Window.text, *parts.last(4))
+            held = window.store(Window.text, *filled.get(_STRING, _EMPTY))
         elif kind == "tensor" and weights:
             held = weights[0].stored
         elif kind in _LISTS:
             held = window.store(_LISTS[kind], start, end)
-        return NodeAttribute(name, kind, held, reference, tuple(graphs), tuple(weights), stray)
+        return NodeAttribute(name, kind, held, reference, graphs, weights, stray)
+
+    def contents(self, start: int, end: int, depth: int) -> tuple[tuple[Graph, ...], tuple[Weight, ...]]:
+        """The subgraphs and the tensors of an attribute."""
+        window = self.window
+        parts = Message(window, [(start, end)], long=_LIST_NUMBERS)
+        graphs = [self.graph(spans, leaves.deeper(depth, window)) for spans in _messages(parts, 6, 11)]
+        dense = [weight(window, spans) for spans in _messages(parts, 5, 10)]
+        sparse = [sparse_weight(window, spans) for spans in _messages(parts, 22, 23)]
+        return tuple(graphs), (*dense, *sparse)
 
 
 def _messages(parts: Message, single: int, repeated: int) -> list[list[Span]]:

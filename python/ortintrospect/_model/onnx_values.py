@@ -24,6 +24,9 @@ from ortintrospect._util import elements
 from ortintrospect.errors import LimitError
 from ortintrospect.values import Value, short_float
 
+SHARED = 128  # bytes; equal attributes and types up to this size are read once
+
+_NAME, _TYPE = tag(1), tag(2)
 _TYPE_KINDS = {tag(1): "tensor", tag(4): "seq", tag(5): "map", tag(8): "sparse_tensor", tag(9): "optional"}
 
 
@@ -51,10 +54,30 @@ def entry(window: Window, start: int, end: int) -> tuple[str, str]:
     return found.text(1), found.text(2)
 
 
-def value_info(window: Window, start: int, end: int) -> ValueInfo:
-    found = Message(window, [(start, end)])
-    kind, shape = _type(window, found.all(2), 0)
-    return ValueInfo(found.text(1), kind or None, shape, lacks_element=kind == "")
+class ValueReader:
+    """Reads ValueInfoProtos. A model repeats a few types many times, so equal ones are read once."""
+
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._types: dict[bytes, tuple[str | None, Shape | None]] = {}
+
+    def read(self, start: int, end: int) -> ValueInfo:
+        name, pieces = "", []
+        for key, value, stop in fields(self._window, start, end):
+            if key == _NAME:
+                name = self._window.text(value, stop)
+            elif key == _TYPE:
+                pieces.append((value, stop))
+        kind, shape = self._shared_type(pieces)
+        return ValueInfo(name, kind or None, shape, kind == "")
+
+    def _shared_type(self, pieces: list[Span]) -> tuple[str | None, Shape | None]:
+        if len(pieces) != 1 or pieces[0][1] - pieces[0][0] > SHARED:
+            return _type(self._window, pieces, 0)
+        raw = self._window.read(*pieces[0])
+        if raw not in self._types:
+            self._types[raw] = _type(self._window, pieces, 0)
+        return self._types[raw]
 
 
 def _type(window: Window, pieces: list[Span], depth: int) -> tuple[str | None, Shape | None]:

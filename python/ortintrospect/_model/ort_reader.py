@@ -137,7 +137,7 @@ def _attribute(attribute: _Table, depth: int) -> NodeAttribute:
         weight = _weight(attribute.table(6))
         return NodeAttribute(name, kind, weight.stored, weights=(weight,))
     if kind in ("int", "float"):
-        held = attribute.scalar(4, "q") if kind == "int" else short_float(attribute.scalar(3, "f"))
+        held = attribute.scalar(4, "q") if kind == "int" else attribute.scalar(3, "f")
         return NodeAttribute(name, kind, held)
     if kind in ("string", "floats", "ints", "strings"):
         return NodeAttribute(name, kind, Stored(_value, window.origin, attribute.position, window.size))

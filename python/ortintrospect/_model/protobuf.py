@@ -12,6 +12,7 @@ VARINT, FIXED64, BYTES, GROUP, GROUP_END, FIXED32 = range(6)
 LARGEST_MESSAGE = 2**31 - 1
 DEEPEST_MESSAGE = 100  # Protobuf's own parser refuses more levels of messages and groups.
 _SIZES = {FIXED64: 8, FIXED32: 4, GROUP: 0, GROUP_END: 0}
+_SHORT_TAGS = frozenset(range(8 + BYTES, 0x80, 8))  # those of the kind BYTES that take one byte
 
 Span = tuple[int, int]
 Piece = bytes | range  # of a file to be written: new bytes, or a part of the old file
@@ -31,13 +32,17 @@ def fields(window: Window, position: int, end: int, *, flat: bool = False) -> It
     A group is one field. With `flat`, its start, its members and its end are fields of their own.
     """
     while position < end:
-        at = position - window.base
-        if at < 0 or at + LOOKAHEAD > len(window.buffer):
+        buffer, at = window.buffer, position - window.base
+        if at < 0 or at + LOOKAHEAD > len(buffer):
             window.move(position)
-            at = 0
-        buffer, began = window.buffer, position
-        key, at = (buffer[at], at + 1) if buffer[at] < 0x80 else _varint(buffer, at)
-        kind = key & 7
+            buffer, at = window.buffer, 0
+        key, size = buffer[at], buffer[at + 1]
+        if key in _SHORT_TAGS and size < 0x80 and (stop := position + 2 + size) <= end:  # most fields
+            yield key, position + 2, stop
+            position = stop
+            continue
+        key, at = (key, at + 1) if key < 0x80 else _varint(buffer, at)
+        kind, began = key & 7, position
         if kind in (VARINT, BYTES):
             value, at = (buffer[at], at + 1) if buffer[at] < 0x80 else _varint(buffer, at)
         elif flat or kind not in (GROUP, GROUP_END):
@@ -125,6 +130,10 @@ def numbers(window: Window, key: int, value: int, end: int) -> list[int]:
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
+    if data[at] < 0x80:
+        return data[at], at + 1
+    if data[at + 1] < 0x80:
+        return data[at] & 0x7F | data[at + 1] << 7, at + 2
     value = 0
     for shift in range(0, 70, 7):
         value |= (data[at] & 0x7F) << shift

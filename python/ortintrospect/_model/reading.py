@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol, runtime_checkable
 
-from ortintrospect._model import onnx_reader, ort_reader
+from ortintrospect._model import collector, onnx_reader, ort_reader
 from ortintrospect._model.model import Model
 from ortintrospect._model.protobuf import TruncatedError
 from ortintrospect._model.window import MalformedError, opened
@@ -39,7 +39,7 @@ def read_model(path: StrPath) -> Model:
     """Read an `.onnx` or `.ort` file, whatever its name, and skip its weights."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"A {type(path).__name__} is not a model's path.", _EXPORT)
-    with opened(path) as window:
+    with opened(path) as window, collector.paused():
         head = window.read(0, min(window.size, 32))
         is_ort = head[4:8] == ort_reader.MAGIC
         try:

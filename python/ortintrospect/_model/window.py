@@ -10,7 +10,7 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from ortintrospect._util.files import reading
 from ortintrospect._util.guard import StrPath
@@ -26,8 +26,7 @@ class MalformedError(Exception):
     """The bytes do not follow the format."""
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """A file as it was when it was read."""
 
     path: str
@@ -50,21 +49,23 @@ class Window:
         self.move(0)
 
     def move(self, start: int) -> None:
-        self.base = start
-        self.buffer = self._fetch(start, min(start + _BUFFER, self.size))
+        self.base, self._end = start, min(start + _BUFFER, self.size)
+        self.buffer = self._fetch(start, self._end)
         if start + _BUFFER >= self.size:
             self.buffer += bytes(LOOKAHEAD)
 
     def read(self, start: int, end: int) -> bytes:
-        if not 0 <= start <= end <= self.size:
-            raise MalformedError(f"it points to byte {start:,}, outside the file")
-        if start < self.base or end > self.base + len(self.buffer):
+        if not self.base <= start <= end <= self._end:
+            if not 0 <= start <= end <= self.size:
+                raise MalformedError(f"it points to byte {start:,}, outside the file")
             if end - start > _BUFFER // 2:
                 return self._fetch(start, end)
             self.move(start)
         return self.buffer[start - self.base : end - self.base]
 
     def text(self, start: int, end: int) -> str:
+        if (base := self.base) <= start <= end <= self._end:  # This saves a call for each name in a model.
+            return self.buffer[start - base : end - base].decode("utf-8", "surrogateescape")
         return self.read(start, end).decode("utf-8", "surrogateescape")
 
     def store(self, decode: Decoder, start: int, end: int) -> Stored:

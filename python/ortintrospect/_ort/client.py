@@ -76,6 +76,12 @@ class OrtClient(ExitStack):
             self._is_ready = False
         return self._worker
 
+    def with_head_start(self) -> "OrtClient":
+        """Starts now if `builtins` will need the worker."""
+        if self._builtins is None and installed_runtime.is_installed():
+            self.start()
+        return self
+
     def interrupt(self) -> None:
         """From another thread: make the present call fail, and every later one."""
         self._is_interrupted = True

@@ -1,0 +1,80 @@
+"""Nodes share a verdict only where they agree in all that it depends on."""
+
+import gc
+
+import pytest
+
+from ortintrospect import ModelError, check, read_model, save_manifest, scan
+from ortintrospect._check.names import Names
+from ortintrospect._check.nodes import NodeChecker
+from ortintrospect._check.walk import Walk
+from ortintrospect._ort.catalog import catalog
+from ortintrospect.schema import CPU
+from support import cases, models
+
+pytestmark = pytest.mark.runtime
+
+
+def model(body, declared=""):
+    return models.parse(f"g (float[6] x) => (float[6] y) {declared} {{ {body} y = Neg(x) }}")
+
+
+def faulty_nodes(report):
+    return [node for finding in report.findings for node in finding.nodes]
+
+
+def output_shapes(path, *, follows_shapes):
+    read, ops, shapes = read_model(path), catalog(), {}
+    checker = NodeChecker(read, ops, [CPU], None)
+    checker.follows_shapes = follows_shapes
+
+    def watch(node, op, inputs, outputs):
+        shapes[node.outputs[0]] = outputs[0].shape
+
+    Walk(read, Names(read, ops), checker, watch)
+    return shapes
+
+
+@pytest.mark.parametrize(
+    ("body", "faulty"),
+    [
+        ("a = LeakyRelu<alpha = 1.0>(x) b = LeakyRelu<alpha = 1>(x)", "#1 (b)"),
+        ("a = LeakyRelu<alpha = 1.0>(x) b = LeakyRelu<alhpa = 1.0>(x)", "#1 (b)"),
+        ("a = Cast<to = 1>(x) b = Cast<to = 7>(x) c = Sin(a) d = Sin(b)", "#3 (d)"),
+        ('a = test.ops.Unknown(x) b = Add(x, a) c = Add(x, "")', "#2 (c)"),
+    ],
+)
+def test_a_faulty_node_after_a_similar_one(body, faulty):
+    assert faulty_nodes(check(model(body), static=True))[-1:] == [faulty]
+
+
+def test_each_node_keeps_its_declared_shape(tmp_path):
+    path = models.save(tmp_path, model("a = Relu(x) b = Relu(x)", "<float[6] a, float[n] b>"))
+    assert output_shapes(path, follows_shapes=False) == {"a": (6,), "b": ("n",), "y": (6,)}
+
+
+def test_inferred_shapes_follow_constants_and_attributes(tmp_path):
+    body = "a = Reshape(x, s) b = Reshape(x, t) c = Flatten<axis = 0>(a) d = Flatten<axis = 2>(a)"
+    path = models.save(tmp_path, model(body, "<int64[2] s = {2, 3}, int64[2] t = {3, 2}>"))
+    shapes = output_shapes(path, follows_shapes=True)
+    assert [shapes[name] for name in "abcd"] == [(2, 3), (3, 2), (1, 6), (6, 1)]
+
+
+def test_a_manifest_judges_each_attributes_type(tmp_path):
+    save_manifest(scan(cases.library("attrs")), manifest := tmp_path / "ops.json")
+    body = " ".join(f"t{i} = test.ops.Foo<alpha = {value}>(x)" for i, value in enumerate(("1.0", "2.0", "3")))
+    assert faulty_nodes(check(model(body), manifest)) == ["#2 (t2)"]
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_the_garbage_collector_is_left_as_it_was(is_enabled):
+    whole = model("").SerializeToString()
+    if not is_enabled:
+        gc.disable()
+    try:
+        check(whole, static=True)
+        with pytest.raises(ModelError):
+            check(whole[:20], static=True)
+        assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()
