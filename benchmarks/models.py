@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,12 @@ from onnx import helper, numpy_helper
 CLI = [sys.executable, "-m", "ortintrospect"]
 QUIET = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh"]
 SESSION = "import sys, onnxruntime; print(onnxruntime.InferenceSession(sys.argv[1]).get_inputs())"
+UNOPTIMISED = """
+import sys, onnxruntime
+options = onnxruntime.SessionOptions()
+options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+onnxruntime.InferenceSession(sys.argv[1], options)
+"""
 LOAD_AND_SAVE = """
 import sys, onnx
 model = onnx.load(sys.argv[1])
@@ -19,11 +26,12 @@ onnx.helper.set_model_props(model, {"key": "value"})
 onnx.save(model, sys.argv[2])
 """
 WIDTH = 2048
+MANY = 100_000  # nodes
 
 
 def run() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        return [*_weights(Path(folder)), *_nodes(Path(folder))]
+        return [*_weights(Path(folder)), *_nodes(Path(folder)), _blocks(Path(folder))]
 
 
 def _weights(folder: Path) -> list[Row]:
@@ -53,21 +61,64 @@ def _weights(folder: Path) -> list[Row]:
 
 
 def _nodes(folder: Path) -> list[Row]:
-    paths = {size: folder / f"{size}.onnx" for size in (100_000, 10_000)}
-    for size, path in paths.items():  # No two nodes are equal, so that none is judged from memory.
+    paths = {size: folder / f"{size}.onnx" for size in (MANY, 10_000)}
+    for size, path in paths.items():  # No two nodes have equal attributes.
         nodes = [
             helper.make_node("LeakyRelu", [f"v{i}"], [f"v{i + 1}"], f"node{i}", alpha=i / size)
             for i in range(size)
         ]
         _save(path, nodes, [])
-    many, few = measure(*([*CLI, "check", "--static", path] for path in paths.values()), rounds=3)
-    work = "check --static, 100,000 nodes / 10,000"
-    return [time_ratio(f"{work}, time", many, few, 12), memory_ratio(f"{work}, memory", many, few, 12)]
-
-
-def _save(path: Path, nodes: list[onnx.NodeProto], weights: list[onnx.TensorProto]) -> None:
-    x, y = (
-        helper.make_tensor_value_info(f"v{i}", onnx.TensorProto.FLOAT, [1, WIDTH]) for i in (0, len(nodes))
+    many, few, session = measure(
+        *([*CLI, "check", "--static", path] for path in paths.values()),
+        [sys.executable, "-c", UNOPTIMISED, paths[MANY]],
+        rounds=3,
     )
-    graph = helper.make_graph(nodes, "benchmark", [x], [y], weights)
+    work = "check --static, 100,000 nodes"
+    return [
+        time_ratio(f"{work} / ORT loading them", many, session, 1),
+        time_ratio(f"{work} / 10,000, time", many, few, 12),
+        memory_ratio(f"{work} / 10,000, memory", many, few, 12),
+    ]
+
+
+def _blocks(folder: Path) -> Row:
+    """As an exporter writes them: with long names, initializers, and a declared type for each value."""
+    nodes: list[onnx.NodeProto] = []
+    weights = []
+
+    def add(op: str, *others: str, **attributes: float) -> None:
+        i = len(nodes)
+        name = f"/model/layers.{i // 5}/{op}"
+        nodes.append(helper.make_node(op, [f"v{i}", *others], [f"v{i + 1}"], name, **attributes))
+
+    def weight(*shape: int) -> str:
+        weights.append(numpy_helper.from_array(np.ones(shape, np.float32), f"model.weights.{len(weights)}"))
+        return weights[-1].name
+
+    width = 16
+    for first in range(0, MANY, 5):
+        add("LayerNormalization", weight(width), epsilon=1e-5)
+        add("MatMul", weight(width, width))
+        add("Mul", weight(width))
+        add("Softmax", axis=-1)
+        add("Add", f"v{first}")
+    _save(path := folder / "blocks.onnx", nodes, weights, width, declared=range(1, MANY))
+    check, session = measure(
+        [*CLI, "check", "--static", path], [sys.executable, "-c", UNOPTIMISED, path], rounds=3
+    )
+    return time_ratio("check --static, 100,000 nodes in blocks / ORT loading them", check, session, 1)
+
+
+def _save(
+    path: Path,
+    nodes: list[onnx.NodeProto],
+    weights: list[onnx.TensorProto],
+    width: int = WIDTH,
+    declared: Sequence[int] = (),
+) -> None:
+    x, y, *values = (
+        helper.make_tensor_value_info(f"v{i}", onnx.TensorProto.FLOAT, [1, width])
+        for i in (0, len(nodes), *declared)
+    )
+    graph = helper.make_graph(nodes, "benchmark", [x], [y], weights, value_info=values)
     onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), path)
