@@ -1,6 +1,7 @@
 """`check`: the steps in order, and the reconciling of our findings with ORT's answer."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from ortintrospect._check.problems import Problem, Problems
 from ortintrospect._check.providers import choose_providers, lack_of_device, with_plugins
 from ortintrospect._check.runtime_checks import Answer
 from ortintrospect._check.walk import Walk
-from ortintrospect._model import inspection
+from ortintrospect._model import collector, inspection
 from ortintrospect._model.model import Model
 from ortintrospect._model.reading import ModelLike, on_disk
 from ortintrospect._ort import plugins
@@ -50,7 +51,11 @@ def check_model(
         raise InputError("A static check does not run the model.", "Leave out --static or --run.")
     if running:
         installed_runtime.require("Running a model")
-    with OrtClient(options.timeout).with_head_start() as ort, on_disk(model) as read:
+    with (
+        collector.paused() if static else nullcontext(),
+        OrtClient(options.timeout).with_head_start() as ort,
+        on_disk(model) as read,
+    ):
         if running:
             from ortintrospect._check.feeds import read_feeds
 

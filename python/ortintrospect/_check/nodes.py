@@ -89,9 +89,11 @@ class NodeChecker:
         if all(map(_is_settled, use.outputs)):
             return None
         key = (op.domain, op.name, standard.seen_by_inference(op, use))
-        if key not in self._inferences:
-            self._inferences[key] = None if self._mismatches(op, use) else standard.infer(op, use)
-        return self._inferences[key]
+        try:
+            return self._inferences[key]
+        except KeyError:
+            found = self._inferences[key] = None if self._mismatches(op, use) else standard.infer(op, use)
+            return found
 
     def _custom_verdict(self, op: Op, use: Use, node: Node | None) -> Verdict:
         key = (op.domain, op.name, use)

@@ -53,7 +53,7 @@ class Walk:
     ) -> None:
         self._model, self._checker, self._watch = model, checker, watch
         self._op, self._unknown = cache(names.op), cache(names.unknown)
-        self._remarks = cache(lambda *key: tuple(names.remarks(op)) if (op := self._op(*key)) else ())
+        self._remarks = cache(lambda *key: tuple(names.remarks(op)) if (op := names.op(*key)) else ())
         self._type = cache(TensorType)  # A model repeats a few types many times.
         self._functions = {functions.key(each): each for each in model.functions}
         self._results: dict[object, list[Known]] = {}
@@ -175,7 +175,7 @@ class Walk:
         results = [Known(value or UNKNOWN, None, True, is_custom) for value in verdict.outputs]
         for index, source in enumerate(verdict.sources):
             if source is not None and (value := given[source]) and value.opaque:
-                results[index] = results[index]._replace(opaque=True)
+                results[index] = Known(results[index].type, computed=True, opaque=True)
         # If, Loop and Scan end with their body's outputs.
         if inner and not is_custom and len(inner) >= len(results):
             for index, body in enumerate(inner[len(inner) - len(results) :]):
