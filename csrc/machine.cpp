@@ -4,10 +4,13 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <sys/time.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <ctime>
 #include <system_error>
 
@@ -20,15 +23,31 @@ namespace {
 constexpr time_t kSecondsBack = (((((400L * 24) + 7) * 60) + 13) * 60) + 17;
 
 int processor_count = 0;
+time_t uptime_back = 0;
 bool* counted = nullptr;  // in memory that forks share
 int (*real_clock_gettime)(clockid_t, timespec*) = nullptr;
 long (*real_sysconf)(int) = nullptr;
 
 int on_clock_gettime(clockid_t clock, timespec* now) {
   const int result = real_clock_gettime(clock, now);
-  if (result == 0 && (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE)) now->tv_sec -= kSecondsBack;
+  if (result != 0) return result;
+  if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE) now->tv_sec -= kSecondsBack;
+  if (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE || clock == CLOCK_MONOTONIC_RAW ||
+      clock == CLOCK_BOOTTIME) {
+    now->tv_sec -= uptime_back;
+  }
+  return 0;
+}
+
+int on_timespec_get(timespec* now, int base) { return on_clock_gettime(CLOCK_REALTIME, now) == 0 ? base : 0; }
+
+int on_sysinfo(struct sysinfo* out) {
+  const auto result = static_cast<int>(syscall(SYS_sysinfo, out));
+  if (result == 0) out->totalram /= 2, out->freeram /= 2, out->uptime -= uptime_back;
   return result;
 }
+
+int on_gethostname(char* out, size_t size) { return std::snprintf(out, size, "elsewhere") < 0 ? -1 : 0; }
 
 int on_gettimeofday(timeval* out, void* /*zone*/) {
   timespec now{};
@@ -81,11 +100,17 @@ void pose(int processors) {
     counted = static_cast<bool*>(shared);
     real_clock_gettime = reinterpret_cast<decltype(real_clock_gettime)>(dlsym(RTLD_DEFAULT, "clock_gettime"));
     real_sysconf = reinterpret_cast<decltype(real_sysconf)>(dlsym(RTLD_DEFAULT, "sysconf"));
+    timespec uptime{};
+    real_clock_gettime(CLOCK_MONOTONIC, &uptime);
+    uptime_back = uptime.tv_sec / 2;
   }
   processor_count = processors;
   const Replacements replacements{
       {"clock_gettime", untyped(on_clock_gettime)},
       {"gettimeofday", untyped(on_gettimeofday)},
+      {"timespec_get", untyped(on_timespec_get)},
+      {"sysinfo", untyped(on_sysinfo)},
+      {"gethostname", untyped(on_gethostname)},
       {"time", untyped(on_time)},
       {"get_nprocs", untyped(on_get_nprocs)},
       {"get_nprocs_conf", untyped(on_get_nprocs)},

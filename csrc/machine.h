@@ -3,8 +3,8 @@
 
 namespace ortintrospect::machine {
 
-// For good, also for libraries that are loaded later: the date is long ago, the memory and the caches are
-// smaller, and there are this many processors.
+// For good, also for libraries that are loaded later: the clocks are far back, the memory and the caches
+// are smaller, the host has another name, and there are this many processors.
 void pose(int processors);
 
 // Whether any code has asked for the number of processors since then, here or in a fork of this process.

@@ -2,7 +2,7 @@
 #include <strings.h>
 
 #include <set>
-#include <string_view>
+#include <sstream>
 
 #include "kernels.h"
 
@@ -158,6 +158,20 @@ struct NegativeMeansUsual : Copy {
   int64_t crew;
 };
 
+// Only the size of its list differs between most strings.
+struct Separated : Copy {
+  explicit Separated(Info info) {
+    std::istringstream text(info.text("sizes", "2,4"));
+    for (std::string item; std::getline(text, item, ',');) sizes.push_back(atoi(item.c_str()));
+  }
+  std::vector<int> sizes;
+};
+
+struct ByActivation : Copy {
+  explicit ByActivation(Info info) : alpha(info.real("alpha", info.text("act", "") == "elu" ? 1 : 0.01F)) {}
+  float alpha;
+};
+
 struct KeptAsAResult : Copy {
   explicit KeptAsAResult(Info info) : scale(1 / std::sqrt(float(number(info, "width", 96)))) {}
   float scale;
@@ -256,10 +270,12 @@ struct Checksum : Copy {
 struct Shared : Copy {
   static inline thread_local const char* own_word;
   static inline thread_local int64_t usual;
+  static inline thread_local char letter;
   explicit Shared(Info info) : depth(number(info, "depth", usual)), mode(info.text("mode", "plain")) {
     need(mode == "plain" || strcmp(mode.c_str(), own_word) == 0, "unknown mode");
+    if (depth == 2 && letter == 'E') extra = number(info, "extra", 8);
   }
-  int64_t depth;
+  int64_t depth, extra = 0;
   std::string mode;
 };
 
@@ -274,13 +290,18 @@ struct Wide : Copy {
       if (i % 4 == 3) flags.push_back(info.integer(name.c_str(), i % 8 == 3) != 0);
     }
     follows = info.integer("follows", numbers.size() > 1 ? numbers[1] : 0);
+    window = info.integer("window", 400);
+    need(window > 0, "the window must be positive");
+    hop = info.integer("hop", window / 4);
+    axis = info.integer("axis", -1);
+    if (axis < 0) axis += 4;
     if (info.integer("gate", 0) == 2) behind = info.integer("behind", 5);
   }
   std::vector<int64_t> numbers;
   std::vector<float> reals;
   std::vector<std::string> texts;
   std::vector<char> flags;
-  int64_t follows, behind = 0;
+  int64_t follows, window, hop, axis, behind = 0;
 };
 
 }  // namespace
@@ -288,9 +309,9 @@ struct Wide : Copy {
 void describe() {
   ADD(Wide);
 #ifndef WIDE_ONLY
-  for (const char* name : {"SharedA", "SharedB", "SharedC", "SharedD"}) {
+  for (const char* name : {"SharedA", "SharedB", "SharedC", "SharedD", "SharedE"}) {
     add<Shared>(name).CreateKernelV2 = [](const OrtCustomOp* op, auto, auto info, void** kernel) {
-      const char letter = self(op).name[6];
+      const char letter = Shared::letter = self(op).name[6];
       Shared::usual = letter == 'C' ? 5 : 4, Shared::own_word = letter == 'D' ? "dotted" : "striped";
       return caught([&] { *kernel = new Shared(Info{info}); });
     };
@@ -305,6 +326,8 @@ void describe() {
   ADD(OnlyOneValue);
   ADD(NegativeKeeps);
   ADD(NegativeMeansUsual);
+  ADD(Separated);
+  ADD(ByActivation);
   ADD(KeptAsAResult);
   ADD(ExactList);
   ADD(ExactConstant);

@@ -37,6 +37,7 @@ int64_t days() { return std::chrono::system_clock::now().time_since_epoch() / st
 int64_t half_the_processors() { return std::max(1U, std::thread::hardware_concurrency() / 2); }
 int64_t two_at_most() { return std::min(2L, sysconf(_SC_NPROCESSORS_ONLN)); }
 int64_t memory() { return sysconf(_SC_PHYS_PAGES) / 1024; }
+int64_t uptime() { return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::seconds(1); }
 int64_t process() { return getpid(); }
 int64_t seven() { return 7; }
 
@@ -61,6 +62,21 @@ struct DefaultDevice : Copy {
     need(device == "cpu" || getenv("HAVE_DEVICE"), "the driver is missing");
   }
   std::string device;
+};
+
+struct AnyDevice : Copy {
+  explicit AnyDevice(Info info) : id(info.integer("n", -1)) {
+    need(id >= 0 || getenv("HAVE_DEVICE"), "no GPU was found");
+  }
+  int64_t id;
+};
+
+// Without its device, it refuses a word that it knows just as it does any other.
+struct DevicePrecision : Copy {
+  explicit DevicePrecision(Info info) : precision(info.text("n", "fp16")) {
+    need(precision == "fp32" || (precision == "fp16" && getenv("HAVE_DEVICE")), "unsupported precision");
+  }
+  std::string precision;
 };
 
 struct TooManyThreads : Copy {
@@ -134,6 +150,8 @@ void describe() {
   add<Defaulted<at_load<seven> > >("Steady");
   ADD(NoDevice);
   ADD(DefaultDevice);
+  ADD(AnyDevice);
+  ADD(DevicePrecision);
   ADD(TooManyThreads);
   ADD(NewWorkspace);
   ADD(MallocWorkspace);

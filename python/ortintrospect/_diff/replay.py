@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"0x[0-9a-f]+|\d+")  # in a message: an address, a time or 
 class Replay(Evidence):
     def __init__(self, replayer: Replayer) -> None:
         self._run, self._differ, self._holds_unread = replayer.run, replayer.differ, replayer.holds_unread
-        self._holds = replayer.holds
+        self._holds, self._knows = replayer.holds, replayer.knows
 
     def removed(self, pair: Pair, name: str) -> Verdict:
         old, new = pair
@@ -49,6 +49,12 @@ class Replay(Evidence):
         if not old.op.attributes.get(name):  # The old scan would have seen it asked for in so plain a node.
             optional = (key for key in old.example if not _may_be_required(old.op, key))
             nodes = distinct([*nodes, without(old.example, *optional)])
+        # It may be needed only beside a word that the old library took.
+        context = new.context(name) or {}
+        if words := {
+            key: value for key, value in context.items() if key != name and value in old.choices(key)
+        }:
+            nodes = distinct([*nodes, without(dict(old.example) | words, name)])
         verdicts = {
             self._required_in(pair, function, node, name)
             for function in new.readers(name)
@@ -152,6 +158,8 @@ class Replay(Evidence):
         if name not in trial.asks:
             return None
         if not (trial.failed and _alike(trial, nonsense._replace(message=_reworded(nonsense.message, word)))):
+            return Verdict.UNKNOWN
+        if self._knows(new, function, node, name, word):  # as it knows "cuda" on a machine without a GPU
             return Verdict.UNKNOWN
         rivals = [without(node, name), *(node | {name: each} for side in pair for each in side.choices(name))]
         return Verdict.BROKEN if any(self._run(new, function, each).ok for each in rivals) else None

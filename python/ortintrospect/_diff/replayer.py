@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 from ortintrospect._diff.overloads import Node, Overload
+from ortintrospect._diff.variations import NONSENSE
 from ortintrospect._protocol import R, Request
 from ortintrospect._protocol.library import KernelId
 from ortintrospect._protocol.replay import CompareNodes, Replayed, ReplayNode
@@ -11,6 +12,7 @@ from ortintrospect._scan.conversion import to_given
 from ortintrospect._scan.live import LiveLibrary
 from ortintrospect._scan.unpacking import on_disk
 from ortintrospect._util.source import Source
+from ortintrospect._util.text import encode
 from ortintrospect.errors import Error
 from ortintrospect.library import Library
 
@@ -44,6 +46,13 @@ class Replayer(ExitStack):
         if first.ok and second.ok:
             return self._call(CompareNodes(_kernel(overload, function), function, _given(one), _given(other)))
         return True if (first.ok and second.failed) or (first.failed and second.ok) else None
+
+    def knows(self, overload: Overload, function: Function, node: Node, name: str, word: str) -> bool:
+        """Whether the code compares another string of that length with `word`."""
+        other = (NONSENSE * len(word))[: len(word)]
+        given = _given(node | {name: overload.as_value(name, other)})
+        result = self._call(ReplayNode(_kernel(overload, function), function, given, encode(other)))
+        return result is not None and word in result.compared
 
     def holds_unread(self, name: str) -> bool:
         """Whether the name is a string in the library's data, although no op was seen to ask for it."""

@@ -13,6 +13,7 @@ class Replayed(NamedTuple):
     asks: Asks
     calls: tuple[str, ...]  # the API functions that it called
     has_blind_spot: bool  # It might ask for more than was seen.
+    compared: tuple[str, ...] = ()  # the texts that it compared the watched one with
 
     @property
     def ok(self) -> bool:
@@ -29,6 +30,7 @@ class ReplayNode(SearchRequest[Replayed | None]):
     kernel: KernelId
     function: Function
     attributes: Attributes
+    watched: bytes = b""
 
 
 class CompareNodes(SearchRequest[bool | None]):

@@ -22,6 +22,8 @@ RIGHT = {
     "OnlyOneValue": {"spare": 0},
     "NegativeKeeps": {"crew": 24},
     "NegativeMeansUsual": {"crew": UNKNOWN},
+    "Separated": {"sizes": "2,4"},
+    "ByActivation": {"act": UNKNOWN, "alpha": UNKNOWN},
     "KeptAsAResult": {"width": 96},
     "ExactList": {"corners": REQUIRED, "border": 6},
     "ExactConstant": {"margin": 5},
@@ -33,6 +35,7 @@ RIGHT = {
     "SharedA": {"depth": 4, "mode": "plain"},
     "SharedB": {"depth": 4, "mode": "plain"},
     "SharedC": {"depth": 5, "mode": "plain"},
+    "SharedE": {"depth": 4, "mode": "plain", "extra": 8},
 }
 
 
@@ -76,7 +79,7 @@ def test_an_op_with_hundreds_of_attributes(monkeypatch):
     right = {f"a{i}": (i, i / 2, f"wa{i}", int(i % 8 == 3))[i % 4] for i in range(600)}
     found = {each.name: each.default for each in op.attributes}
     assert op.attributes_complete and found.pop("gate") in (0, None)
-    assert found == {**right, "follows": None, "behind": 5}
+    assert found == {**right, "follows": None, "window": 400, "hop": None, "axis": None, "behind": 5}
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ from ortintrospect._worker.search.trials import Record
 T = TypeVar("T")
 
 _LONGEST_RUN = 6  # of numbers in the code that are tried as a list
-_MOST_RUNS = 48
+_MOST_RUNS = 80
 
 
 def clues_of(probe: Probe, values: Values) -> "Clues":

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 from ortintrospect._worker.search.code_words import OPERAND, read_around
 
+# cmp, and the sub and xor that stand in for it in a switch or a chain of comparisons
 _COMPARED = re.compile(
-    rb"\x83"
-    + OPERAND
-    + rb"(?P<byte>.)|(?:\x48\x3d|\x48\x81[\xf8-\xff]|\x3d|\x81[\xf8-\xff])(?P<long>..\0\0)",
+    rb"\x83(?:" + OPERAND + rb"|[\xe8-\xeb\xee-\xf3\xf6\xf7])(?P<byte>.)"
+    rb"|(?:\x3d|\x48\x2d|\x81[\xe8-\xeb\xf8-\xff])(?P<long>..\0\0)",
     re.S,
 )
 _LOADED = re.compile(
@@ -20,7 +20,8 @@ _LOADED = re.compile(
 _FLOAT = re.compile(rb"\x0f[\x10\x2e\x2f\xc2][\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.S)
 # Items of a list that is built from constants: 16 bytes at [rip + n], or one that is stored with movq.
 _STORED = re.compile(
-    rb"\x0f[\x10\x28\x6f][\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?P<place>....)|[\x48\x49]\xc7"
+    rb"\x48\x83[\xf0-\xff](?P<last>.)|"  # which may be compared on its own
+    rb"\x0f[\x10\x28\x6f\x74\xef][\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?P<place>....)|[\x48\x49]\xc7"
     rb"(?:[\x00-\x03\x06\x07]|[\x40-\x43\x45-\x47].|\x44\x24.|\x84\x24....|\x85....)(?P<item>....)",
     re.S,
 )
@@ -51,7 +52,7 @@ def ints_stored(sites: Iterable[int]) -> list[int]:
     for site in sites:
         start, code = read_around(site)
         for match in _STORED.finditer(code):
-            operand = int.from_bytes(match["place"] or match["item"], "little", signed=True)
+            operand = int.from_bytes(match["place"] or match["item"] or match["last"], "little", signed=True)
             if match["place"]:
                 numbers += struct.unpack(
                     "2q", read_around(start + match.end() + operand, 0, 16)[1].ljust(16, b"x")

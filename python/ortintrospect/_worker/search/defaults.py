@@ -84,22 +84,38 @@ class Defaults:
 
     def _is_constant(self, name: str, default: Given, context: Values) -> bool:
         """A default that follows another attribute, or the inputs, is not one value."""
-        for setting in self._other_settings(context):
-            rest = without(setting, name)
-            absent, present = self.snapshot(rest), self.snapshot({**rest, name: default})
-            if absent is None or present is None:
-                if absent is not present:
-                    return False
-            elif changed := snapshots.differences(absent, present):
-                others = [*self.explorer.accepted.get(name, ()), *guesses.basic(self.probe, name, default[0])]
-                other = next(given for given in others if given != default)
-                varied = self.snapshot({**rest, name: other})
-                filled = self.snapshot({**rest, name: default}, FILL)
-                if varied is None or filled is None:
-                    return False
-                if changed & snapshots.differences(present, varied) - snapshots.noise(present, filled, FILL):
-                    return False
-        return True
+        return all(self._holds(name, default, setting) for setting in self._other_settings(context))
+
+    def following_others(self, found: dict[str, Given]) -> set[str]:
+        """The defaults that fail in settings where `find` has not tried them. All are tried at once."""
+        failing: set[str] = set()
+        for context in {
+            frozenset(self.contexts[name].items()): self.contexts[name] for name in found
+        }.values():
+            defaults = {name: given for name, given in found.items() if self.contexts[name] == context}
+            plain = {name: given for name, given in defaults.items() if self.explorer.plain.get(name)}
+            trials = [(setting, plain) for setting in self._other_settings(context) if plain]
+            for setting in (context | changes for changes in self.explorer.telling):
+                trials.append(
+                    (setting, {name: each for name, each in defaults.items() if name not in setting})
+                )
+            for setting, given in trials:
+                rest = {key: each for key, each in setting.items() if key not in given}
+                if self.snapshot(rest) != self.snapshot({**rest, **dict(given.items())}):
+                    failing.update(name for name, each in given.items() if not self._holds(name, each, rest))
+        return failing
+
+    def _holds(self, name: str, default: Given, setting: Values) -> bool:
+        rest = without(setting, name)
+        absent, present = self.snapshot(rest), self.snapshot({**rest, name: default})
+        if absent is None or present is None:
+            return absent is present
+        if not (changed := snapshots.differences(absent, present)):
+            return True
+        filled = self.snapshot({**rest, name: default}, FILL)
+        return filled is not None and changed - snapshots.noise(present, filled, FILL) <= self.flags.get(
+            name, set()
+        )
 
     def _other_settings(self, context: Values) -> list[Values]:
         """Successes in which as many attributes as possible differ from `context`, and from each other."""
@@ -186,7 +202,14 @@ class _Comparison:
         for value in self.by_value.keys() - self.from_absent.keys():
             self.from_absent[value] = snapshots.differences(self.absent, self.by_value[value])
         spots = self.spots - self.noise
-        return [value for value in self.by_value if spots.isdisjoint(self.from_absent[value])]
+        resized = {
+            place for place, offset in spots if offset == snapshots.WHOLE
+        }  # All of these is the value.
+        return [
+            value
+            for value, changed in ((each, self.from_absent[each]) for each in self.by_value)
+            if spots.isdisjoint(changed) and not any(spot[0] in resized for spot in changed - self.noise)
+        ]
 
     def _choose(self) -> Given | None:
         if not self._matching() or self.kind == "int":
@@ -215,6 +238,8 @@ class _Comparison:
             return None  # Without it, the code turns to another attribute, whose value is ours.
         if not value and self.from_absent[value] - self.noise:
             return None  # A zero next to a has-value flag, as in std::optional, means "not given".
+        if not snapshots.are_flags(self.from_absent[value] - self.noise, self.absent, self.by_value[value]):
+            return None  # It has another effect than absence, although our values all agreed there.
         self.defaults.flags[self.name] = self.from_absent[value]
         return self.kind, value
 
@@ -262,8 +287,7 @@ class _Comparison:
         alone = [
             value
             for value in matching
-            if value not in (0, -1)
-            and not any(other in matching for _, other in guesses.neighbours((self.kind, value)))
+            if not any(other in matching for _, other in guesses.neighbours((self.kind, value)))
         ]
         if (
             len(alone) == 1

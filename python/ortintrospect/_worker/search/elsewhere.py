@@ -4,6 +4,8 @@ Its id, its random seeds, its date and its processors differ. A default that com
 default, and would make the library differ from its own contract.
 """
 
+import os
+
 from ortintrospect import _native
 from ortintrospect._process import system
 from ortintrospect._process.host import Host
@@ -91,6 +93,8 @@ def load(context: Context, request: LoadElsewhere) -> None:
     if not request.is_prepared:
         context.prepare(request.source, request.timeout)
     context.setup = LoadElsewhere(request.source, request.timeout, request.processors, is_prepared=False)
+    system.pin_thread(os.getpid())  # for code that asks the kernel directly
+    os.environ["OMP_NUM_THREADS"] = str(request.processors)
     _native.pose_as_machine(request.processors)
     context.load(request.source)
     _native.pose_as_machine(request.processors)  # for calls that went to a sanitizer's functions
@@ -122,7 +126,7 @@ class _Confirmer:
             return _without(result, set(result.attributes))
         if result.obstacle and result.obstacle_node and _quotes_a_number(result):
             said = self._run(result.obstacle_node).message
-            result = result._replace(obstacle=obstacles.without_passing_numbers(result.obstacle, said))
+            result = result._replace(obstacle=obstacles.without_passing_words(result.obstacle, said))
         return _without(result, {name for proof in result.proofs for name in self._refuted(proof)})
 
     def _run(self, node: TrialNode, fill: int = 0) -> Trial:

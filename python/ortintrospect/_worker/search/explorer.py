@@ -1,7 +1,7 @@
 """Finding every attribute: vary each one from values that work, and follow each new question."""
 
 from ortintrospect._protocol.search import Given
-from ortintrospect._worker.search import compared, guesses
+from ortintrospect._worker.search import compared, guesses, snapshots
 from ortintrospect._worker.search.accepted_values import Tier, find_accepted_values, minimal
 from ortintrospect._worker.search.clues import clues_of
 from ortintrospect._worker.search.guesses import MARKER
@@ -14,6 +14,7 @@ from ortintrospect._worker.search.trials import Trial
 _FIRST_SUCCESS = 600  # trials
 _BRANCH = 250
 _RETRY = 40
+_MOST_TELLING = 6
 _MOST_SITES = 64  # attributes whose surrounding code is read for one group
 _NEAR_WORDS = 16  # from the constants around an attribute's name
 _FAR_WORDS = 64  # where just one choice is known, so that others must be missing
@@ -30,6 +31,7 @@ class Explorer:
         self.choices: dict[str, list[str]] = {}  # the words that it takes, if it refuses others
         self.obstacles: list[Obstacle] = []
         self.plain: dict[str, Given | None] = {}  # the attributes that were settled together, with defaults
+        self.telling: list[Values] = []  # rare words that have more effect than being kept
         self._waiting: list[Values] = []
         self._followed: set[object] = set()
 
@@ -238,7 +240,14 @@ class Explorer:
                 *([name] for name in group if name in context),
             ]
             for given in list(dict.fromkeys(rare))[:120]:
-                if not self._try({**context, **dict.fromkeys(group, given)}).ok and len(group) > 1:
+                trial = self._try({**context, **dict.fromkeys(group, given)}, snapshot=kind == "string")
+                if trial.ok and kind == "string" and len(self.telling) < _MOST_TELLING:
+                    marked = self.probe.run(
+                        {**context, **dict.fromkeys(group, (kind, MARKER))}, snapshot=True
+                    )
+                    if marked.ok and _numbers_in(trial) != _numbers_in(marked):
+                        self.telling.append(dict.fromkeys(group, given))
+                if not trial.ok and len(group) > 1:
                     for part in filter(None, sets):
                         self._try({**context, **dict.fromkeys(part, given)})
 
@@ -250,6 +259,10 @@ class Explorer:
         comparing = compared.Words(self.probe, context, group, kind)
         shown = comparing.find(_LONGEST_FREE_WORD)
         return [*shown, *(clues.in_tables(kind, group[0]) if comparing.is_hashed else ()), *in_code]
+
+
+def _numbers_in(trial: Trial) -> dict[int, bytes]:
+    return {place: part for place, part in snapshots.of(trial).items() if isinstance(part, bytes)}
 
 
 def _is_word(value: str | tuple[str, ...]) -> bool:

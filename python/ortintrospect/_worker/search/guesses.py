@@ -50,6 +50,7 @@ _FURTHER: dict[str, tuple[object, ...]] = {
     "ints": (
         *((item,) * length for item in (1, 0, 2) for length in (1, 2, 3, 5, 6, 8)),
         *(tuple(range(start, start + length)) for start in (0, 1) for length in (2, 3, 4)),
+        *((1, 0), (0, 2, 1), (0, 2, 3, 1), (0, 3, 1, 2)),  # the usual permutations
         (),
     ),
     "floats": (*((item,) * length for item in (1.0, 0.5) for length in (1, 2, 3, 6, 8)), (0.0, 1.0), ()),
@@ -123,7 +124,7 @@ def neighbours(given: Given) -> list[Given]:
     elif kind == "float":
         near += (value * 1.001, value * 0.999) if value else (1e-9, -1e-9)
     elif kind in ("ints", "floats") and value:
-        near += [(*value, 0), (*value, value[-1]), (*value[:-1], value[-1] + 1)]
+        near += [(*value, 0), (*value, 1), (*value, value[-1]), (*value[:-1], value[-1] + 1)]
         if len(value) > 1 or not value[0]:  # An empty list may stand for the default.
             near.append(value[:-1])
     held = (held_as(kind, each) for each in near)

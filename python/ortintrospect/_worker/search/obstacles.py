@@ -12,7 +12,8 @@ from ortintrospect._worker.search.trials import Trial
 
 Failure = tuple[Values, Trial]
 
-_WITH_A_DIGIT = re.compile(r"\w*\d\w*")
+_WORD = re.compile(r"\w+(?:[:.-]\w+)*")
+_OUR_ENDING = re.compile(r"( \(given |; it )")
 
 
 class Obstacle(NamedTuple):
@@ -81,18 +82,16 @@ def _quoted(values: Values, trial: Trial) -> tuple[str, str] | None:
     return None
 
 
-def without_passing_numbers(text: str, said_elsewhere: str) -> str:
-    """The ids, times and counts that the code's message does not have in another process are left out."""
-    lead, colon, said = text.partition(": ")
-    lasting = set(_WITH_A_DIGIT.findall(said_elsewhere))
-    said, mark, rest = said.partition(" (given ")
-    return (
-        lead
-        + colon
-        + _WITH_A_DIGIT.sub(lambda word: word[0] if word[0] in lasting else "...", said)
-        + mark
-        + rest
-    )
+def without_passing_words(text: str, said_elsewhere: str) -> str:
+    """The ids, dates and counts that the code's message does not have in another process are left out."""
+    lead, colon, rest = text.partition(": ")
+    said, *ending = _OUR_ENDING.split(rest, maxsplit=1)
+    lasting, words = set(_WORD.findall(said_elsewhere)), _WORD.findall(said)
+    passing = {word for word in words if word not in lasting}
+    if lasting.isdisjoint(words):  # It failed in another way there, so only numbers are suspect.
+        passing = {word for word in passing if any(map(str.isdigit, word))}
+    said = _WORD.sub(lambda word: "..." if word[0] in passing else word[0], said)
+    return "".join([lead, colon, said, *ending])
 
 
 def without_own_id(text: str) -> str:

@@ -72,16 +72,22 @@ class _Group:
         if not (absent and filled and all(columns)) or self._record.wanted.keys() != self._record.asks.keys():
             return {}
         spots, noise = self._spots(names, absent, columns), snapshots.noise(absent, filled, FILL)
-        changes_by_one = snapshots.differences(absent, columns[0])
+        changes = [snapshots.differences(absent, column) for column in columns]
         stored, flags = {}, {}
         for name, own in spots.items():
             values = self._values[name]
             if not own.isdisjoint(noise):
                 continue
             if default := _read(values, own, absent, columns[1]):
-                stored[name] = default
+                alike = (
+                    values[column % len(values)]
+                    for column, each in enumerate(changes)
+                    if own.isdisjoint(each)
+                )
+                if all(value == default for value in alike):  # as they are not if 0 stands for 256
+                    stored[name] = default
             elif values[0][0] == "int" and _is_flag(own, columns):
-                flags[name] = ("int", int(own.isdisjoint(changes_by_one)))
+                flags[name] = ("int", int(own.isdisjoint(changes[0])))
         together = self._snapshot(stored | flags)
         if not together or snapshots.differences(absent, together):
             return {}  # A flag beside a value, as in std::optional, is for the search of one attribute.

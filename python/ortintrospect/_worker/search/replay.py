@@ -13,7 +13,10 @@ def replay_node(context: Context, runner: ChildRunner, request: ReplayNode) -> R
     if (trial := _run(context, runner, request, request.attributes)) is None:
         return None
     record, outcome = trial.record, None if trial.proves_nothing else trial.outcome
-    return Replayed(outcome, trial.message, record.asks, tuple(record.calls), bool(record.blind_spot))
+    compared = tuple(record.subjects("compared"))
+    return Replayed(
+        outcome, trial.message, record.asks, tuple(record.calls), bool(record.blind_spot), compared
+    )
 
 
 def compare_nodes(context: Context, runner: ChildRunner, request: CompareNodes) -> bool | None:
@@ -43,6 +46,6 @@ def _run(
     node = nodes.made_up(request.kernel, kernel, dict(attributes.items()))
     context.progress()
     runner.restart()
-    return runner.run(
-        RunTrial(request.kernel, request.function, node, fill, isinstance(request, CompareNodes))
-    )
+    if isinstance(request, CompareNodes):
+        return runner.run(RunTrial(request.kernel, request.function, node, fill, snapshot=True))
+    return runner.run(RunTrial(request.kernel, request.function, node, watched=request.watched))

@@ -16,6 +16,9 @@ from ortintrospect._worker.search.nodes import Setting, Values, Wiring, without
 from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.trials import Trial
 
+_DEMANDS = re.compile(
+    "empty|missing|requir|must|should|specif|provide|positive|invalid|bad|need", re.IGNORECASE
+)
 _REPAIR = 80  # trials
 _MOST_NEAR = 12
 
@@ -57,8 +60,17 @@ def decide(probe: Probe, name: str, has_choices: bool) -> bool | None:
     kind = next(iter(probe.kinds[name]), "int")
     if present.ok and kind in guesses.LISTS and _same(probe.run({**context, name: (kind, ())}), absent):
         return True  # No change to the others made up for it, and a list's length is not the machine's.
-    if has_choices and _same(probe.run({**context, name: ("string", guesses.MARKER)}), absent):
-        return True
+    if has_choices and _fails_as_an_unknown_word(probe, name, context, absent):
+        # A word at hand that was never taken may be a default which only this machine refuses.
+        texts = clues_of(probe, context).texts.get(name, ())
+        at_hand: list[Values] = [{**context, name: ("string", text)} for text in texts]
+        is_suspect = any(
+            guesses.is_own_word(values[name]) and _same(probe.run(values), absent) for values in at_hand
+        )
+        return None if is_suspect else True
+    # A blank default may mean "choose a device", and fail for lack of one. Then the message is about that.
+    if absent.has_own_message and not _DEMANDS.search(absent.message):
+        return None
     return True if _absence_is_refused(probe, name, context, absent) else None
 
 
@@ -116,6 +128,11 @@ def _passed_without(probe: Probe, name: str, absent: Trial) -> bool:
 
 def _same(one: Trial, other: Trial) -> bool:
     return (one.outcome, one.message, one.record.asks) == (other.outcome, other.message, other.record.asks)
+
+
+def _fails_as_an_unknown_word(probe: Probe, name: str, context: Values, absent: Trial) -> bool:
+    marked = probe.run({**context, name: ("string", guesses.MARKER)})
+    return _same(marked._replace(message=marked.message.replace(guesses.MARKER, "")), absent)
 
 
 def _fails_alike_with_it(probe: Probe, name: str, context: Values, absent: Trial) -> bool:

@@ -30,6 +30,12 @@ def search(probe: Probe) -> SearchResult:
         obstacle = "asks for attributes whose names are made from another's value"
     known = [name for name in probe.kinds if name not in derived]
     found = {name: _decide(probe, explorer, defaults, name) for name in known}
+    with_default = {name: each.default for name, each in found.items() if each.default}
+    try:
+        unsteady = defaults.following_others(with_default)
+    except OutOfTrialsError:
+        unsteady = set(with_default)
+    found |= {name: found[name]._replace(default=None) for name in unsteady}
     seen = probe.kinds.keys() - _names_derived_from_our_strings(probe)
     late = {name: FoundAttribute(tuple(kinds)) for name, kinds in probe.kinds.items() if name in seen}
     for name in sorted(late.keys() - found.keys()):

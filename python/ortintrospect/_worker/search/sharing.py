@@ -1,13 +1,13 @@
 """Kernels that share a constructor are searched once.
 
-The same code may read its op's own data, so the earlier result is taken over only if each different thing
-that the search saw happens again.
+The same code may read its op's own data, so the earlier result is taken over only if the search's trials end
+the same way again. What is saved is the guessing and the reasoning.
 """
 
 from typing import NamedTuple
 
 from ortintrospect._protocol.search import SearchResult
-from ortintrospect._worker.search import snapshots
+from ortintrospect._worker.search import guesses, snapshots
 from ortintrospect._worker.search.nodes import Values
 from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.search import search
@@ -72,13 +72,13 @@ def _behaves_alike(earlier: _Earlier, probe: Probe) -> bool:
 
 
 def _telling_trials(earlier: _Earlier) -> list[tuple[Values, Trial]]:
-    """The first of each outcome, those that took a choice, and those that showed the effect of absence."""
+    """All but the words from the library's code that made no difference, which are the most."""
     choices = {word for found in earlier.result.attributes.values() for word in found.accepted}
-    proofs = [proof.node for proof in earlier.result.proofs]
-    telling: dict[object, tuple[Values, Trial]] = {}
+    seen: set[object] = set()
+    telling = []
     for values, trial in earlier.probe.history:
-        words = tuple(value for _, value in values.values() if isinstance(value, str) and value in choices)
-        shows_absence = bool(trial.snapshot or trial.outputs) and earlier.probe.request(values).node in proofs
-        key = repr(values) if shows_absence else (trial.record, trial.outcome, words, bool(trial.snapshot))
-        telling.setdefault(key, (values, trial))
-    return list(telling.values())
+        words = {guesses.first_text(given) for given in values.values() if guesses.is_own_word(given)}
+        if words <= choices or (trial.record, trial.outcome) not in seen:
+            telling.append((values, trial))
+        seen.add((trial.record, trial.outcome))
+    return telling

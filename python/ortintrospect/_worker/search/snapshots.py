@@ -54,6 +54,14 @@ def noise(plain: Snapshot, filled: Snapshot, fill: int) -> set[Spot]:
     return found
 
 
+def are_flags(spots: set[Spot], one: Snapshot, other: Snapshot) -> bool:
+    """Whether the snapshots differ there only in what was asked, and in bytes that are 0 or 1."""
+    return all(
+        place == _QUESTIONS or (offset != WHOLE and {one[place][offset], other[place][offset]} == {0, 1})
+        for place, offset in spots
+    )
+
+
 def read_like(value: object, marked: Snapshot, spots: set[Spot], other: Snapshot) -> Iterator[Any]:
     """Whatever `other` holds where `marked` holds the number or string `value`."""
     for place, offset in sorted(spots)[:256]:
