@@ -30,7 +30,7 @@ PARAMETERS = {
     "registered_in_onnx": "libraries timeout options",
     "registered_in_sessions": "libraries timeout options",
     "save_manifest": "libraries path",
-    "scan": "target probe examples entry imports timeout stub_missing run seed",
+    "scan": "target probe examples entry imports timeout stub_missing run seed memory",
     "scan_all": "targets run seed options",
     "set_metadata": "path values replace remove output description producer producer_version domain version",
     "stamp_model": "path libraries output timeout options",

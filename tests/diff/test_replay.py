@@ -97,6 +97,12 @@ def test_real_breaks(library, changed):
     assert "was 0.25 and is now 0.125" in default and "(double)" in default and " may " in default
 
 
+def test_a_new_attribute_that_an_accepted_word_needs(library, changed):
+    before = edited(library, "Branches", "radius")
+    assert ("Branches", "attribute-required") in errors(ortintrospect.diff(before, only(changed, "Branches")))
+    assert ortintrospect.diff(before, only(library, "Branches")).ok
+
+
 def test_verify_replays_too(library, changed):
     report = ortintrospect.verify(only(changed, "Choices"), against=stored(only(library, "Choices")))
     assert ("Choices", "attribute-value-refused") in errors(report)

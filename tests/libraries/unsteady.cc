@@ -144,6 +144,7 @@ void describe() {
   add<Defaulted<memory> >("Memory");
   add<Defaulted<process> >("Process");
   add<Defaulted<at_load<drawn_once> > >("DrawnAtLoad");
+  add<Defaulted<at_load<uptime> > >("UptimeAtLoad");
   add<Defaulted<at_load<year> > >("YearAtLoad");
   add<Defaulted<at_load<two_at_most> > >("TwoAtMostAtLoad");
   add<Defaulted<at_load<process> > >("ProcessAtLoad");

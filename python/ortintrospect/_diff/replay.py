@@ -49,12 +49,10 @@ class Replay(Evidence):
         if not old.op.attributes.get(name):  # The old scan would have seen it asked for in so plain a node.
             optional = (key for key in old.example if not _may_be_required(old.op, key))
             nodes = distinct([*nodes, without(old.example, *optional)])
-        # It may be needed only beside a word that the old library took.
-        context = new.context(name) or {}
-        if words := {
-            key: value for key, value in context.items() if key != name and value in old.choices(key)
-        }:
-            nodes = distinct([*nodes, without(dict(old.example) | words, name)])
+            # It may also be needed only beside a word that the old library took.
+            context = new.context(name) or {}
+            words = {key: value for key, value in context.items() if value in old.choices(key)}
+            nodes = distinct([*nodes, dict(old.example) | words])
         verdicts = {
             self._required_in(pair, function, node, name)
             for function in new.readers(name)

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection
 
 from ortintrospect._protocol.search import Outcome
+from ortintrospect._util.text import encode
 from ortintrospect._worker.search import guesses
 from ortintrospect._worker.search.accepted_values import Tier, failure_key, find_accepted_values
 from ortintrospect._worker.search.clues import clues_of
@@ -17,7 +18,8 @@ from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.trials import Trial
 
 _DEMANDS = re.compile(
-    "empty|missing|requir|must|should|specif|provide|positive|invalid|bad|need", re.IGNORECASE
+    "empty|missing|requir|must|should|specif|provide|positive|invalid|bad|need|an exception of type",
+    re.IGNORECASE,
 )
 _REPAIR = 80  # trials
 _MOST_NEAR = 12
@@ -61,13 +63,7 @@ def decide(probe: Probe, name: str, has_choices: bool) -> bool | None:
     if present.ok and kind in guesses.LISTS and _same(probe.run({**context, name: (kind, ())}), absent):
         return True  # No change to the others made up for it, and a list's length is not the machine's.
     if has_choices and _fails_as_an_unknown_word(probe, name, context, absent):
-        # A word at hand that was never taken may be a default which only this machine refuses.
-        texts = clues_of(probe, context).texts.get(name, ())
-        at_hand: list[Values] = [{**context, name: ("string", text)} for text in texts]
-        is_suspect = any(
-            guesses.is_own_word(values[name]) and _same(probe.run(values), absent) for values in at_hand
-        )
-        return None if is_suspect else True
+        return None if _has_a_word_in_its_place(probe, name, context, absent) else True
     # A blank default may mean "choose a device", and fail for lack of one. Then the message is about that.
     if absent.has_own_message and not _DEMANDS.search(absent.message):
         return None
@@ -133,6 +129,21 @@ def _same(one: Trial, other: Trial) -> bool:
 def _fails_as_an_unknown_word(probe: Probe, name: str, context: Values, absent: Trial) -> bool:
     marked = probe.run({**context, name: ("string", guesses.MARKER)})
     return _same(marked._replace(message=marked.message.replace(guesses.MARKER, "")), absent)
+
+
+def _has_a_word_in_its_place(probe: Probe, name: str, context: Values, absent: Trial) -> bool:
+    """Such a default may be refused only on this machine. Other strings lie on the stack too."""
+
+    def is_compared(values: Values, text: str) -> bool:
+        return any(event == "compared" for event, _, _ in probe.observe(values, encode(text)).record.events)
+
+    shows_comparisons = is_compared({**context, name: ("string", guesses.MARKER)}, guesses.MARKER)
+    return any(
+        guesses.is_own_word(("string", text))
+        and _same(probe.run({**context, name: ("string", text)}), absent)
+        and (is_compared(context, text) or not shows_comparisons)
+        for text in clues_of(probe, context).texts.get(name, ())
+    )
 
 
 def _fails_alike_with_it(probe: Probe, name: str, context: Values, absent: Trial) -> bool:
