@@ -6,7 +6,7 @@ the attribute, as on a machine without the device, or if one of our caps was the
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from ortintrospect._protocol.search import Outcome
 from ortintrospect._util.text import encode
@@ -25,8 +25,8 @@ _REPAIR = 80  # trials
 _MOST_NEAR = 12
 
 
-def decide(probe: Probe, name: str, has_choices: bool) -> bool | None:
-    """`has_choices`: it takes only certain words, which come from the library itself."""
+def decide(probe: Probe, name: str, choices: Sequence[str]) -> bool | None:
+    """`choices` are the only words that it takes, if it is so. They come from the library itself."""
     if _succeeded_without(probe, name):
         return False
     successes = [values for values, trial in probe.successes if name in trial.record.asks]
@@ -62,8 +62,8 @@ def decide(probe: Probe, name: str, has_choices: bool) -> bool | None:
     kind = next(iter(probe.kinds[name]), "int")
     if present.ok and kind in guesses.LISTS and _same(probe.run({**context, name: (kind, ())}), absent):
         return True  # No change to the others made up for it, and a list's length is not the machine's.
-    if has_choices and _fails_as_an_unknown_word(probe, name, context, absent):
-        return None if _has_a_word_in_its_place(probe, name, context, absent) else True
+    if choices and _fails_as_an_unknown_word(probe, name, context, absent):
+        return None if _has_a_word_in_its_place(probe, name, context, absent, choices) else True
     # A blank default may mean "choose a device", and fail for lack of one. Then the message is about that.
     if absent.has_own_message and not _DEMANDS.search(absent.message):
         return None
@@ -131,18 +131,23 @@ def _fails_as_an_unknown_word(probe: Probe, name: str, context: Values, absent: 
     return _same(marked._replace(message=marked.message.replace(guesses.MARKER, "")), absent)
 
 
-def _has_a_word_in_its_place(probe: Probe, name: str, context: Values, absent: Trial) -> bool:
-    """Such a default may be refused only on this machine. Other strings lie on the stack too."""
+def _has_a_word_in_its_place(
+    probe: Probe, name: str, context: Values, absent: Trial, choices: Sequence[str]
+) -> bool:
+    """Such a default may be refused only on this machine. It is what the choices are compared with."""
 
-    def is_compared(values: Values, text: str) -> bool:
-        return any(event == "compared" for event, _, _ in probe.observe(values, encode(text)).record.events)
+    def compared(values: Values, text: str) -> list[str]:
+        return probe.observe(values, encode(text)).record.subjects("compared")
 
-    shows_comparisons = is_compared({**context, name: ("string", guesses.MARKER)}, guesses.MARKER)
+    texts = [text for choice in choices[:_MOST_NEAR] for text in compared(context, choice)]
+    if not compared({**context, name: ("string", guesses.MARKER)}, guesses.MARKER):  # It compares inline.
+        texts += clues_of(probe, context).texts.get(name, ())
+    words = (("string", text) for text in dict.fromkeys(texts))
     return any(
-        guesses.is_own_word(("string", text))
-        and _same(probe.run({**context, name: ("string", text)}), absent)
-        and (is_compared(context, text) or not shows_comparisons)
-        for text in clues_of(probe, context).texts.get(name, ())
+        guesses.is_own_word(word)
+        and word not in context.values()
+        and _same(probe.run({**context, name: word}), absent)
+        for word in words
     )
 
 

@@ -101,7 +101,7 @@ def _names_derived_from_our_strings(probe: Probe) -> set[str]:
 def _decide(probe: Probe, explorer: Explorer, defaults: Defaults, name: str) -> FoundAttribute:
     found = FoundAttribute(())
     with suppress(OutOfTrialsError):  # What was decided by then stands.
-        found = found._replace(required=required.decide(probe, name, bool(explorer.choices.get(name))))
+        found = found._replace(required=required.decide(probe, name, explorer.choices.get(name, ())))
         if required.crashes_without(probe, name):
             found = found._replace(when_absent="crash")
         if found.required is False and required.is_needed_by_default(probe, name, explorer.choices.keys()):
