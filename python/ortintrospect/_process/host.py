@@ -87,8 +87,8 @@ class Host(AbstractContextManager["Host"]):
             if on_progress:
                 on_progress(cast("Progress | None", payload))
 
-    def has_replied(self) -> bool:
-        self._peeked = self._peeked or self._receive(0)
+    def has_replied(self, within: float = 0) -> bool:
+        self._peeked = self._peeked or self._receive(within)
         return self._peeked is not None
 
     def take_output(self) -> str:

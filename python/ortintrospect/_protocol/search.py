@@ -224,11 +224,15 @@ class LoadElsewhere(SearchRequest[None]):
     is_prepared: bool  # The imports and the stubs are there already.
 
 
-class ConfirmKernels(SearchRequest[tuple[dict[KernelId, KernelResult], bool]]):
-    """After `LoadElsewhere`. Also gives whether the library has counted the processors."""
+class ConfirmKernels(SearchRequest[tuple[dict[KernelId, KernelResult], bool] | None]):
+    """After `LoadElsewhere`. Also gives whether the library has counted the processors.
+
+    Unless `is_isolated`, the trials run in this process, and the result is None if they need a child.
+    """
 
     results: dict[KernelId, KernelResult]
     caps: Caps
+    is_isolated: bool
 
 
 class Pose(NamedTuple):

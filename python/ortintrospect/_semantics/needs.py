@@ -17,7 +17,6 @@ from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op, Parameter, Variadic
 
 _TERMS = {f"GetVariadic{side}{term}" for side in ("Input", "Output") for term in ("MinArity", "Homogeneity")}
-ASKS_FOR_API = "it asks for API version"  # Manifests have this at the start of a reason, so it cannot change.
 _PLAIN = Variadic(1, True)  # the terms of a parameter that is not variadic
 
 
@@ -39,7 +38,7 @@ def of_op(op: Op) -> Iterator[Need]:
 
 def of_struct(op: Op) -> Need:
     version = max((kernel.struct_version or 1 for kernel in op.kernels), default=1)
-    return Need(min(version, releases.TOLERATES_NEWER_OPS), f"{op.name} has op.version {version}", False)
+    return Need(*releases.for_struct(op.name, version), False)
 
 
 def _element_types(op: Op) -> Iterator[Need]:
@@ -196,7 +195,7 @@ def of_library(library: Library) -> Need | None:
     if not (minimum := library.minimum_runtime):
         return None
     release = releases.parse(minimum.lower_bound or minimum.release, f"The minimum_runtime of {library.name}")
-    found = [Need(release, minimum.reason, minimum.reason.startswith(ASKS_FOR_API))]
+    found = [Need(release, minimum.reason, minimum.reason.startswith(releases.ASKS_FOR_API))]
     if library.source is None and minimum.all_ops_from is None:  # A manifest may be older than the table.
         found += [need for op in library.ops for need in of_op(op)]
     return max(found, key=lambda need: need.release)

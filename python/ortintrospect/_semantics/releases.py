@@ -69,6 +69,7 @@ CHECKS_DATA_SIZE = 32  # also of an unused tensor in a subgraph
 
 NUMPY_2 = 19  # The Python package of an earlier release does not import with numpy 2.
 
+ASKS_FOR_API = "it asks for API version"  # Manifests have this at the start of a reason, so it cannot change.
 NULL_NAME_CALL = "SetSymbolicDimensions with a null name"  # It counts as a function of a later release.
 
 
@@ -81,6 +82,11 @@ class Manner(NamedTuple):
 
 def manner(release: int) -> Manner:
     return Manner(counts_nul=release < STRINGS_WITHOUT_NUL, checks_sizes=release >= CHECKS_SIZES)
+
+
+def for_struct(op: str, version: int) -> tuple[int, str]:
+    """The first release that takes a kernel with this op.version, and why."""
+    return min(version, TOLERATES_NEWER_OPS), f"{op} has op.version {version}"
 
 
 def parse(release: object, what: str = "The runtime") -> int:

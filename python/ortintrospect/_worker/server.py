@@ -112,7 +112,7 @@ class Server(Context):
     def _register(self, request: RegisterLibrary) -> Registration:
         stubbed = self.prepare(request.source, request.timeout)
         if request.will_probe:
-            self._search.keep_unloaded_copy()
+            self._search.keep_unloaded_copies()
         self.setup = RegisterLibrary(request.source, request.timeout, will_probe=False)
         return self.load(request.source)._replace(stubbed=stubbed)
 

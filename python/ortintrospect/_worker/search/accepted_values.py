@@ -17,6 +17,7 @@ from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.trials import Trial
 
 _MOST_FAILURES = 200
+_PATIENCE = 150  # trials without a new failure
 _MOST_WORDS = 24
 _LETTERS = re.compile(r"\b[^\W\d]+\b")
 
@@ -41,12 +42,13 @@ def find_accepted_values(
 ) -> Values | None:
     """Values that succeed, found in about `max_trials` trials. Those named in `fixed` stay as they are."""
     start = _with_plainly_required(probe, start, fixed)
-    last = probe.spent + max_trials
+    progressed, last = probe.spent, probe.spent + max_trials
     met: set[object] = set()
     seen: set[object] = set()
     waiting: list[tuple[int, int, int, Values, Iterator[Values]]] = []
 
     def follow(values: Values, changed: Collection[Setting]) -> bool:
+        nonlocal progressed
         trial = probe.run(values)
         if trial.ok:
             return True
@@ -57,6 +59,7 @@ def find_accepted_values(
             seen
         ) < _MOST_FAILURES:
             seen.add(key)
+            progressed = probe.spent
             changes = _Changes(probe, values, trial, fixed, changed)
             for tier, moves in enumerate(changes.tiers()[: max_tier + 1]):
                 # The latest failure comes first, but words suit an early one that no format has spoilt.
@@ -66,7 +69,7 @@ def find_accepted_values(
 
     if follow(start, ()):
         return start
-    while waiting and probe.spent < last:
+    while waiting and probe.spent < min(last, progressed + _PATIENCE):
         origin, moves = waiting[0][-2:]
         if (change := next(moves, None)) is None:
             heapq.heappop(waiting)

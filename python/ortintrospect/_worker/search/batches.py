@@ -4,6 +4,7 @@ The kernels are cut into fixed batches, each with a new trial process, so that n
 number of processors or on which searcher is faster.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 
@@ -37,7 +38,7 @@ from ortintrospect.errors import WorkerError
 _MOST_SEARCHERS = 8
 _MOST_BATCHES = 64
 _MOST_SPAWNED_BATCHES = 8  # Each of these starts Python and loads the library.
-_SMALLEST_BATCH = 8
+_BATCH_SIZE = 12  # kernels, unless that makes too many
 _HEARTBEAT = 0.2
 
 
@@ -78,15 +79,15 @@ def _batches(context: Context, kernels: list[KernelId], request: ProbeLibrary) -
     twins: dict[tuple[int, str], list[KernelId]] = {}  # One op object may be in several domains.
     for kernel in kernels:
         twins.setdefault((context.library.addresses[kernel], repr(examples.get(kernel))), []).append(kernel)
-    groups = list(twins.values())
-    size = max(
-        _SMALLEST_BATCH,
-        math.ceil(len(groups) / (_MOST_SPAWNED_BATCHES if context.spawns() else _MOST_BATCHES)),
-    )
-    batches = (groups[start : start + size] for start in range(0, len(groups), size))
+    most = _MOST_SPAWNED_BATCHES if context.spawns() else _MOST_BATCHES
+    batches: list[list[list[KernelId]]] = [[] for _ in range(min(most, math.ceil(len(twins) / _BATCH_SIZE)))]
+    # Hard ops tend to be neighbours, so ops are dealt out in turn. Overloads stay together.
+    by_op = itertools.groupby(twins.values(), key=lambda group: group[0].name)
+    for batch, (_, overloads) in zip(itertools.cycle(batches), by_op):
+        batch += overloads
     return [
         SearchBatch(batch, {k: examples[k] for group in batch for k in group if k in examples}, request.caps)
-        for batch in batches
+        for batch in filter(None, batches)
     ]
 
 
@@ -111,7 +112,22 @@ def search_batch(context: Context, batch: SearchBatch) -> dict[KernelId, KernelR
             results[kernel] = result
     if child:
         child.close()
-    return results
+    return _with_first_calls(results)
+
+
+def _with_first_calls(results: dict[KernelId, KernelResult]) -> dict[KernelId, KernelResult]:
+    """One sample of each API function is enough, and the rest would be most of the reply."""
+    seen: set[str] = set()
+
+    def lighter(result: SearchResult) -> SearchResult:
+        new = {name: sample for name, sample in result.calls.items() if name not in seen}
+        seen.update(new)
+        return result._replace(calls=new)
+
+    return {
+        kernel: {function: lighter(each) for function, each in result.items()}
+        for kernel, result in results.items()
+    }
 
 
 def _asks_for_its_domain(result: KernelResult) -> bool:

@@ -11,7 +11,7 @@ from ortintrospect._worker.search.guesses import MARKER
 from ortintrospect._worker.search.nodes import Setting, Values
 from ortintrospect._worker.search.probe import Probe
 
-LONGEST_WORD = 24
+LONGEST_WORD = 20
 _LONGEST_LIST = 8
 _MOST_WORDS = 80
 _USABLE = re.compile(r"[ -.0-\[\]-~]{1,64}")  # printable, and with no path separator

@@ -5,6 +5,7 @@ default, and would make the library differ from its own contract.
 """
 
 import os
+from contextlib import suppress
 
 from ortintrospect import _native
 from ortintrospect._process import system
@@ -27,7 +28,14 @@ from ortintrospect._protocol.search import (
 )
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search import nodes, obstacles, snapshots
-from ortintrospect._worker.search.runners import ChildRunner, trial_seconds
+from ortintrospect._worker.search.runners import (
+    BUSY_FACTOR,
+    ChildRunner,
+    LocalRunner,
+    NeedsChildError,
+    Runner,
+    trial_seconds,
+)
 from ortintrospect._worker.search.snapshots import FILL
 from ortintrospect._worker.search.trials import Trial
 from ortintrospect.errors import Error
@@ -49,8 +57,7 @@ def _quotes_a_number(result: SearchResult) -> bool:
 
 def wait_for(context: Context, host: Host, request: Request[R]) -> R | Ending:
     """For a submitted request that bounds its own steps."""
-    while not host.has_replied():
-        system.wait_for_any([host], min(_HEARTBEAT, context.timeout / 4))
+    while not host.has_replied(within=min(_HEARTBEAT, context.timeout / 4)):
         context.progress()
     return host.result(request, context.timeout)
 
@@ -59,7 +66,8 @@ def confirm(context: Context, request: ConfirmElsewhere) -> Results:
     """A count may be capped or halved, so code that counts the processors sees more, and then only one."""
     results, is_confirmed = request.results, False
     for processors in (system.count_processors() + _MORE_PROCESSORS, 1):
-        if (outcome := _on_machine(context, request, results, processors)) is None:
+        outcomes = (_on_machine(context, request, results, processors, each) for each in (False, True))
+        if (outcome := next(filter(None, outcomes), None)) is None:
             continue
         (results, has_counted), is_confirmed = outcome, True
         if not has_counted:
@@ -75,15 +83,20 @@ def without_defaults(results: Results) -> Results:
 
 
 def _on_machine(
-    context: Context, request: ConfirmElsewhere, results: Results, processors: int
+    context: Context, request: ConfirmElsewhere, results: Results, processors: int, is_isolated: bool
 ) -> tuple[Results, bool] | None:
     with context.start_child() as child:
         try:
             loading = LoadElsewhere(request.source, context.timeout, processors, is_prepared=True)
             if isinstance(child.call(loading, context.timeout), Ending):
                 return None
-            child.submit(confirming := ConfirmKernels(results, request.caps))
-            outcome = wait_for(context, child, confirming)
+            confirming = ConfirmKernels(results, request.caps, is_isolated)
+            if is_isolated:
+                child.submit(confirming)
+                outcome = wait_for(context, child, confirming)
+            else:
+                _, usual = trial_seconds(context, request.caps, has_examples=False)
+                outcome = child.call_trials(confirming, usual, usual * BUSY_FACTOR)
         except Error:
             return None
     return None if isinstance(outcome, Ending) else outcome
@@ -100,23 +113,32 @@ def load(context: Context, request: LoadElsewhere) -> None:
     _native.pose_as_machine(request.processors)  # for calls that went to a sanitizer's functions
 
 
-def confirm_kernels(context: Context, request: ConfirmKernels) -> tuple[Results, bool]:
-    confirmed = {}
-    # The search has shown how long these nodes may take, and some are a user's examples.
-    seconds, usual = trial_seconds(context, request.caps, has_examples=True)
-    with ChildRunner(context, max(seconds, usual), usual) as runner:
-        for kernel, result in request.results.items():
-            confirmed[kernel] = {
+def confirm_kernels(
+    context: Context, local: LocalRunner, request: ConfirmKernels
+) -> tuple[Results, bool] | None:
+    def confirm_all(runner: Runner) -> Results:
+        return {
+            kernel: {
                 function: _Confirmer(context, runner, kernel, function, request.caps).confirm(each)
                 for function, each in result.items()
             }
-        counted = _native.processors_were_counted() or context.spawns()  # A spawned child does not tell.
-    return confirmed, counted
+            for kernel, result in request.results.items()
+        }
+
+    if not request.is_isolated:
+        with suppress(NeedsChildError, MemoryError, OSError):  # the last if it closed our descriptors
+            return confirm_all(local), _native.processors_were_counted()
+        return None
+    # The search has shown how long these nodes may take, and some are a user's examples.
+    seconds, usual = trial_seconds(context, request.caps, has_examples=True)
+    with ChildRunner(context, max(seconds, usual), usual) as runner:
+        confirmed = confirm_all(runner)
+    return confirmed, _native.processors_were_counted() or context.spawns()  # A spawned child does not tell.
 
 
 class _Confirmer:
     def __init__(
-        self, context: Context, runner: ChildRunner, kernel: KernelId, function: Function, caps: Caps
+        self, context: Context, runner: Runner, kernel: KernelId, function: Function, caps: Caps
     ) -> None:
         self._runner, self._kernel, self._function, self._caps = runner, kernel, function, caps
         self._exists = kernel in context.library.addresses
@@ -127,7 +149,8 @@ class _Confirmer:
         if result.obstacle and result.obstacle_node and _quotes_a_number(result):
             said = self._run(result.obstacle_node).message
             result = result._replace(obstacle=obstacles.without_passing_words(result.obstacle, said))
-        return _without(result, {name for proof in result.proofs for name in self._refuted(proof)})
+        refuted = {name for proof in result.proofs for name in self._refuted(proof)}
+        return _without(result, refuted) if refuted else result
 
     def _run(self, node: TrialNode, fill: int = 0) -> Trial:
         return self._runner.run(
@@ -139,7 +162,7 @@ class _Confirmer:
             attributes=[*proof.node.attributes, *nodes.attributes(dict(given.items()))]
         )
         if not (trial := self._run(node, fill)).ok:  # as it may be only because of an earlier call
-            self._runner.restart()
+            self._runner.isolate()
             trial = self._run(node, fill)
         return snapshots.of(trial) if trial.ok else None
 

@@ -14,7 +14,7 @@ from ortintrospect._worker.search.trials import Trial
 _FIRST_SUCCESS = 600  # trials
 _BRANCH = 250
 _RETRY = 40
-_MOST_TELLING = 6
+_MOST_TELLING = 4
 _MOST_SITES = 64  # attributes whose surrounding code is read for one group
 _NEAR_WORDS = 16  # from the constants around an attribute's name
 _FAR_WORDS = 64  # where just one choice is known, so that others must be missing
@@ -212,7 +212,7 @@ class Explorer:
         words = [given for given in accepted if guesses.is_own_word(given)]
         if comparing.is_hashed or (not shown and (len(words) == 1 or not self.probe.shows_hashing)):
             self._try_each(name, context, clues.in_tables(kind, name))
-        if len(set(shown) & set(accepted)) < 2:
+        if len(set(shown) & set(accepted)) < 2 and (words or not self.probe.shows_hashing):
             most = _FAR_WORDS if len(words) == 1 else _NEAR_WORDS
             self._try_each(name, context, clues.in_constants(kind, name, most))
 
@@ -240,8 +240,9 @@ class Explorer:
                 *([name] for name in group if name in context),
             ]
             for given in list(dict.fromkeys(rare))[:120]:
-                trial = self._try({**context, **dict.fromkeys(group, given)}, snapshot=kind == "string")
-                if trial.ok and kind == "string" and len(self.telling) < _MOST_TELLING:
+                may_tell = kind == "string" and len(self.telling) < _MOST_TELLING
+                trial = self._try({**context, **dict.fromkeys(group, given)}, snapshot=may_tell)
+                if trial.ok and may_tell:
                     marked = self.probe.run(
                         {**context, **dict.fromkeys(group, (kind, MARKER))}, snapshot=True
                     )

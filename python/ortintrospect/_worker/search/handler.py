@@ -10,24 +10,28 @@ from ortintrospect._protocol.replay import CompareNodes, ReplayNode
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util.text import encode
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.search import batches, elsewhere, nodes, replay, second_registration
+from ortintrospect._worker.search import batches, elsewhere, min_runtime, nodes, replay, second_registration
 from ortintrospect._worker.search.runners import ChildRunner, LocalRunner
 from ortintrospect._worker.search.sharing import Searched
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # A search keeps nearly all that it makes.
+
 
 class SearchHandler:
-    _unloaded_copy: Host
+    _for_releases: Host  # Neither has loaded the library.
+    _for_machines: Host
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._searched = Searched()
 
-    def keep_unloaded_copy(self) -> None:
+    def keep_unloaded_copies(self) -> None:
         """Call this before the library is loaded, if it is to be probed."""
         gc.freeze()  # A collection in a fork would copy every page that holds an object.
-        self._unloaded_copy = self._context.start_child()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        self._for_releases, self._for_machines = self._context.start_child(), self._context.start_child()
 
     def handle(self, request: SearchRequest[object]) -> object:
         context = self._context
@@ -46,7 +50,7 @@ class SearchHandler:
                 elsewhere.load(context, request)
                 return None
             case protocol.ConfirmKernels():
-                return elsewhere.confirm_kernels(context, request)
+                return elsewhere.confirm_kernels(context, self._local_runner, request)
             case protocol.TryNode():
                 return self._try_node(request)
             case ReplayNode():
@@ -55,13 +59,10 @@ class SearchHandler:
                 return replay.compare_nodes(context, self._child_runner, request)
             case protocol.RegisterAgain():
                 return second_registration.register_again(context.library)
-            case protocol.FindMinimumRelease() | protocol.PoseAsRelease():
-                # It needs the data model, whose import would hold up the search.
-                from ortintrospect._worker.search import min_runtime
-
-                if isinstance(request, protocol.PoseAsRelease):
-                    return min_runtime.pose_as_release(request)
+            case protocol.FindMinimumRelease():
                 return min_runtime.find_minimum_release(context, request)
+            case protocol.PoseAsRelease():
+                return min_runtime.pose_as_release(request)
         raise TypeError(request)
 
     @cached_property
@@ -73,40 +74,32 @@ class SearchHandler:
         return ChildRunner(self._context, self._context.timeout / 4)
 
     def _probe(self, request: protocol.ProbeLibrary) -> protocol.ProbeResult:
-        """The unloaded copy poses as older releases while the kernels are searched."""
+        """The search takes all processors. The three steps after it then run side by side."""
         context, library = self._context, self._context.library
         set_stage(Stage.PROBING)
-        posing = protocol.FindMinimumRelease(library.source, library.registration, [])
-        self._unloaded_copy.submit(posing)
         results = batches.search_all(context, request)
-        minimum = self._wait_for(posing)
+        samples: dict[str, protocol.ApiCallSample] = {}
+        for result in (result for kernel in results.values() for result in kernel.values()):
+            for name, sample in result.calls.items():
+                samples.setdefault(name, sample)
+        posing = protocol.FindMinimumRelease(library.source, library.registration, list(samples.values()))
+        self._for_releases.submit(posing)
         unconfirmed = {kernel: each for kernel, each in results.items() if elsewhere.needs_confirming(each)}
         confirming = protocol.ConfirmElsewhere(library.source, unconfirmed, request.caps)
         if unconfirmed:
-            self._unloaded_copy.submit(confirming)
+            self._for_machines.submit(confirming)
         set_stage(Stage.REGISTERING_AGAIN)
         repeat = None
         if library.registration.entry != PLUGIN_ENTRY:
             repeat = second_registration.try_in_child(context)
         set_stage(Stage.PROBING)
+        self._for_releases.has_replied()  # It sends the rest of a long request.
         if unconfirmed:
-            confirmed = elsewhere.wait_for(context, self._unloaded_copy, confirming)
+            confirmed = elsewhere.wait_for(context, self._for_machines, confirming)
             results |= elsewhere.without_defaults(unconfirmed) if isinstance(confirmed, Ending) else confirmed
-        samples: dict[str, protocol.ApiCallSample] = {}
-        for result in (result for kernel in results.values() for result in kernel.values()):
-            for name, sample in result.calls.items():
-                samples.setdefault(name, sample)
-        if minimum and any(sample.since > minimum.release for sample in samples.values()):
-            posing = protocol.FindMinimumRelease(library.source, library.registration, list(samples.values()))
-            self._unloaded_copy.submit(posing)
-            minimum = self._wait_for(posing)
-        return protocol.ProbeResult(results, minimum, repeat)
-
-    def _wait_for(self, posing: protocol.FindMinimumRelease) -> protocol.MinimumRelease | None:
-        context = self._context
         context.progress()
-        result = self._unloaded_copy.result(posing, context.timeout * 0.9, context.progress)
-        return None if isinstance(result, Ending) else result
+        minimum = self._for_releases.result(posing, context.timeout * 0.9, context.progress)
+        return protocol.ProbeResult(results, None if isinstance(minimum, Ending) else minimum, repeat)
 
     def _try_node(self, request: protocol.TryNode) -> protocol.NodeResult | None:
         kernel = self._context.library.registration.kernels.get(request.kernel)

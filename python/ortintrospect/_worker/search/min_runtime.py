@@ -5,12 +5,11 @@ has not loaded it, because libraries keep the first OrtApi that they see.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 
 from ortintrospect import _native
 from ortintrospect._protocol import Cause, Ending
-from ortintrospect._protocol.library import KernelId, Registration
-from ortintrospect._protocol.ops import ops_of
+from ortintrospect._protocol.library import KernelId, RegisteredKernel, Registration
 from ortintrospect._protocol.search import (
     FindMinimumRelease,
     Function,
@@ -19,21 +18,22 @@ from ortintrospect._protocol.search import (
     PoseAsRelease,
     RunTrial,
 )
-from ortintrospect._semantics import needs, releases
+from ortintrospect._semantics import releases
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
-from ortintrospect._semantics.needs import Need
+from ortintrospect._util.source import Source
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.journal import Journal
 from ortintrospect._worker.library.registration import LoadedLibrary
 from ortintrospect._worker.search.obstacles import without_own_id
 from ortintrospect.errors import Error, RegistrationError
-from ortintrospect.schema import Op, Variadic
+
+_LAST_OLD_TYPE = 16  # bfloat16
 
 
 def find_minimum_release(context: Context, request: FindMinimumRelease) -> MinimumRelease | None:
     first = request.registration
     asked = max(first.api_versions, default=1)
-    needed = _latest_need(first, ops_of(first, request.source)).release
+    needed, _ = _latest_need(first, request.source)
     newest = max(releases.NEWEST, asked, needed)
 
     @functools.cache
@@ -50,23 +50,25 @@ def find_minimum_release(context: Context, request: FindMinimumRelease) -> Minim
 
     # Most libraries need just what they were seen to use. One that asks for the release may adapt to it.
     guess = max(needed, 1 if first.asks_for_release else asked, *(sample.since for sample in request.samples))
-    release = _bisect(lambda each: pose(each).problem is None, guess, newest)
+    tries = [1, guess, guess - 1] if first.asks_for_release else [guess, guess - 1]
+    release = _bisect(lambda each: pose(each).problem is None, tries, newest)
     if release is None:
         return None
     before = pose(release - 1) if release > 1 else Pose("there is no older release")
     reason = before.problem or ""
     if release == asked and before.fails_to_register:
-        reason = f"{needs.ASKS_FOR_API} {asked}, and without that {reason}"
+        reason = f"{releases.ASKS_FOR_API} {asked}, and without that {reason}"
     complete = _bisect(
-        lambda each: each >= release and pose(each).kernels >= len(first.kernels), release, newest
+        lambda each: each >= release and pose(each).kernels >= len(first.kernels),
+        [release, release - 1],
+        newest,
     )
     return MinimumRelease(release, reason, None if complete == release else complete)
 
 
-def _bisect(holds: Callable[[int], bool], guess: int, newest: int) -> int | None:
+def _bisect(holds: Callable[[int], bool], tries: list[int], newest: int) -> int | None:
     """The least release for which `holds`, given that it holds for all later ones too."""
     low, high = 0, newest + 1
-    tries = [guess, guess - 1, 1]  # One that does with less than the guess often adapts to any release.
     while high - low > 1:
         release = tries.pop(0) if tries else (low + high) // 2
         if low < release < high:
@@ -89,12 +91,10 @@ def pose_as_release(request: PoseAsRelease) -> Pose:
     # A plugin may first use the API when it is given devices, which a scan does not do.
     if posed.entry == PLUGIN_ENTRY and min(posed.api_versions, default=0) > request.release:
         return Pose("it has no API to list its devices with", fails_to_register=True)
-    ops = ops_of(posed, request.source)
-    if (need := _latest_need(posed, ops)).release > request.release:
-        return Pose(need.reason)
-    for need in _needs_of_terms(library, ops) if request.release < releases.VARIADIC_OUTPUT_OVERLOADS else ():
-        if need.release > request.release:
-            return Pose(need.reason)
+    addresses = library.addresses if request.release < releases.VARIADIC_OUTPUT_OVERLOADS else None
+    needed, reason = _latest_need(posed, request.source, addresses)
+    if needed > request.release:
+        return Pose(reason)
     for since, trial in request.samples:
         if since > request.release and (late := _late_call(library, trial, request.release)):
             return Pose(f"the {trial.function.value} of {trial.kernel.name} calls {late}")
@@ -114,22 +114,26 @@ def _late_call(library: LoadedLibrary, trial: RunTrial, release: int) -> str | N
     return next((name for name, since in calls.items() if since > release), None)
 
 
-def _latest_need(registration: Registration, ops: Sequence[Op]) -> Need:
-    found = [Need(1, "")]
-    found += [Need(since, f"its entry point calls {name}") for name, since in registration.calls.items()]
+def _latest_need(
+    registration: Registration, source: Source, addresses: dict[KernelId, int] | None = None
+) -> tuple[int, str]:
+    """A release, and words that follow "With an older release,"."""
+    found = [(1, "")]
+    found += [(since, f"its entry point calls {name}") for name, since in registration.calls.items()]
     if registration.entry == PLUGIN_ENTRY:
-        found.append(Need(releases.PLUGINS, "plugin execution providers are not supported"))
-        if ops:
-            found.append(Need(releases.PLUGIN_DOMAINS, "a plugin execution provider cannot publish ops"))
-    for op in ops:
-        found += [needs.of_struct(op), *needs.of_op(op)]
+        found.append((releases.PLUGINS, "plugin execution providers are not supported"))
+        if registration.kernels:
+            found.append((releases.PLUGIN_DOMAINS, "a plugin execution provider cannot publish ops"))
+    found += [releases.for_struct(name.name, kernel.version) for name, kernel in registration.kernels.items()]
+    if not all(_is_plain(*each) for each in registration.kernels.items()):
+        from ortintrospect._worker.search import op_needs
+
+        found += op_needs.find(registration, source, addresses)
     return max(found)
 
 
-def _needs_of_terms(library: LoadedLibrary, ops: Sequence[Op]) -> Iterator[Need]:
-    """Only old releases call an overload's variadic callbacks without cause, so only their poses do."""
-    for op in ops:
-        for index, kernel in enumerate(op.kernels[1:], start=1):
-            if needs.has_variadic_callbacks(kernel):
-                terms = _native.variadic_terms(library.addresses[KernelId(op.domain, op.name, index)])
-                yield from needs.of_terms(op, Variadic(*terms[:2]), Variadic(*terms[2:]))
+def _is_plain(name: KernelId, kernel: RegisteredKernel) -> bool:
+    """Whether every release takes its signature. tests/history fails if this passes too much."""
+    types = (*kernel.inputs.types, *kernel.outputs.types)
+    is_typed = 0 not in kernel.outputs.types and max(types, default=0) <= _LAST_OLD_TYPE
+    return is_typed and not name.overload and not any(kernel.input_memory)

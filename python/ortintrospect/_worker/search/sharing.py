@@ -13,7 +13,7 @@ from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.search import search
 from ortintrospect._worker.search.trials import Trial
 
-_MOST_KEPT = 8  # results for one piece of code
+_MOST_KEPT = 8  # results with the same first questions
 _OF_THE_OP = (
     "KernelInfo_GetOperatorType",
     "KernelInfo_GetOperatorDomain",
@@ -30,21 +30,25 @@ class Searched:
     """The searches that one process has made."""
 
     def __init__(self) -> None:
-        self._by_code: dict[object, list[_Earlier]] = {}
+        self._by_questions: dict[object, list[_Earlier]] = {}
 
     def search(self, probe: Probe) -> SearchResult:
-        if not probe.run({}).record.asks:
+        if not (asks := probe.run({}).record.asks):
             return search(probe)
-        events = probe.observe({}).record.events
-        sites = tuple(event for event in events if event[0] in ("ask", "site"))
-        earlier = self._by_code.setdefault((probe.is_shape_function, repr(probe.examples), sites), [])
+        earlier = self._by_questions.setdefault((probe.is_shape_function, repr(probe.examples), *asks), [])
         for each in earlier:
-            if _behaves_alike(each, probe):
+            if _sites(each.probe) == _sites(probe) and _behaves_alike(each, probe):
                 return each.result
         result = search(probe)
+        probe.allowed = probe.spent + 1  # for `_sites`
         if len(earlier) < _MOST_KEPT:
             earlier.append(_Earlier(probe, result))
         return result
+
+
+def _sites(probe: Probe) -> list[tuple[str, str, str]]:
+    """Where in the library the questions come from."""
+    return [event for event in probe.observe({}).record.events if event[0] in ("ask", "site")]
 
 
 def _behaves_alike(earlier: _Earlier, probe: Probe) -> bool:

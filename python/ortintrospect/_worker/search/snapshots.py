@@ -30,11 +30,16 @@ def of(trial: Trial) -> Snapshot:
 
 
 def differences(one: Snapshot, other: Snapshot) -> set[Spot]:
-    found = {(place, WHOLE) for place in one.keys() ^ other.keys()}
-    for place, content in one.items() - other.items():
-        if (against := other.get(place)) is None:
+    found = {(place, WHOLE) for place in other.keys() - one.keys()}
+    for place, content in one.items():
+        if (against := other.get(place)) == content:
             continue
-        if isinstance(content, str) or isinstance(against, str) or len(content) != len(against):
+        if (
+            against is None
+            or isinstance(content, str)
+            or isinstance(against, str)
+            or len(content) != len(against)
+        ):
             found.add((place, WHOLE))
         else:
             changed_bits = int.from_bytes(content, "little") ^ int.from_bytes(against, "little")
