@@ -17,6 +17,7 @@ namespace {
 constexpr size_t kWord = sizeof(uintptr_t);
 constexpr size_t kMostParts = 512;
 constexpr size_t kMostBytes = size_t{1} << 14U;  // of one part
+constexpr uintptr_t kLowestAddress = 4096;
 constexpr size_t kLongestLiteral = 256;
 
 // libstdc++'s string is {data, length, capacity or 16 bytes of text}. Before C++11 it was a pointer to text
@@ -141,6 +142,7 @@ class Copier {
   // The size of the pointer, string or vector at `address`, or 0 for plain data.
   size_t follow_any(uint64_t place, uintptr_t address, uintptr_t end) {
     const uintptr_t word = number_at(address);
+    if (word < kLowestAddress) return 0;
     if (auto text = new_string_at(address, end)) {
       parts_.push_back({place, true, std::move(*text)});
       return kStringSize;

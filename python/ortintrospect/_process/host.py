@@ -44,7 +44,13 @@ class Host(AbstractContextManager["Host"]):
         self.submit(request)
         return self.result(request, timeout)
 
-    def call_trials(self, request: Request[R], seconds: float, wall_seconds: float) -> R | Ending:
+    def call_trials(
+        self,
+        request: Request[R],
+        seconds: float,
+        wall_seconds: float,
+        on_glance: Callable[[], None] | None = None,
+    ) -> R | Ending:
         """Each trial of the request has `seconds`, less the time in which a busy machine keeps it waiting."""
         self.submit(request)
         trial, looked = b"", time.monotonic()
@@ -56,6 +62,8 @@ class Host(AbstractContextManager["Host"]):
             else:
                 charged += min(now - looked, processor_time - used) if is_runnable else now - looked
             looked, used = now, processor_time
+            if on_glance:
+                on_glance()
             if charged >= seconds or now - started >= wall_seconds:
                 message = self._ending(Cause.TIMEOUT, "timeout")
                 break

@@ -43,11 +43,11 @@ def _scan_file(source: Source, file: Source, options: ScanOptions, examples: Exa
         from ortintrospect._scan.assembly import assemble
 
         package = _package(source, file)
+        if options.probe:
+            from ortintrospect._protocol.search import Caps, ProbeLibrary
         registration = worker.result(registering)
         if registration.faults or not options.probe:
             return replace(assemble(source, registration, worker.output), package=package)
-        from ortintrospect._protocol.search import Caps, ProbeLibrary
-
         caps = Caps(options.timeout, options.memory * limits.MIB if options.memory else limits.TRIAL_MEMORY)
         values = examples.by_kernel(registration.kernels) if examples else {}
         worker.submit(probing := ProbeLibrary(values, caps, options.only))

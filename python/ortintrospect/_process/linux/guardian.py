@@ -17,6 +17,8 @@ from ortintrospect._process.linux.resources import keep_exit_statuses
 from ortintrospect._protocol import Reply
 from ortintrospect.errors import explain_os_error
 
+_GLANCES = 5
+
 
 class GuardedHost(PipeHost):
     """The caller's side. Its child is the guardian, and the guardian's child serves the requests."""
@@ -58,10 +60,22 @@ def start_worker(scratch: str) -> Channel:
     finally:
         _kill_descendants(worker, running=code is None)
         if os.path.isdir(scratch):
-            import shutil
-
-            shutil.rmtree(scratch, ignore_errors=True)
+            _remove(scratch)
         os._exit(0)
+
+
+def _remove(folder: str) -> None:
+    """Most scans leave only files and empty folders. The caller waits, and shutil is slow to import."""
+    try:
+        if os.path.islink(folder):  # A library put it there, and what it points to is not ours.
+            return
+        for entry in list(os.scandir(folder)):
+            (os.rmdir if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+        os.rmdir(folder)
+    except OSError:
+        import shutil
+
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _watch(worker: int) -> int | None:
@@ -87,9 +101,11 @@ def _kill_descendants(worker: int, running: bool) -> None:
         if running:
             _kill(worker)
             os.waitpid(worker, 0)
+        patience = _GLANCES  # Those in its group are dying already, and a search of /proc takes longer.
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
-                for child in _children():
+                patience -= 1
+                for child in _children() if patience < 0 else ():
                     _kill(child)
                 select.select([], [], [], 0.001)
     except ChildProcessError:

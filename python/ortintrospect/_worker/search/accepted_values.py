@@ -214,10 +214,19 @@ class _Changes:
                 if name in self.named or not kind.startswith("string"):
                     yield from ({name: given} for given in guesses.from_message(kind, self.trial.message))
 
+    def _is_parsed(self, name: Setting, kind: str) -> bool:
+        """If one format gets further than another, no word will do."""
+        trials = (self.probe.run({**self.values, name: given}) for given in guesses.further(kind))
+        return kind == "string" and len({trial.record.failed_at for trial in trials}) > 1
+
     def _from_binary(self) -> Iterator[Values]:
         """Each kind of clue for all settings, before the next and weaker kind for any."""
         clues, message = clues_of(self.probe, self.values), self.trial.message
         names = [(name, self.wanted[name]) for name in (*self.blamed, *self.supplied, *self.others)]
+        names = [(name, kind) for name, kind in names if not self._is_parsed(name, kind)]
+        for name, kind in names:
+            hints = [*guesses.from_message(kind, message), *clues.in_code(kind, name)]
+            yield from ({name: given} for given in hints)
         is_hashed = False
         for name, kind in names:
             if kind.startswith("string"):
@@ -225,7 +234,6 @@ class _Changes:
                 is_hashed |= words.is_hashed
             else:
                 hints = list(compared.find_lists(self.probe, self.values, name, kind))
-            hints += [*guesses.from_message(kind, message), *clues.in_code(kind, name)]
             yield from ({name: given} for given in hints)
         for name, kind in names:
             if kind.startswith("string"):

@@ -105,7 +105,13 @@ def _inlined(site: int) -> list[str]:
         if follower := b"".join(loaded[index + 1 : index + 2]):  # two stores may overlap
             words += [piece + follower[n:] for n in range(1, len(follower)) if piece.endswith(follower[:n])]
     words += _stepwise(code)
-    return [word.decode() for word in dict.fromkeys(words) if word[:1].isalnum()]
+    return [word.decode() for word in dict.fromkeys(words) if word[:1].isalnum() and not _stutters(word)]
+
+
+def _stutters(word: bytes) -> bool:
+    """Joining a piece to itself is how most false words arise."""
+    half = len(word) // 2
+    return half > 1 and word[:half] == word[half:]
 
 
 def _stepwise(code: bytes) -> list[bytes]:

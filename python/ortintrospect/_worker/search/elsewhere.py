@@ -62,12 +62,38 @@ def wait_for(context: Context, host: Host, request: Request[R]) -> R | Ending:
     return host.result(request, context.timeout)
 
 
+class FirstTry:
+    """An unloaded copy that loads the library during the search. That is all that most libraries need."""
+
+    def __init__(self, context: Context, host: Host) -> None:
+        self._context, self._host = context, host
+        self._loading = LoadElsewhere(context.library.source, context.timeout, _many(), is_prepared=True)
+        host.submit(self._loading)
+
+    def confirm(self, results: Results, caps: Caps) -> Results | None:
+        """None if it takes `ConfirmElsewhere`."""
+        context = self._context
+        try:
+            context.progress()
+            if isinstance(self._host.result(self._loading, context.timeout / 2), Ending):
+                return None
+            _, usual = trial_seconds(context, caps, has_examples=False)
+            confirming = ConfirmKernels(results, caps, is_isolated=False)
+            outcome = self._host.call_trials(confirming, usual, usual * BUSY_FACTOR, context.progress)
+        except Error:
+            return None
+        return None if outcome is None or isinstance(outcome, Ending) or outcome[1] else outcome[0]
+
+
+def _many() -> int:
+    return system.count_processors() + _MORE_PROCESSORS
+
+
 def confirm(context: Context, request: ConfirmElsewhere) -> Results:
     """A count may be capped or halved, so code that counts the processors sees more, and then only one."""
     results, is_confirmed = request.results, False
-    for processors in (system.count_processors() + _MORE_PROCESSORS, 1):
-        outcomes = (_on_machine(context, request, results, processors, each) for each in (False, True))
-        if (outcome := next(filter(None, outcomes), None)) is None:
+    for processors in (_many(), 1):
+        if (outcome := _on_machine(context, request, results, processors)) is None:
             continue
         (results, has_counted), is_confirmed = outcome, True
         if not has_counted:
@@ -83,20 +109,15 @@ def without_defaults(results: Results) -> Results:
 
 
 def _on_machine(
-    context: Context, request: ConfirmElsewhere, results: Results, processors: int, is_isolated: bool
+    context: Context, request: ConfirmElsewhere, results: Results, processors: int
 ) -> tuple[Results, bool] | None:
     with context.start_child() as child:
         try:
             loading = LoadElsewhere(request.source, context.timeout, processors, is_prepared=True)
             if isinstance(child.call(loading, context.timeout), Ending):
                 return None
-            confirming = ConfirmKernels(results, request.caps, is_isolated)
-            if is_isolated:
-                child.submit(confirming)
-                outcome = wait_for(context, child, confirming)
-            else:
-                _, usual = trial_seconds(context, request.caps, has_examples=False)
-                outcome = child.call_trials(confirming, usual, usual * BUSY_FACTOR)
+            child.submit(confirming := ConfirmKernels(results, request.caps, is_isolated=True))
+            outcome = wait_for(context, child, confirming)
         except Error:
             return None
     return None if isinstance(outcome, Ending) else outcome

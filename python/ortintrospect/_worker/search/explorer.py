@@ -205,10 +205,11 @@ class Explorer:
     def _try_words(self, name: str, context: Values, kind: str, refusal: str) -> None:
         accepted, clues = self.accepted[name], clues_of(self.probe, context)
         comparing = compared.Words(self.probe, context, [name], kind)
-        shown = comparing.find()
-        self._try_each(
-            name, context, [*shown, *guesses.from_message(kind, refusal), *clues.in_code(kind, name)]
-        )
+        self._try_each(name, context, [*guesses.from_message(kind, refusal), *clues.in_code(kind, name)])
+        # Where the code near the call spells the choices, words of every length would show no more.
+        is_spelt = sum(map(guesses.is_own_word, accepted)) > 1 and not comparing.glance()
+        shown = [] if is_spelt else comparing.find()
+        self._try_each(name, context, shown)
         words = [given for given in accepted if guesses.is_own_word(given)]
         if comparing.is_hashed or (not shown and (len(words) == 1 or not self.probe.shows_hashing)):
             self._try_each(name, context, clues.in_tables(kind, name))

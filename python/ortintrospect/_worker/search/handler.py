@@ -20,8 +20,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # A search keeps nearly all that it makes
 
 
 class SearchHandler:
-    _for_releases: Host  # Neither has loaded the library.
-    _for_machines: Host
+    _unloaded_copy: Host  # Its children load the library.
+    _other_machine: Host  # It loads the library itself.
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -31,7 +31,7 @@ class SearchHandler:
         """Call this before the library is loaded, if it is to be probed."""
         gc.freeze()  # A collection in a fork would copy every page that holds an object.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        self._for_releases, self._for_machines = self._context.start_child(), self._context.start_child()
+        self._unloaded_copy, self._other_machine = self._context.start_child(), self._context.start_child()
 
     def handle(self, request: SearchRequest[object]) -> object:
         context = self._context
@@ -74,32 +74,47 @@ class SearchHandler:
         return ChildRunner(self._context, self._context.timeout / 4)
 
     def _probe(self, request: protocol.ProbeLibrary) -> protocol.ProbeResult:
-        """The search takes all processors. The three steps after it then run side by side."""
+        """The unloaded copy poses as older releases while the defaults are confirmed."""
         context, library = self._context, self._context.library
         set_stage(Stage.PROBING)
+        first_try = elsewhere.FirstTry(context, self._other_machine)
         results = batches.search_all(context, request)
         samples: dict[str, protocol.ApiCallSample] = {}
         for result in (result for kernel in results.values() for result in kernel.values()):
             for name, sample in result.calls.items():
                 samples.setdefault(name, sample)
         posing = protocol.FindMinimumRelease(library.source, library.registration, list(samples.values()))
-        self._for_releases.submit(posing)
+        self._unloaded_copy.submit(posing)
         unconfirmed = {kernel: each for kernel, each in results.items() if elsewhere.needs_confirming(each)}
-        confirming = protocol.ConfirmElsewhere(library.source, unconfirmed, request.caps)
-        if unconfirmed:
-            self._for_machines.submit(confirming)
+        confirmed = first_try.confirm(unconfirmed, request.caps) if unconfirmed else {}
         set_stage(Stage.REGISTERING_AGAIN)
         repeat = None
         if library.registration.entry != PLUGIN_ENTRY:
             repeat = second_registration.try_in_child(context)
         set_stage(Stage.PROBING)
-        self._for_releases.has_replied()  # It sends the rest of a long request.
-        if unconfirmed:
-            confirmed = elsewhere.wait_for(context, self._for_machines, confirming)
-            results |= elsewhere.without_defaults(unconfirmed) if isinstance(confirmed, Ending) else confirmed
         context.progress()
-        minimum = self._for_releases.result(posing, context.timeout * 0.9, context.progress)
-        return protocol.ProbeResult(results, None if isinstance(minimum, Ending) else minimum, repeat)
+        minimum = self._unloaded_copy.result(posing, context.timeout * 0.9, context.progress)
+        if confirmed is None:
+            confirmed = self._confirm_with_care(
+                unconfirmed, request.caps, can_serve=not isinstance(minimum, Ending)
+            )
+        return protocol.ProbeResult(
+            results | confirmed, None if isinstance(minimum, Ending) else minimum, repeat
+        )
+
+    def _confirm_with_care(
+        self, results: elsewhere.Results, caps: protocol.Caps, can_serve: bool
+    ) -> elsewhere.Results:
+        self._other_machine.close()
+        if can_serve:
+            self._unloaded_copy.submit(
+                confirming := protocol.ConfirmElsewhere(self._context.library.source, results, caps)
+            )
+            if not isinstance(
+                confirmed := elsewhere.wait_for(self._context, self._unloaded_copy, confirming), Ending
+            ):
+                return confirmed
+        return elsewhere.without_defaults(results)
 
     def _try_node(self, request: protocol.TryNode) -> protocol.NodeResult | None:
         kernel = self._context.library.registration.kernels.get(request.kernel)
