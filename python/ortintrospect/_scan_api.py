@@ -36,7 +36,7 @@ def scan(
     `memory` what one call of a constructor may allocate, in MiB.
     `run` also runs the kernels in ONNX Runtime, on inputs made from `seed`, and records what they need.
     """
-    with HeadStart():
+    with HeadStart(will_probe=probe):
         from ortintrospect._scan.options import ScanOptions
         from ortintrospect._scan.scans import scan_one
 
@@ -64,7 +64,7 @@ def scan_all(
 
     A library that fails goes into the result's `failures`. If all fail, the first error is raised.
     """
-    with HeadStart():
+    with HeadStart(will_probe=options.get("probe", True)):
         from ortintrospect._scan.options import ScanOptions
         from ortintrospect._scan.scans import scan_many
 

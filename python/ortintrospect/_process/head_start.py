@@ -11,12 +11,15 @@ _spare: list[Child] = []  # The next `Worker` takes it.
 
 
 class HeadStart:
-    """For a block that imports the scanner and then scans."""
+    """For a block that imports the scanner and then scans. If it `will_probe`, the worker gets ready."""
+
+    def __init__(self, will_probe: bool = False) -> None:
+        self._will_probe = will_probe
 
     def __enter__(self) -> None:
         if "ortintrospect._process.worker" not in sys.modules:
             try:
-                _spare.append(launch_guardian())
+                _spare.append(launch_guardian(will_probe=self._will_probe))
             except OSError:  # `Worker` tries again, and explains.
                 return
 

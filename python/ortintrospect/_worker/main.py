@@ -7,11 +7,13 @@ from ortintrospect._worker.server import Server
 
 
 def main(role: str, address: str, scratch: str) -> None:
-    if role == "guardian":
+    if role.startswith("guardian"):
         _native.adopt_orphans()
         _native.forbid_core_files()
         channel = system.start_worker(scratch)
     else:
         channel = system.connect(address)
+    if role == "guardian for probing":  # The caller is still importing, and has sent nothing yet.
+        __import__("ortintrospect._worker.search.handler")
     channel.send(Reply.PROGRESS)  # From here on, time counts against the foreign code.
     Server(scratch).serve(channel)

@@ -48,7 +48,10 @@ class Defaults:
             return None
         samples = [given for given in self.explorer.accepted.get(name, ()) if given[0] == kinds[0]]
         for setting, more in self._contexts(name, kinds[0], context):
-            found = _Comparison(self, name, kinds[0], setting).default([*samples, *more])
+            comparison = _Comparison(self, name, kinds[0], setting)
+            found = comparison.default([*samples, *more])
+            if comparison.is_empty:
+                return None
             if found is not None:
                 self.contexts[name] = setting
                 return found if isinstance(found, Unset) or self._is_constant(name, found, setting) else None
@@ -147,6 +150,9 @@ class _Comparison:
         self.from_absent: dict[object, set[Spot]] = {}
         self.spots: set[Spot] = set()  # where the value shows
         self.noise: set[Spot] = set()
+        self.is_empty = (
+            False  # Only an empty value has the effect of absence, so there is no default to seek.
+        )
         self._stored: set[object] = set()  # the candidates that were read from the kernel or the question
 
     def default(self, samples: list[Given]) -> Given | Unset | None:
@@ -229,6 +235,7 @@ class _Comparison:
             value = self._only_value() if len(matching) == 1 else None
         else:
             value = self._settle(matching) if len(matching) > 1 else next(iter(matching), None)
+        self.is_empty = value in ("", ())
         if value is None or not self.defaults.is_the_librarys(value, self.context):
             return None
         asked, given = self.defaults.probe.run(self.context), {**self.context, self.name: (self.kind, value)}

@@ -14,6 +14,7 @@ from ortintrospect._worker.search.trials import Trial
 _FIRST_SUCCESS = 600  # trials
 _BRANCH = 250
 _RETRY = 40
+_FORMATS_WANTED = 2  # accepted ones, to see where a parsed value is kept
 _MOST_TELLING = 4
 _MOST_SITES = 64  # attributes whose surrounding code is read for one group
 _NEAR_WORDS = 16  # from the constants around an attribute's name
@@ -173,7 +174,9 @@ class Explorer:
         already_known = 1 if name in context else 0
         if len([value for _, value in accepted if value]) > already_known and not self.probe.examples:
             return  # What it takes is made up in another attribute.
-        self._try_each(name, context, guesses.further(kind))
+        for given in guesses.further(kind):
+            if len([value for _, value in accepted if value and not _is_word(value)]) < _FORMATS_WANTED:
+                self._try_each(name, context, [given])
         if any(not _is_word(value) for _, value in accepted if value):
             return  # It parses the string.
         self._try_words(name, context, kind, refusal)
