@@ -235,7 +235,8 @@ class _Comparison:
             value = self._only_value() if len(matching) == 1 else None
         else:
             value = self._settle(matching) if len(matching) > 1 else next(iter(matching), None)
-        self.is_empty = value in ("", ())
+        if value in ("", ()):  # It may also mean "take the default", which is then a word at hand.
+            self.is_empty = not any(map(str.isidentifier, self._clues().texts.get(self.name, ())))
         if value is None or not self.defaults.is_the_librarys(value, self.context):
             return None
         asked, given = self.defaults.probe.run(self.context), {**self.context, self.name: (self.kind, value)}
