@@ -20,6 +20,7 @@ def run() -> list[Row]:
         [*python, _SCAN.format(False), path],
         [*command, path, "--no-probe"],
         [*python, _SCAN.format(True), path],
+        rounds=41,
     )
     generated = (
         ["env", f"COUNT={count}", *command, build("entry.cc"), "--json"] for count in (10_000, 1_000)
