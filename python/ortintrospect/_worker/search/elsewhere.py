@@ -131,7 +131,8 @@ def load(context: Context, request: LoadElsewhere) -> None:
     os.environ["OMP_NUM_THREADS"] = str(request.processors)
     _native.pose_as_machine(request.processors)
     context.load(request.source)
-    _native.pose_as_machine(request.processors)  # for calls that went to a sanitizer's functions
+    if _native.has_sanitizer():  # The library's calls went to the sanitizer's functions.
+        _native.pose_as_machine(request.processors)
 
 
 def confirm_kernels(
