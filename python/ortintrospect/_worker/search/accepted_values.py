@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from enum import IntEnum
 from itertools import chain
 
-from ortintrospect._worker.search import compared, guesses
+from ortintrospect._worker.search import guesses, operands
 from ortintrospect._worker.search.clues import clues_of
 from ortintrospect._worker.search.nodes import Setting, Values, without
 from ortintrospect._worker.search.probe import Probe
@@ -180,7 +180,7 @@ class _Changes:
         for name in (*self.blamed, *self.supplied, *self.others):
             if (kind := self.wanted[name]).startswith("string"):
                 yield from (
-                    {name: given} for given in compared.Words(self.probe, self.values, [name], kind).glance()
+                    {name: given} for given in operands.Words(self.probe, self.values, [name], kind).glance()
                 )
 
     def _parallel_lists(self) -> Iterator[Values]:
@@ -230,10 +230,10 @@ class _Changes:
         is_hashed = False
         for name, kind in names:
             if kind.startswith("string"):
-                hints = (words := compared.Words(self.probe, self.values, [name], kind)).find()
+                hints = (words := operands.Words(self.probe, self.values, [name], kind)).find()
                 is_hashed |= words.is_hashed
             else:
-                hints = list(compared.find_lists(self.probe, self.values, name, kind))
+                hints = list(operands.find_lists(self.probe, self.values, name, kind))
             yield from ({name: given} for given in hints)
         for name, kind in names:
             if kind.startswith("string"):

@@ -1,7 +1,7 @@
 """Finding every attribute: vary each one from values that work, and follow each new question."""
 
 from ortintrospect._protocol.search import Given
-from ortintrospect._worker.search import compared, guesses, snapshots
+from ortintrospect._worker.search import guesses, operands, snapshots
 from ortintrospect._worker.search.accepted_values import Tier, find_accepted_values, minimal
 from ortintrospect._worker.search.clues import clues_of
 from ortintrospect._worker.search.guesses import MARKER
@@ -145,7 +145,7 @@ class Explorer:
                 self._try_each(name, context, guesses.further(kind)[: 3 if len(accepted) > 1 else None])
                 if len(accepted) < 2:
                     self._try_each(name, context, guesses.from_message(kind, refusals[0].message))
-                    self._try_each(name, context, [*compared.find_lists(probe, context, name, kind)])
+                    self._try_each(name, context, [*operands.find_lists(probe, context, name, kind)])
                 if len(accepted) < 2 or (kind == "int" and (kind, 43) not in accepted):  # a list of cases
                     small = [(kind, number) for number in guesses.SMALL_NUMBERS if kind == "int"]
                     self._try_each(name, context, [*small, *clues_of(probe, context).in_code(kind, name)])
@@ -207,7 +207,7 @@ class Explorer:
 
     def _try_words(self, name: str, context: Values, kind: str, refusal: str) -> None:
         accepted, clues = self.accepted[name], clues_of(self.probe, context)
-        comparing = compared.Words(self.probe, context, [name], kind)
+        comparing = operands.Words(self.probe, context, [name], kind)
         self._try_each(name, context, [*guesses.from_message(kind, refusal), *clues.in_code(kind, name)])
         # Where the code near the call spells the choices, words of every length would show no more.
         is_spelt = sum(map(guesses.is_own_word, accepted)) > 1 and not comparing.glance()
@@ -261,7 +261,7 @@ class Explorer:
         in_code = [given for name in group[:_MOST_SITES] for given in clues.in_code(kind, name)]
         if kind == "int":
             return [*((kind, number) for number in guesses.SMALL_NUMBERS[:6]), *in_code]
-        comparing = compared.Words(self.probe, context, group, kind)
+        comparing = operands.Words(self.probe, context, group, kind)
         shown = comparing.find(_LONGEST_FREE_WORD)
         return [*shown, *(clues.in_tables(kind, group[0]) if comparing.is_hashed else ()), *in_code]
 

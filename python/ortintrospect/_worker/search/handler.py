@@ -107,12 +107,10 @@ class SearchHandler:
     ) -> elsewhere.Results:
         self._other_machine.close()
         if can_serve:
-            self._unloaded_copy.submit(
-                confirming := protocol.ConfirmElsewhere(self._context.library.source, results, caps)
-            )
-            if not isinstance(
-                confirmed := elsewhere.wait_for(self._context, self._unloaded_copy, confirming), Ending
-            ):
+            confirming = protocol.ConfirmElsewhere(self._context.library.source, results, caps)
+            self._unloaded_copy.submit(confirming)
+            confirmed = elsewhere.wait_for(self._context, self._unloaded_copy, confirming)
+            if not isinstance(confirmed, Ending):
                 return confirmed
         return elsewhere.without_defaults(results)
 

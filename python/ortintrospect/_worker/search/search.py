@@ -5,7 +5,8 @@ from contextlib import suppress
 from ortintrospect import limits
 from ortintrospect._protocol.search import ApiCallSample, Attributes, FoundAttribute, Proof, SearchResult
 from ortintrospect._worker.search import obstacles, required
-from ortintrospect._worker.search.defaults import Defaults, Unset
+from ortintrospect._worker.search.comparison import Unset
+from ortintrospect._worker.search.defaults import Defaults
 from ortintrospect._worker.search.explorer import Explorer
 from ortintrospect._worker.search.guesses import MARKER
 from ortintrospect._worker.search.obstacles import Obstacle

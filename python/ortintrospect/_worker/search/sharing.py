@@ -4,12 +4,13 @@ The same code may read its op's own data, so the earlier result is taken over on
 the same way again. What is saved is the guessing and the reasoning.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from ortintrospect._protocol.search import SearchResult
 from ortintrospect._worker.search import guesses, snapshots
 from ortintrospect._worker.search.nodes import Values
-from ortintrospect._worker.search.probe import Probe
+from ortintrospect._worker.search.probe import OutOfTrialsError, Probe
 from ortintrospect._worker.search.search import search
 from ortintrospect._worker.search.trials import Trial
 
@@ -36,9 +37,14 @@ class Searched:
         if not (asks := probe.run({}).record.asks):
             return search(probe)
         earlier = self._by_questions.setdefault((probe.is_shape_function, repr(probe.examples), *asks), [])
+        left = probe.allowed - probe.spent
         for each in earlier:
-            if _sites(each.probe) == _sites(probe) and _behaves_alike(each, probe):
-                return each.result
+            # Comparing is not paid from the search's budget.
+            probe.allowed = probe.spent + each.probe.spent + 1
+            with suppress(OutOfTrialsError):
+                if _sites(each.probe) == _sites(probe) and _behaves_alike(each, probe):
+                    return each.result
+        probe.allowed = probe.spent + left
         result = search(probe)
         probe.allowed = probe.spent + 1  # for `_sites`
         if len(earlier) < _MOST_KEPT:
@@ -61,11 +67,7 @@ def _behaves_alike(earlier: _Earlier, probe: Probe) -> bool:
         return False
     for values, trial in trials:
         again = probe.run(values, snapshot=bool(trial.snapshot))
-        if (again.outcome, again.message, again.record.events) != (
-            trial.outcome,
-            trial.message,
-            trial.record.events,
-        ):
+        if _seen_of(again) != _seen_of(trial):
             return False
         if (trial.snapshot or trial.outputs) and snapshots.of(again) != snapshots.of(trial):
             return False
@@ -73,6 +75,10 @@ def _behaves_alike(earlier: _Earlier, probe: Probe) -> bool:
         probe.observe(values, watched).record.events == record.events
         for values, watched, record in earlier.probe.comparisons
     )
+
+
+def _seen_of(trial: Trial) -> object:
+    return trial.outcome, trial.message, trial.record.events
 
 
 def _telling_trials(earlier: _Earlier) -> list[tuple[Values, Trial]]:
