@@ -129,7 +129,8 @@ def test_static_quantization_of_a_model_with_a_custom_op(tmp_path):
             return next(self.batches, None)
 
     with registered_in_onnx(example_library()), registered_in_sessions(example_library()):
-        quantization.quantize_static(path, output, Reader())
+        unsigned = quantization.QuantType.QUInt8  # Products of signed bytes saturate on AVX2 without VNNI.
+        quantization.quantize_static(path, output, Reader(), activation_type=unsigned, weight_type=unsigned)
         exact, quantized = (
             InferenceSession(str(each), None, CPU).run(None, feeds)[0] for each in (path, output)
         )
