@@ -327,6 +327,17 @@ KERNEL(LeaksMuch) {
   Copy()(run);
 }
 
+// Growth: it loses all the memory that a capped process has left, up to 1 GiB, and still returns.
+KERNEL(LeaksAllThatIsLeft) {
+  Copy()(run);
+  static void* volatile lost;
+  for (size_t size = 1 << 30, total = 0; size >= 64 && total < 1 << 30;) {
+    lost = malloc(size);
+    if (lost) total += size;
+    else size /= 2;
+  }
+}
+
 // Writes after the output: it has room for 64 rows. Shown by a long first axis.
 KERNEL(RowSums) {
   auto x = run.in(0);
@@ -375,6 +386,7 @@ void describe() {
   ADD(SeldomRandom);
   ADD(LeaksIfLarge);
   ADD(LeaksMuch);
+  ADD(LeaksAllThatIsLeft);
   ADD(RowSums);
   ADD(OverrunsScratch);
 }

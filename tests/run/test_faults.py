@@ -91,6 +91,16 @@ def test_other_mistakes():
 
 
 @pytest.mark.runtime
+def test_a_leak_that_leaves_us_no_memory_is_the_kernels_and_ends_nothing():
+    library = only(scanned("faulty_kernels.cc"), "LeaksAllThatIsLeft", "Take")
+    report = ortintrospect.verify(library, run=True)
+    assert ("Take", "input-changed", "error") in found(report)
+    rules = {rule for op, rule, _ in found(report) if op == "LeaksAllThatIsLeft"}
+    is_unrun = any("LeaksAllThatIsLeft" in line and "cap on memory" in line for line in report.not_checked)
+    assert rules == {"memory-grows"} or (is_unrun and not rules)
+
+
+@pytest.mark.runtime
 def test_sound_kernels_get_no_finding_and_leave_nothing(tmp_path):
     folders = {name: tmp_path / name for name in ("current", "temporary")}
     for folder in folders.values():

@@ -37,6 +37,10 @@ class OrtFailure(NamedTuple):
         return re.search("bad_alloc|Failed to allocate memory", self.message or self.printed) is not None
 
     @property
+    def spoils_the_process(self) -> bool:
+        return self.ending is not None or self.is_out_of_memory
+
+    @property
     def lacks_op(self) -> bool:
         return "is not a registered function/op" in self.message
 

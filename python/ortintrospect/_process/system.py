@@ -5,6 +5,7 @@ from ortintrospect._process.linux.guardian import GuardedHost, start_worker
 from ortintrospect._process.linux.launch import PRELOAD_VARIABLE, launch_guardian
 from ortintrospect._process.linux.pipes import wait_for_any
 from ortintrospect._process.linux.resources import (
+    MemoryCap,
     cap_resources,
     count_mapped_bytes,
     count_processors,
@@ -20,6 +21,7 @@ from ortintrospect._process.linux.spawn import connect, spawn_host
 __all__ = [
     "PRELOAD_VARIABLE",
     "GuardedHost",
+    "MemoryCap",
     "cap_resources",
     "connect",
     "count_mapped_bytes",

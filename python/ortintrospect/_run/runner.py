@@ -21,7 +21,7 @@ FILLS = (0x7B, 0xFF, 0xFB, 0x00)
 
 
 class Runner:
-    """The process holds one session. It is replaced after a crash, and on `restart`."""
+    """The process holds one session. It is replaced after a crash, a lack of memory, or `restart`."""
 
     def __init__(self, ort: OrtClient, library: Library) -> None:
         self.ort, self.file = ort, ort.file_of(library)
@@ -52,7 +52,7 @@ class Runner:
             request, fresh=is_fresh, keep=True, seconds=request.seconds
         )
         self.seconds = time.monotonic() - started
-        if isinstance(result, OrtFailure) and result.ending:
+        if isinstance(result, OrtFailure) and result.spoils_the_process:
             self.endings += 1
             self.restart()
         return result

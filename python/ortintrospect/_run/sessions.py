@@ -35,11 +35,11 @@ def run_in_order(
         seen = runner.run(call, seconds := examiner.clock.second_try(call), Layout.AT_START)
         found = next(faults.from_observation(call, seen), None) if isinstance(seen, Observation) else None
         failure = seen if isinstance(seen, OrtFailure) else None
-        if number == len(calls) - 1 and not (failure and failure.ending):
+        if number == len(calls) - 1 and not (failure and failure.spoils_the_process):
             failure = runner.close()  # Damage to the heap often shows only now.
         if fault := (failure and faults.from_failure(call, failure, seconds)) or found:
             return replace(fault, earlier=tuple(calls[:number]))
-        if failure and failure.ending:
+        if failure and failure.spoils_the_process:
             return [*results, *[None] * (len(calls) - number)]
         results.append(seen if isinstance(seen, Observation) else None)
     return results
@@ -150,7 +150,7 @@ def _thread_fault(
         return Fault(rules.NOT_THREAD_SAFE, what, call, failure, beside=beside)
 
     if isinstance(results, OrtFailure):
-        if results.ending is None:
+        if results.ending is None and not results.is_out_of_memory:
             return fault(calls[0], f'refuses with "{tidy(results.message)[-200:].rstrip(".")}"')
         found = faults.from_failure(calls[0], results, round(seconds))
         return found and fault(calls[0], found.what, results)

@@ -31,6 +31,7 @@ class Harness:
         self._options: Options = None
         self._session: InferenceSession = None
         self._has_plugin = False
+        self._cap: system.MemoryCap | None = None
 
     def prepare(self) -> None:
         """In the worker. What a first run sets up is then not set up again in each child."""
@@ -44,9 +45,23 @@ class Harness:
             _native.trace_crashes()
         _native.set_time_limit(request.seconds)
         try:
-            return self._handle(request)
+            return self._handle_under_cap(request)
+        except (MemoryError, OSError, RuntimeError) as error:  # The last two if a thread gets no stack.
+            if self._cap and (isinstance(error, MemoryError) or self._cap.is_used_up):
+                raise sessions.RefusalError(sessions.OUT_OF_MEMORY) from None
+            raise
         finally:
             _native.set_time_limit(0)
+
+    def _handle_under_cap(self, request: RunRequest[object]) -> object:
+        """A kernel that leaks may leave us nothing to reply with, so between requests there is no cap."""
+        if self._cap:
+            self._cap.impose()
+        try:
+            return self._handle(request)
+        finally:
+            if self._cap:
+                self._cap.lift()
 
     def _handle(self, request: RunRequest[object]) -> object:
         set_stage(Stage.RUNNING_MODEL)
@@ -78,7 +93,7 @@ class Harness:
         if is_first:
             self._context.enter_empty_folder()
             if request.memory is not None:
-                system.cap_resources(request.memory, limits.TRIAL_FILE_SIZE)
+                self._cap = system.cap_resources(request.memory, limits.TRIAL_FILE_SIZE)
         if request.cut:
             path = os.fsdecode(terms.model)
             terms = terms._replace(model=cut_graph(path, *request.cut))

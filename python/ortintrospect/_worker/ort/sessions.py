@@ -23,6 +23,8 @@ from ortintrospect.schema import CPU
 Options = Any
 InferenceSession = Any
 
+OUT_OF_MEMORY = "std::bad_alloc"  # as ORT says it
+
 _FATAL_ONLY = 4
 
 
@@ -48,6 +50,8 @@ def refusals() -> Iterator[None]:
             yield
     except UnicodeDecodeError as error:  # ORT's message quotes text that is not UTF-8.
         raise RefusalError(decode(error.object)) from None
+    except MemoryError:
+        raise RefusalError(OUT_OF_MEMORY) from None
     except Exception as error:  # ORT's exceptions have no common root.
         if "pthread_create failed" in str(error):
             raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
