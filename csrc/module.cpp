@@ -5,7 +5,6 @@
 
 #include <cstdio>
 #include <iostream>
-#include <tuple>
 
 #include "crash.h"
 #include "fence.h"
@@ -25,39 +24,46 @@ using namespace py::literals;
 
 using Strings = std::vector<std::string>;
 using Dims = std::vector<int64_t>;
-using PlainType = std::optional<std::tuple<int, std::optional<Dims>, Strings>>;
-using PlainTensor = std::tuple<int, Dims, std::string, Strings>;
-using PlainNode =
-    std::tuple<std::string, std::string, int, std::vector<std::tuple<std::string, int, PlainTensor>>,
-               std::vector<PlainType>, std::vector<PlainType>, std::map<size_t, PlainTensor>, std::string,
-               Strings, Strings>;
 
-std::optional<OrtTensorTypeAndShapeInfo> to_type(const PlainType& plain) {
-  if (!plain) return std::nullopt;
-  const auto& [element, dims, symbols] = *plain;
-  OrtTensorTypeAndShapeInfo type{static_cast<ONNXTensorElementDataType>(element), dims.has_value(),
-                                 dims.value_or(Dims{}), symbols};
+// The next three read the named tuples of _protocol/search.py by position. Letting pybind11 convert them
+// to std::tuple takes as long as most constructors do.
+std::optional<OrtTensorTypeAndShapeInfo> to_type(const py::handle raw_type) {
+  if (raw_type.is_none()) return std::nullopt;
+  const auto fields = raw_type.cast<py::tuple>();
+  const bool has_shape = !fields[1].is_none();
+  OrtTensorTypeAndShapeInfo type{static_cast<ONNXTensorElementDataType>(fields[0].cast<int>()), has_shape,
+                                 has_shape ? fields[1].cast<Dims>() : Dims{}, fields[2].cast<Strings>()};
   type.symbols.resize(type.dims.size());
   return type;
 }
 
-OrtValue to_value(const PlainTensor& plain) {
-  const auto& [element, dims, bytes, strings] = plain;
-  return {{static_cast<ONNXTensorElementDataType>(element), true, dims, Strings(dims.size())},
-          {bytes.begin(), bytes.end()},
-          strings};
+OrtValue to_value(const py::handle raw_tensor) {
+  const auto fields = raw_tensor.cast<py::tuple>();
+  const auto element = static_cast<ONNXTensorElementDataType>(fields[0].cast<int>());
+  const auto dims = fields[1].cast<Dims>();
+  const auto bytes = fields[2].cast<std::string>();
+  return {
+      {element, true, dims, Strings(dims.size())}, {bytes.begin(), bytes.end()}, fields[3].cast<Strings>()};
 }
 
-OrtKernelInfo to_node(const PlainNode& plain) {
-  const auto& [domain, op_type, version, attributes, inputs, outputs, constants, node_name, input_names,
-               output_names] = plain;
-  OrtKernelInfo node{domain, op_type, version, {}, {}, {}, {}, node_name, input_names, output_names};
-  for (const auto& [name, type, value] : attributes) {
-    node.attributes.push_back({name, static_cast<OrtOpAttrType>(type), to_value(value)});
+OrtKernelInfo to_node(const py::tuple& trial_node) {
+  OrtKernelInfo node{};
+  node.domain = trial_node[0].cast<std::string>();
+  node.op_type = trial_node[1].cast<std::string>();
+  node.since_version = trial_node[2].cast<int>();
+  for (const auto attribute : trial_node[3]) {
+    const auto fields = attribute.cast<py::tuple>();
+    const auto type = static_cast<OrtOpAttrType>(fields[1].cast<int>());
+    node.attributes.push_back({fields[0].cast<std::string>(), type, to_value(fields[2])});
   }
-  for (const auto& input : inputs) node.inputs.push_back(to_type(input));
-  for (const auto& output : outputs) node.outputs.push_back(to_type(output));
-  for (const auto& [index, value] : constants) node.constants[index] = to_value(value);
+  for (const auto input : trial_node[4]) node.inputs.push_back(to_type(input));
+  for (const auto output : trial_node[5]) node.outputs.push_back(to_type(output));
+  for (const auto [index, value] : trial_node[6].cast<py::dict>()) {
+    node.constants[index.cast<size_t>()] = to_value(value);
+  }
+  node.name = trial_node[7].cast<std::string>();
+  node.input_names = trial_node[8].cast<Strings>();
+  node.output_names = trial_node[9].cast<Strings>();
   return node;
 }
 
@@ -122,7 +128,7 @@ py::object variadic_terms(uintptr_t address) {
                         fields.GetVariadicOutputMinArity(op), fields.GetVariadicOutputHomogeneity(op) != 0);
 }
 
-py::tuple try_constructor(uintptr_t address, const PlainNode& node, uint8_t fill, bool snapshot, bool clues,
+py::tuple try_constructor(uintptr_t address, const py::tuple& node, uint8_t fill, bool snapshot, bool clues,
                           const std::string& watched) {
   const auto result = construct(op_at(address), to_node(node), {fill, snapshot, clues, watched});
   py::dict parts;
@@ -136,7 +142,7 @@ py::tuple try_constructor(uintptr_t address, const PlainNode& node, uint8_t fill
   return py::make_tuple(plain(result.failure), result.is_null, parts);
 }
 
-py::tuple try_shape_function(uintptr_t address, const PlainNode& node, uint8_t fill, bool clues,
+py::tuple try_shape_function(uintptr_t address, const py::tuple& node, uint8_t fill, bool clues,
                              const std::string& watched) {
   const auto result = infer_shapes(op_at(address), to_node(node), {fill, false, clues, watched});
   py::list outputs;

@@ -115,7 +115,7 @@ def _kernel(kernel: Kernel, overload: KernelResult, attributes: Named[Attribute]
     if (constructor := overload.get(Function.CONSTRUCTOR)) is None:
         return kernel
     example = example_of(overload)
-    readings = readings_of(overload, ((each, _own_default(each.name, overload)) for each in attributes))
+    readings = readings_of(overload, ((each, _own_default(each, overload)) for each in attributes))
     return replace(
         kernel,
         example=None if example is None else storable(example),
@@ -124,5 +124,9 @@ def _kernel(kernel: Kernel, overload: KernelResult, attributes: Named[Attribute]
     )
 
 
-def _own_default(name: str, overload: KernelResult) -> Value | None:
-    return _attribute(name, [overload]).default
+def _own_default(attribute: Attribute, overload: KernelResult) -> Value | None:
+    """Where the overloads do not agree on one."""
+    found = (result.attributes.get(attribute.name) for result in overload.values())
+    if attribute.default is not None or not any(each and each.default for each in found):
+        return None
+    return _attribute(attribute.name, [overload]).default

@@ -9,6 +9,7 @@ from ortintrospect.schema import Attribute, Reading
 from ortintrospect.values import Value
 
 _LONGEST_CONTEXT = 1_000  # characters
+_USUAL = Reading()
 
 
 def example_of(overload: KernelResult) -> Attributes | None:
@@ -35,14 +36,14 @@ def _has_path(given: Given) -> bool:
 def readings_of(
     overload: KernelResult, attributes: Iterable[tuple[Attribute, Value | None]]
 ) -> FrozenMap[Reading]:
-    """Each of the op's attributes comes with this overload's own default."""
+    """Each of the op's attributes comes with this overload's own default, if the op has none."""
     example = example_of(overload)
     readings = {}
     for attribute, default in attributes:
         results = (overload[function] for function in Function if function in overload)
         found = [each.attributes[attribute.name] for each in results if attribute.name in each.attributes]
         readings[attribute.name] = _reading(attribute, default, found, example)
-    return FrozenMap((name, reading) for name, reading in readings.items() if reading != Reading())
+    return FrozenMap((name, reading) for name, reading in readings.items() if reading != _USUAL)
 
 
 def _reading(
@@ -57,9 +58,4 @@ def _reading(
         if len(repr(changed)) <= _LONGEST_CONTEXT and (values := storable(changed)) is not None:
             without = sorted(example.keys() - context.keys())
     accepted = tuple(sorted({word for each in found for word in each.accepted}))
-    return Reading(
-        values,
-        tuple(without),
-        default if attribute.default is None else None,
-        None if accepted == attribute.accepted else accepted,
-    )
+    return Reading(values, tuple(without), default, None if accepted == attribute.accepted else accepted)

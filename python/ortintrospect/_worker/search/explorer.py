@@ -250,7 +250,7 @@ class Explorer:
                     marked = self.probe.run(
                         {**context, **dict.fromkeys(group, (kind, MARKER))}, snapshot=True
                     )
-                    if marked.ok and _numbers_in(trial) != _numbers_in(marked):
+                    if marked.ok and snapshots.differ_in_numbers(snapshots.of(trial), snapshots.of(marked)):
                         self.telling.append(dict.fromkeys(group, given))
                 if not trial.ok and len(group) > 1:
                     for part in filter(None, sets):
@@ -264,10 +264,6 @@ class Explorer:
         comparing = operands.Words(self.probe, context, group, kind)
         shown = comparing.find(_LONGEST_FREE_WORD)
         return [*shown, *(clues.in_tables(kind, group[0]) if comparing.is_hashed else ()), *in_code]
-
-
-def _numbers_in(trial: Trial) -> dict[int, bytes]:
-    return {place: part for place, part in snapshots.of(trial).items() if isinstance(part, bytes)}
 
 
 def _is_word(value: str | tuple[str, ...]) -> bool:

@@ -30,22 +30,21 @@ def of(trial: Trial) -> Snapshot:
 
 
 def differences(one: Snapshot, other: Snapshot) -> set[Spot]:
-    found = {(place, WHOLE) for place in other.keys() - one.keys()}
-    for place, content in one.items():
-        if (against := other.get(place)) == content:
-            continue
-        if (
-            against is None
-            or isinstance(content, str)
-            or isinstance(against, str)
-            or len(content) != len(against)
-        ):
-            found.add((place, WHOLE))
-        else:
+    found = set()
+    for place in {place for place, _ in one.items() ^ other.items()}:  # A loop over all parts is slower.
+        content, against = one.get(place), other.get(place)
+        if isinstance(content, bytes) and isinstance(against, bytes) and len(content) == len(against):
             changed_bits = int.from_bytes(content, "little") ^ int.from_bytes(against, "little")
             changed = changed_bits.to_bytes(len(content), "little")
-            found.update((place, match.start()) for match in _NOT_ZERO.finditer(changed))
+            found.update([(place, match.start()) for match in _NOT_ZERO.finditer(changed)])
+        else:
+            found.add((place, WHOLE))
     return found
+
+
+def differ_in_numbers(one: Snapshot, other: Snapshot) -> bool:
+    """Whether they differ in anything but texts."""
+    return any(isinstance(content, bytes) for _, content in one.items() ^ other.items())
 
 
 def noise(plain: Snapshot, filled: Snapshot, fill: int) -> set[Spot]:
