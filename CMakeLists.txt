@@ -29,8 +29,8 @@ file(CONFIGURE OUTPUT side_slots.inc CONTENT "${slots}")
 
 pybind11_add_module(_native NO_EXTRAS
   csrc/comparisons.cpp csrc/crash.cpp csrc/fence.cpp csrc/heap.cpp csrc/journal.cpp csrc/loader.cpp
-  csrc/machine.cpp csrc/module.cpp csrc/op_reader.cpp csrc/process.cpp csrc/segments.cpp
-  csrc/side_tables.cpp csrc/snapshot.cpp csrc/table.cpp csrc/trial.cpp)
+  csrc/lookups.cpp csrc/machine.cpp csrc/module.cpp csrc/op_reader.cpp csrc/process.cpp
+  csrc/segments.cpp csrc/side_tables.cpp csrc/snapshot.cpp csrc/table.cpp csrc/trial.cpp)
 set_target_properties(_native PROPERTIES CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF)
 target_include_directories(_native PRIVATE csrc "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})

@@ -3,8 +3,10 @@
 #include <alloca.h>
 #include <dlfcn.h>
 #include <malloc.h>
+#include <pthread.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 #include <cstring>
 #include <new>
@@ -88,6 +90,14 @@ int on_posix_memalign(void** out, size_t alignment, size_t size) {
   return error;
 }
 
+// A thread's stack counts against the cap on memory.
+int on_pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*start)(void*),
+                      void* argument) {
+  const int error = pthread_create(thread, attributes, start, argument);
+  if (error == EAGAIN && current != Mode::kOff) journal::note("capped", "memory");
+  return error;
+}
+
 void* on_strdup(const char* text) {
   return watched(std::strlen(text) + 1, false, [=] { return strdup(text); });
 }
@@ -113,6 +123,7 @@ void hook(const LoadedObject& object) {
       {"realloc", untyped(on_realloc)},
       {"aligned_alloc", untyped(on_aligned_alloc)},
       {"posix_memalign", untyped(on_posix_memalign)},
+      {"pthread_create", untyped(on_pthread_create)},
       {"strdup", untyped(on_strdup)},
       {"_Znwm", untyped(on_allocate < ::operator new>)},
       {"_Znam", untyped(on_allocate < ::operator new[]>)},
@@ -147,6 +158,12 @@ std::optional<Block> find(uintptr_t address) {
   if (after == blocks().begin()) return std::nullopt;
   const Block& block = (--after)->second;
   return address - block.start <= block.size ? std::optional(block) : std::nullopt;
+}
+
+size_t tracked_bytes() {
+  size_t total = 0;
+  for (const auto& [start, block] : blocks()) total += block.size;
+  return total;
 }
 
 void* allocate(size_t size) { return on_allocate<std::malloc>(size); }

@@ -46,6 +46,7 @@ bool is_watched();
 
 // The block that holds `address`, or that ends exactly there.
 std::optional<Block> find(uintptr_t address);
+size_t tracked_bytes();
 
 // Our own objects whose addresses a library is given, since the last reset.
 void note_handle(const void* handle);

@@ -10,6 +10,7 @@
 
 #include "comparisons.h"
 #include "journal.h"
+#include "lookups.h"
 #include "segments.h"
 #include "table.h"
 #include "trial.h"
@@ -28,6 +29,7 @@ void watch(const LoadedObject& object) {
   if (!watched.insert(object.dynamic).second) return;
   heap::hook(object);
   comparisons::hook(object);
+  lookups::hook(object);
   hook_throws(object);
   for (const auto& segment : object.segments) {
     if (!segment.writable) library_constants().push_back(segment);
@@ -109,6 +111,7 @@ Library::Library(const std::string& path) : name_(path.substr(path.rfind('/') + 
     } else if (objects[i].is_cxx_runtime()) {
       heap::hook(objects[i]);
       comparisons::hook(objects[i]);
+      lookups::hook(objects[i]);
     }
   }
 }

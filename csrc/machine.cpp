@@ -68,6 +68,11 @@ int on_get_nprocs() {
   return processor_count;
 }
 
+// Never the processor that this thread runs on, unless there is to be only one.
+int on_sched_getcpu() { return on_get_nprocs() - 1; }
+
+pid_t on_getpgid(pid_t /*process*/) { return getpid(); }
+
 long on_sysconf(int name) {
   switch (name) {
     case _SC_NPROCESSORS_ONLN:
@@ -114,6 +119,10 @@ void pose(int processors) {
       {"time", untyped(on_time)},
       {"get_nprocs", untyped(on_get_nprocs)},
       {"get_nprocs_conf", untyped(on_get_nprocs)},
+      {"sched_getcpu", untyped(on_sched_getcpu)},
+      {"getpgrp", untyped(getpid)},
+      {"getpgid", untyped(on_getpgid)},
+      {"getsid", untyped(on_getpgid)},
       {"sysconf", untyped(on_sysconf)},
       {"sched_getaffinity", untyped(on_getaffinity<pid_t>)},
       {"pthread_getaffinity_np", untyped(on_getaffinity<pthread_t>)},

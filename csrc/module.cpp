@@ -64,6 +64,7 @@ OrtKernelInfo to_node(const py::tuple& trial_node) {
   node.name = trial_node[7].cast<std::string>();
   node.input_names = trial_node[8].cast<Strings>();
   node.output_names = trial_node[9].cast<Strings>();
+  node.withheld = trial_node[10].cast<std::string>();
   return node;
 }
 

@@ -91,6 +91,7 @@ struct OrtKernelInfo {
   std::map<size_t, OrtValue> constants;
   std::string name;
   std::vector<std::string> input_names, output_names;  // made up where they are missing
+  std::string withheld;  // a number that is written out, and yet said to be absent
   bool is_copy = false;
 };
 

@@ -131,11 +131,13 @@ class Copier {
   struct Span {
     uint64_t place;
     uintptr_t start, end;
+    size_t whole_size;  // of the block, where the span does not tell it; otherwise 0
   };
 
   void follow(uint64_t place, const heap::Block& block, size_t size) {
     if (seen_.insert(block.start).second) {
-      waiting_.push_back({place, block.start, block.start + std::min(size, kMostBytes)});
+      const size_t whole_size = size == 0 || size >= kMostBytes ? block.size : 0;
+      waiting_.push_back({place, block.start, block.start + std::min(size, kMostBytes), whole_size});
     }
   }
 
@@ -179,6 +181,7 @@ class Copier {
       }
       offset += std::max(size, kWord);
     }
+    if (span.whole_size != 0) bytes.append(reinterpret_cast<const char*>(&span.whole_size), kWord);
     parts_.push_back({span.place, false, std::move(bytes)});
   }
 

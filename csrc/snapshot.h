@@ -16,7 +16,8 @@ struct Part {
 };
 
 // All that can be reached from `kernel` through blocks that heap.h has tracked, nearest first, up to a
-// limit. Pointers are blanked, a string is only its text, and a vector only the items in use.
+// limit. Pointers are blanked, a string is only its text, and a vector only the items in use. A block
+// that is cut short, and a vector that is only reserved, end with their size.
 std::vector<Part> take_snapshot(const void* kernel);
 
 // The string that the word at `address` starts or points to, if it does. `end` bounds the reading.

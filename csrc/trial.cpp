@@ -32,8 +32,9 @@ constexpr std::array<int, 0> kKeptRegisters{};
 #endif
 
 struct Current {
-  uintptr_t stack_top = 0;                 // set while clues are wanted
-  uint64_t thrown_at = 0, refused_at = 0;  // each stands for the latest such call's chain of callers
+  uintptr_t stack_top = 0;                        // set while clues are wanted
+  uint64_t thrown_at = 0, refused_at = 0;         // each stands for the latest such call's chain of callers
+  size_t held_at_throw = 0, held_at_refusal = 0;  // bytes, while clues are wanted
   std::vector<std::string> passed_on;
   std::unique_ptr<OrtKernelInfo> node;
   void* kernel = nullptr;
@@ -49,7 +50,7 @@ template <typename Call>
   heap::reset(options.fill);
   heap::note_handle(last.node.get());
   last.passed_on.clear();
-  last.thrown_at = last.refused_at = 0;
+  last.thrown_at = last.refused_at = last.held_at_throw = last.held_at_refusal = 0;
   last.stack_top = options.clues ? reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) : 0;
   running = &last;
   comparisons::watch(options.watched);
@@ -59,7 +60,10 @@ template <typename Call>
         heap::fill_stack(kStackFilled);
         return call();
       });
-  if (failure) journal::note("failed", std::to_string(last.thrown_at + (3 * last.refused_at)));
+  if (failure) {
+    journal::note("failed", std::to_string(last.thrown_at + (3 * last.refused_at)),
+                  std::to_string(last.held_at_throw + last.held_at_refusal));
+  }
   if (errno == ENOMEM) journal::note("capped", "memory");
   if (errno == EFBIG || errno == ENOSPC) journal::note("capped", "disk space");
   comparisons::watch({});
@@ -117,6 +121,7 @@ uint64_t callers() {
 
 [[noreturn]] void on_throw(void* exception, std::type_info* type, void (*destroy)(void*)) {
   if (running != nullptr) running->thrown_at = callers();
+  if (wants_clues()) running->held_at_throw = heap::tracked_bytes();
   abi::__cxa_throw(exception, type, destroy);
 }
 
@@ -128,6 +133,7 @@ void hook_throws(const LoadedObject& object) {
 
 void note_failure_site() {
   if (running != nullptr) running->refused_at = callers();
+  if (wants_clues()) running->held_at_refusal = heap::tracked_bytes();
 }
 
 Manner& manner() {

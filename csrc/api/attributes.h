@@ -22,13 +22,15 @@ inline const OrtOpAttr* ask(const OrtKernelInfo* info, const char* name, OrtOpAt
   return find_attribute(info, name);
 }
 
+inline OrtStatus* no_attribute(const std::string& name) {
+  return make_status(ORT_FAIL, ("No attribute with name:'" + name + "'is defined.").c_str());
+}
+
 // `deliver` gets the value, if the attribute is there with this type.
 template <typename Deliver>
 OrtStatus* ask_scalar(const OrtKernelInfo* info, const char* name, OrtOpAttrType type, Deliver deliver) {
   const auto* found = ask(info, name, type);
-  if (found == nullptr) {
-    return make_status(ORT_FAIL, ("No attribute with name:'" + std::string(name) + "'is defined.").c_str());
-  }
+  if (found == nullptr) return no_attribute(name);
   if (found->type != type) return make_status(ORT_FAIL, "Attribute name and type don't match");
   return deliver(found->value);
 }
@@ -48,7 +50,7 @@ OrtStatus* ask_number(const OrtKernelInfo* info, const char* name, OrtOpAttrType
     return nullptr;
   });
   if (status != nullptr && out != nullptr) note_held(out, sizeof(T));
-  return status;
+  return status == nullptr && !info->withheld.empty() && info->withheld == name ? no_attribute(name) : status;
 }
 
 template <typename T>

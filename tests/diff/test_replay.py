@@ -84,12 +84,15 @@ def test_real_breaks(library, changed):
         ("Branches", "attribute-removed"),
         ("Branches", "attribute-required"),
         ("Choices", "attribute-value-refused"),
+        ("Emptied", "default-changed"),
         ("Locked", "attribute-required"),
         ("Overloaded", "attribute-removed"),
         ("Overloaded", "attribute-required"),
         ("Overloaded", "default-changed"),
         ("Renamed", "attribute-removed"),
         ("Renamed", "attribute-required"),
+        ("Retired", "attribute-value-refused"),
+        ("Taciturn", "attribute-required"),
     ]
     said = {(finding.op, finding.rule): finding.message for finding in report.findings}
     assert 'no longer takes "max"' in said["test.ops::Choices", "attribute-value-refused"]
@@ -189,6 +192,11 @@ def test_on_a_machine_without_the_device(library, monkeypatch):
     without_device = ortintrospect.scan(library.path)
     report = ortintrospect.diff(stored(library), without_device)
     assert all(is_open(report, each) for each in ("Backend.streams", '"cuda"', "Fallback.priority"))
+    assert without_device["CurrentDevice"].attributes["device_id"].required is None
+    warnings = [finding for finding in report.findings if finding.severity == "warning"]
+    assert {finding.op for finding in warnings} == {"test.ops::Adaptive"}
+    assert {finding.rule for finding in warnings} == {"attribute-removed", "default-changed"}
+    assert all("the variable TEST_NO_DEVICE" in finding.message for finding in warnings)
     for op in ("Device", "DeviceOrCpu"):
         new = edited(without_device, op, "device_id", required=True, default=None)
         assert is_open(ortintrospect.diff(only(library, op), new), f"now need {op}.device_id")

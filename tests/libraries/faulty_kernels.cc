@@ -333,8 +333,10 @@ KERNEL(LeaksAllThatIsLeft) {
   static void* volatile lost;
   for (size_t size = 1 << 30, total = 0; size >= 64 && total < 1 << 30;) {
     lost = malloc(size);
-    if (lost) total += size;
-    else size /= 2;
+    if (lost)
+      total += size;
+    else
+      size /= 2;
   }
 }
 

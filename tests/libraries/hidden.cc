@@ -304,6 +304,31 @@ struct Wide : Copy {
   int64_t follows, window, hop, axis, behind = 0;
 };
 
+// The size is kept only as that of a block, which is too large to be copied whole.
+struct SizedBuffer : Copy {
+  explicit SizedBuffer(Info info) : room(number(info, "kilobytes", 64) << 10) {}
+  std::vector<char> room;
+};
+
+// The default of `window` fits no list that we make up for `weights`, and an empty one fails alike.
+struct MatchingLists : Copy {
+  explicit MatchingLists(Info info) : weights(ints(info, "weights")), window(ints(info, "window", {7, 7})) {
+    int64_t size = 1;
+    for (const auto each : window) size *= each;
+    need(!window.empty() && size == int64_t(weights.size()), "the sizes differ");
+  }
+  Ints weights, window;
+};
+
+struct PairOfChoices : Copy {
+  explicit PairOfChoices(Info info) : from(info.text("from", "rgb")), to(info.text("to", "rgb")) {
+    for (const auto& each : {from, to}) need(each == "rgb" || each == "yuv" || each == "gray", "bad format");
+    if (from == "yuv" && to == "gray") range = info.integer("range", 219);
+  }
+  std::string from, to;
+  int64_t range = 0;
+};
+
 }  // namespace
 
 void describe() {
@@ -339,5 +364,8 @@ void describe() {
   ADD(WindowEdge);
   ADD(ChoiceThenLicence);
   ADD(Checksum);
+  ADD(SizedBuffer);
+  ADD(MatchingLists);
+  ADD(PairOfChoices);
 #endif
 }

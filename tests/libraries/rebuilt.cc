@@ -99,6 +99,29 @@ struct Typed {
   float share = 0;
 };
 
+// Refuses "max" in words of its own.
+struct Retired {
+  explicit Retired(Info info) : mode(info.get<std::string>("mode", "sum")) {
+    check(!kChanged || mode != "max", "max is no longer supported");
+    check(mode == "sum" || mode == "max", "unknown mode");
+  }
+  std::string mode;
+};
+
+// Its default becomes empty.
+struct Emptied {
+  explicit Emptied(Info info) : prefix(info.get<std::string>("prefix", kChanged ? "" : "##")) {}
+  std::string prefix;
+};
+
+// Needs `width`, and does not say so.
+struct Taciturn {
+  explicit Taciturn(Info info) : width(info.get<int64_t>("width", kChanged ? 0 : 16)) {
+    check(width > 0, "cannot build the table");
+  }
+  int64_t width;
+};
+
 // The remaining ops depend on the machine.
 struct Device {
   explicit Device(Info info) : id(info.get<int64_t>("device_id", 0)) {
@@ -130,6 +153,23 @@ struct Fallback {
   int64_t priority;
 };
 
+struct CurrentDevice {
+  explicit CurrentDevice(Info info) : id(info.get<int64_t>("device_id", -1)) {
+    check(id >= 0 || has_device(), "invalid device ordinal");
+    if (id < 0) id = 0;
+  }
+  int64_t id;
+};
+
+// Without a device it has another default, and no use for `eps`, which other ops read too.
+struct Adaptive {
+  explicit Adaptive(Info info) : name(info.get<std::string>("backend", has_device() ? "cuda" : "cpu")) {
+    if (has_device()) eps = info.get<float>("eps", 0.5F);
+  }
+  std::string name;
+  float eps = 0;
+};
+
 struct Slow {
   explicit Slow(Info info) : rounds(info.get<int64_t>("rounds", 100)) {
     if (rounds == 100 && std::getenv("TEST_BUSY") != nullptr) pause();
@@ -150,6 +190,11 @@ std::vector<OrtCustomOp*> ops() {
           make<Token>("Token"),
           make<Flag>("Flag"),
           make<Typed>("Typed"),
+          make<Retired>("Retired"),
+          make<Emptied>("Emptied"),
+          make<Taciturn>("Taciturn"),
+          make<CurrentDevice>("CurrentDevice"),
+          make<Adaptive>("Adaptive"),
           make<Device>("Device"),
           make<DeviceOrCpu>("DeviceOrCpu"),
           make<Backend>("Backend"),

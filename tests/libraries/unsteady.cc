@@ -39,6 +39,10 @@ int64_t two_at_most() { return std::min(2L, sysconf(_SC_NPROCESSORS_ONLN)); }
 int64_t memory() { return sysconf(_SC_PHYS_PAGES) / 1024; }
 int64_t uptime() { return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::seconds(1); }
 int64_t process() { return getpid(); }
+int64_t thread() { return std::hash<std::thread::id>()(std::this_thread::get_id()) % 1'000'000'007; }
+int64_t group() { return getpgrp(); }
+int64_t session() { return getsid(0); }
+int64_t processor() { return sched_getcpu() + 100; }
 int64_t seven() { return 7; }
 
 template <int64_t (*usual)()>
@@ -84,6 +88,33 @@ struct TooManyThreads : Copy {
     need(threads > 0 && threads <= 8, "this machine cannot run that many");
   }
   int64_t threads;
+};
+
+// Its default is the last value that any kernel was given.
+struct Sticky : Copy {
+  explicit Sticky(Info info) {
+    static int64_t last = 3;
+    last = n = info.integer("n", last);
+  }
+  int64_t n;
+};
+
+// The stacks of its threads pass our cap on memory, and then it aborts.
+struct ManyThreads : Copy {
+  explicit ManyThreads(Info info) : count(info.integer("n", 250)) {
+    need(count > 0 && count <= 256, "that is out of range");
+    std::vector<std::thread> threads;
+    for (int64_t i = 0; i < count; ++i) threads.emplace_back([] {});
+    for (auto& each : threads) each.join();
+  }
+  int64_t count;
+};
+
+struct DefaultFile : Copy {
+  explicit DefaultFile(Info info) : path(info.text("n", "vocab.txt")) {
+    need(path == "none" || access(path.c_str(), R_OK) == 0, "the file is missing");
+  }
+  std::string path;
 };
 
 // Each needs 2 GiB by default, and touches none of it.
@@ -143,6 +174,10 @@ void describe() {
   add<Defaulted<half_the_processors> >("HalfTheProcessors");
   add<Defaulted<memory> >("Memory");
   add<Defaulted<process> >("Process");
+  add<Defaulted<thread> >("Thread");
+  add<Defaulted<group> >("Group");
+  add<Defaulted<session> >("Session");
+  add<Defaulted<processor> >("Processor");
   add<Defaulted<at_load<drawn_once> > >("DrawnAtLoad");
   add<Defaulted<at_load<uptime> > >("UptimeAtLoad");
   add<Defaulted<at_load<year> > >("YearAtLoad");
@@ -154,6 +189,9 @@ void describe() {
   ADD(AnyDevice);
   ADD(DevicePrecision);
   ADD(TooManyThreads);
+  ADD(Sticky);
+  ADD(ManyThreads);
+  ADD(DefaultFile);
   ADD(NewWorkspace);
   ADD(MallocWorkspace);
   ADD(MappedWorkspace);

@@ -36,6 +36,8 @@ class AttributeChanges:
             if not old.attributes.get(after.name)
             for each in self._of_new(after)
         ]
+        if lookup := evidence.lookup_of(new):
+            found = [_perhaps_the_machines(finding, lookup) for finding in found]
         self.findings = [replace(finding, op=new.qualified_name) for finding in dict.fromkeys(found)]
 
     def _of_old(self, before: Attribute) -> Iterator[Finding]:
@@ -119,16 +121,22 @@ class AttributeChanges:
     def _defaults(self, readers: Sequence[Pair], before: Attribute, after: Attribute) -> Iterator[Finding]:
         name = before.name
         changes: dict[str, list[Pair]] = {}
+        emptied: dict[str, list[Pair]] = {}
         for pair in readers:
             was, now = pair.old.default(name), pair.new.default(name)
-            if was is None or now is None:
+            may_be_empty = now is None and after.required is False
+            if was and may_be_empty and self._evidence.default_emptied(pair, name) is Verdict.BROKEN:
+                emptied.setdefault(f"was {show_value(was)} and is now empty", []).append(pair)
+            elif was is None or now is None:
                 if not (before.required or after.required):
                     self._doubt(Doubt.VALUE, name)
             elif was != now and repr(was) != repr(now):  # NaN is not equal to itself
                 changes.setdefault(f"was {show_value(was)} and is now {show_value(now)}", []).append(pair)
         for change, suspects in changes.items():
             verdicts = [self._evidence.default_changed(pair, name) for pair in suspects]
-            if changed := self._broken(suspects, verdicts, Doubt.DEFAULT, name):
+            changes[change] = self._broken(suspects, verdicts, Doubt.DEFAULT, name)
+        for change, changed in (changes | emptied).items():
+            if changed:
                 yield rules.DEFAULT_CHANGED.finding(
                     f"The default of {name} {change}{self._where(changed, readers)}, so nodes without it may"
                     " silently compute something else."
@@ -165,6 +173,18 @@ class AttributeChanges:
     def _where(affected: Sequence[Pair], among: Sequence[Pair]) -> str:
         kernels = [str(pair.new.kernel) for pair in affected]
         return "" if len(affected) == len(among) else f" in the kernel for {some(kernels)}"
+
+
+def _perhaps_the_machines(finding: Finding, lookup: str) -> Finding:
+    """Code that looks for a device may read other attributes, or have other defaults, where there is none."""
+    if finding.severity != "error" or finding.rule == rules.ATTRIBUTE_RETYPED.id:
+        return finding
+    return replace(
+        finding,
+        severity="warning",
+        message=f"{finding.message} The op looks at {lookup}, so the cause may be this machine.",
+        remedy=f"If the contract was written on a machine like this one, it is a break. {finding.remedy}",
+    )
 
 
 def _was_needed(pair: Pair, name: str) -> bool:

@@ -54,8 +54,16 @@ class Evidence:
     def default_changed(self, pair: Pair, name: str) -> Verdict:
         return broken_if(_agree(pair, pair.old.context(name), pair.new.context(name)))
 
+    def default_emptied(self, pair: Pair, name: str) -> Verdict:
+        """For a default that only the old scan knows. No scan reports one that is empty."""
+        return Verdict.UNKNOWN
+
     def refused(self, pair: Pair, name: str, word: str) -> Verdict:
         return Verdict.UNKNOWN  # No list of accepted strings is known to be complete.
+
+    def lookup_of(self, op: Op) -> str | None:
+        """What the op's code has looked at on this machine, in the trials so far."""
+        return None
 
     def newly_called(self, pair: Pair, function: str) -> Verdict:
         """Whether the new overload calls an API function for a node with which the old one was tried."""

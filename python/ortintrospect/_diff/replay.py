@@ -9,20 +9,22 @@ from collections.abc import Iterator
 from ortintrospect._diff.evidence import Evidence, Verdict, broken_if, is_needed, was_asked_in_context
 from ortintrospect._diff.overloads import Node, Pair, distinct, without
 from ortintrospect._diff.replayer import Replayer
-from ortintrospect._diff.variations import NONSENSE, around, completed, samples
+from ortintrospect._diff.variations import NONSENSE, around, blanks, completed, samples
 from ortintrospect._protocol.replay import Replayed
 from ortintrospect._protocol.search import Function, Outcome
+from ortintrospect._util.blank import is_blank
 from ortintrospect.schema import Op
 from ortintrospect.values import Value, to_value, type_of
 
 _RUNTIME_SAID = re.compile("No attribute with (name|this name)|Attribute does not exist")
+_RETIRED = re.compile("no longer|deprecated|obsolete|(was|been) (removed|retired|renamed)", re.I)
 _NUMBER = re.compile(r"0x[0-9a-f]+|\d+")  # in a message: an address, a time or a process id, perhaps
 
 
 class Replay(Evidence):
     def __init__(self, replayer: Replayer) -> None:
         self._run, self._differ, self._holds_unread = replayer.run, replayer.differ, replayer.holds_unread
-        self._holds, self._knows = replayer.holds, replayer.knows
+        self._holds, self._knows, self._lookup_of = replayer.holds, replayer.knows, replayer.lookup_of
 
     def removed(self, pair: Pair, name: str) -> Verdict:
         old, new = pair
@@ -75,12 +77,16 @@ class Replay(Evidence):
             return Verdict.UNKNOWN
         if _RUNTIME_SAID.search(absent.message) and list(absent.asks)[-1] == name:
             return broken_if(present.outcome is not None and not _alike(absent, present))
+        default = old.default(name) if old.reads(name) else None
+        is_real = default is not None and not is_blank(default)
+        if is_real and self._run(new, function, given | {name: to_value(default, attribute.type)}).ok:
+            return Verdict.BROKEN
         if not (is_needed(attribute) or re.search(rf"\b{re.escape(name)}\b", absent.message)):
             return Verdict.UNKNOWN
-        # Its default may be what fails, as device 0 does on a machine without one.
+        # Its default may be what fails, as device 0 or -1 does on a machine without one.
         suspects: tuple[Value, ...] = ()
         if old.reads(name):
-            suspects = values if (default := old.default(name)) is None else (default,)
+            suspects = (*values, *blanks(attribute.type)) if default is None else (default,)
         trials = (self._run(new, function, given | {name: value}) for value in suspects)
         return broken_if(present.ok and not any(_alike(absent, trial) for trial in trials))
 
@@ -130,6 +136,17 @@ class Replay(Evidence):
             return Verdict.KEPT
         return Verdict.UNKNOWN
 
+    def default_emptied(self, pair: Pair, name: str) -> Verdict:
+        old, new = pair
+        kind, context = new.op.attributes[name].type, old.context(name)
+        if context is None or new.index is None or kind in (None, "int", "float", "tensor"):
+            return Verdict.UNKNOWN
+        node, function = without(context, name), new.readers(name)[0]
+        empty, given = node | {name: blanks(kind)[0]}, node | {name: to_value(old.default(name), kind)}
+        is_empty = self._differ(new, function, node, empty) is False
+        has_changed = is_empty and self._run(new, function, given).ok
+        return broken_if(has_changed and bool(self._differ(new, function, node, given, ignores_flags=True)))
+
     def refused(self, pair: Pair, name: str, word: str) -> Verdict:
         """The string may work only beside certain other values, so every variation must refuse it."""
         old, new = pair
@@ -155,6 +172,8 @@ class Replay(Evidence):
             return Verdict.KEPT
         if name not in trial.asks:
             return None
+        if trial.failed and word in trial.message and _RETIRED.search(trial.message):
+            return Verdict.BROKEN
         if not (trial.failed and _alike(trial, nonsense._replace(message=_reworded(nonsense.message, word)))):
             return Verdict.UNKNOWN
         if self._knows(new, function, node, name, word):  # as it knows "cuda" on a machine without a GPU
@@ -167,6 +186,9 @@ class Replay(Evidence):
             return Verdict.BROKEN
         nodes = [each for node in pair.old.nodes() for each in completed(node, pair.new)]
         return broken_if(any(function in trial.calls for trial in self._trials(pair, nodes)))
+
+    def lookup_of(self, op: Op) -> str | None:
+        return self._lookup_of(op)
 
     def _trials(self, pair: Pair, nodes: list[Node]) -> Iterator[Replayed]:
         return (self._run(pair.new, function, node) for node in nodes for function in pair.new.functions)

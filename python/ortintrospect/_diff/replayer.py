@@ -15,6 +15,7 @@ from ortintrospect._util.source import Source
 from ortintrospect._util.text import encode
 from ortintrospect.errors import Error
 from ortintrospect.library import Library
+from ortintrospect.schema import Op
 
 _NOT_RUN = Replayed(None, "", {}, (), has_blind_spot=True)
 _SHORTEST_NAME = 3  # A shorter one may be in any data by chance.
@@ -28,6 +29,7 @@ class Replayer(ExitStack):
         self._live = self.enter_context(LiveLibrary(source, timeout))
         self._known: dict[object, Replayed] = {}
         self._exhausted: list[tuple[KernelId, Function]] = []
+        self._lookups: dict[str, str] = {}  # the first of each op
         self.obstacle: str | None = None  # why the library cannot be called
 
     def run(self, overload: Overload, function: Function, node: Node) -> Replayed:
@@ -36,15 +38,20 @@ class Replayer(ExitStack):
         if key not in self._known and self._exhausted.count((kernel, function)) < _MOST_EXHAUSTED:
             result = self._call(ReplayNode(kernel, function, _given(node)))
             self._known[key] = result or _NOT_RUN
+            if result and result.lookups:
+                self._lookups.setdefault(overload.op.qualified_name, result.lookups[0])
             if self._known[key].outcome is None:
                 self._exhausted.append((kernel, function))
         return self._known.get(key, _NOT_RUN)
 
-    def differ(self, overload: Overload, function: Function, one: Node, other: Node) -> bool | None:
+    def differ(
+        self, overload: Overload, function: Function, one: Node, other: Node, ignores_flags: bool = False
+    ) -> bool | None:
         """Whether two nodes have different effects. That only one of them works is such a difference."""
         first, second = (self.run(overload, function, node) for node in (one, other))
         if first.ok and second.ok:
-            return self._call(CompareNodes(_kernel(overload, function), function, _given(one), _given(other)))
+            kernel = _kernel(overload, function)
+            return self._call(CompareNodes(kernel, function, _given(one), _given(other), ignores_flags))
         return True if (first.ok and second.failed) or (first.failed and second.ok) else None
 
     def knows(self, overload: Overload, function: Function, node: Node, name: str, word: str) -> bool:
@@ -53,6 +60,9 @@ class Replayer(ExitStack):
         given = _given(node | {name: overload.as_value(name, other)})
         result = self._call(ReplayNode(_kernel(overload, function), function, given, encode(other)))
         return result is not None and word in result.compared
+
+    def lookup_of(self, op: Op) -> str | None:
+        return self._lookups.get(op.qualified_name)
 
     def holds_unread(self, name: str) -> bool:
         """Whether the name is a string in the library's data, although no op was seen to ask for it."""

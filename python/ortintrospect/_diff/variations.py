@@ -23,6 +23,12 @@ def samples(kind: str | None) -> tuple[Value, ...]:
     return _SAMPLES.get(kind, (1,))
 
 
+def blanks(kind: str | None) -> tuple[Value, ...]:
+    """The values by which code notes that nothing was given."""
+    others: dict[str | None, tuple[Value, ...]] = {"int": (0, -1), "float": (0.0, -1.0), "string": ("",)}
+    return others.get(kind, () if kind in (None, "tensor") else ((),))
+
+
 def completed(node: Node, new: Overload) -> list[Node]:
     """The node, and the same with whatever else the new overload needs."""
     return distinct([node, (new.example or {}) | node])

@@ -14,6 +14,7 @@ class Replayed(NamedTuple):
     calls: tuple[str, ...]  # the API functions that it called
     has_blind_spot: bool  # It might ask for more than was seen.
     compared: tuple[str, ...] = ()  # the texts that it compared the watched one with
+    lookups: tuple[str, ...] = ()  # the environment variables and files that it looked at, in words
 
     @property
     def ok(self) -> bool:
@@ -40,3 +41,4 @@ class CompareNodes(SearchRequest[bool | None]):
     function: Function
     one: Attributes
     other: Attributes
+    ignores_flags: bool  # such as that of a std::optional

@@ -44,6 +44,7 @@ class TrialNode(NamedTuple):
     name: bytes = b"node"
     input_names: Sequence[bytes] = ()  # made up where they are missing
     output_names: Sequence[bytes] = ()
+    withheld: bytes = b""  # This number is written to the out-parameter, and yet said to be absent.
 
 
 class Function(Enum):
@@ -94,6 +95,7 @@ class RunTrial(SearchRequest[RawTrial]):
     confined: bool = True  # in an empty folder, with caps on memory and file size
     manner: Manner = Manner()
     missing_ops: tuple[str, ...] = ()  # The `key` of each inner op that CreateOp is to refuse.
+    in_new_thread: bool = False
 
 
 class InnerOp(NamedTuple):

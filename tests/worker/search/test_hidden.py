@@ -12,6 +12,9 @@ from support.building import build
 REQUIRED, UNKNOWN = "required", None
 # For each attribute: that it is required, or else its default.
 RIGHT = {
+    "SizedBuffer": {"kilobytes": 64},
+    "MatchingLists": {"weights": UNKNOWN, "window": UNKNOWN},
+    "PairOfChoices": {"from": "rgb", "to": "rgb", "range": 219},
     "ComparedWords": {"flavour": REQUIRED, "spoons": 7},
     "LengthsFirst": {"style": UNKNOWN, "curls": 3},
     "SortedTable": {"tree": "oak"},

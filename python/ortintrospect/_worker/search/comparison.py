@@ -180,10 +180,12 @@ class Comparison:
         is_flag = self.kind == "int" and has_two_effects and {0, 1} <= self.by_value.keys()
         held = self._held()
         if is_flag and (0 in matching) != (1 in matching):
-            # The out-parameter may hold a third mode, or -1 for "automatic". Else it may just be stale.
+            if 43 in self.by_value and -1 not in self.by_value:
+                return None  # Only a size or a count takes any number but a negative one.
+            # The out-parameter may hold a third mode, or -1 for "automatic".
             is_other = held not in (0, 1) and held in matching and (0 in matching or held == -1)
-            return None if is_other else int(1 in matching)
-        if held and held in matching:
+            return None if is_other and self._was_put_there(held, matching) else int(1 in matching)
+        if held and held in matching and self._was_put_there(held, matching):
             return held
         # Others, such as negative numbers, may mean "keep it". The default is then the one that was at hand.
         alone = [
@@ -223,6 +225,15 @@ class Comparison:
         number = struct.unpack_from("q" if self.kind == "int" else "f", raw)[0] if raw else None
         is_address = isinstance(number, int) and 2**32 < number < 2**48
         return None if is_address or number != number else number
+
+    def _was_put_there(self, held: object, matching: list[object]) -> bool:
+        """What the out-parameter holds may be stale. It is not if the code spells it or uses it."""
+        if held != 1 and held in self._clues().loaded(self.kind, self.name):
+            return True
+        other = next(value for value in self.by_value if value not in matching)
+        trial = self.probe.withhold({**self.context, self.name: (self.kind, other)}, self.name)
+        differences = snapshots.differences(self.absent, snapshots.of(trial))
+        return trial.ok and bool(differences & self.spots - self.noise)
 
     def _add_candidates(self) -> None:
         for candidate in list(dict.fromkeys(self._candidates()))[:_MOST_CANDIDATES]:

@@ -1,6 +1,6 @@
 """Confirming defaults in a second process, which loads the library anew and poses as another machine.
 
-Its id, its random seeds, its date and its processors differ. A default that comes from one of those is no
+Its ids, its random seeds, its date and its processors differ. A default that comes from one of those is no
 default, and would make the library differ from its own contract.
 """
 
@@ -139,9 +139,10 @@ def confirm_kernels(
     context: Context, local: LocalRunner, request: ConfirmKernels
 ) -> tuple[Results, bool] | None:
     def confirm_all(runner: Runner) -> Results:
+        verdicts: dict[int, list[str]] = {}
         return {
             kernel: {
-                function: _Confirmer(context, runner, kernel, function, request.caps).confirm(each)
+                function: _Confirmer(context, runner, kernel, function, request.caps).confirm(each, verdicts)
                 for function, each in result.items()
             }
             for kernel, result in request.results.items()
@@ -165,18 +166,25 @@ class _Confirmer:
         self._runner, self._kernel, self._function, self._caps = runner, kernel, function, caps
         self._exists = kernel in context.library.addresses
 
-    def confirm(self, result: SearchResult) -> SearchResult:
+    def confirm(self, result: SearchResult, verdicts: dict[int, list[str]]) -> SearchResult:
+        """`verdicts` goes by a proof's identity, for an op that is in two domains has one proof for both."""
         if not self._exists:
             return _without(result, set(result.attributes))
         if result.obstacle and result.obstacle_node and _quotes_a_number(result):
             said = self._run(result.obstacle_node).message
             result = result._replace(obstacle=obstacles.without_passing_words(result.obstacle, said))
-        refuted = {name for proof in result.proofs for name in self._refuted(proof)}
+        for proof in result.proofs:
+            if id(proof) not in verdicts:
+                verdicts[id(proof)] = self._refuted(proof)
+        refuted = {name for proof in result.proofs for name in verdicts[id(proof)]}
         return _without(result, refuted) if refuted else result
 
     def _run(self, node: TrialNode, fill: int = 0) -> Trial:
+        """In a new thread, because the main thread has the same id in every fork."""
         return self._runner.run(
-            RunTrial(self._kernel, self._function, node, fill, True, memory=self._caps.memory)
+            RunTrial(
+                self._kernel, self._function, node, fill, True, memory=self._caps.memory, in_new_thread=True
+            )
         )
 
     def _snapshot(self, proof: Proof, given: dict[str, Given], fill: int = 0) -> Snapshot | None:
@@ -191,10 +199,11 @@ class _Confirmer:
     def _refuted(self, proof: Proof) -> list[str]:
         if (absent := self._snapshot(proof, {})) is None:
             return list(proof.defaults)
-        together = self._snapshot(proof, {name: default for name, (default, _) in proof.defaults.items()})
-        if together == absent:
+        filled = self._snapshot(proof, {}, FILL)  # before any value, which the code may keep as its default
+        defaults = {name: default for name, (default, _) in proof.defaults.items()}
+        if self._snapshot(proof, defaults) == absent:
             return []
-        noise = snapshots.noise(absent, self._snapshot(proof, {}, FILL) or absent, FILL)
+        noise = snapshots.noise(absent, filled or absent, FILL)
         refuted = []
         for name, (default, flags) in proof.defaults.items():
             present = self._snapshot(proof, {name: default})

@@ -1,5 +1,8 @@
 """Finding every attribute: vary each one from values that work, and follow each new question."""
 
+from collections.abc import Iterator
+from itertools import combinations, islice, product
+
 from ortintrospect._protocol.search import Given
 from ortintrospect._worker.search import guesses, operands, snapshots
 from ortintrospect._worker.search.accepted_values import Tier, find_accepted_values, minimal
@@ -20,6 +23,8 @@ _MOST_SITES = 64  # attributes whose surrounding code is read for one group
 _NEAR_WORDS = 16  # from the constants around an attribute's name
 _FAR_WORDS = 64  # where just one choice is known, so that others must be missing
 _LONGEST_FREE_WORD = 16
+_MOST_PAIRED = 8  # choices of an attribute that is tried in pairs with others
+_MOST_PAIRS = 120
 _MOST_CHOICES = 64  # past it, the code takes a class of strings rather than a list of them
 
 
@@ -232,6 +237,7 @@ class Explorer:
                 if self.accepted[name]
             }
             self._try({**context, **chosen})
+        self._try_pairs(context, names)
         free = {
             "int": [name for name in names if ("int", 43) in self.accepted[name]],
             "string": [name for name in names if ("string", MARKER) in self.accepted[name]],
@@ -255,6 +261,25 @@ class Explorer:
                 if not trial.ok and len(group) > 1:
                     for part in filter(None, sets):
                         self._try({**context, **dict.fromkeys(part, given)})
+
+    def _try_pairs(self, context: Values, names: list[str]) -> None:
+        """Each choice of one attribute with each choice of another."""
+        choices = {name: cases for name in names if 1 < len(cases := self._cases(name)) <= _MOST_PAIRED}
+        pairs: Iterator[Values] = (
+            {one: first, other: second}
+            for one, other in combinations(choices, 2)
+            for first, second in product(choices[one], choices[other])
+        )
+        for pair in islice(pairs, _MOST_PAIRS):
+            self._try({**context, **pair})
+
+    def _cases(self, name: str) -> list[Given]:
+        """The values of an attribute that takes only certain words or integers."""
+        accepted = self.accepted[name]
+        is_closed = name in self.choices or (
+            self.probe.kinds_of(name) == ["int"] and ("int", 43) not in accepted
+        )
+        return accepted if is_closed else []
 
     def _rare_values(self, context: Values, group: list[str], kind: str) -> list[Given]:
         clues = clues_of(self.probe, context)

@@ -3,6 +3,7 @@
 from ortintrospect import limits
 from ortintrospect._protocol.library import KernelId, RegisteredKernel
 from ortintrospect._protocol.search import Attributes, Function, Outcome, RawTensor, RunTrial, TrialNode
+from ortintrospect._util.text import encode
 from ortintrospect._worker.search import nodes
 from ortintrospect._worker.search.nodes import Setting, Values
 from ortintrospect._worker.search.runners import Runner
@@ -84,6 +85,11 @@ class Probe:
             if watched and trial.record.subjects("compared"):
                 self.comparisons.append((values, watched, trial.record))
         return self._observed[key]
+
+    def withhold(self, values: Values, name: str) -> Trial:
+        """A trial in which the number `name` reaches the code, with an error. It is no evidence."""
+        node = self.request(values).node._replace(withheld=encode(name))
+        return self._attempt(RunTrial(self._name, self._function, node, snapshot=True, memory=self._memory))
 
     def wanted(self, trial: Trial) -> dict[Setting, str]:
         """What can be varied after `trial`, each with its kind."""

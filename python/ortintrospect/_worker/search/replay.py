@@ -14,9 +14,9 @@ def replay_node(context: Context, runner: ChildRunner, request: ReplayNode) -> R
         return None
     record, outcome = trial.record, None if trial.proves_nothing else trial.outcome
     compared = tuple(record.subjects("compared"))
-    return Replayed(
-        outcome, trial.message, record.asks, tuple(record.calls), bool(record.blind_spot), compared
-    )
+    lookups = tuple(f"the {kind} {name}" for event, name, kind in record.events if event == "lookup")
+    calls, has_blind_spot = tuple(record.calls), bool(record.blind_spot)
+    return Replayed(outcome, trial.message, record.asks, calls, has_blind_spot, compared, lookups)
 
 
 def compare_nodes(context: Context, runner: ChildRunner, request: CompareNodes) -> bool | None:
@@ -30,7 +30,8 @@ def compare_nodes(context: Context, runner: ChildRunner, request: CompareNodes) 
             taken.append(snapshots.of(trial))
     one, other, one_filled, other_filled = taken
     noise = snapshots.noise(one, one_filled, FILL) | snapshots.noise(other, other_filled, FILL)
-    return bool(snapshots.differences(one, other) - noise)
+    spots = snapshots.differences(one, other) - noise
+    return bool(spots) and not (request.ignores_flags and snapshots.are_flags(spots, one, other))
 
 
 def _run(

@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from ortintrospect._protocol.search import Outcome
+from ortintrospect._util.blank import is_blank
 from ortintrospect._util.text import encode
 from ortintrospect._worker.search import guesses
 from ortintrospect._worker.search.accepted_values import Tier, failure_key, find_accepted_values
@@ -17,10 +18,8 @@ from ortintrospect._worker.search.nodes import Setting, Values, Wiring, without
 from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.trials import Trial
 
-_DEMANDS = re.compile(
-    "empty|missing|requir|must|should|specif|provide|positive|invalid|bad|need|an exception of type",
-    re.IGNORECASE,
-)
+_DEMANDS = re.compile("empty|missing|requir|must|should|specif|provide|positive|an exception of type", re.I)
+_COMPLAINS = re.compile("invalid|bad|need", re.I)  # as a driver does too, so these count only beside the name
 _REPAIR = 80  # trials
 _MOST_NEAR = 12
 
@@ -61,13 +60,18 @@ def decide(probe: Probe, name: str, choices: Sequence[str]) -> bool | None:
             return None
     kind = next(iter(probe.kinds[name]), "int")
     if present.ok and kind in guesses.LISTS and _same(probe.run({**context, name: (kind, ())}), absent):
-        return True  # No change to the others made up for it, and a list's length is not the machine's.
+        # No change to the others made up for it, and a list's length is not the machine's.
+        return None if _has_a_list_in_its_place(probe, name, context) else True
     if choices and _fails_as_an_unknown_word(probe, name, context, absent):
         return None if _has_a_word_in_its_place(probe, name, context, absent, choices) else True
     # A blank default may mean "choose a device", and fail for lack of one. Then the message is about that.
-    if absent.has_own_message and not _DEMANDS.search(absent.message):
+    if absent.has_own_message and not _demands(absent.message, name):
         return None
     return True if _absence_is_refused(probe, name, context, absent) else None
+
+
+def _demands(message: str, name: str) -> bool:
+    return bool(_DEMANDS.search(message) or (_COMPLAINS.search(message) and name.lower() in message.lower()))
 
 
 def is_needed_by_default(probe: Probe, name: str, chosen: Collection[Setting]) -> bool:
@@ -144,25 +148,27 @@ def _has_a_word_in_its_place(
         texts += clues_of(probe, context).texts.get(name, ())
     words = (("string", text) for text in dict.fromkeys(texts))
     return any(
-        guesses.is_own_word(word)
+        word[1] not in guesses.MADE_UP_TEXTS
         and word not in context.values()
         and _same(probe.run({**context, name: word}), absent)
         for word in words
     )
 
 
+def _has_a_list_in_its_place(probe: Probe, name: str, context: Values) -> bool:
+    """Such a default may only be at odds with our other values. It takes more memory than an empty list."""
+    empty = {**context, name: (next(iter(probe.kinds[name])), ())}
+    one, other = (probe.observe(values).record for values in (context, empty))
+    return one.failed_at == other.failed_at and one.bytes_at_failure > other.bytes_at_failure
+
+
 def _fails_alike_with_it(probe: Probe, name: str, context: Values, absent: Trial) -> bool:
     """Whether a real value fails in the same words, apart from the numbers and the value that they quote."""
     kind, key = next(iter(probe.kinds[name]), "int"), failure_key(context, absent)
     trials = (
-        {**context, name: given} for given in guesses.basic(probe, name, kind) if not _is_blank(given[1])
+        {**context, name: given} for given in guesses.basic(probe, name, kind) if not is_blank(given[1])
     )
     return any(failure_key(values, probe.run(values)) == key for values in trials)
-
-
-def _is_blank(value: object) -> bool:
-    """Zero, empty and negative values stand for "not given"."""
-    return not value or (isinstance(value, int | float) and value < 0)
 
 
 def _absence_is_refused(probe: Probe, name: str, context: Values, absent: Trial) -> bool:
@@ -178,5 +184,5 @@ def _absence_is_refused(probe: Probe, name: str, context: Values, absent: Trial)
         values[name] for values, trial in probe.failures if name in values and _same(trial, absent)
     ][:8]
     return all(
-        _is_blank(given[1]) for given in candidates if _same(probe.run({**context, name: given}), absent)
+        is_blank(given[1]) for given in candidates if _same(probe.run({**context, name: given}), absent)
     )

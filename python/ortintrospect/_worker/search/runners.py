@@ -4,6 +4,7 @@ import math
 import os
 import re
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cached_property
 from io import FileIO
@@ -73,6 +74,9 @@ class LocalRunner:
         """The kernel lives on until `_native.destroy_kernel`."""
         if request.confined:
             self._confine(request.memory)
+        return _in_new_thread(lambda: self._call(request)) if request.in_new_thread else self._call(request)
+
+    def _call(self, request: RunTrial) -> RawTrial:
         address, process = self._context.library.addresses[request.kernel], os.getpid()
         if self._manner != (manner := (request.manner, request.missing_ops)):
             self._manner = manner
@@ -155,6 +159,28 @@ class ChildRunner(AbstractContextManager["ChildRunner"]):
 
 
 Runner = LocalRunner | ChildRunner
+
+
+def _in_new_thread(call: Callable[[], RawTrial]) -> RawTrial:
+    import threading
+
+    outcomes: list[RawTrial | Exception] = []
+
+    def run() -> None:
+        try:
+            outcomes.append(call())
+        except Exception as error:
+            outcomes.append(error)
+
+    thread = threading.Thread(target=run)
+    try:
+        thread.start()
+    except RuntimeError:  # The system has no thread to spare.
+        return call()
+    thread.join()
+    if isinstance(outcomes[0], Exception):
+        raise outcomes[0]
+    return outcomes[0]
 
 
 def _quotable(printed: str) -> str:

@@ -50,6 +50,11 @@ class Record(Journal):
         self.wanted.update((name, kinds[0] if kinds else "") for name, kinds in self.asks.items())
 
     @property
+    def bytes_at_failure(self) -> int:
+        """What the code had allocated then, in a trial with clues."""
+        return next((int(size) for event, _, size in self.events if event == "failed"), 0)
+
+    @property
     def inner_ops(self) -> list[InnerOp]:
         found = []
         for key, attributes in dict.fromkeys(
