@@ -136,11 +136,12 @@ const OrtApi* recording_api() {
   return reinterpret_cast<const OrtApi*>(table.data());
 }
 
-void pose_as(uint32_t minor, bool strictly) {
+void pose_as(uint32_t minor, uint32_t patch, bool strictly) {
   posed_minor = minor;
   refuses_later = strictly;
   posed_version = {};
-  ("1." + std::to_string(minor) + ".0").copy(posed_version.data(), posed_version.size() - 1);
+  ("1." + std::to_string(minor) + "." + std::to_string(patch))
+      .copy(posed_version.data(), posed_version.size() - 1);
 }
 
 void start_recording() {

@@ -33,7 +33,11 @@ inline OrtStatus* ShapeInferContext_GetInputTypeShape(const OrtShapeInferContext
 
 inline OrtStatus* ShapeInferContext_SetOutputTypeShape(const OrtShapeInferContext* context, size_t index,
                                                        const OrtTensorTypeAndShapeInfo* type) {
-  const_cast<OrtShapeInferContext*>(context)->outputs.at(index) = *type;
+  if (index >= context->outputs.size()) {
+    journal::note("refused", "output");
+    return invalid(("The node has no output " + std::to_string(index) + ".").c_str());
+  }
+  const_cast<OrtShapeInferContext*>(context)->outputs[index] = *type;
   return nullptr;
 }
 

@@ -185,3 +185,17 @@ def test_a_model_that_ort_laid_out_for_this_processor(tmp_path, body, name):
         pytest.skip("ORT has no such layout for this processor")
     report = check(fast)
     assert [(each.rule, each.severity) for each in report.findings] == [("processor-specific", "warning")]
+
+
+def test_an_unlike_op_of_a_given_domain_gets_the_librarys_list(tmp_path):
+    library = scan(library_of("acme", "Foo"))
+    said = check(model_of(tmp_path, "acme.Other"), library, static=True).findings[0].remedy
+    assert "This one has Foo there" in said and "Gather" not in said
+
+
+def test_a_function_of_another_overload_needs_no_library(tmp_path):
+    function = '<domain: "l", opset_import: ["": 17]> F (a) => (b) { b = Neg(a) }'
+    model = models.parse("g (float[2] x) => (float[2] y) { y = l.F(x) } " + function, {"": 17, "l": 1})
+    model.ir_version, model.graph.node[0].overload = 10, "other"
+    (finding,) = check(models.save(tmp_path, model), static=True).findings
+    assert finding.rule == "unknown-op" and 'not its overload "other"' in finding.message

@@ -37,6 +37,7 @@ WITNESSES = [
     _case("string", "any -> any", _use("float -> ?", text="a"), version=17, shape="counts_text"),
     _case("null_names", "float -> float", version=17, shape="null_names"),
     _case("blank", "float float? float -> float", _use("float _ float -> ?"), version=17, shape=True),
+    _case("missing_output", "float -> float float?", _use("float -> ?"), version=17, shape="two_outputs"),
     _case("newer_op", "float -> float", version=99),
     _case("any", "any -> any", *(_use(f"{element} -> ?") for element in ANY_TAKES)),
     *(_case(element, f"{element} -> {element}") for element in TENSORS_OF),

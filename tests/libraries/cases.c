@@ -105,6 +105,7 @@ static void release_pairs(int* input, int* output) {}
 
 // Output 0 gets the op's own type for it, or int64, and the sizes of input 0.
 // "minus_two" marks a symbolic size as ORT's C++ API does, and "null_names" names no size.
+// "two_outputs" sets output 1 too.
 // "counts_text" gives double if the attribute `text` is reported with an odd length.
 static OrtStatus* make_shape(const Spec* s, OrtShapeInferContext* context) {
   OrtTensorTypeAndShapeInfo *input, *made;
@@ -128,6 +129,7 @@ static OrtStatus* make_shape(const Spec* s, OrtShapeInferContext* context) {
   for (size_t i = 0; i < rank && !is(s->shape, "null_names"); i++) names[i] = "";
   TRY(SetSymbolicDimensions(made, names, rank));
   TRY(ShapeInferContext_SetOutputTypeShape(context, 0, made));
+  if (is(s->shape, "two_outputs")) TRY(ShapeInferContext_SetOutputTypeShape(context, 1, made));
   api->ReleaseTensorTypeAndShapeInfo(made);
   return NULL;
 }
@@ -315,6 +317,7 @@ OrtStatus* ENTRY(OrtSessionOptions* options, const OrtApiBase* base) {
     if (skip) continue;
     if (is(verb, "if_call")) skip = (calls > 1) != is(text, "later");
     if (is(verb, "if_release")) skip = minor < atoi(text);
+    if (is(verb, "if_before")) skip = strverscmp(base->GetVersionString(), text) >= 0;
     if (is(verb, "if_ort")) skip = !host_is_ort();
     if (is(verb, "api")) api = base->GetApi(is(text, "host") ? minor : atoi(text));
     if (is(verb, "api_or")) api = api ? api : base->GetApi(atoi(text));

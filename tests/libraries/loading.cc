@@ -43,6 +43,10 @@ CONSTRUCTOR(SoundFallback) {
   if (!make_inner(info, "FusedSoftmax", 1, "T", F32, nullptr, false)) make_inner(info, "Softmax", 13);
 }
 CONSTRUCTOR(SoundChosenByAttribute) { make_inner(info, info.text("op", "").c_str(), 13); }
+CONSTRUCTOR(NoSuchInput) {
+  size_t size = 0;
+  must(api->KernelInfo_GetInputName(info.p, 1, nullptr, &size));
+}
 CONSTRUCTOR(SoundNamed) {
   char name[64];
   size_t size = sizeof name;
@@ -123,7 +127,7 @@ struct SoundHelperThread {
 };
 
 void describe() {
-  ADD(SoundHelperThread);
+  ADD(SoundHelperThread), ADD(NoSuchInput);
   ADD(Misspelt), ADD(MisspeltWithAxis), ADD(WrongVersion), ADD(WrongType), ADD(WrongVariable);
   ADD(LacksAttribute), ADD(SoundInner), ADD(SoundFallback), ADD(SoundChosenByAttribute), ADD(SoundNamed);
   add_both("DeadOverload", always_float);

@@ -42,7 +42,7 @@ def agreed(folder, library, text):
 
 def test_only_the_faulty_kernels_are_blamed(findings):
     assert {name: each.rule for name, each in findings.items()} == {
-        **dict.fromkeys([*INNER_OPS, "LacksAttribute"], "runtime-failure"),
+        **dict.fromkeys([*INNER_OPS, "LacksAttribute", "NoSuchInput"], "runtime-failure"),
         "DeadOverload": "kernel-never-loads",
         **dict.fromkeys(["Symbolic", "SoundSymbolic"], "symbolic-size-refused"),
         "CountsOnNul": "string-read-differs",
@@ -53,6 +53,18 @@ def test_only_the_faulty_kernels_are_blamed(findings):
     assert (findings["Symbolic"].severity, findings["SoundSymbolic"].severity) == ("warning", "note")
     assert "Concat, whatever the node" in findings["LacksAttribute"].message
     assert "gives output 0 the type float" in findings["DeadOverload"].message
+
+
+def test_an_example_that_was_given_is_not_advised_again(library):
+    report = ortintrospect.verify(library.path, examples={"SoundNamed": {"unread": 1}})
+    notes = [each for each in report.findings if each.rule == "kernel-not-confirmed"]
+    assert notes and not any("--example" in each.remedy for each in notes)
+
+
+def test_inner_ops_are_known_only_for_the_installed_release(library):
+    for release, is_open in (RELEASE, False), (RELEASE - 1, True):
+        report = ortintrospect.verify(library, runtime=f"1.{release}")
+        assert any("ask CreateOp for" in line for line in report.not_checked) == is_open
 
 
 @pytest.mark.parametrize("name", INNER_OPS)

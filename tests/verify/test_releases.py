@@ -62,6 +62,27 @@ def test_a_blank_input_with_a_shape_function():
     assert found == (set() if is_fixed else {"blank-input"})
 
 
+def test_a_shape_function_that_sets_an_output_which_the_node_lacks():
+    def found(library, runtime):
+        return [
+            (each.rule, each.severity) for each in ortintrospect.verify(library, runtime=runtime).findings
+        ]
+
+    optional, always = scanned("missing_output"), make(domain(op(shape="two_outputs")))
+    assert found(optional, "1.27") == [("missing-output-crashes", "warning")]
+    assert ("missing-output-crashes", "error") in found(always, "1.27")
+    assert bool(found(optional, "1.28")) == (INSTALLED < releases.CHECKS_OUTPUT_INDEX)
+
+
+def test_a_library_that_needs_a_patch_release():
+    refusal = step("if_before", "1.18.2") + step("return", "too old") + step("end_if")
+    library = ortintrospect.scan(make(refusal + domain(op())))
+    assert library.minimum_runtime.release == "1.18.2"
+    assert rules_of(library, runtime="1.18.2") == rules_of(library, runtime="1.19") == []
+    (finding,) = ortintrospect.verify(library, runtime="1.18.1").findings
+    assert "needs ONNX Runtime 1.18.2, which is newer than 1.18.1. With 1.18.1," in finding.message
+
+
 def test_below_the_oldest_release_that_was_measured():
     path = make(step("api", 12) + domain(op(version=8)))
     library = ortintrospect.scan(path)

@@ -88,7 +88,7 @@ def test_every_rule_has_a_library_that_trips_it():
         *("domain-clash", "runtime-too-old", "runtime-unknown", "fewer-ops-at-runtime"),
         *("installed-runtime-too-old", "stubbed-dependency"),
         *("kernel-never-loads", "symbolic-size-refused", "string-read-differs"),  # in test_never_loading.py
-        "blank-input-crashes",  # in test_releases.py
+        *("blank-input-crashes", "missing-output-crashes"),  # in test_releases.py
     }
     tripped = {case.rule for case in CASES.values() if case.rule} | tested_below
     assert tripped == {rule.id for rule in rules.RULES}

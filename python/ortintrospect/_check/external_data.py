@@ -2,18 +2,27 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from ortintrospect._check import rules
 from ortintrospect._check.problems import Problem
+from ortintrospect._check.uses import Known
 from ortintrospect._model.graph import ExternalFile, Weight
 from ortintrospect._model.model import Model
 from ortintrospect._model.onnx_tensors import whole_number
 from ortintrospect._semantics import releases
 from ortintrospect._util.text import count
+from ortintrospect.schema import BUILTIN, Op
 
 _KEYS = ("location", "offset", "length", "checksum")
+_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+_DECIDE_A_SHAPE = {
+    **dict.fromkeys(("Expand", "Pad", "Reshape", "Split", "Squeeze", "Tile", "TopK", "Unsqueeze"), (1,)),
+    **{f"Reduce{name}": (1,) for name in _REDUCTIONS},
+    "ConstantOfShape": (0,), "Range": (0, 1, 2), "Resize": (2, 3), "Slice": (1, 2, 3, 4),
+}  # fmt: skip
+_NEED_NO_SIZES = ("ConstantOfShape", "Range", "Reshape")
 _SAVE_AGAIN = "Correct the tensor's `external_data`, or save the model again."
 _COPY = "Put the file itself in the model's folder, and name it by a plain relative path."
 
@@ -126,3 +135,21 @@ def _entry(message: str, sure: bool = True) -> Problem:
 
 def _file(location: str, words: str, sure: bool) -> Problem:
     return Problem(rules.EXTERNAL_DATA, f"The external data file {location} {words}.", _COPY, sure)
+
+
+def unreadable_by_inference(op: Op, given: Sequence[Known | None], is_main_graph: bool) -> Iterator[Problem]:
+    """ONNX's inference reads the constants that decide a shape, and fails on one that is external."""
+    places = _DECIDE_A_SHAPE.get(op.name, ()) if op.origin == BUILTIN and not op.domain else ()
+    read = {index: value for index in places if index < len(given) and (value := given[index])}
+    external = [i for i, value in read.items() if value.weight and value.weight.location is not None]
+    if not external:
+        return
+    # Most inference gives up before that, if it lacks a size or another of the constants.
+    shape = given[0].type.shape if given[0] else None
+    has_sizes = op.name in _NEED_NO_SIZES or (shape is not None and all(isinstance(n, int) for n in shape))
+    sure = is_main_graph and has_sizes and all(value.constant is not None for value in read.values())
+    message = (
+        f"Input {external[0]} decides the output's shape, and shape inference cannot read external data."
+    )
+    remedy = "Keep small tensors in the model: save it again with a `size_threshold` of 1024."
+    yield Problem(rules.EXTERNAL_DATA, message, remedy, sure)

@@ -35,8 +35,8 @@ def problems(
 
 def _too_new(library: Library, model: Model, version: str) -> Iterator[Problem]:
     """A need that is an op's alone is judged with its nodes."""
-    release, needed = releases.parse(version), needs.of_library(library)
-    if needed and needed.release <= release:  # It may register other ops there than the scan saw.
+    needed = needs.of_library(library)
+    if needed and needed.is_met_by(version):  # It may register other ops there than the scan saw.
         return
     found = [
         need for op in library.ops for need in needs.of_op(op) if need.breaks_every_model or model.uses(op)
@@ -45,8 +45,8 @@ def _too_new(library: Library, model: Model, version: str) -> Iterator[Problem]:
     if needed and needed.reason not in of_ops:
         found.append(needed)
     for need in found:
-        if need.release > release:
-            message = f"{library.name} needs ONNX Runtime 1.{need.release}, and {version} is installed"
+        if not need.is_met_by(version):
+            message = f"{library.name} needs ONNX Runtime {need.version}, and {version} is installed"
             message += f": {need.reason.rstrip('.')}."
             yield Problem(rules.FAULTY_LIBRARY, message, "Upgrade ONNX Runtime.", need.breaks_every_model)
 

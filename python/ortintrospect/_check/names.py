@@ -11,7 +11,7 @@ from ortintrospect._model.graph import is_standard_domain
 from ortintrospect._model.model import Model, model_stamp
 from ortintrospect._ort.catalog import Catalog
 from ortintrospect._semantics.releases import opsets_with_op
-from ortintrospect._util.text import some
+from ortintrospect._util.text import near, some
 from ortintrospect.library import Library
 from ortintrospect.schema import BUILTIN, Op, qualify
 
@@ -57,10 +57,13 @@ class Names:
         if op.origin != BUILTIN and self._catalog.versions(op.domain, op.name)[-1].origin == BUILTIN:
             yield Problem(rules.BUILTIN_REPLACED, f"The op of {op.origin} replaces the built-in one.")
 
-    def unknown(self, domain: str, name: str, attributes: frozenset[str]) -> Problem:
+    def unknown(self, domain: str, name: str, attributes: frozenset[str], overload: str = "") -> Problem:
         catalog, qualified = self._catalog, qualify(domain, name)
         if versions := catalog.versions(domain, name):
             return self._wrong_opset(versions[0])
+        if own := [f'"{f.overload}"' for f in self._model.functions if (f.domain, f.name) == (domain, name)]:
+            message = f'The model has this function, but not its overload "{overload}".'
+            return Problem(rules.UNKNOWN_OP, message, f"Give the node one that exists: {some(own)}.")
         owners = [each for each in catalog.libraries if domain in each.domains]
         self.wanted.update(each.name for each in catalog.libraries if each in owners or name in each)
         if library := self._stamped.get(qualified):
@@ -89,7 +92,9 @@ class Names:
             return Problem(rules.UNKNOWN_OP, f"{message} {origin[0]}", origin[1])
         ops = some(op.name for op in library.ops if op.domain == domain) or "no op"
         remedy = f"Get a release or a build of the library that has the op. This one has {ops} there."
-        return Problem(rules.UNKNOWN_OP, message, self._near(qualify(domain, name)) or remedy)
+        is_misspelt = name in self._catalog or near(name, {op.name: None for op in library.ops}, 1)
+        guess = self._near(qualify(domain, name)) if is_misspelt or is_standard_domain(domain) else None
+        return Problem(rules.UNKNOWN_OP, message, guess or remedy)
 
     def _from_stamp(self, library: str, domain: str, name: str, owners: list[Library]) -> Problem:
         """A package may rename its library from one version, or one Python, to the next."""

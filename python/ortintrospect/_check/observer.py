@@ -73,15 +73,21 @@ class Observer(ExitStack):
             message = f"The shape function calls {releases.NULL_NAME_CALL}, which crashes this ONNX Runtime."
             remedy = f"Upgrade ONNX Runtime to 1.{releases.NULL_DIMENSION_NAMES} or later."
             return None, [Problem(rules.NODE_REFUSED, message, remedy)]
+        if result.output_was_missing and self._catalog.release < releases.CHECKS_OUTPUT_INDEX:
+            message = (
+                "The shape function sets an output that the node lacks, which crashes this ONNX Runtime."
+            )
+            remedy = (
+                f"Give the node all its outputs, or upgrade ONNX Runtime to 1.{releases.CHECKS_OUTPUT_INDEX}."
+            )
+            return None, [Problem(rules.NODE_REFUSED, message, remedy)]
         problems = []
         if result.outcome is not Outcome.OK:
             error = shape_error(op, result)
             if error.fatal:
                 return None, [Problem(rules.NODE_REFUSED, error.cause)]
             # ORT ignores the status, and keeps what was set before.
-            if not result.size_was_refused:
-                problems.append(Problem(rules.SHAPE_CONFLICT, error.cause))
-            elif loses_a_type(op, result):
+            if not result.size_was_refused or loses_a_type(op, result):
                 problems.append(Problem(rules.SHAPE_CONFLICT, error.cause, error.remedy))
         # A type that it sets to undefined is open again.
         found = tuple(

@@ -149,7 +149,8 @@ RULES = (
     EXTERNAL_DATA := Rule(
         "external-data",
         "error",
-        "A file of weights is missing, short, outside the model's folder, or wrongly described.",
+        "A file of weights is missing, short, outside the model's folder, or wrongly described, or holds a"
+        " constant that shape inference must read.",
         "Put the whole file beside the model.",
     ),
     BAD_METADATA := Rule(

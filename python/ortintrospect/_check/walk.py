@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from ortintrospect import limits
-from ortintrospect._check import control_flow, declarations, functions, order, rules, structure
+from ortintrospect._check import control_flow, declarations, external_data, functions, order, rules, structure
 from ortintrospect._check.declarations import Place
 from ortintrospect._check.names import Names
 from ortintrospect._check.nodes import NodeChecker
@@ -55,6 +55,7 @@ class Walk:
         self._op, self._unknown = cache(names.op), cache(names.unknown)
         self._remarks = cache(lambda *key: tuple(names.remarks(op)) if (op := names.op(*key)) else ())
         self._type = cache(TensorType)  # A model repeats a few types many times.
+        self._has_external_data = bool(model.external_data)
         self._functions = {functions.key(each): each for each in model.functions}
         self._results: dict[object, list[Known]] = {}
         self.problems = Problems()
@@ -137,11 +138,15 @@ class Walk:
                 self.tensors.attach(label, attribute, op)
         if op is not None:
             results, problems = self._registered(node, op, use, given, inner, scope)
+            if self._has_external_data:
+                is_main_graph = not (scope.depth or scope.calls)
+                problems = [*problems, *external_data.unreadable_by_inference(op, given, is_main_graph)]
         elif function := self._functions.get((node.domain, node.op_type, node.overload)):
             results, problems = self._call(function, use, given, scope)
         else:
             results = [Known(value or UNKNOWN, computed=True) for value in declared]
-            problems = [self._unknown(node.domain, node.op_type, frozenset(each.name for each in attributes))]
+            names = frozenset(each.name for each in attributes)
+            problems = [self._unknown(node.domain, node.op_type, names, node.overload)]
         for problem in problems:
             late = _LATE_FOR_BUILTIN if op and op.origin == BUILTIN else _LATE_FOR_CUSTOM
             if scope.dead and op and problem.rule in late:

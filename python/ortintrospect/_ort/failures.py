@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from ortintrospect._protocol import Cause, Ending
 
-# A status code, a preamble, and a place in its own source with a C++ signature.
+# A status code, a preamble, and a place in its own source with a C++ signature or a function's name.
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|Exception during initialization: "
     r"|Non-zero status code returned while running \S+ node. Name:'node' Status Message: "
-    r"|\S+\.(cc|h):\d+ [^(]*\(.*?\)( const)? "
+    r"|\S+\.(cc|h):\d+ (?![A-Z]\w+ (?!onnx))[^(\n]*::[^( \n]*\(.*?\)( const)?( \[with [^\]]*\])? "
+    r"|\S+\.(cc|h):\d+ [\w~]+(\(\))? "
 )
 
 

@@ -125,6 +125,7 @@ class NodeResult(NamedTuple):
     calls: dict[str, int]  # the API functions that it called, each with the release that brought it
     inner_ops: list[InnerOp]
     size_was_refused: bool  # by SetDimensions
+    output_was_missing: bool  # for SetOutputTypeShape
 
     @property
     def looked(self) -> bool:
@@ -248,6 +249,7 @@ class Pose(NamedTuple):
 class PoseAsRelease(SearchRequest[Pose]):
     source: Source
     release: int
+    patch: int
     expects_ops: bool
     samples: list[ApiCallSample]
 
@@ -256,6 +258,7 @@ class MinimumRelease(NamedTuple):
     release: int
     reason: str  # why the one before fails
     all_ops_from: int | None
+    patch: int = 0
 
 
 class FindMinimumRelease(SearchRequest[MinimumRelease | None]):

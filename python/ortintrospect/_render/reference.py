@@ -79,9 +79,9 @@ def _notes(library: Library) -> Iterator[str]:
     if library.package:
         yield f"It is from the package {escape(str(library.package))}."
     if (need := needs.of_library(library)) and need.release >= releases.OLDEST:
-        yield f"It needs ONNX Runtime 1.{need.release} or later."
+        yield f"It needs ONNX Runtime {need.version} or later."
     elif need:
-        yield f"It needs {needs.in_words(need.release)}."
+        yield f"It needs {needs.in_words(need)}."
     if has_untried_optionals(library.ops):
         yield "A parameter that is just called optional is only declared so: its kernel may need it."
     for factory in library.factories:

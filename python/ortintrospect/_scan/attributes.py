@@ -28,8 +28,9 @@ _UNSTEADY = re.compile(
 def with_probe_result(library: Library, result: ProbeResult) -> Library:
     minimum = second = None
     if result.minimum:
-        release, reason, all_ops = result.minimum
-        minimum = MinimumRuntime(f"1.{release}", _steady(reason), f"1.{all_ops}" if all_ops else None)
+        release, reason, all_ops, patch = result.minimum
+        name = f"1.{release}.{patch}" if patch else f"1.{release}"
+        minimum = MinimumRuntime(name, _steady(reason), f"1.{all_ops}" if all_ops else None)
         if release < OLDEST:
             minimum = replace(minimum, release=f"1.{OLDEST}", lower_bound=minimum.release)
     if result.repeat:

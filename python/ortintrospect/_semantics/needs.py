@@ -24,6 +24,18 @@ class Need(NamedTuple):
     release: int
     reason: str  # words that follow "With an older release,"
     breaks_every_model: bool = True  # and not only those that use the op
+    patch: int = 0
+
+    @property
+    def version(self) -> str:
+        return f"1.{self.release}.{self.patch}" if self.patch else f"1.{self.release}"
+
+    @property
+    def version_before(self) -> str:
+        return f"1.{self.release}.{self.patch - 1}" if self.patch else f"1.{self.release - 1}"
+
+    def is_met_by(self, version: str) -> bool:
+        return (releases.parse(version), releases.patch_of(version)) >= (self.release, self.patch)
 
 
 def of_op(op: Op) -> Iterator[Need]:
@@ -195,7 +207,10 @@ def of_library(library: Library) -> Need | None:
     if not (minimum := library.minimum_runtime):
         return None
     release = releases.parse(minimum.lower_bound or minimum.release, f"The minimum_runtime of {library.name}")
-    found = [Need(release, minimum.reason, minimum.reason.startswith(releases.ASKS_FOR_API))]
+    patch = releases.patch_of(minimum.lower_bound or minimum.release)  # It fails to register before that.
+    found = [
+        Need(release, minimum.reason, bool(patch) or minimum.reason.startswith(releases.ASKS_FOR_API), patch)
+    ]
     if library.source is None and minimum.all_ops_from is None:  # A manifest may be older than the table.
         found += [need for op in library.ops for need in of_op(op)]
     return max(found, key=lambda need: need.release)
@@ -210,6 +225,8 @@ def name(release: int) -> str:
     return f"1.{release}" if release >= releases.OLDEST else f"1.{releases.OLDEST} or older"
 
 
-def in_words(release: int) -> str:
+def in_words(need: Need) -> str:
     """Words that follow "needs"."""
-    return f"{'at least' if release >= releases.OLDEST else 'only'} ONNX Runtime {name(release)}"
+    if need.release >= releases.OLDEST:
+        return f"at least ONNX Runtime {need.version}"
+    return f"only ONNX Runtime {name(need.release)}"

@@ -33,6 +33,7 @@ STRINGS_WITHOUT_NUL = 23  # ReadOpAttr wrote a NUL after a string, and counted i
 NULL_DIMENSION_NAMES = 24  # SetSymbolicDimensions crashed on a null name.
 SHAPE_FUNCTION_TAKES_BLANKS = 24  # A blank input crashed the loading of an op with a shape function.
 TOLERATES_NEWER_OPS = 28  # A kernel whose op.version was above the runtime's was refused.
+CHECKS_OUTPUT_INDEX = 28  # A shape function that set an output which the node lacks aborted the process.
 TRANSLATES_TYPE_NUMBERS = 31  # A number of the C enum was taken for ONNX's. The two differ from 24 on.
 
 # For each element type that came later: the first release in which a model may have it, and in which an
@@ -95,6 +96,12 @@ def parse(release: object, what: str = "The runtime") -> int:
     if not match:
         raise InputError(f"{what} {release!r:.60} is not a release.", 'Write it as text, like "1.17".')
     return int(match[1])
+
+
+def patch_of(release: str) -> int:
+    """3 for `1.17.3`, and 0 for `1.17`."""
+    match = re.match(r"v?1\.[0-9]+\.([0-9]{1,9})", release)
+    return int(match[1]) if match else 0
 
 
 def opsets_with_op(first: int, refused: int) -> str:

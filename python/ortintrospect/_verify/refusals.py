@@ -21,6 +21,7 @@ from ortintrospect.findings import Finding
 from ortintrospect.schema import CPU, Kernel, Op
 from ortintrospect.values import Tensor, Value
 
+_NO_SUCH_INDEX = "::OrtKernelInfo index is out of bounds"  # as csrc/api/kernel_info.h says it
 _OTHER_VALUES: dict[str, tuple[Value, ...]] = {
     "int": (0, 1, 2, 13), "float": (0.0, 1.0), "string": ("Relu",),
     "ints": ((1,), (1, 1)), "floats": ((1.0,),), "strings": (("Relu",),),
@@ -53,6 +54,9 @@ class Refused:
             return None
         if made.outcome in (Outcome.REFUSED, Outcome.THREW) and not made.looked:
             return self._error(failure, "The constructor refuses without a look at the node.")
+        is_fixed = all(each.option != "variadic" for each in (*self.op.inputs, *self.op.outputs))
+        if made.outcome is not Outcome.OK and _NO_SUCH_INDEX in made.message and is_fixed and not made.asks:
+            return self._error(failure, "The constructor asks about an input or output that the op lacks.")
         # Another provider may have failed to start.
         if made.outcome is not Outcome.OK or self.kernel.provider != CPU or not failure.is_from_a_constructor:
             return None

@@ -295,6 +295,13 @@ STRING_READ_DIFFERS = Rule(
     f" only before 1.{releases.STRINGS_WITHOUT_NUL}.",
     "Read into a zeroed buffer that is one byte longer, and take the text up to its first NUL.",
 )
+MISSING_OUTPUT_CRASHES = Rule(
+    "missing-output-crashes",
+    "warning",
+    f"The shape function sets an output that the node lacks. Before 1.{releases.CHECKS_OUTPUT_INDEX}, that"
+    " crashes ONNX Runtime as it loads. It is an error if a node with every output does so too.",
+    "Set only the outputs that every node has, or require that release.",
+)
 BLANK_INPUT_CRASHES = Rule(
     "blank-input-crashes",
     "warning",

@@ -25,22 +25,26 @@ def can_check(library: Library) -> bool:
     return bool(library.source and library.probed and not library.stubbed)
 
 
-def check(library: Library, timeout: float | None) -> list[Finding]:
+def check(library: Library, timeout: float | None, release: int | None) -> list[Finding]:
+    """`release` is the oldest that the library must work on."""
     ops = [op for op in library.ops if op.has_shape_function]
     if not (ops and library.source and can_check(library)):
         return []
-    with _ShapeChecks(library.source, timeout) as checks:
+    with _ShapeChecks(library.source, timeout, release or releases.NEWEST) as checks:
         found = (replace(each, op=op.qualified_name) for op in ops for each in checks.of_op(op))
         return list(dict.fromkeys(found))
 
 
 class _ShapeChecks(ExitStack):
-    def __init__(self, source: Source, timeout: float | None) -> None:
+    def __init__(self, source: Source, timeout: float | None, release: int) -> None:
         super().__init__()
+        self._release = release
         self._live = self.enter_context(LiveLibrary(source, timeout))
 
     def of_op(self, op: Op) -> Iterator[Finding]:
         """A kernel that the function refuses on every made-up node is left to ONNX Runtime."""
+        if self._release < releases.CHECKS_OUTPUT_INDEX:
+            yield from self._missing_outputs(op)
         for kernel in kernels.usable(op):
             nodes = self._accepted(op, kernel)
             if (node := next(nodes, None)) is None:
@@ -64,6 +68,27 @@ class _ShapeChecks(ExitStack):
                 return
             if outcome is Outcome.OK:
                 yield node
+
+    def _missing_outputs(self, op: Op) -> Iterator[Finding]:
+        """The number of variadic outputs may have to follow an attribute, so those are left out."""
+        if not op.kernels or any(parameter.option == "variadic" for parameter in op.outputs):
+            return
+        fewest = max((i + 1 for i, each in enumerate(op.outputs) if each.option == "single"), default=1)
+        crashes = f"which crashes ONNX Runtime 1.{self._release} as it loads."
+        for node in nodes_for(op, replace(op.kernels[0], constant_inputs=())):
+            result = self._call(node, releases.Manner())
+            if result.output_was_missing:
+                message = f"The shape function sets an output that the op does not have, {crashes}"
+                yield replace(rules.MISSING_OUTPUT_CRASHES.finding(message), severity="error")
+            elif result.outcome is Outcome.OK:
+                if self._call(
+                    replace(node, outputs=node.outputs[:fewest]), releases.Manner()
+                ).output_was_missing:
+                    message = f"The shape function sets an optional output that a node leaves out, {crashes}"
+                    yield rules.MISSING_OUTPUT_CRASHES.finding(message)
+            elif result.outcome is not Outcome.HUNG:
+                continue
+            return
 
     def _sizes(self, node: Node) -> Iterator[Finding]:
         named = [t and TensorType(t.type, ("N", *t.shape[1:]) if t.shape else ()) for t in input_types(node)]

@@ -13,7 +13,7 @@ from ortintrospect._scan.scans import resolve, scan_each
 from ortintrospect._semantics import needs, releases
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._semantics.providers import KNOWN_PROVIDERS
-from ortintrospect._util.text import count
+from ortintrospect._util.text import count, some
 from ortintrospect._verify import (
     doubts,
     library_checks,
@@ -37,7 +37,8 @@ def verify_targets(
     """With a `seed`, the kernels are run too."""
     if seed is not None:
         installed_runtime.require("Running kernels")
-    wanted = None if runtime is None else releases.parse(runtime)
+    if runtime is not None:
+        releases.parse(runtime)  # A mistake in it should not wait for the scan.
     contract = None if against is None else resolve(against, options)
     with OrtClient(options.timeout) as ort:
         if installed_runtime.is_installed():
@@ -47,12 +48,14 @@ def verify_targets(
             raise InputError("There is nothing to verify.", "Give a library, a wheel, a folder or a package.")
         parts = []
         for failure in libraries.failures:
-            parts.append(_about(failure.name, _unscanned(failure, ort, wanted)))
+            parts.append(_about(failure.name, _unscanned(failure, ort, runtime)))
             if contract is not None and parts[-1].ok:
                 cause = f"Without a scan, no contract can be compared: {failure.error.cause}"
                 raise InputError(cause, "Verify it without one, and please report this.")
         for library in libraries:
-            loaded = _scanned(library, libraries, ort, wanted)
+            loaded = _scanned(library, libraries, ort, runtime)
+            if options.example_sources:
+                loaded = replace(loaded, findings=tuple(map(_after_examples, loaded.findings)))
             parts.append(_about(library.name, _join([loaded, _run(library, loaded, ort, options, seed)])))
         if ort.defect:
             parts.append(Report((broken_runtime(ort.defect),)))
@@ -71,20 +74,26 @@ def verify_targets(
     return _join(parts)
 
 
-def _scanned(library: Library, together: Sequence[Library], ort: OrtClient, wanted: int | None) -> Report:
-    release = releases.parse(ort.build.version, "The installed version") if ort.works else None
+def _scanned(library: Library, together: Sequence[Library], ort: OrtClient, runtime: str | None) -> Report:
+    installed = ort.build.version if ort.works else None
+    release = releases.parse(installed, "The installed version") if installed else None
+    wanted = releases.parse(runtime) if runtime else None
     newest = max(releases.NEWEST, release or 0, wanted or 0)
     findings = [
         *library_checks.check(library),
         *_check_ops(library, together, ort, newest),
-        *shape_checks.check(library, ort.timeout),
-        *release_checks.check(library, wanted, release, newest),
+        *shape_checks.check(library, ort.timeout, release_checks.oldest_of(runtime, installed)),
+        *release_checks.check(library, runtime, installed, newest),
     ]
     kernels = count(sum(len(op.kernels) for op in library.ops), "kernel")
     checked = [f"static checks of {count(len(library.ops), 'op')} and {kernels}"]
     if need := needs.of_library(library):
-        checked.append(f"it needs {needs.in_words(need.release)}")
+        checked.append(f"it needs {needs.in_words(need)}")
     not_checked = list(_unknowns(library))
+    if wanted and wanted != release and (inner := release_checks.inner_ops(library, ort.timeout)):
+        not_checked.append(
+            f"whether 1.{wanted} has the kernels that constructors ask CreateOp for: {some(inner)}"
+        )
     if why_not := _why_not_loaded(library, ort):
         not_checked.append(f"loading in ONNX Runtime: it {why_not}")
     if why_not or not ort.works:
@@ -93,6 +102,15 @@ def _scanned(library: Library, together: Sequence[Library], ort: OrtClient, want
         findings = doubts.settle_no_ops(findings, library, ort)
     report = Report(tuple(findings), tuple(checked), tuple(not_checked))
     return doubts.settle_unlinked(_join([report, _confirm(library, ort, findings)]), ort)
+
+
+def _after_examples(finding: Finding) -> Finding:
+    if finding.rule != rules.KERNEL_NOT_CONFIRMED.id:
+        return finding
+    remedy = (
+        "No example helped. If a model uses the op, `ortintrospect check` says whether it loads, and why not."
+    )
+    return replace(finding, remedy=remedy)
 
 
 def _run(library: Library, loaded: Report, ort: OrtClient, options: ScanOptions, seed: int | None) -> Report:
@@ -123,9 +141,9 @@ def _stops_every_node(error: Finding) -> bool:
 def _why_not_loaded(library: Library, ort: OrtClient) -> str | None:
     if not ort.works:
         return obstacle(library)
-    need, release = needs.of_library(library), releases.parse(ort.build.version)
-    if not ort.obstacle(library) and need and need.release > release:
-        return f"needs a newer release than the installed 1.{release}"
+    need = needs.of_library(library)
+    if not ort.obstacle(library) and need and not need.is_met_by(ort.build.version):
+        return f"needs a newer release than the installed {ort.build.version}"
     return ort.obstacle(library)
 
 
@@ -169,11 +187,12 @@ def _confirm(library: Library, ort: OrtClient, known: Sequence[Finding]) -> Repo
     return _join([report, Confirmation(ort, library, known).run()])
 
 
-def _unscanned(failure: Failure, ort: OrtClient, wanted: int | None) -> Report:
+def _unscanned(failure: Failure, ort: OrtClient, runtime: str | None) -> Report:
     error = failure.error
     findings = load_failures.explain(error)
     if isinstance(error, BrokenOpError) and error.library:
-        findings += _check_ops(error.library, [error.library], ort, max(releases.NEWEST, wanted or 0))
+        newest = max(releases.NEWEST, releases.parse(runtime) if runtime else 0)
+        findings += _check_ops(error.library, [error.library], ort, newest)
         return Report(tuple(findings), not_checked=("all but its ops' signatures: some cannot be read",))
     if findings[0].rule in doubts.REGISTRATION and (stubs := doubts.blame_stubs(failure, ort.timeout)):
         findings = [stubs]
@@ -186,7 +205,7 @@ def _unscanned(failure: Failure, ort: OrtClient, wanted: int | None) -> Report:
             )
             findings = [
                 rules.INCOMPLETE_SCAN.finding(message),
-                *release_checks.check(unread, wanted, None, 0),
+                *release_checks.check(unread, runtime, None, 0),
             ]
             return Report(tuple(findings), confirmed.checked, ("its ops: it could not be scanned",))
     return Report(tuple(findings), not_checked=("its ops: it could not be scanned",))

@@ -123,7 +123,7 @@ def _print_library(library: Library) -> None:
             printable(f"Plugin execution provider {name}: {facts}, {count(len(factory.domains), 'domain')}")
         )
     if (need := needs.of_library(library)) and (library.ops or library.factories):
-        print(f"Needs {needs.in_words(need.release)}")
+        print(f"Needs {needs.in_words(need)}")
     if library.stubbed:
         print(printable(f"Loaded with stubs for {', '.join(library.stubbed)}"))
     by_domain: dict[str, list[Op]] = {}

@@ -27,7 +27,7 @@ _UNUSED_BY_A_BRIDGE = ("CreateEp", "ReleaseEp")
 
 def prepare(imports: Sequence[str]) -> None:
     _native.become_the_runtime()
-    _native.pose_as(releases.NEWEST, False)
+    _native.pose_as(releases.NEWEST, 0, False)
     import_modules(imports)
 
 

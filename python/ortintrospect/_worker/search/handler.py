@@ -151,4 +151,5 @@ class SearchHandler:
             calls=record.calls,
             inner_ops=record.inner_ops,
             size_was_refused="size" in record.subjects("refused"),
+            output_was_missing="output" in record.subjects("refused"),
         )

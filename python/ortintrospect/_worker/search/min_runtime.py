@@ -27,6 +27,7 @@ from ortintrospect._worker.library.registration import LoadedLibrary
 from ortintrospect._worker.search.obstacles import without_own_id
 from ortintrospect.errors import Error, RegistrationError
 
+_LAST_PATCH = 15  # more than any release has had
 _LAST_OLD_TYPE = 16  # bfloat16
 
 
@@ -37,10 +38,10 @@ def find_minimum_release(context: Context, request: FindMinimumRelease) -> Minim
     newest = max(releases.NEWEST, asked, needed)
 
     @functools.cache
-    def pose(release: int) -> Pose:
+    def pose(release: int, patch: int = 0) -> Pose:
         with context.start_child() as child:
             context.progress()
-            posing = PoseAsRelease(request.source, release, bool(first.kernels), request.samples)
+            posing = PoseAsRelease(request.source, release, patch, bool(first.kernels), request.samples)
             result = child.call(posing, context.timeout / 2)
         context.progress()
         if isinstance(result, Ending):
@@ -55,6 +56,11 @@ def find_minimum_release(context: Context, request: FindMinimumRelease) -> Minim
     if release is None:
         return None
     before = pose(release - 1) if release > 1 else Pose("there is no older release")
+    if first.asks_for_release and before.fails_to_register and not pose(release - 1, _LAST_PATCH).problem:
+        patch = _bisect(lambda each: not pose(release - 1, each).problem, [], _LAST_PATCH) or _LAST_PATCH
+        is_complete = pose(release - 1, patch).kernels >= len(first.kernels)
+        if is_complete:
+            return MinimumRelease(release - 1, pose(release - 1, patch - 1).problem or "", None, patch)
     reason = before.problem or ""
     if release == asked and before.fails_to_register:
         reason = f"{releases.ASKS_FOR_API} {asked}, and without that {reason}"
@@ -77,7 +83,7 @@ def _bisect(holds: Callable[[int], bool], tries: list[int], newest: int) -> int 
 
 
 def pose_as_release(request: PoseAsRelease) -> Pose:
-    _native.pose_as(request.release, True)
+    _native.pose_as(request.release, request.patch, True)
     _native.set_manner(*releases.manner(request.release), [])
     try:
         library = LoadedLibrary(request.source)
