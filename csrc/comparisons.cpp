@@ -24,11 +24,15 @@ thread_local size_t notes_left = 0;
   return static_cast<const volatile char*>(memory)[offset];
 }
 
+unsigned without_case(char letter) {
+  constexpr unsigned kCaseBit = 0x20;
+  return static_cast<unsigned char>(letter) | kCaseBit;
+}
+
 // Code may change the case of a word before it compares it. A C string ends this at its NUL.
 bool is_ours(const void* operand, size_t size) {
-  constexpr char kCaseBit = 0x20;
   for (size_t i = 0; i < std::min(size, watched.size()); ++i) {
-    if ((byte_at(operand, i) | kCaseBit) != (watched[i] | kCaseBit)) return false;
+    if (without_case(byte_at(operand, i)) != without_case(watched[i])) return false;
   }
   return size != 0;
 }

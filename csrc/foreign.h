@@ -47,11 +47,13 @@ std::optional<Failure> call_foreign(heap::Mode mode, Call call) {
     return Failure{true, "an exception of type " + current_exception_type()};
   }
   if (status == nullptr) return std::nullopt;
+  // NOLINTBEGIN(clang-analyzer-unix.Malloc): see above
   if (is_released(status)) {
     journal::note("refused", "status");
     return Failure{false, "it returned a status that it had already released"};
   }
-  return Failure{false, status->message()};  // NOLINT(clang-analyzer-unix.Malloc): see above
+  return Failure{false, status->message()};
+  // NOLINTEND(clang-analyzer-unix.Malloc)
 }
 
 }  // namespace ortintrospect

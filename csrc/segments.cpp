@@ -112,14 +112,15 @@ void LoadedObject::replace_exports(const Replacements& replacements) const {
                                    [&](const Segment& each) { return each.holds(start) && each.holds(end); });
   if (holder == segments.end() || bytes.empty() || end < start) return;
   const uintptr_t page = start & ~(static_cast<uintptr_t>(getpagesize()) - 1);
-  const int rights = PROT_READ | PROT_WRITE | (holder->executable ? PROT_EXEC : 0);
-  if (mprotect(reinterpret_cast<void*>(page), end - page, rights) != 0) return;
+  if (mprotect(reinterpret_cast<void*>(page), end - page, PROT_READ | PROT_WRITE) != 0) return;
   for (; reinterpret_cast<uintptr_t>(symbol + 1) <= end && symbol->st_name < bytes[0]; ++symbol) {
     const auto found = replacements.find(strings + symbol->st_name);
     if (found == replacements.end() || symbol->st_shndx == SHN_UNDEF) continue;
     symbol->st_value = reinterpret_cast<uintptr_t>(found->second) - base;
     symbol->st_info = ELF64_ST_INFO(ELF64_ST_BIND(symbol->st_info), STT_FUNC);  // and no longer a resolver
   }
+  if (holder->writable) return;
+  mprotect(reinterpret_cast<void*>(page), end - page, holder->executable ? PROT_READ | PROT_EXEC : PROT_READ);
 }
 
 std::vector<LoadedObject> loaded_objects() {

@@ -23,7 +23,7 @@ constexpr int kNearFrames = 3;  // of the library: an API wrapper, a helper with
 constexpr size_t kNearBytes = 128;
 
 // The registers that a function keeps for its caller, in DWARF's numbers.
-#if defined(__x86_64__)
+#ifdef __x86_64__
 constexpr std::array kKeptRegisters{3, 6, 12, 13, 14, 15};
 #elif defined(__aarch64__)
 constexpr std::array kKeptRegisters{19, 20, 21, 22, 23, 24, 25, 26, 27, 28};

@@ -35,7 +35,7 @@ inline OrtStatus* ShapeInferContext_SetOutputTypeShape(const OrtShapeInferContex
                                                        const OrtTensorTypeAndShapeInfo* type) {
   if (index >= context->outputs.size()) {
     journal::note("refused", "output");
-    return invalid(("The node has no output " + std::to_string(index) + ".").c_str());
+    return invalid("The node has no output " + std::to_string(index) + ".");
   }
   const_cast<OrtShapeInferContext*>(context)->outputs[index] = *type;
   return nullptr;
