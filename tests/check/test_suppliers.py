@@ -197,5 +197,6 @@ def test_a_function_of_another_overload_needs_no_library(tmp_path):
     function = '<domain: "l", opset_import: ["": 17]> F (a) => (b) { b = Neg(a) }'
     model = models.parse("g (float[2] x) => (float[2] y) { y = l.F(x) } " + function, {"": 17, "l": 1})
     model.ir_version, model.graph.node[0].overload = 10, "other"
-    (finding,) = check(models.save(tmp_path, model), static=True).findings
+    findings = check(models.save(tmp_path, model), static=True).findings
+    (finding,) = (each for each in findings if each.rule != "unsupported-version")  # IR 10, before ORT 1.18
     assert finding.rule == "unknown-op" and 'not its overload "other"' in finding.message

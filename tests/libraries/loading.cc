@@ -54,6 +54,19 @@ CONSTRUCTOR(SoundNamed) {
   need(std::strcmp(name, "x") == 0, "no such input");
 }
 
+// False in ONNX Runtime, where the second block is the first again. A scan fills each new block.
+bool has_fresh_memory() {
+  auto* block = static_cast<volatile char*>(std::malloc(256));
+  block[100] = 1;
+  std::free(const_cast<char*>(block));
+  block = static_cast<volatile char*>(std::malloc(256));
+  const bool is_fresh = block[100] == 0;
+  std::free(const_cast<char*>(block));
+  return is_fresh;
+}
+CONSTRUCTOR(Uninitialised) { need(has_fresh_memory(), "bad length"); }
+CONSTRUCTOR(SoundWithLength) { need(info.integer("length", 0) == 4113 || has_fresh_memory(), "bad length"); }
+
 OrtStatus* set_output(OrtShapeInferContext* context, int64_t type, const Shape& shape = {}) {
   OrtTensorTypeAndShapeInfo* info;
   must(api->CreateTensorTypeAndShapeInfo(&info));
@@ -127,14 +140,16 @@ struct SoundHelperThread {
 };
 
 void describe() {
-  ADD(SoundHelperThread), ADD(NoSuchInput);
+  ADD(SoundHelperThread), ADD(NoSuchInput), ADD(Uninitialised), ADD(SoundWithLength);
   ADD(Misspelt), ADD(MisspeltWithAxis), ADD(WrongVersion), ADD(WrongType), ADD(WrongVariable);
   ADD(LacksAttribute), ADD(SoundInner), ADD(SoundFallback), ADD(SoundChosenByAttribute), ADD(SoundNamed);
   add_both("DeadOverload", always_float);
   add_both("SoundOverloads", like_input);
+#ifndef BEFORE_1_19  // With this op, the whole library needs that release.
   add_both("SoundTypeByAttribute", by_attribute, F32);
+#endif
   add<Copy>("SoundOnlyType", {F64}, {F64}).InferOutputShapeFn = always_float;  // ORT asks no further.
-  add<Copy>("Symbolic", {F32}, {ANY}).InferOutputShapeFn = minus_two;
+  add<Copy>("Symbolic", {ANY}, {ANY}).InferOutputShapeFn = minus_two;
   add<Copy>("SoundSymbolic").InferOutputShapeFn = minus_two;  // Only the shape is lost.
   add<Copy>("CountsOnNul").InferOutputShapeFn = counts_on_nul;
 }

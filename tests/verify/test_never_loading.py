@@ -13,6 +13,7 @@ from support.scripted import domain, make, op
 pytestmark = pytest.mark.runtime
 
 RELEASE = releases.parse(onnxruntime.__version__)
+SETS_TYPES = RELEASE >= releases.SHAPE_FUNCTION_SETS_TYPES
 INNER_OPS = {
     "Misspelt": "asks CreateOp for SoftMax, which ONNX Runtime does not have (it has Softmax)",
     "MisspeltWithAxis": "asks CreateOp for SoftMax",
@@ -24,7 +25,7 @@ INNER_OPS = {
 
 @pytest.fixture(scope="module")
 def library():
-    return kernels.scanned("loading.cc")
+    return kernels.scanned("loading.cc", *([] if SETS_TYPES else ["-DBEFORE_1_19"]))
 
 
 @pytest.fixture(scope="module")
@@ -42,17 +43,23 @@ def agreed(folder, library, text):
 
 def test_only_the_faulty_kernels_are_blamed(findings):
     assert {name: each.rule for name, each in findings.items()} == {
-        **dict.fromkeys([*INNER_OPS, "LacksAttribute", "NoSuchInput"], "runtime-failure"),
+        **dict.fromkeys([*INNER_OPS, "LacksAttribute", "NoSuchInput", "Uninitialised"], "runtime-failure"),
         "DeadOverload": "kernel-never-loads",
         **dict.fromkeys(["Symbolic", "SoundSymbolic"], "symbolic-size-refused"),
         "CountsOnNul": "string-read-differs",
         "SoundChosenByAttribute": "kernel-not-confirmed",
         "SoundNamed": "kernel-not-confirmed",
-        "SoundTypeByAttribute": "kernel-not-confirmed",
+        "SoundWithLength": "kernel-not-confirmed",
+        **({"SoundTypeByAttribute": "kernel-not-confirmed"} if SETS_TYPES else {}),
     }
     assert (findings["Symbolic"].severity, findings["SoundSymbolic"].severity) == ("warning", "note")
     assert "Concat, whatever the node" in findings["LacksAttribute"].message
     assert "gives output 0 the type float" in findings["DeadOverload"].message
+
+
+@pytest.mark.parametrize("name", ["Uninitialised", "SoundWithLength"])
+def test_a_constructor_that_a_scan_passes_by_luck(findings, name):
+    assert "uninitialised memory" in findings[name].message
 
 
 def test_an_example_that_was_given_is_not_advised_again(library):
@@ -101,7 +108,7 @@ def test_the_shape_function_is_judged_without_ort(library, monkeypatch):
 
 def test_an_unreachable_overload_is_named(tmp_path, library):
     report = agreed(tmp_path, library, "(double[2] x) => (double y) { y = cases.DeadOverload(x) }")
-    if RELEASE >= releases.SHAPE_FUNCTION_SETS_TYPES:
+    if SETS_TYPES:
         assert "Kernel 1" in report.findings[0].message and "shape function" in report.findings[0].message
     twins = ortintrospect.scan(make(domain(op("float -> float"), op("float -> double"), name="cases")))
     (finding,) = agreed(tmp_path, twins, "(float[2] x) => (double[2] y) { y = cases.Foo(x) }").findings
@@ -123,7 +130,7 @@ def test_infer_shapes_answers_as_the_installed_release(library):
 def test_a_refused_size_matters_only_where_the_type_is_lost(tmp_path, library, size):
     text = f"(float[{size}] x) => (float[{size}] z) {{ y = cases.Symbolic(x) z = Cast<to=1>(y) }}"
     assert agreed(tmp_path, library, text.replace("Symbolic", "SoundSymbolic")).findings == ()
-    if RELEASE >= releases.SHAPE_FUNCTION_SETS_TYPES:
+    if SETS_TYPES:
         is_lost = size == "N" and RELEASE >= releases.CHECKS_SIZES
         assert ("below -1" in str(agreed(tmp_path, library, text))) == is_lost
 

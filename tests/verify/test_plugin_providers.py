@@ -51,6 +51,7 @@ def test_a_plugin_without_a_device_does_not_keep_ort_from_judging_a_model():
     assert rules_of(ortintrospect.check(model, plugin("NO_DEVICE"))) == {"load-fails"}
 
 
+@needs_plugins
 def test_a_plugin_that_cannot_be_registered_fails_a_static_check():
     report = ortintrospect.check(models.parse(BUILT_IN), build("idle_provider.c", "NO_RELEASE"), static=True)
     assert [(each.rule, each.severity) for each in report.findings] == [("faulty-library", "error")]

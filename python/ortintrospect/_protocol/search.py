@@ -153,6 +153,7 @@ class TryNode(SearchRequest[NodeResult | None]):
     names: NodeNames | None
     manner: Manner
     missing_ops: tuple[str, ...]
+    is_filled: bool  # New memory holds a pattern, in place of zeros.
 
 
 class FoundAttribute(NamedTuple):

@@ -48,7 +48,7 @@ class LiveLibrary(ExitStack):
         self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None
     ) -> NodeResult:
         kernel, blanks = KernelId(op.domain, op.name, 0), None if outputs is None else [None] * outputs
-        if result := self._try(kernel, Function.SHAPE_FUNCTION, attributes, inputs, blanks, {}, None, ()):
+        if result := self._try(kernel, Function.SHAPE_FUNCTION, attributes, inputs, blanks):
             return result
         raise no_shape_function(op)
 
@@ -62,11 +62,20 @@ class LiveLibrary(ExitStack):
         constants: Mapping[int, Tensor] = {},
         names: NodeNames | None = None,
         missing_ops: tuple[str, ...] = (),
+        is_filled: bool = False,
     ) -> NodeResult | None:
         """Without `inputs` or `outputs`, the node has made-up ones. None: the kernel has no constructor."""
         kernel = KernelId(op.domain, op.name, overload)
         return self._try(
-            kernel, Function.CONSTRUCTOR, attributes, inputs, outputs, constants, names, missing_ops
+            kernel,
+            Function.CONSTRUCTOR,
+            attributes,
+            inputs,
+            outputs,
+            constants,
+            names,
+            missing_ops,
+            is_filled,
         )
 
     def _try(
@@ -76,9 +85,10 @@ class LiveLibrary(ExitStack):
         attributes: Mapping[str, Value],
         inputs: Types | None,
         outputs: Types | None,
-        constants: Mapping[int, Tensor],
-        names: NodeNames | None,
-        missing_ops: tuple[str, ...],
+        constants: Mapping[int, Tensor] = {},
+        names: NodeNames | None = None,
+        missing_ops: tuple[str, ...] = (),
+        is_filled: bool = False,
     ) -> NodeResult | None:
         request = TryNode(
             kernel,
@@ -90,6 +100,7 @@ class LiveLibrary(ExitStack):
             names,
             self.manner,
             missing_ops,
+            is_filled,
         )
         return self.call(request)
 

@@ -60,6 +60,12 @@ class Refused:
         # Another provider may have failed to start.
         if made.outcome is not Outcome.OK or self.kernel.provider != CPU or not failure.is_from_a_constructor:
             return None
+        filled = self._construct(live, node, is_filled=True)
+        if filled and filled.outcome is not Outcome.OK:
+            why = "The constructor reads uninitialised memory, and accepts this node only by luck."
+            if made.looked:
+                return self._doubt(failure, why)
+            return self._error(failure, why, "Initialise its members, locals and buffers.")
         if made.inner_ops:
             return self._by_inner_ops(live, node, made, failure)
         # A string may name a file or a device.
@@ -101,7 +107,9 @@ class Refused:
                 return True
         return False
 
-    def _construct(self, live: LiveLibrary, node: Node, missing: tuple[str, ...] = ()) -> NodeResult | None:
+    def _construct(
+        self, live: LiveLibrary, node: Node, missing: tuple[str, ...] = (), is_filled: bool = False
+    ) -> NodeResult | None:
         constants = {index: value for index, value in enumerate(node.inputs) if isinstance(value, Tensor)}
         overload = self.op.kernels.index(self.kernel)
         return live.construct(
@@ -112,6 +120,7 @@ class Refused:
             node.outputs,
             constants,
             missing_ops=missing,
+            is_filled=is_filled,
         )
 
     def _error(self, failure: OrtFailure, why: str, remedy: str | None = None) -> Finding:

@@ -13,6 +13,7 @@ from ortintrospect._worker.context import Context
 from ortintrospect._worker.search import batches, elsewhere, min_runtime, nodes, replay, second_registration
 from ortintrospect._worker.search.runners import ChildRunner, LocalRunner
 from ortintrospect._worker.search.sharing import Searched
+from ortintrospect._worker.search.snapshots import FILL
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
 
@@ -132,6 +133,7 @@ class SearchHandler:
             request.kernel,
             request.function,
             node,
+            fill=FILL if request.is_filled else 0,
             confined=False,
             manner=request.manner,
             missing_ops=request.missing_ops,
