@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import ortintrospect
@@ -48,7 +49,7 @@ NEED_ORT = {
 @needs_plugins
 def test_a_plugin_without_a_device_does_not_keep_ort_from_judging_a_model():
     model = models.parse("g (float[2] x, float[3] z) => (float[2] y) { y = Add(x, z) }")
-    assert rules_of(ortintrospect.check(model, plugin("NO_DEVICE"))) == {"load-fails"}
+    assert rules_of(ortintrospect.check(model, plugin("NO_DEVICE", "NO_OPS"))) == {"load-fails"}
 
 
 @needs_plugins
@@ -166,16 +167,20 @@ def test_check_finds_a_plugin_that_the_caller_has_registered(tmp_path):
         print(ortintrospect.check(sys.argv[2], providers="Mine", strict=True))
     """
     command = [sys.executable, "-c", script, plugin("NO_OPS", provider=None), models.save(tmp_path, BUILT_IN)]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert "loads the model with Mine" in printed and "ok: 0 errors, 0 warnings, 0 notes" in printed
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if releases.parse(onnxruntime.__version__) == 23:
+        assert "does not say from which file" in done.stderr
+    else:
+        assert done.returncode == 0, done.stderr
+        assert (
+            "loads the model with Mine" in done.stdout and "ok: 0 errors, 0 warnings, 0 notes" in done.stdout
+        )
 
 
 @pytest.mark.slow
 @needs_plugins
 @pytest.mark.parametrize("requirement", ["onnxruntime-ep-openvino==1.8.1", "onnxruntime-ep-webgpu==0.4.0"])
 def test_real_plugins(requirement, tmp_path):
-    import onnxruntime
-
     library = ortintrospect.scan(real.unpacked(requirement))
     if needs.of_library(library).release > releases.parse(onnxruntime.__version__):
         pytest.skip("the plugin needs a newer release")

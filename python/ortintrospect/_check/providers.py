@@ -27,6 +27,11 @@ def choose_providers(
     libraries = plugins.named_as_asked(libraries, providers, ort.build.providers if ort.works else [CPU])
     for name in providers:
         if name not in known and name not in plugins.provider_names(libraries):
+            if name in plugins.providers_in_caller():
+                cause = (
+                    f"This process has registered {name}, but its ONNX Runtime does not say from which file."
+                )
+                raise InputError(cause, "Give the plugin as a library.")
             similar = near(name, known, 1) or [CPU]
             remedy = f"Give a name like {similar[0]}, or give the plugin that supplies it as a library."
             raise InputError(f"There is no provider {name}.", remedy)

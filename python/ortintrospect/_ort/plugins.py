@@ -38,12 +38,16 @@ def _renamed(plugin: Library, name: str) -> Library:
     return replace(plugin, ops=tuple(map(rename, plugin.ops)), factories=tuple(factories))
 
 
-def registered_in_caller() -> dict[str, str]:
-    """The plugins that this process's ONNX Runtime has: each one's path, by its provider's name."""
+def providers_in_caller() -> dict[str, str | None]:
+    """Those with a device in this process, by name. From 1.24, ONNX Runtime gives a plugin's path."""
     ort = sys.modules.get("onnxruntime")
     devices = ort.get_ep_devices() if ort and hasattr(ort, "get_ep_devices") else ()
-    paths = ((device.ep_name, device.ep_metadata.get("library_path")) for device in devices)
-    return {name: path for name, path in paths if path}
+    return {device.ep_name: device.ep_metadata.get("library_path") for device in devices}
+
+
+def registered_in_caller() -> dict[str, str]:
+    """The plugins that this process's ONNX Runtime has: each one's path, by its provider's name."""
+    return {name: path for name, path in providers_in_caller().items() if path}
 
 
 def files_in_caller(library: Library, provider: str) -> list[Source]:

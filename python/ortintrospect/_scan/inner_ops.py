@@ -21,7 +21,8 @@ def find_missing(
         return None
     refused = [pair for pair in missing if pair[0] in result.inner_ops]
     inner, why = (refused or missing)[-1]
-    return inner, f"The constructor asks CreateOp for {qualify(inner.domain, inner.name)}{why}."
+    name = qualify(inner.domain, inner.name) if inner.name else "an op without a name"
+    return inner, f"The constructor asks CreateOp for {name}{why}."
 
 
 def _why_missing(inner: InnerOp, builtins: Sequence[Op], provider: str) -> str | None:
