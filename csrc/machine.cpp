@@ -9,6 +9,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <ctime>
@@ -98,7 +99,7 @@ int on_getaffinity(Thread /*thread*/, size_t size, cpu_set_t* set) {
 
 }  // namespace
 
-void pose(int processors) {
+void pose(int processors, const void* spared) {
   if (counted == nullptr) {
     void* shared = mmap(nullptr, sizeof(bool), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
@@ -128,6 +129,10 @@ void pose(int processors) {
       {"pthread_getaffinity_np", untyped(on_getaffinity<pthread_t>)},
   };
   for (const auto& object : loaded_objects()) {
+    const auto holds_it = [&](const Segment& each) {
+      return each.holds(reinterpret_cast<uintptr_t>(spared));
+    };
+    if (std::any_of(object.segments.begin(), object.segments.end(), holds_it)) continue;
     // A library's static initialisers run before its own calls can be redirected.
     if (object.is_c_runtime()) {
       object.replace_exports(replacements);

@@ -5,7 +5,8 @@ namespace ortintrospect::machine {
 
 // For good, also for libraries that are loaded later: the clocks are far back, the memory and the caches
 // are smaller, the host has another name, and there are this many processors.
-void pose(int processors);
+// The object that holds the address `spared` keeps the functions that it has already called.
+void pose(int processors, const void* spared);
 
 // Whether any code has asked for the number of processors since then, here or in a fork of this process.
 bool processors_were_counted();

@@ -209,7 +209,8 @@ void define(py::module_& m) {
 
   m.def("become_the_runtime", become_the_runtime);
   m.def("pose_as", pose_as);
-  m.def("pose_as_machine", machine::pose);
+  // With a clock that is back, Python's timed wait for the GIL ends at once, and its threads fight over it.
+  m.def("pose_as_machine", [](int processors) { machine::pose(processors, Py_None); });
   m.def("processors_were_counted", machine::processors_were_counted);
   m.def("start_recording", start_recording);
   m.def("read_journal_of", [](int descriptor) { return py::bytes(read_journal_of(descriptor)); });
