@@ -34,6 +34,7 @@ from ortintrospect._worker.search.runners import (
     LocalRunner,
     NeedsChildError,
     Runner,
+    in_new_thread,
     trial_seconds,
 )
 from ortintrospect._worker.search.snapshots import FILL
@@ -150,7 +151,7 @@ def confirm_kernels(
 
     if not request.is_isolated:
         with suppress(NeedsChildError, MemoryError, OSError):  # the last if it closed our descriptors
-            return confirm_all(local), _native.processors_were_counted()
+            return in_new_thread(lambda: confirm_all(local)), _native.processors_were_counted()
         return None
     # The search has shown how long these nodes may take, and some are a user's examples.
     seconds, usual = trial_seconds(context, request.caps, has_examples=True)
@@ -180,10 +181,17 @@ class _Confirmer:
         return _without(result, refuted) if refuted else result
 
     def _run(self, node: TrialNode, fill: int = 0) -> Trial:
-        """In a new thread, because the main thread has the same id in every fork."""
+        """Not in the main thread, which has the same id in every fork. A local runner has left it."""
+        is_child = isinstance(self._runner, ChildRunner)
         return self._runner.run(
             RunTrial(
-                self._kernel, self._function, node, fill, True, memory=self._caps.memory, in_new_thread=True
+                self._kernel,
+                self._function,
+                node,
+                fill,
+                True,
+                memory=self._caps.memory,
+                in_new_thread=is_child,
             )
         )
 

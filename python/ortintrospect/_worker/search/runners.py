@@ -12,7 +12,7 @@ from io import FileIO
 from ortintrospect import _native, limits
 from ortintrospect._process import system
 from ortintrospect._process.host import Host
-from ortintrospect._protocol import Cause, Ending
+from ortintrospect._protocol import Cause, Ending, R
 from ortintrospect._protocol.search import Caps, Function, Outcome, RawTrial, RawType, RunTrial, Snapshot
 from ortintrospect._util.text import decode, encode, sanitizer_report
 from ortintrospect._worker.context import Context
@@ -74,7 +74,7 @@ class LocalRunner:
         """The kernel lives on until `_native.destroy_kernel`."""
         if request.confined:
             self._confine(request.memory)
-        return _in_new_thread(lambda: self._call(request)) if request.in_new_thread else self._call(request)
+        return in_new_thread(lambda: self._call(request)) if request.in_new_thread else self._call(request)
 
     def _call(self, request: RunTrial) -> RawTrial:
         address, process = self._context.library.addresses[request.kernel], os.getpid()
@@ -161,10 +161,10 @@ class ChildRunner(AbstractContextManager["ChildRunner"]):
 Runner = LocalRunner | ChildRunner
 
 
-def _in_new_thread(call: Callable[[], RawTrial]) -> RawTrial:
+def in_new_thread(call: Callable[[], R]) -> R:
     import threading
 
-    outcomes: list[RawTrial | Exception] = []
+    outcomes: list[R | Exception] = []
 
     def run() -> None:
         try:
