@@ -9,7 +9,6 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <ctime>
@@ -129,10 +128,7 @@ void pose(int processors, const void* spared) {
       {"pthread_getaffinity_np", untyped(on_getaffinity<pthread_t>)},
   };
   for (const auto& object : loaded_objects()) {
-    const auto holds_it = [&](const Segment& each) {
-      return each.holds(reinterpret_cast<uintptr_t>(spared));
-    };
-    if (std::any_of(object.segments.begin(), object.segments.end(), holds_it)) continue;
+    if (object.holds(reinterpret_cast<uintptr_t>(spared))) continue;
     // A library's static initialisers run before its own calls can be redirected.
     if (object.is_c_runtime()) {
       object.replace_exports(replacements);

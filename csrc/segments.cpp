@@ -60,6 +60,11 @@ int add_object(dl_phdr_info* info, size_t /*size*/, void* objects) {
 
 }  // namespace
 
+bool LoadedObject::holds(uintptr_t address) const {
+  return std::any_of(segments.begin(), segments.end(),
+                     [&](const Segment& each) { return each.holds(address); });
+}
+
 std::vector<std::string> LoadedObject::needed() const {
   std::vector<std::string> names;
   const char* strings = dynamic_table<char>(*this, DT_STRTAB);

@@ -30,6 +30,7 @@ struct LoadedObject {
   Segment relro{};        // what the loader made read-only after relocating it
   std::vector<Segment> segments;
 
+  [[nodiscard]] bool holds(uintptr_t address) const;
   [[nodiscard]] std::vector<std::string> needed() const;
   [[nodiscard]] bool imports(std::string_view name) const;  // and cannot load without
   // Make its calls to the named functions of other objects go to ours.

@@ -103,9 +103,7 @@ std::optional<uintptr_t> place_in_object(uintptr_t word) {
   if (!may_be_address(word)) return std::nullopt;
   static const auto objects = loaded_objects();
   for (const auto& object : objects) {
-    for (const auto& segment : object.segments) {
-      if (segment.holds(word)) return (std::hash<std::string>()(object.path) << 32U) + (word - object.base);
-    }
+    if (object.holds(word)) return (std::hash<std::string>()(object.path) << 32U) + (word - object.base);
   }
   return std::nullopt;
 }
