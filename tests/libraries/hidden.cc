@@ -320,6 +320,25 @@ struct MatchingLists : Copy {
   Ints weights, window;
 };
 
+// One condition checks both words, so a right one alone changes nothing that shows.
+struct OneCondition : Copy {
+  explicit OneCondition(Info info) : rounds(number(info, "rounds", 11)) {
+    const auto coding = info.text("coding", ""), order = info.text("order", "");
+    need(coding == backwards("edoc_yarg").c_str() && order == backwards("naidne_gib").c_str(), "not for us");
+  }
+  int64_t rounds;
+};
+
+// The same with a number in the condition, and with lengths that are compared first.
+struct WordsAndNumber : Copy {
+  explicit WordsAndNumber(Info info) : laps(number(info, "laps", 13)) {
+    const auto track = info.text("track", ""), tyres = info.text("tyres", "");
+    const auto revision = number(info, "revision", 0);
+    need(tyres == backwards("skcils") && track == backwards("tlahpsa") && revision == 2, "not for us");
+  }
+  int64_t laps;
+};
+
 struct PairOfChoices : Copy {
   explicit PairOfChoices(Info info) : from(info.text("from", "rgb")), to(info.text("to", "rgb")) {
     for (const auto& each : {from, to}) need(each == "rgb" || each == "yuv" || each == "gray", "bad format");
@@ -367,5 +386,7 @@ void describe() {
   ADD(SizedBuffer);
   ADD(MatchingLists);
   ADD(PairOfChoices);
+  ADD(OneCondition);
+  ADD(WordsAndNumber);
 #endif
 }

@@ -15,6 +15,8 @@ RIGHT = {
     "SizedBuffer": {"kilobytes": 64},
     "MatchingLists": {"weights": UNKNOWN, "window": UNKNOWN},
     "PairOfChoices": {"from": "rgb", "to": "rgb", "range": 219},
+    "OneCondition": {"rounds": 11, "coding": REQUIRED, "order": REQUIRED},
+    "WordsAndNumber": {"laps": 13, "track": UNKNOWN, "tyres": UNKNOWN, "revision": UNKNOWN},
     "ComparedWords": {"flavour": REQUIRED, "spoons": 7},
     "LengthsFirst": {"style": UNKNOWN, "curls": 3},
     "SortedTable": {"tree": "oak"},
@@ -68,6 +70,10 @@ def test_the_reason_is_the_real_obstacle_and_the_same_each_time(library):
     assert {op.name: op.incomplete_reason for op in library if op.incomplete_reason} == {
         "ReleasedStatus": "the shape function returned a status that it had already released",
         "WindowEdge": "the constructor may have choices for greeting that were not found:"
+        " it took only one word",
+        "OneCondition": "the constructor may have choices for coding that were not found:"
+        " it took only one word",
+        "WordsAndNumber": "the constructor may have choices for track that were not found:"
         " it took only one word",
         "ChoiceThenLicence": "the constructor said: the licence has expired",
         "Checksum": "the constructor needs a value of key that was not found; of a made-up one it said:"

@@ -19,6 +19,8 @@ from ortintrospect._worker.search.trials import Trial
 _MOST_FAILURES = 200
 _PATIENCE = 150  # trials without a new failure
 _MOST_WORDS = 24
+_MOST_MATCHED = 3  # failures whose strings are all matched at once
+_MOST_STRINGS = 6  # in each of those
 _LETTERS = re.compile(r"\b[^\W\d]+\b")
 
 
@@ -46,6 +48,7 @@ def find_accepted_values(
     met: set[object] = set()
     seen: set[object] = set()
     waiting: list[tuple[int, int, int, Values, Iterator[Values]]] = []
+    followed: list[_Changes] = []
 
     def follow(values: Values, changed: Collection[Setting]) -> bool:
         nonlocal progressed
@@ -61,6 +64,7 @@ def find_accepted_values(
             seen.add(key)
             progressed = probe.spent
             changes = _Changes(probe, values, trial, fixed, changed)
+            followed.append(changes)
             for tier, moves in enumerate(changes.tiers()[: max_tier + 1]):
                 # The latest failure comes first, but words suit an early one that no format has spoilt.
                 age = len(seen) if tier == Tier.BINARY else -len(seen)
@@ -75,6 +79,13 @@ def find_accepted_values(
             heapq.heappop(waiting)
         elif follow(values := {**origin, **change}, change):
             return values
+    if max_tier is not Tier.BINARY:
+        return None
+    # One condition may check several values, and fail alike until all of them are right.
+    for changes in sorted(followed, key=lambda each: -len(each.trial.record.asks))[:_MOST_MATCHED]:
+        strings = [name for name, kind in changes.wanted.items() if kind == "string"][:_MOST_STRINGS]
+        if probe.spent < last and (words := operands.match_strings(probe, changes.values, strings)):
+            return find_accepted_values(probe, changes.values | words, last - probe.spent, [*fixed, *words])
     return None
 
 

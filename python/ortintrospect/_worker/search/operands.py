@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from ortintrospect._protocol.search import Given
 from ortintrospect._util.text import decode, encode
@@ -54,6 +54,19 @@ class Words:
                 if _USABLE.fullmatch(other) and other.lower() != word.lower():
                     found[other] = None
         return list(found)
+
+
+def match_strings(probe: Probe, context: Values, names: Sequence[Setting]) -> Values:
+    """A word for each string that the code compares. A right one may bring it to compare the next."""
+    if not names or not Words(probe, context, names, "string").find():
+        return {}
+    for name in names:
+        if words := Words(probe, context, [name], "string").find():
+            # A word of our marker's length may be only the start of a longer one.
+            word = next((given for given in words if len(given[1]) != len(MARKER)), words[0])
+            others = [other for other in names if other != name]
+            return {name: word, **match_strings(probe, {**context, name: word}, others)}
+    return {}
 
 
 def find_lists(probe: Probe, context: Values, name: Setting, kind: str) -> Iterator[Given]:
