@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, cast
 
 from ortintrospect._report import waivers
 from ortintrospect._scan.options import ScanOptions
-from ortintrospect._scan.scans import resolve, scan_one
+from ortintrospect._scan.scans import scan_one
 from ortintrospect._settings import parse_waivers
 from ortintrospect.findings import Report
 from ortintrospect.library import Target, Targets
@@ -82,25 +82,25 @@ def diff(
     old: Targets | ModelLike,
     new: Targets | ModelLike,
     *,
+    model: ModelLike | None = None,
     waive: str | Iterable[str] = (),
     strict: bool = False,
     **options: Unpack[ScanKeywords],
 ) -> Report:
     """Compare libraries or manifests. A break is an error, an addition is a note, and unknown is neither.
 
+    `model`, a path, bytes or an `onnx.ModelProto`, keeps only the changes that may affect that model.
     Of two models, given as to `check`, it compares the metadata, inputs, outputs, opsets and op counts.
     `waive` and `strict` are those of `verify`, and `options` those of `scan`.
     """
-    from ortintrospect._diff import contracts, model_changes
+    from ortintrospect._diff import libraries, model_changes
     from ortintrospect._model.recognition import is_model
 
     accepted, how = parse_waivers(waive), ScanOptions(**options)
     if is_model(old) or is_model(new):
-        report = model_changes.compare(old, new)
-    else:
-        before, after = (resolve(cast(Targets, side), how) for side in (old, new))
-        report = contracts.compare(before, after, how.timeout)
-    return replace(waivers.apply(report, accepted), strict=strict)
+        return replace(waivers.apply(model_changes.compare(old, new, model), accepted), strict=strict)
+    report = libraries.compare(cast(Targets, old), cast(Targets, new), model, how)
+    return replace(waivers.apply(report, accepted, report.waivers_left_out(accepted)), strict=strict)
 
 
 def check(

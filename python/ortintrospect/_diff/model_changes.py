@@ -19,8 +19,13 @@ _CONTEXT = 20  # of those, before the first that differs
 _NOT_COMPARED = "the weights, the nodes' attributes and how the nodes are connected"
 
 
-def compare(old: object, new: object) -> Report:
-    """At least one of the two is a model."""
+def compare(old: object, new: object, model: ModelLike | None = None) -> Report:
+    """At least one of the two is a model. `model` is `--model`, which has no meaning here."""
+    if model is not None:
+        raise InputError(
+            f"{_label(old if is_model(old) else new)} is a model, and --model is for comparing libraries.",
+            "Give two libraries as OLD and NEW, or leave out --model to compare two models.",
+        )
     with on_disk(_as_model(old, new)) as before, on_disk(_as_model(new, old)) as after:
         findings = (
             *interface_changes.compare(before, after),
