@@ -35,7 +35,7 @@ def try_file(path, ops, data):
         str(error).encode()
         return
     str(model).encode()
-    json.dumps([inspection.document(model), inspection.problems(model)], allow_nan=False)
+    json.dumps([model.to_json(), inspection.problems(model)], allow_nan=False)
     for node in model.all_nodes():
         with suppress(Error):
             dict(node.attributes)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from onnx import helper
 
 from ortintrospect import InputError, read_model, set_metadata
-from ortintrospect._model import inspection, stamps
+from ortintrospect._model import stamps
 from ortintrospect._model.entry_files import read_entry_file
 from ortintrospect.cli import commands
 from ortintrospect.errors import ModelWarning
@@ -79,7 +79,7 @@ def test_from_another_model(tmp_path, form):
 def test_the_graphs_description_is_shown(tmp_path):
     set_metadata(path := make(tmp_path, "a.onnx"), description="Of the model")
     for model in map(read_model, (path, as_ort(path))):
-        assert (model.doc, inspection.document(model)["graph_doc"]) == ("Of the model", "Of the graph")
+        assert (model.doc, model.to_json()["graph_doc"]) == ("Of the model", "Of the graph")
         assert "graph description  Of the graph" in str(model)
 
 
@@ -103,7 +103,7 @@ def test_a_damaged_model_is_not_read_as_text(tmp_path, content, words):
 def test_a_users_key_called_metadata_is_an_entry(tmp_path):
     (file := tmp_path / "a.json").write_text('{"metadata": {"a": 1}, "format": "onnx", "opsets": [17]}')
     assert read_entry_file(file).values == {"metadata": '{"a": 1}', "format": "onnx", "opsets": "[17]"}
-    shown = inspection.document(read_model(make(tmp_path, "a.onnx")))
+    shown = read_model(make(tmp_path, "a.onnx")).to_json()
     file.write_text(json.dumps({**shown, "metadata": None}))
     with pytest.raises(InputError, match="output of `model show --json`"):
         read_entry_file(file)

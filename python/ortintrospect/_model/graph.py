@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 
 from ortintrospect._model.window import Stored
 from ortintrospect._util.frozen import FrozenMap
-from ortintrospect._util.text import count, printable
+from ortintrospect._util.text import count, printable, some
 from ortintrospect.schema import qualify
 from ortintrospect.values import Tensor, TensorType, Value, short_float
 
@@ -71,6 +71,9 @@ class Weight:
     def load(self) -> Tensor | None:
         return cast(Tensor, self.stored.load()) if self.stored else None
 
+    def __repr__(self) -> str:
+        return f"<Weight {printable(self.name)}: {TensorType(self.type, self.shape)}>"
+
 
 class NodeAttribute(NamedTuple):
     name: str
@@ -87,6 +90,9 @@ class NodeAttribute(NamedTuple):
         if isinstance(self.held, Stored):
             return self.held.load()
         return short_float(self.held) if isinstance(self.held, float) else self.held
+
+    def __repr__(self) -> str:
+        return f"<NodeAttribute {printable(self.name)}: {self.type}>"
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +129,10 @@ class Node:
         """The values of the seven types that a kernel can read."""
         values = ((attribute.name, attribute.value) for attribute in self.raw_attributes)
         return FrozenMap((name, value) for name, value in values if value is not None)
+
+    def __repr__(self) -> str:
+        title = f"{self.name}: " if self.name else ""
+        return printable(f"<Node {title}{self.qualified_name}({some(self.inputs)}) -> {some(self.outputs)}>")
 
 
 @dataclass(frozen=True, repr=False)
@@ -187,12 +197,20 @@ class Function:
     defaults: tuple[NodeAttribute, ...] = ()
     imports: Imports = ()
 
+    def __repr__(self) -> str:
+        name = printable(qualify(self.domain, self.name))
+        return f"<Function {name}: {count(len(self.body.nodes), 'node')}>"
+
 
 @dataclass(frozen=True)
 class ExternalFile:
     location: str  # as the model names it
-    path: str
+    path: str  # empty if the model was read from bytes
     size: int  # the bytes that the model needs it to have
+
+    @classmethod
+    def in_folder(cls, folder: str | None, location: str, size: int) -> ExternalFile:
+        return cls(location, os.path.join(folder, location) if folder else "", size)
 
     @property
     def problem(self) -> str | None:
@@ -204,6 +222,8 @@ class ExternalFile:
     @property
     def shortfall(self) -> str | None:
         """The same, wherever the file is."""
+        if not self.path:
+            return "cannot be found, because the model was read from bytes"
         if not os.path.isfile(self.path):
             return "is not a regular file" if os.path.exists(self.path) else "is missing"
         found = os.path.getsize(self.path)

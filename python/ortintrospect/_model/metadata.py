@@ -63,8 +63,9 @@ def apply(edit: Edit, path: StrPath, output: StrPath | None) -> FrozenMap[str]:
 @contextmanager
 def editing(path: StrPath, output: StrPath | None) -> Iterator[Model]:
     """The model, which no other edit replaces while the block lasts."""
-    is_edit = isinstance(path, str | os.PathLike) and _is_in_place(path, output)
-    with protecting_inputs(), locked(path) if is_edit else nullcontext():
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A {type(path).__name__} is not a model's path.", "Give an .onnx file.")
+    with protecting_inputs(), locked(path) if _is_in_place(path, output) else nullcontext():
         yield read_model(path)
 
 

@@ -1,18 +1,18 @@
-"""A model without its weights, and the text that `model show` prints for it."""
+"""A model without its weights, and the text and JSON that `model show` prints for it."""
 
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, cast
 
 from ortintrospect._model import stamps
 from ortintrospect._model.graph import ExternalFile, Function, Graph, Imports, Node, ValueInfo, Weight
 from ortintrospect._model.window import Origin
 from ortintrospect._util.frozen import FrozenMap, Named
-from ortintrospect._util.text import count, printable
-from ortintrospect.errors import ModelError
+from ortintrospect._util.text import count, printable, spelt
+from ortintrospect.errors import InputError, ModelError
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType
 
@@ -42,11 +42,14 @@ class Model:
 
     @property
     def path(self) -> str:
+        """That of its file, which a model that was read from bytes does not have."""
+        if self.origin.content is not None:
+            raise InputError("A model that was read from bytes has no path.", "Read it from its file.")
         return self.origin.path
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.path)
+        return os.path.basename(self.origin.path)
 
     @cached_property
     def inputs(self) -> Named[ValueInfo]:
@@ -95,18 +98,50 @@ class Model:
         for weight in (part for whole in self.all_weights() for part in whole.parts or [whole]):
             if weight.location is not None:
                 sizes[weight.location] = max(sizes.get(weight.location, 0), weight.offset + weight.size)
-        folder = os.path.dirname(self.path)
-        return tuple(ExternalFile(name, os.path.join(folder, name), size) for name, size in sizes.items())
+        return tuple(ExternalFile.in_folder(self.origin.folder, name, size) for name, size in sizes.items())
 
     def beside_real_file(self, location: str) -> str:
         """A model that is reached through a symlink may have its data beside either end."""
         return os.path.join(os.path.dirname(os.path.realpath(self.path)), location)
+
+    def to_json(self) -> dict[str, Any]:
+        """What `model show --json` prints."""
+        return cast("dict[str, Any]", spelt(_document(self)))
 
     def __str__(self) -> str:
         return _describe(self)
 
     def __repr__(self) -> str:
         return f"<Model {printable(self.name)}: {count(len(self.graph.nodes), 'node')}>"
+
+
+def _document(model: Model) -> dict[str, object]:
+    def value(info: ValueInfo) -> dict[str, object]:
+        return {"name": info.name, "type": info.type, "shape": info.shape}
+
+    return {
+        "name": model.name,
+        "format": model.format,
+        "ir_version": model.ir_version,
+        "producer": {"name": model.producer_name, "version": model.producer_version},
+        "graph_name": model.graph.name,
+        "domain": model.domain,
+        "model_version": model.model_version,
+        "doc": model.doc,
+        "graph_doc": model.graph_doc,
+        "opsets": dict(model.opsets),
+        "inputs": list(map(value, model.inputs)),
+        "outputs": list(map(value, model.outputs)),
+        "metadata": dict(model.metadata),
+        "ops": {domain: dict(ops) for domain, ops in model.op_counts.items()},
+        "functions": [{"domain": function.domain, "name": function.name} for function in model.functions],
+        "weight_bytes": model.weight_size,
+        "external_data": [
+            {"location": file.location, "bytes": file.size, "problem": file.problem}
+            for file in model.external_data
+        ],
+        "requires": stamps.libraries(model_stamp(model), stamps.read_packages(model.metadata)),
+    }
 
 
 def _describe(model: Model) -> str:

@@ -4,7 +4,6 @@ The numbers are the field numbers of onnx.proto.
 """
 
 import math
-import os
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -164,7 +163,7 @@ def _tensor(window: Window, spans: Sequence[Span]) -> Tensor:
     found = Message(window, spans, long=(4, 5, 7, 10, 11))
     data, strings = b"", []
     if head.location is not None:
-        data = _external(head, os.path.dirname(window.path))
+        data = _external(head, window.origin.folder)
     elif name == "string":
         strings = [window.text(*span) for span in found.all(6)]
     elif found.all(9):
@@ -176,14 +175,15 @@ def _tensor(window: Window, spans: Sequence[Span]) -> Tensor:
     return Tensor(name, head.shape, data, tuple(strings))
 
 
-def _external(head: Weight, folder: str) -> bytes:
+def _external(head: Weight, folder: str | None) -> bytes:
     location, offset = head.location or "", dict(head.entries).get("offset") or "0"
     if whole_number(offset) is None:
         raise MalformedError(f"the tensor {head.name} has the offset {offset:.40} in its external data")
-    path = os.path.join(folder, location)
-    if problem := ExternalFile(location, path, head.offset + head.size).problem:
-        raise ModelError(f"The external data file {location} {problem}.", "Put it beside the model.")
-    with opened(path) as external:
+    file = ExternalFile.in_folder(folder, location, head.offset + head.size)
+    if problem := file.problem:
+        remedy = "Put it beside the model." if folder else "Read the model from its file."
+        raise ModelError(f"The external data file {location} {problem}.", remedy)
+    with opened(file.path) as external:
         return external.read(head.offset, head.offset + head.size)
 
 

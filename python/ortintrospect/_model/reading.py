@@ -8,10 +8,11 @@ from typing import Protocol, runtime_checkable
 from ortintrospect._model import collector, onnx_reader, ort_reader
 from ortintrospect._model.model import Model
 from ortintrospect._model.protobuf import TruncatedError
-from ortintrospect._model.window import MalformedError, opened
+from ortintrospect._model.window import MalformedError, Window, opened
 from ortintrospect._util.guard import StrPath, protect
 from ortintrospect.errors import InputError, ModelError
 
+_NAMELESS = "model"  # the name of one that is given as bytes
 _EXPORT = "Give an .onnx or .ort file."
 _AGAIN = "Download, copy or export it again."
 _OTHER_FILES = (
@@ -35,19 +36,30 @@ class Serializable(Protocol):
 ModelLike = StrPath | Model | bytes | Serializable
 
 
-def read_model(path: StrPath) -> Model:
-    """Read an `.onnx` or `.ort` file, whatever its name, and skip its weights."""
+def read_model(path: StrPath | bytes | bytearray | memoryview | Serializable) -> Model:
+    """Read an `.onnx` or `.ort` file, whatever its name, and skip its weights.
+
+    In place of a path it takes the bytes of such a file, or an `onnx.ModelProto`.
+    """
+    if isinstance(path, bytes | bytearray | memoryview | Serializable):
+        content = path.SerializeToString() if isinstance(path, Serializable) else bytes(path)
+        return _read(Window(content, _NAMELESS), "What was given as a model's bytes")
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"A {type(path).__name__} is not a model's path.", _EXPORT)
-    with opened(path) as window, collector.paused():
-        head = window.read(0, min(window.size, 32))
-        is_ort = head[4:8] == ort_reader.MAGIC
-        try:
-            model = ort_reader.read(window) if is_ort else onnx_reader.read(window)
-        except MalformedError as error:
-            raise _explain(os.fspath(path), head, is_ort, error) from None
+        raise InputError(f"A {type(path).__name__} is not a model's path or bytes.", _EXPORT)
+    with opened(path) as window:
+        model = _read(window, os.fspath(path))
     protect(_data_files(model))
     return model
+
+
+def _read(window: Window, name: str) -> Model:
+    head = window.read(0, min(window.size, 32))
+    is_ort = head[4:8] == ort_reader.MAGIC
+    try:
+        with collector.paused():
+            return ort_reader.read(window) if is_ort else onnx_reader.read(window)
+    except MalformedError as error:
+        raise _explain(name, head, is_ort, error) from None
 
 
 def _data_files(model: Model) -> Iterator[str]:
@@ -59,13 +71,15 @@ def _data_files(model: Model) -> Iterator[str]:
 @contextmanager
 def on_disk(model: ModelLike) -> Iterator[Model]:
     """A model whose file lasts as long as the block, from a path, bytes or an `onnx.ModelProto`."""
+    if isinstance(model, Model) and model.origin.content is not None:
+        model = model.origin.content
     if isinstance(model, Model):
         yield model
     elif isinstance(model, bytes | Serializable):
         import tempfile
 
         with tempfile.TemporaryDirectory(prefix="ortintrospect-") as folder:
-            with open(path := os.path.join(folder, "model"), "wb") as file:
+            with open(path := os.path.join(folder, _NAMELESS), "wb") as file:
                 file.write(model if isinstance(model, bytes) else model.SerializeToString())
             yield read_model(path)
     else:

@@ -27,11 +27,20 @@ class MalformedError(Exception):
 
 
 class Origin(NamedTuple):
-    """A file as it was when it was read."""
+    """A file as it was when it was read, or bytes that were given in its place."""
 
-    path: str
+    path: str  # absolute; for bytes, only a name
     size: int
     modified: int
+    content: bytes | None = None
+
+    @property
+    def folder(self) -> str | None:
+        """Where its external data is. Bytes have no such place."""
+        return os.path.dirname(self.path) or None
+
+    def __repr__(self) -> str:
+        return f"<Origin {self.path!r}: {self.size:,} bytes>"
 
 
 class Window:
@@ -41,7 +50,7 @@ class Window:
         self.path = path
         self._source = source
         if isinstance(source, bytes):
-            self.origin = Origin(path, len(source), 0)
+            self.origin = Origin(path, len(source), 0, source)
         else:
             status = os.fstat(source.fileno())
             self.origin = Origin(path, status.st_size, status.st_mtime_ns)
@@ -123,6 +132,9 @@ def opened(path: StrPath) -> Iterator[Window]:
 
 @contextmanager
 def reopened(origin: Origin) -> Iterator[Window]:
+    if origin.content is not None:
+        yield Window(origin.content, origin.path)
+        return
     with opened(origin.path) as window:
         if window.origin != origin:
             raise _changed(origin.path)

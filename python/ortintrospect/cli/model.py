@@ -13,7 +13,7 @@ from ortintrospect._model.metadata import apply
 from ortintrospect._model.reading import read_model
 from ortintrospect._render.console import print_json, warn
 from ortintrospect._stamp import stamp_model
-from ortintrospect._util.text import count, printable, spelt
+from ortintrospect._util.text import count, printable
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.errors import ModelWarning
@@ -33,7 +33,7 @@ def show(model: str, as_json: bool) -> None:
     """Print inputs, outputs, opsets, metadata, ops and weights. Needs no runtime and no library."""
     found = read_model(model)
     if as_json:
-        print_json(spelt(inspection.document(found)))
+        print_json(found.to_json())
     else:
         print(found)
     for problem in inspection.problems(found):
