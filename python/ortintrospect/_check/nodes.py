@@ -158,7 +158,7 @@ class NodeChecker:
         observer = self._observer if self._observer and self._observer.admit(op) else None
         inferred, problems = observer.shapes(op, use) if observer else (None, [])
         if op.has_shape_function and release >= releases.SHAPE_FUNCTION_SETS_TYPES:
-            types = _with_shape_function(op, types, inferred, release)
+            types = with_shape_function(op, types, inferred, release)
         problems += _settle_open_types(use, types)
         conflicts = list(signatures.output_types(use.outputs, types))
         outputs = _merged(
@@ -226,7 +226,7 @@ class NodeChecker:
         return [Problem(rules.KERNEL_VERSION, message)]
 
 
-def _with_shape_function(
+def with_shape_function(
     op: Op, types: list[str | None], inferred: Values | None, release: int
 ) -> list[str | None]:
     """The type that it sets replaces the inferred one. If it was not run, an open type is unknown."""

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ortintrospect._model.graph import NodeAttribute, Weight
+from ortintrospect._model.graph import NodeAttribute, Shape, Weight
 from ortintrospect.errors import ModelError
 from ortintrospect.values import Tensor, TensorType, Value
 
@@ -22,6 +22,7 @@ class Known(NamedTuple):
     computed: bool = False
     opaque: bool = False
     weight: Weight | None = None  # what ORT loads if anything reads the value
+    sizes: Shape | None = None  # the items of a tensor that holds a shape, if only some are known
 
 
 class Use(NamedTuple):

@@ -1,13 +1,14 @@
 """Following types through a model's graphs, subgraphs and called functions, and judging each node."""
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
 from ortintrospect import limits
 from ortintrospect._check import control_flow, declarations, external_data, functions, order, rules, structure
 from ortintrospect._check.declarations import Place
+from ortintrospect._check.following import Bodies, Follower, Step
 from ortintrospect._check.names import Names
 from ortintrospect._check.nodes import NodeChecker
 from ortintrospect._check.problems import Problem, Problems
@@ -41,7 +42,11 @@ class _Scope:
 
 
 class Walk:
-    """`watch` is told of each node that has an op, with the types of its inputs and outputs."""
+    """`watch` is told of each node that has an op, with the types of its inputs and outputs.
+
+    With a `follower`, nodes are judged as if the model declared nothing about their outputs, and the follower
+    says what is known of those.
+    """
 
     def __init__(
         self,
@@ -50,8 +55,9 @@ class Walk:
         checker: NodeChecker,
         watch: Callable[[Node, Op, Values, Values], None] | None = None,
         release: int = releases.NEWEST,
+        follower: Follower | None = None,
     ) -> None:
-        self._model, self._checker, self._watch = model, checker, watch
+        self._model, self._checker, self._watch, self._follower = model, checker, watch, follower
         self._op, self._unknown = cache(names.op), cache(names.unknown)
         self._remarks = cache(lambda *key: tuple(names.remarks(op)) if (op := names.op(*key)) else ())
         self._type = cache(TensorType)  # A model repeats a few types many times.
@@ -82,7 +88,7 @@ class Walk:
             )
         for problem, index in structure.faults(graph, scope.values, scope.place):
             self.problems.add(problem, node=None if index is None else scope.path + graph.label(index))
-        described = (*graph.values, *reversed(graph.outputs))
+        described = () if self._follower else (*graph.values, *reversed(graph.outputs))
         declared = {v.name: self._type(v.type, v.shape) for v in described if v.type}
         declared.update(outputs)
         for problem in control_flow.outer_problems(graph, scope.values) if scope.place.is_subgraph else ():
@@ -103,7 +109,7 @@ class Walk:
         for index in indices or range(len(graph.nodes)):
             node = graph.nodes[index]
             expected = tuple([declared.get(name, UNKNOWN) if name else None for name in node.outputs])
-            results = self._node(node, scope.path + graph.label(index), expected, scope)
+            results = self._node(graph, node, scope.path + graph.label(index), expected, scope)
             for name, result in zip(node.outputs, results, strict=False):
                 if name:
                     own[name] = result
@@ -121,23 +127,27 @@ class Walk:
                 self.tensors.load(name, value.weight)
         return given
 
-    def _node(self, node: Node, label: str, declared: Values, scope: _Scope) -> Sequence[Known]:
+    def _node(self, graph: Graph, node: Node, label: str, declared: Values, scope: _Scope) -> Sequence[Known]:
         attributes = node.raw_attributes and _attributes(node, scope)
         if node.is_constant:
-            return [self._constant(node, label, attributes, scope.place)]
+            results = [self._constant(node, label, attributes, scope.place)]
+            if self._follower:
+                step = Step(graph, node, label, scope.place, None, Use((), declared, attributes))
+                return self._follower.outputs(step, results)
+            return results
         if not node.inputs and not node.outputs and not scope.place.is_subgraph:  # ORT drops it.
             return []
         given = self._read(node.inputs, scope)
         use = Use(tuple([value and value.type for value in given]), declared, attributes)
         op = self._op(node.domain, node.op_type)
-        inner = []
+        bodies: Bodies = {}
         if node.raw_attributes and any(each.graphs for each in node.raw_attributes):
-            inner = self._subgraphs(node, label, given, declared, scope)
+            bodies = self._subgraphs(node, label, given, use, scope)
         for attribute in attributes:
             if attribute.weights:
                 self.tensors.attach(label, attribute, op)
         if op is not None:
-            results, problems = self._registered(node, op, use, given, inner, scope)
+            results, problems = self._registered(node, op, use, given, bodies, scope)
             if self._has_external_data:
                 is_main_graph = not (scope.depth or scope.calls)
                 problems = [*problems, *external_data.unreadable_by_inference(op, given, is_main_graph)]
@@ -152,6 +162,9 @@ class Walk:
             if scope.dead and op and problem.rule in late:
                 problem = replace(problem, sure=False)
             self.problems.add(problem, node.qualified_name, label)
+        if self._follower:
+            step = Step(graph, node, label, scope.place, op, use, given, bodies, problems)
+            return self._follower.outputs(step, results)
         return results
 
     def _constant(self, node: Node, label: str, attributes: Sequence[NodeAttribute], place: Place) -> Known:
@@ -163,8 +176,8 @@ class Walk:
         return constant
 
     def _registered(
-        self, node: Node, op: Op, use: Use, given: list[Known | None], inner: list[Known], scope: _Scope
-    ) -> tuple[list[Known], Iterable[Problem]]:
+        self, node: Node, op: Op, use: Use, given: list[Known | None], bodies: Bodies, scope: _Scope
+    ) -> tuple[list[Known], Sequence[Problem]]:
         is_custom = op.origin != BUILTIN
         if is_custom:
             self.used[op.domain, op.name] += 1
@@ -182,6 +195,7 @@ class Walk:
             if source is not None and (value := given[source]) and value.opaque:
                 results[index] = Known(results[index].type, computed=True, opaque=True)
         # If, Loop and Scan end with their body's outputs.
+        inner = [*bodies.values()][-1] if bodies else ()
         if inner and not is_custom and len(inner) >= len(results):
             for index, body in enumerate(inner[len(inner) - len(results) :]):
                 if not results[index].type.type and (body.type.type or "").startswith("tensor("):
@@ -189,13 +203,13 @@ class Walk:
         return results, self._remarks(node.domain, node.op_type) + verdict.problems
 
     def _subgraphs(
-        self, node: Node, label: str, given: list[Known | None], declared: Values, scope: _Scope
-    ) -> list[Known]:
-        """Returns the outputs of the last, if they become the node's."""
+        self, node: Node, label: str, given: list[Known | None], use: Use, scope: _Scope
+    ) -> Bodies:
+        """Returns their outputs, if those become the node's."""
         is_control = node.qualified_name in control_flow.OPS
         types = control_flow.arguments(node, self._model.opsets.get(""), given) if is_control else []
-        expected = [value.type if value else None for value in declared]
-        outputs: list[Known] = []
+        expected = [value.type if value else None for value in use.outputs]
+        bodies = {}
         for attribute in node.raw_attributes:
             for graph in attribute.graphs:
                 inside = replace(
@@ -205,7 +219,8 @@ class Walk:
                     depth=scope.depth + 1,
                     dead=scope.dead or attribute.name == control_flow.dead_branch(node, given),
                 )
-                outputs = self._graph(graph, inside, {}, {})
+                inputs = self._follower.inputs(graph, node, use, inside.place) if self._follower else {}
+                outputs = bodies[attribute.name] = self._graph(graph, inside, inputs, {})
                 if is_control:
                     returned = [value.type.type for value in outputs]
                     for problem in control_flow.problems(
@@ -214,7 +229,7 @@ class Walk:
                         self.problems.add(problem, node.op_type, label)
                     if len(returned) == len(expected):
                         expected = [one or other for one, other in zip(expected, returned, strict=True)]
-        return outputs if is_control else []
+        return bodies if is_control else {}
 
     def _call(
         self, function: Function, use: Use, given: list[Known | None], scope: _Scope

@@ -48,7 +48,7 @@ def serialize(*nodes: Node, opset: int | None = None) -> bytes:
 
 def unrelated_model() -> bytes:
     """A model with no node, and so with no op that a library could have replaced."""
-    value = _value_info("x", TensorType("tensor(float)", (1,)))
+    value = value_info("x", TensorType("tensor(float)", (1,)))
     graph = _field(2, "unrelated") + _field(11, value) + _field(12, value)
     return _field(1, IR_VERSION) + _field(7, graph) + _field(8, _field(2, ONNX_OPSET))
 
@@ -63,7 +63,7 @@ def _node(node: Node, suffix: str) -> bytes:
             if isinstance(value, Tensor):
                 values.append(_field(5, _tensor(value) + _field(8, name)))
             elif value is not None:
-                values.append(_field(in_graph, _value_info(name, value)))
+                values.append(_field(in_graph, value_info(name, value)))
     own.append(_repeat(5, (attribute_proto(node.op, *item) for item in node.attributes.items())))
     return _field(1, b"".join(own)) + b"".join(values)
 
@@ -82,7 +82,7 @@ def _tensor(tensor: Tensor) -> bytes:
     return _repeat(1, tensor.shape) + _field(2, elements.NUMBERS[tensor.element]) + content
 
 
-def _value_info(name: str, value: TensorType) -> bytes:
+def value_info(name: str, value: TensorType) -> bytes:
     if value.type is None:
         return _field(1, name)
     tensor = _field(1, elements.NUMBERS[elements.element_name(value.type)])

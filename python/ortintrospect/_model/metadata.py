@@ -3,25 +3,21 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace as changed
 
-from ortintrospect._model import header, protobuf
+from ortintrospect._model import header, protobuf, rewriting
 from ortintrospect._model.edits import Edit, warn
 from ortintrospect._model.entry_files import of_model
-from ortintrospect._model.graph import ExternalFile
 from ortintrospect._model.inspection import is_utf8
 from ortintrospect._model.model import Model
-from ortintrospect._model.onnx_values import entry
+from ortintrospect._model.onnx_values import encoded_entry, entry
 from ortintrospect._model.reading import read_model
-from ortintrospect._model.window import Window, check_unchanged, reopened
+from ortintrospect._model.window import Window
 from ortintrospect._util.frozen import FrozenMap
 from ortintrospect._util.guard import StrPath, protecting_inputs
-from ortintrospect._util.writing import locked, replacing
-from ortintrospect.errors import InputError, LimitError, ModelError
+from ortintrospect._util.writing import locked
+from ortintrospect.errors import InputError, ModelError
 
 _METADATA = 14  # the field's number in ModelProto
-
-_Part = tuple[int, protobuf.Piece]  # a field, after its tag
 
 
 def set_metadata(
@@ -78,36 +74,16 @@ def write_metadata(
 ) -> FrozenMap[str]:
     """`entries` are all that the model is to have, and `fields` those of its header that change."""
     target = model.path if output is None else os.fspath(output)
-    external = [_located(file, model) for file in model.external_data]
-    _refuse_harm(model, entries, external, target)
-    with reopened(model.origin) as window:
-        pieces = _pieces(window, entries, fields)
-        if sum(map(len, pieces)) > protobuf.LARGEST_MESSAGE:
-            raise LimitError(
-                f"{model.name} would be larger than the 2 GiB that an ONNX file can be. Nothing was written.",
-                "Move its weights to external data.",
-            )
-        is_edit = _is_in_place(model.path, output)
-        with replacing(target, is_model=True, is_edit=is_edit) as file:
-            protobuf.write(window, pieces, file)
-            if is_edit:  # Another program may have changed it meanwhile.
-                check_unchanged(model.origin)
-    beside = os.path.dirname(target)
-    left = [file.location for file in external if not _same(file.path, os.path.join(beside, file.location))]
-    if left and output is not None:
+    _refuse_harm(model, entries)
+    rewriting.check_external_data(model, target)
+    is_edit = _is_in_place(model.path, output)
+    rewriting.write(model, lambda window: _pieces(window, entries, fields), target, is_edit=is_edit)
+    if output is not None and (left := [file.location for file in rewriting.left_behind(model, target)]):
         warn(f"{target} is away from its external data. Copy {', '.join(left)} beside it.")
     return FrozenMap(entries)
 
 
-def _located(file: ExternalFile, model: Model) -> ExternalFile:
-    return changed(file, path=model.beside_real_file(file.location)) if file.problem else file
-
-
-def _same(one: str, other: str) -> bool:
-    return os.path.exists(other) and os.path.samefile(one, other)
-
-
-def _refuse_harm(model: Model, entries: Mapping[str, str], external: list[ExternalFile], target: str) -> None:
+def _refuse_harm(model: Model, entries: Mapping[str, str]) -> None:
     if model.format == "ort":
         raise ModelError(
             f"{model.name} is in the .ort format, whose metadata cannot be changed.",
@@ -119,45 +95,16 @@ def _refuse_harm(model: Model, entries: Mapping[str, str], external: list[Extern
                 f"The metadata entry {key} of {model.name} is not UTF-8. Nothing was written.",
                 "Give it a new value or remove it in the same call.",
             )
-    for file in external:
-        if file.problem:
-            raise ModelError(
-                f"The external data file {file.location} {file.problem}. Nothing was written.",
-                "Put the whole file beside the model.",
-            )
-        if _same(file.path, target):
-            raise InputError(f"{target} holds the weights of {model.name}.", "Write to another file.")
 
 
 def _pieces(window: Window, entries: Mapping[str, str], fields: header.Header) -> list[protobuf.Piece]:
     """The new file. What has not changed is copied, an entry's unknown fields included."""
-    parts: list[_Part] = []
-    old: dict[tuple[str, str], protobuf.Piece] = {}
-    start = 0
-    for key, value, stop in protobuf.fields(window, 0, window.size):
-        if key == protobuf.tag(_METADATA):
-            old[entry(window, value, stop)] = range(start, stop)
-        parts.append((key, range(start, stop)))
-        start = stop
-    parts = _replaced(
-        parts, protobuf.tag(_METADATA), [old.get(item) or _encoded(*item) for item in entries.items()]
+    model = rewriting.Draft(window, [(0, window.size)])
+    old = {entry(window, *each.contents): each.pieces for each in model.fields(_METADATA)}
+    model.replace(
+        protobuf.tag(_METADATA),
+        [old.get(item) or [protobuf.field(_METADATA, encoded_entry(*item))] for item in entries.items()],
     )
     for name, content in fields.items():
-        parts = _replaced(parts, header.TAGS[name], [header.encoded(name, content)])
-    return [piece for _, piece in parts]
-
-
-def _replaced(parts: list[_Part], tag: int, pieces: list[protobuf.Piece]) -> list[_Part]:
-    """The pieces go where the first field with that tag was, or else where protobuf would write them."""
-    same = (index for index, (key, _) in enumerate(parts) if key == tag)
-    later = (index for index, (key, _) in enumerate(parts) if key >> 3 > tag >> 3)
-    at = next(same, next(later, len(parts)))
-    return [
-        *parts[:at],
-        *((tag, piece) for piece in pieces),
-        *(part for part in parts[at:] if part[0] != tag),
-    ]
-
-
-def _encoded(key: str, value: str) -> bytes:
-    return protobuf.field(_METADATA, protobuf.field(1, key.encode()) + protobuf.field(2, value.encode()))
+        model.replace(header.TAGS[name], [[header.encoded(name, content)]])
+    return model.pieces()

@@ -13,6 +13,7 @@ from ortintrospect._model.protobuf import (
     VARINT,
     Message,
     Span,
+    field,
     fields,
     int32,
     merged,
@@ -52,6 +53,10 @@ def entry(window: Window, start: int, end: int) -> tuple[str, str]:
     """A StringStringEntryProto."""
     found = Message(window, [(start, end)])
     return found.text(1), found.text(2)
+
+
+def encoded_entry(key: str, value: str) -> bytes:
+    return field(1, key.encode()) + field(2, value.encode())
 
 
 class ValueReader:

@@ -1,8 +1,10 @@
-"""`ortintrospect model show`, `set` and `stamp`."""
+"""`ortintrospect model show`, `set`, `stamp` and `annotate`."""
 
+import os
+import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 
 import click
 
@@ -21,16 +23,26 @@ from ortintrospect.errors import ModelWarning
 _output = click.option("-o", "--output", metavar="OUT", help="Write a copy, and leave MODEL as it is.")
 
 
-@click.group("model")
+@click.group(
+    "model",
+    epilog=options.examples(
+        "model show model.onnx",
+        "model set model.onnx author=Kim",
+        "model annotate model.onnx --lib libcustom.so -o out.onnx",
+    ),
+)
 def command() -> None:
-    """Show what is in a model, or change its metadata."""
+    """Show a model, change its metadata, or annotate its shapes."""
 
 
-@command.command()
+@command.command(epilog=options.examples("model show model.onnx", "model show model.ort --json"))
 @click.argument("model")
 @options.as_json
 def show(model: str, as_json: bool) -> None:
-    """Print inputs, outputs, opsets, metadata, ops and weights. Needs no runtime and no library."""
+    """Print inputs, outputs, opsets, metadata, ops and weights.
+
+    It needs no runtime and no library.
+    """
     found = read_model(model)
     if as_json:
         print_json(found.to_json())
@@ -40,7 +52,13 @@ def show(model: str, as_json: bool) -> None:
         warn(problem)
 
 
-@command.command("set")
+@command.command(
+    "set",
+    epilog=options.examples(
+        "model set model.onnx author=Kim --version 3",
+        "model set model.onnx --from metadata.json -o release.onnx",
+    ),
+)
 @click.argument("model")
 @click.argument("words", nargs=-1, metavar="[KEY=VALUE]...")
 @click.option(
@@ -69,7 +87,10 @@ def set_(
     output: str | None,
     **fields: str | None,
 ) -> None:
-    """Add, change or remove metadata entries, or set header fields. All other bytes stay as they are."""
+    """Add, change or remove metadata entries and header fields.
+
+    All other bytes stay as they are.
+    """
     given = [name for name, value in fields.items() if value is not None]
     if not (words or files or replace or remove or given):
         raise click.UsageError("Give KEY=VALUE, --from, --remove, --replace or a field like --description.")
@@ -84,19 +105,56 @@ def set_(
     _tell(f"{output or model} has {count(len(written), 'metadata entry', 'metadata entries')}{also}.")
 
 
-@command.command()
+@command.command(epilog=options.examples("model stamp model.onnx --lib libcustom.so"))
 @click.argument("model")
 @options.libraries
 @_output
 @options.loading
 def stamp(model: str, libraries: tuple[str, ...], output: str | None, **how: Keyword) -> None:
-    """Record in the metadata which libraries and ops the model needs."""
+    """Record in the metadata which libraries the model needs."""
     if not libraries:
         raise click.UsageError("Give at least one --lib.")
     with _printing_warnings():
         written = stamp_model(model, libraries, output=output, **how)
     for name, ops in written.items():
         _tell(f"{output or model} needs {name} for {', '.join(ops)}.")
+
+
+@command.command(
+    epilog=options.examples(
+        "model annotate model.onnx --lib libcustom.so -o out.onnx",
+        "model annotate m.onnx --lib my-ops --docs ops.toml -o n.onnx",
+    )
+)
+@click.argument("model")
+@options.libraries
+@click.option("-o", "--output", metavar="OUT", required=True, help="Where to write the copy.")
+@options.docs
+@options.as_json
+@options.loading
+def annotate(model: str, libraries: tuple[str, ...], output: str, as_json: bool, **how: Keyword) -> None:
+    """Write a copy with types, shapes and input names.
+
+    They come from the libraries' shape functions, so that tools like onnxsim and Netron see past custom ops.
+    It says where inference stopped, and why.
+    """
+    from ortintrospect._annotate.annotator import annotate_model
+
+    if not libraries:
+        raise click.UsageError("Give at least one --lib.")
+    with redirect_stdout(sys.stderr) if _is_stdout(output) else nullcontext():
+        with _printing_warnings():
+            annotation = annotate_model(model, libraries, output, **how)
+        if as_json:
+            print_json(annotation.to_json())
+        else:
+            print(annotation)
+
+
+def _is_stdout(path: str) -> bool:
+    with suppress(OSError, ValueError):
+        return os.path.samestat(os.stat(path), os.fstat(1)) and not os.path.samefile(path, os.devnull)
+    return False
 
 
 def _tell(message: str) -> None:

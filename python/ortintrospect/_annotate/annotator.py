@@ -1,0 +1,108 @@
+"""`annotate_model`: the steps in order."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from typing import TYPE_CHECKING
+
+from ortintrospect._annotate import declarations, input_names
+from ortintrospect._annotate.custom_ops import CustomOps
+from ortintrospect._annotate.inference import Inference
+from ortintrospect._annotate.results import Annotation
+from ortintrospect._check import standard
+from ortintrospect._check.names import Names
+from ortintrospect._check.nodes import NodeChecker
+from ortintrospect._check.walk import Walk
+from ortintrospect._model import rewriting
+from ortintrospect._model.annotations import AnnotationWriter, NodeEntry
+from ortintrospect._model.graph import Node
+from ortintrospect._model.model import Model
+from ortintrospect._model.reading import ModelLike, on_disk
+from ortintrospect._ort.catalog import Catalog, with_builtins
+from ortintrospect._ort.client import OrtClient
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.scans import resolve
+from ortintrospect._util import guard
+from ortintrospect._util.guard import StrPath
+from ortintrospect._util.text import some
+from ortintrospect.errors import InputError, ModelError
+from ortintrospect.library import Targets
+from ortintrospect.schema import CPU
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ortintrospect._scan.options import ScanKeywords
+
+
+def annotate_model(
+    model: ModelLike, libraries: Targets, output: StrPath, **options: Unpack[ScanKeywords]
+) -> Annotation:
+    """Write a copy of `model` to `output`, with the types, shapes and input names that the libraries give.
+
+    The keywords are those of `scan`. Nothing here needs the attributes, so `probe` is off by default.
+    """
+    if not isinstance(output, str | os.PathLike):
+        raise InputError(f"A {type(output).__name__} is not a path for the copy.", "Give a new file's path.")
+    options.setdefault("probe", bool(options.get("examples")))
+    how = ScanOptions(**options)
+    with guard.protecting_inputs(), on_disk(model) as read:
+        _refuse_harm(read, os.fspath(output))
+        return _annotate(read, _catalog(read, libraries, how), os.fspath(output), how.timeout)
+
+
+def _refuse_harm(model: Model, output: str) -> None:
+    if model.format == "ort":
+        raise ModelError(
+            f"{model.name} is in the .ort format, which cannot be annotated.",
+            "Annotate the .onnx model that it was made from.",
+        )
+    guard.protect([model.path])
+    guard.check_output(output, is_descriptor=True, is_model=True)
+    rewriting.check_external_data(model, output)
+    if left := [file.location for file in rewriting.left_behind(model, output)]:
+        raise InputError(
+            f"{output} would be away from its external data, {some(left)}. Nothing was written.",
+            f"Write the copy beside {model.name}, and then move it together with that data.",
+        )
+
+
+def _catalog(model: Model, libraries: Targets, options: ScanOptions) -> Catalog:
+    with OrtClient(options.timeout).with_head_start() as ort:
+        scanned = resolve(
+            libraries, options.for_ops(name for ops in model.op_counts.values() for name in ops)
+        )
+        return with_builtins(scanned, ort) if ort.works else Catalog(scanned, standard.all_ops())
+
+
+def _annotate(model: Model, catalog: Catalog, output: str, timeout: float | None) -> Annotation:
+    names = Names(model, catalog)
+    with CustomOps(catalog.release, timeout) as custom_ops:
+        inference = Inference(model, custom_ops)
+        Walk(model, names, NodeChecker(model, catalog, [CPU], None), None, catalog.release, inference)
+    graphs = list(model.graph.all_graphs())
+    changes = {
+        id(graph): declarations.changes(
+            graph, inference.found.get(id(graph), {}), inference.input_names, is_main=graph is model.graph
+        )
+        for graph in graphs
+    }
+    op_of = cache(names.op)
+
+    def entry_of(node: Node) -> NodeEntry | None:
+        return input_names.entry(node, op_of(node.domain, node.op_type))
+
+    rewriting.write(model, AnnotationWriter(model, changes, entry_of).pieces, output)
+    values = [value for found in inference.found.values() for value in found.values()]
+    return Annotation(
+        model.name,
+        output,
+        values=len(values),
+        typed=sum(value.type is not None for value in values),
+        shaped=sum(value.type is not None and value.shape is not None for value in values),
+        named_nodes=sum(entry_of(node) is not None for node in model.all_nodes()),
+        written=tuple(each for graph in graphs for each in declarations.written(graph, changes[id(graph)])),
+        stops=inference.stops,
+        conflicts=tuple(inference.conflicts),
+    )

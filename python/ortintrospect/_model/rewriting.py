@@ -1,0 +1,122 @@
+"""Writing an ONNX file anew, with some fields changed and all other bytes copied."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from ortintrospect._model import protobuf
+from ortintrospect._model.graph import ExternalFile
+from ortintrospect._model.model import Model
+from ortintrospect._model.protobuf import Piece, Span
+from ortintrospect._model.window import Window, check_unchanged, reopened
+from ortintrospect._util.writing import replacing
+from ortintrospect.errors import InputError, LimitError, ModelError
+
+Pieces = Sequence[Piece]
+
+
+@dataclass(slots=True)
+class Field:
+    tag: int
+    pieces: Pieces  # what is to be written, the tag included
+    contents: Span = (0, 0)  # in the old file
+
+    def set(self, contents: Pieces) -> None:
+        self.pieces = nested(self.tag >> 3, contents)
+
+
+class Draft:
+    """A message that is being changed. It may come in several spans, which protobuf merges."""
+
+    def __init__(self, window: Window, spans: Iterable[Span]) -> None:
+        self._fields = []
+        for start, end in spans:
+            for key, value, stop in protobuf.fields(window, start, end):
+                self._fields.append(Field(key, [range(start, stop)], (value, stop)))
+                start = stop
+
+    def fields(self, number: int) -> list[Field]:
+        """Those with that number that hold bytes or a message."""
+        key = protobuf.tag(number)
+        return [each for each in self._fields if each.tag == key]
+
+    def spans(self, number: int) -> list[Span]:
+        return [each.contents for each in self.fields(number)]
+
+    def replace(self, tag: int, fields: Iterable[Pieces]) -> None:
+        """They go where the first field with that tag was, or else where protobuf would write them."""
+        old = self._fields
+        same = (index for index, each in enumerate(old) if each.tag == tag)
+        later = (index for index, each in enumerate(old) if each.tag >> 3 > tag >> 3)
+        at = next(same, next(later, len(old)))
+        new = (Field(tag, pieces) for pieces in fields)
+        self._fields = [*old[:at], *new, *(each for each in old[at:] if each.tag != tag)]
+
+    def set(self, number: int, contents: Pieces) -> None:
+        """For a field that does not repeat."""
+        self.replace(protobuf.tag(number), [nested(number, contents)])
+
+    def extend(self, number: int, contents: Iterable[bytes]) -> None:
+        old = [each.pieces for each in self.fields(number)]
+        self.replace(protobuf.tag(number), [*old, *([protobuf.field(number, each)] for each in contents)])
+
+    def pieces(self) -> list[Piece]:
+        """Parts of the old file that adjoin are joined, so that they are copied at once."""
+        found: list[Piece] = []
+        for piece in (piece for each in self._fields for piece in each.pieces):
+            last = found[-1] if found else None
+            if isinstance(piece, range) and isinstance(last, range) and last.stop == piece.start:
+                found[-1] = range(last.start, piece.stop)
+            else:
+                found.append(piece)
+        return found
+
+
+def nested(number: int, contents: Pieces) -> Pieces:
+    return [protobuf.header(protobuf.tag(number), sum(map(len, contents))), *contents]
+
+
+def write(model: Model, draft: Callable[[Window], Pieces], target: str, *, is_edit: bool = False) -> None:
+    """`draft` makes the new file from the old one. `is_edit`: the target is the model's own file."""
+    with reopened(model.origin) as window:
+        pieces = draft(window)
+        if sum(map(len, pieces)) > protobuf.LARGEST_MESSAGE:
+            raise LimitError(
+                f"{model.name} would be larger than the 2 GiB that an ONNX file can be. Nothing was written.",
+                "Move its weights to external data.",
+            )
+        with replacing(target, is_model=True, is_edit=is_edit) as file:
+            protobuf.write(window, pieces, file)
+            if is_edit:  # Another program may have changed it meanwhile.
+                check_unchanged(model.origin)
+
+
+def check_external_data(model: Model, target: str) -> None:
+    """Raise if some of it is lacking, or if `target` holds it."""
+    for file in _external_data(model):
+        if file.problem:
+            raise ModelError(
+                f"The external data file {file.location} {file.problem}. Nothing was written.",
+                "Put the whole file beside the model.",
+            )
+        if _same(file.path, target):
+            raise InputError(f"{target} holds the weights of {model.name}.", "Write to another file.")
+
+
+def left_behind(model: Model, target: str) -> list[ExternalFile]:
+    """The files of external data that a model at `target` would not find."""
+    beside = os.path.dirname(target)
+    return [
+        file for file in _external_data(model) if not _same(file.path, os.path.join(beside, file.location))
+    ]
+
+
+def _external_data(model: Model) -> list[ExternalFile]:
+    return [
+        replace(file, path=model.beside_real_file(file.location)) if file.problem else file
+        for file in model.external_data
+    ]
+
+
+def _same(one: str, other: str) -> bool:
+    return os.path.exists(other) and os.path.samefile(one, other)
