@@ -9,10 +9,10 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "_ort.catalog": "Catalog catalog",
     "errors": (
-        "BrokenOpError CrashError EntryPointError Error InputError LimitError LoadError ManifestError"
-        " MissingDependencyError MissingFileError MissingRuntimeError ModelError NotALibraryError"
-        " RegistrationError ResourceError ShapeInferenceError UndefinedSymbolError UnknownOpError WorkerError"
-        " WorkerTimeoutError"
+        "ArgumentError BrokenOpError CrashError EntryPointError Error InputError LimitError LoadError"
+        " ManifestError MissingDependencyError MissingFileError MissingRuntimeError ModelError"
+        " NotALibraryError RegistrationError ResourceError RunError ShapeInferenceError UndefinedSymbolError"
+        " UnknownOpError WorkerError WorkerTimeoutError"
     ),
     "findings": "Finding Report Rule",
     "library": "Libraries Library",
@@ -22,10 +22,15 @@ _EXPORTS = {
     "values": "Tensor TensorType",
     "_onnx.ort_schemas": "get_all_operator_schema",
     "_api": "check diff opcheck verify",
+    "_calling.namespace": "Ops load_ops",
+    "_calling.functions": "OpFunction",
+    "_export": "export",
     "_model.model": "Model",
     "_model.metadata": "set_metadata",
     "_model.reading": "read_model",
     "_stamp": "stamp_model",
+    "_annotate.annotator": "annotate_model",
+    "_annotate.results": "Annotation",
     "_placement.placer": "placement",
     "_placement.results": "Placement",
     "_onnx.registry": "registered_in_onnx",

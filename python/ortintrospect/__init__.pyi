@@ -1,7 +1,13 @@
+from ortintrospect._annotate.annotator import annotate_model as annotate_model
+from ortintrospect._annotate.results import Annotation as Annotation
 from ortintrospect._api import check as check
 from ortintrospect._api import diff as diff
 from ortintrospect._api import opcheck as opcheck
 from ortintrospect._api import verify as verify
+from ortintrospect._calling.functions import OpFunction as OpFunction
+from ortintrospect._calling.namespace import Ops as Ops
+from ortintrospect._calling.namespace import load_ops as load_ops
+from ortintrospect._export import export as export
 from ortintrospect._model.metadata import set_metadata as set_metadata
 from ortintrospect._model.model import Model as Model
 from ortintrospect._model.reading import read_model as read_model
@@ -15,6 +21,7 @@ from ortintrospect._placement.results import Placement as Placement
 from ortintrospect._scan_api import scan as scan
 from ortintrospect._scan_api import scan_all as scan_all
 from ortintrospect._stamp import stamp_model as stamp_model
+from ortintrospect.errors import ArgumentError as ArgumentError
 from ortintrospect.errors import BrokenOpError as BrokenOpError
 from ortintrospect.errors import CrashError as CrashError
 from ortintrospect.errors import EntryPointError as EntryPointError
@@ -30,6 +37,7 @@ from ortintrospect.errors import ModelError as ModelError
 from ortintrospect.errors import NotALibraryError as NotALibraryError
 from ortintrospect.errors import RegistrationError as RegistrationError
 from ortintrospect.errors import ResourceError as ResourceError
+from ortintrospect.errors import RunError as RunError
 from ortintrospect.errors import ShapeInferenceError as ShapeInferenceError
 from ortintrospect.errors import UndefinedSymbolError as UndefinedSymbolError
 from ortintrospect.errors import UnknownOpError as UnknownOpError

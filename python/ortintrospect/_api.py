@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ortintrospect._model.reading import ModelLike
     from ortintrospect._scan.options import ScanKeywords
     from ortintrospect._semantics.providers import Provider
+    from ortintrospect._util.guard import StrPath
 
 
 def verify(
@@ -118,12 +119,13 @@ def check(
     run: bool = False,
     inputs: Mapping[str, object] | None = None,
     seed: int = 0,
+    docs: StrPath | None = None,
 ) -> Report:
     """List every reason why a model would not load with these libraries, and what would go unnoticed.
 
     `model` is a path, bytes or an `onnx.ModelProto`. Unless `static` is set, the installed ONNX Runtime then
     loads it in a worker, and has the last word. `providers` are those of the intended session; by default,
-    any of the installed build. `entry`, `imports`, `timeout` and `stub_missing` are `scan`'s.
+    any of the installed build. `entry`, `imports`, `timeout`, `stub_missing` and `docs` are `scan`'s.
 
     `run` also runs the model. `inputs`, which implies that, has arrays or `.npy` files for some or all of its
     inputs, and the others are made up from `seed`.
@@ -131,7 +133,7 @@ def check(
     from ortintrospect._check.checker import Running, check_model
 
     accepted = parse_waivers(waive)
-    options = ScanOptions(entry=entry, imports=imports, timeout=timeout, stub_missing=stub_missing)
+    options = ScanOptions(entry=entry, imports=imports, timeout=timeout, stub_missing=stub_missing, docs=docs)
     running = Running(inputs or {}, seed) if run or inputs else None
     report = check_model(model, libraries, providers, options, static=static, running=running)
     return replace(waivers.apply(report, accepted), strict=strict)

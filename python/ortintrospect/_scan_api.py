@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ortintrospect._scan.options import Example, ScanKeywords
+    from ortintrospect._util.guard import StrPath
     from ortintrospect.library import Libraries, Library, Target, Targets
 
 
@@ -26,6 +27,7 @@ def scan(
     run: bool = False,
     seed: int = 0,
     memory: int | None = None,
+    docs: StrPath | None = None,
 ) -> Library:
     """Scan one library in a worker process. This runs the library's code.
 
@@ -35,6 +37,7 @@ def scan(
     `stub_missing` replaces missing dependencies with stubs. `timeout` bounds each step, in seconds, and
     `memory` what one call of a constructor may allocate, in MiB.
     `run` also runs the kernels in ONNX Runtime, on inputs made from `seed`, and records what they need.
+    `docs` is a docs file, which adds names and descriptions.
     """
     with HeadStart(will_probe=probe):
         from ortintrospect._scan.options import ScanOptions
@@ -48,6 +51,7 @@ def scan(
             timeout=timeout,
             stub_missing=stub_missing,
             memory=memory,
+            docs=docs,
         )
         library = scan_one(target, options)
     if not run:

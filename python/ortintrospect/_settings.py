@@ -3,18 +3,17 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
-from ortintrospect import limits
+from ortintrospect._project import find_table
 from ortintrospect._report.waivers import Waiver
 from ortintrospect._rules import lookup
-from ortintrospect._util.files import parse_toml, read_text
 from ortintrospect._util.guard import StrPath
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Rule
 
 _FORMS = (
-    'Write `waive = ["RULE", "RULE:OP", {rule = "RULE", op = "OP", reason = "..."}]` and `strict = true`.'
+    'Write `waive = ["RULE", "RULE:OP", {rule = "RULE", op = "OP", reason = "..."}]`, `strict = true` and'
+    ' `docs = "FILE"`.'
 )
 
 
@@ -45,36 +44,11 @@ class Settings:
 
 def read_settings(path: StrPath | None = None, start: StrPath = ".") -> Settings:
     """From `path`, or from the nearest pyproject.toml at or above the folder `start` that has the table."""
+    if found := find_table(path, start):
+        return _settings(*found)
     if path is not None:
-        if (table := _table(path, read_text(path, limits.MANIFEST_SIZE))) is None:
-            raise InputError(f"{os.fspath(path)} has no [tool.ortintrospect] table.", _FORMS)
-        return _settings(path, table)
-    for folder in _folders_of_project(start):
-        if os.path.isfile(file := folder / "pyproject.toml"):
-            text = read_text(file, limits.MANIFEST_SIZE)
-            # A file that does not mention us is not ours to parse, or to complain about.
-            if "ortintrospect" in text and (table := _table(file, text)) is not None:
-                return _settings(file, table)
+        raise InputError(f"{os.fspath(path)} has no [tool.ortintrospect] table.", _FORMS)
     return Settings()
-
-
-def _folders_of_project(start: StrPath) -> Iterable[Path]:
-    try:
-        here = Path(os.path.abspath(start))
-    except OSError:
-        return
-    for folder in (here, *here.parents):
-        yield folder
-        if os.path.exists(folder / ".git"):
-            return
-
-
-def _table(path: StrPath, text: str) -> object:
-    try:
-        tool = parse_toml(text).get("tool")
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{os.fspath(path)} is not valid TOML: {error}.", "Correct it.") from None
-    return tool.get("ortintrospect") if isinstance(tool, dict) else None
 
 
 def _settings(path: StrPath, table: object) -> Settings:
@@ -82,7 +56,7 @@ def _settings(path: StrPath, table: object) -> Settings:
         if not isinstance(table, dict):
             raise InputError("It is not a table.", _FORMS)
         for key, value in table.items():
-            if not isinstance(value, {"waive": list, "strict": bool}.get(key, ())):
+            if not isinstance(value, {"waive": list, "strict": bool, "docs": str}.get(key, ())):
                 raise InputError(f"`{key} = {value!r:.80}` is not a setting.", _FORMS)
         return Settings(tuple(map(_waiver, table.get("waive", ()))), table.get("strict", False))
     except InputError as error:

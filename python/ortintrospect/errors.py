@@ -38,6 +38,14 @@ class ModelWarning(UserWarning):
     """A model was written, but perhaps not as its author meant."""
 
 
+class ArgumentError(InputError, TypeError):
+    """The inputs, outputs or attributes of a call or a node do not suit the op."""
+
+
+class RunError(Error):
+    """ONNX Runtime, or the kernel, refused the node or its inputs."""
+
+
 class ManifestError(InputError):
     """A manifest is malformed, or of a newer format."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ortintrospect._util.text import count, printable, some
+from ortintrospect._util.text import count, printable, shortened, some, spelt
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -14,7 +14,7 @@ _SMALLEST_GROUP = 3
 _MOST_NAMES = 12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Finding:
     rule: str
     severity: Severity
@@ -35,6 +35,12 @@ class Finding:
                 *(f"    {printable(line)}" for line in self.reproduction.split("\n")),
             ]
         return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<Finding {shortened(str(self).splitlines()[0])}>"
+
+    def to_json(self) -> dict[str, object]:
+        return {name: spelt(value) for name, value in vars(self).items()}
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ class Rule:
         return Finding(self.id, self.severity, message, remedy or self.remedy, op, subject, nodes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
     findings: tuple[Finding, ...] = ()
     checked: tuple[str, ...] = ()  # sentences on what was looked at
@@ -99,6 +105,27 @@ class Report:
 
     def __str__(self) -> str:
         return self.text()
+
+    def __repr__(self) -> str:
+        """It names the rules, because it is what pytest shows of a failed `assert report.ok`."""
+        worst_first = sorted(self.findings, key=lambda finding: SEVERITIES.index(finding.severity))
+        rules = some(dict.fromkeys(finding.rule for finding in worst_first), 3)
+        return f"<Report {self.summary}{f' ({rules})' if rules else ''}>"
+
+    def _repr_html_(self) -> str:
+        from ortintrospect._render.notebook import report_table
+
+        return report_table(self)
+
+    def to_json(self) -> dict[str, object]:
+        """What the command prints with `--json`."""
+        return {
+            "ok": self.ok,
+            "findings": [finding.to_json() for finding in self.findings],
+            "waived": [finding.to_json() for finding in self.waived],
+            "checked": spelt(self.checked),
+            "not_checked": spelt(self.not_checked),
+        }
 
 
 def _grouped(findings: Sequence[Finding]) -> Iterator[str]:

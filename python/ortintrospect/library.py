@@ -8,7 +8,7 @@ from typing import Literal
 from ortintrospect._util.errors import Error, UnknownOpError
 from ortintrospect._util.guard import StrPath
 from ortintrospect._util.source import Source
-from ortintrospect._util.text import count, did_you_mean, near, printable
+from ortintrospect._util.text import count, did_you_mean, near, printable, some
 from ortintrospect.schema import LOCAL, SPARSE, Op
 
 
@@ -100,6 +100,8 @@ class Library:
     package: Package | None = field(default=None, compare=False, metadata=SPARSE)  # that holds the file
     # The files that use OrtGetApiBase and link nothing that defines it.
     unlinked: tuple[str, ...] = field(default=(), metadata=SPARSE)
+    title: str = field(default="", metadata=SPARSE)  # These two come from a docs file.
+    doc: str = field(default="", metadata=SPARSE)
 
     @property
     def path(self) -> str | None:
@@ -124,13 +126,23 @@ class Library:
             index.setdefault(f"{op.domain}::{op.name}", []).append(op)
         return index
 
-    def get(self, domain: str, name: str) -> Op | None:
-        return next(
-            (op for op in self._by_name.get(name, ()) if (op.domain, op.name) == (domain, name)), None
-        )
+    def named(self, name: str) -> list[Op]:
+        """The ops that `Name` or `domain::Name` may mean."""
+        return list(self._by_name.get(name, ()))
+
+    def get(self, domain: str, name: str | None = None) -> Op | None:
+        """`get("Foo")`, `get("my.domain::Foo")` or `get("my.domain", "Foo")`. None if there is no such op.
+
+        A name alone gives the first of the ops that several domains have alike, and raises if they differ.
+        """
+        if name is not None:
+            return next((op for op in self.named(name) if (op.domain, op.name) == (domain, name)), None)
+        if not (found := self.named(domain)):
+            return None
+        return found[0] if all(op.is_twin_of(found[0]) for op in found[1:]) else self[domain]
 
     def __getitem__(self, name: str) -> Op:
-        found = self._by_name.get(name, [])
+        found = self.named(name)
         if len(found) == 1:
             return found[0]
         if found:
@@ -145,6 +157,17 @@ class Library:
     def __iter__(self) -> Iterator[Op]:
         return iter(self.ops)
 
+    def __len__(self) -> int:
+        return len(self.ops)
+
+    def __bool__(self) -> bool:
+        """A library without ops is a library all the same."""
+        return True
+
+    def to_json(self) -> dict[str, object]:
+        """What `scan --json` prints: a manifest of this one library."""
+        return Libraries([self]).to_json()
+
     @property
     def summary(self) -> str:
         ops = f"{count(len(self.ops), 'op')} in {count(len(self.domains), 'domain')}"
@@ -155,6 +178,11 @@ class Library:
 
     def __repr__(self) -> str:
         return f"<Library {self.summary}>"
+
+    def _repr_html_(self) -> str:
+        from ortintrospect._render.notebook import ops_table
+
+        return ops_table(self.summary, self.ops)
 
 
 # What serves wherever a library is taken: a library's path, a manifest, a wheel, a folder, a package, a scan.
@@ -175,3 +203,16 @@ class Libraries(tuple[Library, ...]):
     """The libraries that could be scanned. `failures` holds the others."""
 
     failures: tuple[Failure, ...] = ()
+
+    def to_json(self) -> dict[str, object]:
+        """What `scan --json` prints: their manifest."""
+        from ortintrospect.manifest import document
+
+        return document(self)
+
+    def __repr__(self) -> str:
+        failed = f"; {len(self.failures)} failed" if self.failures else ""
+        return printable(f"<Libraries {some((each.name for each in self), 3) or 'none'}{failed}>")
+
+    def _repr_html_(self) -> str:
+        return "\n".join(each._repr_html_() for each in self)

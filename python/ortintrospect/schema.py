@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Literal
 from ortintrospect._util.elements import element_name
 from ortintrospect._util.frozen import FrozenMap, Named
 from ortintrospect._util.source import Source
-from ortintrospect._util.text import printable
+from ortintrospect._util.text import printable, shortened
 from ortintrospect.values import Tensor, TensorType, Value, show_value
 
 if TYPE_CHECKING:
+    import onnx
     import onnx.defs
 
 
@@ -45,12 +46,18 @@ class Parameter:
     # Seen by running the kernels: whether they need an optional parameter even so, and the ranks that worked.
     needed: bool | None = field(default=None, metadata=SPARSE)
     ranks: tuple[int, ...] = field(default=(), metadata=SPARSE)
+    required: bool | None = field(default=None, metadata=SPARSE)  # what a docs file says of an optional one
+
+    @property
+    def is_needed(self) -> bool | None:
+        """Whether an optional parameter has to be there even so. A docs file cannot overrule a failed run."""
+        return self.needed if self.needed or self.required is None else self.required
 
     def __str__(self) -> str:
         types = "|".join(map(element_name, self.types))
         if self.type_variable and len(self.types) > 1:
             types = self.type_variable
-        marks = {"single": "", "optional": "" if self.needed else "?", "variadic": "..."}
+        marks = {"single": "", "optional": "" if self.is_needed else "?", "variadic": "..."}
         return printable(types) + marks[self.option]
 
 
@@ -167,6 +174,7 @@ class Op:
     has_shape_function: bool | None = None
     deprecated: bool = field(default=False, metadata=SPARSE)
     doc: str = field(default="", metadata=SPARSE)
+    has_docs_file: bool = field(default=False, metadata=SPARSE)  # Its descriptions are then Markdown.
     origin: str = field(default="", metadata=LOCAL)  # "builtin", or the library's name
     source: Source | None = field(default=None, compare=False, metadata=LOCAL)
 
@@ -189,6 +197,17 @@ class Op:
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
         return f"({inputs}) -> " + (outputs if len(self.outputs) == 1 else f"({outputs})")
 
+    def is_twin_of(self, other: Op) -> bool:
+        """Whether the two differ only in their domain, as far as a node can tell."""
+
+        def terms(op: Op) -> object:
+            parameters = [[(each.types, each.option) for each in side] for side in (op.inputs, op.outputs)]
+            attributes = {each.name: (each.type, each.required, repr(each.default)) for each in op.attributes}
+            kernels = [(each.provider, each.inputs, each.outputs) for each in op.kernels]
+            return op.name, parameters, attributes, kernels
+
+        return terms(self) == terms(other)
+
     def infer_shapes(self, inputs: Sequence[object], /, **attributes: object) -> tuple[TensorType, ...]:
         """Run the op's own shape function in a worker.
 
@@ -198,6 +217,23 @@ class Op:
         from ortintrospect._scan.shapes import infer_shapes
 
         return infer_shapes(self, inputs, attributes)
+
+    def make_node(
+        self, inputs: Sequence[str | None], outputs: Sequence[str | None], /, **attributes: object
+    ) -> onnx.NodeProto:
+        """A node of this op, with its values' number and its attributes' names and types checked.
+
+        None or "" leaves out an optional value. `name` is the node's, unless the op has such an attribute.
+        """
+        from ortintrospect._onnx.nodes import make_node
+
+        return make_node(self, inputs, outputs, attributes)
+
+    def to_json(self) -> dict[str, object]:
+        """As in a manifest."""
+        from ortintrospect.manifest import to_json
+
+        return dict(to_json(self))
 
     def to_onnx(self) -> onnx.defs.OpSchema:
         """The op as a schema of the onnx package."""
@@ -211,4 +247,9 @@ class Op:
         return printable(self.qualified_name) + self.signature + braces
 
     def __repr__(self) -> str:
-        return f"<Op {self}>"
+        return f"<Op {shortened(str(self))}>"
+
+    def _repr_html_(self) -> str:
+        from ortintrospect._render.notebook import op_tables
+
+        return op_tables(self)

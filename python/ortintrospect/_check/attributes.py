@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from ortintrospect._check import rules, standard
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import Use
+from ortintrospect._semantics.attributes import is_required, takes, types_of
 from ortintrospect._util.text import did_you_mean, near, some
 from ortintrospect.schema import Attribute, Kernel, Op
 from ortintrospect.values import show_value
@@ -37,26 +38,19 @@ def _not_in_schema(op: Op, name: str) -> Iterator[Problem]:
 def unmet(op: Op, kernel: Kernel | None, use: Use) -> Iterator[Problem]:
     """The attributes that the scan found a custom op to require, and the node lacks."""
     for attribute in op.attributes:
-        given, types = use.attribute(attribute.name), _types(attribute)
-        if not _is_required(attribute, op, kernel):
+        given, types = use.attribute(attribute.name), types_of(attribute)
+        if not is_required(attribute, op, kernel):
             continue
         if given is None:
             yield _missing(attribute, use)
-        elif not _takes(types, given.type):
+        elif not takes(types, given.type):
             yield Problem(rules.INVALID_ATTRIBUTE, _mistyped(given.name, given.type, types))
-
-
-def _is_required(attribute: Attribute, op: Op, kernel: Kernel | None) -> bool:
-    """The op's list merges its overloads. One that was constructed without the attribute can do without."""
-    if len(op.kernels) > 1 and kernel and kernel.example is not None and attribute.name not in kernel.example:
-        return False
-    return bool(attribute.required or attribute.when_absent == "crash")
 
 
 def from_scan(op: Op, kernel: Kernel | None, use: Use) -> Iterator[Problem]:
     """For a custom op whose kernel cannot be constructed here."""
     yield from unmet(op, kernel, use)
-    required = {each.name for each in op.attributes if _is_required(each, op, kernel)}
+    required = {each.name for each in op.attributes if is_required(each, op, kernel)}
     rest = use._replace(attributes=tuple(each for each in use.attributes if each.name not in required))
     yield from ineffective(op, rest, scanned(op), complete=op.attributes_complete)
     for attribute in op.attributes:
@@ -71,7 +65,7 @@ def from_scan(op: Op, kernel: Kernel | None, use: Use) -> Iterator[Problem]:
 
 
 def scanned(op: Op) -> Asked:
-    return {attribute.name: _types(attribute) for attribute in op.attributes}
+    return {attribute.name: types_of(attribute) for attribute in op.attributes}
 
 
 def ineffective(op: Op, use: Use, asked: Asked, *, complete: bool) -> Iterator[Problem]:
@@ -88,7 +82,7 @@ def ineffective(op: Op, use: Use, asked: Asked, *, complete: bool) -> Iterator[P
                 yield Problem(
                     rules.UNREAD_ATTRIBUTE, f"The kernel {verb} the attribute {given.name}.", remedy
                 )
-        elif not _takes(asked[given.name], given.type):
+        elif not takes(asked[given.name], given.type):
             message = _mistyped(given.name, given.type, asked[given.name])
             yield Problem(rules.IGNORED_ATTRIBUTE, f"{message} The kernel does without it.")
 
@@ -98,15 +92,6 @@ def uninitialised(op: Op, use: Use) -> Iterator[Problem]:
         if attribute.when_absent == "uninitialised" and not use.attribute(attribute.name):
             message = f"The node lacks {attribute.name}, and the kernel then uses uninitialised memory."
             yield Problem(rules.UNSET_ATTRIBUTE, message)
-
-
-def _types(attribute: Attribute) -> tuple[str | None, ...]:
-    return (attribute.type, *attribute.other_types)
-
-
-def _takes(types: Collection[str | None], given: str) -> bool:
-    """An op that asks whether an attribute is there, and then for a type, needs that type."""
-    return given in types or not any(types)
 
 
 def _missing(attribute: Attribute, use: Use) -> Problem:

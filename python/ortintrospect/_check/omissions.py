@@ -42,11 +42,15 @@ class Omissions(ExitStack):
         yield from _unseen_ranks(op, use)
         if not (absent := dict(_absent(op, use))):
             return
+        if required := [f"{place} ({each.name})" for place, each in absent.items() if each.required]:
+            message = f"The node leaves out {some(required)}, which the op's docs say is required."
+            yield Problem(rules.NEEDED_PARAMETER, message)
+            return
         complaint, names = self._try(op, kernel, use, tuple(absent)), some(absent)
         needed = [name for name, parameter in absent.items() if parameter.needed]
         if complaint:
             message = f"The node leaves out {names}, and the kernel was seen to need that. {complaint}"
-        elif complaint is not None or all(parameter.needed is False for parameter in absent.values()):
+        elif complaint is not None or all(parameter.is_needed is False for parameter in absent.values()):
             return
         elif needed:
             message = f"The node leaves out {some(needed)}, which the kernel was seen to need."

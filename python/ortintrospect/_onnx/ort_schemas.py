@@ -99,16 +99,18 @@ class CustomOpSchema:
 
 def _imitate(op: Op, original: OrtObject) -> CustomOpSchema:
     """`original` is ORT's `OpSchema` class."""
+    inputs, outputs = arity.type_variables(op)
+    variables = zip([*inputs, *outputs], (*op.inputs, *op.outputs), strict=True)
     return CustomOpSchema(
         op.name,
         op.domain,
         op.since_version,
         op.doc,
         op.origin,
-        [_formal(parameter, original) for parameter in op.inputs],
-        [_formal(parameter, original) for parameter in op.outputs],
+        [_formal(*pair, original) for pair in zip(op.inputs, inputs, strict=True)],
+        [_formal(*pair, original) for pair in zip(op.outputs, outputs, strict=True)],
         {attribute.name: _attribute(op, attribute, original) for attribute in op.attributes},
-        [TypeConstraintParam(p.name, _types(p), "") for p in (*op.inputs, *op.outputs)],
+        [TypeConstraintParam(variable, _types(parameter), "") for variable, parameter in variables],
         *_counts(op.inputs),
         *_counts(op.outputs),
         original.SupportType.COMMON,
@@ -122,11 +124,11 @@ def _types(parameter: Parameter) -> list[str]:
     return list(elements.ORT_TENSORS if elements.ANY in parameter.types else parameter.types)
 
 
-def _formal(parameter: Parameter, original: OrtObject) -> FormalParameter:
+def _formal(parameter: Parameter, variable: str, original: OrtObject) -> FormalParameter:
     option = getattr(original.FormalParameterOption, parameter.option.title())
     homogeneous = parameter.homogeneous is not False
     return FormalParameter(
-        parameter.name, parameter.name, set(_types(parameter)), option, homogeneous, parameter.doc
+        parameter.name, variable, set(_types(parameter)), option, homogeneous, parameter.doc
     )
 
 

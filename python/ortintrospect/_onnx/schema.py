@@ -6,6 +6,7 @@ import onnx
 from onnx.defs import OpSchema
 
 from ortintrospect._render.description import attribute_doc
+from ortintrospect._semantics.arity import type_variables
 from ortintrospect._util.elements import ANY
 from ortintrospect._util.text import encode, printable
 from ortintrospect.errors import InputError
@@ -22,14 +23,15 @@ def to_onnx(op: Op) -> OpSchema:
             f"{op.qualified_name} cannot be an onnx schema: {problem}.",
             "Run `ortintrospect verify` on its library; for a type that is only new, upgrade onnx.",
         )
-    constraints = {_variable(p): _types(p) for p in (*op.inputs, *op.outputs)}
+    inputs, outputs = type_variables(op)
+    constraints = dict(zip([*inputs, *outputs], map(_types, (*op.inputs, *op.outputs)), strict=True))
     return OpSchema(
         op.name,
         op.domain,
         op.since_version,
         op.doc or _origin(op),
-        inputs=_formals(op.inputs),
-        outputs=_formals(op.outputs),
+        inputs=_formals(op.inputs, inputs),
+        outputs=_formals(op.outputs, outputs),
         type_constraints=[(variable, types, "") for variable, types in constraints.items()],
         attributes=[_attribute(attribute) for attribute in op.attributes if is_declared(attribute)],
     )
@@ -63,11 +65,6 @@ def _origin(op: Op) -> str:
     return doc if op.attributes_complete else f"{doc} It may read attributes that are not listed.".strip()
 
 
-def _variable(parameter: Parameter) -> str:
-    """Like ORT, give a parameter without a type variable one of its own name."""
-    return parameter.type_variable or parameter.name
-
-
 def _types(parameter: Parameter) -> list[str]:
     if ANY in parameter.types:
         return list(ELEMENTS)
@@ -79,17 +76,18 @@ def _innermost(type_text: str) -> str:
     return f"tensor({type_text.rstrip(')').rpartition('(')[2].rpartition(',')[2].strip()})"
 
 
-def _formals(parameters: Sequence[Parameter]) -> list[OpSchema.FormalParameter]:
+def _formals(parameters: Sequence[Parameter], variables: Sequence[str]) -> list[OpSchema.FormalParameter]:
+    options = OpSchema.FormalParameterOption
     return [
         OpSchema.FormalParameter(
             parameter.name,
-            _variable(parameter),
+            variable,
             parameter.doc,
-            param_option=getattr(OpSchema.FormalParameterOption, parameter.option.title()),
+            param_option=options.Single if parameter.required else getattr(options, parameter.option.title()),
             is_homogeneous=parameter.homogeneous is not False,
             min_arity=1 if parameter.min_arity is None else max(parameter.min_arity, 0),
         )
-        for parameter in parameters
+        for parameter, variable in zip(parameters, variables, strict=True)
     ]
 
 

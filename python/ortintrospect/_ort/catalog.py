@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -171,6 +171,27 @@ class Catalog:
 
     def __repr__(self) -> str:
         return f"<Catalog {self.summary}>"
+
+    def _repr_html_(self) -> str:
+        from ortintrospect._render.notebook import ops_table
+
+        return ops_table(self.summary, self.ops)
+
+    def to_json(self, ops: Iterable[Op] | None = None) -> dict[str, object]:
+        """What `ortintrospect ops --json` prints, of all ops or of those that `search` gave."""
+
+        def described(op: Op) -> dict[str, object]:
+            is_unknown = self.kernels_unknown and op.origin == BUILTIN
+            kernels = (
+                {"kernels": None, "providers": None} if is_unknown else {"providers": list(op.providers)}
+            )
+            return {**op.to_json(), "origin": op.origin, **kernels}
+
+        return {
+            "runtime": self.runtime_version,
+            "kernels_unknown": self.kernels_unknown,
+            "ops": [described(op) for op in (self.with_docs().ops if ops is None else ops)],
+        }
 
 
 def catalog(

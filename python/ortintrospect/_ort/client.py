@@ -10,7 +10,7 @@ from ortintrospect._binary import installed_runtime
 from ortintrospect._ort import plugins
 from ortintrospect._ort.failures import OrtFailure
 from ortintrospect._process.worker import Worker, time_limit
-from ortintrospect._protocol import Ending, InChild, OrtRequest
+from ortintrospect._protocol import Ending, InChild, MakeScratchFolder, OrtRequest
 from ortintrospect._protocol.ort import (
     Build,
     Device,
@@ -137,6 +137,10 @@ class OrtClient(ExitStack):
     def call(self, request: OrtRequest[T]) -> T:
         """A crash or a hang raises."""
         return self._ready_worker().call(request)
+
+    def scratch_folder(self) -> str:
+        """The present worker's. It is removed when the worker ends."""
+        return self._ready_worker().call(MakeScratchFolder())
 
     def call_in_child(
         self, request: OrtRequest[T | Refusal], *, fresh: bool = True, keep: bool = False, seconds: float = 0

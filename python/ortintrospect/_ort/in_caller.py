@@ -1,9 +1,14 @@
-"""Registering an op library in the caller's own ONNX Runtime, where nothing isolates it."""
+"""Registering an op library and making a session in the caller's own process, where nothing isolates it."""
 
 import importlib
+from collections.abc import Mapping
 from typing import Protocol
 
+from ortintrospect._binary import session_setup
+from ortintrospect._binary.installed_runtime import import_runtime
 from ortintrospect._process import system
+from ortintrospect._protocol.ort import Session
+from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import encode
 from ortintrospect.errors import InputError, RegistrationError
@@ -33,3 +38,14 @@ def register(options: SessionOptions, name: str, file: Source) -> None:
     except Exception as error:  # ORT's exceptions have no common root.
         cause = f"ONNX Runtime did not register {name}: {error}"
         raise RegistrationError(cause, "Run `ortintrospect verify` on it.") from None
+
+
+def open_session(session: Session, values: Mapping[str, object]) -> session_setup.InferenceSession:
+    """`values` are for its SessionOptions."""
+    options = import_runtime().SessionOptions()
+    session_setup.set_options(options, values)
+    plugins = [source for source in session.sources if source.entry == PLUGIN_ENTRY]
+    for source in session.sources:
+        if source not in plugins:
+            register(options, source.name, source)
+    return session_setup.new_session(session.model, options, session.providers, plugins)

@@ -11,7 +11,7 @@ from ortintrospect._placement.listing import PlacedNode
 from ortintrospect._placement.partitions import Crossing, LinkedNode, find_crossings
 from ortintrospect._protocol.placement import Level
 from ortintrospect._util.frozen import FrozenMap
-from ortintrospect._util.text import count, printable, some
+from ortintrospect._util.text import count, printable, some, spelt
 from ortintrospect.findings import Finding, Report
 from ortintrospect.schema import CPU
 
@@ -139,6 +139,31 @@ class Placement:
             values.setdefault(f"{crossing.source} -> {crossing.target}", []).append(crossing.value)
         for direction, names in values.items():
             yield direction, f"{count(len(names), 'value')}: {some(names, 3)}"
+
+    def to_json(self) -> dict[str, object]:
+        """What `placement --json` prints."""
+        document = {
+            "runtime_version": self.runtime_version,
+            "providers": {key: getattr(self, key) for key in ("asked", "available", "started", "used")},
+            "level": self.level,
+            "graph": describe_graph(self.level),
+            "counts": dict(self.counts),
+            "ops": {provider: dict(ops) for provider, ops in self.ops.items()},
+            "partitions": dict(self.partitions),
+            "inserted": dict(self.inserted),
+            "crossings": None if self.crossings is None else list(map(vars, self.crossings)),
+            "nodes": [
+                {key: value for key, value in vars(node).items() if key != "after"} for node in self.nodes
+            ],
+        }
+        return {key: spelt(value) for key, value in document.items()} | self.report.to_json()
+
+    def _repr_html_(self) -> str:
+        from ortintrospect._render.notebook import report_table, table
+
+        rows = [(name, op, f"{number:,}") for name, ops in self.ops.items() for op, number in ops.items()]
+        nodes = table(f"{self.model}: {describe_graph(self.level)}", ("provider", "op", "nodes"), rows)
+        return f"{nodes}\n{report_table(self.report)}"
 
     def __str__(self) -> str:
         return f"{self.overview}\n{self.report}"

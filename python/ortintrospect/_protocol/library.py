@@ -58,6 +58,13 @@ class RegisteredFactory(NamedTuple):
     missing: tuple[str, ...]
 
 
+class PythonOp(NamedTuple):
+    """What the function behind an op says about itself."""
+
+    parameters: tuple[str, ...]
+    doc: str
+
+
 class Registration(NamedTuple):
     """What one call of the entry point left."""
 
@@ -74,6 +81,7 @@ class Registration(NamedTuple):
     unanswered: list[str]
     twins: dict[KernelId, KernelId]  # for an `OrtCustomOp` that was added before, the kernel that it was then
     unlinked: list[str]  # the files that need OrtGetApiBase, which only we supply
+    python_ops: dict[str, PythonOp]  # by name
 
 
 class PrepareProcess(Request[tuple[str, ...]]):

@@ -103,3 +103,20 @@ class RunModel(OrtRequest[list[object] | Refusal]):
     session: Session
     feeds: Mapping[str, object]
     options: Mapping[str, object]  # attributes of SessionOptions; a key with a dot is a config entry
+
+
+class KeepSession(OrtRequest[Refusal | None]):
+    """Make a session for `RunKept`, unless one is kept under this key. The least recently used may go."""
+
+    key: bytes
+    session: Session
+    options: Mapping[str, object]  # as for `RunModel`
+
+
+class RunKept(OrtRequest[list[object] | Refusal | None]):
+    """None: no such session is kept. Large arrays travel through two files in the scratch folder."""
+
+    INPUTS, OUTPUTS = "inputs", "outputs"
+
+    key: bytes
+    feeds: Mapping[str, object]

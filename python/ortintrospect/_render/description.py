@@ -25,7 +25,19 @@ class Entry(NamedTuple):
     name: str
     type: Term
     terms: Sequence[Term]
-    notes: str
+    notes: str  # what the scan saw
+    doc: str = ""  # what the op's maker wrote
+
+    @property
+    def remarks(self) -> str:
+        """`doc` and `notes` on one line."""
+        doc = " ".join(self.doc.split())
+        return f"{doc} ({self.notes})" if doc and self.notes else doc or self.notes
+
+    @property
+    def cells(self) -> list[str]:
+        """One for each of its section's columns."""
+        return [self.name, self.type.cell, *(term.cell for term in self.terms), self.remarks]
 
 
 class Section(NamedTuple):
@@ -40,6 +52,7 @@ class Description(NamedTuple):
     summary: str
     doc: str
     sections: list[Section]
+    is_makers: bool = False  # It comes from a docs file, so its texts are Markdown.
 
     @property
     def has_unknowns(self) -> bool:
@@ -68,8 +81,28 @@ def describe(op: Op, kernels_unknown: str | None = None, longest_value: int = 60
         Section(title, ("name", "types", "option", "description"), list(map(_parameter, parameters)))
         for title, parameters in (("Inputs", op.inputs), ("Outputs", op.outputs))
     ]
-    doc = inspect.cleandoc(op.doc.replace("\r\n", "\n")).strip()
-    return Description(", ".join(facts), doc, [*sections, attributes, kernels])
+    return Description(", ".join(facts), clean(op.doc), [*sections, attributes, kernels], op.has_docs_file)
+
+
+def as_published(op: Op, description: Description) -> Description:
+    """For its maker's page: without the scan's notes on how it knows. What is unknown stays marked."""
+    *parts, kernels = description.sections
+    sections = [
+        part._replace(entries=[entry._replace(notes="") if entry.doc else entry for entry in part.entries])
+        for part in parts
+    ]
+    sections.append(kernels._replace(entries=[entry._replace(notes="") for entry in kernels.entries]))
+    return description._replace(summary=f"since opset {op.since_version}", sections=sections)
+
+
+def first_sentence(doc: str) -> str:
+    paragraph = " ".join(clean(doc).partition("\n\n")[0].split())
+    sentence, stop, _ = paragraph.partition(". ")
+    return sentence + stop.strip()
+
+
+def clean(doc: str) -> str:
+    return inspect.cleandoc(doc.replace("\r\n", "\n")).strip()
 
 
 def describe_attribute(attribute: Attribute, is_builtin: bool = False, longest_value: int = 60) -> Entry:
@@ -87,7 +120,7 @@ def describe_attribute(attribute: Attribute, is_builtin: bool = False, longest_v
         default = _unknown("default")
     elif attribute.required is None:
         default = Term("unknown", "")
-    notes = [" ".join(attribute.doc.split())] if attribute.doc else []
+    notes = []
     if attribute.accepted:
         notes.append("seen to accept " + ", ".join(map(show_value, attribute.accepted)))
     if attribute.other_types:
@@ -96,7 +129,9 @@ def describe_attribute(attribute: Attribute, is_builtin: bool = False, longest_v
         notes.append("read by the " + " and the ".join(attribute.read_by))
     if attribute.when_absent:
         notes.append(_WHEN_ABSENT[attribute.when_absent])
-    return Entry(attribute.name, kind, (required[attribute.required], default), "; ".join(notes))
+    return Entry(
+        attribute.name, kind, (required[attribute.required], default), "; ".join(notes), attribute.doc
+    )
 
 
 def attribute_doc(attribute: Attribute) -> str:
@@ -115,13 +150,13 @@ def _parameter(parameter: Parameter) -> Entry:
         option += f", at least {parameter.min_arity}"
     if parameter.homogeneous is not None:
         option += ", one type" if parameter.homogeneous else ", mixed types"
-    if parameter.needed is not None:
+    if parameter.required is not None and parameter.required == parameter.is_needed:
+        option = "required" if parameter.required else "optional"
+    elif parameter.needed is not None:
         option = "needed, though declared optional" if parameter.needed else "optional, seen to work without"
     term = Term(option, "" if parameter.option == "single" else option)
-    notes = [" ".join(parameter.doc.split())] if parameter.doc else []
-    if parameter.ranks:
-        notes.append(f"seen at rank {', '.join(map(str, parameter.ranks))}")
-    return Entry(parameter.name, _plain(types), [term], "; ".join(notes))
+    notes = f"seen at rank {', '.join(map(str, parameter.ranks))}" if parameter.ranks else ""
+    return Entry(parameter.name, _plain(types), [term], notes, parameter.doc)
 
 
 def _kernel(kernel: Kernel) -> Entry:
@@ -149,7 +184,7 @@ def _call(call: WorkingCall) -> str:
 def has_untried_optionals(ops: Iterable[Op]) -> bool:
     """Whether a parameter is optional only by a library's word. ORT's lite API says so of every one."""
     parameters = (each for op in ops if op.origin != BUILTIN for each in (*op.inputs, *op.outputs))
-    return any(each.option == "optional" and each.needed is None for each in parameters)
+    return any(each.option == "optional" and each.is_needed is None for each in parameters)
 
 
 def _types(names: Iterable[str]) -> str:

@@ -4,12 +4,12 @@ import base64
 import hashlib
 import html
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from ortintrospect._ort.catalog import Catalog
 from ortintrospect._render import reference
-from ortintrospect._render.reference import Chapter, domain_label, escape
+from ortintrospect._render.escaping import escape
+from ortintrospect._render.reference import Chapter, Page, domain_label
 from ortintrospect._util.elements import element_name
 from ortintrospect._util.text import printable
 from ortintrospect.schema import Op
@@ -22,15 +22,14 @@ _FILTERS = {
 }
 
 
-def render(catalog: Catalog, title: str, unread: Sequence[str] = ()) -> str:
-    """`unread` names the libraries that could not be scanned."""
+def render(page: Page) -> str:
     style, script = (Path(__file__).with_suffix(suffix).read_text("utf-8") for suffix in (".css", ".js"))
     policy = f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'"
     selects = "\n".join(
         f'<select name="{name}" aria-label="{name.title()}"><option value="">{everything}</option></select>'
         for name, everything in _FILTERS.items()
     )
-    body = "\n".join(line for chapter in reference.chapters(catalog, unread) for line in _chapter(chapter))
+    body = "\n".join(line for chapter in page.chapters for line in _chapter(chapter))
     return f"""<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -38,13 +37,13 @@ def render(catalog: Catalog, title: str, unread: Sequence[str] = ()) -> str:
 <meta http-equiv="Content-Security-Policy" content="{policy}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="generator" content="ortintrospect">
-<title>{escape(title)}</title>
+<title>{escape(page.title)}</title>
 <style>{style}</style>
 </head>
 <body>
 <header>
-<h1>{escape(title)}</h1>
-<p>{reference.LEGEND}</p>
+<h1>{escape(page.title)}</h1>
+<p>{page.legend}</p>
 </header>
 <form role="search" hidden>
 <input type="search" name="search" aria-label="Search" placeholder="Search ops and attributes"
@@ -68,7 +67,10 @@ def _digest(text: str) -> str:
 
 
 def _chapter(chapter: Chapter) -> Iterator[str]:
-    yield f"<section>\n<h2>{escape(chapter.title)}</h2>\n<p>{' '.join(chapter.notes)}</p>"
+    yield f"<section>\n<h2>{escape(chapter.title)}</h2>"
+    if chapter.doc:
+        yield f'<div class="doc">{chapter.doc}</div>'
+    yield f"<p>{' '.join(chapter.notes)}</p>"
     for domain, ops in chapter.domains.items():
         yield f"<section>\n<h3>{escape(domain_label(domain))}</h3>"
         for anchor, op, description in ops:
@@ -79,7 +81,9 @@ def _chapter(chapter: Chapter) -> Iterator[str]:
             yield f"<summary><b>{escape(op.name)}</b><code>{escape(op.signature)}</code>{marks}"
             yield f'<a href="#{anchor}" aria-label="Link to this op">#</a></summary>\n<div>'
             for heading, body in reference.sections(description):
-                yield f"<h4>{heading}</h4>\n<div>{body}</div>" if heading else body
+                yield (
+                    f"<h4>{heading}</h4>\n<div>{body}</div>" if heading else f'<div class="doc">{body}</div>'
+                )
             yield "</div>\n</details>"
         yield "</section>"
     yield "</section>"

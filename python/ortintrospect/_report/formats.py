@@ -1,22 +1,12 @@
 """The formats of a report. In each, text from a library or a model stays text."""
 
-from ortintrospect._util.text import printable, spelt
+from ortintrospect._util.text import printable
 from ortintrospect.findings import Finding, Report
 
 
 def failing(report: Report) -> list[Finding]:
     """The findings that make the report fail."""
     return [finding for finding in report.findings if not Report((finding,), strict=report.strict).ok]
-
-
-def to_json(report: Report) -> dict[str, object]:
-    return {
-        "ok": report.ok,
-        "findings": [spelt(vars(finding)) for finding in report.findings],
-        "waived": [spelt(vars(finding)) for finding in report.waived],
-        "checked": spelt(report.checked),
-        "not_checked": spelt(report.not_checked),
-    }
 
 
 def to_junit(report: Report, name: str) -> str:

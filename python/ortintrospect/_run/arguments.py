@@ -1,4 +1,4 @@
-"""The node that a call of `run_op` or `opcheck` describes, checked against the op's scanned signature."""
+"""The node that a call of `load_ops`, `run_op` or `opcheck` describes, checked against the op's kernels."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -25,10 +25,29 @@ def to_arrays(op: Op, inputs: Sequence[object]) -> list[Array | None]:
             f"{op.qualified_name}{op.signature} was given {number}.",
             "Pass its inputs in order, with None for an optional one that is left out.",
         )
-    arrays: list[Array | None] = [None] * len(inputs)
-    for index, parameter, value in arity.paired(op.inputs, inputs):
-        arrays[index] = to_array(value, parameter.types[0] if len(parameter.types) == 1 else None)
+    declared = [parameter.types[0] if len(parameter.types) == 1 else None for parameter in op.inputs]
+    arrays = _as_types(inputs, declared)
+    if len(op.kernels) > 1 and not any(kernels.takes(op, kernel, _types_of(arrays)) for kernel in op.kernels):
+        # Plain numbers and lists take an overload's types. Integers stay integers if they can.
+        fitted = ((kernel, _as_types(inputs, kernel.inputs)) for kernel in op.kernels if kernel.inputs)
+        suitable = [each for kernel, each in fitted if kernels.takes(op, kernel, _types_of(each))]
+        return min(suitable, key=lambda each: _changes_of_kind(arrays, each), default=arrays)
     return arrays
+
+
+def _as_types(inputs: Sequence[object], types: Sequence[str | None]) -> list[Array | None]:
+    return [None if value is None else to_array(value, arity.at(types, i)) for i, value in enumerate(inputs)]
+
+
+def _types_of(arrays: Sequence[Array | None]) -> list[TensorType | None]:
+    return [None if a is None else TensorType(_type_name(a.dtype), tuple(a.shape)) for a in arrays]
+
+
+def _changes_of_kind(before: Sequence[Array | None], after: Sequence[Array | None]) -> int:
+    pairs = (
+        (old, new) for old, new in zip(before, after, strict=True) if old is not None and new is not None
+    )
+    return sum((old.dtype.kind == "f") != (new.dtype.kind == "f") for old, new in pairs)
 
 
 def to_array(given: object, type_name: str | None) -> Array:
@@ -38,7 +57,9 @@ def to_array(given: object, type_name: str | None) -> Array:
     except ValueError as error:
         raise InputError(f"An input is no array: {error}", "Give lists of equal lengths.") from None
     dtype = DTYPES.get(element_name(type_name or ""))
-    if array.dtype.kind in "SUO":  # ORT would end fixed-width text at the wrong place
+    if dtype and not array.size and not hasattr(given, "dtype"):
+        return array.astype(dtype)
+    if array.dtype.kind in "SUOT":  # ORT would end fixed-width text at the wrong place
         return np.array([_text(item) for item in array.astype(object).flat], object).reshape(array.shape)
     if dtype and not hasattr(given, "dtype") and array.dtype.kind in "biuf" and dtype != "object":
         fits = np.dtype(dtype).kind == "f" or np.array_equal(array.astype(dtype), array)
@@ -78,7 +99,7 @@ def choose_provider(op: Op, asked: str | None, available: Sequence[str]) -> str:
 def describe(
     op: Op, arrays: Sequence[Array | None], attributes: Mapping[str, object], outputs: object, provider: str
 ) -> Node:
-    inputs = [None if a is None else TensorType(_type_name(a.dtype), tuple(a.shape)) for a in arrays]
+    inputs = _types_of(arrays)
     kernel = next((k for k in op.kernels if k.provider == provider and kernels.takes(op, k, inputs)), None)
     if kernel is None:
         given = ", ".join(element_name(value.type or "") if value else "none" for value in inputs)

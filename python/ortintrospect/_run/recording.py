@@ -23,7 +23,7 @@ def with_runs(library: Library, options: ScanOptions, seed: int) -> Library:
         return replace(library, not_run=(f"running its kernels: it {why}",))
     installed_runtime.require("Running kernels")
     results = run_library(library, options, seed, look_for_faults=False)
-    return replace(library, ops=tuple(map(_op, results)), not_run=tuple(reporting.gaps(results)))
+    return replace(library, ops=tuple(map(as_run, results)), not_run=tuple(reporting.gaps(results)))
 
 
 def all_with_runs(libraries: Libraries, options: ScanOptions, seed: int) -> Libraries:
@@ -32,7 +32,7 @@ def all_with_runs(libraries: Libraries, options: ScanOptions, seed: int) -> Libr
     return result
 
 
-def _op(result: OpRun) -> Op:
+def as_run(result: OpRun) -> Op:
     op, runs = result.op, list(result.runs.values())
     kernels = [
         replace(kernel, working_call=_working_call(result.runs[index])) if index in result.runs else kernel

@@ -1,25 +1,19 @@
 """A script that shows a fault with plain ONNX Runtime: it crashes, hangs or fails an assertion."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from ortintrospect._model.builder import IR_VERSION, ONNX_OPSET
-from ortintrospect._protocol.run import Array
 from ortintrospect._run import arrays, rules
 from ortintrospect._run.calls import Call, Declared
 from ortintrospect._run.faults import Fault
+from ortintrospect._run.literals import LONGEST, array_code, literal
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util import elements
 from ortintrospect._util.source import Source
-from ortintrospect._util.text import encode
 from ortintrospect.schema import CPU, Op
 from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, TensorType, Value
-
-_LONGEST = 4_000  # characters of one value. The user's own larger ones are left for them to fill in.
 
 _RUN = "session.run(None, feeds)"
 _UNSURE = "  # The stray access may go unnoticed here. Valgrind shows it."
@@ -127,7 +121,7 @@ def _model(call: Call, declared: Declared) -> list[str]:
     fed = [_value_info(name, kind) for name, kind in types if kind and name in call.feeds]
     made = [_value_info(name, kind) for name, kind in zip(outputs, call.output_types(), strict=True) if kind]
     weights = [
-        f"numpy_helper.from_array({_array(array, inputs[index])}, {inputs[index]!r})"
+        f"numpy_helper.from_array({array_code(array, inputs[index])}, {inputs[index]!r})"
         for index, array in call.given()
         if index in call.constants
     ]
@@ -216,42 +210,18 @@ def _value_info(name: str, kind: TensorType) -> str:
 
 
 def _feeds(call: Call) -> str:
-    return "{" + ", ".join(f"{name!r}: {_array(array, name)}" for name, array in call.feeds.items()) + "}"
-
-
-def _array(array: Array, name: str) -> str:
-    values = array.reshape(-1)
-    periods = (n for n in range(1, min(values.size, 80)) if _repeats(values, n))
-    shown = values[: next(periods, _LONGEST)].tolist()
-    text = f"np.array([{', '.join(map(_literal, shown))}], {array.dtype.name!r})"
-    if len(text) > _LONGEST:
-        return f"np.load('your_{name}.npy')"
-    return (
-        f"{text}.reshape({array.shape})" if len(shown) == array.size else f"np.resize({text}, {array.shape})"
-    )
-
-
-def _repeats(values: Array, period: int) -> bool:
-    return bool(np.array_equal(values[period:], values[:-period], equal_nan=values.dtype.kind == "f"))
+    return "{" + ", ".join(f"{name!r}: {array_code(array, name)}" for name, array in call.feeds.items()) + "}"
 
 
 def _attribute(call: Call, name: str, value: Value) -> str:
     if isinstance(value, Tensor):
         text = "..."
         if arrays.can_feed(value.element):
-            text = f"numpy_helper.from_array({_array(arrays.from_tensor(value), 'attribute')})"
+            text = f"numpy_helper.from_array({array_code(arrays.from_tensor(value), 'attribute')})"
     elif value == ():
         known = call.op.attributes.get(name)
         numbers = {kind: number for number, kind in ATTRIBUTE_KINDS.items()}
         text = f"[], attr_type={numbers[known.type if known and known.type else 'ints']}"
     else:
-        text = f"[{', '.join(map(_literal, value))}]" if isinstance(value, tuple) else _literal(value)
-    return f"h.make_attribute({name!a}, {text if len(text) <= _LONGEST else 'YOUR_VALUE'})"
-
-
-def _literal(value: object) -> str:
-    if isinstance(value, float) and not math.isfinite(value):
-        return f"float('{value}')"
-    if isinstance(value, str) and any("\ud800" <= char <= "\udfff" for char in value):
-        return repr(encode(value))
-    return ascii(value)
+        text = literal(value)
+    return f"h.make_attribute({name!a}, {text if len(text) <= LONGEST else 'YOUR_VALUE'})"

@@ -1,13 +1,16 @@
 """From a worker's plain record to a `Library`."""
 
 import os
+from dataclasses import replace
 
-from ortintrospect._protocol.library import OpFault, Registration
+from ortintrospect._protocol.library import OpFault, PythonOp, Registration
 from ortintrospect._protocol.ops import ops_of
+from ortintrospect._util.frozen import Named
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import count
 from ortintrospect.errors import BrokenOpError
 from ortintrospect.library import DomainObject, Factory, Fault, Library
+from ortintrospect.schema import Op
 
 _SHOWN_FAULTS = 5
 _REMEDIES = {
@@ -24,7 +27,7 @@ def assemble(source: Source, registration: Registration, output: str) -> Library
     """Raises if some of the ops could not be read."""
     library = Library(
         source.name,
-        ops_of(registration, source),
+        tuple(_named(op, registration.python_ops.get(op.name)) for op in ops_of(registration, source)),
         entry=registration.entry,
         api_versions=tuple(registration.api_versions),
         api_calls=tuple(sorted(registration.calls)),
@@ -40,6 +43,15 @@ def assemble(source: Source, registration: Registration, output: str) -> Library
     if registration.faults:
         raise _broken(library, registration.faults)
     return library
+
+
+def _named(op: Op, function: PythonOp | None) -> Op:
+    if function is None:
+        return op
+    names = dict(enumerate(function.parameters))
+    inputs = Named(replace(each, name=names.get(index, each.name)) for index, each in enumerate(op.inputs))
+    is_unique = len({each.name for each in inputs}) == len(inputs)
+    return replace(op, inputs=inputs if is_unique else op.inputs, doc=function.doc)
 
 
 def _broken(library: Library, faults: list[OpFault]) -> BrokenOpError:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, TypedDict, cast
 from ortintrospect.errors import InputError
 
 if TYPE_CHECKING:
+    from ortintrospect._docs.file import Docs
     from ortintrospect._model.reading import ModelLike
+    from ortintrospect._util.guard import StrPath
 
     Example = Mapping[str, object] | ModelLike
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
         entry: str | None
         imports: str | Iterable[str]
         stub_missing: bool
+        docs: StrPath | None
 
     class ScanKeywords(LoadKeywords, total=False):
         probe: bool
@@ -37,6 +40,7 @@ class ScanOptions:
         timeout: float | None = None,
         stub_missing: bool = False,
         memory: int | None = None,
+        docs: StrPath | None = None,
     ) -> None:
         if memory is not None and (not isinstance(memory, int) or not 0 < memory < 1 << 40):
             raise InputError(f"The memory cap is {memory!r}.", "Give a whole number of MiB above zero.")
@@ -45,12 +49,23 @@ class ScanOptions:
         self.probe, self.examples, self.timeout = probe, examples, timeout
         self.entry, self.stub_missing = entry, stub_missing
         self.imports = (imports,) if isinstance(imports, str) else tuple(imports)
+        self.docs: Docs | None = None
+        if docs is not None:
+            from ortintrospect._docs.file import read_docs
+
+            self.docs = read_docs(docs)
 
     def for_ops(self, names: Iterable[str]) -> ScanOptions:
         """The same, but only the ops with these names are probed."""
-        narrowed = ScanOptions.__new__(ScanOptions)
-        vars(narrowed).update(vars(self), only=frozenset(names))
-        return narrowed
+        return self._with(only=frozenset(names))
+
+    def without_docs(self) -> ScanOptions:
+        return self._with(docs=None)
+
+    def _with(self, **changes: object) -> ScanOptions:
+        changed = ScanOptions.__new__(ScanOptions)
+        vars(changed).update(vars(self), **changes)
+        return changed
 
     @property
     def example_sources(self) -> list[Example]:

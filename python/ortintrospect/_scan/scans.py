@@ -88,6 +88,10 @@ def _scan(targets: list[Target], options: ScanOptions, only_one: bool = False) -
                     failures.append((source, error))
     if examples and seen and not failures:
         examples.check_used(libraries)
+    if options.docs:
+        from ortintrospect._docs.applying import documented
+
+        libraries = [documented(library, options.docs) for library in libraries]
     from ortintrospect.library import Failure, Libraries
 
     result = Libraries(libraries)

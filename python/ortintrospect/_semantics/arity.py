@@ -38,6 +38,18 @@ def paired(parameters: Sequence[Parameter], values: Sequence[T | None]) -> Itera
             yield index, at(parameters, index), value
 
 
+def type_variables(op: Op) -> tuple[list[str], list[str]]:
+    """Of the inputs and of the outputs. ORT gives each parameter of a custom op its own, by position."""
+
+    def of_side(word: str, parameters: Sequence[Parameter]) -> list[str]:
+        return [
+            each.type_variable or (each.name if op.origin == BUILTIN else f"{word}{index}")
+            for index, each in enumerate(parameters)
+        ]
+
+    return of_side("Input", op.inputs), of_side("Output", op.outputs)
+
+
 def spread(types: Sequence[str], parameters: Sequence[Parameter]) -> list[str]:
     """A kernel's input or output types, with a variadic one repeated as often as the op demands."""
     return [at(types, index) for index in range(max(len(types), bounds(parameters)[0]))] if types else []

@@ -66,6 +66,11 @@ def some(names: Iterable[str], most: int = 5) -> str:
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
 
+def shortened(text: str, most: int = 160) -> str:
+    """For a repr."""
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
 def near(name: str, known: Iterable[str], most: int = 3) -> list[str]:
     """The known names that `name` may be a typo for, best first. Letter case does not count."""
     import difflib

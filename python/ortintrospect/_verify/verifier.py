@@ -15,6 +15,7 @@ from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._semantics.providers import KNOWN_PROVIDERS
 from ortintrospect._util.text import count, some
 from ortintrospect._verify import (
+    docs_checks,
     doubts,
     library_checks,
     load_failures,
@@ -29,6 +30,7 @@ from ortintrospect._verify.confirmation import Confirmation
 from ortintrospect.errors import BrokenOpError, InputError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Failure, Library, Targets
+from ortintrospect.schema import Op
 
 
 def verify_targets(
@@ -39,6 +41,7 @@ def verify_targets(
         installed_runtime.require("Running kernels")
     if runtime is not None:
         releases.parse(runtime)  # A mistake in it should not wait for the scan.
+    docs, options = options.docs, options.without_docs()  # The binary is judged by itself.
     contract = None if against is None else resolve(against, options)
     with OrtClient(options.timeout) as ort:
         if installed_runtime.is_installed():
@@ -46,7 +49,7 @@ def verify_targets(
         libraries = scan_each(targets, options)
         if not (libraries or libraries.failures):
             raise InputError("There is nothing to verify.", "Give a library, a wheel, a folder or a package.")
-        parts = []
+        parts, ops = [], list[Op]()
         for failure in libraries.failures:
             parts.append(_about(failure.name, _unscanned(failure, ort, runtime)))
             if contract is not None and parts[-1].ok:
@@ -56,7 +59,9 @@ def verify_targets(
             loaded = _scanned(library, libraries, ort, runtime)
             if options.example_sources:
                 loaded = replace(loaded, findings=tuple(map(_after_examples, loaded.findings)))
-            parts.append(_about(library.name, _join([loaded, _run(library, loaded, ort, options, seed)])))
+            ran, as_run = _run(library, loaded, ort, options, seed)
+            parts.append(_about(library.name, _join([loaded, ran])))
+            ops += as_run
         if ort.defect:
             parts.append(Report((broken_runtime(ort.defect),)))
         needed = {name for library in libraries for op in library.ops for name in op.providers}
@@ -67,6 +72,10 @@ def verify_targets(
                 Report(not_checked=(f"loading in ONNX Runtime, and clashes with its ops: {ort.absence}",))
             )
     parts.append(Report(tuple(library_checks.clashes(libraries))))
+    if docs and libraries.failures:
+        parts.append(Report(not_checked=(f"{docs.path}: a library could not be scanned",)))
+    elif docs:
+        parts.append(docs_checks.check(docs, ops))
     if contract is not None and libraries.failures:
         parts.append(Report(not_checked=("the contract: a library could not be scanned",)))
     elif contract is not None:
@@ -113,11 +122,14 @@ def _after_examples(finding: Finding) -> Finding:
     return replace(finding, remedy=remedy)
 
 
-def _run(library: Library, loaded: Report, ort: OrtClient, options: ScanOptions, seed: int | None) -> Report:
+def _run(
+    library: Library, loaded: Report, ort: OrtClient, options: ScanOptions, seed: int | None
+) -> tuple[Report, Sequence[Op]]:
+    """Also gives the ops, with what running them showed."""
     if not library.ops:
-        return Report()
+        return Report(), ()
     if seed is None:
-        return Report(not_checked=("running its kernels: none ran, for that needs --run",))
+        return Report(not_checked=("running its kernels: none ran, for that needs --run",)), library.ops
     if ort.defect:
         raise ort.defect
     errors = [finding for finding in loaded.findings if finding.severity == "error"]
@@ -125,12 +137,13 @@ def _run(library: Library, loaded: Report, ort: OrtClient, options: ScanOptions,
     if not why_not and any(map(_stops_every_node, errors)):
         why_not = "does not load"
     if why_not:
-        return Report(not_checked=(f"running its kernels: it {why_not}",))
-    from ortintrospect._run import library_run, reporting
+        return Report(not_checked=(f"running its kernels: it {why_not}",)), library.ops
+    from ortintrospect._run import library_run, recording, reporting
 
     faulty = {finding.op for finding in errors if finding.rule == rules.RUNTIME_FAILURE.id}
     results = library_run.run_library(library, options, seed, look_for_faults=True, faulty=faulty)
-    return reporting.report(results, ort.file_of(library), ort.name, seed)
+    report = reporting.report(results, ort.file_of(library), ort.name, seed)
+    return report, [recording.as_run(result) for result in results]
 
 
 def _stops_every_node(error: Finding) -> bool:

@@ -11,11 +11,11 @@ import click
 from ortintrospect import __version__
 from ortintrospect._process.head_start import HeadStart
 from ortintrospect._util import guard
-from ortintrospect.cli import streams
+from ortintrospect.cli import options, streams
 from ortintrospect.errors import Error, explain_os_error
 
 # Each is the `command` of the module of that name.
-_COMMANDS = ("scan", "ops", "verify", "diff", "check", "rules", "placement", "model", "export")
+_COMMANDS = ("scan", "ops", "verify", "diff", "check", "rules", "placement", "model", "export", "docs")
 
 
 class _Commands(click.Group):
@@ -40,7 +40,9 @@ class _Commands(click.Group):
         except streams.ReaderGoneError:
             sys.exit(141)
         except (Error, OSError) as error:
-            print(f"error: {error if isinstance(error, Error) else explain_os_error(error)}", file=sys.stderr)
+            from ortintrospect._render.console import print_error
+
+            print_error(error if isinstance(error, Error) else explain_os_error(error))
             sys.exit(2)
 
     def invoke(self, ctx: click.Context) -> object:
@@ -60,7 +62,11 @@ def _print_cmake_dir(ctx: click.Context, _: click.Parameter, wanted: bool) -> No
 
 
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog=options.examples(
+        "scan libcustom.so", "verify libcustom.so --run", "check model.onnx --lib libcustom.so"
+    ),
 )
 @click.version_option(__version__, prog_name="ortintrospect")
 @click.option(

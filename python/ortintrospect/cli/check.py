@@ -20,7 +20,12 @@ def _parse_inputs(_: click.Context, __: click.Parameter, given: tuple[str, ...])
     return inputs
 
 
-@click.command("check")
+@click.command(
+    "check",
+    epilog=options.examples(
+        "check model.onnx --lib libcustom.so", "check model.onnx --lib libcustom.so --run"
+    ),
+)
 @click.argument("model")
 @options.libraries
 @click.option("--static", is_flag=True, help="Do not let ONNX Runtime load the model.")
@@ -35,6 +40,7 @@ def _parse_inputs(_: click.Context, __: click.Parameter, given: tuple[str, ...])
 )
 @options.seed
 @options.providers
+@options.docs
 @options.loading
 @report_options
 def command(
@@ -47,6 +53,6 @@ def command(
     reporter: Reporter,
     **how: Keyword,
 ) -> None:
-    """Say whether a model will load with these libraries, and list every reason why not."""
+    """Say whether a model will load, and every reason why not."""
     report = check(model, libraries, static=static, providers=providers, run=run, inputs=inputs, **how)
     reporter.finish(report, rules.RULES + (rules.RUN_RULES if run or inputs else ()))

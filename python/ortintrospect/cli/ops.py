@@ -12,10 +12,10 @@ from ortintrospect._scan.scans import resolve
 from ortintrospect._util.text import did_you_mean, near, printable
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
-from ortintrospect.schema import BUILTIN, Op
+from ortintrospect.schema import Op
 
 
-@click.command("ops")
+@click.command("ops", epilog=options.examples("ops Attention", "ops --lib libcustom.so --no-builtins"))
 @click.argument("pattern", default="")
 @options.libraries
 @click.option("--all-versions", is_flag=True, help="List every version of an op, not only the newest.")
@@ -24,6 +24,7 @@ from ortintrospect.schema import BUILTIN, Op
 @click.option("--opset", type=click.IntRange(min=0), metavar="N", help="The ops as they are in this opset.")
 @click.option("--in-docs", is_flag=True, help="Search the ops' documentation too.")
 @click.option("--no-builtins", is_flag=True, help="Only the libraries' ops. Needs no ONNX Runtime.")
+@options.docs
 @options.loading_and_probing
 @options.as_json
 def command(
@@ -44,9 +45,11 @@ def command(
     if as_json or filters["in_docs"] or _named(ops, pattern):
         ops = known.with_docs().search(pattern, **filters)
     if not ops:
-        print(printable(_nothing(known, pattern, filters["domain"], filters["provider"])), file=sys.stderr)
+        console.print_text(
+            printable(_nothing(known, pattern, filters["domain"], filters["provider"])), file=sys.stderr
+        )
     if as_json:
-        console.print_json(_document(known, ops))
+        console.print_json(known.to_json(ops))
     elif ops:
         _print(ops, pattern, known.kernels_unknown)
 
@@ -84,18 +87,3 @@ def _nothing(known: Catalog, pattern: str, domain: str | None, provider: str | N
         message = f"No op matches {pattern}." if pattern else "There are no ops."
         similar = known.suggest(pattern)
     return f"{message} {did_you_mean(similar)}".strip()
-
-
-def _document(known: Catalog, ops: Sequence[Op]) -> dict[str, object]:
-    from ortintrospect.manifest import to_json
-
-    def described(op: Op) -> dict[str, object]:
-        unknown = known.kernels_unknown and op.origin == BUILTIN
-        kernels = {"kernels": None, "providers": None} if unknown else {"providers": op.providers}
-        return {**to_json(op), "origin": op.origin, **kernels}
-
-    return {
-        "runtime": known.runtime_version,
-        "kernels_unknown": known.kernels_unknown,
-        "ops": [described(op) for op in ops],
-    }

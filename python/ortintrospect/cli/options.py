@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from ortintrospect import limits
+from ortintrospect._project import docs_file
 from ortintrospect._util import guard
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -26,9 +27,25 @@ def _protect_modules(_: click.Context, __: click.Parameter, modules: tuple[str, 
     return modules
 
 
+def _docs_of_project(context: click.Context, _: click.Parameter, given: str | None) -> str | None:
+    """click handles the options that were given first, so --config is known by now."""
+    return docs_file(context.params.get("config")) if given is None else given or None
+
+
+def examples(*commands: str) -> str:
+    """The end of a command's --help. `\\b` keeps click from wrapping it."""
+    return "\n".join(["\b", "Examples:", *(f"  ortintrospect {command}" for command in commands)])
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 libraries = click.option(
     "--lib", "libraries", multiple=True, metavar="LIB", help="A library, manifest, wheel, folder or package."
+)
+docs = click.option(
+    "--docs",
+    metavar="FILE",
+    callback=_docs_of_project,
+    help="A docs file with names and descriptions. [default: from pyproject.toml]",
 )
 providers = click.option(
     "--provider",

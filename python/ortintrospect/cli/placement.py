@@ -7,17 +7,21 @@ import click
 
 from ortintrospect._placement import rules
 from ortintrospect._placement.placer import placement
-from ortintrospect._placement.results import Placement, describe_graph
 from ortintrospect._protocol.placement import LEVELS, Level
-from ortintrospect._render.console import print_table
-from ortintrospect._util.text import spelt
+from ortintrospect._render.console import print_table, print_text
 from ortintrospect._util.writing import replacing
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options
 
 
-@click.command("placement")
+@click.command(
+    "placement",
+    epilog=options.examples(
+        "placement model.onnx --provider cuda --provider cpu",
+        "placement model.onnx --lib libcustom.so --nodes",
+    ),
+)
 @click.argument("model")
 @options.providers
 @options.libraries
@@ -42,7 +46,10 @@ def command(
     reporter: Reporter,
     **how: Keyword,
 ) -> None:
-    """Say which execution provider runs each node. Without --provider, a session has only the CPU."""
+    """Say which execution provider runs each node.
+
+    Without --provider, a session has only the CPU.
+    """
     if dot == "-" and reporter.style != "text":
         raise click.UsageError("--dot and the report would share stdout. Give --dot a file.")
     found = placement(model, providers, libraries, level=level, **how)
@@ -54,27 +61,11 @@ def command(
         print(found.to_dot())
     with redirect_stdout(sys.stderr) if dot == "-" else nullcontext():
         if reporter.is_text:
-            print(found.overview)
+            print_text(found.overview, hanging=4)
         if reporter.is_text and each_node:
             rows = []
             for node in sorted(found.nodes, key=lambda node: node.provider is None):
                 note = "added" if node.status == "added" else ""
                 rows.append((node.label, node.op_type, node.provider or node.status, node.reason or note))
             print_table(("node", "op", "provider", "note"), rows)
-        reporter.print_and_exit(report, {key: spelt(value) for key, value in _document(found).items()})
-
-
-def _document(found: Placement) -> dict[str, object]:
-    nodes = [{key: value for key, value in vars(node).items() if key != "after"} for node in found.nodes]
-    return {
-        "runtime_version": found.runtime_version,
-        "providers": {key: getattr(found, key) for key in ("asked", "available", "started", "used")},
-        "level": found.level,
-        "graph": describe_graph(found.level),
-        "counts": dict(found.counts),
-        "ops": {provider: dict(ops) for provider, ops in found.ops.items()},
-        "partitions": dict(found.partitions),
-        "inserted": dict(found.inserted),
-        "crossings": None if found.crossings is None else list(map(vars, found.crossings)),
-        "nodes": nodes,
-    }
+        reporter.print_and_exit(report, found.to_json())

@@ -1,16 +1,21 @@
 """What the commands that report findings share: waivers, formats and the exit status."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import click
 
+from ortintrospect._diff.report import DiffReport
 from ortintrospect._render.console import print_json
 from ortintrospect._report import formats, waivers
 from ortintrospect._report.waivers import Waiver
 from ortintrospect._settings import Settings, parse_waivers, read_settings
+from ortintrospect._util.text import printable
 from ortintrospect._util.writing import replacing
 from ortintrospect.cli import options
 from ortintrospect.findings import Report, Rule
@@ -29,7 +34,10 @@ _OPTIONS = (
     click.option("--config", metavar="FILE", help="Read [tool.ortintrospect] from here, not pyproject.toml."),
     click.option("-q", "--quiet", is_flag=True, help="Print only the findings that fail."),
     click.option(
-        "-v", "--verbose", is_flag=True, help="Print each fault of a kernel, with a script that shows it."
+        "-v",
+        "--verbose",
+        is_flag=True,
+        help="Print each fault of a kernel with its script, and each node of a diff.",
     ),
 )
 
@@ -51,8 +59,11 @@ class Reporter:
 
     def conclude(self, report: Report, rules: Iterable[Rule]) -> Report:
         """Apply the waivers and write `--junit`. Files come before stdout, whose reader may leave early."""
+        given = self.waive + self.settings.waivers
         elsewhere = self.settings.beyond(rules) - set(self.waive)
-        report = waivers.apply(report, self.waive + self.settings.waivers, elsewhere)
+        if isinstance(report, DiffReport):
+            elsewhere |= report.waivers_left_out(given)
+        report = waivers.apply(report, given, elsewhere)
         report = replace(report, strict=self.strict)
         if self.junit is not None:
             text = formats.to_junit(report, click.get_current_context().command_path)
@@ -68,13 +79,49 @@ class Reporter:
         """`more` adds keys to the JSON."""
         context = click.get_current_context()
         if self.style == "json":
-            print_json({**more, **formats.to_json(report)})
+            print_json({**more, **report.to_json()})
         elif self.style == "junit":
             print(formats.to_junit(report, context.command_path))
         elif not (self.quiet and report.ok):
-            shown = Report(tuple(formats.failing(report)), strict=self.strict) if self.quiet else report
-            print(formats.to_github(shown) if self.style == "github" else shown.text(verbose=self.verbose))
+            shown = _failures_only(report) if self.quiet else report
+            print(
+                formats.to_github(shown)
+                if self.style == "github"
+                else _fitted(shown.text(verbose=self.verbose))
+            )
         context.exit(0 if report.ok else 1)
+
+
+def _failures_only(report: Report) -> Report:
+    return replace(report, findings=tuple(formats.failing(report)), checked=(), not_checked=(), waived=())
+
+
+def _fitted(text: str) -> str:
+    """A terminal would break a long line inside a word. In a pipe it stays one line, for grep."""
+    if not sys.stdout.isatty():
+        return text
+    width, in_script = shutil.get_terminal_size().columns, False
+    lines: list[str] = []
+    for line in text.split("\n"):
+        in_script = line == "  to reproduce:" or (in_script and line.startswith("    "))
+        lines += [line] if in_script else _wrapped(line, width)  # A script must still run when it is copied.
+    return "\n".join(lines)
+
+
+def _wrapped(line: str, width: int) -> Iterator[str]:
+    """Broken at spaces only, and indented after each break if the next word leaves room for that."""
+    from rich.cells import cell_len
+
+    indent = " " * (len(line) - len(line.lstrip()) + 4)
+    row = ""
+    for gap, word in re.findall(r"( *)([^ ]+)", line):
+        if row and cell_len(row + gap + word) > width:
+            yield row
+            word = printable(word)  # At the start of a line, `::` would be a command to a CI runner.
+            row = indent + word if cell_len(indent + word) <= width else word
+        else:
+            row += gap + word
+    yield row
 
 
 def report_options(command: Callable[..., None]) -> Callable[..., None]:

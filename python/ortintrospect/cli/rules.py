@@ -1,10 +1,8 @@
 """`ortintrospect rules`: what each rule means."""
 
-import textwrap
-
 import click
 
-from ortintrospect._render.console import print_heading, print_json, print_table
+from ortintrospect._render.console import print_heading, print_json, print_table, print_text
 from ortintrospect._rules import GROUPS, lookup
 from ortintrospect.cli import options
 from ortintrospect.findings import Rule
@@ -19,7 +17,7 @@ and a note never does. In a run, a warning may [become an error](run.md#error-or
 This page is the output of `ortintrospect rules --markdown`."""
 
 
-@click.command("rules")
+@click.command("rules", epilog=options.examples("rules", "rules missing-dependency"))
 @click.argument("name", required=False, metavar="[ID]")
 @click.option("--markdown", is_flag=True, help="Print a reference page.")
 @options.as_json
@@ -38,7 +36,7 @@ def command(name: str | None, markdown: bool, as_json: bool) -> None:
         print("\n\n".join([_PAGE_HEAD, *(_section(*item) for item in groups.items())]))
     elif wanted:
         print_heading(f"{wanted.id}: {wanted.severity}, in {next(iter(groups))}")
-        print(f"\n{textwrap.fill(wanted.why, 100)}\n\n{textwrap.fill(f'Fix: {wanted.remedy}', 100)}")
+        print_text(f"\n{wanted.why}\n\nFix: {wanted.remedy}", hanging=0)
     else:
         rows = [(rule.id, rule.severity, group, rule.why) for group in groups for rule in groups[group]]
         print_table(("Rule", "Severity", "Command", "What happens"), rows)

@@ -7,25 +7,32 @@ from dataclasses import replace
 import click
 
 from ortintrospect._render import terminal
-from ortintrospect._render.console import apart, print_heading, warn
-from ortintrospect._render.description import has_untried_optionals
+from ortintrospect._render.console import apart, print_error, print_heading, print_text, warn
+from ortintrospect._render.description import clean, has_untried_optionals
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import scan_each
 from ortintrospect._semantics import needs
 from ortintrospect._util.text import count, did_you_mean, inert_json, near, printable
 from ortintrospect.cli import options
+from ortintrospect.cli.docs_warnings import warn_of_drift
 from ortintrospect.cli.options import Keyword
 from ortintrospect.errors import InputError, UnknownOpError
 from ortintrospect.library import Library
 from ortintrospect.schema import Op
 
 
-@click.command("scan")
+@click.command(
+    "scan",
+    epilog=options.examples(
+        "scan libcustom.so", "scan libcustom.so --op Foo --run", "scan libcustom.so -o ops.json"
+    ),
+)
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @click.option("--op", "names", multiple=True, metavar="NAME", help="Show only this op, in full.")
 @click.option("-o", "--output", metavar="FILE", help="Also save the manifest to this file.")
 @click.option("--run", is_flag=True, help="Run the kernels, and record which parameters and ranks they need.")
 @options.seed
+@options.docs
 @options.loading_and_probing
 @options.as_json
 def command(
@@ -37,13 +44,14 @@ def command(
     as_json: bool,
     **how: Keyword,
 ) -> None:
-    """List the ops of custom-op libraries. This runs their code.
+    """List the ops of custom-op libraries.
 
-    TARGET is a library, a manifest, a wheel, a folder or an installed package.
+    This runs their code. TARGET is a library, a manifest, a wheel, a folder or an installed package.
     """
     scanned = scan_each(targets, scanning := ScanOptions(**how))
     for failure in scanned.failures:
-        print(f"error: {failure.error}", file=sys.stderr)
+        print_error(failure.error)
+    warn_of_drift(scanning, scanned)
     libraries = _only(scanned, names) if names and scanned else list(scanned)
     if run:
         from ortintrospect._run.recording import with_runs
@@ -63,14 +71,13 @@ def command(
 
         print(inert_json(dumps(libraries)), end="")
     elif names:
-        for op in apart(op for library in libraries for op in library.ops):
-            terminal.print_op(op)
+        _print_in_full(libraries)
     else:
         for library in apart(libraries):
             _print_library(library)
     if not as_json and has_untried_optionals(op for library in libraries for op in library.ops):
         scope, hint = (" on an op that did not run", "") if run else ("", " --run finds out.")
-        print(f"\nA ?{scope} is only declared optional: the kernel may need the value even so.{hint}")
+        print_text(f"\nA ?{scope} is only declared optional: the kernel may need the value even so.{hint}")
     if output and scanned.failures:
         raise InputError(
             f"{output} was not written, because a scan failed.", "Fix or leave out that library."
@@ -94,6 +101,16 @@ def _only(libraries: Sequence[Library], names: Sequence[str]) -> list[Library]:
     return [library for library in kept if library.ops]
 
 
+def _print_in_full(libraries: Sequence[Library]) -> None:
+    from ortintrospect._calling.snippet import snippet
+
+    for library, op in apart((each, op) for each in libraries for op in each.ops):
+        terminal.print_op(op)
+        print()
+        print_heading("In Python")
+        print(snippet(library, op))
+
+
 def _doubts(library: Library) -> Iterator[str]:
     if library.unanswered_calls:
         calls = ", ".join(library.unanswered_calls)
@@ -113,19 +130,21 @@ def _doubts(library: Library) -> Iterator[str]:
 def _print_library(library: Library) -> None:
     print_heading(library.summary)
     if library.package:
-        print(printable(f"From the package {library.package}"))
+        print_text(printable(f"From the package {library.package}"))
     for factory in library.factories:
         name, vendor, version = (
             text or "unknown" for text in (factory.name, factory.vendor, factory.version)
         )
         facts = f"vendor {vendor}, version {version}, API {factory.api_version}"
-        print(
+        print_text(
             printable(f"Plugin execution provider {name}: {facts}, {count(len(factory.domains), 'domain')}")
         )
     if (need := needs.of_library(library)) and (library.ops or library.factories):
-        print(f"Needs {needs.in_words(need)}")
+        print_text(f"Needs {needs.in_words(need)}")
     if library.stubbed:
-        print(printable(f"Loaded with stubs for {', '.join(library.stubbed)}"))
+        print_text(printable(f"Loaded with stubs for {', '.join(library.stubbed)}"))
+    if library.doc:
+        print_text("\n" + printable(clean(library.doc), keep="\n"), hanging=0)
     by_domain: dict[str, list[Op]] = {}
     for op in library.ops:
         by_domain.setdefault(op.domain, []).append(op)
@@ -137,4 +156,4 @@ def _print_library(library: Library) -> None:
         marks = (
             "* required attribute, ... there may be more" if library.probed else "Attributes were not probed"
         )
-        print(f"\n{marks}. --op NAME shows an op in full.")
+        print_text(f"\n{marks}. --op NAME shows an op in full.")

@@ -11,12 +11,18 @@ from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options
 
 
-@click.command("verify")
+@click.command(
+    "verify",
+    epilog=options.examples(
+        "verify libcustom.so --run", "verify libcustom.so --against ops.json --docs ops.toml"
+    ),
+)
 @click.argument("libraries", nargs=-1, required=True, metavar="LIB...")
 @click.option("--against", metavar="MANIFEST", help="Also fail on a change that breaks this contract.")
 @click.option("--runtime", metavar="RELEASE", help="Fail unless it works with this release, such as 1.17.")
 @click.option("--run", is_flag=True, help="Also run each kernel, to find crashes, memory faults and races.")
 @options.seed
+@options.docs
 @options.loading_and_probing
 @report_options
 def command(
@@ -27,10 +33,10 @@ def command(
     reporter: Reporter,
     **how: Keyword,
 ) -> None:
-    """Find the faults of custom-op libraries. This runs their code.
+    """Find the faults of custom-op libraries.
 
-    LIB is a library, a manifest, a wheel, a folder or an installed package. Where ONNX Runtime is
-    installed, each library is also tried in it.
+    This runs their code. LIB is a library, a manifest, a wheel, a folder or an installed package. Where
+    ONNX Runtime is installed, each library is also tried in it.
     """
     report = verify(libraries, against, runtime, run=run, **how)
     rules = library_rules.RULES + (run_rules.RULES if run else ())

@@ -1,18 +1,18 @@
 # ortintrospect_verify(TARGET <target> [CONTRACT <file>] [RUNTIME <release>] [STRICT] [WAIVE <waiver>...]
 #                      [ENTRY <symbol>] [IMPORTS <module>...] [EXAMPLES <model>...] [TIMEOUT <seconds>]
-#                      [STUB_MISSING] [RUN])
+#                      [STUB_MISSING] [RUN] [DOCS <file>])
 #
 # Adds <target>_verify, which is part of the default build, a CTest test of the same name and, with
 # CONTRACT, <target>_update_contract.
 
 function(ortintrospect_verify)
   cmake_parse_arguments(PARSE_ARGV 0 arg
-    "STRICT;STUB_MISSING;RUN" "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT" "WAIVE;IMPORTS;EXAMPLES")
+    "STRICT;STUB_MISSING;RUN" "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS" "WAIVE;IMPORTS;EXAMPLES")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "ortintrospect_verify: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
   # An unset variable after CONTRACT must not quietly turn the comparison off, quoted or not.
-  foreach(keyword IN ITEMS CONTRACT RUNTIME ENTRY TIMEOUT)
+  foreach(keyword IN ITEMS CONTRACT RUNTIME ENTRY TIMEOUT DOCS)
     if(keyword IN_LIST ARGV AND "${arg_${keyword}}" STREQUAL "")
       message(FATAL_ERROR "ortintrospect_verify: ${keyword} has no value.")
     endif()
@@ -52,6 +52,11 @@ function(ortintrospect_verify)
   endif()
   if(arg_RUN)
     list(APPEND verify --run)
+  endif()
+  if(DEFINED arg_DOCS)
+    cmake_path(ABSOLUTE_PATH arg_DOCS)
+    list(APPEND verify "--docs=${arg_DOCS}")
+    list(APPEND inputs "${arg_DOCS}")
   endif()
   if(arg_STRICT)
     list(APPEND verify --strict)

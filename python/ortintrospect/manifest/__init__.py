@@ -13,7 +13,7 @@ from ortintrospect.errors import InputError, LimitError, ManifestError
 from ortintrospect.library import Library
 from ortintrospect.manifest.writing import render, to_json
 
-__all__ = ["FORMAT", "dumps", "load_manifest", "loads", "save_manifest", "to_json"]
+__all__ = ["FORMAT", "document", "dumps", "load_manifest", "loads", "save_manifest", "to_json"]
 
 FORMAT = 1
 _REWRITE = "Fix it, or write it again with `ortintrospect scan LIBRARY --json`."
@@ -30,7 +30,12 @@ def dumps(libraries: Library | Iterable[Library]) -> str:
     listed = (libraries,) if isinstance(libraries, Library) else tuple(libraries)
     if isinstance(libraries, str) or not all(isinstance(each, Library) for each in listed):
         raise InputError("Only scanned libraries can be saved.", "Give the result of scan or scan_all first.")
-    return render(to_json(_Document(FORMAT, listed))) + "\n"
+    return render(document(listed)) + "\n"
+
+
+def document(libraries: Iterable[Library]) -> dict[str, object]:
+    written: dict[str, object] = to_json(_Document(FORMAT, tuple(libraries)))
+    return written
 
 
 def save_manifest(libraries: Library | Iterable[Library], path: StrPath) -> None:
@@ -55,20 +60,20 @@ def loads(text: str, name: str = "The manifest") -> tuple[Library, ...]:
     from ortintrospect.manifest.reading import MisfitError, from_json
 
     try:
-        document = json.loads(text.lstrip("\ufeff"))
+        parsed = json.loads(text.lstrip("\ufeff"))
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise ManifestError(f"{name} is not valid JSON at {place}: {error.msg}.", _REWRITE) from None
     except (RecursionError, ValueError):
         raise ManifestError(f"{name} has nesting or a number far past any manifest's.", _REWRITE) from None
-    version = document.get("format") if isinstance(document, dict) else None
+    version = parsed.get("format") if isinstance(parsed, dict) else None
     if type(version) is int and version > FORMAT:
         cause = f'{name} has "format": {version}, and this release reads formats up to {FORMAT}.'
         raise ManifestError(cause, "Upgrade ortintrospect.")
     if type(version) is not int or version < 1:
         raise ManifestError(f'{name} is not a manifest: it lacks "format": {FORMAT} at the top.', _REWRITE)
     try:
-        libraries = from_json(_Document, document).libraries
+        libraries = from_json(_Document, parsed).libraries
     except MisfitError as error:
         raise ManifestError(f"{name} is malformed at {error.place}: {error}.", _REWRITE) from None
     if not libraries:

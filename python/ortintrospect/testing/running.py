@@ -1,31 +1,29 @@
 """The fixtures that use real ONNX Runtime: `run_op`, `opcheck` and `ort_session_options`."""
 
 import importlib
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from ortintrospect._api import opcheck
 from ortintrospect._binary import installed_runtime, plugin_registry
-from ortintrospect._model.builder import serialize
+from ortintrospect._calling.sessions import InWorker
 from ortintrospect._ort.client import OrtClient, require_loadable
-from ortintrospect._ort.failures import OrtFailure
-from ortintrospect._ort.location import locate
 from ortintrospect._process import system
 from ortintrospect._process.worker import time_limit
-from ortintrospect._protocol.ort import RunModel
 from ortintrospect._run import arguments
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
-from ortintrospect._util.text import encode, printable
-from ortintrospect.errors import CrashError, Error, InputError, RegistrationError, WorkerTimeoutError
+from ortintrospect._util.text import encode
+from ortintrospect.errors import InputError, RegistrationError
+from ortintrospect.errors import RunError as RunError  # Users import it from here.
 from ortintrospect.findings import Report
 from ortintrospect.library import Library
 from ortintrospect.schema import Op
 
 
-class RunError(Error):
-    """ONNX Runtime, or the kernel, refused the node or its inputs."""
+class _TestSessions(InWorker):
+    slow_remedy = "If it is only slow, mark the test with ort_library(timeout=SECONDS)."
+    crash_remedy = "To debug it in pytest's own process, run it through ort_session_options."
 
 
 class Clients(ExitStack):
@@ -67,7 +65,7 @@ class Clients(ExitStack):
 
 
 class OpRunner:
-    """The `run_op` fixture."""
+    """The `run_op` fixture. It runs a node as `load_ops` does, but keeps nothing between calls."""
 
     def __init__(self, clients: Clients, libraries: Sequence[Library], timeout: float | None) -> None:
         self._clients, self._libraries = clients, libraries
@@ -89,26 +87,13 @@ class OpRunner:
         library, op = self._find(op)
         installed_runtime.require("run_op")
         ort = self._clients.for_library(library)
-        if not isinstance(_session_options, Mapping):
-            remedy = 'Give a mapping, like {"intra_op_num_threads": 2}.'
-            raise InputError("SessionOptions cannot be passed to the process that runs the op.", remedy)
-        others = [each for each in self._libraries if each is not library]
-        plugins = {name: each for each in others for name in ort.providers_with_devices(each)}
-        provider = arguments.choose_provider(op, _provider, [*ort.require_providers(library), *plugins])
-        arrays = arguments.to_arrays(op, inputs)
-        model = serialize(arguments.describe(op, arrays, attributes, _outputs, provider), opset=_opset)
-        feeds = {f"input{index}": array for index, array in enumerate(arrays) if array is not None}
         ort.timeout = self._timeout
-        file = ort.file_of(library)
-        session = ort.session_for(library, provider, model)
-        if provider in plugins:
-            session = session._replace(sources=[file, ort.file_of(plugins[provider])])
-        request = RunModel(session, feeds, dict(_session_options))
-        outputs, printed = ort.call_in_child(request)
-        if isinstance(outputs, OrtFailure):
-            raise self._explain(op, outputs, file.path)
-        sys.stderr.write(printable(printed, keep="\n\t"))  # for pytest to show if the test fails
-        return outputs
+        sessions = _TestSessions(ort, library, self._libraries, _session_options)
+        provider = sessions.choose_provider(op, _provider)
+        arrays = arguments.to_arrays(op, inputs)
+        node = arguments.describe(op, arrays, attributes, _outputs, provider)
+        feeds = {f"input{index}": array for index, array in enumerate(arrays) if array is not None}
+        return sessions.run_once(node, provider, _opset, feeds)
 
     def check(self, op: str | Op, /, *inputs: object, **keywords: Any) -> Report:
         """The `opcheck` fixture."""
@@ -126,20 +111,4 @@ class OpRunner:
             raise InputError(f"{op} is in {names}.", f"Add its domain, or pass the op: ort_library[{op!r}].")
         # A library of all the ops knows the near names to suggest.
         owner = owners[0] if owners else Library(" + ".join(lib.name for lib in self._libraries), everything)
-        return owner, owner[op]
-
-    def _explain(self, op: Op, failure: OrtFailure, path: str) -> Error:
-        name = op.qualified_name
-        if failure.ending is None:
-            return RunError(f"ONNX Runtime did not run {name}: {failure.message}", output=failure.printed)
-        error: CrashError | WorkerTimeoutError
-        if failure.timed_out:
-            remedy = "If it is only slow, mark the test with ort_library(timeout=SECONDS)."
-            error = WorkerTimeoutError(f"{name} did not finish within {self._timeout:g} seconds.", remedy)
-        else:
-            remedy = "To debug it in pytest's own process, run it through ort_session_options."
-            how = failure.ending.how + locate(failure.ending, [path])
-            error = CrashError(f"Running {name} ended the process with {how}.", remedy)
-            error.how = failure.ending.how
-        error.op, error.output = name, failure.printed
-        return error
+        return owner, owner.get(op) or owner[op]

@@ -10,6 +10,7 @@ from ortintrospect._protocol.library import (
     KernelId,
     OpFault,
     Parameters,
+    PythonOp,
     RegisteredFactory,
     RegisteredKernel,
     Registration,
@@ -113,8 +114,16 @@ class LoadedLibrary:
             unanswered=journal.subjects("unanswered"),
             twins=reader.twins,
             unlinked=journal.subjects("unlinked"),
+            python_ops=self._python_ops(),
         )
         return self.registration
+
+    def _python_ops(self) -> dict[str, PythonOp]:
+        if not self.source.imports:  # Nothing can have declared one, and `inspect` is slow to import.
+            return {}
+        from ortintrospect._worker.library.python_ops import python_ops
+
+        return python_ops(self.source.path)
 
     def _missing(self, null_callbacks: list[str]) -> tuple[str, ...]:
         """What ORT would call for a factory, and not find."""

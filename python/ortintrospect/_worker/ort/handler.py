@@ -23,6 +23,7 @@ from ortintrospect.schema import CPU
 
 if TYPE_CHECKING:
     from ortintrospect._worker.ort.harness import Harness
+    from ortintrospect._worker.ort.kept import KeptSessions
 
 
 class OrtHandler:
@@ -62,6 +63,10 @@ class OrtHandler:
                 return sessions.open_session(request.session, sessions.new_options()).get_providers()
             case protocol.RunModel():
                 return sessions.run(request)
+            case protocol.KeepSession():
+                self._kept.keep(request)
+            case protocol.RunKept():
+                return self._kept.run(request, self._context.scratch())
             case protocol.RunRequest():
                 return self._harness.handle(request)
             case StartProvider():
@@ -77,6 +82,12 @@ class OrtHandler:
         from ortintrospect._worker.ort.harness import Harness
 
         return Harness(self._context)
+
+    @cached_property
+    def _kept(self) -> "KeptSessions":
+        from ortintrospect._worker.ort.kept import KeptSessions
+
+        return KeptSessions()
 
     def _start(self, request: protocol.StartRuntime) -> protocol.Build:
         """Loading a model does ORT's own set-up, once for all forks."""

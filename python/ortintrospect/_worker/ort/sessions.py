@@ -3,25 +3,22 @@
 import errno
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 from ortintrospect import _native
-from ortintrospect._binary import plugin_registry
+from ortintrospect._binary import plugin_registry, session_setup
 from ortintrospect._binary.installed_runtime import import_runtime
 from ortintrospect._protocol.ort import Device, RunModel, Session
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util.source import Source
-from ortintrospect._util.text import decode, did_you_mean, near
+from ortintrospect._util.text import decode
 from ortintrospect._worker.library.registration import import_modules
 from ortintrospect._worker.stages import set_stage
-from ortintrospect.errors import InputError, Stage
-from ortintrospect.schema import CPU
+from ortintrospect.errors import Stage
 
-# onnxruntime has no type information.
-Options = Any
-InferenceSession = Any
+Options = session_setup.Options
+InferenceSession = session_setup.InferenceSession
 
 OUT_OF_MEMORY = "std::bad_alloc"  # as ORT says it
 
@@ -109,34 +106,8 @@ def plugins_of(session: Session) -> list[Source]:
     return [source for source in session.sources if source.entry == PLUGIN_ENTRY]
 
 
-def _add_plugin_providers(session: Session, options: Options) -> bool:
-    """Whether a plugin is asked for. The options then hold all providers, or ORT would drop the plugin."""
-    if not (sources := plugins_of(session)):
-        return False
-    devices = {
-        name: plugin_registry.find_device(sources, name, given) for name, given in session.providers.items()
-    }
-    for name, device in devices.items():
-        if device is None and name not in plugin_registry.built_in_providers():
-            raise RefusalError(f"{name} has no device here.")
-    if all(device is None for device in devices.values()):
-        return False
-    for name, given in session.providers.items():
-        if devices[name] is not None:
-            options.add_provider_for_devices([devices[name]], given)
-        elif name != CPU or name != next(reversed(devices)):  # ORT puts the CPU last by itself.
-            options.add_provider(name, given)
-    return True
-
-
 def open_session(session: Session, options: Options) -> InferenceSession:
     """Options that were used with a plugin serve no other session."""
-
-    class WithoutFallback(import_runtime().InferenceSession):  # type: ignore[misc]
-        """Older releases cannot be told not to retry on the CPU when a provider throws."""
-
-        _enable_fallback = property(lambda _: False, lambda *_: None)
-
     for source in session.sources:
         register(options, source)
     model = _Path(session.model) if isinstance(session.model, str) else session.model
@@ -146,34 +117,21 @@ def open_session(session: Session, options: Options) -> InferenceSession:
         )
     set_stage(Stage.LOADING_MODEL)
     with refusals():
-        providers = None if _add_plugin_providers(session, options) else list(session.providers.items())
-        return WithoutFallback(model, options, providers)
+        return session_setup.new_session(model, options, session.providers, plugins_of(session))
+
+
+def open_for_running(session: Session, values: Mapping[str, object]) -> InferenceSession:
+    _native.trace_crashes()
+    options = options_for_running()
+    session_setup.set_options(options, values)
+    return open_session(session, options)
 
 
 def run(request: RunModel) -> list[object]:
-    _native.trace_crashes()
-    options = options_for_running()
-    for name, value in request.options.items():
-        _set_option(options, name, value)
-    session = open_session(request.session, options)
+    session = open_for_running(request.session, request.options)
     set_stage(Stage.RUNNING_MODEL)
     with refusals():
         outputs = session.run(None, request.feeds)
         set_stage(Stage.RELEASING_SESSION)
         del session  # A kernel's destructor is under test too.
     return list(outputs)
-
-
-def _set_option(options: Options, name: str, value: object) -> None:
-    if "." in name:
-        options.add_session_config_entry(name, str(int(value) if isinstance(value, bool) else value))
-        return
-    known = [each for each, member in vars(type(options)).items() if isinstance(member, property)]
-    if name not in known:
-        remedy = did_you_mean(near(name, known)) or "A config entry has a dot in its name."
-        raise InputError(f"SessionOptions has no {name}.", remedy)
-    try:
-        setattr(options, name, value)
-    except TypeError:
-        kind = type(getattr(options, name)).__name__
-        raise InputError(f"{value!r} is no value for {name}.", f"Give a value of the type {kind}.") from None

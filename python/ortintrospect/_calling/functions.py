@@ -1,0 +1,196 @@
+"""An op as a function on arrays."""
+
+from __future__ import annotations
+
+import inspect
+import pickle
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ortintrospect._calling.model_nodes import Preset, preset_from
+from ortintrospect._calling.sessions import Sessions
+from ortintrospect._calling.signature import Signature, docstring, signature_of
+from ortintrospect._model.builder import Node
+from ortintrospect._protocol.run import Array
+from ortintrospect._run import arguments
+from ortintrospect._run.arrays import DTYPES
+from ortintrospect._run.calls import to_tensor
+from ortintrospect._semantics import kernels
+from ortintrospect._semantics.node_checks import attribute_values, check_values
+from ortintrospect.errors import ArgumentError, CrashError, RunError
+from ortintrospect.schema import Op
+from ortintrospect.values import TensorType
+
+if TYPE_CHECKING:
+    from ortintrospect._calling.model_nodes import NodeSource
+
+_MOST_PLANS = 256
+_PLAIN_DTYPES = frozenset(np.dtype(name) for name in DTYPES.values() if name != "object")
+
+
+class _Plan(NamedTuple):
+    """All that a repeated call needs."""
+
+    session: bytes
+    feeds: tuple[tuple[str, int], ...]  # each with its place among the inputs
+
+
+class OpFunction:
+    """An op of `load_ops`. It takes the inputs in order, and the attributes as keywords.
+
+    It gives an array, or a tuple of them. `_outputs` is their number or a list of their dtypes, `_provider`
+    the execution provider, and `_opset` the version at which the op's domain is imported.
+    """
+
+    def __init__(self, op: Op, sessions: Sessions, name: str, preset: Preset | None = None) -> None:
+        self.op = op
+        self._sessions, self._preset = sessions, preset or Preset({}, None)
+        self._signature = signature_of(op)
+        self._places = {each.name: i for i, each in enumerate(self._signature.inputs) if not each.is_variadic}
+        self._plans: dict[object, _Plan] = {}
+        self._needs_sizes = False
+        self.__name__ = self.__qualname__ = name
+        self.__doc__ = docstring(op, self._signature)
+        self.__signature__ = _inspectable(self._signature, self._preset.attributes)
+
+    def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
+        """This is on the path of every call, which may take ONNX Runtime as little as 4 microseconds."""
+        key: list[object] = []
+        for name, value in keywords.items():
+            if name in self._places:
+                return self(*self._by_position(inputs, keywords), **keywords)
+            # As keys, 1 equals 1.0 and 0.0 equals -0.0. As attributes they differ.
+            key += name, type(value), value if type(value) in (str, bytes, int) else _frozen(value)
+        for value in inputs:
+            if type(value) is not np.ndarray or value.dtype not in _PLAIN_DTYPES:
+                return self._call_converted(inputs, keywords, key)
+            key += value.dtype, value.shape
+        return self._run(inputs, keywords, tuple(key))
+
+    def with_attributes(self, source: NodeSource, node: str | None = None) -> OpFunction:
+        """The same op with the attributes, and the number of outputs, of a real node. Keywords override them.
+
+        `source` is an `onnx.NodeProto`, a mapping of attributes, or a model, in which `node` names the node
+        if several differ. These attributes are passed on unchecked.
+        """
+        return OpFunction(self.op, self._sessions, self.__name__, preset_from(self.op, source, node))
+
+    def __get__(self, instance: object, owner: type | None = None) -> OpFunction:
+        """Having this makes `help` and IPython treat it as a function, and so show its signature."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"<OpFunction {self.op}>"
+
+    def _by_position(self, inputs: Sequence[object], keywords: dict[str, object]) -> list[object]:
+        """Moves the inputs out of `keywords`."""
+        values = list(inputs)
+        for name, place in self._places.items():
+            if name in keywords and place < len(inputs):
+                raise ArgumentError(
+                    f"{self.op.qualified_name} was given its input {name} twice.", "Give it once."
+                )
+            if name in keywords:
+                values += [*[None] * (place - len(values)), keywords.pop(name)]
+        return values
+
+    def _call_converted(
+        self, inputs: Sequence[object], keywords: Mapping[str, Any], key: list[object]
+    ) -> Any:
+        values = list(inputs)
+        while values and values[-1] is None:
+            values.pop()
+        check_values(self.op, "input", values)
+        arrays = arguments.to_arrays(self.op, values)
+        kinds = [None if array is None else (array.dtype, array.shape) for array in arrays]
+        return self._run(arrays, keywords, (*key, *kinds))
+
+    def _run(self, arrays: Sequence[Array | None], keywords: Mapping[str, Any], key: object) -> Any:
+        plan, outputs = self._plans.get(key), None
+        while outputs is None:
+            plan = plan or self._plan(arrays, dict(keywords), key)
+            feeds = {}
+            for name, place in plan.feeds:
+                feeds[name] = arrays[place]
+            outputs, plan = self._sessions.run(self.op, plan.session, feeds), None
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _plan(self, arrays: Sequence[Array | None], keywords: dict[str, Any], key: object) -> _Plan:
+        op, preset = self.op, self._preset
+        outputs, asked, opset = (keywords.pop(name, None) for name in ("_outputs", "_provider", "_opset"))
+        check_values(op, "input", arrays)
+        names = {each.name: each.attribute.name for each in self._signature.keywords}
+        given = {names.get(name, name): value for name, value in keywords.items()}
+        kept = {name: value for name, value in preset.attributes.items() if name not in given}
+        attributes = kept | attribute_values(op, given, present=kept)
+        provider = self._sessions.choose_provider(op, asked)
+        node = arguments.describe(op, arrays, {}, preset.outputs if outputs is None else outputs, provider)
+        check_values(op, "output", node.outputs)
+        node = _with_constants(replace(node, attributes=attributes), arrays, provider)
+        fed = [place for place, value in enumerate(node.inputs) if isinstance(value, TensorType)]
+        plan = _Plan(self._open(node, provider, opset), tuple((f"input{place}", place) for place in fed))
+        if len(self._plans) >= _MOST_PLANS:
+            self._plans.clear()
+        if len(fed) == sum(array is not None for array in arrays):  # The key lacks a constant's values.
+            self._plans[key] = plan
+        return plan
+
+    def _open(self, node: Node, provider: str, opset: int | None) -> bytes:
+        """One session serves inputs of any size, unless the op's code insists on knowing them."""
+        if not self._needs_sizes:
+            try:
+                return self._sessions.open(_without_sizes(node), provider, opset)
+            except (RunError, CrashError):
+                pass
+        session = self._sessions.open(node, provider, opset)
+        self._needs_sizes = True
+        return session
+
+
+def _frozen(value: object) -> object:
+    try:
+        return pickle.dumps(value)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return object()  # It matches no earlier call, and is refused with the reason.
+
+
+def _with_constants(node: Node, arrays: Sequence[Array | None], provider: str) -> Node:
+    """An input that the constructor asks for has to be an initializer."""
+    types = [value if isinstance(value, TensorType) else None for value in node.inputs]
+    kernel = kernels.choose(node.op, [provider], types, ())
+    constants = kernel.constant_inputs if kernel else ()
+    inputs = [
+        to_tensor(array) if place in constants and array is not None else types[place]
+        for place, array in enumerate(arrays)
+    ]
+    return replace(node, inputs=inputs)
+
+
+def _without_sizes(node: Node) -> Node:
+    inputs = list(node.inputs)
+    for place, value in enumerate(inputs):
+        if isinstance(value, TensorType) and value.shape:
+            inputs[place] = TensorType(
+                value.type, tuple(f"input{place}_{axis}" for axis in range(len(value.shape)))
+            )
+    return replace(node, inputs=inputs)
+
+
+def _inspectable(signature: Signature, preset: Mapping[str, object]) -> inspect.Signature:
+    Parameter = inspect.Parameter
+    parameters = []
+    for each in signature.inputs:
+        if each.is_variadic:
+            parameters.append(Parameter(each.name, Parameter.VAR_POSITIONAL))
+        else:
+            default = None if each.has_default else Parameter.empty
+            parameters.append(Parameter(each.name, Parameter.POSITIONAL_OR_KEYWORD, default=default))
+    for keyword in signature.keywords:
+        shown: object = Parameter.empty if keyword.is_required else keyword.default
+        if keyword.attribute.name in preset:
+            shown = ...
+        parameters.append(Parameter(keyword.name, Parameter.KEYWORD_ONLY, default=shown))
+    return inspect.Signature(parameters)

@@ -1,0 +1,73 @@
+"""Taking a call's attributes from a node of a real model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from ortintrospect._model.graph import Node
+from ortintrospect._model.reading import ModelLike, on_disk
+from ortintrospect._util.text import count, did_you_mean, near, some
+from ortintrospect.errors import InputError
+from ortintrospect.schema import Op
+from ortintrospect.values import Value, to_value
+
+if TYPE_CHECKING:
+    import onnx
+
+    NodeSource = onnx.NodeProto | Node | Mapping[str, object] | ModelLike
+
+
+class Preset(NamedTuple):
+    attributes: Mapping[str, Value]
+    outputs: int | None  # how many
+
+
+def is_node(source: object) -> bool:
+    """An `onnx.NodeProto`, or a node of `read_model`."""
+    return hasattr(source, "op_type") and hasattr(source, "domain")
+
+
+def preset_from(op: Op, source: NodeSource, name: str | None) -> Preset:
+    if isinstance(source, Mapping):
+        wanted = {attribute.name: attribute.type for attribute in op.attributes}
+        return Preset({key: to_value(value, wanted.get(key)) for key, value in source.items()}, None)
+    if isinstance(source, Node):
+        return _preset(op, source)
+    if is_node(source):
+        with on_disk(_as_model(cast("onnx.NodeProto", source))) as model:
+            return _preset(op, model.graph.nodes[0])
+    with on_disk(cast(ModelLike, source)) as model:
+        nodes = [node for node in model.all_nodes() if node.op_type == op.name]
+        nodes = [node for node in nodes if node.domain == op.domain] or nodes
+        return _choose(op, nodes, name)
+
+
+def _as_model(node: onnx.NodeProto) -> onnx.ModelProto:
+    """So that one reader serves both."""
+    import onnx
+
+    return onnx.helper.make_model(onnx.GraphProto(node=[node]))
+
+
+def _choose(op: Op, nodes: list[Node], name: str | None) -> Preset:
+    names = [node.name or node.outputs[0] for node in nodes if node.name or node.outputs]
+    if not nodes:
+        raise InputError(f"The model has no node of {op.qualified_name}.", "Give a model that uses the op.")
+    if name is not None and not (nodes := [node for node in nodes if name in (node.name, *node.outputs)]):
+        remedy = did_you_mean(near(name, names)) or f"It has {some(names)}."
+        raise InputError(f"The model has no {op.name} node named {name}.", remedy)
+    first, *others = (_preset(op, node) for node in nodes)
+    if any(other != first for other in others):
+        cause = f"The model has {count(len(nodes), 'node')} of {op.qualified_name}, and they differ."
+        raise InputError(cause, f"Choose one with node=, by its name or an output's: {some(names)}.")
+    return first
+
+
+def _preset(op: Op, node: Node) -> Preset:
+    if node.op_type != op.name:
+        raise InputError(f"The node is one of {node.qualified_name}.", f"Give a node of {op.qualified_name}.")
+    if references := [each.name for each in node.raw_attributes if each.reference]:
+        cause = f"The node is in a function, whose callers give it {some(references)}."
+        raise InputError(cause, "Inline the function with onnx.inliner, or pass the attributes as keywords.")
+    return Preset(node.attributes, len(node.outputs) or None)

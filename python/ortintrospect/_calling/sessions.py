@@ -1,0 +1,208 @@
+"""Where the node of a call runs: in a worker's child, or in the caller's own process."""
+
+import hashlib
+import os
+import sys
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from ortintrospect import limits
+from ortintrospect._model.builder import Node, serialize
+from ortintrospect._ort import in_caller
+from ortintrospect._ort.client import OrtClient, require_loadable
+from ortintrospect._ort.failures import OrtFailure
+from ortintrospect._ort.location import locate
+from ortintrospect._process.shared_arrays import Shared, SharedArrays, is_large
+from ortintrospect._protocol import OrtRequest
+from ortintrospect._protocol.ort import KeepSession, Refusal, RunKept, RunModel, Session
+from ortintrospect._run import arguments
+from ortintrospect._util.text import encode, printable
+from ortintrospect.errors import CrashError, Error, InputError, RunError, WorkerError, WorkerTimeoutError
+from ortintrospect.library import Library
+from ortintrospect.schema import Op
+
+T = TypeVar("T")
+Feeds = Mapping[str, object]
+
+
+class Sessions(ABC):
+    """The sessions of one library's ops. `others` may hold the plugin provider that a kernel is for."""
+
+    def __init__(
+        self, ort: OrtClient, library: Library, others: Sequence[Library], options: Mapping[str, object]
+    ) -> None:
+        require_loadable(library)
+        if not isinstance(options, Mapping):
+            remedy = 'Give a mapping, like {"intra_op_num_threads": 2}.'
+            raise InputError("SessionOptions cannot be passed to the process that runs the op.", remedy)
+        self._ort, self._library, self._options = ort, library, dict(options)
+        self._others = [each for each in others if each is not library]
+        self._lock = threading.RLock()
+        self._process = os.getpid()
+        self._is_closed = False
+
+    def choose_provider(self, op: Op, asked: str | None) -> str:
+        with self._lock:
+            self._require_usable()
+            return arguments.choose_provider(
+                op, asked, [*self._ort.require_providers(self._library), *self._plugins()]
+            )
+
+    def open(self, node: Node, provider: str, opset: int | None) -> bytes:
+        """Gives the key of a session for the node. Only so many are kept, and none outlives a crash."""
+        with self._lock:
+            self._require_usable()
+            model = serialize(node, opset=opset)
+            key = hashlib.sha256(model).digest() + encode(provider)
+            self._open(node.op, key, self._describe(model, provider))
+            return key
+
+    @abstractmethod
+    def run(self, op: Op, key: bytes, feeds: Feeds) -> list[Any] | None:
+        """None if the session is no longer kept."""
+
+    def close(self) -> None:
+        self._is_closed = True
+        _close(self._ort, self._process)
+
+    def own_client(self) -> None:
+        """Close the client, too, once nothing refers to this, or at exit."""
+        weakref.finalize(self, _close, self._ort, self._process)
+
+    @abstractmethod
+    def _open(self, op: Op, key: bytes, session: Session) -> None: ...
+
+    def _require_usable(self) -> None:
+        if self._is_closed:
+            raise InputError(
+                f"The ops of {self._library.name} are closed.", "Call them inside the `with` block."
+            )
+        if os.getpid() != self._process:
+            raise InputError("These ops were loaded by another process.", "Call load_ops again after a fork.")
+
+    def _plugins(self) -> dict[str, Library]:
+        return {name: each for each in self._others for name in self._ort.providers_with_devices(each)}
+
+    def _describe(self, model: bytes, provider: str) -> Session:
+        session = self._ort.session_for(self._library, provider, model)
+        if (plugin := self._plugins().get(provider)) is not None:
+            return session._replace(sources=[self._ort.file_of(self._library), self._ort.file_of(plugin)])
+        return session
+
+
+class InWorker(Sessions):
+    """A crash costs the child and its sessions, and not the worker that has imported ORT."""
+
+    slow_remedy = "If it is only slow, pass a longer timeout to load_ops."
+    crash_remedy = (
+        "Check the inputs' shapes and values, and report this to its maker. The next call starts afresh."
+    )
+
+    _inputs: SharedArrays | None = None
+    _outputs: SharedArrays | None = None
+
+    def run(self, op: Op, key: bytes, feeds: Feeds) -> list[Any] | None:
+        with self._lock:
+            self._require_usable()
+            if any(map(is_large, feeds.values())):
+                feeds = dict(zip(feeds, self._shared()[0].put(feeds.values()), strict=True))
+            outputs = self._call(op, RunKept(key, feeds), keep=True)
+            if outputs is None:
+                return None
+            return [self._shared()[1].take(each) if isinstance(each, Shared) else each for each in outputs]
+
+    def run_once(self, node: Node, provider: str, opset: int | None, feeds: Feeds) -> list[Any]:
+        """In a new process, which also releases the session."""
+        __tracebackhide__ = True
+        session = self._describe(serialize(node, opset=opset), provider)
+        return self._call(node.op, RunModel(session, feeds, self._options), keep=False)
+
+    def close(self) -> None:
+        super().close()
+        self._forget_shared()
+
+    def _open(self, op: Op, key: bytes, session: Session) -> None:
+        self._call(op, KeepSession(key, session, self._options), keep=True)
+
+    def _shared(self) -> tuple[SharedArrays, SharedArrays]:
+        """The files are in the worker's folder, which goes when the worker does."""
+        if not (self._inputs and self._outputs and os.path.isdir(os.path.dirname(self._inputs.path))):
+            self._forget_shared()
+            folder = self._ort.scratch_folder()
+            self._inputs = SharedArrays(os.path.join(folder, RunKept.INPUTS))
+            self._outputs = SharedArrays(os.path.join(folder, RunKept.OUTPUTS))
+        return self._inputs, self._outputs
+
+    def _forget_shared(self) -> None:
+        for shared in filter(None, (self._inputs, self._outputs)):
+            shared.close()
+        self._inputs = self._outputs = None
+
+    def _call(self, op: Op, request: OrtRequest[T | Refusal], *, keep: bool) -> T:
+        __tracebackhide__ = True
+        result, printed = self._ort.call_in_child(request, fresh=not keep, keep=keep)
+        if isinstance(result, OrtFailure):
+            raise self._explain(op, result)
+        if printed:
+            sys.stderr.write(printable(printed, keep="\n\t"))
+        return result
+
+    def _explain(self, op: Op, failure: OrtFailure) -> Error:
+        name = op.qualified_name
+        if failure.ending is None:
+            return RunError(f"ONNX Runtime did not run {name}: {failure.message}", output=failure.printed)
+        error: WorkerError
+        if failure.timed_out:
+            cause = f"{name} did not finish within {self._ort.timeout:g} seconds."
+            error = WorkerTimeoutError(cause, self.slow_remedy)
+        else:
+            how = failure.ending.how + locate(failure.ending, [self._ort.file_of(self._library).path])
+            error = CrashError(f"Running {name} ended the process with {how}.", self.crash_remedy)
+            error.how = failure.ending.how
+        error.op, error.output = name, failure.printed
+        return error
+
+
+class InCaller(Sessions):
+    """Nothing isolates the library, and nothing bounds its time."""
+
+    def __init__(
+        self, ort: OrtClient, library: Library, others: Sequence[Library], options: Mapping[str, object]
+    ) -> None:
+        super().__init__(ort, library, others, options)
+        self._sessions: dict[bytes, Any] = {}  # the oldest first
+
+    def run(self, op: Op, key: bytes, feeds: Feeds) -> list[Any] | None:
+        if (session := self._sessions.get(key)) is None:
+            return None
+        try:
+            return session.run(None, feeds)  # type: ignore[no-any-return]
+        except Exception as error:  # ORT's exceptions have no common root.
+            raise _refused(op, error) from None
+
+    def close(self) -> None:
+        self._sessions.clear()
+        super().close()
+
+    def _open(self, op: Op, key: bytes, session: Session) -> None:
+        try:
+            if key not in self._sessions:
+                self._sessions[key] = in_caller.open_session(session, self._options)
+        except Error:
+            raise
+        except Exception as error:
+            raise _refused(op, error) from None
+        if len(self._sessions) > limits.KEPT_SESSIONS:
+            del self._sessions[next(iter(self._sessions))]
+
+
+def _close(ort: OrtClient, owner: int) -> None:
+    if os.getpid() == owner:  # A fork must leave its parent's worker alone.
+        ort.close()
+
+
+def _refused(op: Op, error: Exception) -> RunError:
+    return RunError(f"ONNX Runtime did not run {op.qualified_name}: {error}")

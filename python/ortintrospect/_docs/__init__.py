@@ -1,0 +1,1 @@
+"""A docs file: what a vendor writes about their ops, and a binary cannot say."""

@@ -1,0 +1,116 @@
+"""Writing a docs file with its blanks, and adding new ops and attributes to one that exists."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from ortintrospect import limits
+from ortintrospect._docs.file import Docs, parse_docs
+from ortintrospect._docs.places import quoted, spell
+from ortintrospect._util.files import read_text
+from ortintrospect._util.text import printable
+from ortintrospect._util.writing import locked, replacing
+from ortintrospect.errors import InputError
+from ortintrospect.library import Library
+from ortintrospect.schema import Attribute, Op, Parameter
+
+_HEAD = """\
+# Descriptions are Markdown, and every key may be left out. Inputs and outputs go by position.
+# Where a library declares one optional, `required` says whether the kernel needs it even so.
+"""
+
+
+def skeleton(libraries: Sequence[Library]) -> str:
+    title, doc = (
+        next(filter(None, (getattr(each, key) for each in libraries)), "") for key in ("title", "doc")
+    )
+    blocks = [f"{_HEAD}title = {_text(title)}\ndoc = {_text(doc)}"]
+    blocks += [_op(key, op) for key, op in _by_key(libraries).items()]
+    return "\n\n".join(blocks) + "\n"
+
+
+def write_skeleton(libraries: Sequence[Library], path: str) -> int:
+    """A file that exists keeps all its text. Gives the number of ops and attributes that were added."""
+    if not os.path.isfile(path) or not os.path.getsize(path) or path.startswith("/dev/"):
+        with replacing(path) as file:
+            file.write(skeleton(libraries).encode())
+        return len(_by_key(libraries))
+    with locked(path):
+        old = read_text(path, limits.DOCS_SIZE)
+        if blocks := list(_additions(parse_docs(path, old), libraries)):
+            newline = "\r\n" if "\r\n" in old else "\n"
+            added = ("" if old.endswith(("\n", "\r")) else "\n") + "".join(f"\n{each}\n" for each in blocks)
+            new = old + added.replace("\n", newline)
+            _require_valid(path, new)
+            with replacing(path, is_edit=True) as file:
+                file.write(new.encode())
+    return len(blocks)
+
+
+def _require_valid(path: str, text: str) -> None:
+    try:
+        parse_docs(path, text)
+    except InputError:
+        raise InputError(
+            f"{path} was not changed: TOML does not let anything be added to a table in braces.",
+            "Leave out -o to print a whole skeleton, and copy what is new from it.",
+        ) from None
+
+
+def _additions(docs: Docs, libraries: Sequence[Library]) -> Iterator[str]:
+    ops = [op for library in libraries for op in library.ops]
+    new_attributes = {}
+    for op in ops:
+        entry = docs.about(op)
+        for attribute in _attributes(op):
+            if entry and attribute.name not in entry.attributes:
+                new_attributes["ops", entry.key, "attributes", attribute.name] = attribute
+    for path, attribute in new_attributes.items():
+        yield f"[{spell(path)}]  # {attribute}\ndoc = {_text(attribute.doc)}"
+    lacking = {key for op in ops if not docs.about(op) for key in (op.name, f"{op.domain}::{op.name}")}
+    yield from (_op(key, op) for key, op in _by_key(libraries).items() if key in lacking)
+
+
+def _by_key(libraries: Sequence[Library]) -> dict[str, Op]:
+    """One entry serves an op that several domains have with the same signature."""
+    named: dict[str, list[Op]] = {}
+    for op in (op for library in libraries for op in library.ops if _is_text(op.qualified_name)):
+        named.setdefault(op.name, []).append(op)
+    keyed = {}
+    for name, ops in sorted(named.items()):
+        if len({op.domain for op in ops}) > 1 and all(op.is_twin_of(ops[0]) for op in ops):
+            keyed[name] = ops[0]
+        else:
+            keyed.update({f"{op.domain}::{name}": op for op in ops})
+    return keyed
+
+
+def _op(key: str, op: Op) -> str:
+    lines = [f"[{spell(('ops', key))}]", f"doc = {_text(op.doc)}"]
+    for side, parameters in ("inputs", op.inputs), ("outputs", op.outputs):
+        lines += [f"{side} = [", *map(_parameter, parameters), "]"] if parameters else [f"{side} = []"]
+    for each in _attributes(op):
+        lines.append(f"{spell(('attributes', each.name, 'doc'))} = {_text(each.doc)}  # {each}")
+    return "\n".join(lines)
+
+
+def _parameter(parameter: Parameter) -> str:
+    keys, comment = f"name = {_text(parameter.name)}, doc = {_text(parameter.doc)}", str(parameter)
+    if parameter.option == "optional" and parameter.is_needed is not None:
+        keys += f", required = {str(parameter.is_needed).lower()}"
+    elif parameter.option == "optional":
+        comment += ": add required = true or false"
+    return f"  {{{keys}}},  # {comment}"
+
+
+def _attributes(op: Op) -> list[Attribute]:
+    return [each for each in op.attributes if _is_text(each.name)]
+
+
+def _is_text(name: str) -> bool:
+    """TOML cannot spell bytes that are not UTF-8."""
+    return not re.search("[\ud800-\udfff]", name)
+
+
+def _text(text: str) -> str:
+    return quoted(text if _is_text(text) else printable(text, keep="\n"))

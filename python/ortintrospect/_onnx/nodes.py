@@ -1,0 +1,42 @@
+"""A checked `onnx.NodeProto` of an op."""
+
+from collections.abc import Mapping, Sequence
+
+import onnx
+
+from ortintrospect._model.builder import attribute_proto
+from ortintrospect._onnx.schema import is_text
+from ortintrospect._semantics.node_checks import attribute_values, check_values
+from ortintrospect.errors import ArgumentError, InputError
+from ortintrospect.schema import Op
+
+
+def make_node(
+    op: Op, inputs: Sequence[str | None], outputs: Sequence[str | None], keywords: Mapping[str, object]
+) -> onnx.NodeProto:
+    if not is_text(op.name) or not is_text(op.domain or "-"):
+        raise InputError(
+            f"{op.qualified_name} cannot be a node: its name is empty or not UTF-8.", "Rename the op."
+        )
+    node = onnx.NodeProto(
+        op_type=op.name,
+        domain=op.domain,
+        input=_names(op, "input", inputs),
+        output=_names(op, "output", outputs),
+    )
+    attributes = dict(keywords)
+    if not op.attributes.get("name"):
+        if not isinstance(name := attributes.pop("name", None) or "", str):
+            raise ArgumentError(f"The node's name is {name!r:.40}.", "Give a string.")
+        node.name = name
+    for name, value in attribute_values(op, attributes).items():
+        node.attribute.add().ParseFromString(attribute_proto(op, name, value))
+    return node
+
+
+def _names(op: Op, side: str, given: Sequence[str | None]) -> list[str]:
+    is_list = isinstance(given, Sequence) and not isinstance(given, str | bytes)
+    if not is_list or not all(isinstance(name, str | None) for name in given):
+        raise ArgumentError(f"The {side}s of a node are {given!r:.60}.", 'Give a list of names, like ["x"].')
+    check_values(op, side, [name or None for name in given])
+    return [name or "" for name in given]

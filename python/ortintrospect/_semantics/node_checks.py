@@ -1,0 +1,84 @@
+"""Checking the values and the attributes that a caller gives for a node of an op, before any code runs."""
+
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+
+from ortintrospect._semantics import arity
+from ortintrospect._semantics.attributes import is_always_required, takes, types_of
+from ortintrospect._util.text import count, did_you_mean, near, printable, some
+from ortintrospect.errors import ArgumentError, InputError
+from ortintrospect.schema import Attribute, Op
+from ortintrospect.values import Value, to_value, type_of
+
+_LISTS = ("ints", "floats", "strings")
+
+
+def check_values(op: Op, side: str, values: Sequence[object]) -> None:
+    """`side` is "input" or "output", and None is a value that is left out."""
+    parameters = op.inputs if side == "input" else op.outputs
+    called = op.qualified_name + op.signature
+    least, most = arity.bounds(parameters)
+    if most is not None and len(values) > most:
+        raise ArgumentError(f"{called} was given {count(len(values), side)}.", f"Give at most {most}.")
+    missing = arity.missing_inputs(op, values) if side == "input" else arity.missing_outputs(op, values)
+    for index, parameter in enumerate(parameters):
+        is_absent = index >= len(values) or values[index] is None
+        if index in missing or (is_absent and (parameter.option == "single" or parameter.is_needed)):
+            cause = f"{called} needs its {side} {parameter.name}."
+            raise ArgumentError(cause, f"Give it as {side} {index}, counting from 0.")
+    if missing or len(values) < least:
+        given = count(sum(value is not None for value in values), side)
+        raise ArgumentError(f"{called} was given {given}.", f"Give at least {least}, and leave none blank.")
+
+
+def attribute_values(op: Op, given: Mapping[str, object], present: Collection[str] = ()) -> dict[str, Value]:
+    """ORT ignores a custom op's misspelt or mistyped attribute, and the kernel then uses its default.
+
+    None leaves an attribute out. `present` names those that the node has from elsewhere.
+    """
+    values = {}
+    for name, value in given.items():
+        if (known := op.attributes.get(name)) is None:
+            _object_to_unknown(op, name)
+        if value is not None:
+            values[name] = to_value(value) if known is None else _typed(op, known, value)
+    for attribute in op.attributes:
+        if attribute.name not in (*values, *present) and is_always_required(attribute, op):
+            typos = near(attribute.name, (name for name in given if not op.attributes.get(name)), most=1)
+            raise ArgumentError(
+                f"{op.qualified_name} needs the attribute {attribute.name} ({attribute.type or 'any type'}).",
+                f"Rename {typos[0]} to {attribute.name}." if typos else "Pass it as a keyword.",
+            )
+    return values
+
+
+def _object_to_unknown(op: Op, name: str) -> None:
+    known = [attribute.name for attribute in op.attributes]
+    hint = did_you_mean(near(name, known, most=1))
+    if op.attributes_complete:
+        remedy = hint or (f"Its attributes are {some(known, 12)}." if known else "It has no attributes.")
+        raise ArgumentError(f"{op.qualified_name} has no attribute {name}.", remedy)
+    if hint:  # It may be one that the scan did not reach.
+        message = f"{op.qualified_name} was not seen to read the attribute {name}. {hint}"
+        warnings.warn(printable(message), stacklevel=5)
+
+
+def _typed(op: Op, attribute: Attribute, given: object) -> Value:
+    """As it is where the op reads that type. Otherwise 1 may serve as a float, and an array as a list."""
+    types = types_of(attribute)
+    for wanted in (None, *types):
+        try:
+            value = to_value(given, wanted)
+        except InputError as error:
+            raise ArgumentError(
+                f"{op.qualified_name}, attribute {attribute.name}: {error.cause}", error.remedy
+            ) from None
+        if takes(types, type_of(value)) or (value == () and wanted in _LISTS):
+            return value
+    read_as = " or ".join(filter(None, types))
+    raise ArgumentError(
+        f"{op.qualified_name} reads {attribute.name} as {read_as}, and was given {given!r:.40}.",
+        {"tensor": "Give a numpy array."}.get(
+            read_as, "Give a list." if read_as in _LISTS else f"Give one {read_as}."
+        ),
+    )

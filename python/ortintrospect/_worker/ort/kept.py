@@ -1,0 +1,40 @@
+"""The sessions that a child keeps for `load_ops`, from one call to the next."""
+
+import os
+from functools import cache
+
+from ortintrospect import limits
+from ortintrospect._process.shared_arrays import Shared, SharedArrays
+from ortintrospect._protocol.ort import KeepSession, RunKept
+from ortintrospect._worker.ort import sessions
+from ortintrospect._worker.stages import set_stage
+from ortintrospect.errors import Stage
+
+_shared = cache(SharedArrays)
+
+
+class KeptSessions:
+    def __init__(self) -> None:
+        self._sessions: dict[bytes, sessions.InferenceSession] = {}  # the least recently used first
+
+    def keep(self, request: KeepSession) -> None:
+        if request.key not in self._sessions:
+            self._sessions[request.key] = sessions.open_for_running(request.session, request.options)
+        if len(self._sessions) > limits.KEPT_SESSIONS:
+            set_stage(Stage.RELEASING_SESSION)
+            del self._sessions[next(iter(self._sessions))]
+
+    def run(self, request: RunKept, scratch: str) -> list[object] | None:
+        if request.key not in self._sessions:
+            return None
+        session = self._sessions[request.key] = self._sessions.pop(request.key)
+        feeds = {
+            name: _shared(os.path.join(scratch, RunKept.INPUTS)).view(value)
+            if isinstance(value, Shared)
+            else value
+            for name, value in request.feeds.items()
+        }
+        set_stage(Stage.RUNNING_MODEL)
+        with sessions.refusals():
+            outputs = session.run(None, feeds)
+        return _shared(os.path.join(scratch, RunKept.OUTPUTS)).put(outputs)
