@@ -147,7 +147,10 @@ def test_the_life_of_a_contract(project, body, file):
     attempt("two.so", passed=1)
     assert "Bar" not in (project.path / file).read_text()
     attempt("two.so", "--ort-update-contract", passed=1)
-    assert "test.ops::Bar" in attempt("one.so", failed=1)
+    failure = attempt("one.so", failed=1)
+    assert "Removed\n  error[op-removed] test.ops::Bar" in failure
+    assert "If the break is intended, run pytest with --ort-update-contract" in failure
+    assert "ortintrospect scan" not in failure
     project.makepyprojecttoml('[tool.ortintrospect]\nwaive = ["op-removed:Bar"]')
     attempt("one.so", passed=1)
 

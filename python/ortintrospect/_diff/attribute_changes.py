@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum
 
-from ortintrospect._diff import overloads, rules
+from ortintrospect._diff import overloads, reach, rules
 from ortintrospect._diff.evidence import Evidence, Verdict, is_needed
 from ortintrospect._diff.overloads import Pair
+from ortintrospect._diff.reach import limited
 from ortintrospect._util.text import some
 from ortintrospect.findings import Finding
 from ortintrospect.schema import Attribute, Op
@@ -44,40 +45,50 @@ class AttributeChanges:
         name, after = before.name, self._new.attributes.get(before.name)
         readers = [pair for pair in self._pairs if pair.old.reads(name)]
         if dropped := self._dropped_by(readers, name):
-            yield rules.ATTRIBUTE_REMOVED.finding(
+            message = (
                 f"The attribute {name} is no longer read{self._where(dropped, readers)}, so a node's value is"
                 " silently ignored."
             )
+            yield limited(rules.ATTRIBUTE_REMOVED.finding(message), reach.with_attribute(name))
         if after is None:
             return
+        without_it = reach.without_attribute(name, after.type)
         if before.required is False and (needing := self._needed_by(after)):
-            yield rules.ATTRIBUTE_REQUIRED.finding(
+            message = (
                 f"The attribute {name} is now required{self._where(needing, self._pairs)}, so nodes"
                 " without it fail to load."
             )
+            yield limited(rules.ATTRIBUTE_REQUIRED.finding(message), without_it)
         if before.required and after.required is False:
-            yield rules.OP_EXTENDED.finding(f"The attribute {name} is now optional.")
+            yield limited(rules.OP_EXTENDED.finding(f"The attribute {name} is now optional."), without_it)
         if not before.required and None in (before.required, after.required):
             self._doubt(Doubt.VALUE, name)
         readers = [pair for pair in readers if pair.new.reads(name)]
         if retyped := list(self._retyped(readers, before, after)):
             yield from retyped
         else:
-            yield from self._defaults(readers, before, after)
+            yield from (limited(each, without_it) for each in self._defaults(readers, before, after))
             yield from self._refusals(readers, name)
 
     def _of_new(self, after: Attribute) -> Iterator[Finding]:
-        name = after.name
+        name, with_it = after.name, reach.with_attribute(after.name)
         if not self._old.attributes_complete:
             if self._old.probed:
-                yield rules.OP_EXTENDED.finding(f"It reads the attribute {name}, which was not seen before.")
+                finding = rules.OP_EXTENDED.finding(
+                    f"It reads the attribute {name}, which was not seen before."
+                )
+                yield limited(finding, with_it) if after.required is False else finding
         elif needing := self._needed_by(after):
-            yield rules.ATTRIBUTE_REQUIRED.finding(
+            message = (
                 f"The attribute {name} is new and required{self._where(needing, self._pairs)}, so existing"
                 " nodes fail to load."
             )
+            yield limited(
+                rules.ATTRIBUTE_REQUIRED.finding(message), reach.without_attribute(name, after.type)
+            )
         else:
-            yield rules.OP_EXTENDED.finding(f"It has gained the attribute {name}.")
+            finding = rules.OP_EXTENDED.finding(f"It has gained the attribute {name}.")
+            yield limited(finding, with_it) if after.required is False else finding
 
     def _dropped_by(self, readers: Sequence[Pair], name: str) -> list[Pair]:
         suspects = [pair for pair in readers if not pair.new.reads(name)]
@@ -112,10 +123,16 @@ class AttributeChanges:
                 continue
             verdicts = [self._evidence.retyped(pair, name, kind) for pair in readers]
             if Verdict.KEPT not in verdicts and self._broken(readers, verdicts, Doubt.TYPE, name):
-                yield rules.ATTRIBUTE_RETYPED.finding(
+                finding = rules.ATTRIBUTE_RETYPED.finding(
                     f"The attribute {name} is read as {after.type}, and no longer as {kind}. Existing"
                     " nodes fail to load or silently get the default."
                 )
+                # This finding also stands for a change of the default, which reaches the nodes without it.
+                keeps_default = all(
+                    (was := pair.old.default(name)) is not None and was == pair.new.default(name)
+                    for pair in readers
+                )
+                yield limited(finding, reach.with_attribute(name)) if keeps_default else finding
                 return
 
     def _defaults(self, readers: Sequence[Pair], before: Attribute, after: Attribute) -> Iterator[Finding]:
@@ -152,10 +169,11 @@ class AttributeChanges:
             if Verdict.KEPT in verdicts and not all(pair.old.knows_its_own for pair in takers):
                 continue
             if refusing := self._broken(suspects, verdicts, Doubt.ACCEPTED, f"{name}={show_value(word)}"):
-                yield rules.VALUE_REFUSED.finding(
+                message = (
                     f"The attribute {name} no longer takes {show_value(word)}"
                     f"{self._where(refusing, takers)}, so nodes with that value fail."
                 )
+                yield limited(rules.VALUE_REFUSED.finding(message), reach.with_word(name, word))
 
     def _broken(
         self, pairs: Sequence[Pair], verdicts: Sequence[Verdict], doubt: Doubt, subject: str

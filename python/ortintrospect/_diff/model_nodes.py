@@ -35,13 +35,6 @@ class ModelNode:
         names = self.node.inputs if side == "input" else self.node.outputs
         return not self.may_have_value(side, index) or names[index] in self.formals
 
-    def counts(self, side: Side) -> range:
-        """How many values it may be taken to have, with and without those at the end that may be blank."""
-        least = most = len(self.values(side))
-        while least and self.may_lack_value(side, least - 1):
-            least -= 1
-        return range(least, most + 1)
-
     def may_have_attribute(self, name: str) -> bool:
         return self._attribute(name) is not None
 

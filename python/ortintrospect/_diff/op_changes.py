@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ortintrospect._diff import rules
+from ortintrospect._diff import reach, rules
+from ortintrospect._diff.model_nodes import Side
+from ortintrospect._diff.reach import limited
 from ortintrospect._semantics import arity, kernels
 from ortintrospect._util.elements import ANY, element_name
 from ortintrospect._util.text import count
@@ -36,8 +38,9 @@ def _parameter(parameters: Sequence[Parameter], index: int) -> Parameter | None:
     return arity.at(parameters, index) if index < len(parameters) or arity.variadic(parameters) else None
 
 
-def _arity(word: str, old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator[Finding]:
+def _arity(word: Side, old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator[Finding]:
     was, now = arity.variadic(old), arity.variadic(new)
+    least_before, least = arity.bounds(old)[0], arity.bounds(new)[0]
     required = []
     for index in range(max(len(old), len(new))):
         name = f"{word.capitalize()} {index}"
@@ -45,33 +48,40 @@ def _arity(word: str, old: Sequence[Parameter], new: Sequence[Parameter]) -> Ite
         # Only an optional value may be blank, and a blank matters only before another value.
         had_blanks = before == "optional" and index < len(old) - 1
         if (after == "single" and before in (None, "optional")) or (after == "variadic" and had_blanks):
-            required.append(f"{name} is {'now' if before else 'new and'} required")
+            message = (
+                f"{name} is {'now' if before else 'new and'} required, so nodes without it fail to load."
+            )
+            lacking = reach.without_value(word, index)
+            if was or now:  # This finding also stands for a higher minimum.
+                lacking = reach.either(lacking, reach.with_fewer_than(word, least))
+            required.append(limited(rules.PARAMETER_REQUIRED.finding(message), lacking))
         elif after == "optional" and before != "optional":
-            yield rules.OP_EXTENDED.finding(f"{name} is {'now' if before else 'new and'} optional.")
-    for change in required:
-        yield rules.PARAMETER_REQUIRED.finding(f"{change}, so nodes without it fail to load.")
+            finding = rules.OP_EXTENDED.finding(f"{name} is {'now' if before else 'new and'} optional.")
+            yield limited(finding, (reach.without_value if before else reach.with_value)(word, index))
+    yield from required
     if not now and (was or len(new) < len(old)):
-        yield rules.ARITY_NARROWED.finding(
+        message = (
             f"It takes at most {count(len(new), word)}, not {'any number' if was else len(old)}, so nodes"
             " with more fail to load."
         )
-    least_before, least = arity.bounds(old)[0], arity.bounds(new)[0]
+        yield limited(rules.ARITY_NARROWED.finding(message), reach.with_more_than(word, len(new)))
     if not required and not any(each and each.min_arity is None for each in (was, now)):
         if least > least_before:
             message = f"It now needs at least {count(least, word)}, so nodes with fewer fail to load."
-            yield rules.ARITY_NARROWED.finding(message)
+            yield limited(rules.ARITY_NARROWED.finding(message), reach.with_fewer_than(word, least))
         elif was and now and least < least_before:
-            yield rules.OP_EXTENDED.finding(f"It now needs only {count(least, word)}.")
-    yield from _variadic_terms(word, was, now)
+            finding = rules.OP_EXTENDED.finding(f"It now needs only {count(least, word)}.")
+            yield limited(finding, reach.with_fewer_than(word, least_before))
+    yield from _variadic_terms(word, old, new)
 
 
-def _variadic_terms(word: str, was: Parameter | None, now: Parameter | None) -> Iterator[Finding]:
+def _variadic_terms(word: Side, old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator[Finding]:
+    was, now = arity.variadic(old), arity.variadic(new)
     if now and not was:
         yield rules.OP_EXTENDED.finding(f"Its last {word} is now variadic.")
     if was and now and was.homogeneous is False and now.homogeneous and (ANY in was.types or was.types[1:]):
-        yield rules.ARITY_NARROWED.finding(
-            f"Its variadic {word}s must now be of one type, so nodes that mix types fail to load."
-        )
+        message = f"Its variadic {word}s must now be of one type, so nodes that mix types fail to load."
+        yield limited(rules.ARITY_NARROWED.finding(message), reach.mixing_types(word, new))
     if was and now and was.homogeneous and now.homogeneous is False:
         yield rules.OP_EXTENDED.finding(f"Its variadic {word}s may now differ in type.")
 
@@ -92,11 +102,11 @@ def _types(old: Op, new: Op) -> Iterator[Finding]:
     """Kernels can lose a combination while each parameter keeps its types, so both are compared."""
     lost = [f"{what} no longer takes {kinds}" for what, kinds in _lost_types(old, new)]
     lost = lost or [f"No kernel takes the place of {kernel}" for kernel in _lost_kernels(old, new)]
-    for loss in lost:
-        yield rules.TYPE_REMOVED.finding(f"{loss}, so such nodes fail to load.")
+    found = [rules.TYPE_REMOVED.finding(f"{loss}, so such nodes fail to load.") for loss in lost]
     gained = [f"{what} now takes {kinds}." for what, kinds in _lost_types(new, old)]
     gained = gained or [f"It has gained the kernel {kernel}." for kernel in _lost_kernels(new, old)]
-    yield from map(rules.OP_EXTENDED.finding, gained)
+    for finding in (*found, *map(rules.OP_EXTENDED.finding, gained)):
+        yield limited(finding, reach.typed_differently(old, new))
 
 
 def _lost_types(old: Op, new: Op) -> Iterator[tuple[str, str]]:
@@ -133,24 +143,26 @@ def _output_types(op: Op, kernel: Kernel, inputs: kernels.Types) -> Sequence[str
 
 
 def _opsets(old: Op, new: Op) -> Iterator[Finding]:
+    start = max(old.since_version, new.since_version, 1)
+    # Every node runs a kernel of the op's first opset. So among kernels of several, any may get another.
+    is_versioned = any(len(set(map(span, op.kernels))) > 1 for op in (old, new))
+    earlier = reach.importing(-math.inf, math.inf if is_versioned else start - 1)
+    change = f"It starts at opset {new.since_version}, not {old.since_version}"
     if new.since_version > max(old.since_version, 1):
-        yield rules.OPSET_REMOVED.finding(
-            f"It starts at opset {new.since_version}, not {old.since_version}, so older models fail to load."
-        )
+        yield limited(rules.OPSET_REMOVED.finding(f"{change}, so older models fail to load."), earlier)
     elif max(new.since_version, 1) < old.since_version:
-        yield rules.OP_EXTENDED.finding(f"It starts at opset {new.since_version}, not {old.since_version}.")
+        yield limited(rules.OP_EXTENDED.finding(f"{change}."), earlier)
     if any(k.struct_version is None and k.end_version is None for k in (*old.kernels, *new.kernels)):
         return  # a manifest that leaves out the kernels' opsets
-    start = max(old.since_version, new.since_version, 1)
     for gap in _gaps(old, new, start):
-        yield rules.OPSET_REMOVED.finding(
-            f"No kernel is meant for {gap} any more. Such models run another's."
-        )
+        message = f"No kernel is meant for opset {gap:.0f} any more. Such models run another's."
+        yield limited(rules.OPSET_REMOVED.finding(message), reach.importing(gap, math.inf))
     for gap in _gaps(new, old, start):
-        yield rules.OP_EXTENDED.finding(f"It now has a kernel for {gap}.")
+        message = f"It now has a kernel for opset {gap:.0f}."
+        yield limited(rules.OP_EXTENDED.finding(message), reach.importing(gap, math.inf))
 
 
-def _gaps(old: Op, new: Op, start: int) -> Iterator[str]:
+def _gaps(old: Op, new: Op, start: int) -> Iterator[float]:
     """For each old kernel, the first of its opsets from `start` that none of its heirs claims."""
     for kernel in old.kernels:
         spans = sorted(span(heir) for heir in new.kernels if inherits(old, kernel, new, heir))
@@ -159,7 +171,7 @@ def _gaps(old: Op, new: Op, start: int) -> Iterator[str]:
         for low, high in spans:
             first = max(first, high + 1) if low <= first else first
         if spans and first <= last and first != math.inf:
-            yield f"opset {first:.0f}"
+            yield first
 
 
 def span(kernel: Kernel) -> Span:

@@ -42,18 +42,24 @@ def without_value(side: Side, index: int) -> Test:
     return lambda node: node.may_lack_value(side, index)
 
 
-def not_fitting(side: Side, parameters: Sequence[Parameter]) -> Test:
-    return lambda node: not all(arity.fits(parameters, number) for number in node.counts(side))
+def with_more_than(side: Side, most: int) -> Test:
+    return lambda node: len(node.values(side)) > most
 
 
-def mixing_types(side: Side, start: int) -> Test:
-    """Among the values from `start` on."""
+def with_fewer_than(side: Side, least: int) -> Test:
+    """A blank counts as a value only before another value."""
+    return lambda node: (
+        least > 0
+        and all(node.may_lack_value(side, index) for index in range(least - 1, len(node.values(side))))
+    )
 
-    def test(node: ModelNode) -> bool:
-        types = [value.type for value in node.values(side)[start:] if value is not None]
-        return len(types) > 1 and (None in types or len(set(types)) > 1)
 
-    return test
+def mixing_types(side: Side, parameters: Sequence[Parameter]) -> Test:
+    return lambda node: _may_mix(parameters, node.values(side))
+
+
+def either(one: Test, other: Test) -> Test:
+    return lambda node: one(node) or other(node)
 
 
 def with_attribute(name: str) -> Test:
@@ -97,5 +103,14 @@ def _typing(op: Op, providers: Sequence[str], node: ModelNode) -> tuple[kernels.
         if kind is None or may_be_set or not kernels.allows(parameter.types, kind):
             return None
         outputs[index] = TensorType(kind)
+    if _may_mix(op.inputs, node.inputs) or _may_mix(op.outputs, outputs):
+        return None
     serving = [provider for provider in providers if kernels.choose(op, [provider], node.inputs, outputs)]
     return (outputs, serving) if serving else None
+
+
+def _may_mix(parameters: Sequence[Parameter], values: kernels.Types) -> bool:
+    """Whether variadic values that must be of one type may be of several."""
+    last = arity.variadic(parameters)
+    types = [value.type for value in values[len(parameters) - 1 :] if value is not None]
+    return bool(last and last.homogeneous) and len(types) > 1 and (None in types or len(set(types)) > 1)

@@ -44,16 +44,11 @@ class DiffReport(Report):
     def _sections(self, changes: Sequence[Finding], verbose: bool) -> Iterator[list[str]]:
         advised: set[str] = set()
         for title in ("Removed", "Changed", "Added"):
-            by_library: dict[str | None, list[Finding]] = {}
-            for finding in changes:
-                if _section(finding) == title:
-                    by_library.setdefault(finding.subject, []).append(finding)
-            lines = []
-            for library, findings in by_library.items():
-                entries = _entries(findings, advised, verbose)
-                lines += entries if self.library else [f"{library}:", *(f"  {line}" for line in entries)]
-            if lines:
-                yield [title, *(f"  {line}" for line in lines)]
+            findings = [finding for finding in changes if _section(finding) == title]
+            if self.library:
+                findings = [replace(finding, subject=None) for finding in findings]
+            if findings:
+                yield [title, *(f"  {line}" for line in _entries(findings, advised, verbose))]
 
     def _coverage(self) -> Iterator[str]:
         """With one library on each side, the first two lines have named them, and said what was checked."""
@@ -106,7 +101,8 @@ def _headline(group: Sequence[Finding]) -> str:
     else:
         place = f"{', '.join(names)} in {' and '.join(domain or 'ai.onnx' for domain in domains)}: "
     message = re.sub("^It ", "Each ", first.message) if len(names) > 1 else first.message
-    return f"{first.severity}[{first.rule}] {place}{message}"
+    library = f"{first.subject}: " if first.subject else ""
+    return f"{first.severity}[{first.rule}] {library}{place}{message}"
 
 
 def _domain(finding: Finding) -> str:

@@ -9,16 +9,26 @@ from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options
 
+_EXAMPLES = """\b
+Examples:
+  ortintrospect diff v1/libops.so v2/libops.so
+  ortintrospect diff ops-1.0.whl ops-2.0.whl --model model.onnx
+  ortintrospect diff contract.json build/libops.so
+  ortintrospect diff old.onnx new.onnx"""
 
-@click.command("diff")
+
+@click.command("diff", epilog=_EXAMPLES)
 @click.argument("old")
 @click.argument("new")
+@click.option("--model", metavar="MODEL", help="Keep only the changes that may affect this model.")
 @options.loading_and_probing
 @report_options
-def command(old: str, new: str, reporter: Reporter, **how: Keyword) -> None:
-    """Compare two libraries or two models, and fail on a change that can break their users.
+def command(old: str, new: str, model: str | None, reporter: Reporter, **how: Keyword) -> None:
+    """Show what changed between two libraries or two models.
 
-    OLD and NEW are each a library, a manifest, a wheel, a folder or an installed package. Or both are models,
-    whose metadata, inputs, outputs, opsets and op counts are compared.
+    It fails on a change that can break their users. OLD and NEW are each a library, a manifest, a wheel, a
+    folder or an installed package. Or both are models, whose metadata, inputs, outputs, opsets and op counts
+    are compared.
     """
-    reporter.finish(diff(old, new, **how), rules.MODEL_RULES if is_model(old) else rules.RULES)
+    report = diff(old, new, model=model, **how)
+    reporter.finish(report, rules.MODEL_RULES if is_model(old) else rules.RULES)

@@ -1,21 +1,17 @@
 """What the commands that report findings share: waivers, formats and the exit status."""
 
 import functools
-import re
-import shutil
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import click
 
 from ortintrospect._diff.report import DiffReport
-from ortintrospect._render.console import print_json
+from ortintrospect._render.console import print_json, print_text
 from ortintrospect._report import formats, waivers
 from ortintrospect._report.waivers import Waiver
 from ortintrospect._settings import Settings, parse_waivers, read_settings
-from ortintrospect._util.text import printable
 from ortintrospect._util.writing import replacing
 from ortintrospect.cli import options
 from ortintrospect.findings import Report, Rule
@@ -84,11 +80,10 @@ class Reporter:
             print(formats.to_junit(report, context.command_path))
         elif not (self.quiet and report.ok):
             shown = _failures_only(report) if self.quiet else report
-            print(
-                formats.to_github(shown)
-                if self.style == "github"
-                else _fitted(shown.text(verbose=self.verbose))
-            )
+            if self.style == "github":
+                print(formats.to_github(shown))
+            else:
+                _print_report(shown.text(verbose=self.verbose))
         context.exit(0 if report.ok else 1)
 
 
@@ -96,32 +91,15 @@ def _failures_only(report: Report) -> Report:
     return replace(report, findings=tuple(formats.failing(report)), checked=(), not_checked=(), waived=())
 
 
-def _fitted(text: str) -> str:
-    """A terminal would break a long line inside a word. In a pipe it stays one line, for grep."""
-    if not sys.stdout.isatty():
-        return text
-    width, in_script = shutil.get_terminal_size().columns, False
-    lines: list[str] = []
+def _print_report(text: str) -> None:
+    """On a terminal it is wrapped between words, except for a script, which must run when it is copied."""
+    in_script = False
     for line in text.split("\n"):
         in_script = line == "  to reproduce:" or (in_script and line.startswith("    "))
-        lines += [line] if in_script else _wrapped(line, width)  # A script must still run when it is copied.
-    return "\n".join(lines)
-
-
-def _wrapped(line: str, width: int) -> Iterator[str]:
-    """Broken at spaces only, and indented after each break if the next word leaves room for that."""
-    from rich.cells import cell_len
-
-    indent = " " * (len(line) - len(line.lstrip()) + 4)
-    row = ""
-    for gap, word in re.findall(r"( *)([^ ]+)", line):
-        if row and cell_len(row + gap + word) > width:
-            yield row
-            word = printable(word)  # At the start of a line, `::` would be a command to a CI runner.
-            row = indent + word if cell_len(indent + word) <= width else word
+        if in_script:
+            print(line)
         else:
-            row += gap + word
-    yield row
+            print_text(line, hanging=4)
 
 
 def report_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pytest
 
 from ortintrospect._api import diff
+from ortintrospect._diff.report import DiffReport
 from ortintrospect._report import waivers
 from ortintrospect._settings import read_settings
 from ortintrospect._util.guard import StrPath
@@ -38,10 +40,10 @@ class Contract:
             report = waivers.apply(report, settings.waivers, quiet_about=settings.waivers)
         except Error as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
+        if isinstance(report, DiffReport):
+            report = replace(report, rewrite=_UPDATE)
         if not report.ok:
-            pytest.fail(
-                f"The contract {manifest} is broken.\n{report}\nIf that is meant, {_UPDATE}.", pytrace=False
-            )
+            pytest.fail(f"The contract {manifest} is broken.\n\n{report}", pytrace=False)
         return report
 
     def _locate(self, path: StrPath | None) -> str:
