@@ -1,5 +1,7 @@
 """What annotation infers, held against real ORT, and where it says that it stopped."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -17,7 +19,7 @@ def annotate(tmp_path):
 
     def annotate(body, inputs="float[n, 3] x", outputs="y", library=None, more="", **options):
         model = models.parse(f"g ({inputs}) => ({outputs}) {body} {more}", OPSETS)
-        library = library or kernels.scanned("shapes.cc")
+        library = library or annotated.library()
         result = annotate_model(model, library, tmp_path / "out.onnx", **options)
         graphs = read_model(result.output).graph.all_graphs()
         values = (value for graph in graphs for value in (*graph.values, *graph.outputs))
@@ -120,7 +122,7 @@ def test_other_stops(annotate, body, inputs, stop):
 
 
 def test_a_manifest_gives_types(annotate, tmp_path):
-    ortintrospect.save_manifest(kernels.scanned("shapes.cc"), manifest := tmp_path / "ops.json")
+    ortintrospect.save_manifest(annotated.library(), manifest := tmp_path / "ops.json")
     result, found = annotate("{ a = cases.Same(x) y = cases.Plain(x) }", library=manifest)
     assert found == {"a": "(float)", "y": "(float)"}
     assert stops(result) == [("Same", "manifest-only"), ("Plain", "no-shape-function")]
@@ -181,6 +183,31 @@ def test_each_call_of_a_function_has_its_own_shapes(annotate):
     assert found == {"a": "(float)[3, n]", "y": "(float)[n, 3]"}
     assert not onnx.load(result.output).functions[0].value_info
     assert_true(result, (2, 3))
+
+
+@pytest.mark.parametrize(
+    ("body", "shape", "expected"),
+    [
+        ("{ y = MaxPool<ceil_mode=1, kernel_shape=[2], strides=[2]>(x) }", (1, 1, 5), "[1, 1, 3]"),
+        ("{ y = MaxPool<ceil_mode=1, kernel_shape=[1], strides=[2]>(x) }", (1, 1, 4), "[1, 1, ?]"),
+        (
+            '{ y = MaxPool<auto_pad="SAME_UPPER", kernel_shape=[2], dilations=[2]>(x) }',
+            (1, 1, 5),
+            "[1, 1, ?]",
+        ),
+        ("<float[2] s = {2, 0.7}> { y = Resize(x, , s) }", (2, 10), "[4, ?]"),
+    ],
+)
+def test_sizes_on_which_onnx_and_ort_disagree_are_not_written(annotate, body, shape, expected):
+    result, found = annotate(body, f"float{list(shape)} x")
+    assert re.fullmatch(re.escape(f"(float){expected}").replace("?", "S+"), found["y"])  # Some onnx is right.
+    assert_true(result, shape)
+
+
+def test_a_built_in_op_does_not_compute_with_an_open_dimension(tmp_path):
+    text = "g (float[1, 4, n] x) => (y) { y = Attention<q_num_heads=2, kv_num_heads=2>(x, x, x) }"
+    result = annotate_model(models.parse(text, {"": 23}), [], tmp_path / "out.onnx")
+    assert 0 not in (read_model(result.output).outputs[0].shape or ())
 
 
 def test_an_initializer_that_an_input_overrides_is_no_constant(annotate):

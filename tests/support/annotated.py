@@ -1,8 +1,18 @@
 """Holding what an annotated model declares against what real ORT computes."""
 
+import functools
+
 import onnx
 
+import ortintrospect
 from ortintrospect._binary.installed_runtime import import_runtime
+from support import kernels
+
+
+@functools.cache
+def library():
+    """Not probed, for one of its shape functions hangs."""
+    return ortintrospect.scan(kernels.path("shapes.cc"), probe=False)
 
 
 def run(model, feeds, *libraries):

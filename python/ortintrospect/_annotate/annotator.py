@@ -49,7 +49,7 @@ def annotate_model(
     how = ScanOptions(**options)
     with guard.protecting_inputs(), on_disk(model) as read:
         _refuse_harm(read, os.fspath(output))
-        return _annotate(read, _catalog(read, libraries, how), os.fspath(output), how.timeout)
+        return annotate_with(read, _catalog(read, libraries, how), os.fspath(output), how.timeout)
 
 
 def _refuse_harm(model: Model, output: str) -> None:
@@ -76,7 +76,7 @@ def _catalog(model: Model, libraries: Targets, options: ScanOptions) -> Catalog:
         return with_builtins(scanned, ort) if ort.works else Catalog(scanned, standard.all_ops())
 
 
-def _annotate(model: Model, catalog: Catalog, output: str, timeout: float | None) -> Annotation:
+def annotate_with(model: Model, catalog: Catalog, output: str, timeout: float | None) -> Annotation:
     names = Names(model, catalog)
     with CustomOps(catalog.release, timeout) as custom_ops:
         inference = Inference(model, custom_ops)

@@ -13,7 +13,7 @@ _SYNTAX = re.compile(r"[',\\]")  # Netron splits the list at commas, and reads n
 
 
 def entry(node: Node, op: Op | None) -> NodeEntry | None:
-    """Names that the node has are replaced only by a docs file's, and not by `input0` and its like."""
+    """Names that the node has are replaced only by a docs file's, and not by `Input0` and its like."""
     if op is None or op.origin == BUILTIN or not node.inputs or not arity.fits(op.inputs, len(node.inputs)):
         return None
     names = []
@@ -21,5 +21,5 @@ def entry(node: Node, op: Op | None) -> NodeEntry | None:
         parameter = arity.at(op.inputs, index)
         place = f"[{index - len(op.inputs) + 1}]" if parameter.option == "variadic" else ""
         names.append(f"'{_SYNTAX.sub('_', printable(parameter.name))}{place}'")
-    is_documented = any(each.name != f"input{index}" for index, each in enumerate(op.inputs))
+    is_documented = any(each.name != f"Input{index}" for index, each in enumerate(op.inputs))
     return NodeEntry(_KEY, f"[{', '.join(names)}]", is_documented)

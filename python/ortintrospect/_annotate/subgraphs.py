@@ -32,7 +32,7 @@ def outputs(node: Node, use: Use, bodies: Bodies, opset: int | None) -> list[Ten
         return list(map(either, returned[0], returned[-1]))
     if node.op_type == "Loop":
         initial = [value or UNKNOWN for value in use.inputs[2:]]
-        carried = list(map(either, initial, returned[0][1:]))
+        carried = list(map(either, returned[0][1:], initial))
         return carried + [_stacked(value, 0, None) for value in returned[0][1 + len(initial) :]]
     if opset == 8:
         return [TensorType(value.type) for value in returned[0]]

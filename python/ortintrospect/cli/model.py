@@ -13,7 +13,7 @@ from ortintrospect._model.edits import Edit
 from ortintrospect._model.entry_files import read_entry_file
 from ortintrospect._model.metadata import apply
 from ortintrospect._model.reading import read_model
-from ortintrospect._render.console import print_json, warn
+from ortintrospect._render.console import print_json, print_text, warn
 from ortintrospect._stamp import stamp_model
 from ortintrospect._util.text import count, printable
 from ortintrospect.cli import options
@@ -47,7 +47,7 @@ def show(model: str, as_json: bool) -> None:
     if as_json:
         print_json(found.to_json())
     else:
-        print(found)
+        print_text(str(found), hanging=4)
     for problem in inspection.problems(found):
         warn(problem)
 
@@ -123,7 +123,7 @@ def stamp(model: str, libraries: tuple[str, ...], output: str | None, **how: Key
 @command.command(
     epilog=options.examples(
         "model annotate model.onnx --lib libcustom.so -o out.onnx",
-        "model annotate m.onnx --lib my-ops --docs ops.toml -o n.onnx",
+        "model annotate a.onnx --lib ops --docs ops.toml -o b.onnx",
     )
 )
 @click.argument("model")
@@ -148,7 +148,7 @@ def annotate(model: str, libraries: tuple[str, ...], output: str, as_json: bool,
         if as_json:
             print_json(annotation.to_json())
         else:
-            print(annotation)
+            print_text(str(annotation))
 
 
 def _is_stdout(path: str) -> bool:
@@ -159,7 +159,7 @@ def _is_stdout(path: str) -> bool:
 
 def _tell(message: str) -> None:
     """On stderr, because the model itself may be going to stdout."""
-    click.echo(printable(message), err=True)
+    print_text(printable(message), file=sys.stderr)
 
 
 @contextmanager
