@@ -2,6 +2,7 @@
 
 A page's `python` and `console` blocks run in order, in a folder with the example vendor's `libcustom.so` and
 a `model.onnx` that uses it. Lines shown under a command must be in its output; `...` stands for any.
+A block whose first line is a comment with a file's name is saved as that file.
 """
 
 import os
@@ -25,7 +26,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
-    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text(), re.S | re.M)
+    return re.findall(r"^```(python|console|toml(?=\n# ))\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
@@ -36,7 +37,12 @@ def test_examples(page, tmp_path):
     (tmp_path / "model.onnx").write_bytes(serialize(Node(foo, [value], [value])))
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     options = {"cwd": tmp_path, "env": environment, "text": True, "stdout": -1, "stderr": subprocess.STDOUT}
-    for text in (text for kind, text in blocks(page) if kind == "console"):
+    code = ""
+    for kind, text in blocks(page):
+        if file := re.match(r"# (\w+\.(py|toml))\n", text):
+            (tmp_path / file[1]).write_text(text)
+        elif kind == "python":
+            code += text
         for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
             done = subprocess.run(["bash", "-c", command], **options)
             status = re.search(r"# status (\d+)$", command)
@@ -44,14 +50,14 @@ def test_examples(page, tmp_path):
             printed = " ".join(done.stdout.split())
             for part in re.split(r"\n|\.\.\.", shown):
                 assert " ".join(part.split()) in printed, f"{command}\n{done.stdout}"
-    code = "\n".join(text for kind, text in blocks(page) if kind == "python")
     done = subprocess.run([sys.executable, "-c", code], **options)
     assert done.returncode == 0, done.stdout
 
 
 def test_links():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M)
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 

@@ -10,27 +10,30 @@ import pytest
 
 import ortintrospect
 
-NAMES = """Attribute BrokenOpError Catalog CrashError EntryPointError Error Finding InputError Kernel
-Libraries Library LimitError LoadError ManifestError MissingDependencyError MissingFileError
-MissingRuntimeError Model ModelError NotALibraryError Op Parameter Placement RegistrationError
-Report ResourceError Rule ShapeInferenceError Tensor TensorType UndefinedSymbolError UnknownOpError
-WorkerError WorkerTimeoutError WorkingCall catalog check diff get_all_operator_schema load_manifest opcheck
-placement read_model registered_in_onnx registered_in_sessions save_manifest scan scan_all set_metadata
-stamp_model verify"""
+NAMES = """Annotation ArgumentError Attribute BrokenOpError Catalog CrashError EntryPointError Error Finding
+InputError Kernel Libraries Library LimitError LoadError ManifestError MissingDependencyError
+MissingFileError MissingRuntimeError Model ModelError NotALibraryError Op OpFunction Ops Parameter Placement
+RegistrationError Report ResourceError Rule RunError ShapeInferenceError Tensor TensorType
+UndefinedSymbolError UnknownOpError WorkerError WorkerTimeoutError WorkingCall annotate_model catalog check
+diff export get_all_operator_schema load_manifest load_ops opcheck placement read_model registered_in_onnx
+registered_in_sessions save_manifest scan scan_all set_metadata stamp_model verify"""
 PARAMETERS = {
+    "annotate_model": "model libraries output options",
     "catalog": "libraries builtins probe timeout options",
     "check": "model libraries static providers waive strict entry imports timeout stub_missing"
-    " run inputs seed",
-    "diff": "old new waive strict options",
+    " run inputs seed docs",
+    "diff": "old new model waive strict options",
+    "export": "lib output format builtins title options",
     "get_all_operator_schema": "libraries timeout options",
     "load_manifest": "path",
+    "load_ops": "lib isolated session_options options",
     "opcheck": "lib op inputs _outputs _provider _opset _waive _strict _seed _timeout attributes",
     "placement": "model_or_session providers libraries imports timeout entry stub_missing level",
     "read_model": "path",
     "registered_in_onnx": "libraries timeout options",
     "registered_in_sessions": "libraries timeout options",
     "save_manifest": "libraries path",
-    "scan": "target probe examples entry imports timeout stub_missing run seed memory",
+    "scan": "target probe examples entry imports timeout stub_missing run seed memory docs",
     "scan_all": "targets run seed options",
     "set_metadata": "path values replace remove output description producer producer_version domain version",
     "stamp_model": "path libraries output timeout options",

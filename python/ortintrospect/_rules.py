@@ -2,6 +2,7 @@
 
 from ortintrospect._check import rules as model_rules
 from ortintrospect._diff import rules as contract_rules
+from ortintrospect._docs import rules as docs_rules
 from ortintrospect._placement import rules as placement_rules
 from ortintrospect._report import rules as common_rules
 from ortintrospect._run import rules as run_rules
@@ -14,6 +15,7 @@ from ortintrospect.findings import Rule
 GROUPS: dict[str, tuple[Rule, ...]] = {
     "verify": (*library_rules.RULES, *loading_rules.RULES),
     "verify --run": run_rules.RULES,
+    "verify --docs": docs_rules.RULES,
     "diff": contract_rules.RULES,
     "diff of models": contract_rules.MODEL_RULES,
     "check": model_rules.RULES,

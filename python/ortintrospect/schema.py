@@ -32,7 +32,7 @@ def qualify(domain: str, name: str) -> str:
     return f"{domain}::{name}" if domain else name
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Parameter:
     """An input or an output. `types` holds strings like `tensor(float)`, or the single word `any`."""
 
@@ -60,8 +60,11 @@ class Parameter:
         marks = {"single": "", "optional": "" if self.is_needed else "?", "variadic": "..."}
         return printable(types) + marks[self.option]
 
+    def __repr__(self) -> str:
+        return f"<Parameter {shortened(f'{printable(self.name)}: {self}')}>"
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Attribute:
     name: str
     type: str | None  # None: the op only asks whether the attribute is there
@@ -80,6 +83,9 @@ class Attribute:
         if self.default is not None:
             return f"{shown} = {show_value(self.default)}"
         return shown + {True: "", False: "?", None: " (may be required)"}[self.required]
+
+    def __repr__(self) -> str:
+        return f"<Attribute {shortened(str(self))}>"
 
 
 @dataclass(frozen=True)
@@ -114,7 +120,7 @@ class Reading:
     is_read: bool = field(default=True, metadata=SPARSE)  # False: only other overloads were seen to
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Kernel:
     """One overload: an `OrtCustomOp` as it describes itself, or a kernel that ORT has built in."""
 
@@ -156,6 +162,9 @@ class Kernel:
     def __str__(self) -> str:
         inputs, outputs = (", ".join(map(element_name, side)) for side in (self.inputs, self.outputs))
         return printable(f"{self.provider} ({inputs}) -> ({outputs}), opset {self.opsets}")
+
+    def __repr__(self) -> str:
+        return f"<Kernel {shortened(str(self))}>"
 
 
 @dataclass(frozen=True, repr=False)

@@ -20,7 +20,7 @@ ATTRIBUTE_KINDS = dict(enumerate((
 _NUMPY_NAMES = {"float32": "float", "float64": "double", "object": "string"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Tensor:
     """A constant tensor. `data` is little-endian; a tensor of strings has `strings` instead."""
 
@@ -31,6 +31,9 @@ class Tensor:
 
     def __str__(self) -> str:
         return f"tensor({self.element}){list(self.shape)}"
+
+    def __repr__(self) -> str:
+        return f"<Tensor {printable(self.element)}{list(self.shape)}>"
 
 
 @dataclass(frozen=True)

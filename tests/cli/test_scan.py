@@ -1,33 +1,15 @@
 """`ortintrospect scan`."""
 
 import json
-import os
-import pty
 import shutil
-import subprocess
-import sys
 
 from support import cases
 from support.building import build
 from support.cli import run_cli
 from support.scripted import domain, make, op, step
+from support.terminal import on_a_terminal
 
 HOSTILE = "[red]<a&\x1b[2J\n::error::\udcff"
-
-
-def on_a_terminal(*arguments):
-    ours, theirs = pty.openpty()
-    environment = {**os.environ, "TERM": "xterm", "COLUMNS": "120"}
-    command = [sys.executable, "-m", "ortintrospect", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment):
-        os.close(theirs)
-        shown = b""
-        try:
-            while chunk := os.read(ours, 65536):
-                shown += chunk
-        except OSError:  # the other side has closed
-            os.close(ours)
-    return shown.decode()
 
 
 def test_the_first_command_lists_a_real_package():

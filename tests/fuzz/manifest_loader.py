@@ -13,8 +13,7 @@ from contextlib import suppress
 import atheris
 
 with atheris.instrument_imports(include=["ortintrospect"]):
-    from ortintrospect import Error, ManifestError, catalog, diff, verify
-    from ortintrospect._render import markdown
+    from ortintrospect import Error, ManifestError, diff, export, verify
     from ortintrospect.manifest import dumps, loads, reading  # noqa: F401 - instrumented on import
 
 JUNK = [
@@ -64,7 +63,8 @@ def try_text(data):
         str(error).encode()
         return
     assert dumps(loads(dumps(libraries))) == dumps(libraries)
-    markdown.render(catalog(*libraries, builtins=False), "title").encode()
+    for form in ("markdown", "python"):
+        export(libraries, format=form).encode()
     with suppress(Error):
         f"{libraries[0]}{verify(libraries, runtime='1.20')}{diff(libraries[0], libraries[-1])}".encode()
 

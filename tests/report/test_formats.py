@@ -25,7 +25,7 @@ def test_any_text_is_safe(text):
     assert str(report).replace("\n", "").isprintable()
     assert len(str(report).splitlines()) == (9 if text else 6)
 
-    json.dumps(formats.to_json(report), ensure_ascii=False).encode("utf-8")
+    json.dumps(report.to_json(), ensure_ascii=False).encode("utf-8")
 
     suite = ElementTree.fromstring(formats.to_junit(report, "verify").encode("ascii"))[0]
     assert (len(suite), len(suite.findall("*/failure")), len(suite.findall("*/skipped"))) == (6, 2, 2)
@@ -61,4 +61,4 @@ def test_many_faults_of_kernels_are_grouped_by_rule():
         "warning[leak] lib: d::A: On A.",
     ]
     assert many.text(verbose=True).count("to reproduce:") == 4 and "to reproduce:" not in str(many)
-    assert [each["op"] for each in formats.to_json(many)["findings"]] == ["d::A", "d::B", "d::C", "d::A"]
+    assert [each["op"] for each in many.to_json()["findings"]] == ["d::A", "d::B", "d::C", "d::A"]

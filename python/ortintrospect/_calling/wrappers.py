@@ -57,7 +57,12 @@ def load(lib: Any = None, **options: Any) -> ortintrospect.Ops:
     return _ops
 
 
-def _call(op: str, inputs: Sequence[object], keywords: dict[str, object]) -> Any:
+def _array(op: str, inputs: Sequence[object], keywords: dict[str, object]) -> NDArray[Any]:
+    output: NDArray[Any] = _arrays(op, inputs, keywords)[0]
+    return output
+
+
+def _arrays(op: str, inputs: Sequence[object], keywords: dict[str, object]) -> tuple[Any, ...]:
     outputs = (load() if _ops is None else _ops)[op](*inputs, **keywords)
     return outputs if isinstance(outputs, tuple) else (outputs,)
 
@@ -108,8 +113,7 @@ def _function(name: str, op: Op) -> Iterator[str]:
     call = [ascii(f"{op.domain}::{op.name}"), f"[{inputs}]", _bracketed("{", passed, "}", " " * 8)]
     yield _bracketed(f"def {name}(", [*parameters, *keywords], f") -> {returned}:")
     yield "    " + _docstring(docstring(op, signature), "    ")
-    yield "    " + _bracketed(f"_result: {returned} = _call(", call, ")[0]" if is_single else ")", "    ")
-    yield "    return _result"
+    yield "    " + _bracketed("return _array(" if is_single else "return _arrays(", call, ")", "    ")
 
 
 def _bracketed(start: str, items: Sequence[str], end: str, indent: str = "") -> str:
@@ -131,13 +135,13 @@ def _docstring(text: str, indent: str) -> str:
 
 
 def _input(each: Input) -> str:
-    annotation = f"{_array(each.parameter, 'np.str_ | np.bytes_ | np.object_')} | Plain"
+    annotation = f"{_array_type(each.parameter, 'np.str_ | np.bytes_ | np.object_')} | Plain"
     if each.is_variadic:
         return f"*{each.name}: {annotation}"
     return f"{each.name}: {annotation}{' | None' * each.takes_none}{' = None' * each.has_default}"
 
 
-def _array(parameter: Parameter, strings: str = "np.object_") -> str:
+def _array_type(parameter: Parameter, strings: str = "np.object_") -> str:
     dtypes = [DTYPES.get(element_name(each)) for each in parameter.types]
     if not dtypes or None in dtypes:
         return "NDArray[Any]"
@@ -147,7 +151,7 @@ def _array(parameter: Parameter, strings: str = "np.object_") -> str:
 
 def _returned(op: Op) -> tuple[str, bool]:
     """The annotation, and whether it is that of one array."""
-    types = [_array(each) + " | None" * (each.required is False) for each in op.outputs]
+    types = [_array_type(each) + " | None" * (each.required is False) for each in op.outputs]
     if arity.variadic(op.outputs):
         return f"tuple[{types[0] if len(set(types)) == 1 else 'NDArray[Any]'}, ...]", False
     return (types[0], True) if len(types) == 1 else (f"tuple[{', '.join(types) or '()'}]", False)
@@ -163,13 +167,13 @@ def _keyword(keyword: Keyword) -> str:
 
 
 def _default(keyword: Keyword) -> str:
-    """Its code, or "" if there is none to show."""
+    """Its code, or "" if there is none to show. Infinity needs `float`, which a parameter may hide."""
     if (value := keyword.default) is None:
         return ""
     code = (
         f"({literal(value)[1:-1]}{',' * (len(value) == 1)})" if isinstance(value, tuple) else literal(value)
     )
-    return code if len(code) <= _LONGEST_DEFAULT else ""
+    return code if len(code) <= _LONGEST_DEFAULT and "float(" not in code else ""
 
 
 def _key(keyword: Keyword) -> str:

@@ -83,12 +83,11 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, indent
         _print_row(headers, widths, indent, [_DIM] * len(headers))
         for row in cells:
             _print_row(row, widths, indent, [_CYAN])
-    else:
+    else:  # The first cell gets a line of its own.
         for first, *others in cells:
             print(" " * indent + _styled(first, _CYAN))
-            for header, cell in zip(headers[1:], others, strict=True):
-                if cell:
-                    print_text(f"{' ' * indent}  {header}: {cell}")
+            labelled = (f"{header}: {cell}" for header, cell in zip(headers[1:], others, strict=True) if cell)
+            print_text(f"{' ' * indent}  {'  '.join(labelled)}", hanging=0)
 
 
 def _column_widths(columns: Sequence[Sequence[str]], room: int) -> list[int] | None:

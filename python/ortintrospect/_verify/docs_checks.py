@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from ortintrospect._docs import drift
+from ortintrospect._docs import drift, rules
 from ortintrospect._docs.file import Docs
 from ortintrospect._util.text import count, some
-from ortintrospect._verify import rules
 from ortintrospect.findings import Report
 from ortintrospect.schema import Op
 

@@ -391,21 +391,5 @@ STUBBED_DEPENDENCY = Rule(
     "Verify once more on a machine that has the dependencies.",
 )
 
-# A docs file
-
-DOCS_DRIFT = Rule(
-    "docs-drift",
-    "warning",
-    "The docs file describes an op, a parameter or an attribute that the library does not have in that form,"
-    " so its readers write nodes that fail or that do something else.",
-    "Correct the docs file, or the library.",
-)
-UNDOCUMENTED = Rule(
-    "undocumented",
-    "note",
-    "The library has an op or an attribute that its docs file does not mention.",
-    "`ortintrospect docs LIB -o FILE` adds the blanks for it.",
-)
-
 RULES = tuple(value for value in globals().values() if isinstance(value, Rule))
 BY_ID = {rule.id: rule for rule in (*RULES, *loading_rules.RULES)}

@@ -4,6 +4,7 @@ import click
 
 from ortintrospect._api import verify
 from ortintrospect._diff import rules as contract_rules
+from ortintrospect._docs import rules as docs_rules
 from ortintrospect._run import rules as run_rules
 from ortintrospect._verify import rules as library_rules
 from ortintrospect.cli import options
@@ -39,5 +40,5 @@ def command(
     ONNX Runtime is installed, each library is also tried in it.
     """
     report = verify(libraries, against, runtime, run=run, **how)
-    rules = library_rules.RULES + (run_rules.RULES if run else ())
+    rules = library_rules.RULES + (run_rules.RULES if run else ()) + (docs_rules.RULES if how["docs"] else ())
     reporter.finish(report, rules + (() if against is None else contract_rules.RULES))

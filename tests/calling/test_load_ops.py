@@ -1,0 +1,263 @@
+"""`load_ops` on real kernels in real ONNX Runtime."""
+
+import gc
+import inspect
+import os
+import pydoc
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+
+import ortintrospect
+from ortintrospect import ArgumentError, CrashError, InputError, RunError, UnknownOpError, limits, load_ops
+from support import kernels
+from support.scripted import domain, make, op
+
+pytestmark = pytest.mark.runtime
+X = np.array([1, 2], np.float32)
+
+
+def library():
+    return kernels.scanned("calls.cc")
+
+
+@pytest.fixture(scope="module", params=[True, False], ids=["isolated", "in_caller"])
+def ops(request):
+    with load_ops(library(), isolated=request.param) as loaded:
+        yield loaded
+
+
+@pytest.fixture(scope="module")
+def isolated():
+    with load_ops(library()) as loaded:
+        yield loaded
+
+
+def shown(array):
+    return array.dtype.name, array.tolist()
+
+
+def is_running(process):
+    try:
+        os.kill(int(process), 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def test_arrays_lists_and_strings(ops):
+    assert shown(ops.Scale(X, alpha=3.0)) == ("float32", [3, 6])
+    assert shown(ops["cases::Scale"]([[1, 2]], [10], alpha=3)) == ("float32", [[13, 16]])
+    assert shown(ops.Scale(Input1=[1], Input0=4)) == ("float32", 3)
+    assert shown(ops.Scale(X, None, alpha=None)) == ("float32", [0.5, 1])
+    assert shown(ops.Scale(np.arange(4, dtype=">f4")[::2])) == ("float32", [0, 1])
+    assert shown(ops.Suffix(["a", "é"], suffix="?")) == ("object", ["a?", "é?"])
+    assert shown(ops.Suffix("one")) == ("object", "one!")
+    assert shown(ops.Suffix([])) == ("object", [])
+
+
+def test_the_inputs_choose_the_overload(ops):
+    assert shown(ops.Twice(X)) == ("float32", [2, 4])
+    assert shown(ops.Twice(X.astype("i4"))) == shown(ops.Twice([1, 2])) == ("int32", [2, 4])
+    assert shown(ops.Twice([1.0, 2.5])) == ("float32", [2, 5])
+    with pytest.raises(InputError, match=r"no CPUExecutionProvider kernel for \(double\)"):
+        ops.Twice(np.ones(2))
+
+
+def test_several_outputs_are_a_tuple(ops):
+    assert [each.tolist() for each in ops.Fan([1], [2], [4], _outputs=2)] == [7, 7]
+    assert isinstance(ops.Who(X), tuple) and ops.Fan(X) == 1
+
+
+def test_values_that_are_equal_in_python_are_not_confused(ops):
+    signs = [bool(np.signbit(ops.Scale(X, alpha=zero))[0]) for zero in (0.0, -0.0, 0.0)]
+    assert signs == [False, True, False]
+    ops.Who(X, tag=1)
+    with pytest.raises(ArgumentError, match="reads tag as int"):
+        ops.Who(X, tag=1.0)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "keywords", "said"),
+    [
+        ([X], {"alpah": 3.0}, "no attribute alpah.\nDid you mean alpha?"),
+        ([X], {"zeta": 3.0}, "Its attributes are alpha."),
+        ([X], {"alpha": "3"}, "reads alpha as float, and was given '3'"),
+        ([X], {"alpha": lambda: 1}, "cannot be an attribute's value"),
+        ([], {}, "needs its input Input0"),
+        ([None, X], {}, "needs its input Input0"),
+        ([X, X, X], {}, "was given 3 inputs"),
+        ([X], {"Input0": X}, "given its input Input0 twice"),
+    ],
+)
+def test_a_wrong_call_says_what_is_wrong(isolated, inputs, keywords, said):
+    with pytest.raises(TypeError) as caught:
+        isolated.Scale(*inputs, **keywords)
+    assert isinstance(caught.value, ArgumentError) and said in str(caught.value)
+
+
+def test_help_and_completion(isolated):
+    assert str(inspect.signature(isolated.Scale)) == "(Input0, Input1=None, *, alpha=0.5)"
+    assert str(inspect.signature(isolated.Fan)) == "(*Input0)"
+    text = pydoc.render_doc(isolated.Scale, renderer=pydoc.plaintext)
+    assert (
+        "Scale(Input0, Input1=None, *, alpha=0.5)" in text and "alpha (float, optional, default 0.5)" in text
+    )
+    assert {"Scale", "Twice"} < set(dir(isolated)) and len(isolated) == len(library())
+    assert "Scale" in isolated and not hasattr(isolated, "Scael")
+    with pytest.raises(UnknownOpError, match="Did you mean Scale"):
+        isolated.Scael(X)
+
+
+def test_a_session_serves_later_calls_of_any_size(ops):
+    (process, first), (again, second) = ops.Who(X, tag=7), ops.Who([1, 2, 3], tag=7)
+    assert (again, first, second) == (process, 1, 2)
+    assert ops.Who(X, tag=8)[1] == 1
+
+
+def test_only_so_many_sessions_are_kept(ops):
+    for tag in range(100, 101 + limits.KEPT_SESSIONS):
+        ops.Who(X, tag=tag)
+    assert [ops.Who(X, tag=each)[1] for each in (tag, 100)] == [2, 1]
+
+
+def test_where_it_runs():
+    for is_isolated in (True, False):
+        with load_ops(library(), isolated=is_isolated) as ops:
+            process, _ = ops.Who(X)
+        assert (process == os.getpid()) == is_running(process) == (not is_isolated)
+        with pytest.raises(InputError, match="are closed"):
+            ops.Who(X)
+
+
+def test_the_worker_ends_when_nothing_refers_to_the_ops():
+    function = load_ops(library()).Who
+    gc.collect()
+    process, _ = function(X)
+    del function
+    gc.collect()
+    assert not is_running(process)
+
+
+def test_constant_inputs_and_static_sizes(ops):
+    assert [ops.AddWeight(X, [weight]).tolist() for weight in (1, 2)] == [[2, 3], [3, 4]]
+    assert [ops.NeedsSizes(values).tolist() for values in ([1], [1, 2])] == [[1], [1, 2]]
+
+
+def test_a_kernels_error_raises(ops):
+    with pytest.raises(RunError, match="not today"):
+        ops.Moody([1])
+    assert ops.Moody([0]) == 0
+
+
+def test_after_a_crash_or_a_hang_the_next_call_works(capsys):
+    large = np.arange(1 << 21, dtype="f4")
+    with load_ops(library(), timeout=2) as ops:
+        assert np.array_equal(ops.Twice(large), 2 * large)
+        with pytest.raises(CrashError, match="cases::Moody ended the process with SIGSEGV"):
+            ops.Moody([2])
+        assert np.array_equal(ops.Twice(large), 2 * large)
+        with pytest.raises(ortintrospect.WorkerTimeoutError):
+            ops.Moody([3])
+        assert ops.Moody([4]) == 4 and "hello from the kernel" in capsys.readouterr().err
+
+
+def test_after_an_interrupt_the_next_call_works():
+    large = np.arange(1 << 21, dtype="f4")
+    with load_ops(library()) as ops:
+        ops.Twice(large), ops.Moody([0])
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            ops.Moody([3])
+        assert np.array_equal(ops.Twice(large), 2 * large)
+
+
+def test_large_results_keep_their_values(isolated):
+    inputs = [
+        np.arange(size, dtype="f4") + size for size in (1 << 15, 1 << 21, 1 << 21, 3_000_001, 1 << 16)
+    ] * 2
+    inputs.append(inputs[1].reshape(2048, -1).T)
+    results = [isolated.Scale(each, [index], alpha=1.0) for index, each in enumerate(inputs)]
+    for index, (given, result) in enumerate(zip(inputs, results, strict=True)):
+        assert np.array_equal(result, given + np.float32(index)) and result.flags.writeable
+
+
+def test_threads_may_share_the_ops(ops):
+    def work(number):
+        return ops.Scale(np.full(1 << 15, number, "f4"), alpha=float(number % 3)).max()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(40))) == [number * (number % 3) for number in range(40)]
+
+
+def test_the_worker_outlives_the_thread_that_started_it():
+    with load_ops(library()) as ops:
+        with ThreadPoolExecutor(1) as pool:
+            process, _ = pool.submit(ops.Who, X).result()
+        time.sleep(0.05)
+        assert ops.Who(X) == (process, 2)
+
+
+def test_attributes_from_a_node_or_a_model(isolated, tmp_path):
+    model = kernels.model("""(float[2] x) => (float[2] z, float[] a, float[] b) {
+        y = cases.Scale <alpha = 2.0, comment = "not read"> (x)
+        z = cases.Scale <alpha = 3.0> (y)
+        a, b = cases.Fan (x) }""")
+    onnx.save(model, path := tmp_path / "model.onnx")
+    assert isolated[model.graph.node[0]](X).tolist() == [2, 4]
+    assert isolated[ortintrospect.read_model(path).graph.nodes[1]](X).tolist() == [3, 6]
+    assert isolated.Scale.with_attributes(path, node="z")(X).tolist() == [3, 6]
+    assert isolated.Scale.with_attributes({"alpha": 4})(X, alpha=5).tolist() == [5, 10]
+    assert len(isolated.Fan.with_attributes(model)(X)) == 2
+    for function, node, said in (
+        (isolated.Scale, None, "2 nodes of cases::Scale, and they differ"),
+        (isolated.Scale, "w", "no Scale node named w"),
+        (isolated.Twice, None, "no node of cases::Twice"),
+    ):
+        with pytest.raises(InputError, match=said):
+            function.with_attributes(path, node)
+
+
+def test_a_name_needs_its_domain_only_where_the_ops_differ():
+    one = domain(op(name="Same"), op(name="Differs", writes=1), op(name="close"), op(name="a-b"), name="one")
+    other = domain(op(name="Same"), op("int64 -> int64", "Differs", writes=2), name="other")
+    with load_ops(make(one + other)) as ops:
+        assert ops.Same(X)[0] == ops["Same"](X)[0] == ops["close"](X)[0] == ops.a_b(X)[0] == 42
+        assert (ops.one_Differs(X)[0], ops["other::Differs"]([0])[0]) == (1, 2)
+        with pytest.raises(UnknownOpError, match=r'ops\["one::Differs"\] or ops\["other::Differs"\]'):
+            ops.Differs(X)
+
+
+def test_a_manifest_cannot_be_called(tmp_path):
+    ortintrospect.save_manifest(library(), path := tmp_path / "ops.json")
+    with pytest.raises(InputError, match="is given as a manifest"):
+        load_ops(path)
+
+
+def test_session_options():
+    with (
+        load_ops(library(), session_options={"intra_op_threads": 1}) as ops,
+        pytest.raises(InputError, match="intra_op_num_threads"),
+    ):
+        ops.Twice(X)
+
+
+@pytest.mark.slow
+def test_a_real_library_and_its_python_ops(tmp_path, monkeypatch):
+    (tmp_path / "my_ops.py").write_text(
+        "from onnxruntime_extensions import PyCustomOpDef as P, onnx_op\n"
+        "@onnx_op(op_type='Shift', inputs=[P.dt_float] * 2, outputs=[P.dt_float], attrs={'k': P.dt_int64})\n"
+        "def shift(values, offset, k):\n"
+        "    '''Adds an offset k times.'''\n"
+        "    return values + k * offset\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    with load_ops("onnxruntime-extensions", imports="my_ops") as ops:
+        assert ops.StringUpper(["abc"]).tolist() == ["ABC"]
+        assert ops.Shift(values=[1, 2], offset=[1], k=3).tolist() == [4, 5]
+        assert ops.Shift.__doc__.startswith("Adds an offset k times.")

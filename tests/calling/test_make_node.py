@@ -1,0 +1,92 @@
+"""`Op.make_node`, and the snippet of `scan --op`."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+import ortintrospect
+from ortintrospect import ArgumentError, Attribute, Op, Parameter
+from ortintrospect._util.frozen import Named
+from support import kernels
+from support.cli import run_cli
+
+FLOAT = ("tensor(float)",)
+KINDS = ("int", "float", "string", "ints", "floats", "strings", "tensor")
+OP = Op(
+    "my.domain",
+    "Foo",
+    1,
+    Named([Parameter("x", FLOAT), Parameter("b", FLOAT, "optional"), Parameter("c", FLOAT, "optional")]),
+    Named([Parameter("y", FLOAT)]),
+    Named([Attribute("size", "int", True), *(Attribute(f"a_{kind}", kind, False) for kind in KINDS)]),
+    attributes_complete=True,
+)
+
+
+def test_it_is_the_node_that_onnx_makes():
+    weights = np.ones((1, 2), "f4")
+    given = {"a_float": 3, "a_string": "é", "a_ints": np.arange(2), "a_floats": [1, 2], "a_tensor": weights}
+    node = OP.make_node(["x", None, "c"], ["y"], name="first", size=True, a_int=None, **given)
+    wanted = {**given, "a_float": 3.0, "a_ints": [0, 1], "a_floats": [1.0, 2.0]}
+    wanted["a_tensor"] = onnx.numpy_helper.from_array(weights)
+    expected = onnx.helper.make_node(
+        "Foo", ["x", "", "c"], ["y"], "first", domain="my.domain", size=1, **wanted
+    )
+    node.attribute.sort(key=lambda attribute: attribute.name)
+    assert node == expected
+    assert OP.make_node(["x"], ["y"], size=1, a_strings=[]).attribute[1].type == onnx.AttributeProto.STRINGS
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "attributes", "said"),
+    [
+        ("x", ["y"], {"size": 1}, "Give a list of names"),
+        ([""], ["y"], {"size": 1}, "needs its input x"),
+        (["x"], [], {"size": 1}, "needs its output y"),
+        (["x"], ["y", "z"], {"size": 1}, "was given 2 outputs"),
+        (["x"], ["y"], {}, "needs the attribute size (int)"),
+        (["x"], ["y"], {"siez": 1}, "Did you mean size?"),
+        (["x"], ["y"], {"size": 1.5}, "reads size as int"),
+        (["x"], ["y"], {"size": 1, "a_ints": 1}, "Give a list."),
+        (["x"], ["y"], {"size": 1, "a_tensor": [1]}, "Give a numpy array."),
+    ],
+)
+def test_a_wrong_node_is_refused(inputs, outputs, attributes, said):
+    with pytest.raises(ArgumentError) as caught:
+        OP.make_node(inputs, outputs, **attributes)
+    assert said in str(caught.value)
+
+
+def test_an_incomplete_list_refuses_no_attribute():
+    incomplete = replace(OP, attributes_complete=False)
+    with pytest.warns(UserWarning, match="Did you mean a_float") as caught:
+        node = incomplete.make_node(["x"], ["y"], size=1, a_flaot=1.0, other="x")
+    assert len(node.attribute) == 3 and [each.filename for each in caught] == [__file__]
+
+
+def test_an_attribute_may_be_called_name():
+    node = replace(OP, attributes=Named([Attribute("name", "string")])).make_node(["x"], ["y"], name="n")
+    assert (node.name, node.attribute[0].s) == ("", b"n")
+
+
+@pytest.mark.runtime
+def test_the_node_loads():
+    model = kernels.model("(float[2] x) => (float[2] y) {}")
+    model.graph.node.append(kernels.scanned("calls.cc")["Scale"].make_node(["x"], ["y"], alpha=3))
+    assert ortintrospect.check(model, kernels.scanned("calls.cc"), strict=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("flags", "said"), [((), "made up"), (("--run",), "seen to work")])
+def test_the_snippet_runs(flags, said):
+    names = ("Scale", "Suffix", "Fan", "AddWeight", "Who")
+    shown = run_cli("scan", kernels.path("calls.cc"), *(f"--op={name}" for name in names), *flags).stdout
+    snippets = [part.split("\n\ncases::")[0].split("\n\nA ?")[0] for part in shown.split("In Python\n")[1:]]
+    assert len(snippets) == len(names) and all(said in each for each in snippets)
+    code = "\nprint(node.op_type, Output0.dtype)\n".join([*snippets, ""])
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert sorted(done.stdout.split()[::2]) == sorted(names), done.stderr
