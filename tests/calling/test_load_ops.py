@@ -187,6 +187,38 @@ def test_large_results_keep_their_values(isolated):
         assert np.array_equal(result, given + np.float32(index)) and result.flags.writeable
 
 
+def test_a_large_result_is_private_and_lasts():
+    large = np.ones(1 << 18, "f4")
+    with load_ops(library()) as ops:
+        part = ops.Twice(large)[5:9]
+        changed = ops.Twice(2 * large)
+        changed += 1
+        for number in range(6):
+            assert ops.Twice(number * large)[0] == 2 * number
+    assert part.tolist() == [2] * 4 and changed.min() == 5
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_keeps_its_results_and_leaves_the_worker_alone():
+    large, (wait, go) = np.ones(1 << 18, "f4"), os.pipe()
+    with load_ops(library()) as ops:
+        result = ops.Twice(large)
+        if (child := os.fork()) == 0:
+            try:
+                os.read(wait, 1)
+                with pytest.raises(InputError, match="after a fork"):
+                    ops.Twice(large)
+                ops.close()
+                os._exit(int(result.max()))
+            finally:
+                os._exit(99)
+        del result
+        ops.Twice(5 * large)
+        os.write(go, b"!")
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2 and ops.Twice(large)[0] == 2
+    os.close(wait), os.close(go)
+
+
 def test_threads_may_share_the_ops(ops):
     def work(number):
         return ops.Scale(np.full(1 << 15, number, "f4"), alpha=float(number % 3)).max()

@@ -10,12 +10,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from ortintrospect import limits
+from ortintrospect._calling.transport import Transport
 from ortintrospect._model.builder import Node, serialize
 from ortintrospect._ort import in_caller
 from ortintrospect._ort.client import OrtClient, require_loadable
 from ortintrospect._ort.failures import OrtFailure
 from ortintrospect._ort.location import locate
-from ortintrospect._process.shared_arrays import Shared, SharedArrays, is_large
 from ortintrospect._protocol import OrtRequest
 from ortintrospect._protocol.ort import KeepSession, Refusal, RunKept, RunModel, Session
 from ortintrospect._run import arguments
@@ -101,18 +101,18 @@ class InWorker(Sessions):
         "Check the inputs' shapes and values, and report this to its maker. The next call starts afresh."
     )
 
-    _inputs: SharedArrays | None = None
-    _outputs: SharedArrays | None = None
+    _transport: Transport | None = None
 
     def run(self, op: Op, key: bytes, feeds: Feeds) -> list[Any] | None:
         with self._lock:
             self._require_usable()
-            if any(map(is_large, feeds.values())):
-                feeds = dict(zip(feeds, self._shared()[0].put(feeds.values()), strict=True))
-            outputs = self._call(op, RunKept(key, feeds), keep=True)
-            if outputs is None:
-                return None
-            return [self._shared()[1].take(each) if isinstance(each, Shared) else each for each in outputs]
+            if self._transport is None or not os.path.isdir(self._transport.folder):
+                self._transport = Transport(self._ort.scratch_folder())
+            transport, results = self._transport, self._transport.results_path()
+            outputs = self._call(
+                op, RunKept(key, transport.send(feeds), transport.inputs_path, results), keep=True
+            )
+            return None if outputs is None else transport.receive(results, outputs)
 
     def run_once(self, node: Node, provider: str, opset: int | None, feeds: Feeds) -> list[Any]:
         """In a new process, which also releases the session."""
@@ -122,24 +122,10 @@ class InWorker(Sessions):
 
     def close(self) -> None:
         super().close()
-        self._forget_shared()
+        self._transport = None
 
     def _open(self, op: Op, key: bytes, session: Session) -> None:
         self._call(op, KeepSession(key, session, self._options), keep=True)
-
-    def _shared(self) -> tuple[SharedArrays, SharedArrays]:
-        """The files are in the worker's folder, which goes when the worker does."""
-        if not (self._inputs and self._outputs and os.path.isdir(os.path.dirname(self._inputs.path))):
-            self._forget_shared()
-            folder = self._ort.scratch_folder()
-            self._inputs = SharedArrays(os.path.join(folder, RunKept.INPUTS))
-            self._outputs = SharedArrays(os.path.join(folder, RunKept.OUTPUTS))
-        return self._inputs, self._outputs
-
-    def _forget_shared(self) -> None:
-        for shared in filter(None, (self._inputs, self._outputs)):
-            shared.close()
-        self._inputs = self._outputs = None
 
     def _call(self, op: Op, request: OrtRequest[T | Refusal], *, keep: bool) -> T:
         __tracebackhide__ = True

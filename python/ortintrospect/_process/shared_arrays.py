@@ -1,8 +1,9 @@
-"""Passing large arrays between two processes through a file that both map. A pipe is ten times as slow."""
+"""Passing large arrays between two processes through a file that both map, which saves a pipe's copies."""
 
+import math
 import mmap
+import threading
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -21,68 +22,61 @@ class Shared(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
 
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
-def is_large(value: object) -> bool:
-    return isinstance(value, np.ndarray) and value.nbytes >= _SMALLEST and value.dtype.kind in "biufc"
+    def within(self, memory: mmap.mmap | bytes) -> NDArray[Any]:
+        return np.ndarray(self.shape, self.dtype, memory, self.offset)
 
 
-class SharedArrays:
-    """One direction. What is put in stays there until the next `put`."""
+class SharedFile:
+    """What is put in stays there until the next `put`."""
 
     def __init__(self, path: str) -> None:
-        self.path = path
-        self._memory = memoryview(b"")
-        self._helper = ThreadPoolExecutor(1, "ortintrospect-copy")  # Its thread starts on first use.
+        self._path = path
+        self._memory: mmap.mmap | bytes = b""
 
     def put(self, values: Iterable[object]) -> list[object]:
         """The values, with each large array replaced by its place. If the disk is full, none is."""
         listed, places, end = list(values), {}, 0
         for index, value in enumerate(listed):
-            if isinstance(value, np.ndarray) and is_large(value):
+            if isinstance(value, np.ndarray) and value.nbytes >= _SMALLEST and value.dtype.kind in "biufc":
                 places[index] = value, Shared(end, value.dtype.str, value.shape)
-                end += -(-value.nbytes // _ALIGNMENT) * _ALIGNMENT
+                end += math.ceil(value.nbytes / _ALIGNMENT) * _ALIGNMENT
         if end > len(self._memory) and not self._grow(end):
             return listed
         for index, (array, place) in places.items():
-            self._copy(self.view(place), array)
+            _copy(place.within(self._memory), array)
             listed[index] = place
         return listed
 
     def view(self, place: Shared) -> NDArray[Any]:
-        size = int(np.prod(place.shape)) * np.dtype(place.dtype).itemsize
-        if place.offset + size > len(self._memory):
+        if place.end > len(self._memory):
             self._map()
-        return np.ndarray(place.shape, place.dtype, self._memory, place.offset)
-
-    def take(self, place: Shared) -> NDArray[Any]:
-        """As an array with memory of its own."""
-        array = np.empty(place.shape, place.dtype)
-        self._copy(array, self.view(place))
-        return array
-
-    def close(self) -> None:
-        self._helper.shutdown(wait=False)
-        self._memory = memoryview(b"")
+        return place.within(self._memory)
 
     def _grow(self, size: int) -> bool:
         """With real zeros: where a sparse file meets a full disk, writing to its mapping ends the process."""
         with suppress(OSError):
-            with open(self.path, "ab") as file:
+            with open(self._path, "ab") as file:
                 file.write(bytes(max(size - file.tell(), 0)))
             self._map()
         return size <= len(self._memory)
 
     def _map(self) -> None:
-        with open(self.path, "r+b") as file:
-            self._memory = memoryview(mmap.mmap(file.fileno(), 0))
+        with open(self._path, "r+b") as file:
+            self._memory = mmap.mmap(file.fileno(), 0)
 
-    def _copy(self, target: NDArray[Any], source: NDArray[Any]) -> None:
-        """One core cannot use all of the memory's bandwidth, and the other process is waiting."""
-        if source.nbytes >= _SMALLEST_TO_SPLIT and source.flags.c_contiguous:
-            target, source, half = target.reshape(-1), source.reshape(-1), source.size // 2
-            with suppress(RuntimeError):  # No thread can be started.
-                other = self._helper.submit(np.copyto, target[half:], source[half:])
-                np.copyto(target[:half], source[:half])
-                other.result()
-                return
-        np.copyto(target, source)
+
+def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
+    """One core cannot use all of the memory's bandwidth, and the other process is waiting."""
+    if source.nbytes >= _SMALLEST_TO_SPLIT and source.flags.c_contiguous:
+        target, source, half = target.reshape(-1), source.reshape(-1), source.size // 2
+        helper = threading.Thread(target=np.copyto, args=(target[half:], source[half:]))
+        with suppress(RuntimeError):  # No thread can be started.
+            helper.start()
+            np.copyto(target[:half], source[:half])
+            helper.join()
+            return
+    np.copyto(target, source)

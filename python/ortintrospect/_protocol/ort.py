@@ -114,9 +114,9 @@ class KeepSession(OrtRequest[Refusal | None]):
 
 
 class RunKept(OrtRequest[list[object] | Refusal | None]):
-    """None: no such session is kept. Large arrays travel through two files in the scratch folder."""
-
-    INPUTS, OUTPUTS = "inputs", "outputs"
+    """None: no such session is kept. In place of a large array, both sides may send its place in a file."""
 
     key: bytes
     feeds: Mapping[str, object]
+    inputs_file: str
+    results_file: str

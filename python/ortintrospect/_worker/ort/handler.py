@@ -66,7 +66,7 @@ class OrtHandler:
             case protocol.KeepSession():
                 self._kept.keep(request)
             case protocol.RunKept():
-                return self._kept.run(request, self._context.scratch())
+                return self._kept.run(request)
             case protocol.RunRequest():
                 return self._harness.handle(request)
             case StartProvider():

@@ -1,16 +1,15 @@
 """The sessions that a child keeps for `load_ops`, from one call to the next."""
 
-import os
-from functools import cache
+from functools import lru_cache
 
 from ortintrospect import limits
-from ortintrospect._process.shared_arrays import Shared, SharedArrays
+from ortintrospect._process.shared_arrays import Shared, SharedFile
 from ortintrospect._protocol.ort import KeepSession, RunKept
 from ortintrospect._worker.ort import sessions
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
 
-_shared = cache(SharedArrays)
+_file = lru_cache(maxsize=8)(SharedFile)  # Mapping one anew costs more than filling it.
 
 
 class KeptSessions:
@@ -24,17 +23,13 @@ class KeptSessions:
             set_stage(Stage.RELEASING_SESSION)
             del self._sessions[next(iter(self._sessions))]
 
-    def run(self, request: RunKept, scratch: str) -> list[object] | None:
+    def run(self, request: RunKept) -> list[object] | None:
         if request.key not in self._sessions:
             return None
         session = self._sessions[request.key] = self._sessions.pop(request.key)
-        feeds = {
-            name: _shared(os.path.join(scratch, RunKept.INPUTS)).view(value)
-            if isinstance(value, Shared)
-            else value
-            for name, value in request.feeds.items()
-        }
+        inputs = _file(request.inputs_file)
+        feeds = {name: inputs.view(x) if isinstance(x, Shared) else x for name, x in request.feeds.items()}
         set_stage(Stage.RUNNING_MODEL)
         with sessions.refusals():
             outputs = session.run(None, feeds)
-        return _shared(os.path.join(scratch, RunKept.OUTPUTS)).put(outputs)
+        return _file(request.results_file).put(outputs)
