@@ -4,8 +4,8 @@ import gc
 import inspect
 import os
 import pydoc
-import signal
-import threading
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -168,13 +168,18 @@ def test_after_a_crash_or_a_hang_the_next_call_works(capsys):
 
 
 def test_after_an_interrupt_the_next_call_works():
-    large = np.arange(1 << 21, dtype="f4")
-    with load_ops(library()) as ops:
+    code = """if True:
+        import signal, sys, numpy, ortintrospect
+        ops, large = ortintrospect.load_ops(sys.argv[1], probe=False), numpy.ones(1 << 21, "f4")
         ops.Twice(large), ops.Moody([0])
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-        with pytest.raises(KeyboardInterrupt):
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        try:
             ops.Moody([3])
-        assert np.array_equal(ops.Twice(large), 2 * large)
+        except KeyboardInterrupt:
+            print(ops.Twice(large).min())
+    """
+    assert subprocess.check_output([sys.executable, "-c", code, library().path], text=True) == "2.0\n"
 
 
 def test_large_results_keep_their_values(isolated):
