@@ -9,7 +9,7 @@ from ortintrospect._util.errors import Error, UnknownOpError
 from ortintrospect._util.guard import StrPath
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import count, did_you_mean, near, printable, some
-from ortintrospect.schema import LOCAL, SPARSE, Op
+from ortintrospect.schema import LOCAL, SPARSE, Op, are_twins
 
 
 @dataclass(frozen=True)
@@ -137,17 +137,21 @@ class Library:
         """
         if name is not None:
             return next((op for op in self.named(name) if (op.domain, op.name) == (domain, name)), None)
-        if not (found := self.named(domain)):
-            return None
-        return found[0] if all(op.is_twin_of(found[0]) for op in found[1:]) else self[domain]
+        found = self.named(key := domain)
+        if not are_twins(found):
+            raise self._ambiguous(key)
+        return found[0] if found else None
+
+    def _ambiguous(self, name: str) -> UnknownOpError:
+        names = " or ".join(f"{op.domain}::{op.name}" for op in self.named(name))
+        return UnknownOpError(f"{self.name} has {name} in several domains.", f"Ask for {names}.")
 
     def __getitem__(self, name: str) -> Op:
         found = self.named(name)
         if len(found) == 1:
             return found[0]
         if found:
-            names = " or ".join(f"{op.domain}::{op.name}" for op in found)
-            raise UnknownOpError(f"{self.name} has {name} in several domains.", f"Ask for {names}.")
+            raise self._ambiguous(name)
         remedy = did_you_mean(near(str(name), self._by_name)) or "Scan the library to list its ops."
         raise UnknownOpError(f"{self.name} has no op {name}.", remedy)
 

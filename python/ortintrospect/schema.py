@@ -206,17 +206,6 @@ class Op:
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
         return f"({inputs}) -> " + (outputs if len(self.outputs) == 1 else f"({outputs})")
 
-    def is_twin_of(self, other: Op) -> bool:
-        """Whether the two differ only in their domain, as far as a node can tell."""
-
-        def terms(op: Op) -> object:
-            parameters = [[(each.types, each.option) for each in side] for side in (op.inputs, op.outputs)]
-            attributes = {each.name: (each.type, each.required, repr(each.default)) for each in op.attributes}
-            kernels = [(each.provider, each.inputs, each.outputs) for each in op.kernels]
-            return op.name, parameters, attributes, kernels
-
-        return terms(self) == terms(other)
-
     def infer_shapes(self, inputs: Sequence[object], /, **attributes: object) -> tuple[TensorType, ...]:
         """Run the op's own shape function in a worker.
 
@@ -262,3 +251,15 @@ class Op:
         from ortintrospect._render.notebook import op_tables
 
         return op_tables(self)
+
+
+def are_twins(ops: Sequence[Op]) -> bool:
+    """Whether they differ only in their domain, as far as a node can tell."""
+
+    def terms(op: Op) -> object:
+        parameters = [[(each.types, each.option) for each in side] for side in (op.inputs, op.outputs)]
+        attributes = {each.name: (each.type, each.required, repr(each.default)) for each in op.attributes}
+        kernels = [(each.provider, each.inputs, each.outputs) for each in op.kernels]
+        return op.name, parameters, attributes, kernels
+
+    return all(terms(op) == terms(ops[0]) for op in ops[1:])

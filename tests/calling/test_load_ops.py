@@ -101,6 +101,18 @@ def test_a_wrong_call_says_what_is_wrong(isolated, inputs, keywords, said):
     assert isinstance(caught.value, ArgumentError) and said in str(caught.value)
 
 
+def test_no_input_or_attribute_is_changed_or_ignored_in_silence(isolated):
+    with pytest.raises(InputError, match="holds 1, which is not UTF-8 text"):
+        isolated.Suffix(["a", 1])
+    with pytest.raises(ArgumentError, match="Did you mean alpha"):
+        isolated.Scale.with_attributes({"alhpa": 3})
+    with pytest.warns(UserWarning, match="reads alpha as float, and ignores it as int") as caught:
+        isolated[onnx.helper.make_node("Scale", ["x"], ["y"], domain="cases", alpha=3)]
+    assert caught[0].filename == __file__
+    with load_ops(library().path, probe=False) as ops, pytest.warns(UserWarning, match="was not probed"):
+        ops.Scale(X, alpha=3)
+
+
 def test_help_and_completion(isolated):
     assert str(inspect.signature(isolated.Scale)) == "(Input0, Input1=None, *, alpha=0.5)"
     assert str(inspect.signature(isolated.Fan)) == "(*Input0)"

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -90,3 +91,12 @@ def test_the_snippet_runs(flags, said):
     code = "\nprint(node.op_type, Output0.dtype)\n".join([*snippets, ""])
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert sorted(done.stdout.split()[::2]) == sorted(names), done.stderr
+
+
+@pytest.mark.slow
+def test_the_snippet_finds_its_library_in_a_wheel(tmp_path):
+    with zipfile.ZipFile(wheel := tmp_path / "two-1-py3-none-any.whl", "w") as archive:
+        for path in (kernels.path(), kernels.path("calls.cc")):
+            archive.write(path, f"two/{path.name}")
+    code = run_cli("scan", wheel, "--op", "Twice").stdout.partition("In Python\n")[2]
+    assert subprocess.check_output([sys.executable, "-c", code + "print(Output0)"], text=True) == "[2. 2.]\n"

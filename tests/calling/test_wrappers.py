@@ -121,6 +121,21 @@ def test_mypy_accepts_them_and_finds_a_wrong_call(tmp_path):
     assert places == ["use.py:4", "use.py:5", "use.py:6"], done.stdout
 
 
+def test_a_default_is_the_modules_own_whatever_the_build():
+    scanned = kernels.only(kernels.scanned("calls.cc"), "Scale")
+    older = replace(scanned["Scale"], attributes=Named([Attribute("alpha", "float", False, 3.0)]))
+    module = imported(export(replace(scanned, ops=(older,)), format="python"))
+    with module["load"](scanned):
+        assert module["Scale"]([1]) == module["Scale"]([1], alpha=3.0) == 3
+
+
+def test_libraries_that_a_module_could_not_tell_apart_are_refused():
+    scanned = kernels.scanned("calls.cc")
+    for other in (replace(scanned, name="other.so"), replace(scanned, ops=())):
+        with pytest.raises(ortintrospect.InputError, match="a module for each library"):
+            export([scanned, other], format="python")
+
+
 def test_built_in_ops_have_no_wrappers():
     with pytest.raises(ortintrospect.InputError, match="only for the ops of libraries"):
         export(format="python", builtins=True)

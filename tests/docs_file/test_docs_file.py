@@ -165,6 +165,7 @@ def test_a_mistake_is_named_with_its_place(write, text, said):
             "s.alhpa",
             'ops.toml:8: ops."cases::Scale".attributes.alhpa is not read by the op. Did you',
         ),
+        ('name = "x", doc = "Any shape."}, {name = "bias",', 'name = "Input1"}, {', "another has by default"),
         ('[{name = "x"}]', "[{}, {}]", "outputs lists 2 outputs, and the op has 1."),
         (', {name = "bias", required = true}', "", "inputs lists 1 input, and the op has 2."),
         ('doc = "Any shape."', "required = false", "inputs[0].required is false, and ONNX Runtime refuses"),

@@ -19,10 +19,11 @@ from ortintrospect._run import arguments
 from ortintrospect._run.arrays import DTYPES
 from ortintrospect._run.calls import to_tensor
 from ortintrospect._semantics import kernels
-from ortintrospect._semantics.node_checks import attribute_values, check_values
+from ortintrospect._semantics.node_checks import attribute_values, check_values, require_attributes
+from ortintrospect._util.text import shortened
 from ortintrospect.errors import ArgumentError, CrashError, RunError
 from ortintrospect.schema import Op
-from ortintrospect.values import TensorType
+from ortintrospect.values import TensorType, Value, show_value
 
 if TYPE_CHECKING:
     from ortintrospect._calling.model_nodes import NodeSource
@@ -74,7 +75,7 @@ class OpFunction:
         """The same op with the attributes, and the number of outputs, of a real node. Keywords override them.
 
         `source` is an `onnx.NodeProto`, a mapping of attributes, or a model, in which `node` names the node
-        if several differ. These attributes are passed on unchecked.
+        if several differ. A node's attributes are passed on even if the op was not seen to read them.
         """
         return OpFunction(self.op, self._sessions, self.__name__, preset_from(self.op, source, node))
 
@@ -83,7 +84,7 @@ class OpFunction:
         return self
 
     def __repr__(self) -> str:
-        return f"<OpFunction {self.op}>"
+        return f"<OpFunction {shortened(str(self.op))}>"
 
     def _by_position(self, inputs: Sequence[object], keywords: dict[str, object]) -> list[object]:
         """Moves the inputs out of `keywords`."""
@@ -121,15 +122,17 @@ class OpFunction:
     def _plan(self, arrays: Sequence[Array | None], keywords: dict[str, Any], key: object) -> _Plan:
         op, preset = self.op, self._preset
         outputs, asked, opset = (keywords.pop(name, None) for name in ("_outputs", "_provider", "_opset"))
-        check_values(op, "input", arrays)
         names = {each.name: each.attribute.name for each in self._signature.keywords}
         given = {names.get(name, name): value for name, value in keywords.items()}
         kept = {name: value for name, value in preset.attributes.items() if name not in given}
-        attributes = kept | attribute_values(op, given, present=kept)
+        require_attributes(op, attributes := kept | attribute_values(op, given))
+        check_values(op, "input", arrays)
         provider = self._sessions.choose_provider(op, asked)
-        node = arguments.describe(op, arrays, {}, preset.outputs if outputs is None else outputs, provider)
+        node = arguments.describe(
+            op, arrays, attributes, preset.outputs if outputs is None else outputs, provider
+        )
         check_values(op, "output", node.outputs)
-        node = _with_constants(replace(node, attributes=attributes), arrays, provider)
+        node = _with_constants(node, arrays, provider)
         fed = [place for place, value in enumerate(node.inputs) if isinstance(value, TensorType)]
         plan = _Plan(self._open(node, provider, opset), tuple((f"input{place}", place) for place in fed))
         if len(self._plans) >= _MOST_PLANS:
@@ -179,7 +182,13 @@ def _without_sizes(node: Node) -> Node:
     return replace(node, inputs=inputs)
 
 
-def _inspectable(signature: Signature, preset: Mapping[str, object]) -> inspect.Signature:
+class _Shown(str):
+    """A default as a signature shows it. The value itself may be a whole vocabulary."""
+
+    __repr__ = str.__str__
+
+
+def _inspectable(signature: Signature, preset: Mapping[str, Value]) -> inspect.Signature:
     Parameter = inspect.Parameter
     parameters = []
     for each in signature.inputs:
@@ -191,6 +200,6 @@ def _inspectable(signature: Signature, preset: Mapping[str, object]) -> inspect.
     for keyword in signature.keywords:
         shown: object = Parameter.empty if keyword.is_required else keyword.default
         if keyword.attribute.name in preset:
-            shown = ...
+            shown = _Shown(show_value(preset[keyword.attribute.name], 30))
         parameters.append(Parameter(keyword.name, Parameter.KEYWORD_ONLY, default=shown))
     return inspect.Signature(parameters)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ortintrospect._model.graph import Node
 from ortintrospect._model.reading import ModelLike, on_disk
+from ortintrospect._semantics.node_checks import attribute_values, warn_if_ignored
 from ortintrospect._util.text import count, did_you_mean, near, some
 from ortintrospect.errors import InputError
 from ortintrospect.schema import Op
-from ortintrospect.values import Value, to_value
+from ortintrospect.values import Value
 
 if TYPE_CHECKING:
     import onnx
@@ -30,8 +31,7 @@ def is_node(source: object) -> bool:
 
 def preset_from(op: Op, source: NodeSource, name: str | None) -> Preset:
     if isinstance(source, Mapping):
-        wanted = {attribute.name: attribute.type for attribute in op.attributes}
-        return Preset({key: to_value(value, wanted.get(key)) for key, value in source.items()}, None)
+        return Preset(attribute_values(op, source), None)
     if isinstance(source, Node):
         return _preset(op, source)
     if is_node(source):
@@ -70,4 +70,7 @@ def _preset(op: Op, node: Node) -> Preset:
     if references := [each.name for each in node.raw_attributes if each.reference]:
         cause = f"The node is in a function, whose callers give it {some(references)}."
         raise InputError(cause, "Inline the function with onnx.inliner, or pass the attributes as keywords.")
-    return Preset(node.attributes, len(node.outputs) or None)
+    for name, value in (attributes := node.attributes).items():
+        if op.probed:
+            warn_if_ignored(op, name, value)
+    return Preset(attributes, len(node.outputs) or None)

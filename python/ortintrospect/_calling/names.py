@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ortintrospect.library import Library
-from ortintrospect.schema import Op
+from ortintrospect.schema import Op, are_twins
 
 
 def identifiers(names: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
@@ -31,6 +31,11 @@ def _identifier(name: str) -> str:
     return f"{word}_" if keyword.iskeyword(word) else word
 
 
+def are_one_op(owners: Sequence[tuple[Library, Op]]) -> bool:
+    """Two libraries' ops never are, for their code differs."""
+    return len({id(library) for library, _ in owners}) == 1 and are_twins([op for _, op in owners])
+
+
 def function_names(libraries: Sequence[Library], taken: Iterable[str] = ()) -> dict[str, tuple[Library, Op]]:
     """One name serves an op that a library has in several domains. If they differ, each gets its domain's."""
     named: dict[str, list[tuple[Library, Op]]] = {}
@@ -39,8 +44,7 @@ def function_names(libraries: Sequence[Library], taken: Iterable[str] = ()) -> d
             named.setdefault(op.name, []).append((library, op))
     wanted: list[tuple[str, tuple[Library, Op]]] = []
     for name, owners in named.items():
-        first_library, first = owners[0]
-        if all(library is first_library and op.is_twin_of(first) for library, op in owners):
+        if are_one_op(owners):
             wanted.append((name, owners[0]))
         else:
             wanted += [(f"{op.domain or 'ai.onnx'}.{name}", (library, op)) for library, op in owners]

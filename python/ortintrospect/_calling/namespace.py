@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ortintrospect._binary import installed_runtime
 from ortintrospect._calling.functions import OpFunction
 from ortintrospect._calling.model_nodes import is_node
-from ortintrospect._calling.names import function_names
+from ortintrospect._calling.names import are_one_op, function_names
 from ortintrospect._calling.sessions import InCaller, InWorker, Sessions
 from ortintrospect._ort.client import OrtClient, require_loadable
 from ortintrospect._scan.options import ScanOptions
@@ -57,7 +57,7 @@ class Ops:
                 raise InputError(f"A {type(key).__name__} names no op.", "Give an op's name, or a node.")
             return self[f"{key.domain}::{key.op_type}"].with_attributes(key)
         owners = self._owners(key)
-        if owners and all(library is owners[0][0] and op.is_twin_of(owners[0][1]) for library, op in owners):
+        if are_one_op(owners):
             return self._function(*owners[0])
         if not owners and key in self._names:
             return self._function(*self._names[key])

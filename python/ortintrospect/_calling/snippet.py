@@ -39,10 +39,10 @@ class _Call(NamedTuple):
     remark: str
 
 
-def snippet(library: Library, op: Op) -> str:
+def snippet(library: Library, op: Op, *, was_run: bool) -> str:
     """With a call that was seen to work, if one is recorded. Otherwise it says that it is made up."""
     signature, kernel = signature_of(op), _best_kernel(op)
-    call = _seen(kernel.working_call) if kernel.working_call else _made_up(op, kernel, signature)
+    call = _seen(kernel.working_call) if kernel.working_call else _made_up(op, kernel, signature, was_run)
     wanted = [arity.at(op.inputs, index).name for index in range(len(call.inputs))]
     wanted += [arity.at(op.outputs, index).name for index in range(call.outputs)]
     names = identifiers(wanted, _TAKEN)
@@ -58,13 +58,12 @@ def snippet(library: Library, op: Op) -> str:
         keywords.append(f"_provider={kernel.provider!a}")
 
     key = ascii(f"{op.domain}::{op.name}")
-    loading = [f"{name}={value!a}" for name, value in loading_keywords(library).items()]
     node = [ascii(inputs), ascii(outputs), *_keywords(call.attributes, in_node)]
     lines = [
         "import numpy as np",
         "import ortintrospect",
         "",
-        _call("library = ortintrospect.scan", [ascii(_path(library)), *loading]),
+        *_scanning(library),
         _call(f"node = library[{key}].make_node", node),
         "",
         f"# {call.remark}",
@@ -86,7 +85,7 @@ def _seen(call: WorkingCall) -> _Call:
     return _Call(inputs, call.outputs, call.attributes, "This call was seen to work.")
 
 
-def _made_up(op: Op, kernel: Kernel, signature: Signature) -> _Call:
+def _made_up(op: Op, kernel: Kernel, signature: Signature, was_run: bool) -> _Call:
     """Its attributes are those that were seen to construct the kernel, and the defaults that are numbers."""
     attributes: dict[str, Value | None] = {}
     for keyword in signature.keywords:
@@ -95,13 +94,21 @@ def _made_up(op: Op, kernel: Kernel, signature: Signature) -> _Call:
     attributes.update(kernel.example or {})
     inputs = [_placeholder(each) for each in arity.spread(kernel.inputs, op.inputs)] if op.inputs else []
     outputs = len(arity.spread(kernel.outputs, op.outputs)) if op.outputs else 0
-    return _Call(inputs, outputs, attributes, "These values are made up. --run looks for a call that works.")
+    hint = "--run found no sound call: try --example." if was_run else "--run looks for a call that works."
+    return _Call(inputs, outputs, attributes, f"These values are made up. {hint}")
 
 
-def _path(library: Library) -> str:
-    """A manifest knows only the file's name."""
+def _scanning(library: Library) -> list[str]:
+    """The lines that set `library`."""
     path = library.path or library.name
-    return path.removeprefix(os.path.join(os.getcwd(), "")) if os.path.exists(".") else path
+    if os.path.exists("."):
+        path = path.removeprefix(os.path.join(os.getcwd(), ""))
+    arguments = [ascii(path), *(f"{name}={value!a}" for name, value in loading_keywords(library).items())]
+    if library.source and library.source.member:  # Its wheel may hold others.
+        choice = f"library = next(each for each in found if each.name == {library.name!a})"
+        return [_call("found = ortintrospect.scan_all", arguments), choice]
+    remark = [] if library.source else ["# A manifest knows only the file's name. Put its path here."]
+    return [*remark, _call("library = ortintrospect.scan", arguments)]
 
 
 def _placeholder(type_name: str) -> str:

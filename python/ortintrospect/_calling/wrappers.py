@@ -1,6 +1,7 @@
 """A Python module with a typed function for each op. Foreign text is only ever in a string's literal."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ortintrospect._calling.names import function_names
@@ -11,7 +12,8 @@ from ortintrospect._run.arrays import DTYPES
 from ortintrospect._run.literals import literal
 from ortintrospect._semantics import arity
 from ortintrospect._util.elements import element_name
-from ortintrospect._util.text import printable
+from ortintrospect._util.text import printable, some
+from ortintrospect.errors import InputError
 from ortintrospect.library import Library
 from ortintrospect.schema import Op, Parameter
 
@@ -19,7 +21,7 @@ _LONGEST_DEFAULT = 200
 # What the module itself uses, apart from names with an underscore.
 _TAKEN = (
     "Any", "NDArray", "Plain", "Sequence", "annotations", "bytes", "dict", "float", "globals", "int",
-    "isinstance", "list", "load", "np", "object", "ortintrospect", "os", "repr", "str", "tuple",
+    "isinstance", "list", "load", "np", "object", "ortintrospect", "os", "str", "tuple",
 )  # fmt: skip
 
 _HEAD = '''\
@@ -51,8 +53,8 @@ def load(lib: Any = None, **options: Any) -> ortintrospect.Ops:
     global _ops
     if lib is None:
         folder = os.path.dirname(globals().get("__file__", ""))
-        beside = {{os.path.join(folder, name): path for name, path in _FILES.items()}}
-        lib = [near if os.path.isfile(near) else path for near, path in beside.items()]
+        beside = [os.path.join(folder, name) for name in _FILES]
+        lib = beside if all(os.path.isfile(near) for near in beside) else list(_FILES.values())
     _ops = ortintrospect.load_ops(lib, **{{**_OPTIONS, **options}})
     return _ops
 
@@ -67,16 +69,14 @@ def _arrays(op: str, inputs: Sequence[object], keywords: dict[str, object]) -> t
     return outputs if isinstance(outputs, tuple) else (outputs,)
 
 
-def _unless(default: object, value: Any) -> Any:
-    """The op applies its own default."""
-    return None if repr(value) == repr(default) else value
-
-
 def _floats(value: Any) -> Any:
-    return None if value is None else np.asarray(value, float).tolist()'''
+    if isinstance(value, list | tuple):
+        return [_floats(item) for item in value]
+    return float(value) if isinstance(value, int) else value'''
 
 
 def render(libraries: Sequence[Library], title: str | None) -> str:
+    _require_distinct(libraries)
     names = function_names(libraries, _TAKEN)
     title = title or next((each.title for each in libraries if each.title), "")
     about = [
@@ -92,6 +92,16 @@ def render(libraries: Sequence[Library], title: str | None) -> str:
     )
     functions = ["\n".join(_function(name, op)) for name, (_, op) in sorted(names.items())]
     return "\n\n\n".join([_docstring("\n\n".join(about), "") + "\n\n" + head, *functions]) + "\n"
+
+
+def _require_distinct(libraries: Sequence[Library]) -> None:
+    """The module finds a library by its file's name, and an op by its domain and name."""
+    names = [os.path.basename(library.name) for library in libraries]
+    names += [f"{op.domain}::{op.name}" for library in libraries for op in library.ops]
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise InputError(
+            f"The libraries have {some(repeated, 3)} more than once.", "Write a module for each library."
+        )
 
 
 def _function(name: str, op: Op) -> Iterator[str]:
@@ -183,5 +193,5 @@ def _key(keyword: Keyword) -> str:
 
 def _passed(keyword: Keyword) -> str:
     """The scan at run time has no examples, and so may not know that 1 is meant as a float."""
-    code = f"_unless({default}, {keyword.name})" if (default := _default(keyword)) else keyword.name
-    return f"_floats({code})" if keyword.types in (["float"], ["Sequence[float]"]) else code
+    is_float = keyword.types in (["float"], ["Sequence[float]"])
+    return f"_floats({keyword.name})" if is_float else keyword.name

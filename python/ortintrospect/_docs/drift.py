@@ -39,6 +39,9 @@ def _of_op(op: Op, entry: OpDocs) -> Iterator[tuple[KeyPath, str]]:
         if entries is not None and len(entries) != len(parameters):
             yield path, f"lists {count(len(entries), side)}, and the op has {len(parameters)}."
             continue
+        names = [new.name or old.name for old, new in zip(parameters, entries or (), strict=False)]
+        if len(set(names)) < len(names):
+            yield path, f"gives one {side} the name that another has by default."
         for index, pair in enumerate(zip(parameters, entries or (), strict=False)):
             if what := _of_parameter(*pair):
                 yield (*path, index, "required"), what

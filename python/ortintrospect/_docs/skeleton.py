@@ -12,7 +12,7 @@ from ortintrospect._util.text import printable
 from ortintrospect._util.writing import locked, replacing
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library
-from ortintrospect.schema import Attribute, Op, Parameter
+from ortintrospect.schema import Attribute, Op, Parameter, are_twins
 
 _HEAD = """\
 # Descriptions are Markdown, and every key may be left out. Inputs and outputs go by position.
@@ -78,7 +78,7 @@ def _by_key(libraries: Sequence[Library]) -> dict[str, Op]:
         named.setdefault(op.name, []).append(op)
     keyed = {}
     for name, ops in sorted(named.items()):
-        if len({op.domain for op in ops}) > 1 and all(op.is_twin_of(ops[0]) for op in ops):
+        if len({op.domain for op in ops}) > 1 and are_twins(ops):
             keyed[name] = ops[0]
         else:
             keyed.update({f"{op.domain}::{name}": op for op in ops})

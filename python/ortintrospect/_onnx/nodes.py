@@ -6,7 +6,7 @@ import onnx
 
 from ortintrospect._model.builder import attribute_proto
 from ortintrospect._onnx.schema import is_text
-from ortintrospect._semantics.node_checks import attribute_values, check_values
+from ortintrospect._semantics.node_checks import attribute_values, check_values, require_attributes
 from ortintrospect.errors import ArgumentError, InputError
 from ortintrospect.schema import Op
 
@@ -29,14 +29,17 @@ def make_node(
         if not isinstance(name := attributes.pop("name", None) or "", str):
             raise ArgumentError(f"The node's name is {name!r:.40}.", "Give a string.")
         node.name = name
-    for name, value in attribute_values(op, attributes).items():
+    require_attributes(op, values := attribute_values(op, attributes))
+    for name, value in values.items():
         node.attribute.add().ParseFromString(attribute_proto(op, name, value))
     return node
 
 
 def _names(op: Op, side: str, given: Sequence[str | None]) -> list[str]:
     is_list = isinstance(given, Sequence) and not isinstance(given, str | bytes)
-    if not is_list or not all(isinstance(name, str | None) for name in given):
+    if not is_list or not all(
+        name in (None, "") or (isinstance(name, str) and is_text(name)) for name in given
+    ):
         raise ArgumentError(f"The {side}s of a node are {given!r:.60}.", 'Give a list of names, like ["x"].')
     check_values(op, side, [name or None for name in given])
     return [name or "" for name in given]

@@ -1,6 +1,5 @@
 """The node that a call of `load_ops`, `run_op` or `opcheck` describes, checked against the op's kernels."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,6 +12,7 @@ from ortintrospect._run.arrays import DTYPES
 from ortintrospect._semantics import arity, kernels
 from ortintrospect._util.elements import ANY, element_name
 from ortintrospect._util.text import count, near
+from ortintrospect._util.warning import warn_caller
 from ortintrospect.errors import InputError
 from ortintrospect.schema import CPU, Kernel, Op
 from ortintrospect.values import TensorType, Value, numpy_element, to_value
@@ -60,7 +60,8 @@ def to_array(given: object, type_name: str | None) -> Array:
     if dtype and not array.size and not hasattr(given, "dtype"):
         return array.astype(dtype)
     if array.dtype.kind in "SUOT":  # ORT would end fixed-width text at the wrong place
-        return np.array([_text(item) for item in array.astype(object).flat], object).reshape(array.shape)
+        items = np.asarray(given, object).flat  # `array` has made text of numbers, and lost trailing NULs.
+        return np.array([_text(item) for item in items], object).reshape(array.shape)
     if dtype and not hasattr(given, "dtype") and array.dtype.kind in "biuf" and dtype != "object":
         fits = np.dtype(dtype).kind == "f" or np.array_equal(array.astype(dtype), array)
         return array.astype(dtype) if fits else array
@@ -77,12 +78,15 @@ def _text(item: object) -> str:
     except UnicodeError:
         pass
     raise InputError(
-        f"An input holds {item!r:.40}, which is not UTF-8 text.", "Give numbers, or only strings."
+        f"An input holds {item!r:.40}, which is not UTF-8 text.",
+        "Give only strings, or only numbers that fit in 64 bits.",
     )
 
 
 def choose_provider(op: Op, asked: str | None, available: Sequence[str]) -> str:
     """The CPU where it has a kernel, so that a test means the same on every machine."""
+    if not isinstance(asked, str | None):
+        raise InputError(f"_provider is {asked!r:.80}.", f"Give one name, like {CPU}.")
     wanted = [asked] if asked else sorted(op.providers, key=lambda name: name != CPU)
     if usable := [name for name in wanted if name in available]:
         return usable[0]
@@ -92,12 +96,12 @@ def choose_provider(op: Op, asked: str | None, available: Sequence[str]) -> str:
         )
     raise InputError(
         f"Running {op.qualified_name} needs {' or '.join(wanted)}.",
-        f"This ONNX Runtime has {', '.join(available)}. Install another build, or skip the test.",
+        f"This ONNX Runtime has {', '.join(available)}. Choose one of those, install another build, or skip the test.",
     )
 
 
 def describe(
-    op: Op, arrays: Sequence[Array | None], attributes: Mapping[str, object], outputs: object, provider: str
+    op: Op, arrays: Sequence[Array | None], attributes: Mapping[str, Value], outputs: object, provider: str
 ) -> Node:
     inputs = _types_of(arrays)
     kernel = next((k for k in op.kernels if k.provider == provider and kernels.takes(op, k, inputs)), None)
@@ -107,8 +111,7 @@ def describe(
             f"{op.qualified_name} has no {provider} kernel for ({given}).",
             f"Convert the arrays to suit one of: {'; '.join(map(str, op.kernels))}.",
         )
-    values = {name: _attribute(op, name, value) for name, value in attributes.items() if value is not None}
-    return Node(op, inputs, _outputs(op, kernel, outputs), values)
+    return Node(op, inputs, _outputs(op, kernel, outputs), attributes)
 
 
 def _type_name(dtype: DTypeLike) -> str:
@@ -117,7 +120,10 @@ def _type_name(dtype: DTypeLike) -> str:
 
 def _outputs(op: Op, kernel: Kernel, given: object) -> list[TensorType]:
     if isinstance(given, Sequence) and given and not isinstance(given, str):
-        return [TensorType(_type_name(dtype)) for dtype in given]
+        try:
+            return [TensorType(_type_name(dtype)) for dtype in given]
+        except TypeError as error:
+            raise InputError(f"_outputs is {given!r:.80}: {error}.", "Give a list of numpy dtypes.") from None
     types = arity.spread(kernel.outputs, op.outputs)
     if given is not None:
         if not isinstance(given, int) or given < 1:
@@ -128,10 +134,15 @@ def _outputs(op: Op, kernel: Kernel, given: object) -> list[TensorType]:
     return [TensorType(None if kind == ANY else kind) for kind in types]  # None: ORT infers it
 
 
+def to_test_values(op: Op, attributes: Mapping[str, object]) -> dict[str, Value]:
+    """A test may give a wrong attribute on purpose, so unlike `node_checks`, this refuses none."""
+    return {name: _attribute(op, name, value) for name, value in attributes.items() if value is not None}
+
+
 def _attribute(op: Op, name: str, value: object) -> Value:
     known = op.attributes.get(name)
     if known is None and op.attributes_complete:  # ORT ignores it, and the test would run with the default
         similar = near(name, [attribute.name for attribute in op.attributes], most=1)
         hint = f" Did you mean {similar[0]}?" if similar else ""
-        warnings.warn(f"{op.qualified_name} was not seen to read the attribute {name}.{hint}", stacklevel=2)
+        warn_caller(f"{op.qualified_name} was not seen to read the attribute {name}.{hint}")
     return to_value(value, known.type if known else None)

@@ -56,7 +56,8 @@ def _check(runner: OpRunner, call: Call) -> Report:
 def _to_call(op: Op, given: Arguments, providers: Sequence[str]) -> Call:
     provider = arguments.choose_provider(op, given.provider, providers)
     values = arguments.to_arrays(op, given.inputs)
-    node = arguments.describe(op, values, given.attributes, given.outputs, provider)
+    attributes = arguments.to_test_values(op, given.attributes)
+    node = arguments.describe(op, values, attributes, given.outputs, provider)
     types = [None if array is None else TensorType(arrays.type_of(array)) for array in values]
     kernel = kernels.choose(op, [provider], types, node.outputs)
     declared = [each.type for each in (*types, *node.outputs) if each and each.type]

@@ -1,11 +1,11 @@
 """Checking the values and the attributes that a caller gives for a node of an op, before any code runs."""
 
-import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from ortintrospect._semantics import arity
 from ortintrospect._semantics.attributes import is_always_required, takes, types_of
-from ortintrospect._util.text import count, did_you_mean, near, printable, some
+from ortintrospect._util.text import count, did_you_mean, near, some
+from ortintrospect._util.warning import warn_caller
 from ortintrospect.errors import ArgumentError, InputError
 from ortintrospect.schema import Attribute, Op
 from ortintrospect.values import Value, to_value, type_of
@@ -31,36 +31,49 @@ def check_values(op: Op, side: str, values: Sequence[object]) -> None:
         raise ArgumentError(f"{called} was given {given}.", f"Give at least {least}, and leave none blank.")
 
 
-def attribute_values(op: Op, given: Mapping[str, object], present: Collection[str] = ()) -> dict[str, Value]:
+def attribute_values(op: Op, given: Mapping[str, object]) -> dict[str, Value]:
     """ORT ignores a custom op's misspelt or mistyped attribute, and the kernel then uses its default.
 
-    None leaves an attribute out. `present` names those that the node has from elsewhere.
+    None leaves an attribute out.
     """
     values = {}
     for name, value in given.items():
-        if (known := op.attributes.get(name)) is None:
-            _object_to_unknown(op, name)
-        if value is not None:
-            values[name] = to_value(value) if known is None else _typed(op, known, value)
+        if known := op.attributes.get(name):
+            if value is not None:
+                values[name] = _typed(op, known, value)
+        elif op.attributes_complete:
+            raise ArgumentError(f"{op.qualified_name} has no attribute {name}.", _alternatives(op, name))
+        elif value is not None:  # It may be one that the scan did not reach.
+            values[name] = to_value(value)
+            warn_if_ignored(op, name, values[name])
+    return values
+
+
+def require_attributes(op: Op, values: Mapping[str, Value]) -> None:
     for attribute in op.attributes:
-        if attribute.name not in (*values, *present) and is_always_required(attribute, op):
-            typos = near(attribute.name, (name for name in given if not op.attributes.get(name)), most=1)
+        if attribute.name not in values and is_always_required(attribute, op):
+            typos = near(attribute.name, (name for name in values if not op.attributes.get(name)), most=1)
             raise ArgumentError(
                 f"{op.qualified_name} needs the attribute {attribute.name} ({attribute.type or 'any type'}).",
                 f"Rename {typos[0]} to {attribute.name}." if typos else "Pass it as a keyword.",
             )
-    return values
 
 
-def _object_to_unknown(op: Op, name: str) -> None:
+def warn_if_ignored(op: Op, name: str, value: Value) -> None:
+    """For an attribute that is passed on all the same."""
+    if (known := op.attributes.get(name)) and value != () and not takes(types_of(known), type_of(value)):
+        warn_caller(f"{op.qualified_name} reads {name} as {known.type}, and ignores it as {type_of(value)}.")
+    elif not op.probed and type_of(value) in ("int", "ints"):
+        warn_caller(f"{op.qualified_name} was not probed. If it reads {name} as a float, it ignores an int.")
+    elif not known and (hint := did_you_mean(near(name, [each.name for each in op.attributes], most=1))):
+        warn_caller(f"{op.qualified_name} was not seen to read the attribute {name}. {hint}")
+
+
+def _alternatives(op: Op, name: str) -> str:
     known = [attribute.name for attribute in op.attributes]
-    hint = did_you_mean(near(name, known, most=1))
-    if op.attributes_complete:
-        remedy = hint or (f"Its attributes are {some(known, 12)}." if known else "It has no attributes.")
-        raise ArgumentError(f"{op.qualified_name} has no attribute {name}.", remedy)
-    if hint:  # It may be one that the scan did not reach.
-        message = f"{op.qualified_name} was not seen to read the attribute {name}. {hint}"
-        warnings.warn(printable(message), stacklevel=5)
+    if hint := did_you_mean(near(name, known + [each.name for each in op.inputs], most=1)):
+        return hint
+    return f"Its attributes are {some(known, 12)}." if known else "It has no attributes."
 
 
 def _typed(op: Op, attribute: Attribute, given: object) -> Value:

@@ -1,5 +1,6 @@
 """`ortintrospect export`: an operator reference or typed wrappers, written from the binaries."""
 
+import os
 import sys
 
 import click
@@ -63,4 +64,9 @@ def command(
         console.print_file(content)
     else:
         _export.save(content, path)
+        stem = os.path.basename(path).removesuffix(".py")
+        if form == "python" and any(library.name == f"{stem}.so" for library in scanned):
+            console.warn(
+                f"Beside {stem}.so, `import {stem}` finds the library. Give the module another name."
+            )
     sys.exit(2 if scanned.failures else 0)

@@ -71,7 +71,7 @@ def command(
 
         print(inert_json(dumps(libraries)), end="")
     elif names:
-        _print_in_full(libraries)
+        _print_in_full(libraries, run)
     else:
         for library in apart(libraries):
             _print_library(library)
@@ -101,14 +101,14 @@ def _only(libraries: Sequence[Library], names: Sequence[str]) -> list[Library]:
     return [library for library in kept if library.ops]
 
 
-def _print_in_full(libraries: Sequence[Library]) -> None:
+def _print_in_full(libraries: Sequence[Library], was_run: bool) -> None:
     from ortintrospect._calling.snippet import snippet
 
     for library, op in apart((each, op) for each in libraries for op in each.ops):
         terminal.print_op(op)
         print()
         print_heading("In Python")
-        print(snippet(library, op))
+        print(snippet(library, op, was_run=was_run))
 
 
 def _doubts(library: Library) -> Iterator[str]:

@@ -91,7 +91,7 @@ class OpRunner:
         sessions = _TestSessions(ort, library, self._libraries, _session_options)
         provider = sessions.choose_provider(op, _provider)
         arrays = arguments.to_arrays(op, inputs)
-        node = arguments.describe(op, arrays, attributes, _outputs, provider)
+        node = arguments.describe(op, arrays, arguments.to_test_values(op, attributes), _outputs, provider)
         feeds = {f"input{index}": array for index, array in enumerate(arrays) if array is not None}
         return sessions.run_once(node, provider, _opset, feeds)
 
