@@ -96,7 +96,7 @@ def choose_provider(op: Op, asked: str | None, available: Sequence[str]) -> str:
         )
     raise InputError(
         f"Running {op.qualified_name} needs {' or '.join(wanted)}.",
-        f"This ONNX Runtime has {', '.join(available)}. Choose one of those, install another build, or skip the test.",
+        f"This ONNX Runtime has {', '.join(available)}. Choose one, or install another build.",
     )
 
 
