@@ -196,7 +196,7 @@ def test_after_an_interrupt_the_next_call_works():
 
 def test_large_results_keep_their_values(isolated):
     inputs = [
-        np.arange(size, dtype="f4") + size for size in (1 << 15, 1 << 21, 1 << 21, 3_000_001, 1 << 16)
+        np.arange(size, 2 * size, dtype="f4") for size in (1 << 15, 1 << 21, 1 << 21, 3_000_001, 1 << 16)
     ] * 2
     inputs.append(inputs[1].reshape(2048, -1).T)
     results = [isolated.Scale(each, [index], alpha=1.0) for index, each in enumerate(inputs)]
