@@ -28,7 +28,7 @@ def test_linux_calls_stay_in_the_backends():
     calls += r'|"/proc/\w'
     elsewhere = [name for name in files_with(calls) if not name.startswith("_process/linux/")]
     elf = ["_binary/dependencies.py", "_binary/elf_header.py", "_binary/symbols.py"]
-    assert elsewhere == [*elf, "_util/writing.py", "_worker/library/stubs.py"]
+    assert elsewhere == [*elf, "_util/posix_files.py", "_worker/library/stubs.py"]
 
 
 def test_a_users_mypy_sees_types_and_misspelt_keywords(tmp_path):

@@ -12,7 +12,7 @@ _EXPORTS = {
         "ArgumentError BrokenOpError CrashError EntryPointError Error InputError LimitError LoadError"
         " ManifestError MissingDependencyError MissingFileError MissingRuntimeError ModelError"
         " NotALibraryError RegistrationError ResourceError RunError ShapeInferenceError UndefinedSymbolError"
-        " UnknownOpError WorkerError WorkerTimeoutError"
+        " UnknownOpError UnsupportedError WorkerError WorkerTimeoutError"
     ),
     "findings": "Finding Report Rule",
     "library": "Libraries Library",

@@ -41,6 +41,7 @@ from ortintrospect.errors import RunError as RunError
 from ortintrospect.errors import ShapeInferenceError as ShapeInferenceError
 from ortintrospect.errors import UndefinedSymbolError as UndefinedSymbolError
 from ortintrospect.errors import UnknownOpError as UnknownOpError
+from ortintrospect.errors import UnsupportedError as UnsupportedError
 from ortintrospect.errors import WorkerError as WorkerError
 from ortintrospect.errors import WorkerTimeoutError as WorkerTimeoutError
 from ortintrospect.findings import Finding as Finding

@@ -127,6 +127,18 @@ class ResourceError(WorkerError):
     """The machine refused something that we need: a process, a descriptor, memory, a temporary folder."""
 
 
+class UnsupportedError(ResourceError):
+    """The work needs the native core, which this installation does not have."""
+
+
+def explain_missing_core(purpose: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{purpose} needs ortintrospect's native core. It is for Linux, and this installation has none.",
+        "Run `ortintrospect scan LIB -o ops.json` on Linux, and give that manifest in place of the library."
+        " `ortintrospect verify --no-load` checks a binary on any system.",
+    )
+
+
 def explain_os_error(error: OSError) -> ResourceError:
     """For an error of the system that no caller has better words for."""
     remedies = {

@@ -22,6 +22,7 @@ from ortintrospect._model.reading import ModelLike, on_disk
 from ortintrospect._ort import plugins
 from ortintrospect._ort.catalog import Catalog, with_builtins
 from ortintrospect._ort.client import OrtClient
+from ortintrospect._process import system
 from ortintrospect._report.rules import broken_runtime, overlapping_runtimes
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
@@ -51,6 +52,7 @@ def check_model(
         raise InputError("A static check does not run the model.", "Leave out --static or --run.")
     if running:
         installed_runtime.require("Running a model")
+        system.require_core("Running a model")
     with (
         collector.paused() if static else nullcontext(),
         OrtClient(options.timeout).with_head_start() as ort,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from ortintrospect._model import protobuf
@@ -78,7 +79,8 @@ def nested(number: int, contents: Pieces) -> Pieces:
 
 def write(model: Model, draft: Callable[[Window], Pieces], target: str, *, is_edit: bool = False) -> None:
     """`draft` makes the new file from the old one. `is_edit`: the target is the model's own file."""
-    with reopened(model.origin) as window:
+    with ExitStack() as reading:
+        window = reading.enter_context(reopened(model.origin))
         pieces = draft(window)
         if sum(map(len, pieces)) > protobuf.LARGEST_MESSAGE:
             raise LimitError(
@@ -87,6 +89,7 @@ def write(model: Model, draft: Callable[[Window], Pieces], target: str, *, is_ed
             )
         with replacing(target, is_model=True, is_edit=is_edit) as file:
             protobuf.write(window, pieces, file)
+            reading.close()  # Not every system can replace a file that is open.
             if is_edit:  # Another program may have changed it meanwhile.
                 check_unchanged(model.origin)
 

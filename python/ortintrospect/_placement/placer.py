@@ -17,6 +17,7 @@ from ortintrospect._placement.listing import Entry, PlacedNode
 from ortintrospect._placement.reasons import Reasons, logged_reason
 from ortintrospect._placement.results import Placement, describe_graph
 from ortintrospect._placement.watching import Observation, Watcher
+from ortintrospect._process import system
 from ortintrospect._protocol.ort import Refusal, Session
 from ortintrospect._protocol.placement import LEVELS, Level
 from ortintrospect._report.rules import overlapping_runtimes
@@ -49,6 +50,7 @@ def placement(
     their plugins. `level` is that of graph optimisation. Without these, a model gets the CPU and "all", as
     in ONNX Runtime, and a live session its own.
     """
+    system.require_core("Finding a placement")
     installed_runtime.require("Finding a placement")
     if level not in (None, *LEVELS):
         raise InputError(f"{level!r} is not an optimisation level.", f"Give one of {', '.join(LEVELS)}.")

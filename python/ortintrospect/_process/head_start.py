@@ -5,9 +5,10 @@ Without this, a scan of signatures misses its time target.
 
 import sys
 
-from ortintrospect._process.linux.launch import Child, launch_guardian
+from ortintrospect._process.core import HAS_CORE
 
-_spare: list[Child] = []  # The next `Worker` takes it.
+if HAS_CORE:
+    from ortintrospect._process.linux.launch import launch_spare, take_spare
 
 
 class HeadStart:
@@ -17,21 +18,14 @@ class HeadStart:
         self._will_probe = will_probe
 
     def __enter__(self) -> None:
-        if "ortintrospect._process.worker" not in sys.modules:
+        if HAS_CORE and "ortintrospect._process.worker" not in sys.modules:
             try:
-                _spare.append(launch_guardian(will_probe=self._will_probe))
+                launch_spare(self._will_probe)
             except OSError:  # `Worker` tries again, and explains.
                 return
 
     def __exit__(self, *_: object) -> None:
-        if guardian := take():
-            from ortintrospect._process.system import GuardedHost
+        if HAS_CORE and (guardian := take_spare()):
+            from ortintrospect._process.linux.guardian import GuardedHost
 
             GuardedHost(guardian).close()
-
-
-def take() -> Child | None:
-    try:
-        return _spare.pop()
-    except IndexError:
-        return None

@@ -1,5 +1,6 @@
 """The two ends of a process that serves requests: its `Host`, and its own `Channel`. A backend has both."""
 
+import signal
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -103,6 +104,13 @@ class Host(AbstractContextManager["Host"]):
         """What it has printed since the last call of this."""
         output, self.printed = decode(bytes(self.printed)), bytearray()
         return output
+
+    def _exit(self, code: int) -> Ending:
+        """`exit(0)` for 0, and `SIGSEGV` for -11."""
+        if code >= 0:
+            return self._ending(Cause.EXIT, f"exit({code})")
+        name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+        return self._ending(Cause.SIGNAL, name)
 
     def _ending(self, cause: Cause, how: str) -> Ending:
         fields = (self._read_page(start, _FIELD_SIZE).partition(b"\0")[0] for start in (0, _FIELD_SIZE))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from ortintrospect import limits
-from ortintrospect._process import head_start, system
+from ortintrospect._process import system
 from ortintrospect._protocol import Cause, Ending, Progress, R, Request
 from ortintrospect._util.text import decode
 from ortintrospect.errors import (
@@ -35,11 +35,8 @@ class Worker(AbstractContextManager["Worker"]):
         preload: Sequence[str] = (),
     ) -> None:
         self.subject, self.timeout = subject, time_limit(timeout)
-        if preload:
-            variables = {**variables, system.PRELOAD_VARIABLE: " ".join(preload)}
         try:
-            early = None if variables else head_start.take()
-            self._host = system.GuardedHost(early or system.launch_guardian(variables))
+            self._host = system.worker_host(variables, preload)
         except OSError as error:
             raise explain_os_error(error) from None
         self.alive = True

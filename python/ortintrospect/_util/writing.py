@@ -2,7 +2,7 @@
 
 import os
 import signal
-import stat
+import sys
 import threading
 import zlib
 from collections.abc import Iterator
@@ -12,6 +12,11 @@ from typing import BinaryIO
 from ortintrospect._util import guard
 from ortintrospect._util.errors import InputError
 from ortintrospect._util.guard import StrPath
+
+if sys.platform == "win32":
+    from ortintrospect._util import windows_files as file_calls
+else:
+    from ortintrospect._util import posix_files as file_calls
 
 _MOST_LINKS = 40
 
@@ -48,26 +53,13 @@ def locked(path: StrPath) -> Iterator[None]:
 
     The lock is a file of its own, so that `flock FILE ortintrospect ...` does not wait for itself.
     """
-    import fcntl
-
     with _cleaning_up_on_signals(), ExitStack() as held:
         # Where nothing can be locked, the edit still notices a change before it replaces the file.
         with suppress(OSError, ValueError):
             folder, name = os.path.split(os.path.realpath(path))
-            lock = os.path.join(folder, f".ortintrospect-{zlib.crc32(os.fsencode(name)):08x}.lock")
-            while True:
-                is_another_users = os.path.exists(lock) and not os.access(lock, os.W_OK)
-                access = os.O_RDONLY if is_another_users else os.O_RDWR  # NFS locks only what can be written
-                descriptor = os.open(lock, access | os.O_CREAT | os.O_NOFOLLOW, 0o666)
-                held.callback(os.close, descriptor)
-                with suppress(OSError):
-                    os.fchmod(descriptor, 0o666)  # whatever the umask, other users must be able to wait
-                with suppress(OSError):
-                    fcntl.flock(descriptor, fcntl.LOCK_EX)
-                if os.fstat(descriptor).st_nlink:  # else its holder has removed it meanwhile
-                    held.callback(_remove, lock)
-                    break
-                held.close()
+            file_calls.lock(
+                os.path.join(folder, f".ortintrospect-{zlib.crc32(os.fsencode(name)):08x}.lock"), held
+            )
         yield
 
 
@@ -78,26 +70,13 @@ def _renamed_over(target: str) -> Iterator[BinaryIO]:
         try:
             with open(temporary, "xb") as file:
                 if os.path.exists(target):
-                    _copy_permissions(target, file.fileno())
+                    file_calls.copy_permissions(target, file.fileno())
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
             os.replace(temporary, target)
         finally:
             _remove(temporary)
-
-
-def _copy_permissions(old: str, new: int) -> None:
-    """Each as far as we may: a member of the file's group can keep the group, but not the owner."""
-    status = os.stat(old)
-    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
-        with suppress(OSError):
-            os.fchown(new, owner, group)
-    with suppress(OSError):
-        for name in os.listxattr(old):  # these include the access control list
-            with suppress(OSError):
-                os.setxattr(new, name, os.getxattr(old, name))
-    os.fchmod(new, stat.S_IMODE(status.st_mode))
 
 
 def _descriptor_named(path: StrPath) -> int | None:
@@ -125,7 +104,7 @@ def _cleaning_up_on_signals() -> Iterator[None]:
 
     taken = []
     if threading.current_thread() is threading.main_thread():  # only it can set handlers
-        taken = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
+        taken = [each for each in file_calls.ENDING_SIGNALS if signal.getsignal(each) is signal.SIG_DFL]
     try:
         for number in taken:
             signal.signal(number, unwind)

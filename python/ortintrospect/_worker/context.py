@@ -58,6 +58,8 @@ class Context(ABC):
         """A fork lacks the threads that the library has started, and would wait for them forever."""
         if self._backend and self._backend not in ("fork", "spawn"):
             raise InputError(f"ORTINTROSPECT_BACKEND is {self._backend}.", "Set it to fork or spawn.")
+        if not system.CAN_FORK:
+            return True
         return self._backend == "spawn" if self._backend else calls_library and self._library_has_threads
 
     def start_child(self, calls_library: bool = True) -> Host:
@@ -66,7 +68,7 @@ class Context(ABC):
             try:
                 return self._spawn()
             except Error:
-                if self._backend:
+                if self._backend or not system.CAN_FORK:
                     raise
                 self._library_has_threads = False  # It may be one that can be loaded only once at a time.
         _native.flush_output()

@@ -49,10 +49,16 @@ def set_up() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDONLY)) <= 2:
         pass
     os.close(descriptor)
-    if sys.stdout is sys.__stdout__:  # else a program that embeds us has streams of its own
+    if _is_plain(sys.stdout, sys.__stdout__):
         sys.stdout = _as_text(_Stdout(1, "w", closefd=False), sys.stdout)
-    if sys.stderr is sys.__stderr__:
+    if _is_plain(sys.stderr, sys.__stderr__):
         sys.stderr = _as_text(_Stderr(2, "w", closefd=False), sys.stderr)
+
+
+def _is_plain(stream: object, original: object) -> bool:
+    """Not a stream of a program that embeds us, nor a console that takes text through calls of its own."""
+    buffer = getattr(stream, "buffer", None)
+    return stream is original and isinstance(getattr(buffer, "raw", buffer), io.FileIO | None)
 
 
 def _as_text(raw: io.FileIO, original: object) -> io.TextIOWrapper:

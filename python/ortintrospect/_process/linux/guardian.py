@@ -7,11 +7,21 @@ folder and reports how the worker ended.
 import os
 import select
 import signal
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ortintrospect._process import wire
-from ortintrospect._process.host import Channel
-from ortintrospect._process.linux.launch import LIFELINE, REPLIES, REQUESTS, STATUS, Child
+from ortintrospect._process.host import Channel, Host
+from ortintrospect._process.linux.launch import (
+    LIFELINE,
+    PRELOAD_VARIABLE,
+    REPLIES,
+    REQUESTS,
+    STATUS,
+    Child,
+    launch_guardian,
+    take_spare,
+)
 from ortintrospect._process.linux.pipes import PipeChannel, PipeHost
 from ortintrospect._process.linux.resources import keep_exit_statuses
 from ortintrospect._protocol import Reply
@@ -37,6 +47,14 @@ class GuardedHost(PipeHost):
     def _kill(self) -> None:
         with suppress(BrokenPipeError):
             os.write(self._lifeline, b".")  # Closing is not enough if the caller has forked.
+
+
+def worker_host(variables: Mapping[str, str], preload: Sequence[str] = ()) -> Host:
+    """A new worker, or the one with a head start. `preload` names libraries that it must start with."""
+    if preload:
+        variables = {**variables, PRELOAD_VARIABLE: " ".join(preload)}
+    early = None if variables else take_spare()
+    return GuardedHost(early or launch_guardian(variables))
 
 
 def start_worker(scratch: str) -> Channel:

@@ -96,6 +96,21 @@ def launch_guardian(variables: Mapping[str, str] = {}, will_probe: bool = False)
     return Child(lambda child: spawn(child, role, "", scratch, variables), pipes)
 
 
+_spare: list[Child] = []
+
+
+def launch_spare(will_probe: bool) -> None:
+    """A guardian for the next worker to take."""
+    _spare.append(launch_guardian(will_probe=will_probe))
+
+
+def take_spare() -> Child | None:
+    try:
+        return _spare.pop()
+    except IndexError:
+        return None
+
+
 def _anonymous_file() -> int:
     """Python has memfd_create only if built against a recent glibc, which conda's is not."""
     if hasattr(os, "memfd_create"):

@@ -92,7 +92,7 @@ class PipeHost(Host):
                 if self._exchange(min(left, _GLANCE) if code is None else 0):
                     continue
                 if code is not None:  # and no last reply has come
-                    return self._ending(Cause.EXIT if code >= 0 else Cause.SIGNAL, _describe_exit(code))
+                    return self._exit(code)
                 if (code := self._exit_code()) is None and not left:
                     return None
         except wire.StrayWriteError:
@@ -181,10 +181,3 @@ def wait_for_any(hosts: Iterable[Host], seconds: float) -> None:
         for descriptor in cast(PipeHost, host).watched:
             poll.register(descriptor, select.POLLIN)
     poll.poll(seconds * 1000)
-
-
-def _describe_exit(code: int) -> str:
-    """`SIGSEGV` for -11, `exit(0)` for 0."""
-    if code >= 0:
-        return f"exit({code})"
-    return next((known.name for known in signal.Signals if known == -code), f"signal {-code}")

@@ -1,0 +1,13 @@
+"""Whether this installation has the native core. A worker's head start asks, so this imports nothing."""
+
+import sys
+
+_NAME = "ortintrospect._native"
+
+
+def _is_installed() -> bool:
+    folders = sys.modules["ortintrospect"].__path__
+    return any(finder.find_spec(_NAME, folders) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+
+
+HAS_CORE = sys.platform == "linux" and _is_installed()

@@ -1,0 +1,28 @@
+"""What `_process.system` offers without the native core. For the rest, it raises `UnsupportedError`."""
+
+import os
+from collections.abc import Mapping
+
+from ortintrospect._process.host import Channel, Host
+from ortintrospect._process.portable.hosts import StreamChannel, SubprocessHost
+
+
+def worker_host(variables: Mapping[str, str], preload: object = ()) -> Host:
+    return SubprocessHost(variables, None)
+
+
+def spawn_host(scratch: str) -> Host:
+    return SubprocessHost({}, scratch)
+
+
+def connect(address: str) -> Channel:
+    return StreamChannel(address)
+
+
+def count_processors() -> int:
+    return os.cpu_count() or 1
+
+
+def loaded_libraries(symbol: str) -> list[str]:
+    """None that could be scanned."""
+    return []

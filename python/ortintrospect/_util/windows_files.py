@@ -1,0 +1,42 @@
+"""What `writing` needs of Windows."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import ExitStack
+
+assert sys.platform == "win32"
+
+ENDING_SIGNALS = (signal.SIGTERM, signal.SIGBREAK)
+
+_PAUSE = 0.02
+_MOST_REFUSALS = 25
+
+
+def lock(path: str, held: ExitStack) -> None:
+    """Wait until the file at `path` can be made. The system removes it when its holder closes it or ends."""
+    refusals = 0
+    while True:
+        try:
+            held.callback(os.close, os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_TEMPORARY))
+            return
+        except FileExistsError:
+            _remove_if_abandoned(path)
+        except PermissionError:  # It is just being removed, or else the folder is not ours to write to.
+            if (refusals := refusals + 1) > _MOST_REFUSALS:
+                raise
+        time.sleep(_PAUSE)
+
+
+def _remove_if_abandoned(path: str) -> None:
+    """As after a power cut. While it is held, it cannot be opened in the ordinary way."""
+    try:
+        os.close(os.open(path, os.O_RDONLY))
+        os.unlink(path)
+    except OSError:
+        return
+
+
+def copy_permissions(old: str, new: int) -> None:
+    """The new file has those that its folder hands down."""
