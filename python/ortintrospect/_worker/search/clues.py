@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from ortintrospect._protocol.search import Given
-from ortintrospect._worker.search import code_numbers, code_words, guesses, table_words
+from ortintrospect._worker.search import code_numbers, code_words, guesses, library_memory, table_words
 from ortintrospect._worker.search.nodes import ConstantInput, Setting, Values
 from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.trials import Record
@@ -48,7 +48,7 @@ class Clues:
                 if topic not in record.asks and not re.search(r"[/\\]", topic):
                     self.texts.setdefault(name, {})[topic] = None
             elif event == "site":
-                self.sites.setdefault(name, {})[code_words.address_of(int(topic), int(detail))] = None
+                self.sites.setdefault(name, {})[library_memory.address_of(int(topic), int(detail))] = None
             elif event == "near":
                 self._near[name] = self._near.get(name, "") + topic
             elif event == "ask":

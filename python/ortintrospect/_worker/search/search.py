@@ -9,6 +9,7 @@ from ortintrospect._worker.search.comparison import Unset
 from ortintrospect._worker.search.defaults import Defaults
 from ortintrospect._worker.search.explorer import Explorer
 from ortintrospect._worker.search.guesses import MARKER
+from ortintrospect._worker.search.instructions import host
 from ortintrospect._worker.search.obstacles import Obstacle
 from ortintrospect._worker.search.probe import OutOfTrialsError, Probe
 
@@ -49,6 +50,11 @@ def search(probe: Probe) -> SearchResult:
     obstacle = obstacle or next(
         (spot for _, trial in probe.history if (spot := trial.record.blind_spot)), None
     )
+    if (probe.kinds or constants) and not host.patterns().can_read:
+        # A question that comes only for one number or word is found by reading that in the code.
+        obstacle = (
+            obstacle or "may ask for more, given values in its code, which cannot be read on this machine"
+        )
     example, proofs = _example(probe, explorer), _proofs(defaults, found)
     return SearchResult(
         late | found, obstacle, example, tuple(constants), _calls(probe), proofs, obstacle_node

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from ortintrospect._process import system
-from ortintrospect._worker.search import code_words
+from ortintrospect._worker.search import code_words, library_memory
 
 _MOST_READS = 1500
 _GUESSED_SIZE, _LARGEST_BLOCK = 128, 1024
-_ADDRESS_BYTES = 6
-_LOWEST, _HIGHEST = 1 << 16, 1 << 47  # of addresses
+_ADDRESS_BITS = id(object()).bit_length()  # 47 on x86-64, and from 39 to 48 on aarch64
+_ADDRESS_BYTES = (_ADDRESS_BITS + 7) // 8
+_LOWEST, _HIGHEST = 1 << 16, 1 << max(_ADDRESS_BITS, 47)  # of addresses
 
 
 def words_in_tables(sites: Iterable[int]) -> list[str]:
@@ -29,7 +30,7 @@ def words_in_tables(sites: Iterable[int]) -> list[str]:
             if word := code_words.IS_WORD.match(content, 8):
                 words.add(word[0].decode())
             may_be_pointer = not word or len(word[0]) == _ADDRESS_BYTES  # An address can spell a word.
-            if may_be_pointer and not code_words.is_constant(address):
+            if may_be_pointer and not library_memory.is_constant(address):
                 size = _block_size(content) or (_GUESSED_SIZE if depth < blind_depth else 0)
                 body = content[8 : 8 + size]
                 pointers = (value for (value,) in struct.iter_unpack("Q", body[: len(body) & ~7]))
