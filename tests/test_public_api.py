@@ -14,9 +14,9 @@ NAMES = """Annotation ArgumentError Attribute BrokenOpError Catalog CrashError E
 InputError Kernel Libraries Library LimitError LoadError ManifestError MissingDependencyError
 MissingFileError MissingRuntimeError Model ModelError NotALibraryError Op OpFunction Ops Parameter Placement
 RegistrationError Report ResourceError Rule RunError ShapeInferenceError Tensor TensorType
-UndefinedSymbolError UnknownOpError WorkerError WorkerTimeoutError WorkingCall annotate_model catalog check
-diff export get_all_operator_schema load_manifest load_ops opcheck placement read_model registered_in_onnx
-registered_in_sessions save_manifest scan scan_all set_metadata stamp_model verify"""
+UndefinedSymbolError UnknownOpError UnsupportedError WorkerError WorkerTimeoutError WorkingCall annotate_model
+catalog check diff export get_all_operator_schema load_manifest load_ops opcheck placement read_model
+registered_in_onnx registered_in_sessions save_manifest scan scan_all set_metadata stamp_model verify"""
 PARAMETERS = {
     "annotate_model": "model libraries output options",
     "catalog": "libraries builtins probe timeout options",
@@ -37,7 +37,7 @@ PARAMETERS = {
     "scan_all": "targets run seed options",
     "set_metadata": "path values replace remove output description producer producer_version domain version",
     "stamp_model": "path libraries output timeout options",
-    "verify": "lib against runtime waive strict run seed options",
+    "verify": "lib against runtime waive strict run seed load options",
 }
 
 

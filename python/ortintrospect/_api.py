@@ -35,6 +35,7 @@ def verify(
     strict: bool = False,
     run: bool = False,
     seed: int = 0,
+    load: bool = True,
     **options: Unpack[ScanKeywords],
 ) -> Report:
     """Apply the rules to one library or several, and confirm in ONNX Runtime where it is installed.
@@ -42,11 +43,19 @@ def verify(
     `against` is a contract that they must keep, and `runtime`, like "1.17", a release that they must work
     with. `waive` holds `RULE` or `RULE:OP`, and `strict` makes warnings fail. `run` also runs each kernel,
     on inputs made from `seed`. `options` are those of `scan`.
-    """
-    from ortintrospect._verify.verifier import verify_targets
 
+    With `load=False` nothing runs: binaries of any platform are read, for their entry point and imports.
+    """
     accepted = parse_waivers(waive)
-    report = verify_targets(lib, against, runtime, ScanOptions(**options), seed if run else None)
+    if load:
+        from ortintrospect._verify.verifier import verify_targets
+
+        report = verify_targets(lib, against, runtime, ScanOptions(**options), seed if run else None)
+    else:
+        from ortintrospect._verify.no_load import read_targets, refuse_loading
+
+        refuse_loading({"against": against, "runtime": runtime, "run": run, **options})
+        report = read_targets(lib, ScanOptions(**options).entry)
     return replace(waivers.apply(report, accepted), strict=strict)
 
 

@@ -203,10 +203,20 @@ class Failure:
     error: Error
 
 
+@dataclass(frozen=True)
+class Skipped:
+    """A library in an archive, a folder or a package that is not for this machine, and was not loaded."""
+
+    target: str
+    member: str  # its path in the target
+    platform: str  # such as "Windows x86-64", or "damaged"
+
+
 class Libraries(tuple[Library, ...]):
-    """The libraries that could be scanned. `failures` holds the others."""
+    """The libraries that could be scanned. `failures` holds those that could not, and `skipped` the rest."""
 
     failures: tuple[Failure, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
 
     def to_json(self) -> dict[str, object]:
         """What `scan --json` prints: their manifest."""

@@ -14,6 +14,7 @@ import ortintrospect
 from support import headers
 from support.cases import library
 from support.cli import run_cli
+from support.foreign import dll
 from support.linking import EXAMPLE
 from support.scripted import domain, make, op
 
@@ -131,6 +132,21 @@ def test_options_reach_verify(project):
     assert "libabsent.so.1" in project.build()
     project.write("TARGET ops ENTRY RegisterMyOps", make(domain(op()), variant="other_entry"))
     assert VERIFYING in project.build()
+
+
+@pytest.mark.slow
+def test_a_cross_build_only_reads_the_library(project, tmp_path):
+    (tmp_path / "sound.dll").write_bytes(dll())
+    (tmp_path / "mangled.dll").write_bytes(dll(["_Z17RegisterCustomOpsv"]))
+    project.write("TARGET ops CONTRACT absent.json RUNTIME 1.17 RUN STRICT", tmp_path / "sound.dll")
+    package = f"-Dortintrospect_DIR={run_cli('--cmakedir').stdout.strip()}"
+    for said in (project.configure("Ninja", package, "-DCMAKE_SYSTEM_NAME=Linux"), project.build()):
+        assert "--no-load, because this build is cross-compiling" in said
+        assert "Skipped: CONTRACT, RUNTIME, RUN." in said
+    project.change(tmp_path / "mangled.dll")
+    assert "no-entry-point" in project.build(fails=True)
+    project.write("TARGET ops LOAD", library("variadic_input_not_last"))
+    assert "variadic-not-last" in project.build(fails=True)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable, Sequence
 
 from ortintrospect._binary.dependencies import Missing, find_dependencies
 from ortintrospect._binary.elf import Elf, read_elf
@@ -41,33 +42,41 @@ _REMEDIES = (
 )
 
 
-def mangled_entry(elf: Elf, entry: str | None) -> str | None:
-    """The export that is the entry point under a C++ name, in a namespace or not."""
-
-    names = "|".join(f"{len(name)}{re.escape(name)}" for name in entry_names(entry))
-    return min(filter(re.compile(rf"_Z(?:(?:{names})|N\w+(?:{names})E)").match, elf.exports), default=None)
+def mangled_entry(exports: Iterable[str], entry: str | None) -> str | None:
+    """The export that is the entry point under a C++ name, in a namespace or not, or a decorated C name."""
+    plain = "|".join(map(re.escape, entry_names(entry)))
+    sized = "|".join(f"{len(name)}{re.escape(name)}" for name in entry_names(entry))
+    itanium, msvc = rf"_Z(?:(?:{sized})|N\w+(?:{sized})E)", rf"\?(?:{plain})@(?:\w+@)*@Y"
+    decorated = rf"[_@]?(?:{plain})@@?\d+$"  # by __stdcall, __fastcall or __vectorcall
+    return min(filter(re.compile(f"{itanium}|{msvc}|{decorated}").match, exports), default=None)
 
 
 def explain_missing_entry(path: str, entry: str | None) -> EntryPointError:
+    elf = read_elf(path) or Elf()
+    return explain_exports(os.path.basename(path), elf.exports, _uses(elf), entry)
 
-    elf, wanted = read_elf(path) or Elf(), entry or ENTRY
-    if mistake := _mistake(path, elf, entry):
+
+def explain_exports(
+    name: str, exports: frozenset[str], uses: Sequence[str], entry: str | None, is_dll: bool = False
+) -> EntryPointError:
+    """Why the entry point is not among the exports. `uses` are its dependencies and undefined symbols."""
+    if mistake := _mistake(name, exports, uses, entry):
         return mistake
-    plain = sorted(name for name in elf.exports if not name.startswith("_Z"))
+    wanted = entry or ENTRY
+    plain = sorted(symbol for symbol in exports if not symbol.startswith(("_Z", "?")))
     likely = [*near(wanted, plain), *filter(re.compile("(?i)regist.*op|CreateEpFactories").search, plain)]
-    remedy = (
-        'Define it as extern "C" with default visibility, or name another with --entry (entry= in Python).'
-    )
+    how = "__declspec(dllexport) or a .def file" if is_dll else "default visibility"
+    remedy = f'Define it as extern "C" with {how}, or name another with --entry (entry= in Python).'
     if likely:
         remedy += f" It exports {', '.join(list(dict.fromkeys(likely))[:5])}."
-    return EntryPointError(f"{os.path.basename(path)} does not export the entry point {wanted}.", remedy)
+    return EntryPointError(f"{name} does not export the entry point {wanted}.", remedy)
 
 
 def explain_load_failure(path: str, dlerror: str, entry: str | None) -> LoadError:
 
     elf = read_elf(path)
     lacks_entry = elf is not None and elf.exports.isdisjoint(entry_names(entry))
-    if elf and lacks_entry and (mistake := _mistake(path, elf, entry)):
+    if elf and lacks_entry and (mistake := _mistake(os.path.basename(path), elf.exports, _uses(elf), entry)):
         return mistake
     error: LoadError | None = _missing_dependencies(path, dlerror) or _undefined_symbol(path, dlerror)
     if error is None:
@@ -79,19 +88,33 @@ def explain_load_failure(path: str, dlerror: str, entry: str | None) -> LoadErro
     return error
 
 
-def _mistake(path: str, elf: Elf, entry: str | None) -> EntryPointError | None:
+def _uses(elf: Elf) -> list[str]:
+    return [*elf.needed, *(symbol.name for symbol in elf.imports)]
 
-    name, wanted = os.path.basename(path), entry or ENTRY
-    if symbol := mangled_entry(elf, entry):
+
+def _mangled(name: str, symbol: str) -> EntryPointError:
+    if not symbol.startswith(("_Z", "?")):
         return EntryPointError(
-            f"{name} exports its entry point only under the C++-mangled name {symbol}, {demangle(symbol)}.",
-            'Declare it extern "C".',
+            f"{name} exports its entry point only under the decorated name {symbol}.",
+            "List the plain name under EXPORTS in a .def file or, with MinGW, link with -Wl,--kill-at.",
         )
-    if not elf.exports.isdisjoint(entry_names(None)):  # an op library, whatever else it is
+    readable = "" if demangle(symbol) == symbol else f", {demangle(symbol)}"
+    return EntryPointError(
+        f"{name} exports its entry point only under the C++-mangled name {symbol}{readable}.",
+        'Declare it extern "C".',
+    )
+
+
+def _mistake(
+    name: str, exports: frozenset[str], uses: Sequence[str], entry: str | None
+) -> EntryPointError | None:
+    wanted = entry or ENTRY
+    if symbol := mangled_entry(exports, entry):
+        return _mangled(name, symbol)
+    if not exports.isdisjoint(entry_names(None)):  # an op library, whatever else it is
         return None
-    uses = [*elf.needed, *(symbol.name for symbol in elf.imports)]
     for what, exported, used, remedy in _MISTAKES:
-        signs = ((exported, elf.exports), (used, uses))
+        signs = ((exported, exports), (used, uses))
         if any(pattern and any(map(re.compile(pattern).match, names)) for pattern, names in signs):
             return EntryPointError(f"{name} {what}, not a custom-op library: it has no {wanted}.", remedy)
     return None

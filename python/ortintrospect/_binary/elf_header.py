@@ -22,13 +22,16 @@ MACHINES = {
     183: "aarch64", 190: "CUDA devices", 243: "RISC-V", 258: "LoongArch",
 }  # fmt: skip
 
-_DT_FLAGS_1, _DF_1_PIE = 0x6FFFFFFB, 0x8000000
+DF_1_PIE = 0x8000000
+NO_LOAD = "`ortintrospect verify --no-load` checks a library of any platform by reading it."
+
+_DT_FLAGS_1 = 0x6FFFFFFB
 _GIVE_LIBRARY = "Give the shared library (.so) that holds the ops."
 _LINK_SHARED = "Link it as a shared library (-shared -fPIC)."
-_GET_LINUX = "Give the Linux build (.so) of the library."
+_GET_LINUX = f"Give the Linux build (.so) of the library. {NO_LOAD}"
 _COPY_AGAIN = "Build or download it again."
 _MODEL = ("an ONNX model, not a library", "For a model, use `ortintrospect model show` or `check`.")
-_MACH_O = (
+MACH_O = (
     b"\xcf\xfa\xed\xfe",
     b"\xce\xfa\xed\xfe",
     b"\xfe\xed\xfa",
@@ -40,7 +43,7 @@ _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh
 # First bytes, what they mean, and the remedy.
 _OTHER_FILES: tuple[tuple[bytes | tuple[bytes, ...], str, str], ...] = (
     (b"MZ", "a Windows binary", _GET_LINUX),
-    (_MACH_O, "a macOS binary", _GET_LINUX),
+    (MACH_O, "a macOS binary", _GET_LINUX),
     ((b"!<arch>\n", b"!<thin>\n"), "a static library", _LINK_SHARED),
     (_ARCHIVES, "an archive, not a shared library", "Unpack it, and give the folder. A wheel ends in .whl."),
     (b"version https://git-lfs", "a Git LFS pointer, not a shared library", "Fetch it with `git lfs pull`."),
@@ -67,7 +70,26 @@ def host_machine() -> int:
         raise explain_os_error(error) from None
 
 
+def architecture(head: bytes) -> str:
+    machine = _machine(head)
+    name = MACHINES.get(machine, f"ELF machine {machine}")
+    return ("32-bit " if head[4] == 1 else "") + ("big-endian " if head[5] == 2 else "") + name
+
+
+def is_for_this_machine(head: bytes) -> bool:
+    return len(head) >= 20 and head[4] != 1 and head[5] != 2 and _machine(head) == host_machine()
+
+
+def _machine(head: bytes) -> int:
+    return int.from_bytes(head[18:20], "big" if head[5] == 2 else "little")
+
+
 def _other_file(head: bytes) -> tuple[str, str]:
+    return describe_other_file(head) or ("not a shared library: it has no ELF header", _GIVE_LIBRARY)
+
+
+def describe_other_file(head: bytes) -> tuple[str, str] | None:
+    """What a file that is not ELF is, and the remedy."""
     if not head:
         return "empty, not a shared library", _COPY_AGAIN
     # A ModelProto starts with ir_version, a small number, and then one of its other fields.
@@ -77,7 +99,7 @@ def _other_file(head: bytes) -> tuple[str, str]:
     if is_model or head[4:8] == b"ORTM":
         return _MODEL
     known = ((what, remedy) for start, what, remedy in _OTHER_FILES if head.startswith(start))
-    return next(known, ("not a shared library: it has no ELF header", _GIVE_LIBRARY))
+    return next(known, None)
 
 
 def _elf_problem(head: bytes, file: BinaryIO) -> tuple[str, str] | None:
@@ -110,22 +132,16 @@ def _elf_problem(head: bytes, file: BinaryIO) -> tuple[str, str] | None:
         return "not a shared library: it has no dynamic section (debug information, perhaps)", _GIVE_LIBRARY
     file.seek(dynamic[0])
     tags = TAG.iter_unpack(file.read(min(dynamic[1] // TAG.size, 4096) * TAG.size))
-    if any(tag == _DT_FLAGS_1 and value & _DF_1_PIE for tag, value in tags):
+    if any(tag == _DT_FLAGS_1 and value & DF_1_PIE for tag, value in tags):
         return "an executable, not a shared library", _GIVE_LIBRARY
     return None
 
 
 def _foreign_machine(head: bytes) -> tuple[str, str] | None:
-    is_32_bit, is_big = head[4] == 1, head[5] == 2
-    machine, ours = int.from_bytes(head[18:20], "big" if is_big else "little"), host_machine()
-    if machine == ours and not is_32_bit and not is_big:
+    if is_for_this_machine(head):
         return None
-    theirs, here = (MACHINES.get(number, f"ELF machine {number}") for number in (machine, ours))
-    if is_big:
-        theirs = f"big-endian {theirs}"
-    if is_32_bit:
-        theirs = f"32-bit {theirs}"
+    theirs, here = architecture(head), MACHINES.get(host_machine(), f"ELF machine {host_machine()}")
     return (
         f"built for another architecture: {theirs}, where this machine is {here}",
-        f"Give a build for {here}, or scan it on its own architecture and bring the manifest here.",
+        f"Give a build for {here}, or scan it on its own architecture and bring the manifest here. {NO_LOAD}",
     )

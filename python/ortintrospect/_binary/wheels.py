@@ -1,4 +1,4 @@
-"""Unpacking a wheel, within limits."""
+"""Unpacking a wheel, or another ZIP archive such as a jar, within limits."""
 
 import os
 import re
@@ -10,7 +10,21 @@ from ortintrospect import limits
 from ortintrospect._util.files import reading
 from ortintrospect.errors import Error, InputError, LimitError
 
-_CHECK = "Check that it is the wheel you meant, or unpack it yourself and give the folder."
+SUFFIXES = (".whl", ".jar", ".aar", ".apk", ".nupkg", ".zip")
+_CHECK = "Check that it is the file you meant, or unpack it yourself and give the folder."
+
+
+def noun_for(path: str) -> str:
+    return "wheel" if path.endswith(".whl") else "archive"
+
+
+def names_in(path: str) -> list[str]:
+    """The names of its entries, or none if it cannot be read."""
+    try:
+        with open(path, "rb") as file, _open(path, file) as archive:
+            return archive.namelist()
+    except Exception:  # as in `unpack`
+        return []
 
 
 def unpack(path: str, folder: str) -> None:
@@ -24,10 +38,13 @@ def unpack(path: str, folder: str) -> None:
     except Error:
         raise
     except OSError as error:
-        remedy = "Check that the wheel is intact, and that the temporary folder (TMPDIR) has room."
+        remedy = (
+            f"Check that the {noun_for(path)} is intact, and that the temporary folder (TMPDIR) has room."
+        )
         raise InputError(f"Cannot unpack {path}: {error.strerror or error}.", remedy) from None
     except Exception as error:  # zipfile passes on what each decompressor and decoder raises
-        raise InputError(f"{path} is not a readable wheel: {error}.", "Build or download it again.") from None
+        cause = f"{path} is not a readable {noun_for(path)}: {error}."
+        raise InputError(cause, "Build or download it again.") from None
 
 
 def _open(path: str, file: BinaryIO) -> zipfile.ZipFile:
@@ -54,9 +71,9 @@ def _members(path: str, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     members = {}
     for entry in entries:
         name = re.sub(r"^[^/]+\.data/(?:plat|pure)lib/", "", entry.filename)
-        if name.startswith("/") or ".." in name.split("/"):
-            cause = f"{path} has the entry {entry.filename}, which points outside the wheel."
-            raise InputError(cause, "Do not use this wheel. Nothing was unpacked.")
+        if name.startswith("/") or ".." in name.split("/") or os.path.splitdrive(name)[0]:
+            cause = f"{path} has the entry {entry.filename}, which points outside the {noun_for(path)}."
+            raise InputError(cause, f"Do not use this {noun_for(path)}. Nothing was unpacked.")
         if not entry.is_dir():
             members[name] = entry
     return members

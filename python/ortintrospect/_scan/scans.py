@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, cast
 
+from ortintrospect._binary.elf_header import NO_LOAD
 from ortintrospect._scan.one_library import run_scan
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.unpacking import unpacked
@@ -18,7 +19,7 @@ from ortintrospect._util.source import Source
 from ortintrospect.errors import Error, InputError, ResourceError
 
 if TYPE_CHECKING:
-    from ortintrospect.library import Libraries, Library, Target, Targets
+    from ortintrospect.library import Libraries, Library, Skipped, Target, Targets
 
 
 def scan_one(target: Target, options: ScanOptions) -> Library:
@@ -26,7 +27,7 @@ def scan_one(target: Target, options: ScanOptions) -> Library:
 
 
 def scan_many(targets: Iterable[Targets], options: ScanOptions) -> Libraries:
-    found = scan_each([each for target in targets for each in _listed(target)], options)
+    found = scan_each([each for target in targets for each in listed(target)], options)
     if found.failures and not found:
         raise found.failures[0].error
     if not found:
@@ -36,7 +37,7 @@ def scan_many(targets: Iterable[Targets], options: ScanOptions) -> Libraries:
 
 def scan_each(targets: Targets, options: ScanOptions) -> Libraries:
     """A library that exists never raises: it goes into `failures`."""
-    return _scan(_listed(targets), options)
+    return _scan(listed(targets), options)
 
 
 def resolve(targets: Targets, options: ScanOptions) -> tuple[Library, ...]:
@@ -47,7 +48,16 @@ def resolve(targets: Targets, options: ScanOptions) -> tuple[Library, ...]:
     return tuple(found)
 
 
-def _listed(targets: Targets) -> list[Target]:
+def describe_skipped(skipped: Iterable[Skipped]) -> Iterator[str]:
+    """A line for each target that has any."""
+    by_target: dict[str, list[str]] = {}
+    for each in skipped:
+        by_target.setdefault(each.target, []).append(f"{each.member} ({each.platform})")
+    for target, names in by_target.items():
+        yield f"{target}: skipped what this machine cannot load: {', '.join(names)}. {NO_LOAD}"
+
+
+def listed(targets: Targets) -> list[Target]:
     if isinstance(targets, str | bytes) or not isinstance(targets, Iterable) or _is_library(targets):
         return [cast("Target", targets)]
     return list(cast("Iterable[Target]", targets))
@@ -68,8 +78,9 @@ def _scan(targets: list[Target], options: ScanOptions, only_one: bool = False) -
             raise InputError("Examples are used only when probing.", "Leave out --no-probe (probe=False).")
         examples = ExampleValues(options.example_sources)
     libraries, failures = [], []
+    skipped: list[Skipped] = []
     with ExitStack() as wheels:
-        found = [each for target in targets for each in _expand(target, options.entry, wheels)]
+        found = [each for target in targets for each in _expand(target, options.entry, wheels, skipped)]
         if only_one and len(found) != 1:
             names = ", ".join(each.name for each in found) or "none"
             raise InputError(f"{targets[0]} holds {len(found)} libraries: {names}.", "Use scan_all.")
@@ -96,11 +107,14 @@ def _scan(targets: list[Target], options: ScanOptions, only_one: bool = False) -
 
     result = Libraries(libraries)
     result.failures = tuple(Failure(source.name, source, error) for source, error in failures)
+    result.skipped = tuple(dict.fromkeys(skipped))
     return result
 
 
-def _expand(target: Target, entry: str | None, wheels: ExitStack) -> Iterator[Library | Source]:
-    """A file is known by its content, whatever its name."""
+def _expand(
+    target: Target, entry: str | None, wheels: ExitStack, skipped: list[Skipped]
+) -> Iterator[Library | Source]:
+    """A file is known by its content, whatever its name. Foreign libraries are added to `skipped`."""
     if not isinstance(target, str | bytes | os.PathLike):
         if not _is_library(target):
             raise InputError(
@@ -115,18 +129,28 @@ def _expand(target: Target, entry: str | None, wheels: ExitStack) -> Iterator[Li
         if os.path.isfile(path):
             with reading(path) as file:
                 head = file.read(4096)
-        if _is_json(head) or (path.endswith(".json") and os.path.isfile(path) and head[:4] != b"\x7fELF"):
+        if is_manifest(path, head):
             from ortintrospect.manifest import load_manifest
 
             yield from load_manifest(path)
             return
-        if not (head.startswith(b"PK") or (head and path.endswith(".whl"))):
+        if not is_archive(path, head):
             yield Source(os.path.abspath(path), entry=entry)
             return
         wheels.enter_context(unpacked(path))  # once for all its libraries
     from ortintrospect._scan.targets import find_sources
 
-    yield from find_sources(path, entry)
+    sources, foreign = find_sources(path, entry)
+    skipped += foreign
+    yield from sources
+
+
+def is_manifest(path: str, head: bytes) -> bool:
+    return _is_json(head) or (path.endswith(".json") and os.path.isfile(path) and head[:4] != b"\x7fELF")
+
+
+def is_archive(path: str, head: bytes) -> bool:
+    return head.startswith(b"PK") or (bool(head) and path.endswith(".whl"))
 
 
 def _is_json(head: bytes) -> bool:

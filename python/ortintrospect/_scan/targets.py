@@ -10,42 +10,53 @@ from contextlib import suppress
 from ortintrospect._binary.definers import fronts_and_parts
 from ortintrospect._binary.diagnosis import mangled_entry
 from ortintrospect._binary.elf import read_elf
-from ortintrospect._binary.elf_header import MAGIC, check_file
+from ortintrospect._binary.elf_header import MAGIC, NO_LOAD, check_file
+from ortintrospect._binary.foreign import foreign_platform
+from ortintrospect._binary.wheels import noun_for
 from ortintrospect._scan.unpacking import unpacked
 from ortintrospect._semantics.entry_points import ENTRY, entry_names
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import count, encode, near
 from ortintrospect.errors import Error, InputError, MissingFileError
+from ortintrospect.library import Skipped
 
 _LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 _FILE_NAME = re.compile(r"\.(so(\.\d+)*|dll|dylib|pyd|whl|json|onnx)$")
 _HEAD = 8 << 20  # of a damaged file, searched for the entry point's name; symbols come early
 
 
-def find_sources(target: str, entry: str | None) -> list[Source]:
-    """The libraries in `target` that export the entry point, in order of their paths. Never empty."""
+def find_sources(target: str, entry: str | None) -> tuple[list[Source], list[Skipped]]:
+    """The libraries that export the entry point, at least one, by their paths; and the foreign libraries."""
     path = os.path.abspath(target)
     if os.path.isdir(target):
-        files = _candidates(f"The folder {target}", _walk(path), entry)
+        files, foreign = _candidates(f"The folder {target}", walk(path), entry, path)
     elif os.path.isfile(target):
         with unpacked(path) as folder:
-            files = _candidates(f"The wheel {target}", _walk(folder), entry)
-        return [Source(path, os.path.relpath(file, folder), entry) for file in files]
+            files, foreign = _candidates(f"The {noun_for(path)} {target}", walk(folder), entry, folder)
     else:
-        files = _in_package(target, entry)
-    return [Source(file, entry=entry) for file in files]
+        files, foreign = _in_package(target, entry)
+    skipped = [Skipped(target, member, platform) for member, platform in foreign.items()]
+    if os.path.isfile(target):
+        return [Source(path, os.path.relpath(file, folder), entry) for file in files], skipped
+    return [Source(file, entry=entry) for file in files], skipped
 
 
-def _in_package(name: str, entry: str | None) -> list[str]:
-    refusal: InputError | None = None
+def package_listings(name: str) -> Iterator[Iterable[str]]:
+    """The files of the module of that name, and then those of the distribution, where each is installed."""
     if re.fullmatch(r"\w[\w.-]*", name):
         for list_files in (_import_files, _distribution_files):
             if (files := list_files(name)) is not None:
-                try:
-                    return _candidates(f"The package {name}", files, entry)
-                except InputError as error:
-                    refusal = refusal or error
-    raise refusal or _nothing_there(name)
+                yield files
+
+
+def _in_package(name: str, entry: str | None) -> tuple[list[str], dict[str, str]]:
+    refusal: InputError | None = None
+    for files in package_listings(name):
+        try:
+            return _candidates(f"The package {name}", files, entry)
+        except InputError as error:
+            refusal = refusal or error
+    raise refusal or nothing_there(name)
 
 
 def _import_files(name: str) -> Iterable[str] | None:
@@ -63,7 +74,7 @@ def _import_files(name: str) -> Iterable[str] | None:
         place = os.path.abspath(os.path.join(root, *parts))
         folder, module = os.path.split(place)
         if os.path.isdir(place):
-            files += _walk(place)
+            files += walk(place)
         elif os.path.isdir(folder):
             files += [f"{folder}/{file}" for file in os.listdir(folder) if file.startswith(f"{module}.")]
     return files or None
@@ -79,7 +90,7 @@ def _distribution_files(name: str) -> Iterable[str] | None:
     return [os.path.abspath(str(file.locate())) for file in distribution.files or ()]
 
 
-def _nothing_there(target: str) -> MissingFileError:
+def nothing_there(target: str) -> MissingFileError:
     if os.path.islink(target):
         return MissingFileError(
             f"{target} links to {os.readlink(target)}, which is not there.", "Fix the link."
@@ -97,7 +108,7 @@ def _nothing_there(target: str) -> MissingFileError:
     )
 
 
-def _walk(folder: str) -> Iterator[str]:
+def walk(folder: str) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         if error.filename == folder:
             raise MissingFileError(f"Cannot read {folder}: {error.strerror}.", "Give a readable folder.")
@@ -106,21 +117,38 @@ def _walk(folder: str) -> Iterator[str]:
         yield from (os.path.join(parent, name) for name in names)
 
 
-def _candidates(subject: str, files: Iterable[str], entry: str | None) -> list[str]:
-    # A file comes before the links to it, so that its own name and $ORIGIN are the ones kept.
+def distinct_files(files: Iterable[str]) -> list[str]:
+    """A file comes before the links to it, so that its own name and $ORIGIN are the ones kept."""
     ordered = sorted(filter(os.path.isfile, files), key=lambda file: (os.path.islink(file), file))
     distinct: dict[str, str] = {}
     for file in ordered:
         distinct.setdefault(os.path.realpath(file), file)
+    return list(distinct.values())
+
+
+def _candidates(
+    subject: str, files: Iterable[str], entry: str | None, root: str | None = None
+) -> tuple[list[str], dict[str, str]]:
+    """The files to scan, and the platform of each foreign library that is not, by its path below `root`."""
+    distinct = distinct_files(files)
     found: list[str] = []
-    for file in distinct.values():
+    for file in distinct:
         if _is_candidate(file, entry) and not any(_is_copy(file, other) for other in found):
             found.append(file)
-    fronts, parts = fronts_and_parts(filter(_LIBRARY_NAME.search, distinct.values()), found, entry)
+    fronts, parts = fronts_and_parts(filter(_LIBRARY_NAME.search, distinct), found, entry)
     found = [file for file in (*found, *fronts) if file not in parts]
+    foreign = {file: platform for file in distinct if (platform := foreign_platform(file))}
+    # An op library for another architecture is a failure, unless there is also a build for this one.
+    native = {os.path.basename(file) for file in found if file not in foreign}
+    found = [file for file in found if file not in foreign or os.path.basename(file) not in native]
+    skipped = {
+        os.path.relpath(file, root) if root else file: platform
+        for file, platform in foreign.items()
+        if file not in found
+    }
     if not found:
-        raise _no_candidate(subject, list(distinct.values()), entry)
-    return sorted(found)
+        raise _no_candidate(subject, [file for file in distinct if file not in foreign], skipped, entry)
+    return sorted(found), skipped
 
 
 def _is_candidate(path: str, entry: str | None) -> bool:
@@ -146,17 +174,23 @@ def _is_copy(one: str, other: str) -> bool:
     )
 
 
-def _no_candidate(subject: str, files: list[str], entry: str | None) -> InputError:
+def _no_candidate(subject: str, files: list[str], skipped: dict[str, str], entry: str | None) -> InputError:
     libraries = [file for file in files if re.search(r"\.(so(\.\d+)*|dll|dylib|pyd)$", file)]
     seen = f" among its {count(len(libraries), 'shared library', 'shared libraries')}" if libraries else ""
-    cause = f"{subject} has no library that exports {entry or ENTRY}{seen}."
+    here = " for this machine" if skipped else ""
+    cause = f"{subject} has no library that exports {entry or ENTRY}{seen}{here}."
     remedy = "If the entry point has another name, give it with --entry (entry= in Python)."
+    if skipped:
+        names = ", ".join(f"{member} ({platform})" for member, platform in skipped.items())
+        cause += f" Skipped what this machine cannot load: {names}."
     for file in libraries:
         name = os.path.basename(file)
-        if (elf := read_elf(file)) and mangled_entry(elf, entry):
+        if (elf := read_elf(file)) and mangled_entry(elf.exports, entry):
             return InputError(cause, f'{name} has it under a C++-mangled name: declare it extern "C".')
         try:
             check_file(file)
         except Error as error:
             remedy = f"{error.cause.replace(file, name)} {error.remedy}"
+    if skipped:
+        remedy = f"{remedy} {NO_LOAD}" if libraries else NO_LOAD
     return InputError(cause, remedy)

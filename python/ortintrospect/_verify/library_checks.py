@@ -11,7 +11,8 @@ from ortintrospect._verify import loading_rules, plugin_checks, rules
 from ortintrospect.findings import Finding
 from ortintrospect.library import Library
 
-_RUNTIME_LIBRARY = re.compile(r"libonnxruntime(-[0-9a-f]+)?\.so")  # auditwheel adds a hash to the name
+# auditwheel and delvewheel add a hash to the name, and a framework's binary has no suffix.
+_RUNTIME_LIBRARY = re.compile(r"(?i)(lib)?onnxruntime(-[0-9a-f]+)?(\.so|(\.\d+)*\.dylib$|\.dll$|$)")
 
 
 def check(library: Library) -> Iterator[Finding]:
@@ -19,11 +20,7 @@ def check(library: Library) -> Iterator[Finding]:
     yield from _second_registration(library)
     yield from plugin_checks.check(library)
     yield from _host(library)
-    for name in filter(_RUNTIME_LIBRARY.match, library.dependencies):
-        yield rules.LINKS_ONNXRUNTIME.finding(
-            f"It links {name}. It loads only where that is found, and may bring a second runtime into"
-            " the process."
-        )
+    yield from map(links_runtime, filter(is_runtime_library, library.dependencies))
     if library.unanswered_calls:
         yield rules.INCOMPLETE_SCAN.finding(
             f"It called {', '.join(library.unanswered_calls)}, which ortintrospect does not implement. In"
@@ -36,8 +33,19 @@ def check(library: Library) -> Iterator[Finding]:
         )
 
 
+def is_runtime_library(name: str) -> bool:
+    return bool(_RUNTIME_LIBRARY.match(name))
+
+
+def links_runtime(name: str, is_required: bool = True) -> Finding:
+    effect = "It loads only where that is found" if is_required else "It can load without that"
+    return rules.LINKS_ONNXRUNTIME.finding(
+        f"It links {name}. {effect}, and may bring a second runtime into the process."
+    )
+
+
 def _host(library: Library) -> Iterator[Finding]:
-    if library.unlinked and not any(map(_RUNTIME_LIBRARY.match, library.stubbed)):
+    if library.unlinked and not any(map(is_runtime_library, library.stubbed)):
         user = "It" if library.unlinked == (library.name,) else ", ".join(library.unlinked)
         yield loading_rules.API_NOT_LINKED.finding(
             f"{user} uses OrtGetApiBase and does not link libonnxruntime, as happens without"

@@ -9,8 +9,8 @@ from ortintrospect.findings import Rule
 NOT_A_LIBRARY = Rule(
     "not-a-library",
     "error",
-    "The file is not a shared library that this machine can load, so registering it fails.",
-    "Build a shared library for this platform.",
+    "The file is damaged, or is not a shared library that this machine can load, so registering it fails.",
+    "Build a shared library for this platform. `verify --no-load` reads one for any other.",
 )
 MISSING_DEPENDENCY = Rule(
     "missing-dependency",
@@ -65,8 +65,9 @@ REGISTRATION_GROWS = Rule(
 LINKS_ONNXRUNTIME = Rule(
     "links-onnxruntime",
     "warning",
-    "The library loads only where that `libonnxruntime` is found. In an application with another build, such"
-    " as a Python wheel, it brings a second runtime into the process, and calls can reach either.",
+    "The library loads only where that `libonnxruntime` or `onnxruntime.dll` is found. In an application with"
+    " another build, such as a Python wheel, it brings a second runtime into the process, and calls can reach"
+    " either.",
     "Drop the link. Define `ORT_API_MANUAL_INIT` and call `Ort::InitApi` with the API that the entry point"
     " is given.",
 )

@@ -9,7 +9,7 @@ from ortintrospect._ort import plugins
 from ortintrospect._ort.client import OrtClient, obstacle
 from ortintrospect._report.rules import broken_runtime, overlapping_runtimes
 from ortintrospect._scan.options import ScanOptions
-from ortintrospect._scan.scans import resolve, scan_each
+from ortintrospect._scan.scans import describe_skipped, resolve, scan_each
 from ortintrospect._semantics import needs, releases
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._semantics.providers import KNOWN_PROVIDERS
@@ -27,6 +27,7 @@ from ortintrospect._verify import (
     shape_checks,
 )
 from ortintrospect._verify.confirmation import Confirmation
+from ortintrospect._verify.reports import about, join
 from ortintrospect.errors import BrokenOpError, InputError
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Failure, Library, Targets
@@ -51,7 +52,7 @@ def verify_targets(
             raise InputError("There is nothing to verify.", "Give a library, a wheel, a folder or a package.")
         parts, ops = [], list[Op]()
         for failure in libraries.failures:
-            parts.append(_about(failure.name, _unscanned(failure, ort, runtime)))
+            parts.append(about(failure.name, _unscanned(failure, ort, runtime)))
             if contract is not None and parts[-1].ok:
                 cause = f"Without a scan, no contract can be compared: {failure.error.cause}"
                 raise InputError(cause, "Verify it without one, and please report this.")
@@ -60,7 +61,7 @@ def verify_targets(
             if options.example_sources:
                 loaded = replace(loaded, findings=tuple(map(_after_examples, loaded.findings)))
             ran, as_run = _run(library, loaded, ort, options, seed)
-            parts.append(_about(library.name, _join([loaded, ran])))
+            parts.append(about(library.name, join([loaded, ran])))
             ops += as_run
         if ort.defect:
             parts.append(Report((broken_runtime(ort.defect),)))
@@ -72,6 +73,7 @@ def verify_targets(
                 Report(not_checked=(f"loading in ONNX Runtime, and clashes with its ops: {ort.absence}",))
             )
     parts.append(Report(tuple(library_checks.clashes(libraries))))
+    parts.append(Report(not_checked=tuple(describe_skipped(libraries.skipped))))
     if docs and libraries.failures:
         parts.append(Report(not_checked=(f"{docs.path}: a library could not be scanned",)))
     elif docs:
@@ -80,7 +82,7 @@ def verify_targets(
         parts.append(Report(not_checked=("the contract: a library could not be scanned",)))
     elif contract is not None:
         parts.append(compare(contract, libraries, options.timeout))
-    return _join(parts)
+    return join(parts)
 
 
 def _scanned(library: Library, together: Sequence[Library], ort: OrtClient, runtime: str | None) -> Report:
@@ -110,7 +112,7 @@ def _scanned(library: Library, together: Sequence[Library], ort: OrtClient, runt
     if library.entry != PLUGIN_ENTRY:
         findings = doubts.settle_no_ops(findings, library, ort)
     report = Report(tuple(findings), tuple(checked), tuple(not_checked))
-    return doubts.settle_unlinked(_join([report, _confirm(library, ort, findings)]), ort)
+    return doubts.settle_unlinked(join([report, _confirm(library, ort, findings)]), ort)
 
 
 def _after_examples(finding: Finding) -> Finding:
@@ -196,8 +198,8 @@ def _confirm(library: Library, ort: OrtClient, known: Sequence[Finding]) -> Repo
     if not library.ops:
         return report
     if any(map(_stops_every_node, (*known, *report.findings))) or not ort.usable_providers(library):
-        return _join([report, Report(not_checked=("loading its kernels: no session can be made with it",))])
-    return _join([report, Confirmation(ort, library, known).run()])
+        return join([report, Report(not_checked=("loading its kernels: no session can be made with it",))])
+    return join([report, Confirmation(ort, library, known).run()])
 
 
 def _unscanned(failure: Failure, ort: OrtClient, runtime: str | None) -> Report:
@@ -222,19 +224,3 @@ def _unscanned(failure: Failure, ort: OrtClient, runtime: str | None) -> Report:
             ]
             return Report(tuple(findings), confirmed.checked, ("its ops: it could not be scanned",))
     return Report(tuple(findings), not_checked=("its ops: it could not be scanned",))
-
-
-def _about(name: str, report: Report) -> Report:
-    return Report(
-        tuple(replace(finding, subject=name) for finding in report.findings),
-        tuple(f"{name}: {line}" for line in report.checked),
-        tuple(f"{name}: {line}" for line in report.not_checked),
-    )
-
-
-def _join(reports: Sequence[Report]) -> Report:
-    return Report(
-        tuple(finding for report in reports for finding in report.findings),
-        tuple(line for report in reports for line in report.checked),
-        tuple(line for report in reports for line in report.not_checked),
-    )

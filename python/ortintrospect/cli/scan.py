@@ -10,7 +10,7 @@ from ortintrospect._render import terminal
 from ortintrospect._render.console import apart, print_error, print_heading, print_text, warn
 from ortintrospect._render.description import clean, has_untried_optionals
 from ortintrospect._scan.options import ScanOptions
-from ortintrospect._scan.scans import scan_each
+from ortintrospect._scan.scans import describe_skipped, scan_each
 from ortintrospect._semantics import needs
 from ortintrospect._util.text import count, did_you_mean, inert_json, near, printable
 from ortintrospect.cli import options
@@ -51,6 +51,8 @@ def command(
     scanned = scan_each(targets, scanning := ScanOptions(**how))
     for failure in scanned.failures:
         print_error(failure.error)
+    for line in describe_skipped(scanned.skipped):
+        warn(line)
     warn_of_drift(scanning, scanned)
     libraries = _only(scanned, names) if names and scanned else list(scanned)
     if run:

@@ -16,13 +16,13 @@ function(_ortintrospect_find_command)
   endif()
   list(APPEND candidates ${Python_EXECUTABLE} ${Python3_EXECUTABLE} ${PYTHON_EXECUTABLE})
   foreach(program IN ITEMS ortintrospect python3 python)
-    find_program(_ortintrospect_program "${program}")
+    find_program(_ortintrospect_program "${program}" NO_CMAKE_FIND_ROOT_PATH) # it runs on the build machine
     list(APPEND candidates "${_ortintrospect_program}")
     unset(_ortintrospect_program CACHE)
   endforeach()
 
   foreach(command IN LISTS candidates)
-    if(NOT command MATCHES "/ortintrospect$")
+    if(NOT command MATCHES "/ortintrospect(\\.exe)?$")
       list(APPEND command -m ortintrospect)
     endif()
     execute_process(

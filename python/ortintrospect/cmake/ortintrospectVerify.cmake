@@ -1,13 +1,14 @@
 # ortintrospect_verify(TARGET <target> [CONTRACT <file>] [RUNTIME <release>] [STRICT] [WAIVE <waiver>...]
 #                      [ENTRY <symbol>] [IMPORTS <module>...] [EXAMPLES <model>...] [TIMEOUT <seconds>]
-#                      [STUB_MISSING] [RUN] [DOCS <file>])
+#                      [STUB_MISSING] [RUN] [DOCS <file>] [LOAD])
 #
 # Adds <target>_verify, which is part of the default build, a CTest test of the same name and, with
-# CONTRACT, <target>_update_contract.
+# CONTRACT, <target>_update_contract. A library that the build machine cannot load is only read, unless LOAD
+# says that it can.
 
 function(ortintrospect_verify)
   cmake_parse_arguments(PARSE_ARGV 0 arg
-    "STRICT;STUB_MISSING;RUN" "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS" "WAIVE;IMPORTS;EXAMPLES")
+    "STRICT;STUB_MISSING;RUN;LOAD" "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS" "WAIVE;IMPORTS;EXAMPLES")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "ortintrospect_verify: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
@@ -28,6 +29,28 @@ function(ortintrospect_verify)
   set(library "$<TARGET_FILE:${arg_TARGET}>")
   set(inputs "${arg_TARGET}" "${library}")
   set(scanning "${library}")
+  set(comment "Verifying the ops of ${arg_TARGET}")
+  set(reading "")
+  if(NOT arg_LOAD AND (CMAKE_CROSSCOMPILING OR NOT CMAKE_HOST_SYSTEM_NAME STREQUAL "Linux"))
+    set(reading --no-load)
+    set(why "libraries are loaded only on Linux")
+    if(CMAKE_CROSSCOMPILING)
+      set(why "this build is cross-compiling")
+    endif()
+    set(skipped "")
+    foreach(keyword IN ITEMS CONTRACT RUNTIME RUN DOCS EXAMPLES IMPORTS STUB_MISSING TIMEOUT)
+      if(keyword IN_LIST ARGV)
+        list(APPEND skipped ${keyword})
+      endif()
+      unset(arg_${keyword})
+    endforeach()
+    set(comment "Verifying ${arg_TARGET} with --no-load, because ${why}: it is read, and nothing runs.")
+    if(NOT skipped STREQUAL "")
+      list(JOIN skipped ", " skipped)
+      string(APPEND comment " Skipped: ${skipped}.")
+    endif()
+    message(STATUS "ortintrospect_verify: ${comment}")
+  endif()
   foreach(keyword IN ITEMS ENTRY TIMEOUT)
     if(DEFINED arg_${keyword})
       string(TOLOWER "${keyword}" option)
@@ -46,7 +69,7 @@ function(ortintrospect_verify)
     list(APPEND scanning --stub-missing)
   endif()
 
-  set(verify ${ortintrospect_COMMAND} verify ${scanning})
+  set(verify ${ortintrospect_COMMAND} verify ${scanning} ${reading})
   if(DEFINED arg_RUNTIME)
     list(APPEND verify "--runtime=${arg_RUNTIME}")
   endif()
@@ -101,7 +124,7 @@ function(ortintrospect_verify)
     ${record_success}
     DEPENDS ${inputs}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
-    COMMENT "Verifying the ops of ${arg_TARGET}"
+    COMMENT "${comment}"
     VERBATIM)
   add_custom_target("${name}_verify" ALL DEPENDS "${stamp}")
 

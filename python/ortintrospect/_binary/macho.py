@@ -1,0 +1,153 @@
+"""Reading a Mach-O library, or each slice of a fat one, with macholib's declarations of the format."""
+
+import os
+import struct
+from collections.abc import Iterator
+from mmap import mmap
+from typing import Any
+
+from macholib import mach_o
+from macholib.ptypes import sizeof
+
+from ortintrospect._binary.export_trie import read_trie
+from ortintrospect._binary.image import DamagedError, Image, Linkage, OtherKindError, require_size
+from ortintrospect._util.text import decode
+
+_MACHINES = {
+    7: "x86", 0x1000007: "x86-64", 12: "ARM", 0x100000C: "arm64", 0x200000C: "arm64_32", 18: "PowerPC",
+    0x1000012: "ppc64",
+}  # fmt: skip
+_VARIANTS = {("arm64", 2): "arm64e", ("x86-64", 8): "x86-64h"}
+_SYSTEMS = {
+    1: "macOS", 2: "iOS", 3: "tvOS", 4: "watchOS", 6: "Mac Catalyst", 7: "iOS simulator", 8: "tvOS simulator",
+    9: "watchOS simulator", 11: "visionOS", 12: "visionOS simulator",
+}  # fmt: skip
+_OLD_SYSTEMS = {mach_o.LC_VERSION_MIN_MACOSX: "macOS", mach_o.LC_VERSION_MIN_IPHONEOS: "iOS"}
+_KINDS = {
+    mach_o.MH_OBJECT: "an object file",
+    mach_o.MH_EXECUTE: "an executable",
+    mach_o.MH_DYLIB_STUB: "a stub for the linker",
+    mach_o.MH_DSYM: "debug information",
+}
+_LINKAGES: dict[int, Linkage] = {
+    mach_o.LC_LOAD_DYLIB: "required",
+    mach_o.LC_LOAD_UPWARD_DYLIB: "required",
+    mach_o.LC_LAZY_LOAD_DYLIB: "lazy",
+    mach_o.LC_LOAD_WEAK_DYLIB: "weak",
+    mach_o.LC_REEXPORT_DYLIB: "re-exported",
+}
+_WEAK_REFERENCE = 0x40
+
+
+def read_images(path: str, data: mmap) -> tuple[Image, ...]:
+    folder = os.path.dirname(os.path.abspath(path))
+    return tuple(_Slice(data[start:end]).read(folder) for start, end in _slices(data))
+
+
+def _slices(data: mmap) -> Iterator[tuple[int, int]]:
+    header = mach_o.fat_header.from_fileobj(data)
+    if header.magic not in (mach_o.FAT_MAGIC, mach_o.FAT_MAGIC_64):
+        yield 0, len(data)
+        return
+    if not header.nfat_arch:
+        raise DamagedError("damaged: it is a fat file without a slice")
+    layout = mach_o.fat_arch if header.magic == mach_o.FAT_MAGIC else mach_o.fat_arch64
+    for part in [layout.from_fileobj(data) for _ in range(header.nfat_arch)]:
+        require_size(len(data), part.offset + part.size)
+        yield part.offset, part.offset + part.size
+
+
+class _Slice:
+    def __init__(self, data: bytes) -> None:
+        if data.startswith(b"!<arch>\n"):
+            raise OtherKindError("a static library")
+        self.data, self.order = data, ">" if data.startswith(b"\xfe\xed") else "<"
+        (magic,) = struct.unpack_from(self.order + "I", data)
+        layout = {mach_o.MH_MAGIC: mach_o.mach_header, mach_o.MH_MAGIC_64: mach_o.mach_header_64}[magic]
+        self.is_64_bit = magic == mach_o.MH_MAGIC_64
+        self.header = self._record(layout, 0)
+        if self.header.filetype in _KINDS:
+            raise OtherKindError(_KINDS[self.header.filetype])
+        if self.header.filetype not in (mach_o.MH_DYLIB, mach_o.MH_BUNDLE):
+            raise DamagedError("damaged: its Mach-O type is not that of a library")
+        self.commands = list(self._read_commands(sizeof(layout)))
+
+    def read(self, folder: str) -> Image:
+        for segment, _ in self._find(mach_o.LC_SEGMENT, mach_o.LC_SEGMENT_64):
+            require_size(len(self.data), segment.fileoff + segment.filesize)
+        links = [
+            (self._text(at + command.name), _LINKAGES[kind])
+            for kind, command, at in self.commands
+            if kind in _LINKAGES
+        ]
+        defined, undefined = self._symbols()
+        trie = self._trie()  # dyld looks at the symbol table only in a file that has none
+        exports = dict.fromkeys(defined) if trie is None else read_trie(trie)
+        forwards = {
+            name[1:]: (links[target[0] - 1][0], (target[1] or name)[1:])
+            for name, target in exports.items()
+            if target
+        }
+        rpath = (self._text(at + command.path) for command, at in self._find(mach_o.LC_RPATH))
+        return Image(
+            "Mach-O",
+            self._platform(),
+            frozenset(name[1:] for name in exports if name.startswith("_")),  # dlsym adds the underscore
+            dict(links),
+            frozenset(name.removeprefix("_") for name in undefined),
+            forwards,
+            tuple(each.replace("@loader_path", folder) for each in rpath),
+        )
+
+    def _read_commands(self, at: int) -> Iterator[tuple[int, Any, int]]:
+        """The kind, the fields and the offset of each load command that macholib knows."""
+        end = at + self.header.sizeofcmds
+        require_size(len(self.data), end)
+        for _ in range(self.header.ncmds):
+            command = self._record(mach_o.load_command, at)
+            if not sizeof(command) <= command.cmdsize <= end - at:
+                raise DamagedError("damaged: a load command has an impossible size")
+            if layout := mach_o.LC_REGISTRY.get(command.cmd):
+                yield command.cmd, self._record(layout, at + sizeof(command)), at
+            at += command.cmdsize
+
+    def _platform(self) -> str:
+        machine = _MACHINES.get(self.header.cputype, f"CPU type {self.header.cputype:#x}")
+        systems = [_SYSTEMS.get(each.platform) for each, _ in self._find(mach_o.LC_BUILD_VERSION)]
+        systems += [_OLD_SYSTEMS.get(kind) for kind, _, _ in self.commands]
+        system = next(filter(None, systems), "Mach-O")
+        return f"{system} {_VARIANTS.get((machine, self.header.cpusubtype & 0xFF), machine)}"
+
+    def _trie(self) -> bytes | None:
+        for command, _ in self._find(mach_o.LC_DYLD_EXPORTS_TRIE):
+            return self._bytes(command.dataoff, command.datasize)
+        for command, _ in self._find(mach_o.LC_DYLD_INFO, mach_o.LC_DYLD_INFO_ONLY):
+            return self._bytes(command.export_off, command.export_size)
+        return None
+
+    def _symbols(self) -> tuple[list[str], list[str]]:
+        """The external symbols that it defines, and those that it cannot do without."""
+        defined, undefined = [], []
+        layout = struct.Struct(self.order + ("IBxH8x" if self.is_64_bit else "IBxH4x"))
+        for table, _ in self._find(mach_o.LC_SYMTAB)[:1]:
+            for name, kind, flags in layout.iter_unpack(self._bytes(table.symoff, table.nsyms * layout.size)):
+                if kind & (mach_o.N_STAB | mach_o.N_PEXT | mach_o.N_EXT) != mach_o.N_EXT:
+                    continue
+                if kind & mach_o.N_TYPE != mach_o.N_UNDF:
+                    defined.append(self._text(table.stroff + name))
+                elif not flags & _WEAK_REFERENCE:
+                    undefined.append(self._text(table.stroff + name))
+        return defined, undefined
+
+    def _find(self, *kinds: int) -> list[tuple[Any, int]]:
+        return [(command, at) for kind, command, at in self.commands if kind in kinds]
+
+    def _record(self, layout: Any, at: int) -> Any:
+        return layout.from_str(self._bytes(at, sizeof(layout)), _endian_=self.order)
+
+    def _bytes(self, at: int, size: int) -> bytes:
+        require_size(len(self.data), at + size)
+        return self.data[at : at + size]
+
+    def _text(self, at: int) -> str:
+        return decode(self.data[at : self.data.index(0, at)])
