@@ -12,6 +12,7 @@ from ortintrospect._worker.search.library_memory import read_around, read_at
 _BEFORE, _AFTER = 256, 2048  # bytes of code around a call that asks for an attribute
 _LOADED_REACH = 192  # bytes on each side of it
 _LEAD_IN = 768  # further bytes before, where a register may have been given its page or number
+_ITEM_GAP = 8  # A zero that is stored further than this from another number only clears a variable.
 _TEXT = re.compile(rb"[\w-]+")
 
 
@@ -41,11 +42,13 @@ class ArmPatterns(Patterns):
 
     def ints_stored(self, site: int) -> list[int]:
         numbers: list[int] = []
+        stores = [each for each in _constants(site) if each.use is Use.STORED and each.size == 8]
+        telling = [each.place for each in stores if each.value]
         for each in _constants(site):
             if each.use is Use.READ and each.size >= 8:
                 raw = read_at(each.value, each.size).ljust(each.size, b"x")
                 numbers += [number for (number,) in struct.iter_unpack("q", raw)]
-            elif each.use in (Use.STORED, Use.COMPARED) and each.size == 8:
+            elif each in stores and any(abs(each.place - place) <= _ITEM_GAP for place in telling):
                 numbers.append(each.value)
         return numbers
 
