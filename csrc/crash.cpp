@@ -48,6 +48,21 @@ void note_frames() {
   _Unwind_Backtrace(note_frame, &count);
 }
 
+#ifdef __aarch64__
+// Whether the instruction that faulted is a store. The fault's syndrome would say so too, but emulators
+// leave that out.
+bool is_store(uint32_t instruction) {
+  constexpr uint32_t kLoadBit = 1U << 22U;
+  constexpr uint32_t kSignedLoadBit = 1U << 23U;
+  if ((instruction & 0x0A000000U) != 0x08000000U) {  // SVE, or the `dc zva` with which memset clears
+    return (instruction & 0xFE000000U) == 0xE4000000U || (instruction & 0xFFFFFFE0U) == 0xD50B7420U;
+  }
+  if ((instruction & 0x3F200C00U) == 0x38200000U) return true;  // an atomic update
+  const bool is_one_integer = (instruction & 0x3E000000U) == 0x38000000U;
+  return (instruction & (is_one_integer ? kLoadBit | kSignedLoadBit : kLoadBit)) == 0;
+}
+#endif
+
 void note_stray(const fence::Stray& stray, [[maybe_unused]] const ucontext_t* context) {
   note_number("stray", "owner", stray.owner);
   note_number("stray", "offset", stray.offset);
@@ -57,6 +72,9 @@ void note_stray(const fence::Stray& stray, [[maybe_unused]] const ucontext_t* co
   constexpr uint64_t kWriteBit = 2;
   const auto error_code = static_cast<uint64_t>(context->uc_mcontext.gregs[REG_ERR]);
   note_number("stray", "is_write", (error_code & kWriteBit) != 0 ? 1 : 0);
+#elif defined(__aarch64__)
+  note_number("stray", "is_write",
+              is_store(*reinterpret_cast<const uint32_t*>(context->uc_mcontext.pc)) ? 1 : 0);
 #endif
 }
 
@@ -67,6 +85,11 @@ void undo_wild_call([[maybe_unused]] const siginfo_t* info, [[maybe_unused]] uco
   if (info->si_signo != SIGSEGV || reinterpret_cast<greg_t>(info->si_addr) != registers[REG_RIP]) return;
   registers[REG_RIP] = *reinterpret_cast<const greg_t*>(registers[REG_RSP]) - 1;
   registers[REG_RSP] += sizeof(greg_t);
+#elif defined(__aarch64__)
+  constexpr int kLinkRegister = 30;
+  auto& state = context->uc_mcontext;
+  if (info->si_signo != SIGSEGV && info->si_signo != SIGBUS) return;
+  if (reinterpret_cast<uintptr_t>(info->si_addr) == state.pc) state.pc = state.regs[kLinkRegister] - 4;
 #endif
 }
 

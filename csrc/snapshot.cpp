@@ -94,8 +94,14 @@ std::optional<size_t> vector_at(uintptr_t address, uintptr_t end, const heap::Bl
   return fits ? std::optional(used) : std::nullopt;
 }
 
-// A low address cannot be told from a number.
-bool may_be_address(uintptr_t word) { return word >> 46U != 0 && word >> 48U == 0; }
+// A low address cannot be told from a number. Libraries and the heap are in the upper half of the address
+// space, as the stack is. That space has 47 bits on x86-64, and as few as 39 on aarch64.
+bool may_be_address(uintptr_t word) {
+  constexpr uintptr_t kAlwaysHigh = uintptr_t{1} << 46U;
+  const auto stack = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  const uintptr_t upper_half = uintptr_t{1} << static_cast<unsigned>(63 - __builtin_clzll(stack));
+  return word >= std::min(upper_half, kAlwaysHigh) && word >> 48U == 0;
+}
 
 // An address in a loaded object may be the only trace of a choice: a function, or a virtual table. This
 // gives a number for it that is the same wherever the object is loaded.

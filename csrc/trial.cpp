@@ -26,7 +26,7 @@ constexpr size_t kNearBytes = 128;
 #ifdef __x86_64__
 constexpr std::array kKeptRegisters{3, 6, 12, 13, 14, 15};
 #elif defined(__aarch64__)
-constexpr std::array kKeptRegisters{19, 20, 21, 22, 23, 24, 25, 26, 27, 28};
+constexpr std::array kKeptRegisters{19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 72, 73, 74, 75};  // and d8-d11
 #else
 constexpr std::array<int, 0> kKeptRegisters{};
 #endif
