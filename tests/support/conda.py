@@ -1,4 +1,4 @@
-"""Packages from conda-forge. As a script: conda.py PREFIX [--no-deps] SPEC..."""
+"""Packages from conda-forge. As a script: conda.py PREFIX [--no-deps | --platform=NAME] SPEC..."""
 
 import asyncio
 import os
@@ -17,6 +17,12 @@ async def _install(prefix, *specs):
     if specs[0] == "--no-deps":
         (found,) = await rattler.Gateway().query(["conda-forge"], ["linux-64"], specs[1:], recursive=False)
         records = found[:1]
+    elif specs[0].startswith("--platform="):  # another machine's, such as linux-aarch64
+        platform = specs[0].partition("=")[2]
+        system = [each for each in rattler.VirtualPackage.detect() if "archspec" not in str(each).lower()]
+        records = await rattler.solve(
+            ["conda-forge"], specs[1:], platforms=[platform, "noarch"], virtual_packages=system
+        )
     else:
         machine = rattler.VirtualPackage.detect()
         records = await rattler.solve(["conda-forge"], specs, virtual_packages=machine)
