@@ -98,6 +98,11 @@ def test_a_worker_that_dies_is_an_error():
             ort.call(ListOps(False))
 
 
+def test_a_real_binary_of_this_system_is_read():
+    report = ortintrospect.verify("onnxruntime-extensions", load=False)
+    assert report.ok and "it exports RegisterCustomOps" in str(report) and "nothing ran" in str(report)
+
+
 def test_what_loads_a_library_says_that_it_cannot_and_what_to_do(folder):
     (library := folder / "custom.dll").write_bytes(b"MZ")
     for work in (
@@ -112,5 +117,7 @@ def test_what_loads_a_library_says_that_it_cannot_and_what_to_do(folder):
     ):
         with pytest.raises(UnsupportedError, match=r"(?s)needs ortintrospect's native core.*manifest"):
             work()
+    with pytest.raises(ortintrospect.MissingFileError):
+        ortintrospect.scan(folder / "absent.json")
     done = run_cli("verify", library)
     assert done.returncode == 2 and "--no-load" in done.stderr

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from ortintrospect import limits
 from ortintrospect._binary.elf_header import check_file
-from ortintrospect._process import system
 from ortintrospect._process.worker import Worker
 from ortintrospect._protocol.library import RegisterLibrary
 from ortintrospect._scan.options import ScanOptions
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
 
 
 def run_scan(source: Source, options: ScanOptions, examples: ExampleValues | None) -> Library:
-    system.require_core(f"Loading {source.name}")
     with on_disk(source) as file:
         check_file(file.path)
         try:

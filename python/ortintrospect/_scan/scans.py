@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, cast
 
 from ortintrospect._binary.elf_header import NO_LOAD
+from ortintrospect._process import system
 from ortintrospect._scan.one_library import run_scan
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.unpacking import unpacked
@@ -134,6 +135,7 @@ def _expand(
 
             yield from load_manifest(path)
             return
+        system.require_core(f"Loading {os.path.basename(path)}")
         if not is_archive(path, head):
             yield Source(os.path.abspath(path), entry=entry)
             return

@@ -13,6 +13,7 @@ from ortintrospect._binary.elf import read_elf
 from ortintrospect._binary.elf_header import MAGIC, NO_LOAD, check_file
 from ortintrospect._binary.foreign import foreign_platform
 from ortintrospect._binary.wheels import noun_for
+from ortintrospect._process import system
 from ortintrospect._scan.unpacking import unpacked
 from ortintrospect._semantics.entry_points import ENTRY, entry_names
 from ortintrospect._util.source import Source
@@ -130,6 +131,7 @@ def _candidates(
     subject: str, files: Iterable[str], entry: str | None, root: str | None = None
 ) -> tuple[list[str], dict[str, str]]:
     """The files to scan, and the platform of each foreign library that is not, by its path below `root`."""
+    system.require_core(f"Scanning {subject[0].lower()}{subject[1:]}")
     distinct = distinct_files(files)
     found: list[str] = []
     for file in distinct:

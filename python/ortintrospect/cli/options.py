@@ -28,8 +28,10 @@ def _protect_modules(_: click.Context, __: click.Parameter, modules: tuple[str, 
 
 
 def _docs_of_project(context: click.Context, _: click.Parameter, given: str | None) -> str | None:
-    """click handles the options that were given first, so --config is known by now."""
-    return docs_file(context.params.get("config")) if given is None else given or None
+    """click handles the options that were given first, so --config and --no-load are known by now."""
+    if given is None and not context.params.get("no_load"):
+        return docs_file(context.params.get("config"))
+    return given or None
 
 
 def examples(*commands: str) -> str:

@@ -8,19 +8,12 @@ import click
 from ortintrospect._api import verify
 from ortintrospect._diff import rules as contract_rules
 from ortintrospect._docs import rules as docs_rules
-from ortintrospect._project import docs_file, find_table
+from ortintrospect._project import find_table
 from ortintrospect._run import rules as run_rules
 from ortintrospect._verify import rules as library_rules
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options
-
-
-def _docs(context: click.Context, _: click.Parameter, given: str | None) -> str | None:
-    """As `options.docs`, except that --no-load does without the project's file, which need not be there."""
-    if given is None and not context.params.get("no_load"):
-        return docs_file(context.params.get("config"))
-    return given or None
 
 
 @click.command(
@@ -39,12 +32,7 @@ def _docs(context: click.Context, _: click.Parameter, given: str | None) -> str 
     "--no-load", is_flag=True, help="Only read the files, which may be for any platform. Nothing runs."
 )
 @options.seed
-@click.option(
-    "--docs",
-    metavar="FILE",
-    callback=_docs,
-    help="A docs file with names and descriptions. [default: from pyproject.toml]",
-)
+@options.docs
 @options.loading_and_probing
 @report_options
 def command(
