@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import ortintrospect
 
 PACKAGE = Path(ortintrospect.__file__).parent
@@ -31,6 +33,7 @@ def test_linux_calls_stay_in_the_backends():
     assert elsewhere == [*elf, "_util/posix_files.py", "_worker/library/stubs.py"]
 
 
+@pytest.mark.slow
 def test_a_users_mypy_sees_types_and_misspelt_keywords(tmp_path):
     lines = {
         "reveal_type(op.inputs[0])": "schema.Parameter",

@@ -185,6 +185,7 @@ def test_a_stamp_names_the_missing_library(tmp_path):
     assert check(path, library("plain")).findings == ()
 
 
+@pytest.mark.slow
 def test_text_and_paths_stay_as_they_are(tmp_path):
     (folder := tmp_path / os.fsdecode(b"a b \xff \xe6\x97\xa5")).mkdir()
     copy = shutil.copy(cases.library("plain"), folder)

@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from support import cases
 from support.building import build
 from support.cli import run_cli
@@ -70,5 +72,6 @@ def test_text_stays_text(tmp_path):
     assert json.loads(run_cli("scan", path, "--json").stdout)["libraries"][0]["ops"][0]["name"] == HOSTILE
 
 
+@pytest.mark.slow
 def test_progress_shows_on_a_terminal_when_probing_is_slow():
     assert "Probing libunruly.so" in on_a_terminal("scan", build("unruly.cc"))

@@ -117,6 +117,7 @@ def test_the_life_of_a_contract(project, generator):
     assert "test.ops::Bar" in project.build(fails=True)
 
 
+@pytest.mark.slow
 def test_options_reach_verify(project):
     project.write("TARGET ops RUNTIME 1.17", library("api_24"))
     project.configure()

@@ -152,6 +152,7 @@ def on_terminal(*arguments, columns):
 
 
 @pytest.mark.parametrize("command", ["diff {old} {new}", "verify {new} --against {old}"])
+@pytest.mark.slow
 def test_a_terminal_splits_no_word(paths, command):
     arguments = [word.format(old=paths[0], new=paths[1]) for word in command.split()]
     printed = on_terminal(*arguments, columns=60)

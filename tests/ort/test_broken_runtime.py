@@ -40,6 +40,7 @@ def commands_with(folder, tmp_path):
         ("", "InferenceSession"),
     ],
 )
+@pytest.mark.slow
 def test_a_package_that_fails(tmp_path, code, cause):
     (tmp_path / "onnxruntime.py").write_text(code)
     for said in commands_with(tmp_path, tmp_path):

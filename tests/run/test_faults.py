@@ -101,6 +101,7 @@ def test_a_leak_that_leaves_us_no_memory_is_the_kernels_and_ends_nothing():
 
 
 @pytest.mark.runtime
+@pytest.mark.slow
 def test_sound_kernels_get_no_finding_and_leave_nothing(tmp_path):
     folders = {name: tmp_path / name for name in ("current", "temporary")}
     for folder in folders.values():
@@ -135,6 +136,7 @@ def test_a_manifest_cannot_be_run(tmp_path):
     assert "librun.so: running its kernels: it is given as a manifest" in report.not_checked
 
 
+@pytest.mark.slow
 def test_the_seed_chooses_the_inputs():
     library = only(scanned(), "ChangesInput")
     first, again, other = (ortintrospect.verify(library, run=True, seed=seed).findings for seed in (1, 1, 2))
