@@ -43,6 +43,8 @@ def test_every_command_starts_and_a_manifest_serves(folder):
     assert "placement" in run_cli("--help").stdout  # It imports each command.
     assert "Foo" in run_cli("scan", CONTRACT, "-o", copy := folder / "é.json").stdout
     assert copy.read_bytes() == dumps(ortintrospect.load_manifest(CONTRACT)).encode()
+    for added in ("1 entry", "0 entries"):
+        assert added in run_cli("docs", copy, "-o", folder / "ops.toml").stderr
     assert ortintrospect.verify(copy, docs=VENDOR / "ops.toml", strict=True)
 
 
