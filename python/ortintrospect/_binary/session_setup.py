@@ -5,6 +5,7 @@ from typing import Any
 
 from ortintrospect._binary import plugin_registry
 from ortintrospect._binary.installed_runtime import import_runtime
+from ortintrospect._semantics.providers import Providers
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import did_you_mean, near
 from ortintrospect.errors import InputError
@@ -13,8 +14,6 @@ from ortintrospect.schema import CPU
 # onnxruntime has no type information.
 Options = Any
 InferenceSession = Any
-
-Providers = Mapping[str, Mapping[str, str]]  # each with its options, in order of preference
 
 
 def set_options(options: Options, values: Mapping[str, object]) -> None:

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ortintrospect._model.graph import Node
-from ortintrospect._model.reading import ModelLike, on_disk
+from ortintrospect._model.model import Model
+from ortintrospect._model.reading import ModelLike, Serializable, read_model
 from ortintrospect._semantics.node_checks import attribute_values, warn_if_ignored
+from ortintrospect._util.guard import StrPath
 from ortintrospect._util.text import count, did_you_mean, near, some
 from ortintrospect.errors import InputError
 from ortintrospect.schema import Op
@@ -35,12 +37,12 @@ def preset_from(op: Op, source: NodeSource, name: str | None) -> Preset:
     if isinstance(source, Node):
         return _preset(op, source)
     if is_node(source):
-        with on_disk(_as_model(cast("onnx.NodeProto", source))) as model:
-            return _preset(op, model.graph.nodes[0])
-    with on_disk(cast(ModelLike, source)) as model:
-        nodes = [node for node in model.all_nodes() if node.op_type == op.name]
-        nodes = [node for node in nodes if node.domain == op.domain] or nodes
-        return _choose(op, nodes, name)
+        return _preset(op, read_model(_as_model(cast("onnx.NodeProto", source))).graph.nodes[0])
+    model = (
+        source if isinstance(source, Model) else read_model(cast("StrPath | bytes | Serializable", source))
+    )
+    nodes = [node for node in model.all_nodes() if node.op_type == op.name]
+    return _choose(op, [node for node in nodes if node.domain == op.domain] or nodes, name)
 
 
 def _as_model(node: onnx.NodeProto) -> onnx.ModelProto:

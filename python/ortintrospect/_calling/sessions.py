@@ -13,7 +13,7 @@ from ortintrospect import limits
 from ortintrospect._calling.transport import Transport
 from ortintrospect._model.builder import Node, serialize
 from ortintrospect._ort import in_caller
-from ortintrospect._ort.client import OrtClient, require_loadable
+from ortintrospect._ort.client import OrtClient
 from ortintrospect._ort.failures import OrtFailure
 from ortintrospect._ort.location import locate
 from ortintrospect._protocol import OrtRequest
@@ -34,7 +34,6 @@ class Sessions(ABC):
     def __init__(
         self, ort: OrtClient, library: Library, others: Sequence[Library], options: Mapping[str, object]
     ) -> None:
-        require_loadable(library)
         if not isinstance(options, Mapping):
             remedy = 'Give a mapping, like {"intra_op_num_threads": 2}.'
             raise InputError("SessionOptions cannot be passed to the process that runs the op.", remedy)

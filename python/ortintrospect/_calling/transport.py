@@ -9,10 +9,10 @@ import mmap
 import os
 import weakref
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ortintrospect._process.shared_arrays import Shared, SharedFile
+from ortintrospect._util.files import remove_quietly
 
 _MOST_HELD = 3  # Each mapping takes a descriptor, so while this many are in use, further results are copied.
 
@@ -55,8 +55,7 @@ class Transport:
                 if loan.forks == _forks:
                     self._free.append(path)
                 else:  # A fork of this process may still use the result.
-                    with suppress(OSError):
-                        os.unlink(path)
+                    remove_quietly(path)
         if not self._free:
             self._free.append(next(self._paths))
         return self._free[-1]

@@ -4,7 +4,7 @@ import codecs
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from ortintrospect._util.errors import InputError, LimitError, MissingFileError
@@ -33,6 +33,11 @@ def reading(path: StrPath) -> Iterator[BinaryIO]:
     with file:
         protect([file.fileno()])
         yield file
+
+
+def remove_quietly(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)
 
 
 def encoding_of(head: bytes) -> str:

@@ -6,6 +6,8 @@ import signal
 import stat
 from contextlib import ExitStack, suppress
 
+from ortintrospect._util.files import remove_quietly
+
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 
 
@@ -21,7 +23,7 @@ def lock(path: str, held: ExitStack) -> None:
         with suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         if os.fstat(descriptor).st_nlink:  # else its holder has removed it meanwhile
-            held.callback(_remove, path)
+            held.callback(remove_quietly, path)
             return
         held.close()
 
@@ -38,8 +40,3 @@ def copy_permissions(old: str, new: int) -> None:
                 with suppress(OSError):
                     os.setxattr(new, name, os.getxattr(old, name))
     os.fchmod(new, stat.S_IMODE(status.st_mode))
-
-
-def _remove(path: str) -> None:
-    with suppress(OSError):
-        os.unlink(path)

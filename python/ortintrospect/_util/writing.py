@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from ortintrospect._util import guard
 from ortintrospect._util.errors import InputError
+from ortintrospect._util.files import remove_quietly
 from ortintrospect._util.guard import StrPath
 
 if sys.platform == "win32":
@@ -76,7 +77,7 @@ def _renamed_over(target: str) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
             os.replace(temporary, target)
         finally:
-            _remove(temporary)
+            remove_quietly(temporary)
 
 
 def _descriptor_named(path: StrPath) -> int | None:
@@ -114,8 +115,3 @@ def _cleaning_up_on_signals() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
         if received:
             signal.raise_signal(received[0])
-
-
-def _remove(path: str) -> None:
-    with suppress(OSError):
-        os.unlink(path)

@@ -9,15 +9,16 @@ from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options
 
-_EXAMPLES = """\b
-Examples:
-  ortintrospect diff v1/libops.so v2/libops.so
-  ortintrospect diff ops-1.0.whl ops-2.0.whl --model model.onnx
-  ortintrospect diff contract.json build/libops.so
-  ortintrospect diff old.onnx new.onnx"""
 
-
-@click.command("diff", epilog=_EXAMPLES)
+@click.command(
+    "diff",
+    epilog=options.examples(
+        "diff v1/libops.so v2/libops.so",
+        "diff ops-1.0.whl ops-2.0.whl --model model.onnx",
+        "diff contract.json build/libops.so",
+        "diff old.onnx new.onnx",
+    ),
+)
 @click.argument("old")
 @click.argument("new")
 @click.option("--model", metavar="MODEL", help="Keep only the changes that may affect this model.")
