@@ -15,13 +15,15 @@ LIBRARIES = Path(__file__).parents[1] / "libraries"
 def build(source, *defines, name=None, flags=(), compiler=None):
     """The path of a library built from tests/libraries/`source`. It is cached: copy it before changing it.
 
-    `defines` are `NAME` or `NAME=value`. `flags` follow the source on the command line.
+    `defines` are `NAME` or `NAME=value`. `flags` follow the source on the command line. `compiler` is a
+    program, or a list of it and its first arguments.
     """
     path = LIBRARIES / source
     name = name or f"lib{path.stem}.so"
     is_c = path.suffix == ".c"
     compiler = compiler or (os.environ.get("CC", "cc") if is_c else os.environ.get("CXX", "c++"))
-    start = [compiler] if is_c else [compiler, "-std=c++17"]
+    start = [compiler] if isinstance(compiler, str) else compiler
+    start = start if is_c else [*start, "-std=c++17"]
     command = [*start, "-shared", "-fPIC", "-O1", f"-I{headers.include_dir()}", f"-I{LIBRARIES}"]
     command += [*(f"-D{define}" for define in defines), str(path), *map(str, flags)]
     digest = hashlib.sha256(repr((command, name, _text_with_includes(path))).encode()).hexdigest()[:16]
