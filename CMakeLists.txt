@@ -27,10 +27,9 @@ list(TRANSFORM slots REPLACE "^(.+)\t(.+)\t(.+)\t(.+)\t(.+)$" "SLOT(\\1, \\2, \\
 list(JOIN slots "" slots)
 file(CONFIGURE OUTPUT side_slots.inc CONTENT "${slots}")
 
-pybind11_add_module(_native NO_EXTRAS
-  csrc/comparisons.cpp csrc/crash.cpp csrc/fence.cpp csrc/heap.cpp csrc/journal.cpp csrc/loader.cpp
-  csrc/lookups.cpp csrc/machine.cpp csrc/module.cpp csrc/op_reader.cpp csrc/process.cpp
-  csrc/segments.cpp csrc/side_tables.cpp csrc/snapshot.cpp csrc/table.cpp csrc/trial.cpp)
+string(TOLOWER "${CMAKE_SYSTEM_NAME}" system)
+file(GLOB sources CONFIGURE_DEPENDS csrc/*.cpp "csrc/${system}/*.cpp")
+pybind11_add_module(_native NO_EXTRAS ${sources})
 set_target_properties(_native PROPERTIES CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF)
 target_include_directories(_native PRIVATE csrc "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})
