@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
 
 #include "heap.h"
 #include "journal.h"
@@ -80,12 +79,6 @@ int on_prefixes(const char* first, const char* second, size_t size) {
 
 const char* find_text(const char* text, const char* part) { return std::strstr(text, part); }
 
-// A hash table compares nothing unless the hashes are equal, so all that shows is that there is one.
-size_t on_hash(const void* bytes, size_t size, size_t seed) {
-  if (notes_left != 0 && size == watched.size() && is_ours(bytes, size)) journal::note("hashed", "");
-  return std::_Hash_bytes(bytes, size, seed);
-}
-
 }  // namespace
 
 void hook(const LoadedObject& object) {
@@ -95,11 +88,17 @@ void hook(const LoadedObject& object) {
       {"__memcmpeq", untyped(on_memcmp)},
       {"strcmp", untyped(on_texts<strcmp>)},
       {"strcasecmp", untyped(on_texts<strcasecmp>)},
+      {"_stricmp", untyped(on_texts<strcasecmp>)},
       {"strstr", untyped(on_texts<find_text>)},
       {"strncmp", untyped(on_prefixes<strncmp>)},
       {"strncasecmp", untyped(on_prefixes<strncasecmp>)},
+      {"_strnicmp", untyped(on_prefixes<strncasecmp>)},
   });
-  if (!object.is_cxx_runtime()) object.redirect({{"_ZSt11_Hash_bytesPKvmm", untyped(on_hash)}});
+  hook_hashing(object);
+}
+
+void note_hashed(const void* bytes, size_t size) {
+  if (notes_left != 0 && size == watched.size() && is_ours(bytes, size)) journal::note("hashed", "");
 }
 
 void watch(std::string value) {

@@ -1,20 +1,17 @@
 #include "fence.h"
 
-#include <sched.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <cstdlib>
 #include <cstring>
 #include <mutex>
-#include <new>
+#include <optional>
+#include <thread>
 
 #include "heap.h"
-#include "segments.h"
+#include "journal.h"
+#include "virtual_memory.h"
 
 namespace ortintrospect::fence {
 namespace {
@@ -54,12 +51,6 @@ std::optional<size_t> slot_at(uintptr_t address) {
   return region != nullptr && index < kSlots ? std::optional(index) : std::nullopt;
 }
 
-char* map(char* address, size_t size, int protection) {
-  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address != nullptr ? MAP_FIXED : 0);
-  void* memory = mmap(address, size, protection, flags, -1, 0);
-  return memory == MAP_FAILED ? nullptr : static_cast<char*>(memory);
-}
-
 void wait_for_partner() {
   static std::atomic<size_t> arrivals = 0;
   size_t count = ++arrivals;
@@ -67,14 +58,22 @@ void wait_for_partner() {
   const auto start = std::chrono::steady_clock::now();
   for (auto now = start; arrivals == count && now < start + kWaitForPartner;
        now = std::chrono::steady_clock::now()) {
-    if (now > start + (kWaitForPartner / 2)) sched_yield();  // The partner may need this processor.
+    if (now > start + (kWaitForPartner / 2))
+      std::this_thread::yield();  // The partner may need this processor.
   }
   arrivals.compare_exchange_strong(count, count + 1);  // if nobody came
 }
 
-// `plain` is the call that ONNX Runtime made, from `site`.
-template <typename Plain>
-void* on_allocate(const void* site, size_t size, Plain plain) {
+}  // namespace
+
+void hook(const std::string& path, size_t size) {
+  first_size = size;
+  for (const auto& object : loaded_objects()) {
+    if (object.is_file(path)) redirect_tensors(object);
+  }
+}
+
+void* on_allocate(const void* site, size_t size, const std::function<void*(size_t)>& plain) {
   if (tensor_site == nullptr && size >= first_size && size <= first_size + kMostPadding) {
     tensor_site = site;
     padding = size - first_size;
@@ -87,7 +86,6 @@ void* on_allocate(const void* site, size_t size, Plain plain) {
   return memory;
 }
 
-// False if the memory is not ours.
 bool release(void* memory) {
   const auto index = slot_at(reinterpret_cast<uintptr_t>(memory));
   if (!index) return false;
@@ -96,56 +94,12 @@ bool release(void* memory) {
   return true;
 }
 
-// Older releases allocate tensors with the first two of these, and newer ones with the others.
-int on_posix_memalign(void** out, size_t alignment, size_t size) {
-  int error = 0;
-  *out = on_allocate(__builtin_return_address(0), size, [&](size_t bytes) {
-    void* memory = nullptr;
-    error = posix_memalign(&memory, alignment, bytes);
-    return memory;
-  });
-  return error;
-}
-
-void on_free(void* memory) {
-  if (!release(memory)) std::free(memory);
-}
-
-void* on_aligned_new(size_t size, std::align_val_t alignment) {
-  return on_allocate(__builtin_return_address(0), size,
-                     [=](size_t bytes) { return ::operator new(bytes, alignment); });
-}
-
-void on_aligned_delete(void* memory, std::align_val_t alignment) {
-  if (!release(memory)) ::operator delete(memory, alignment);
-}
-
-void on_sized_delete(void* memory, size_t /*size*/, std::align_val_t alignment) {
-  on_aligned_delete(memory, alignment);
-}
-
-}  // namespace
-
-void hook(const std::string& path, size_t size) {
-  first_size = size;
-  for (const auto& object : loaded_objects()) {
-    if (object.path != path) continue;
-    object.redirect({
-        {"posix_memalign", reinterpret_cast<void*>(on_posix_memalign)},
-        {"free", reinterpret_cast<void*>(on_free)},
-        {"_ZnwmSt11align_val_t", reinterpret_cast<void*>(on_aligned_new)},
-        {"_ZdlPvSt11align_val_t", reinterpret_cast<void*>(on_aligned_delete)},
-        {"_ZdlPvmSt11align_val_t", reinterpret_cast<void*>(on_sized_delete)},
-    });
-  }
-}
-
 void begin(uint8_t fill) {
   const std::scoped_lock guard(lock);
-  if (region == nullptr) region = map(nullptr, kSlots * kSlotSize, PROT_NONE);
+  if (region == nullptr) region = virtual_memory::reserve(kSlots * kSlotSize);
   for (size_t index = 0; index < kSlots; ++index) {
     auto& slot = slots[index];
-    if (slot.mapped != 0 && !slot.is_held && map(pages_of(index), slot.mapped, PROT_NONE) != nullptr) {
+    if (slot.mapped != 0 && !slot.is_held && virtual_memory::decommit(pages_of(index), slot.mapped)) {
       slot.mapped = 0;
     }
   }
@@ -169,7 +123,7 @@ std::vector<Block> end() {
 }
 
 char* allocate(int owner, size_t size, bool at_end) {
-  const auto page = static_cast<size_t>(getpagesize());
+  const size_t page = virtual_memory::page_size();
   // ONNX Runtime's own routines may read its padding.
   const size_t needed = std::max<size_t>(size + (owner == kFromRuntime ? padding : 0), 1);
   const size_t mapped = (needed + page - 1) / page * page;
@@ -177,8 +131,8 @@ char* allocate(int owner, size_t size, bool at_end) {
   for (size_t tries = 0; region != nullptr && mapped <= kLargest && tries < kSlots; ++tries) {
     const size_t index = next_slot++ % kSlots;
     if (slots[index].mapped != 0) continue;
-    char* pages = map(pages_of(index), mapped, PROT_READ | PROT_WRITE);
-    if (pages == nullptr) break;
+    char* pages = pages_of(index);
+    if (!virtual_memory::commit(pages, mapped)) break;
     std::memset(pages, filler, mapped);
     char* data = at_end ? pages + mapped - size : pages;
     slots[index] = {{owner, data, size, false}, mapped, run, owner == kFromRuntime};
@@ -189,12 +143,16 @@ char* allocate(int owner, size_t size, bool at_end) {
 
 void pair_threads(bool on) { is_pairing = on; }
 
-std::optional<Stray> explain(uintptr_t address) {
+bool note_stray(uintptr_t address) {
   const auto index = slot_at(address);
-  if (!index || slots[*index].block.data == nullptr) return std::nullopt;
+  if (!index || slots[*index].block.data == nullptr) return false;
   const auto& slot = slots[*index];
-  const auto offset = static_cast<ptrdiff_t>(address - reinterpret_cast<uintptr_t>(slot.block.data));
-  return Stray{slot.block.owner, offset, slot.block.size, slot.mapped == 0};
+  journal::note_number("stray", "owner", slot.block.owner);
+  journal::note_number("stray", "offset",
+                       static_cast<int64_t>(address - reinterpret_cast<uintptr_t>(slot.block.data)));
+  journal::note_number("stray", "size", static_cast<int64_t>(slot.block.size));
+  journal::note_number("stray", "is_stale", slot.mapped == 0 ? 1 : 0);
+  return true;
 }
 
 }  // namespace ortintrospect::fence

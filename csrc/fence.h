@@ -4,9 +4,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
+#include <functional>
 #include <string>
 #include <vector>
+
+#include "segments.h"
 
 namespace ortintrospect::fence {
 
@@ -35,14 +37,14 @@ char* allocate(int owner, size_t size, bool at_end);
 // kernel then overlap, however short they are.
 void pair_threads(bool on);
 
-struct Stray {
-  int owner;
-  ptrdiff_t offset;  // from the block's first byte
-  size_t size;
-  bool is_stale;  // the block is of an earlier run
-};
+// Write to the journal which block a faulting address missed, if any. Safe in a signal handler.
+bool note_stray(uintptr_t address);
 
-// The block that a faulting address missed. Safe in a signal handler.
-std::optional<Stray> explain(uintptr_t address);
+// Each platform has this, which sends the runtime's calls to the two that follow.
+void redirect_tensors(const LoadedObject& runtime);
+// `plain` is the call that ONNX Runtime made, from `site`.
+void* on_allocate(const void* site, size_t size, const std::function<void*(size_t)>& plain);
+// False if the memory is not ours.
+bool release(void* memory);
 
 }  // namespace ortintrospect::fence

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <charconv>
 
 namespace ortintrospect::journal {
 namespace {
@@ -49,6 +50,12 @@ void note(std::string_view event, std::string_view subject, std::string_view det
     cursor = std::copy(field.begin(), field.end(), cursor);
     *cursor++ = '\0';
   }
+}
+
+void note_number(std::string_view event, std::string_view subject, int64_t number) noexcept {
+  std::array<char, 24> digits{};
+  std::to_chars(digits.data(), digits.data() + digits.size(), number);
+  note(event, subject, digits.data());
 }
 
 std::string hexadecimal(std::string_view bytes) {

@@ -1,6 +1,7 @@
 // What a library did, written as it happens to the process's page, so that it survives a crash.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,7 @@ void clear();
 
 // A record is three fields, each ended by a NUL. docs/architecture.md lists the events.
 void note(std::string_view event, std::string_view subject, std::string_view detail = "") noexcept;
+void note_number(std::string_view event, std::string_view subject, int64_t number) noexcept;
 std::string hexadecimal(std::string_view bytes);  // for a field, which cannot hold a NUL
 
 std::string read();

@@ -1,15 +1,12 @@
 #include "loader.h"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <algorithm>
 #include <array>
 #include <set>
-#include <stdexcept>
 
 #include "comparisons.h"
 #include "journal.h"
+#include "linker.h"
 #include "lookups.h"
 #include "segments.h"
 #include "table.h"
@@ -26,11 +23,11 @@ constexpr uint32_t kFactoryDomainsFrom = 24;
 
 void watch(const LoadedObject& object) {
   static std::set<uintptr_t> watched;
-  if (!watched.insert(object.dynamic).second) return;
+  if (!watched.insert(object.tables).second) return;
   heap::hook(object);
   comparisons::hook(object);
   lookups::hook(object);
-  hook_throws(object);
+  exceptions::hook(object);
   for (const auto& segment : object.segments) {
     if (!segment.writable) library_constants().push_back(segment);
   }
@@ -81,34 +78,20 @@ OrtStatus* read_factory(OrtEpFactory* source, Factory& factory) {
 
 }  // namespace
 
-void become_the_runtime() {
-  Dl_info self{};
-  if (dladdr(reinterpret_cast<void*>(recording_api), &self) == 0 ||
-      dlopen(self.dli_fname, RTLD_NOW | RTLD_GLOBAL | RTLD_NOLOAD) == nullptr) {
-    throw std::runtime_error("cannot export OrtGetApiBase");
-  }
-  recording_api();
-}
-
-Library::Library(const std::string& path) : name_(path.substr(path.rfind('/') + 1)) {
+Library::Library(const std::string& path) : name_(linker::file_name(path)) {
   const size_t loaded_before = loaded_objects().size();
-  handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  link_map* map = nullptr;
-  if (handle_ == nullptr || dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0) {
-    const char* why = dlerror();
-    throw std::runtime_error(why != nullptr ? why : "dlopen failed");
-  }
-  // An import may have loaded the library already. libstdc++ allocates on its behalf.
+  handle_ = linker::open(path);
+  // An import may have loaded the library already.
   const auto objects = loaded_objects();
   for (size_t i = 0; i < objects.size(); ++i) {
-    const bool is_the_library = objects[i].dynamic == reinterpret_cast<uintptr_t>(map->l_ld);
+    const bool is_the_library = objects[i].tables == linker::tables_of(handle_);
     if (is_the_library) needed_ = objects[i].needed();
     if (is_the_library || i >= loaded_before) {
       watch(objects[i]);
       // It has loaded only because we export the symbol.
-      if (!exports("OrtGetApiBase") && objects[i].imports("OrtGetApiBase"))
+      if (!exports("OrtGetApiBase") && objects[i].needs_global("OrtGetApiBase"))
         journal::note("unlinked", objects[i].path);
-    } else if (objects[i].is_cxx_runtime()) {
+    } else if (objects[i].is_runtime()) {
       heap::hook(objects[i]);
       comparisons::hook(objects[i]);
       lookups::hook(objects[i]);
@@ -116,7 +99,9 @@ Library::Library(const std::string& path) : name_(path.substr(path.rfind('/') + 
   }
 }
 
-bool Library::exports(const std::string& symbol) const { return dlsym(handle_, symbol.c_str()) != nullptr; }
+bool Library::exports(const std::string& symbol) const {
+  return linker::find_export(handle_, symbol) != nullptr;
+}
 
 Registration Library::register_ops(const std::string& entry) const {
   auto* options = new OrtSessionOptions;  // never freed: libraries keep the pointer for their constructors
@@ -125,13 +110,13 @@ Registration Library::register_ops(const std::string& entry) const {
 }
 
 std::optional<Failure> Library::register_on(OrtSessionOptions* options, const std::string& entry) const {
-  const auto function = reinterpret_cast<RegisterCustomOpsFn>(dlsym(handle_, entry.c_str()));
+  const auto function = reinterpret_cast<RegisterCustomOpsFn>(linker::find_export(handle_, entry));
   return call_foreign(heap::Mode::kQuarantine, [&] { return function(options, OrtGetApiBase()); });
 }
 
 Registration Library::create_factories(const std::string& entry) const {
   static constexpr OrtLogger logger;
-  const auto function = reinterpret_cast<CreateEpApiFactoriesFn>(dlsym(handle_, entry.c_str()));
+  const auto function = reinterpret_cast<CreateEpApiFactoriesFn>(linker::find_export(handle_, entry));
   Registration result;
   result.failure = call_foreign(heap::Mode::kQuarantine, [&] {
     std::array<OrtEpFactory*, kMostFactories + kSpareFactories> made{};

@@ -22,9 +22,6 @@ struct Registration {
   std::vector<Factory> factories;
 };
 
-// Make OrtGetApiBase resolve to ours in all that is loaded from now on, even if it links libonnxruntime.
-void become_the_runtime();
-
 // A library is never unloaded: its destructors are foreign code that no job needs.
 class Library {
  public:

@@ -3,6 +3,9 @@
 
 namespace ortintrospect::machine {
 
+// 13 months, and an odd number of days, hours, minutes and seconds. Back, so that no timed wait gets longer.
+constexpr int kSecondsBack = (((((400 * 24) + 7) * 60) + 13) * 60) + 17;
+
 // For good, also for libraries that are loaded later: the clocks are far back, the memory and the caches
 // are smaller, the host has another name, and there are this many processors.
 // The object that holds the address `spared` keeps the functions that it has already called.

@@ -6,13 +6,15 @@
 #include <cstdio>
 #include <iostream>
 
+#include "controls.h"
 #include "crash.h"
 #include "fence.h"
 #include "journal.h"
+#include "linker.h"
 #include "loader.h"
 #include "machine.h"
 #include "op_reader.h"
-#include "process.h"
+#include "page.h"
 #include "table.h"
 #include "trial.h"
 
@@ -197,9 +199,13 @@ Library load(const std::string& path) {
 }
 
 void define(py::module_& m) {
-  m.def("adopt_orphans", adopt_orphans);
-  m.def("die_with_parent", die_with_parent);
-  m.def("forbid_core_files", forbid_core_files);
+  m.def("adopt_orphans", controls::adopt_orphans);
+  m.def("die_with_parent", controls::die_with_parent);
+  m.def("crash_quietly", controls::crash_quietly);
+  m.def("cap_file_size", controls::cap_file_size);
+  m.def("cap_memory", controls::cap_memory);
+  m.def("enforce_memory_cap", controls::enforce_memory_cap);
+  m.def("room_under_memory_cap", controls::room_under_memory_cap);
   m.def("attach_page", attach_page);
   m.def("set_stage", set_stage);
   m.def("flush_output", [] {
@@ -207,7 +213,7 @@ void define(py::module_& m) {
     static_cast<void>(std::fflush(nullptr));
   });
 
-  m.def("become_the_runtime", become_the_runtime);
+  m.def("become_the_runtime", linker::become_the_runtime);
   m.def("pose_as", pose_as);
   // With a clock that is back, Python's timed wait for the GIL ends at once, and its threads fight over it.
   m.def("pose_as_machine", [](int processors) { machine::pose(processors, Py_None); });

@@ -5,7 +5,8 @@
 #include <string_view>
 
 #include "foreign.h"
-#include "process.h"
+#include "page.h"
+#include "stack.h"
 
 namespace ortintrospect {
 namespace {
@@ -14,7 +15,6 @@ constexpr uint32_t kAbsurdVersion = 10'000;
 constexpr uint32_t kCharacteristicsFrom = 8;
 constexpr uint32_t kMemoryTypesFrom = 13;
 constexpr uint32_t kVariadicsFrom = 14;
-constexpr uintptr_t kStackSize = uintptr_t{8} << 20U;
 
 // The pointers that follow `version`, in order, with the version that brought each.
 constexpr std::pair<std::string_view, uint32_t> kCallbacks[] = {
@@ -95,9 +95,7 @@ class Reader {
   // Nothing of the library's is on the stack any more: near our own frame, all is ours or dead.
   static void check_alive(const void* pointer, const char* what) {
     const auto address = reinterpret_cast<uintptr_t>(pointer);
-    const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
-    constexpr uintptr_t kOurFrames = uintptr_t{64} << 10U;
-    if (address > here - kStackSize && address < here + kOurFrames) {
+    if (stack::is_near_or_unused(address)) {
       throw OpFault{"dangling", std::string(what) + " was a local variable, and is gone"};
     }
     if (const auto block = heap::find(address);

@@ -1,4 +1,4 @@
-// The ELF objects in this process: where they lie, what they need, and which functions they import.
+// The libraries in this process: where they lie, what they need, and which functions they import.
 #pragma once
 
 #include <cstdint>
@@ -26,19 +26,18 @@ void* untyped(Function* function) {
 struct LoadedObject {
   std::string path;
   uintptr_t base = 0;
-  uintptr_t dynamic = 0;  // the address of its dynamic section
-  Segment relro{};        // what the loader made read-only after relocating it
+  uintptr_t tables = 0;  // the address of ELF's dynamic section, or of PE's headers
+  Segment relro{};       // what the loader made read-only after relocating it
   std::vector<Segment> segments;
 
   [[nodiscard]] bool holds(uintptr_t address) const;
   [[nodiscard]] std::vector<std::string> needed() const;
-  [[nodiscard]] bool imports(std::string_view name) const;  // and cannot load without
+  [[nodiscard]] bool is_file(const std::string& other) const;
+  [[nodiscard]] bool is_runtime() const;  // of the language: it allocates and compares on a library's behalf
+  // Whether it cannot load without a symbol for which it names no library.
+  [[nodiscard]] bool needs_global(std::string_view name) const;
   // Make its calls to the named functions of other objects go to ours.
   void redirect(const Replacements& replacements) const;
-  // Make the loader give ours to whatever it links to the named functions of this object from now on.
-  void replace_exports(const Replacements& replacements) const;
-  [[nodiscard]] bool is_c_runtime() const { return path.find("/libc.so") != std::string::npos; }
-  [[nodiscard]] bool is_cxx_runtime() const { return path.find("/libstdc++") != std::string::npos; }
 };
 
 std::vector<LoadedObject> loaded_objects();

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,8 +18,5 @@ struct Part {
 // limit. Pointers are blanked, a string is only its text, and a vector only the items in use. A block
 // that is cut short, and a vector that is only reserved, end with their size.
 std::vector<Part> take_snapshot(const void* kernel);
-
-// The string that the word at `address` starts or points to, if it does. `end` bounds the reading.
-std::optional<std::string> text_at(uintptr_t address, uintptr_t end);
 
 }  // namespace ortintrospect

@@ -1,35 +1,23 @@
 #include "trial.h"
 
-#include <execinfo.h>
-#include <unwind.h>
-
-#include <array>
 #include <cerrno>
 #include <memory>
 
 #include "comparisons.h"
 #include "journal.h"
 #include "op_reader.h"
+#include "stack.h"
 #include "table.h"
+#include "texts.h"
 
 namespace ortintrospect {
 namespace {
 
 constexpr size_t kStackFilled = size_t{32} << 10U;
 constexpr size_t kStackSearched = size_t{16} << 10U;
-constexpr int kMostFrames = 12;
-constexpr int kFailureFrames = 6;
+constexpr int kMostFrames = 13;
 constexpr int kNearFrames = 3;  // of the library: an API wrapper, a helper with a fallback, and its caller
 constexpr size_t kNearBytes = 128;
-
-// The registers that a function keeps for its caller, in DWARF's numbers.
-#ifdef __x86_64__
-constexpr std::array kKeptRegisters{3, 6, 12, 13, 14, 15};
-#elif defined(__aarch64__)
-constexpr std::array kKeptRegisters{19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 72, 73, 74, 75};  // and d8-d11
-#else
-constexpr std::array<int, 0> kKeptRegisters{};
-#endif
 
 struct Current {
   uintptr_t stack_top = 0;                        // set while clues are wanted
@@ -73,45 +61,35 @@ template <typename Call>
 
 bool wants_clues() { return running != nullptr && running->stack_top != 0; }
 
-struct Unwinding {
-  int frames = 0, library_frames = 0;
-};
-
 // A number that is a default is often an argument of the helper that asks, which keeps it during the call.
-void note_near(_Unwind_Context* frame) {
-  std::string bytes;
-  for (const int number : kKeptRegisters) {
-    const uint64_t word = _Unwind_GetGR(frame, number);
-    bytes.append(reinterpret_cast<const char*>(&word), sizeof word);
-  }
-  const uintptr_t stack = _Unwind_GetCFA(frame);
-  std::string locals(std::min(kNearBytes, running->stack_top - std::min(stack, running->stack_top)), '\0');
-  heap::copy_unchecked(locals.data(), reinterpret_cast<const void*>(stack), locals.size());
-  journal::note("near", journal::hexadecimal(bytes + locals));
+void note_near(const stack::Frame& frame) {
+  const size_t size = running->stack_top - std::min(frame.locals, running->stack_top);
+  std::string locals(std::min(kNearBytes, size), '\0');
+  heap::copy_unchecked(locals.data(), reinterpret_cast<const void*>(frame.locals), locals.size());
+  journal::note("near", journal::hexadecimal(stack::kept_registers(frame) + locals));
 }
 
-_Unwind_Reason_Code note_frame(_Unwind_Context* frame, void* state) {
-  auto& unwinding = *static_cast<Unwinding*>(state);
-  const uintptr_t address = _Unwind_GetIP(frame);
-  // By segment and offset, since the process that reads this may have the library at another address.
-  for (size_t place = 0; place < library_constants().size(); ++place) {
-    if (const auto& segment = library_constants()[place]; segment.holds(address)) {
-      journal::note("site", std::to_string(place), std::to_string(address - segment.start));
-      if (++unwinding.library_frames <= kNearFrames) note_near(frame);
+void note_sites() {
+  int frames = 0;
+  int library_frames = 0;
+  stack::walk([&](const stack::Frame& frame) {
+    // By segment and offset, since the process that reads this may have the library at another address.
+    for (size_t place = 0; place < library_constants().size(); ++place) {
+      if (const auto& segment = library_constants()[place]; segment.holds(frame.address)) {
+        journal::note("site", std::to_string(place), std::to_string(frame.address - segment.start));
+        if (++library_frames <= kNearFrames) note_near(frame);
+      }
     }
-  }
-  const bool is_done = ++unwinding.frames == kMostFrames || _Unwind_GetCFA(frame) >= running->stack_top;
-  return is_done ? _URC_END_OF_STACK : _URC_NO_REASON;
+    return ++frames < kMostFrames && frame.locals < running->stack_top;
+  });
 }
 
 // The same in every process. It tells two checks apart that fail with one message.
 uint64_t callers() {
   constexpr uint64_t kMixer = 1'000'003;
-  std::array<void*, kFailureFrames> frames{};
-  const int depth = backtrace(frames.data(), kFailureFrames);
   uint64_t number = 0;
-  for (int i = 0; i < depth; ++i) {
-    const auto address = reinterpret_cast<uintptr_t>(frames[i]);
+  for (const void* caller : stack::nearest_callers()) {
+    const auto address = reinterpret_cast<uintptr_t>(caller);
     for (const auto& segment : library_constants()) {
       if (segment.holds(address)) number = (number * kMixer) + (address - segment.start);
     }
@@ -119,16 +97,11 @@ uint64_t callers() {
   return number;
 }
 
-[[noreturn]] void on_throw(void* exception, std::type_info* type, void (*destroy)(void*)) {
-  if (running != nullptr) running->thrown_at = callers();
-  if (wants_clues()) running->held_at_throw = heap::tracked_bytes();
-  abi::__cxa_throw(exception, type, destroy);
-}
-
 }  // namespace
 
-void hook_throws(const LoadedObject& object) {
-  if (!object.is_cxx_runtime()) object.redirect({{"__cxa_throw", untyped(on_throw)}});
+void note_throw_site() {
+  if (running != nullptr) running->thrown_at = callers();
+  if (wants_clues()) running->held_at_throw = heap::tracked_bytes();
 }
 
 void note_failure_site() {
@@ -184,13 +157,13 @@ Inferred infer_shapes(const OrtCustomOp* op, const OrtKernelInfo& node, const Tr
 
 void leave_clues() {
   if (!wants_clues()) return;
-  Unwinding unwinding;
-  _Unwind_Backtrace(note_frame, &unwinding);
+  note_sites();
   // A default is often an argument of the helper that asks, so it lies in the frames above ours.
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
   const uintptr_t end = std::min(running->stack_top, here + kStackSearched);
   for (uintptr_t address = here; address + sizeof(void*) <= end; address += sizeof(void*)) {
-    if (const auto text = text_at(address, end); text && !text->empty()) journal::note("text", *text);
+    const auto text = texts::at(address, end);
+    if (text && !text->empty()) journal::note("text", *text);
   }
 }
 

@@ -44,10 +44,8 @@ void destroy_kernel();
 
 Inferred infer_shapes(const OrtCustomOp* op, const OrtKernelInfo& node, const TrialOptions& options);
 
-// Send an object's throws through `note_failure_site`.
-void hook_throws(const LoadedObject& object);
-
-// For api/, during a trial.
+// For api/ and exceptions.h, during a trial.
+void note_throw_site();
 void note_failure_site();
 void leave_clues();
 void note_held(const void* out, size_t size);  // in the out-parameter for an absent attribute

@@ -1,13 +1,12 @@
 // Statuses, domains, session options and the logger: all that registering needs.
 #pragma once
 
-#include <dlfcn.h>
-
 #include <array>
 
 #include "api/results.h"
 #include "heap.h"
 #include "journal.h"
+#include "linker.h"
 #include "loader.h"
 #include "side_tables.h"
 #include "table.h"
@@ -78,21 +77,18 @@ inline void ReleaseCustomOpDomain(OrtCustomOpDomain* domain) {
 
 inline OrtStatus* RegisterCustomOpsLibrary(OrtSessionOptions* options, const char* path, void** handle) {
   const Library library(path);
-  *handle = dlopen(path, RTLD_NOW | RTLD_NOLOAD);  // a reference of the caller's own, which it may close
+  *handle = linker::open(path);  // a reference of the caller's own, which it may close
   return register_from(library, "RegisterCustomOps", options);
 }
 
-inline OrtStatus* RegisterCustomOpsLibrary_V2(OrtSessionOptions* options, const char* path) {
-  return register_from(Library(path), "RegisterCustomOps", options);
+inline OrtStatus* RegisterCustomOpsLibrary_V2(OrtSessionOptions* options, const ORTCHAR_T* path) {
+  return register_from(Library(linker::to_path(path)), "RegisterCustomOps", options);
 }
 
 inline OrtStatus* RegisterCustomOpsUsingFunction(OrtSessionOptions* options, const char* name) {
-  Dl_info owner{};
-  const void* function = name != nullptr ? dlsym(RTLD_DEFAULT, name) : nullptr;
-  if (function == nullptr || dladdr(function, &owner) == 0) {
-    return invalid("no globally loaded library exports the registration function");
-  }
-  return register_from(Library(owner.dli_fname), name, options);
+  const auto owner = name != nullptr ? linker::find_exporter(name) : std::nullopt;
+  if (!owner) return invalid("no globally loaded library exports the registration function");
+  return register_from(Library(*owner), name, options);
 }
 
 inline OrtStatus* CreateSessionOptions(OrtSessionOptions** out) { return give(out, new OrtSessionOptions); }
@@ -162,7 +158,7 @@ inline OrtStatus* GetAvailableProviders(char*** out, int* count) {
 inline OrtStatus* ReleaseAvailableProviders(char** /*names*/, int /*count*/) { return nullptr; }
 
 inline OrtStatus* Logger_LogMessage(const OrtLogger* /*logger*/, OrtLoggingLevel level, const char* message,
-                                    const char* /*file*/, int /*line*/, const char* /*function*/) {
+                                    const ORTCHAR_T* /*file*/, int /*line*/, const char* /*function*/) {
   if (level >= ORT_LOGGING_LEVEL_WARNING) journal::note("log", message);
   return nullptr;
 }

@@ -1,6 +1,7 @@
 // Settings that some libraries make while they register. No session follows, so each only succeeds.
 #pragma once
 
+#include "linker.h"
 #include "objects.h"
 
 namespace ortintrospect::api {
@@ -12,10 +13,12 @@ inline OrtStatus* SetSessionGraphOptimizationLevel(OrtSessionOptions* /*options*
                                                    GraphOptimizationLevel /*level*/) {
   return nullptr;
 }
-inline OrtStatus* SetOptimizedModelFilePath(OrtSessionOptions* /*options*/, const char* /*path*/) {
+inline OrtStatus* SetOptimizedModelFilePath(OrtSessionOptions* /*options*/, const ORTCHAR_T* /*path*/) {
   return nullptr;
 }
-inline OrtStatus* EnableProfiling(OrtSessionOptions* /*options*/, const char* /*prefix*/) { return nullptr; }
+inline OrtStatus* EnableProfiling(OrtSessionOptions* /*options*/, const ORTCHAR_T* /*prefix*/) {
+  return nullptr;
+}
 inline OrtStatus* SetSessionLogId(OrtSessionOptions* /*options*/, const char* /*id*/) { return nullptr; }
 inline OrtStatus* SetDeterministicCompute(OrtSessionOptions* /*options*/, bool /*on*/) { return nullptr; }
 inline OrtStatus* DisableProfiling(OrtSessionOptions* /*options*/) { return nullptr; }

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from ortintrospect._protocol import Cause, Ending
+from ortintrospect._util.text import says_out_of_memory
 
 # A status code, a preamble, and a place in its own source with a C++ signature or a function's name.
 _NOISE = re.compile(
@@ -35,7 +36,8 @@ class OrtFailure(NamedTuple):
         """Under one of our caps, that says nothing against the code. The system's killer sends SIGKILL."""
         if self.ending and (self.ending.trace.is_out_of_memory or self.ending.how == "SIGKILL"):
             return True
-        return re.search("bad_alloc|Failed to allocate memory", self.message or self.printed) is not None
+        said = self.message or self.printed
+        return says_out_of_memory(said) or "Failed to allocate memory" in said
 
     @property
     def spoils_the_process(self) -> bool:

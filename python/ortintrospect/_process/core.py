@@ -10,4 +10,5 @@ def _is_installed() -> bool:
     return any(finder.find_spec(_NAME, folders) for finder in sys.meta_path if hasattr(finder, "find_spec"))
 
 
-HAS_CORE = sys.platform == "linux" and _is_installed()
+HAS_CORE = sys.platform in ("linux", "win32") and _is_installed()
+CAN_FORK = HAS_CORE and sys.platform == "linux"

@@ -5,9 +5,9 @@ Without this, a scan of signatures misses its time target.
 
 import sys
 
-from ortintrospect._process.core import HAS_CORE
+from ortintrospect._process.core import CAN_FORK
 
-if HAS_CORE:
+if CAN_FORK:
     from ortintrospect._process.linux.launch import launch_spare, take_spare
 
 
@@ -18,14 +18,14 @@ class HeadStart:
         self._will_probe = will_probe
 
     def __enter__(self) -> None:
-        if HAS_CORE and "ortintrospect._process.worker" not in sys.modules:
+        if CAN_FORK and "ortintrospect._process.worker" not in sys.modules:
             try:
                 launch_spare(self._will_probe)
             except OSError:  # `Worker` tries again, and explains.
                 return
 
     def __exit__(self, *_: object) -> None:
-        if HAS_CORE and (guardian := take_spare()):
+        if CAN_FORK and (guardian := take_spare()):
             from ortintrospect._process.linux.guardian import GuardedHost
 
             GuardedHost(guardian).close()

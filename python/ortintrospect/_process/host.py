@@ -11,7 +11,8 @@ from ortintrospect._protocol import Cause, Ending, Message, Progress, R, Reply, 
 from ortintrospect._util.text import decode
 from ortintrospect.errors import Error, Stage
 
-# The page is a file that the process maps, so what it holds outlives a crash. csrc/process.h has its layout.
+# The page is a file that the process maps, so what it holds outlives a crash. csrc/page.h has its layout.
+PAGE_SIZE = 2 << 20
 _FIELD_SIZE = 4096
 _TRIAL_COUNT = (2 * _FIELD_SIZE, 8)  # where the journal counts its fresh starts
 

@@ -1,20 +1,19 @@
 """The seam for the platform: all that the other layers may ask of processes.
 
-The backend is Linux's where the native core is installed, and otherwise the portable one, which has less.
+Where the native core is installed, the backend is that of Linux or of Windows. Otherwise it is the portable
+one, which has less. `fork_host`, `count_threads` and `load_quietly` are only for one that `CAN_FORK`.
 """
 
 from typing import TYPE_CHECKING, NoReturn
 
-from ortintrospect._process.core import HAS_CORE
+from ortintrospect._process.core import CAN_FORK, HAS_CORE
 from ortintrospect.errors import explain_missing_core
 
-if TYPE_CHECKING or HAS_CORE:
+if TYPE_CHECKING or CAN_FORK:
     from ortintrospect._process.linux.fork import fork_host
     from ortintrospect._process.linux.guardian import start_worker, worker_host
     from ortintrospect._process.linux.pipes import wait_for_any
     from ortintrospect._process.linux.resources import (
-        MemoryCap,
-        cap_resources,
         count_mapped_bytes,
         count_processors,
         count_threads,
@@ -25,6 +24,16 @@ if TYPE_CHECKING or HAS_CORE:
         reading_memory,
     )
     from ortintrospect._process.linux.spawn import connect, spawn_host
+elif HAS_CORE:
+    from ortintrospect._process.windows.calls import connect, spawn_host, wait_for_any, worker_host
+    from ortintrospect._process.windows.resources import (
+        count_mapped_bytes,
+        count_processors,
+        has_preloaded_libraries,
+        loaded_libraries,
+        pin_thread,
+        reading_memory,
+    )
 else:
     from ortintrospect._process.portable.calls import (
         connect,
@@ -38,12 +47,8 @@ else:
         raise explain_missing_core("This") if name in __all__ else AttributeError(name)
 
 
-CAN_FORK = HAS_CORE
-
 __all__ = [
     "CAN_FORK",
-    "MemoryCap",
-    "cap_resources",
     "connect",
     "count_mapped_bytes",
     "count_processors",

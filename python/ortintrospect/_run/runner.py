@@ -7,6 +7,7 @@ from ortintrospect import limits
 from ortintrospect._model.builder import Node, serialize
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._ort.failures import OrtFailure
+from ortintrospect._process import system
 from ortintrospect._protocol import run as protocol
 from ortintrospect._protocol.ort import KeepLoaded, Refusal
 from ortintrospect._protocol.run import Layout, Observation
@@ -34,8 +35,8 @@ class Runner:
         self._node: Node | None = None  # of the open session
 
     def preload(self) -> None:
-        """Loading the library is a fifth of what a new process costs, so the worker does it if it can."""
-        if self.ort.call_in_child(request := KeepLoaded(self.file))[0] is True:
+        """Loading the library is a fifth of what a new process costs, so the worker does it for its forks."""
+        if system.CAN_FORK and self.ort.call_in_child(request := KeepLoaded(self.file))[0] is True:
             self.ort.call(request)
 
     def has_run_only(self, call: Call) -> bool:

@@ -41,17 +41,17 @@ class Context(ABC):
         folder = os.path.join(self.scratch(), f"trial-{os.urandom(6).hex()}")
         os.mkdir(folder)
         os.chdir(folder)
-        os.environ["TMPDIR"] = folder
+        os.environ.update(TMPDIR=folder, TMP=folder, TEMP=folder)
 
     @abstractmethod
     def prepare(self, source: Source, timeout: float) -> tuple[str, ...]:
         """All that comes before dlopen. Gives the names of the stubs."""
 
     def load(self, source: Source) -> Registration:
-        threads = system.count_threads()
+        threads = system.count_threads() if system.CAN_FORK else 0
         self.library = LoadedLibrary(source)
         registration = self.library.register(source.name)
-        self._library_has_threads = system.count_threads() > threads
+        self._library_has_threads = system.CAN_FORK and system.count_threads() > threads
         return registration
 
     def spawns(self, calls_library: bool = True) -> bool:

@@ -7,9 +7,9 @@ from ortintrospect._worker.server import Server
 
 
 def main(role: str, address: str, scratch: str) -> None:
+    _native.crash_quietly()
     if role.startswith("guardian"):
         _native.adopt_orphans()
-        _native.forbid_core_files()
         channel = system.start_worker(scratch)
     else:
         channel = system.connect(address)

@@ -16,7 +16,7 @@ from ortintrospect.errors import explain_missing_core
 _page = -1
 
 
-def main(address: str, scratch: str) -> None:
+def main(role: str, address: str, scratch: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends it to us too, and it is the caller's.
     channel = system.connect(address)
     sys.modules["ortintrospect._native"] = vars(ortintrospect)["_native"] = sys.modules[__name__]

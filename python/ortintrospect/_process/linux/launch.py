@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # What a process is started with. The numbers are high, to stay out of a library's way.
 DESCRIPTORS = REQUESTS, REPLIES, PAGE, LIFELINE, STATUS = range(100, 105)
 OUTPUT = 1
-_PAGE_SIZE = 2 << 20  # as in csrc/process.h
+_PAGE_SIZE = 2 << 20  # as in csrc/page.h
 PRELOAD_VARIABLE = "ORTINTROSPECT_WORKER_PRELOAD"
 # Python leaks by design, a crash must stay a signal, and probing reads the real stack. The user's come last.
 _ASAN_OPTIONS = (

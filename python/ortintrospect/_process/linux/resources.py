@@ -1,12 +1,9 @@
 """What this process has and may use: processors, threads, memory and loaded libraries."""
 
-import functools
 import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-
-_ROOM_FOR_THREADS = 64 << 20  # for the stacks of a few
 
 
 def count_processors() -> int:
@@ -52,43 +49,6 @@ def count_mapped_bytes() -> int:
     """Of private, writable memory."""
     with open("/proc/self/statm", "rb") as file:
         return int(file.read().split()[5]) * os.sysconf("SC_PAGE_SIZE")
-
-
-class MemoryCap:
-    """A cap that is in force. It can be lifted for a while, to report that code has used it up."""
-
-    def __init__(self, most: int) -> None:
-        import resource
-
-        self._set = functools.partial(resource.setrlimit, resource.RLIMIT_DATA)
-        self._lifted = resource.getrlimit(resource.RLIMIT_DATA)
-        self._imposed = _lower_limit(resource.RLIMIT_DATA, most)
-
-    def impose(self) -> None:
-        self._set(self._imposed)
-
-    def lift(self) -> None:
-        self._set(self._lifted)
-
-    @property
-    def is_used_up(self) -> bool:
-        return count_mapped_bytes() + _ROOM_FOR_THREADS > self._imposed[0]
-
-
-def cap_resources(more_memory: int, file_size: int) -> MemoryCap:
-    import resource
-
-    _lower_limit(resource.RLIMIT_FSIZE, file_size)
-    return MemoryCap(count_mapped_bytes() + more_memory)
-
-
-def _lower_limit(kind: int, most: int) -> tuple[int, int]:
-    import resource
-
-    soft, hard = resource.getrlimit(kind)
-    limit = (most if soft == resource.RLIM_INFINITY else min(most, soft), hard)
-    resource.setrlimit(kind, limit)
-    return limit
 
 
 @contextmanager

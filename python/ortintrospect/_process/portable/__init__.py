@@ -1,1 +1,1 @@
-"""The backend without the native core, for any system. Its workers run only ONNX Runtime's own ops."""
+"""Processes on any system. Without the native core, this is the backend. That of Windows builds on it."""

@@ -4,7 +4,8 @@ import os
 from collections.abc import Mapping
 
 from ortintrospect._process.host import Channel, Host
-from ortintrospect._process.portable.hosts import StreamChannel, SubprocessHost
+from ortintrospect._process.portable.hosts import SubprocessHost
+from ortintrospect._process.portable.streams import StreamChannel
 
 
 def worker_host(variables: Mapping[str, str], preload: object = ()) -> Host:
@@ -16,7 +17,9 @@ def spawn_host(scratch: str) -> Host:
 
 
 def connect(address: str) -> Channel:
-    return StreamChannel(address)
+    channel = StreamChannel(address)
+    channel.end_with_host()
+    return channel
 
 
 def count_processors() -> int:

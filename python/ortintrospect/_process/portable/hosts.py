@@ -1,4 +1,4 @@
-"""Hosts and channels on `subprocess` and threads, because not every system can wait on a pipe."""
+"""Hosts on `subprocess` and threads, because not every system can wait on a pipe."""
 
 import os
 import queue
@@ -8,68 +8,107 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from typing import cast
 
 from ortintrospect import limits
 from ortintrospect._process import wire
-from ortintrospect._process.host import Channel, Host
-from ortintrospect._protocol import Cause, Ending, Message, Reply, Request
+from ortintrospect._process.host import PAGE_SIZE, Host
+from ortintrospect._process.portable.streams import CHUNK, in_thread, open_page, read_messages, write_all
+from ortintrospect._protocol import Cause, Ending, Message, Request
 
-_CHUNK = 1 << 16
 _GLANCE = 0.05  # On Windows, Ctrl-C does not end a wait.
+_PIPE_ROOM = 2048  # bytes that can be written without a reader, on any system
 _BOOT = """import sys
-sys.path[:] = sys.argv[3:]
-from ortintrospect._worker.without_core import main
-main(*sys.argv[1:3])"""
+sys.path[:] = sys.argv[4:]
+from ortintrospect._worker.{} import main
+main(*sys.argv[1:4])"""
+
+_arrival = threading.Condition()  # of any host's reply
 
 
 class SubprocessHost(Host):
-    """A new Python process. Its requests come on stdin, and it moves its replies off stdout as it starts."""
+    """A new Python process, which has a `StreamChannel`. Without a `scratch` folder, it gets its own."""
 
-    page = -1  # Only the native core keeps a journal there. The stage is read from the file.
+    _main = "without_core"  # the module of `_worker` in which it starts
 
-    def __init__(self, variables: Mapping[str, str], parent_folder: str | None) -> None:
+    def __init__(self, variables: Mapping[str, str], scratch: str | None) -> None:
         super().__init__()
-        self._folder = tempfile.mkdtemp(prefix="ortintrospect-", dir=parent_folder)
-        self._page_file = os.path.join(self._folder, "page")
-        command = [sys.executable, "-u", "-c", _BOOT, self._page_file, self._folder, *map(str, sys.path)]
-        environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", **variables}
-        pipe = subprocess.PIPE
-        try:
-            self._process = subprocess.Popen(
-                command, 0, stdin=pipe, stdout=pipe, stderr=pipe, env=environment
-            )
-        except OSError:
-            os.rmdir(self._folder)
-            raise
         self._replies: queue.SimpleQueue[object] = queue.SimpleQueue()
-        self._readers = [_in_thread(self._read_replies), _in_thread(self._read_output)]
+        self._threads: list[threading.Thread] = []
+        with ExitStack() as self._held:
+            if scratch is None:
+                scratch = tempfile.mkdtemp(prefix="ortintrospect-")
+                self._held.callback(shutil.rmtree, scratch, ignore_errors=True)
+            arguments = ["child", self._make_page(scratch), scratch, *map(str, sys.path)]
+            environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", **variables}
+            self._process = self._start(["-u", "-c", _BOOT.format(self._main), *arguments], environment)
+            self._held.callback(self._stop)
+            self._threads.append(in_thread(self._read_replies))
+            self._held = self._held.pop_all()
+
+    def _make_page(self, folder: str) -> str:
+        def remove() -> None:
+            os.close(self.page)
+            with suppress(OSError):  # It then goes with the folder.
+                os.unlink(path)
+
+        path = os.path.join(folder, f"page-{os.urandom(8).hex()}")
+        self.page = open_page(path)
+        self._held.callback(remove)
+        os.ftruncate(self.page, PAGE_SIZE)
+        return path
+
+    def _start(self, arguments: list[str], environment: dict[str, str]) -> "subprocess.Popen[bytes]":
+        def read_output() -> None:
+            assert process.stderr
+            with process.stderr as stream:
+                while chunk := stream.read(CHUNK):
+                    self._keep_output(chunk)
+
+        pipe, command = subprocess.PIPE, [sys.executable, *arguments]
+        process = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=pipe, env=environment)
+        self._threads.append(in_thread(read_output))
+        return process
+
+    def _keep_output(self, chunk: bytes) -> None:
+        self.printed += chunk
+        del self.printed[: -limits.CAPTURED_OUTPUT]
+
+    def _collect_output(self) -> None:
+        """For a subclass that has no thread for it."""
 
     def submit(self, request: Request[object]) -> None:
-        assert self._process.stdin
-        with suppress(OSError, ValueError):  # `_receive` says how it ended.
-            _write_all(self._process.stdin.fileno(), wire.pack(request))
+        def write() -> None:
+            assert self._process.stdin
+            with suppress(OSError, ValueError):  # `_receive` says how it ended.
+                write_all(self._process.stdin.fileno(), packed)
+
+        if len(packed := wire.pack(request)) <= _PIPE_ROOM:
+            write()
+        else:  # The process may hang in a destructor, and never read it.
+            self._threads = [*filter(threading.Thread.is_alive, self._threads), in_thread(write)]
 
     def interrupt(self) -> None:
         self._process.kill()
 
     def close(self) -> None:
-        self._stop()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._held.close()
 
     def _read_replies(self) -> None:
         assert self._process.stdout
-        with self._process.stdout as stream:
-            _forward(stream.fileno(), self._replies)
+        try:
+            with self._process.stdout as stream:
+                for message in read_messages(stream.fileno()):
+                    self._deliver(message)
+        finally:
+            self._deliver(None)
 
-    def _read_output(self) -> None:
-        assert self._process.stderr
-        with self._process.stderr as stream:
-            while chunk := stream.read(_CHUNK):
-                self.printed += chunk
-                del self.printed[: -limits.CAPTURED_OUTPUT]
+    def _deliver(self, message: object) -> None:
+        with _arrival:
+            self._replies.put(message)
+            _arrival.notify_all()
 
     def _receive(self, seconds: float) -> Message | Ending | None:
         deadline = time.monotonic() + seconds
@@ -80,6 +119,8 @@ class SubprocessHost(Host):
                 if time.monotonic() >= deadline:
                     return None
                 continue
+            finally:
+                self._collect_output()
             if isinstance(message, wire.StrayWriteError):
                 return self._ending(Cause.STRAY_WRITE, "a write to a file descriptor that is not its own")
             if message is not None:
@@ -87,71 +128,27 @@ class SubprocessHost(Host):
             with suppress(subprocess.TimeoutExpired):  # Its pipe closes a moment before it has ended.
                 self._process.wait(1)
             self._stop()
+            self._replies.put(None)  # for whoever asks again
             return self._exit(self._process.returncode)
 
     def _usage(self) -> tuple[float, bool]:
         return 0.0, False  # unknown, so all the time that passes counts
 
     def _stop(self) -> None:
-        self._process.kill()
+        self.interrupt()
         self._process.wait()
+        while self._threads:
+            self._threads.pop().join(1)
         if self._process.stdin:
             self._process.stdin.close()
-        for reader in self._readers:
-            reader.join(1)
 
     def _read_page(self, start: int, size: int) -> bytes:
-        with suppress(OSError), open(self._page_file, "rb") as file:
-            file.seek(start)
-            return file.read(size)
-        return b""
+        os.lseek(self.page, start, os.SEEK_SET)
+        return os.read(self.page, size)
 
 
-class StreamChannel(Channel):
-    """This process's end. The process ends as soon as its host has gone, even in the middle of a request."""
-
-    def __init__(self, page_file: str) -> None:
-        self.page = os.open(page_file, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0))
-        requests, self._replies = os.dup(0), os.dup(1)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
-        self._requests: queue.SimpleQueue[object] = queue.SimpleQueue()
-
-        def listen() -> None:
-            _forward(requests, self._requests)
-            os._exit(1)
-
-        _in_thread(listen)
-
-    def receive(self) -> Request[object] | None:
-        request = self._requests.get()
-        return request if isinstance(request, Request) else None
-
-    def send(self, kind: Reply, payload: object = None) -> None:
-        _write_all(self._replies, wire.pack((kind, payload)))
-
-
-def _forward(descriptor: int, messages: "queue.SimpleQueue[object]") -> None:
-    """Each message, or what was wrong with the stream, and None at its end."""
-    buffer = bytearray()
-    try:
-        while chunk := os.read(descriptor, _CHUNK):
-            buffer += chunk
-            while (message := wire.take(buffer)) is not None:
-                messages.put(message)
-    except wire.StrayWriteError as error:
-        messages.put(error)
-    finally:
-        messages.put(None)
-
-
-def _write_all(descriptor: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        rest = rest[os.write(descriptor, rest) :]
-
-
-def _in_thread(work: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    return thread
+def wait_for_any(hosts: Iterable[Host], seconds: float) -> None:
+    """Return when one of the hosts may have replied, or after `seconds`."""
+    queues = [cast(SubprocessHost, host)._replies for host in hosts]
+    with _arrival:
+        _arrival.wait_for(lambda: not all(replies.empty() for replies in queues), seconds)

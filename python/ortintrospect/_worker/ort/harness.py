@@ -23,6 +23,7 @@ from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
 
 _MOST_RESULTS = 4  # kept by each thread
+_ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
 
 
 class Harness:
@@ -31,7 +32,7 @@ class Harness:
         self._options: Options = None
         self._session: InferenceSession = None
         self._has_plugin = False
-        self._cap: system.MemoryCap | None = None
+        self._is_capped = False
 
     def prepare(self) -> None:
         """In the worker. What a first run sets up is then not set up again in each child."""
@@ -47,7 +48,9 @@ class Harness:
         try:
             return self._handle_under_cap(request)
         except (MemoryError, OSError, RuntimeError) as error:  # The last two if a thread gets no stack.
-            if self._cap and (isinstance(error, MemoryError) or self._cap.is_used_up):
+            if self._is_capped and (
+                isinstance(error, MemoryError) or _native.room_under_memory_cap() < _ROOM_FOR_THREADS
+            ):
                 raise sessions.RefusalError(sessions.OUT_OF_MEMORY) from None
             raise
         finally:
@@ -55,13 +58,13 @@ class Harness:
 
     def _handle_under_cap(self, request: RunRequest[object]) -> object:
         """A kernel that leaks may leave us nothing to reply with, so between requests there is no cap."""
-        if self._cap:
-            self._cap.impose()
+        if self._is_capped:
+            _native.enforce_memory_cap(True)
         try:
             return self._handle(request)
         finally:
-            if self._cap:
-                self._cap.lift()
+            if self._is_capped:
+                _native.enforce_memory_cap(False)
 
     def _handle(self, request: RunRequest[object]) -> object:
         set_stage(Stage.RUNNING_MODEL)
@@ -93,7 +96,9 @@ class Harness:
         if is_first:
             self._context.enter_empty_folder()
             if request.memory is not None:
-                self._cap = system.cap_resources(request.memory, limits.TRIAL_FILE_SIZE)
+                _native.cap_file_size(limits.TRIAL_FILE_SIZE)
+                _native.cap_memory(request.memory)
+                self._is_capped = True
         if request.cut:
             path = os.fsdecode(terms.model)
             terms = terms._replace(model=cut_graph(path, *request.cut))

@@ -65,7 +65,7 @@ class LocalRunner:
     @cached_property
     def _log(self) -> FileIO:
         """From here on, stdout and stderr go to this file."""
-        log = FileIO(os.path.join(self._context.scratch(), f"output-{os.getpid()}"), "a+")
+        log = FileIO(os.path.join(self._context.scratch(), f"output-{os.urandom(6).hex()}"), "a+")
         for stream in (1, 2):
             os.dup2(log.fileno(), stream)
         return log
@@ -105,7 +105,8 @@ class LocalRunner:
     def _confine(self, memory: int) -> None:
         """Cap this process, and move to a new empty folder if a trial has touched the last."""
         if self._folder is None:
-            system.cap_resources(memory, limits.TRIAL_FILE_SIZE)
+            _native.cap_file_size(limits.TRIAL_FILE_SIZE)
+            _native.cap_memory(memory)
             self._mapped = system.count_mapped_bytes()
         if self._folder != _folder_state():
             self._context.enter_empty_folder()

@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from ortintrospect._protocol.search import Asks, InnerOp, Outcome, RawTrial, RawType, Snapshot
+from ortintrospect._util.text import says_out_of_memory
 from ortintrospect._worker.library.journal import Journal
 from ortintrospect._worker.search.nodes import KINDS, ConstantInput, Setting, Wiring
 
@@ -98,7 +99,7 @@ class Trial(NamedTuple):
 
     @property
     def ran_out_of_memory(self) -> bool:
-        return not self.ok and ("bad_alloc" in self.message or "memory" in self.record.caps)
+        return not self.ok and (says_out_of_memory(self.message) or "memory" in self.record.caps)
 
     @property
     def proves_nothing(self) -> bool:

@@ -1,4 +1,4 @@
-// The few process controls that Python's os module lacks, and the page that a process shares with its host.
+// The page that a process shares with its host. It outlives a crash.
 #pragma once
 
 #include <cstddef>
@@ -7,12 +7,7 @@
 
 namespace ortintrospect {
 
-void adopt_orphans();
-void die_with_parent();
-void forbid_core_files();
-
-// The page outlives a crash. It is a file of kPageSize bytes that holds the stage, the op and the journal.
-// _process has the same sizes.
+// It is a file of kPageSize bytes that holds the stage, the op and the journal. _process has the same sizes.
 constexpr size_t kFieldSize = 4096;
 constexpr size_t kPageSize = size_t{2} << 20U;
 

@@ -10,10 +10,8 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <charconv>
 #include <csignal>
 #include <cstdlib>
-#include <string_view>
 
 #include "fence.h"
 #include "journal.h"
@@ -24,12 +22,6 @@ namespace {
 
 constexpr int kMostFrames = 48;
 
-void note_number(std::string_view event, std::string_view subject, int64_t number) {
-  std::array<char, 24> digits{};
-  std::to_chars(digits.data(), digits.data() + digits.size(), number);
-  journal::note(event, subject, digits.data());
-}
-
 _Unwind_Reason_Code note_frame(_Unwind_Context* context, void* count) {
   int is_exact = 0;
   uintptr_t address = _Unwind_GetIPInfo(context, &is_exact);
@@ -38,7 +30,7 @@ _Unwind_Reason_Code note_frame(_Unwind_Context* context, void* count) {
   link_map* object = nullptr;
   if (dladdr1(reinterpret_cast<void*>(address), &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) !=
       0) {
-    note_number("frame", object->l_name, static_cast<int64_t>(address - object->l_addr));
+    journal::note_number("frame", object->l_name, static_cast<int64_t>(address - object->l_addr));
   }
   return ++*static_cast<int*>(count) < kMostFrames ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
@@ -63,18 +55,14 @@ bool is_store(uint32_t instruction) {
 }
 #endif
 
-void note_stray(const fence::Stray& stray, [[maybe_unused]] const ucontext_t* context) {
-  note_number("stray", "owner", stray.owner);
-  note_number("stray", "offset", stray.offset);
-  note_number("stray", "size", static_cast<int64_t>(stray.size));
-  note_number("stray", "is_stale", stray.is_stale ? 1 : 0);
+void note_access([[maybe_unused]] const ucontext_t* context) {
 #ifdef __x86_64__
   constexpr uint64_t kWriteBit = 2;
   const auto error_code = static_cast<uint64_t>(context->uc_mcontext.gregs[REG_ERR]);
-  note_number("stray", "is_write", (error_code & kWriteBit) != 0 ? 1 : 0);
+  journal::note_number("stray", "is_write", (error_code & kWriteBit) != 0 ? 1 : 0);
 #elif defined(__aarch64__)
-  note_number("stray", "is_write",
-              is_store(*reinterpret_cast<const uint32_t*>(context->uc_mcontext.pc)) ? 1 : 0);
+  journal::note_number("stray", "is_write",
+                       is_store(*reinterpret_cast<const uint32_t*>(context->uc_mcontext.pc)) ? 1 : 0);
 #endif
 }
 
@@ -98,9 +86,8 @@ void on_signal(int number, siginfo_t* info, void* context) {
   while (is_dying.exchange(true)) pause();  // Another thread came first.
   if (errno == ENOMEM) journal::note("ended", "out of memory");
   if (number == SIGALRM) journal::note("ended", "out of time");
-  if (const auto stray = fence::explain(reinterpret_cast<uintptr_t>(info->si_addr));
-      stray && number == SIGSEGV) {
-    note_stray(*stray, static_cast<const ucontext_t*>(context));
+  if (number == SIGSEGV && fence::note_stray(reinterpret_cast<uintptr_t>(info->si_addr))) {
+    note_access(static_cast<const ucontext_t*>(context));
   }
   undo_wild_call(info, static_cast<ucontext_t*>(context));
   note_frames();

@@ -14,13 +14,10 @@
 #include <ctime>
 #include <system_error>
 
-#include "segments.h"
+#include "linux/exports.h"
 
 namespace ortintrospect::machine {
 namespace {
-
-// 13 months, and an odd number of days, hours, minutes and seconds. Back, so that no timed wait gets longer.
-constexpr time_t kSecondsBack = (((((400L * 24) + 7) * 60) + 13) * 60) + 17;
 
 int processor_count = 0;
 time_t uptime_back = 0;
@@ -130,8 +127,8 @@ void pose(int processors, const void* spared) {
   for (const auto& object : loaded_objects()) {
     if (object.holds(reinterpret_cast<uintptr_t>(spared))) continue;
     // A library's static initialisers run before its own calls can be redirected.
-    if (object.is_c_runtime()) {
-      object.replace_exports(replacements);
+    if (object.path.find("/libc.so") != std::string::npos) {
+      replace_exports(object, replacements);
     } else {
       object.redirect(replacements);
     }

@@ -1,0 +1,1 @@
+"""Processes on Windows, where each is spawned and has a job object."""
