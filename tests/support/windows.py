@@ -41,6 +41,8 @@ def cli(*arguments, cwd=None, env=None):
 def build(source, *defines, name=None, flags=()):
     """A DLL, as `support.building.build` gives a library. With no `dllexport` in it, it exports all."""
     source = Path(source)
+    # zig takes -O0 as a mode, for which it would spend minutes on another build of its own libraries.
+    flags = [word for flag in flags for word in (["-Xclang", flag] if flag == "-O0" else [flag])]
     compiler = _zig("cc" if source.suffix == ".c" else "c++")
     return building.build(source, *defines, name=name or f"{source.stem}.dll", flags=flags, compiler=compiler)
 
@@ -64,7 +66,8 @@ def _tell_linker(option):
 
 
 def _zig(driver):
-    zig = Path(importlib.util.find_spec("ziglang").origin).with_name("zig")
+    zig = os.environ.get("ORTINTROSPECT_ZIG")
+    zig = zig or Path(importlib.util.find_spec("ziglang").origin).with_name("zig")
     return [str(zig), driver, "-target", "x86_64-windows-gnu"]
 
 
