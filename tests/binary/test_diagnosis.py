@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ortintrospect
-from ortintrospect._binary.diagnosis import explain_missing_entry
-from ortintrospect._binary.elf_header import check_file
+from ortintrospect._binary.linux.failures import explain_missing_entry
+from ortintrospect._binary.linux.header import check_file
 from support import headers
 from support.cases import library
 from support.cli import run_cli

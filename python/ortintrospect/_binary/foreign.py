@@ -1,8 +1,8 @@
 """Which files of a package are libraries that this machine cannot load."""
 
-from ortintrospect._binary.elf_header import HEADER, MAGIC, is_for_this_machine
 from ortintrospect._binary.formats import format_of, has_library_name, read_images
 from ortintrospect._binary.image import DamagedError, OtherKindError
+from ortintrospect._binary.system import header
 
 _DAMAGED: dict[str | None, str] = {"PE": "Windows, damaged", "Mach-O": "macOS or iOS, damaged"}
 
@@ -13,8 +13,9 @@ def foreign_platform(path: str) -> str | None:
         return None
     try:
         with open(path, "rb") as file:
-            head = file.read(HEADER.size)
-            if head.startswith(MAGIC) and is_for_this_machine(head):
+            head = file.read(8)
+            file.seek(0)
+            if header.is_for_this_machine(file):
                 return None
             file.seek(0)
             return " and ".join(image.platform for image in read_images(path, file))

@@ -5,8 +5,9 @@ import os
 import re
 from typing import BinaryIO
 
-from ortintrospect._binary.elf_header import MACH_O, MAGIC, describe_other_file
+from ortintrospect._binary.elf_header import MAGIC
 from ortintrospect._binary.image import DamagedError, Image, OtherKindError, UnreadableError
+from ortintrospect._binary.other_files import MACH_O, STATIC_LIBRARY, describe_other_file
 
 _LIBRARY_NAME = re.compile(r"(?i)\.(so(\.\d+)*|dll|pyd|dylib|jnilib)$")
 _FIRST_CLASS_VERSION = 45  # A Java class starts like a fat file, with its version for the count of slices.
@@ -57,7 +58,7 @@ def _parse(kind: str, path: str, data: mmap.mmap) -> tuple[Image, ...]:
 
 
 def _no_binary(path: str, head: bytes) -> UnreadableError:
-    if head.startswith((b"!<arch>\n", b"!<thin>\n")):
+    if head.startswith(STATIC_LIBRARY):
         return OtherKindError("a static library")
     if re.match(rb"\s*(/\*|(INPUT|GROUP|OUTPUT_FORMAT)\s*\()", head):
         return OtherKindError("a linker script")
@@ -65,8 +66,7 @@ def _no_binary(path: str, head: bytes) -> UnreadableError:
     target = head.decode("utf-8", "replace")
     if target.isprintable() and os.path.isfile(os.path.join(os.path.dirname(path), target)):
         return OtherKindError(f"the text of a link to {target}")
-    known = None if head.startswith(MACH_O) else describe_other_file(head)
-    if known:
+    if known := describe_other_file(head):
         return DamagedError(*known)
     return DamagedError(
         "not a shared library: it has no ELF, PE or Mach-O header",

@@ -10,23 +10,23 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
+from ortintrospect._binary.system import names
 from ortintrospect._util.text import decode
 from ortintrospect.library import Package
 
 _HEADERS = 64 * 1024  # bytes of METADATA, which starts with the name and the version
-_SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
 
 def owner(path: str) -> Package | None:
     """The package, in a folder above the file, that lists it with the size that it has."""
     for file in dict.fromkeys((os.path.abspath(path), os.path.realpath(path))):
-        folder = file
+        folder, name = file, os.path.normcase(os.path.basename(file))
         while folder != (parent := os.path.dirname(folder)):
             below, folder = _canonical(os.path.basename(folder)), parent
             for info in sorted(_infos(folder), key=lambda info: _canonical_name(info) != below):
-                listed = dict(_listed(info, os.path.basename(file)))
+                sizes = {os.path.normcase(each): size for each, size in _listed(info, name)}
                 with suppress(OSError):
-                    if listed.get(file) in ("", str(os.path.getsize(file))):
+                    if sizes.get(os.path.normcase(file)) in ("", str(os.path.getsize(file))):
                         return _package(info)
     return None
 
@@ -45,7 +45,7 @@ def installed(name: str) -> Package | None:
 def installed_libraries() -> Iterator[tuple[Package, list[str]]]:
     """Each package of this Python that has shared libraries, with their paths."""
     for info in _installed().values():
-        files = [file for file, _ in _listed(info, ".so") if _SHARED_LIBRARY.search(file)]
+        files = [file for file, _ in _listed(info, *names.SUFFIXES) if names.LIBRARY_NAME.search(file)]
         if files and (package := _package(info)):
             yield package, files
 
@@ -87,12 +87,17 @@ def _read(info: str, name: str, size: int = -1) -> str:
     return ""
 
 
-def _listed(info: str, part: str) -> Iterator[tuple[str, str]]:
-    """The path and size of each file whose line in RECORD holds `part`."""
-    if part not in (record := _read(info, "RECORD")):
+def _listed(info: str, *parts: str) -> Iterator[tuple[str, str]]:
+    """The path and size of each file whose line in RECORD holds one of `parts`, after `normcase`."""
+
+    def holds(text: str) -> bool:
+        text = os.path.normcase(text)
+        return any(part in text for part in parts)
+
+    if not holds(record := _read(info, "RECORD")):
         return
     with suppress(csv.Error):
-        for row in csv.reader(line for line in record.splitlines() if part in line):
+        for row in csv.reader(filter(holds, record.splitlines())):
             if len(row) == 3:
                 yield os.path.normpath(os.path.join(os.path.dirname(info), row[0])), row[2]
 

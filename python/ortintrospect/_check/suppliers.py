@@ -1,8 +1,6 @@
 """Where the library for an unknown op may be: in LD_PRELOAD, or in an installed package. None is loaded."""
 
 import os
-import re
-import shlex
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +9,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from ortintrospect._binary import packages
-from ortintrospect._binary.op_strings import held_strings, is_op_library
+from ortintrospect._binary.op_strings import held_strings
+from ortintrospect._binary.system import contents, names, preloads
 from ortintrospect._check.problems import Problem
 from ortintrospect._model.graph import is_standard_domain
 from ortintrospect._model.model import Model
@@ -31,7 +30,7 @@ class Candidate(NamedTuple):
     @property
     def remedy(self) -> str:
         target, file = (self.package.name, self.path) if self.package and self.is_alone else (self.path, "it")
-        return f"Give it with `--lib {shlex.quote(target)}`, and register {file} in the session's options."
+        return f"Give it with `--lib {names.quote(target)}`, and register {file} in the session's options."
 
 
 class Suppliers:
@@ -39,7 +38,7 @@ class Suppliers:
 
     def __init__(self, model: Model, given: Sequence[Library]) -> None:
         self._model = model
-        self._given = {os.path.realpath(each.path) for each in given if each.path}
+        self._given = {os.path.normcase(os.path.realpath(each.path)) for each in given if each.path}
         self._matches: dict[str, list[tuple[Candidate, set[str]]]] = {}
         self._seconds = _SECONDS
 
@@ -70,23 +69,23 @@ class Suppliers:
                 remedy = f"Give it with `--lib {package.name}`."
         return self._with_preload(replace(problem, message=message, remedy=remedy))
 
+    def _is_given(self, path: str) -> bool:
+        return os.path.normcase(os.path.realpath(path)) in self._given
+
     def _with_preload(self, problem: Problem) -> Problem:
         if not self._preloaded:
             return problem
-        names = some(os.path.basename(each.path) for each in self._preloaded)
+        files = some(os.path.basename(each.path) for each in self._preloaded)
         return replace(
-            problem, message=f"{problem.message} LD_PRELOAD loads {names}, but does not register it."
+            problem, message=f"{problem.message} LD_PRELOAD loads {files}, but does not register it."
         )
 
     @cached_property
     def _preloaded(self) -> list[Candidate]:
         """The op libraries in LD_PRELOAD that were not given."""
-        folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
-        found = []
-        for name in filter(None, re.split(r"[ :]", os.environ.get("LD_PRELOAD", ""))):
-            places = [name] if os.sep in name else [os.path.join(each, name) for each in folders if each]
-            found += [Candidate(path, None) for path in filter(is_op_library, places)][:1]
-        return [each for each in found if os.path.realpath(each.path) not in self._given]
+        return [
+            Candidate(path, None) for path in preloads.preloaded_op_libraries() if not self._is_given(path)
+        ]
 
     def _in_package(self, package: Package, library: str) -> Candidate | None:
         """The installed package's library that a stamp's name for it means."""
@@ -108,7 +107,7 @@ class Suppliers:
         """A domain of one word may be any of a library's strings, so it counts only beside an op's name."""
         ops = list(islice(self._model.op_counts.get(domain, ()), _OPS))
         for candidate in (*self._preloaded, *self._installed):
-            if self._seconds < 0 or os.path.realpath(candidate.path) in self._given:
+            if self._seconds < 0 or self._is_given(candidate.path):
                 continue
             start = time.monotonic()
             has_domain = bool(held_strings(candidate.path, [domain]))
@@ -123,7 +122,7 @@ class Suppliers:
         for package, files in packages.installed_libraries():
             if time.monotonic() > deadline:
                 break
-            paths = [path for path in files if not _is_part_of_ort(path) and is_op_library(path)]
+            paths = [path for path in files if not _is_part_of_ort(path) and contents.is_op_library(path)]
             found += [Candidate(path, package, len(paths) == 1) for path in paths]
         return found
 

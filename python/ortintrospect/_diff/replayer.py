@@ -71,7 +71,7 @@ class Replayer(ExitStack):
 
     def holds(self, name: str) -> bool | None:
         """Whether the name is a string in the library's data. None if that says nothing."""
-        from ortintrospect._binary.op_strings import held_strings  # Importing pyelftools is slow.
+        from ortintrospect._binary.op_strings import held_strings  # Its parser is slow to import.
 
         if len(name) < _SHORTEST_NAME:
             return None

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from ortintrospect._binary.symbols import Place, places_at
+from ortintrospect._binary.place import Place
+from ortintrospect._binary.system import symbols
 from ortintrospect._protocol import Ending
 
 # Helpers that are compiled into a library, and that its maker did not write.
@@ -18,13 +19,17 @@ _SHOWN = 3
 
 def locate(ending: Ending, paths: Sequence[str]) -> str:
     """Like ` in Foo::Compute (foo.cc:12)`. Empty if no library of `paths` was on the stack."""
-    wanted = set(map(os.path.realpath, paths))
-    frames = [(path, address) for path, address in ending.trace.frames if os.path.realpath(path) in wanted]
+    wanted = set(map(_identity, paths))
+    frames = [(path, address) for path, address in ending.trace.frames if _identity(path) in wanted]
     if not frames:
         return ""
     if shown := list(dict.fromkeys(islice(_own_places(frames[:_MOST_FRAMES]), _SHOWN))):
         return " in " + ", called from ".join(shown)
-    return " in " + _describe(places_at(*frames[0])[0], *frames[0])
+    return " in " + _describe(symbols.places_at(*frames[0])[0], *frames[0])
+
+
+def _identity(path: str) -> str:
+    return os.path.normcase(os.path.realpath(path))
 
 
 def _own_places(frames: Sequence[tuple[str, int]]) -> Iterator[str]:
@@ -34,7 +39,7 @@ def _own_places(frames: Sequence[tuple[str, int]]) -> Iterator[str]:
     """
     is_first = True
     for number, (path, address) in enumerate(frames):
-        for place in places_at(path, address):
+        for place in symbols.places_at(path, address):
             if (place.function is None and number) or ("{lambda" in (place.function or "") and not is_first):
                 continue
             if not (_BORROWED_FILE.search(place.file or "") or _BORROWED_FUNCTION.match(_short(place))):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ortintrospect import limits
-from ortintrospect._binary.elf_header import check_file
+from ortintrospect._binary.system import header
 from ortintrospect._process.worker import Worker
 from ortintrospect._protocol.library import RegisterLibrary
 from ortintrospect._scan.options import ScanOptions
@@ -20,16 +20,16 @@ if TYPE_CHECKING:
 
 def run_scan(source: Source, options: ScanOptions, examples: ExampleValues | None) -> Library:
     with on_disk(source) as file:
-        check_file(file.path)
+        header.check_file(file.path)
         try:
             return _scan_file(source, file, options, examples)
         except (LoadError, CrashError) as error:
             if isinstance(error, CrashError) and error.stage_id is not Stage.LOADING:
                 raise
             # A sanitizer build is looked for only now, because that takes longer than a scan.
-            from ortintrospect._binary.sanitizers import find_preload
+            from ortintrospect._binary.system import preloads
 
-            if not (preload := find_preload(file.path)):
+            if not (preload := preloads.find_preload(file.path)):
                 raise
         return _scan_file(source._replace(preload=preload), file._replace(preload=preload), options, examples)
 
@@ -64,4 +64,4 @@ def _package(source: Source, file: Source) -> Package | None:
 
     if source.member is None:
         return packages.owner(file.path)
-    return packages.of_wheel(file.path.removesuffix(source.member))
+    return packages.of_wheel(file.path[: -len(source.member)])

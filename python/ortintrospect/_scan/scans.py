@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, cast
 
-from ortintrospect._binary.elf_header import NO_LOAD
+from ortintrospect._binary.other_files import NO_LOAD
 from ortintrospect._process import system
 from ortintrospect._scan.one_library import run_scan
 from ortintrospect._scan.options import ScanOptions

@@ -7,23 +7,20 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from ortintrospect._binary.definers import fronts_and_parts
 from ortintrospect._binary.diagnosis import mangled_entry
-from ortintrospect._binary.elf import read_elf
-from ortintrospect._binary.elf_header import MAGIC, NO_LOAD, check_file
 from ortintrospect._binary.foreign import foreign_platform
+from ortintrospect._binary.other_files import NO_LOAD
+from ortintrospect._binary.system import contents, definers, header, names
 from ortintrospect._binary.wheels import noun_for
 from ortintrospect._process import system
 from ortintrospect._scan.unpacking import unpacked
-from ortintrospect._semantics.entry_points import ENTRY, entry_names
+from ortintrospect._semantics.entry_points import ENTRY
 from ortintrospect._util.source import Source
-from ortintrospect._util.text import count, encode, near
+from ortintrospect._util.text import count, near
 from ortintrospect.errors import Error, InputError, MissingFileError
 from ortintrospect.library import Skipped
 
-_LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 _FILE_NAME = re.compile(r"\.(so(\.\d+)*|dll|dylib|pyd|whl|json|onnx)$")
-_HEAD = 8 << 20  # of a damaged file, searched for the entry point's name; symbols come early
 
 
 def find_sources(target: str, entry: str | None) -> tuple[list[Source], list[Skipped]]:
@@ -38,7 +35,7 @@ def find_sources(target: str, entry: str | None) -> tuple[list[Source], list[Ski
         files, foreign = _in_package(target, entry)
     skipped = [Skipped(target, member, platform) for member, platform in foreign.items()]
     if os.path.isfile(target):
-        return [Source(path, os.path.relpath(file, folder), entry) for file in files], skipped
+        return [Source(path, _member(file, folder), entry) for file in files], skipped
     return [Source(file, entry=entry) for file in files], skipped
 
 
@@ -77,7 +74,9 @@ def _import_files(name: str) -> Iterable[str] | None:
         if os.path.isdir(place):
             files += walk(place)
         elif os.path.isdir(folder):
-            files += [f"{folder}/{file}" for file in os.listdir(folder) if file.startswith(f"{module}.")]
+            files += [
+                os.path.join(folder, file) for file in os.listdir(folder) if file.startswith(f"{module}.")
+            ]
     return files or None
 
 
@@ -101,7 +100,7 @@ def nothing_there(target: str) -> MissingFileError:
     with suppress(OSError, ValueError):
         similar = [os.path.join(folder, other) for other in near(name, os.listdir(folder or "."))]
     hint = f" Did you mean {' or '.join(similar)}?" if similar else ""
-    if folder or _FILE_NAME.search(name):
+    if folder or _FILE_NAME.search(os.path.normcase(name)):
         return MissingFileError(f"There is no file {target}.", f"Check the path.{hint}")
     return MissingFileError(
         f"There is no file, folder or installed package {target or repr(target)}.",
@@ -114,8 +113,8 @@ def walk(folder: str) -> Iterator[str]:
         if error.filename == folder:
             raise MissingFileError(f"Cannot read {folder}: {error.strerror}.", "Give a readable folder.")
 
-    for parent, _, names in os.walk(folder, onerror=refuse):
-        yield from (os.path.join(parent, name) for name in names)
+    for parent, _, files in os.walk(folder, onerror=refuse):
+        yield from (os.path.join(parent, name) for name in files)
 
 
 def distinct_files(files: Iterable[str]) -> list[str]:
@@ -135,16 +134,16 @@ def _candidates(
     distinct = distinct_files(files)
     found: list[str] = []
     for file in distinct:
-        if _is_candidate(file, entry) and not any(_is_copy(file, other) for other in found):
+        if contents.is_candidate(file, entry) and not any(_is_copy(file, other) for other in found):
             found.append(file)
-    fronts, parts = fronts_and_parts(filter(_LIBRARY_NAME.search, distinct), found, entry)
+    fronts, parts = definers.fronts_and_parts(filter(names.LIBRARY_NAME.search, distinct), found, entry)
     found = [file for file in (*found, *fronts) if file not in parts]
     foreign = {file: platform for file in distinct if (platform := foreign_platform(file))}
     # An op library for another architecture is a failure, unless there is also a build for this one.
-    native = {os.path.basename(file) for file in found if file not in foreign}
-    found = [file for file in found if file not in foreign or os.path.basename(file) not in native]
+    native = {_base_name(file) for file in found if file not in foreign}
+    found = [file for file in found if file not in foreign or _base_name(file) not in native]
     skipped = {
-        os.path.relpath(file, root) if root else file: platform
+        _member(file, root) if root else file: platform
         for file, platform in foreign.items()
         if file not in found
     }
@@ -153,44 +152,38 @@ def _candidates(
     return sorted(found), skipped
 
 
-def _is_candidate(path: str, entry: str | None) -> bool:
-    """A library that may be one but cannot be read counts, so that its failure is reported."""
-    try:
-        with open(path, "rb") as file:
-            head = file.read(len(MAGIC))
-            if head != MAGIC:
-                return False
-            if elf := read_elf(path):
-                is_program = elf.interpreter and not _LIBRARY_NAME.search(path)
-                return not is_program and not elf.exports.isdisjoint(entry_names(entry))
-            head = file.read(_HEAD)
-    except OSError:
-        return bool(_LIBRARY_NAME.search(path))
-    return bool(_LIBRARY_NAME.search(path)) and any(encode(name) in head for name in entry_names(entry))
+def _member(file: str, root: str) -> str:
+    """With forward slashes on every system, so that manifests agree."""
+    return os.path.relpath(file, root).replace(os.sep, "/")
+
+
+def _base_name(file: str) -> str:
+    return os.path.normcase(os.path.basename(file))
 
 
 def _is_copy(one: str, other: str) -> bool:
     """A wheel has no links, so libops.so and libops.so.1 become two files."""
-    return _LIBRARY_NAME.sub("", one) == _LIBRARY_NAME.sub("", other) and filecmp.cmp(
-        one, other, shallow=False
-    )
+    stems = {names.LIBRARY_NAME.sub("", file) for file in (one, other)}
+    return len(stems) == 1 and filecmp.cmp(one, other, shallow=False)
 
 
 def _no_candidate(subject: str, files: list[str], skipped: dict[str, str], entry: str | None) -> InputError:
-    libraries = [file for file in files if re.search(r"\.(so(\.\d+)*|dll|dylib|pyd)$", file)]
+    libraries = [
+        file for file in files if re.search(r"\.(so(\.\d+)*|dll|dylib|pyd)$", os.path.normcase(file))
+    ]
     seen = f" among its {count(len(libraries), 'shared library', 'shared libraries')}" if libraries else ""
     here = " for this machine" if skipped else ""
     cause = f"{subject} has no library that exports {entry or ENTRY}{seen}{here}."
     remedy = "If the entry point has another name, give it with --entry (entry= in Python)."
     if skipped:
-        names = ", ".join(f"{member} ({platform})" for member, platform in skipped.items())
-        cause += f" Skipped what this machine cannot load: {names}."
+        members = ", ".join(f"{member} ({platform})" for member, platform in skipped.items())
+        cause += f" Skipped what this machine cannot load: {members}."
     for file in libraries:
         name = os.path.basename(file)
-        if (elf := read_elf(file)) and mangled_entry(elf.exports, entry):
+        if mangled_entry(contents.exports_of(file), entry):
             return InputError(cause, f'{name} has it under a C++-mangled name: declare it extern "C".')
         try:
-            check_file(file)
+            header.check_file(file)
         except Error as error:
             remedy = f"{error.cause.replace(file, name)} {error.remedy}"
     if skipped:

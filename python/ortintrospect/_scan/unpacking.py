@@ -28,7 +28,7 @@ def on_disk(source: Source) -> Iterator[Source]:
         yield source
         return
     with unpacked(source.path) as folder:
-        yield source._replace(path=os.path.join(folder, source.member), member=None)
+        yield source._replace(path=os.path.join(folder, *source.member.split("/")), member=None)
 
 
 @contextmanager

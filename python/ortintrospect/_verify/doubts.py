@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ortintrospect._binary.definers import find_entry
+from ortintrospect._binary.system import definers
 from ortintrospect._model.builder import unrelated_model
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._ort.failures import OrtFailure
@@ -24,7 +24,7 @@ REGISTRATION = (rules.REGISTRATION_FAILS.id, rules.REGISTRATION_CRASHES.id)
 def unread_library(failure: Failure) -> Library:
     """What ORT can be given of a library that could not be scanned."""
     with on_disk(failure.source) as file:
-        entry = find_entry(file.path, failure.source.entry) or failure.source.entry or ENTRY
+        entry = definers.find_entry(file.path, failure.source.entry) or failure.source.entry or ENTRY
     return Library(failure.name, (), entry, source=failure.source)
 
 

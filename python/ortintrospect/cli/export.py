@@ -6,6 +6,7 @@ import sys
 import click
 
 from ortintrospect import _export
+from ortintrospect._binary.system import names
 from ortintrospect._ort.catalog import catalog
 from ortintrospect._render import console
 from ortintrospect._scan.options import ScanOptions
@@ -65,8 +66,7 @@ def command(
     else:
         _export.save(content, path)
         stem = os.path.basename(path).removesuffix(".py")
-        if form == "python" and any(library.name == f"{stem}.so" for library in scanned):
-            console.warn(
-                f"Beside {stem}.so, `import {stem}` finds the library. Give the module another name."
-            )
+        rival = stem + names.MODULE_SUFFIX
+        if form == "python" and any(library.name == rival for library in scanned):
+            console.warn(f"Beside {rival}, `import {stem}` finds the library. Give the module another name.")
     sys.exit(2 if scanned.failures else 0)

@@ -61,14 +61,15 @@ class LoadedLibrary:
         try:
             self._native = _native.Library(os.fsencode(source.path))
         except OSError as error:
-            from ortintrospect._binary.diagnosis import explain_load_failure
+            from ortintrospect._binary.system import failures
 
-            raise explain_load_failure(source.path, os.fsdecode(error.args[0]), source.entry) from None
+            text = os.fsdecode(error.args[0])
+            raise failures.explain_load_failure(source.path, text, source.entry) from None
         entries = [name for name in entry_names(source.entry) if self._native.exports(os.fsencode(name))]
         if not entries:
-            from ortintrospect._binary.diagnosis import explain_missing_entry
+            from ortintrospect._binary.system import failures
 
-            raise explain_missing_entry(source.path, source.entry)
+            raise failures.explain_missing_entry(source.path, source.entry)
         self.source = source._replace(entry=entries[0])
         self._entry = entries[0]
 

@@ -6,8 +6,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from ortintrospect._binary.dependencies import Dependencies, find_dependencies
 from ortintrospect._binary.elf import Elf, search_folders
+from ortintrospect._binary.linux.dependencies import Dependencies, find_dependencies
 from ortintrospect._util.text import decode, encode
 
 _LONGEST_PATH = 4096

@@ -1,10 +1,11 @@
-"""What a library that is built with AddressSanitizer needs in a process before Python starts."""
+"""What is loaded before Python starts: what a build with AddressSanitizer needs, and LD_PRELOAD."""
 
 import os
 import re
 import subprocess
 
-from ortintrospect._binary.dependencies import find_dependencies
+from ortintrospect._binary.linux.contents import is_op_library
+from ortintrospect._binary.linux.dependencies import find_dependencies
 from ortintrospect._util.text import decode
 from ortintrospect.errors import MissingDependencyError
 
@@ -34,6 +35,15 @@ def find_preload(path: str) -> tuple[str, ...]:
     )
     error.missing = (names[0],)
     raise error
+
+
+def preloaded_op_libraries() -> list[str]:
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    found: list[str] = []
+    for name in filter(None, re.split(r"[ :]", os.environ.get("LD_PRELOAD", ""))):
+        places = [name] if os.sep in name else [os.path.join(each, name) for each in folders if each]
+        found += list(filter(is_op_library, places))[:1]
+    return found
 
 
 def _ask_compilers(name: str) -> str | None:

@@ -1,6 +1,5 @@
 """The functions, files and lines at addresses of an ELF file."""
 
-import ctypes
 import functools
 import itertools
 import os
@@ -11,17 +10,13 @@ from typing import Any, NamedTuple, cast
 
 from elftools.elf.elffile import ELFFile
 
+from ortintrospect._binary.demangling import demangle
 from ortintrospect._binary.elf import STT_FUNC
-from ortintrospect._util.text import decode, encode
+from ortintrospect._binary.place import Place
+from ortintrospect._util.text import decode
 
 _SYMBOL = struct.Struct("<IBxHQQ")
 _SECONDS = 30  # for addr2line
-
-
-class Place(NamedTuple):
-    function: str | None
-    file: str | None = None
-    line: int | None = None
 
 
 class _Symbols(NamedTuple):
@@ -85,14 +80,3 @@ def _file_at(path: str, address: int) -> str | None:
 def _read_dwarf(path: str, _modified: int) -> Any:
     with open(path, "rb") as file:
         return cast(Any, ELFFile(file)).get_dwarf_info(relocate_dwarf_sections=False)
-
-
-def demangle(symbol: str) -> str:
-    if not symbol.startswith("_Z"):  # "f" would become "float"
-        return symbol
-    try:
-        function = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-    except OSError:
-        return symbol
-    function.restype = ctypes.c_char_p  # The few bytes of the result are not freed.
-    return decode(function(encode(symbol), None, None, None) or encode(symbol))

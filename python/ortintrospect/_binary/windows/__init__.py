@@ -1,0 +1,1 @@
+"""The libraries that Windows x64 loads."""
