@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ortintrospect._binary.system import names
+from ortintrospect._binary.system import header, names
 from ortintrospect._util.text import decode
 from ortintrospect.library import Package
 
@@ -26,7 +26,7 @@ def owner(path: str) -> Package | None:
             for info in sorted(_infos(folder), key=lambda info: _canonical_name(info) != below):
                 sizes = {os.path.normcase(each): size for each, size in _listed(info, name)}
                 with suppress(OSError):
-                    if sizes.get(os.path.normcase(file)) in ("", str(os.path.getsize(file))):
+                    if sizes.get(os.path.normcase(file)) in ("", *map(str, header.built_sizes(file))):
                         return _package(info)
     return None
 

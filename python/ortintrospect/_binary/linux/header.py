@@ -47,6 +47,11 @@ def is_for_this_machine(file: BinaryIO) -> bool:
     return head.startswith(MAGIC) and _is_for_this_machine(head)
 
 
+def built_sizes(path: str) -> tuple[int, ...]:
+    """The sizes that its package may have recorded."""
+    return (os.path.getsize(path),)
+
+
 def host_machine() -> int:
     """The ELF number of this process's architecture."""
     try:

@@ -23,6 +23,7 @@ DOS_HEADER = struct.Struct("<2s58xI")  # the magic, and the offset of the next
 FILE_HEADER = struct.Struct("<4sHH12xHH")  # the magic, machine, sections, optional header's size and flags
 
 _SECTION = struct.Struct("<16xII16x")  # its size and offset in the file
+_SIGNATURE = struct.Struct("<144xI")  # its offset in the file, from the optional header
 _GIVE_LIBRARY = "Give the DLL (.dll or .pyd) that holds the ops."
 _GET_WINDOWS = f"Give the Windows build (.dll) of the library. {NO_LOAD}"
 
@@ -34,6 +35,14 @@ def check_file(path: str) -> None:
 
 def is_for_this_machine(file: BinaryIO) -> bool:
     return _read_header(file) is not None
+
+
+def built_sizes(path: str) -> tuple[int, ...]:
+    """The sizes that its package may have recorded. Some wheels' DLLs are signed afterwards, at their end."""
+    with open(path, "rb") as file:
+        optional = file.read(_SIGNATURE.size) if _read_header(file) else b""
+    unsigned = _SIGNATURE.unpack(optional) if len(optional) == _SIGNATURE.size else ()
+    return os.path.getsize(path), *filter(None, unsigned)
 
 
 def find_problem(path: str, file: BinaryIO) -> Problem | None:
