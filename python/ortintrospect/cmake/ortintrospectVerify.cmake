@@ -6,6 +6,24 @@
 # CONTRACT, <target>_update_contract. A library that the build machine cannot load is only read, unless LOAD
 # says that it can.
 
+# Empty if the build machine can load what this build makes.
+function(_ortintrospect_why_not_load result)
+  set(why "libraries are loaded only on Linux and Windows x64")
+  if(CMAKE_CROSSCOMPILING)
+    set(why "this build is cross-compiling")
+  elseif(CMAKE_HOST_SYSTEM_NAME STREQUAL "Linux")
+    set(why "")
+  elseif(CMAKE_HOST_WIN32 AND CMAKE_HOST_SYSTEM_PROCESSOR STREQUAL "AMD64")
+    set(why "")
+    # With Visual Studio, building for Win32 or ARM64 does not count as cross-compiling.
+    string(TOLOWER "${CMAKE_C_COMPILER_ARCHITECTURE_ID}${CMAKE_CXX_COMPILER_ARCHITECTURE_ID}" architecture)
+    if(CMAKE_SIZEOF_VOID_P EQUAL 4 OR architecture MATCHES "arm|aarch64")
+      set(why "this build is not for x64")
+    endif()
+  endif()
+  set(${result} "${why}" PARENT_SCOPE)
+endfunction()
+
 function(ortintrospect_verify)
   cmake_parse_arguments(PARSE_ARGV 0 arg
     "STRICT;STUB_MISSING;RUN;LOAD" "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS" "WAIVE;IMPORTS;EXAMPLES")
@@ -31,12 +49,9 @@ function(ortintrospect_verify)
   set(scanning "${library}")
   set(comment "Verifying the ops of ${arg_TARGET}")
   set(reading "")
-  if(NOT arg_LOAD AND (CMAKE_CROSSCOMPILING OR NOT CMAKE_HOST_SYSTEM_NAME STREQUAL "Linux"))
+  _ortintrospect_why_not_load(why)
+  if(why AND NOT arg_LOAD)
     set(reading --no-load)
-    set(why "libraries are loaded only on Linux")
-    if(CMAKE_CROSSCOMPILING)
-      set(why "this build is cross-compiling")
-    endif()
     set(skipped "")
     foreach(keyword IN ITEMS CONTRACT RUNTIME RUN DOCS EXAMPLES IMPORTS STUB_MISSING TIMEOUT)
       if(keyword IN_LIST ARGV)
@@ -69,7 +84,15 @@ function(ortintrospect_verify)
     list(APPEND scanning --stub-missing)
   endif()
 
-  set(verify ${ortintrospect_COMMAND} verify ${scanning} ${reading})
+  # Windows has no RPATH, which elsewhere leads to the libraries that the target links.
+  set(command ${ortintrospect_COMMAND})
+  get_target_property(is_imported "${arg_TARGET}" IMPORTED)
+  if(WIN32 AND NOT reading AND NOT is_imported AND CMAKE_VERSION VERSION_GREATER_EQUAL 3.27)
+    list(PREPEND command "${CMAKE_COMMAND}" -E env
+      --modify "PATH=path_list_prepend:$<TARGET_RUNTIME_DLL_DIRS:${arg_TARGET}>" --)
+  endif()
+
+  set(verify ${command} verify ${scanning} ${reading})
   if(DEFINED arg_RUNTIME)
     list(APPEND verify "--runtime=${arg_RUNTIME}")
   endif()
@@ -110,7 +133,7 @@ function(ortintrospect_verify)
       message(WARNING "There is no ${arg_CONTRACT} yet. Build the target ${name}_update_contract to write it.")
     endif()
     add_custom_target("${name}_update_contract"
-      COMMAND ${ortintrospect_COMMAND} scan ${scanning} "--output=${arg_CONTRACT}"
+      COMMAND ${command} scan ${scanning} "--output=${arg_CONTRACT}"
       WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
       COMMENT "Rewriting the contract of ${arg_TARGET}"
       VERBATIM)
