@@ -42,7 +42,7 @@ target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})
 target_compile_options(_native PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${ORTINTROSPECT_WERROR}>:-Werror>)
 if(WIN32)
   # Before 3.12, Python's headers define MS_WIN64 only for MSVC. The extensions are __try and __except.
-  target_compile_definitions(_native PRIVATE MS_WIN64=)
+  target_compile_definitions(_native PRIVATE MS_WIN64= PYBIND11_EXPORT_EXCEPTION=)
   target_compile_options(_native PRIVATE -g0 -fms-extensions -Wno-language-extension-token)
 endif()
 if(ORTINTROSPECT_SANITIZE)
