@@ -16,7 +16,9 @@ struct Segment {
   [[nodiscard]] bool holds(uintptr_t address) const { return address >= start && address < end; }
 };
 
-using Replacements = std::map<std::string_view, void*>;  // functions, by the names that they stand in for
+// Functions, by the names that they stand in for. On Windows, `some.dll!name` is only for that DLL's
+// function.
+using Replacements = std::map<std::string_view, void*>;
 
 template <typename Function>
 void* untyped(Function* function) {

@@ -69,27 +69,34 @@ void note_near(const stack::Frame& frame) {
   journal::note("near", journal::hexadecimal(stack::kept_registers(frame) + locals));
 }
 
+// By segment and offset, since the process that reads this may have the library at another address.
+// False if the address is not the library's.
+bool note_place(std::string_view event, uintptr_t address) {
+  for (size_t place = 0; place < library_constants().size(); ++place) {
+    if (const auto& segment = library_constants()[place]; segment.holds(address)) {
+      journal::note(event, std::to_string(place), std::to_string(address - segment.start));
+      return true;
+    }
+  }
+  return false;
+}
+
 void note_sites() {
   int frames = 0;
   int library_frames = 0;
   stack::walk([&](const stack::Frame& frame) {
-    // By segment and offset, since the process that reads this may have the library at another address.
-    for (size_t place = 0; place < library_constants().size(); ++place) {
-      if (const auto& segment = library_constants()[place]; segment.holds(frame.address)) {
-        journal::note("site", std::to_string(place), std::to_string(frame.address - segment.start));
-        if (++library_frames <= kNearFrames) note_near(frame);
-      }
-    }
+    if (note_place("site", frame.address) && ++library_frames <= kNearFrames) note_near(frame);
     return ++frames < kMostFrames && frame.locals < running->stack_top;
   });
 }
 
-// The same in every process. It tells two checks apart that fail with one message.
-uint64_t callers() {
+// Gives a number that is the same in every process. It tells two checks apart that fail with one message.
+uint64_t note_callers() {
   constexpr uint64_t kMixer = 1'000'003;
   uint64_t number = 0;
   for (const void* caller : stack::nearest_callers()) {
     const auto address = reinterpret_cast<uintptr_t>(caller);
+    if (wants_clues()) note_place("failing", address);
     for (const auto& segment : library_constants()) {
       if (segment.holds(address)) number = (number * kMixer) + (address - segment.start);
     }
@@ -100,12 +107,13 @@ uint64_t callers() {
 }  // namespace
 
 void note_throw_site() {
-  if (running != nullptr) running->thrown_at = callers();
+  const heap::Scope ours(heap::Mode::kOff);
+  if (running != nullptr) running->thrown_at = note_callers();
   if (wants_clues()) running->held_at_throw = heap::tracked_bytes();
 }
 
 void note_failure_site() {
-  if (running != nullptr) running->refused_at = callers();
+  if (running != nullptr) running->refused_at = note_callers();
   if (wants_clues()) running->held_at_refusal = heap::tracked_bytes();
 }
 

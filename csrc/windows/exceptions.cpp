@@ -113,10 +113,7 @@ int filter(const EXCEPTION_RECORD& record, std::optional<std::string>& message) 
 
 LONG on_any_exception(EXCEPTION_POINTERS* details) {
   const DWORD code = details->ExceptionRecord->ExceptionCode;
-  if (code == kMsvcThrow || code == kGccThrow) {
-    const heap::Scope ours(heap::Mode::kOff);
-    note_throw_site();
-  }
+  if (code == kMsvcThrow || code == kGccThrow) note_throw_site();
   return EXCEPTION_CONTINUE_SEARCH;
 }
 

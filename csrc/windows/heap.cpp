@@ -2,6 +2,8 @@
 // we listen, in the whole process.
 #include "heap.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
@@ -69,6 +71,19 @@ void* on_reallocate(HANDLE heap, DWORD flags, void* old, size_t size) {
   return memory;
 }
 
+// The block that is wanted lies at a changing offset in the one that the C runtime allocates for it.
+void* on_aligned_malloc(size_t size, size_t alignment) {
+  const Scope ours(Mode::kOff);
+  void* memory = _aligned_malloc(size, alignment);
+  note_allocation(ours.outer(), memory, size, true);
+  return memory;
+}
+
+void on_aligned_free(void* memory) {
+  const Scope ours(Mode::kOff);
+  if (may_free(ours.outer(), memory, 1)) _aligned_free(memory);
+}
+
 void hook_all() {
   static bool is_done = false;
   if (std::exchange(is_done, true)) return;
@@ -84,7 +99,14 @@ void hook_all() {
 
 }  // namespace
 
-void hook(const LoadedObject& /*object*/) { hook_all(); }
+void hook(const LoadedObject& object) {
+  hook_all();
+  object.redirect({
+      // Only those of the C runtime that we use: another has a heap of its own.
+      {"api-ms-win-crt-heap-l1-1-0.dll!_aligned_malloc", untyped(on_aligned_malloc)},
+      {"api-ms-win-crt-heap-l1-1-0.dll!_aligned_free", untyped(on_aligned_free)},
+  });
+}
 
 // MSVC's std::allocator aligns 4 KiB or more by hand. It puts the block's address just before the memory.
 std::optional<Block> find_payload(uintptr_t address) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 
+#include "linker.h"
 #include "windows/system.h"
 // After windows.h, which it needs.
 #include <psapi.h>
@@ -16,8 +17,8 @@ T* at(const LoadedObject& object, uintptr_t offset) {
   return reinterpret_cast<T*>(object.base + offset);
 }
 
-std::string lower_case_name(const LoadedObject& object) {
-  std::string name = object.path.substr(object.path.find_last_of("\\/") + 1);
+std::string lower_case_name(const std::string& path) {
+  std::string name = linker::file_name(path);
   for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return name;
 }
@@ -28,7 +29,7 @@ bool starts_with(std::string_view text, std::string_view start) {
 
 // Our replacements call the real functions, and so do these among themselves.
 bool is_below_our_replacements(const LoadedObject& object) {
-  const std::string name = lower_case_name(object);
+  const std::string name = lower_case_name(object.path);
   return name == "ntdll.dll" || name == "kernel32.dll" || name == "kernelbase.dll" ||
          object.holds(reinterpret_cast<uintptr_t>(&loaded_objects));
 }
@@ -42,6 +43,15 @@ std::vector<const IMAGE_IMPORT_DESCRIPTOR*> imported_libraries(const LoadedObjec
   for (const auto* each = at<IMAGE_IMPORT_DESCRIPTOR>(object, start); each->Name != 0; ++each)
     found.push_back(each);
   return found;
+}
+
+// ONNX Runtime's import library gives its entry point by number.
+std::string name_of_import(const LoadedObject& object, IMAGE_THUNK_DATA import, std::string_view source) {
+  if (!IMAGE_SNAP_BY_ORDINAL(import.u1.Ordinal)) {
+    return reinterpret_cast<const char*>(at<IMAGE_IMPORT_BY_NAME>(object, import.u1.AddressOfData)->Name);
+  }
+  const bool is_from_ort = starts_with(source, "onnxruntime.") || starts_with(source, "onnxruntime-");
+  return is_from_ort && IMAGE_ORDINAL(import.u1.Ordinal) == 1 ? "OrtGetApiBase" : "";
 }
 
 void overwrite(void** slot, void* value) {
@@ -93,10 +103,14 @@ void apply_redirections(const LoadedObject& object) {
 // Delay-loaded imports come this way too.
 void* on_get_proc_address(HMODULE module, const char* name) {
   void* real = untyped(GetProcAddress(module, name));
-  if (real == nullptr || IS_INTRESOURCE(name)) return real;
+  if (real == nullptr) return real;
   for (const auto& each : redirections()) {
-    if (const auto found = each.replacements.find(name); found != each.replacements.end())
-      return found->second;
+    for (const auto& [replaced, ours] : each.replacements) {
+      const bool is_number = IS_INTRESOURCE(name);
+      if (is_number ? real == untyped(GetProcAddress(module, std::string(replaced).c_str()))
+                    : replaced == name)
+        return ours;
+    }
   }
   return real;
 }
@@ -140,7 +154,7 @@ bool LoadedObject::is_file(const std::string& other) const {
 }
 
 bool LoadedObject::is_runtime() const {
-  const std::string name = lower_case_name(*this);
+  const std::string name = lower_case_name(path);
   constexpr std::array kRuntimes{"ucrtbase", "msvcrt", "msvcp", "libstdc++", "libc++"};
   return std::any_of(kRuntimes.begin(), kRuntimes.end(),
                      [&](const char* each) { return starts_with(name, each); });
@@ -153,11 +167,13 @@ void LoadedObject::redirect(const Replacements& replacements) const {
   if (is_below_our_replacements(*this)) return;
   for (const auto* library : imported_libraries(*this)) {
     if (library->OriginalFirstThunk == 0) continue;  // The addresses have replaced the names.
+    const std::string source = lower_case_name(at<char>(*this, library->Name));
     const auto* names = at<IMAGE_THUNK_DATA>(*this, library->OriginalFirstThunk);
     for (size_t i = 0; names[i].u1.AddressOfData != 0; ++i) {
-      if (IMAGE_SNAP_BY_ORDINAL(names[i].u1.Ordinal)) continue;
-      const auto* import = at<IMAGE_IMPORT_BY_NAME>(*this, names[i].u1.AddressOfData);
-      const auto found = replacements.find(reinterpret_cast<const char*>(import->Name));
+      const std::string name = name_of_import(*this, names[i], source);
+      auto found = replacements.find(name);
+      if (found == replacements.end())
+        found = replacements.find(std::string(source).append("!").append(name));
       if (found != replacements.end()) overwrite(at<void*>(*this, library->FirstThunk) + i, found->second);
     }
   }

@@ -86,6 +86,10 @@ class MakeScratchFolder(Request[str]):
     """A private folder, which is removed when the worker ends in any way."""
 
 
+class PrepareSearch(Request[None]):
+    """Import all that a trial needs, so that the time for this is not taken from the first one."""
+
+
 class InChild(Request[tuple[R | Ending, str]]):
     """Serve `request` in a child, whose crash costs nothing else. Also gives what the child printed."""
 

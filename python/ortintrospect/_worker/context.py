@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from ortintrospect import _native
 from ortintrospect._process import system
 from ortintrospect._process.host import Channel, Host
-from ortintrospect._protocol import Ending, Progress, Reply, Request
+from ortintrospect._protocol import Ending, OrtRequest, PrepareSearch, Progress, Reply, Request
 from ortintrospect._protocol.library import Registration
 from ortintrospect._util.source import Source
 from ortintrospect._worker.library.registration import LoadedLibrary
@@ -77,7 +77,10 @@ class Context(ABC):
     def _spawn(self) -> Host:
         child = system.spawn_host(self._scratch)
         try:
-            if isinstance(ending := child.call(self.setup, self.timeout), Ending):
+            ending = child.call(self.setup, self.timeout)
+            if not isinstance(ending, Ending) and not isinstance(self.setup, OrtRequest):
+                ending = child.call(PrepareSearch(), self.timeout)
+            if isinstance(ending, Ending):
                 raise WorkerError(
                     f"A newly spawned process ended with {ending.how} while {ending.activity or 'starting'}.",
                     "Unset ORTINTROSPECT_BACKEND if the library can be loaded only once at a time.",

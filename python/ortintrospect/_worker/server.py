@@ -14,6 +14,7 @@ from ortintrospect._protocol import (
     MakeScratchFolder,
     Message,
     OrtRequest,
+    PrepareSearch,
     R,
     Reply,
     Request,
@@ -81,6 +82,8 @@ class Server(Context):
                 return self.prepare(request.source, request.timeout)
             case RegisterLibrary():
                 return self._register(request)
+            case PrepareSearch():
+                return self._search.prepare()
             case InChild():
                 return self._in_child(request)
             case MakeScratchFolder():
@@ -104,10 +107,10 @@ class Server(Context):
         registration.prepare(source.imports)
         if not source.stub_missing:
             return ()
-        from ortintrospect._worker.library.stubs import load_stubs
+        from ortintrospect._binary.system import stubs
 
         set_stage(Stage.STUBBING)
-        return load_stubs(source.path, self.scratch)
+        return stubs.load_stubs(source.path, self.scratch)
 
     def _register(self, request: RegisterLibrary) -> Registration:
         stubbed = self.prepare(request.source, request.timeout)

@@ -36,8 +36,9 @@ def usage_of(process: int) -> tuple[float, bool]:
     return ticks / os.sysconf("SC_CLK_TCK"), False
 
 
-def has_preloaded_libraries() -> bool:
-    return bool(os.environ.get("LD_PRELOAD"))
+def heap_marks_sizes() -> bool:
+    """Whether a block's size lies before it. That is glibc's way, and not that of a preloaded allocator."""
+    return not os.environ.get("LD_PRELOAD")
 
 
 def keep_exit_statuses() -> None:

@@ -30,7 +30,7 @@ def pin_thread(number: int) -> None:
     kernel32.SetThreadAffinityMask(THIS_THREAD, 1 << processors[number % len(processors)])
 
 
-def has_preloaded_libraries() -> bool:
+def heap_marks_sizes() -> bool:
     return False
 
 

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 _LONGEST_RUN = 6  # of numbers in the code that are tried as a list
 _MOST_RUNS = 80
+_LONG_FUNCTION = 1024  # bytes
 
 
 def clues_of(probe: Probe, values: Values) -> "Clues":
@@ -42,6 +43,7 @@ class Clues:
         self.texts: dict[Setting, dict[str, None]] = {}  # strings on the stack
         self.held: dict[Setting, bytes] = {}  # what was in the out-parameter
         self._near: dict[Setting, str] = {}  # the innermost frames' registers and locals, in hexadecimal
+        self._failing: list[int] = []  # return addresses, where it threw or made an error status
         name: Setting = ""
         for event, topic, detail in record.events:
             if event == "text":
@@ -49,6 +51,8 @@ class Clues:
                     self.texts.setdefault(name, {})[topic] = None
             elif event == "site":
                 self.sites.setdefault(name, {})[library_memory.address_of(int(topic), int(detail))] = None
+            elif event == "failing":
+                self._failing.append(library_memory.address_of(int(topic), int(detail)))
             elif event == "near":
                 self._near[name] = self._near.get(name, "") + topic
             elif event == "ask":
@@ -89,6 +93,11 @@ class Clues:
         if kind == "tensor":
             return list(map(guesses.as_tensor, runs))
         return [(kind, run) for run in runs] if kind in guesses.LISTS else []
+
+    def before_failure(self, kind: str) -> list[Given]:
+        """A function that knows a few words may be far from the question, and ends by refusing the rest."""
+        sites = [site - back for site in dict.fromkeys(self._failing) for back in (0, _LONG_FUNCTION)]
+        return self._words(kind, _or_nothing(code_words.words_in_code, sites))
 
     def in_tables(self, kind: str, name: Setting) -> list[Given]:
         return self._words(kind, _or_nothing(table_words.words_in_tables, self.sites.get(name, ())))

@@ -70,7 +70,7 @@ def _stepwise(steps: list[tuple[int, int, bytes]]) -> list[bytes]:
     ]
     wholes = [b"".join(run) for run in runs[:6]]
     words += [first + second for first, second in combinations(wholes, 2) if len(first) == 1]
-    return [word for word in words if 1 < len(word) <= 8 and word[:1].isalpha()][:40]
+    return [word for word in words if 1 < len(word) <= 16 and word[:1].isalpha()][:40]
 
 
 def words_in_code(sites: Iterable[int]) -> list[str]:

@@ -116,6 +116,9 @@ class Comparison:
     def _choose(self) -> Given | None:
         if not self._matching() or self.kind == "int":
             self._add_candidates()
+        elif self._matching() == [""]:  # It may mean "keep the default", which the kernel then holds.
+            for text in snapshots.read_like(MARKER, {}, self.spots - self.noise, self.absent):
+                self._add(text)
         if not self._matching() and self.kind in ("int", "float") and self.spots - self.noise:
             self._add_from_code()
         tried: set[object] = set()
@@ -170,6 +173,8 @@ class Comparison:
         if self.kind == "string" and MARKER not in matching:
             seen = self._clues().texts.get(self.name, ())
             named = [text for text in matching if text in seen]
+            kept = [self.absent.get(place) for place, _ in self.spots - self.noise]
+            named = named or [text for text in matching if text in kept]
             named = named or [text for text in matching if text in self.absent.values()]
             return named[0] if len(named) == 1 else None
         if self.kind not in ("int", "float"):

@@ -224,6 +224,9 @@ class Explorer:
         if len(set(shown) & set(accepted)) < 2 and (words or not self.probe.shows_hashing):
             most = _FAR_WORDS if len(words) == 1 else _NEAR_WORDS
             self._try_each(name, context, clues.in_constants(kind, name, most))
+        if not shown and sum(map(guesses.is_own_word, accepted)) < 2:  # The comparisons may be inline.
+            refused = clues_of(self.probe, {**context, name: guesses.wrapped(kind, [MARKER])[0]})
+            self._try_each(name, context, refused.before_failure(kind)[:_FAR_WORDS])
 
     def _vary_together(self, context: Values, names: list[str]) -> None:
         """Some questions come only for a rare value, or for two values at once.
@@ -288,7 +291,9 @@ class Explorer:
             return [*((kind, number) for number in guesses.SMALL_NUMBERS[:6]), *in_code]
         comparing = operands.Words(self.probe, context, group, kind)
         shown = comparing.find(_LONGEST_FREE_WORD)
-        return [*shown, *(clues.in_tables(kind, group[0]) if comparing.is_hashed else ()), *in_code]
+        if comparing.is_hashed:
+            return [*shown, *clues.in_tables(kind, group[0]), *in_code]
+        return [*shown, *in_code, *(() if self.probe.shows_hashing else clues.in_tables(kind, group[0]))]
 
 
 def _is_word(value: str | tuple[str, ...]) -> bool:

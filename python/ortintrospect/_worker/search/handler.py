@@ -11,6 +11,7 @@ from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util.text import encode
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search import batches, elsewhere, min_runtime, nodes, replay, second_registration
+from ortintrospect._worker.search.instructions import host
 from ortintrospect._worker.search.runners import ChildRunner, LocalRunner
 from ortintrospect._worker.search.sharing import Searched
 from ortintrospect._worker.search.snapshots import FILL
@@ -27,6 +28,9 @@ class SearchHandler:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._searched = Searched()
+
+    def prepare(self) -> None:
+        host.patterns()
 
     def keep_unloaded_copies(self) -> None:
         """Call this before the library is loaded, if it is to be probed."""

@@ -25,7 +25,9 @@ _TEXT_LOADED = re.compile(
 # An inlined strcmp subtracts, compares or xors one piece of the word after another.
 _STEP = re.compile(
     rb"(?:\x83[\xe8-\xeb\xee-\xf3\xf6-\xfb\xfe\xff]|\x80[\xf8-\xff]|\x3c)([A-Za-z0-9_])"
-    rb"|(?:[\x35\x3d]|\x81[\xf0-\xff])([\w-]{4}|[\w-]{2,3}(?=\0))"
+    rb"|(?:[\x2d\x35\x3d]|\x81[\xe8-\xeb\xf0-\xff])([\w-]{4}|[\w-]{2,3}(?=\0))"
+    # MSVC and clang first move the piece to a register.
+    rb"|[\xb8-\xbf]([\w-]{8}|[\w-]{4}|[\w-]{2}(?=\0\0))\0{0,2}(?=\x66?[\x40-\x4f]?[\x2b\x33\x39\x3b])"
 )
 # cmp, and the sub and xor that stand in for it in a switch or a chain of comparisons
 _COMPARED = re.compile(
