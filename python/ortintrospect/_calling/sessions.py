@@ -120,8 +120,8 @@ class InWorker(Sessions):
         return self._call(node.op, RunModel(session, feeds, self._options), keep=False)
 
     def close(self) -> None:
+        self._transport = None  # first, for not every system can remove a file that is mapped
         super().close()
-        self._transport = None
 
     def _open(self, op: Op, key: bytes, session: Session) -> None:
         self._call(op, KeepSession(key, session, self._options), keep=True)

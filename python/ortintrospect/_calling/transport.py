@@ -12,9 +12,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ortintrospect._process.shared_arrays import Shared, SharedFile
+from ortintrospect._util.file_system import file_calls
 from ortintrospect._util.files import remove_quietly
 
-_MOST_HELD = 3  # Each mapping takes a descriptor, so while this many are in use, further results are copied.
+# Each mapping takes a descriptor, so while this many are in use, further results are copied.
+_MOST_HELD = 3 if file_calls.CAN_REMOVE_MAPPED_FILES else 0
 
 _forks = 0
 

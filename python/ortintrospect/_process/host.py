@@ -103,8 +103,12 @@ class Host(AbstractContextManager["Host"]):
 
     def take_output(self) -> str:
         """What it has printed since the last call of this."""
-        output, self.printed = decode(bytes(self.printed)), bytearray()
+        output, self.printed = self.output, bytearray()
         return output
+
+    @property
+    def output(self) -> str:
+        return decode(bytes(self.printed))
 
     def _exit(self, code: int) -> Ending:
         """`exit(0)` for 0, and `SIGSEGV` for -11."""

@@ -24,8 +24,10 @@ if TYPE_CHECKING or CAN_FORK:
         reading_memory,
     )
     from ortintrospect._process.linux.spawn import connect, spawn_host
+    from ortintrospect._util.text import decode as decode_output
 elif HAS_CORE:
     from ortintrospect._process.windows.calls import connect, spawn_host, wait_for_any, worker_host
+    from ortintrospect._process.windows.output import decode_output
     from ortintrospect._process.windows.resources import (
         count_mapped_bytes,
         count_processors,
@@ -53,6 +55,7 @@ __all__ = [
     "count_mapped_bytes",
     "count_processors",
     "count_threads",
+    "decode_output",
     "fork_host",
     "heap_marks_sizes",
     "load_quietly",

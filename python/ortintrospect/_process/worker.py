@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager
 from ortintrospect import limits
 from ortintrospect._process import system
 from ortintrospect._protocol import Cause, Ending, Progress, R, Request
-from ortintrospect._util.text import decode
 from ortintrospect.errors import (
     CrashError,
     Error,
@@ -44,7 +43,7 @@ class Worker(AbstractContextManager["Worker"]):
     @property
     def output(self) -> str:
         """The end of what the worker has printed, on either stream."""
-        return decode(bytes(self._host.printed))
+        return self._host.output
 
     def call(self, request: Request[R]) -> R:
         self.submit(request)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ortintrospect._model.builder import IR_VERSION, ONNX_OPSET
-from ortintrospect._run import arrays, rules
+from ortintrospect._run import arrays, rules, script_parts
 from ortintrospect._run.calls import Call, Declared
 from ortintrospect._run.faults import Fault
 from ortintrospect._run.literals import LONGEST, array_code, literal
@@ -21,7 +21,7 @@ _FENCE_INPUT = """\
 x, room = feeds[{name!r}], 1 << 26
 memory = np.frombuffer(mmap.mmap(-1, 3 * room), "uint8")
 for gap in (memory, memory[2 * room :]):  # Make both sides untouchable.
-    ctypes.CDLL(None).mprotect(ctypes.c_void_p(gap.ctypes.data), room, 0)
+    {protect}
 feeds[{name!r}] = np.ndarray(x.shape, x.dtype, memory, {start})
 feeds[{name!r}][...] = x
 session.run(None, feeds)"""
@@ -47,7 +47,7 @@ np.testing.assert_array_equal(*buffers)"""
 _FILLS = """\
 results = []
 for fill in (0x7B, 0xFF, 0xFB, 0x00):
-    ctypes.CDLL(None).mallopt(-6, 0x1FF ^ fill)  # M_PERTURB: glibc fills new memory.
+    {fill_heap}
     results.append(new_session().run(None, feeds)[{output}])
 assert all(y is not None for y in results)
 for y in results:
@@ -59,8 +59,7 @@ np.testing.assert_array_equal(feeds[{name!r}], before)"""
 _HISTORY = """\
 def alone():
     return new_session().run(None, feeds)[{output}]
-with multiprocessing.get_context("fork").Pool(1) as pool:
-    expected = pool.apply(alone)
+{alone}
 for each in earlier:
     session.run(None, each)
 np.testing.assert_array_equal(session.run(None, feeds)[{output}], expected)"""
@@ -86,12 +85,21 @@ with concurrent.futures.ThreadPoolExecutor(len(calls)) as pool:
     list(pool.map(repeat, calls, [session.run(None, each) for each in calls]))"""
 _GROWTH = """\
 session.run(None, feeds)
-pages = lambda: int(open('/proc/self/statm').read().split()[5])  # of writable memory
+{pages}
 start = pages()
 for _ in range(1_000_000):
     session.run(None, feeds)
     assert pages() < start + 2500"""
-_MODULES = ("concurrent.futures", "contextlib", "ctypes", "mmap", "multiprocessing")
+_MODULES = (
+    "concurrent.futures",
+    "contextlib",
+    "ctypes",
+    "mmap",
+    "multiprocessing",
+    "pickle",
+    "subprocess",
+    "sys",
+)
 
 
 def script(fault: Fault, op: Op, entry: str | None) -> str:
@@ -169,12 +177,12 @@ def _ending(fault: Fault) -> str:
     rule, output = fault.rule, fault.output
     is_stray = rule in (rules.READS_OUT_OF_BOUNDS, rules.WRITES_OUT_OF_BOUNDS)
     if rule is rules.DEPENDS_ON_EARLIER_RUNS:
-        return _HISTORY.format(output=output)
+        return _HISTORY.format(output=output, alone=script_parts.ALONE)
     if fault.earlier:
         return _AFTER_EARLIER + (_UNSURE if is_stray else "")
     if fault.input and (is_stray or rule is rules.OPTIONAL_IS_NEEDED):
         start = "room" if fault.is_before else "2 * room - x.nbytes"
-        return _FENCE_INPUT.format(name=fault.input, start=start)
+        return _FENCE_INPUT.format(name=fault.input, start=start, protect=script_parts.PROTECT_GAP)
     has_strings = any(array.dtype.kind == "O" for array in fault.call.feeds.values())
     if rule is rules.WRITES_OUT_OF_BOUNDS and not has_strings:  # ORT binds no strings.
         return _MARGINS
@@ -195,7 +203,9 @@ def _ending(fault: Fault) -> str:
         rules.NOT_THREAD_SAFE: _THREADS,
         rules.MEMORY_GROWS: _GROWTH,
     }
-    return endings.get(rule, _RUN).format(name=fault.input, output=output or 0)
+    return endings.get(rule, _RUN).format(
+        name=fault.input, output=output or 0, fill_heap=script_parts.FILL_HEAP, pages=script_parts.PAGES
+    )
 
 
 def _names(word: str, values: Sequence[object]) -> list[str]:

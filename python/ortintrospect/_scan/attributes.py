@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _LONGEST_REASON = 400
 # What would make a manifest differ between runs or machines.
-_FOLDERS = re.compile(r"(?<![\w.])(?:/[^/\s'\"]+)+/")
+_FOLDERS = re.compile(r"(?<![\w.])(?:(?:/[^/\s'\"]+)+/|[A-Za-z]:(?:[\\/][^\\/\s'\"]+)*[\\/])")
 _UNSTEADY = re.compile(
     r"0x[0-9a-fA-F]{6,}|\b\d{4}-\d\d-\d\d\b|\b\d\d:\d\d:\d\d[.\d]*|\b\d{9,}\b|trial-[0-9a-f]{12}"
 )

@@ -1,5 +1,6 @@
 """How one overload reads each attribute, where its example and the op's attributes do not say so already."""
 
+import os
 from collections.abc import Iterable
 
 from ortintrospect._protocol.search import Attributes, FoundAttribute, Function, Given, KernelResult
@@ -30,7 +31,7 @@ def storable(values: Attributes) -> FrozenMap[Value] | None:
 def _has_path(given: Given) -> bool:
     kind, value = given
     texts = {"string": (value,), "strings": value}.get(kind, ())
-    return any(text.startswith("/") for text in texts)
+    return any(text.startswith("/") or os.path.isabs(text) for text in texts)
 
 
 def readings_of(

@@ -1,4 +1,4 @@
-"""What `writing` needs of Linux, macOS and their like."""
+"""Files on Linux, macOS and their like."""
 
 import fcntl
 import os
@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from ortintrospect._util.files import remove_quietly
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
+CAN_REMOVE_MAPPED_FILES = True
 
 
 def lock(path: str, held: ExitStack) -> None:
@@ -40,3 +41,9 @@ def copy_permissions(old: str, new: int) -> None:
                 with suppress(OSError):
                     os.setxattr(new, name, os.getxattr(old, name))
     os.fchmod(new, stat.S_IMODE(status.st_mode))
+
+
+def null_file_in(folder: str) -> str:
+    """A name that stands for the null device there."""
+    os.symlink(os.devnull, os.path.join(folder, "null"))
+    return "null"

@@ -1,4 +1,4 @@
-"""What `writing` needs of Windows."""
+"""Files on Windows."""
 
 import os
 import signal
@@ -9,6 +9,7 @@ from contextlib import ExitStack
 assert sys.platform == "win32"
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGBREAK)
+CAN_REMOVE_MAPPED_FILES = False
 
 _PAUSE = 0.02
 _MOST_REFUSALS = 25
@@ -40,3 +41,8 @@ def _remove_if_abandoned(path: str) -> None:
 
 def copy_permissions(old: str, new: int) -> None:
     """The new file has those that its folder hands down."""
+
+
+def null_file_in(folder: str) -> str:
+    """A name that stands for the null device there, as it does in every folder."""
+    return "NUL"

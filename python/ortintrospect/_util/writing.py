@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import threading
 import zlib
 from collections.abc import Iterator
@@ -11,13 +10,9 @@ from typing import BinaryIO
 
 from ortintrospect._util import guard
 from ortintrospect._util.errors import InputError
+from ortintrospect._util.file_system import file_calls
 from ortintrospect._util.files import remove_quietly
 from ortintrospect._util.guard import StrPath
-
-if sys.platform == "win32":
-    from ortintrospect._util import windows_files as file_calls
-else:
-    from ortintrospect._util import posix_files as file_calls
 
 _MOST_LINKS = 40
 

@@ -81,9 +81,10 @@ class Context(ABC):
             if not isinstance(ending, Ending) and not isinstance(self.setup, OrtRequest):
                 ending = child.call(PrepareSearch(), self.timeout)
             if isinstance(ending, Ending):
+                remedy = "Unset ORTINTROSPECT_BACKEND" if self._backend else "Scan with --no-probe"
                 raise WorkerError(
                     f"A newly spawned process ended with {ending.how} while {ending.activity or 'starting'}.",
-                    "Unset ORTINTROSPECT_BACKEND if the library can be loaded only once at a time.",
+                    f"{remedy} if the library can be loaded only once at a time.",
                     output=child.take_output(),
                 )
         except Error:

@@ -8,6 +8,7 @@ import sys
 
 from ortintrospect._process.portable.hosts import SubprocessHost
 from ortintrospect._process.windows.jobs import Job
+from ortintrospect._process.windows.output import decode_output
 from ortintrospect._protocol import Cause, Ending
 
 _OUTPUT_ROOM = 1 << 20  # bytes that it can print between two of our glances
@@ -40,8 +41,8 @@ class JobHost(SubprocessHost):
         """It runs no foreign code before its first request, so nothing escapes the job meanwhile."""
         self._job = Job()
         self._held.callback(self._job.close)
-        self._output, writing = _winapi.CreatePipe(None, _OUTPUT_ROOM)
-        self._held.callback(_winapi.CloseHandle, self._output)
+        self._output_pipe, writing = _winapi.CreatePipe(None, _OUTPUT_ROOM)
+        self._held.callback(_winapi.CloseHandle, self._output_pipe)
         # A virtual environment's python.exe only starts the real one, which might then miss the job.
         python = getattr(sys, "_base_executable", sys.executable)
         if python != sys.executable:
@@ -63,10 +64,14 @@ class JobHost(SubprocessHost):
     def _collect_output(self) -> None:
         """No thread does it, so that all that was printed before a reply is here with that reply."""
         try:
-            if size := _winapi.PeekNamedPipe(self._output)[0]:
-                self._keep_output(_winapi.ReadFile(self._output, size)[0])
+            if size := _winapi.PeekNamedPipe(self._output_pipe)[0]:
+                self._keep_output(_winapi.ReadFile(self._output_pipe, size)[0])
         except BrokenPipeError:
             return
+
+    @property
+    def output(self) -> str:
+        return decode_output(bytes(self.printed))
 
     def interrupt(self) -> None:
         self._job.kill()

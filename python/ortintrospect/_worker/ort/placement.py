@@ -10,6 +10,7 @@ from ortintrospect._binary.installed_runtime import import_runtime
 from ortintrospect._model.builder import unrelated_model
 from ortintrospect._model.reading import read_model
 from ortintrospect._model.renaming import renamed
+from ortintrospect._process import system
 from ortintrospect._protocol.ort import Refusal, Session
 from ortintrospect._protocol.placement import (
     LEVELS,
@@ -19,7 +20,7 @@ from ortintrospect._protocol.placement import (
     StartProvider,
     WatchPlacement,
 )
-from ortintrospect._util.text import decode
+from ortintrospect._util.file_system import file_calls
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.ort.sessions import (
     InferenceSession,
@@ -29,6 +30,7 @@ from ortintrospect._worker.ort.sessions import (
     open_session,
     set_data_folder,
 )
+from ortintrospect.errors import WorkerError
 from ortintrospect.schema import CPU
 
 _COMPLAINT = re.compile(r" \[[EW]:onnxruntime:[^\]]*\] (.*?)(?:\x1b\[m|$)", re.MULTILINE)
@@ -86,6 +88,11 @@ def _watch(context: Context, request: WatchPlacement, terms: Session, options: O
     saved = _save_without_weights(context, options) if request.save else None
     with _captured(context) as log:
         session = open_session(terms, options)
+    if ":onnxruntime:" not in log[0]:
+        raise WorkerError(
+            "ONNX Runtime's log, which says where it puts each node, could not be read.",
+            "Please report this.",
+        )
     counts: dict[str, int] = {}
     logged = []
     for provider, number, op_type, name in _PLACEMENT.findall(log[0]):
@@ -110,9 +117,9 @@ def _options(level: Level) -> Options:
 def _save_without_weights(context: Context, options: Options) -> str:
     """The weights may be larger than the temporary folder, so their file is the null device."""
     folder = tempfile.mkdtemp(dir=context.scratch())
-    os.symlink(os.devnull, os.path.join(folder, "weights"))
+    weights = file_calls.null_file_in(folder)
     options.optimized_model_filepath = path = os.path.join(folder, "optimised.onnx")
-    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", weights)
     return path
 
 
@@ -141,4 +148,4 @@ def _captured(context: Context) -> Iterator[list[str]]:
             os.dup2(stderr, 2)
             os.close(stderr)
         file.seek(0)
-        text.append(decode(file.read()))
+        text.append(system.decode_output(file.read()))
