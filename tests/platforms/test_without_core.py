@@ -123,3 +123,17 @@ def test_what_loads_a_library_says_that_it_cannot_and_what_to_do(folder):
         ortintrospect.scan(folder / "absent.json")
     done = run_cli("verify", library)
     assert done.returncode == 2 and "--no-load" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="the choice depends on the system")
+@pytest.mark.parametrize(
+    ("machine", "opted_out", "has_core"),
+    [("AMD64", "", True), ("AMD64", "1", False), ("x86", "", False), ("ARM64", "", False)],
+)
+def test_only_a_build_for_x64_asks_for_a_compiler(monkeypatch, machine, opted_out, has_core):
+    backend = pytest.importorskip("scikit_build_core.build")
+    monkeypatch.chdir(Path(__file__).parents[2])
+    monkeypatch.setenv("PROCESSOR_ARCHITECTURE", machine)
+    monkeypatch.setenv("ORTINTROSPECT_WITHOUT_CORE", opted_out)
+    required = backend.get_requires_for_build_wheel()
+    assert any(each.startswith("ziglang") for each in required) if has_core else required == []

@@ -2,13 +2,16 @@
 
 import importlib.util
 import os
+import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from support import building
+from support.cache import cached
 from support.linking import EXAMPLE
 
 PYTHON = os.environ.get("ORTINTROSPECT_WINDOWS_PYTHON")
@@ -61,14 +64,22 @@ def link(path, code, *flags, ops=False):
     return path
 
 
+def zig():
+    """The compiler. It stays in one place: in a new one it spends minutes on building its own libraries."""
+    if installed := importlib.util.find_spec("ziglang"):
+        return Path(installed.origin).with_name("zig")
+    (requirement,) = re.findall(r'"(ziglang.+?)"', (Path(__file__).parents[2] / "pyproject.toml").read_text())
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", requirement, "--target"]
+    folder = cached(requirement.rstrip(".*"), lambda folder: subprocess.run([*pip, folder], check=True))
+    return folder / "ziglang/zig"
+
+
 def _tell_linker(option):
     return f'\n__asm__(".section .drectve\\n.ascii \\" {option}\\"\\n.text");'
 
 
 def _zig(driver):
-    zig = os.environ.get("ORTINTROSPECT_ZIG")
-    zig = zig or Path(importlib.util.find_spec("ziglang").origin).with_name("zig")
-    return [str(zig), driver, "-target", "x86_64-windows-gnu"]
+    return [str(zig()), driver, "-target", "x86_64-windows-gnu"]
 
 
 def _word(value):
