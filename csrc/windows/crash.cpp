@@ -71,6 +71,13 @@ LONG on_exception(EXCEPTION_POINTERS* details) {
   return EXCEPTION_EXECUTE_HANDLER;
 }
 
+// The search for a handler would overflow what is left of the stack, and so would noting its frames.
+LONG on_stack_overflow(EXCEPTION_POINTERS* details) {
+  const DWORD code = details->ExceptionRecord->ExceptionCode;
+  if (code == EXCEPTION_STACK_OVERFLOW) TerminateProcess(GetCurrentProcess(), code);
+  return EXCEPTION_CONTINUE_SEARCH;
+}
+
 void on_abort(int /*signal*/) {
   begin_dying();
   note_own_frames();
@@ -95,8 +102,7 @@ void end_without_dialog() {
   _set_error_mode(_OUT_TO_STDERR);  // for a failed assert
   SetUnhandledExceptionFilter(on_exception);
   static_cast<void>(std::signal(SIGABRT, on_abort));
-  ULONG spare_stack = 64U << 10U;  // for a stack overflow
-  SetThreadStackGuarantee(&spare_stack);
+  AddVectoredExceptionHandler(1, on_stack_overflow);
 }
 
 void trace() {

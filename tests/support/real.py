@@ -20,22 +20,23 @@ _WHEELS = {
 KEYED = ("onnxruntime-extensions", "mmdeploy", "onnx-extended")
 
 
-def wheel(requirement):
+def wheel(requirement, platform=None):
     """The file of a wheel like `mmdeploy==1.3.1`. Its libraries do not depend on the Python version."""
 
     def download(folder):
         options = ["--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.11", f"--dest={folder}"]
+        options += [f"--platform={platform}"] if platform else []
         subprocess.run([sys.executable, "-m", "pip", "download", *options, requirement], check=True)
 
-    return next(cached(f"wheels/{requirement}", download).glob("*.whl"))
+    return next(cached(f"wheels/{requirement}{platform or ''}", download).glob("*.whl"))
 
 
-def unpacked(requirement):
+def unpacked(requirement, platform=None):
     def unpack(folder):
-        with zipfile.ZipFile(wheel(requirement)) as archive:
+        with zipfile.ZipFile(wheel(requirement, platform)) as archive:
             archive.extractall(folder)
 
-    return cached(f"unpacked/{requirement}", unpack)
+    return cached(f"unpacked/{requirement}{platform or ''}", unpack)
 
 
 def library(name):
@@ -45,6 +46,13 @@ def library(name):
         return next(package.glob("_extensions_pydll*.so"))
     requirement, member = _WHEELS[name]
     return unpacked(requirement) / member
+
+
+def dll(name):
+    """The Windows build of a library that is in a wheel of its own. MSVC built it."""
+    requirement, member = _WHEELS[name]
+    path = unpacked(requirement, "win_amd64") / member
+    return path.with_name(f"{path.stem.removeprefix('lib')}.dll")
 
 
 def answer_key(name):

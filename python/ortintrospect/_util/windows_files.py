@@ -44,5 +44,8 @@ def copy_permissions(old: str, new: int) -> None:
 
 
 def null_file_in(folder: str) -> str:
-    """A name that stands for the null device there, as it does in every folder."""
-    return "NUL"
+    """A name that stands for the null device there.
+
+    It is at the drive's root: ONNX Runtime fails on a folder whose name is not in the system's code page.
+    """
+    return "\\NUL"
