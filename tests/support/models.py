@@ -1,14 +1,11 @@
 """Small models written in ONNX's text syntax, and real ones."""
 
-import faulthandler
-import multiprocessing
-import os
 import zipfile
 
 import onnx
 import onnx.parser
 
-from support import real
+from support import real, refusals
 from support.cache import cached
 
 OPSETS = {"": 17, "test.ops": 1}
@@ -44,32 +41,5 @@ def onnx_test_models():
 
 
 def refusal(path, *libraries):
-    """Why real ORT does not load the model, or None. It is asked in a fork, for it may crash."""
-    import onnxruntime
-
-    def load(pipe):
-        faulthandler.disable()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        try:
-            for library in libraries:
-                options.register_custom_ops_library(str(library))
-            onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
-        except Exception as error:
-            pipe.send(str(error))
-        else:
-            pipe.send(None)
-        os._exit(0)
-
-    ours, theirs = multiprocessing.Pipe(duplex=False)
-    process = multiprocessing.get_context("fork").Process(target=load, args=[theirs])
-    process.start()
-    theirs.close()
-    try:
-        assert ours.poll(60)
-        return ours.recv()
-    except EOFError:
-        return "It crashed."
-    finally:
-        process.kill()
-        process.join()
+    """Why real ORT does not load the model, or None."""
+    return refusals.ask(path, libraries)
