@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
 
 import ortintrospect
 from ortintrospect.manifest import dumps
-from support import real
+from support import models, real
 from support.building import build
 from support.kernels import USUAL_FAULTS
 from support.linking import EXAMPLE
@@ -21,6 +22,12 @@ CALL_FOO = """
 import sys, numpy, ortintrospect
 with ortintrospect.load_ops(sys.argv[1]) as ops:
     print(ops.Foo(numpy.float32([1, 2]), alpha=3.0).tolist())
+"""
+TEST_FOO = """
+import numpy
+def test_foo(run_op, opcheck):
+    assert run_op("Foo", numpy.float32([1, 2]), alpha=3.0)[0].tolist() == [3, 6]
+    assert opcheck("Foo", numpy.float32([1, 2]))
 """
 
 
@@ -104,3 +111,29 @@ def test_running_kernels_finds_the_faults_of_x86_64():
     found = {(each["op"], each["rule"]) for each in json.loads(done.stdout)["findings"]}
     # That kernel divides an integer by zero, which gives 0 on Arm.
     assert found == {(f"cases::{op}", rule) for op, rule in USUAL_FAULTS.items() if op != "CrashesOnEmpty"}
+
+
+@pytest.fixture
+def model(tmp_path):
+    text = "g (float[2] x) => (float[2] z) { y = my.domain.Foo (x) z = Neg (y) }"
+    return models.save(tmp_path, text, opsets={"": 17, "my.domain": 1})
+
+
+@pytest.mark.slow
+def test_a_model_is_checked(model):
+    assert "loads the model" in cli_on_arm("check", model, "--lib", build_for_arm(EXAMPLE / "custom_ops.cc"))
+    done = on_arm("-m", "ortintrospect", "check", model)
+    assert done.returncode == 1 and "Foo" in done.stdout
+
+
+@pytest.mark.slow
+def test_nodes_are_placed(model):
+    shown = cli_on_arm("placement", model, "--lib", build_for_arm(EXAMPLE / "custom_ops.cc"))
+    assert re.search(r"CPUExecutionProvider +2\b", shown) and "Foo" in shown
+
+
+@pytest.mark.slow
+def test_the_pytest_fixtures_run_an_op(tmp_path):
+    (tmp_path / "test_foo.py").write_text(TEST_FOO)
+    library = build_for_arm(EXAMPLE / "custom_ops.cc")
+    assert "1 passed" in output_on_arm("-m", "pytest", tmp_path, f"--ort-library={library}")
