@@ -59,6 +59,8 @@ void reset(uint8_t fill) {
   handles().clear();
 }
 
+uint8_t fill_byte() { return filler; }
+
 void note_handle(const void* handle) {
   if (handle != nullptr && handles().size() < kMostHandles)
     handles().insert(reinterpret_cast<uintptr_t>(handle));

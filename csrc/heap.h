@@ -28,6 +28,7 @@ void hook(const LoadedObject& object);
 
 // Forget every block, and choose the byte that new memory is filled with.
 void reset(uint8_t fill);
+uint8_t fill_byte();
 
 // Sets the mode of this thread. Our own code runs with kOff, even when a library calls it.
 class Scope {
@@ -53,7 +54,8 @@ bool is_watched();
 
 // The block that holds `address`, or that ends exactly there.
 std::optional<Block> find(uintptr_t address);
-// The same, without what an allocator on top of the heap has added to align the memory.
+// The same, without what an allocator on top of the heap has added to align the memory. The size is 0 if it
+// cannot be told.
 std::optional<Block> find_payload(uintptr_t address);
 size_t tracked_bytes();
 

@@ -81,20 +81,26 @@ OrtStatus* read_factory(OrtEpFactory* source, Factory& factory) {
 Library::Library(const std::string& path) : name_(linker::file_name(path)) {
   const size_t loaded_before = loaded_objects().size();
   handle_ = linker::open(path);
-  // An import may have loaded the library already.
-  const auto objects = loaded_objects();
-  for (size_t i = 0; i < objects.size(); ++i) {
-    const bool is_the_library = objects[i].tables == linker::tables_of(handle_);
-    if (is_the_library) needed_ = objects[i].needed();
-    if (is_the_library || i >= loaded_before) {
-      watch(objects[i]);
+  const uintptr_t own_tables = linker::tables_of(handle_);
+  auto objects = loaded_objects();
+  // Windows loads the dependencies in any order, and their segments must have the same numbers in each
+  // process.
+  const auto added = objects.begin() + static_cast<ptrdiff_t>(std::min(loaded_before, objects.size()));
+  std::sort(added, objects.end(), [&](const LoadedObject& one, const LoadedObject& other) {
+    return std::pair(one.tables != own_tables, one.path) < std::pair(other.tables != own_tables, other.path);
+  });
+  for (auto object = objects.begin(); object != objects.end(); ++object) {
+    const bool is_the_library = object->tables == own_tables;  // An import may have loaded it already.
+    if (is_the_library) needed_ = object->needed();
+    if (is_the_library || object >= added) {
+      watch(*object);
       // It has loaded only because we export the symbol.
-      if (!exports("OrtGetApiBase") && objects[i].needs_global("OrtGetApiBase"))
-        journal::note("unlinked", objects[i].path);
-    } else if (objects[i].is_runtime()) {
-      heap::hook(objects[i]);
-      comparisons::hook(objects[i]);
-      lookups::hook(objects[i]);
+      if (!exports("OrtGetApiBase") && object->needs_global("OrtGetApiBase"))
+        journal::note("unlinked", object->path);
+    } else if (object->is_runtime()) {
+      heap::hook(*object);
+      comparisons::hook(*object);
+      lookups::hook(*object);
     }
   }
 }

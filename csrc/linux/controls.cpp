@@ -8,6 +8,7 @@
 #include <array>
 #include <csignal>
 #include <fstream>
+#include <locale>
 
 namespace ortintrospect::controls {
 namespace {
@@ -18,6 +19,7 @@ rlimit memory_cap{}, without_cap{};
 size_t mapped_bytes() {
   std::array<size_t, 6> pages{};
   std::ifstream file("/proc/self/statm");
+  file.imbue(std::locale::classic());  // A library may have set one that takes a space for a separator.
   for (auto& count : pages) file >> count;
   return pages.back() * static_cast<size_t>(getpagesize());
 }

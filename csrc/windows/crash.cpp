@@ -58,6 +58,21 @@ void begin_dying() {
   if (is_tracing && errno == ENOMEM) journal::note("ended", "out of memory");
 }
 
+// A delay-loaded DLL is looked for at its first call, and only the exception says which it is.
+void name_missing_library(const EXCEPTION_RECORD& record) {
+  constexpr DWORD kLibraryNotFound = 0xC06D007E;
+  if (record.ExceptionCode != kLibraryNotFound) return;
+  struct DelayLoadInfo {
+    const void *size, *descriptor, *slot;
+    const char* library;
+  };
+  const char* name = reinterpret_cast<const DelayLoadInfo*>(record.ExceptionInformation[0])->library;
+  for (const std::string_view part : {name, " was not found.\n"}) {
+    DWORD written = 0;
+    WriteFile(GetStdHandle(STD_ERROR_HANDLE), part.data(), part.size(), &written, nullptr);
+  }
+}
+
 LONG on_exception(EXCEPTION_POINTERS* details) {
   begin_dying();
   const auto& record = *details->ExceptionRecord;
@@ -66,6 +81,7 @@ LONG on_exception(EXCEPTION_POINTERS* details) {
     journal::note_number("stray", "is_write",
                          record.ExceptionInformation[0] == EXCEPTION_WRITE_FAULT ? 1 : 0);
   }
+  name_missing_library(record);
   note_frames(*details->ContextRecord);
   TerminateProcess(GetCurrentProcess(), record.ExceptionCode);
   return EXCEPTION_EXECUTE_HANDLER;

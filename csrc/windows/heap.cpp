@@ -35,7 +35,14 @@ bool has_room(size_t size) {
   return false;
 }
 
+// The loader's own threads have no thread-local variables, and a virus scanner's code may run in them.
+bool is_loader_thread() {
+  constexpr DWORD kThreadLocalStorage = 0x58;  // in the thread's environment block
+  return __readgsqword(kThreadLocalStorage) == 0;
+}
+
 void* on_allocate(HANDLE heap, DWORD flags, size_t size) {
+  if (is_loader_thread()) return HeapAlloc(heap, flags, size);
   const Scope ours(Mode::kOff);
   void* memory = has_room(size) ? HeapAlloc(heap, flags, size) : nullptr;
   const bool is_raw = (flags & HEAP_ZERO_MEMORY) == 0;
@@ -48,6 +55,7 @@ void* on_allocate(HANDLE heap, DWORD flags, size_t size) {
 }
 
 BOOL on_free(HANDLE heap, DWORD flags, void* memory) {
+  if (is_loader_thread()) return HeapFree(heap, flags, memory);
   const Scope ours(Mode::kOff);
   const size_t size = size_of(heap, memory);
   if (!may_free(ours.outer(), memory, size)) return TRUE;
@@ -56,6 +64,7 @@ BOOL on_free(HANDLE heap, DWORD flags, void* memory) {
 }
 
 void* on_reallocate(HANDLE heap, DWORD flags, void* old, size_t size) {
+  if (is_loader_thread()) return HeapReAlloc(heap, flags, old, size);
   const size_t old_size = size_of(heap, old);
   if (is_watched() && (flags & HEAP_REALLOC_IN_PLACE_ONLY) == 0) {
     void* memory = on_allocate(heap, flags, size);
@@ -108,16 +117,25 @@ void hook(const LoadedObject& object) {
   });
 }
 
-// MSVC's std::allocator aligns 4 KiB or more by hand. It puts the block's address just before the memory.
+// Code that aligns memory by hand puts the block's address just before it. The offset changes from trial to
+// trial, so a copy of the whole block would never be the same twice.
 std::optional<Block> find_payload(uintptr_t address) {
+  const auto block = find(address);
+  if (!block) return block;
+  const auto follows_its_address = [&](uintptr_t start) {
+    return start >= block->start + kWord && start <= block->start + block->size &&
+           number_at(start - kWord) == block->start;
+  };
+  // MSVC's std::allocator does it for 4 KiB or more.
   constexpr size_t kAlignedFrom = 4096;
   constexpr size_t kAlignment = 32;
   constexpr size_t kAdded = kWord + kAlignment - 1;
-  const auto block = find(address);
-  if (!block || block->size < kAlignedFrom + kAdded) return block;
   const uintptr_t start = (block->start + kAdded) & ~(kAlignment - 1);
-  if (number_at(start - kWord) != block->start) return block;
-  return Block{start, block->size - kAdded, block->freed};
+  if (block->size >= kAlignedFrom + kAdded && follows_its_address(start)) {
+    return Block{start, block->size - kAdded, block->freed};
+  }
+  if (address % (2 * kWord) == 0 && follows_its_address(address)) return Block{address, 0, block->freed};
+  return block;
 }
 
 void* allocate(size_t size) { return on_allocate(GetProcessHeap(), 0, size); }

@@ -1,6 +1,7 @@
 #include "lookups.h"
 
 #include <cstdlib>
+#include <tuple>
 
 #include "heap.h"
 #include "journal.h"
@@ -16,29 +17,43 @@ std::string text_of(const wchar_t* text) { return to_utf8(text); }
 // A relative path may be one of our own strings.
 bool is_absolute(std::string_view path) { return path.find_first_of("\\/") == 0 || path.find(':') == 1; }
 
-template <bool is_path, auto real, typename Character, typename... Rest>
-auto on_lookup(const Character* name, Rest... rest) {
+enum class Kind : uint8_t { kVariable, kPath };
+
+// The name is the argument at `place`.
+template <Kind kind, auto real, size_t place, typename... Arguments>
+auto on_lookup(Arguments... arguments) {
+  const auto* name = std::get<place>(std::tuple(arguments...));
   if (name != nullptr && heap::is_watched()) {
     const heap::Scope ours(heap::Mode::kOff);
     const std::string text = text_of(name);
-    if (!is_path || is_absolute(text)) journal::note("lookup", text, is_path ? "file" : "variable");
+    if (kind == Kind::kVariable) journal::note("lookup", text, "variable");
+    if (kind == Kind::kPath && is_absolute(text)) journal::note("lookup", text, "file");
   }
-  return real(name, rest...);
+  return real(arguments...);
 }
 
-template <bool is_path, auto real, typename Result, typename Character, typename... Rest>
-void* noting(Result (* /*signature*/)(const Character*, Rest...)) {
-  return untyped(&on_lookup<is_path, real, Character, Rest...>);
+template <Kind kind, auto real, size_t place, typename Result, typename... Arguments>
+void* noting(Result (* /*signature*/)(Arguments...)) {
+  return untyped(&on_lookup<kind, real, place, Arguments...>);
 }
 
-template <auto real>
+template <auto real, size_t place = 0>
 void* noting_variable() {
-  return noting<false, real>(real);
+  return noting<Kind::kVariable, real, place>(real);
 }
 
 template <auto real>
 void* noting_path() {
-  return noting<true, real>(real);
+  return noting<Kind::kPath, real, 0>(real);
+}
+
+// Each of these has an overload that is a template.
+errno_t narrow_getenv_s(size_t* size, char* out, size_t room, const char* name) {
+  return getenv_s(size, out, room, name);
+}
+
+errno_t wide_getenv_s(size_t* size, wchar_t* out, size_t room, const wchar_t* name) {
+  return _wgetenv_s(size, out, room, name);
 }
 
 }  // namespace
@@ -48,10 +63,15 @@ void hook(const LoadedObject& object) {
   object.redirect({
       {"getenv", noting_variable<getenv>()},
       {"_wgetenv", noting_variable<_wgetenv>()},
+      {"getenv_s", noting_variable<narrow_getenv_s, 3>()},
+      {"_wgetenv_s", noting_variable<wide_getenv_s, 3>()},
+      {"api-ms-win-crt-environment-l1-1-0.dll!_dupenv_s", noting_variable<_dupenv_s, 2>()},
+      {"api-ms-win-crt-environment-l1-1-0.dll!_wdupenv_s", noting_variable<_wdupenv_s, 2>()},
       {"GetEnvironmentVariableA", noting_variable<GetEnvironmentVariableA>()},
       {"GetEnvironmentVariableW", noting_variable<GetEnvironmentVariableW>()},
       {"CreateFileA", noting_path<CreateFileA>()},
       {"CreateFileW", noting_path<CreateFileW>()},
+      {"CreateFile2", noting_path<CreateFile2>()},
       {"GetFileAttributesA", noting_path<GetFileAttributesA>()},
       {"GetFileAttributesW", noting_path<GetFileAttributesW>()},
       {"GetFileAttributesExW", noting_path<GetFileAttributesExW>()},

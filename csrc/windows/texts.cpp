@@ -10,33 +10,40 @@ namespace {
 using heap::kWord;
 using heap::number_at;
 
+constexpr size_t kLocalBytes = 2 * kWord;
+
 std::optional<std::string> text_in_block(uintptr_t data, size_t length, size_t room, size_t width) {
   const auto block = heap::find_payload(data);
   if (!block || block->start != data || block->size / width != room) return std::nullopt;
   return characters(data, length, width, block->size);
 }
 
-// An empty string has little to know it by, and must not hide numbers that lie before a 0 and a 15.
-bool has_small_number(uintptr_t address) {
-  constexpr uintptr_t kSmall = 4096;
-  const auto is_small = [](uintptr_t word) { return word != 0 && word < kSmall; };
-  return is_small(number_at(address)) || is_small(number_at(address + kWord));
+// Four numbers can lie as the fields of a short string do, and would then be hidden. So the room after the
+// text must be unused, unless the text is long enough to be no accident.
+std::optional<std::string> local_text(uintptr_t address, size_t length, size_t width) {
+  auto text = characters(address, length, width, kLocalBytes);
+  if (!text) return std::nullopt;
+  const auto is_control = [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; };
+  if (std::any_of(text->begin(), text->end(), is_control)) return std::nullopt;
+  if (width == 1 && length >= 2) return text;
+  for (size_t i = (length + 1) * width; i < kLocalBytes; ++i) {
+    const uintptr_t byte = number_at(address + i, 1);
+    if (byte != 0 && byte != heap::fill_byte()) return std::nullopt;
+  }
+  return text;
 }
 
 // {16 bytes of text or its address, length, capacity}
 std::optional<String> msvc_string_at(uintptr_t address, uintptr_t end) {
   constexpr size_t kSize = 4 * kWord;
-  constexpr size_t kLocalBytes = 2 * kWord;
   if (end - address < kSize) return std::nullopt;
   const size_t length = number_at(address + kLocalBytes);
   const size_t room = number_at(address + kLocalBytes + kWord) + 1;
   if (length >= room) return std::nullopt;
   for (const size_t width : {1, 2, 4}) {
     const bool is_local = room == kLocalBytes / width;
-    // The capacity of a short wide string is 7 or 3, which are too common as numbers.
-    if (is_local && length == 0 && (width != 1 || has_small_number(address))) continue;
-    if (is_local && width != 1 && length < 2) continue;
-    auto text = is_local ? characters(address, length, width, kLocalBytes)
+    if (is_local && width != 1 && length < 2) continue;  // Its capacity, 7 or 3, is too common as a number.
+    auto text = is_local ? local_text(address, length, width)
                          : text_in_block(number_at(address), length, room, width);
     if (text) return String{std::move(*text), kSize};
   }

@@ -133,8 +133,9 @@ class UnsupportedError(ResourceError):
 
 def explain_missing_core(purpose: str) -> UnsupportedError:
     return UnsupportedError(
-        f"{purpose} needs ortintrospect's native core. It is for Linux, and this installation has none.",
-        "Run `ortintrospect scan LIB -o ops.json` on Linux, and give that manifest in place of the library."
+        f"{purpose} needs ortintrospect's native core. It is for Linux and Windows x64, and this"
+        " installation has none.",
+        "Run `ortintrospect scan LIB -o ops.json` there, and give that manifest in place of the library."
         " `ortintrospect verify --no-load` checks a binary on any system.",
     )
 

@@ -48,11 +48,25 @@ struct FromTheMachine {
 // These numbers lie as the fields of an empty std::string of MSVC do.
 struct LikeAString {
   explicit LikeAString(Info info)
-      : first(info.get<int64_t>("first", 256)),
-        second(info.get<int64_t>("second", 1)),
+      : first(info.get<int64_t>("first", 4096)),
+        second(info.get<int64_t>("second", 0)),
         length(info.get<int64_t>("length", 0)),
         capacity(info.get<int64_t>("capacity", 15)) {}
   int64_t first, second, length, capacity;
+};
+
+// As a C runtime does that is linked into the library. The heap of Windows varies the offset, unlike Wine's.
+struct AlignedByHand {
+  explicit AlignedByHand(Info info) : size(info.get<int64_t>("size", 5)) {}
+  static void* operator new(size_t size) {
+    static size_t calls = 0;
+    auto* block = static_cast<char*>(std::malloc(size + 71));
+    char* memory = block + (16 * (1 + (calls++ % 3)));
+    std::memcpy(memory - sizeof block, &block, sizeof block);
+    return memory;
+  }
+  static void operator delete(void* memory) { std::free(static_cast<void**>(memory)[-1]); }
+  int64_t size;
 };
 
 // Starts a program that would run for ten minutes, and holds the file that HELD names open meanwhile.
@@ -81,7 +95,10 @@ std::vector<OrtCustomOp*> ops() {
   if (with == "assert") assert(with.empty());
   if (with == "exit") exits();
   if (with == "throw") throw std::out_of_range("naïve");
-  if (with != "unruly") return {make<FromTheMachine>("FromTheMachine"), make<LikeAString>("LikeAString")};
+  if (with != "unruly") {
+    return {make<FromTheMachine>("FromTheMachine"), make<LikeAString>("LikeAString"),
+            make<AlignedByHand>("AlignedByHand")};
+  }
   return {make<Unruly<throws>>("Throws"), make<Unruly<segfaults>>("Segfaults"), make<Unruly<hangs>>("Hangs"),
           make<Unruly<allocates>>("Allocates"), make<Unruly<floods>>("Floods")};
 }

@@ -54,7 +54,7 @@ def unpacked(path: str) -> Iterator[str]:
 
 
 def _unpack(path: str, cleanup: ExitStack) -> str:
-    """The folder is an idle worker's, whose guardian removes it even if we are killed."""
+    """The folder is an idle worker's. A guardian removes that even if we are killed."""
     from ortintrospect._binary.wheels import unpack
 
     folder = cleanup.enter_context(Worker(os.path.basename(path))).call(MakeScratchFolder())

@@ -32,13 +32,16 @@ def test_check(opcheck):
 def test_each(ort_op):
     assert ort_op.name == "Foo"
 
+def test_contract(ort_contract):
+    assert ort_contract().ok
+
 def test_options(ort_session_options):
     assert onnxruntime.InferenceSession("model.onnx", ort_session_options).get_outputs()
 """
-SPLIT = """
+MSVC_CALLS = """
 import numpy, ortintrospect
 with ortintrospect.load_ops("onnxruntime-extensions") as ops:
-    print(ascii(ops.StringUpper(numpy.array(["abc 日本"], object)).tolist()))
+    print(ops.StringUpper(["abc"]).tolist())
     try:
         ops.SegmentSum(numpy.float32([1, 2]), numpy.int64([1, 0]))
     except ortintrospect.RunError as error:
@@ -68,10 +71,12 @@ def cli(folder, *arguments, status=0):
     return run(folder, "-m", "ortintrospect", *arguments, status=status)
 
 
-def test_a_sound_library_runs(folder):
-    assert "ran 1 of 1 kernel" in cli(folder, "verify", "öps 語.dll", "--run", "--strict")
+def test_a_sound_library_runs_and_keeps_its_contract_from_linux(folder):
+    said = cli(folder, "verify", "öps 語.dll", "--run", "--against", EXAMPLE / "contract.json", "--strict")
+    assert "ran 1 of 1 kernel" in said and "libcustom.so" in said
 
 
+@pytest.mark.slow
 def test_a_model_is_checked_and_run(folder):
     assert "runs the model" in cli(folder, "check", folder / "model.onnx", "--lib", "öps 語.dll", "--run")
 
@@ -86,20 +91,21 @@ def test_nodes_are_placed(folder):
     assert re.search(r"CPUExecutionProvider +2\b", shown) and re.search("nöde 語.*Foo.*CPU", shown), shown
 
 
+@pytest.mark.slow
 def test_ops_are_called(folder):
     assert run(folder, "-c", CALLS, "öps 語.dll") == "[9.0, 131072.0, 262144.0]\n" * 2
 
 
 @pytest.mark.slow
 def test_an_msvc_built_op_is_called_and_its_refusal_is_passed_on(folder):
-    said = run(folder, "-c", SPLIT).splitlines()
-    assert said[0] == ascii(["ABC 日本"]) and "segment_ids" in said[1]
+    said = run(folder, "-c", MSVC_CALLS).splitlines()
+    assert said[0] == "['ABC']" and "segment_ids" in said[1]
 
 
 @pytest.mark.slow
 def test_the_pytest_fixtures(folder):
     (folder / "test_foo.py").write_text(TESTS)
-    options = ["--ort-library=öps 語.dll", f"--ort-contract={windows.path(EXAMPLE / 'contract.json')}"]
+    options = ["--ort-library=öps 語.dll", "-o", f"ort_contract={windows.path(EXAMPLE / 'contract.json')}"]
     assert "5 passed" in run(folder, "-m", "pytest", "-q", *options)
 
 

@@ -1,6 +1,7 @@
 """How a worker ends on Windows, and what it leaves behind."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -92,3 +93,13 @@ def test_a_misbehaving_constructor_costs_only_its_trial(library):
     # A hang, or a lack of memory, proves nothing.
     required = {name: found["trigger"].get("required") for name, found in attributes.items()}
     assert required == {"Throws": True, "Segfaults": True, "Hangs": None, "Allocates": None, "Floods": False}
+
+
+@pytest.mark.slow
+def test_a_missing_dll_that_is_delay_loaded_is_named(tmp_path):
+    (tmp_path / "late.def").write_text("LIBRARY late.dll\nEXPORTS\nlate\n")
+    (tmp_path / "ops.c").write_text("void late(void); void* RegisterCustomOps(void) { late(); return 0; }")
+    for command in ("dlltool -d late.def -y late.a", "gcc -shared ops.c late.a -o ops.dll"):
+        subprocess.run(f"x86_64-w64-mingw32-{command}".split(), cwd=tmp_path, check=True)
+    done = windows.cli("scan", tmp_path / "ops.dll", "--no-probe")
+    assert done.returncode != 0 and "delay-loaded" in done.stderr and "late.dll was not found" in done.stderr

@@ -91,7 +91,7 @@ def test_other_msvc_builds_give_what_their_linux_builds_give(name, tmp_path):
 def test_a_stub_for_onnxruntime_leads_to_us(tmp_path):
     (alone := tmp_path / "ops.dll").write_bytes(real.dll("mmdeploy").read_bytes())
     library = scan(alone, tmp_path, "--no-probe", "--stub-missing")
-    assert library.stubbed == ("onnxruntime.dll",) and len(library.ops) == 5
+    assert library.stubbed == ("onnxruntime.dll",) and len(library.ops) == 6
 
 
 @pytest.mark.slow
@@ -114,14 +114,14 @@ def test_only_a_default_that_holds_elsewhere_is_one(tmp_path):
     library = scan(windows.build("windows.cc", flags=["-UNDEBUG"]), tmp_path, env={"WITH": "defaults"})
     defaults = {op.name: {each.name: each.default for each in op.attributes} for op in library.ops}
     assert defaults["FromTheMachine"] == {"threads": None, "day": None, "process": None, "fixed": 12}
-    assert defaults["LikeAString"] == {"first": 256, "second": 1, "length": 0, "capacity": 15}
+    assert defaults["LikeAString"] == {"first": 4096, "second": 0, "length": 0, "capacity": 15}
+    assert defaults["AlignedByHand"] == {"size": None}
+    assert not any(each.when_absent for op in library.ops for each in op.attributes)
 
 
-def test_a_contract_from_linux_holds_and_a_break_shows(tmp_path):
+@pytest.mark.slow
+def test_a_break_of_a_contract_from_linux_shows(tmp_path):
     contract, library = tmp_path / "contract.json", windows.build(EXAMPLE / "custom_ops.cc")
-    contract.write_text((EXAMPLE / "contract.json").read_text())
-    done = windows.cli("verify", library, "--against", contract, "--strict")
-    assert done.returncode == 0 and "in ONNX Runtime" in done.stdout, done.stdout + done.stderr
-    contract.write_text(contract.read_text().replace('"default": 0.5', '"default": 0.25'))
+    contract.write_text((EXAMPLE / "contract.json").read_text().replace('"default": 0.5', '"default": 0.25'))
     done = windows.cli("diff", contract, library, "--json")
     assert done.returncode == 1 and "alpha" in json.loads(done.stdout)["findings"][0]["message"]

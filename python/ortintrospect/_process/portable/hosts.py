@@ -20,6 +20,7 @@ from ortintrospect._protocol import Cause, Ending, Message, Request
 
 _GLANCE = 0.05  # On Windows, Ctrl-C does not end a wait.
 _PIPE_ROOM = 2048  # bytes that can be written without a reader, on any system
+_PAUSES = (0, 0.02, 0.1, 0.4)  # before each try to remove a folder
 _BOOT = """import sys
 sys.path[:] = sys.argv[4:]
 from ortintrospect._worker.{} import main
@@ -40,7 +41,7 @@ class SubprocessHost(Host):
         with ExitStack() as self._held:
             if scratch is None:
                 scratch = tempfile.mkdtemp(prefix="ortintrospect-")
-                self._held.callback(shutil.rmtree, scratch, ignore_errors=True)
+                self._held.callback(_remove_folder, scratch)
             arguments = ["child", self._make_page(scratch), scratch, *map(str, sys.path)]
             environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", **variables}
             self._process = self._start(["-u", "-c", _BOOT.format(self._main), *arguments], environment)
@@ -145,6 +146,15 @@ class SubprocessHost(Host):
     def _read_page(self, start: int, size: int) -> bytes:
         os.lseek(self.page, start, os.SEEK_SET)
         return os.read(self.page, size)
+
+
+def _remove_folder(folder: str) -> None:
+    """On Windows, a process that is ending or a virus scanner may hold a file for a moment."""
+    for pause in _PAUSES:
+        time.sleep(pause)
+        shutil.rmtree(folder, ignore_errors=True)
+        if not os.path.exists(folder):
+            return
 
 
 def wait_for_any(hosts: Iterable[Host], seconds: float) -> None:

@@ -28,6 +28,7 @@ _CRASHES = {
     0xC0000374: "STATUS_HEAP_CORRUPTION",
     0xC0000409: "__fastfail (abort(), or a failed check of the C runtime)",
     0xC0000417: "STATUS_INVALID_CRUNTIME_PARAMETER",
+    0xC06D007E: "a call into a delay-loaded DLL that is missing",
     0xE06D7363: "an uncaught C++ exception",
 }
 _STATUSES = range(0xC0000000, 0xFFFF0000)
@@ -55,7 +56,7 @@ class JobHost(SubprocessHost):
                 stdout=subprocess.PIPE,
                 stderr=output,
                 env={**environment, "PYTHONIOENCODING": "utf-8"},
-                creationflags=subprocess.DETACHED_PROCESS,  # It opens no window, and Ctrl-C is the caller's.
+                creationflags=subprocess.DETACHED_PROCESS,  # It has no console, so Ctrl-C is the caller's.
             )
         self._held.callback(process.kill)
         self._job.add(process.pid)
