@@ -47,8 +47,8 @@ np.testing.assert_array_equal(*buffers)"""
 _FILLS = """\
 results = []
 for fill in (0x7B, 0xFF, 0xFB, 0x00):
-    {fill_heap}
-    results.append(new_session().run(None, feeds)[{output}])
+    {filled_session}
+    results.append(session.run(None, feeds)[{output}])
 assert all(y is not None for y in results)
 for y in results:
     np.testing.assert_array_equal(y, results[0])"""
@@ -204,7 +204,10 @@ def _ending(fault: Fault) -> str:
         rules.MEMORY_GROWS: _GROWTH,
     }
     return endings.get(rule, _RUN).format(
-        name=fault.input, output=output or 0, fill_heap=script_parts.FILL_HEAP, pages=script_parts.PAGES
+        name=fault.input,
+        output=output or 0,
+        filled_session=script_parts.FILLED_SESSION,
+        pages=script_parts.PAGES,
     )
 
 

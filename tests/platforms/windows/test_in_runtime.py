@@ -117,3 +117,7 @@ def test_running_kernels_finds_the_faults_of_linux(folder):
     assert {(each["op"], each["rule"]) for each in findings} == {
         (f"cases::{op}", rule) for op, rule in USUAL_FAULTS.items()
     }
+    for finding in findings:
+        (folder / "reproduction.py").write_text(finding["reproduction"])
+        done = windows.python("reproduction.py", cwd=folder)
+        assert "AssertionError" in done.stderr or "wine: Unhandled" in done.stderr, finding["op"]

@@ -3,8 +3,8 @@
 import sys
 
 if sys.platform == "win32":
-    from ortintrospect._run.script_parts.windows import ALONE, FILL_HEAP, PAGES, PROTECT_GAP
+    from ortintrospect._run.script_parts.windows import ALONE, FILLED_SESSION, PAGES, PROTECT_GAP
 else:
-    from ortintrospect._run.script_parts.linux import ALONE, FILL_HEAP, PAGES, PROTECT_GAP
+    from ortintrospect._run.script_parts.linux import ALONE, FILLED_SESSION, PAGES, PROTECT_GAP
 
-__all__ = ["ALONE", "FILL_HEAP", "PAGES", "PROTECT_GAP"]
+__all__ = ["ALONE", "FILLED_SESSION", "PAGES", "PROTECT_GAP"]

@@ -3,9 +3,15 @@
 PROTECT_GAP = """\
 address, before = ctypes.c_void_p(gap.ctypes.data), ctypes.c_ulong()
     ctypes.windll.kernel32.VirtualProtect(address, ctypes.c_size_t(room), 1, ctypes.byref(before))"""
-FILL_HEAP = """\
-# Freed memory keeps its content, so new memory is likely to hold the fill.
-    [np.full(size, fill, "uint8") for size in range(16, 8192, 16) for _ in range(32)]"""
+FILLED_SESSION = """\
+def fill_heap():  # Freed memory keeps its content, so new memory is likely to hold the fill.
+        crt, sizes = ctypes.CDLL("ucrtbase"), [*range(16, 8192, 16)] * 32
+        crt.malloc.restype = ctypes.c_void_p
+        for block in [ctypes.memset(crt.malloc(size), fill, size) for size in sizes]:
+            crt.free(ctypes.c_void_p(block))
+    fill_heap()
+    session = new_session()
+    fill_heap()"""
 PAGES = """\
 def pages():  # of private memory
     counters = (ctypes.c_size_t * 9)()
