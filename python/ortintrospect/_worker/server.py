@@ -83,7 +83,8 @@ class Server(Context):
             case RegisterLibrary():
                 return self._register(request)
             case PrepareSearch():
-                return self._search.prepare()
+                self._search.prepare()
+                return None
             case InChild():
                 return self._in_child(request)
             case MakeScratchFolder():

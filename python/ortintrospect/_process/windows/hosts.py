@@ -65,7 +65,7 @@ class JobHost(SubprocessHost):
     def _collect_output(self) -> None:
         """No thread does it, so that all that was printed before a reply is here with that reply."""
         try:
-            if size := _winapi.PeekNamedPipe(self._output_pipe)[0]:
+            if size := int(_winapi.PeekNamedPipe(self._output_pipe)[0]):
                 self._keep_output(_winapi.ReadFile(self._output_pipe, size)[0])
         except BrokenPipeError:
             return
