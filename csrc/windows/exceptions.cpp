@@ -101,7 +101,6 @@ int filter(const EXCEPTION_RECORD& record, std::optional<std::string>& message) 
 }
 
 // NOLINTBEGIN: structured exception handling is an extension
-#pragma clang diagnostic ignored "-Wlanguage-extension-token"
 [[gnu::noinline]] void call_and_filter(const std::function<void()>& call,
                                        std::optional<std::string>& message) {
   __try {

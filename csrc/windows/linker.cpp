@@ -8,6 +8,7 @@
 
 namespace ortintrospect {
 
+// NOLINTBEGIN(bugprone-suspicious-stringview-data-usage): each call is given the length
 std::string to_utf8(std::wstring_view text) {
   const auto length = static_cast<int>(text.size());
   std::string result(WideCharToMultiByte(CP_UTF8, 0, text.data(), length, nullptr, 0, nullptr, nullptr),
@@ -23,6 +24,7 @@ std::wstring to_utf16(std::string_view text) {
   MultiByteToWideChar(CP_UTF8, 0, text.data(), length, result.data(), static_cast<int>(result.size()));
   return result;
 }
+// NOLINTEND(bugprone-suspicious-stringview-data-usage)
 
 }  // namespace ortintrospect
 

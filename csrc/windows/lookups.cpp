@@ -29,7 +29,7 @@ auto on_lookup(Arguments... arguments) {
     if (kind == Kind::kVariable) journal::note("lookup", text, "variable");
     if (kind == Kind::kPath && is_absolute(text)) journal::note("lookup", text, "file");
   }
-  return real(arguments...);
+  return real(arguments...);  // NOLINT(clang-analyzer-*): a null name is the library's own mistake
 }
 
 template <Kind kind, auto real, size_t place, typename Result, typename... Arguments>

@@ -57,8 +57,8 @@ std::string name_of_import(const LoadedObject& object, IMAGE_THUNK_DATA import, 
 void overwrite(void** slot, void* value) {
   MEMORY_BASIC_INFORMATION page{};
   VirtualQuery(static_cast<void*>(slot), &page, sizeof page);
-  const bool is_code =
-      (page.Protect & (PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY)) != 0;
+  constexpr DWORD kExecutable = 0xF0;  // PAGE_EXECUTE and its three variants
+  const bool is_code = (page.Protect & kExecutable) != 0;
   DWORD before = 0;
   if (VirtualProtect(slot, sizeof value, is_code ? PAGE_EXECUTE_READWRITE : PAGE_READWRITE, &before) == 0)
     return;
@@ -161,6 +161,7 @@ bool LoadedObject::is_runtime() const {
 }
 
 // Each import names its library.
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it needs the object on Linux
 bool LoadedObject::needs_global(std::string_view /*name*/) const { return false; }
 
 void LoadedObject::redirect(const Replacements& replacements) const {
