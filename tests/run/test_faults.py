@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import ortintrospect
+from ortintrospect._run import sessions
 from ortintrospect._run.rules import RULES
 from support import kernels
 from support.cli import run_cli
@@ -175,3 +176,11 @@ def test_running_needs_a_runtime(monkeypatch):
 def test_every_rule_has_a_kernel_that_trips_it():
     elsewhere = {"sanitizer-report", "call-refused"}  # in test_sanitizers.py and test_examples.py
     assert {*USUAL_FAULTS.values(), *OTHER_FAULTS.values(), *elsewhere} == {rule.id for rule in RULES}
+
+
+def test_a_call_that_writes_out_of_bounds_is_not_run_without_a_fence(monkeypatch):
+    in_threads = []
+    monkeypatch.setattr(sessions, "check_threads", lambda _, calls, *__: in_threads.append(calls[0].op.name))
+    report = ortintrospect.verify(kernels.only(kernels.scanned(), "WritesPastEnd", "SoundScale"), run=True)
+    assert kernels.found(report) == [("WritesPastEnd", "writes-out-of-bounds", "warning")]
+    assert set(in_threads) == {"SoundScale"}

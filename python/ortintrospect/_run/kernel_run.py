@@ -134,6 +134,8 @@ class KernelRun:
         first = self._try(call)
         if first is None or first.result is None or any(fault.failure for fault in first.faults):
             return
+        if any(fault.rule is rules.WRITES_OUT_OF_BOUNDS for fault in first.faults):
+            return  # Without a fence it would damage the heap, and the crash would be blamed on threads.
         other = self._with_new_values(call)
         large = self._find_larger(other)
         declared = Declared.RANKS
