@@ -43,7 +43,7 @@ target_compile_options(_native PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${ORTIN
 if(WIN32)
   # Before 3.12, Python's headers define MS_WIN64 only for MSVC. The extensions are __try and __except.
   target_compile_definitions(_native PRIVATE MS_WIN64= PYBIND11_EXPORT_EXCEPTION=)
-  target_compile_options(_native PRIVATE -g0 -fms-extensions -Wno-language-extension-token)
+  target_compile_options(_native PRIVATE -fms-extensions -Wno-language-extension-token)
 endif()
 if(ORTINTROSPECT_SANITIZE)
   target_compile_options(_native PRIVATE -g1 -O0 -fsanitize=address,undefined -fno-sanitize-recover=all)

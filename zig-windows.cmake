@@ -14,6 +14,7 @@ endif()
 
 set(CMAKE_CXX_COMPILER "${ORTINTROSPECT_ZIG}" c++)
 # zig builds its own libraries once for each mode, which takes minutes. So CMake's checks are optimized too.
-set(CMAKE_CXX_FLAGS_INIT "-target x86_64-windows-gnu -mcpu=baseline -O2")
+# With -s, it builds them without debug information, which is quicker.
+set(CMAKE_CXX_FLAGS_INIT "-target x86_64-windows-gnu -mcpu=baseline -O2 -s")
 set(CMAKE_CXX_STANDARD_LIBRARIES "" CACHE STRING "zig adds kernel32 and the UCRT")
-set(CMAKE_STRIP "" CACHE FILEPATH "The symbols are in a PDB, which is not installed")
+set(CMAKE_STRIP "" CACHE FILEPATH "zig leaves no symbols to strip")

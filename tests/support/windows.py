@@ -79,7 +79,8 @@ def _tell_linker(option):
 
 
 def _zig(driver):
-    return [str(zig()), driver, "-target", "x86_64-windows-gnu"]
+    # With -s, as in zig-windows.cmake, the wheel and the tests share one build of zig's own libraries.
+    return [str(zig()), driver, "-target", "x86_64-windows-gnu", "-s"]
 
 
 def _word(value):
