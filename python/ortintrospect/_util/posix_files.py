@@ -47,3 +47,8 @@ def null_file_in(folder: str) -> str:
     """A name that stands for the null device there."""
     os.symlink(os.devnull, os.path.join(folder, "null"))
     return "null"
+
+
+def is_in_code_page(path: str) -> bool:
+    """Whether C++ can give it as a string of bytes. Here every path is one."""
+    return True

@@ -49,3 +49,12 @@ def null_file_in(folder: str) -> str:
     It is at the drive's root: ONNX Runtime fails on a folder whose name is not in the system's code page.
     """
     return "\\NUL"
+
+
+def is_in_code_page(path: str) -> bool:
+    """Whether C++ can give it as a string of bytes."""
+    try:
+        path.encode("mbcs")
+    except UnicodeEncodeError:
+        return False
+    return True

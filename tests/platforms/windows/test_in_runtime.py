@@ -6,9 +6,10 @@ import shutil
 
 import pytest
 
-from support import models, windows
+from support import models, real, windows
 from support.kernels import USUAL_FAULTS
 from support.linking import EXAMPLE
+from support.plugins import PROVIDER
 
 pytestmark = windows.only
 
@@ -121,3 +122,14 @@ def test_running_kernels_finds_the_faults_of_linux(folder):
         (folder / "reproduction.py").write_text(finding["reproduction"])
         done = windows.python("reproduction.py", cwd=folder)
         assert "AssertionError" in done.stderr or "wine: Unhandled" in done.stderr, finding["op"]
+
+
+@pytest.mark.slow
+def test_a_plugin_runs_and_is_not_blamed_for_a_path_that_ort_cannot_spell(tmp_path):
+    newer = {"PYTHONPATH": real.unpacked("onnxruntime==1.32.0", "win_amd64")}
+    for name in ("plügin.dll", "語.dll"):
+        shutil.copy(windows.build("provider.cc", f'NAME="{PROVIDER}"'), tmp_path / name)
+    done = windows.cli("verify", "plügin.dll", "--run", "--strict", cwd=tmp_path, env=newer)
+    assert done.returncode == 0 and "ran 1 of 1 kernel" in done.stdout, done.stdout + done.stderr
+    done = windows.cli("verify", "語.dll", cwd=tmp_path, env=newer)
+    assert done.returncode == 2 and "code page" in done.stderr, done.stdout + done.stderr

@@ -11,11 +11,12 @@ from ortintrospect._binary import plugin_registry, session_setup
 from ortintrospect._binary.installed_runtime import import_runtime
 from ortintrospect._protocol.ort import Device, RunModel, Session
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
+from ortintrospect._util.file_system import file_calls
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import decode
 from ortintrospect._worker.library.registration import import_modules
 from ortintrospect._worker.stages import set_stage
-from ortintrospect.errors import Stage
+from ortintrospect.errors import InputError, Stage
 
 Options = session_setup.Options
 InferenceSession = session_setup.InferenceSession
@@ -23,6 +24,7 @@ InferenceSession = session_setup.InferenceSession
 OUT_OF_MEMORY = "std::bad_alloc"  # as ORT says it
 
 _FATAL_ONLY = 4
+_THREW_WHILE_REGISTERING = "Failed to register EP library under"
 
 
 class RefusalError(Exception):
@@ -95,11 +97,20 @@ def register(options: Options, source: Source) -> None:
 
 
 def register_plugin(source: Source) -> list[Device]:
-    with refusals():
-        import_modules(source.imports)
-        set_stage(Stage.REGISTERING_IN_ORT, source.name)
-        found = plugin_registry.register(source)
-        return [Device(each.ep_name, each.device.type.name, each.device.vendor) for each in found]
+    try:
+        with refusals():
+            import_modules(source.imports)
+            set_stage(Stage.REGISTERING_IN_ORT, source.name)
+            found = plugin_registry.register(source)
+            return [Device(each.ep_name, each.device.type.name, each.device.vendor) for each in found]
+    except RefusalError as error:
+        if _THREW_WHILE_REGISTERING in str(error) and not file_calls.is_in_code_page(source.path):
+            raise InputError(
+                f"ONNX Runtime {import_runtime().__version__} cannot register a plugin from {source.path}:"
+                " that path has characters outside the system's code page.",
+                "Move or rename it. For a plugin in an archive, set TMPDIR to another folder.",
+            ) from None
+        raise
 
 
 def plugins_of(session: Session) -> list[Source]:
