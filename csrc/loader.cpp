@@ -5,6 +5,7 @@
 #include <set>
 
 #include "comparisons.h"
+#include "confinement.h"
 #include "journal.h"
 #include "linker.h"
 #include "lookups.h"
@@ -26,7 +27,8 @@ void watch(const LoadedObject& object) {
   if (!watched.insert(object.tables).second) return;
   heap::hook(object);
   comparisons::hook(object);
-  lookups::hook(object);
+  object.redirect(lookups::replacements());
+  confinement::hook(object);
   exceptions::hook(object);
   for (const auto& segment : object.segments) {
     if (!segment.writable) library_constants().push_back(segment);
@@ -100,7 +102,8 @@ Library::Library(const std::string& path) : name_(linker::file_name(path)) {
     } else if (object->is_runtime()) {
       heap::hook(*object);
       comparisons::hook(*object);
-      lookups::hook(*object);
+      object->redirect(lookups::replacements());
+      confinement::hook(*object);
     }
   }
 }

@@ -6,12 +6,14 @@
 #include <cstdio>
 #include <iostream>
 
+#include "confinement.h"
 #include "controls.h"
 #include "crash.h"
 #include "fence.h"
 #include "journal.h"
 #include "linker.h"
 #include "loader.h"
+#include "lookups.h"
 #include "machine.h"
 #include "op_reader.h"
 #include "page.h"
@@ -206,6 +208,9 @@ void define(py::module_& m) {
   m.def("cap_memory", controls::cap_memory);
   m.def("enforce_memory_cap", controls::enforce_memory_cap);
   m.def("room_under_memory_cap", controls::room_under_memory_cap);
+  m.def("confine", [](Strings folders, bool network, bool programs, int first_own, int last_own) {
+    return confinement::apply({std::move(folders), network, programs}, first_own, last_own);
+  });
   m.def("attach_page", attach_page);
   m.def("set_stage", set_stage);
   m.def("flush_output", [] {
@@ -218,6 +223,8 @@ void define(py::module_& m) {
   // With a clock that is back, Python's timed wait for the GIL ends at once, and its threads fight over it.
   m.def("pose_as_machine", [](int processors) { machine::pose(processors, Py_None); });
   m.def("processors_were_counted", machine::processors_were_counted);
+  m.def("note_all_variables", [](bool on) { lookups::note_all_variables(on, Py_None); });
+  m.def("hide_files", lookups::hide_files);
   m.def("start_recording", start_recording);
   m.def("read_journal_of", [](int descriptor) { return py::bytes(read_journal_of(descriptor)); });
   m.def("read_journal", [] { return py::bytes(journal::read()); });

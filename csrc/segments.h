@@ -44,6 +44,10 @@ struct LoadedObject {
 
 std::vector<LoadedObject> loaded_objects();
 
+// In each object that is loaded now, and in each later one before its static initialisers run. The object
+// that holds the address `spared` is left alone.
+void redirect_everywhere(const Replacements& replacements, const void* spared = nullptr);
+
 // The code and constants of the library and of the dependencies that came with it, its own first.
 std::vector<Segment>& library_constants();
 

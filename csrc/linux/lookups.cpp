@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <string_view>
@@ -15,62 +16,57 @@
 namespace ortintrospect::lookups {
 namespace {
 
-void note(const char* kind, const char* name) {
-  if (name != nullptr && heap::is_watched()) journal::note("lookup", name, kind);
-}
+std::atomic<bool> notes_all_variables = false;
+bool hides_files = false;
 
-// A relative path may be one of our own strings, and these devices are on every machine.
-void note_path(const char* path) {
+// Notes the path, and gives the one to use. A relative path may be one of our own strings, and these devices
+// are on every machine.
+const char* noted(const char* path) {
   const std::string_view text = path == nullptr ? "" : path;
-  if (text.empty() || text.front() != '/') return;
-  if (text != "/dev/null" && text != "/dev/random" && text != "/dev/urandom") note("file", path);
+  if (text.empty() || text.front() != '/' || !heap::is_watched()) return path;
+  if (text == "/dev/null" || text == "/dev/random" || text == "/dev/urandom") return path;
+  journal::note("lookup", path, "file");
+  return hides_files ? "" : path;
 }
 
+// A worker is not a program with more rights than its user, so this is secure_getenv too.
 char* on_getenv(const char* name) {
-  note("variable", name);
+  if (notes_all_variables || heap::is_watched()) journal::note("lookup", name, "variable");
   return std::getenv(name);
 }
 
-int on_access(const char* path, int mode) {
-  note_path(path);
-  return access(path, mode);
-}
+int on_access(const char* path, int mode) { return access(noted(path), mode); }
 
-int on_stat(const char* path, struct stat* out) {
-  note_path(path);
-  return stat(path, out);
-}
+int on_stat(const char* path, struct stat* out) { return stat(noted(path), out); }
 
-int on_open(const char* path, int flags, mode_t mode) {
-  note_path(path);
-  return open(path, flags, mode);
-}
+int on_open(const char* path, int flags, mode_t mode) { return open(noted(path), flags, mode); }
 
-FILE* on_fopen(const char* path, const char* mode) {
-  note_path(path);
-  return std::fopen(path, mode);
-}
+FILE* on_fopen(const char* path, const char* mode) { return std::fopen(noted(path), mode); }
 
-DIR* on_opendir(const char* path) {
-  note_path(path);
-  return opendir(path);
+DIR* on_opendir(const char* path) { return opendir(noted(path)); }
+
+Replacements for_variables() {
+  return {{"getenv", untyped(on_getenv)}, {"secure_getenv", untyped(on_getenv)}};
 }
 
 }  // namespace
 
 // dlopen is left alone, because it searches from the place of its caller.
-void hook(const LoadedObject& object) {
-  object.redirect({
-      {"getenv", untyped(on_getenv)},
-      {"access", untyped(on_access)},
-      {"stat", untyped(on_stat)},
-      {"stat64", untyped(on_stat)},
-      {"open", untyped(on_open)},
-      {"open64", untyped(on_open)},
-      {"fopen", untyped(on_fopen)},
-      {"fopen64", untyped(on_fopen)},
-      {"opendir", untyped(on_opendir)},
-  });
+Replacements replacements() {
+  Replacements all{
+      {"access", untyped(on_access)}, {"stat", untyped(on_stat)},       {"stat64", untyped(on_stat)},
+      {"open", untyped(on_open)},     {"open64", untyped(on_open)},     {"fopen", untyped(on_fopen)},
+      {"fopen64", untyped(on_fopen)}, {"opendir", untyped(on_opendir)},
+  };
+  all.merge(for_variables());
+  return all;
 }
+
+void note_all_variables(bool on, const void* spared) {
+  if (on) redirect_everywhere(for_variables(), spared);
+  notes_all_variables = on;
+}
+
+void hide_files() { hides_files = true; }
 
 }  // namespace ortintrospect::lookups

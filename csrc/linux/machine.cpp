@@ -14,7 +14,7 @@
 #include <ctime>
 #include <system_error>
 
-#include "linux/exports.h"
+#include "segments.h"
 
 namespace ortintrospect::machine {
 namespace {
@@ -124,15 +124,7 @@ void pose(int processors, const void* spared) {
       {"sched_getaffinity", untyped(on_getaffinity<pid_t>)},
       {"pthread_getaffinity_np", untyped(on_getaffinity<pthread_t>)},
   };
-  for (const auto& object : loaded_objects()) {
-    if (object.holds(reinterpret_cast<uintptr_t>(spared))) continue;
-    // A library's static initialisers run before its own calls can be redirected.
-    if (object.path.find("/libc.so") != std::string::npos) {
-      replace_exports(object, replacements);
-    } else {
-      object.redirect(replacements);
-    }
-  }
+  redirect_everywhere(replacements, spared);
 }
 
 bool processors_were_counted() { return counted != nullptr && *counted; }

@@ -7,8 +7,6 @@
 
 #include <algorithm>
 
-#include "linux/exports.h"
-
 namespace ortintrospect {
 namespace {
 
@@ -60,6 +58,28 @@ int add_object(dl_phdr_info* info, size_t /*size*/, void* objects) {
   return 0;
 }
 
+// Make the loader give ours to whatever it links to the named functions of this object from now on.
+void replace_exports(const LoadedObject& object, const Replacements& replacements) {
+  const char* strings = dynamic_table<char>(object, DT_STRTAB);
+  auto* symbol = const_cast<Elf64_Sym*>(dynamic_table<Elf64_Sym>(object, DT_SYMTAB));
+  const auto start = reinterpret_cast<uintptr_t>(symbol);
+  const auto end = reinterpret_cast<uintptr_t>(strings);  // GNU ld puts the names right after the symbols.
+  const auto bytes = dynamic_values(object, DT_STRSZ);
+  const auto holder = std::find_if(object.segments.begin(), object.segments.end(),
+                                   [&](const Segment& each) { return each.holds(start) && each.holds(end); });
+  if (holder == object.segments.end() || bytes.empty() || end < start) return;
+  const uintptr_t page = start & ~(static_cast<uintptr_t>(getpagesize()) - 1);
+  if (mprotect(reinterpret_cast<void*>(page), end - page, PROT_READ | PROT_WRITE) != 0) return;
+  for (; reinterpret_cast<uintptr_t>(symbol + 1) <= end && symbol->st_name < bytes[0]; ++symbol) {
+    const auto found = replacements.find(strings + symbol->st_name);
+    if (found == replacements.end() || symbol->st_shndx == SHN_UNDEF) continue;
+    symbol->st_value = reinterpret_cast<uintptr_t>(found->second) - object.base;
+    symbol->st_info = ELF64_ST_INFO(ELF64_ST_BIND(symbol->st_info), STT_FUNC);  // and no longer a resolver
+  }
+  if (holder->writable) return;
+  mprotect(reinterpret_cast<void*>(page), end - page, holder->executable ? PROT_READ | PROT_EXEC : PROT_READ);
+}
+
 }  // namespace
 
 std::vector<std::string> LoadedObject::needed() const {
@@ -108,31 +128,23 @@ void LoadedObject::redirect(const Replacements& replacements) const {
   }
 }
 
-void replace_exports(const LoadedObject& object, const Replacements& replacements) {
-  const char* strings = dynamic_table<char>(object, DT_STRTAB);
-  auto* symbol = const_cast<Elf64_Sym*>(dynamic_table<Elf64_Sym>(object, DT_SYMTAB));
-  const auto start = reinterpret_cast<uintptr_t>(symbol);
-  const auto end = reinterpret_cast<uintptr_t>(strings);  // GNU ld puts the names right after the symbols.
-  const auto bytes = dynamic_values(object, DT_STRSZ);
-  const auto holder = std::find_if(object.segments.begin(), object.segments.end(),
-                                   [&](const Segment& each) { return each.holds(start) && each.holds(end); });
-  if (holder == object.segments.end() || bytes.empty() || end < start) return;
-  const uintptr_t page = start & ~(static_cast<uintptr_t>(getpagesize()) - 1);
-  if (mprotect(reinterpret_cast<void*>(page), end - page, PROT_READ | PROT_WRITE) != 0) return;
-  for (; reinterpret_cast<uintptr_t>(symbol + 1) <= end && symbol->st_name < bytes[0]; ++symbol) {
-    const auto found = replacements.find(strings + symbol->st_name);
-    if (found == replacements.end() || symbol->st_shndx == SHN_UNDEF) continue;
-    symbol->st_value = reinterpret_cast<uintptr_t>(found->second) - object.base;
-    symbol->st_info = ELF64_ST_INFO(ELF64_ST_BIND(symbol->st_info), STT_FUNC);  // and no longer a resolver
-  }
-  if (holder->writable) return;
-  mprotect(reinterpret_cast<void*>(page), end - page, holder->executable ? PROT_READ | PROT_EXEC : PROT_READ);
-}
-
 std::vector<LoadedObject> loaded_objects() {
   std::vector<LoadedObject> objects;
   dl_iterate_phdr(add_object, &objects);
   return objects;
+}
+
+void redirect_everywhere(const Replacements& replacements, const void* spared) {
+  for (const auto& object : loaded_objects()) {
+    // Our replacements call the real functions.
+    const bool is_ours = object.holds(reinterpret_cast<uintptr_t>(&loaded_objects));
+    if (is_ours || object.holds(reinterpret_cast<uintptr_t>(spared))) continue;
+    if (object.path.find("/libc.so") != std::string::npos) {
+      replace_exports(object, replacements);
+    } else {
+      object.redirect(replacements);
+    }
+  }
 }
 
 }  // namespace ortintrospect

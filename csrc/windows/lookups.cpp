@@ -1,5 +1,6 @@
 #include "lookups.h"
 
+#include <atomic>
 #include <cstdlib>
 #include <tuple>
 
@@ -9,6 +10,9 @@
 
 namespace ortintrospect::lookups {
 namespace {
+
+std::atomic<bool> notes_all_variables = false;
+bool hides_files = false;
 
 std::string text_of(const char* text) { return text; }
 
@@ -22,14 +26,18 @@ enum class Kind : uint8_t { kVariable, kPath };
 // The name is the argument at `place`.
 template <Kind kind, auto real, size_t place, typename... Arguments>
 auto on_lookup(Arguments... arguments) {
-  const auto* name = std::get<place>(std::tuple(arguments...));
-  if (name != nullptr && heap::is_watched()) {
+  std::tuple passed(arguments...);
+  auto& name = std::get<place>(passed);
+  if (name != nullptr && (heap::is_watched() || (kind == Kind::kVariable && notes_all_variables))) {
     const heap::Scope ours(heap::Mode::kOff);
     const std::string text = text_of(name);
     if (kind == Kind::kVariable) journal::note("lookup", text, "variable");
-    if (kind == Kind::kPath && is_absolute(text)) journal::note("lookup", text, "file");
+    if (kind == Kind::kPath && is_absolute(text)) {
+      journal::note("lookup", text, "file");
+      while (hides_files && *name != 0) ++name;  // to the empty path at its end
+    }
   }
-  return real(arguments...);  // NOLINT(clang-analyzer-*): a null name is the library's own mistake
+  return std::apply(real, passed);  // NOLINT(clang-analyzer-*): a null name is the library's own mistake
 }
 
 template <Kind kind, auto real, size_t place, typename Result, typename... Arguments>
@@ -56,11 +64,8 @@ errno_t wide_getenv_s(size_t* size, wchar_t* out, size_t room, const wchar_t* na
   return _wgetenv_s(size, out, room, name);
 }
 
-}  // namespace
-
-// The C runtime's functions for files end in those of the system.
-void hook(const LoadedObject& object) {
-  object.redirect({
+Replacements for_variables() {
+  return {
       {"getenv", noting_variable<getenv>()},
       {"_wgetenv", noting_variable<_wgetenv>()},
       {"getenv_s", noting_variable<narrow_getenv_s, 3>()},
@@ -69,6 +74,14 @@ void hook(const LoadedObject& object) {
       {"api-ms-win-crt-environment-l1-1-0.dll!_wdupenv_s", noting_variable<_wdupenv_s, 2>()},
       {"GetEnvironmentVariableA", noting_variable<GetEnvironmentVariableA>()},
       {"GetEnvironmentVariableW", noting_variable<GetEnvironmentVariableW>()},
+  };
+}
+
+}  // namespace
+
+// The C runtime's functions for files end in those of the system.
+Replacements replacements() {
+  Replacements all{
       {"CreateFileA", noting_path<CreateFileA>()},
       {"CreateFileW", noting_path<CreateFileW>()},
       {"CreateFile2", noting_path<CreateFile2>()},
@@ -76,7 +89,16 @@ void hook(const LoadedObject& object) {
       {"GetFileAttributesW", noting_path<GetFileAttributesW>()},
       {"GetFileAttributesExW", noting_path<GetFileAttributesExW>()},
       {"FindFirstFileExW", noting_path<FindFirstFileExW>()},
-  });
+  };
+  all.merge(for_variables());
+  return all;
 }
+
+void note_all_variables(bool on, const void* spared) {
+  if (on) redirect_everywhere(for_variables(), spared);
+  notes_all_variables = on;
+}
+
+void hide_files() { hides_files = true; }
 
 }  // namespace ortintrospect::lookups

@@ -45,10 +45,17 @@ std::vector<const IMAGE_IMPORT_DESCRIPTOR*> imported_libraries(const LoadedObjec
   return found;
 }
 
-// ONNX Runtime's import library gives its entry point by number.
+// Import libraries give ONNX Runtime's entry point, and the oldest functions for sockets, by number.
 std::string name_of_import(const LoadedObject& object, IMAGE_THUNK_DATA import, std::string_view source) {
   if (!IMAGE_SNAP_BY_ORDINAL(import.u1.Ordinal)) {
     return reinterpret_cast<const char*>(at<IMAGE_IMPORT_BY_NAME>(object, import.u1.AddressOfData)->Name);
+  }
+  if (source == "ws2_32.dll" || source == "wsock32.dll") {
+    constexpr std::array<std::pair<uint64_t, const char*>, 5> kSocketFunctions{
+        {{2, "bind"}, {4, "connect"}, {19, "send"}, {20, "sendto"}, {52, "gethostbyname"}}};
+    for (const auto& [number, name] : kSocketFunctions) {
+      if (number == IMAGE_ORDINAL(import.u1.Ordinal)) return name;
+    }
   }
   const bool is_from_ort = starts_with(source, "onnxruntime.") || starts_with(source, "onnxruntime-");
   return is_from_ort && IMAGE_ORDINAL(import.u1.Ordinal) == 1 ? "OrtGetApiBase" : "";

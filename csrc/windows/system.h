@@ -16,10 +16,6 @@ namespace ortintrospect {
 std::string to_utf8(std::wstring_view text);
 std::wstring to_utf16(std::string_view text);
 
-// In each object that is loaded now, and in each later one before its static initialisers run. The object
-// that holds the address `spared` is left alone.
-void redirect_everywhere(const Replacements& replacements, const void* spared = nullptr);
-
 namespace stack {
 void walk_from(CONTEXT context, const std::function<bool(const Frame&)>& visit);
 }

@@ -71,16 +71,22 @@ def opcheck(
     _strict: bool = False,
     _seed: int = 0,
     _timeout: float | None = None,
+    _allow_network: bool = False,
+    _allow_write: StrPath | Iterable[StrPath] = (),
     **attributes: object,
 ) -> Report:
     """Run one call of an op in ONNX Runtime, and variations of it, and report the kernel's faults.
 
     A fault on the call itself is an error, and one on a variation a warning. The keywords that are not the
     op's attributes start with an underscore. To choose how the library is loaded, give the result of `scan`.
+    The variations are confined, as far as `_allow_network` and `_allow_write` do not lift that.
     """
     from ortintrospect._run.opcheck import Arguments, check_call
 
-    accepted, library = parse_waivers(_waive), scan_one(lib, ScanOptions(timeout=_timeout))
+    accepted = parse_waivers(_waive)
+    library = scan_one(
+        lib, ScanOptions(timeout=_timeout, allow_network=_allow_network, allow_write=_allow_write)
+    )
     found = library[op.qualified_name if isinstance(op, Op) else op]
     given = Arguments(inputs, attributes, _outputs, _provider, _opset)
     return replace(
@@ -129,6 +135,8 @@ def check(
     inputs: Mapping[str, object] | None = None,
     seed: int = 0,
     docs: StrPath | None = None,
+    allow_network: bool = False,
+    allow_write: StrPath | Iterable[StrPath] = (),
 ) -> Report:
     """List every reason why a model would not load with these libraries, and what would go unnoticed.
 
@@ -137,12 +145,21 @@ def check(
     any of the installed build. `entry`, `imports`, `timeout`, `stub_missing` and `docs` are `scan`'s.
 
     `run` also runs the model. `inputs`, which implies that, has arrays or `.npy` files for some or all of its
-    inputs, and the others are made up from `seed`.
+    inputs, and the others are made up from `seed`. The check is then confined, with `scan`'s
+    `allow_network` and `allow_write`.
     """
     from ortintrospect._check.checker import Running, check_model
 
     accepted = parse_waivers(waive)
-    options = ScanOptions(entry=entry, imports=imports, timeout=timeout, stub_missing=stub_missing, docs=docs)
+    options = ScanOptions(
+        entry=entry,
+        imports=imports,
+        timeout=timeout,
+        stub_missing=stub_missing,
+        docs=docs,
+        allow_network=allow_network,
+        allow_write=allow_write,
+    )
     running = Running(inputs or {}, seed) if run or inputs else None
     report = check_model(model, libraries, providers, options, static=static, running=running)
     return replace(waivers.apply(report, accepted), strict=strict)

@@ -28,6 +28,8 @@ def scan(
     seed: int = 0,
     memory: int | None = None,
     docs: StrPath | None = None,
+    allow_network: bool = False,
+    allow_write: StrPath | Iterable[StrPath] = (),
 ) -> Library:
     """Scan one library in a worker process. This runs the library's code.
 
@@ -38,6 +40,8 @@ def scan(
     `memory` what one call of a constructor may allocate, in MiB.
     `run` also runs the kernels in ONNX Runtime, on inputs made from `seed`, and records what they need.
     `docs` is a docs file, which adds names and descriptions.
+    Code that runs on made-up values has no network and writes only to a folder of its own, unless
+    `allow_network` is set or `allow_write` names folders.
     """
     with HeadStart(will_probe=probe):
         from ortintrospect._scan.options import ScanOptions
@@ -52,6 +56,8 @@ def scan(
             stub_missing=stub_missing,
             memory=memory,
             docs=docs,
+            allow_network=allow_network,
+            allow_write=allow_write,
         )
         library = scan_one(target, options)
     if not run:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from ortintrospect._util.confinement import Blocked
 from ortintrospect._util.elements import element_name
 from ortintrospect._util.frozen import FrozenMap, Named
 from ortintrospect._util.source import Source
@@ -186,6 +187,7 @@ class Op:
     has_docs_file: bool = field(default=False, metadata=SPARSE)  # Its descriptions are then Markdown.
     origin: str = field(default="", metadata=LOCAL)  # "builtin", or the library's name
     source: Source | None = field(default=None, compare=False, metadata=LOCAL)
+    blocked: Blocked | None = field(default=None, compare=False, metadata=LOCAL)  # while it was probed
 
     @property
     def qualified_name(self) -> str:

@@ -1,8 +1,10 @@
 """`check`: the steps in order, and the reconciling of our findings with ORT's answer."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 from ortintrospect._binary import installed_runtime
@@ -17,6 +19,7 @@ from ortintrospect._check.providers import choose_providers, lack_of_device, wit
 from ortintrospect._check.runtime_checks import Answer
 from ortintrospect._check.walk import Walk
 from ortintrospect._model import collector, inspection
+from ortintrospect._model.graph import is_standard_domain
 from ortintrospect._model.model import Model
 from ortintrospect._model.reading import ModelLike, on_disk
 from ortintrospect._ort import plugins
@@ -24,9 +27,11 @@ from ortintrospect._ort.catalog import Catalog, with_builtins
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._process import system
 from ortintrospect._report.rules import broken_runtime, overlapping_runtimes
+from ortintrospect._scan.attributes import describe_blocked
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
 from ortintrospect._semantics.providers import Provider, Providers
+from ortintrospect._util.confinement import BlockedError, Permissions
 from ortintrospect._util.text import count
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Finding, Report
@@ -37,6 +42,7 @@ from ortintrospect.schema import CPU
 class Running(NamedTuple):
     inputs: Mapping[str, Any]  # by name: arrays, or what `read_feeds` makes them from
     seed: int
+    permissions: Permissions | None = None  # If inputs are made up, all that runs the model is confined.
 
 
 def check_model(
@@ -66,6 +72,9 @@ def check_model(
         scanned, asked = (
             (scanned, {}) if providers is None else choose_providers(providers, scanned, options, ort)
         )
+        if running and any(value.name not in running.inputs for value in read.inputs):
+            given = (library.source.permissions for library in scanned if library.source)
+            running = running._replace(permissions=reduce(Permissions.joined, given, options.permissions))
         if ort.works:
             catalog = with_builtins(scanned, ort)
         else:
@@ -80,7 +89,8 @@ def _check(
     given = plugins.provider_names(libraries)
     order = [*asked, CPU] if asked else [*given, CPU, *(ort.build.providers if ort.works else ())]
     omissions = Omissions(libraries, ort if ort.works and not static else None)
-    with Observer(ort.timeout, catalog) as observer, omissions:
+    permissions = running.permissions if running else None
+    with Observer(ort.timeout, catalog, is_confined=permissions is not None) as observer, omissions:
         checker = NodeChecker(model, catalog, list(dict.fromkeys(order)), observer, omissions)
         names = Names(model, catalog)
         walk = Walk(model, names, checker, release=catalog.release)
@@ -98,6 +108,7 @@ def _check(
     reference = ort.name if ort.works else "the ONNX standard"
     checked = [f"{count(walk.nodes, 'node')} against {reference}", *supply.supplies(libraries, walk.used)]
     gaps = observer.gaps() + omissions.gaps()
+    gaps += describe_blocked(op for library in libraries for op in library.ops if model.uses(op))
     if spare := len(model.functions) - len(walk.called):
         gaps.append(f"{count(spare, 'function')} that nothing calls")
 
@@ -109,13 +120,17 @@ def _check(
         for plugin in () if asked or obstacle else libraries:
             if plugin.factories and ort.devices_of(plugin) == []:
                 gaps.append(f"a session with {plugin.name}: it finds no device here")
+    if not (static or obstacle):
+        try:
+            answer = runtime_checks.load(ort, model, libraries, providers, permissions)
+        except BlockedError as error:
+            obstacle = error.cause
     if static or obstacle:
         if catalog.kernels_unknown:
             gaps.append(f"the kernels of built-in ops: {catalog.kernels_unknown}")
         gaps.append(f"loading in ONNX Runtime: {'the check is static' if static else obstacle}")
         findings = walk.problems.findings(model.name, with_doubts=True)
     else:
-        answer = runtime_checks.load(ort, model, libraries, providers)
         findings = _reconciled(walk.problems, answer, model.name)
         checked.append(answer.failure or f"{ort.name} loads the model with {', '.join(answer.providers)}")
         if not answer.failure:
@@ -142,8 +157,21 @@ def _run(
     from ortintrospect._check.model_run import ModelRun
     from ortintrospect._run.models import ModelRunner
 
-    runner = ModelRunner(ort, model, list(map(ort.file_of, libraries)), providers)
-    return ModelRun(runner, libraries).report(running.inputs, running.seed)
+    files = list(map(ort.file_of, libraries))
+    in_empty_folder = running.permissions is not None and not _names_a_file_here(model)
+    runner = ModelRunner(ort, model, files, providers, running.permissions, in_empty_folder)
+    try:
+        return ModelRun(runner, libraries).report(running.inputs, running.seed)
+    except BlockedError as error:
+        return Report(not_checked=(f"running the model: {error.cause}",))
+
+
+def _names_a_file_here(model: Model) -> bool:
+    """Whether a custom node has a relative path that leads somewhere from the current folder."""
+    nodes = (node for node in model.all_nodes() if not is_standard_domain(node.domain))
+    values = (value for node in nodes for value in node.attributes.values())
+    texts = (item for value in values for item in (value if isinstance(value, tuple) else [value]))
+    return any(isinstance(text, str) and not os.path.isabs(text) and os.path.exists(text) for text in texts)
 
 
 def _is_settled_by_a_run(finding: Finding, model: Model) -> bool:

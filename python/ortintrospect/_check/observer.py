@@ -10,7 +10,7 @@ from ortintrospect._check import attributes, rules
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import Use, Values
 from ortintrospect._ort.catalog import Catalog
-from ortintrospect._protocol.search import NodeNames, NodeResult, Outcome
+from ortintrospect._protocol.search import Confinement, NodeNames, NodeResult, Outcome
 from ortintrospect._scan.conversion import from_raw_type
 from ortintrospect._scan.inner_ops import find_missing
 from ortintrospect._scan.live import LiveLibrary, loses_a_type, shape_error
@@ -26,9 +26,10 @@ from ortintrospect.values import TensorType
 class Observer(ExitStack):
     """Holds a worker for each library that a node needs, and notes what it could not see."""
 
-    def __init__(self, timeout: float | None, catalog: Catalog) -> None:
+    def __init__(self, timeout: float | None, catalog: Catalog, is_confined: bool) -> None:
         super().__init__()
         self._timeout, self._catalog = timeout, catalog
+        self._confinement = Confinement.IN_PLACE if is_confined else Confinement.NONE
         self.name_readers: set[str] = set()  # the ops whose constructors ask for the names in a node
         self._libraries: dict[Source, LiveLibrary] = {}
         self._uses: Counter[str] = Counter()
@@ -57,7 +58,9 @@ class Observer(ExitStack):
     def _library(self, op: Op) -> LiveLibrary:
         assert op.source
         if op.source not in self._libraries:
-            live = LiveLibrary(op.source, self._timeout, releases.manner(self._catalog.release))
+            live = LiveLibrary(
+                op.source, self._timeout, releases.manner(self._catalog.release), self._confinement
+            )
             self._libraries[op.source] = self.enter_context(live)
         return self._libraries[op.source]
 
@@ -69,6 +72,9 @@ class Observer(ExitStack):
             self._skip(op, "the output shapes", "those of the inputs are not known")
             return None, []
         result = self._library(op).call_shape_function(op, use.inputs, use.attribute_values, len(use.outputs))
+        if result.blocked:
+            self._skip(op, "the output shapes", result.message)
+            return None, []
         if releases.NULL_NAME_CALL in result.calls and self._catalog.release < releases.NULL_DIMENSION_NAMES:
             message = f"The shape function calls {releases.NULL_NAME_CALL}, which crashes this ONNX Runtime."
             remedy = f"Upgrade ONNX Runtime to 1.{releases.NULL_DIMENSION_NAMES} or later."
@@ -120,12 +126,13 @@ class Observer(ExitStack):
             self.name_readers.add(op.qualified_name)
         if (
             made is None
+            or made.blocked
             or made.outcome is Outcome.NO_KERNEL
             or (made.was_unanswered and made.outcome is not Outcome.OK)
         ):
             why = "the kernel has no constructor"
             if made:
-                why = f"it {made.blind_spot}" if made.blind_spot else made.message
+                why = f"it {made.blind_spot}" if made.blind_spot and not made.blocked else made.message
             self._skip(op, "the attribute values", why)
             yield from attributes.from_scan(op, kernel, use)
         elif made.outcome is Outcome.OK:

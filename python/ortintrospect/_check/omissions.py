@@ -10,6 +10,7 @@ from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import Use
 from ortintrospect._ort.client import OrtClient, obstacle
 from ortintrospect._semantics import arity
+from ortintrospect._util.confinement import BlockedError
 from ortintrospect._util.text import some
 from ortintrospect.library import Library
 from ortintrospect.schema import Kernel, Op, Parameter
@@ -29,10 +30,13 @@ class Omissions(ExitStack):
         self._runners: dict[str, OpRunner] = {}
         self._tried: dict[str, dict[object, str | None]] = {}
         self._unknown: dict[str, None] = {}
+        self._blocked: dict[str, str] = {}  # by op, what confinement kept it from
 
     def gaps(self) -> list[str]:
-        what = f"whether {some(self._unknown)} can run without the optional values that nodes leave out"
-        return [what] if self._unknown else []
+        what = "whether {} can run without the optional values that nodes leave out"
+        blocked = [f"{what.format(op)}: {why}" for op, why in self._blocked.items()]
+        unknown = [op for op in self._unknown if op not in self._blocked]
+        return [what.format(some(unknown)), *blocked] if unknown else blocked
 
     def may_run(self, op: Op) -> bool:
         """Whether its problems may depend on the values of a node's attributes."""
@@ -79,7 +83,10 @@ class Omissions(ExitStack):
             if library.name not in self._runners:
                 (self._runners[library.name],) = self.enter_context(op_runners(library, self._ort.timeout, 0))
             node = Example(use.attribute_values, use.inputs, use.outputs)
-            tried[key] = self._runners[library.name].try_node(op, kernel, node)
+            try:
+                tried[key] = self._runners[library.name].try_node(op, kernel, node)
+            except BlockedError as error:
+                tried[key], self._blocked[op.qualified_name] = None, error.cause
         return tried.get(key)
 
 

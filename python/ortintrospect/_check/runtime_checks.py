@@ -15,6 +15,7 @@ from ortintrospect._ort.failures import OrtFailure, tidy
 from ortintrospect._protocol.ort import LoadModel, Session
 from ortintrospect._semantics.providers import Providers
 from ortintrospect._semantics.releases import LAST_CUSTOM_OPSET
+from ortintrospect._util.confinement import Permissions
 from ortintrospect.library import Library
 
 _STANDARD_NODE = field(7, field(1, field(1, b"x") + field(2, b"y") + field(4, b"Identity")))
@@ -63,8 +64,17 @@ def _import(domain: str, opset: int) -> bytes:
     return field(8, field(1, domain.encode()) + header(tag(2, VARINT), opset))
 
 
-def load(ort: OrtClient, model: Model, libraries: Sequence[Library], providers: Providers) -> Answer:
-    session = Session(model.path, providers, list(map(ort.file_of, libraries)), model.format == "ort")
+def load(
+    ort: OrtClient,
+    model: Model,
+    libraries: Sequence[Library],
+    providers: Providers,
+    permissions: Permissions | None,
+) -> Answer:
+    """Load the model in a worker. With `permissions` it is confined, and may raise `BlockedError`."""
+    session = Session(
+        model.path, providers, list(map(ort.file_of, libraries)), model.format == "ort", permissions
+    )
     # In a child, or a run that is forked from the worker later would lack the library's threads.
     result, _ = ort.call_in_child(LoadModel(session))
     if isinstance(result, OrtFailure):

@@ -10,6 +10,7 @@ from ortintrospect._diff.replay import Replay
 from ortintrospect._diff.replayer import Replayer
 from ortintrospect._diff.runtime_changes import is_raised
 from ortintrospect._model.stamps import label
+from ortintrospect._scan.attributes import describe_blocked
 from ortintrospect._semantics import needs
 from ortintrospect._util.text import count, some
 from ortintrospect.errors import InputError
@@ -87,6 +88,7 @@ def _compare_pair(
         findings, unknowns = _judged(old, new, Replay(replayer), is_wanted)
     if replayer.obstacle:
         unknowns.append(f"the contract's values on the library: {replayer.obstacle}")
+    unknowns += [f"the contract's values on {op}: {why}" for op, why in replayer.blocked.items()]
     return findings, unknowns
 
 
@@ -114,6 +116,7 @@ def _judged(
         op.name for op, after in pairs if not (op.attributes_complete and after.attributes_complete)
     ):
         unknowns.append(f"attributes added to or dropped from {some(names)}: a list of them is incomplete")
+    unknowns += dict.fromkeys(describe_blocked(op for pair in pairs for op in pair))
     doubts = dict.fromkeys(doubt for op, _ in pairs for doubt in attributes[op.qualified_name].doubts)
     for kind in Doubt:
         if subjects := [subject for doubt, subject in doubts if doubt is kind]:

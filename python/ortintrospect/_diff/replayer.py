@@ -31,6 +31,7 @@ class Replayer(ExitStack):
         self._exhausted: list[tuple[KernelId, Function]] = []
         self._lookups: dict[str, str] = {}  # the first of each op
         self.obstacle: str | None = None  # why the library cannot be called
+        self.blocked: dict[str, str] = {}  # by op: what confinement kept it from
 
     def run(self, overload: Overload, function: Function, node: Node) -> Replayed:
         kernel = _kernel(overload, function)
@@ -40,6 +41,8 @@ class Replayer(ExitStack):
             self._known[key] = result or _NOT_RUN
             if result and result.lookups:
                 self._lookups.setdefault(overload.op.qualified_name, result.lookups[0])
+            if result and result.blocked:
+                self.blocked.setdefault(overload.op.name, f"it {result.blocked.describe()}")
             if self._known[key].outcome is None:
                 self._exhausted.append((kernel, function))
         return self._known.get(key, _NOT_RUN)

@@ -91,7 +91,10 @@ class PrepareSearch(Request[None]):
 
 
 class InChild(Request[tuple[R | Ending, str]]):
-    """Serve `request` in a child, whose crash costs nothing else. Also gives what the child printed."""
+    """Serve `request` in a child, whose crash costs nothing else. Also gives what the child printed.
+
+    Raises `BlockedError`, and ends the child, if that is confined and a call of it was refused.
+    """
 
     request: Request[R]
     fresh: bool  # False: in the child that an earlier request kept

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ortintrospect._protocol import OrtRequest, R
 from ortintrospect._semantics.providers import Providers
+from ortintrospect._util.confinement import Permissions
 from ortintrospect._util.source import Source
 from ortintrospect.schema import Op
 
@@ -68,6 +69,7 @@ class LoadWithRegistrations(OrtRequest[Refusal | None]):
     model: bytes
     provider: str
     plugins: Sequence[Source]  # that may supply the provider
+    permissions: Permissions | None  # as in `Session`
 
 
 class ReleaseRegistrations(OrtRequest[None]):
@@ -91,6 +93,8 @@ class Session(NamedTuple):
     providers: Providers
     sources: Sequence[Source] = ()  # op libraries, and the plugins that `providers` may name
     is_ort_format: bool = False
+    # For made-up values: the process is confined so, once the libraries have loaded. Only a child may be.
+    permissions: Permissions | None = None
 
 
 class LoadModel(OrtRequest[list[str] | Refusal]):

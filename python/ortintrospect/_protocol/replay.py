@@ -5,16 +5,20 @@ from typing import NamedTuple
 from ortintrospect._protocol import SearchRequest
 from ortintrospect._protocol.library import KernelId
 from ortintrospect._protocol.search import Asks, Attributes, Function, Outcome
+from ortintrospect._util.confinement import Blocked
 
 
 class Replayed(NamedTuple):
-    outcome: Outcome | None  # None: it ran out of time or memory, which says nothing about the node
+    outcome: (
+        Outcome | None
+    )  # None: it ran out of time or memory or was blocked, which says nothing about the node
     message: str
     asks: Asks
     calls: tuple[str, ...]  # the API functions that it called
     has_blind_spot: bool  # It might ask for more than was seen.
     compared: tuple[str, ...] = ()  # the texts that it compared the watched one with
     lookups: tuple[str, ...] = ()  # the environment variables and files that it looked at, in words
+    blocked: Blocked | None = None
 
     @property
     def ok(self) -> bool:

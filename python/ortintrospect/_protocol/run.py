@@ -53,7 +53,7 @@ class TimedRequest(RunRequest[R]):
 
 
 class OpenSession(TimedRequest[Refusal | None]):
-    """The first of these in a process registers the libraries, sets the options, and confines the process."""
+    """The first of these in a process registers the libraries, sets the options, and sets the process up."""
 
     seconds: float
     session: Session
@@ -61,6 +61,7 @@ class OpenSession(TimedRequest[Refusal | None]):
     fill: int | None  # for new memory. None: ORT's default options, as an application has them
     threads: int  # for a kernel that calls ParallelFor. 0: ORT's default
     cut: Cut | None
+    in_empty_folder: bool  # False: in the caller's, where a relative path means what it does to the user
 
 
 class CloseSession(TimedRequest[None]):

@@ -8,6 +8,7 @@ from ortintrospect import limits
 from ortintrospect._protocol import SearchRequest
 from ortintrospect._protocol.library import KernelId, RegisteredKernel, Registration
 from ortintrospect._semantics.releases import Manner
+from ortintrospect._util.confinement import Blocked
 from ortintrospect._util.source import Source
 
 Given = tuple[str, Any]  # an attribute's type, like "ints", and a value of that type
@@ -83,6 +84,14 @@ class Caps(NamedTuple):
     memory: int = limits.TRIAL_MEMORY
 
 
+class Confinement(Enum):
+    """How a trial is kept from doing harm. All trials of one process have the same."""
+
+    FULL = auto()  # for a node that we made up: it is confined, in an empty folder
+    IN_PLACE = auto()  # It is confined, and a relative path in the user's values means what it does to ORT.
+    NONE = auto()  # for the user's own node
+
+
 class RunTrial(SearchRequest[RawTrial]):
     kernel: KernelId
     function: Function
@@ -91,8 +100,8 @@ class RunTrial(SearchRequest[RawTrial]):
     snapshot: bool = False
     clues: bool = False
     watched: bytes = b""  # Note what these bytes are compared with.
-    memory: int = limits.TRIAL_MEMORY
-    confined: bool = True  # in an empty folder, with caps on memory and file size
+    memory: int | None = limits.TRIAL_MEMORY  # None: neither memory nor the size of files is capped
+    confinement: Confinement = Confinement.FULL
     manner: Manner = Manner()
     missing_ops: tuple[str, ...] = ()  # The `key` of each inner op that CreateOp is to refuse.
     in_new_thread: bool = False
@@ -126,6 +135,7 @@ class NodeResult(NamedTuple):
     inner_ops: list[InnerOp]
     size_was_refused: bool  # by SetDimensions
     output_was_missing: bool  # for SetOutputTypeShape
+    blocked: Blocked | None  # If so, the outcome is a refusal, and the message says why.
 
     @property
     def looked(self) -> bool:
@@ -154,6 +164,7 @@ class TryNode(SearchRequest[NodeResult | None]):
     manner: Manner
     missing_ops: tuple[str, ...]
     is_filled: bool  # New memory holds a pattern, in place of zeros.
+    confinement: Confinement
 
 
 class FoundAttribute(NamedTuple):
@@ -192,6 +203,7 @@ class SearchResult(NamedTuple):
     calls: dict[str, ApiCallSample]
     proofs: Sequence[Proof] = ()
     obstacle_node: TrialNode | None = None  # the node on which it said what `obstacle` quotes
+    blocked: Blocked | None = None  # the first call that confinement refused
 
 
 KernelResult = dict[Function, SearchResult]  # for the functions that the kernel has

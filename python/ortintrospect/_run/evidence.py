@@ -1,11 +1,13 @@
 """The faults of one op that are certain: each is seen again in a new process, then made small."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ortintrospect._run import rules, sessions, variations
 from ortintrospect._run.calls import Call, Declared
 from ortintrospect._run.examiner import Examiner, Outcome
 from ortintrospect._run.faults import Fault
+from ortintrospect._util.confinement import BlockedError
 from ortintrospect.findings import Rule
 
 _MOST_DOUBTS = 4  # faults that a new process did not show, after which no more are looked into
@@ -56,10 +58,13 @@ class Evidence:
 
     def add_confirmed(self, examiner: Examiner, outcome: Outcome, on_sample: bool = False) -> None:
         for fault in outcome.faults:
-            if fault.rule is rules.RESULT_VARIES:  # State in a static variable looks the same from here.
-                self.add(sessions.check_history(examiner, [fault.call], Declared.SHAPES) or fault)
-            elif fault.rule not in (self.on_sample if on_sample else self.faults):
-                self.add(_shrink(examiner, fault) or fault, on_sample)
+            refined, varies = None, fault.rule is rules.RESULT_VARIES
+            with suppress(BlockedError):  # The fault stands, whatever happens to the calls that refine it.
+                if varies:  # State in a static variable looks the same from here.
+                    refined = sessions.check_history(examiner, [fault.call], Declared.SHAPES)
+                elif fault.rule not in (self.on_sample if on_sample else self.faults):
+                    refined = _shrink(examiner, fault)
+            self.add(refined or fault, on_sample and not varies)
 
     def _blame_session(self, examiner: Examiner, quick: Outcome, alone: Outcome) -> bool:
         """For a call that is sound alone: an earlier call is to blame, or else the unknown shapes are."""

@@ -13,6 +13,7 @@ from ortintrospect._run.clock import Clock
 from ortintrospect._run.faults import Fault
 from ortintrospect._run.runner import FILLS, Runner
 from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._util.confinement import BlockedError
 from ortintrospect.errors import ShapeInferenceError, Stage
 from ortintrospect.findings import Rule
 from ortintrospect.schema import CPU
@@ -89,7 +90,12 @@ class Examiner:
         """What the op's shape function says. Raises `ShapeInferenceError` if it refuses the call."""
         if not call.op.has_shape_function:
             return ()
-        return self._live.infer_shapes(call.op, call.input_types(), call.attributes, len(call.outputs))
+        try:
+            return self._live.infer_shapes(call.op, call.input_types(), call.attributes, len(call.outputs))
+        except BlockedError:
+            if self.runner.is_confined:
+                raise
+            return ()  # The user's own call runs even so.
 
 
 class _Examination:

@@ -21,6 +21,7 @@ from ortintrospect._scan.conversion import from_given
 from ortintrospect._scan.examples import ExampleValues
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._semantics import arity
+from ortintrospect._util.confinement import BlockedError
 from ortintrospect._util.elements import ANY
 from ortintrospect.errors import ModelError
 from ortintrospect.library import Library
@@ -105,7 +106,8 @@ def find_examples(
     for source in sources:
         if not isinstance(source, Mapping):
             with on_disk(source) as model:
-                runner = ModelRunner(ort, model, [ort.file_of(library)], ort.providers_for(library, CPU))
+                file = ort.file_of(library)
+                runner = ModelRunner(ort, model, [file], ort.providers_for(library, CPU), file.permissions)
                 for op, graph, node in _nodes(model, library):
                     found.setdefault(op.qualified_name, []).append(_example(runner, graph, node, seed))
     values = ExampleValues(sources)
@@ -184,7 +186,10 @@ def _compute(runner: ModelRunner, names: Sequence[str], seed: int) -> models.Mad
     producers = [index for index, node in enumerate(model.graph.nodes) if set(node.outputs) & set(computed)]
     cut = Cut(with_ancestors(model.graph, producers), computed)
     for feeds in made.variants if computed else ():
-        seen = runner.run(feeds, cut, limits.COMPARED_BYTES)
+        try:
+            seen = runner.run(feeds, cut, limits.COMPARED_BYTES)
+        except BlockedError:  # That is reported for the op that it is about.
+            return None
         if isinstance(seen, OrtFailure) or seen.outputs is None:
             return None
         feeds.update(

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ class Sample(NamedTuple):
     calls: Sequence[Call]
     is_fair: bool  # False: no choice of the made-up parts is sure to be one that the kernel must accept
     fixed: frozenset[int] = frozenset()  # the inputs that are real
+    is_users_own: bool = False  # The user has asked for this very call, so it is not confined.
 
 
 class KernelRun:
@@ -42,12 +44,9 @@ class KernelRun:
         self.gaps: list[tuple[str, str]] = []  # what was not checked, and why
 
     def try_sample(self, sample: Sample) -> None:
-        outcomes = list(map(self._confirm_sample, sample.calls))
+        with self._examiner.runner.unconfined() if sample.is_users_own else nullcontext():
+            outcomes = list(map(self._confirm_sample, sample.calls))
         shared = set.intersection(*({fault.rule for fault in each.faults} for each in outcomes))
-        for outcome in outcomes:
-            own = [fault for fault in outcome.faults if sample.is_fair and fault.rule in shared]
-            self._evidence.add_confirmed(self._examiner, replace(outcome, faults=own), on_sample=True)
-            self._evidence.add_confirmed(self._examiner, outcome)  # The other faults are warnings.
         self.working += [outcome for outcome in outcomes if outcome.is_clean]
         self.obstacle = self.obstacle or outcomes[0]
         self._refused += [
@@ -56,6 +55,10 @@ class KernelRun:
         if self.base is None:
             self.base = next((outcome for outcome in outcomes if outcome.result), None)
             self._is_own = self.base is not None and sample.is_fair
+        for outcome in outcomes:
+            own = [fault for fault in outcome.faults if sample.is_fair and fault.rule in shared]
+            self._evidence.add_confirmed(self._examiner, replace(outcome, faults=own), on_sample=True)
+            self._evidence.add_confirmed(self._examiner, outcome)  # The other faults are warnings.
 
     def _confirm_sample(self, call: Call) -> Outcome:
         outcome, asked = self._examiner.confirm(call, is_sample=True), frozenset(call.kernel.constant_inputs)

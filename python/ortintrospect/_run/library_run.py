@@ -9,6 +9,7 @@ from dataclasses import replace
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._process import system
 from ortintrospect._protocol.library import KernelId
+from ortintrospect._protocol.search import Confinement
 from ortintrospect._run.examples import Example, find_examples
 from ortintrospect._run.op_run import OpRun, OpRunner
 from ortintrospect._run.runner import Runner
@@ -28,7 +29,8 @@ def op_runners(
     """For a library without an `obstacle`."""
     assert library.source
     with ExitStack() as stack:
-        live, runners = stack.enter_context(LiveLibrary(library.source, timeout)), []
+        live = stack.enter_context(LiveLibrary(library.source, timeout, confinement=Confinement.FULL))
+        runners = []
         for _ in range(number):
             ort = stack.enter_context(OrtClient(timeout, library.source.imports, will_fence=True))
             runners.append(OpRunner(Runner(ort, library), live, seed))

@@ -15,6 +15,7 @@ from ortintrospect._protocol.run import Array, Cut, Feeds, Layout, Observation, 
 from ortintrospect._run import arrays
 from ortintrospect._run.arrays import Style
 from ortintrospect._semantics.providers import Providers
+from ortintrospect._util.confinement import Permissions
 from ortintrospect._util.source import Source
 from ortintrospect.schema import CPU
 
@@ -79,15 +80,20 @@ class ModelRunner(NamedTuple):
     model: Model
     files: Sequence[Source]
     providers: Providers
+    permissions: Permissions | None  # None: the inputs are the user's own, and the run is not confined
+    in_empty_folder: bool = True
 
     def run(self, feeds: Feeds, cut: Cut | None = None, most_bytes: int = 0) -> Observation | OrtFailure:
-        """In a new process. The whole model has ORT's default options, and a `cut` of it is not optimised."""
+        """In a new process. The whole model has ORT's default options, and a `cut` of it is not optimised.
+
+        Raises `BlockedError` if confinement refuses a call.
+        """
         ort, model = self.ort, self.model
-        session = Session(model.path, self.providers, self.files, model.format == "ort")
+        session = Session(model.path, self.providers, self.files, model.format == "ort", self.permissions)
         memory = limits.MODEL_MEMORY + 4 * model.weight_size if list(self.providers) == [CPU] else None
-        failure, _ = ort.call_in_child(
-            OpenSession(ort.timeout, session, memory, None, 0, cut), keep=True, seconds=1
-        )
+        in_empty_folder = self.in_empty_folder or bool(cut and model.external_data)
+        opening = OpenSession(ort.timeout, session, memory, None, 0, cut, in_empty_folder)
+        failure, _ = ort.call_in_child(opening, keep=True, seconds=1)
         if failure:
             return failure
         request = RunSession(ort.timeout, feeds, Layout.PLAIN, 0, None, most_bytes)

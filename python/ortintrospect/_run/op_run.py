@@ -14,6 +14,7 @@ from ortintrospect._run.runner import Runner
 from ortintrospect._run.templates import templates
 from ortintrospect._scan.live import LiveLibrary
 from ortintrospect._semantics import kernels
+from ortintrospect._util.confinement import Blocked, BlockedError
 from ortintrospect._util.elements import ANY, element_name
 from ortintrospect.schema import Kernel, Op
 
@@ -26,6 +27,7 @@ class OpRun:
     evidence: Evidence = field(default_factory=Evidence)
     runs: dict[int, KernelRun] = field(default_factory=dict)  # by overload, for those that a call worked on
     skipped: dict[int, str] = field(default_factory=dict)  # for the others, why
+    blocked: dict[int, Blocked] = field(default_factory=dict)  # or what confinement kept them from
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,20 @@ class OpRunner:
             if why := self._why_not(op, kernel, examples):
                 result.skipped[index] = why
                 continue
-            run = self._find_base(op, kernel, examples, result.evidence)
-            if run.base is None:
-                result.skipped[index] = _why_no_base(run)
+            if kernel.example is None and op.blocked and not examples:
+                result.blocked[index] = op.blocked
                 continue
-            result.runs[index] = run
-            run.survey()
-            if look_for_faults:
-                run.look_for_faults()
+            try:
+                run = self._find_base(op, kernel, examples, result.evidence)
+                if run.base is None:
+                    result.skipped[index] = _why_no_base(run)
+                    continue
+                run.survey()
+                if look_for_faults:
+                    run.look_for_faults()
+                result.runs[index] = run
+            except BlockedError as error:  # The faults that were found by then stand.
+                result.blocked[index] = error.blocked
         return result
 
     def run_sample(self, sample: Sample) -> tuple[OpRun, KernelRun]:
@@ -56,11 +64,15 @@ class OpRunner:
         call = sample.calls[0]
         result = OpRun(call.op)
         run = self._start(call.op, call.kernel, result.evidence)
-        run.try_sample(sample)
-        if run.base:
-            result.runs[call.op.kernels.index(call.kernel)] = run
-            run.survey()
-            run.look_for_faults()
+        index = call.op.kernels.index(call.kernel)
+        try:
+            run.try_sample(sample)
+            if run.base:
+                run.survey()
+                run.look_for_faults()
+                result.runs[index] = run
+        except BlockedError as error:
+            result.blocked[index] = error.blocked
         return result, run
 
     def try_node(self, op: Op, kernel: Kernel, node: Example) -> str | None:
@@ -104,7 +116,7 @@ class OpRunner:
                 return f"numpy has no {element_name(kind)}"
         if not kernel.outputs:
             return "ONNX Runtime runs no model without outputs"
-        if kernel.example is None and op.attributes and not examples:
+        if kernel.example is None and op.attributes and not examples and not op.blocked:
             return "no attribute values were found that the constructor accepts (try --example)"
         return None
 

@@ -38,17 +38,19 @@ def check_call(library: Library, op: Op, given: Arguments, timeout: float | None
 
 def _check(runner: OpRunner, call: Call) -> Report:
     op, ort = call.op, runner.runner.ort
-    result, run = runner.run_sample(Sample([call], is_fair=True))
+    result, run = runner.run_sample(Sample([call], is_fair=True, is_users_own=True))
     findings = reporting.findings([result], runner.runner.file)
     if run.base is None and not result.evidence.on_sample and run.obstacle:
         message = f"The call {call} did not run. {run.obstacle.complaint}"
         findings.append(rules.CALL_REFUSED.finding(message, op=op.qualified_name))
-    gaps = list(reporting.gaps([result]))
     checked = f"ran {op.qualified_name} on {call} in {ort.name}"
-    if run.base:
+    if result.blocked:
+        gaps = [f"variations of the call: it {blocked.describe()}" for blocked in result.blocked.values()]
+    elif run.base:
+        gaps = list(reporting.gaps([result]))
         checked += f", and on variations of that with seed {runner.seed}"
     else:
-        gaps.append("variations of the call: it does not return")
+        gaps = ["variations of the call: it does not return"]
     about = tuple(replace(finding, subject=op.origin) for finding in findings)
     return Report(about, (checked,) if run.base or result.evidence.on_sample else (), tuple(gaps))
 

@@ -28,7 +28,7 @@ def with_runs(library: Library, options: ScanOptions, seed: int) -> Library:
 
 def all_with_runs(libraries: Libraries, options: ScanOptions, seed: int) -> Libraries:
     result = Libraries(with_runs(library, options, seed) for library in libraries)
-    result.failures = libraries.failures
+    result.failures, result.skipped = libraries.failures, libraries.skipped
     return result
 
 

@@ -16,7 +16,7 @@ from ortintrospect.schema import Op
 def report(results: Sequence[OpRun], file: Source, runtime: str, seed: int) -> Report:
     """`file` is the library as ORT loaded it, and must still exist."""
     ran = [_name(each.op, index) for each in results for index in each.runs]
-    total = count(sum(len(each.runs) + len(each.skipped) for each in results), "kernel")
+    total = count(sum(len(each.op.kernels) for each in results), "kernel")
     checked = f"ran {len(ran)} of {total} in {runtime}, with seed {seed}: {_listed(ran)}"
     return Report(tuple(findings(results, file)), (checked,) if ran else (), tuple(gaps(results)))
 
@@ -30,6 +30,8 @@ def gaps(results: Sequence[OpRun]) -> Iterator[str]:
     for each in results:
         for index, why in each.skipped.items():
             names.setdefault(("running", why), []).append(_name(each.op, index))
+        for index, blocked in each.blocked.items():
+            names.setdefault(("running", f"it {blocked.describe()}"), []).append(_name(each.op, index))
         for index, run in each.runs.items():
             for what, why in run.gaps:
                 names.setdefault((f"{what} of", why), []).append(_name(each.op, index))

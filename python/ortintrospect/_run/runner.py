@@ -1,6 +1,8 @@
 """The caller's side of the process in which one library's kernels run."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from ortintrospect import limits
@@ -12,6 +14,7 @@ from ortintrospect._protocol import run as protocol
 from ortintrospect._protocol.ort import KeepLoaded, Refusal
 from ortintrospect._protocol.run import Layout, Observation
 from ortintrospect._run.calls import Call, Declared
+from ortintrospect._util.confinement import BlockedError
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU
 
@@ -22,7 +25,10 @@ FILLS = (0x7B, 0xFF, 0xFB, 0x00)
 
 
 class Runner:
-    """The process holds one session. It is replaced after a crash, a lack of memory, or `restart`."""
+    """The process holds one session. It is replaced after a crash, a lack of memory, or `restart`.
+
+    It is confined, and a request in which a call is blocked raises `BlockedError`.
+    """
 
     def __init__(self, ort: OrtClient, library: Library) -> None:
         self.ort, self.file = ort, ort.file_of(library)
@@ -30,7 +36,7 @@ class Runner:
         self.loads = self.endings = 0  # so far; they are what costs time
         self.last_call: Call | None = None  # in this session
         self.printed, self.seconds = "", 0.0  # of the last request
-        self._is_fresh = True
+        self._is_fresh = self.is_confined = True
         self._calls: set[Call] = set()  # that this process has met
         self._node: Node | None = None  # of the open session
 
@@ -46,12 +52,27 @@ class Runner:
         self._calls = set()
         self._is_fresh, self._node, self.last_call = True, None, None
 
+    @contextmanager
+    def unconfined(self) -> Iterator[None]:
+        """For the user's own call, which gets processes of its own."""
+        self.restart()
+        self.is_confined = False
+        try:
+            yield
+        finally:
+            self.is_confined = True
+            self.restart()
+
     def ask(self, request: protocol.TimedRequest[T | Refusal]) -> T | OrtFailure:
         is_fresh, self._is_fresh = self._is_fresh, False
         started = time.monotonic()
-        result, self.printed = self.ort.call_in_child(
-            request, fresh=is_fresh, keep=True, seconds=request.seconds
-        )
+        try:
+            result, self.printed = self.ort.call_in_child(
+                request, fresh=is_fresh, keep=True, seconds=request.seconds
+            )
+        except BlockedError:
+            self.restart()
+            raise
         self.seconds = time.monotonic() - started
         if isinstance(result, OrtFailure) and result.spoils_the_process:
             self.endings += 1
@@ -67,12 +88,16 @@ class Runner:
         self.close()
         self.loads += 1
         session = self.ort.session_for(self.library, call.kernel.provider, serialize(node, opset=call.opset))
+        if self.is_confined:
+            session = session._replace(permissions=self.file.permissions)
         memory = None  # for a device, whose driver maps far more than it uses
         if list(session.providers) == [CPU]:
             memory = limits.RUN_MEMORY + 16 * sum(array.nbytes for _, array in call.given())
         seconds = min(self.ort.timeout, limits.EXAMPLE_SECONDS)
         threads = 1 if declared is Declared.NOTHING else 2  # Most sessions are of the first kind, and brief.
-        failure = self.ask(protocol.OpenSession(seconds, session, memory, fill, threads, None))
+        failure = self.ask(
+            protocol.OpenSession(seconds, session, memory, fill, threads, None, in_empty_folder=True)
+        )
         self._node = None if failure else node
         return failure
 

@@ -1,7 +1,7 @@
 """Adding what probing found to a `Library`. Where an op's overloads disagree, the answer is unknown."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
@@ -10,7 +10,9 @@ from ortintrospect._protocol.search import Function, KernelResult, ProbeResult
 from ortintrospect._scan.conversion import from_given
 from ortintrospect._scan.readings import example_of, readings_of, storable
 from ortintrospect._semantics.releases import OLDEST
+from ortintrospect._util.confinement import Blocked
 from ortintrospect._util.frozen import Named
+from ortintrospect._util.text import some
 from ortintrospect.library import Library, MinimumRuntime, SecondRegistration
 from ortintrospect.schema import Attribute, Kernel, Op
 from ortintrospect.values import Value
@@ -44,6 +46,15 @@ def with_probe_result(library: Library, result: ProbeResult) -> Library:
     return replace(library, ops=ops, probed=True, minimum_runtime=minimum, second_registration=second)
 
 
+def describe_blocked(ops: Iterable[Op]) -> Iterator[str]:
+    """Give a `not checked` line for each call that confinement refused while these ops were probed."""
+    names: dict[Blocked, dict[str, None]] = {}
+    for op in ops:
+        if op.blocked:
+            names.setdefault(op.blocked, {})[op.name] = None
+    return (f"some attributes of {some(each)}: it {blocked.describe()}" for blocked, each in names.items())
+
+
 def _steady(message: str) -> str:
     text = _UNSTEADY.sub("...", _FOLDERS.sub("", " ".join(message.split())))
     return text if len(text) <= _LONGEST_REASON else text[: _LONGEST_REASON - 3] + "..."
@@ -66,6 +77,7 @@ def _op(op: Op, overloads: list[KernelResult]) -> Op:
         attributes=attributes,
         attributes_complete=not reasons,
         incomplete_reason=_steady(reasons[0]) if reasons else None,
+        blocked=next((result.blocked for _, result in results if result.blocked), None),
         kernels=tuple(
             _kernel(kernel, overload, attributes, is_alone=len(overloads) == 1)
             for kernel, overload in zip(op.kernels, overloads, strict=True)

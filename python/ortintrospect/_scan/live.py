@@ -7,12 +7,13 @@ from contextlib import ExitStack
 from ortintrospect._process.worker import Worker
 from ortintrospect._protocol import R, Request
 from ortintrospect._protocol.library import KernelId, RegisterLibrary
-from ortintrospect._protocol.search import Function, NodeNames, NodeResult, Outcome, TryNode
+from ortintrospect._protocol.search import Confinement, Function, NodeNames, NodeResult, Outcome, TryNode
 from ortintrospect._scan.conversion import from_raw_type, to_given, to_raw_type, to_tensor
 from ortintrospect._scan.unpacking import on_disk
 from ortintrospect._semantics import arity
 from ortintrospect._semantics.kernels import Types, is_open
 from ortintrospect._semantics.releases import CHECKS_SIZES, Manner
+from ortintrospect._util.confinement import BlockedError
 from ortintrospect._util.source import Source
 from ortintrospect.errors import ShapeInferenceError
 from ortintrospect.schema import Op
@@ -27,11 +28,20 @@ _LENIENT = Manner()
 
 
 class LiveLibrary(ExitStack):
-    """The worker starts on first use, and again if it has ended. The recording API answers in `manner`."""
+    """The worker starts on first use, and again if it has ended. The recording API answers in `manner`.
 
-    def __init__(self, source: Source, timeout: float | None = None, manner: Manner = _LENIENT) -> None:
+    With `Confinement.FULL`, a call that is blocked raises `BlockedError`.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        timeout: float | None = None,
+        manner: Manner = _LENIENT,
+        confinement: Confinement = Confinement.IN_PLACE,
+    ) -> None:
         super().__init__()
-        self._source, self._timeout, self.manner = source, timeout, manner
+        self._source, self._timeout, self.manner, self._confinement = source, timeout, manner, confinement
         self._worker: Worker | None = None
         self._lock = threading.Lock()
 
@@ -101,8 +111,12 @@ class LiveLibrary(ExitStack):
             self.manner,
             missing_ops,
             is_filled,
+            self._confinement,
         )
-        return self.call(request)
+        result = self.call(request)
+        if result and result.blocked and self._confinement is Confinement.FULL:
+            raise BlockedError(result.blocked)
+        return result
 
     def call(self, request: Request[R]) -> R:
         with self._lock:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypedDict, cast
 
+from ortintrospect._util.confinement import to_permissions
 from ortintrospect.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
         imports: str | Iterable[str]
         stub_missing: bool
         docs: StrPath | None
+        allow_network: bool
+        allow_write: StrPath | Iterable[StrPath]
 
     class ScanKeywords(LoadKeywords, total=False):
         probe: bool
@@ -41,6 +44,8 @@ class ScanOptions:
         stub_missing: bool = False,
         memory: int | None = None,
         docs: StrPath | None = None,
+        allow_network: bool = False,
+        allow_write: StrPath | Iterable[StrPath] = (),
     ) -> None:
         if memory is not None and (not isinstance(memory, int) or not 0 < memory < 1 << 40):
             raise InputError(f"The memory cap is {memory!r}.", "Give a whole number of MiB above zero.")
@@ -49,6 +54,7 @@ class ScanOptions:
         self.probe, self.examples, self.timeout = probe, examples, timeout
         self.entry, self.stub_missing = entry, stub_missing
         self.imports = (imports,) if isinstance(imports, str) else tuple(imports)
+        self.permissions = to_permissions(allow_network, allow_write)
         self.docs: Docs | None = None
         if docs is not None:
             from ortintrospect._docs.file import read_docs

@@ -15,6 +15,7 @@ from ortintrospect._process import system
 from ortintrospect._scan.one_library import run_scan
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.unpacking import unpacked
+from ortintrospect._util.confinement import Permissions
 from ortintrospect._util.files import encoding_of, reading
 from ortintrospect._util.source import Source
 from ortintrospect.errors import Error, InputError, ResourceError
@@ -88,10 +89,14 @@ def _scan(targets: list[Target], options: ScanOptions, only_one: bool = False) -
         seen = set()
         for each in found:
             if not isinstance(each, Source):
-                libraries.append(each)
+                libraries.append(_permitted(each, options.permissions))
             elif (key := (os.path.realpath(each.path), each.member)) not in seen:
                 seen.add(key)
-                source = each._replace(imports=options.imports, stub_missing=options.stub_missing)
+                source = each._replace(
+                    imports=options.imports,
+                    stub_missing=options.stub_missing,
+                    permissions=options.permissions,
+                )
                 try:
                     libraries.append(run_scan(source, options, examples))
                 except Error as error:
@@ -110,6 +115,16 @@ def _scan(targets: list[Target], options: ScanOptions, only_one: bool = False) -
     result.failures = tuple(Failure(source.name, source, error) for source, error in failures)
     result.skipped = tuple(dict.fromkeys(skipped))
     return result
+
+
+def _permitted(library: Library, more: Permissions) -> Library:
+    """Add to the permissions that an earlier scan was given."""
+    from dataclasses import replace
+
+    if library.source is None or more == Permissions():
+        return library
+    source = library.source._replace(permissions=library.source.permissions.joined(more))
+    return replace(library, source=source, ops=tuple(replace(op, source=source) for op in library.ops))
 
 
 def _expand(

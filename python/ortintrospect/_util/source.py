@@ -3,6 +3,8 @@
 import os
 from typing import NamedTuple
 
+from ortintrospect._util.confinement import Permissions
+
 
 class Source(NamedTuple):
     path: str  # absolute; the wheel, if `member` is set
@@ -11,6 +13,7 @@ class Source(NamedTuple):
     imports: tuple[str, ...] = ()
     stub_missing: bool = False
     preload: tuple[str, ...] = ()  # a sanitizer's runtime, which must be in the process from its start
+    permissions: Permissions = Permissions()  # for its code, when that runs on made-up values
 
     @property
     def name(self) -> str:

@@ -9,8 +9,10 @@ from ortintrospect._ort.failures import OrtFailure
 from ortintrospect._ort.plugins import files_in_caller
 from ortintrospect._protocol import OrtRequest
 from ortintrospect._protocol.ort import AddRegistration, LoadWithRegistrations, Refusal, ReleaseRegistrations
+from ortintrospect._protocol.search import Confinement
 from ortintrospect._scan.live import LiveLibrary
 from ortintrospect._semantics import kernels, needs, releases
+from ortintrospect._util.confinement import BlockedError
 from ortintrospect._util.text import count, last_words, some
 from ortintrospect._verify import rules
 from ortintrospect._verify.nodes import name_of, nodes_for
@@ -33,13 +35,14 @@ class Confirmation:
     checked: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     _refused: list[Refused] = field(default_factory=list)
+    _skipped: dict[str, dict[str, None]] = field(default_factory=dict)  # the ops, by why they were not loaded
     _is_dead: bool = False  # the process in which the library was registered
 
     def run(self) -> Report:
         self._take_steps()
         if self._refused and self.library.source:  # Last, for asking ORT ends the process of the steps.
             manner = releases.manner(releases.parse(self.ort.build.version))
-            with LiveLibrary(self.library.source, self.ort.timeout, manner) as live:
+            with LiveLibrary(self.library.source, self.ort.timeout, manner, Confinement.FULL) as live:
                 self.findings += [each.explain(live) for each in self._refused]
         return Report(tuple(self.findings), tuple(self.checked), tuple(self.not_checked))
 
@@ -53,12 +56,17 @@ class Confirmation:
             for provider, pairs in self._choose_kernels().items()
             for node in self._load_all(pairs, provider)
         ]
+        for why, names in self._skipped.items():
+            self.not_checked.append(f"loading kernels of {some(names)}: {why}")
         if total := sum(len(op.kernels) for op in self.library.ops):
             done.append(f"loading a node for {len(loaded)} of {count(total, 'kernel')}")
-        if self._register_again(loaded[-1:]):
-            done.append("registering again")
-            if failure := self._step(ReleaseRegistrations()):
-                self._blame("releasing the SessionOptions, which unloads it,", failure)
+        try:
+            if self._register_again(loaded[-1:]):
+                done.append("registering again")
+                if failure := self._step(ReleaseRegistrations()):
+                    self._blame("releasing the SessionOptions, which unloads it,", failure)
+        except BlockedError as error:
+            self.not_checked.append(f"using it twice and unloading it: {error.cause}")
         self.checked.append(f"in {self.ort.name}: {', '.join(done)}")
 
     def _step(self, request: OrtRequest[Refusal | None], fresh: bool = False) -> OrtFailure | None:
@@ -70,9 +78,10 @@ class Confirmation:
         return self._step(AddRegistration(self.ort.file_of(self.library)), fresh=not again)
 
     def _load_model(self, model: bytes | None = None, provider: str = CPU) -> OrtFailure | None:
-        """The default model has none of the library's ops."""
+        """The default model has none of the library's ops. Any other confines the process."""
         plugins = files_in_caller(self.library, provider)
-        return self._step(LoadWithRegistrations(model or unrelated_model(), provider, plugins))
+        permissions = self.ort.file_of(self.library).permissions if model else None
+        return self._step(LoadWithRegistrations(model or unrelated_model(), provider, plugins, permissions))
 
     def _start(self) -> bool:
         if failure := self._register():
@@ -105,31 +114,39 @@ class Confirmation:
         """Those that a node can be made for, by provider."""
         faulty = {finding.op for finding in self.known if finding.severity == "error"}
         chosen: dict[str, list[Pair]] = {}
-        skipped: dict[str, dict[str, None]] = {}
         for op in self.library.ops:
             usable = [] if op.qualified_name in faulty or not op.name else kernels.usable(op)
             for kernel in op.kernels:
                 if kernel.provider not in self.ort.usable_providers(self.library):
-                    why = f"{self.ort.name} here has no {kernel.provider}"
-                    skipped.setdefault(why, {})[op.qualified_name] = None
+                    self._skip(op, f"{self.ort.name} here has no {kernel.provider}")
                 elif not any(kernel is other for other in usable):
-                    skipped.setdefault("they are faulty or out of reach", {})[op.qualified_name] = None
+                    self._skip(op, "they are faulty or out of reach")
+                elif kernel.example is None and op.blocked:
+                    self._skip(op, f"it {op.blocked.describe()}")
                 elif kernel.example is None and op.attributes:
                     self._note(op, f"No attribute values were found that construct {name_of(op, kernel)}.")
                 else:
                     chosen.setdefault(kernel.provider, []).append((op, kernel))
-        for why, names in skipped.items():
-            self.not_checked.append(f"loading kernels of {some(names)}: {why}")
         return chosen
+
+    def _skip(self, op: Op, why: str) -> None:
+        self._skipped.setdefault(why, {})[op.qualified_name] = None
 
     def _load_all(self, pairs: Sequence[Pair], provider: str) -> list[Node]:
         """The nodes that loaded. A session costs time for every op of the library, so nodes share one."""
-        if len(pairs) == 1:
-            return self._load_one(*pairs[0])
-        nodes = [next(nodes_for(op, kernel)) for op, kernel in pairs]
-        if (failure := self._load(nodes, provider)) is None:
-            return nodes
-        size = 1 if failure.timed_out else (len(pairs) + 1) // 2
+        size = (len(pairs) + 1) // 2
+        try:
+            if len(pairs) == 1:
+                return self._load_one(*pairs[0])
+            nodes = [next(nodes_for(op, kernel)) for op, kernel in pairs]
+            if (failure := self._load(nodes, provider)) is None:
+                return nodes
+            size = 1 if failure.timed_out else size
+        except BlockedError as error:
+            self._is_dead = True
+            if len(pairs) == 1:
+                self._skip(pairs[0][0], error.cause)
+                return []
         parts = (pairs[start : start + size] for start in range(0, len(pairs), size))
         return [node for part in parts for node in self._load_all(part, provider)]
 

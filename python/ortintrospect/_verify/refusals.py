@@ -13,6 +13,7 @@ from ortintrospect._ort.failures import OrtFailure
 from ortintrospect._protocol.search import InnerOp, NodeResult, Outcome
 from ortintrospect._scan.inner_ops import find_missing
 from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._util.confinement import BlockedError
 from ortintrospect._util.elements import ANY
 from ortintrospect._util.text import some
 from ortintrospect._verify import rules
@@ -36,10 +37,13 @@ class Refused:
     tried: Sequence[tuple[Node, OrtFailure]]
 
     def explain(self, live: LiveLibrary) -> Finding:
-        for node, failure in self.tried:
-            if finding := self._by_one_node(live, node, failure):
-                return finding
         refusal = next(failure for _, failure in self.tried if not failure.ending)
+        try:
+            for node, failure in self.tried:
+                if finding := self._by_one_node(live, node, failure):
+                    return finding
+        except BlockedError as error:
+            return self._doubt(refusal, f"When we looked for the cause, {error.cause}.")
         return self._doubt(refusal, "A real model may do better.")
 
     def _by_one_node(self, live: LiveLibrary, node: Node, failure: OrtFailure) -> Finding | None:

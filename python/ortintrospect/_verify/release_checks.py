@@ -1,9 +1,12 @@
 """The rules of `verify` on which releases of ONNX Runtime can use a library."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from ortintrospect._protocol.search import Confinement
 from ortintrospect._scan.live import LiveLibrary
 from ortintrospect._semantics import needs, releases
+from ortintrospect._util.confinement import BlockedError
 from ortintrospect._verify import rules
 from ortintrospect.findings import Finding
 from ortintrospect.library import Library
@@ -49,13 +52,13 @@ def inner_ops(library: Library, timeout: float | None) -> list[str]:
     """The built-in ops that its constructors make. Only a release itself knows which kernels it has."""
     if not (library.source and library.probed):
         return []
-    with LiveLibrary(library.source, timeout) as live:
-        made = [
-            live.construct(op, index, kernel.example)
-            for op in library.ops
-            for index, kernel in enumerate(op.kernels)
-            if kernel.example is not None
-        ]
+    made = []
+    with LiveLibrary(library.source, timeout, confinement=Confinement.FULL) as live:
+        for op in library.ops:
+            for index, kernel in enumerate(op.kernels):
+                if kernel.example is not None:
+                    with suppress(BlockedError):  # The scan has met that too, and it is reported.
+                        made.append(live.construct(op, index, kernel.example))
     return list(dict.fromkeys(inner.name for each in made if each for inner in each.inner_ops))
 
 

@@ -5,15 +5,16 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from ortintrospect._model.builder import Node
-from ortintrospect._protocol.search import NodeResult, Outcome
+from ortintrospect._protocol.search import Confinement, NodeResult, Outcome
 from ortintrospect._scan.conversion import from_raw_type
 from ortintrospect._scan.live import SIZE_REFUSED, LiveLibrary, loses_a_type
 from ortintrospect._semantics import kernels, releases
 from ortintrospect._util import elements
+from ortintrospect._util.confinement import BlockedError
 from ortintrospect._util.source import Source
 from ortintrospect._verify import rules
 from ortintrospect._verify.nodes import input_types, name_of, nodes_for
-from ortintrospect.findings import Finding
+from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library
 from ortintrospect.schema import Kernel, Op
 from ortintrospect.values import TensorType, Value
@@ -25,21 +26,26 @@ def can_check(library: Library) -> bool:
     return bool(library.source and library.probed and not library.stubbed)
 
 
-def check(library: Library, timeout: float | None, release: int | None) -> list[Finding]:
+def check(library: Library, timeout: float | None, release: int | None) -> Report:
     """`release` is the oldest that the library must work on."""
     ops = [op for op in library.ops if op.has_shape_function]
     if not (ops and library.source and can_check(library)):
-        return []
+        return Report()
+    findings, not_checked = [], []
     with _ShapeChecks(library.source, timeout, release or releases.NEWEST) as checks:
-        found = (replace(each, op=op.qualified_name) for op in ops for each in checks.of_op(op))
-        return list(dict.fromkeys(found))
+        for op in ops:
+            try:
+                findings += [replace(each, op=op.qualified_name) for each in checks.of_op(op)]
+            except BlockedError as error:
+                not_checked.append(f"the shape function of {op.qualified_name}: {error.cause}")
+    return Report(tuple(dict.fromkeys(findings)), not_checked=tuple(not_checked))
 
 
 class _ShapeChecks(ExitStack):
     def __init__(self, source: Source, timeout: float | None, release: int) -> None:
         super().__init__()
         self._release = release
-        self._live = self.enter_context(LiveLibrary(source, timeout))
+        self._live = self.enter_context(LiveLibrary(source, timeout, confinement=Confinement.FULL))
 
     def of_op(self, op: Op) -> Iterator[Finding]:
         """A kernel that the function refuses on every made-up node is left to ONNX Runtime."""

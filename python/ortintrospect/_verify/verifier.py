@@ -8,6 +8,7 @@ from ortintrospect._diff.contracts import compare
 from ortintrospect._ort import plugins
 from ortintrospect._ort.client import OrtClient, obstacle
 from ortintrospect._report.rules import broken_runtime, overlapping_runtimes
+from ortintrospect._scan.attributes import describe_blocked
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import describe_skipped, resolve, scan_each
 from ortintrospect._semantics import needs, releases
@@ -90,17 +91,18 @@ def _scanned(library: Library, together: Sequence[Library], ort: OrtClient, runt
     release = releases.parse(installed, "The installed version") if installed else None
     wanted = releases.parse(runtime) if runtime else None
     newest = max(releases.NEWEST, release or 0, wanted or 0)
+    shapes = shape_checks.check(library, ort.timeout, release_checks.oldest_of(runtime, installed))
     findings = [
         *library_checks.check(library),
         *_check_ops(library, together, ort, newest),
-        *shape_checks.check(library, ort.timeout, release_checks.oldest_of(runtime, installed)),
+        *shapes.findings,
         *release_checks.check(library, runtime, installed, newest),
     ]
     kernels = count(sum(len(op.kernels) for op in library.ops), "kernel")
     checked = [f"static checks of {count(len(library.ops), 'op')} and {kernels}"]
     if need := needs.of_library(library):
         checked.append(f"it needs {needs.in_words(need)}")
-    not_checked = list(_unknowns(library))
+    not_checked = [*_unknowns(library), *shapes.not_checked]
     if wanted and wanted != release and (inner := release_checks.inner_ops(library, ort.timeout)):
         not_checked.append(
             f"whether 1.{wanted} has the kernels that constructors ask CreateOp for: {some(inner)}"
@@ -189,6 +191,7 @@ def _unknowns(library: Library) -> Iterable[str]:
         yield "the oldest runtime: it could not be worked out"
     if unfinished := sum(not op.attributes_complete for op in library.ops):
         yield f"attributes that {count(unfinished, 'op')} may read beyond those found"
+    yield from describe_blocked(library.ops)
 
 
 def _confirm(library: Library, ort: OrtClient, known: Sequence[Finding]) -> Report:

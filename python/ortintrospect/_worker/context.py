@@ -1,6 +1,7 @@
 """What a request's handler may use: the state of its process, and children in that same state."""
 
 import os
+import sys
 from abc import ABC, abstractmethod
 
 from ortintrospect import _native
@@ -8,9 +9,16 @@ from ortintrospect._process import system
 from ortintrospect._process.host import Channel, Host
 from ortintrospect._protocol import Ending, OrtRequest, PrepareSearch, Progress, Reply, Request
 from ortintrospect._protocol.library import Registration
+from ortintrospect._util.confinement import Permissions
 from ortintrospect._util.source import Source
 from ortintrospect._worker.library.registration import LoadedLibrary
 from ortintrospect.errors import Error, InputError, WorkerError
+
+_TEMPORARY_FOLDERS = ("TMPDIR", "TMP", "TEMP")
+_DRIVER_CACHES = (
+    "CUDA_CACHE_PATH",
+    "MESA_SHADER_CACHE_DIR",
+)  # of compiled kernels, which are otherwise at home
 
 
 class Context(ABC):
@@ -22,7 +30,7 @@ class Context(ABC):
     def __init__(self, scratch: str) -> None:
         self._scratch = scratch
         self._backend = os.environ.get("ORTINTROSPECT_BACKEND")  # None: what the library needs
-        self._library_has_threads = False
+        self._library_has_threads = self._is_confined = False
 
     @abstractmethod
     def serve(self, channel: Channel) -> None: ...
@@ -41,7 +49,24 @@ class Context(ABC):
         folder = os.path.join(self.scratch(), f"trial-{os.urandom(6).hex()}")
         os.mkdir(folder)
         os.chdir(folder)
-        os.environ.update(TMPDIR=folder, TMP=folder, TEMP=folder)
+        os.environ.update(dict.fromkeys(_TEMPORARY_FOLDERS, folder))
+
+    def confine(self, permissions: Permissions) -> None:
+        """Keep this process from the network, and from writing outside the scratch folder.
+
+        That is for good, and the process can then start no child that serves requests.
+        """
+        if self._is_confined:
+            return
+        self._is_confined, folder = True, os.path.realpath(self.scratch())
+        sys.dont_write_bytecode = True
+        os.environ.update(dict.fromkeys(_TEMPORARY_FOLDERS + _DRIVER_CACHES, folder))
+        folders = list(map(os.fsencode, (folder, *permissions.folders)))
+        keeper = _native.confine(
+            folders, permissions.network, permissions.programs, *self.channel.descriptors
+        )
+        if keeper:
+            self.channel.recover_from(keeper)
 
     @abstractmethod
     def prepare(self, source: Source, timeout: float) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from ortintrospect._protocol import (
     SearchRequest,
 )
 from ortintrospect._protocol.library import PrepareProcess, RegisterLibrary, Registration
+from ortintrospect._util.confinement import BlockedError
 from ortintrospect._util.source import Source
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library import registration
@@ -126,9 +127,12 @@ class Server(Context):
             self._child = None
         child = self._child = self._child or self.start_child()
         result = child.call(request.request, request.timeout)
+        journal = Journal(_native.read_journal_of(child.page))
         if isinstance(result, Ending):
-            result = Journal(_native.read_journal_of(child.page)).with_trace(result)
-        if isinstance(result, Ending) or not request.keep:
+            result = journal.with_trace(result)
+        if isinstance(result, Ending) or journal.blocked or not request.keep:
             child.close()
             self._child = None
+        if journal.blocked:
+            raise BlockedError(journal.blocked)
         return result, child.take_output()

@@ -41,6 +41,7 @@ def _parse_inputs(_: click.Context, __: click.Parameter, given: tuple[str, ...])
 @options.seed
 @options.providers
 @options.docs
+@options.confining
 @options.loading
 @report_options
 def command(

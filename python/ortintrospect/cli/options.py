@@ -86,6 +86,17 @@ _PROBING = (
         help=f"Memory for one trial of a constructor. [default: {limits.TRIAL_MEMORY // limits.MIB}]",
     ),
 )
+_CONFINING = (
+    click.option(
+        "--allow-network", is_flag=True, help="Let code that runs on made-up values use the network."
+    ),
+    click.option(
+        "--allow-write",
+        multiple=True,
+        metavar="DIR",
+        help="Let code that runs on made-up values write in this folder.",
+    ),
+)
 _LOADING = (
     click.option("--entry", metavar="SYMBOL", help="The entry point, if it is not RegisterCustomOps."),
     click.option(
@@ -120,5 +131,10 @@ def loading(command: F) -> F:
     return add(command, _LOADING)
 
 
+def confining(command: F) -> F:
+    """For every command that makes up values."""
+    return add(command, _CONFINING)
+
+
 def loading_and_probing(command: F) -> F:
-    return add(command, (*_PROBING, *_LOADING))
+    return add(command, (*_PROBING, *_CONFINING, *_LOADING))

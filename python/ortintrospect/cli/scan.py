@@ -59,9 +59,13 @@ def command(
         from ortintrospect._run.recording import with_runs
 
         libraries = [with_runs(library, scanning, seed) for library in libraries]
+    from ortintrospect._scan.attributes import describe_blocked
+
     for library in libraries:
         for doubt in _doubts(library):
             warn(f"{library.name} {doubt}.")
+        for gap in describe_blocked(library.ops):
+            warn(f"{library.name}: not checked: {gap}")
         for gap in library.not_run:
             warn(f"{library.name}: not {gap}")
     if output and not scanned.failures:  # before stdout, whose reader may leave early

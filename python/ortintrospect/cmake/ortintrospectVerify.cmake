@@ -1,6 +1,7 @@
 # ortintrospect_verify(TARGET <target> [CONTRACT <file>] [RUNTIME <release>] [STRICT] [WAIVE <waiver>...]
 #                      [ENTRY <symbol>] [IMPORTS <module>...] [EXAMPLES <model>...] [TIMEOUT <seconds>]
-#                      [STUB_MISSING] [RUN] [DOCS <file>] [LOAD])
+#                      [STUB_MISSING] [RUN] [DOCS <file>] [LOAD] [ALLOW_NETWORK]
+#                      [ALLOW_WRITE <folder>...] [KEEP_EXAMPLES])
 #
 # Adds <target>_verify, which is part of the default build, a CTest test of the same name and, with
 # CONTRACT, <target>_update_contract. A library that the build machine cannot load is only read, unless LOAD
@@ -26,7 +27,8 @@ endfunction()
 
 function(ortintrospect_verify)
   cmake_parse_arguments(PARSE_ARGV 0 arg
-    "STRICT;STUB_MISSING;RUN;LOAD" "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS" "WAIVE;IMPORTS;EXAMPLES")
+    "STRICT;STUB_MISSING;RUN;LOAD;ALLOW_NETWORK;KEEP_EXAMPLES" "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS"
+    "WAIVE;IMPORTS;EXAMPLES;ALLOW_WRITE")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "ortintrospect_verify: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
@@ -83,6 +85,13 @@ function(ortintrospect_verify)
   if(arg_STUB_MISSING)
     list(APPEND scanning --stub-missing)
   endif()
+  if(arg_ALLOW_NETWORK)
+    list(APPEND scanning --allow-network)
+  endif()
+  foreach(folder IN LISTS arg_ALLOW_WRITE)
+    cmake_path(ABSOLUTE_PATH folder)
+    list(APPEND scanning "--allow-write=${folder}")
+  endforeach()
 
   # Windows has no RPATH, which elsewhere leads to the libraries that the target links.
   set(command ${ortintrospect_COMMAND})
@@ -131,6 +140,9 @@ function(ortintrospect_verify)
       # Nothing can depend on a file that is not there, so until the next configure every build verifies.
       set(record_success "")
       message(WARNING "There is no ${arg_CONTRACT} yet. Build the target ${name}_update_contract to write it.")
+    endif()
+    if(arg_KEEP_EXAMPLES)
+      list(APPEND scanning --keep-examples)
     endif()
     add_custom_target("${name}_update_contract"
       COMMAND ${command} scan ${scanning} "--output=${arg_CONTRACT}"

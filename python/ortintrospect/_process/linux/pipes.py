@@ -46,12 +46,16 @@ class PipeChannel(Channel):
     """The parent holds an end of each pipe, as its descriptors `requests` and `replies`."""
 
     page = PAGE
+    descriptors = (REQUESTS, REPLIES)
 
     def __init__(self, requests: int, replies: int) -> None:
         self._buffer = bytearray()
         self._pipes = Recoverable(os.getppid(), {REQUESTS: requests, REPLIES: replies})
         for descriptor in (REQUESTS, REPLIES, PAGE):
             os.set_inheritable(descriptor, False)
+
+    def recover_from(self, thread: int) -> None:
+        self._pipes = Recoverable(thread, {REQUESTS: REQUESTS, REPLIES: REPLIES})
 
     def receive(self) -> Request[object] | None:
         while (request := wire.take(self._buffer)) is None and (chunk := os.read(REQUESTS, _CHUNK)):

@@ -2,6 +2,7 @@
 
 from ortintrospect._protocol import Cause, Ending, Stray, Trace
 from ortintrospect._semantics import releases
+from ortintrospect._util.confinement import Blocked
 from ortintrospect._util.text import decode
 
 
@@ -12,12 +13,15 @@ class Journal:
             zip(fields[0::3], fields[1::3], fields[2::3], strict=False)
         )  # with subject, detail
         self.calls: dict[str, int] = {}  # the API functions called, each with the release that brought it
-        for event, name, since in self.events:
+        self.blocked: Blocked | None = None  # the first call that confinement refused
+        for event, name, detail in self.events:
             if event in ("call", "unanswered"):
                 is_spare_slot = name.startswith("slot")
-                self.calls[name] = releases.NEWEST + 1 if is_spare_slot else int(since or 1)
+                self.calls[name] = releases.NEWEST + 1 if is_spare_slot else int(detail or 1)
             elif event == "null-name":
                 self.calls[releases.NULL_NAME_CALL] = releases.NULL_DIMENSION_NAMES
+            elif event == "blocked" and not self.blocked:
+                self.blocked = Blocked(kind=detail, target=name)
 
     def subjects(self, wanted: str) -> list[str]:
         return list(dict.fromkeys(subject for event, subject, _ in self.events if event == wanted))

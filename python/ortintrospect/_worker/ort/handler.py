@@ -16,7 +16,7 @@ from ortintrospect._util.source import Source
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.registration import import_modules
 from ortintrospect._worker.ort import placement, schemas, sessions
-from ortintrospect._worker.ort.sessions import Options, RefusalError
+from ortintrospect._worker.ort.sessions import InferenceSession, Options, RefusalError
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
@@ -51,7 +51,7 @@ class OrtHandler:
             case protocol.LoadWithRegistrations():
                 assert self._registrations, "the child that held them is gone, and nothing would be loaded"
                 for source, options in self._registrations:
-                    _load(request, source, options)
+                    self._load_with(request, source, options)
             case protocol.ReleaseRegistrations():
                 self._registrations.clear()
             case protocol.ListDevices():
@@ -60,7 +60,7 @@ class OrtHandler:
                 with sessions.refusals():
                     plugin_registry.unregister_all()
             case protocol.LoadModel():
-                return sessions.open_session(request.session, sessions.new_options()).get_providers()
+                return self._load(request.session, sessions.new_options()).get_providers()
             case protocol.RunModel():
                 return sessions.run(request)
             case protocol.KeepSession():
@@ -110,14 +110,24 @@ class OrtHandler:
             ort.__version__, ort.get_available_providers(), ort.get_all_providers(), names, takes_plugins
         )
 
+    def _load(self, session: protocol.Session, options: Options) -> InferenceSession:
+        for source in session.sources:
+            sessions.register(options, source)
+        if session.permissions is not None:
+            self._context.confine(session.permissions)
+        return sessions.open_session(session._replace(sources=sessions.plugins_of(session)), options)
 
-def _load(request: protocol.LoadWithRegistrations, source: Source, options: Options) -> None:
-    session = protocol.Session(request.model, {request.provider: {}})
-    if source.entry == PLUGIN_ENTRY:  # A session has a factory's ops only if it has the factory's provider.
-        session.providers.update({device.provider: {} for device in sessions.register_plugin(source)})
-    if source.entry == PLUGIN_ENTRY or request.plugins:
-        session, options = (
-            session._replace(sources=[source, *request.plugins]),
-            sessions.unoptimised_options(),
-        )
-    sessions.open_session(session, options)
+    def _load_with(self, request: protocol.LoadWithRegistrations, source: Source, options: Options) -> None:
+        session = protocol.Session(request.model, {request.provider: {}}, permissions=request.permissions)
+        if (
+            source.entry == PLUGIN_ENTRY
+        ):  # A session has a factory's ops only if it has the factory's provider.
+            session.providers.update({device.provider: {} for device in sessions.register_plugin(source)})
+        if source.entry == PLUGIN_ENTRY or request.plugins:
+            session, options = (
+                session._replace(sources=[source, *request.plugins]),
+                sessions.unoptimised_options(),
+            )
+        if request.permissions is not None:
+            self._context.enter_empty_folder()
+        self._load(session, options)

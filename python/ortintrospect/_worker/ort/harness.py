@@ -94,7 +94,10 @@ class Harness:
             for source in request.session.sources:
                 sessions.register(self._options, source)
         if is_first:
-            self._context.enter_empty_folder()
+            if request.session.permissions is not None:
+                self._context.confine(request.session.permissions)
+            if request.in_empty_folder:
+                self._context.enter_empty_folder()
             if request.memory is not None:
                 _native.cap_file_size(limits.TRIAL_FILE_SIZE)
                 _native.cap_memory(request.memory)
@@ -102,18 +105,13 @@ class Harness:
         if request.cut:
             path = os.fsdecode(terms.model)
             terms = terms._replace(model=cut_graph(path, *request.cut))
-            self._link_external_data(path)
+            sessions.set_data_folder(self._options, os.path.dirname(path))
+            if request.in_empty_folder:
+                _link_external_data(path)
         if request.fill is not None:
             _native.fill_memory(request.fill)
         self._options.intra_op_num_threads = request.threads
         self._session = sessions.open_session(terms, self._options)
-
-    def _link_external_data(self, path: str) -> None:
-        """Newer releases are told where a model in memory has its data. Older ones look in this folder."""
-        sessions.set_data_folder(self._options, folder := os.path.dirname(path))
-        for name in {file.location.split("/")[0] for file in read_model(path).external_data}:
-            with suppress(OSError):
-                os.symlink(os.path.join(folder, name), name)
 
     def _run_twice(self, request: protocol.RunTwice) -> tuple[Observation, bool]:
         def observe(layout: Layout, fill: int) -> Observation:
@@ -157,6 +155,13 @@ class Harness:
         # A sanitizer keeps freed memory mapped for a long time.
         more_mapped = 0 if _native.has_sanitizer() else system.count_mapped_bytes() - mapped
         return max(_native.bytes_in_use() - heap, more_mapped)
+
+
+def _link_external_data(path: str) -> None:
+    """Link the data into the current folder, where older releases look for that of a model in memory."""
+    for name in {file.location.split("/")[0] for file in read_model(path).external_data}:
+        with suppress(OSError):
+            os.symlink(os.path.join(os.path.dirname(path), name), name)
 
 
 def _options(request: protocol.OpenSession) -> Options:

@@ -28,7 +28,7 @@ class Unset:
 
 def snapshot_of(probe: Probe, values: Values, fill: int = 0) -> Snapshot | None:
     trial = probe.run(values, snapshot=True, fill=fill)
-    return snapshots.of(trial) if trial.ok else None
+    return snapshots.of(trial) if trial.has_sound_state else None
 
 
 def is_the_librarys(probe: Probe, value: object, context: Values) -> bool:
@@ -62,6 +62,8 @@ class Comparison:
         self.noise = set() if filled is None else snapshots.noise(absent, filled, FILL)
         if len(self.by_value) < 2:
             self._add_candidates()
+        if filled is None and self.probe.run(self.context, snapshot=True, fill=FILL).blocked:
+            return None
         if filled is None or self.noise & self.spots:
             return self._explain_noise(filled)
         return self._choose()

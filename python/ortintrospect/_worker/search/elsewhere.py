@@ -202,7 +202,7 @@ class _Confirmer:
         if not (trial := self._run(node, fill)).ok:  # as it may be only because of an earlier call
             self._runner.isolate()
             trial = self._run(node, fill)
-        return snapshots.of(trial) if trial.ok else None
+        return snapshots.of(trial) if trial.has_sound_state else None
 
     def _refuted(self, proof: Proof) -> list[str]:
         if (absent := self._snapshot(proof, {})) is None:

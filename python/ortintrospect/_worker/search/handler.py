@@ -67,7 +67,7 @@ class SearchHandler:
             case protocol.FindMinimumRelease():
                 return min_runtime.find_minimum_release(context, request)
             case protocol.PoseAsRelease():
-                return min_runtime.pose_as_release(request)
+                return min_runtime.pose_as_release(context, request)
         raise TypeError(request)
 
     @cached_property
@@ -132,13 +132,13 @@ class SearchHandler:
         if names := request.names:
             inputs, outputs = (list(map(encode, side)) for side in (names.inputs, names.outputs))
             node = node._replace(name=encode(names.node), input_names=inputs, output_names=outputs)
-        # The values are the user's, so a relative path in one must mean what it means to ORT.
         run = protocol.RunTrial(
             request.kernel,
             request.function,
             node,
             fill=FILL if request.is_filled else 0,
-            confined=False,
+            memory=None,
+            confinement=request.confinement,
             manner=request.manner,
             missing_ops=request.missing_ops,
         )
@@ -146,6 +146,11 @@ class SearchHandler:
         if not trial.ok:  # as it may have done only because of an earlier call
             self._child_runner.restart()
             trial = self._child_runner.run(run)
+        if trial.blocked:
+            words = f"it {trial.blocked.describe()}"
+            trial = trial._replace(
+                outcome=protocol.Outcome.REFUSED, message=words, outputs=[None] * len(node.outputs)
+            )
         record = trial.record
         return protocol.NodeResult(
             trial.outcome,
@@ -158,4 +163,5 @@ class SearchHandler:
             inner_ops=record.inner_ops,
             size_was_refused="size" in record.subjects("refused"),
             output_was_missing="output" in record.subjects("refused"),
+            blocked=trial.blocked,
         )

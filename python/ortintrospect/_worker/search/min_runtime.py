@@ -82,7 +82,7 @@ def _bisect(holds: Callable[[int], bool], tries: list[int], newest: int) -> int 
     return high if high <= newest else None
 
 
-def pose_as_release(request: PoseAsRelease) -> Pose:
+def pose_as_release(context: Context, request: PoseAsRelease) -> Pose:
     _native.pose_as(request.release, request.patch, True)
     _native.set_manner(*releases.manner(request.release), [])
     try:
@@ -101,8 +101,10 @@ def pose_as_release(request: PoseAsRelease) -> Pose:
     needed, reason = _latest_need(posed, request.source, addresses)
     if needed > request.release:
         return Pose(reason)
-    for since, trial in request.samples:
-        if since > request.release and (late := _late_call(library, trial, request.release)):
+    for trial in (trial for since, trial in request.samples if since > request.release):
+        context.confine(request.source.permissions)
+        context.enter_empty_folder()
+        if late := _late_call(library, trial, request.release):
             return Pose(f"the {trial.function.value} of {trial.kernel.name} calls {late}")
     return Pose(None, len(posed.kernels))
 

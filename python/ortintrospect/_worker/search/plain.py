@@ -52,7 +52,8 @@ class _Group:
     def _snapshot(self, given: Mapping[str, Given], fill: int = 0) -> Snapshot | None:
         """None unless it succeeds, and asks just what it asks without them."""
         trial = self._probe.run({**self._context, **dict(given.items())}, snapshot=True, fill=fill)
-        return snapshots.of(trial) if trial.ok and trial.record.wanted == self._record.wanted else None
+        is_plain = trial.has_sound_state and trial.record.wanted == self._record.wanted
+        return snapshots.of(trial) if is_plain else None
 
     def _harmless(self, names: list[str], column: int) -> list[str]:
         if self._snapshot(self._column(names, column)):

@@ -3,6 +3,7 @@
 from ortintrospect import limits
 from ortintrospect._protocol.library import KernelId, RegisteredKernel
 from ortintrospect._protocol.search import Attributes, Function, Outcome, RawTensor, RunTrial, TrialNode
+from ortintrospect._util.confinement import Blocked
 from ortintrospect._util.text import encode
 from ortintrospect._worker.search import nodes
 from ortintrospect._worker.search.nodes import Setting, Values
@@ -45,6 +46,7 @@ class Probe:
         self.failures: list[tuple[Values, Trial]] = []
         self.comparisons: list[tuple[Values, bytes, Record]] = []  # the observations that showed any
         self.kinds: dict[str, dict[str, None]] = {}  # of every attribute seen, in order
+        self.blocked: Blocked | None = None  # the first call that confinement refused
         self.spent = 0
         self.allowed = limits.TRIALS
         self._known: dict[object, tuple[Trial, bool]] = {}
@@ -119,6 +121,11 @@ class Probe:
             raise OutOfTrialsError
         trial = self._runner.run(request)
         self.spent += _cost(trial)
+        if (
+            trial.blocked and self.history and not (self.history[0][1].ok and self.history[0][1].blocked)
+        ):  # It has ended its process.
+            self.spent += _CRASH_COST
+        self.blocked = self.blocked or trial.blocked
         return trial
 
     def request(

@@ -15,8 +15,10 @@ def replay_node(context: Context, runner: ChildRunner, request: ReplayNode) -> R
     record, outcome = trial.record, None if trial.proves_nothing else trial.outcome
     compared = tuple(record.subjects("compared"))
     lookups = tuple(f"the {kind} {name}" for event, name, kind in record.events if event == "lookup")
-    calls, has_blind_spot = tuple(record.calls), bool(record.blind_spot)
-    return Replayed(outcome, trial.message, record.asks, calls, has_blind_spot, compared, lookups)
+    calls, has_blind_spot = tuple(record.calls), bool(record.blind_spot or trial.blocked)
+    return Replayed(
+        outcome, trial.message, record.asks, calls, has_blind_spot, compared, lookups, trial.blocked
+    )
 
 
 def compare_nodes(context: Context, runner: ChildRunner, request: CompareNodes) -> bool | None:
@@ -25,7 +27,7 @@ def compare_nodes(context: Context, runner: ChildRunner, request: CompareNodes) 
     for fill in (0, FILL):
         for attributes in (request.one, request.other):
             trial = _run(context, runner, request, attributes, fill)
-            if trial is None or not trial.ok:
+            if trial is None or not trial.has_sound_state:
                 return None
             taken.append(snapshots.of(trial))
     one, other, one_filled, other_filled = taken

@@ -2,7 +2,7 @@
 
 One success without it proves that it is not. A failure without it proves less, because its default may
 only be at odds with the other values, which we made up. And it proves nothing if the same happens with
-the attribute, as on a machine without the device, or if one of our caps was the cause.
+the attribute, as on a machine without the device, or if one of our caps or confinement was the cause.
 """
 
 import re
@@ -39,7 +39,7 @@ def decide(probe: Probe, name: str, choices: Sequence[str]) -> bool | None:
     present, absent = probe.run(successes[0]), probe.run(context)
     if name not in absent.record.asks or _same(present, absent) or _passed_without(probe, name, absent):
         return False if absent.ok else None
-    if absent.proves_nothing:
+    if absent.proves_nothing or (present.blocked and not absent.lacks_attribute):
         return None
     # ORT loads a node whose constructor makes no kernel, and ignores a shape function's status.
     if absent.outcome is Outcome.NO_KERNEL or (probe.is_shape_function and absent.outcome is Outcome.REFUSED):

@@ -13,7 +13,17 @@ from ortintrospect import _native, limits
 from ortintrospect._process import system
 from ortintrospect._process.host import Host
 from ortintrospect._protocol import Cause, Ending, R
-from ortintrospect._protocol.search import Caps, Function, Outcome, RawTrial, RawType, RunTrial, Snapshot
+from ortintrospect._protocol.search import (
+    Caps,
+    Confinement,
+    Function,
+    Outcome,
+    RawTrial,
+    RawType,
+    RunTrial,
+    Snapshot,
+)
+from ortintrospect._util.confinement import Blocked
 from ortintrospect._util.text import decode, encode, sanitizer_report
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search.trials import Trial, make_trial
@@ -56,6 +66,8 @@ class LocalRunner:
         trial = make_trial(raw, decode(printed))
         if trial.ran_out_of_memory and system.count_mapped_bytes() > self._mapped + _LEAKED:
             raise NeedsChildError
+        if trial.blocked:  # The code may remember that, and fail later without another try.
+            raise NeedsChildError
         return trial
 
     def isolate(self) -> None:
@@ -72,8 +84,7 @@ class LocalRunner:
 
     def attempt(self, request: RunTrial) -> RawTrial:
         """The kernel lives on until `_native.destroy_kernel`."""
-        if request.confined:
-            self._confine(request.memory)
+        self._prepare(request)
         return in_new_thread(lambda: self._call(request)) if request.in_new_thread else self._call(request)
 
     def _call(self, request: RunTrial) -> RawTrial:
@@ -102,29 +113,33 @@ class LocalRunner:
             return RawTrial(Outcome.NO_KERNEL, "made no kernel", journal, {}, [])
         return RawTrial(Outcome.OK, "", journal, snapshot, outputs)
 
-    def _confine(self, memory: int) -> None:
-        """Cap this process, and move to a new empty folder if a trial has touched the last."""
-        if self._folder is None:
+    def _prepare(self, request: RunTrial) -> None:
+        """Confine and cap this process, and move to a new empty folder if a trial has touched the last."""
+        if request.confinement is not Confinement.NONE:
+            self._context.confine(self._context.library.source.permissions)
+        if request.memory is not None and not self._mapped:
             _native.cap_file_size(limits.TRIAL_FILE_SIZE)
-            _native.cap_memory(memory)
+            _native.cap_memory(request.memory)
             self._mapped = system.count_mapped_bytes()
-        if self._folder != _folder_state():
+        if request.confinement is Confinement.FULL and self._folder != _folder_state():
             self._context.enter_empty_folder()
             os.utime(".", (0, 0))  # so that any change shows, however soon it comes
             self._folder = _folder_state()
 
 
 class ChildRunner(AbstractContextManager["ChildRunner"]):
-    """Runs trials in a child, which lasts until one of them kills it or takes more than `seconds`.
+    """Runs trials in a child, which lasts until one of them kills it, is blocked or outlasts `seconds`.
 
-    With `usual_seconds`, waiting for a processor does not count. And once a trial has used up a limit that
-    the caller raised, the code is known to hang: later ones get the usual time, or twice the longest so far.
+    A search gives `usual_seconds`. Waiting for a processor then does not count. And once a trial has used up
+    a limit that the caller raised, the code is known to hang: later ones get the usual time, or twice the
+    longest so far.
     """
 
     def __init__(self, context: Context, seconds: float, usual_seconds: float | None = None) -> None:
         self._context, self._seconds, self._usual_seconds = context, seconds, usual_seconds
         self._longest = 0.0
-        self._is_isolated = False
+        self._is_isolated = self._has_run = False
+        self._always_blocked: Blocked | None = None
         self._child: Host | None = None
 
     def run(self, request: RunTrial) -> Trial:
@@ -141,8 +156,13 @@ class ChildRunner(AbstractContextManager["ChildRunner"]):
         else:
             self._longest = max(self._longest, time.monotonic() - started)
         trial = make_trial(raw, _quotable(child.take_output()))
+        if self._usual_seconds and not self._has_run and trial.ok:
+            # Code that carries on without its log, say, would otherwise take a new process for every trial.
+            self._always_blocked = trial.blocked
+        self._has_run, trial = True, trial._replace(blocked=trial.blocked or self._always_blocked)
         is_spoilt = trial.outcome is Outcome.CRASHED or trial.ran_out_of_memory
-        if is_spoilt or trial.outcome is Outcome.HUNG or self._is_isolated:
+        is_newly_blocked = trial.blocked and not self._always_blocked
+        if is_spoilt or trial.outcome is Outcome.HUNG or is_newly_blocked or self._is_isolated:
             self.restart()
         return self.run(request) if is_spoilt and not is_fresh else trial  # An earlier trial may be to blame.
 

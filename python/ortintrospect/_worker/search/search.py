@@ -44,6 +44,8 @@ def search(probe: Probe) -> SearchResult:
         obstacle = obstacle or f"asked for {name} too late for that to be followed up"
     constants = sorted({index for _, trial in probe.history for index in trial.record.constants})
     obstacle_node = None
+    if probe.blocked:
+        obstacle = probe.blocked.describe(with_target=False)
     if not obstacle and (stopped := _first_obstacle(probe, explorer)):
         obstacle, values = obstacles.explain(stopped)
         obstacle_node = probe.request(values).node
@@ -57,7 +59,7 @@ def search(probe: Probe) -> SearchResult:
         )
     example, proofs = _example(probe, explorer), _proofs(defaults, found)
     return SearchResult(
-        late | found, obstacle, example, tuple(constants), _calls(probe), proofs, obstacle_node
+        late | found, obstacle, example, tuple(constants), _calls(probe), proofs, obstacle_node, probe.blocked
     )
 
 

@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from ortintrospect._protocol.search import Asks, InnerOp, Outcome, RawTrial, RawType, Snapshot
+from ortintrospect._util.confinement import Blocked
 from ortintrospect._util.text import says_out_of_memory
 from ortintrospect._worker.library.journal import Journal
 from ortintrospect._worker.search.nodes import KINDS, ConstantInput, Setting, Wiring
@@ -87,6 +88,12 @@ class Trial(NamedTuple):
     snapshot: Snapshot  # of the kernel, where that was asked for
     outputs: list[RawType | None]  # of a shape function
     ok: bool
+    blocked: Blocked | None  # a call that confinement refused, on which the trial may depend
+
+    @property
+    def has_sound_state(self) -> bool:
+        """Whether its snapshot and its outputs are those that the code has when nothing stands in its way."""
+        return self.ok and not self.blocked
 
     @property
     def has_own_message(self) -> bool:
@@ -103,9 +110,9 @@ class Trial(NamedTuple):
 
     @property
     def proves_nothing(self) -> bool:
-        """It failed for a reason that another machine, or a higher cap, may not have."""
+        """It failed for a reason that another machine, a higher cap or a permission may remove."""
         is_ours = self.outcome is Outcome.HUNG or self.message.startswith("ended with SIGKILL")
-        return not self.ok and (is_ours or self.ran_out_of_memory or bool(self.record.caps))
+        return not self.ok and (is_ours or self.ran_out_of_memory or bool(self.record.caps or self.blocked))
 
 
 def make_trial(raw: RawTrial, printed: str) -> Trial:
@@ -115,4 +122,5 @@ def make_trial(raw: RawTrial, printed: str) -> Trial:
         last_lines = [*record.subjects("log")[-1:], *printed.splitlines()[-2:]]
         if words := " ".join(last_lines).split():
             message += f", saying: {' '.join(words)}"
-    return Trial(raw.outcome, message, record, raw.snapshot, raw.outputs, raw.outcome is Outcome.OK)
+    is_ok = raw.outcome is Outcome.OK
+    return Trial(raw.outcome, message, record, raw.snapshot, raw.outputs, is_ok, record.blocked)
