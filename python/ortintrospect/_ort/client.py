@@ -39,9 +39,10 @@ class Builtins(NamedTuple):
 
 
 class OrtClient(ExitStack):
-    """The worker starts on first use, and again if it has ended. It imports `imports` before ORT.
+    """The worker starts on first use, and again if it has ended or was interrupted.
 
-    With `will_fence`, it is set up for the requests of `_protocol.run` that watch memory.
+    It imports `imports` before ORT. With `will_fence`, it is set up for the requests of `_protocol.run` that
+    watch memory.
     """
 
     # What cannot change while this process lives is asked once.
@@ -58,6 +59,7 @@ class OrtClient(ExitStack):
         self._preload: tuple[str, ...] = ()
         self._worker: Worker | None = None
         self._is_ready = self._is_interrupted = False
+        self._scratch_folder: str | None = None
         self._files: dict[Source, Source] = {}
         self._devices: dict[Source, list[Device] | OrtFailure] = {}
 
@@ -65,7 +67,10 @@ class OrtClient(ExitStack):
         """Calling this early lets ORT's import overlap other work."""
         if self._is_interrupted:
             raise WorkerError("The work was interrupted.")
-        if self._worker is None or not self._worker.alive:
+        if self._worker is None or not self._worker.is_usable(None if self._is_ready else self._startup):
+            if self._worker:
+                self._worker.close()
+            self._is_ready, self._scratch_folder = False, None
             # numpy's threads would only slow the import, and count against the limit on processes.
             variables = {"OPENBLAS_NUM_THREADS": "1"}
             if self._startup.will_fence:  # glibc does not fill a block that comes from a thread's cache.
@@ -73,7 +78,6 @@ class OrtClient(ExitStack):
             self._worker = Worker("ONNX Runtime", self.timeout, variables, self._preload)
             self.callback(self._worker.close)
             self._worker.submit(self._startup)
-            self._is_ready = False
         return self._worker
 
     def with_head_start(self) -> "OrtClient":
@@ -140,7 +144,9 @@ class OrtClient(ExitStack):
 
     def scratch_folder(self) -> str:
         """The present worker's. It is removed when the worker ends."""
-        return self._ready_worker().call(MakeScratchFolder())
+        worker = self._ready_worker()
+        self._scratch_folder = self._scratch_folder or worker.call(MakeScratchFolder())
+        return self._scratch_folder
 
     def call_in_child(
         self, request: OrtRequest[T | Refusal], *, fresh: bool = True, keep: bool = False, seconds: float = 0

@@ -9,7 +9,7 @@ from typing import cast
 
 from ortintrospect._protocol import Cause, Ending, Message, Progress, R, Reply, Request
 from ortintrospect._util.text import decode
-from ortintrospect.errors import Error, Stage
+from ortintrospect.errors import Error, Stage, WorkerError
 
 # The page is a file that the process maps, so what it holds outlives a crash. csrc/page.h has its layout.
 PAGE_SIZE = 2 << 20
@@ -41,14 +41,28 @@ class Channel(ABC):
 
 
 class Host(AbstractContextManager["Host"]):
-    """A process that serves one request at a time, until it is closed or ends."""
+    """A process that serves one request at a time, until it is closed or ends.
+
+    It takes no request before the whole reply to the last has been read. So after an interruption at any
+    point, no reply can pass for another request's.
+    """
 
     page: int
 
     def __init__(self) -> None:
         self.has_started = False
+        self.pending: Request[object] | None = None  # the request whose reply has not been read
         self.printed = bytearray()  # the end of what it wrote to stdout and stderr
         self._peeked: Message | Ending | None = None
+
+    def submit(self, request: Request[object]) -> None:
+        """Send a request. This is the first half of `call`, for a caller with something to do meanwhile."""
+        if self.pending is not None:
+            raise WorkerError(
+                "A worker is still busy with a request that was interrupted.", "Start a new one."
+            )
+        self.pending = request
+        self._send(request)
 
     def call(self, request: Request[R], timeout: float) -> R | Ending:
         self.submit(request)
@@ -90,6 +104,7 @@ class Host(AbstractContextManager["Host"]):
 
         An `Error` that it raised is raised here. After an `Ending`, only the page and the output are left.
         """
+        assert request is self.pending
         while True:
             message = self._peeked or self._receive(timeout if self.has_started else _START_SECONDS)
             message, self._peeked = message or self._ending(Cause.TIMEOUT, "timeout"), None
@@ -98,6 +113,8 @@ class Host(AbstractContextManager["Host"]):
                 return message
             self.has_started = True
             kind, payload = message
+            if kind is not Reply.PROGRESS:
+                self.pending = None
             if kind is Reply.ERROR:
                 raise cast(Error, payload)
             if kind is Reply.RESULT:
@@ -136,8 +153,7 @@ class Host(AbstractContextManager["Host"]):
         self.close()
 
     @abstractmethod
-    def submit(self, request: Request[object]) -> None:
-        """The first half of `call`, for a caller with something to do meanwhile."""
+    def _send(self, request: Request[object]) -> None: ...
 
     @abstractmethod
     def interrupt(self) -> None:

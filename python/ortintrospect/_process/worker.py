@@ -38,19 +38,23 @@ class Worker(AbstractContextManager["Worker"]):
             self._host = system.worker_host(variables, preload)
         except OSError as error:
             raise explain_os_error(error) from None
-        self.alive = True
+        self._is_open = True
 
     @property
     def output(self) -> str:
         """The end of what the worker has printed, on either stream."""
         return self._host.output
 
+    def is_usable(self, pending: Request[object] | None = None) -> bool:
+        """Whether it runs, and is busy with just `pending`. Otherwise it has ended, or was interrupted."""
+        return self._is_open and self._host.pending is pending
+
     def call(self, request: Request[R]) -> R:
         self.submit(request)
         return self.result(request)
 
     def submit(self, request: Request[object]) -> None:
-        if not self.alive:
+        if not self._is_open:
             raise WorkerError(f"The worker for {self.subject} has ended.", "Start a new one.")
         self._host.submit(request)
 
@@ -99,12 +103,12 @@ class Worker(AbstractContextManager["Worker"]):
 
     def interrupt(self) -> None:
         """Make a call that another thread waits for fail now."""
-        if self.alive:
+        if self._is_open:
             self._host.interrupt()
 
     def close(self) -> None:
         """End the worker and all that it started, and wait until that is done."""
-        self.alive = False
+        self._is_open = False
         self._host.close()
 
     def __exit__(self, *_: object) -> None:

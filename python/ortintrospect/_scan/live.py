@@ -28,9 +28,9 @@ _LENIENT = Manner()
 
 
 class LiveLibrary(ExitStack):
-    """The worker starts on first use, and again if it has ended. The recording API answers in `manner`.
+    """The worker starts on first use, and again if it has ended or was interrupted.
 
-    With `Confinement.FULL`, a call that is blocked raises `BlockedError`.
+    The recording API answers in `manner`. With `Confinement.FULL`, a blocked call raises `BlockedError`.
     """
 
     def __init__(
@@ -129,7 +129,7 @@ class LiveLibrary(ExitStack):
             return self._registration.twins
 
     def _ready_worker(self) -> Worker:
-        if self._worker is None or not self._worker.alive:
+        if self._worker is None or not self._worker.is_usable():
             self.close()
             file = self.enter_context(on_disk(self._source))
             worker = Worker(file.name, self._timeout, preload=file.preload)

@@ -35,7 +35,7 @@ class GuardedHost(PipeHost):
 
     def __init__(self, guardian: Child) -> None:
         super().__init__(guardian)
-        self._lifeline, self._status = guardian.ours[LIFELINE], guardian.ours[STATUS]
+        self._status = guardian.ours[STATUS]
         self.watched.append(self._status)
 
     def _exit_code(self) -> int | None:
@@ -45,8 +45,8 @@ class GuardedHost(PipeHost):
             return None
 
     def _kill(self) -> None:
-        with suppress(BrokenPipeError):
-            os.write(self._lifeline, b".")  # Closing is not enough if the caller has forked.
+        with suppress(BrokenPipeError, KeyError):  # An interrupted `close` may have closed the pipe.
+            os.write(self._child.ours[LIFELINE], b".")  # Closing is not enough if the caller has forked.
 
 
 def worker_host(variables: Mapping[str, str], preload: Sequence[str] = ()) -> Host:

@@ -83,7 +83,7 @@ class PipeHost(Host):
         # A library that we load later may close our descriptors, so the child has kept copies.
         self._recoverable = Recoverable(child.pid, {ours: ours for ours in child.ours.values()})
 
-    def submit(self, request: Request[object]) -> None:
+    def _send(self, request: Request[object]) -> None:
         self._recoverable.recover()
         self._unsent = memoryview(wire.pack(request))
         self._write()

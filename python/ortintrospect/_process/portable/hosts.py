@@ -80,7 +80,7 @@ class SubprocessHost(Host):
     def _collect_output(self) -> None:
         """For a subclass that has no thread for it."""
 
-    def submit(self, request: Request[object]) -> None:
+    def _send(self, request: Request[object]) -> None:
         def write() -> None:
             assert self._process.stdin
             with suppress(OSError, ValueError):  # `_receive` says how it ended.
