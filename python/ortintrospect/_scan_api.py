@@ -28,6 +28,7 @@ def scan(
     seed: int = 0,
     memory: int | None = None,
     docs: StrPath | None = None,
+    keep_examples: bool = False,
     allow_network: bool = False,
     allow_write: StrPath | Iterable[StrPath] = (),
 ) -> Library:
@@ -39,7 +40,8 @@ def scan(
     `stub_missing` replaces missing dependencies with stubs. `timeout` bounds each step, in seconds, and
     `memory` what one call of a constructor may allocate, in MiB.
     `run` also runs the kernels in ONNX Runtime, on inputs made from `seed`, and records what they need.
-    `docs` is a docs file, which adds names and descriptions.
+    `docs` is a docs file, which adds names and descriptions. With `keep_examples`, a manifest of the result
+    holds the examples' values.
     Code that runs on made-up values has no network and writes only to a folder of its own, unless
     `allow_network` is set or `allow_write` names folders.
     """
@@ -56,6 +58,7 @@ def scan(
             stub_missing=stub_missing,
             memory=memory,
             docs=docs,
+            keep_examples=keep_examples,
             allow_network=allow_network,
             allow_write=allow_write,
         )

@@ -1,7 +1,7 @@
 """Rules, their findings, and the report that `verify`, `diff`, `check` and `placement` return."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ortintrospect._util.text import count, printable, shortened, some, spelt
@@ -73,6 +73,8 @@ class Report:
     not_checked: tuple[str, ...] = ()  # and on what was not, with the reason
     waived: tuple[Finding, ...] = ()
     strict: bool = False  # warnings fail too
+    # The texts of examples and of the environment that JUnit files and annotations must not have.
+    secrets: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
 
     @property
     def ok(self) -> bool:

@@ -113,6 +113,11 @@ class Library:
         """If so, another build of ONNX Runtime may get other ops than the `onnxruntime` package does."""
         return "GetAvailableProviders" in self.api_calls
 
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The texts by which a message about it may quote an example or the environment."""
+        return tuple(dict.fromkeys(secret for op in self.ops for secret in op.secrets))
+
     @cached_property
     def domains(self) -> tuple[str, ...]:
         added = [domain.name for domain in self.domain_objects if domain.times_added]

@@ -78,11 +78,15 @@ class Attribute:
     # "refused": it is needed unless an optional attribute or the node's inputs say otherwise.
     when_absent: Literal["crash", "uninitialised", "refused"] | None = field(default=None, metadata=SPARSE)
     doc: str = field(default="", metadata=SPARSE)
+    # The environment variables that give its value when a node lacks it. It then has no `default`.
+    from_environment: tuple[str, ...] = field(default=(), metadata=SPARSE)
 
     def __str__(self) -> str:
         shown = f"{printable(self.name)}: {printable(self.type or 'unknown')}"
         if self.default is not None:
             return f"{shown} = {show_value(self.default)}"
+        if self.from_environment:
+            return f"{shown} = {printable(' or '.join(f'${name}' for name in self.from_environment))}"
         return shown + {True: "", False: "?", None: " (may be required)"}[self.required]
 
     def __repr__(self) -> str:
@@ -105,6 +109,7 @@ class WorkingCall:
     outputs: int  # how many
     attributes: FrozenMap[Value]
     constant_inputs: tuple[int, ...] = field(default=(), metadata=SPARSE)
+    is_private: bool = field(default=False, metadata=SPARSE)  # It has a value from the user's examples.
 
 
 @dataclass(frozen=True)
@@ -119,6 +124,7 @@ class Reading:
     default: Value | None = field(default=None, metadata=SPARSE)  # None: the attribute's
     accepted: tuple[str, ...] | None = field(default=None, metadata=SPARSE)  # None: the attribute's
     is_read: bool = field(default=True, metadata=SPARSE)  # False: only other overloads were seen to
+    is_private: bool = field(default=False, metadata=SPARSE)  # One of `values` is from the user's examples.
 
 
 @dataclass(frozen=True, repr=False)
@@ -147,6 +153,8 @@ class Kernel:
     working_call: WorkingCall | None = field(default=None, metadata=SPARSE)
     # By attribute, for those that need one. Of several overloads each has this, even if it is empty.
     readings: FrozenMap[Reading] | None = field(default=None, metadata=SPARSE)
+    private: tuple[str, ...] = field(default=(), metadata=SPARSE)  # those of `example` that are the user's
+    keeps_private: bool = field(default=False, metadata=SPARSE)  # A manifest may hold the user's values.
 
     @property
     def opsets(self) -> str:
@@ -188,6 +196,8 @@ class Op:
     origin: str = field(default="", metadata=LOCAL)  # "builtin", or the library's name
     source: Source | None = field(default=None, compare=False, metadata=LOCAL)
     blocked: Blocked | None = field(default=None, compare=False, metadata=LOCAL)  # while it was probed
+    # The texts by which a message about it may quote an example or the environment.
+    secrets: tuple[str, ...] = field(default=(), compare=False, metadata=LOCAL)
 
     @property
     def qualified_name(self) -> str:

@@ -29,6 +29,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from importlib import metadata as _metadata
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ __all__ = {names}
 
 Plain = Sequence[Any] | float | np.generic  # Lists, strings and numbers take the type that the op needs.
 
-_FILES: dict[str, str] = {files}  # each library's name, and where it was scanned
+_FILES: dict[str, str] = {files}  # each library's name, and the package that had it
 _OPTIONS: dict[str, Any] = {options}
 _ops: ortintrospect.Ops | None = None
 
@@ -48,15 +49,33 @@ _ops: ortintrospect.Ops | None = None
 def load(lib: Any = None, **options: Any) -> ortintrospect.Ops:
     """Choose the library and how it runs, with the arguments of `ortintrospect.load_ops`.
 
-    Without this, the first call loads the library beside this file, or else where it was scanned.
+    Without this, the first call loads the library from beside this file, from this file's package or
+    from the installed package that had it.
     """
     global _ops
     if lib is None:
-        folder = os.path.dirname(globals().get("__file__", ""))
-        beside = [os.path.join(folder, name) for name in _FILES]
-        lib = beside if all(os.path.isfile(near) for near in beside) else list(_FILES.values())
+        lib = [_find(name, package) for name, package in _FILES.items()]
     _ops = ortintrospect.load_ops(lib, **{{**_OPTIONS, **options}})
     return _ops
+
+
+def _find(name: str, package: str) -> str:
+    places = []
+    if "__file__" in globals():
+        folder = os.path.dirname(os.path.abspath(__file__))
+        places.append(os.path.join(folder, name))
+        if __package__:
+            top = os.path.normpath(os.path.join(folder, *[".."] * __package__.count(".")))
+            places += [os.path.join(below, name) for below, _, _ in os.walk(top)]
+    for installed in _metadata.distributions(name=package) if package else ():
+        places += [str(file.locate()) for file in installed.files or () if file.name == name]
+    for path in places:
+        if os.path.isfile(path):
+            return path
+    raise ortintrospect.InputError(
+        f"The library {{name}} is neither beside the module {{__name__}} nor in its package.",
+        f"Put it there, or call {{__name__}}.load(path) first.",
+    )
 
 
 def _array(op: str, inputs: Sequence[object], keywords: dict[str, object]) -> NDArray[Any]:
@@ -87,7 +106,9 @@ def render(libraries: Sequence[Library], title: str | None) -> str:
     options = {name: value for library in libraries for name, value in loading_keywords(library).items()}
     head = _HEAD.format(
         names=_bracketed("[", [repr(name) for name in sorted([*names, "load"])], "]"),
-        files=ascii({os.path.basename(each.name): each.path or each.name for each in libraries}),
+        files=ascii(
+            {os.path.basename(each.name): each.package.name if each.package else "" for each in libraries}
+        ),
         options=ascii(options),
     )
     functions = ["\n".join(_function(name, op)) for name, (_, op) in sorted(names.items())]

@@ -148,7 +148,8 @@ def _check(
         findings.append(broken_runtime(ort.defect))
     elif ort.works and not set(providers) <= set(ort.providers_with(libraries)):
         findings += overlapping_runtimes()
-    return Report(tuple(findings), tuple(checked), tuple(gaps))
+    secrets = tuple(secret for library in libraries for secret in library.secrets)
+    return Report(tuple(findings), tuple(checked), tuple(gaps), secrets=secrets)
 
 
 def _run(

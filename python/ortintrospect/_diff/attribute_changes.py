@@ -141,7 +141,7 @@ class AttributeChanges:
         emptied: dict[str, list[Pair]] = {}
         for pair in readers:
             was, now = pair.old.default(name), pair.new.default(name)
-            may_be_empty = now is None and after.required is False
+            may_be_empty = now is None and after.required is False and not after.from_environment
             if was and may_be_empty and self._evidence.default_emptied(pair, name) is Verdict.BROKEN:
                 emptied.setdefault(f"was {show_value(was)} and is now empty", []).append(pair)
             elif was is None or now is None:

@@ -34,6 +34,7 @@ def compare(old: Targets, new: Targets, model: ModelLike | None, options: ScanOp
         tuple(findings if is_contract else map(advice.for_receiver, findings)),
         report.checked,
         report.not_checked,
+        secrets=tuple(secret for library in (*before, *after) for secret in library.secrets),
         old=_describe(old, before, by_package),
         new=_describe(new, after, by_package),
         library=after[0].name if len(before) == len(after) == 1 else None,

@@ -176,6 +176,7 @@ class FoundAttribute(NamedTuple):
     # The least values that succeed and have it asked for, with its own if it is needed. None if there were
     # none, or if that took other inputs than the usual ones.
     context: Attributes | None = None
+    from_environment: tuple[str, ...] = ()  # the variables that its default comes from
 
 
 class ApiCallSample(NamedTuple):
@@ -204,6 +205,10 @@ class SearchResult(NamedTuple):
     proofs: Sequence[Proof] = ()
     obstacle_node: TrialNode | None = None  # the node on which it said what `obstacle` quotes
     blocked: Blocked | None = None  # the first call that confinement refused
+    variables: tuple[str, ...] = ()  # of the environment, that it read
+    reads_files: bool = False  # that its node does not name
+    private: frozenset[Given] = frozenset()  # of the values in `example` and in the contexts, the user's
+    secrets: tuple[str, ...] = ()  # the texts by which a message may quote a value of the user's
 
 
 KernelResult = dict[Function, SearchResult]  # for the functions that the kernel has
@@ -249,6 +254,48 @@ class ConfirmKernels(SearchRequest[tuple[dict[KernelId, KernelResult], bool] | N
     results: dict[KernelId, KernelResult]
     caps: Caps
     is_isolated: bool
+
+
+class Suspect(NamedTuple):
+    """An attribute whose absence may stand for a value from the environment."""
+
+    kernel: KernelId
+    function: Function
+    name: str
+    node: TrialNode  # which has it read, and lacks it
+    value: Given  # its default or, if none is known, a marker
+    flags: set[tuple[int, int]] | None  # as in a `Proof`. None: `value` is a marker
+
+
+# By kernel, function and attribute: the variables that a default follows. None are named for a file.
+Followers = dict[tuple[KernelId, Function, str], tuple[str, ...]]
+
+
+class FindFollowers(SearchRequest[Followers]):
+    """For a process that has not loaded the library."""
+
+    source: Source
+    suspects: list[list[Suspect]]
+    read_at_load: list[str]  # variables
+    read_in_trials: list[str]
+    reads_files: bool
+    caps: Caps
+
+
+class LoadChanged(SearchRequest[None]):
+    """Load and register the library in a changed environment."""
+
+    source: Source
+    variables: Mapping[str, str | None]  # None: it is not set
+    at_load: bool  # False: they change once it has loaded
+    hides_files: bool
+
+
+class TrySuspects(SearchRequest[list[bool | None]]):
+    """After `LoadChanged`: whether each follows the change."""
+
+    suspects: list[Suspect]
+    caps: Caps
 
 
 class Pose(NamedTuple):

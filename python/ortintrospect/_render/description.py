@@ -116,6 +116,9 @@ def describe_attribute(attribute: Attribute, is_builtin: bool = False, longest_v
     if attribute.default is not None:
         value = show_value(attribute.default, longest_value)
         default = Term(value, f"default {value}")
+    elif attribute.from_environment:
+        variables = " or ".join(attribute.from_environment)
+        default = Term(f"from {variables}", f"default from the environment variable {variables}")
     elif attribute.required is False and not is_builtin:
         default = _unknown("default")
     elif attribute.required is None:
@@ -177,7 +180,10 @@ def _kernel(kernel: Kernel) -> Entry:
 
 def _call(call: WorkingCall) -> str:
     inputs = [f"{each.element}{list(each.shape)}" if each else "none" for each in call.inputs]
-    attributes = [f"{name}={show_value(value, 20)}" for name, value in call.attributes.items()]
+    shown = {
+        name: "..." if call.is_private else show_value(value, 20) for name, value in call.attributes.items()
+    }
+    attributes = [f"{name}={value}" for name, value in shown.items()]
     return f"({', '.join(inputs + attributes)})"
 
 

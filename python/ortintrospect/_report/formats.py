@@ -1,5 +1,8 @@
 """The formats of a report. In each, text from a library or a model stays text."""
 
+from dataclasses import replace
+
+from ortintrospect._util import privacy
 from ortintrospect._util.text import printable
 from ortintrospect.findings import Finding, Report
 
@@ -9,10 +12,36 @@ def failing(report: Report) -> list[Finding]:
     return [finding for finding in report.findings if not Report((finding,), strict=report.strict).ok]
 
 
+def _published(report: Report) -> Report:
+    """Give the report without private values and absolute paths, for a format that others will read."""
+    secrets = [*report.secrets, *privacy.credentials()]
+
+    def public(text: str) -> str:
+        return privacy.without_folders(privacy.hide(text, secrets), ".../")
+
+    def of_finding(finding: Finding) -> Finding:
+        return replace(
+            finding,
+            message=public(finding.message),
+            remedy=public(finding.remedy),
+            subject=finding.subject and privacy.without_folders(finding.subject),
+            reproduction=finding.reproduction and privacy.without_folders(finding.reproduction, "./"),
+        )
+
+    return replace(
+        report,
+        findings=tuple(map(of_finding, report.findings)),
+        waived=tuple(map(of_finding, report.waived)),
+        checked=tuple(map(public, report.checked)),
+        not_checked=tuple(map(public, report.not_checked)),
+    )
+
+
 def to_junit(report: Report, name: str) -> str:
     """A test case for each finding and for each thing that was or was not checked, in ASCII."""
     from xml.etree import ElementTree
 
+    report = _published(report)
     failures = set(failing(report))
     counts = {
         "tests": sum(map(len, (report.findings, report.waived, report.checked, report.not_checked))),
@@ -56,6 +85,7 @@ def _title(finding: Finding) -> str:
 
 def to_github(report: Report) -> str:
     """Workflow commands. Foreign text appears only inside one, where the runner looks for no other."""
+    report = _published(report)
     failures = set(failing(report))
     lines = []
     for finding in report.findings:

@@ -9,8 +9,10 @@ from ortintrospect._model.builder import Node
 from ortintrospect._protocol.run import Array
 from ortintrospect._run import arrays
 from ortintrospect._run.arrays import Shape
+from ortintrospect._run.private import PrivateValues
 from ortintrospect._semantics import arity, kernels
-from ortintrospect._util.elements import ANY
+from ortintrospect._util.elements import ANY, element_name
+from ortintrospect._util.privacy import HIDDEN
 from ortintrospect._util.text import some
 from ortintrospect.schema import Kernel, Op
 from ortintrospect.values import Tensor, TensorType, Value, show_value, to_value
@@ -38,6 +40,7 @@ class Call:
     constants: frozenset[int] = frozenset()  # the inputs that are initializers
     opset: int | None = None
     may_be_slow: bool = False  # It has large sizes or numbers, so a timeout proves nothing.
+    private: PrivateValues = field(default_factory=PrivateValues)  # what it may have of the user's examples
 
     def given(self) -> Iterator[tuple[int, Array]]:
         return ((index, array) for index, array in enumerate(self.inputs) if array is not None)
@@ -109,11 +112,29 @@ class Call:
                 inputs[index] = to_tensor(array)
         return Node(self.op, inputs, self.output_types(), self.attributes)
 
+    def private_attribute(self, name: str) -> str | None:
+        """Give the code by which a script gets the attribute, if its value is from an example."""
+        return self.private.attribute_code(self.op, self.kernel, name, self.attributes[name])
+
+    @property
+    def is_private(self) -> bool:
+        """Whether it has a value from an example."""
+        has_tensor = any(self.private.tensor_code(array, "") for _, array in self.given())
+        return has_tensor or any(map(self.private_attribute, self.attributes))
+
     def __str__(self) -> str:
-        """Like `(float[2, 3], int64[1] = [-1], mode="max")`."""
-        inputs = ["none" if array is None else arrays.describe(array) for array in self.inputs]
-        attributes = [f"{name}={show_value(value, 20)}" for name, value in self.attributes.items()]
+        """Like `(float[2, 3], int64[1] = [-1], mode="max")`, without the values from examples."""
+        inputs = ["none" if array is None else self._describe(array) for array in self.inputs]
+        attributes = [
+            f"{name}={HIDDEN if self.private_attribute(name) else show_value(value, 20)}"
+            for name, value in self.attributes.items()
+        ]
         return f"({', '.join(filter(None, [some(inputs, 8), some(attributes, 4)]))})"
+
+    def _describe(self, array: Array) -> str:
+        if self.private.tensor_code(array, ""):
+            return f"{element_name(arrays.type_of(array))}{list(array.shape)}"
+        return arrays.describe(array)
 
 
 def usual_outputs(op: Op, kernel: Kernel, inputs: Sequence[Array | None], number: int) -> tuple[str, ...]:

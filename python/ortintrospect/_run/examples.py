@@ -1,6 +1,7 @@
 """Real nodes of a library's ops, from the user's examples: their attributes, constants and inputs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ortintrospect import limits
@@ -16,6 +17,7 @@ from ortintrospect._run import arrays, models
 from ortintrospect._run.calls import Call, usual_outputs
 from ortintrospect._run.kernel_run import Sample
 from ortintrospect._run.models import ModelRunner
+from ortintrospect._run.private import ExampleFile, PrivateValues
 from ortintrospect._run.templates import Template, placeholder, templates
 from ortintrospect._scan.conversion import from_given
 from ortintrospect._scan.examples import ExampleValues
@@ -43,6 +45,7 @@ class Example:
     constants: Mapping[int, Array] = field(default_factory=dict)
     variants: Sequence[Mapping[int, Array]] = ()  # each has values for all the other inputs
     is_fair: bool = False  # as in `Sample`
+    private: PrivateValues = field(default_factory=PrivateValues)
 
     def templates(self, op: Op, kernel: Kernel) -> list[Template]:
         """For a search, which keeps the attributes and the constants."""
@@ -108,15 +111,28 @@ def find_examples(
             with on_disk(source) as model:
                 file = ort.file_of(library)
                 runner = ModelRunner(ort, model, [file], ort.providers_for(library, CPU), file.permissions)
+                reader = ExampleFile(_lasting_path(source) if model.format == "onnx" else None)
                 for op, graph, node in _nodes(model, library):
-                    found.setdefault(op.qualified_name, []).append(_example(runner, graph, node, seed))
+                    found.setdefault(op.qualified_name, []).append(
+                        _example(runner, reader, graph, node, seed)
+                    )
     values = ExampleValues(sources)
     for op in library.ops:  # A mapping, or a node of another domain, gives attributes alone.
         for named in values.by_kernel([KernelId(op.domain, op.name, 0)]).values():
             read = [{k: from_given(v) for k, v in each.items() if op.attributes.get(k)} for each in named]
             if any(read) and op.qualified_name not in found:
-                found[op.qualified_name] = [Example(each) for each in read[:_MOST_PER_OP]]
+                found[op.qualified_name] = [
+                    Example(each, private=PrivateValues([(*item, None) for item in each.items()]))
+                    for each in read[:_MOST_PER_OP]
+                ]
     return found
+
+
+def _lasting_path(source: object) -> str | None:
+    """Give the file of an example model, unless it is only in memory."""
+    if isinstance(source, Model) and source.origin.content is None:
+        source = source.path
+    return os.path.abspath(source) if isinstance(source, str | os.PathLike) else None
 
 
 def _nodes(model: Model, library: Library) -> Iterator[tuple[Op, Graph, Node]]:
@@ -146,22 +162,47 @@ def _types(names: Sequence[str], declared: Mapping[str, ValueInfo | Weight]) -> 
     return tuple(TensorType(value.type, value.shape) if value.name else None for value in values)
 
 
-def _example(runner: ModelRunner, graph: Graph, node: Node, seed: int) -> Example:
+def _example(runner: ModelRunner, reader: ExampleFile, graph: Graph, node: Node, seed: int) -> Example:
     declared = _declared(runner.model.graph) | _declared(graph)
     for each in graph.nodes:
         if each.qualified_name == "Constant" and each.raw_attributes and each.raw_attributes[0].weights:
             declared[each.outputs[0]] = replace(each.raw_attributes[0].weights[0], name=each.outputs[0])
     loaded = {index: _load(declared.get(name)) for index, name in enumerate(node.inputs) if name}
     constants = {index: array for index, array in loaded.items() if array is not None}
-    example = Example(
-        node.attributes, _types(node.inputs, declared), _types(node.outputs, declared), constants
+    private = PrivateValues(
+        [
+            (name, value, reader.attribute(node.op_type, node.outputs, name))
+            for name, value in node.attributes.items()
+        ],
+        [(array, reader.constant(node.inputs[index])) for index, array in constants.items()],
     )
+    inputs, outputs = _types(node.inputs, declared), _types(node.outputs, declared)
+    example = Example(node.attributes, inputs, outputs, constants, private=private)
     wanted = {index: node.inputs[index] for index in loaded if index not in constants}
     made = _compute(runner, list(wanted.values()), seed) if graph is runner.model.graph else None
     if made is None:
         return example.with_declared_shapes(seed)
     variants = [{index: feeds[name] for index, name in wanted.items()} for feeds in made.variants]
-    return replace(example, variants=variants, is_fair=made.is_fair)
+    computed = (
+        each for feeds in made.variants for each in _computed(runner.model, reader, wanted.values(), feeds)
+    )
+    private = private._replace(tensors=[*private.tensors, *computed])
+    return replace(example, variants=variants, is_fair=made.is_fair, private=private)
+
+
+def _computed(
+    model: Model, reader: ExampleFile, names: Iterable[str], values: Mapping[str, Array]
+) -> Iterator[tuple[Array, str | None]]:
+    """Give those of the named values that nodes compute, which may have the model's weights in them."""
+    feeds = {each.name: values[each.name] for each in model.inputs if each.name in values}
+    for name in names:
+        if name not in feeds:
+            yield values[name], reader.result(name, sorted(_ancestors(model.graph, [name])), feeds)
+
+
+def _ancestors(graph: Graph, names: Sequence[str]) -> frozenset[int]:
+    producers = [index for index, node in enumerate(graph.nodes) if set(node.outputs) & set(names)]
+    return with_ancestors(graph, producers)
 
 
 def _load(value: ValueInfo | Weight | None) -> Array | None:
@@ -183,8 +224,7 @@ def _compute(runner: ModelRunner, names: Sequence[str], seed: int) -> models.Mad
     if any(map(models.cannot_make, inputs)) or (computed and model.format != "onnx"):
         return None
     made = models.make_up(inputs, {}, seed)
-    producers = [index for index, node in enumerate(model.graph.nodes) if set(node.outputs) & set(computed)]
-    cut = Cut(with_ancestors(model.graph, producers), computed)
+    cut = Cut(_ancestors(model.graph, computed), computed)
     for feeds in made.variants if computed else ():
         try:
             seen = runner.run(feeds, cut, limits.COMPARED_BYTES)

@@ -2,9 +2,9 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ortintrospect._run import arrays
+from ortintrospect._run import arrays, private
 from ortintrospect._run.evidence import Evidence
 from ortintrospect._run.examiner import Examiner
 from ortintrospect._run.examples import Example
@@ -16,6 +16,7 @@ from ortintrospect._scan.live import LiveLibrary
 from ortintrospect._semantics import kernels
 from ortintrospect._util.confinement import Blocked, BlockedError
 from ortintrospect._util.elements import ANY, element_name
+from ortintrospect._util.privacy import hide
 from ortintrospect.schema import Kernel, Op
 
 _LONGEST_COMPLAINT = 160
@@ -28,6 +29,7 @@ class OpRun:
     runs: dict[int, KernelRun] = field(default_factory=dict)  # by overload, for those that a call worked on
     skipped: dict[int, str] = field(default_factory=dict)  # for the others, why
     blocked: dict[int, Blocked] = field(default_factory=dict)  # or what confinement kept them from
+    secrets: tuple[str, ...] = ()  # the texts by which its messages may quote an example
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class OpRunner:
 
     def run(self, op: Op, examples: Sequence[Example], look_for_faults: bool) -> OpRun:
         """Without `look_for_faults`, only far enough to learn which parameters and ranks work."""
-        result = OpRun(op)
+        values = private.joined([example.private for example in examples])
+        result = OpRun(op, secrets=(*op.secrets, *values.texts()))
         for index, kernel in enumerate(op.kernels):
             if why := self._why_not(op, kernel, examples):
                 result.skipped[index] = why
@@ -47,9 +50,9 @@ class OpRunner:
                 result.blocked[index] = op.blocked
                 continue
             try:
-                run = self._find_base(op, kernel, examples, result.evidence)
+                run = self._find_base(op, kernel, examples, values, result.evidence)
                 if run.base is None:
-                    result.skipped[index] = _why_no_base(run)
+                    result.skipped[index] = _why_no_base(run, result.secrets)
                     continue
                 run.survey()
                 if look_for_faults:
@@ -121,14 +124,22 @@ class OpRunner:
         return None
 
     def _find_base(
-        self, op: Op, kernel: Kernel, examples: Sequence[Example], evidence: Evidence
+        self,
+        op: Op,
+        kernel: Kernel,
+        examples: Sequence[Example],
+        values: private.PrivateValues,
+        evidence: Evidence,
     ) -> KernelRun:
         run, starts = self._start(op, kernel, evidence), []
         for example in examples:
             if sample := example.sample(op, kernel):
-                run.try_sample(sample)
+                run.try_sample(
+                    sample._replace(calls=[replace(call, private=values) for call in sample.calls])
+                )
             starts += example.templates(op, kernel)
         starts += templates(op, kernel)
+        starts = [each.with_call(replace(each.call, private=values)) for each in starts]
         if starts and not op.inputs and not op.attributes:  # There is nothing to make up.
             run.try_sample(Sample([starts[0].call], is_fair=True))
         if run.base is None and starts:
@@ -136,8 +147,8 @@ class OpRunner:
         return run
 
 
-def _why_no_base(run: KernelRun) -> str:
-    complaint = run.obstacle.complaint if run.obstacle else "No node reaches it."
+def _why_no_base(run: KernelRun, secrets: Sequence[str]) -> str:
+    complaint = hide(run.obstacle.complaint, secrets) if run.obstacle else "No node reaches it."
     if len(complaint) > _LONGEST_COMPLAINT:
         complaint = "..." + complaint[-_LONGEST_COMPLAINT:]
     return f"no input was found that works (try --example). The closest: {complaint}"

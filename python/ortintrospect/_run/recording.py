@@ -69,6 +69,10 @@ def _working_call(run: KernelRun) -> WorkingCall | None:
         if is_small and None not in call.outputs:
             inputs = tuple(None if array is None else to_tensor(array) for array in call.inputs)
             return WorkingCall(
-                inputs, len(call.outputs), FrozenMap(call.attributes), tuple(sorted(call.constants))
+                inputs,
+                len(call.outputs),
+                FrozenMap(call.attributes),
+                tuple(sorted(call.constants)),
+                call.is_private,
             )
     return None

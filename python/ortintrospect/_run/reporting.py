@@ -18,7 +18,10 @@ def report(results: Sequence[OpRun], file: Source, runtime: str, seed: int) -> R
     ran = [_name(each.op, index) for each in results for index in each.runs]
     total = count(sum(len(each.op.kernels) for each in results), "kernel")
     checked = f"ran {len(ran)} of {total} in {runtime}, with seed {seed}: {_listed(ran)}"
-    return Report(tuple(findings(results, file)), (checked,) if ran else (), tuple(gaps(results)))
+    secrets = tuple(secret for each in results for secret in each.secrets)
+    return Report(
+        tuple(findings(results, file)), (checked,) if ran else (), tuple(gaps(results)), secrets=secrets
+    )
 
 
 def findings(results: Sequence[OpRun], file: Source) -> list[Finding]:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ortintrospect._model.builder import IR_VERSION, ONNX_OPSET
-from ortintrospect._run import arrays, rules, script_parts
+from ortintrospect._protocol.run import Array
+from ortintrospect._run import arrays, private, rules, script_parts
 from ortintrospect._run.calls import Call, Declared
 from ortintrospect._run.faults import Fault
 from ortintrospect._run.literals import LONGEST, array_code, literal
@@ -111,13 +112,23 @@ def script(fault: Fault, op: Op, entry: str | None) -> str:
     if any(other.shapes != call.shapes for other in others):
         ranks = {tuple(array.ndim for _, array in each.given()) for each in (call, *others)}
         declared = Declared.RANKS if len(ranks) == 1 else Declared.NOTHING
-    lines = [*_model(call, declared), *_session(call, source), f"feeds = {_feeds(call)}"]
+    lines = [
+        *_options(call, source),
+        *_model(call, declared),
+        *_session(call, source),
+        f"feeds = {_feeds(call)}",
+    ]
     if others:
         lines.append(f"{'earlier' if fault.earlier else 'beside'} = [{', '.join(map(_feeds, others))}]")
     ending = _ending(fault)
     modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", ending)]
-    imports = ", ".join([*modules, *source.imports, "numpy as np", "onnxruntime as ort"])
-    return "\n".join([f"import {imports}", "from onnx import helper as h, numpy_helper", *lines, ending])
+    readers = private.readers_for("\n".join(lines))
+    imports = ", ".join(
+        [*modules, *source.imports, *(["onnx"] if readers else []), "numpy as np", "onnxruntime as ort"]
+    )
+    return "\n".join(
+        [f"import {imports}", "from onnx import helper as h, numpy_helper", *readers, *lines, ending]
+    )
 
 
 def _model(call: Call, declared: Declared) -> list[str]:
@@ -129,7 +140,7 @@ def _model(call: Call, declared: Declared) -> list[str]:
     fed = [_value_info(name, kind) for name, kind in types if kind and name in call.feeds]
     made = [_value_info(name, kind) for name, kind in zip(outputs, call.output_types(), strict=True) if kind]
     weights = [
-        f"numpy_helper.from_array({array_code(array, inputs[index])}, {inputs[index]!r})"
+        f"numpy_helper.from_array({_array(call, array, inputs[index])}, {inputs[index]!r})"
         for index, array in call.given()
         if index in call.constants
     ]
@@ -143,20 +154,22 @@ def _model(call: Call, declared: Declared) -> list[str]:
     ]
 
 
-def _session(call: Call, source: Source) -> list[str]:
+def _options(call: Call, source: Source) -> list[str]:
     lines = ["options = ort.SessionOptions()", "options.enable_cpu_mem_arena = False"]
     if source.preload:
         lines.insert(0, f"# Start Python with LD_PRELOAD={' '.join(source.preload)!a}.")
     if source.member:
         lines.insert(0, f"# Unpack {source.path!a} into the current folder first.")
     path = f"./{source.member}" if source.member else source.path
-    providers = "" if call.kernel.provider == CPU else f", [{call.kernel.provider!a}]"
-    registering = [f"options.register_custom_ops_library({path!a})"]
     if source.entry == PLUGIN_ENTRY:
-        providers, registering = "", _plugin(path, source.name, call.kernel.provider)
+        return [*lines, *_plugin(path, source.name, call.kernel.provider)]
+    return [*lines, f"options.register_custom_ops_library({path!a})"]
+
+
+def _session(call: Call, source: Source) -> list[str]:
+    is_in_options = call.kernel.provider == CPU or source.entry == PLUGIN_ENTRY
+    providers = "" if is_in_options else f", [{call.kernel.provider!a}]"
     return [
-        *lines,
-        *registering,
         f"new_session = lambda: ort.InferenceSession(model.SerializeToString(), options{providers})",
         "session = new_session()",
     ]
@@ -223,10 +236,18 @@ def _value_info(name: str, kind: TensorType) -> str:
 
 
 def _feeds(call: Call) -> str:
-    return "{" + ", ".join(f"{name!r}: {array_code(array, name)}" for name, array in call.feeds.items()) + "}"
+    return (
+        "{" + ", ".join(f"{name!r}: {_array(call, array, name)}" for name, array in call.feeds.items()) + "}"
+    )
+
+
+def _array(call: Call, array: Array, name: str) -> str:
+    return call.private.tensor_code(array, name) or array_code(array, name)
 
 
 def _attribute(call: Call, name: str, value: Value) -> str:
+    if code := call.private_attribute(name):
+        return code
     if isinstance(value, Tensor):
         text = "..."
         if arrays.can_feed(value.element):
@@ -237,4 +258,4 @@ def _attribute(call: Call, name: str, value: Value) -> str:
         text = f"[], attr_type={numbers[known.type if known and known.type else 'ints']}"
     else:
         text = literal(value)
-    return f"h.make_attribute({name!a}, {text if len(text) <= LONGEST else 'YOUR_VALUE'})"
+    return f"h.make_attribute({name!a}, {text if len(text) <= LONGEST else private.UNKNOWN_VALUE})"

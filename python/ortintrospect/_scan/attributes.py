@@ -8,10 +8,11 @@ from typing import TypeVar
 from ortintrospect._protocol.library import KernelId
 from ortintrospect._protocol.search import Function, KernelResult, ProbeResult
 from ortintrospect._scan.conversion import from_given
-from ortintrospect._scan.readings import example_of, readings_of, storable
+from ortintrospect._scan.readings import example_of, private_names, readings_of, storable
 from ortintrospect._semantics.releases import OLDEST
 from ortintrospect._util.confinement import Blocked
 from ortintrospect._util.frozen import Named
+from ortintrospect._util.privacy import hide
 from ortintrospect._util.text import some
 from ortintrospect.library import Library, MinimumRuntime, SecondRegistration
 from ortintrospect.schema import Attribute, Kernel, Op
@@ -27,7 +28,7 @@ _UNSTEADY = re.compile(
 )
 
 
-def with_probe_result(library: Library, result: ProbeResult) -> Library:
+def with_probe_result(library: Library, result: ProbeResult, keep_examples: bool) -> Library:
     minimum = second = None
     if result.minimum:
         release, reason, all_ops, patch = result.minimum
@@ -38,7 +39,11 @@ def with_probe_result(library: Library, result: ProbeResult) -> Library:
     if result.repeat:
         second = SecondRegistration(result.repeat.outcome, _steady(result.repeat.detail))
     ops = tuple(
-        _op(op, [result.kernels[KernelId(op.domain, op.name, index)] for index in range(len(op.kernels))])
+        _op(
+            op,
+            [result.kernels[KernelId(op.domain, op.name, index)] for index in range(len(op.kernels))],
+            keep_examples,
+        )
         if KernelId(op.domain, op.name, 0) in result.kernels
         else op
         for op in library.ops
@@ -60,7 +65,7 @@ def _steady(message: str) -> str:
     return text if len(text) <= _LONGEST_REASON else text[: _LONGEST_REASON - 3] + "..."
 
 
-def _op(op: Op, overloads: list[KernelResult]) -> Op:
+def _op(op: Op, overloads: list[KernelResult], keep_examples: bool) -> Op:
     # ORT calls only the first overload's shape function, but calls it for all.
     shape_function = overloads[0].get(Function.SHAPE_FUNCTION)
     overloads = [{f: r for f, r in overload.items() if f is Function.CONSTRUCTOR} for overload in overloads]
@@ -72,16 +77,21 @@ def _op(op: Op, overloads: list[KernelResult]) -> Op:
         reasons.append("a kernel has no constructor")
     names = dict.fromkeys(name for _, result in results for name in result.attributes)
     attributes = Named(_attribute(name, overloads) for name in names)
+    secrets = tuple(dict.fromkeys(text for _, result in results for text in result.secrets))
+    kernels = (
+        _kernel(
+            replace(kernel, keeps_private=keep_examples), overload, attributes, is_alone=len(overloads) == 1
+        )
+        for kernel, overload in zip(op.kernels, overloads, strict=True)
+    )
     return replace(
         op,
         attributes=attributes,
         attributes_complete=not reasons,
-        incomplete_reason=_steady(reasons[0]) if reasons else None,
+        incomplete_reason=_steady(hide(reasons[0], secrets)) if reasons else None,
         blocked=next((result.blocked for _, result in results if result.blocked), None),
-        kernels=tuple(
-            _kernel(kernel, overload, attributes, is_alone=len(overloads) == 1)
-            for kernel, overload in zip(op.kernels, overloads, strict=True)
-        ),
+        secrets=secrets,
+        kernels=tuple(kernels),
     )
 
 
@@ -101,15 +111,19 @@ def _attribute(name: str, overloads: list[KernelResult]) -> Attribute:
     required = _agreed(_required(name, overload) for overload in overloads)
     # A shape function that shows no default does not contradict a constructor that does.
     default = _agreed(found.default for by, found in readers if found.default or by is Function.CONSTRUCTOR)
+    variables = tuple(sorted({variable for _, found in readers for variable in found.from_environment}))
     return Attribute(
         name,
         kinds[0] if kinds else None,
         required,
-        from_given(default) if default and required is False and default[0] == kinds[0] else None,
+        from_given(default)
+        if default and required is False and default[0] == kinds[0] and not variables
+        else None,
         accepted=tuple(sorted({word for _, found in readers for word in found.accepted})),
         other_types=tuple(kinds[1:]),
         read_by=tuple(dict.fromkeys(function.value for function, _ in readers)),
         when_absent=next((found.when_absent for _, found in readers if found.when_absent), None),
+        from_environment=variables,
     )
 
 
@@ -132,6 +146,7 @@ def _kernel(kernel: Kernel, overload: KernelResult, attributes: Named[Attribute]
     return replace(
         kernel,
         example=None if example is None else storable(example),
+        private=private_names(example or {}, overload),
         constant_inputs=constructor.constants,
         readings=readings if readings or (attributes and not is_alone) else None,
     )

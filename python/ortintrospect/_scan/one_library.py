@@ -56,7 +56,7 @@ def _scan_file(source: Source, file: Source, options: ScanOptions, examples: Exa
         from ortintrospect._scan.progress import ProgressBar
 
         with ProgressBar(f"Probing {source.name}") as bar:
-            return with_probe_result(library, worker.result(probing, bar.update))
+            return with_probe_result(library, worker.result(probing, bar.update), options.keep_examples)
 
 
 def _package(source: Source, file: Source) -> Package | None:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         examples: Example | Sequence[Example] | None
         timeout: float | None
         memory: int | None
+        keep_examples: bool
 
 
 class ScanOptions:
@@ -44,12 +45,13 @@ class ScanOptions:
         stub_missing: bool = False,
         memory: int | None = None,
         docs: StrPath | None = None,
+        keep_examples: bool = False,
         allow_network: bool = False,
         allow_write: StrPath | Iterable[StrPath] = (),
     ) -> None:
         if memory is not None and (not isinstance(memory, int) or not 0 < memory < 1 << 40):
             raise InputError(f"The memory cap is {memory!r}.", "Give a whole number of MiB above zero.")
-        self.memory = memory
+        self.memory, self.keep_examples = memory, keep_examples
         self.only: frozenset[str] | None = None  # the names of the ops to probe, if not all
         self.probe, self.examples, self.timeout = probe, examples, timeout
         self.entry, self.stub_missing = entry, stub_missing

@@ -21,6 +21,12 @@ def example_of(overload: KernelResult) -> Attributes | None:
     return ((shape_function.example if shape_function else None) or {}) | constructor.example
 
 
+def private_names(values: Attributes, overload: KernelResult) -> tuple[str, ...]:
+    """Give the attributes whose values are the user's."""
+    private = {given for result in overload.values() for given in result.private}
+    return tuple(sorted(name for name, given in values.items() if given in private))
+
+
 def storable(values: Attributes) -> FrozenMap[Value] | None:
     """None if a value is an absolute path, which means nothing on another machine."""
     if any(map(_has_path, values.values())):
@@ -38,25 +44,32 @@ def readings_of(
     overload: KernelResult, attributes: Iterable[tuple[Attribute, Value | None]]
 ) -> FrozenMap[Reading]:
     """Each of the op's attributes comes with this overload's own default, if the op has none."""
-    example = example_of(overload)
     readings = {}
     for attribute, default in attributes:
         results = (overload[function] for function in Function if function in overload)
         found = [each.attributes[attribute.name] for each in results if attribute.name in each.attributes]
-        readings[attribute.name] = _reading(attribute, default, found, example)
+        readings[attribute.name] = _reading(attribute, default, found, overload)
     return FrozenMap((name, reading) for name, reading in readings.items() if reading != _USUAL)
 
 
 def _reading(
-    attribute: Attribute, default: Value | None, found: list[FoundAttribute], example: Attributes | None
+    attribute: Attribute, default: Value | None, found: list[FoundAttribute], overload: KernelResult
 ) -> Reading:
     """The context is the constructor's, unless only the shape function reads the attribute."""
     if not found:
         return Reading(is_read=False)
-    values, without, context = None, [], found[0].context
+    values, without, is_private = None, [], False
+    context, example = found[0].context, example_of(overload)
     if context is not None and example is not None:
         changed = {name: given for name, given in context.items() if example.get(name) != given}
         if len(repr(changed)) <= _LONGEST_CONTEXT and (values := storable(changed)) is not None:
             without = sorted(example.keys() - context.keys())
+            is_private = bool(private_names(changed, overload))
     accepted = tuple(sorted({word for each in found for word in each.accepted}))
-    return Reading(values, tuple(without), default, None if accepted == attribute.accepted else accepted)
+    return Reading(
+        values,
+        tuple(without),
+        default,
+        None if accepted == attribute.accepted else accepted,
+        is_private=is_private,
+    )

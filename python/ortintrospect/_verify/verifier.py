@@ -62,7 +62,7 @@ def verify_targets(
             if options.example_sources:
                 loaded = replace(loaded, findings=tuple(map(_after_examples, loaded.findings)))
             ran, as_run = _run(library, loaded, ort, options, seed)
-            parts.append(about(library.name, join([loaded, ran])))
+            parts.append(about(library.name, join([loaded, ran, Report(secrets=library.secrets)])))
             ops += as_run
         if ort.defect:
             parts.append(Report((broken_runtime(ort.defect),)))

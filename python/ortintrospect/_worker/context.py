@@ -74,8 +74,10 @@ class Context(ABC):
 
     def load(self, source: Source) -> Registration:
         threads = system.count_threads() if system.CAN_FORK else 0
+        _native.note_all_variables(True)
         self.library = LoadedLibrary(source)
         registration = self.library.register(source.name)
+        _native.note_all_variables(False)
         self._library_has_threads = system.CAN_FORK and system.count_threads() > threads
         return registration
 

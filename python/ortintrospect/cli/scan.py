@@ -31,6 +31,7 @@ from ortintrospect.schema import Op
 @click.option("--op", "names", multiple=True, metavar="NAME", help="Show only this op, in full.")
 @click.option("-o", "--output", metavar="FILE", help="Also save the manifest to this file.")
 @click.option("--run", is_flag=True, help="Run the kernels, and record which parameters and ranks they need.")
+@click.option("--keep-examples", is_flag=True, help="Let the manifest hold the values of --example models.")
 @options.seed
 @options.docs
 @options.loading_and_probing

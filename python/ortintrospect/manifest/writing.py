@@ -7,6 +7,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from ortintrospect._util.frozen import FrozenMap
+from ortintrospect.schema import Kernel
 from ortintrospect.values import Tensor
 
 _WIDTH = 110
@@ -25,11 +27,28 @@ def to_json(value: object) -> Any:
     if isinstance(value, Tensor):
         content = {"strings": list(value.strings)} if value.element == "string" else {"hex": value.data.hex()}
         return {"element": value.element, "shape": list(value.shape), **content}
+    if isinstance(value, Kernel) and not value.keeps_private:
+        value = _without_private(value)
     kind: type = type(value)
     items = ((name, getattr(value, name), unset) for name, unset in _keys(kind))
     return {
         name: to_json(item) for name, item, unset in items if unset is dataclasses.MISSING or item != unset
     }
+
+
+def _without_private(kernel: Kernel) -> Kernel:
+    """Leave out each node that has a value of the user's. A part of such a node would not work."""
+    if kernel.private:
+        kernel = dataclasses.replace(kernel, example=None)
+    if kernel.working_call and kernel.working_call.is_private:
+        kernel = dataclasses.replace(kernel, working_call=None)
+    if not kernel.readings:
+        return kernel
+    readings = FrozenMap(
+        (name, dataclasses.replace(each, values=None, without=()) if each.is_private else each)
+        for name, each in kernel.readings.items()
+    )
+    return dataclasses.replace(kernel, readings=readings)
 
 
 @functools.cache

@@ -26,6 +26,11 @@ class Journal:
     def subjects(self, wanted: str) -> list[str]:
         return list(dict.fromkeys(subject for event, subject, _ in self.events if event == wanted))
 
+    def lookups(self, kind: str) -> list[str]:
+        """Give what the code asked the machine about, of the kind `variable` or `file`."""
+        names = (name for event, name, detail in self.events if event == "lookup" and detail == kind)
+        return list(dict.fromkeys(filter(None, names)))
+
     def with_trace(self, ending: Ending) -> Ending:
         """For the journal of a process that has ended."""
         frames = tuple((path, int(address)) for event, path, address in self.events if event == "frame")

@@ -17,6 +17,7 @@ from ortintrospect._protocol.library import (
 )
 from ortintrospect._semantics import releases
 from ortintrospect._semantics.entry_points import BRIDGE_ENTRY, PLUGIN_ENTRY, PLUGIN_EXIT, entry_names
+from ortintrospect._util import privacy
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import decode
 from ortintrospect._worker.library.journal import Journal
@@ -54,6 +55,7 @@ class LoadedLibrary:
     registration: Registration
     addresses: dict[KernelId, int]
     added_domains: list[int]
+    variables: list[str]  # of the environment, that were read by then
 
     def __init__(self, source: Source) -> None:
         set_stage(Stage.LOADING)
@@ -101,6 +103,7 @@ class LoadedLibrary:
                 )
             )
         journal = Journal(_native.read_journal())
+        self.variables = journal.lookups("variable")
         self.registration = Registration(
             self._entry,
             reader.kernels,
@@ -203,13 +206,15 @@ def _text(raw: bytes | None) -> str | None:
 def _refusal(subject: str, entry: str, thrown: bool, message: bytes) -> RegistrationError:
     what = "threw an exception" if thrown else "returned an error"
     remedy = "Remove the cause that the message names, or report it to the library's maker."
-    if unanswered := Journal(_native.read_journal()).subjects("unanswered"):
+    journal = Journal(_native.read_journal())
+    said = privacy.hide(
+        decode(message)[: limits.MESSAGE_LENGTH], privacy.values_of(journal.lookups("variable"))
+    )
+    if unanswered := journal.subjects("unanswered"):
         remedy = (
             f"It called {', '.join(unanswered)}, which ortintrospect does not implement, so ONNX Runtime"
             " itself may accept it. Please report this."
         )
-    error = RegistrationError(
-        f"{entry} of {subject} {what}: {decode(message)[: limits.MESSAGE_LENGTH]}", remedy
-    )
+    error = RegistrationError(f"{entry} of {subject} {what}: {said}", remedy)
     error.unanswered = tuple(unanswered)
     return error

@@ -7,12 +7,14 @@ number of processors or on which searcher is faster.
 import itertools
 import math
 from collections.abc import Callable
+from functools import partial
 
 from ortintrospect._process import system
 from ortintrospect._process.host import Host
 from ortintrospect._protocol import Ending
 from ortintrospect._protocol.library import KernelId
 from ortintrospect._protocol.search import (
+    Attributes,
     Function,
     KernelResult,
     ProbeLibrary,
@@ -22,6 +24,7 @@ from ortintrospect._protocol.search import (
 )
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.registration import LoadedLibrary
+from ortintrospect._worker.search.private_values import mark_private
 from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.runners import (
     BUSY_FACTOR,
@@ -149,13 +152,19 @@ def _search_kernel(
 ) -> KernelResult:
     kernel, examples = library.registration.kernels[request.kernel], request.examples
     shows_hashing = any(name.startswith("libstdc++") for name in library.registration.dependencies)
+
+    def search_with(function: Function, examples: list[Attributes]) -> SearchResult:
+        memory = request.caps.memory
+        return searching(Probe(runner, request.kernel, kernel, function, examples, memory, shows_hashing))
+
     results = {}
     for function in Function:
         if function.is_in(kernel):
-            probe = Probe(
-                runner, request.kernel, kernel, function, examples, request.caps.memory, shows_hashing
+            result = search_with(function, examples)
+            variables = [*library.variables, *result.variables]
+            results[function] = mark_private(
+                result, request.examples, variables, partial(search_with, function, [])
             )
-            results[function] = result = searching(probe)
             if result.example:  # What the constructor took may suit the shape function too.
                 examples = [*examples, result.example]
     return results

@@ -131,6 +131,12 @@ def neighbours(given: Given) -> list[Given]:
     return [(kind, each) for each in held if each is not None and each != value]
 
 
+def is_made_up(given: Given) -> bool:
+    """Whether it is one of the values that every search tries."""
+    kind, value = given
+    return value in _BASIC[kind] or value in _FURTHER.get(kind, ())
+
+
 def is_own_word(given: Given) -> bool:
     """Whether it is a word that came from the library, rather than one that we made up."""
     text = first_text(given)

@@ -10,7 +10,15 @@ from ortintrospect._protocol.replay import CompareNodes, ReplayNode
 from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
 from ortintrospect._util.text import encode
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.search import batches, elsewhere, min_runtime, nodes, replay, second_registration
+from ortintrospect._worker.search import (
+    batches,
+    elsewhere,
+    environment,
+    min_runtime,
+    nodes,
+    replay,
+    second_registration,
+)
 from ortintrospect._worker.search.instructions import host
 from ortintrospect._worker.search.runners import ChildRunner, LocalRunner
 from ortintrospect._worker.search.sharing import Searched
@@ -56,6 +64,13 @@ class SearchHandler:
                 return None
             case protocol.ConfirmKernels():
                 return elsewhere.confirm_kernels(context, self._local_runner, request)
+            case protocol.FindFollowers():
+                return environment.Experiments(context, request).run()
+            case protocol.LoadChanged():
+                environment.load(context, request)
+                return None
+            case protocol.TrySuspects():
+                return environment.try_suspects(context, self._local_runner, request)
             case protocol.TryNode():
                 return self._try_node(request)
             case ReplayNode():
@@ -103,9 +118,19 @@ class SearchHandler:
             confirmed = self._confirm_with_care(
                 unconfirmed, request.caps, can_serve=not isinstance(minimum, Ending)
             )
-        return protocol.ProbeResult(
-            results | confirmed, None if isinstance(minimum, Ending) else minimum, repeat
-        )
+        results = self._without_outside_defaults(results | confirmed, request.caps)
+        return protocol.ProbeResult(results, None if isinstance(minimum, Ending) else minimum, repeat)
+
+    def _without_outside_defaults(self, results: elsewhere.Results, caps: protocol.Caps) -> elsewhere.Results:
+        if (question := environment.question_for(self._context.library, results, caps)) is None:
+            return results
+        if self._unloaded_copy.pending is None:  # Otherwise it has ended.
+            self._other_machine.close()  # The library may be one that can be loaded only so often at a time.
+            self._unloaded_copy.submit(question)
+            followers = elsewhere.wait_for(self._context, self._unloaded_copy, question)
+            if not isinstance(followers, Ending):
+                return environment.apply(results, followers)
+        return elsewhere.without_defaults(results)
 
     def _confirm_with_care(
         self, results: elsewhere.Results, caps: protocol.Caps, can_serve: bool

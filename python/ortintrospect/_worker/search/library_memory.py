@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import re
 
 from ortintrospect import _native
 
@@ -23,6 +24,14 @@ def read_at(address: int, size: int) -> bytes:
 def segments() -> list[tuple[int, memoryview]]:
     """The library's own come first, then those of its dependencies."""
     return _native.constant_segments()
+
+
+@functools.lru_cache(maxsize=1024)
+def holds(text: bytes) -> bool:
+    """Whether these bytes are anywhere in the code or the constants."""
+    start = re.compile(re.escape(text[:64]))  # A vocabulary would take long to compile.
+    places = (segment[found.start() :] for _, segment in segments() for found in start.finditer(segment))
+    return any(place[: len(text)] == text for place in places)
 
 
 def address_of(segment: int, offset: int) -> int:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ortintrospect import limits
 from ortintrospect._protocol.search import ApiCallSample, Attributes, FoundAttribute, Proof, SearchResult
-from ortintrospect._worker.search import obstacles, required
+from ortintrospect._worker.search import guesses, obstacles, required
 from ortintrospect._worker.search.comparison import Unset
 from ortintrospect._worker.search.defaults import Defaults
 from ortintrospect._worker.search.explorer import Explorer
@@ -59,8 +59,27 @@ def search(probe: Probe) -> SearchResult:
         )
     example, proofs = _example(probe, explorer), _proofs(defaults, found)
     return SearchResult(
-        late | found, obstacle, example, tuple(constants), _calls(probe), proofs, obstacle_node, probe.blocked
+        late | found,
+        obstacle,
+        example,
+        tuple(constants),
+        _calls(probe),
+        proofs,
+        obstacle_node,
+        probe.blocked,
+        *_lookups(probe),
     )
+
+
+def _lookups(probe: Probe) -> tuple[tuple[str, ...], bool]:
+    """Give the environment variables that the code read, and whether it read a file that no value names."""
+    variables, reads_files = dict[str, None](), False
+    for record, values in {trial.record: values for values, trial in probe.history}.items():
+        variables.update(dict.fromkeys(record.lookups("variable")))
+        for path in record.lookups("file"):
+            texts = map(guesses.first_text, values.values())
+            reads_files |= not any(text and path.startswith(text) for text in texts)
+    return tuple(variables), reads_files
 
 
 def _proofs(defaults: Defaults, found: dict[str, FoundAttribute]) -> list[Proof]:

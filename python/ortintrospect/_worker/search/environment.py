@@ -1,0 +1,252 @@
+"""Finding the attributes whose default comes from an environment variable or from a file.
+
+Such a default is none: it holds only here, and may be a secret. New processes give the variables that the
+library reads other values, or hide its files. An attribute follows them if its absence then has another
+effect.
+"""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from ortintrospect import _native
+from ortintrospect._process.host import Host
+from ortintrospect._protocol import Ending
+from ortintrospect._protocol.library import KernelId
+from ortintrospect._protocol.search import (
+    Caps,
+    FindFollowers,
+    Followers,
+    FoundAttribute,
+    Function,
+    Given,
+    KernelResult,
+    LoadChanged,
+    RunTrial,
+    SearchResult,
+    Snapshot,
+    Suspect,
+    TrySuspects,
+)
+from ortintrospect._worker.context import Context
+from ortintrospect._worker.library.registration import LoadedLibrary
+from ortintrospect._worker.search import nodes, snapshots
+from ortintrospect._worker.search.runners import BUSY_FACTOR, LocalRunner, trial_seconds
+from ortintrospect._worker.search.snapshots import FILL
+from ortintrospect._worker.search.trials import make_trial
+from ortintrospect.errors import Error
+
+Results = dict[KernelId, KernelResult]
+Groups = list[list[Suspect]]  # by constructor or shape function
+
+_MARKER = 7341  # No default is likely to be this number, or to have it in its text.
+_VALUES = (str(_MARKER), "1", "0", "true", None)  # None: the variable is not set
+_MOST_PROCESSES = 80
+
+
+def question_for(library: LoadedLibrary, results: Results, caps: Caps) -> FindFollowers | None:
+    """Make the request that settles the defaults, or give None if the library looks at nothing outside."""
+    searches = [result for each in results.values() for result in each.values()]
+    later = dict.fromkeys(name for result in searches for name in result.variables)
+    reads_files = any(result.reads_files for result in searches)
+    if not (library.variables or later or reads_files):
+        return None
+    suspects = [
+        list(_suspects(library, kernel, function, result))
+        for kernel, each in results.items()
+        for function, result in each.items()
+    ]
+    if not any(suspects):
+        return None
+    in_trials = [name for name in later if name not in library.variables]
+    return FindFollowers(
+        library.source, [*filter(None, suspects)], library.variables, in_trials, reads_files, caps
+    )
+
+
+def _suspects(
+    library: LoadedLibrary, kernel: KernelId, function: Function, result: SearchResult
+) -> Iterator[Suspect]:
+    """Those with a default come first, for a node that lacks another attribute may crash."""
+    proven = set()
+    for proof in result.proofs:
+        for name, (default, flags) in proof.defaults.items():
+            if result.attributes[name].default:
+                proven.add(name)
+                yield Suspect(kernel, function, name, proof.node, default, flags)
+    for name, found in result.attributes.items():
+        kind = next(iter(found.kinds), "")
+        if name not in proven and found.context is not None and (marker := _as_kind(_MARKER, kind)):
+            values = nodes.without(dict(found.context.items()), name)
+            node = nodes.made_up(kernel, library.registration.kernels[kernel], values)
+            yield Suspect(kernel, function, name, node, marker, None)
+
+
+def _as_kind(number: int, kind: str) -> Given | None:
+    if kind not in ("int", "float", "string", "ints", "floats", "strings"):
+        return None
+    item = {"int": number, "float": float(number), "string": str(number)}[kind.removesuffix("s")]
+    return kind, (item,) if kind.endswith("s") else item
+
+
+def apply(results: Results, followers: Followers) -> Results:
+    """Give the followers their variables' names in place of a default."""
+
+    def settled(found: FoundAttribute, variables: tuple[str, ...] | None) -> FoundAttribute:
+        if variables is None:
+            return found
+        required = None if found.required else found.required  # The variable may stand in for it.
+        return found._replace(
+            required=required, default=None, from_environment=variables or found.from_environment
+        )
+
+    def of_search(kernel: KernelId, function: Function, result: SearchResult) -> SearchResult:
+        found = result.attributes.items()
+        return result._replace(
+            attributes={name: settled(each, followers.get((kernel, function, name))) for name, each in found}
+        )
+
+    return {
+        kernel: {function: of_search(kernel, function, result) for function, result in each.items()}
+        for kernel, each in results.items()
+    }
+
+
+class Experiments:
+    """For a process that has not loaded the library. Variables are changed together, then in halves."""
+
+    def __init__(self, context: Context, request: FindFollowers) -> None:
+        self._context, self._request = context, request
+        self._followers: dict[tuple[KernelId, Function, str], set[str]] = {}
+        self._processes = 0
+
+    def run(self) -> Followers:
+        request = self._request
+        if request.reads_files:
+            known = [[each for each in group if each.flags is not None] for group in request.suspects]
+            for suspect, follows in self._try(LoadChanged(request.source, {}, False, True), known):
+                if follows:
+                    self._add(suspect, [])
+        for value in _VALUES:
+            for names, at_load in ((request.read_in_trials, False), (request.read_at_load, True)):
+                changed = [name for name in names if os.environ.get(name) != value]
+                marked = [[each for each in group if _tells(each, value)] for group in request.suspects]
+                self._narrow(changed, value, at_load, marked)
+        return {key: tuple(sorted(names)) for key, names in self._followers.items()}
+
+    def _narrow(self, names: list[str], value: str | None, at_load: bool, groups: Groups) -> None:
+        if not (names and any(groups)):
+            return
+        change = LoadChanged(self._request.source, dict.fromkeys(names, value), at_load, False)
+        verdicts = {id(suspect): follows for suspect, follows in self._try(change, groups)}
+        groups = [[each for each in group if verdicts[id(each)] is not False] for group in groups]
+        if len(names) > 1 and self._processes < _MOST_PROCESSES:
+            for half in (names[: len(names) // 2], names[len(names) // 2 :]):
+                self._narrow(half, value, at_load, groups)
+            return
+        for suspect in (each for group in groups for each in group):
+            if verdicts[id(suspect)]:
+                self._add(suspect, names if len(names) == 1 else [])
+            elif holders := [name for name in names if _is_the_value_of(name, suspect)]:
+                self._add(suspect, holders)  # The code insists on the variable as it is.
+
+    def _add(self, suspect: Suspect, names: Sequence[str]) -> None:
+        self._followers.setdefault((suspect.kernel, suspect.function, suspect.name), set()).update(names)
+
+    def _try(self, change: LoadChanged, groups: Groups) -> Iterator[tuple[Suspect, bool | None]]:
+        """Give each suspect with whether it follows the change, or with None if that did not show."""
+        seconds, usual = trial_seconds(self._context, self._request.caps, has_examples=False)
+        child, can_load = None, True
+        for group in filter(None, groups):
+            if child is None and can_load:
+                can_load = (child := self._start(change)) is not None
+            verdicts = None
+            if child:
+                trying = TrySuspects(group, self._request.caps)
+                with suppress(Error):
+                    verdicts = child.call_trials(trying, seconds, usual * BUSY_FACTOR, self._context.progress)
+                if not isinstance(verdicts, list):
+                    child.close()
+                    child = None
+            yield from zip(
+                group, verdicts if isinstance(verdicts, list) else [None] * len(group), strict=True
+            )
+        if child:
+            child.close()
+
+    def _start(self, change: LoadChanged) -> Host | None:
+        if self._processes >= _MOST_PROCESSES:
+            return None
+        self._processes += 1
+        self._context.progress()
+        child = self._context.start_child()
+        with suppress(Error):
+            if not isinstance(child.call(change, self._context.timeout / 2), Ending):
+                return child
+        child.close()
+        return None
+
+
+def _tells(suspect: Suspect, value: str | None) -> bool:
+    """Whether that value of a variable can show anything. Without a default, only the marker does."""
+    return suspect.flags is not None or value == str(_MARKER)
+
+
+def _is_the_value_of(variable: str, suspect: Suspect) -> bool:
+    kind, default = suspect.value
+    value = os.environ.get(variable, "")
+    if kind in ("int", "float"):
+        with suppress(ValueError):
+            return math.isclose(float(value), default, rel_tol=1e-6) and default not in (0, 1)
+    return kind == "string" and len(value) > 1 and value in default
+
+
+def load(context: Context, request: LoadChanged) -> None:
+    """Load the library, and make the change. A change that comes first confines the loading too."""
+    if not request.at_load:
+        context.load(request.source)
+    context.confine(request.source.permissions)
+    context.enter_empty_folder()
+    for name, value in request.variables.items():
+        os.environ[name] = value or ""
+        if value is None:
+            del os.environ[name]
+    if request.at_load:
+        context.load(request.source)
+    if request.hides_files:
+        _native.hide_files()
+
+
+def try_suspects(context: Context, runner: LocalRunner, request: TrySuspects) -> list[bool | None]:
+    """After `load`: whether each follows the change, or None if the code fails either way."""
+    return [
+        each.kernel in context.library.addresses and _follows(runner, each, request.caps)
+        for each in request.suspects
+    ]
+
+
+def _follows(runner: LocalRunner, suspect: Suspect, caps: Caps) -> bool | None:
+    def snapshot(value: Given | None, fill: int = 0) -> Snapshot | None:
+        added = nodes.attributes({suspect.name: value} if value else {})
+        node = suspect.node._replace(attributes=[*suspect.node.attributes, *added])
+        raw = runner.attempt(RunTrial(suspect.kernel, suspect.function, node, fill, True, memory=caps.memory))
+        _native.destroy_kernel()
+        return snapshots.of(trial) if (trial := make_trial(raw, "")).ok else None
+
+    if (given := snapshot(suspect.value)) is None:
+        return None if suspect.flags is not None else False
+    absent = snapshot(None)
+    if suspect.flags is not None:
+        if absent is None or absent == given:
+            return absent is None
+        noise = snapshots.noise(given, snapshot(suspect.value, FILL) or given, FILL)
+        return bool(snapshots.differences(absent, given) - noise - suspect.flags)
+    other = snapshot(_as_kind(_MARKER + 1, suspect.value[0])) if absent else None
+    if absent is None or other is None:
+        return False
+    noise = snapshots.noise(given, snapshot(suspect.value, FILL) or given, FILL)
+    kept_at = snapshots.differences(given, other) - noise
+    if any(str(_MARKER) in text for place, _ in kept_at if isinstance(text := absent.get(place), str)):
+        return True
+    return bool(kept_at) and kept_at.isdisjoint(snapshots.differences(absent, given))
