@@ -1,4 +1,4 @@
-"""What we make up reaches nothing of the user's, and proves nothing if it is blocked. Their calls are free."""
+"""What we make up reaches nothing of the user's, and a blocked call proves nothing."""
 
 import json
 
