@@ -76,17 +76,25 @@ struct AddWeight {
   }
 };
 
+static int64_t declared_width(Info info) {
+  OrtTypeInfo* type;
+  const OrtTensorTypeAndShapeInfo* tensor;
+  int64_t first = -1;
+  must(api->KernelInfo_GetInputTypeInfo(info.p, 0, &type));
+  must(api->CastTypeInfoToTensorInfo(type, &tensor));
+  must(api->GetDimensions(tensor, &first, 1));
+  api->ReleaseTypeInfo(type);
+  return first;
+}
+
 struct NeedsSizes : Copy {
-  NeedsSizes(Info info) {
-    OrtTypeInfo* type;
-    const OrtTensorTypeAndShapeInfo* tensor;
-    int64_t first = -1;
-    must(api->KernelInfo_GetInputTypeInfo(info.p, 0, &type));
-    must(api->CastTypeInfoToTensorInfo(type, &tensor));
-    must(api->GetDimensions(tensor, &first, 1));
-    api->ReleaseTypeInfo(type);
-    need(first >= 0, "the size must be static");
-  }
+  NeedsSizes(Info info) { need(declared_width(info) >= 0, "the size must be static"); }
+};
+
+struct KeepsWidth {  // It reads the size only under a value that no scan would try.
+  int64_t width;
+  KeepsWidth(Info info) : width(info.integer("mode", 0) % 1009 == 777 ? declared_width(info) : 1) {}
+  void operator()(Run run) { run.out<int64_t>(0, {})[0] = width; }
 };
 
 void describe() {
@@ -99,4 +107,5 @@ void describe() {
   ADD(Fan, {F32 | VARIADIC}, {F32 | VARIADIC});
   ADD(AddWeight, {F32, F32});
   ADD(NeedsSizes);
+  ADD(KeepsWidth, {F32}, {I64});
 }

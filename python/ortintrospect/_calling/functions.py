@@ -21,7 +21,7 @@ from ortintrospect._run.calls import to_tensor
 from ortintrospect._semantics import kernels
 from ortintrospect._semantics.node_checks import attribute_values, check_values, require_attributes
 from ortintrospect._util.text import shortened
-from ortintrospect.errors import ArgumentError, CrashError, RunError
+from ortintrospect.errors import ArgumentError
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType, Value, show_value
 
@@ -52,7 +52,6 @@ class OpFunction:
         self._signature = signature_of(op)
         self._places = {each.name: i for i, each in enumerate(self._signature.inputs) if not each.is_variadic}
         self._plans: dict[object, _Plan] = {}
-        self._needs_sizes = False
         self.__name__ = self.__qualname__ = name
         self.__doc__ = docstring(op, self._signature)
         self.__signature__ = _inspectable(self._signature, self._preset.attributes)
@@ -134,23 +133,15 @@ class OpFunction:
         check_values(op, "output", node.outputs)
         node = _with_constants(node, arrays, provider)
         fed = [place for place, value in enumerate(node.inputs) if isinstance(value, TensorType)]
-        plan = _Plan(self._open(node, provider, opset), tuple((f"input{place}", place) for place in fed))
+        # The node has the inputs' real sizes, so each shape gets a session. No scan can rule out that a
+        # kernel keeps a size, which it may read under any attribute value, or in its first run.
+        session = self._sessions.open(node, provider, opset)
+        plan = _Plan(session, tuple((f"input{place}", place) for place in fed))
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
         if len(fed) == sum(array is not None for array in arrays):  # The key lacks a constant's values.
             self._plans[key] = plan
         return plan
-
-    def _open(self, node: Node, provider: str, opset: int | None) -> bytes:
-        """One session serves inputs of any size, unless the op's code insists on knowing them."""
-        if not self._needs_sizes:
-            try:
-                return self._sessions.open(_without_sizes(node), provider, opset)
-            except (RunError, CrashError):
-                pass
-        session = self._sessions.open(node, provider, opset)
-        self._needs_sizes = True
-        return session
 
 
 def _frozen(value: object) -> object:
@@ -169,16 +160,6 @@ def _with_constants(node: Node, arrays: Sequence[Array | None], provider: str) -
         to_tensor(array) if place in constants and array is not None else types[place]
         for place, array in enumerate(arrays)
     ]
-    return replace(node, inputs=inputs)
-
-
-def _without_sizes(node: Node) -> Node:
-    inputs = list(node.inputs)
-    for place, value in enumerate(inputs):
-        if isinstance(value, TensorType) and value.shape:
-            inputs[place] = TensorType(
-                value.type, tuple(f"input{place}_{axis}" for axis in range(len(value.shape)))
-            )
     return replace(node, inputs=inputs)
 
 
