@@ -4,8 +4,10 @@ import gc
 import inspect
 import os
 import pydoc
+import shutil
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -199,6 +201,44 @@ def test_after_an_interrupt_the_next_call_works():
     assert subprocess.check_output([sys.executable, "-c", code, library().path], text=True) == "2.0\n"
 
 
+def test_a_copy_that_an_interrupt_leaves_running_spoils_no_later_call(isolated, monkeypatch):
+    large, late_copies, copy = np.ones(1 << 21, "f4"), [], np.copyto
+    has_begun = threading.Event()
+
+    def interrupted(target, source):
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        late_copies.append(lambda: copy(target, source))
+        has_begun.set()
+
+    def overtaken(target, source):
+        copy(target, source)
+        for late_copy in late_copies:
+            late_copy()
+
+    monkeypatch.setattr(np, "copyto", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        isolated.Twice(5 * large)
+    assert has_begun.wait(60)
+    monkeypatch.setattr(np, "copyto", overtaken)
+    assert np.array_equal(isolated.Twice(large), 2 * large)
+
+
+def test_a_cleaned_temporary_folder_brings_back_no_earlier_input(isolated):
+    assert isolated.Fan(np.full(1 << 15, 1, "f4")) == 1
+    shutil.rmtree(isolated.Fan._sessions._transport.folder)
+    assert isolated.Fan(np.full(1 << 15, 2, "f4")) == 2
+
+
+def test_an_old_build_in_this_process_does_not_run_for_a_new_one(tmp_path):
+    path = shutil.copy(library().path, tmp_path)
+    with load_ops(path, isolated=False, probe=False) as ops:
+        assert ops.Twice(X).tolist() == [2, 4]
+        os.replace(shutil.copy(path, tmp_path / "rebuilt"), path)
+        with pytest.raises(InputError, match="the old build would run"):
+            ops.Scale(X)
+
+
 def test_large_results_keep_their_values(isolated):
     inputs = [
         np.arange(size, 2 * size, dtype="f4") for size in (1 << 15, 1 << 21, 1 << 21, 3_000_001, 1 << 16)
@@ -275,6 +315,14 @@ def test_attributes_from_a_node_or_a_model(isolated, tmp_path):
     ):
         with pytest.raises(InputError, match=said):
             function.with_attributes(path, node)
+
+
+def test_nodes_that_are_equal_only_in_python_differ(isolated):
+    model = kernels.model("""(float[2] x) => (float[2] z) {
+        y = cases.Scale <alpha = 0.0> (x)
+        z = cases.Scale <alpha = -0.0> (y) }""")
+    with pytest.raises(InputError, match="they differ"):
+        isolated.Scale.with_attributes(model)
 
 
 def test_a_name_needs_its_domain_only_where_the_ops_differ():

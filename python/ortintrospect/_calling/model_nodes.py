@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, cast
 
+from ortintrospect._model.builder import attribute_proto
 from ortintrospect._model.graph import Node
 from ortintrospect._model.model import Model
 from ortintrospect._model.reading import ModelLike, Serializable, read_model
@@ -60,10 +61,15 @@ def _choose(op: Op, nodes: list[Node], name: str | None) -> Preset:
         remedy = did_you_mean(near(name, names)) or f"It has {some(names)}."
         raise InputError(f"The model has no {op.name} node named {name}.", remedy)
     first, *others = (_preset(op, node) for node in nodes)
-    if any(other != first for other in others):
+    if any(_as_stored(op, other) != _as_stored(op, first) for other in others):
         cause = f"The model has {count(len(nodes), 'node')} of {op.qualified_name}, and they differ."
         raise InputError(cause, f"Choose one with node=, by its name or an output's: {some(names)}.")
     return first
+
+
+def _as_stored(op: Op, preset: Preset) -> tuple[set[bytes], int | None]:
+    """A preset for comparing. In Python 1 equals 1.0 and 0.0 equals -0.0, but as attributes they differ."""
+    return {attribute_proto(op, name, value) for name, value in preset.attributes.items()}, preset.outputs
 
 
 def _preset(op: Op, node: Node) -> Preset:

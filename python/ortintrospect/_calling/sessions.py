@@ -27,6 +27,9 @@ from ortintrospect.schema import Op
 T = TypeVar("T")
 Feeds = Mapping[str, object]
 
+# A session's threads otherwise spin between runs, and releasing it waits some 50 ms for them.
+_DEFAULT_OPTIONS = {"session.force_spinning_stop": True}
+
 
 class Sessions(ABC):
     """The sessions of one library's ops. `others` may hold the plugin provider that a kernel is for."""
@@ -37,7 +40,7 @@ class Sessions(ABC):
         if not isinstance(options, Mapping):
             remedy = 'Give a mapping, like {"intra_op_num_threads": 2}.'
             raise InputError("SessionOptions cannot be passed to the process that runs the op.", remedy)
-        self._ort, self._library, self._options = ort, library, dict(options)
+        self._ort, self._library, self._options = ort, library, {**_DEFAULT_OPTIONS, **options}
         self._others = [each for each in others if each is not library]
         self._lock = threading.RLock()
         self._process = os.getpid()
@@ -105,12 +108,13 @@ class InWorker(Sessions):
     def run(self, op: Op, key: bytes, feeds: Feeds) -> list[Any] | None:
         with self._lock:
             self._require_usable()
-            if self._transport is None or not os.path.isdir(self._transport.folder):
-                self._transport = Transport(self._ort.scratch_folder())
-            transport, results = self._transport, self._transport.results_path()
-            outputs = self._call(
-                op, RunKept(key, transport.send(feeds), transport.inputs_path, results), keep=True
-            )
+            transport, self._transport = self._transport, None
+            if transport is None or not os.path.isdir(transport.folder):
+                transport = Transport(self._ort.scratch_folder())
+            sent, results = transport.send(feeds), transport.results_path()
+            # It is kept only now, because a copy that Ctrl-C cuts short goes on in its second thread.
+            self._transport = transport
+            outputs = self._call(op, RunKept(key, sent, transport.inputs_path, results), keep=True)
             return None if outputs is None else transport.receive(results, outputs)
 
     def run_once(self, node: Node, provider: str, opset: int | None, feeds: Feeds) -> list[Any]:

@@ -40,9 +40,11 @@ class Transport:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self.inputs_path = os.path.join(folder, "inputs")
+        # A worker keeps its mappings by path, so no path of an earlier transport may come again.
+        prefix = os.path.join(folder, os.urandom(6).hex())
+        self.inputs_path = f"{prefix}-inputs"
         self._inputs = SharedFile(self.inputs_path)
-        self._paths = (os.path.join(folder, f"results-{number}") for number in itertools.count())
+        self._paths = (f"{prefix}-results-{number}" for number in itertools.count())
         self._free: list[str] = []
         self._loans: dict[str, _Loan] = {}
 

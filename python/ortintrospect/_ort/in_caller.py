@@ -1,6 +1,7 @@
 """Registering an op library and making a session in the caller's own process, where nothing isolates it."""
 
 import importlib
+import os
 from collections.abc import Mapping
 from typing import Protocol
 
@@ -8,10 +9,12 @@ from ortintrospect._binary import session_setup
 from ortintrospect._binary.installed_runtime import import_runtime
 from ortintrospect._process import system
 from ortintrospect._protocol.ort import Session
-from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
+from ortintrospect._semantics.entry_points import ENTRY, PLUGIN_ENTRY
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import encode
 from ortintrospect.errors import InputError, RegistrationError
+
+_first_inodes: dict[str, int] = {}  # of the libraries that `open_session` has loaded, by path
 
 
 class SessionOptions(Protocol):
@@ -48,4 +51,17 @@ def open_session(session: Session, values: Mapping[str, object]) -> session_setu
     for source in session.sources:
         if source not in plugins:
             register(options, source.name, source)
+            _refuse_older_build(source)
     return session_setup.new_session(session.model, options, session.providers, plugins)
+
+
+def _refuse_older_build(file: Source) -> None:
+    """Raise if the library was rebuilt, and loading its path gave the old build that this process holds."""
+    inode = os.stat(file.path).st_ino
+    if _first_inodes.setdefault(file.path, inode) == inode:
+        return
+    if not any(os.path.samefile(path, file.path) for path in system.loaded_libraries(ENTRY)):
+        raise InputError(
+            f"{file.name} has changed since this process loaded it, and the old build would run.",
+            "Restart Python, or load it with isolated=True.",
+        )
