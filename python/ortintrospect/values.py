@@ -17,7 +17,9 @@ ATTRIBUTE_KINDS = dict(enumerate((
     "graphs", "sparse_tensor", "sparse_tensors", "type_proto", "type_protos",
 )))  # fmt: skip
 
+# The element types whose dtypes have other names.
 _NUMPY_NAMES = {"float32": "float", "float64": "double", "object": "string"}
+_NUMPY_NAMES.update({name: element for element, name in elements.ML_DTYPES.items()})
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,13 +64,19 @@ def type_of(value: Value) -> str:
     return "float" if isinstance(value, float) else "int"
 
 
-def short_float(number: float) -> float:
-    """The float with the fewest digits that is the same in 32 bits: 0.1, not 0.10000000149."""
+def float32(number: float) -> float:
+    """The nearest float of 32 bits, which is infinite for a number out of range."""
     try:
-        bits = struct.pack("f", number)
+        nearest: float = struct.unpack("<f", struct.pack("<f", number))[0]
     except OverflowError:
         return number * float("inf")
-    exact: float = struct.unpack("f", bits)[0]
+    return nearest
+
+
+def short_float(number: float) -> float:
+    """The float with the fewest digits that is the same in 32 bits: 0.1, not 0.10000000149."""
+    exact = float32(number)
+    bits = struct.pack("f", exact)
     for digits in range(1, 10):
         short = float(f"{exact:.{digits}g}")
         if abs(short) < 3.4028235677e38 and struct.pack("f", short) == bits:
@@ -78,8 +86,8 @@ def short_float(number: float) -> float:
 
 def numpy_element(dtype: Any) -> str:
     """ONNX's name for a numpy dtype."""
-    name = "string" if dtype.kind in "SU" else _NUMPY_NAMES.get(dtype.name, dtype.name.replace("_", ""))
-    if name not in elements.NUMBERS:
+    name = "string" if dtype.kind in "SUT" else _NUMPY_NAMES.get(dtype.name, dtype.name)
+    if name not in elements.NUMBERS or dtype.names:  # Before 1.19, onnx marked bfloat16 as a field of uint16.
         raise InputError(f"ONNX has no element type for the dtype {dtype}.", "Convert the array first.")
     return name
 
@@ -98,16 +106,26 @@ def to_value(given: object, wanted: str | None = None) -> Value:
             raise InputError(f"{given} does not fit an int attribute.", "Give a signed 64-bit number.")
         return int(given)
     if isinstance(given, numbers.Real):
-        return short_float(float(given))
+        return short_float(_double(given))
     if hasattr(given, "dtype") and hasattr(given, "tolist"):
+        from ortintrospect._util.dtypes import refuse_masked  # Reading a manifest needs no numpy.
+
+        refuse_masked(given)
         is_tensor = wanted == "tensor" or (wanted is None and getattr(given, "ndim", 0) > 0)
-        return _array_tensor(given) if is_tensor else to_value(given.tolist(), wanted)
+        return to_tensor(given) if is_tensor else to_value(given.tolist(), wanted)
     if isinstance(given, Sequence) and (items := _uniform([to_value(x, wanted) for x in given])) is not None:
         return items
     raise InputError(
         f"{given!r:.80} cannot be an attribute's value.",
         "Give a number, a string, a flat list of either, or a numpy array.",
     )
+
+
+def _double(number: numbers.Real) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        raise InputError("A number is too large for a float attribute.", "Give one below 3.4e38.") from None
 
 
 def _uniform(values: Iterable[Any]) -> Value | None:
@@ -118,12 +136,21 @@ def _uniform(values: Iterable[Any]) -> Value | None:
     return items if len(kinds) <= 1 and kinds <= {int, float, str} else None
 
 
-def _array_tensor(array: Any) -> Tensor:
-    element = numpy_element(array.dtype)
+def to_tensor(array: Any) -> Tensor:
+    """A numpy array as a constant."""
+    from ortintrospect._util.dtypes import pack  # Reading a manifest needs no numpy.
+
+    element, shape = numpy_element(array.dtype), tuple(array.shape)
     if element == "string":
-        strings = tuple(decode(item) if isinstance(item, bytes) else str(item) for item in array.flat)
-        return Tensor(element, tuple(array.shape), strings=strings)
-    return Tensor(element, tuple(array.shape), array.astype(array.dtype.newbyteorder("=")).tobytes())
+        return Tensor(element, shape, strings=tuple(map(_string, array.flat)))
+    return Tensor(element, shape, pack(array, element).tobytes())
+
+
+def _string(item: object) -> str:
+    if not isinstance(item, str | bytes):
+        remedy = "Give only strings, or an array with a numeric dtype."
+        raise InputError(f"An array of objects holds {item!r:.40}, which is no string.", remedy)
+    return decode(item) if isinstance(item, bytes) else str(item)
 
 
 def show_value(value: Value, most: int = 60) -> str:

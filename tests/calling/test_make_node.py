@@ -5,12 +5,14 @@ import sys
 import zipfile
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 
 import ortintrospect
 from ortintrospect import ArgumentError, Attribute, Op, Parameter
+from ortintrospect._util.elements import ML_DTYPES
 from ortintrospect._util.frozen import Named
 from support import kernels
 from support.cli import run_cli
@@ -54,12 +56,42 @@ def test_it_is_the_node_that_onnx_makes():
         (["x"], ["y"], {"size": 1.5}, "reads size as int"),
         (["x"], ["y"], {"size": 1, "a_ints": 1}, "Give a list."),
         (["x"], ["y"], {"size": 1, "a_tensor": [1]}, "Give a numpy array."),
+        (["x"], ["y"], {"size": 2**63}, "does not fit an int attribute"),
+        (["x"], ["y"], {"size": 1, "a_float": 2**24 + 1}, "16777217 does not fit a float attribute"),
+        (["x"], ["y"], {"size": 1, "a_float": 10**400}, "too large for a float attribute"),
+        (["x"], ["y"], {"size": 1, "a_float": 1e39}, "too large for a float attribute"),
+        (["x"], ["y"], {"size": 1, "a_floats": [0.5, np.int64(2**24 + 1)]}, "16777217 does not fit"),
+        (["x"], ["y"], {"size": 1, "a_floats": np.array([2**24 + 1])}, "16777217 does not fit"),
+        (["x"], ["y"], {"size": 1, "a_tensor": np.array([2**70])}, "which is no string"),
+        (["x"], ["y"], {"size": 1, "a_tensor": np.ma.array([1, 2], mask=[0, 1])}, "masked array"),
+        (["x"], ["y"], {"size": 1, "a_ints": np.ma.array([1, 2])}, "masked array"),
+        (["x"], ["y"], {"size": 1, "a_floats": [1.0, np.ma.masked]}, "masked array"),
     ],
 )
 def test_a_wrong_node_is_refused(inputs, outputs, attributes, said):
     with pytest.raises(ArgumentError) as caught:
         OP.make_node(inputs, outputs, **attributes)
     assert said in str(caught.value)
+
+
+def test_a_float_attribute_takes_what_it_holds():
+    node = OP.make_node(["x"], ["y"], size=1, a_float=2**64, a_floats=[0.1, -np.inf, 3.4028235e38])
+    assert node.attribute[1].f == 2**64
+    assert node.attribute[2].floats == [np.float32(0.1), -np.inf, np.finfo("f4").max]
+
+
+@pytest.mark.parametrize("name", ML_DTYPES.values())
+def test_a_tensor_of_ml_dtypes_is_stored_as_onnx_does_it(name):
+    values = np.arange(1, 16).reshape(3, 5).astype(getattr(ml_dtypes, name))
+    for array in (values, values.T, values[:0], values[1, 1, ...]):
+        node = OP.make_node(["x"], ["y"], size=1, a_tensor=array)
+        assert node.attribute[1].t == onnx.numpy_helper.from_array(array)
+
+
+def test_a_blank_at_the_end_stays_only_where_onnx_needs_it():
+    assert OP.make_node(["x", None, ""], ["y", None], size=1) == OP.make_node(["x"], ["y"], size=1)
+    inputs = Named([*list(OP.inputs)[:2], Parameter("rest", FLOAT, "variadic", min_arity=0)])
+    assert replace(OP, inputs=inputs).make_node(["x", None], ["y"], size=1).input == ["x", ""]
 
 
 def test_an_incomplete_list_refuses_no_attribute():

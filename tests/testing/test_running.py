@@ -91,6 +91,11 @@ def test_a_misspelt_attribute_is_not_passed_over(run_op):
         run_op("Foo", X, alhpa=2.0)
 
 
+def test_a_mistyped_attribute_is_not_passed_over(run_op):
+    with pytest.warns(UserWarning, match="reads alpha as float, and ignores it as string"):
+        assert shown(run_op("Foo", X, alpha="3")) == [("float32", [0.5, 0.5])]
+
+
 @pytest.mark.ort_library(SCRIPTED, timeout=2, probe=False)
 def test_a_hang(run_op):
     with pytest.raises(ortintrospect.WorkerTimeoutError, match="within 2 seconds"):

@@ -17,13 +17,17 @@ from ortintrospect._model.builder import Node
 from ortintrospect._protocol.run import Array
 from ortintrospect._run import arguments
 from ortintrospect._run.arrays import DTYPES
-from ortintrospect._run.calls import to_tensor
 from ortintrospect._semantics import kernels
-from ortintrospect._semantics.node_checks import attribute_values, check_values, require_attributes
+from ortintrospect._semantics.node_checks import (
+    attribute_values,
+    check_values,
+    require_attributes,
+    without_trailing_blanks,
+)
 from ortintrospect._util.text import shortened
 from ortintrospect.errors import ArgumentError
 from ortintrospect.schema import Op
-from ortintrospect.values import TensorType, Value, show_value
+from ortintrospect.values import TensorType, Value, show_value, to_tensor
 
 if TYPE_CHECKING:
     from ortintrospect._calling.model_nodes import NodeSource
@@ -76,6 +80,8 @@ class OpFunction:
         `source` is an `onnx.NodeProto`, a mapping of attributes, or a model, in which `node` names the node
         if several differ. A node's attributes are passed on even if the op was not seen to read them.
         """
+        if isinstance(source, Mapping):
+            source = self._by_attribute(source)
         return OpFunction(self.op, self._sessions, self.__name__, preset_from(self.op, source, node))
 
     def __get__(self, instance: object, owner: type | None = None) -> OpFunction:
@@ -97,12 +103,22 @@ class OpFunction:
                 values += [*[None] * (place - len(values)), keywords.pop(name)]
         return values
 
+    def _by_attribute(self, keywords: Mapping[str, object]) -> dict[str, object]:
+        """The keywords under the attributes' own names: `lambda` for `lambda_`."""
+        names = {each.name: each.attribute.name for each in self._signature.keywords}
+        given = {}
+        for keyword, value in keywords.items():
+            if (name := names.get(keyword, keyword)) in given:
+                raise ArgumentError(
+                    f"{self.op.qualified_name} was given its attribute {name} twice.", "Give it once."
+                )
+            given[name] = value
+        return given
+
     def _call_converted(
         self, inputs: Sequence[object], keywords: Mapping[str, Any], key: list[object]
     ) -> Any:
-        values = list(inputs)
-        while values and values[-1] is None:
-            values.pop()
+        values = without_trailing_blanks(self.op.inputs, inputs)
         check_values(self.op, "input", values)
         arrays = arguments.to_arrays(self.op, values)
         kinds = [None if array is None else (array.dtype, array.shape) for array in arrays]
@@ -121,8 +137,7 @@ class OpFunction:
     def _plan(self, arrays: Sequence[Array | None], keywords: dict[str, Any], key: object) -> _Plan:
         op, preset = self.op, self._preset
         outputs, asked, opset = (keywords.pop(name, None) for name in ("_outputs", "_provider", "_opset"))
-        names = {each.name: each.attribute.name for each in self._signature.keywords}
-        given = {names.get(name, name): value for name, value in keywords.items()}
+        given = self._by_attribute(keywords)
         kept = {name: value for name, value in preset.attributes.items() if name not in given}
         require_attributes(op, attributes := kept | attribute_values(op, given))
         check_values(op, "input", arrays)

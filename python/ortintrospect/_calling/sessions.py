@@ -18,7 +18,8 @@ from ortintrospect._ort.failures import OrtFailure
 from ortintrospect._ort.location import locate
 from ortintrospect._protocol import OrtRequest
 from ortintrospect._protocol.ort import KeepSession, Refusal, RunKept, RunModel, Session
-from ortintrospect._run import arguments
+from ortintrospect._run import arguments, type_support
+from ortintrospect._session_run import Run, runner_of
 from ortintrospect._util.text import encode, printable
 from ortintrospect.errors import CrashError, Error, InputError, RunError, WorkerError, WorkerTimeoutError
 from ortintrospect.library import Library
@@ -49,6 +50,7 @@ class Sessions(ABC):
     def choose_provider(self, op: Op, asked: str | None) -> str:
         with self._lock:
             self._require_usable()
+            type_support.require_for_library(self._library)
             return arguments.choose_provider(
                 op, asked, [*self._ort.require_providers(self._library), *self._plugins()]
             )
@@ -162,13 +164,13 @@ class InCaller(Sessions):
         self, ort: OrtClient, library: Library, others: Sequence[Library], options: Mapping[str, object]
     ) -> None:
         super().__init__(ort, library, others, options)
-        self._sessions: dict[bytes, Any] = {}  # the oldest first
+        self._sessions: dict[bytes, Run] = {}  # the oldest first
 
     def run(self, op: Op, key: bytes, feeds: Feeds) -> list[Any] | None:
-        if (session := self._sessions.get(key)) is None:
+        if (run := self._sessions.get(key)) is None:
             return None
         try:
-            return session.run(None, feeds)  # type: ignore[no-any-return]
+            return run(feeds)
         except Exception as error:  # ORT's exceptions have no common root.
             raise _refused(op, error) from None
 
@@ -179,7 +181,7 @@ class InCaller(Sessions):
     def _open(self, op: Op, key: bytes, session: Session) -> None:
         try:
             if key not in self._sessions:
-                self._sessions[key] = in_caller.open_session(session, self._options)
+                self._sessions[key] = runner_of(in_caller.open_session(session, self._options))
         except Error:
             raise
         except Exception as error:

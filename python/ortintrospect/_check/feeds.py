@@ -8,12 +8,14 @@ import numpy as np
 from ortintrospect._model.graph import ValueInfo
 from ortintrospect._model.model import Model
 from ortintrospect._protocol.run import Array
-from ortintrospect._run import arguments, arrays
+from ortintrospect._run import arrays, conversion
 from ortintrospect._semantics.shapes import conflict
 from ortintrospect._util.files import reading
 from ortintrospect._util.text import did_you_mean, near, some
 from ortintrospect.errors import InputError
 from ortintrospect.values import TensorType
+
+_NO_ML_DTYPES = "A .npy file keeps no type of ml_dtypes, like bfloat16: give such an array to check(inputs=)."
 
 
 def read_feeds(model: Model, given: Mapping[str, object]) -> dict[str, Array]:
@@ -24,17 +26,22 @@ def read_feeds(model: Model, given: Mapping[str, object]) -> dict[str, Array]:
             remedy = did_you_mean(near(name, declared)) or f"It has {some(declared) or 'none'}."
             raise InputError(f"{model.name} has no input {name}.", remedy)
         value = _load(source) if isinstance(source, str | os.PathLike) else source
-        feeds[name] = _checked(declared[name], arguments.to_array(value, declared[name].type))
+        feeds[name] = _checked(declared[name], conversion.to_array(value, declared[name].type))
     return feeds
 
 
 def _load(path: str | os.PathLike[str]) -> Array:
-    remedy = "Save one array with numpy.save. For text, use a dtype of strings, not of objects."
+    remedy = (
+        f"Save one array with numpy.save. For text, use a dtype of strings, not of objects. {_NO_ML_DTYPES}"
+    )
     with reading(path) as file:
         try:
-            return np.lib.format.read_array(file, allow_pickle=False)
+            array = np.lib.format.read_array(file, allow_pickle=False)
         except Exception as error:  # numpy has no one error for a damaged header
             raise InputError(f"{os.fspath(path)} cannot be read as a .npy file: {error}.", remedy) from None
+    if array.dtype.kind == "V":
+        raise InputError(f"{os.fspath(path)} holds bytes of an unknown type.", _NO_ML_DTYPES)
+    return array
 
 
 def _checked(declared: ValueInfo, array: Array) -> Array:

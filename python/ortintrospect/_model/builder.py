@@ -53,6 +53,13 @@ def unrelated_model() -> bytes:
     return _field(1, IR_VERSION) + _field(7, graph) + _field(8, _field(2, ONNX_OPSET))
 
 
+def constant_model(tensor: Tensor) -> bytes:
+    """A model with no input and no node, whose output is the tensor."""
+    output = value_info("y", TensorType(f"tensor({tensor.element})", tensor.shape))
+    graph = _field(2, "constant") + _field(5, _tensor(tensor) + _field(8, "y")) + _field(12, output)
+    return _field(1, IR_VERSION) + _field(7, graph) + _field(8, _field(2, ONNX_OPSET))
+
+
 def _node(node: Node, suffix: str) -> bytes:
     """The fields of a GraphProto that hold the node and its values."""
     own, values = [_field(3, f"node{suffix}"), _field(4, node.op.name), _field(7, node.op.domain)], []

@@ -6,7 +6,12 @@ import onnx
 
 from ortintrospect._model.builder import attribute_proto
 from ortintrospect._onnx.schema import is_text
-from ortintrospect._semantics.node_checks import attribute_values, check_values, require_attributes
+from ortintrospect._semantics.node_checks import (
+    attribute_values,
+    check_values,
+    require_attributes,
+    without_trailing_blanks,
+)
 from ortintrospect.errors import ArgumentError, InputError
 from ortintrospect.schema import Op
 
@@ -41,5 +46,7 @@ def _names(op: Op, side: str, given: Sequence[str | None]) -> list[str]:
         name in (None, "") or (isinstance(name, str) and is_text(name)) for name in given
     ):
         raise ArgumentError(f"The {side}s of a node are {given!r:.60}.", 'Give a list of names, like ["x"].')
-    check_values(op, side, [name or None for name in given])
-    return [name or "" for name in given]
+    parameters = op.inputs if side == "input" else op.outputs
+    names = without_trailing_blanks(parameters, [name or None for name in given])
+    check_values(op, side, names)
+    return [name or "" for name in names]

@@ -1,5 +1,7 @@
 """Passing large arrays between two processes through a file that both map, which saves a pipe's copies."""
 
+from __future__ import annotations
+
 import math
 import mmap
 import threading
@@ -19,12 +21,12 @@ class Shared(NamedTuple):
     """Stands for an array in a message."""
 
     offset: int
-    dtype: str
+    dtype: np.dtype[Any]
     shape: tuple[int, ...]
 
     @property
     def end(self) -> int:
-        return self.offset + math.prod(self.shape) * np.dtype(self.dtype).itemsize
+        return self.offset + math.prod(self.shape) * self.dtype.itemsize
 
     def within(self, memory: mmap.mmap | bytes) -> NDArray[Any]:
         return np.ndarray(self.shape, self.dtype, memory, self.offset)
@@ -41,8 +43,8 @@ class SharedFile:
         """The values, with each large array replaced by its place. If the disk is full, none is."""
         listed, places, end = list(values), {}, 0
         for index, value in enumerate(listed):
-            if isinstance(value, np.ndarray) and value.nbytes >= _SMALLEST and value.dtype.kind in "biufc":
-                places[index] = value, Shared(end, value.dtype.str, value.shape)
+            if isinstance(value, np.ndarray) and value.nbytes >= _SMALLEST and not value.dtype.hasobject:
+                places[index] = value, Shared(end, value.dtype, value.shape)
                 end += math.ceil(value.nbytes / _ALIGNMENT) * _ALIGNMENT
         if end > len(self._memory) and not self._grow(end):
             return listed

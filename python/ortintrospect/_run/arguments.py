@@ -1,86 +1,95 @@
 """The node that a call of `load_ops`, `run_op` or `opcheck` describes, checked against the op's kernels."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ortintrospect._binary import installed_runtime
 from ortintrospect._model.builder import Node
 from ortintrospect._protocol.run import Array
-from ortintrospect._run.arrays import DTYPES
-from ortintrospect._semantics import arity, kernels
-from ortintrospect._util.elements import ANY, element_name
+from ortintrospect._run import conversion, type_support
+from ortintrospect._run.arrays import can_feed, type_of
+from ortintrospect._run.conversion import Numbers
+from ortintrospect._semantics import arity, kernels, node_checks
+from ortintrospect._util.elements import ANY, element_name, is_float
 from ortintrospect._util.text import count, near
 from ortintrospect._util.warning import warn_caller
-from ortintrospect.errors import InputError
+from ortintrospect.errors import ArgumentError, InputError
 from ortintrospect.schema import CPU, Kernel, Op
-from ortintrospect.values import TensorType, Value, numpy_element, to_value
+from ortintrospect.values import TensorType, Value
+
+_Given = Sequence[Array | Numbers | None]
 
 
 def to_arrays(op: Op, inputs: Sequence[object]) -> list[Array | None]:
+    """A call's inputs as arrays. Plain numbers take the types of the overload that suits them best."""
+    inputs = node_checks.without_trailing_blanks(op.inputs, inputs)
     if not arity.takes_inputs(op, inputs):
         number = count(sum(value is not None for value in inputs), "input")
         raise InputError(
             f"{op.qualified_name}{op.signature} was given {number}.",
             "Pass its inputs in order, with None for an optional one that is left out.",
         )
+    given = [None if value is None else conversion.read(value) for value in inputs]
     declared = [parameter.types[0] if len(parameter.types) == 1 else None for parameter in op.inputs]
-    arrays = _as_types(inputs, declared)
-    if len(op.kernels) > 1 and not any(kernels.takes(op, kernel, _types_of(arrays)) for kernel in op.kernels):
-        # Plain numbers and lists take an overload's types. Integers stay integers if they can.
-        fitted = ((kernel, _as_types(inputs, kernel.inputs)) for kernel in op.kernels if kernel.inputs)
-        suitable = [each for kernel, each in fitted if kernels.takes(op, kernel, _types_of(each))]
-        return min(suitable, key=lambda each: _changes_of_kind(arrays, each), default=arrays)
-    return arrays
+    try:
+        arrays = _as_types(given, declared)
+    except InputError:
+        if fitted := _fit_to_overloads(op, given):
+            return fitted
+        raise
+    if len(op.kernels) == 1 or any(kernels.takes(op, kernel, _types_of(arrays)) for kernel in op.kernels):
+        return arrays
+    return _fit_to_overloads(op, given) or arrays
 
 
-def _as_types(inputs: Sequence[object], types: Sequence[str | None]) -> list[Array | None]:
-    return [None if value is None else to_array(value, arity.at(types, i)) for i, value in enumerate(inputs)]
+def _fit_to_overloads(op: Op, given: _Given) -> list[Array | None] | None:
+    """The arrays for the best overload. Returns None if no overload has such types.
+
+    Raises `InputError` if some have, and none of them holds the values.
+    """
+    typed = _types_of([None if isinstance(value, Numbers) else value for value in given])
+    suitable, refusals = [], []
+    for kernel in op.kernels:
+        if not kernel.inputs or not kernels.takes(op, kernel, typed):
+            continue
+        try:
+            arrays = _as_types(given, kernel.inputs)
+        except InputError as error:
+            refusals.append(error)
+            continue
+        if kernels.takes(op, kernel, _types_of(arrays)):
+            suitable.append(arrays)
+    if refusals and not suitable:
+        causes = " ".join(dict.fromkeys(error.cause for error in refusals))
+        remedy = max((error.remedy for error in refusals), key=len)
+        raise InputError(f"No kernel of {op.qualified_name} takes these values. {causes}", remedy)
+    return min(suitable, key=lambda arrays: _distance(given, arrays), default=None)
+
+
+def _distance(given: _Given, arrays: Sequence[Array | None]) -> tuple[int, int, float]:
+    """Rank an overload: numpy's own types first, then those that keep integers and floats as they are, then
+    the most precise."""
+    foreign_types, changed_kinds, rounding = 0, 0, 0.0
+    for value, array in zip(given, arrays, strict=True):
+        if isinstance(value, Numbers) and array is not None:
+            foreign_types += not can_feed(type_of(array))
+            changed_kinds += value.has_floats != is_float(element_name(type_of(array)))
+            rounding += value.rounding_in(array)
+    return foreign_types, changed_kinds, rounding
+
+
+def _as_types(given: _Given, types: Sequence[str | None]) -> list[Array | None]:
+    return [
+        None if value is None else conversion.convert(value, arity.at(types, index))
+        for index, value in enumerate(given)
+    ]
 
 
 def _types_of(arrays: Sequence[Array | None]) -> list[TensorType | None]:
-    return [None if a is None else TensorType(_type_name(a.dtype), tuple(a.shape)) for a in arrays]
-
-
-def _changes_of_kind(before: Sequence[Array | None], after: Sequence[Array | None]) -> int:
-    pairs = (
-        (old, new) for old, new in zip(before, after, strict=True) if old is not None and new is not None
-    )
-    return sum((old.dtype.kind == "f") != (new.dtype.kind == "f") for old, new in pairs)
-
-
-def to_array(given: object, type_name: str | None) -> Array:
-    """An array keeps its type. A plain number or list takes `type_name`, if its values fit."""
-    try:
-        array = np.asarray(given)
-    except ValueError as error:
-        raise InputError(f"An input is no array: {error}", "Give lists of equal lengths.") from None
-    dtype = DTYPES.get(element_name(type_name or ""))
-    if dtype and not array.size and not hasattr(given, "dtype"):
-        return array.astype(dtype)
-    if array.dtype.kind in "SUOT":  # ORT would end fixed-width text at the wrong place
-        items = np.asarray(given, object).flat  # `array` has made text of numbers, and lost trailing NULs.
-        return np.array([_text(item) for item in items], object).reshape(array.shape)
-    if dtype and not hasattr(given, "dtype") and array.dtype.kind in "biuf" and dtype != "object":
-        fits = np.dtype(dtype).kind == "f" or np.array_equal(array.astype(dtype), array)
-        return array.astype(dtype) if fits else array
-    return (
-        array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
-    )  # ORT would not swap
-
-
-def _text(item: object) -> str:
-    """ORT's Python binding takes only text that it can encode as UTF-8."""
-    try:
-        if isinstance(item, str | bytes):
-            return (item if isinstance(item, bytes) else item.encode()).decode()
-    except UnicodeError:
-        pass
-    raise InputError(
-        f"An input holds {item!r:.40}, which is not UTF-8 text.",
-        "Give only strings, or only numbers that fit in 64 bits.",
-    )
+    return [None if array is None else TensorType(type_of(array), array.shape) for array in arrays]
 
 
 def choose_provider(op: Op, asked: str | None, available: Sequence[str]) -> str:
@@ -111,17 +120,21 @@ def describe(
             f"{op.qualified_name} has no {provider} kernel for ({given}).",
             f"Convert the arrays to suit one of: {'; '.join(map(str, op.kernels))}.",
         )
-    return Node(op, inputs, _outputs(op, kernel, outputs), attributes)
+    node = Node(op, inputs, _outputs(op, kernel, outputs), attributes)
+    type_support.require_for_node(node, kernel)
+    return node
 
 
-def _type_name(dtype: DTypeLike) -> str:
-    return f"tensor({numpy_element(np.dtype(dtype))})"
+def _output_type(dtype: Any) -> TensorType:
+    if dtype is None:  # numpy would take it for float64.
+        raise TypeError("None is no dtype")
+    return TensorType(type_of(np.empty(0, dtype)))
 
 
 def _outputs(op: Op, kernel: Kernel, given: object) -> list[TensorType]:
     if isinstance(given, Sequence) and given and not isinstance(given, str):
         try:
-            return [TensorType(_type_name(dtype)) for dtype in given]
+            return [_output_type(dtype) for dtype in given]
         except TypeError as error:
             raise InputError(f"_outputs is {given!r:.80}: {error}.", "Give a list of numpy dtypes.") from None
     types = arity.spread(kernel.outputs, op.outputs)
@@ -135,14 +148,19 @@ def _outputs(op: Op, kernel: Kernel, given: object) -> list[TensorType]:
 
 
 def to_test_values(op: Op, attributes: Mapping[str, object]) -> dict[str, Value]:
-    """A test may give a wrong attribute on purpose, so unlike `node_checks`, this refuses none."""
+    """A test's attributes. It may give a wrong one on purpose, so one that ORT ignores gets a warning."""
     return {name: _attribute(op, name, value) for name, value in attributes.items() if value is not None}
 
 
-def _attribute(op: Op, name: str, value: object) -> Value:
-    known = op.attributes.get(name)
+def _attribute(op: Op, name: str, given: object) -> Value:
+    if known := op.attributes.get(name):
+        with suppress(ArgumentError):
+            return node_checks.typed_value(op, known, given)
+    value = node_checks.exact_value(given, known.type if known else None)
     if known is None and op.attributes_complete:  # ORT ignores it, and the test would run with the default
         similar = near(name, [attribute.name for attribute in op.attributes], most=1)
         hint = f" Did you mean {similar[0]}?" if similar else ""
         warn_caller(f"{op.qualified_name} was not seen to read the attribute {name}.{hint}")
-    return to_value(value, known.type if known else None)
+    else:
+        node_checks.warn_if_ignored(op, name, value)
+    return value

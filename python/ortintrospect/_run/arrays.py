@@ -14,17 +14,13 @@ from enum import Enum, auto
 import numpy as np
 
 from ortintrospect._protocol.run import Array, Outputs
+from ortintrospect._util.dtypes import NUMPY_DTYPES
 from ortintrospect._util.elements import element_name
 from ortintrospect.values import Tensor, numpy_element, show_value
 
 Shape = tuple[int, ...]
 
-# The element types that numpy can feed, the commonest first.
-DTYPES = {
-    "float": "float32", "int64": "int64", "string": "object", "double": "float64", "uint8": "uint8",
-    "int32": "int32", "float16": "float16", "bool": "bool", "int8": "int8", "int16": "int16",
-    "uint16": "uint16", "uint32": "uint32", "uint64": "uint64",
-}  # fmt: skip
+DTYPES = NUMPY_DTYPES  # those of which arrays are made up
 PERIOD = 13
 _SHOWN_VALUES = 4
 # Sums in another order differ by about this much of the largest value, by the size of a float.

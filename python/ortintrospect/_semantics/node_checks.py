@@ -1,16 +1,32 @@
 """Checking the values and the attributes that a caller gives for a node of an op, before any code runs."""
 
+import math
+import numbers
 from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 from ortintrospect._semantics import arity
 from ortintrospect._semantics.attributes import is_always_required, takes, types_of
 from ortintrospect._util.text import count, did_you_mean, near, some
 from ortintrospect._util.warning import warn_caller
 from ortintrospect.errors import ArgumentError, InputError
-from ortintrospect.schema import Attribute, Op
-from ortintrospect.values import Value, to_value, type_of
+from ortintrospect.schema import Attribute, Op, Parameter
+from ortintrospect.values import Value, float32, to_value, type_of
+
+T = TypeVar("T")
 
 _LISTS = ("ints", "floats", "strings")
+
+
+def without_trailing_blanks(parameters: Sequence[Parameter], values: Sequence[T | None]) -> list[T | None]:
+    """Drop the values that are left out at the end, which a kernel would count.
+
+    A blank stays where ONNX needs it to reach the fewest values.
+    """
+    kept, (least, _) = list(values), arity.bounds(parameters)
+    while len(kept) > least and kept[-1] is None:
+        kept.pop()
+    return kept
 
 
 def check_values(op: Op, side: str, values: Sequence[object]) -> None:
@@ -40,11 +56,11 @@ def attribute_values(op: Op, given: Mapping[str, object]) -> dict[str, Value]:
     for name, value in given.items():
         if known := op.attributes.get(name):
             if value is not None:
-                values[name] = _typed(op, known, value)
+                values[name] = typed_value(op, known, value)
         elif op.attributes_complete:
             raise ArgumentError(f"{op.qualified_name} has no attribute {name}.", _alternatives(op, name))
         elif value is not None:  # It may be one that the scan did not reach.
-            values[name] = to_value(value)
+            values[name] = exact_value(value)
             warn_if_ignored(op, name, values[name])
     return values
 
@@ -76,18 +92,44 @@ def _alternatives(op: Op, name: str) -> str:
     return f"Its attributes are {some(known, 12)}." if known else "It has no attributes."
 
 
-def _typed(op: Op, attribute: Attribute, given: object) -> Value:
-    """As it is where the op reads that type. Otherwise 1 may serve as a float, and an array as a list."""
-    types = types_of(attribute)
+def exact_value(given: Any, wanted: str | None = None) -> Value:
+    """As `to_value`, but refuses an integer that a float attribute would round, and a float out of range."""
+    value = to_value(given, wanted)
+    if type_of(value) == "float":
+        _require_float32(given)
+    elif type_of(value) == "floats":
+        for number in given:
+            _require_float32(number)
+    return value
+
+
+def _require_float32(given: Any) -> None:
+    number = given.item() if hasattr(given, "item") else given
+    held = float32(float(number))
+    if isinstance(number, numbers.Integral) and held != number:
+        raise InputError(
+            f"{number!r:.40} does not fit a float attribute, which has 32 bits.",
+            "To have an integer rounded, give it as a float.",
+        )
+    if math.isinf(held) and math.isfinite(number):
+        raise InputError(f"{number} is too large for a float attribute.", "Give one below 3.4e38, or inf.")
+
+
+def typed_value(op: Op, attribute: Attribute, given: object) -> Value:
+    """The value in a type that the op reads, and if possible in its own. 1 may serve as a float."""
+    types, refusal = types_of(attribute), None
     for wanted in (None, *types):
         try:
-            value = to_value(given, wanted)
-        except InputError as error:
-            raise ArgumentError(
-                f"{op.qualified_name}, attribute {attribute.name}: {error.cause}", error.remedy
-            ) from None
+            value = exact_value(given, wanted)
+        except InputError as error:  # Another type may hold it, as a float does 2**64.
+            refusal = error
+            continue
         if takes(types, type_of(value)) or (value == () and wanted in _LISTS):
             return value
+    if refusal:
+        raise ArgumentError(
+            f"{op.qualified_name}, attribute {attribute.name}: {refusal.cause}", refusal.remedy
+        )
     read_as = " or ".join(filter(None, types))
     raise ArgumentError(
         f"{op.qualified_name} reads {attribute.name} as {read_as}, and was given {given!r:.40}.",

@@ -19,6 +19,14 @@ NUMBERS = {name: number for number, name in NAMES.items()}
 C_NAMES = {**{number: NAMES[number] for number in range(1, 24)}, 24: "uint2", 25: "int2", 26: "float8e8m0"}
 C_NUMBERS = {name: number for number, name in C_NAMES.items()}
 
+# The types that numpy lacks, each with its name in the ml_dtypes package.
+ML_DTYPES = {
+    "bfloat16": "bfloat16", "float8e4m3fn": "float8_e4m3fn", "float8e4m3fnuz": "float8_e4m3fnuz",
+    "float8e5m2": "float8_e5m2", "float8e5m2fnuz": "float8_e5m2fnuz", "float8e8m0": "float8_e8m0fnu",
+    "float6e2m3": "float6_e2m3fn", "float6e3m2": "float6_e3m2fn", "float4e2m1": "float4_e2m1fn",
+    "uint4": "uint4", "int4": "int4", "uint2": "uint2", "int2": "int2",
+}  # fmt: skip
+
 # What ORT means by "any": it has no tensors of complex or 6-bit numbers.
 ORT_TENSORS = tuple(f"tensor({name})" for name in NUMBERS if not name.startswith(("complex", "float6")))
 
@@ -26,6 +34,10 @@ ORT_TENSORS = tuple(f"tensor({name})" for name in NUMBERS if not name.startswith
 def type_string(number: int, names: dict[int, str] = NAMES) -> str:
     """`tensor(float)` for 1, `any` for 0, and `tensor(unknown:99)` for a number that we do not know."""
     return f"tensor({names.get(number, f'unknown:{number}')})" if number else ANY
+
+
+def is_float(element: str) -> bool:
+    return element == "double" or "float" in element
 
 
 def element_name(type_text: str) -> str:

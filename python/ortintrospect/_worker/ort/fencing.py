@@ -9,6 +9,7 @@ import numpy as np
 from ortintrospect import _native
 from ortintrospect._binary.installed_runtime import import_runtime
 from ortintrospect._protocol.run import Array, Feeds, Layout, Observation, Outputs, Overrun, RunSession
+from ortintrospect._session_run import run_for_bits
 from ortintrospect._worker.ort.sessions import InferenceSession, refusals
 
 _MARKER_SIZE = 77_777  # No other allocation of ORT's is likely to have it.
@@ -25,7 +26,7 @@ def hook_runtime() -> None:
 
 def run_once(session: InferenceSession, feeds: Feeds) -> Outputs:
     with refusals():
-        outputs = session.run(None, feeds)
+        outputs = run_for_bits(session, feeds)
     return [output if isinstance(output, np.ndarray) else None for output in outputs]
 
 

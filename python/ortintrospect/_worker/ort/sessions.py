@@ -139,10 +139,12 @@ def open_for_running(session: Session, values: Mapping[str, object]) -> Inferenc
 
 
 def run(request: RunModel) -> list[object]:
-    session = open_for_running(request.session, request.options)
+    from ortintrospect._session_run import runner_of  # Starting a worker imports no numpy before ORT does.
+
+    run_session = runner_of(open_for_running(request.session, request.options))
     set_stage(Stage.RUNNING_MODEL)
     with refusals():
-        outputs = session.run(None, request.feeds)
+        outputs = run_session(request.feeds)
         set_stage(Stage.RELEASING_SESSION)
-        del session  # A kernel's destructor is under test too.
+        del run_session  # A kernel's destructor is under test too.
     return list(outputs)
