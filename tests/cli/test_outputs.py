@@ -6,7 +6,9 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import zipfile
+from pathlib import Path
 
 import onnx
 import pytest
@@ -14,7 +16,7 @@ from click.testing import CliRunner
 
 import ortintrospect
 from ortintrospect.cli import commands
-from support import models
+from support import foreign, models
 from support.linking import example_library, link
 from support.scripted import domain, make, op
 
@@ -107,6 +109,92 @@ def test_python_calls_are_guarded_too(shell, tmp_path):
     with pytest.raises(ortintrospect.InputError, match="also an input"):
         ortintrospect.stamp_model(tmp_path / "model.onnx", manifest, output=manifest)
     ortintrospect.save_manifest(ortintrospect.load_manifest(manifest), manifest)  # no command is running
+
+
+def invoke(line):
+    """The command line in this process, which is much cheaper than a shell."""
+    return CliRunner().invoke(commands, line.split())
+
+
+@pytest.fixture
+def manifest(shell, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ortintrospect.save_manifest(ortintrospect.scan(example_library(), probe=False), "ops.json")
+
+
+CODE = {
+    "dll": foreign.dll(),
+    "truncated dll": foreign.dll()[:40],
+    "dylib": foreign.dylib(),
+    "32-bit dylib": b"\xce" + foreign.dylib()[1:],
+    "big-endian dylib": b"\xfe\xed\xfa\xcf" + foreign.dylib()[4:],
+    "fat dylib": foreign.fat(foreign.dylib()),
+    "swapped fat dylib": b"\xbe\xba\xfe\xca" + foreign.fat(foreign.dylib())[4:],
+    "static library": b"!<arch>\n",
+    "webassembly": b"\0asm\1\0\0\0",
+    "script": b"#!/bin/sh\n",
+}
+QUICK_WRITERS = (
+    "scan ops.json -o",
+    "export ops.json -o",
+    "docs ops.json -o",
+    "diff ops.json ops.json --junit",
+    "model set model.onnx a=b -o",
+    "model stamp model.onnx --lib ops.json -o",
+)
+
+
+def test_no_output_replaces_code_of_any_platform(manifest):
+    for content in CODE.values():
+        Path("victim").write_bytes(content)
+        for command in QUICK_WRITERS:
+            result = invoke(f"{command} victim")
+            assert result.exit_code == 2 and "is a library or a program" in result.output, command
+            assert Path("victim").read_bytes() == content
+
+
+def test_text_that_starts_like_a_dll_is_replaced(manifest):
+    Path("notes").write_text("MZ is for Mozambique, and PE for Peru.\n" * 9)
+    assert invoke("scan ops.json -o notes").exit_code == 0
+    assert ortintrospect.load_manifest("notes")
+
+
+@pytest.mark.parametrize("spelling", ["libs/lib.so/", "absent/../libs/lib.so", "ops.json/.", "cached.onnx"])
+def test_no_spelling_of_a_path_gets_past_the_guard(manifest, spelling):
+    shutil.copy("model.onnx", "blob")
+    os.symlink("blob", "cached.onnx")
+    before = (victim := Path(os.path.realpath(spelling))).read_bytes()
+    assert (invoke(f"scan ops.json -o {spelling}").exit_code, victim.read_bytes()) == (2, before)
+
+
+def test_a_read_only_file_is_neither_replaced_nor_edited(manifest):
+    Path("victim").write_text("# mine")
+    before = {name: Path(name).read_bytes() for name in ("victim", "model.onnx")}
+    for name in before:
+        os.chmod(name, 0o444)
+    edits = ["model set model.onnx a=b", "model stamp model.onnx --lib ops.json"]
+    for command in [*(f"{each} victim" for each in QUICK_WRITERS), *edits]:
+        result = invoke(command)
+        assert result.exit_code == 2 and "is read-only" in result.output, command
+    assert {name: Path(name).read_bytes() for name in before} == before
+    assert invoke("model set model.onnx a=b -o copy.onnx").exit_code == 0
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="Needs a writable /dev/shm")
+def test_a_docs_file_under_dev_is_only_added_to(manifest):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        (docs := Path(folder, "ops.toml")).write_text('title = "Mine"\n')
+        assert invoke(f"docs ops.json -o {docs}").exit_code == 0
+        assert docs.read_text().startswith('title = "Mine"\n\n[ops.')
+
+
+def test_a_docs_file_and_a_source_of_entries_are_inputs_in_python_too(manifest):
+    Path("ops.toml").write_text("# mine")
+    with pytest.raises(ortintrospect.InputError, match="also an input"):
+        ortintrospect.annotate_model("model.onnx", "ops.json", "ops.toml", docs="ops.toml")
+    ortintrospect.set_metadata("model.onnx", {"a": "b"}, output="other.onnx")
+    with pytest.raises(ortintrospect.InputError, match="also an input"):
+        ortintrospect.set_metadata("model.onnx", ortintrospect.read_model("other.onnx"), output="other.onnx")
 
 
 def test_two_outputs_cannot_share_a_file(shell, tmp_path):

@@ -155,6 +155,23 @@ def test_the_life_of_a_contract(project, body, file):
     attempt("one.so", passed=1)
 
 
+def test_updating_a_contract_replaces_no_input_and_no_read_only_file(project):
+    (docs := project.path / "ops.toml").write_text("# mine")
+    (frozen := project.path / "frozen.json").write_text("{}")
+    frozen.chmod(0o444)
+    project.makepyfile("""
+        import pytest
+
+        @pytest.mark.ort_library("one.so", docs="ops.toml", probe=False)
+        @pytest.mark.parametrize("file", ["ops.toml", "frozen.json", "two.so"])
+        def test_it(ort_contract, file): ort_contract(file)
+    """)
+    result = run(project, "--ort-update-contract")
+    result.assert_outcomes(failed=3)
+    result.stdout.fnmatch_lines(["*is also an input*", "*is read-only*", "*is a library*"])
+    assert (docs.read_text(), frozen.read_text()) == ("# mine", "{}")
+
+
 def test_a_contract_of_several_libraries(project):
     project.makepyfile("def test_it(ort_contract): assert not ort_contract().findings")
     both = ["--ort-library=one.so", "--ort-library=two.so"]

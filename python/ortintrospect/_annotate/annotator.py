@@ -26,6 +26,7 @@ from ortintrospect._scan.scans import resolve
 from ortintrospect._util import guard
 from ortintrospect._util.guard import StrPath
 from ortintrospect._util.text import some
+from ortintrospect._util.writing import check_target
 from ortintrospect.errors import InputError, ModelError
 from ortintrospect.library import Targets
 from ortintrospect.schema import CPU
@@ -46,8 +47,8 @@ def annotate_model(
     if not isinstance(output, str | os.PathLike):
         raise InputError(f"A {type(output).__name__} is not a path for the copy.", "Give a new file's path.")
     options.setdefault("probe", bool(options.get("examples")))
-    how = ScanOptions(**options)
     with guard.protecting_inputs(), on_disk(model) as read:
+        how = ScanOptions(**options)
         _refuse_harm(read, os.fspath(output))
         return annotate_with(read, _catalog(read, libraries, how), os.fspath(output), how.timeout)
 
@@ -59,7 +60,7 @@ def _refuse_harm(model: Model, output: str) -> None:
             "Annotate the .onnx model that it was made from.",
         )
     guard.protect([model.path])
-    guard.check_output(output, is_descriptor=True, is_model=True)
+    check_target(output, is_model=True)
     rewriting.check_external_data(model, output)
     if left := [file.location for file in rewriting.left_behind(model, output)]:
         raise InputError(

@@ -2,7 +2,9 @@
 
 import struct
 
-MAGIC = b"\x7fELF"
+from ortintrospect._util import signatures
+
+MAGIC = signatures.ELF
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SEGMENT = struct.Struct("<IIQQQQQQ")
 TAG = struct.Struct("<QQ")

@@ -7,7 +7,8 @@ from typing import BinaryIO
 
 from ortintrospect._binary.elf_header import MAGIC
 from ortintrospect._binary.image import DamagedError, Image, OtherKindError, UnreadableError
-from ortintrospect._binary.other_files import MACH_O, STATIC_LIBRARY, describe_other_file
+from ortintrospect._binary.other_files import describe_other_file
+from ortintrospect._util.signatures import MACH_O, STATIC_LIBRARY
 
 _LIBRARY_NAME = re.compile(r"(?i)\.(so(\.\d+)*|dll|pyd|dylib|jnilib)$")
 _FIRST_CLASS_VERSION = 45  # A Java class starts like a fat file, with its version for the count of slices.

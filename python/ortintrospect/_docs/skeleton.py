@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from ortintrospect import limits
 from ortintrospect._docs.file import Docs, parse_docs
 from ortintrospect._docs.places import quoted, spell
+from ortintrospect._util import guard
 from ortintrospect._util.files import read_text
 from ortintrospect._util.text import printable
-from ortintrospect._util.writing import locked, replacing
+from ortintrospect._util.writing import descriptor_named, locked, replacing
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library
 from ortintrospect.schema import Attribute, Op, Parameter, are_twins
@@ -31,10 +32,12 @@ def skeleton(libraries: Sequence[Library]) -> str:
 
 def write_skeleton(libraries: Sequence[Library], path: str) -> int:
     """A file that exists keeps all its text. Gives the number of ops and attributes that were added."""
-    if not os.path.isfile(path) or not os.path.getsize(path) or path.startswith("/dev/"):
+    real = os.path.realpath(path)
+    if descriptor_named(path) is not None or not os.path.isfile(real) or not os.path.getsize(real):
         with replacing(path) as file:
             file.write(skeleton(libraries).encode())
         return len(_by_key(libraries))
+    guard.check_output(path, is_descriptor=False, is_model=False)
     with locked(path):
         old = read_text(path, limits.DOCS_SIZE)
         if blocks := list(_additions(parse_docs(path, old), libraries)):

@@ -13,7 +13,7 @@ from ortintrospect._model.onnx_values import encoded_entry, entry
 from ortintrospect._model.reading import read_model
 from ortintrospect._model.window import Window
 from ortintrospect._util.frozen import FrozenMap
-from ortintrospect._util.guard import StrPath, protecting_inputs
+from ortintrospect._util.guard import StrPath, protect, protecting_inputs
 from ortintrospect._util.writing import locked
 from ortintrospect.errors import InputError, ModelError
 
@@ -48,7 +48,10 @@ def set_metadata(
         "version": version,
     }
     removed = [remove] if isinstance(remove, str) else list(remove)
-    return apply(Edit(files, written, fields, replace, removed), path, output)
+    with protecting_inputs():
+        if isinstance(values, Model) and values.origin.content is None:
+            protect([values.path])
+        return apply(Edit(files, written, fields, replace, removed), path, output)
 
 
 def apply(edit: Edit, path: StrPath, output: StrPath | None) -> FrozenMap[str]:

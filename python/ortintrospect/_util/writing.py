@@ -23,17 +23,36 @@ def replacing(path: StrPath, *, is_model: bool = False, is_edit: bool = False) -
 
     A device, a pipe or a name for an open descriptor, such as /dev/stdout, is written to as it stands.
     """
-    try:
-        descriptor = None if is_edit else _descriptor_named(path)
-        if not is_edit:
-            guard.check_output(path, is_descriptor=descriptor is not None, is_model=is_model)
-        if descriptor is not None or (os.path.exists(path) and not os.path.isfile(path)):
+    with _explaining_failure(path):
+        descriptor = None if is_edit else descriptor_named(path)
+        check_target(path, is_model=is_model, is_edit=is_edit)
+        if descriptor is not None or _is_special(path):
             with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
                 yield stream
         else:
-            with _renamed_over(os.path.realpath(path)) as file:
+            with _renamed_over(real := os.path.realpath(path)) as file:
                 yield file
-            guard.protect([path], is_input=False)
+            guard.protect([real], is_input=False)
+
+
+def check_target(path: StrPath, *, is_model: bool = False, is_edit: bool = False) -> None:
+    """Raise if `replacing` would refuse `path`. This lets a caller fail before its work."""
+    is_descriptor = not is_edit and descriptor_named(path) is not None
+    if not is_edit:
+        guard.check_output(path, is_descriptor=is_descriptor, is_model=is_model)
+    if not is_descriptor:
+        guard.check_not_read_only(path, is_edit=is_edit)
+
+
+def _is_special(path: StrPath) -> bool:
+    """Whether it names something other than a regular file, such as a device or a pipe."""
+    return any(os.path.exists(end) and not os.path.isfile(end) for end in (path, os.path.realpath(path)))
+
+
+@contextmanager
+def _explaining_failure(path: StrPath) -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -75,8 +94,11 @@ def _renamed_over(target: str) -> Iterator[BinaryIO]:
             remove_quietly(temporary)
 
 
-def _descriptor_named(path: StrPath) -> int | None:
-    """1 for /dev/stdout. Opening such a name anew would truncate a log that the shell appends to."""
+def descriptor_named(path: StrPath) -> int | None:
+    """The open descriptor that `path` stands for, such as 1 for /dev/stdout, or None.
+
+    Opening such a name anew would truncate a log that the shell appends to.
+    """
     place = os.path.abspath(path)
     for _ in range(_MOST_LINKS):
         folder, name = os.path.split(place)

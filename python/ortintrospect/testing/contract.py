@@ -1,7 +1,8 @@
 """The `ort_contract` fixture."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 
 import pytest
@@ -10,19 +11,19 @@ from ortintrospect._api import diff
 from ortintrospect._diff.report import DiffReport
 from ortintrospect._report import waivers
 from ortintrospect._settings import read_settings
-from ortintrospect._util.guard import StrPath
+from ortintrospect._util.guard import StrPath, protecting_inputs
 from ortintrospect.errors import Error
 from ortintrospect.findings import Report
-from ortintrospect.library import Library
 from ortintrospect.manifest import save_manifest
-from ortintrospect.testing.selection import ini_folder
+from ortintrospect.testing.selection import Selection, ini_folder
 
 _UPDATE = "run pytest with --ort-update-contract and commit the result"
 
 
 class Contract:
-    def __init__(self, test: pytest.Item, libraries: Sequence[Library], timeout: float | None = None) -> None:
-        self._test, self._libraries, self._timeout = test, libraries, timeout
+    def __init__(self, test: pytest.Item, selection: Selection) -> None:
+        self._test, self._libraries = test, selection.require()
+        self._timeout, self._inputs = selection.timeout, selection.inputs
         self.called = False
 
     def __call__(self, path: StrPath | None = None) -> Report:
@@ -32,7 +33,8 @@ class Contract:
         manifest = self._locate(path)
         try:
             if self._test.config.getoption("ort_update_contract"):
-                save_manifest(self._libraries, manifest)
+                with protecting_inputs(self._inputs):
+                    save_manifest(self._libraries, manifest)
             if not os.path.exists(manifest):
                 pytest.fail(f"The contract {manifest} is missing. To write it, {_UPDATE}.", pytrace=False)
             settings = read_settings(start=self._test.config.rootpath)

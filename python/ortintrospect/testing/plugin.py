@@ -101,8 +101,7 @@ def ort_contract(request: pytest.FixtureRequest) -> Contract:
     """`ort_contract(path=None)` fails the test if the libraries break that manifest, or if it is missing."""
     from ortintrospect.testing.contract import Contract
 
-    selection = _selector(request.config).select(request.node)
-    contract = Contract(request.node, selection.require(), selection.timeout)
+    contract = Contract(request.node, _selector(request.config).select(request.node))
     request.node.stash[_CONTRACT] = contract
     return contract
 

@@ -1,14 +1,17 @@
 """Which libraries a test is about: from its marker, the command line or the ini file."""
 
+from __future__ import annotations
+
 import inspect
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from ortintrospect._scan_api import scan, scan_all
+from ortintrospect._util import guard
 from ortintrospect._util.text import printable
 from ortintrospect.errors import Error
 from ortintrospect.library import Library, Target
@@ -26,6 +29,7 @@ class Selection:
     libraries: tuple[Library, ...] = ()
     problem: str = ""
     timeout: float | None = None
+    inputs: guard.Protected = field(default_factory=dict)  # the files that the scan read
 
     def require(self) -> tuple[Library, ...]:
         if self.problem:
@@ -105,9 +109,10 @@ def _scan(targets: list[Target], options: dict[str, Any]) -> Selection:
             problem=f"The ort_library marker has no {unknown[0]}=; it takes {', '.join(allowed)}."
         )
     try:
-        libraries = scan_all(targets, **options)
+        with guard.protecting_inputs() as inputs:
+            libraries = scan_all(targets, **options)
         if libraries.failures:
             raise libraries.failures[0].error
-        return Selection(tuple(libraries), timeout=options.get("timeout"))
+        return Selection(tuple(libraries), timeout=options.get("timeout"), inputs=inputs)
     except Error as error:
         return Selection(problem=f"{type(error).__name__}: {error}")

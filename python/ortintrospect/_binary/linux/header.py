@@ -21,14 +21,13 @@ from ortintrospect._binary.elf_header import (
 )
 from ortintrospect._binary.other_files import (
     COPY_AGAIN,
-    MACH_O,
     NO_LOAD,
-    STATIC_LIBRARY,
     Problem,
     describe_other_file,
     describe_other_machine,
     require_library,
 )
+from ortintrospect._util.signatures import MACH_O, STATIC_LIBRARY
 from ortintrospect.errors import explain_os_error
 
 _DT_FLAGS_1 = 0x6FFFFFFB

@@ -10,12 +10,12 @@ from typing import BinaryIO
 from ortintrospect._binary.other_files import (
     COPY_AGAIN,
     NO_LOAD,
-    STATIC_LIBRARY,
     Problem,
     describe_other_file,
     describe_other_machine,
     require_library,
 )
+from ortintrospect._util.signatures import STATIC_LIBRARY
 
 MACHINE = 0x8664
 IS_DLL = 0x2000
