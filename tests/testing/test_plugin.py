@@ -1,9 +1,13 @@
 """The pytest plugin's options, marker, scan fixtures and contract."""
 
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
+from support.cache import cached
 from support.cases import library
 from support.scripted import domain, make, op
 
@@ -42,6 +46,26 @@ def test_it_adds_no_test_and_imports_nothing_until_it_is_used(project):
             assert not {"numpy", "onnx", "onnxruntime", "click", "elftools"} & set(sys.modules)
     """)
     assert passed(project.runpytest_subprocess("-rA", *_ONLY_OURS, "--ort-library=one.so")) == ["test_it"]
+
+
+@pytest.mark.slow
+def test_it_works_under_pytest_6(project, monkeypatch):
+    def install(folder):
+        subprocess.run(
+            [sys.executable, "-m", "pip", "install", "-q", "-t", folder, "pytest==6.2.5"], check=True
+        )
+
+    monkeypatch.setenv("PYTHONPATH", str(cached("pytest-6.2.5", install)), prepend=os.pathsep)
+    project.makepyfile("""
+        import pytest
+
+        def test_unrelated(): assert pytest.__version__ == "6.2.5"
+
+        @pytest.mark.ort_library("one.so", probe=False)
+        def test_ours(ort_op, ort_contract): ort_contract("ops.json")
+    """)
+    result = project.runpytest_subprocess("-rA", "-p", "ortintrospect", "--ort-update-contract")
+    assert passed(result) == ["test_ours[test.ops::Foo]", "test_unrelated"]
 
 
 def test_a_marker_beats_the_option_which_beats_the_ini_file(project, monkeypatch):

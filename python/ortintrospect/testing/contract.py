@@ -15,7 +15,7 @@ from ortintrospect._util.guard import StrPath, protecting_inputs
 from ortintrospect.errors import Error
 from ortintrospect.findings import Report
 from ortintrospect.manifest import save_manifest
-from ortintrospect.testing.selection import Selection, ini_folder
+from ortintrospect.testing.selection import Selection, folder_of, ini_folder
 
 _UPDATE = "run pytest with --ort-update-contract and commit the result"
 
@@ -52,7 +52,7 @@ class Contract:
         config = self._test.config
         if path is None:
             return os.path.join(ini_folder(config), config.getini("ort_contract"))
-        places = [os.path.join(folder, path) for folder in (self._test.path.parent, config.rootpath)]
+        places = [os.path.join(folder, path) for folder in (folder_of(self._test), config.rootpath)]
         # A new file goes where its folder is.
         usable = [*filter(os.path.exists, places), *(p for p in places if os.path.isdir(os.path.dirname(p)))]
         return (usable or places)[0]

@@ -1,6 +1,7 @@
 """The pytest plugin: its options, hooks and fixtures.
 
 pytest imports this in every run, so the rest of the package is imported only once a test asks for a fixture.
+For the same reason it uses nothing that pytest 6 lacks, such as the stash.
 """
 
 from __future__ import annotations
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
     from ortintrospect.testing.running import Clients, OpRunner
     from ortintrospect.testing.selection import Selector
 
-_SELECTOR: pytest.StashKey[Selector] = pytest.StashKey()
-_CONTRACT: pytest.StashKey[Contract] = pytest.StashKey()
+_SELECTOR = "ortintrospect-selector"  # its name among pytest's plugins
+_contracts: dict[pytest.Item, Contract] = {}  # of the tests that are running
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -49,17 +50,18 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def pytest_runtest_call(item: pytest.Item) -> None:
     """A test that asks for `ort_contract` and never calls it must not pass with nothing compared."""
     __tracebackhide__ = True
-    contract = item.stash.get(_CONTRACT, None)
+    contract = _contracts.get(item)
     if contract and not contract.called:
         contract()
 
 
 def _selector(config: pytest.Config) -> Selector:
-    if _SELECTOR not in config.stash:
-        from ortintrospect.testing.selection import Selector
+    from ortintrospect.testing.selection import Selector
 
-        config.stash[_SELECTOR] = Selector(config)
-    return config.stash[_SELECTOR]
+    selector: Selector | None = config.pluginmanager.get_plugin(_SELECTOR)
+    if selector is None:
+        config.pluginmanager.register(selector := Selector(config), _SELECTOR)
+    return selector
 
 
 @pytest.fixture(scope="session")
@@ -97,13 +99,14 @@ def ort_op(_ort_op: Op) -> Op:
 
 
 @pytest.fixture
-def ort_contract(request: pytest.FixtureRequest) -> Contract:
+def ort_contract(request: pytest.FixtureRequest) -> Iterator[Contract]:
     """`ort_contract(path=None)` fails the test if the libraries break that manifest, or if it is missing."""
     from ortintrospect.testing.contract import Contract
 
     contract = Contract(request.node, _selector(request.config).select(request.node))
-    request.node.stash[_CONTRACT] = contract
-    return contract
+    _contracts[request.node] = contract
+    yield contract
+    del _contracts[request.node]
 
 
 @pytest.fixture

@@ -41,6 +41,11 @@ def ini_folder(config: pytest.Config) -> Path:
     return config.inipath.parent if config.inipath else config.rootpath
 
 
+def folder_of(test: pytest.Item) -> Path:
+    """The folder of the test's file. pytest 6 has only `fspath`."""
+    return Path(getattr(test, "path", None) or test.fspath).parent
+
+
 def locate(name: Target, *folders: Path) -> Target:
     """A path under the first of `folders` that has it. A package's name or a Library stays as it is."""
     if not isinstance(name, str | os.PathLike):
@@ -62,7 +67,7 @@ class Selector:
         marker = test.get_closest_marker("ort_library")
         if marker is None:
             return self._scan(self._default, {})
-        marked = [locate(name, test.path.parent, self._config.rootpath) for name in marker.args]
+        marked = [locate(name, folder_of(test), self._config.rootpath) for name in marker.args]
         return self._scan(marked or self._default, dict(marker.kwargs))
 
     def library(self, parameter: tuple[Selection, int] | None) -> Library:
