@@ -106,12 +106,13 @@ def test_external_data_stays_where_it_is(external):
         ("model.onnx", "also an input"),
         ("link", "also an input"),
         ("weights", "also an input|holds the weights"),
-        ("away/out.onnx", "away from its external data"),
+        ("away/out.onnx", "is not the data of model.onnx"),
     ],
 )
 def test_outputs_that_are_refused(external, output, words):
     folder = external.parent
     (folder / "away").mkdir()
+    (folder / "away/weights").write_bytes(bytes(4000))
     (folder / "link").symlink_to(external)
     before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     for given in (external, read_model(external)):

@@ -16,7 +16,6 @@ from onnx import helper, numpy_helper
 from ortintrospect import InputError, ModelError, read_model, set_metadata
 from ortintrospect._model import protobuf
 from ortintrospect._model.entry_files import read_entry_file
-from ortintrospect.errors import ModelWarning
 from support import model_strategies, models
 from support.cli import run_cli
 
@@ -198,8 +197,8 @@ def test_external_data_is_not_lost(external, tmp_path, recwarn):
     set_metadata(external, {"a": "b"}, output=tmp_path / "beside.onnx")
     assert not recwarn
     (tmp_path / "far").mkdir()
-    with pytest.warns(ModelWarning, match=r"away from its external data\. Copy weights\.bin"):
-        set_metadata(external, {"a": "b"}, output=(far := tmp_path / "far/model.onnx"))
+    set_metadata(external, {"a": "b"}, output=(far := tmp_path / "far/model.onnx"))
+    far.with_name("weights.bin").unlink()
     with pytest.raises(ModelError, match="is missing"):
         set_metadata(far, {"a": "c"})
     assert "weights.bin is missing" in run_cli("model", "show", far).stderr

@@ -25,7 +25,6 @@ from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
 from ortintrospect._util import guard
 from ortintrospect._util.guard import StrPath
-from ortintrospect._util.text import some
 from ortintrospect._util.writing import check_target
 from ortintrospect.errors import InputError, ModelError
 from ortintrospect.library import Targets
@@ -61,12 +60,6 @@ def _refuse_harm(model: Model, output: str) -> None:
         )
     guard.protect([model.path])
     check_target(output, is_model=True)
-    rewriting.check_external_data(model, output)
-    if left := [file.location for file in rewriting.left_behind(model, output)]:
-        raise InputError(
-            f"{output} would be away from its external data, {some(left)}. Nothing was written.",
-            f"Write the copy beside {model.name}, and then move it together with that data.",
-        )
 
 
 def _catalog(model: Model, libraries: Targets, options: ScanOptions) -> Catalog:

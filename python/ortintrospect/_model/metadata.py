@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 
 from ortintrospect._model import header, protobuf, rewriting
-from ortintrospect._model.edits import Edit, warn
+from ortintrospect._model.edits import Edit
 from ortintrospect._model.entry_files import of_model
 from ortintrospect._model.inspection import is_utf8
 from ortintrospect._model.model import Model
@@ -78,11 +78,8 @@ def write_metadata(
     """`entries` are all that the model is to have, and `fields` those of its header that change."""
     target = model.path if output is None else os.fspath(output)
     _refuse_harm(model, entries)
-    rewriting.check_external_data(model, target)
     is_edit = _is_in_place(model.path, output)
     rewriting.write(model, lambda window: _pieces(window, entries, fields), target, is_edit=is_edit)
-    if output is not None and (left := [file.location for file in rewriting.left_behind(model, target)]):
-        warn(f"{target} is away from its external data. Copy {', '.join(left)} beside it.")
     return FrozenMap(entries)
 
 

@@ -1,17 +1,16 @@
 """Writing an ONNX file anew, with some fields changed and all other bytes copied."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ortintrospect._model import protobuf
-from ortintrospect._model.graph import ExternalFile
+from ortintrospect._model.external_data import data_beside
 from ortintrospect._model.model import Model
 from ortintrospect._model.protobuf import Piece, Span
 from ortintrospect._model.window import Window, check_unchanged, reopened
 from ortintrospect._util.writing import replacing
-from ortintrospect.errors import InputError, LimitError, ModelError
+from ortintrospect.errors import LimitError
 
 Pieces = Sequence[Piece]
 
@@ -78,7 +77,10 @@ def nested(number: int, contents: Pieces) -> Pieces:
 
 
 def write(model: Model, draft: Callable[[Window], Pieces], target: str, *, is_edit: bool = False) -> None:
-    """`draft` makes the new file from the old one. `is_edit`: the target is the model's own file."""
+    """Write the file that `draft` makes from the old one, and the external data that it lacks at `target`.
+
+    `is_edit`: the target is the model's own file.
+    """
     with ExitStack() as reading:
         window = reading.enter_context(reopened(model.origin))
         pieces = draft(window)
@@ -87,39 +89,11 @@ def write(model: Model, draft: Callable[[Window], Pieces], target: str, *, is_ed
                 f"{model.name} would be larger than the 2 GiB that an ONNX file can be. Nothing was written.",
                 "Move its weights to external data.",
             )
-        with replacing(target, is_model=True, is_edit=is_edit) as file:
+        with (
+            data_beside(model, target, is_edit=is_edit),
+            replacing(target, is_model=True, is_edit=is_edit) as file,
+        ):
             protobuf.write(window, pieces, file)
             reading.close()  # Not every system can replace a file that is open.
             if is_edit:  # Another program may have changed it meanwhile.
                 check_unchanged(model.origin)
-
-
-def check_external_data(model: Model, target: str) -> None:
-    """Raise if some of it is lacking, or if `target` holds it."""
-    for file in _external_data(model):
-        if file.problem:
-            raise ModelError(
-                f"The external data file {file.location} {file.problem}. Nothing was written.",
-                "Put the whole file beside the model.",
-            )
-        if _same(file.path, target):
-            raise InputError(f"{target} holds the weights of {model.name}.", "Write to another file.")
-
-
-def left_behind(model: Model, target: str) -> list[ExternalFile]:
-    """The files of external data that a model at `target` would not find."""
-    beside = os.path.dirname(target)
-    return [
-        file for file in _external_data(model) if not _same(file.path, os.path.join(beside, file.location))
-    ]
-
-
-def _external_data(model: Model) -> list[ExternalFile]:
-    return [
-        replace(file, path=model.beside_real_file(file.location)) if file.problem else file
-        for file in model.external_data
-    ]
-
-
-def _same(one: str, other: str) -> bool:
-    return os.path.exists(other) and os.path.samefile(one, other)

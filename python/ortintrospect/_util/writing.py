@@ -1,20 +1,23 @@
 """Writing files so that a failure, a signal or a second writer loses nothing."""
 
 import os
+import shutil
 import signal
 import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import BinaryIO
 
 from ortintrospect._util import guard
 from ortintrospect._util.errors import InputError
 from ortintrospect._util.file_system import file_calls
-from ortintrospect._util.files import remove_quietly
+from ortintrospect._util.files import reading, remove_quietly
 from ortintrospect._util.guard import StrPath
 
 _MOST_LINKS = 40
+_CHUNK = 1 << 20
 
 
 @contextmanager
@@ -33,6 +36,33 @@ def replacing(path: StrPath, *, is_model: bool = False, is_edit: bool = False) -
             with _renamed_over(real := os.path.realpath(path)) as file:
                 yield file
             guard.protect([real], is_input=False)
+
+
+@contextmanager
+def new_copy(source: str, path: str) -> Iterator[None]:
+    """Copy `source` to `path`, which must not exist, and make the folders that it needs.
+
+    All of that is removed again if the copying or the block fails.
+    """
+    with _cleaning_up_on_signals(), ExitStack() as undo:
+        with _explaining_failure(path), reading(source) as old:
+            for folder in reversed(Path(path).parents):
+                if not folder.is_dir():
+                    folder.mkdir()
+                    undo.callback(_remove_if_empty, folder)
+            mode = os.fstat(old.fileno()).st_mode & 0o066 | 0o600  # A private file's copy is private too.
+            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as new:
+                undo.callback(remove_quietly, path)
+                shutil.copyfileobj(old, new, _CHUNK)
+                new.flush()
+                os.fsync(new.fileno())
+        yield
+        undo.pop_all()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def check_target(path: StrPath, *, is_model: bool = False, is_edit: bool = False) -> None:

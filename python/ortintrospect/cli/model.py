@@ -20,7 +20,9 @@ from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.errors import ModelWarning
 
-_output = click.option("-o", "--output", metavar="OUT", help="Write a copy, and leave MODEL as it is.")
+_output = click.option(
+    "-o", "--output", metavar="OUT", help="Write a copy with its external data, and leave MODEL as it is."
+)
 
 
 @click.group(
