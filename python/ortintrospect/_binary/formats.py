@@ -9,6 +9,7 @@ from ortintrospect._binary.elf_header import MAGIC
 from ortintrospect._binary.image import DamagedError, Image, OtherKindError, UnreadableError
 from ortintrospect._binary.other_files import describe_other_file
 from ortintrospect._util.signatures import MACH_O, STATIC_LIBRARY
+from ortintrospect._util.text import has_controls
 
 _LIBRARY_NAME = re.compile(r"(?i)\.(so(\.\d+)*|dll|pyd|dylib|jnilib)$")
 _FIRST_CLASS_VERSION = 45  # A Java class starts like a fat file, with its version for the count of slices.
@@ -65,7 +66,7 @@ def _no_binary(path: str, head: bytes) -> UnreadableError:
         return OtherKindError("a linker script")
     # An archive keeps a link as a file that holds the target's path.
     target = head.decode("utf-8", "replace")
-    if target.isprintable() and os.path.isfile(os.path.join(os.path.dirname(path), target)):
+    if not has_controls(target) and os.path.isfile(os.path.join(os.path.dirname(path), target)):
         return OtherKindError(f"the text of a link to {target}")
     if known := describe_other_file(head):
         return DamagedError(*known)

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from ortintrospect._util.files import parse_toml
+from ortintrospect._util.text import CONTROL, inert_json
 
 KeyPath = tuple[str | int, ...]  # keys, and indices of lists
 
 
 def quoted(text: str) -> str:
-    """As a TOML string. Its escapes are JSON's, except that it has no surrogate pairs."""
+    """As a TOML string, whose escapes are JSON's. Only controls and CI commands are escaped."""
     escaped = json.dumps(text, ensure_ascii=False)
-    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in escaped)
+    return inert_json(re.sub(CONTROL, lambda found: f"\\u{ord(found[0]):04x}", escaped))
 
 
 def spell(path: KeyPath) -> str:

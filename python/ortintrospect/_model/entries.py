@@ -59,6 +59,6 @@ def from_words(words: Iterable[str]) -> dict[str, str]:
     for word in words:
         key, equals, value = word.partition("=")
         if not equals or not key:
-            raise InputError(f"{word!r:.80} is not KEY=VALUE.", "Quote a value that has spaces.")
+            raise InputError(f"'{word:.80}' is not KEY=VALUE.", "Quote a value that has spaces.")
         entries[key] = value
     return entries

@@ -12,6 +12,7 @@ from ortintrospect._model.graph import ExternalFile, Function, Graph, Imports, N
 from ortintrospect._model.window import Origin
 from ortintrospect._util.frozen import FrozenMap, Named
 from ortintrospect._util.text import count, printable, spelt
+from ortintrospect._util.wrapping import padded, width_of
 from ortintrospect.errors import InputError, ModelError
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType
@@ -188,8 +189,10 @@ def model_stamp(model: Model) -> Mapping[str, tuple[str, ...]]:
 
 
 def _block(title: str, rows: Mapping[str, str]) -> str:
-    width = min(max(len(printable(key)) for key in rows), 40)
-    lines = (f"  {printable(key):{width}}  {printable(text)}".rstrip() for key, text in rows.items())
+    width = min(max(width_of(printable(key)) for key in rows), 40)
+    lines = (
+        f"  {padded(printable(key), width)}  {printable(text)}".rstrip(" ") for key, text in rows.items()
+    )
     return "\n".join([printable(title), *lines])
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from ortintrospect._model.graph import Graph, Node
 from ortintrospect._model.model import Model
 from ortintrospect._protocol.placement import NodeKey
-from ortintrospect._util.text import printable
+from ortintrospect._util.text import has_controls, printable
 
 Status = Literal["placed", "added", "optimised away", "unknown"]
 
@@ -52,7 +52,7 @@ def entries(model: Model) -> list[Entry]:
     found = flatten(model.graph)
     uses = Counter(entry.name for entry in found)
     for place, entry in enumerate(found):
-        is_distinct = entry.name and entry.name.isprintable() and uses[entry.name] == 1
+        is_distinct = entry.name and not has_controls(entry.name) and uses[entry.name] == 1
         if model.format != "ort" and not is_distinct:
             found[place] = replace(entry, name=printable(entry.label))
     return found

@@ -11,7 +11,7 @@ from itertools import zip_longest
 from typing import TextIO, TypeVar
 
 from ortintrospect._util.text import inert_json, printable
-from ortintrospect._util.wrapping import width_of, words_of, wrap
+from ortintrospect._util.wrapping import padded, width_of, words_of, wrap
 
 T = TypeVar("T")
 
@@ -76,9 +76,9 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, indent
     cells = [[printable(cell) for cell in row] for row in rows]
     columns = list(zip(headers, *cells, strict=True))
     if (room := terminal_width(sys.stdout)) is None:
-        padded = [min(max(map(len, column)), _WIDEST_PADDING) for column in columns]
+        sizes = [min(max(map(width_of, column)), _WIDEST_PADDING) for column in columns]
         for row in (headers, *cells):
-            print(" " * indent + "  ".join(map(str.ljust, row, padded)).rstrip())
+            print(" " * indent + "  ".join(map(padded, row, sizes)).rstrip(" "))
     elif widths := _column_widths(columns, room - indent - _GAP * (len(columns) - 1)):
         _print_row(headers, widths, indent, [_DIM] * len(headers))
         for row in cells:
@@ -93,7 +93,7 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, indent
 def _column_widths(columns: Sequence[Sequence[str]], room: int) -> list[int] | None:
     """Each column gets its longest word, and the narrowest grow first. None if the words do not fit."""
     wanted = [max(map(width_of, column)) for column in columns]
-    widths = [max(width_of(word.rstrip()) for word in words_of(" ".join(column))) for column in columns]
+    widths = [max(width_of(word.rstrip(" ")) for word in words_of(" ".join(column))) for column in columns]
     if sum(widths) > room:
         return None
     for _ in range(room - sum(widths)):
@@ -103,13 +103,13 @@ def _column_widths(columns: Sequence[Sequence[str]], room: int) -> list[int] | N
 
 
 def _print_row(row: Sequence[str], widths: Sequence[int], indent: int, styles: Sequence[str]) -> None:
-    wrapped = [wrap(cell, width) for cell, width in zip(row, widths, strict=True)]
+    wrapped = [list(map(printable, wrap(cell, width))) for cell, width in zip(row, widths, strict=True)]
     for parts in zip_longest(*wrapped, fillvalue=""):
         line = " " * indent
         for index, part in enumerate(parts):
             shown = _styled(part, styles[index]) if part and index < len(styles) else part
             line += shown + " " * (widths[index] - width_of(part) + _GAP)
-        print(line.rstrip())
+        print(line.rstrip(" "))
 
 
 def _styled(text: str, style: str) -> str:

@@ -51,7 +51,7 @@ def _html(tokens: Sequence[Token], top_heading: int) -> Iterator[str]:
         elif token.type == "softbreak":
             yield " "
         elif not token.tag:
-            yield escape(re.sub(r"\s", " ", token.content))
+            yield escape(re.sub(r"[\t-\r]", " ", token.content))
         elif not token.hidden:
             tag = f"h{min(int(token.tag[1]) - 1 + top_heading, 6)}" if "heading" in token.type else token.tag
             start = f' start="{int(token.attrs["start"])}"' if "start" in token.attrs else ""

@@ -4,9 +4,20 @@ import re
 from collections.abc import Iterable
 
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+# All that is not ordinary text. `str.isprintable` also rejects spaces, joiners and newer characters.
+CONTROL = (
+    r"[\x00-\x1f\x7f-\x9f"  # what controls a terminal
+    r"\u2028\u2029"  # line breaks
+    r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # what reorders text: Unicode's Bidi_Control
+    r"\ud800-\udfff\ufffe\uffff]"  # bytes that are not UTF-8, and what XML cannot hold
+)
 # CI runners obey a line that starts with `::`, and `##[`, `##vso[` or `##teamcity[` anywhere in one.
-_LINE_COMMAND = r"(?m)^(\s*):(?=:)"
-_INLINE_COMMAND = r"#(?=#\w*\[)"
+# They trim any kind of space first, and .NET's comparisons pass over joiners and the like. So a mark or a
+# space that is not ASCII does not count as breaking a command.
+_MARK = r"[^\w\x00-\x7f]"
+_LINE_COMMAND = rf"(?m)^([^\w!-~\n]*):(?={_MARK}*:)"
+_INLINE_COMMAND = rf"#(?={_MARK}*#(?:\w|{_MARK})*\[)"
+_PLAIN_SPACE = r"[ \t-\r\x1c-\x1f\x85\u2028\u2029]+"
 
 
 def decode(raw: bytes) -> str:
@@ -21,13 +32,23 @@ def encode(text: str) -> bytes:
 def printable(text: str, *, keep: str = "") -> str:
     """`text` on one line, with controls, direction marks, invalid bytes and CI commands escaped.
 
-    Characters in `keep` (a newline, say) are left as they are.
+    Ordinary text of any script stays whole, as do the characters in `keep` (a newline, say).
     """
     if not text.isprintable():
-        text = "".join(char if char.isprintable() or char in keep else _escape(char) for char in text)
-    if "::" in text:
+        text = re.sub(CONTROL, lambda found: found[0] if found[0] in keep else _escape(found[0]), text)
+    if text.count(":") > 1:
         text = re.sub(_LINE_COMMAND, r"\1\\x3a", text)
-    return re.sub(_INLINE_COMMAND, r"\\x23", text) if "##" in text else text
+    return re.sub(_INLINE_COMMAND, r"\\x23", text) if "#" in text else text
+
+
+def has_controls(text: str) -> bool:
+    """Whether it holds a character that `printable` escapes."""
+    return re.search(CONTROL, text) is not None
+
+
+def one_line(text: str) -> str:
+    """Make each run of spaces, tabs and line breaks one space. Unlike `str.split`, keep other spaces."""
+    return re.sub(_PLAIN_SPACE, " ", text).strip(" ")
 
 
 def inert_json(text: str) -> str:
