@@ -80,6 +80,26 @@ def test_only_what_holds_for_every_size_is_written(annotate, op, shape, expected
     assert_true(result, *[(4, 3)] if shape == "4, 3" else [(1, 3), (4, 3), (6000, 3)])
 
 
+@pytest.mark.parametrize(
+    ("op", "given", "expected"),
+    [
+        ("Pad", ["n", 3], (None, 3)),
+        ("Pad", [-1, 3], (None, 3)),
+        ("Squeeze", ["n", 3], None),
+        ("Static", ["n", 3], ("n", 3)),
+        ("OnlyType", [2, 3], None),
+    ],
+)
+def test_infer_shapes_and_onnx_answer_as_annotate_does(op, given, expected):
+    library = kernels.only(annotated.library(), op)
+    assert library[op].infer_shapes([given]) == (TensorType("tensor(float)", expected),)
+    model = models.parse(f"g (float[{', '.join(map(str, given))}] x) => (y) {{ y = cases.{op}(x) }}", OPSETS)
+    with ortintrospect.registered_in_onnx(library):
+        (output,) = read_model(onnx.shape_inference.infer_shapes(model, strict_mode=True)).outputs
+    shown = re.sub(r"unk__\d+", "?", str(TensorType(output.type, output.shape)))  # onnx names what is open.
+    assert shown == str(TensorType("tensor(float)", expected))
+
+
 def test_a_size_that_is_one_of_two_gets_neither_name(annotate):
     _, found = annotate("{ a = cases.Widest(x, x) y = cases.Widest(x, w) }", "float[n] x, float[m] w")
     assert found == {"a": "(float)[n]", "y": "(float)[?]"}

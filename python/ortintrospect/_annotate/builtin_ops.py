@@ -4,11 +4,12 @@ import struct
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from ortintrospect._annotate import open_sizes, sizes
+from ortintrospect._annotate import sizes
 from ortintrospect._annotate.merging import cleaned, contradict, merged
 from ortintrospect._check import standard
 from ortintrospect._check.uses import UNKNOWN, Known, Use
 from ortintrospect._model.graph import Shape
+from ortintrospect._semantics import open_sizes
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType
 

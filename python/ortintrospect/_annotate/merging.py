@@ -3,10 +3,9 @@
 from collections.abc import Container
 
 from ortintrospect._model.graph import Shape
+from ortintrospect._semantics.open_sizes import Dimension, without_negative_sizes
 from ortintrospect._semantics.shapes import conflict
 from ortintrospect.values import TensorType
-
-Dimension = int | str | None
 
 
 def is_tensor(value: TensorType) -> bool:
@@ -14,12 +13,10 @@ def is_tensor(value: TensorType) -> bool:
 
 
 def cleaned(value: TensorType) -> TensorType:
-    """Some exporters write an open dimension as -1, with which inference would compute."""
-    if value.shape is None:
-        return value
+    """Without negative sizes, and without the shape of what is no tensor."""
     if value.type and not is_tensor(value):
         return TensorType(value.type)
-    return TensorType(value.type, tuple([None if _is_negative(dim) else dim for dim in value.shape]))
+    return without_negative_sizes(value)
 
 
 def contradict(one: TensorType, other: TensorType) -> bool:

@@ -9,9 +9,9 @@ import struct
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from ortintrospect._annotate.merging import Dimension
 from ortintrospect._check.uses import Known, Use, load
 from ortintrospect._model.graph import Shape
+from ortintrospect._semantics.open_sizes import Dimension
 from ortintrospect.values import Tensor, TensorType
 
 Given = Sequence[Known | None]

@@ -67,15 +67,13 @@ def _input(op: Op, context: InferenceContext, index: int) -> TensorType | None:
 
 
 def _run(op: Op, function: ShapeFunction, context: InferenceContext, inputs: Inputs) -> Sequence[TensorType]:
-    # The C API shows an input of unknown rank as a scalar, so shapes made from one would be wrong.
-    ranked = all(given is None or given.shape is not None for given in inputs)
     try:
-        found = function(op, inputs, _attributes(op, context), context.get_num_outputs())
+        return function(op, inputs, _attributes(op, context), context.get_num_outputs())
     except Error as error:  # ORT goes on without the shapes too
-        if ranked:
+        # An input of unknown rank is shown as a scalar, which a sound function may refuse.
+        if all(given is None or given.shape is not None for given in inputs):
             warnings.warn(printable(f"No shapes for {op.qualified_name}: {error.cause}"), stacklevel=1)
         return ()
-    return found if ranked else [TensorType(output.type) for output in found]
 
 
 def _attributes(op: Op, context: InferenceContext) -> dict[str, Value]:

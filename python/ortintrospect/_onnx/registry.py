@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,13 +14,16 @@ from typing import TYPE_CHECKING
 import onnx
 from onnx.onnx_cpp2py_export import defs as native
 
+from ortintrospect._binary.installed_release import installed_or_newest
 from ortintrospect._onnx import hooks
 from ortintrospect._onnx.hooks import Key
 from ortintrospect._onnx.inference import Inputs, infer
 from ortintrospect._onnx.schema import to_onnx
-from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._protocol.search import Outcome
+from ortintrospect._scan.live import shape_error
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
+from ortintrospect._scan.shape_functions import Answer, ShapeFunctions
 from ortintrospect._util.source import Source
 from ortintrospect._util.text import printable
 from ortintrospect.errors import InputError
@@ -40,7 +43,8 @@ class _Shapes:
     """A library's shape functions, in one worker that starts when it is first needed."""
 
     def __init__(self, source: Source, timeout: float | None) -> None:
-        self._live = LiveLibrary(source, timeout)
+        self._functions = ShapeFunctions(source, timeout, installed_or_newest())
+        self._answers: dict[Hashable, Answer] = {}  # Each takes several calls, and models repeat their nodes.
         self._lock = threading.Lock()
         self.users = 0  # registered ops
 
@@ -50,13 +54,19 @@ class _Shapes:
         with self._lock:
             if not self.users:  # a copy of the schema has outlived its block
                 return ()
-            return self._live.infer_shapes(op, inputs, attributes, outputs)
+            key = (op.domain, op.name, tuple(inputs), repr(attributes), outputs)
+            if key not in self._answers:
+                self._answers[key] = self._functions.ask(op, inputs, attributes, outputs)
+            answer = self._answers[key]
+        if not answer.outputs and answer.result.outcome is not Outcome.OK:
+            raise shape_error(op, answer.result)
+        return tuple(answer.outputs)
 
     def release(self) -> None:
         with self._lock:
             self.users -= 1
             if not self.users:
-                self._live.close()
+                self._functions.close()
 
 
 @dataclass

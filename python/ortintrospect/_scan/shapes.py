@@ -5,8 +5,10 @@ import warnings
 from collections.abc import Mapping, Sequence
 
 from ortintrospect._binary.installed_release import installed_or_newest
-from ortintrospect._scan.live import LiveLibrary, loses_a_type, no_shape_function, shape_error
-from ortintrospect._semantics import arity, kernels, releases
+from ortintrospect._protocol.search import Outcome
+from ortintrospect._scan.live import loses_a_type, no_shape_function, shape_error
+from ortintrospect._scan.shape_functions import ShapeFunctions
+from ortintrospect._semantics import arity, kernels
 from ortintrospect._util import elements
 from ortintrospect._util.text import count, printable
 from ortintrospect.errors import InputError, ShapeInferenceError
@@ -17,7 +19,10 @@ from ortintrospect.values import TensorType, numpy_element, to_value
 def infer_shapes(
     op: Op, inputs: Sequence[object], attributes: Mapping[str, object]
 ) -> tuple[TensorType, ...]:
-    """`Op.infer_shapes`. Where the function sets no type, an output has the one that ORT infers."""
+    """`Op.infer_shapes`: what the op's shape function gives, as far as it holds for every open size.
+
+    Where the function sets no type, an output has the one that ORT infers.
+    """
     if not op.has_shape_function and op.source is not None:
         raise no_shape_function(op)
     if op.source is None:
@@ -31,12 +36,14 @@ def infer_shapes(
     types = [_input(op, index, given) for index, given in enumerate(inputs)]
     known = {attribute.name: attribute.type for attribute in op.attributes}
     values = {name: to_value(value, known.get(name)) for name, value in attributes.items()}
-    with LiveLibrary(op.source, manner=releases.manner(installed_or_newest())) as live:
-        result = live.call_shape_function(op, types, values, None)
-        if result.size_was_refused and not loses_a_type(op, result):  # The shape is still that of the output.
-            warnings.warn(printable(shape_error(op, result).cause), stacklevel=3)
-            live.manner = live.manner._replace(checks_sizes=False)
-        found = live.infer_shapes(op, types, values)
+    with ShapeFunctions(op.source, None, installed_or_newest()) as functions:
+        answer = functions.ask(op, types, values, None)
+        if not (found := answer.outputs) and answer.result.outcome is not Outcome.OK:
+            raise shape_error(op, answer.result)
+        if refusal := functions.refused_size(op, types, values):
+            if loses_a_type(op, refusal):
+                raise shape_error(op, refusal)
+            warnings.warn(printable(shape_error(op, refusal).cause), stacklevel=3)
     inferred = kernels.infer_output_types(op, types, len(found)) or [None] * len(found)
     return tuple(
         TensorType(output.type or (None if name == elements.ANY else name), output.shape)

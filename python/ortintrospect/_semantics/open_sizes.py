@@ -6,11 +6,11 @@ ONNX Runtime shows an open dimension as -1. A function that computes with it giv
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ortintrospect._annotate.merging import Dimension
-from ortintrospect._check.uses import Values
-from ortintrospect._model.graph import Shape
+from ortintrospect._semantics.kernels import Types
 from ortintrospect.values import TensorType
 
+Dimension = int | str | None
+Shape = tuple[Dimension, ...]
 Variable = str | tuple[int, int]  # a dimension's name, or the input and the axis of one that has none
 Sample = Mapping[Variable, int]
 
@@ -18,7 +18,15 @@ _LARGE = 1_000_003
 _MOST_ALONE = 8  # variables that also get samples of their own
 
 
-def variables(inputs: Values) -> list[Variable]:
+def without_negative_sizes(value: TensorType) -> TensorType:
+    """Some exporters write an open dimension as -1, with which inference would compute."""
+    if value.shape is None:
+        return value
+    dims = [None if isinstance(dim, int) and dim < 0 else dim for dim in value.shape]
+    return TensorType(value.type, tuple(dims))
+
+
+def variables(inputs: Types) -> list[Variable]:
     found = (
         dim or (index, axis)
         for index, value in enumerate(inputs)
@@ -42,7 +50,7 @@ def samples(names: Sequence[Variable]) -> Iterator[Sample]:
         yield dict(zip(names, sizes, strict=True))
 
 
-def with_sizes(inputs: Values, sample: Sample) -> Values:
+def with_sizes(inputs: Types, sample: Sample) -> tuple[TensorType | None, ...]:
     def sized(index: int, shape: Shape) -> Shape:
         return tuple(d if isinstance(d, int) else sample[d or (index, axis)] for axis, d in enumerate(shape))
 
