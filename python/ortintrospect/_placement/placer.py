@@ -65,6 +65,7 @@ def placement(
         asked = normalize(providers or (), known)
         gaps = []
         if session is not None:
+            sessions.require_same_model(session, model)
             asked, level = asked or sessions.providers_of(session), level or sessions.level_of(session)
             if all(library.entry == PLUGIN_ENTRY for library in scanned):
                 scanned += sessions.libraries_for(model, options)

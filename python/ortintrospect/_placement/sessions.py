@@ -24,6 +24,8 @@ class LiveSession(Protocol):
     def get_providers(self) -> list[str]: ...
     def get_provider_options(self) -> dict[str, dict[str, str]]: ...
     def get_session_options(self) -> Any: ...
+    def get_inputs(self) -> Any: ...
+    def get_outputs(self) -> Any: ...
 
 
 def model_of(session: LiveSession) -> str | bytes:
@@ -34,6 +36,18 @@ def model_of(session: LiveSession) -> str | bytes:
     if model is None:
         raise InputError("The session does not say which model it was made from.", "Give the model instead.")
     return model
+
+
+def require_same_model(session: LiveSession, model: Model) -> None:
+    """Raise if `model` is not the session's. That keeps only a path, which may name another file by now."""
+    theirs = [{value.name for value in side} for side in (session.get_inputs(), session.get_outputs())]
+    ours = [{value.name for value in side} for side in (model.inputs, model.outputs)]
+    if theirs != ours:
+        raise InputError(
+            f"{model.path} has other inputs or outputs than the session: the file, or the current folder,"
+            " has changed since the session was made.",
+            "Make the session again, or give the model instead.",
+        )
 
 
 def providers_of(session: LiveSession) -> Providers:
