@@ -8,9 +8,16 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType, annotate_model, read_model
+from ortintrospect._annotate.annotator import annotate_with
 from support import annotated, kernels, models, real, scripted
 
 OPSETS = {"": 18, "cases": 1, "local": 1, "com.microsoft": 1}
+BACKWARDS = "int64[1] s = {-1}, int64[1] a = {0}"
+
+
+@pytest.fixture(scope="module")
+def catalog():
+    return ortintrospect.catalog()
 
 
 @pytest.fixture
@@ -222,6 +229,37 @@ def test_sizes_on_which_onnx_and_ort_disagree_are_not_written(annotate, body, sh
     result, found = annotate(body, f"float{list(shape)} x")
     assert re.fullmatch(re.escape(f"(float){expected}").replace("?", "S+"), found["y"])  # Some onnx is right.
     assert_true(result, shape)
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize(
+    ("opset", "inputs", "constants", "node", "expected"),
+    [
+        (18, "[4, 3] x", f"{BACKWARDS}, int64[1] e = {{{2**63 - 1}}}", "Slice(x, s, e, a, s)", (None, 3)),
+        (18, "[4, 3] x", f"{BACKWARDS}, int64[1] e = {{{2**31 - 1}}}", "Slice(x, s, e, a, s)", (None, 3)),
+        (18, "[4, 3] x", f"{BACKWARDS}, int64[1] e = {{-9}}", "Slice(x, s, e, a, s)", (4, 3)),
+        (10, "[n, 3] x", "int64[1] s = {1}, int64[1] e = {3}", "Slice(x, s, e)", (None, 3)),
+        (18, "[1] x", "float a = {-6.3}, float b = {2.1}, float c = {0.7}", "Range(a, b, c)", (None,)),
+        (18, "[1] x", "float a = {0}, float b = {2}, float c = {0.5}", "Range(a, b, c)", (4,)),
+        (18, "[1, 2] x", "int64[0] a = {}", "Squeeze(x, a)", None),
+        (10, "[2, 1] x", "", "Squeeze<axes = [-1]>(x)", None),
+        (18, "[2, 1] x, float[2, 3] w", "", 'Einsum<equation = "ij,ij->ij">(x, w)', (2, None)),
+        (18, "[2, 1] x, float[3] w", "", "PRelu(x, w)", (2, None)),
+        (18, " x", "", "NonZero(x)", (None, None)),
+        (18, "[1, 1, 2] x", "", "MaxPool<ceil_mode=1, kernel_shape=[3], strides=[3]>(x)", (1, 1, None)),
+        (18, "[1, 1, 5] x, float[1, 2, 1] w", "", "ConvTranspose<output_shape = [2]>(x, w)", None),
+    ],
+)
+def test_other_disagreements_leave_the_shape_open(
+    tmp_path, catalog, opset, inputs, constants, node, expected
+):
+    declared = f"<{constants}>" if constants else ""
+    path = models.save(tmp_path, f"g (float{inputs}) => (y) {declared} {{ y = {node} }}", opsets={"": opset})
+    result = annotate_with(read_model(path), catalog, str(tmp_path / "out.onnx"), None)
+    copy = read_model(result.output)
+    assert copy.outputs[0].shape == expected
+    feeds = {v.name: np.ones([4 if dim == "n" else dim for dim in v.shape], np.float32) for v in copy.inputs}
+    assert annotated.untruths(onnx.load(result.output), feeds) == []
 
 
 def test_a_built_in_op_does_not_compute_with_an_open_dimension(tmp_path):

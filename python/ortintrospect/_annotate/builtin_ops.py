@@ -1,22 +1,16 @@
 """The outputs of a built-in op's node: what the onnx package infers, less the sizes that it gets wrong."""
 
-import struct
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
-from ortintrospect._annotate import sizes
+from ortintrospect._annotate import disagreements, sizes
 from ortintrospect._annotate.merging import cleaned, contradict, merged
 from ortintrospect._check import standard
 from ortintrospect._check.uses import UNKNOWN, Known, Use
-from ortintrospect._model.graph import Shape
 from ortintrospect._semantics import open_sizes
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType
 
-_POOLS = ("AveragePool", "LpPool", "MaxPool")
-_POOLS_CORRECTED = 22  # From this opset, onnx drops a window that starts in the padding, as ORT does in all.
 _SAMPLE = 3840  # a size with many divisors
-_SMALL = 1024  # bytes
 
 
 class BuiltinOps:
@@ -53,45 +47,8 @@ def _confirmed(op: Op, use: Use) -> list[TensorType]:
         # The inference of some ops, such as Attention, computes with an open dimension as if it were 0.
         inputs = open_sizes.with_sizes(use.inputs, dict.fromkeys(names, _SAMPLE))
         sampled = _inferred(op, use._replace(inputs=inputs))
-        found = [_agreed(value, other.shape) for value, other in zip(found, sampled, strict=True)]
-    if op.qualified_name in _POOLS:
-        return [_agreed(value, _pooled(op, use, value.shape or ())) for value in found]
-    if op.qualified_name in ("Resize", "Upsample"):
-        return [_agreed(value, _scaled(op, use)) for value in found]
-    return found
-
-
-def _agreed(value: TensorType, other: Shape | None) -> TensorType:
-    """Without the sizes that a second opinion does not share."""
-    if value.shape is None or other is None or len(value.shape) != len(other):
-        return value
-    pairs = zip(value.shape, other, strict=True)
-    return TensorType(value.type, tuple(None if isinstance(a, int) and a != b else a for a, b in pairs))
-
-
-def _pooled(op: Op, use: Use, shape: Shape) -> Shape:
-    attributes, unknown = use.attribute_values, shape[:2] + (None,) * len(shape[2:])
-    dilations = attributes.get("dilations", ())
-    if str(attributes.get("auto_pad")).startswith("SAME") and dilations not in ((), (1,) * len(shape[2:])):
-        return unknown  # ORT pads as if there were no dilation.
-    if attributes.get("ceil_mode") and op.since_version < _POOLS_CORRECTED:
-        return _inferred(replace(op, since_version=_POOLS_CORRECTED), use)[0].shape or unknown
-    return shape
-
-
-def _scaled(op: Op, use: Use) -> Shape | None:
-    """ORT multiplies in 32 bits and onnx in 64, so 10 times 0.7 is 7 for the one and 6 for the other."""
-    scales = use.tensors(_SMALL).get(2 if op.name == "Resize" and op.since_version > 10 else 1)
-    shape = use.inputs[0].shape if use.inputs[0] else None
-    if not shape or scales is None or scales.element != "float" or not scales.data:
-        return None
-    axes = use.attribute_values.get("axes", tuple(range(len(shape))))
-    factors = [factor for (factor,) in struct.iter_unpack("<f", scales.data)]
-    dims = list(shape)
-    for axis, factor in zip(axes if isinstance(axes, tuple) else (), factors, strict=False):
-        if isinstance(axis, int) and -len(dims) <= axis < len(dims) and isinstance(size := dims[axis], int):
-            product = size * factor
-            dims[axis] = (
-                int(struct.unpack("f", struct.pack("f", product))[0]) if 0 <= product < 2**24 else None
-            )
-    return tuple(dims)
+        found = [
+            TensorType(value.type, value.shape and disagreements.agreed(value.shape, other.shape))
+            for value, other in zip(found, sampled, strict=True)
+        ]
+    return [TensorType(value.type, disagreements.without_disputed(op, use, value.shape)) for value in found]

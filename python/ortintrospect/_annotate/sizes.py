@@ -51,7 +51,7 @@ def shape_from_items(name: str, use: Use, given: Given) -> Shape | None:
     shape = use.inputs[0].shape if use.inputs[0] else None
     if name == "Reshape":
         return _reshaped(shape, items, bool(_number(use, "allowzero")))
-    return None if shape is None else _broadcast(shape, items)
+    return None if shape is None else broadcast(shape, items)
 
 
 def _length(value: TensorType) -> int | None:
@@ -130,7 +130,9 @@ def _quotient(above: Sequence[Dimension], below: Sequence[Dimension]) -> Dimensi
     return left[0] if len(left) == 1 and top == bottom else None
 
 
-def _broadcast(one: Shape, other: Shape) -> Shape:
+def broadcast(one: Shape, other: Shape) -> Shape:
+    """The shape of an elementwise op's result."""
+
     def joined(a: Dimension, b: Dimension) -> Dimension:
         if a in (1, b) or b == 1:
             return a if b == 1 else b
