@@ -128,10 +128,10 @@ def test_help_and_completion(isolated):
         isolated.Scael(X)
 
 
-def test_a_session_serves_later_calls_of_its_shapes(ops):
-    (process, first), (again, second) = ops.Who(X, tag=7), ops.Who([3, 4], tag=7)
+def test_a_session_serves_later_calls_of_any_size(ops):
+    (process, first), (again, second) = ops.Who(X, tag=7), ops.Who([1, 2, 3], tag=7)
     assert (again, first, second) == (process, 1, 2)
-    assert ops.Who(X, tag=8)[1] == ops.Who([1, 2, 3], tag=7)[1] == 1
+    assert ops.Who(X, tag=8)[1] == 1
 
 
 def test_a_constructor_sees_the_real_sizes(ops):

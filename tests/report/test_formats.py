@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from ortintrospect import Finding, Report
 from ortintrospect._report import formats
+from ortintrospect._util.text import has_controls
 
 HOSTILE = '\x1b[2J\r\n::error::forged %0A ]]><a b="&">\x00\udcff\u202e\ufffe\u2028'
 
@@ -22,7 +23,7 @@ def report_of(text):
 def test_any_text_is_safe(text):
     report = report_of(text)
 
-    assert str(report).replace("\n", "").isprintable()
+    assert not has_controls(str(report).replace("\n", ""))
     assert len(str(report).splitlines()) == (9 if text else 6)
 
     json.dumps(report.to_json(), ensure_ascii=False).encode("utf-8")
@@ -33,7 +34,7 @@ def test_any_text_is_safe(text):
 
     *commands, summary = formats.to_github(report).splitlines()
     assert [line.split()[0] for line in commands] == ["::error", "::error", "::warning", "::notice"]
-    assert all(line.isprintable() for line in commands) and summary == report.summary
+    assert not any(map(has_controls, commands)) and summary == report.summary
 
 
 def test_github_cannot_be_made_to_decode_a_newline_or_a_property():

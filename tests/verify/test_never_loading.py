@@ -123,7 +123,7 @@ def test_infer_shapes_answers_as_the_installed_release(library):
         with pytest.raises(ortintrospect.ShapeInferenceError, match="below -1"):
             library["Symbolic"].infer_shapes([["N", 3]])
         with pytest.warns(UserWarning, match="below -1"):
-            assert library["SoundSymbolic"].infer_shapes([["N", 3]])[0].shape == (None, 3)
+            assert library["SoundSymbolic"].infer_shapes([["N", 3]])[0].shape == ("N", 3)
 
 
 @pytest.mark.parametrize("size", ["2", "N"])

@@ -148,8 +148,6 @@ class OpFunction:
         check_values(op, "output", node.outputs)
         node = _with_constants(node, arrays, provider)
         fed = [place for place, value in enumerate(node.inputs) if isinstance(value, TensorType)]
-        # The node has the inputs' real sizes, so each shape gets a session. No scan can rule out that a
-        # kernel keeps a size, which it may read under any attribute value, or in its first run.
         session = self._sessions.open(node, provider, opset)
         plan = _Plan(session, tuple((f"input{place}", place) for place in fed))
         if len(self._plans) >= _MOST_PLANS:

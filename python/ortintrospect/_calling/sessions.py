@@ -7,9 +7,13 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeVar
 
 from ortintrospect import limits
+from ortintrospect._binary.installed_release import installed_or_newest
+from ortintrospect._calling import sizes
 from ortintrospect._calling.transport import Transport
 from ortintrospect._model.builder import Node, serialize
 from ortintrospect._ort import in_caller
@@ -19,7 +23,9 @@ from ortintrospect._ort.location import locate
 from ortintrospect._protocol import OrtRequest
 from ortintrospect._protocol.ort import KeepSession, Refusal, RunKept, RunModel, Session
 from ortintrospect._run import arguments, type_support
+from ortintrospect._scan.shape_functions import ShapeFunctions
 from ortintrospect._session_run import Run, runner_of
+from ortintrospect._util.confinement import Permissions
 from ortintrospect._util.text import encode, printable
 from ortintrospect.errors import CrashError, Error, InputError, RunError, WorkerError, WorkerTimeoutError
 from ortintrospect.library import Library
@@ -46,6 +52,7 @@ class Sessions(ABC):
         self._lock = threading.RLock()
         self._process = os.getpid()
         self._is_closed = False
+        self._serves_all_sizes: dict[bytes, bool] = {}  # by the key of a session that has open sizes
 
     def choose_provider(self, op: Op, asked: str | None) -> str:
         with self._lock:
@@ -56,13 +63,36 @@ class Sessions(ABC):
             )
 
     def open(self, node: Node, provider: str, opset: int | None) -> bytes:
-        """Gives the key of a session for the node. Only so many are kept, and none outlives a crash."""
+        """Give the key of a session for the node. Only so many are kept, and none outlives a crash.
+
+        The session has open sizes, and so serves later calls too, unless the op's code would see them.
+        """
         with self._lock:
             self._require_usable()
-            model = serialize(node, opset=opset)
-            key = hashlib.sha256(model).digest() + encode(provider)
-            self._open(node.op, key, self._describe(model, provider))
+            general = sizes.without_sizes(node)
+            key, session = self._session(general, provider, opset)
+            if key not in self._serves_all_sizes:
+                is_blind = general != node and sizes.is_blind_to_sizes(self._recording, general, provider)
+                self._serves_all_sizes[key] = is_blind
+            if self._serves_all_sizes[key]:
+                with suppress(RunError, CrashError):  # ORT may still refuse what its shape function gives.
+                    self._open(node.op, key, session)
+                    return key
+                self._serves_all_sizes[key] = False
+            key, session = self._session(node, provider, opset)
+            self._open(node.op, key, session)
             return key
+
+    def _session(self, node: Node, provider: str, opset: int | None) -> tuple[bytes, Session]:
+        model = serialize(node, opset=opset)
+        return hashlib.sha256(model).digest() + encode(provider), self._describe(model, provider)
+
+    @cached_property
+    def _recording(self) -> ShapeFunctions:
+        """The library under the recording API, for as long as the client lasts."""
+        assert self._library.source
+        source = self._library.source._replace(permissions=Permissions())  # The real session follows.
+        return self._ort.enter_context(ShapeFunctions(source, self._ort.timeout, installed_or_newest()))
 
     @abstractmethod
     def run(self, op: Op, key: bytes, feeds: Feeds) -> list[Any] | None:
@@ -111,7 +141,7 @@ class InWorker(Sessions):
         with self._lock:
             self._require_usable()
             transport, self._transport = self._transport, None
-            if transport is None or not os.path.isdir(transport.folder):
+            if transport is None or not self._ort.has_scratch_folder(transport.folder):
                 transport = Transport(self._ort.scratch_folder())
             sent, results = transport.send(feeds), transport.results_path()
             # It is kept only now, because a copy that Ctrl-C cuts short goes on in its second thread.

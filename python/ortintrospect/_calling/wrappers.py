@@ -91,7 +91,8 @@ def _arrays(op: str, inputs: Sequence[object], keywords: dict[str, object]) -> t
 def _floats(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_floats(item) for item in value]
-    return float(value) if isinstance(value, int) else value'''
+    is_exact = isinstance(value, int) and abs(value) < 2**127 and int(np.float32(value)) == value
+    return float(value) if is_exact else value'''
 
 
 def render(libraries: Sequence[Library], title: str | None) -> str:

@@ -8,6 +8,7 @@ from functools import cache
 from ortintrospect._check import rules
 from ortintrospect._check.problems import Problem
 from ortintrospect._check.uses import Known
+from ortintrospect._model.external_data import leads_outside
 from ortintrospect._model.graph import ExternalFile, Weight
 from ortintrospect._model.model import Model
 from ortintrospect._model.onnx_tensors import whole_number
@@ -106,12 +107,7 @@ class ExternalData:
         return whole_number(text) if text.isdigit() else None
 
     def _is_outside(self, location: str) -> bool:
-        """A model that is itself a link, as in a download cache, may have its data beside either end."""
-        if "\0" in location:
-            return False
-        real = os.path.realpath(os.path.join(self._folder, location))
-        folders = (os.path.realpath(self._folder), os.path.dirname(os.path.realpath(self._model.path)))
-        return all(os.path.commonpath([folder, real]) != folder for folder in folders)
+        return "\0" not in location and leads_outside(os.path.join(self._folder, location), self._model.path)
 
     def _checker_objection(self, location: str) -> Problem | None:
         path, strict = os.path.join(self._folder, location), self._release >= releases.REFUSES_LINKED_DATA

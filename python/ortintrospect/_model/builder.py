@@ -35,6 +35,13 @@ class Node:
     outputs: Sequence[TensorType | None]
     attributes: Mapping[str, Value] = field(default_factory=dict)
 
+    @property
+    def input_types(self) -> list[TensorType | None]:
+        return [
+            TensorType(f"tensor({value.element})", value.shape) if isinstance(value, Tensor) else value
+            for value in self.inputs
+        ]
+
 
 def serialize(*nodes: Node, opset: int | None = None) -> bytes:
     """A model whose inputs and outputs are the nodes'. Without `opset`, each domain's suits its nodes."""

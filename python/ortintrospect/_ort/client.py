@@ -1,5 +1,6 @@
 """The one client of the installed ONNX Runtime, which runs in a worker."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
@@ -144,9 +145,13 @@ class OrtClient(ExitStack):
 
     def scratch_folder(self) -> str:
         """The present worker's. It is removed when the worker ends."""
-        worker = self._ready_worker()
-        self._scratch_folder = self._scratch_folder or worker.call(MakeScratchFolder())
+        self._scratch_folder = self._ready_worker().call(MakeScratchFolder())
         return self._scratch_folder
+
+    def has_scratch_folder(self, folder: str) -> bool:
+        """Whether that is still there, and is not the folder of a worker that was interrupted."""
+        self._ready_worker()
+        return folder == self._scratch_folder and os.path.isdir(folder)
 
     def call_in_child(
         self, request: OrtRequest[T | Refusal], *, fresh: bool = True, keep: bool = False, seconds: float = 0

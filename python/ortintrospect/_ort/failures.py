@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from ortintrospect._protocol import Cause, Ending
-from ortintrospect._util.text import says_out_of_memory
+from ortintrospect._util.text import one_line, says_out_of_memory
 
 # A status code, a preamble, and a place in its own source with a C++ signature or a function's name.
 _NOISE = re.compile(
@@ -17,7 +17,7 @@ _NOISE = re.compile(
 
 def tidy(message: str) -> str:
     """ORT's message on one line."""
-    return " ".join(_NOISE.sub("", message[:4000]).split())[:1000].rstrip(".") + "."
+    return one_line(_NOISE.sub("", message[:4000]))[:1000].rstrip(".") + "."
 
 
 class OrtFailure(NamedTuple):

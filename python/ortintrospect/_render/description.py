@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ortintrospect._util.elements import element_name
+from ortintrospect._util.text import one_line
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Parameter, WorkingCall
 from ortintrospect.values import show_value
 
@@ -31,7 +32,7 @@ class Entry(NamedTuple):
     @property
     def remarks(self) -> str:
         """`doc` and `notes` on one line."""
-        doc = " ".join(self.doc.split())
+        doc = one_line(self.doc)
         return f"{doc} ({self.notes})" if doc and self.notes else doc or self.notes
 
     @property
@@ -96,13 +97,13 @@ def as_published(op: Op, description: Description) -> Description:
 
 
 def first_sentence(doc: str) -> str:
-    paragraph = " ".join(clean(doc).partition("\n\n")[0].split())
+    paragraph = one_line(clean(doc).partition("\n\n")[0])
     sentence, stop, _ = paragraph.partition(". ")
     return sentence + stop.strip()
 
 
 def clean(doc: str) -> str:
-    return inspect.cleandoc(doc.replace("\r\n", "\n")).strip()
+    return inspect.cleandoc(doc.replace("\r\n", "\n")).strip(" \t\n")
 
 
 def describe_attribute(attribute: Attribute, is_builtin: bool = False, longest_value: int = 60) -> Entry:

@@ -15,7 +15,7 @@ from ortintrospect._util.elements import ANY, element_name
 from ortintrospect._util.privacy import HIDDEN
 from ortintrospect._util.text import some
 from ortintrospect.schema import Kernel, Op
-from ortintrospect.values import Tensor, TensorType, Value, show_value, to_value
+from ortintrospect.values import Tensor, TensorType, Value, show_value, to_tensor
 
 INFERRED = ""  # as an output's type: the model declares none
 
@@ -146,9 +146,3 @@ def usual_outputs(op: Op, kernel: Kernel, inputs: Sequence[Array | None], number
         INFERRED if kind == ANY and (op.has_shape_function or found != ANY) else kind
         for kind, found in zip(declared, inferred, strict=True)
     )
-
-
-def to_tensor(array: Array) -> Tensor:
-    tensor = to_value(array, "tensor")
-    assert isinstance(tensor, Tensor)
-    return tensor

@@ -7,7 +7,6 @@ from ortintrospect import limits
 from ortintrospect._binary import installed_runtime
 from ortintrospect._ort.client import obstacle
 from ortintrospect._run import reporting
-from ortintrospect._run.calls import to_tensor
 from ortintrospect._run.kernel_run import KernelRun
 from ortintrospect._run.library_run import run_library
 from ortintrospect._run.op_run import OpRun
@@ -15,6 +14,7 @@ from ortintrospect._scan.options import ScanOptions
 from ortintrospect._util.frozen import FrozenMap, Named
 from ortintrospect.library import Libraries, Library
 from ortintrospect.schema import Op, Parameter, WorkingCall
+from ortintrospect.values import to_tensor
 
 
 def with_runs(library: Library, options: ScanOptions, seed: int) -> Library:

@@ -12,8 +12,8 @@ from ortintrospect._scan.readings import example_of, private_names, readings_of,
 from ortintrospect._semantics.releases import OLDEST
 from ortintrospect._util.confinement import Blocked
 from ortintrospect._util.frozen import Named
-from ortintrospect._util.privacy import hide
-from ortintrospect._util.text import some
+from ortintrospect._util.privacy import hide, without_folders
+from ortintrospect._util.text import one_line, some
 from ortintrospect.library import Library, MinimumRuntime, SecondRegistration
 from ortintrospect.schema import Attribute, Kernel, Op
 from ortintrospect.values import Value
@@ -22,7 +22,6 @@ T = TypeVar("T")
 
 _LONGEST_REASON = 400
 # What would make a manifest differ between runs or machines.
-_FOLDERS = re.compile(r"(?<![\w.])(?:(?:/[^/\s'\"]+)+/|[A-Za-z]:(?:[\\/][^\\/\s'\"]+)*[\\/])")
 _UNSTEADY = re.compile(
     r"0x[0-9a-fA-F]{6,}|\b\d{4}-\d\d-\d\d\b|\b\d\d:\d\d:\d\d[.\d]*|\b\d{9,}\b|trial-[0-9a-f]{12}"
 )
@@ -61,7 +60,7 @@ def describe_blocked(ops: Iterable[Op]) -> Iterator[str]:
 
 
 def _steady(message: str) -> str:
-    text = _UNSTEADY.sub("...", _FOLDERS.sub("", " ".join(message.split())))
+    text = _UNSTEADY.sub("...", without_folders(one_line(message)))
     return text if len(text) <= _LONGEST_REASON else text[: _LONGEST_REASON - 3] + "..."
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypedDict, cast
 
+from ortintrospect._util import guard
 from ortintrospect._util.confinement import to_permissions
 from ortintrospect.errors import InputError
 
@@ -56,6 +57,7 @@ class ScanOptions:
         self.probe, self.examples, self.timeout = probe, examples, timeout
         self.entry, self.stub_missing = entry, stub_missing
         self.imports = (imports,) if isinstance(imports, str) else tuple(imports)
+        guard.protect_modules(self.imports)
         self.permissions = to_permissions(allow_network, allow_write)
         self.docs: Docs | None = None
         if docs is not None:

@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Iterable
 
+from ortintrospect._util.text import one_line
+
 HIDDEN = "<private>"
 
 _PIECE = 8  # characters of a value that give a part of it away
@@ -39,7 +41,7 @@ def hide(text: str, values: Iterable[str]) -> str:
         if len(value) < _PIECE:
             text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", HIDDEN, text)
         else:
-            for spelling in {value, " ".join(value.split())}:
+            for spelling in {value, one_line(value)}:
                 text = _hide_pieces(text, spelling)
     return text
 

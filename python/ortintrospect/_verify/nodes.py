@@ -33,13 +33,6 @@ def nodes_for(op: Op, kernel: Kernel) -> Iterator[Node]:
             yield Node(op, values, made, kernel.example or {})
 
 
-def input_types(node: Node) -> list[TensorType | None]:
-    return [
-        TensorType(f"tensor({value.element})", value.shape) if isinstance(value, Tensor) else value
-        for value in node.inputs
-    ]
-
-
 def name_of(op: Op, kernel: Kernel) -> str:
     return f"its kernel {op.kernels.index(kernel)}" if len(op.kernels) > 1 else "its kernel"
 

@@ -17,7 +17,7 @@ from ortintrospect._util.confinement import BlockedError
 from ortintrospect._util.elements import ANY
 from ortintrospect._util.text import some
 from ortintrospect._verify import rules
-from ortintrospect._verify.nodes import input_types, name_of
+from ortintrospect._verify.nodes import name_of
 from ortintrospect.findings import Finding
 from ortintrospect.schema import CPU, Kernel, Op
 from ortintrospect.values import Tensor, Value
@@ -48,7 +48,7 @@ class Refused:
 
     def _by_one_node(self, live: LiveLibrary, node: Node, failure: OrtFailure) -> Finding | None:
         if self.op.has_shape_function:
-            shaped = live.call_shape_function(self.op, input_types(node), node.attributes, len(node.outputs))
+            shaped = live.call_shape_function(self.op, node.input_types, node.attributes, len(node.outputs))
             if shaped.outcome is Outcome.THREW and not shaped.looked:
                 return self._error(failure, "The shape function throws, whatever the node.")
             if shaped.outcome not in (Outcome.OK, Outcome.REFUSED):
@@ -120,7 +120,7 @@ class Refused:
             self.op,
             overload,
             node.attributes,
-            input_types(node),
+            node.input_types,
             node.outputs,
             constants,
             missing_ops=missing,

@@ -13,7 +13,7 @@ from ortintrospect._util import elements
 from ortintrospect._util.confinement import BlockedError
 from ortintrospect._util.source import Source
 from ortintrospect._verify import rules
-from ortintrospect._verify.nodes import input_types, name_of, nodes_for
+from ortintrospect._verify.nodes import name_of, nodes_for
 from ortintrospect.findings import Finding, Report
 from ortintrospect.library import Library
 from ortintrospect.schema import Kernel, Op
@@ -65,7 +65,7 @@ class _ShapeChecks(ExitStack):
 
     def _call(self, node: Node, manner: releases.Manner = _NEWEST) -> NodeResult:
         self._live.manner = manner
-        return self._live.call_shape_function(node.op, input_types(node), node.attributes, len(node.outputs))
+        return self._live.call_shape_function(node.op, node.input_types, node.attributes, len(node.outputs))
 
     def _accepted(self, op: Op, kernel: Kernel) -> Iterator[Node]:
         for node in nodes_for(op, replace(kernel, constant_inputs=())):
@@ -97,7 +97,7 @@ class _ShapeChecks(ExitStack):
             return
 
     def _sizes(self, node: Node) -> Iterator[Finding]:
-        named = [t and TensorType(t.type, ("N", *t.shape[1:]) if t.shape else ()) for t in input_types(node)]
+        named = [t and TensorType(t.type, ("N", *t.shape[1:]) if t.shape else ()) for t in node.input_types]
         results = [self._call(each) for each in (node, replace(node, inputs=named))]
         if any(loses_a_type(node.op, result) for result in results):
             yield rules.SYMBOLIC_SIZE_REFUSED.finding(

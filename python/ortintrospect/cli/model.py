@@ -133,6 +133,7 @@ def stamp(model: str, libraries: tuple[str, ...], output: str | None, **how: Key
 @click.option("-o", "--output", metavar="OUT", required=True, help="Where to write the copy.")
 @options.docs
 @options.as_json
+@options.confining
 @options.loading
 def annotate(model: str, libraries: tuple[str, ...], output: str, as_json: bool, **how: Keyword) -> None:
     """Write a copy with types, shapes and input names.

@@ -1,9 +1,5 @@
 """Options that several commands share."""
 
-import glob
-import itertools
-import os
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -11,20 +7,10 @@ import click
 
 from ortintrospect import limits
 from ortintrospect._project import docs_file
-from ortintrospect._util import guard
 
 F = TypeVar("F", bound=Callable[..., object])
 
 Keyword = Any  # click has checked its type.
-
-
-def _protect_modules(_: click.Context, __: click.Parameter, modules: tuple[str, ...]) -> tuple[str, ...]:
-    """Only a worker opens these inputs, so the guard has to be told of them."""
-    for module, folder in itertools.product(modules, (*sys.path, ".")):
-        for stem in itertools.accumulate([folder, *module.split(".")], os.path.join):
-            if stem != folder:
-                guard.protect([f"{stem}.py", *glob.glob(f"{glob.escape(stem)}/*.py")])
-    return modules
 
 
 def _docs_of_project(context: click.Context, _: click.Parameter, given: str | None) -> str | None:
@@ -104,7 +90,6 @@ _LOADING = (
         "imports",
         multiple=True,
         metavar="MODULE",
-        callback=_protect_modules,
         help="Import this Python module before loading.",
     ),
     click.option(

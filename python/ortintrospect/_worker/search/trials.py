@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ortintrospect._protocol.search import Asks, InnerOp, Outcome, RawTrial, RawType, Snapshot
 from ortintrospect._util.confinement import Blocked
-from ortintrospect._util.text import says_out_of_memory
+from ortintrospect._util.text import one_line, says_out_of_memory
 from ortintrospect._worker.library.journal import Journal
 from ortintrospect._worker.search.nodes import KINDS, ConstantInput, Setting, Wiring
 
@@ -120,7 +120,7 @@ def make_trial(raw: RawTrial, printed: str) -> Trial:
     record, message = _record_of(raw.journal), raw.message
     if raw.outcome in (Outcome.NO_KERNEL, Outcome.CRASHED):
         last_lines = [*record.subjects("log")[-1:], *printed.splitlines()[-2:]]
-        if words := " ".join(last_lines).split():
-            message += f", saying: {' '.join(words)}"
+        if words := one_line(" ".join(last_lines)):
+            message += f", saying: {words}"
     is_ok = raw.outcome is Outcome.OK
     return Trial(raw.outcome, message, record, raw.snapshot, raw.outputs, is_ok, record.blocked)
