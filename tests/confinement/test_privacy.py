@@ -98,6 +98,13 @@ def test_a_default_from_the_environment_is_named_whether_or_not_it_is_set(privat
     assert "ACME_TOKEN" in ortintrospect.export(private)
 
 
+@pytest.mark.slow
+def test_a_library_that_hangs_on_a_changed_variable_is_still_scanned():
+    library = ortintrospect.scan(kernels.path("effects.cc", "-DHANGS_ON_NONSENSE"), timeout=8)
+    attributes = library["ReadsEnvironment"].attributes
+    assert (attributes["level"].from_environment, attributes["axis"].default) == (("ACME_LEVEL",), -3)
+
+
 def test_a_default_from_a_file_is_none(tmp_path, monkeypatch):
     (tmp_path / "settings").write_text("77")
     monkeypatch.setenv("ACME_SETTINGS", str(tmp_path / "settings"))

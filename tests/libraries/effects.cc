@@ -117,6 +117,10 @@ struct CrashesWithSecrets : Copy {
 
 const int64_t level_at_load = std::atoi(variable("ACME_LEVEL", "4"));
 
+#ifdef HANGS_ON_NONSENSE
+const bool has_a_port = std::string(variable("ACME_PORT", "")) != "true" || pause();
+#endif
+
 int64_t from_settings() {
   int64_t value = 2;
   if (std::getenv("ACME_SETTINGS") != nullptr) std::ifstream(std::getenv("ACME_SETTINGS")) >> value;

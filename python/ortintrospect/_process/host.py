@@ -23,10 +23,8 @@ _START_SECONDS = 60.0  # Starting Python is not the foreign code's time.
 
 class Channel(ABC):
     page: int  # its descriptor
-    descriptors = (
-        0,
-        0,
-    )  # the first and the last of those that lead to the host, where their numbers are fixed
+    # The first and the last of those that lead to the host, where their numbers are fixed.
+    descriptors = (0, 0)
 
     def recover_from(self, thread: int) -> None:
         """Take lost descriptors back from this thread's copies, since the host's are out of reach."""

@@ -9,9 +9,8 @@ from ortintrospect._util.confinement import Blocked
 
 
 class Replayed(NamedTuple):
-    outcome: (
-        Outcome | None
-    )  # None: it ran out of time or memory or was blocked, which says nothing about the node
+    # None: it ran out of time or memory, or was blocked. That says nothing about the node.
+    outcome: Outcome | None
     message: str
     asks: Asks
     calls: tuple[str, ...]  # the API functions that it called

@@ -279,6 +279,7 @@ class FindFollowers(SearchRequest[Followers]):
     read_at_load: list[str]  # variables
     read_in_trials: list[str]
     reads_files: bool
+    load_seconds: float  # in the environment as it is
     caps: Caps
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from abc import ABC, abstractmethod
 
 from ortintrospect import _native
@@ -15,15 +16,14 @@ from ortintrospect._worker.library.registration import LoadedLibrary
 from ortintrospect.errors import Error, InputError, WorkerError
 
 _TEMPORARY_FOLDERS = ("TMPDIR", "TMP", "TEMP")
-_DRIVER_CACHES = (
-    "CUDA_CACHE_PATH",
-    "MESA_SHADER_CACHE_DIR",
-)  # of compiled kernels, which are otherwise at home
+# GPU drivers otherwise keep their compiled kernels in the home folder.
+_DRIVER_CACHES = ("CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR")
 
 
 class Context(ABC):
     channel: Channel
     library: LoadedLibrary  # once one is registered
+    load_seconds: float  # what that took
     setup: Request[object]  # It brings a new process into the state of this one.
     timeout: float  # the caller's, which comes with `setup`
 
@@ -74,10 +74,12 @@ class Context(ABC):
 
     def load(self, source: Source) -> Registration:
         threads = system.count_threads() if system.CAN_FORK else 0
+        started = time.monotonic()
         _native.note_all_variables(True)
         self.library = LoadedLibrary(source)
         registration = self.library.register(source.name)
         _native.note_all_variables(False)
+        self.load_seconds = time.monotonic() - started
         self._library_has_threads = system.CAN_FORK and system.count_threads() > threads
         return registration
 

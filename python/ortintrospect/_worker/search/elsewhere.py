@@ -60,7 +60,7 @@ def wait_for(context: Context, host: Host, request: Request[R]) -> R | Ending:
     """For a submitted request that bounds its own steps."""
     while not host.has_replied(within=min(_HEARTBEAT, context.timeout / 4)):
         context.progress()
-    return host.result(request, context.timeout)
+    return host.result(request, context.timeout, context.progress)
 
 
 class FirstTry:

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from ortintrospect import _native
+from ortintrospect import _native, limits
 from ortintrospect._process.host import Host
 from ortintrospect._protocol import Ending
 from ortintrospect._protocol.library import KernelId
@@ -38,37 +38,42 @@ from ortintrospect._worker.search.trials import make_trial
 from ortintrospect.errors import Error
 
 Results = dict[KernelId, KernelResult]
-Groups = list[list[Suspect]]  # by constructor or shape function
+Groups = list[list[Suspect]]  # Each group is tried in one request.
 
 _MARKER = 7341  # No default is likely to be this number, or to have it in its text.
 _VALUES = (str(_MARKER), "1", "0", "true", None)  # None: the variable is not set
 _MOST_PROCESSES = 80
+_SLOWER_LOAD = 5  # times the usual one. A library may hang on a value that makes no sense to it.
+# OpenMP's runtime reads these when it is loaded. `elsewhere` finds the defaults that follow its threads.
+_OF_OPENMP = ("OMP_", "GOMP_", "KMP_", "ACC_")
 
 
-def question_for(library: LoadedLibrary, results: Results, caps: Caps) -> FindFollowers | None:
+def question_for(context: Context, results: Results, caps: Caps) -> FindFollowers | None:
     """Make the request that settles the defaults, or give None if the library looks at nothing outside."""
+    library = context.library
     searches = [result for each in results.values() for result in each.values()]
+    at_load = [name for name in library.variables if not name.startswith(_OF_OPENMP)]
     later = dict.fromkeys(name for result in searches for name in result.variables)
+    in_trials = [name for name in later if name not in at_load]
     reads_files = any(result.reads_files for result in searches)
-    if not (library.variables or later or reads_files):
+    if not (at_load or in_trials or reads_files):
         return None
-    suspects = [
-        list(_suspects(library, kernel, function, result))
-        for kernel, each in results.items()
-        for function, result in each.items()
-    ]
-    if not any(suspects):
+    groups = []
+    for kernel, each in results.items():
+        for function, result in each.items():
+            # A crash costs a whole group, and a node that lacks an attribute without a default may crash.
+            suspects = list(_suspects(library, kernel, function, result))
+            groups.append([suspect for suspect in suspects if suspect.flags is not None])
+            groups.append([suspect for suspect in suspects if suspect.flags is None])
+    if not (groups := [group for group in groups if group]):
         return None
-    in_trials = [name for name in later if name not in library.variables]
-    return FindFollowers(
-        library.source, [*filter(None, suspects)], library.variables, in_trials, reads_files, caps
-    )
+    return FindFollowers(library.source, groups, at_load, in_trials, reads_files, context.load_seconds, caps)
 
 
 def _suspects(
     library: LoadedLibrary, kernel: KernelId, function: Function, result: SearchResult
 ) -> Iterator[Suspect]:
-    """Those with a default come first, for a node that lacks another attribute may crash."""
+    """Give each attribute with its default or, where none is known, with a marker."""
     proven = set()
     for proof in result.proofs:
         for name, (default, flags) in proof.defaults.items():
@@ -161,17 +166,18 @@ class Experiments:
         for group in filter(None, groups):
             if child is None and can_load:
                 can_load = (child := self._start(change)) is not None
-            verdicts = None
-            if child:
-                trying = TrySuspects(group, self._request.caps)
-                with suppress(Error):
-                    verdicts = child.call_trials(trying, seconds, usual * BUSY_FACTOR, self._context.progress)
-                if not isinstance(verdicts, list):
-                    child.close()
-                    child = None
-            yield from zip(
-                group, verdicts if isinstance(verdicts, list) else [None] * len(group), strict=True
-            )
+            if child is None:
+                yield from ((suspect, None) for suspect in group)
+                continue
+            trying, verdicts = TrySuspects(group, self._request.caps), None
+            with suppress(Error):
+                verdicts = child.call_trials(trying, seconds, usual * BUSY_FACTOR, self._context.progress)
+            if isinstance(verdicts, list):
+                yield from zip(group, verdicts, strict=True)
+                continue
+            child.close()
+            child = None
+            yield from ((suspect, _if_it_fails(suspect)) for suspect in group)
         if child:
             child.close()
 
@@ -179,10 +185,12 @@ class Experiments:
         if self._processes >= _MOST_PROCESSES:
             return None
         self._processes += 1
-        self._context.progress()
-        child = self._context.start_child()
+        context = self._context
+        context.progress()
+        child = context.start_child()
+        seconds = limits.TRIAL_SECONDS + _SLOWER_LOAD * self._request.load_seconds
         with suppress(Error):
-            if not isinstance(child.call(change, self._context.timeout / 2), Ending):
+            if not isinstance(child.call_trials(change, seconds, context.timeout, context.progress), Ending):
                 return child
         child.close()
         return None
@@ -191,6 +199,11 @@ class Experiments:
 def _tells(suspect: Suspect, value: str | None) -> bool:
     """Whether that value of a variable can show anything. Without a default, only the marker does."""
     return suspect.flags is not None or value == str(_MARKER)
+
+
+def _if_it_fails(suspect: Suspect) -> bool | None:
+    """Give the verdict for code that fails under a change. Only a default is then left in doubt."""
+    return None if suspect.flags is not None else False
 
 
 def _is_the_value_of(variable: str, suspect: Suspect) -> bool:
@@ -235,7 +248,7 @@ def _follows(runner: LocalRunner, suspect: Suspect, caps: Caps) -> bool | None:
         return snapshots.of(trial) if (trial := make_trial(raw, "")).ok else None
 
     if (given := snapshot(suspect.value)) is None:
-        return None if suspect.flags is not None else False
+        return _if_it_fails(suspect)
     absent = snapshot(None)
     if suspect.flags is not None:
         if absent is None or absent == given:

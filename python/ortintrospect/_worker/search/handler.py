@@ -122,7 +122,7 @@ class SearchHandler:
         return protocol.ProbeResult(results, None if isinstance(minimum, Ending) else minimum, repeat)
 
     def _without_outside_defaults(self, results: elsewhere.Results, caps: protocol.Caps) -> elsewhere.Results:
-        if (question := environment.question_for(self._context.library, results, caps)) is None:
+        if (question := environment.question_for(self._context, results, caps)) is None:
             return results
         if self._unloaded_copy.pending is None:  # Otherwise it has ended.
             self._other_machine.close()  # The library may be one that can be loaded only so often at a time.
