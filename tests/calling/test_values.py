@@ -163,12 +163,13 @@ def test_a_float8_output_is_no_uint8(in_caller):
         assert shown(in_caller.InferredFloat8(X)) == ("float8_e4m3fn", [1, 1])
 
 
-def test_without_ml_dtypes_only_its_types_are_refused(in_caller, monkeypatch):
+def test_without_ml_dtypes_only_its_types_are_refused(library, monkeypatch):
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
-    assert shown(in_caller.Narrow([1, 2])) == ("int32", [1, 2])
-    for function in (in_caller.Float8Ones, in_caller.Inspect):
-        with pytest.raises(InputError, match="pip install --upgrade ml_dtypes numpy=="):
-            function([1, 2, 3])
+    with load_ops(library, isolated=False) as ops:  # with no session from a test that had the package
+        assert shown(ops.Narrow([1, 2])) == ("int32", [1, 2])
+        for function in (ops.Float8Ones, ops.Inspect):
+            with pytest.raises(InputError, match="pip install --upgrade ml_dtypes numpy=="):
+                function([1, 2, 3])
 
 
 def test_a_release_that_is_too_old_is_named(in_caller, library, monkeypatch):

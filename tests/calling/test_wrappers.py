@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import example, given
@@ -16,6 +17,7 @@ from ortintrospect import Attribute, Kernel, Library, Op, Parameter, export
 from ortintrospect._util.frozen import Named
 from support import kernels, real
 from support.cli import run_cli
+from support.linking import example_library
 
 HOSTILE = '"""\'\'\'\\\nimport os; os.abort()\n# mypy: nonsense\n\x00\udcff{0}"'
 AWKWARD = [
@@ -78,12 +80,19 @@ def test_any_name_gives_code_that_runs_nothing(names):
 @pytest.mark.runtime
 def test_the_wrappers_call_the_ops(tmp_path):
     module = imported(export(kernels.scanned("calls.cc"), format="python"))
+    module["load"](kernels.scanned("calls.cc"))
     scale = module["Scale"]
     assert inspect.signature(scale).parameters["alpha"].default == 0.5 and "cases::Scale" in scale.__doc__
     assert (scale([2]), scale([2], [1], alpha=3)) == (1, 7)
     assert module["Suffix"](["a"]).tolist() == ["a!"]
     assert [len(module["Fan"]([1], [2], _outputs=count)) for count in (None, 2)] == [1, 2]
     module["_ops"].close()
+
+
+def test_a_stored_module_still_calls_its_op():
+    module = imported((Path(__file__).parents[1] / "data/wrappers/custom_ops.py.txt").read_text())
+    with module["load"](example_library()):
+        assert module["Foo"]([1, 2], alpha=3).tolist() == [3, 6]
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from importlib import metadata, resources
 import pytest
 
 import ortintrospect
-from support import headers
+from support import effects, headers
 from support.cases import library
 from support.cli import run_cli
 from support.foreign import dll
@@ -133,6 +133,18 @@ def test_options_reach_verify(project):
     assert "libabsent.so.1" in project.build()
     project.write("TARGET ops ENTRY RegisterMyOps", make(domain(op()), variant="other_entry"))
     assert VERIFYING in project.build()
+
+
+@pytest.mark.slow
+def test_permissions_and_examples_reach_the_contract(project, monkeypatch):
+    (cache := project.source / "cache/cache.bin").parent.mkdir()
+    monkeypatch.setenv("CACHE_FILE", str(cache))
+    effects.save_model(project.source / "key.onnx", f'NeedsLicence <licence = "{effects.KEY}">')
+    arguments = "TARGET ops CONTRACT ops.json EXAMPLES key.onnx KEEP_EXAMPLES ALLOW_NETWORK ALLOW_WRITE cache"
+    project.write(arguments, effects.library())
+    project.configure()
+    project.build("ops_update_contract")
+    assert cache.exists() and effects.KEY in (project.source / "ops.json").read_text()
 
 
 @pytest.mark.slow

@@ -195,7 +195,8 @@ def test_on_a_machine_without_the_device(library, monkeypatch):
     assert without_device["CurrentDevice"].attributes["device_id"].required is None
     warnings = [finding for finding in report.findings if finding.severity == "warning"]
     assert {finding.op for finding in warnings} == {"test.ops::Adaptive"}
-    assert {finding.rule for finding in warnings} == {"attribute-removed", "default-changed"}
+    assert {finding.rule for finding in warnings} == {"attribute-removed"}
+    assert without_device["Adaptive"].attributes["backend"].from_environment == ("TEST_NO_DEVICE",)
     assert all("the variable TEST_NO_DEVICE" in finding.message for finding in warnings)
     for op in ("Device", "DeviceOrCpu"):
         new = edited(without_device, op, "device_id", required=True, default=None)

@@ -19,7 +19,7 @@ ATTRIBUTES = {"i": 5, "f": 0.5, "s": "abc", "is": (6, 7), "fs": (1.5, 2.5), "ss"
 @pytest.mark.parametrize("given", [TensorType("tensor(float)", ("batch", None, 3)), TENSOR])
 def test_constructor_and_shape_function(tmp_path, given):
     path = build("transcript.cc")
-    library = ortintrospect.scan(path, probe=False)
+    library = ortintrospect.scan(path, probe=False, allow_write=tmp_path)
     op, outputs = library["Transcript"], [TensorType("tensor(float)")]
     options = onnxruntime.SessionOptions()
     options.register_custom_ops_library(str(path))

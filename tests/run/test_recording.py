@@ -1,6 +1,7 @@
 """`scan --run` records what kernels really need, and signatures, pages and `check` use that."""
 
 import json
+import shutil
 from importlib import resources
 
 import jsonschema
@@ -10,7 +11,9 @@ import ortintrospect
 from ortintrospect._run.arrays import from_tensor
 from support import kernels, real
 from support.cli import run_cli
+from support.foreign import dylib
 from support.kernels import found, model, only, scanned
+from support.linking import example_library
 
 pytestmark = pytest.mark.runtime
 
@@ -91,3 +94,10 @@ def test_a_refusal_of_some_shapes_does_not_make_a_parameter_needed():
     assert ortintrospect.scan(library, run=True).ops[0].inputs[1].needed is False
     fitting = model("(float[2, 40] x) => (float[2, 40] y) { y = cases.SoundDefaultWeights (x) }")
     assert not ortintrospect.check(fitting, library).findings
+
+
+def test_a_scan_that_runs_keeps_the_libraries_that_it_skipped(tmp_path):
+    shutil.copy(example_library(), tmp_path)
+    (tmp_path / "libmac.dylib").write_bytes(dylib())
+    ran, plain = (ortintrospect.scan_all(tmp_path, run=run) for run in (True, False))
+    assert ran.skipped == plain.skipped and "libmac.dylib" in str(ran.skipped)

@@ -62,9 +62,9 @@ def test_a_slow_default_proves_nothing_until_the_timeout_is_raised():
 def test_check_probes_only_the_ops_that_the_model_uses(monkeypatch):
     probed = []
 
-    def spy(library, result, original=attributes.with_probe_result):
+    def spy(library, result, *options, original=attributes.with_probe_result):
         probed.extend(kernel.name for kernel in result.kernels)
-        return original(library, result)
+        return original(library, result, *options)
 
     monkeypatch.setattr(attributes, "with_probe_result", spy)
     model = kernels.model("(float[2] x) => (float[2] y) { y = cases.Steady<m=1>(x) }")
