@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from ortintrospect import _native, limits
 from ortintrospect._process.host import Host
-from ortintrospect._protocol import Ending
+from ortintrospect._protocol import Cause, Ending
 from ortintrospect._protocol.library import KernelId
 from ortintrospect._protocol.search import (
     Caps,
@@ -125,6 +125,7 @@ class Experiments:
         self._context, self._request = context, request
         self._followers: dict[tuple[KernelId, Function, str], set[str]] = {}
         self._processes = 0
+        self._hanging: set[str] = set()  # variables that make the code wait, as for a debugger
 
     def run(self) -> Followers:
         request = self._request
@@ -135,7 +136,9 @@ class Experiments:
                     self._add(suspect, [])
         for value in _VALUES:
             for names, at_load in ((request.read_in_trials, False), (request.read_at_load, True)):
-                changed = [name for name in names if os.environ.get(name) != value]
+                changed = [
+                    name for name in names if os.environ.get(name) != value and name not in self._hanging
+                ]
                 marked = [[each for each in group if _tells(each, value)] for group in request.suspects]
                 self._narrow(changed, value, at_load, marked)
         return {key: tuple(sorted(names)) for key, names in self._followers.items()}
@@ -175,7 +178,7 @@ class Experiments:
             if isinstance(verdicts, list):
                 yield from zip(group, verdicts, strict=True)
                 continue
-            child.close()
+            self._give_up(child, change, verdicts)
             child = None
             yield from ((suspect, _if_it_fails(suspect)) for suspect in group)
         if child:
@@ -189,11 +192,19 @@ class Experiments:
         context.progress()
         child = context.start_child()
         seconds = limits.TRIAL_SECONDS + _SLOWER_LOAD * self._request.load_seconds
+        ending = None
         with suppress(Error):
-            if not isinstance(child.call_trials(change, seconds, context.timeout, context.progress), Ending):
+            ending = child.call_trials(change, seconds, context.timeout, context.progress)
+            if not isinstance(ending, Ending):
                 return child
-        child.close()
+        self._give_up(child, change, ending)
         return None
+
+    def _give_up(self, child: Host, change: LoadChanged, ending: Ending | None) -> None:
+        """Close a child that has failed. If one variable made it hang, that is not changed again."""
+        child.close()
+        if ending and ending.cause is Cause.TIMEOUT and len(change.variables) == 1:
+            self._hanging.update(change.variables)
 
 
 def _tells(suspect: Suspect, value: str | None) -> bool:
