@@ -30,6 +30,8 @@ constexpr std::array kOfRuntimes{"/dev/shm/__KMP_", "/dev/shm/sem.", "/dev/shm/c
 // The C library asks these about users and hosts, and logs to them. It does as well without.
 constexpr std::array kSystemServices{"/run/nscd/", "/run/systemd/", "/var/lib/sss/", "/dev/log"};
 
+constexpr uint64_t kWritingFlags = O_ACCMODE | O_TRUNC;
+
 struct Refusal {
   const char* kind;  // write, network or program. Null: it goes unreported.
   std::string target;
@@ -121,8 +123,7 @@ Verdict judge_path(const std::string& path, Effect effect, uint64_t flags) {
   const bool creates =
       opens ? (flags & O_CREAT) != 0 : effect == Effect::kCreate || effect == Effect::kReplace;
   const bool is_exclusive = creates && (flags & O_EXCL) != 0;
-  const bool changes =
-      opens ? (flags & (O_ACCMODE | O_TRUNC)) != 0 && !is_exclusive : effect != Effect::kCreate;
+  const bool changes = opens ? (flags & kWritingFlags) != 0 && !is_exclusive : effect != Effect::kCreate;
   if (!creates && !changes) return std::nullopt;
   if (const auto file = find(path, opens || effect == Effect::kAlter)) {
     return changes ? judge_existing(*file, opens) : std::nullopt;
@@ -240,7 +241,7 @@ std::vector<int> open_descriptors() {
   return found;
 }
 
-ino_t inode_of(int descriptor) {
+ino_t inode_of(int descriptor) noexcept {
   struct stat status{};
   return fstat(descriptor, &status) == 0 ? status.st_ino : 0;
 }
@@ -271,7 +272,7 @@ void set_permissions(Permissions permissions, int first_own, int last_own) {
   std::vector<int> writable;
   for (const int descriptor : open_descriptors()) {
     const bool is_own = descriptor >= first_own && descriptor <= last_own;
-    if (is_own || (fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY) {
+    if (is_own || (static_cast<uint64_t>(fcntl(descriptor, F_GETFL)) & kWritingFlags) == 0) {
       inner_pipes.insert(inode_of(descriptor));
     } else {
       writable.push_back(descriptor);
@@ -290,6 +291,7 @@ const Permissions& permissions() { return state->permissions; }
 
 std::vector<int> outward_descriptors() {
   std::vector<int> found;
+  found.reserve(state->outward.size());
   for (const auto& each : state->outward) found.push_back(each.descriptor);
   return found;
 }
