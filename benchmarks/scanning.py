@@ -1,15 +1,27 @@
 """Scanning onnxruntime-extensions, and generated libraries of growing size."""
 
 import sys
+import tempfile
 from pathlib import Path
 
-from measuring import Row, measure, memory_ratio, time_ratio
+from measuring import Cost, Row, measure, memory_ratio, time_ratio
 
 from support import real
 from support.building import build
 
 _REGISTER = "import sys, onnxruntime; onnxruntime.SessionOptions().register_custom_ops_library(sys.argv[1])"
 _SCAN = "import sys, ortintrospect; ortintrospect.scan(sys.argv[1], probe={})"
+_SCAN_WITH_MODULE = "import sys, ortintrospect; ortintrospect.scan(sys.argv[1], imports=sys.argv[2])"
+# No option turns confinement off, so a module that the worker imports does.
+_MODULES = {"confined": "", "unconfined": "from ortintrospect import _native; _native.confine = lambda *_: 0"}
+
+
+def _with_and_without_confinement(library: Path) -> list[Cost]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, code in _MODULES.items():
+            Path(folder, f"{name}.py").write_text(code)
+        scans = ([sys.executable, "-c", _SCAN_WITH_MODULE, library, name] for name in _MODULES)
+        return measure(*scans, rounds=41, cwd=folder)
 
 
 def run() -> list[Row]:
@@ -22,6 +34,7 @@ def run() -> list[Row]:
         [*python, _SCAN.format(True), path],
         rounds=41,
     )
+    confined, unconfined = _with_and_without_confinement(path)
     generated = (
         ["env", f"COUNT={count}", *command, build("entry.cc"), "--json"] for count in (10_000, 1_000)
     )
@@ -32,6 +45,7 @@ def run() -> list[Row]:
         time_ratio("signatures from Python / ORT registering", plain, theirs, 0.6),
         time_ratio("signatures from the CLI / ORT registering", listed, theirs, 1.0),
         time_ratio("scan with attributes / ORT registering", probed, theirs, 2),
+        time_ratio("scan with attributes, confined / unconfined", confined, unconfined, 1.1),
         time_ratio("400 attributes on one op / 100", wider, narrower, 4),
         time_ratio("10,000 ops / 1,000, time", large, small, 12),
         memory_ratio("10,000 ops / 1,000, memory", large, small, 12),
