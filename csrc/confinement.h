@@ -18,7 +18,7 @@ struct Permissions {
 // Confines this process for good, with its threads and all that it starts from now on.
 // The descriptors from `first_own` to `last_own` lead to the host. A confined process may be unable to take
 // them back from there, so this gives the id of a thread that keeps copies of them, or 0.
-int apply(Permissions permissions, int first_own, int last_own);
+int apply(const Permissions& permissions, int first_own, int last_own);
 
 // For an object that is loaded after `apply`, once its other calls have been redirected.
 void hook(const LoadedObject& object);

@@ -200,8 +200,8 @@ Supervisor start_supervisor(int first_own, int last_own) {
 
 }  // namespace
 
-int apply(Permissions permissions, int first_own, int last_own) {
-  set_permissions(std::move(permissions), first_own, last_own);
+int apply(const Permissions& permissions, int first_own, int last_own) {
+  set_permissions(permissions, first_own, last_own);
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   landlock::apply();
   const Supervisor supervisor = start_supervisor(first_own, last_own);

@@ -237,7 +237,7 @@ constexpr std::array<Function, kGuarded.size()> all_guards(std::index_sequence<i
 
 }  // namespace
 
-int apply(Permissions permissions, int /*first_own*/, int /*last_own*/) {
+int apply(const Permissions& permissions, int /*first_own*/, int /*last_own*/) {
   state = new State{{}, permissions.network, {}};
   for (const auto& folder : permissions.folders) {
     if (const auto found = find(to_utf16(folder))) state->folders.push_back(as_folder(*found));

@@ -2,14 +2,17 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "kernels.h"
-
 #ifdef _WIN32
 #include <winsock2.h>
+// kernels.h has these two names too.
+#undef OPTIONAL
+#define BOOL ELEMENT_BOOL
 #else
 #include <arpa/inet.h>
 #include <unistd.h>
 #endif
+
+#include "kernels.h"
 
 namespace {
 
