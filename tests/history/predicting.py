@@ -45,7 +45,7 @@ class Prediction:
     def check(self, release):
         """For each model, the errors and the output types that `check --static` finds beside that release."""
         catalog = Catalog((self.library,), (), f"1.{release}.0", "not needed")
-        with Observer(None, catalog) as observer:
+        with Observer(None, catalog, is_confined=False) as observer:
             # These constructors accept any node, so only a shape function is worth a worker.
             return [
                 _check(model, catalog, observer if self.op.has_shape_function else None)

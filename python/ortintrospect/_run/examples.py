@@ -113,9 +113,8 @@ def find_examples(
                 runner = ModelRunner(ort, model, [file], ort.providers_for(library, CPU), file.permissions)
                 reader = ExampleFile(_lasting_path(source) if model.format == "onnx" else None)
                 for op, graph, node in _nodes(model, library):
-                    found.setdefault(op.qualified_name, []).append(
-                        _example(runner, reader, graph, node, seed)
-                    )
+                    example = _example(runner, reader, graph, node, seed)
+                    found.setdefault(op.qualified_name, []).append(example)
     values = ExampleValues(sources)
     for op in library.ops:  # A mapping, or a node of another domain, gives attributes alone.
         for named in values.by_kernel([KernelId(op.domain, op.name, 0)]).values():

@@ -236,9 +236,8 @@ def _value_info(name: str, kind: TensorType) -> str:
 
 
 def _feeds(call: Call) -> str:
-    return (
-        "{" + ", ".join(f"{name!r}: {_array(call, array, name)}" for name, array in call.feeds.items()) + "}"
-    )
+    items = (f"{name!r}: {_array(call, array, name)}" for name, array in call.feeds.items())
+    return "{" + ", ".join(items) + "}"
 
 
 def _array(call: Call, array: Array, name: str) -> str:

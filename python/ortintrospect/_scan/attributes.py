@@ -77,10 +77,9 @@ def _op(op: Op, overloads: list[KernelResult], keep_examples: bool) -> Op:
     names = dict.fromkeys(name for _, result in results for name in result.attributes)
     attributes = Named(_attribute(name, overloads) for name in names)
     secrets = tuple(dict.fromkeys(text for _, result in results for text in result.secrets))
+    is_alone = len(overloads) == 1
     kernels = (
-        _kernel(
-            replace(kernel, keeps_private=keep_examples), overload, attributes, is_alone=len(overloads) == 1
-        )
+        _kernel(replace(kernel, keeps_private=keep_examples), overload, attributes, is_alone)
         for kernel, overload in zip(op.kernels, overloads, strict=True)
     )
     return replace(
@@ -111,13 +110,13 @@ def _attribute(name: str, overloads: list[KernelResult]) -> Attribute:
     # A shape function that shows no default does not contradict a constructor that does.
     default = _agreed(found.default for by, found in readers if found.default or by is Function.CONSTRUCTOR)
     variables = tuple(sorted({variable for _, found in readers for variable in found.from_environment}))
+    if variables or required is not False or (default and default[0] != kinds[0]):
+        default = None
     return Attribute(
         name,
         kinds[0] if kinds else None,
         required,
-        from_given(default)
-        if default and required is False and default[0] == kinds[0] and not variables
-        else None,
+        from_given(default) if default else None,
         accepted=tuple(sorted({word for _, found in readers for word in found.accepted})),
         other_types=tuple(kinds[1:]),
         read_by=tuple(dict.fromkeys(function.value for function, _ in readers)),

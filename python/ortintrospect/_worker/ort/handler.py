@@ -119,9 +119,8 @@ class OrtHandler:
 
     def _load_with(self, request: protocol.LoadWithRegistrations, source: Source, options: Options) -> None:
         session = protocol.Session(request.model, {request.provider: {}}, permissions=request.permissions)
-        if (
-            source.entry == PLUGIN_ENTRY
-        ):  # A session has a factory's ops only if it has the factory's provider.
+        # A session has a factory's ops only if it has the factory's provider.
+        if source.entry == PLUGIN_ENTRY:
             session.providers.update({device.provider: {} for device in sessions.register_plugin(source)})
         if source.entry == PLUGIN_ENTRY or request.plugins:
             session, options = (

@@ -121,10 +121,10 @@ class Probe:
             raise OutOfTrialsError
         trial = self._runner.run(request)
         self.spent += _cost(trial)
-        if (
-            trial.blocked and self.history and not (self.history[0][1].ok and self.history[0][1].blocked)
-        ):  # It has ended its process.
-            self.spent += _CRASH_COST
+        if trial.blocked and self.history:
+            _, first = self.history[0]
+            if not (first.ok and first.blocked):  # `ChildRunner` then replaces its process, as after a crash.
+                self.spent += _CRASH_COST
         self.blocked = self.blocked or trial.blocked
         return trial
 
