@@ -26,8 +26,8 @@ from ortintrospect._ort import plugins
 from ortintrospect._ort.catalog import Catalog, with_builtins
 from ortintrospect._ort.client import OrtClient
 from ortintrospect._process import system
+from ortintrospect._render.description import describe_blocked
 from ortintrospect._report.rules import broken_runtime, overlapping_runtimes
-from ortintrospect._scan.attributes import describe_blocked
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import resolve
 from ortintrospect._semantics.providers import Provider, Providers

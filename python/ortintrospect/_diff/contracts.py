@@ -10,7 +10,7 @@ from ortintrospect._diff.replay import Replay
 from ortintrospect._diff.replayer import Replayer
 from ortintrospect._diff.runtime_changes import is_raised
 from ortintrospect._model.stamps import label
-from ortintrospect._scan.attributes import describe_blocked
+from ortintrospect._render.description import describe_blocked
 from ortintrospect._semantics import needs
 from ortintrospect._util.text import count, some
 from ortintrospect.errors import InputError

@@ -1,11 +1,12 @@
 """The one description of an op, in plain text. The terminal, the pages and onnx's schemas only lay it out."""
 
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ortintrospect._util.confinement import Blocked
 from ortintrospect._util.elements import element_name
-from ortintrospect._util.text import one_line
+from ortintrospect._util.text import one_line, some
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Parameter, WorkingCall
 from ortintrospect.values import show_value
 
@@ -94,6 +95,15 @@ def as_published(op: Op, description: Description) -> Description:
     ]
     sections.append(kernels._replace(entries=[entry._replace(notes="") for entry in kernels.entries]))
     return description._replace(summary=f"since opset {op.since_version}", sections=sections)
+
+
+def describe_blocked(ops: Iterable[Op]) -> Iterator[str]:
+    """Give a `not checked` line for each call that confinement refused while these ops were probed."""
+    names: dict[Blocked, dict[str, None]] = {}
+    for op in ops:
+        if op.blocked:
+            names.setdefault(op.blocked, {})[op.name] = None
+    return (f"some attributes of {some(each)}: it {blocked.describe()}" for blocked, each in names.items())
 
 
 def first_sentence(doc: str) -> str:

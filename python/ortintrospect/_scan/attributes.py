@@ -1,7 +1,7 @@
 """Adding what probing found to a `Library`. Where an op's overloads disagree, the answer is unknown."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -10,10 +10,9 @@ from ortintrospect._protocol.search import Function, KernelResult, ProbeResult
 from ortintrospect._scan.conversion import from_given
 from ortintrospect._scan.readings import example_of, private_names, readings_of, storable
 from ortintrospect._semantics.releases import OLDEST
-from ortintrospect._util.confinement import Blocked
 from ortintrospect._util.frozen import Named
 from ortintrospect._util.privacy import hide, without_folders
-from ortintrospect._util.text import one_line, some
+from ortintrospect._util.text import one_line
 from ortintrospect.library import Library, MinimumRuntime, SecondRegistration
 from ortintrospect.schema import Attribute, Kernel, Op
 from ortintrospect.values import Value
@@ -48,15 +47,6 @@ def with_probe_result(library: Library, result: ProbeResult, keep_examples: bool
         for op in library.ops
     )
     return replace(library, ops=ops, probed=True, minimum_runtime=minimum, second_registration=second)
-
-
-def describe_blocked(ops: Iterable[Op]) -> Iterator[str]:
-    """Give a `not checked` line for each call that confinement refused while these ops were probed."""
-    names: dict[Blocked, dict[str, None]] = {}
-    for op in ops:
-        if op.blocked:
-            names.setdefault(op.blocked, {})[op.name] = None
-    return (f"some attributes of {some(each)}: it {blocked.describe()}" for blocked, each in names.items())
 
 
 def _steady(message: str) -> str:

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ortintrospect._util.errors import Error, InputError
-from ortintrospect._util.guard import StrPath
+
+if TYPE_CHECKING:
+    from ortintrospect._util.guard import StrPath
 
 # For each kind of blocked call: words without its target, words with it, and the options that permit it.
 _WORDS = {
@@ -34,7 +36,7 @@ class Permissions(NamedTuple):
         return Permissions(self.network or other.network, tuple(dict.fromkeys(self.folders + other.folders)))
 
 
-def to_permissions(allow_network: bool, allow_write: StrPath | Iterable[StrPath]) -> Permissions:
+def to_permissions(allow_network: bool, allow_write: "StrPath | Iterable[StrPath]") -> Permissions:
     """Check the two options, and resolve the folders."""
     folders = [allow_write] if isinstance(allow_write, str | os.PathLike | bool) else list(allow_write)
     for folder in folders:

@@ -10,29 +10,17 @@ HIDDEN = "<private>"
 
 _PIECE = 8  # characters of a value that give a part of it away
 _LONG_VALUE, _LONG_PIECE = 256, 24  # A vocabulary has the words of any message, so its pieces are longer.
-_CREDENTIAL = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|LICEN[CS]E|(^|_|API)KEY($|_)", re.I)
+# Every worker imports this module, so its patterns are compiled only when they are used.
+_CREDENTIAL = "(?i)TOKEN|SECRET|PASSW|CREDENTIAL|LICEN[CS]E|(^|_|API)KEY($|_)"
 
 # A folder's name may have a few spaces in it, but no punctuation that would end a path in a sentence.
 _FOLDER = r"""[^\s/\\'"]*[^\s/\\'",;:](?: [^\s/\\'",;:]+){0,3}"""
-_PATH = re.compile(
+_PATH = (
     rf"""(?<![\w./\\:<>~])(?P<root>/|[A-Za-z]:[/\\]+|\\\\+)(?P<folders>(?:{_FOLDER}[/\\]+)*)"""
     r"""(?P<name>[^\s/\\'"]*)"""
 )
-_USUAL_ROOTS = {
-    "Users",
-    "build",
-    "data",
-    "home",
-    "mnt",
-    "opt",
-    "root",
-    "src",
-    "tmp",
-    "usr",
-    "var",
-    "workspace",
-}
-_FILE_NAME = re.compile(r"\.(so|dll|dylib|whl|onnx|py|json|toml|txt|bin|c|cc|cpp|cxx|cu|cuh|h|hpp|rs)\b")
+_USUAL_ROOTS = "Users|build|data|home|mnt|opt|root|src|tmp|usr|var|workspace"
+_FILE_NAME = r"\.(so|dll|dylib|whl|onnx|py|json|toml|txt|bin|c|cc|cpp|cxx|cu|cuh|h|hpp|rs)\b"
 
 
 def hide(text: str, values: Iterable[str]) -> str:
@@ -64,7 +52,8 @@ def values_of(variables: Iterable[str]) -> list[str]:
 
 def credentials() -> list[str]:
     """Give the values of the environment variables whose names say that they are secret."""
-    return [value for value in values_of(filter(_CREDENTIAL.search, os.environ)) if len(value) >= _PIECE]
+    names = (name for name in os.environ if re.search(_CREDENTIAL, name))
+    return [value for value in values_of(names) if len(value) >= _PIECE]
 
 
 def without_folders(text: str, stand_in: str = "") -> str:
@@ -75,8 +64,8 @@ def without_folders(text: str, stand_in: str = "") -> str:
 
     def shorten(path: re.Match[str]) -> str:
         top = path["folders"].partition("/")[0]
-        is_folder = top in _USUAL_ROOTS or os.path.isdir(f"/{top}")
-        is_path = path["root"] != "/" or is_folder or _FILE_NAME.search(path["name"])
+        is_folder = re.fullmatch(_USUAL_ROOTS, top) or os.path.isdir(f"/{top}")
+        is_path = path["root"] != "/" or is_folder or re.search(_FILE_NAME, path["name"])
         return stand_in + path["name"] if path["folders"] and is_path else path[0]
 
-    return _PATH.sub(shorten, text)
+    return re.sub(_PATH, shorten, text)

@@ -7,8 +7,8 @@ from ortintrospect._binary import installed_runtime
 from ortintrospect._diff.contracts import compare
 from ortintrospect._ort import plugins
 from ortintrospect._ort.client import OrtClient, obstacle
+from ortintrospect._render.description import describe_blocked
 from ortintrospect._report.rules import broken_runtime, overlapping_runtimes
-from ortintrospect._scan.attributes import describe_blocked
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import describe_skipped, resolve, scan_each
 from ortintrospect._semantics import needs, releases

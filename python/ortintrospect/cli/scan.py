@@ -8,7 +8,7 @@ import click
 
 from ortintrospect._render import terminal
 from ortintrospect._render.console import apart, print_error, print_heading, print_text, warn
-from ortintrospect._render.description import clean, has_untried_optionals
+from ortintrospect._render.description import clean, describe_blocked, has_untried_optionals
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.scans import describe_skipped, scan_each
 from ortintrospect._semantics import needs
@@ -60,8 +60,6 @@ def command(
         from ortintrospect._run.recording import with_runs
 
         libraries = [with_runs(library, scanning, seed) for library in libraries]
-    from ortintrospect._scan.attributes import describe_blocked
-
     for library in libraries:
         for doubt in _doubts(library):
             warn(f"{library.name} {doubt}.")
