@@ -5,6 +5,7 @@ library reads other values, or hide its files. An attribute follows them if its 
 effect.
 """
 
+import itertools
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from ortintrospect._process.host import Host
 from ortintrospect._protocol import Cause, Ending
 from ortintrospect._protocol.library import KernelId
 from ortintrospect._protocol.search import (
+    Attributes,
     Caps,
     FindFollowers,
     Followers,
@@ -244,19 +246,38 @@ def load(context: Context, request: LoadChanged) -> None:
 
 def try_suspects(context: Context, runner: LocalRunner, request: TrySuspects) -> list[bool | None]:
     """After `load`: whether each follows the change, or None if the code fails either way."""
-    return [
-        each.kernel in context.library.addresses and _follows(runner, each, request.caps)
-        for each in request.suspects
-    ]
+    verdicts: list[bool | None] = []
+    for _, sharing_a_node in itertools.groupby(request.suspects, lambda each: each.node):
+        suspects = list(sharing_a_node)
+        if suspects[0].kernel in context.library.addresses and not _all_hold(runner, suspects, request.caps):
+            verdicts += [_follows(runner, each, request.caps) for each in suspects]
+        else:
+            verdicts += [False] * len(suspects)
+    return verdicts
+
+
+def _snapshot(
+    runner: LocalRunner, suspect: Suspect, values: Attributes, caps: Caps, fill: int = 0
+) -> Snapshot | None:
+    """Add the values to the suspect's node, and take a snapshot. Gives None if the code fails."""
+    added = nodes.attributes(dict(values.items()))
+    node = suspect.node._replace(attributes=[*suspect.node.attributes, *added])
+    raw = runner.attempt(RunTrial(suspect.kernel, suspect.function, node, fill, True, memory=caps.memory))
+    _native.destroy_kernel()
+    return snapshots.of(trial) if (trial := make_trial(raw, "")).ok else None
+
+
+def _all_hold(runner: LocalRunner, suspects: list[Suspect], caps: Caps) -> bool:
+    """Whether these defaults, given together, still have the effect of their absence."""
+    first, defaults = suspects[0], {each.name: each.value for each in suspects}
+    if first.flags is None or (given := _snapshot(runner, first, defaults, caps)) is None:
+        return False
+    return given == _snapshot(runner, first, {}, caps)
 
 
 def _follows(runner: LocalRunner, suspect: Suspect, caps: Caps) -> bool | None:
     def snapshot(value: Given | None, fill: int = 0) -> Snapshot | None:
-        added = nodes.attributes({suspect.name: value} if value else {})
-        node = suspect.node._replace(attributes=[*suspect.node.attributes, *added])
-        raw = runner.attempt(RunTrial(suspect.kernel, suspect.function, node, fill, True, memory=caps.memory))
-        _native.destroy_kernel()
-        return snapshots.of(trial) if (trial := make_trial(raw, "")).ok else None
+        return _snapshot(runner, suspect, {suspect.name: value} if value else {}, caps, fill)
 
     if (given := snapshot(suspect.value)) is None:
         return _if_it_fails(suspect)
