@@ -35,9 +35,7 @@ def run() -> list[Row]:
         rounds=41,
     )
     confined, unconfined = _with_and_without_confinement(path)
-    generated = (
-        ["env", f"COUNT={count}", *command, build("entry.cc"), "--json"] for count in (10_000, 1_000)
-    )
+    generated = ([*command, build("entry.cc", f"COUNT={count}"), "--json"] for count in (10_000, 1_000))
     large, small = measure(*generated, rounds=3)
     wide = (["env", f"WIDTH={width}", *command, build("hidden.cc", "WIDE_ONLY")] for width in (400, 100))
     wider, narrower = measure(*wide, rounds=5)

@@ -8,3 +8,8 @@ os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the modules whose fixtures are dear. Near the end, a second worker would make them too."""
+    items.sort(key=lambda item: item.path.name not in ("test_verifying.py", "test_replay.py"))

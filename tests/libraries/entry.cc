@@ -45,7 +45,12 @@ OrtCustomOpDomain* make_domain() {
   OrtCustomOpDomain* domain = nullptr;
   if (api->CreateCustomOpDomain("test.ops", &domain) != nullptr) std::abort();
   const std::string padding(number("PADDING", 0), 'x');
-  for (long i = 0; i < number("COUNT", 1); ++i) {
+#ifdef COUNT  // A scan tries other values of a variable, and would not keep to the size that is measured.
+  const long count = COUNT;
+#else
+  const long count = number("COUNT", 1);
+#endif
+  for (long i = 0; i < count; ++i) {
     if (api->CustomOpDomain_Add(domain, new Op("Op" + std::to_string(i) + padding)) != nullptr) break;
   }
   return domain;
