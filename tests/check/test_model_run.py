@@ -72,6 +72,7 @@ def test_a_refusal_of_made_up_inputs_is_a_warning_at_most():
     assert "no made-up input fits" in unfitting.not_checked[0] and "node #0 (y)" in unfitting.not_checked[0]
 
 
+@pytest.mark.slow
 def test_an_output_that_differs_from_its_declared_shape():
     wrong = model(
         "(float[N, 3] x) => (float[N, 3] y) <float[N, 3] a> { a = cases.SoundFilter (x)\n y = Relu (x) }"
@@ -85,6 +86,7 @@ def test_an_output_that_differs_from_its_declared_shape():
     )
 
 
+@pytest.mark.slow
 def test_a_placeholder_for_a_size_binds_nothing():
     filtering = model("(float[N] x) => (float[N] y) { y = cases.SoundFilter (x) }")
     for value in (*filtering.graph.input, *filtering.graph.output):
@@ -92,6 +94,7 @@ def test_a_placeholder_for_a_size_binds_nothing():
     assert not check(filtering, scanned(), inputs={"x": [1, -1]}).findings
 
 
+@pytest.mark.slow
 def test_inputs_from_files(tmp_path):
     onnx.save(GATHER, tmp_path / "model.onnx")
     np.save(tmp_path / "x.npy", np.ones(4, ">f4"))

@@ -96,6 +96,7 @@ def test_without_a_runtime_only_the_built_ins_are_out_of_reach():
         "model stamp {model} --lib",
     ],
 )
+@pytest.mark.slow
 def test_every_command_takes_the_option_that_it_advises(tmp_path, command):
     library = cases.library("missing_dependency")
     model = models.save(tmp_path, MODELS["plain"].model())

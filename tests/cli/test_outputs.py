@@ -86,6 +86,7 @@ def test_no_output_replaces_an_input(shell, tmp_path, command, victim):
         "check model.onnx --junit ci.log >> ci.log",
     ],
 )
+@pytest.mark.slow
 def test_inputs_of_every_kind_are_safe(shell, tmp_path, command):
     ortintrospect.save_manifest(ortintrospect.scan(example_library(), probe=False), tmp_path / "ops.json")
     (tmp_path / "soft-link").symlink_to("ops.json")
@@ -227,6 +228,7 @@ def test_files_are_written_although_the_reader_has_gone(shell, tmp_path, command
 @pytest.mark.parametrize(
     "command", ["scan libs", "verify libs --json", "export libs", "model show model.onnx", "rules", "--help"]
 )
+@pytest.mark.slow
 def test_a_stdout_that_fails(shell, command, redirection, cause):
     done = shell(f"oi {command} {redirection}")
     assert done.returncode == 2 and "Cannot write to stdout" in done.stderr and cause in done.stderr

@@ -105,6 +105,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("name", CHANGES)
+@pytest.mark.slow
 def test_a_change_is_kept_only_for_the_nodes_that_it_reaches(name):
     before, after, rule, reached, spared = CHANGES[name]
     old, new = scan(before), scan(after)

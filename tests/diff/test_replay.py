@@ -187,6 +187,7 @@ def test_a_type_that_follows_another_attribute(library):
     assert is_open(ortintrospect.diff(old, stored(new)), "the type of Typed.limit")
 
 
+@pytest.mark.slow
 def test_on_a_machine_without_the_device(library, monkeypatch):
     monkeypatch.setenv("TEST_NO_DEVICE", "1")
     without_device = ortintrospect.scan(library.path)

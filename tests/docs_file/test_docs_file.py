@@ -171,6 +171,7 @@ def test_a_mistake_is_named_with_its_place(write, text, said):
         ('doc = "Any shape."', "required = false", "inputs[0].required is false, and ONNX Runtime refuses"),
     ],
 )
+@pytest.mark.slow
 def test_verify_reports_drift(write, old, new, said):
     assert not verify(as_manifest(library()), docs=write()).findings
     report = verify(as_manifest(library()), docs=write(DOCS.replace(old, new)))

@@ -269,6 +269,7 @@ def test_blocks_may_overlap(repeat):
 @pytest.mark.parametrize(
     "ending", ["", "kept = onnx.defs.get_all_schemas()", "block.__exit__(None, None, None)"]
 )
+@pytest.mark.slow
 def test_the_interpreter_exits_cleanly(repeat, tmp_path, ending):
     onnx.save(model("y = test.shapes.Repeat(x)"), tmp_path / "m.onnx")
     code = f"""import onnx, ortintrospect

@@ -47,6 +47,7 @@ def test_a_package_that_fails(tmp_path, code, cause):
         assert cause in said and "pip install --force-reinstall onnxruntime" in said
 
 
+@pytest.mark.slow
 def test_a_release_for_numpy_1_beside_numpy_2(tmp_path):
     for said in commands_with(real.unpacked("onnxruntime==1.17.3"), tmp_path):
         assert "1.17.3 is built for numpy 1" in said and 'pip install "numpy<2"' in said

@@ -94,6 +94,7 @@ def with_kernel_listing(tmp_path, body):
         ("time.sleep(600)", "does not finish in time"),
     ],
 )
+@pytest.mark.slow
 def test_kernels_are_unknown_where_listing_them_fails(tmp_path, body, said):
     done = run_cli("ops", "LeakyRelu", "--json", "--timeout", 3, env=with_kernel_listing(tmp_path, body))
     assert done.returncode == 0

@@ -185,6 +185,7 @@ def run_with_openvino(release, tmp_path, device):
 
 
 @pytest.mark.parametrize("release", ["1.20.0", "1.24.1"])
+@pytest.mark.slow
 def test_a_split_with_openvino(tmp_path, release):
     status, shown = run_with_openvino(release, tmp_path, "CPU")
     assert [node["provider"] for node in shown["nodes"]] == [*[OPENVINO] * 4, None, CPU, *[OPENVINO] * 4]

@@ -46,6 +46,7 @@ def eventually(condition):
 
 @pytest.mark.parametrize("backend", ["fork", "spawn"])
 @pytest.mark.parametrize("does", ["fork", "daemon", "return twice", "thread", "close", "flood"])
+@pytest.mark.slow
 def test_a_library_that_takes_liberties(traces, monkeypatch, does, backend):
     monkeypatch.setenv("ORTINTROSPECT_BACKEND", backend)
     monkeypatch.setenv("DOES", does)

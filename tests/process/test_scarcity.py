@@ -43,6 +43,7 @@ def run(tmp_path):
 
 @pytest.mark.parametrize("command", COMMANDS)
 @pytest.mark.parametrize("limit", [6, 64, 107])
+@pytest.mark.slow
 def test_few_open_files(run, command, limit):
     done = run(f"ulimit -n {limit};", command)
     assert done.returncode == 2 and "Too many open files" in done.stderr and "ulimit -n" in done.stderr

@@ -32,6 +32,7 @@ def test_a_fault_on_an_example_is_an_error_unless_its_shape_is_made_up(shape, se
     assert found(report) == [("WritesPastEnd", "writes-out-of-bounds", severity)]
 
 
+@pytest.mark.slow
 def test_made_up_indices_of_an_example_give_no_error():
     example = model(
         "(float[1, 4] table, int64[3] ids) => (float[3, 4] y) { y = cases.Embedding (table, ids) }"

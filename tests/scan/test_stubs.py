@@ -113,6 +113,7 @@ def test_mmdeploy_without_its_onnxruntime(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.slow
 def test_a_real_cuda_library(tmp_path):
     source = LIBRARIES / "gpu.cu"
 

@@ -202,6 +202,7 @@ def test_odd_paths(tmp_path, folder):
 
 
 @pytest.mark.parametrize("name", [*real.KEYED, "onnx-extended-optim"])
+@pytest.mark.slow
 def test_real_libraries_get_no_error(name):
     report = ortintrospect.verify(real.library(name))
     assert report.ok, str(report)

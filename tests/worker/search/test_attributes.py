@@ -244,6 +244,7 @@ def test_infer_shapes(library):
             stack.infer_shapes(inputs)
 
 
+@pytest.mark.slow
 def test_a_misbehaving_constructor_costs_only_its_trial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     library = ortintrospect.scan(build("unruly.cc"))
