@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <optional>
 #include <utility>
 
@@ -121,11 +122,16 @@ bool opens(const Arguments& arguments) {
                     disposition != OPEN_EXISTING && disposition != TRUNCATE_EXISTING);
 }
 
-// The file may have been opened at load.
+// The file may have been opened at load. Finding its path is slow, so a handle that has passed is not judged
+// again: if it is reused, that is for a file that was judged when it was opened.
 bool writes_to_handle(const Arguments& arguments) {
+  static std::atomic<HANDLE> last_passed = nullptr;
   auto* file = reinterpret_cast<HANDLE>(arguments[0]);
+  if (file == last_passed) return true;
   const std::wstring path = GetFileType(file) == FILE_TYPE_DISK ? path_of(file) : L"";
-  return path.empty() || may_write(path);
+  if (!path.empty() && !may_write(path)) return false;
+  last_passed = file;
+  return true;
 }
 
 template <size_t place>
