@@ -62,7 +62,7 @@ def test_reprs_stay_short():
 def test_a_notebook_shows_tables_of_text():
     library = kernels.scanned("calls.cc")
     library = replace(library, name=HOSTILE, ops=(replace(library["Scale"], name=HOSTILE, doc=HOSTILE),))
-    report = Report((Finding("a-rule", "error", HOSTILE),), not_checked=(HOSTILE,))
+    report = Report((Finding("a-rule", "error", HOSTILE),), skipped_checks=(HOSTILE,))
     for each in (
         library,
         library.ops[0],

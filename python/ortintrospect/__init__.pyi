@@ -1,62 +1,58 @@
-from ortintrospect._annotate.annotator import annotate_model as annotate_model
-from ortintrospect._annotate.results import Annotation as Annotation
-from ortintrospect._api import check as check
-from ortintrospect._api import diff as diff
-from ortintrospect._api import opcheck as opcheck
-from ortintrospect._api import verify as verify
-from ortintrospect._calling.functions import OpFunction as OpFunction
-from ortintrospect._calling.namespace import Ops as Ops
-from ortintrospect._calling.namespace import load_ops as load_ops
-from ortintrospect._export import export as export
-from ortintrospect._model.metadata import set_metadata as set_metadata
-from ortintrospect._model.model import Model as Model
-from ortintrospect._model.reading import read_model as read_model
-from ortintrospect._onnx.ort_schemas import get_all_operator_schema as get_all_operator_schema
-from ortintrospect._onnx.registry import registered_in_onnx as registered_in_onnx
-from ortintrospect._onnx.sessions import registered_in_sessions as registered_in_sessions
-from ortintrospect._ort.catalog import Catalog as Catalog
-from ortintrospect._ort.catalog import catalog as catalog
-from ortintrospect._placement.placer import placement as placement
-from ortintrospect._placement.results import Placement as Placement
-from ortintrospect._scan_api import scan as scan
-from ortintrospect._scan_api import scan_all as scan_all
-from ortintrospect._stamp import stamp_model as stamp_model
-from ortintrospect.errors import ArgumentError as ArgumentError
-from ortintrospect.errors import BrokenOpError as BrokenOpError
-from ortintrospect.errors import CrashError as CrashError
-from ortintrospect.errors import EntryPointError as EntryPointError
-from ortintrospect.errors import Error as Error
-from ortintrospect.errors import InputError as InputError
-from ortintrospect.errors import LimitError as LimitError
-from ortintrospect.errors import LoadError as LoadError
-from ortintrospect.errors import ManifestError as ManifestError
-from ortintrospect.errors import MissingDependencyError as MissingDependencyError
-from ortintrospect.errors import MissingFileError as MissingFileError
-from ortintrospect.errors import MissingRuntimeError as MissingRuntimeError
-from ortintrospect.errors import ModelError as ModelError
-from ortintrospect.errors import NotALibraryError as NotALibraryError
-from ortintrospect.errors import RegistrationError as RegistrationError
-from ortintrospect.errors import ResourceError as ResourceError
-from ortintrospect.errors import RunError as RunError
-from ortintrospect.errors import ShapeInferenceError as ShapeInferenceError
-from ortintrospect.errors import UndefinedSymbolError as UndefinedSymbolError
-from ortintrospect.errors import UnknownOpError as UnknownOpError
-from ortintrospect.errors import UnsupportedError as UnsupportedError
-from ortintrospect.errors import WorkerError as WorkerError
-from ortintrospect.errors import WorkerTimeoutError as WorkerTimeoutError
-from ortintrospect.findings import Finding as Finding
-from ortintrospect.findings import Report as Report
-from ortintrospect.findings import Rule as Rule
-from ortintrospect.library import Libraries as Libraries
-from ortintrospect.library import Library as Library
-from ortintrospect.manifest import load_manifest as load_manifest
-from ortintrospect.manifest import save_manifest as save_manifest
-from ortintrospect.schema import Attribute as Attribute
-from ortintrospect.schema import Kernel as Kernel
-from ortintrospect.schema import Op as Op
-from ortintrospect.schema import Parameter as Parameter
-from ortintrospect.schema import WorkingCall as WorkingCall
-from ortintrospect.values import Tensor as Tensor
-from ortintrospect.values import TensorType as TensorType
+from ._api import (
+    check as check,
+    diff as diff,
+    opcheck as opcheck,
+    scan as scan,
+    scan_all as scan_all,
+    verify as verify,
+)
+from ._features.annotate import Annotation as Annotation, annotate_model as annotate_model
+from ._features.calling import OpFunction as OpFunction, Ops as Ops, load_ops as load_ops
+from ._features.export import export as export
+from ._features.onnx import (
+    get_all_operator_schema as get_all_operator_schema,
+    registered_in_onnx as registered_in_onnx,
+    registered_in_sessions as registered_in_sessions,
+)
+from ._features.placement import Placement as Placement, placement as placement
+from ._features.stamp import stamp_model as stamp_model
+from ._model import Model as Model, read_model as read_model, set_metadata as set_metadata
+from ._runtime import Catalog as Catalog, catalog as catalog
+from .errors import (
+    ArgumentError as ArgumentError,
+    BrokenOpError as BrokenOpError,
+    CrashError as CrashError,
+    EntryPointError as EntryPointError,
+    Error as Error,
+    InputError as InputError,
+    LimitError as LimitError,
+    LoadError as LoadError,
+    ManifestError as ManifestError,
+    MissingDependencyError as MissingDependencyError,
+    MissingFileError as MissingFileError,
+    MissingRuntimeError as MissingRuntimeError,
+    ModelError as ModelError,
+    NotALibraryError as NotALibraryError,
+    RegistrationError as RegistrationError,
+    ResourceError as ResourceError,
+    RunError as RunError,
+    ShapeInferenceError as ShapeInferenceError,
+    UndefinedSymbolError as UndefinedSymbolError,
+    UnknownOpError as UnknownOpError,
+    UnsupportedError as UnsupportedError,
+    WorkerError as WorkerError,
+    WorkerTimeoutError as WorkerTimeoutError,
+)
+from .findings import Finding as Finding, Report as Report, Rule as Rule
+from .library import Libraries as Libraries, Library as Library
+from .manifest import load_manifest as load_manifest, save_manifest as save_manifest
+from .schema import (
+    Attribute as Attribute,
+    Kernel as Kernel,
+    Op as Op,
+    Parameter as Parameter,
+    WorkingCall as WorkingCall,
+)
+from .values import Tensor as Tensor, TensorType as TensorType
 
 __version__: str

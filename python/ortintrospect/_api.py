@@ -1,6 +1,6 @@
-"""The functions that return a `Report`. A waiver may name any rule, so they come after every feature.
+"""The public functions that join several packages: `scan`, and those that return a `Report`.
 
-Each imports its feature when it is called, so that `diff` does not pay for `check`.
+A feature is named through its package, so that it is imported only when it is called.
 """
 
 from __future__ import annotations
@@ -9,21 +9,79 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
-from ortintrospect._report import waivers
-from ortintrospect._scan.options import ScanOptions
-from ortintrospect._scan.scans import scan_one
-from ortintrospect._settings import parse_waivers
+from ortintrospect import _fuzz
+from ortintrospect._lint import apply_waivers, parse_waivers
+from ortintrospect._scan import ScanOptions, scan_many, scan_one
 from ortintrospect.findings import Report
-from ortintrospect.library import Target, Targets
+from ortintrospect.library import Libraries, Library, Target, Targets
 from ortintrospect.schema import Op
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from ortintrospect._model.reading import ModelLike
-    from ortintrospect._scan.options import ScanKeywords
-    from ortintrospect._semantics.providers import Provider
-    from ortintrospect._util.guard import StrPath
+    from ortintrospect._model import ModelLike
+    from ortintrospect._scan import Example, ScanKeywords
+    from ortintrospect._semantics import Provider
+    from ortintrospect._util import StrPath
+
+
+def scan(
+    target: Target,
+    *,
+    probe: bool = True,
+    examples: Example | Sequence[Example] | None = None,
+    entry: str | None = None,
+    imports: str | Iterable[str] = (),
+    timeout: float | None = None,
+    stub_missing: bool = False,
+    run: bool = False,
+    seed: int = 0,
+    memory: int | None = None,
+    docs: StrPath | None = None,
+    keep_examples: bool = False,
+    allow_network: bool = False,
+    allow_write: StrPath | Iterable[StrPath] = (),
+) -> Library:
+    """Scan one library in a worker process. This runs the library's code.
+
+    `target` is a library's path, a manifest, or a wheel, folder or package that holds one library.
+    `probe` calls the constructors to find the attributes, helped by `examples`: a mapping of real values,
+    or a model. `entry` names another entry point, `imports` Python modules to import first, and
+    `stub_missing` replaces missing dependencies with stubs. `timeout` bounds each step, in seconds, and
+    `memory` what one call of a constructor may allocate, in MiB.
+    `run` also runs the kernels in ONNX Runtime, on inputs made from `seed`, and records what they need.
+    `docs` is a docs file, which adds names and descriptions. With `keep_examples`, a manifest of the result
+    holds the examples' values.
+    Code that runs on made-up values has no network and writes only to a folder of its own, unless
+    `allow_network` is set or `allow_write` names folders.
+    """
+    options = ScanOptions(
+        probe=probe,
+        examples=examples,
+        entry=entry,
+        imports=imports,
+        timeout=timeout,
+        stub_missing=stub_missing,
+        memory=memory,
+        docs=docs,
+        keep_examples=keep_examples,
+        allow_network=allow_network,
+        allow_write=allow_write,
+    )
+    library = scan_one(target, options)
+    return _fuzz.with_runs(library, options, seed) if run else library
+
+
+def scan_all(
+    *targets: Targets, run: bool = False, seed: int = 0, **options: Unpack[ScanKeywords]
+) -> Libraries:
+    """Scan every library in the targets, with `scan`'s options.
+
+    A library that fails goes into the result's `failures`. If all fail, the first error is raised.
+    """
+    how = ScanOptions(**options)
+    libraries = scan_many(targets, how)
+    return _fuzz.all_with_runs(libraries, how, seed) if run else libraries
 
 
 def verify(
@@ -48,15 +106,15 @@ def verify(
     """
     accepted = parse_waivers(waive)
     if load:
-        from ortintrospect._verify.verifier import verify_targets
+        from ortintrospect._features.verify import verify_targets
 
         report = verify_targets(lib, against, runtime, ScanOptions(**options), seed if run else None)
     else:
-        from ortintrospect._verify.no_load import read_targets, refuse_loading
+        from ortintrospect._features.verify import read_targets, refuse_loading
 
         refuse_loading({"against": against, "runtime": runtime, "run": run, **options})
         report = read_targets(lib, ScanOptions(**options).entry)
-    return replace(waivers.apply(report, accepted), strict=strict)
+    return replace(apply_waivers(report, accepted), strict=strict)
 
 
 def opcheck(
@@ -81,7 +139,7 @@ def opcheck(
     op's attributes start with an underscore. To choose how the library is loaded, give the result of `scan`.
     The variations are confined, as far as `_allow_network` and `_allow_write` do not lift that.
     """
-    from ortintrospect._run.opcheck import Arguments, check_call
+    from ortintrospect._features.verify import Arguments, check_call
 
     accepted = parse_waivers(_waive)
     library = scan_one(
@@ -90,7 +148,7 @@ def opcheck(
     found = library[op.qualified_name if isinstance(op, Op) else op]
     given = Arguments(inputs, attributes, _outputs, _provider, _opset)
     return replace(
-        waivers.apply(check_call(library, found, given, _timeout, _seed), accepted), strict=_strict
+        apply_waivers(check_call(library, found, given, _timeout, _seed), accepted), strict=_strict
     )
 
 
@@ -109,14 +167,14 @@ def diff(
     Of two models, given as to `check`, it compares the metadata, inputs, outputs, opsets and op counts.
     `waive` and `strict` are those of `verify`, and `options` those of `scan`.
     """
-    from ortintrospect._diff import libraries, model_changes
-    from ortintrospect._model.recognition import is_model
+    from ortintrospect._features.diff import libraries, model_changes
+    from ortintrospect._model import is_model
 
     accepted, how = parse_waivers(waive), ScanOptions(**options)
     if is_model(old) or is_model(new):
-        return replace(waivers.apply(model_changes.compare(old, new, model), accepted), strict=strict)
+        return replace(apply_waivers(model_changes.compare(old, new, model), accepted), strict=strict)
     report = libraries.compare(cast(Targets, old), cast(Targets, new), model, how)
-    return replace(waivers.apply(report, accepted, report.waivers_left_out(accepted)), strict=strict)
+    return replace(apply_waivers(report, accepted, report.waivers_left_out(accepted)), strict=strict)
 
 
 def check(
@@ -148,7 +206,7 @@ def check(
     inputs, and the others are made up from `seed`. The check is then confined, with `scan`'s
     `allow_network` and `allow_write`.
     """
-    from ortintrospect._check.checker import Running, check_model
+    from ortintrospect._features.check import Running, check_model
 
     accepted = parse_waivers(waive)
     options = ScanOptions(
@@ -162,4 +220,4 @@ def check(
     )
     running = Running(inputs or {}, seed) if run or inputs else None
     report = check_model(model, libraries, providers, options, static=static, running=running)
-    return replace(waivers.apply(report, accepted), strict=strict)
+    return replace(apply_waivers(report, accepted), strict=strict)

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias, TypedDict
 
-from ortintrospect._protocol.search import Snapshot, TrialNode
+from ortintrospect._process import Snapshot as Snapshot, TrialNode as TrialNode
 
 # Whether it was thrown rather than returned, and the message.
 Failure: TypeAlias = tuple[bool, bytes] | None

@@ -6,11 +6,13 @@ import errno
 from enum import Enum
 from typing import TYPE_CHECKING
 
-from ortintrospect._util.errors import Error as Error
-from ortintrospect._util.errors import InputError as InputError
-from ortintrospect._util.errors import LimitError as LimitError
-from ortintrospect._util.errors import MissingFileError as MissingFileError
-from ortintrospect._util.errors import UnknownOpError as UnknownOpError
+from ortintrospect._util import (
+    Error as Error,
+    InputError as InputError,
+    LimitError as LimitError,
+    MissingFileError as MissingFileError,
+    UnknownOpError as UnknownOpError,
+)
 
 if TYPE_CHECKING:
     from ortintrospect.library import Fault, Library

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Literal
 
-from ortintrospect._util.text import count, printable, shortened, some, spelt
+from ortintrospect._util import count, printable, shortened, some, spelt
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -66,15 +67,57 @@ class Rule:
         return Finding(self.id, self.severity, message, remedy or self.remedy, op, subject, nodes)
 
 
+class Check(Enum):
+    """The checks that a report can list as skipped. A value is what the text calls the check by default."""
+
+    FILE = "a file"
+    SYMBOLS = "its exports and imports"
+    SCAN = "its ops"
+    ATTRIBUTES = "its attributes"
+    CONSTRUCTOR = "its constructors"
+    SHAPE_FUNCTION = "its shape functions"
+    MINIMUM_RUNTIME = "the oldest runtime"
+    LOAD = "loading in ONNX Runtime"
+    LOAD_KERNEL = "loading its kernels"
+    UNLOAD = "using it twice and unloading it"
+    PROVIDER = "its devices"
+    RUN_KERNEL = "running its kernels"
+    VARIATIONS = "variations of the call"
+    DOCS = "the docs file"
+    CONTRACT = "the contract"
+    BUILTIN_KERNELS = "the kernels of built-in ops"
+    NODES = "some nodes"
+    RUN_MODEL = "running the model"
+
+
+@dataclass(frozen=True)
+class SkippedCheck:
+    """A check that was not made, or was made only in part."""
+
+    check: Check
+    reason: str | None = None
+    what: str | None = None  # the part that was skipped, in place of the check's own words
+    ops: tuple[str, ...] = ()  # qualified names; empty if it is not about particular ops
+    subject: str | None = None  # the library or model
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.subject, self.what or self.check.value, self.reason)))
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     findings: tuple[Finding, ...] = ()
     checked: tuple[str, ...] = ()  # sentences on what was looked at
-    not_checked: tuple[str, ...] = ()  # and on what was not, with the reason
+    skipped_checks: tuple[SkippedCheck | str, ...] = ()
     waived: tuple[Finding, ...] = ()
     strict: bool = False  # warnings fail too
     # The texts of examples and of the environment that JUnit files and annotations must not have.
     secrets: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
+
+    @property
+    def not_checked(self) -> tuple[str, ...]:
+        """A sentence for each skipped check."""
+        return tuple(map(str, self.skipped_checks))
 
     @property
     def ok(self) -> bool:
@@ -115,7 +158,7 @@ class Report:
         return f"<Report {self.summary}{f' ({rules})' if rules else ''}>"
 
     def _repr_html_(self) -> str:
-        from ortintrospect._render.notebook import report_table
+        from ortintrospect._output import report_table
 
         return report_table(self)
 

@@ -5,10 +5,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from ortintrospect._util.errors import Error, UnknownOpError
-from ortintrospect._util.guard import StrPath
-from ortintrospect._util.source import Source
-from ortintrospect._util.text import count, did_you_mean, near, printable, some
+from ortintrospect._util import (
+    Error,
+    Source,
+    StrPath,
+    UnknownOpError,
+    count,
+    did_you_mean,
+    near,
+    printable,
+    some,
+)
 from ortintrospect.schema import LOCAL, SPARSE, Op, are_twins
 
 
@@ -189,7 +196,7 @@ class Library:
         return f"<Library {self.summary}>"
 
     def _repr_html_(self) -> str:
-        from ortintrospect._render.notebook import ops_table
+        from ortintrospect._output import ops_table
 
         return ops_table(self.summary, self.ops)
 

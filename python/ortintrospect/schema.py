@@ -6,11 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from ortintrospect._util.confinement import Blocked
-from ortintrospect._util.elements import element_name
-from ortintrospect._util.frozen import FrozenMap, Named
-from ortintrospect._util.source import Source
-from ortintrospect._util.text import printable, shortened
+from ortintrospect._util import Blocked, FrozenMap, Named, Source, element_name, printable, shortened
 from ortintrospect.values import Tensor, TensorType, Value, show_value
 
 if TYPE_CHECKING:
@@ -224,7 +220,7 @@ class Op:
         An input is a shape such as `["batch", 3]`, a `TensorType`, a `(type, shape)` pair, a numpy array,
         or None for an optional input that is left out.
         """
-        from ortintrospect._scan.shapes import infer_shapes
+        from ortintrospect._analysis import infer_shapes
 
         return infer_shapes(self, inputs, attributes)
 
@@ -235,7 +231,7 @@ class Op:
 
         None or "" leaves out an optional value. `name` is the node's, unless the op has such an attribute.
         """
-        from ortintrospect._onnx.nodes import make_node
+        from ortintrospect._features.onnx import make_node
 
         return make_node(self, inputs, outputs, attributes)
 
@@ -247,7 +243,7 @@ class Op:
 
     def to_onnx(self) -> onnx.defs.OpSchema:
         """The op as a schema of the onnx package."""
-        from ortintrospect._onnx.schema import to_onnx
+        from ortintrospect._features.onnx import to_onnx
 
         return to_onnx(self)
 
@@ -260,7 +256,7 @@ class Op:
         return f"<Op {shortened(str(self))}>"
 
     def _repr_html_(self) -> str:
-        from ortintrospect._render.notebook import op_tables
+        from ortintrospect._output import op_tables
 
         return op_tables(self)
 

@@ -6,9 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ortintrospect._util import elements
-from ortintrospect._util.errors import InputError
-from ortintrospect._util.text import decode, printable
+from ortintrospect._util import InputError, decode, elements, printable
 
 ATTRIBUTE_TYPES = ("int", "float", "string", "ints", "floats", "strings", "tensor")
 # AttributeProto.AttributeType, in order. The `.ort` format uses the same numbers.
@@ -108,7 +106,7 @@ def to_value(given: object, wanted: str | None = None) -> Value:
     if isinstance(given, numbers.Real):
         return short_float(_double(given))
     if hasattr(given, "dtype") and hasattr(given, "tolist"):
-        from ortintrospect._util.dtypes import refuse_masked  # Reading a manifest needs no numpy.
+        from ortintrospect._util import refuse_masked
 
         refuse_masked(given)
         is_tensor = wanted == "tensor" or (wanted is None and getattr(given, "ndim", 0) > 0)
@@ -138,12 +136,12 @@ def _uniform(values: Iterable[Any]) -> Value | None:
 
 def to_tensor(array: Any) -> Tensor:
     """A numpy array as a constant."""
-    from ortintrospect._util.dtypes import pack  # Reading a manifest needs no numpy.
+    from ortintrospect._util import pack_elements
 
     element, shape = numpy_element(array.dtype), tuple(array.shape)
     if element == "string":
         return Tensor(element, shape, strings=tuple(map(_string, array.flat)))
-    return Tensor(element, shape, pack(array, element).tobytes())
+    return Tensor(element, shape, pack_elements(array, element).tobytes())
 
 
 def _string(item: object) -> str:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import onnx.helper
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import ortintrospect
 from ortintrospect._binary.linux.failures import explain_missing_entry

@@ -12,8 +12,8 @@ import pytest
 
 import ortintrospect
 from ortintrospect import ArgumentError, Attribute, Op, Parameter
+from ortintrospect._util import Named
 from ortintrospect._util.elements import ML_DTYPES
-from ortintrospect._util.frozen import Named
 from support import kernels
 from support.cli import run_cli
 

@@ -9,12 +9,11 @@ import pytest
 
 import ortintrospect
 from ortintrospect import ArgumentError, InputError, load_ops
-from ortintrospect._binary.installed_release import installed_or_newest
-from ortintrospect._run import type_support
-from ortintrospect._run.arguments import describe
-from ortintrospect._run.conversion import to_array
+from ortintrospect._binary import installed_or_newest
+from ortintrospect._runtime import describe_node, to_array, type_support
 from ortintrospect._semantics import releases
-from ortintrospect._util.elements import C_NAMES, ML_DTYPES
+from ortintrospect._util import C_NAMES
+from ortintrospect._util.elements import ML_DTYPES
 from ortintrospect.testing.running import Clients, OpRunner
 from ortintrospect.values import to_tensor
 from support import kernels
@@ -179,7 +178,7 @@ def test_a_release_that_is_too_old_is_named(in_caller, library, monkeypatch):
     monkeypatch.setattr(type_support, "installed_or_newest", lambda: 17)
     op, table = library["Stored"], to_tensor(np.ones(1, ml_dtypes.int4))
     with pytest.raises(InputError, match=r"Upgrade ONNX Runtime to 1\.19"):
-        describe(op, [X.astype(BFLOAT16)], {"table": table}, None, "CPUExecutionProvider")
+        describe_node(op, [X.astype(BFLOAT16)], {"table": table}, None, "CPUExecutionProvider")
 
 
 def test_no_keyword_is_dropped_or_guessed(in_caller):

@@ -9,12 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 
 import ortintrospect
 from ortintrospect import Attribute, Kernel, Library, Op, Parameter, export
-from ortintrospect._util.frozen import Named
+from ortintrospect._util import Named
 from support import kernels, real
 from support.cli import run_cli
 from support.linking import example_library

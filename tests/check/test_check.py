@@ -12,7 +12,7 @@ import pytest
 from onnx import numpy_helper
 
 from ortintrospect import InputError, LimitError, check, limits, save_manifest, scan, stamp_model
-from ortintrospect._check.rules import RULES
+from ortintrospect._lint.check_rules import RULES
 from ortintrospect.errors import ModelWarning
 from support import cases, models, real
 from support.cli import run_cli

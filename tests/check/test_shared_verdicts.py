@@ -5,10 +5,8 @@ import gc
 import pytest
 
 from ortintrospect import ModelError, check, read_model, save_manifest, scan
-from ortintrospect._check.names import Names
-from ortintrospect._check.nodes import NodeChecker
-from ortintrospect._check.walk import Walk
-from ortintrospect._ort.catalog import catalog
+from ortintrospect._features.check import Names, NodeChecker, Walk
+from ortintrospect._runtime import catalog
 from ortintrospect.schema import CPU
 from support import cases, models
 

@@ -11,9 +11,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from ortintrospect import check, read_model, scan, set_metadata, stamp_model
-from ortintrospect._check import provenance
-from ortintrospect._check.names import Names
-from ortintrospect._ort.catalog import Catalog
+from ortintrospect._features.check import Names, provenance
+from ortintrospect._runtime import Catalog
 from ortintrospect._semantics import releases
 from support import cases, models, packages, real
 from support.cli import run_cli

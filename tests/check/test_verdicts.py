@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 from ortintrospect import check, load_manifest, save_manifest, scan
-from ortintrospect._verify import rules as verify_rules
+from ortintrospect._lint import verify_rules
 from support import cases, models
 from support.model_cases import MODELS
 

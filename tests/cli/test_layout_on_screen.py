@@ -5,11 +5,10 @@ import shlex
 
 import click
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import ortintrospect
-from ortintrospect._util.wrapping import width_of, wrap
+from ortintrospect._util import width_of, wrap
 from ortintrospect.cli import commands
 from support import real
 from support.cli import run_cli

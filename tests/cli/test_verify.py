@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 import pytest
 
 import ortintrospect
-from ortintrospect._rules import GROUPS, RULES
+from ortintrospect._lint import GROUPS
+from ortintrospect._lint.registry import RULES
 from support.cases import library
 from support.cli import run_cli
 from support.scripted import domain, make, op, step

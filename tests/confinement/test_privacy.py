@@ -9,8 +9,8 @@ import onnx
 import pytest
 
 import ortintrospect
-from ortintrospect._report.formats import to_github, to_junit
-from ortintrospect._util.privacy import hide, without_folders
+from ortintrospect._output import to_github, to_junit
+from ortintrospect._util import hide, without_folders
 from ortintrospect.manifest import dumps, loads
 from support import effects, kernels
 from support.cli import run_cli

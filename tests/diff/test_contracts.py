@@ -9,9 +9,9 @@ import pytest
 
 import ortintrospect
 from ortintrospect import Op, Parameter
-from ortintrospect._diff import op_changes
-from ortintrospect._diff import rules as contract_rules
-from ortintrospect._util.frozen import Named
+from ortintrospect._features.diff import op_changes
+from ortintrospect._lint import diff_rules as contract_rules
+from ortintrospect._util import Named
 from ortintrospect.library import Factory
 from support.cases import CUDA, Case, library
 from support.judge import judging, node_of

@@ -10,7 +10,7 @@ import pytest
 import ortintrospect
 from ortintrospect import Library, Op, Parameter
 from ortintrospect._semantics import arity
-from ortintrospect._util.frozen import Named
+from ortintrospect._util import Named
 from ortintrospect.errors import InputError, ModelError
 from ortintrospect.library import Factory
 from support import models

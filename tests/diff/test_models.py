@@ -9,7 +9,7 @@ import pytest
 from onnx import helper
 
 from ortintrospect import InputError, MissingFileError, diff, read_model
-from ortintrospect._diff.rules import MODEL_RULES
+from ortintrospect._lint.diff_rules import MODEL_RULES
 from support import cases, models
 from support.cli import run_cli
 

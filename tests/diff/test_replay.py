@@ -8,10 +8,10 @@ import jsonschema
 import pytest
 
 import ortintrospect
-from ortintrospect._diff.replayer import Replayer
-from ortintrospect._protocol.search import FoundAttribute, Function, SearchResult
+from ortintrospect._features.diff.replayer import Replayer
+from ortintrospect._process import FoundAttribute, OpCallback, SearchResult
 from ortintrospect._scan.readings import readings_of
-from ortintrospect._util.frozen import FrozenMap, Named
+from ortintrospect._util import FrozenMap, Named
 from ortintrospect.library import MinimumRuntime
 from ortintrospect.manifest import dumps, loads
 from ortintrospect.schema import Reading
@@ -75,7 +75,7 @@ def test_a_path_or_a_large_value_is_no_context(word):
     found = FoundAttribute(("float",), context={"norm": ("string", word)})
     result = SearchResult({"p": found}, None, {}, (), {})
     attribute = ortintrospect.Attribute("p", "float")
-    assert readings_of({Function.CONSTRUCTOR: result}, [(attribute, None)]) == {"p": Reading(values=None)}
+    assert readings_of({OpCallback.CONSTRUCTOR: result}, [(attribute, None)]) == {"p": Reading(values=None)}
 
 
 def test_real_breaks(library, changed):

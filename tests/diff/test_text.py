@@ -12,7 +12,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import Finding, Report
-from ortintrospect._util.frozen import Named
+from ortintrospect._util import Named
 from ortintrospect.cli.reporting import _print_report
 from support import real
 from support.cli import run_cli

@@ -9,9 +9,8 @@ import pytest
 
 import ortintrospect
 from ortintrospect import InputError, export, scan, verify
-from ortintrospect._docs.file import read_docs
-from ortintrospect._docs.skeleton import skeleton, write_skeleton
-from ortintrospect._util.frozen import Named
+from ortintrospect._docs import new_skeleton, read_docs, write_skeleton
+from ortintrospect._util import Named
 from support import kernels
 from support.cli import run_cli
 from support.scripted import domain, make, op
@@ -192,7 +191,7 @@ def test_a_run_shows_that_an_input_is_required(write):
     needy = kernels.only(kernels.scanned(), "NeedsOptionalInput")
     docs = write("[ops.NeedsOptionalInput]\ninputs = [{}, {required = false}]")
     assert "the kernel was seen to need it" in drift(verify(needy, run=True, docs=docs))[0]
-    assert "required = true" in skeleton([scan(needy, run=True)])
+    assert "required = true" in new_skeleton([scan(needy, run=True)])
 
 
 def test_what_contradicts_the_binary_is_not_shown(write):
@@ -219,7 +218,7 @@ def test_the_skeleton_is_valid_and_changes_no_signature(write):
         attributes=[("a.b c", "int", 1), ("\udcff", "int", 1)],
     )
     scanned = scan(make(domain(op(), odd, name="one") + domain(op(), op(name="\udcff"), name="")))
-    path = write(skeleton([scanned]))
+    path = write(new_skeleton([scanned]))
     assert list(read_docs(path).ops) == ["Foo", 'one::O"d\nd\x7f\U0001f600']
     assert list(map(str, scan(scanned, docs=path))) == list(map(str, scanned))
     assert not drift(verify(as_manifest(scanned), docs=path))

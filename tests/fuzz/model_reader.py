@@ -17,13 +17,9 @@ import atheris
 
 with atheris.instrument_imports(include=["ortintrospect"]):
     from ortintrospect import Error, catalog
-    from ortintrospect._check.names import Names
-    from ortintrospect._check.nodes import NodeChecker
-    from ortintrospect._check.walk import Walk
-    from ortintrospect._model import inspection, renaming
-    from ortintrospect._model.metadata import set_metadata
-    from ortintrospect._model.reading import read_model
-    from ortintrospect._placement import listing
+    from ortintrospect._features.check import Names, NodeChecker, Walk
+    from ortintrospect._features.placement import listing
+    from ortintrospect._model import inspection, read_model, renaming, set_metadata
 
 
 def try_file(path, ops, data):
@@ -35,7 +31,7 @@ def try_file(path, ops, data):
         str(error).encode()
         return
     str(model).encode()
-    json.dumps([model.to_json(), inspection.problems(model)], allow_nan=False)
+    json.dumps([model.to_json(), inspection.reading_problems(model)], allow_nan=False)
     for node in model.all_nodes():
         with suppress(Error):
             dict(node.attributes)

@@ -3,9 +3,9 @@
 import random
 from typing import NamedTuple
 
-from ortintrospect._model.builder import Node, serialize, unrelated_model
+from ortintrospect._model import CustomNode, serialize, unrelated_model
+from ortintrospect._util import Named
 from ortintrospect._util.elements import C_NUMBERS
-from ortintrospect._util.frozen import Named
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType
 from support import scripted
@@ -32,7 +32,7 @@ class Use(NamedTuple):
             TensorType(None if kind == "?" else f"tensor({kind})") if kind else None for kind in self.outputs
         ]
         attributes = {} if self.text is None else {"text": self.text}
-        return serialize(Node(_OP, inputs, outputs, attributes), opset=self.opset) + _IR_8
+        return serialize(CustomNode(_OP, inputs, outputs, attributes), opset=self.opset) + _IR_8
 
 
 class Case(NamedTuple):

@@ -4,16 +4,12 @@ from functools import cached_property
 
 import ortintrospect
 from history.generating import UNRELATED, Use
-from ortintrospect._check import libraries
-from ortintrospect._check.names import Names
-from ortintrospect._check.nodes import NodeChecker
-from ortintrospect._check.observer import Observer
-from ortintrospect._check.walk import Walk
-from ortintrospect._model.reading import on_disk
-from ortintrospect._ort.catalog import Catalog
-from ortintrospect._semantics import kernels, needs, releases
-from ortintrospect._semantics.arity import spread
-from ortintrospect._util.elements import element_name
+from ortintrospect._features.check import Names, NodeChecker, Walk, libraries
+from ortintrospect._features.check.observer import Observer
+from ortintrospect._model import on_disk
+from ortintrospect._runtime import Catalog
+from ortintrospect._semantics import kernels, needs, releases, spread
+from ortintrospect._util import element_name
 from ortintrospect.schema import CPU
 
 FIRST_CHECKED = 17  # the oldest release beside which the package runs

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import ortintrospect
 from ortintrospect import Attribute, ManifestError, load_manifest, save_manifest
-from ortintrospect._util.frozen import Named
+from ortintrospect._util import Named
 from ortintrospect.manifest import dumps, loads
 
 STORED = Path(__file__).parents[1] / "data/manifests/format-1.json"

@@ -10,7 +10,7 @@ from onnx import numpy_helper
 
 import ortintrospect
 from ortintrospect import InputError, ModelError, read_model
-from ortintrospect._binary.installed_runtime import import_runtime
+from ortintrospect._runtime import import_runtime
 from support import models
 from support.cli import run_cli
 

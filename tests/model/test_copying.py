@@ -6,13 +6,11 @@ import onnx
 import onnxruntime
 import pytest
 from click.testing import CliRunner
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 from onnx import helper
 
 from ortintrospect import InputError, read_model, set_metadata
-from ortintrospect._model import stamps
-from ortintrospect._model.entry_files import read_entry_file
+from ortintrospect._model import read_entry_file, stamps
 from ortintrospect.cli import commands
 from ortintrospect.errors import ModelWarning
 from support import model_strategies, models

@@ -9,13 +9,11 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 from onnx import helper, numpy_helper
 
 from ortintrospect import InputError, ModelError, read_model, set_metadata
-from ortintrospect._model import protobuf
-from ortintrospect._model.entry_files import read_entry_file
+from ortintrospect._model import protobuf, read_entry_file
 from support import model_strategies, models
 from support.cli import run_cli
 

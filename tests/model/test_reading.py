@@ -14,8 +14,8 @@ from hypothesis import HealthCheck, given, settings
 from onnx import helper, numpy_helper
 
 from ortintrospect import Error, LimitError, MissingFileError, ModelError, Tensor, limits, read_model
-from ortintrospect._binary.installed_runtime import import_runtime
 from ortintrospect._model import protobuf
+from ortintrospect._runtime import import_runtime
 from support import model_strategies, models
 from support.cli import run_cli
 
@@ -226,9 +226,13 @@ def test_nesting_limit(tmp_path):
 @pytest.mark.parametrize("holder", ["initializer", "Constant"])
 def test_weights_are_never_loaded(tmp_path, holder):
     size = 1_500_000_000
-    head = protobuf.header(8, size) + protobuf.header(16, 2) + protobuf.header(protobuf.tag(9), size)
+    head = (
+        protobuf.field_header(8, size)
+        + protobuf.field_header(16, 2)
+        + protobuf.field_header(protobuf.tag(9), size)
+    )
     for number in (5, 7) if holder == "initializer" else (5, 5, 1, 7):
-        head = protobuf.header(protobuf.tag(number), len(head) + size) + head
+        head = protobuf.field_header(protobuf.tag(number), len(head) + size) + head
     with (path := tmp_path / "sparse.onnx").open("wb") as file:
         file.truncate(file.write(head) + size)
     code = "import sys, ortintrospect; print(ortintrospect.read_model(sys.argv[1]).weight_size)"

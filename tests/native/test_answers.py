@@ -7,9 +7,9 @@ import pytest
 
 import ortintrospect
 from ortintrospect import Tensor, TensorType
-from ortintrospect._model.builder import Node, serialize
-from ortintrospect._protocol.search import Outcome
-from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._model import CustomNode, serialize
+from ortintrospect._process import TrialOutcome
+from ortintrospect._scan import LiveLibrary
 from support.building import build
 
 TENSOR = Tensor("float", (1, 2), struct.pack("2f", 3, 4))
@@ -24,7 +24,7 @@ def test_constructor_and_shape_function(tmp_path, given):
     options = onnxruntime.SessionOptions()
     options.register_custom_ops_library(str(path))
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    node = Node(op, [given], outputs, {**ATTRIBUTES, "out": str(tmp_path / "theirs")})
+    node = CustomNode(op, [given], outputs, {**ATTRIBUTES, "out": str(tmp_path / "theirs")})
     onnxruntime.InferenceSession(serialize(node), options)
 
     attributes = {**ATTRIBUTES, "out": str(tmp_path / "ours")}
@@ -32,7 +32,7 @@ def test_constructor_and_shape_function(tmp_path, given):
         ([TensorType("tensor(float)", (1, 2))], {0: TENSOR}) if given is TENSOR else ([given], {})
     )
     with LiveLibrary(library.source) as live:
-        assert live.construct(op, 0, attributes, inputs, outputs, constants).outcome is Outcome.OK
+        assert live.construct(op, 0, attributes, inputs, outputs, constants).outcome is TrialOutcome.OK
         live.infer_shapes(op, inputs, attributes)
     for part in ("constructor", "shapes"):
         ours, theirs = ((tmp_path / f"{host}.{part}").read_text().splitlines() for host in ("ours", "theirs"))

@@ -15,7 +15,7 @@ from onnx.shape_inference import InferenceError, infer_shapes
 
 import ortintrospect
 from ortintrospect import Attribute, registered_in_onnx
-from ortintrospect._util.frozen import Named
+from ortintrospect._util import Named
 from support import cases
 from support.building import build
 from support.scripted import domain, make, op

@@ -10,7 +10,7 @@ from onnxscript import FLOAT, opset18, script, values
 
 import ortintrospect
 from ortintrospect import Attribute, InputError, Tensor
-from ortintrospect._util.frozen import Named
+from ortintrospect._util import Named
 from ortintrospect.values import to_value
 from support import cases, real
 

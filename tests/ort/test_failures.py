@@ -2,7 +2,7 @@
 
 import pytest
 
-from ortintrospect._ort.failures import tidy
+from ortintrospect._runtime import tidy
 
 STATUS = "[ONNXRuntimeError] : 1 : FAIL : "
 

@@ -15,7 +15,7 @@ import pytest
 from onnx import numpy_helper
 
 from ortintrospect import InputError, ModelError, placement
-from ortintrospect._placement.partitions import Crossing
+from ortintrospect._features.placement.partitions import Crossing
 from ortintrospect._semantics import providers
 from support import models
 from support.cache import cached

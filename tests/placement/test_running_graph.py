@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 from ortintrospect import InputError, ModelError, catalog, placement, read_model
-from ortintrospect._placement.reasons import Reasons
+from ortintrospect._features.placement.reasons import Reasons
 from support import models
 from support.cli import run_cli
 from support.plugins import PROVIDER, needs_plugin_ops, needs_plugins, plugin

@@ -14,9 +14,9 @@ import pytest
 
 import ortintrospect
 from ortintrospect import UnsupportedError
-from ortintrospect._ort.client import OrtClient
+from ortintrospect._process import ListOps
 from ortintrospect._process.core import HAS_CORE
-from ortintrospect._protocol.ort import ListOps
+from ortintrospect._runtime import OrtClient
 from ortintrospect.manifest import dumps
 from support.cli import run_cli
 

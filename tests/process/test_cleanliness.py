@@ -93,10 +93,3 @@ def test_500_scans_16_at_once(traces):
         assert len(set(pool.map(lambda number: ortintrospect.scan(path, probe=number < 16), range(500)))) == 2
     assert traces() == []
     assert our_objects() - before == {}
-
-
-def test_a_head_start_that_is_not_used(traces, tmp_path):
-    ortintrospect.save_manifest(ortintrospect.scan(build("entry.cc")), tmp_path / "ops.json")
-    code = "import os, sys, ortintrospect; ortintrospect.scan(sys.argv[1]); os.wait()"
-    done = subprocess.run([sys.executable, "-c", code, tmp_path / "ops.json"], capture_output=True, text=True)
-    assert "No child processes" in done.stderr

@@ -8,9 +8,8 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType
-from ortintrospect._process.worker import Worker
-from ortintrospect._protocol import MakeScratchFolder
-from ortintrospect._scan.live import LiveLibrary
+from ortintrospect._process import MakeScratchFolder, Worker
+from ortintrospect._scan import LiveLibrary
 from support import kernels
 from support.linking import example_library
 

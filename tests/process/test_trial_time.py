@@ -8,8 +8,7 @@ import time
 import pytest
 
 from ortintrospect import _native
-from ortintrospect._process import system
-from ortintrospect._protocol import Cause, Reply, Request
+from ortintrospect._process import Cause, Reply, Request, system
 
 LIMIT = 0.5
 

@@ -3,8 +3,8 @@
 import pytest
 
 from ortintrospect import Attribute, Catalog, Library, Op
-from ortintrospect._render import html, markdown, reference, terminal
-from ortintrospect._util.frozen import Named
+from ortintrospect._output import html, markdown, reference, terminal
+from ortintrospect._util import Named
 
 PHRASES = {"crash": "absence crashes", "uninitialised": "uninitialised memory", "refused": "needed when"}
 
@@ -15,7 +15,7 @@ def test_what_absence_does(when_absent, capsys):
     op = Op("my.domain", "Foo", 1, Named(), Named(), Named([attribute]), attributes_complete=True)
     catalog = Catalog((Library("lib.so", (op,)),))
     terminal.print_op(op)
-    pages = [each.render(reference.page(catalog, "t", ())) for each in (markdown, html)]
+    pages = [each.render(reference.reference_page(catalog, "t", ())) for each in (markdown, html)]
     for text in (capsys.readouterr().out, *pages, op.to_onnx().attributes["n"].description):
         assert [name for name, phrase in PHRASES.items() if phrase in text] == [when_absent]
         assert "also read as float" in text and "unknown" in text

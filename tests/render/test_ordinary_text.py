@@ -10,17 +10,13 @@ from xml.etree import ElementTree
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import ortintrospect
 from ortintrospect import Attribute, Finding, InputError, Library, Op, Parameter, Report
-from ortintrospect._placement import dot
-from ortintrospect._render.console import print_table
-from ortintrospect._report import formats
-from ortintrospect._util.frozen import Named
-from ortintrospect._util.text import one_line, printable
-from ortintrospect._util.wrapping import width_of, wrap
+from ortintrospect._features.placement import dot
+from ortintrospect._output import formats, print_table
+from ortintrospect._util import Named, one_line, printable, width_of, wrap
 from ortintrospect.cli import commands
 from support import models
 

@@ -3,12 +3,11 @@
 import json
 from xml.etree import ElementTree
 
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 
 from ortintrospect import Finding, Report
-from ortintrospect._report import formats
-from ortintrospect._util.text import has_controls
+from ortintrospect._output import formats
+from ortintrospect._util import has_controls
 
 HOSTILE = '\x1b[2J\r\n::error::forged %0A ]]><a b="&">\x00\udcff\u202e\ufffe\u2028'
 

@@ -1,8 +1,7 @@
 import pytest
 
 from ortintrospect import Finding, InputError, Report
-from ortintrospect._report import waivers
-from ortintrospect._settings import Settings, parse_waivers, read_settings
+from ortintrospect._lint import Settings, parse_waivers, read_settings, waivers
 
 FINDING = Finding("op-removed", "error", "It is gone.", op="my.domain::Foo")
 
@@ -20,7 +19,7 @@ FINDING = Finding("op-removed", "error", "It is gone.", op="my.domain::Foo")
     ],
 )
 def test_a_waiver_covers_a_finding_or_is_reported(waiver, covers):
-    report = waivers.apply(Report((FINDING,)), parse_waivers(waiver))
+    report = waivers.apply_waivers(Report((FINDING,)), parse_waivers(waiver))
     assert report.ok == covers
     assert [finding.rule for finding in report.findings] == (
         [] if covers else ["op-removed", "unused-waiver"]

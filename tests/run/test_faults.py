@@ -8,8 +8,8 @@ import sys
 import pytest
 
 import ortintrospect
-from ortintrospect._run import sessions
-from ortintrospect._run.rules import RULES
+from ortintrospect._fuzz import sessions
+from ortintrospect._lint.run_rules import RULES
 from support import kernels
 from support.cli import run_cli
 from support.kernels import USUAL_FAULTS, found, only, scanned

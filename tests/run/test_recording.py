@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 
 import ortintrospect
-from ortintrospect._run.arrays import from_tensor
+from ortintrospect._runtime import array_from_tensor
 from support import kernels, real
 from support.cli import run_cli
 from support.foreign import dylib
@@ -42,7 +42,9 @@ def test_what_was_seen_stands_beside_what_is_declared(recorded):
 @pytest.mark.ort_library(kernels.path())
 def test_the_working_call_works(recorded, run_op):
     call = recorded["SoundImage"].kernels[0].working_call
-    outputs = run_op("SoundImage", *map(from_tensor, call.inputs), _outputs=call.outputs, **call.attributes)
+    outputs = run_op(
+        "SoundImage", *map(array_from_tensor, call.inputs), _outputs=call.outputs, **call.attributes
+    )
     assert outputs[0].shape == call.inputs[0].shape
 
 

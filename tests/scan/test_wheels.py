@@ -11,7 +11,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import limits
-from ortintrospect._scan.unpacking import on_disk
+from ortintrospect._scan import on_disk
 from support import real
 from support.cli import run_cli
 from support.linking import example_library, link

@@ -5,8 +5,8 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType
-from ortintrospect._model.builder import Node, serialize
-from ortintrospect._run import arguments
+from ortintrospect._model import CustomNode, serialize
+from ortintrospect._runtime import arguments
 from support import models
 from support.scripted import domain, make, op
 
@@ -37,7 +37,7 @@ def test_the_fewest_inputs(tmp_path, inputs, min_arity):
     foo, value, model = library["Foo"], TensorType("tensor(float)", (1,)), tmp_path / "model.onnx"
     loading = []
     for number in range(1, 5):
-        model.write_bytes(serialize(Node(foo, [value] * number, [value])))
+        model.write_bytes(serialize(CustomNode(foo, [value] * number, [value])))
         loading.append(loads := models.refusal(model, path) is None)
         assert ortintrospect.check(model, library, static=True).ok == loads
         assert accepts(foo.infer_shapes, [[1]] * number) == loads

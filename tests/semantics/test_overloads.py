@@ -6,9 +6,11 @@ from collections import Counter
 import pytest
 
 import ortintrospect
+from ortintrospect._features.verify import op_checks
+from ortintrospect._lint import verify_rules as rules
 from ortintrospect._semantics import kernels
-from ortintrospect._util.elements import NUMBERS, element_name
-from ortintrospect._verify import op_checks, rules
+from ortintrospect._util import element_name
+from ortintrospect._util.elements import NUMBERS
 from ortintrospect.schema import CPU
 from support.judge import judging
 from support.scripted import domain, make, op

@@ -5,7 +5,7 @@ import functools
 import onnx
 
 import ortintrospect
-from ortintrospect._binary.installed_runtime import import_runtime
+from ortintrospect._runtime import import_runtime
 from support import kernels
 
 

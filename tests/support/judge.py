@@ -13,9 +13,9 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from ortintrospect._model.builder import Node, serialize
-from ortintrospect._util.elements import NUMBERS, type_string
-from ortintrospect._util.frozen import Named
+from ortintrospect._model import CustomNode, serialize
+from ortintrospect._util import Named, type_string
+from ortintrospect._util.elements import NUMBERS
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType
 
@@ -74,7 +74,7 @@ def _load(options, node=None):
     inputs = [TensorType(type_string(number), (1, 1)) for number in terms["inputs"]]
     outputs = [TensorType(type_string(number)) for number in terms["outputs"]]
     op = Op(terms["domain"], terms["name"], 1, Named(), Named())
-    model = serialize(Node(op, inputs, outputs, terms["attributes"]), opset=terms["opset"])
+    model = serialize(CustomNode(op, inputs, outputs, terms["attributes"]), opset=terms["opset"])
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 

@@ -3,8 +3,8 @@
 import functools
 import hashlib
 
+from ortintrospect._util import encode
 from ortintrospect._util.elements import C_NUMBERS
-from ortintrospect._util.text import encode
 from support.building import build
 from support.cache import cached
 

@@ -2,15 +2,15 @@
 
 import onnx
 
-from ortintrospect._model.protobuf import field, fields, header, tag, varint
-from ortintrospect._model.window import Window
+from ortintrospect._model import Window, field, field_header, tag
+from ortintrospect._model.protobuf import fields, varint
 
 START, END = varint(tag(99, 3)), varint(tag(99, 4))
 HARMLESS = {
-    "group": START + header(8, 1) + END,
+    "group": START + field_header(8, 1) + END,
     "nested groups": START + varint(tag(1, 3)) + field(7, b"\xff") + varint(tag(1, 4)) + END,
     "group with a known number": varint(tag(1, 3)) + varint(tag(1, 4)),
-    "unknown fields": header(tag(90, 0), -1) + varint(tag(91, 1)) + bytes(8) + field(92, b"\xff"),
+    "unknown fields": field_header(tag(90, 0), -1) + varint(tag(91, 1)) + bytes(8) + field(92, b"\xff"),
     "known number of another type": varint(tag(1, 1)) + bytes(8),
     "padded number": varint(tag(90, 0)) + b"\x81\x80\x80\x00",
 }
@@ -21,7 +21,7 @@ BROKEN = {
     "field 0": bytes(2),
     "wire type 6": varint(tag(90, 6)),
     "endless number": varint(tag(90, 0)) + b"\x80" * 10 + b"\x01",
-    "long field": header(tag(90), 2**20),
+    "long field": field_header(tag(90), 2**20),
     "deep groups": START * 101 + END * 101,
 }
 

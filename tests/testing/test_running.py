@@ -7,7 +7,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType
-from ortintrospect._model.builder import Node, serialize
+from ortintrospect._model import CustomNode, serialize
 from ortintrospect.testing.running import RunError
 from support import kernels
 from support.linking import example_library
@@ -120,7 +120,7 @@ def test_a_crash_fails_one_test_and_a_wheel_lasts_for_the_session(pytester):
         wheel.write(example_library(), "ops/libcustom.so")
     float_ = TensorType("tensor(float)")
     foo = ortintrospect.scan(example_library(), probe=False)["Foo"]
-    (pytester.path / "foo.onnx").write_bytes(serialize(Node(foo, [float_], [float_])))
+    (pytester.path / "foo.onnx").write_bytes(serialize(CustomNode(foo, [float_], [float_])))
     pytester.makepyfile("""
         import onnxruntime
 

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 import ortintrospect
-from ortintrospect._scan.options import ScanOptions
-from ortintrospect._scan.scans import scan_each
-from ortintrospect._verify import rules, verifier
+from ortintrospect._features.verify import verifier
+from ortintrospect._lint import verify_rules as rules
+from ortintrospect._scan import ScanOptions, scan_each
 from support import real
 from support.building import build
 from support.cases import CASES, library

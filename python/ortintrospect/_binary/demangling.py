@@ -2,7 +2,7 @@
 
 import ctypes
 
-from ortintrospect._util.text import decode, encode
+from ortintrospect._util import decode, encode
 
 
 def demangle(symbol: str) -> str:

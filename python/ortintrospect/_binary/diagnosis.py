@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ortintrospect._binary.demangling import demangle
-from ortintrospect._semantics.entry_points import ENTRY, entry_names
-from ortintrospect._util.text import near
+from ortintrospect._semantics import ENTRY, entry_names
+from ortintrospect._util import near
 from ortintrospect.errors import EntryPointError, LoadError
 
 _OTHER_HOST = "ONNX Runtime cannot load it. Give the build of these ops that is made for ONNX Runtime."

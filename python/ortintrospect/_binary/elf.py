@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, cast
 
 from elftools.elf.elffile import ELFFile
 
-from ortintrospect._util.text import decode
+from ortintrospect._util import decode
 
 STT_OBJECT, STT_FUNC, STT_TLS = 1, 2, 6
 _STB_LOCAL, _STB_WEAK = 0, 2

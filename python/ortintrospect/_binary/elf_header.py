@@ -2,9 +2,9 @@
 
 import struct
 
-from ortintrospect._util import signatures
+from ortintrospect._util import ELF_MAGIC
 
-MAGIC = signatures.ELF
+MAGIC = ELF_MAGIC
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SEGMENT = struct.Struct("<IIQQQQQQ")
 TAG = struct.Struct("<QQ")

@@ -1,7 +1,7 @@
 """The prefix tree in which a Mach-O file lists its exports. macholib does not read it."""
 
 from ortintrospect._binary.image import DamagedError
-from ortintrospect._util.text import decode
+from ortintrospect._util import decode
 
 _REEXPORT = 0x08
 _MOST_NAME_BYTES = 1 << 28  # a small tree can spell far more than its own size

@@ -8,8 +8,7 @@ from typing import BinaryIO
 from ortintrospect._binary.elf_header import MAGIC
 from ortintrospect._binary.image import DamagedError, Image, OtherKindError, UnreadableError
 from ortintrospect._binary.other_files import describe_other_file
-from ortintrospect._util.signatures import MACH_O, STATIC_LIBRARY
-from ortintrospect._util.text import has_controls
+from ortintrospect._util import MACH_O, STATIC_LIBRARY, has_controls
 
 _LIBRARY_NAME = re.compile(r"(?i)\.(so(\.\d+)*|dll|pyd|dylib|jnilib)$")
 _FIRST_CLASS_VERSION = 45  # A Java class starts like a fat file, with its version for the count of slices.

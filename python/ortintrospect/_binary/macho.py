@@ -11,7 +11,7 @@ from macholib.ptypes import sizeof
 
 from ortintrospect._binary.export_trie import read_trie
 from ortintrospect._binary.image import DamagedError, Image, Linkage, OtherKindError, require_size
-from ortintrospect._util.text import decode
+from ortintrospect._util import decode
 
 _MACHINES = {
     7: "x86", 0x1000007: "x86-64", 12: "ARM", 0x100000C: "arm64", 0x200000C: "arm64_32", 18: "PowerPC",

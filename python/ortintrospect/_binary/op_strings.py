@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from ortintrospect import limits
 from ortintrospect._binary.system import contents
-from ortintrospect._util.text import encode
+from ortintrospect._util import encode
 
 _CHUNK = 4 * limits.MIB
 _DISTINCT = 6  # the length from which a name at the end of a longer string is unlikely to be chance

@@ -5,8 +5,7 @@ import stat
 from collections.abc import Callable
 from typing import BinaryIO
 
-from ortintrospect._util.files import reading
-from ortintrospect._util.signatures import ZIP
+from ortintrospect._util import ZIP_MAGIC, reading
 from ortintrospect.errors import MissingFileError, NotALibraryError
 
 Problem = tuple[str, str]  # words that follow "it is", and the remedy
@@ -15,7 +14,7 @@ NO_LOAD = "`ortintrospect verify --no-load` checks a library of any platform by 
 COPY_AGAIN = "Build or download it again."
 
 _MODEL = ("an ONNX model, not a library", "For a model, use `ortintrospect model show` or `check`.")
-_ARCHIVES = (ZIP, b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh")
+_ARCHIVES = (ZIP_MAGIC, b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh")
 # First bytes, what they mean, and the remedy.
 _OTHER_FILES: tuple[tuple[bytes | tuple[bytes, ...], str, str], ...] = (
     (_ARCHIVES, "an archive, not a shared library", "Unpack it, and give the folder. A wheel ends in .whl."),

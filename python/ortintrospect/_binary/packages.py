@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ortintrospect._binary.system import header, names
-from ortintrospect._util.text import decode
+from ortintrospect._util import decode
 from ortintrospect.library import Package
 
 _HEADERS = 64 * 1024  # bytes of METADATA, which starts with the name and the version

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import pefile
 
 from ortintrospect._binary.image import DamagedError, Image, Linkage, OtherKindError, require_size
-from ortintrospect._util.text import decode
+from ortintrospect._util import decode
 
 _MACHINES = {0x14C: "x86", 0x1C0: "ARM", 0x1C4: "ARM", 0x8664: "x86-64", 0xAA64: "arm64"}
 _EXPORTS, _IMPORTS, _FUNCTIONS, _DELAY_IMPORTS, _CLR_HEADER = 0, 1, 3, 13, 14  # indexes of data directories

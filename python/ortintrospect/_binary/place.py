@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Place(NamedTuple):
+class SourcePlace(NamedTuple):
     function: str | None
     file: str | None = None
     line: int | None = None

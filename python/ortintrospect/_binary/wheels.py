@@ -7,7 +7,7 @@ import zipfile
 from typing import BinaryIO
 
 from ortintrospect import limits
-from ortintrospect._util.files import reading
+from ortintrospect._util import reading
 from ortintrospect.errors import Error, InputError, LimitError
 
 SUFFIXES = (".whl", ".jar", ".aar", ".apk", ".nupkg", ".zip")

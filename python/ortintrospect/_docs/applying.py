@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ortintrospect._docs.file import Docs, OpDocs, ParameterDocs
-from ortintrospect._util.frozen import Named
+from ortintrospect._util import Named
 from ortintrospect.library import Library
 from ortintrospect.schema import Attribute, Op, Parameter
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ortintrospect._docs.file import Docs, OpDocs, ParameterDocs
 from ortintrospect._docs.places import KeyPath
-from ortintrospect._util.text import count, did_you_mean, near
+from ortintrospect._util import count, did_you_mean, near
 from ortintrospect.schema import Op, Parameter
 
 

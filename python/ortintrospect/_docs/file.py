@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 
 from ortintrospect import limits
 from ortintrospect._docs.places import KeyPath, Places
-from ortintrospect._util.files import parse_toml, read_text
-from ortintrospect._util.guard import StrPath
-from ortintrospect._util.text import count, did_you_mean, near
+from ortintrospect._util import StrPath, count, did_you_mean, near, parse_toml, read_text
 from ortintrospect.errors import InputError
 from ortintrospect.schema import Op
 

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
-from ortintrospect._util.files import parse_toml
-from ortintrospect._util.text import CONTROL, inert_json
+from ortintrospect._util import CONTROL, inert_json, parse_toml
 
 KeyPath = tuple[str | int, ...]  # keys, and indices of lists
 

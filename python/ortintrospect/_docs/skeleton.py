@@ -7,10 +7,7 @@ from collections.abc import Iterator, Sequence
 from ortintrospect import limits
 from ortintrospect._docs.file import Docs, parse_docs
 from ortintrospect._docs.places import quoted, spell
-from ortintrospect._util import guard
-from ortintrospect._util.files import read_text
-from ortintrospect._util.text import printable
-from ortintrospect._util.writing import descriptor_named, locked, replacing
+from ortintrospect._util import descriptor_named, guard, locked, printable, read_text, replacing
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library
 from ortintrospect.schema import Attribute, Op, Parameter, are_twins
@@ -21,7 +18,7 @@ _HEAD = """\
 """
 
 
-def skeleton(libraries: Sequence[Library]) -> str:
+def new_skeleton(libraries: Sequence[Library]) -> str:
     title, doc = (
         next(filter(None, (getattr(each, key) for each in libraries)), "") for key in ("title", "doc")
     )
@@ -35,7 +32,7 @@ def write_skeleton(libraries: Sequence[Library], path: str) -> int:
     real = os.path.realpath(path)
     if descriptor_named(path) is not None or not os.path.isfile(real) or not os.path.getsize(real):
         with replacing(path) as file:
-            file.write(skeleton(libraries).encode())
+            file.write(new_skeleton(libraries).encode())
         return len(_by_key(libraries))
     guard.check_output(path, is_descriptor=False, is_model=False)
     with locked(path):

@@ -14,8 +14,7 @@ from ortintrospect._model.onnx_values import encoded_entry, entry
 from ortintrospect._model.protobuf import VARINT, Span, tag
 from ortintrospect._model.rewriting import Draft, Field, Pieces
 from ortintrospect._model.window import Window
-from ortintrospect._util import elements
-from ortintrospect._util.text import encode
+from ortintrospect._util import elements, encode
 from ortintrospect.values import TensorType
 
 _GRAPH, _FUNCTION = 7, 25  # of a model
@@ -116,7 +115,7 @@ class AnnotationWriter:
         kind = Draft(self._window, value.spans(_TYPE))
         tensor = Draft(self._window, kind.spans(_TENSOR))
         key, element = tag(_ELEMENT, VARINT), elements.NUMBERS[elements.element_name(new.type or "")]
-        tensor.replace(key, [[protobuf.header(key, element)]])
+        tensor.replace(key, [[protobuf.field_header(key, element)]])
         if new.shape is not None:
             tensor.set(_SHAPE, self._shape(tensor.spans(_SHAPE), old.shape, new.shape))
         kind.set(_TENSOR, tensor.pieces())
@@ -131,7 +130,9 @@ class AnnotationWriter:
         for place, before, after in zip(shape.fields(_DIMENSION), old, new, strict=True):
             if after != before and after is not None:
                 dimension, size = Draft(self._window, [place.contents]), tag(_SIZE, VARINT)
-                dimension.replace(size, [[protobuf.header(size, after)]] if isinstance(after, int) else [])
+                dimension.replace(
+                    size, [[protobuf.field_header(size, after)]] if isinstance(after, int) else []
+                )
                 symbols = [[protobuf.field(_SYMBOL, encode(after))]] if isinstance(after, str) else []
                 dimension.replace(tag(_SYMBOL), symbols)
                 place.set(dimension.pieces())

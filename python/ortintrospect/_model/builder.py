@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ortintrospect._model import protobuf
-from ortintrospect._model.protobuf import FIXED32, VARINT, header, tag, varint
-from ortintrospect._util import elements
-from ortintrospect._util.text import encode
+from ortintrospect._model.protobuf import FIXED32, VARINT, field_header, tag, varint
+from ortintrospect._util import elements, encode
 from ortintrospect.schema import Op
 from ortintrospect.values import Tensor, TensorType, Value, type_of
 
@@ -23,7 +22,7 @@ _ATTRIBUTES = {
 
 
 @dataclass(frozen=True)
-class Node:
+class CustomNode:
     """A use of `op`. None leaves a value out; an output's type may be None, for ORT to infer.
 
     An input that is a `Tensor` becomes an initializer. The first node's values are named `input0`,
@@ -43,7 +42,7 @@ class Node:
         ]
 
 
-def serialize(*nodes: Node, opset: int | None = None) -> bytes:
+def serialize(*nodes: CustomNode, opset: int | None = None) -> bytes:
     """A model whose inputs and outputs are the nodes'. Without `opset`, each domain's suits its nodes."""
     opsets = {"": ONNX_OPSET}
     for op in (node.op for node in nodes):
@@ -67,7 +66,7 @@ def constant_model(tensor: Tensor) -> bytes:
     return _field(1, IR_VERSION) + _field(7, graph) + _field(8, _field(2, ONNX_OPSET))
 
 
-def _node(node: Node, suffix: str) -> bytes:
+def _node(node: CustomNode, suffix: str) -> bytes:
     """The fields of a GraphProto that hold the node and its values."""
     own, values = [_field(3, f"node{suffix}"), _field(4, node.op.name), _field(7, node.op.domain)], []
     for word, side, in_node, in_graph in (("input", node.inputs, 1, 11), ("output", node.outputs, 2, 12)):
@@ -112,7 +111,7 @@ def _repeat(number: int, items: Iterable[int | float | str | bytes]) -> bytes:
 
 def _field(number: int, value: int | float | str | bytes) -> bytes:
     if isinstance(value, int):
-        return header(tag(number, VARINT), value)
+        return field_header(tag(number, VARINT), value)
     if isinstance(value, float):
         return varint(tag(number, FIXED32)) + struct.pack("<f", value)
     return protobuf.field(number, encode(value) if isinstance(value, str) else value)

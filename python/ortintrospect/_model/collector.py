@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def paused() -> Iterator[None]:
+def paused_collector() -> Iterator[None]:
     """A graph has no reference cycles, yet the collector would visit all of it many times as it grows."""
     if not gc.isenabled():
         yield

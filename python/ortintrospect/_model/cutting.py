@@ -6,7 +6,7 @@ from ortintrospect._model import protobuf
 from ortintrospect._model.graph import Graph, Node
 from ortintrospect._model.protobuf import tag
 from ortintrospect._model.window import Window, opened
-from ortintrospect._util.text import encode
+from ortintrospect._util import encode
 
 _GRAPH, _NODE, _OUTPUT, _VALUE_INFO, _NAME = 7, 1, 12, 13, 1
 
@@ -37,7 +37,7 @@ def cut_graph(path: str, nodes: Collection[int], outputs: Sequence[str]) -> byte
         for key, value, stop in protobuf.fields(window, 0, window.size):
             if key == tag(_GRAPH):
                 graph = _graph(window, value, stop, nodes, outputs)
-                pieces += [protobuf.header(key, sum(map(len, graph))), *graph]
+                pieces += [protobuf.field_header(key, sum(map(len, graph))), *graph]
             else:
                 pieces.append(window.read(start, stop))
             start = stop

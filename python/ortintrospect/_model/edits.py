@@ -10,8 +10,7 @@ from ortintrospect._model.entries import to_entries
 from ortintrospect._model.entry_files import EntryFile
 from ortintrospect._model.header import Header, field_named, header_of, to_header
 from ortintrospect._model.model import Model, model_stamp
-from ortintrospect._util.frozen import FrozenMap
-from ortintrospect._util.text import printable, some
+from ortintrospect._util import FrozenMap, printable, some
 from ortintrospect.errors import InputError, ModelError, ModelWarning
 from ortintrospect.schema import qualify
 

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 
 from ortintrospect._model.inspection import is_utf8
-from ortintrospect._util.text import decode
+from ortintrospect._util import decode
 from ortintrospect.errors import InputError
 
 _SCALARS = (str, numbers.Number, datetime.date, datetime.time, os.PathLike, uuid.UUID)
@@ -53,7 +53,7 @@ def _plain(value: object) -> object:
     raise TypeError
 
 
-def from_words(words: Iterable[str]) -> dict[str, str]:
+def entries_from_words(words: Iterable[str]) -> dict[str, str]:
     """The value is all that follows the first `=`."""
     entries = {}
     for word in words:

@@ -11,8 +11,7 @@ from ortintrospect._model.header import header_of
 from ortintrospect._model.model import NO_VERSION, Model
 from ortintrospect._model.reading import read_model
 from ortintrospect._model.recognition import is_model
-from ortintrospect._util.files import parse_toml, read_text
-from ortintrospect._util.guard import StrPath
+from ortintrospect._util import StrPath, parse_toml, read_text
 from ortintrospect.errors import InputError
 
 # Of `model show --json`. A user's own file may have a few of them, and an edited output may lack a few.

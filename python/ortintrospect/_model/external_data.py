@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from ortintrospect._model.graph import ExternalFile
 from ortintrospect._model.model import Model
-from ortintrospect._util import writing
+from ortintrospect._util import check_target, descriptor_named, new_copy
 from ortintrospect.errors import InputError, ModelError
 
 
@@ -23,10 +23,10 @@ def data_beside(model: Model, target: str, *, is_edit: bool) -> Iterator[None]:
     It raises, before anything is written, if some data is missing or another file has its name there.
     """
     needed = _needed_copies(model, target, is_edit)
-    writing.check_target(target, is_model=True, is_edit=is_edit)
+    check_target(target, is_model=True, is_edit=is_edit)
     with ExitStack() as copies:
         for destination, source in needed.items():
-            copies.enter_context(writing.new_copy(source, destination))
+            copies.enter_context(new_copy(source, destination))
         yield
 
 
@@ -93,7 +93,7 @@ def _context_files(model: Model) -> Iterator[ExternalFile]:
 
 def _target_folders(model: Model, target: str) -> list[str]:
     real = os.path.realpath(target)
-    is_descriptor = writing.descriptor_named(target) is not None
+    is_descriptor = descriptor_named(target) is not None
     if not os.path.isfile(real) and (is_descriptor or os.path.exists(real)):
         raise InputError(
             f"{model.name} has external data, and {target} is no file that it could lie beside."

@@ -9,8 +9,7 @@ from functools import cached_property
 from typing import NamedTuple, cast
 
 from ortintrospect._model.window import Stored
-from ortintrospect._util.frozen import FrozenMap
-from ortintrospect._util.text import count, printable, some
+from ortintrospect._util import FrozenMap, count, printable, some
 from ortintrospect.schema import qualify
 from ortintrospect.values import Tensor, TensorType, Value, short_float
 

@@ -71,5 +71,5 @@ def field_named(key: str) -> str | None:
 def encoded(name: str, value: str | int) -> bytes:
     """An empty text is left out, as if it had never been set."""
     if isinstance(value, int):
-        return protobuf.header(TAGS[name], value)
+        return protobuf.field_header(TAGS[name], value)
     return protobuf.field(TAGS[name] >> 3, value.encode()) if value else b""

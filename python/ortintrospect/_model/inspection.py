@@ -13,7 +13,7 @@ def is_utf8(text: str) -> bool:
     return True
 
 
-def problems(model: Model) -> list[str]:
+def reading_problems(model: Model) -> list[str]:
     return data_problems(model) + metadata_problems(model)
 
 

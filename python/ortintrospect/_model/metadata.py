@@ -12,9 +12,7 @@ from ortintrospect._model.model import Model
 from ortintrospect._model.onnx_values import encoded_entry, entry
 from ortintrospect._model.reading import read_model
 from ortintrospect._model.window import Window
-from ortintrospect._util.frozen import FrozenMap
-from ortintrospect._util.guard import StrPath, protect, protecting_inputs
-from ortintrospect._util.writing import locked
+from ortintrospect._util import FrozenMap, StrPath, locked, protect, protecting_inputs
 from ortintrospect.errors import InputError, ModelError
 
 _METADATA = 14  # the field's number in ModelProto
@@ -79,7 +77,7 @@ def write_metadata(
     target = model.path if output is None else os.fspath(output)
     _refuse_harm(model, entries)
     is_edit = _is_in_place(model.path, output)
-    rewriting.write(model, lambda window: _pieces(window, entries, fields), target, is_edit=is_edit)
+    rewriting.write_draft(model, lambda window: _pieces(window, entries, fields), target, is_edit=is_edit)
     return FrozenMap(entries)
 
 

@@ -10,9 +10,7 @@ from typing import Any, Literal, cast
 from ortintrospect._model import stamps
 from ortintrospect._model.graph import ExternalFile, Function, Graph, Imports, Node, ValueInfo, Weight
 from ortintrospect._model.window import Origin
-from ortintrospect._util.frozen import FrozenMap, Named
-from ortintrospect._util.text import count, printable, spelt
-from ortintrospect._util.wrapping import padded, width_of
+from ortintrospect._util import FrozenMap, Named, count, padded, printable, spelt, width_of
 from ortintrospect.errors import InputError, ModelError
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType

@@ -22,11 +22,11 @@ from ortintrospect._model.model import Model
 from ortintrospect._model.onnx_tensors import sparse_weight, weight
 from ortintrospect._model.protobuf import FIXED32, VARINT, Message, Span, TruncatedError, fields, int32, tag
 from ortintrospect._model.window import MalformedError, Stored, Window
-from ortintrospect._util.frozen import FrozenMap
+from ortintrospect._util import FrozenMap
 from ortintrospect.values import ATTRIBUTE_KINDS, Value
 
 _INPUT, _OUTPUT, _NAME, _OP_TYPE, _ATTRIBUTE, _DOMAIN, _OVERLOAD = map(tag, (1, 2, 3, 4, 5, 7, 8))
-_LISTS = {"floats": leaves.floats, "ints": leaves.ints, "strings": leaves.strings}
+_LISTS = {"floats": leaves.read_floats, "ints": leaves.read_ints, "strings": leaves.read_strings}
 _LIST_NUMBERS = (7, 8, 9)
 _ATTRIBUTE_NAME, _KIND, _REFERENCE = tag(1), tag(20, VARINT), tag(21)
 _FLOAT, _INT, _STRING = tag(2, FIXED32), tag(3, VARINT), tag(4)

@@ -44,7 +44,7 @@ def element(number: int) -> str:
     return elements.NAMES.get(number, f"unknown:{number}")
 
 
-def spans(window: Window, start: int, end: int) -> dict[int, Span]:
+def read_spans(window: Window, start: int, end: int) -> dict[int, Span]:
     """The last field of each tag, for messages that repeat none."""
     return {key: (value, stop) for key, value, stop in fields(window, start, end)}
 
@@ -118,7 +118,7 @@ def _shape(window: Window, pieces: list[Span]) -> Shape:
     return tuple(dims)
 
 
-def floats(window: Window, start: int, end: int) -> Value:
+def read_floats(window: Window, start: int, end: int) -> Value:
     parts = fields(window, start, end)
     data = b"".join(window.read(*span) for key, *span in parts if key in (tag(7, FIXED32), tag(7, BYTES)))
     if len(data) % 4:
@@ -126,11 +126,11 @@ def floats(window: Window, start: int, end: int) -> Value:
     return tuple(short_float(number) for (number,) in struct.iter_unpack("<f", data))
 
 
-def ints(window: Window, start: int, end: int) -> Value:
+def read_ints(window: Window, start: int, end: int) -> Value:
     return tuple(
         n for part in fields(window, start, end) if part[0] >> 3 == 8 for n in numbers(window, *part)
     )
 
 
-def strings(window: Window, start: int, end: int) -> Value:
+def read_strings(window: Window, start: int, end: int) -> Value:
     return tuple(window.text(*span) for key, *span in fields(window, start, end) if key == tag(9))

@@ -14,7 +14,7 @@ from ortintrospect._model.model import Model
 from ortintrospect._model.onnx_tensors import byte_size, is_possible
 from ortintrospect._model.onnx_values import deeper, element
 from ortintrospect._model.window import MalformedError, Stored, Window
-from ortintrospect._util.frozen import FrozenMap
+from ortintrospect._util import FrozenMap
 from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, Value, short_float
 
 MAGIC = b"ORTM"  # at bytes 4 to 8

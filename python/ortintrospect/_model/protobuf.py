@@ -152,13 +152,13 @@ def varint(number: int) -> bytes:
     return bytes([*encoded, number])
 
 
-def header(key: int, size: int) -> bytes:
+def field_header(key: int, size: int) -> bytes:
     """What comes before `size` bytes of contents, or a whole varint field."""
     return varint(key) + varint(size)
 
 
 def field(number: int, contents: bytes) -> bytes:
-    return header(tag(number), len(contents)) + contents
+    return field_header(tag(number), len(contents)) + contents
 
 
 def write(window: Window, pieces: Iterable[Piece], file: BinaryIO) -> None:

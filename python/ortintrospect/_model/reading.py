@@ -9,7 +9,7 @@ from ortintrospect._model import collector, onnx_reader, ort_reader
 from ortintrospect._model.model import Model
 from ortintrospect._model.protobuf import TruncatedError
 from ortintrospect._model.window import MalformedError, Window, opened
-from ortintrospect._util.guard import StrPath, protect
+from ortintrospect._util import StrPath, protect
 from ortintrospect.errors import InputError, ModelError
 
 _NAMELESS = "model"  # the name of one that is given as bytes
@@ -56,7 +56,7 @@ def _read(window: Window, name: str) -> Model:
     head = window.read(0, min(window.size, 32))
     is_ort = head[4:8] == ort_reader.MAGIC
     try:
-        with collector.paused():
+        with collector.paused_collector():
             return ort_reader.read(window) if is_ort else onnx_reader.read(window)
     except MalformedError as error:
         raise _explain(name, head, is_ort, error) from None

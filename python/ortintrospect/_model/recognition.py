@@ -5,7 +5,7 @@ import os
 from ortintrospect._model import ort_reader
 from ortintrospect._model.model import Model
 from ortintrospect._model.reading import Serializable
-from ortintrospect._util.files import encoding_of, reading
+from ortintrospect._util import encoding_of, reading
 
 SUFFIXES = (".onnx", ".ort")
 _IR_VERSION = b"\x08"  # the tag with which every writer starts

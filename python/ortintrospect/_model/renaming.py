@@ -27,7 +27,7 @@ def _message(window: Window, kind: str, start: int, end: int, names: Iterator[st
     for key, value, stop in protobuf.fields(window, start, end):
         if inner := _INSIDE[kind].get(key):
             contents = _message(window, inner, value, stop, names)
-            pieces += [protobuf.header(key, sum(map(len, contents))), *contents]
+            pieces += [protobuf.field_header(key, sum(map(len, contents))), *contents]
         elif (kind, key) != ("node", tag(_NAME)):
             pieces.append(window.read(start, stop))
         start = stop

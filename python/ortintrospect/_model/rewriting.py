@@ -9,7 +9,7 @@ from ortintrospect._model.external_data import data_beside
 from ortintrospect._model.model import Model
 from ortintrospect._model.protobuf import Piece, Span
 from ortintrospect._model.window import Window, check_unchanged, reopened
-from ortintrospect._util.writing import replacing
+from ortintrospect._util import replacing
 from ortintrospect.errors import LimitError
 
 Pieces = Sequence[Piece]
@@ -73,10 +73,12 @@ class Draft:
 
 
 def nested(number: int, contents: Pieces) -> Pieces:
-    return [protobuf.header(protobuf.tag(number), sum(map(len, contents))), *contents]
+    return [protobuf.field_header(protobuf.tag(number), sum(map(len, contents))), *contents]
 
 
-def write(model: Model, draft: Callable[[Window], Pieces], target: str, *, is_edit: bool = False) -> None:
+def write_draft(
+    model: Model, draft: Callable[[Window], Pieces], target: str, *, is_edit: bool = False
+) -> None:
     """Write the file that `draft` makes from the old one, and the external data that it lacks at `target`.
 
     `is_edit`: the target is the model's own file.

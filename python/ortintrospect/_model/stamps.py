@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ortintrospect._util.frozen import FrozenMap
+from ortintrospect._util import FrozenMap
 from ortintrospect.errors import ModelError
 from ortintrospect.library import Package
 

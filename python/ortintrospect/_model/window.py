@@ -12,8 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
-from ortintrospect._util.files import reading
-from ortintrospect._util.guard import StrPath
+from ortintrospect._util import StrPath, reading
 from ortintrospect.errors import MissingFileError, ModelError
 from ortintrospect.values import Value
 

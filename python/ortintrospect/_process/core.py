@@ -1,4 +1,4 @@
-"""Whether this installation has the native core. A worker's head start asks, so this imports nothing."""
+"""Whether this installation has the native core."""
 
 import sys
 

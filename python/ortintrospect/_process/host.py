@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import cast
 
-from ortintrospect._protocol import Cause, Ending, Message, Progress, R, Reply, Request
-from ortintrospect._util.text import decode
+from ortintrospect._process.requests.base import Cause, Ending, Message, Progress, R, Reply, Request
+from ortintrospect._util import decode
 from ortintrospect.errors import Error, Stage, WorkerError
 
 # The page is a file that the process maps, so what it holds outlives a crash. csrc/page.h has its layout.

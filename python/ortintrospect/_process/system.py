@@ -24,7 +24,7 @@ if TYPE_CHECKING or CAN_FORK:
         reading_memory,
     )
     from ortintrospect._process.linux.spawn import connect, spawn_host
-    from ortintrospect._util.text import decode as decode_output
+    from ortintrospect._util import decode as decode_output
 elif HAS_CORE:
     from ortintrospect._process.windows.calls import connect, spawn_host, wait_for_any, worker_host
     from ortintrospect._process.windows.output import decode_output

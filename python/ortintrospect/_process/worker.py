@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 
 from ortintrospect import limits
 from ortintrospect._process import system
-from ortintrospect._protocol import Cause, Ending, Progress, R, Request
+from ortintrospect._process.requests.base import Cause, Ending, Progress, R, Request
 from ortintrospect.errors import (
     CrashError,
     Error,

@@ -3,11 +3,8 @@
 import os
 from dataclasses import replace
 
-from ortintrospect._protocol.library import OpFault, PythonOp, Registration
-from ortintrospect._protocol.ops import ops_of
-from ortintrospect._util.frozen import Named
-from ortintrospect._util.source import Source
-from ortintrospect._util.text import count
+from ortintrospect._process import OpFault, PythonOp, Registration, ops_of
+from ortintrospect._util import Named, Source, count
 from ortintrospect.errors import BrokenOpError
 from ortintrospect.library import DomainObject, Factory, Fault, Library
 from ortintrospect.schema import Op

@@ -5,14 +5,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
-from ortintrospect._protocol.library import KernelId
-from ortintrospect._protocol.search import Function, KernelResult, ProbeResult
+from ortintrospect._process import KernelId, KernelResult, OpCallback, ProbeResult
 from ortintrospect._scan.conversion import from_given
 from ortintrospect._scan.readings import example_of, private_names, readings_of, storable
-from ortintrospect._semantics.releases import OLDEST
-from ortintrospect._util.frozen import Named
-from ortintrospect._util.privacy import hide, without_folders
-from ortintrospect._util.text import one_line
+from ortintrospect._semantics import OLDEST
+from ortintrospect._util import Named, hide, one_line, without_folders
 from ortintrospect.library import Library, MinimumRuntime, SecondRegistration
 from ortintrospect.schema import Attribute, Kernel, Op
 from ortintrospect.values import Value
@@ -56,13 +53,13 @@ def _steady(message: str) -> str:
 
 def _op(op: Op, overloads: list[KernelResult], keep_examples: bool) -> Op:
     # ORT calls only the first overload's shape function, but calls it for all.
-    shape_function = overloads[0].get(Function.SHAPE_FUNCTION)
-    overloads = [{f: r for f, r in overload.items() if f is Function.CONSTRUCTOR} for overload in overloads]
+    shape_function = overloads[0].get(OpCallback.SHAPE_FUNCTION)
+    overloads = [{f: r for f, r in overload.items() if f is OpCallback.CONSTRUCTOR} for overload in overloads]
     if shape_function:
-        overloads = [{**overload, Function.SHAPE_FUNCTION: shape_function} for overload in overloads]
+        overloads = [{**overload, OpCallback.SHAPE_FUNCTION: shape_function} for overload in overloads]
     results = [item for overload in overloads for item in overload.items()]
     reasons = [f"the {function.value} {result.obstacle}" for function, result in results if result.obstacle]
-    if any(Function.CONSTRUCTOR not in overload for overload in overloads):
+    if any(OpCallback.CONSTRUCTOR not in overload for overload in overloads):
         reasons.append("a kernel has no constructor")
     names = dict.fromkeys(name for _, result in results for name in result.attributes)
     attributes = Named(_attribute(name, overloads) for name in names)
@@ -98,7 +95,7 @@ def _attribute(name: str, overloads: list[KernelResult]) -> Attribute:
     kinds = list(dict.fromkeys(kind for _, found in readers for kind in found.kinds))
     required = _agreed(_required(name, overload) for overload in overloads)
     # A shape function that shows no default does not contradict a constructor that does.
-    default = _agreed(found.default for by, found in readers if found.default or by is Function.CONSTRUCTOR)
+    default = _agreed(found.default for by, found in readers if found.default or by is OpCallback.CONSTRUCTOR)
     variables = tuple(sorted({variable for _, found in readers for variable in found.from_environment}))
     if variables or required is not False or (default and default[0] != kinds[0]):
         default = None
@@ -120,14 +117,14 @@ def _required(name: str, overload: KernelResult) -> bool | None:
     answers = [result.attributes[name].required for result in overload.values() if name in result.attributes]
     if True in answers:
         return True
-    if None in answers or (constructor := overload.get(Function.CONSTRUCTOR)) is None:
+    if None in answers or (constructor := overload.get(OpCallback.CONSTRUCTOR)) is None:
         return None
     works_without = constructor.example is not None and name not in constructor.example
     return False if works_without or name in constructor.attributes else None
 
 
 def _kernel(kernel: Kernel, overload: KernelResult, attributes: Named[Attribute], is_alone: bool) -> Kernel:
-    if (constructor := overload.get(Function.CONSTRUCTOR)) is None:
+    if (constructor := overload.get(OpCallback.CONSTRUCTOR)) is None:
         return kernel
     example = example_of(overload)
     readings = readings_of(overload, ((each, _own_default(each, overload)) for each in attributes))

@@ -1,8 +1,7 @@
 """Attribute values and tensor types between the public form and the form that trials take."""
 
-from ortintrospect._protocol.search import Given, RawTensor, RawType
-from ortintrospect._util import elements
-from ortintrospect._util.text import decode, encode
+from ortintrospect._process import Given, RawTensor, RawType
+from ortintrospect._util import decode, elements, encode
 from ortintrospect.values import Tensor, TensorType, Value, short_float, type_of
 
 

@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterable, Mapping
 
-from ortintrospect._protocol.library import KernelId
-from ortintrospect._protocol.search import Attributes, Examples
+from ortintrospect._process import Attributes, Examples, KernelId
 from ortintrospect._scan.conversion import to_given
-from ortintrospect._util.text import did_you_mean, near
+from ortintrospect._util import did_you_mean, near
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library
 from ortintrospect.values import to_value
@@ -41,8 +40,7 @@ class ExampleValues:
                 self._for_all[key] = to_given(to_value(value))
 
     def _add_model(self, model: object) -> None:
-        from ortintrospect._model.model import Model
-        from ortintrospect._model.reading import Serializable, on_disk
+        from ortintrospect._model import Model, Serializable, on_disk
 
         if not isinstance(model, str | os.PathLike | bytes | Model | Serializable):
             raise InputError(f"A {type(model).__name__} cannot serve as an example.", _REMEDY)

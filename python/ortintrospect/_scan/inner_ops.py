@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from ortintrospect._protocol.search import InnerOp, NodeResult, Outcome
-from ortintrospect._semantics.kernels import serves_version
-from ortintrospect._util import elements
-from ortintrospect._util.text import near, some
+from ortintrospect._process import InnerOp, NodeResult, TrialOutcome
+from ortintrospect._semantics import serves_version
+from ortintrospect._util import elements, near, some
 from ortintrospect.schema import Kernel, Op, qualify
 
 Construct = Callable[[tuple[str, ...]], NodeResult | None]  # again, with these inner ops refused
@@ -17,7 +16,7 @@ def find_missing(
     """One that ONNX Runtime lacks and the constructor cannot do without, and a sentence that says so."""
     missing = [(inner, why) for inner in made.inner_ops if (why := _why_missing(inner, builtins, provider))]
     result = again(tuple(inner.key for inner, _ in missing)) if missing else None
-    if result is None or result.outcome is Outcome.OK:
+    if result is None or result.outcome is TrialOutcome.OK:
         return None
     refused = [pair for pair in missing if pair[0] in result.inner_ops]
     inner, why = (refused or missing)[-1]

@@ -4,17 +4,23 @@ import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
 
-from ortintrospect._process.worker import Worker
-from ortintrospect._protocol import R, Request
-from ortintrospect._protocol.library import KernelId, RegisterLibrary
-from ortintrospect._protocol.search import Confinement, Function, NodeNames, NodeResult, Outcome, TryNode
+from ortintrospect._process import (
+    Confinement,
+    KernelId,
+    NodeNames,
+    NodeResult,
+    OpCallback,
+    R,
+    RegisterLibrary,
+    Request,
+    TrialOutcome,
+    TryNode,
+    Worker,
+)
 from ortintrospect._scan.conversion import from_raw_type, to_given, to_raw_type, to_tensor
 from ortintrospect._scan.unpacking import on_disk
-from ortintrospect._semantics import arity
-from ortintrospect._semantics.kernels import Types, is_open
-from ortintrospect._semantics.releases import CHECKS_SIZES, Manner
-from ortintrospect._util.confinement import BlockedError
-from ortintrospect._util.source import Source
+from ortintrospect._semantics import CHECKS_SIZES, ApiQuirks, Types, arity, is_open
+from ortintrospect._util import BlockedError, Source
 from ortintrospect.errors import ShapeInferenceError
 from ortintrospect.schema import Op
 from ortintrospect.values import Tensor, TensorType, Value
@@ -24,7 +30,7 @@ SIZE_REFUSED = (
     f" dimension. From 1.{CHECKS_SIZES} ONNX Runtime refuses that, and goes on without the output's shape."
 )
 SIZE_REMEDY = "Give SetDimensions -1 for a symbolic dimension, and SetSymbolicDimensions its name."
-_LENIENT = Manner()
+_LENIENT = ApiQuirks()
 
 
 class LiveLibrary(ExitStack):
@@ -37,7 +43,7 @@ class LiveLibrary(ExitStack):
         self,
         source: Source,
         timeout: float | None = None,
-        manner: Manner = _LENIENT,
+        manner: ApiQuirks = _LENIENT,
         confinement: Confinement = Confinement.IN_PLACE,
     ) -> None:
         super().__init__()
@@ -50,7 +56,7 @@ class LiveLibrary(ExitStack):
     ) -> tuple[TensorType, ...]:
         """What the shape function sets, for each output. What it leaves alone is None."""
         result = self.call_shape_function(op, inputs, attributes, outputs)
-        if result.outcome is not Outcome.OK:
+        if result.outcome is not TrialOutcome.OK:
             raise shape_error(op, result)
         return tuple(map(from_raw_type, result.outputs))
 
@@ -58,7 +64,7 @@ class LiveLibrary(ExitStack):
         self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None
     ) -> NodeResult:
         kernel, blanks = KernelId(op.domain, op.name, 0), None if outputs is None else [None] * outputs
-        if result := self._try(kernel, Function.SHAPE_FUNCTION, attributes, inputs, blanks):
+        if result := self._try(kernel, OpCallback.SHAPE_FUNCTION, attributes, inputs, blanks):
             return result
         raise no_shape_function(op)
 
@@ -78,7 +84,7 @@ class LiveLibrary(ExitStack):
         kernel = KernelId(op.domain, op.name, overload)
         return self._try(
             kernel,
-            Function.CONSTRUCTOR,
+            OpCallback.CONSTRUCTOR,
             attributes,
             inputs,
             outputs,
@@ -91,7 +97,7 @@ class LiveLibrary(ExitStack):
     def _try(
         self,
         kernel: KernelId,
-        function: Function,
+        function: OpCallback,
         attributes: Mapping[str, Value],
         inputs: Types | None,
         outputs: Types | None,
@@ -153,7 +159,7 @@ def shape_error(op: Op, result: NodeResult) -> ShapeInferenceError:
         cause += " Its type is lost too." if loses_a_type(op, result) else ""
         remedy = SIZE_REMEDY
     error = ShapeInferenceError(cause, remedy)
-    error.fatal = result.outcome is not Outcome.REFUSED
+    error.fatal = result.outcome is not TrialOutcome.REFUSED
     return error
 
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ortintrospect import limits
-from ortintrospect._binary.system import header
-from ortintrospect._process.worker import Worker
-from ortintrospect._protocol.library import RegisterLibrary
+from ortintrospect._binary import header
+from ortintrospect._process import RegisterLibrary, Worker
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.unpacking import on_disk
-from ortintrospect._util.source import Source
+from ortintrospect._util import Source
 from ortintrospect.errors import CrashError, LoadError, Stage
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ def run_scan(source: Source, options: ScanOptions, examples: ExampleValues | Non
             if isinstance(error, CrashError) and error.stage_id is not Stage.LOADING:
                 raise
             # A sanitizer build is looked for only now, because that takes longer than a scan.
-            from ortintrospect._binary.system import preloads
+            from ortintrospect._binary import preloads
 
             if not (preload := preloads.find_preload(file.path)):
                 raise
@@ -44,7 +43,7 @@ def _scan_file(source: Source, file: Source, options: ScanOptions, examples: Exa
 
         package = _package(source, file)
         if options.probe:
-            from ortintrospect._protocol.search import Caps, ProbeLibrary
+            from ortintrospect._process import Caps, ProbeLibrary
         registration = worker.result(registering)
         if registration.faults or not options.probe:
             return replace(assemble(source, registration, worker.output), package=package)

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypedDict, cast
 
-from ortintrospect._util import guard
-from ortintrospect._util.confinement import to_permissions
+from ortintrospect._util import guard, to_permissions
 from ortintrospect.errors import InputError
 
 if TYPE_CHECKING:
-    from ortintrospect._docs.file import Docs
-    from ortintrospect._model.reading import ModelLike
-    from ortintrospect._util.guard import StrPath
+    from ortintrospect._docs import Docs
+    from ortintrospect._model import ModelLike
+    from ortintrospect._util import StrPath
 
     Example = Mapping[str, object] | ModelLike
 
@@ -61,7 +60,7 @@ class ScanOptions:
         self.permissions = to_permissions(allow_network, allow_write)
         self.docs: Docs | None = None
         if docs is not None:
-            from ortintrospect._docs.file import read_docs
+            from ortintrospect._docs import read_docs
 
             self.docs = read_docs(docs)
 

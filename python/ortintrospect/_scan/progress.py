@@ -7,8 +7,8 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from ortintrospect._protocol import Progress
-from ortintrospect._util.text import printable
+from ortintrospect._process import Progress
+from ortintrospect._util import printable
 
 if TYPE_CHECKING:
     import rich.progress

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable
 
-from ortintrospect._protocol.search import Attributes, FoundAttribute, Function, Given, KernelResult
+from ortintrospect._process import Attributes, FoundAttribute, Given, KernelResult, OpCallback
 from ortintrospect._scan.conversion import from_given
-from ortintrospect._util.frozen import FrozenMap
+from ortintrospect._util import FrozenMap
 from ortintrospect.schema import Attribute, Reading
 from ortintrospect.values import Value
 
@@ -15,7 +15,10 @@ _USUAL = Reading()
 
 def example_of(overload: KernelResult) -> Attributes | None:
     """Values that construct the kernel, with those that its shape function needs."""
-    constructor, shape_function = overload.get(Function.CONSTRUCTOR), overload.get(Function.SHAPE_FUNCTION)
+    constructor, shape_function = (
+        overload.get(OpCallback.CONSTRUCTOR),
+        overload.get(OpCallback.SHAPE_FUNCTION),
+    )
     if constructor is None or constructor.example is None:
         return None
     return ((shape_function.example if shape_function else None) or {}) | constructor.example
@@ -46,7 +49,7 @@ def readings_of(
     """Each of the op's attributes comes with this overload's own default, if the op has none."""
     readings = {}
     for attribute, default in attributes:
-        results = (overload[function] for function in Function if function in overload)
+        results = (overload[function] for function in OpCallback if function in overload)
         found = [each.attributes[attribute.name] for each in results if attribute.name in each.attributes]
         readings[attribute.name] = _reading(attribute, default, found, overload)
     return FrozenMap((name, reading) for name, reading in readings.items() if reading != _USUAL)

@@ -10,14 +10,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, cast
 
-from ortintrospect._binary.other_files import NO_LOAD
+from ortintrospect._binary import NO_LOAD
 from ortintrospect._process import system
 from ortintrospect._scan.one_library import run_scan
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.unpacking import unpacked
-from ortintrospect._util.confinement import Permissions
-from ortintrospect._util.files import encoding_of, reading
-from ortintrospect._util.source import Source
+from ortintrospect._util import Permissions, Source, encoding_of, reading
 from ortintrospect.errors import Error, InputError, ResourceError
 
 if TYPE_CHECKING:
@@ -106,7 +104,7 @@ def _scan(targets: list[Target], options: ScanOptions, only_one: bool = False) -
     if examples and seen and not failures:
         examples.check_used(libraries)
     if options.docs:
-        from ortintrospect._docs.applying import documented
+        from ortintrospect._docs import documented
 
         libraries = [documented(library, options.docs) for library in libraries]
     from ortintrospect.library import Failure, Libraries

@@ -7,16 +7,20 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from ortintrospect._binary.diagnosis import mangled_entry
-from ortintrospect._binary.foreign import foreign_platform
-from ortintrospect._binary.other_files import NO_LOAD
-from ortintrospect._binary.system import contents, definers, header, names
-from ortintrospect._binary.wheels import noun_for
+from ortintrospect._binary import (
+    NO_LOAD,
+    contents,
+    definers,
+    foreign_platform,
+    header,
+    mangled_entry,
+    names,
+    noun_for,
+)
 from ortintrospect._process import system
 from ortintrospect._scan.unpacking import unpacked
-from ortintrospect._semantics.entry_points import ENTRY
-from ortintrospect._util.source import Source
-from ortintrospect._util.text import count, near
+from ortintrospect._semantics import ENTRY
+from ortintrospect._util import Source, count, near
 from ortintrospect.errors import Error, InputError, MissingFileError
 from ortintrospect.library import Skipped
 

@@ -5,10 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from ortintrospect._process.worker import Worker
-from ortintrospect._protocol import MakeScratchFolder
-from ortintrospect._util.files import reading
-from ortintrospect._util.source import Source
+from ortintrospect._process import MakeScratchFolder, Worker
+from ortintrospect._util import Source, reading
 
 
 class _Copy:
@@ -55,7 +53,7 @@ def unpacked(path: str) -> Iterator[str]:
 
 def _unpack(path: str, cleanup: ExitStack) -> str:
     """The folder is an idle worker's. A guardian removes that even if we are killed."""
-    from ortintrospect._binary.wheels import unpack
+    from ortintrospect._binary import unpack
 
     folder = cleanup.enter_context(Worker(os.path.basename(path))).call(MakeScratchFolder())
     unpack(path, folder)

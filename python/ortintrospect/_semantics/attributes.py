@@ -9,7 +9,7 @@ def types_of(attribute: Attribute) -> tuple[str | None, ...]:
     return (attribute.type, *attribute.other_types)
 
 
-def takes(types: Collection[str | None], given: str) -> bool:
+def reads_as(types: Collection[str | None], given: str) -> bool:
     """An op that asks whether an attribute is there, and then for a type, needs that type."""
     return given in types or not any(types)
 

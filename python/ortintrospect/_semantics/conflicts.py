@@ -1,10 +1,10 @@
 """The kernels of one op that ONNX Runtime refuses to have together."""
 
-from ortintrospect._util.elements import ANY
+from ortintrospect._util import ANY
 from ortintrospect.schema import Kernel
 
 
-def conflict(earlier: Kernel, later: Kernel) -> bool:
+def kernels_conflict(earlier: Kernel, later: Kernel) -> bool:
     """ORT's `KernelDef::IsConflict`, bug included: an input with the same memory type clears a conflict."""
     if earlier.provider != later.provider or None in (earlier.struct_version, later.struct_version):
         return False

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from ortintrospect._semantics import arity, releases
 from ortintrospect._semantics.releases import NEWEST
-from ortintrospect._util.elements import ANY, element_name
+from ortintrospect._util import ANY, element_name
 from ortintrospect.schema import CPU, Kernel, Op, Parameter
 from ortintrospect.values import TensorType
 

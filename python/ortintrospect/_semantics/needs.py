@@ -9,10 +9,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect._semantics import kernels, releases
-from ortintrospect._semantics.conflicts import conflict
-from ortintrospect._util import elements
-from ortintrospect._util.elements import ANY
-from ortintrospect._util.frozen import Named
+from ortintrospect._semantics.conflicts import kernels_conflict
+from ortintrospect._util import ANY, Named, elements
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op, Parameter, Variadic
 
@@ -101,11 +99,11 @@ def _overloads(op: Op) -> Iterator[Need]:
         yield Need(releases.OVERLOADS_BY_TYPE, f"only the types of {op.name}'s first kernel are taken", False)
     for one, other in itertools.combinations(op.kernels, 2):
         plain = (replace(each, may_inplace=(), aliases=()) for each in (one, other))
-        if conflict(*plain) and not conflict(one, other):
+        if kernels_conflict(*plain) and not kernels_conflict(one, other):
             yield Need(
                 releases.READS_ALIASES, f"{op.name}'s overloads conflict, for their aliases are ignored"
             )
-        if conflict(one, replace(other, inputs=one.inputs, outputs=one.outputs)):
+        if kernels_conflict(one, replace(other, inputs=one.inputs, outputs=one.outputs)):
             yield Need(
                 releases.OVERLOADS_BY_TYPE, f"{op.name}'s overloads conflict, for their types are ignored"
             )

@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from ortintrospect._semantics import arity
-from ortintrospect._semantics.attributes import is_always_required, takes, types_of
-from ortintrospect._util.text import count, did_you_mean, near, some
-from ortintrospect._util.warning import warn_caller
+from ortintrospect._semantics.attributes import is_always_required, reads_as, types_of
+from ortintrospect._util import count, did_you_mean, near, some, warn_caller
 from ortintrospect.errors import ArgumentError, InputError
 from ortintrospect.schema import Attribute, Op, Parameter
 from ortintrospect.values import Value, float32, to_value, type_of
@@ -77,7 +76,7 @@ def require_attributes(op: Op, values: Mapping[str, Value]) -> None:
 
 def warn_if_ignored(op: Op, name: str, value: Value) -> None:
     """For an attribute that is passed on all the same."""
-    if (known := op.attributes.get(name)) and value != () and not takes(types_of(known), type_of(value)):
+    if (known := op.attributes.get(name)) and value != () and not reads_as(types_of(known), type_of(value)):
         warn_caller(f"{op.qualified_name} reads {name} as {known.type}, and ignores it as {type_of(value)}.")
     elif not op.probed and type_of(value) in ("int", "ints"):
         warn_caller(f"{op.qualified_name} was not probed. If it reads {name} as a float, it ignores an int.")
@@ -124,7 +123,7 @@ def typed_value(op: Op, attribute: Attribute, given: object) -> Value:
         except InputError as error:  # Another type may hold it, as a float does 2**64.
             refusal = error
             continue
-        if takes(types, type_of(value)) or (value == () and wanted in _LISTS):
+        if reads_as(types, type_of(value)) or (value == () and wanted in _LISTS):
             return value
     if refusal:
         raise ArgumentError(

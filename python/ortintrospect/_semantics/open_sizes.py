@@ -26,7 +26,7 @@ def without_negative_sizes(value: TensorType) -> TensorType:
     return TensorType(value.type, tuple(dims))
 
 
-def variables(inputs: Types) -> list[Variable]:
+def size_variables(inputs: Types) -> list[Variable]:
     found = (
         dim or (index, axis)
         for index, value in enumerate(inputs)
@@ -36,7 +36,7 @@ def variables(inputs: Types) -> list[Variable]:
     return list(dict.fromkeys(found))
 
 
-def samples(names: Sequence[Variable]) -> Iterator[Sample]:
+def size_samples(names: Sequence[Variable]) -> Iterator[Sample]:
     """Odd and round, small and large, equal and distinct. The ones are for functions that broadcast."""
     lists = [[size] * len(names) for size in (1, 7, 3840)]
     lists += [
@@ -57,7 +57,7 @@ def with_sizes(inputs: Types, sample: Sample) -> tuple[TensorType | None, ...]:
     return tuple(v and TensorType(v.type, sized(index, v.shape or ())) for index, v in enumerate(inputs))
 
 
-def confirmed(
+def confirmed_shapes(
     said: Shape | None, trials: Sequence[tuple[Sample, Shape | None]], names: Sequence[Variable]
 ) -> Shape | None:
     """One output's shape, from what the function `said` of the open inputs and of the samples that it took.

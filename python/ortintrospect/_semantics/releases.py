@@ -74,15 +74,15 @@ ASKS_FOR_API = "it asks for API version"  # Manifests have this at the start of 
 NULL_NAME_CALL = "SetSymbolicDimensions with a null name"  # It counts as a function of a later release.
 
 
-class Manner(NamedTuple):
+class ApiQuirks(NamedTuple):
     """How the recording API answers, where releases differ. A search for attributes uses these defaults."""
 
     counts_nul: bool = False
     checks_sizes: bool = False
 
 
-def manner(release: int) -> Manner:
-    return Manner(counts_nul=release < STRINGS_WITHOUT_NUL, checks_sizes=release >= CHECKS_SIZES)
+def api_quirks(release: int) -> ApiQuirks:
+    return ApiQuirks(counts_nul=release < STRINGS_WITHOUT_NUL, checks_sizes=release >= CHECKS_SIZES)
 
 
 def for_struct(op: str, version: int) -> tuple[int, str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 Shape = Sequence[int | str | None]
 
 
-def conflict(one: Shape | None, other: Shape | None) -> bool:
+def shapes_conflict(one: Shape | None, other: Shape | None) -> bool:
     """Whether no tensor can have both. A name or a negative size stands for any size."""
     if one is None or other is None:
         return False

@@ -54,7 +54,7 @@ def in_native_order(array: NDArray[Any]) -> NDArray[Any]:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def pack(array: NDArray[Any], element: str) -> NDArray[np.uint8]:
+def pack_elements(array: NDArray[Any], element: str) -> NDArray[np.uint8]:
     """An array's bytes as ONNX stores them. Values of under 8 bits share bytes, the first in the low bits."""
     data = np.ravel(in_native_order(array)).view(np.uint8)
     if (width := elements.BITS[element]) >= 8:
@@ -63,8 +63,8 @@ def pack(array: NDArray[Any], element: str) -> NDArray[np.uint8]:
     return np.packbits(bits, bitorder="little")
 
 
-def unpack(data: NDArray[np.uint8], element: str, shape: Sequence[int]) -> NDArray[Any]:
-    """Undo `pack`, into a new array of unsigned integers that hold the bits of one value each."""
+def unpack_elements(data: NDArray[np.uint8], element: str, shape: Sequence[int]) -> NDArray[Any]:
+    """Undo `pack_elements`, into a new array of unsigned integers that hold the bits of one value each."""
     if (width := elements.BITS[element]) >= 8:
         return data.view(f"u{width // 8}").reshape(shape).copy()
     bits = np.unpackbits(data, count=math.prod(shape) * width, bitorder="little")

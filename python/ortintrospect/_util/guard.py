@@ -77,7 +77,7 @@ def check_output(path: StrPath, *, is_descriptor: bool, is_model: bool) -> None:
     # We write neither kind, and a library's dependencies are inputs that only its loader opens.
     if signatures.is_code(head):
         raise _refusal(path, "a library or a program")
-    if head.startswith(signatures.ZIP):
+    if head.startswith(signatures.ZIP_MAGIC):
         raise _refusal(path, "a wheel or another archive")
 
 

@@ -2,8 +2,8 @@
 
 HEAD_SIZE = 64  # bytes that `is_code` needs
 
-ELF = b"\x7fELF"
-ZIP = b"PK\x03\x04"
+ELF_MAGIC = b"\x7fELF"
+ZIP_MAGIC = b"PK\x03\x04"
 STATIC_LIBRARY = (b"!<arch>\n", b"!<thin>\n")
 MACH_O = (
     *(b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xfe\xed\xfa\xce", b"\xfe\xed\xfa\xcf"),  # thin
@@ -25,4 +25,4 @@ def is_code(head: bytes) -> bool:
     """Whether a file that starts so is a library or a program, of any platform."""
     if head.startswith(b"MZ"):  # Text may start with these letters, but only a DLL's header has a NUL.
         return b"\0" in head
-    return head.startswith((ELF, *MACH_O, *STATIC_LIBRARY, *_OTHER_CODE))
+    return head.startswith((ELF_MAGIC, *MACH_O, *STATIC_LIBRARY, *_OTHER_CODE))

@@ -6,12 +6,19 @@ import time
 from abc import ABC, abstractmethod
 
 from ortintrospect import _native
-from ortintrospect._process import system
-from ortintrospect._process.host import Channel, Host
-from ortintrospect._protocol import Ending, OrtRequest, PrepareSearch, Progress, Reply, Request
-from ortintrospect._protocol.library import Registration
-from ortintrospect._util.confinement import Permissions
-from ortintrospect._util.source import Source
+from ortintrospect._process import (
+    Channel,
+    Ending,
+    Host,
+    OrtRequest,
+    PrepareSearch,
+    Progress,
+    Registration,
+    Reply,
+    Request,
+    system,
+)
+from ortintrospect._util import Permissions, Source
 from ortintrospect._worker.library.registration import LoadedLibrary
 from ortintrospect.errors import Error, InputError, WorkerError
 

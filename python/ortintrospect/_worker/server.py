@@ -7,22 +7,24 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
 from ortintrospect import _native
-from ortintrospect._process.host import Channel, Host
-from ortintrospect._protocol import (
+from ortintrospect._process import (
+    Channel,
     Ending,
+    Host,
     InChild,
     MakeScratchFolder,
     Message,
     OrtRequest,
+    PrepareProcess,
     PrepareSearch,
     R,
+    RegisterLibrary,
+    Registration,
     Reply,
     Request,
     SearchRequest,
 )
-from ortintrospect._protocol.library import PrepareProcess, RegisterLibrary, Registration
-from ortintrospect._util.confinement import BlockedError
-from ortintrospect._util.source import Source
+from ortintrospect._util import BlockedError, Source
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library import registration
 from ortintrospect._worker.library.journal import Journal
@@ -109,7 +111,7 @@ class Server(Context):
         registration.prepare(source.imports)
         if not source.stub_missing:
             return ()
-        from ortintrospect._binary.system import stubs
+        from ortintrospect._binary import stubs
 
         set_stage(Stage.STUBBING)
         return stubs.load_stubs(source.path, self.scratch)

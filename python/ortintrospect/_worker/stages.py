@@ -1,7 +1,7 @@
 """Saying what runs next, so that the host can place a crash or a hang."""
 
 from ortintrospect import _native
-from ortintrospect._util.text import encode
+from ortintrospect._util import encode
 from ortintrospect.errors import Stage
 
 

@@ -9,8 +9,7 @@ import sys
 from typing import NoReturn
 
 import ortintrospect
-from ortintrospect._process import system
-from ortintrospect._protocol import Reply
+from ortintrospect._process import Reply, system
 from ortintrospect.errors import explain_missing_core
 
 _page = -1

@@ -3,13 +3,11 @@
 import importlib
 import os
 import sys
-from contextlib import nullcontext
 from typing import Any
 
 import click
 
 from ortintrospect import __version__
-from ortintrospect._process.head_start import HeadStart
 from ortintrospect._util import guard
 from ortintrospect.cli import options, streams
 from ortintrospect.errors import Error, explain_os_error
@@ -40,15 +38,14 @@ class _Commands(click.Group):
         except streams.ReaderGoneError:
             sys.exit(141)
         except (Error, OSError) as error:
-            from ortintrospect._render.console import print_error
+            from ortintrospect._output import print_error
 
             print_error(error if isinstance(error, Error) else explain_os_error(error))
             sys.exit(2)
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            with HeadStart() if sys.argv[1:2] == ["scan"] else nullcontext():
-                return super().invoke(ctx)
+            return super().invoke(ctx)
         except KeyboardInterrupt:  # click would make these two status 1, which here means "error findings".
             ctx.exit(130)
         except BrokenPipeError:

@@ -3,8 +3,8 @@
 import click
 
 from ortintrospect._api import check
-from ortintrospect._check import rules
-from ortintrospect._util.text import printable
+from ortintrospect._lint import check_rules as rules
+from ortintrospect._util import printable
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options

@@ -3,8 +3,8 @@
 import click
 
 from ortintrospect._api import diff
-from ortintrospect._diff import rules
-from ortintrospect._model.recognition import is_model
+from ortintrospect._lint import diff_rules as rules
+from ortintrospect._model import is_model
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options

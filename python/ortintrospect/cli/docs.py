@@ -4,11 +4,10 @@ import sys
 
 import click
 
-from ortintrospect._docs.skeleton import skeleton, write_skeleton
-from ortintrospect._render.console import print_file, print_text
-from ortintrospect._scan.options import ScanOptions
-from ortintrospect._scan.scans import resolve
-from ortintrospect._util.text import count, printable
+from ortintrospect._docs import new_skeleton, write_skeleton
+from ortintrospect._output import print_file, print_text
+from ortintrospect._scan import ScanOptions, resolve
+from ortintrospect._util import count, printable
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 
@@ -29,11 +28,11 @@ def command(targets: tuple[str, ...], output: str | None, run: bool, seed: int, 
     """
     libraries = resolve(targets, scanning := ScanOptions(**how))
     if run:
-        from ortintrospect._run.recording import with_runs
+        from ortintrospect._fuzz import with_runs
 
         libraries = tuple(with_runs(library, scanning, seed) for library in libraries)
     if output is None or output == "-":
-        print_file(skeleton(libraries))
+        print_file(new_skeleton(libraries))
     else:
         added = write_skeleton(libraries, output)
         print_text(f"Added {count(added, 'entry', 'entries')} to {printable(output)}.", file=sys.stderr)

@@ -1,8 +1,8 @@
 """Saying which parts of a docs file a command had to leave out."""
 
-from ortintrospect._render.console import warn
-from ortintrospect._scan.options import ScanOptions
-from ortintrospect._util.text import count
+from ortintrospect._output import warn
+from ortintrospect._scan import ScanOptions
+from ortintrospect._util import count
 from ortintrospect.library import Libraries
 
 _MOST = 5
@@ -11,7 +11,7 @@ _MOST = 5
 def warn_of_drift(options: ScanOptions, libraries: Libraries) -> None:
     if not options.docs or not libraries or libraries.failures:
         return
-    from ortintrospect._docs.drift import contradictions
+    from ortintrospect._docs import contradictions
 
     ops = [op for library in libraries for op in library.ops]
     if options.docs.ops and not any(map(options.docs.about, ops)):

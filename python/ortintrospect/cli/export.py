@@ -5,12 +5,11 @@ import sys
 
 import click
 
-from ortintrospect import _export
-from ortintrospect._binary.system import names
-from ortintrospect._ort.catalog import catalog
-from ortintrospect._render import console
-from ortintrospect._scan.options import ScanOptions
-from ortintrospect._scan.scans import scan_each
+from ortintrospect._binary import names
+from ortintrospect._features import export as _export
+from ortintrospect._output import console
+from ortintrospect._runtime import catalog
+from ortintrospect._scan import ScanOptions, scan_each
 from ortintrospect.cli import options
 from ortintrospect.cli.docs_warnings import warn_of_drift
 from ortintrospect.cli.options import Keyword

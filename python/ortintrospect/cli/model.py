@@ -8,14 +8,17 @@ from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 
 import click
 
-from ortintrospect._model import entries, inspection
-from ortintrospect._model.edits import Edit
-from ortintrospect._model.entry_files import read_entry_file
-from ortintrospect._model.metadata import apply
-from ortintrospect._model.reading import read_model
-from ortintrospect._render.console import print_json, print_text, warn
-from ortintrospect._stamp import stamp_model
-from ortintrospect._util.text import count, printable
+from ortintrospect._features.stamp import stamp_model
+from ortintrospect._model import (
+    Edit,
+    apply,
+    entries_from_words,
+    read_entry_file,
+    read_model,
+    reading_problems,
+)
+from ortintrospect._output import print_json, print_text, warn
+from ortintrospect._util import count, printable
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.errors import ModelWarning
@@ -50,7 +53,7 @@ def show(model: str, as_json: bool) -> None:
         print_json(found.to_json())
     else:
         print_text(str(found), hanging=4)
-    for problem in inspection.problems(found):
+    for problem in reading_problems(found):
         warn(problem)
 
 
@@ -101,7 +104,7 @@ def set_(
         raise click.UsageError("--with-header needs --from a model, or the output of `model show --json`.")
     with _printing_warnings():
         written = apply(
-            Edit(read, entries.from_words(words), fields, replace, remove, with_header), model, output
+            Edit(read, entries_from_words(words), fields, replace, remove, with_header), model, output
         )
     also = ", and its header is set" if given or with_header else ""
     _tell(f"{output or model} has {count(len(written), 'metadata entry', 'metadata entries')}{also}.")
@@ -141,7 +144,7 @@ def annotate(model: str, libraries: tuple[str, ...], output: str, as_json: bool,
     They come from the libraries' shape functions, so that tools like onnxsim and Netron see past custom ops.
     It says where inference stopped, and why.
     """
-    from ortintrospect._annotate.annotator import annotate_model
+    from ortintrospect._features.annotate import annotate_model
 
     if not libraries:
         raise click.UsageError("Give at least one --lib.")

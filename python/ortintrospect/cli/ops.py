@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import click
 
-from ortintrospect._ort.catalog import Catalog, catalog
-from ortintrospect._render import console, terminal
-from ortintrospect._scan.options import ScanOptions
-from ortintrospect._scan.scans import resolve
-from ortintrospect._util.text import did_you_mean, near, printable
+from ortintrospect._output import console, print_op, print_ops
+from ortintrospect._runtime import Catalog, catalog
+from ortintrospect._scan import ScanOptions, resolve
+from ortintrospect._util import did_you_mean, near, printable
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.schema import Op
@@ -66,13 +65,13 @@ def _named(ops: Sequence[Op], pattern: str) -> list[Op]:
 def _print(ops: Sequence[Op], pattern: str, kernels_unknown: str | None) -> None:
     named = _named(ops, pattern)
     for op in console.apart(named):
-        terminal.print_op(op, kernels_unknown)
+        print_op(op, kernels_unknown)
     shown = set(map(id, named))
     if others := [op for op in ops if id(op) not in shown]:
         if named:
             print()
             console.print_heading("Other matches")
-        terminal.print_ops(others, origin=True)
+        print_ops(others, origin=True)
 
 
 def _nothing(known: Catalog, pattern: str, domain: str | None, provider: str | None) -> str:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from ortintrospect import limits
-from ortintrospect._project import docs_file
+from ortintrospect._docs import docs_file
 
 F = TypeVar("F", bound=Callable[..., object])
 

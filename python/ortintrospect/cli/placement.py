@@ -5,11 +5,11 @@ from contextlib import nullcontext, redirect_stdout
 
 import click
 
-from ortintrospect._placement import rules
-from ortintrospect._placement.placer import placement
-from ortintrospect._protocol.placement import LEVELS, Level
-from ortintrospect._render.console import print_table, print_text
-from ortintrospect._util.writing import replacing
+from ortintrospect._features.placement import placement
+from ortintrospect._lint import placement_rules as rules
+from ortintrospect._output import print_table, print_text
+from ortintrospect._process import LEVELS, Level
+from ortintrospect._util import replacing
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options

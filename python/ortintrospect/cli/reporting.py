@@ -7,12 +7,10 @@ from typing import NoReturn
 
 import click
 
-from ortintrospect._diff.report import DiffReport
-from ortintrospect._render.console import print_json, print_text
-from ortintrospect._report import formats, waivers
-from ortintrospect._report.waivers import Waiver
-from ortintrospect._settings import Settings, parse_waivers, read_settings
-from ortintrospect._util.writing import replacing
+from ortintrospect._features.diff import DiffReport
+from ortintrospect._lint import Settings, Waiver, apply_waivers, parse_waivers, read_settings
+from ortintrospect._output import failing, print_json, print_text, to_github, to_junit
+from ortintrospect._util import replacing
 from ortintrospect.cli import options
 from ortintrospect.findings import Report, Rule
 
@@ -59,10 +57,10 @@ class Reporter:
         elsewhere = self.settings.beyond(rules) - set(self.waive)
         if isinstance(report, DiffReport):
             elsewhere |= report.waivers_left_out(given)
-        report = waivers.apply(report, given, elsewhere)
+        report = apply_waivers(report, given, elsewhere)
         report = replace(report, strict=self.strict)
         if self.junit is not None:
-            text = formats.to_junit(report, click.get_current_context().command_path)
+            text = to_junit(report, click.get_current_context().command_path)
             with replacing(self.junit) as file:
                 file.write(f"{text}\n".encode())
         return report
@@ -77,18 +75,18 @@ class Reporter:
         if self.style == "json":
             print_json({**more, **report.to_json()})
         elif self.style == "junit":
-            print(formats.to_junit(report, context.command_path))
+            print(to_junit(report, context.command_path))
         elif not (self.quiet and report.ok):
             shown = _failures_only(report) if self.quiet else report
             if self.style == "github":
-                print(formats.to_github(shown))
+                print(to_github(shown))
             else:
                 _print_report(shown.text(verbose=self.verbose))
         context.exit(0 if report.ok else 1)
 
 
 def _failures_only(report: Report) -> Report:
-    return replace(report, findings=tuple(formats.failing(report)), checked=(), not_checked=(), waived=())
+    return replace(report, findings=tuple(failing(report)), checked=(), skipped_checks=(), waived=())
 
 
 def _print_report(text: str) -> None:

@@ -2,8 +2,8 @@
 
 import click
 
-from ortintrospect._render.console import print_heading, print_json, print_table, print_text
-from ortintrospect._rules import GROUPS, lookup
+from ortintrospect._lint import GROUPS, lookup
+from ortintrospect._output import print_heading, print_json, print_table, print_text
 from ortintrospect.cli import options
 from ortintrospect.findings import Rule
 

@@ -6,13 +6,21 @@ from dataclasses import replace
 
 import click
 
-from ortintrospect._render import terminal
-from ortintrospect._render.console import apart, print_error, print_heading, print_text, warn
-from ortintrospect._render.description import clean, describe_blocked, has_untried_optionals
-from ortintrospect._scan.options import ScanOptions
-from ortintrospect._scan.scans import describe_skipped, scan_each
+from ortintrospect._output import (
+    apart,
+    clean,
+    describe_blocked,
+    has_untried_optionals,
+    print_error,
+    print_heading,
+    print_op,
+    print_ops,
+    print_text,
+    warn,
+)
+from ortintrospect._scan import ScanOptions, describe_skipped, scan_each
 from ortintrospect._semantics import needs
-from ortintrospect._util.text import count, did_you_mean, inert_json, near, printable
+from ortintrospect._util import count, did_you_mean, inert_json, near, printable
 from ortintrospect.cli import options
 from ortintrospect.cli.docs_warnings import warn_of_drift
 from ortintrospect.cli.options import Keyword
@@ -57,7 +65,7 @@ def command(
     warn_of_drift(scanning, scanned)
     libraries = _only(scanned, names) if names and scanned else list(scanned)
     if run:
-        from ortintrospect._run.recording import with_runs
+        from ortintrospect._fuzz import with_runs
 
         libraries = [with_runs(library, scanning, seed) for library in libraries]
     for library in libraries:
@@ -107,13 +115,13 @@ def _only(libraries: Sequence[Library], names: Sequence[str]) -> list[Library]:
 
 
 def _print_in_full(libraries: Sequence[Library], was_run: bool) -> None:
-    from ortintrospect._calling.snippet import snippet
+    from ortintrospect._features.calling import usage_snippet
 
     for library, op in apart((each, op) for each in libraries for op in each.ops):
-        terminal.print_op(op)
+        print_op(op)
         print()
         print_heading("In Python")
-        print(snippet(library, op, was_run=was_run))
+        print(usage_snippet(library, op, was_run=was_run))
 
 
 def _doubts(library: Library) -> Iterator[str]:
@@ -156,7 +164,7 @@ def _print_library(library: Library) -> None:
     for domain, ops in by_domain.items():
         print()
         print_heading(f"{domain or '(default domain)'}: {count(len(ops), 'op')}")
-        terminal.print_ops(sorted(ops, key=lambda op: op.name))
+        print_ops(sorted(ops, key=lambda op: op.name))
     if library.ops:
         marks = (
             "* required attribute, ... there may be more" if library.probed else "Attributes were not probed"

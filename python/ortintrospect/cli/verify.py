@@ -6,11 +6,13 @@ from dataclasses import replace
 import click
 
 from ortintrospect._api import verify
-from ortintrospect._diff import rules as contract_rules
-from ortintrospect._docs import rules as docs_rules
-from ortintrospect._project import find_table
-from ortintrospect._run import rules as run_rules
-from ortintrospect._verify import rules as library_rules
+from ortintrospect._docs import find_table
+from ortintrospect._lint import (
+    diff_rules as contract_rules,
+    docs_rules,
+    run_rules,
+    verify_rules as library_rules,
+)
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.cli.reporting import Reporter, report_options
@@ -50,10 +52,10 @@ def command(
     folder or an installed package. Where ONNX Runtime is installed, each library is also tried in it.
     """
     if no_load:
-        from ortintrospect._verify import binary_checks
+        from ortintrospect._features.verify import binary_checks
 
         report = verify(libraries, against, runtime, run=run, load=False, **how)
-        report = replace(report, not_checked=(*_unchecked_docs(), *report.not_checked))
+        report = replace(report, skipped_checks=(*_unchecked_docs(), *report.not_checked))
         reporter.finish(report, binary_checks.RULES)
     report = verify(libraries, against, runtime, run=run, **how)
     rules = library_rules.RULES + (run_rules.RULES if run else ()) + (docs_rules.RULES if how["docs"] else ())

@@ -10,8 +10,7 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from ortintrospect import limits
-from ortintrospect._util import elements
-from ortintrospect._util.frozen import FrozenMap, Named
+from ortintrospect._util import FrozenMap, Named, elements
 from ortintrospect.errors import InputError
 from ortintrospect.schema import Attribute, Kernel, Op, Parameter, WorkingCall
 from ortintrospect.values import ATTRIBUTE_TYPES, Tensor, Value, to_value, type_of

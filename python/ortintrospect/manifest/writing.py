@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from ortintrospect._util.frozen import FrozenMap
+from ortintrospect._util import FrozenMap
 from ortintrospect.schema import Kernel
 from ortintrospect.values import Tensor
 

@@ -8,10 +8,9 @@ from dataclasses import replace
 import pytest
 
 from ortintrospect._api import diff
-from ortintrospect._diff.report import DiffReport
-from ortintrospect._report import waivers
-from ortintrospect._settings import read_settings
-from ortintrospect._util.guard import StrPath, protecting_inputs
+from ortintrospect._features.diff import DiffReport
+from ortintrospect._lint import apply_waivers, read_settings
+from ortintrospect._util import StrPath, protecting_inputs
 from ortintrospect.errors import Error
 from ortintrospect.findings import Report
 from ortintrospect.manifest import save_manifest
@@ -39,7 +38,7 @@ class Contract:
                 pytest.fail(f"The contract {manifest} is missing. To write it, {_UPDATE}.", pytrace=False)
             settings = read_settings(start=self._test.config.rootpath)
             report = diff(manifest, self._libraries, strict=settings.strict, timeout=self._timeout)
-            report = waivers.apply(report, settings.waivers, quiet_about=settings.waivers)
+            report = apply_waivers(report, settings.waivers, quiet_about=settings.waivers)
         except Error as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if isinstance(report, DiffReport):

@@ -6,16 +6,24 @@ from contextlib import ExitStack
 from typing import Any
 
 from ortintrospect._api import opcheck
-from ortintrospect._binary import installed_runtime, plugin_registry
-from ortintrospect._calling.sessions import InWorker
-from ortintrospect._ort.client import OrtClient, require_loadable
-from ortintrospect._process import system
-from ortintrospect._process.worker import time_limit
-from ortintrospect._run import arguments
-from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
-from ortintrospect._util.text import encode
-from ortintrospect.errors import InputError, RegistrationError
-from ortintrospect.errors import RunError as RunError  # Users import it from here.
+from ortintrospect._features.calling import InWorker
+from ortintrospect._process import system, time_limit
+from ortintrospect._runtime import (
+    OrtClient,
+    describe_node,
+    installed_runtime,
+    register_plugin,
+    require_loadable,
+    to_arrays,
+    to_test_values,
+)
+from ortintrospect._semantics import PLUGIN_ENTRY
+from ortintrospect._util import encode
+from ortintrospect.errors import (
+    InputError,
+    RegistrationError,
+    RunError as RunError,  # Users import it from here.
+)
 from ortintrospect.findings import Report
 from ortintrospect.library import Library
 from ortintrospect.schema import Op
@@ -55,7 +63,7 @@ class Clients(ExitStack):
                 importlib.import_module(module)
             try:
                 if file.entry == PLUGIN_ENTRY:
-                    options.add_provider_for_devices(plugin_registry.register(file)[:1], {})
+                    options.add_provider_for_devices(register_plugin(file)[:1], {})
                 else:
                     options.register_custom_ops_library(encode(file.path))
             except Exception as error:  # ORT's exceptions have no common root
@@ -90,8 +98,8 @@ class OpRunner:
         ort.timeout = self._timeout
         sessions = _TestSessions(ort, library, self._libraries, _session_options)
         provider = sessions.choose_provider(op, _provider)
-        arrays = arguments.to_arrays(op, inputs)
-        node = arguments.describe(op, arrays, arguments.to_test_values(op, attributes), _outputs, provider)
+        arrays = to_arrays(op, inputs)
+        node = describe_node(op, arrays, to_test_values(op, attributes), _outputs, provider)
         feeds = {f"input{index}": array for index, array in enumerate(arrays) if array is not None}
         return sessions.run_once(node, provider, _opset, feeds)
 

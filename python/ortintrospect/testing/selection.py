@@ -10,9 +10,8 @@ from typing import Any
 
 import pytest
 
-from ortintrospect._scan_api import scan, scan_all
-from ortintrospect._util import guard
-from ortintrospect._util.text import printable
+from ortintrospect._api import scan, scan_all
+from ortintrospect._util import guard, printable
 from ortintrospect.errors import Error
 from ortintrospect.library import Library, Target
 

@@ -8,9 +8,9 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType
-from ortintrospect._model.builder import Node, serialize
-from ortintrospect._semantics.arity import spread
-from ortintrospect._util.elements import element_name
+from ortintrospect._model import CustomNode, serialize
+from ortintrospect._semantics import spread
+from ortintrospect._util import element_name
 from ortintrospect.manifest import dumps
 from support import models, real
 from support.scoring import Score
@@ -32,7 +32,7 @@ def assert_ort_has_the_signature(op, library, folder):
 
     def model(inputs, outputs):
         sides = ([name and TensorType(name) for name in side] for side in (inputs, outputs))
-        return serialize(Node(op, *sides, kernel.example or {}))
+        return serialize(CustomNode(op, *sides, kernel.example or {}))
 
     def others(types):
         yield [*types, "tensor(float)"]
@@ -118,7 +118,7 @@ def test_real_ort_accepts_a_node_built_from_each_signature(name):
                 [TensorType(each.replace("any", "tensor(float)")) for each in spread(types, side)]
                 for types, side in ((kernel.inputs, op.inputs), (kernel.outputs, op.outputs))
             )
-            model = serialize(Node(op, inputs, outputs, kernel.example or {}))
+            model = serialize(CustomNode(op, inputs, outputs, kernel.example or {}))
             if kernel.example is not None:
                 onnxruntime.InferenceSession(model, options)
             else:  # The signature passes, and then the constructor lacks its content.

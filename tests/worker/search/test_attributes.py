@@ -9,8 +9,8 @@ import pytest
 
 import ortintrospect
 from ortintrospect import InputError, ShapeInferenceError, TensorType
-from ortintrospect._model.builder import Node, serialize
-from ortintrospect._util.frozen import Named
+from ortintrospect._model import CustomNode, serialize
+from ortintrospect._util import Named
 from ortintrospect.manifest import dumps
 from support.building import build
 from support.cli import run_cli
@@ -171,7 +171,7 @@ def test_real_ort_agrees_on_what_is_required():
     def loads(op, attributes):
         try:
             return bool(
-                onnxruntime.InferenceSession(serialize(Node(op, [FLOAT], [FLOAT], attributes)), options)
+                onnxruntime.InferenceSession(serialize(CustomNode(op, [FLOAT], [FLOAT], attributes)), options)
             )
         except Exception:
             return False
@@ -207,7 +207,7 @@ def test_examples_take_the_search_further(examples):
 
 def test_a_model_as_the_example(tmp_path, library):
     (tmp_path / "m.onnx").write_bytes(
-        serialize(Node(library["Secret"], [FLOAT], [FLOAT], {"key": KEY, "unread": 1}))
+        serialize(CustomNode(library["Secret"], [FLOAT], [FLOAT], {"key": KEY, "unread": 1}))
     )
     page = run_cli("scan", library.path, "--op", "Secret", "--example", tmp_path / "m.onnx").stdout
     assert "level" in page and "unread" not in page

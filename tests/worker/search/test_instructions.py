@@ -6,7 +6,7 @@ import struct
 import ortintrospect
 from ortintrospect._worker.search import library_memory
 from ortintrospect._worker.search.instructions import aarch64
-from ortintrospect._worker.search.instructions.aarch64_decoder import Use, decode
+from ortintrospect._worker.search.instructions.aarch64_decoder import ConstantUse, decode
 from support.linking import example_library
 
 START = 0x10000
@@ -34,8 +34,8 @@ def test_addresses_are_followed_until_their_register_changes():
         f94003f3  ldr x19, [sp]
         91004260  add x0, x19, #16
     """
-    assert values(Use.ADDRESS, listing) == [0x12018, 0x10018, 0xF008]
-    assert values(Use.READ, listing) == [0x12020]
+    assert values(ConstantUse.ADDRESS, listing) == [0x12018, 0x10018, 0xF008]
+    assert values(ConstantUse.READ, listing) == [0x12020]
 
 
 def test_numbers_are_put_together():
@@ -48,8 +48,8 @@ def test_numbers_are_put_together():
         b24043e3  mov x3, #0x1ffff
         a9017fe3  stp x3, xzr, [sp, #16]
     """
-    assert values(Use.LOADED, listing) == [123456789012, -7, 0x55555555, 0x1FFFF]
-    assert values(Use.STORED, listing) == [0x1FFFF, 0]
+    assert values(ConstantUse.LOADED, listing) == [123456789012, -7, 0x55555555, 0x1FFFF]
+    assert values(ConstantUse.STORED, listing) == [0x1FFFF, 0]
 
 
 def test_comparisons():
@@ -63,7 +63,7 @@ def test_comparisons():
         51404803  sub w3, w0, #0x12, lsl #12
         710d1463  subs w3, w3, #0x345
     """
-    assert values(Use.COMPARED, listing) == [77, -3, 5, 5000, 0x12345]
+    assert values(ConstantUse.COMPARED, listing) == [77, -3, 5, 5000, 0x12345]
 
 
 def test_floats():
@@ -73,7 +73,7 @@ def test_floats():
         0f026462  movi v2.2s, #0x43, lsl #24
         4f03f703  fmov v3.4s, #1.5
     """
-    raw = struct.pack("4I", *values(Use.FLOAT, listing))
+    raw = struct.pack("4I", *values(ConstantUse.FLOAT, listing))
     assert struct.unpack("4f", raw) == (0.25, -3, 128, 1.5)
 
 

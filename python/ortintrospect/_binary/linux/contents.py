@@ -9,8 +9,8 @@ from ortintrospect import limits
 from ortintrospect._binary.elf import read_elf
 from ortintrospect._binary.elf_header import MAGIC
 from ortintrospect._binary.linux.names import LIBRARY_NAME
-from ortintrospect._semantics.entry_points import entry_names
-from ortintrospect._util.text import encode
+from ortintrospect._semantics import entry_names
+from ortintrospect._util import encode
 
 _SMALL = 4 * limits.MIB  # Up to this size, reading a file is quicker than parsing it.
 _HEAD = 8 << 20  # of a damaged file, searched for the entry point's name; symbols come early

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ortintrospect._binary.elf import Elf, read_elf, search_folders
-from ortintrospect._semantics.entry_points import entry_names
+from ortintrospect._semantics import entry_names
 
 Reader = Callable[[str], Elf | None]
 

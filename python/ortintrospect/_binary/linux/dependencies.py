@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass, field
 
 from ortintrospect._binary.elf import Elf, library_path, read_elf, search_folders
-from ortintrospect._util.text import decode
+from ortintrospect._util import decode
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from elftools.elf.hash import ELFHashTable
 from ortintrospect._binary.elf import STT_FUNC, STT_OBJECT, STT_TLS, Import
 from ortintrospect._binary.elf_header import ET_DYN, HEADER, MAGIC, PT_DYNAMIC, PT_LOAD, SEGMENT, TAG
 from ortintrospect._binary.linux.header import host_machine
-from ortintrospect._util.text import encode
+from ortintrospect._util import encode
 from ortintrospect.errors import LoadError
 
 # A function that returns zero in the integer and the floating-point registers, for each ELF machine.

@@ -27,7 +27,7 @@ from ortintrospect._binary.other_files import (
     describe_other_machine,
     require_library,
 )
-from ortintrospect._util.signatures import MACH_O, STATIC_LIBRARY
+from ortintrospect._util import MACH_O, STATIC_LIBRARY
 from ortintrospect.errors import explain_os_error
 
 _DT_FLAGS_1 = 0x6FFFFFFB

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ortintrospect._binary.elf import Elf, search_folders
 from ortintrospect._binary.linux.dependencies import Dependencies, find_dependencies
-from ortintrospect._util.text import decode, encode
+from ortintrospect._util import decode, encode
 
 _LONGEST_PATH = 4096
 _HEAD = 1 << 20  # The names of a library's dependencies come early in its file.

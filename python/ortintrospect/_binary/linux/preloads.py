@@ -6,7 +6,7 @@ import subprocess
 
 from ortintrospect._binary.linux.contents import is_op_library
 from ortintrospect._binary.linux.dependencies import find_dependencies
-from ortintrospect._util.text import decode
+from ortintrospect._util import decode
 from ortintrospect.errors import MissingDependencyError
 
 _RUNTIME = re.compile(r"libasan[.-]|libclang_rt\.asan")

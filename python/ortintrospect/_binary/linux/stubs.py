@@ -9,7 +9,7 @@ from ortintrospect._binary.elf import Elf, Import
 from ortintrospect._binary.linux.dependencies import Dependencies, find_dependencies
 from ortintrospect._binary.linux.elf_writer import stub_library
 from ortintrospect._binary.linux.later_loads import find_named, find_neighbours
-from ortintrospect._util.text import encode
+from ortintrospect._util import encode
 from ortintrospect.errors import LoadError
 
 

@@ -12,8 +12,8 @@ from elftools.elf.elffile import ELFFile
 
 from ortintrospect._binary.demangling import demangle
 from ortintrospect._binary.elf import STT_FUNC
-from ortintrospect._binary.place import Place
-from ortintrospect._util.text import decode
+from ortintrospect._binary.place import SourcePlace
+from ortintrospect._util import decode
 
 _SYMBOL = struct.Struct("<IBxHQQ")
 _SECONDS = 30  # for addr2line
@@ -24,17 +24,17 @@ class _Symbols(NamedTuple):
     has_lines: bool
 
 
-def places_at(path: str, address: int) -> list[Place]:
+def places_at(path: str, address: int) -> list[SourcePlace]:
     """The function at `address` and, with debug information, those that it is inlined into."""
     try:
         symbols = _read_symbols(path, os.stat(path).st_mtime_ns)
     except Exception:  # pyelftools has no one error for damage
-        return [Place(None)]
+        return [SourcePlace(None)]
     if symbols.has_lines and (places := _ask_addr2line(path, address)):
         return [places[0]._replace(file=_file_at(path, address) or places[0].file), *places[1:]]
     # The nearest exported name of a stripped file is usually another function's, so the size counts.
     names = (name for start, size, name in symbols.functions if start <= address < start + size)
-    return [Place(next((demangle(decode(name)) for name in names), None))]
+    return [SourcePlace(next((demangle(decode(name)) for name in names), None))]
 
 
 @functools.lru_cache(maxsize=4)
@@ -50,7 +50,7 @@ def _read_symbols(path: str, _modified: int) -> _Symbols:
         return _Symbols(functions, elf.has_section(".debug_line") or elf.has_section(".gnu_debuglink"))
 
 
-def _ask_addr2line(path: str, address: int) -> list[Place]:
+def _ask_addr2line(path: str, address: int) -> list[SourcePlace]:
     command = ["addr2line", "--functions", "--demangle", "--inlines", "-e", path, hex(address)]
     environment = {**os.environ, "DEBUGINFOD_URLS": ""}  # or it may fetch debug information from a server
     try:
@@ -58,7 +58,7 @@ def _ask_addr2line(path: str, address: int) -> list[Place]:
     except (OSError, subprocess.TimeoutExpired):
         return []
     found = re.findall(r"(.+)\n(.+):([1-9]\d*).*\n", decode(done.stdout))
-    return [Place(None if name == "??" else name, file, int(line)) for name, file, line in found]
+    return [SourcePlace(None if name == "??" else name, file, int(line)) for name, file, line in found]
 
 
 def _file_at(path: str, address: int) -> str | None:

@@ -8,7 +8,7 @@ from ortintrospect._binary.formats import read_images
 from ortintrospect._binary.image import DamagedError, Image, OtherKindError, UnreadableError
 from ortintrospect._binary.windows.header import is_for_this_machine
 from ortintrospect._binary.windows.names import LIBRARY_NAME
-from ortintrospect._semantics.entry_points import entry_names
+from ortintrospect._semantics import entry_names
 
 
 def read_dll(path: str) -> Image | None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 from ortintrospect._binary.windows.contents import exports_of, read_dll
-from ortintrospect._semantics.entry_points import entry_names
+from ortintrospect._semantics import entry_names
 
 
 def find_entry(path: str, entry: str | None) -> str | None:

@@ -9,8 +9,8 @@ from ortintrospect._binary.windows import loader
 from ortintrospect._binary.windows.contents import read_dll
 from ortintrospect._binary.windows.dependencies import find_dependencies, find_undefined
 from ortintrospect._binary.windows.symbols import readable_name
-from ortintrospect._semantics.entry_points import entry_names
-from ortintrospect._util.text import some
+from ortintrospect._semantics import entry_names
+from ortintrospect._util import some
 from ortintrospect.errors import EntryPointError, LoadError, MissingDependencyError, UndefinedSymbolError
 
 # The loader's text is in the system's language, so only its number is used.

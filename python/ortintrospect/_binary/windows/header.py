@@ -15,7 +15,7 @@ from ortintrospect._binary.other_files import (
     describe_other_machine,
     require_library,
 )
-from ortintrospect._util.signatures import STATIC_LIBRARY
+from ortintrospect._util import STATIC_LIBRARY
 
 MACHINE = 0x8664
 IS_DLL = 0x2000

@@ -6,7 +6,7 @@ import re
 from ctypes import c_uint, c_void_p, c_wchar_p
 
 from ortintrospect._binary.pe import Symbol
-from ortintrospect._util.text import encode
+from ortintrospect._util import encode
 
 _API_SET = re.compile(r"(?i)(api|ext)-")
 _SEARCH_SYSTEM32 = 0x800

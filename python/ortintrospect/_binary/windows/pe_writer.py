@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 from ortintrospect._binary.pe import Symbol
 from ortintrospect._binary.windows.header import DOS_HEADER, FILE_HEADER, IS_DLL, MACHINE
-from ortintrospect._util.text import encode
+from ortintrospect._util import encode
 
 _RETURN_ZERO = bytes.fromhex("31c0 0f57c0 c3")  # xor eax; xorps xmm0; ret
 _PAGE, _FILE_ALIGNMENT = 0x1000, 0x200

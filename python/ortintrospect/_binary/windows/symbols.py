@@ -3,12 +3,12 @@
 import re
 
 from ortintrospect._binary import pe
-from ortintrospect._binary.place import Place
+from ortintrospect._binary.place import SourcePlace
 
 _PLAIN_CXX_NAME = re.compile(r"\?((?:[A-Za-z_]\w*@)+)@")
 
 
-def places_at(path: str, address: int) -> list[Place]:
+def places_at(path: str, address: int) -> list[SourcePlace]:
     """`address` is relative to the DLL's base. The nearest export is usually another function."""
     try:
         with open(path, "rb") as file, pe.parsed(file) as dll:
@@ -17,7 +17,7 @@ def places_at(path: str, address: int) -> list[Place]:
     except Exception:  # pefile has no one error for damage
         names = []
     # The linker folds functions that have the same code, and then nothing says which was called.
-    return [Place(readable_name(names[0]) if len(names) == 1 else None)]
+    return [SourcePlace(readable_name(names[0]) if len(names) == 1 else None)]
 
 
 def readable_name(symbol: str) -> str:

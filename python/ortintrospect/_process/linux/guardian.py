@@ -20,11 +20,10 @@ from ortintrospect._process.linux.launch import (
     STATUS,
     Child,
     launch_guardian,
-    take_spare,
 )
 from ortintrospect._process.linux.pipes import PipeChannel, PipeHost
 from ortintrospect._process.linux.resources import keep_exit_statuses
-from ortintrospect._protocol import Reply
+from ortintrospect._process.requests.base import Reply
 from ortintrospect.errors import explain_os_error
 
 _GLANCES = 5
@@ -50,11 +49,10 @@ class GuardedHost(PipeHost):
 
 
 def worker_host(variables: Mapping[str, str], preload: Sequence[str] = ()) -> Host:
-    """A new worker, or the one with a head start. `preload` names libraries that it must start with."""
+    """Start a worker. `preload` names libraries that it must start with."""
     if preload:
         variables = {**variables, PRELOAD_VARIABLE: " ".join(preload)}
-    early = None if variables else take_spare()
-    return GuardedHost(early or launch_guardian(variables))
+    return GuardedHost(launch_guardian(variables))
 
 
 def start_worker(scratch: str) -> Channel:

@@ -1,4 +1,4 @@
-"""Making a child's pipes, and starting it. This imports little, so that a worker can have a head start."""
+"""Making a child's pipes, and starting it."""
 
 from __future__ import annotations
 
@@ -85,30 +85,14 @@ def spawn(child: Child, role: str, address: str, scratch: str, variables: Mappin
     return os.posix_spawn(sys.executable, command, environment, file_actions=actions, setpgroup=0)
 
 
-def launch_guardian(variables: Mapping[str, str] = {}, will_probe: bool = False) -> Child:
+def launch_guardian(variables: Mapping[str, str] = {}) -> Child:
     os.stat("/proc/self/fd")  # Without it the guardian could not find what to kill.
     # tempfile would make the folder now, before there is a guardian to remove it.
     folders = (os.environ.get("TMPDIR", ""), "/tmp", "/var/tmp", ".")
     parent = next((name for name in folders if os.path.isdir(name) and os.access(name, os.W_OK)), "/tmp")
     scratch = os.path.join(os.path.abspath(parent), f"ortintrospect-{os.urandom(8).hex()}")
-    role = "guardian for probing" if will_probe else "guardian"
     pipes = (REQUESTS, REPLIES, OUTPUT, LIFELINE, STATUS)
-    return Child(lambda child: spawn(child, role, "", scratch, variables), pipes)
-
-
-_spare: list[Child] = []
-
-
-def launch_spare(will_probe: bool) -> None:
-    """A guardian for the next worker to take."""
-    _spare.append(launch_guardian(will_probe=will_probe))
-
-
-def take_spare() -> Child | None:
-    try:
-        return _spare.pop()
-    except IndexError:
-        return None
+    return Child(lambda child: spawn(child, "guardian", "", scratch, variables), pipes)
 
 
 def _anonymous_file() -> int:

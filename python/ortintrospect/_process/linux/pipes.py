@@ -14,7 +14,7 @@ from ortintrospect._process import wire
 from ortintrospect._process.host import Channel, Host
 from ortintrospect._process.linux.launch import OUTPUT, PAGE, REPLIES, REQUESTS, Child, close_all
 from ortintrospect._process.linux.resources import usage_of
-from ortintrospect._protocol import Cause, Ending, Message, Reply, Request
+from ortintrospect._process.requests.base import Cause, Ending, Message, Reply, Request
 
 _CHUNK = 1 << 16
 _GLANCE = 0.05  # A child of the process may hold its pipes open, so its end is also looked for this often.

@@ -16,7 +16,7 @@ from ortintrospect import limits
 from ortintrospect._process import wire
 from ortintrospect._process.host import PAGE_SIZE, Host
 from ortintrospect._process.portable.streams import CHUNK, in_thread, open_page, read_messages, write_all
-from ortintrospect._protocol import Cause, Ending, Message, Request
+from ortintrospect._process.requests.base import Cause, Ending, Message, Request
 
 _GLANCE = 0.05  # On Windows, Ctrl-C does not end a wait.
 _PIPE_ROOM = 2048  # bytes that can be written without a reader, on any system

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from ortintrospect._process import wire
 from ortintrospect._process.host import Channel
-from ortintrospect._protocol import Reply, Request
+from ortintrospect._process.requests.base import Reply, Request
 
 CHUNK = 1 << 16
 

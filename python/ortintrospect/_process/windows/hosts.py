@@ -7,9 +7,9 @@ import subprocess
 import sys
 
 from ortintrospect._process.portable.hosts import SubprocessHost
+from ortintrospect._process.requests.base import Cause, Ending
 from ortintrospect._process.windows.jobs import Job
 from ortintrospect._process.windows.output import decode_output
-from ortintrospect._protocol import Cause, Ending
 
 _OUTPUT_ROOM = 1 << 20  # bytes that it can print between two of our glances
 

@@ -2,7 +2,7 @@
 
 import re
 
-from ortintrospect._util.text import decode
+from ortintrospect._util import decode
 
 # ONNX Runtime logs through std::wclog, which writes UTF-16 to the same stream as everyone else's bytes.
 _WIDE_LINE = re.compile(rb"((?:[^\0]\0){3}(?:..)*?(?:\n\0|(?=.?\Z)))", re.S)

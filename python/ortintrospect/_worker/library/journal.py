@@ -1,9 +1,8 @@
 """The native journal of what foreign code asked, as Python values. docs/architecture.md lists the events."""
 
-from ortintrospect._protocol import Cause, Ending, Stray, Trace
+from ortintrospect._process import Cause, Ending, Stray, Trace
 from ortintrospect._semantics import releases
-from ortintrospect._util.confinement import Blocked
-from ortintrospect._util.text import decode
+from ortintrospect._util import Blocked, decode
 
 
 class Journal:

@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import suppress
 
-from ortintrospect._protocol.library import PythonOp
+from ortintrospect._process import PythonOp
 
 _MODULE = "onnxruntime_extensions._ocos"
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ortintrospect import _native, limits
-from ortintrospect._protocol.library import (
+from ortintrospect._process import (
     KernelId,
     OpFault,
     Parameters,
@@ -15,11 +15,8 @@ from ortintrospect._protocol.library import (
     RegisteredKernel,
     Registration,
 )
-from ortintrospect._semantics import releases
-from ortintrospect._semantics.entry_points import BRIDGE_ENTRY, PLUGIN_ENTRY, PLUGIN_EXIT, entry_names
-from ortintrospect._util import privacy
-from ortintrospect._util.source import Source
-from ortintrospect._util.text import decode
+from ortintrospect._semantics import BRIDGE_ENTRY, PLUGIN_ENTRY, PLUGIN_EXIT, entry_names, releases
+from ortintrospect._util import Source, decode, privacy
 from ortintrospect._worker.library.journal import Journal
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import InputError, LimitError, RegistrationError, Stage
@@ -63,13 +60,13 @@ class LoadedLibrary:
         try:
             self._native = _native.Library(os.fsencode(source.path))
         except OSError as error:
-            from ortintrospect._binary.system import failures
+            from ortintrospect._binary import failures
 
             text = os.fsdecode(error.args[0])
             raise failures.explain_load_failure(source.path, text, source.entry) from None
         entries = [name for name in entry_names(source.entry) if self._native.exports(os.fsencode(name))]
         if not entries:
-            from ortintrospect._binary.system import failures
+            from ortintrospect._binary import failures
 
             raise failures.explain_missing_entry(source.path, source.entry)
         self.source = source._replace(entry=entries[0])

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ortintrospect import _native
-from ortintrospect._binary.installed_runtime import import_runtime
-from ortintrospect._protocol.run import Array, Feeds, Layout, Observation, Outputs, Overrun, RunSession
-from ortintrospect._session_run import run_for_bits
-from ortintrospect._worker.ort.sessions import InferenceSession, refusals
+from ortintrospect._process import Array, Feeds, Layout, Observation, Outputs, Overrun, RunSession
+from ortintrospect._runtime import InferenceSession, import_runtime, run_for_bits
+from ortintrospect._worker.ort.sessions import refusals
 
 _MARKER_SIZE = 77_777  # No other allocation of ORT's is likely to have it.
 _FROM_RUNTIME = -1

@@ -8,16 +8,26 @@ from contextlib import suppress
 import numpy as np
 
 from ortintrospect import _native, limits
-from ortintrospect._model.builder import unrelated_model
-from ortintrospect._model.cutting import cut_graph
-from ortintrospect._model.reading import read_model
-from ortintrospect._process import system
-from ortintrospect._protocol import run as protocol
-from ortintrospect._protocol.ort import RunRequest, Session
-from ortintrospect._protocol.run import Feeds, Layout, Observation, Outputs
+from ortintrospect._model import cut_graph, read_model, unrelated_model
+from ortintrospect._process import (
+    CloseSession,
+    Feeds,
+    Layout,
+    MeasureGrowth,
+    Observation,
+    OpenSession,
+    Outputs,
+    RunInThreads,
+    RunRequest,
+    RunSession,
+    RunTwice,
+    Session,
+    TimedRequest,
+    system,
+)
+from ortintrospect._runtime import InferenceSession, OrtSessionOptions
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.ort import fencing, sessions
-from ortintrospect._worker.ort.sessions import InferenceSession, Options
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
@@ -29,7 +39,7 @@ _ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
 class Harness:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._options: Options = None
+        self._options: OrtSessionOptions = None
         self._session: InferenceSession = None
         self._has_plugin = False
         self._is_capped = False
@@ -41,7 +51,7 @@ class Harness:
         fencing.run_once(session, {"x": np.zeros(1, np.float32)})
 
     def handle(self, request: RunRequest[object]) -> object:
-        assert isinstance(request, protocol.TimedRequest)
+        assert isinstance(request, TimedRequest)
         if self._options is None:
             _native.trace_crashes()
         _native.set_time_limit(request.seconds)
@@ -69,27 +79,27 @@ class Harness:
     def _handle(self, request: RunRequest[object]) -> object:
         set_stage(Stage.RUNNING_MODEL)
         match request:
-            case protocol.OpenSession():
+            case OpenSession():
                 self._open(request)
-            case protocol.CloseSession():
+            case CloseSession():
                 set_stage(Stage.RELEASING_SESSION)
                 self._session = None
-            case protocol.RunSession():
+            case RunSession():
                 return fencing.observe(self._session, request)
-            case protocol.RunTwice():
+            case RunTwice():
                 return self._run_twice(request)
-            case protocol.RunInThreads():
+            case RunInThreads():
                 return self._run_in_threads(request)
-            case protocol.MeasureGrowth():
+            case MeasureGrowth():
                 return self._measure_growth(request)
             case _:
                 raise TypeError(request)
         return None
 
-    def _open(self, request: protocol.OpenSession) -> None:
+    def _open(self, request: OpenSession) -> None:
         terms = request.session._replace(sources=sessions.plugins_of(request.session))
         is_first = self._options is None
-        if is_first or terms.sources or self._has_plugin:  # Options with a plugin serve one session.
+        if is_first or terms.sources or self._has_plugin:  # SessionOptions with a plugin serve one session.
             self._options, self._has_plugin = _options(request), bool(terms.sources)
             for source in request.session.sources:
                 sessions.register(self._options, source)
@@ -113,12 +123,10 @@ class Harness:
         self._options.intra_op_num_threads = request.threads
         self._session = sessions.open_session(terms, self._options)
 
-    def _run_twice(self, request: protocol.RunTwice) -> tuple[Observation, bool]:
+    def _run_twice(self, request: RunTwice) -> tuple[Observation, bool]:
         def observe(layout: Layout, fill: int) -> Observation:
             _native.set_time_limit(request.seconds)
-            each = protocol.RunSession(
-                request.seconds, request.feeds, layout, fill, fill, limits.COMPARED_BYTES
-            )
+            each = RunSession(request.seconds, request.feeds, layout, fill, fill, limits.COMPARED_BYTES)
             return fencing.observe(self._session, each)
 
         first, is_steady = observe(Layout.AT_START, request.fills[0]), False
@@ -128,7 +136,7 @@ class Harness:
             is_steady = _key(first.outputs or []) == _key(second.outputs or [])
         return first._replace(outputs=None), is_steady
 
-    def _run_in_threads(self, request: protocol.RunInThreads) -> list[list[Outputs]]:
+    def _run_in_threads(self, request: RunInThreads) -> list[list[Outputs]]:
         start = threading.Barrier(len(request.feeds))
 
         def run(number: int, feeds: Feeds) -> list[Outputs]:
@@ -146,7 +154,7 @@ class Harness:
         finally:
             _native.pair_threads(False)
 
-    def _measure_growth(self, request: protocol.MeasureGrowth) -> int:
+    def _measure_growth(self, request: MeasureGrowth) -> int:
         heap, mapped = _native.bytes_in_use(), system.count_mapped_bytes()
         with sessions.refusals():
             for _ in range(request.runs):
@@ -164,7 +172,7 @@ def _link_external_data(path: str) -> None:
             os.symlink(os.path.join(os.path.dirname(path), name), name)
 
 
-def _options(request: protocol.OpenSession) -> Options:
+def _options(request: OpenSession) -> OrtSessionOptions:
     if request.fill is None and request.cut is None:
         return sessions.options_for_running()
     options = sessions.unoptimised_options()

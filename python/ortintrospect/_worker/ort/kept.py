@@ -3,9 +3,8 @@
 from functools import lru_cache
 
 from ortintrospect import limits
-from ortintrospect._process.shared_arrays import Shared, SharedFile
-from ortintrospect._protocol.ort import KeepSession, RunKept
-from ortintrospect._session_run import Run, runner_of
+from ortintrospect._process import KeepSession, RunKept, Shared, SharedFile
+from ortintrospect._runtime import Run, runner_of
 from ortintrospect._worker.ort import sessions
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage

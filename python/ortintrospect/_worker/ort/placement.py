@@ -6,25 +6,22 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ortintrospect._binary.installed_runtime import import_runtime
-from ortintrospect._model.builder import unrelated_model
-from ortintrospect._model.reading import read_model
-from ortintrospect._model.renaming import renamed
-from ortintrospect._process import system
-from ortintrospect._protocol.ort import Refusal, Session
-from ortintrospect._protocol.placement import (
+from ortintrospect._model import read_model, renamed, unrelated_model
+from ortintrospect._process import (
     LEVELS,
     Claim,
     Level,
     PlacementRecords,
+    Refusal,
+    Session,
     StartProvider,
     WatchPlacement,
+    system,
 )
-from ortintrospect._util.file_system import file_calls
+from ortintrospect._runtime import InferenceSession, OrtSessionOptions, import_runtime
+from ortintrospect._util import file_calls
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.ort.sessions import (
-    InferenceSession,
-    Options,
     RefusalError,
     new_options,
     open_session,
@@ -84,7 +81,9 @@ def _beside_links_to_data(context: Context, path: str, model: bytes) -> str:
     return copy.name
 
 
-def _watch(context: Context, request: WatchPlacement, terms: Session, options: Options) -> PlacementRecords:
+def _watch(
+    context: Context, request: WatchPlacement, terms: Session, options: OrtSessionOptions
+) -> PlacementRecords:
     saved = _save_without_weights(context, options) if request.save else None
     with _captured(context) as log:
         session = open_session(terms, options)
@@ -104,7 +103,7 @@ def _watch(context: Context, request: WatchPlacement, terms: Session, options: O
     return PlacementRecords(session.get_providers(), counts, logged, _claims(session), *left, saved)
 
 
-def _options(level: Level) -> Options:
+def _options(level: Level) -> OrtSessionOptions:
     options, levels = new_options(), import_runtime().GraphOptimizationLevel
     if level == "layout" and not hasattr(levels, "ORT_ENABLE_LAYOUT"):  # Older releases have none above it.
         level = "all"
@@ -114,7 +113,7 @@ def _options(level: Level) -> Options:
     return options
 
 
-def _save_without_weights(context: Context, options: Options) -> str:
+def _save_without_weights(context: Context, options: OrtSessionOptions) -> str:
     """The weights may be larger than the temporary folder, so their file is the null device."""
     folder = tempfile.mkdtemp(dir=context.scratch())
     weights = file_calls.null_file_in(folder)

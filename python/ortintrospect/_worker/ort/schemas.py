@@ -4,19 +4,25 @@ import struct
 from functools import cache
 from typing import Any
 
-from ortintrospect._binary.installed_runtime import import_runtime
-from ortintrospect._model import onnx_values
-from ortintrospect._model.protobuf import FIXED32, VARINT, tag
-from ortintrospect._model.window import Window
-from ortintrospect._semantics.kernels import serves_version
-from ortintrospect._semantics.releases import UNBOUNDED
-from ortintrospect._util.frozen import FrozenMap, Named
+from ortintrospect._model import (
+    FIXED32,
+    VARINT,
+    Window,
+    read_floats,
+    read_ints,
+    read_spans,
+    read_strings,
+    tag,
+)
+from ortintrospect._runtime import import_runtime
+from ortintrospect._semantics import UNBOUNDED, serves_version
+from ortintrospect._util import FrozenMap, Named
 from ortintrospect._worker.ort.sessions import refusals
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Option, Parameter
 from ortintrospect.values import ATTRIBUTE_KINDS, Value, short_float
 
 _OPTIONS: tuple[Option, ...] = ("single", "optional", "variadic")
-_LISTS = {"floats": onnx_values.floats, "ints": onnx_values.ints, "strings": onnx_values.strings}
+_LISTS = {"floats": read_floats, "ints": read_ints, "strings": read_strings}
 
 
 Schema = Any  # one of ORT's objects, which have no type information
@@ -117,7 +123,7 @@ def _default(serialized: bytes, kind: str | None) -> Value | None:
     window = Window(serialized, "a default value")
     if kind in _LISTS:
         return _LISTS[kind](window, 0, window.size)
-    found = onnx_values.spans(window, 0, window.size)
+    found = read_spans(window, 0, window.size)
     if span := found.get(tag(2, FIXED32)):
         return short_float(struct.unpack("<f", window.read(*span))[0])
     if span := found.get(tag(4)):

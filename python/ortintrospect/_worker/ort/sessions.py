@@ -7,19 +7,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from ortintrospect import _native
-from ortintrospect._binary import plugin_registry, session_setup
-from ortintrospect._binary.installed_runtime import import_runtime
-from ortintrospect._protocol.ort import Device, RunModel, Session
-from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
-from ortintrospect._util.file_system import file_calls
-from ortintrospect._util.source import Source
-from ortintrospect._util.text import decode
+from ortintrospect._process import Device, RunModel, Session
+from ortintrospect._runtime import (
+    InferenceSession,
+    OrtSessionOptions,
+    import_runtime,
+    new_session,
+    register_plugin,
+    set_options,
+)
+from ortintrospect._semantics import PLUGIN_ENTRY
+from ortintrospect._util import Source, decode, file_calls
 from ortintrospect._worker.library.registration import import_modules
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import InputError, Stage
-
-Options = session_setup.Options
-InferenceSession = session_setup.InferenceSession
 
 OUT_OF_MEMORY = "std::bad_alloc"  # as ORT says it
 
@@ -57,14 +58,14 @@ def refusals() -> Iterator[None]:
         raise RefusalError(str(error) or type(error).__name__) from None
 
 
-def new_options() -> Options:
+def new_options() -> OrtSessionOptions:
     """For a session that is not run, and so needs no threads."""
     options = import_runtime().SessionOptions()
     options.intra_op_num_threads = 1
     return options
 
 
-def unoptimised_options() -> Options:
+def unoptimised_options() -> OrtSessionOptions:
     """Constant folding would run the kernel on made-up data."""
     options = new_options()
     options.log_severity_level = _FATAL_ONLY
@@ -72,7 +73,7 @@ def unoptimised_options() -> Options:
     return options
 
 
-def options_for_running() -> Options:
+def options_for_running() -> OrtSessionOptions:
     """ORT's defaults, except that the arena would hide a tensor's bounds from a sanitizer."""
     options = import_runtime().SessionOptions()
     if _native.has_sanitizer():
@@ -80,13 +81,13 @@ def options_for_running() -> Options:
     return options
 
 
-def set_data_folder(options: Options, folder: str | bytes) -> None:
+def set_data_folder(options: OrtSessionOptions, folder: str | bytes) -> None:
     """For a model that is loaded from memory."""
     key = "session.model_external_initializers_file_folder_path"
     options.add_session_config_entry(key, os.fsencode(folder))
 
 
-def register(options: Options, source: Source) -> None:
+def register(options: OrtSessionOptions, source: Source) -> None:
     if source.entry == PLUGIN_ENTRY:
         register_plugin(source)
         return
@@ -96,12 +97,12 @@ def register(options: Options, source: Source) -> None:
         options.register_custom_ops_library(os.fsencode(source.path))
 
 
-def register_plugin(source: Source) -> list[Device]:
+def load_plugin(source: Source) -> list[Device]:
     try:
         with refusals():
             import_modules(source.imports)
             set_stage(Stage.REGISTERING_IN_ORT, source.name)
-            found = plugin_registry.register(source)
+            found = register_plugin(source)
             return [Device(each.ep_name, each.device.type.name, each.device.vendor) for each in found]
     except RefusalError as error:
         if _THREW_WHILE_REGISTERING in str(error) and not file_calls.is_in_code_page(source.path):
@@ -117,8 +118,8 @@ def plugins_of(session: Session) -> list[Source]:
     return [source for source in session.sources if source.entry == PLUGIN_ENTRY]
 
 
-def open_session(session: Session, options: Options) -> InferenceSession:
-    """Options that were used with a plugin serve no other session."""
+def open_session(session: Session, options: OrtSessionOptions) -> InferenceSession:
+    """SessionOptions that were used with a plugin serve no other session."""
     for source in session.sources:
         register(options, source)
     model = _Path(session.model) if isinstance(session.model, str) else session.model
@@ -128,18 +129,18 @@ def open_session(session: Session, options: Options) -> InferenceSession:
         )
     set_stage(Stage.LOADING_MODEL)
     with refusals():
-        return session_setup.new_session(model, options, session.providers, plugins_of(session))
+        return new_session(model, options, session.providers, plugins_of(session))
 
 
 def open_for_running(session: Session, values: Mapping[str, object]) -> InferenceSession:
     _native.trace_crashes()
     options = options_for_running()
-    session_setup.set_options(options, values)
+    set_options(options, values)
     return open_session(session, options)
 
 
 def run(request: RunModel) -> list[object]:
-    from ortintrospect._session_run import runner_of  # Starting a worker imports no numpy before ORT does.
+    from ortintrospect._runtime import runner_of
 
     run_session = runner_of(open_for_running(request.session, request.options))
     set_stage(Stage.RUNNING_MODEL)

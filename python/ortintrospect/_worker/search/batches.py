@@ -9,18 +9,18 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from ortintrospect._process import system
-from ortintrospect._process.host import Host
-from ortintrospect._protocol import Ending
-from ortintrospect._protocol.library import KernelId
-from ortintrospect._protocol.search import (
+from ortintrospect._process import (
     Attributes,
-    Function,
+    Ending,
+    Host,
+    KernelId,
     KernelResult,
+    OpCallback,
     ProbeLibrary,
     SearchBatch,
     SearchKernel,
     SearchResult,
+    system,
 )
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.registration import LoadedLibrary
@@ -153,12 +153,12 @@ def _search_kernel(
     kernel, examples = library.registration.kernels[request.kernel], request.examples
     shows_hashing = any(name.startswith("libstdc++") for name in library.registration.dependencies)
 
-    def search_with(function: Function, examples: list[Attributes]) -> SearchResult:
+    def search_with(function: OpCallback, examples: list[Attributes]) -> SearchResult:
         memory = request.caps.memory
         return searching(Probe(runner, request.kernel, kernel, function, examples, memory, shows_hashing))
 
     results = {}
-    for function in Function:
+    for function in OpCallback:
         if function.is_in(kernel):
             result = search_with(function, examples)
             variables = [*library.variables, *result.variables]

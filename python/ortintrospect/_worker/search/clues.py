@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from ortintrospect._protocol.search import Given
+from ortintrospect._process import Given
 from ortintrospect._worker.search import code_numbers, code_words, guesses, library_memory, table_words
 from ortintrospect._worker.search.nodes import ConstantInput, Setting, Values
 from ortintrospect._worker.search.probe import Probe

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from itertools import combinations
 
-from ortintrospect._util.text import encode
+from ortintrospect._util import encode
 from ortintrospect._worker.search.instructions import host
 from ortintrospect._worker.search.library_memory import is_constant, read_around, read_at, segments
 

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from ortintrospect._protocol.search import Given, Snapshot
+from ortintrospect._process import Given, Snapshot
 from ortintrospect._worker.search import guesses, snapshots
 from ortintrospect._worker.search.clues import Clues, clues_of
 from ortintrospect._worker.search.guesses import MARKER

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ortintrospect._protocol.search import Given
+from ortintrospect._process import Given
 from ortintrospect._worker.search import guesses, snapshots
 from ortintrospect._worker.search.clues import clues_of
 from ortintrospect._worker.search.comparison import Comparison, Unset, is_the_librarys, snapshot_of

@@ -8,23 +8,25 @@ import os
 from contextlib import suppress
 
 from ortintrospect import _native
-from ortintrospect._process import system
-from ortintrospect._process.host import Host
-from ortintrospect._protocol import Ending, R, Request
-from ortintrospect._protocol.library import KernelId
-from ortintrospect._protocol.search import (
+from ortintrospect._process import (
     Caps,
     ConfirmElsewhere,
     ConfirmKernels,
-    Function,
+    Ending,
     Given,
+    Host,
+    KernelId,
     KernelResult,
     LoadElsewhere,
+    OpCallback,
     Proof,
+    R,
+    Request,
     RunTrial,
     SearchResult,
     Snapshot,
     TrialNode,
+    system,
 )
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search import nodes, obstacles, snapshots
@@ -162,7 +164,7 @@ def confirm_kernels(
 
 class _Confirmer:
     def __init__(
-        self, context: Context, runner: Runner, kernel: KernelId, function: Function, caps: Caps
+        self, context: Context, runner: Runner, kernel: KernelId, function: OpCallback, caps: Caps
     ) -> None:
         self._runner, self._kernel, self._function, self._caps = runner, kernel, function, caps
         self._exists = kernel in context.library.addresses

@@ -12,19 +12,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from ortintrospect import _native, limits
-from ortintrospect._process.host import Host
-from ortintrospect._protocol import Cause, Ending
-from ortintrospect._protocol.library import KernelId
-from ortintrospect._protocol.search import (
+from ortintrospect._process import (
     Attributes,
     Caps,
+    Cause,
+    Ending,
     FindFollowers,
     Followers,
     FoundAttribute,
-    Function,
     Given,
+    Host,
+    KernelId,
     KernelResult,
     LoadChanged,
+    OpCallback,
     RunTrial,
     SearchResult,
     Snapshot,
@@ -73,7 +74,7 @@ def question_for(context: Context, results: Results, caps: Caps) -> FindFollower
 
 
 def _suspects(
-    library: LoadedLibrary, kernel: KernelId, function: Function, result: SearchResult
+    library: LoadedLibrary, kernel: KernelId, function: OpCallback, result: SearchResult
 ) -> Iterator[Suspect]:
     """Give each attribute with its default or, where none is known, with a marker."""
     proven = set()
@@ -108,7 +109,7 @@ def apply(results: Results, followers: Followers) -> Results:
             required=required, default=None, from_environment=variables or found.from_environment
         )
 
-    def of_search(kernel: KernelId, function: Function, result: SearchResult) -> SearchResult:
+    def of_search(kernel: KernelId, function: OpCallback, result: SearchResult) -> SearchResult:
         found = result.attributes.items()
         return result._replace(
             attributes={name: settled(each, followers.get((kernel, function, name))) for name, each in found}
@@ -125,7 +126,7 @@ class Experiments:
 
     def __init__(self, context: Context, request: FindFollowers) -> None:
         self._context, self._request = context, request
-        self._followers: dict[tuple[KernelId, Function, str], set[str]] = {}
+        self._followers: dict[tuple[KernelId, OpCallback, str], set[str]] = {}
         self._processes = 0
         self._hanging: set[str] = set()  # variables that make the code wait, as for a debugger
 

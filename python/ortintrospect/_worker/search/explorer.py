@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import combinations, islice, product
 
-from ortintrospect._protocol.search import Given
+from ortintrospect._process import Given
 from ortintrospect._worker.search import guesses, operands, snapshots
 from ortintrospect._worker.search.accepted_values import Tier, find_accepted_values, minimal
 from ortintrospect._worker.search.clues import clues_of

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ortintrospect._protocol.search import Given, RawTensor
+from ortintrospect._process import Given, RawTensor
 from ortintrospect._worker.search import nodes
 from ortintrospect._worker.search.nodes import Setting, Values, Wiring
 from ortintrospect._worker.search.probe import Probe

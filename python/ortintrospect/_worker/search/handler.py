@@ -3,12 +3,34 @@
 import gc
 from functools import cached_property
 
-from ortintrospect._process.host import Host
-from ortintrospect._protocol import Ending, SearchRequest
-from ortintrospect._protocol import search as protocol
-from ortintrospect._protocol.replay import CompareNodes, ReplayNode
-from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
-from ortintrospect._util.text import encode
+from ortintrospect._process import (
+    ApiCallSample,
+    Caps,
+    CompareNodes,
+    ConfirmElsewhere,
+    ConfirmKernels,
+    Ending,
+    FindFollowers,
+    FindMinimumRelease,
+    Host,
+    LoadChanged,
+    LoadElsewhere,
+    NodeResult,
+    PoseAsRelease,
+    ProbeLibrary,
+    ProbeResult,
+    RegisterAgain,
+    ReplayNode,
+    RunTrial,
+    SearchBatch,
+    SearchKernel,
+    SearchRequest,
+    TrialOutcome,
+    TryNode,
+    TrySuspects,
+)
+from ortintrospect._semantics import PLUGIN_ENTRY
+from ortintrospect._util import encode
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search import (
     batches,
@@ -49,39 +71,39 @@ class SearchHandler:
     def handle(self, request: SearchRequest[object]) -> object:
         context = self._context
         match request:
-            case protocol.RunTrial():
+            case RunTrial():
                 return self._local_runner.attempt(request)
-            case protocol.SearchKernel():
+            case SearchKernel():
                 return batches.search_locally(self._local_runner, context.library, request, self._searched)
-            case protocol.SearchBatch():
+            case SearchBatch():
                 return batches.search_batch(context, request)
-            case protocol.ProbeLibrary():
+            case ProbeLibrary():
                 return self._probe(request)
-            case protocol.ConfirmElsewhere():
+            case ConfirmElsewhere():
                 return elsewhere.confirm(context, request)
-            case protocol.LoadElsewhere():
+            case LoadElsewhere():
                 elsewhere.load(context, request)
                 return None
-            case protocol.ConfirmKernels():
+            case ConfirmKernels():
                 return elsewhere.confirm_kernels(context, self._local_runner, request)
-            case protocol.FindFollowers():
+            case FindFollowers():
                 return environment.Experiments(context, request).run()
-            case protocol.LoadChanged():
+            case LoadChanged():
                 environment.load(context, request)
                 return None
-            case protocol.TrySuspects():
+            case TrySuspects():
                 return environment.try_suspects(context, self._local_runner, request)
-            case protocol.TryNode():
+            case TryNode():
                 return self._try_node(request)
             case ReplayNode():
                 return replay.replay_node(context, self._child_runner, request)
             case CompareNodes():
                 return replay.compare_nodes(context, self._child_runner, request)
-            case protocol.RegisterAgain():
+            case RegisterAgain():
                 return second_registration.register_again(context.library)
-            case protocol.FindMinimumRelease():
+            case FindMinimumRelease():
                 return min_runtime.find_minimum_release(context, request)
-            case protocol.PoseAsRelease():
+            case PoseAsRelease():
                 return min_runtime.pose_as_release(context, request)
         raise TypeError(request)
 
@@ -93,17 +115,17 @@ class SearchHandler:
     def _child_runner(self) -> ChildRunner:
         return ChildRunner(self._context, self._context.timeout / 4)
 
-    def _probe(self, request: protocol.ProbeLibrary) -> protocol.ProbeResult:
+    def _probe(self, request: ProbeLibrary) -> ProbeResult:
         """The unloaded copy poses as older releases while the defaults are confirmed."""
         context, library = self._context, self._context.library
         set_stage(Stage.PROBING)
         first_try = elsewhere.FirstTry(context, self._other_machine)
         results = batches.search_all(context, request)
-        samples: dict[str, protocol.ApiCallSample] = {}
+        samples: dict[str, ApiCallSample] = {}
         for result in (result for kernel in results.values() for result in kernel.values()):
             for name, sample in result.calls.items():
                 samples.setdefault(name, sample)
-        posing = protocol.FindMinimumRelease(library.source, library.registration, list(samples.values()))
+        posing = FindMinimumRelease(library.source, library.registration, list(samples.values()))
         self._unloaded_copy.submit(posing)
         unconfirmed = {kernel: each for kernel, each in results.items() if elsewhere.needs_confirming(each)}
         confirmed = first_try.confirm(unconfirmed, request.caps) if unconfirmed else {}
@@ -119,9 +141,9 @@ class SearchHandler:
                 unconfirmed, request.caps, can_serve=not isinstance(minimum, Ending)
             )
         results = self._without_outside_defaults(results | confirmed, request.caps)
-        return protocol.ProbeResult(results, None if isinstance(minimum, Ending) else minimum, repeat)
+        return ProbeResult(results, None if isinstance(minimum, Ending) else minimum, repeat)
 
-    def _without_outside_defaults(self, results: elsewhere.Results, caps: protocol.Caps) -> elsewhere.Results:
+    def _without_outside_defaults(self, results: elsewhere.Results, caps: Caps) -> elsewhere.Results:
         if (question := environment.question_for(self._context, results, caps)) is None:
             return results
         if self._unloaded_copy.pending is None:  # Otherwise it has ended.
@@ -133,18 +155,18 @@ class SearchHandler:
         return elsewhere.without_defaults(results)
 
     def _confirm_with_care(
-        self, results: elsewhere.Results, caps: protocol.Caps, can_serve: bool
+        self, results: elsewhere.Results, caps: Caps, can_serve: bool
     ) -> elsewhere.Results:
         self._other_machine.close()
         if can_serve:
-            confirming = protocol.ConfirmElsewhere(self._context.library.source, results, caps)
+            confirming = ConfirmElsewhere(self._context.library.source, results, caps)
             self._unloaded_copy.submit(confirming)
             confirmed = elsewhere.wait_for(self._context, self._unloaded_copy, confirming)
             if not isinstance(confirmed, Ending):
                 return confirmed
         return elsewhere.without_defaults(results)
 
-    def _try_node(self, request: protocol.TryNode) -> protocol.NodeResult | None:
+    def _try_node(self, request: TryNode) -> NodeResult | None:
         kernel = self._context.library.registration.kernels.get(request.kernel)
         if kernel is None or not request.function.is_in(kernel):
             return None
@@ -157,7 +179,7 @@ class SearchHandler:
         if names := request.names:
             inputs, outputs = (list(map(encode, side)) for side in (names.inputs, names.outputs))
             node = node._replace(name=encode(names.node), input_names=inputs, output_names=outputs)
-        run = protocol.RunTrial(
+        run = RunTrial(
             request.kernel,
             request.function,
             node,
@@ -174,10 +196,10 @@ class SearchHandler:
         if trial.blocked:
             words = f"it {trial.blocked.describe()}"
             trial = trial._replace(
-                outcome=protocol.Outcome.REFUSED, message=words, outputs=[None] * len(node.outputs)
+                outcome=TrialOutcome.REFUSED, message=words, outputs=[None] * len(node.outputs)
             )
         record = trial.record
-        return protocol.NodeResult(
+        return NodeResult(
             trial.outcome,
             trial.message if trial.has_own_message else f"it {trial.message}",
             record.asks,

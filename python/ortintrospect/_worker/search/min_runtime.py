@@ -8,19 +8,21 @@ import functools
 from collections.abc import Callable
 
 from ortintrospect import _native
-from ortintrospect._protocol import Cause, Ending
-from ortintrospect._protocol.library import KernelId, RegisteredKernel, Registration
-from ortintrospect._protocol.search import (
+from ortintrospect._process import (
+    Cause,
+    Ending,
     FindMinimumRelease,
-    Function,
+    KernelId,
     MinimumRelease,
+    OpCallback,
     Pose,
     PoseAsRelease,
+    RegisteredKernel,
+    Registration,
     RunTrial,
 )
-from ortintrospect._semantics import releases
-from ortintrospect._semantics.entry_points import PLUGIN_ENTRY
-from ortintrospect._util.source import Source
+from ortintrospect._semantics import PLUGIN_ENTRY, releases
+from ortintrospect._util import Source
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.journal import Journal
 from ortintrospect._worker.library.registration import LoadedLibrary
@@ -84,7 +86,7 @@ def _bisect(holds: Callable[[int], bool], tries: list[int], newest: int) -> int 
 
 def pose_as_release(context: Context, request: PoseAsRelease) -> Pose:
     _native.pose_as(request.release, request.patch, True)
-    _native.set_manner(*releases.manner(request.release), [])
+    _native.set_manner(*releases.api_quirks(request.release), [])
     try:
         library = LoadedLibrary(request.source)
         posed = library.register()
@@ -114,7 +116,7 @@ def _late_call(library: LoadedLibrary, trial: RunTrial, release: int) -> str | N
     kernel = library.registration.kernels.get(trial.kernel)
     if kernel is None or not trial.function.is_in(kernel):
         return None
-    if trial.function is Function.SHAPE_FUNCTION:
+    if trial.function is OpCallback.SHAPE_FUNCTION:
         _native.try_shape_function(library.addresses[trial.kernel], trial.node, 0, False, b"")
     else:
         _native.try_constructor(library.addresses[trial.kernel], trial.node, 0, False, False, b"")

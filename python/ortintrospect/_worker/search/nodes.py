@@ -5,9 +5,16 @@ import struct
 from enum import Enum
 from typing import NamedTuple
 
-from ortintrospect._protocol.library import KernelId, Parameters, RegisteredKernel
-from ortintrospect._protocol.search import Given, RawTensor, RawType, TrialNode
-from ortintrospect._util.text import encode
+from ortintrospect._process import (
+    Given,
+    KernelId,
+    Parameters,
+    RawTensor,
+    RawType,
+    RegisteredKernel,
+    TrialNode,
+)
+from ortintrospect._util import encode
 
 # By OrtOpAttrType. The empty kind is a shape function's question whether the attribute is there at all.
 KINDS = {0: "", 1: "int", 2: "ints", 3: "float", 4: "floats", 5: "string", 6: "strings", 8: "tensor"}

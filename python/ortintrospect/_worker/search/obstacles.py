@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from ortintrospect._protocol.search import Outcome
+from ortintrospect._process import TrialOutcome
 from ortintrospect._worker.search import guesses
 from ortintrospect._worker.search.accepted_values import failure_key
 from ortintrospect._worker.search.nodes import Setting, Values
@@ -35,7 +35,7 @@ def explain(obstacle: Obstacle) -> tuple[str, Values]:
     words = trial.message
     if trial.ran_out_of_memory:
         words = "ran out of memory (--memory raises the cap)"
-    elif trial.outcome is Outcome.HUNG:
+    elif trial.outcome is TrialOutcome.HUNG:
         words += " (--timeout raises the limit)"
     elif "status" in trial.record.subjects("refused"):
         words = words.removeprefix("it ")

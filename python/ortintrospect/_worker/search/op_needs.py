@@ -1,10 +1,9 @@
 """The releases that registered ops need. This imports the data model, which takes longer than a pose."""
 
 from ortintrospect import _native
-from ortintrospect._protocol.library import KernelId, Registration
-from ortintrospect._protocol.ops import ops_of
+from ortintrospect._process import KernelId, Registration, ops_of
 from ortintrospect._semantics import needs
-from ortintrospect._util.source import Source
+from ortintrospect._util import Source
 from ortintrospect.schema import Variadic
 
 

@@ -4,8 +4,8 @@ import re
 import struct
 from collections.abc import Collection, Iterator, Sequence
 
-from ortintrospect._protocol.search import Given
-from ortintrospect._util.text import decode, encode
+from ortintrospect._process import Given
+from ortintrospect._util import decode, encode
 from ortintrospect._worker.search import guesses
 from ortintrospect._worker.search.guesses import MARKER
 from ortintrospect._worker.search.nodes import Setting, Values

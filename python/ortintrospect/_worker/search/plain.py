@@ -7,7 +7,7 @@ Whatever does not behave so plainly is left to the search of one attribute at a 
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ortintrospect._protocol.search import Given, Snapshot
+from ortintrospect._process import Given, Snapshot
 from ortintrospect._worker.search import guesses, snapshots
 from ortintrospect._worker.search.nodes import Setting, Values
 from ortintrospect._worker.search.probe import Probe

@@ -7,9 +7,8 @@ and neither is one that a search without the examples finds too.
 import os
 from collections.abc import Callable, Iterator, Sequence
 
-from ortintrospect._protocol.search import Attributes, FoundAttribute, Given, RawTensor, SearchResult
-from ortintrospect._util import privacy
-from ortintrospect._util.text import decode, encode
+from ortintrospect._process import Attributes, FoundAttribute, Given, RawTensor, SearchResult
+from ortintrospect._util import decode, encode, privacy
 from ortintrospect._worker.search import guesses, library_memory
 
 _PIECE = 8  # bytes. Code may spell a shorter string in several instructions.

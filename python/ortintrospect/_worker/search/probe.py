@@ -1,10 +1,17 @@
 """One constructor or shape function being searched: its trials so far, and what is left of its budget."""
 
 from ortintrospect import limits
-from ortintrospect._protocol.library import KernelId, RegisteredKernel
-from ortintrospect._protocol.search import Attributes, Function, Outcome, RawTensor, RunTrial, TrialNode
-from ortintrospect._util.confinement import Blocked
-from ortintrospect._util.text import encode
+from ortintrospect._process import (
+    Attributes,
+    KernelId,
+    OpCallback,
+    RawTensor,
+    RegisteredKernel,
+    RunTrial,
+    TrialNode,
+    TrialOutcome,
+)
+from ortintrospect._util import Blocked, encode
 from ortintrospect._worker.search import nodes
 from ortintrospect._worker.search.nodes import Setting, Values
 from ortintrospect._worker.search.runners import Runner
@@ -31,7 +38,7 @@ class Probe:
         runner: Runner,
         name: KernelId,
         kernel: RegisteredKernel,
-        function: Function,
+        function: OpCallback,
         examples: list[Attributes],
         memory: int,
         shows_hashing: bool,
@@ -39,7 +46,7 @@ class Probe:
         self._runner, self._name, self._kernel, self._function = runner, name, kernel, function
         self._memory = memory
         self.shows_hashing = shows_hashing  # The library uses the shared C++ runtime, whose calls we see.
-        self.is_shape_function = function is Function.SHAPE_FUNCTION
+        self.is_shape_function = function is OpCallback.SHAPE_FUNCTION
         self.examples: list[Values] = [dict(example.items()) for example in examples]
         self.history: list[tuple[Values, Trial]] = []
         self.successes: list[tuple[Values, Trial]] = []
@@ -149,8 +156,8 @@ class Probe:
 def _cost(trial: Trial) -> int:
     if trial.ok:
         return 1
-    if trial.outcome is Outcome.HUNG:
+    if trial.outcome is TrialOutcome.HUNG:
         return _HANG_COST
     if trial.ran_out_of_memory:
         return _EXHAUSTION_COST
-    return _CRASH_COST if trial.outcome is Outcome.CRASHED else 1
+    return _CRASH_COST if trial.outcome is TrialOutcome.CRASHED else 1

@@ -1,7 +1,6 @@
 """The trials that replay a contract's nodes."""
 
-from ortintrospect._protocol.replay import CompareNodes, Replayed, ReplayNode
-from ortintrospect._protocol.search import Attributes, RunTrial
+from ortintrospect._process import Attributes, CompareNodes, Replayed, ReplayNode, RunTrial
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search import nodes, snapshots
 from ortintrospect._worker.search.runners import ChildRunner

@@ -8,9 +8,8 @@ the attribute, as on a machine without the device, or if one of our caps or conf
 import re
 from collections.abc import Collection, Sequence
 
-from ortintrospect._protocol.search import Outcome
-from ortintrospect._util.blank import is_blank
-from ortintrospect._util.text import encode
+from ortintrospect._process import TrialOutcome
+from ortintrospect._util import encode, is_blank
 from ortintrospect._worker.search import guesses
 from ortintrospect._worker.search.accepted_values import Tier, failure_key, find_accepted_values
 from ortintrospect._worker.search.clues import clues_of
@@ -42,7 +41,9 @@ def decide(probe: Probe, name: str, choices: Sequence[str]) -> bool | None:
     if absent.proves_nothing or (present.blocked and not absent.lacks_attribute):
         return None
     # ORT loads a node whose constructor makes no kernel, and ignores a shape function's status.
-    if absent.outcome is Outcome.NO_KERNEL or (probe.is_shape_function and absent.outcome is Outcome.REFUSED):
+    if absent.outcome is TrialOutcome.NO_KERNEL or (
+        probe.is_shape_function and absent.outcome is TrialOutcome.REFUSED
+    ):
         return None
     others = [other for other in absent.record.wanted if other != name]
     is_plain = absent.lacks_attribute and absent.record.last_asked == name
@@ -84,7 +85,7 @@ def is_needed_by_default(probe: Probe, name: str, chosen: Collection[Setting]) -
             continue
         if trial.lacks_attribute or re.search(rf"\b{re.escape(name)}\b", trial.message):
             is_bare = not any(other in chosen or _succeeded_without(probe, other) for other in values)
-            if is_bare and not (probe.is_shape_function and trial.outcome is Outcome.REFUSED):
+            if is_bare and not (probe.is_shape_function and trial.outcome is TrialOutcome.REFUSED):
                 return not any(probe.run(without(each, name)).ok for each in _bare(probe, name))
     return False
 
@@ -106,7 +107,7 @@ def crashes_without(probe: Probe, name: str) -> bool:
     """Whether a success turns into a crash when only this attribute is taken away."""
     values = next((values for values, trial in probe.successes if name in trial.record.asks), None)
     absent = None if values is None else probe.run(without(values, name))
-    return absent is not None and absent.outcome is Outcome.CRASHED and not absent.proves_nothing
+    return absent is not None and absent.outcome is TrialOutcome.CRASHED and not absent.proves_nothing
 
 
 def _succeeded_without(probe: Probe, name: Setting) -> bool:

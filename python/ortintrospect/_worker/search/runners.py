@@ -10,21 +10,22 @@ from functools import cached_property
 from io import FileIO
 
 from ortintrospect import _native, limits
-from ortintrospect._process import system
-from ortintrospect._process.host import Host
-from ortintrospect._protocol import Cause, Ending, R
-from ortintrospect._protocol.search import (
+from ortintrospect._process import (
     Caps,
+    Cause,
     Confinement,
-    Function,
-    Outcome,
+    Ending,
+    Host,
+    OpCallback,
+    R,
     RawTrial,
     RawType,
     RunTrial,
     Snapshot,
+    TrialOutcome,
+    system,
 )
-from ortintrospect._util.confinement import Blocked
-from ortintrospect._util.text import decode, encode, sanitizer_report
+from ortintrospect._util import Blocked, decode, encode, sanitizer_report
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search.trials import Trial, make_trial
 
@@ -95,7 +96,7 @@ class LocalRunner:
         node, fill, clues, watched = request.node, request.fill, request.clues, request.watched
         snapshot: Snapshot = {}
         outputs, is_null = [], False
-        if request.function is Function.SHAPE_FUNCTION:
+        if request.function is OpCallback.SHAPE_FUNCTION:
             failure, types = _native.try_shape_function(address, node, fill, clues, watched)
             outputs = [RawType(*each) if each else None for each in types]
         else:
@@ -107,11 +108,11 @@ class LocalRunner:
         journal = _native.read_journal()
         if failure:
             was_thrown, message = failure
-            outcome = Outcome.THREW if was_thrown else Outcome.REFUSED
+            outcome = TrialOutcome.THREW if was_thrown else TrialOutcome.REFUSED
             return RawTrial(outcome, decode(message[: limits.MESSAGE_LENGTH]), journal, {}, outputs)
         if is_null:
-            return RawTrial(Outcome.NO_KERNEL, "made no kernel", journal, {}, [])
-        return RawTrial(Outcome.OK, "", journal, snapshot, outputs)
+            return RawTrial(TrialOutcome.NO_KERNEL, "made no kernel", journal, {}, [])
+        return RawTrial(TrialOutcome.OK, "", journal, snapshot, outputs)
 
     def _prepare(self, request: RunTrial) -> None:
         """Confine and cap this process, and move to a new empty folder if a trial has touched the last."""
@@ -148,9 +149,9 @@ class ChildRunner(AbstractContextManager["ChildRunner"]):
         started, wall_seconds = time.monotonic(), self._seconds * (BUSY_FACTOR if self._usual_seconds else 1)
         raw = child.call_trials(request, self._seconds, wall_seconds)
         if isinstance(raw, Ending):
-            outcome, message = Outcome.CRASHED, f"ended with {raw.how}"
+            outcome, message = TrialOutcome.CRASHED, f"ended with {raw.how}"
             if raw.cause is Cause.TIMEOUT:
-                outcome, message = Outcome.HUNG, f"did not return within {self._seconds:g} seconds"
+                outcome, message = TrialOutcome.HUNG, f"did not return within {self._seconds:g} seconds"
                 self._seconds = min(self._seconds, max(self._usual_seconds or math.inf, 2 * self._longest))
             raw = RawTrial(outcome, message, _native.read_journal_of(child.page), {}, [])
         else:
@@ -160,9 +161,9 @@ class ChildRunner(AbstractContextManager["ChildRunner"]):
             # Code that carries on without its log, say, would otherwise take a new process for every trial.
             self._always_blocked = trial.blocked
         self._has_run, trial = True, trial._replace(blocked=trial.blocked or self._always_blocked)
-        is_spoilt = trial.outcome is Outcome.CRASHED or trial.ran_out_of_memory
+        is_spoilt = trial.outcome is TrialOutcome.CRASHED or trial.ran_out_of_memory
         is_newly_blocked = trial.blocked and not self._always_blocked
-        if is_spoilt or trial.outcome is Outcome.HUNG or is_newly_blocked or self._is_isolated:
+        if is_spoilt or trial.outcome is TrialOutcome.HUNG or is_newly_blocked or self._is_isolated:
             self.restart()
         return self.run(request) if is_spoilt and not is_fresh else trial  # An earlier trial may be to blame.
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from ortintrospect import limits
-from ortintrospect._protocol.search import ApiCallSample, Attributes, FoundAttribute, Proof, SearchResult
+from ortintrospect._process import ApiCallSample, Attributes, FoundAttribute, Proof, SearchResult
 from ortintrospect._worker.search import guesses, obstacles, required
 from ortintrospect._worker.search.comparison import Unset
 from ortintrospect._worker.search.defaults import Defaults

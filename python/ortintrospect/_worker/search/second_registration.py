@@ -1,10 +1,7 @@
 """What a second call of the entry point does, as happens when a program makes a second session."""
 
 from ortintrospect import _native
-from ortintrospect._process import system
-from ortintrospect._protocol import Cause, Ending
-from ortintrospect._protocol.library import Registration
-from ortintrospect._protocol.search import RegisterAgain, Repeat
+from ortintrospect._process import Cause, Ending, RegisterAgain, Registration, Repeat, system
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.registration import LoadedLibrary, describe
 from ortintrospect._worker.search.obstacles import without_own_id

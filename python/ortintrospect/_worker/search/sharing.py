@@ -7,7 +7,7 @@ the same way again. What is saved is the guessing and the reasoning.
 from contextlib import suppress
 from typing import NamedTuple
 
-from ortintrospect._protocol.search import SearchResult
+from ortintrospect._process import SearchResult
 from ortintrospect._worker.search import guesses, snapshots
 from ortintrospect._worker.search.nodes import Values
 from ortintrospect._worker.search.probe import OutOfTrialsError, Probe

@@ -5,8 +5,8 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from ortintrospect._protocol.search import Snapshot
-from ortintrospect._util.text import decode
+from ortintrospect._process import Snapshot
+from ortintrospect._util import decode
 from ortintrospect._worker.search.trials import Trial
 
 Spot = tuple[int, int]  # a part's place, and an offset in it

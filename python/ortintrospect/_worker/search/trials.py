@@ -4,9 +4,8 @@ import functools
 import re
 from typing import NamedTuple
 
-from ortintrospect._protocol.search import Asks, InnerOp, Outcome, RawTrial, RawType, Snapshot
-from ortintrospect._util.confinement import Blocked
-from ortintrospect._util.text import one_line, says_out_of_memory
+from ortintrospect._process import Asks, InnerOp, RawTrial, RawType, Snapshot, TrialOutcome
+from ortintrospect._util import Blocked, one_line, says_out_of_memory
 from ortintrospect._worker.library.journal import Journal
 from ortintrospect._worker.search.nodes import KINDS, ConstantInput, Setting, Wiring
 
@@ -82,7 +81,7 @@ _record_of = functools.lru_cache(maxsize=256)(Record)
 
 
 class Trial(NamedTuple):
-    outcome: Outcome
+    outcome: TrialOutcome
     message: str  # the code's own if `has_own_message`, or else words that follow "it"
     record: Record
     snapshot: Snapshot  # of the kernel, where that was asked for
@@ -97,7 +96,7 @@ class Trial(NamedTuple):
 
     @property
     def has_own_message(self) -> bool:
-        return self.outcome in (Outcome.OK, Outcome.REFUSED, Outcome.THREW)
+        return self.outcome in (TrialOutcome.OK, TrialOutcome.REFUSED, TrialOutcome.THREW)
 
     @property
     def lacks_attribute(self) -> bool:
@@ -111,16 +110,16 @@ class Trial(NamedTuple):
     @property
     def proves_nothing(self) -> bool:
         """It failed for a reason that another machine, a higher cap or a permission may remove."""
-        is_ours = self.outcome is Outcome.HUNG or self.message.startswith("ended with SIGKILL")
+        is_ours = self.outcome is TrialOutcome.HUNG or self.message.startswith("ended with SIGKILL")
         return not self.ok and (is_ours or self.ran_out_of_memory or bool(self.record.caps or self.blocked))
 
 
 def make_trial(raw: RawTrial, printed: str) -> Trial:
     """Code that fails without a message may have logged or printed one."""
     record, message = _record_of(raw.journal), raw.message
-    if raw.outcome in (Outcome.NO_KERNEL, Outcome.CRASHED):
+    if raw.outcome in (TrialOutcome.NO_KERNEL, TrialOutcome.CRASHED):
         last_lines = [*record.subjects("log")[-1:], *printed.splitlines()[-2:]]
         if words := one_line(" ".join(last_lines)):
             message += f", saying: {words}"
-    is_ok = raw.outcome is Outcome.OK
+    is_ok = raw.outcome is TrialOutcome.OK
     return Trial(raw.outcome, message, record, raw.snapshot, raw.outputs, is_ok, record.blocked)

@@ -13,7 +13,7 @@ _ZERO = 31  # the zero register, or the stack pointer as a base
 _SCRATCH = range(19)  # the registers that a call may change
 
 
-class Use(enum.Enum):
+class ConstantUse(enum.Enum):
     ADDRESS = enum.auto()  # It is taken.
     READ = enum.auto()  # The value is an address, from which `size` bytes are loaded.
     LOADED = enum.auto()
@@ -23,7 +23,7 @@ class Use(enum.Enum):
 
 
 class Constant(NamedTuple):
-    use: Use
+    use: ConstantUse
     place: int  # of the instruction
     value: int  # A number is signed.
     size: int = 8
@@ -133,14 +133,18 @@ class _Decoder:
 
     def _process_floats(self, word: int) -> None:
         if word & 0xFF201FE0 == 0x1E201000:  # fmov
-            self._note(Use.FLOAT, _float_bits(word >> 13 & 0xFF), 4)
+            self._note(ConstantUse.FLOAT, _float_bits(word >> 13 & 0xFF), 4)
         elif word & 0x9FF80C00 == 0x0F000400:  # the same byte in each lane of a vector
             byte, mode, inverts = (word >> 11 & 0xE0) | (word >> 5 & 31), word >> 12 & 15, word >> 29 & 1
             if mode == 15:  # fmov
-                self._note(Use.FLOAT, _float_bits(byte), 4)
+                self._note(ConstantUse.FLOAT, _float_bits(byte), 4)
             elif mode in (0, 2, 4, 6):  # movi, mvni
                 bits = byte << (4 * mode)
-                self._note(Use.FLOAT if mode == 6 else Use.LOADED, _signed(~bits if inverts else bits, 32), 4)
+                self._note(
+                    ConstantUse.FLOAT if mode == 6 else ConstantUse.LOADED,
+                    _signed(~bits if inverts else bits, 32),
+                    4,
+                )
 
     def _load_or_store(self, word: int) -> None:
         is_vector, group = word >> 26 & 1, word >> 28 & 3
@@ -170,13 +174,13 @@ class _Decoder:
 
     def _transfer(self, word: int, loads: bool, register: int, base: object, offset: int, size: int) -> None:
         if loads and isinstance(base, _Address):
-            self._note(Use.READ, base.value + offset, size)
+            self._note(ConstantUse.READ, base.value + offset, size)
         if word >> 26 & 1:  # Vector registers are not followed.
             return
         if loads:
             self._set(register, _Memory(offset))
         elif (number := 0 if register == _ZERO else self._number_in(register)) is not None:
-            self._note(Use.STORED, number, size)
+            self._note(ConstantUse.STORED, number, size)
 
     def _compare_registers(self, first: int, second: int) -> None:
         if (number := self._number_in(second)) is not None:
@@ -187,21 +191,21 @@ class _Decoder:
     def _compare(self, register: int, number: int) -> None:
         held = self._registers.get(register)
         offset, subtracted = held if isinstance(held, _Memory) else (0, 0)
-        self.found.append(Constant(Use.COMPARED, self._place, number + subtracted, offset=offset))
+        self.found.append(Constant(ConstantUse.COMPARED, self._place, number + subtracted, offset=offset))
 
     def _take_address(self, register: int, address: int) -> None:
-        self._note(Use.ADDRESS, address, 8)
+        self._note(ConstantUse.ADDRESS, address, 8)
         self._set(register, _Address(address))
 
     def _load_number(self, register: int, bits: int, size: int) -> None:
         self._set(register, _Number(len(self.found)))
-        self._note(Use.LOADED, _signed(bits, 8 * size), size)
+        self._note(ConstantUse.LOADED, _signed(bits, 8 * size), size)
 
     def _number_in(self, register: int) -> int | None:
         held = self._registers.get(register)
         return self.found[held.position].value if isinstance(held, _Number) else None
 
-    def _note(self, use: Use, value: int, size: int) -> None:
+    def _note(self, use: ConstantUse, value: int, size: int) -> None:
         self.found.append(Constant(use, self._place, value, size))
 
     def _set(self, register: int, held: _Address | _Number | _Memory | None) -> None:

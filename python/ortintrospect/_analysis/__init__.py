@@ -1,0 +1,5 @@
+"""Following types and shapes through a graph, and calling shape functions."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,1 +1,0 @@
-"""`model annotate`: a copy of a model with the types, shapes and input names that its libraries give."""

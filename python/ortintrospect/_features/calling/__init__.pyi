@@ -1,0 +1,5 @@
+from . import wrappers as wrappers
+from .functions import OpFunction as OpFunction
+from .namespace import Ops as Ops, load_ops as load_ops
+from .sessions import InWorker as InWorker
+from .snippet import usage_snippet as usage_snippet

@@ -1,0 +1,106 @@
+"""A node's attributes against a schema, a manifest, or what the op's own code was seen to ask for."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from ortintrospect._features.check import standard
+from ortintrospect._features.check.uses import NodeSpec
+from ortintrospect._lint import Problem, check_rules as rules
+from ortintrospect._semantics import is_required, reads_as, types_of
+from ortintrospect._util import did_you_mean, near, some
+from ortintrospect.schema import Attribute, Kernel, Op
+from ortintrospect.values import show_value
+
+Asked = Mapping[str, Collection[str | None]]  # the types under which each name is read; None is any
+
+
+def of_builtin(op: Op, use: NodeSpec) -> Iterator[Problem]:
+    for attribute in op.attributes:
+        if attribute.required and not use.attribute(attribute.name):
+            yield _missing(attribute, use)
+    for given in use.attributes:
+        if (known := op.attributes.get(given.name)) is None:
+            if not given.name.startswith("__"):
+                yield from _not_in_schema(op, given.name)
+        elif known.type and known.type != given.type:
+            yield Problem(rules.INVALID_ATTRIBUTE, _mistyped(given.name, given.type, [known.type]))
+
+
+def _not_in_schema(op: Op, name: str) -> Iterator[Problem]:
+    message = f"Version {op.since_version} of the op has no attribute {name}."
+    remedy = did_you_mean(near(name, (each.name for each in op.attributes)))
+    if not standard.is_standard(op):
+        yield Problem(rules.INVALID_ATTRIBUTE, message, remedy, sure=False)
+    else:
+        rule = rules.UNREAD_ATTRIBUTE if standard.takes_any_attribute(op) else rules.INVALID_ATTRIBUTE
+        yield Problem(rule, message, remedy)
+
+
+def unmet(op: Op, kernel: Kernel | None, use: NodeSpec) -> Iterator[Problem]:
+    """The attributes that the scan found a custom op to require, and the node lacks."""
+    for attribute in op.attributes:
+        given, types = use.attribute(attribute.name), types_of(attribute)
+        if not is_required(attribute, op, kernel):
+            continue
+        if given is None:
+            yield _missing(attribute, use)
+        elif not reads_as(types, given.type):
+            yield Problem(rules.INVALID_ATTRIBUTE, _mistyped(given.name, given.type, types))
+
+
+def from_scan(op: Op, kernel: Kernel | None, use: NodeSpec) -> Iterator[Problem]:
+    """For a custom op whose kernel cannot be constructed here."""
+    yield from unmet(op, kernel, use)
+    required = {each.name for each in op.attributes if is_required(each, op, kernel)}
+    rest = use._replace(attributes=tuple(each for each in use.attributes if each.name not in required))
+    yield from ineffective(op, rest, scanned(op), complete=op.attributes_complete)
+    for attribute in op.attributes:
+        given = use.attribute(attribute.name)
+        value = given.value if given and attribute.accepted and given.type == "string" else None
+        if value is not None and value not in attribute.accepted:
+            message = (
+                f"The attribute {attribute.name} is {show_value(value)}, which the scan did not see work."
+            )
+            remedy = f"These values work: {some(attribute.accepted, 10)}."
+            yield Problem(rules.NODE_REFUSED, message, remedy, sure=False)
+
+
+def scanned(op: Op) -> Asked:
+    return {attribute.name: types_of(attribute) for attribute in op.attributes}
+
+
+def ineffective(op: Op, use: NodeSpec, asked: Asked, *, complete: bool) -> Iterator[Problem]:
+    """The attributes that do nothing. `complete` says that the op reads no others than `asked`."""
+    absent = [name for name in (*asked, *scanned(op)) if not use.attribute(name)]
+    for given in use.attributes:
+        if given.name not in asked:
+            remedy = did_you_mean(near(given.name, absent))
+            if complete and op.attributes.get(given.name):
+                message = f"The kernel does not read the attribute {given.name} with the node's other values."
+                yield Problem(rules.UNREAD_ATTRIBUTE, message)
+            elif complete or remedy:
+                verb = "never reads" if complete else "was not seen to read"
+                yield Problem(
+                    rules.UNREAD_ATTRIBUTE, f"The kernel {verb} the attribute {given.name}.", remedy
+                )
+        elif not reads_as(asked[given.name], given.type):
+            message = _mistyped(given.name, given.type, asked[given.name])
+            yield Problem(rules.IGNORED_ATTRIBUTE, f"{message} The kernel does without it.")
+
+
+def uninitialised(op: Op, use: NodeSpec) -> Iterator[Problem]:
+    for attribute in op.attributes:
+        if attribute.when_absent == "uninitialised" and not use.attribute(attribute.name):
+            message = f"The node lacks {attribute.name}, and the kernel then uses uninitialised memory."
+            yield Problem(rules.UNSET_ATTRIBUTE, message)
+
+
+def _missing(attribute: Attribute, use: NodeSpec) -> Problem:
+    typos = near(attribute.name, (each.name for each in use.attributes), 1)
+    message = f"The required attribute {attribute.name} ({attribute.type or 'any type'}) is missing."
+    return Problem(
+        rules.MISSING_ATTRIBUTE, message, f"Rename {typos[0]} to {attribute.name}." if typos else None
+    )
+
+
+def _mistyped(name: str, given: str, wanted: Iterable[str | None]) -> str:
+    return f"The attribute {name} is given as {given}, and is read as {' or '.join(filter(None, wanted))}."

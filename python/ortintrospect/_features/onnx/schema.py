@@ -1,0 +1,121 @@
+"""An `Op` as a schema of the onnx package."""
+
+from collections.abc import Sequence
+
+import onnx
+from onnx.defs import OpSchema
+
+from ortintrospect._output import attribute_doc
+from ortintrospect._semantics import type_variables
+from ortintrospect._util import ANY, encode, printable
+from ortintrospect.errors import InputError
+from ortintrospect.schema import Attribute, Op, Parameter
+from ortintrospect.values import Tensor, Value
+
+ELEMENTS = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items() if number}
+
+
+def to_onnx(op: Op) -> OpSchema:
+    """The schema has no inference function: one that is still registered at exit crashes some releases."""
+    if problem := _problem(op):
+        raise InputError(
+            f"{op.qualified_name} cannot be an onnx schema: {problem}.",
+            "Run `ortintrospect verify` on its library; for a type that is only new, upgrade onnx.",
+        )
+    inputs, outputs = type_variables(op)
+    constraints = dict(zip([*inputs, *outputs], map(_types, (*op.inputs, *op.outputs)), strict=True))
+    return OpSchema(
+        op.name,
+        op.domain,
+        op.since_version,
+        op.doc or _origin(op),
+        inputs=_formals(op.inputs, inputs),
+        outputs=_formals(op.outputs, outputs),
+        type_constraints=[(variable, types, "") for variable, types in constraints.items()],
+        attributes=[_attribute(attribute) for attribute in op.attributes if is_declared(attribute)],
+    )
+
+
+def is_declared(attribute: Attribute) -> bool:
+    """onnx has no way to declare an attribute without a type."""
+    kinds = OpSchema.AttrType.__members__  # type: ignore[attr-defined]
+    return (attribute.type or "").upper() in kinds and is_text(attribute.name)
+
+
+def is_text(name: str) -> bool:
+    return bool(name) and encode(name).decode(errors="replace") == name
+
+
+def _problem(op: Op) -> str | None:
+    if not is_text(op.name) or not is_text(op.domain or "-"):
+        return "its name is empty or not UTF-8"
+    if not 0 <= op.since_version < 2**31:
+        return f"it starts at opset {op.since_version}"
+    if any(p.option == "variadic" for side in (op.inputs, op.outputs) for p in side[:-1]):
+        return "a variadic parameter is not the last"
+    for parameter in (*op.inputs, *op.outputs):
+        if not _types(parameter):
+            return f"onnx {onnx.__version__} does not know {' or '.join(parameter.types)}"
+    return None
+
+
+def _origin(op: Op) -> str:
+    doc = f"From {printable(op.origin)}." if op.origin else ""
+    return doc if op.attributes_complete else f"{doc} It may read attributes that are not listed.".strip()
+
+
+def _types(parameter: Parameter) -> list[str]:
+    if ANY in parameter.types:
+        return list(ELEMENTS)
+    return [text for text in parameter.types if _innermost(text) in ELEMENTS]
+
+
+def _innermost(type_text: str) -> str:
+    """`tensor(float)` for `seq(map(int64,tensor(float)))`."""
+    return f"tensor({type_text.rstrip(')').rpartition('(')[2].rpartition(',')[2].strip()})"
+
+
+def _formals(parameters: Sequence[Parameter], variables: Sequence[str]) -> list[OpSchema.FormalParameter]:
+    options = OpSchema.FormalParameterOption
+    return [
+        OpSchema.FormalParameter(
+            parameter.name,
+            variable,
+            parameter.doc,
+            param_option=options.Single if parameter.required else getattr(options, parameter.option.title()),
+            is_homogeneous=parameter.homogeneous is not False,
+            min_arity=1 if parameter.min_arity is None else max(parameter.min_arity, 0),
+        )
+        for parameter, variable in zip(parameters, variables, strict=True)
+    ]
+
+
+def _attribute(attribute: Attribute) -> OpSchema.Attribute:
+    kind = str(attribute.type).upper()
+    description = attribute_doc(attribute)
+    if attribute.default is not None and not attribute.required:
+        number = onnx.AttributeProto.AttributeType.Value(kind)
+        default = onnx.helper.make_attribute(
+            attribute.name, _plain(attribute.default, kind), attr_type=number
+        )
+        return OpSchema.Attribute(attribute.name, default, description)
+    # Neither an unknown nor an attribute that may come in another type may fail a model.
+    required = bool(attribute.required) and not attribute.other_types
+    return OpSchema.Attribute(
+        attribute.name, getattr(OpSchema.AttrType, kind), description, required=required
+    )
+
+
+def _plain(value: Value, kind: str) -> object:
+    if isinstance(value, Tensor):
+        return onnx.TensorProto(
+            data_type=ELEMENTS[f"tensor({value.element})"],
+            dims=value.shape,
+            raw_data=value.data or None,
+            string_data=map(encode, value.strings),
+        )
+    if isinstance(value, tuple):
+        return [_plain(item, kind) for item in value]
+    if isinstance(value, str):
+        return encode(value)
+    return float(value) if kind.startswith("FLOAT") else value

@@ -1,0 +1,5 @@
+"""Which execution provider runs each node of a model."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,2 @@
+from .placer import placement as placement
+from .results import Placement as Placement

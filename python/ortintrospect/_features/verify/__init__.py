@@ -1,0 +1,5 @@
+"""`verify`: will this library work in ONNX Runtime?"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

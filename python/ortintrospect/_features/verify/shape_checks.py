@@ -1,0 +1,162 @@
+"""The rules of `verify` on what shape functions do. They call the library, and need no ONNX Runtime."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+
+from ortintrospect._features.verify.nodes import name_of, nodes_for
+from ortintrospect._lint import verify_rules as rules
+from ortintrospect._model import CustomNode
+from ortintrospect._process import Confinement, NodeResult, TrialOutcome
+from ortintrospect._scan import SIZE_REFUSED, LiveLibrary, from_raw_type, loses_a_type
+from ortintrospect._semantics import kernels, releases
+from ortintrospect._util import BlockedError, Source, elements
+from ortintrospect.findings import Finding, Report
+from ortintrospect.library import Library
+from ortintrospect.schema import Kernel, Op
+from ortintrospect.values import TensorType, Value
+
+_NEWEST = releases.api_quirks(releases.NEWEST)
+
+
+def can_check(library: Library) -> bool:
+    return bool(library.source and library.probed and not library.stubbed)
+
+
+def check(library: Library, timeout: float | None, release: int | None) -> Report:
+    """`release` is the oldest that the library must work on."""
+    ops = [op for op in library.ops if op.has_shape_function]
+    if not (ops and library.source and can_check(library)):
+        return Report()
+    findings, not_checked = [], []
+    with _ShapeChecks(library.source, timeout, release or releases.NEWEST) as checks:
+        for op in ops:
+            try:
+                findings += [replace(each, op=op.qualified_name) for each in checks.of_op(op)]
+            except BlockedError as error:
+                not_checked.append(f"the shape function of {op.qualified_name}: {error.cause}")
+    return Report(tuple(dict.fromkeys(findings)), skipped_checks=tuple(not_checked))
+
+
+class _ShapeChecks(ExitStack):
+    def __init__(self, source: Source, timeout: float | None, release: int) -> None:
+        super().__init__()
+        self._release = release
+        self._live = self.enter_context(LiveLibrary(source, timeout, confinement=Confinement.FULL))
+
+    def of_op(self, op: Op) -> Iterator[Finding]:
+        """A kernel that the function refuses on every made-up node is left to ONNX Runtime."""
+        if self._release < releases.CHECKS_OUTPUT_INDEX:
+            yield from self._missing_outputs(op)
+        for kernel in kernels.usable(op):
+            nodes = self._accepted(op, kernel)
+            if (node := next(nodes, None)) is None:
+                continue
+            yield from self._sizes(node)
+            yield from self._strings(node)
+            if (wrong := self._wrong_type(node, kernel)) and all(self._wrong_type(n, kernel) for n in nodes):
+                message = f"No node can use {name_of(op, kernel)}, {kernel}: the shape function {wrong}."
+                if kernel is not op.kernels[0]:
+                    message += " ONNX Runtime uses the first kernel's function for all."
+                yield rules.KERNEL_NEVER_LOADS.finding(message)
+
+    def _call(self, node: CustomNode, manner: releases.ApiQuirks = _NEWEST) -> NodeResult:
+        self._live.manner = manner
+        return self._live.call_shape_function(node.op, node.input_types, node.attributes, len(node.outputs))
+
+    def _accepted(self, op: Op, kernel: Kernel) -> Iterator[CustomNode]:
+        for node in nodes_for(op, replace(kernel, constant_inputs=())):
+            outcome = self._call(node, releases.ApiQuirks()).outcome
+            if outcome is TrialOutcome.HUNG:
+                return
+            if outcome is TrialOutcome.OK:
+                yield node
+
+    def _missing_outputs(self, op: Op) -> Iterator[Finding]:
+        """The number of variadic outputs may have to follow an attribute, so those are left out."""
+        if not op.kernels or any(parameter.option == "variadic" for parameter in op.outputs):
+            return
+        fewest = max((i + 1 for i, each in enumerate(op.outputs) if each.option == "single"), default=1)
+        crashes = f"which crashes ONNX Runtime 1.{self._release} as it loads."
+        for node in nodes_for(op, replace(op.kernels[0], constant_inputs=())):
+            result = self._call(node, releases.ApiQuirks())
+            if result.output_was_missing:
+                message = f"The shape function sets an output that the op does not have, {crashes}"
+                yield replace(rules.MISSING_OUTPUT_CRASHES.finding(message), severity="error")
+            elif result.outcome is TrialOutcome.OK:
+                if self._call(
+                    replace(node, outputs=node.outputs[:fewest]), releases.ApiQuirks()
+                ).output_was_missing:
+                    message = f"The shape function sets an optional output that a node leaves out, {crashes}"
+                    yield rules.MISSING_OUTPUT_CRASHES.finding(message)
+            elif result.outcome is not TrialOutcome.HUNG:
+                continue
+            return
+
+    def _sizes(self, node: CustomNode) -> Iterator[Finding]:
+        named = [t and TensorType(t.type, ("N", *t.shape[1:]) if t.shape else ()) for t in node.input_types]
+        results = [self._call(each) for each in (node, replace(node, inputs=named))]
+        if any(loses_a_type(node.op, result) for result in results):
+            yield rules.SYMBOLIC_SIZE_REFUSED.finding(
+                f"The shape function {SIZE_REFUSED} Its type is lost too, so a model with a symbolic size"
+                " may fail where one with fixed sizes loads."
+            )
+        elif any(result.size_was_refused and not all(result.outputs) for result in results):
+            finding = rules.SYMBOLIC_SIZE_REFUSED.finding(f"The shape function {SIZE_REFUSED} Models load.")
+            yield replace(finding, severity="note")
+
+    def _strings(self, node: CustomNode) -> Iterator[Finding]:
+        """With each value that the scan saw, for such a function may refuse some only in one manner."""
+        for attribute in node.op.attributes:
+            if attribute.type != "string" or "shape function" not in attribute.read_by:
+                continue
+            for value in dict.fromkeys([*attribute.accepted, node.attributes.get(attribute.name, "a")]):
+                given = replace(node, attributes={**node.attributes, attribute.name: value})
+                new, old = (self._call(given, _NEWEST._replace(counts_nul=each)) for each in (False, True))
+                if (new.outcome, new.outputs) != (old.outcome, old.outputs):
+                    yield rules.STRING_READ_DIFFERS.finding(
+                        f"The shape function gives another result for the same {attribute.name} before and"
+                        f" from ONNX Runtime 1.{releases.STRINGS_WITHOUT_NUL}, when ReadOpAttr stopped"
+                        " writing and counting a NUL after a string."
+                    )
+                    return
+
+    def _wrong_type(self, node: CustomNode, kernel: Kernel) -> str | None:
+        """In words, if no value of an attribute brings the function round to the kernel's types."""
+        result = self._call(node, releases.ApiQuirks())
+        wrong = _mismatch(result, node.op, kernel)
+        if not wrong or (choices := _choices(node, result)) is None:
+            return None
+        for attributes in choices:
+            other = self._call(replace(node, attributes=attributes), releases.ApiQuirks())
+            if other.outcome is TrialOutcome.OK and not _mismatch(other, node.op, kernel):
+                return None
+            if other.asks.keys() - result.asks.keys() or other.outcome is TrialOutcome.HUNG:
+                return None
+        return wrong
+
+
+def _mismatch(result: NodeResult, op: Op, kernel: Kernel) -> str | None:
+    for index, (raw, own, parameter) in enumerate(
+        zip(result.outputs, kernel.outputs, op.outputs, strict=False)
+    ):
+        given = from_raw_type(raw).type if kernels.is_open(parameter) else None
+        if (
+            given
+            and own not in (given, elements.ANY)
+            and (parameter.option == "single" or parameter.min_arity)
+        ):
+            return f"gives output {index} the type {elements.element_name(given)}"
+    return None
+
+
+def _choices(node: CustomNode, result: NodeResult) -> list[Mapping[str, Value]] | None:
+    """Attribute values that may choose a type. None if they cannot be listed."""
+    found: list[Mapping[str, Value]] = []
+    for name in result.asks:
+        attribute = node.op.attributes.get(name)
+        if attribute is None or attribute.type not in ("int", "float", "floats"):
+            return None
+        values = range(max(elements.C_NAMES) + 1) if attribute.type == "int" else ()
+        found += [{**node.attributes, name: value} for value in values]
+    return found

@@ -1,0 +1,5 @@
+"""Running kernels on generated calls, and finding the faults that those show."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

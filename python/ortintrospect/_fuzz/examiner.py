@@ -1,0 +1,253 @@
+"""Running one call several times, in different memory, to see all that is wrong with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ortintrospect._fuzz import faults
+from ortintrospect._fuzz.clock import Clock
+from ortintrospect._fuzz.faults import KernelFault
+from ortintrospect._fuzz.runner import FILLS, Runner
+from ortintrospect._lint import run_rules as rules
+from ortintrospect._process import Array, Layout, Observation, Outputs
+from ortintrospect._runtime import Call, Declared, OrtFailure, first_difference, tidy
+from ortintrospect._scan import LiveLibrary
+from ortintrospect._util import BlockedError
+from ortintrospect.errors import ShapeInferenceError, Stage
+from ortintrospect.findings import Rule
+from ortintrospect.schema import CPU
+from ortintrospect.values import TensorType
+
+# Which of two fills each run gets. A result is unlikely to follow this by chance, or by a rhythm of its own.
+_FILL_ORDER = (0, 1, 1, 0, 0, 0, 1, 0, 1, 1, 1, 0)
+
+
+@dataclass
+class Examination:
+    call: Call
+    result: Observation | None = None  # of its first run, if that returned
+    failure: OrtFailure | None = None  # or else why not
+    faults: list[KernelFault] = field(default_factory=list)
+    has_loaded: bool = True
+    has_returned: bool = False  # Its first run did, even if a crash in the second took `result` with it.
+    previous: Call | None = None  # the last call in the same session
+    seconds: float = 0  # that its slowest run took, however that ended
+
+    @property
+    def is_clean(self) -> bool:
+        return self.result is not None and not self.faults
+
+    @property
+    def complaint(self) -> str:
+        """Why it did not work, as a sentence."""
+        if self.faults:
+            return f"The kernel {self.faults[0].what}."
+        if self.failure and self.failure.is_out_of_memory:
+            return "It passes our cap on memory."
+        if self.failure and self.failure.ending:
+            return f"{'Running' if self.has_loaded else 'Loading'} it {self.failure}"
+        return f"It is refused: {tidy(self.failure.message)}" if self.failure else ""
+
+
+class Examiner:
+    """For the calls of one kernel."""
+
+    def __init__(self, runner: Runner, live: LiveLibrary) -> None:
+        self.runner, self._live = runner, live
+        self.clock = Clock(runner.ort.timeout)
+        self.declared = Declared.NOTHING  # in the sessions that calls share
+        runner.restart()
+
+    @property
+    def has_time(self) -> bool:
+        return self.clock.has_time
+
+    def examine(self, call: Call) -> Examination:
+        """Quickly, in a session that other calls have used. So a fault may be theirs."""
+        return _Examination(self, call, self.clock.first_try(call), is_thorough=False).run()
+
+    def confirm(self, call: Call, is_sample: bool = False) -> Examination:
+        """In a new process, with a new session of fixed shapes for each run, and with more time."""
+        if not self.runner.has_run_only(call):
+            self.runner.restart()
+        self.runner.close()
+        seconds = self.runner.ort.timeout if is_sample else self.clock.second_try(call)
+        outcome = _Examination(self, call, seconds, is_thorough=True).run()
+        self.clock.learn(call, outcome.seconds, has_returned=outcome.result is not None)
+        return outcome
+
+    def open_shared(self, call: Call) -> OrtFailure | None:
+        """Some constructors and shape functions need to know the shapes."""
+        failure = self.runner.open(call, self.declared)
+        if failure is None or failure.timed_out or self.declared is Declared.SHAPES:
+            return failure
+        if (failure := self.runner.open(call, Declared.SHAPES)) is None:
+            self.declared = Declared.SHAPES
+        return failure
+
+    def predict(self, call: Call) -> Sequence[TensorType]:
+        """What the op's shape function says. Raises `ShapeInferenceError` if it refuses the call."""
+        if not call.op.has_shape_function:
+            return ()
+        try:
+            return self._live.infer_shapes(call.op, call.input_types(), call.attributes, len(call.outputs))
+        except BlockedError:
+            if self.runner.is_confined:
+                raise
+            return ()  # The user's own call runs even so.
+
+
+class _Examination:
+    def __init__(self, examiner: Examiner, call: Call, seconds: float, is_thorough: bool) -> None:
+        self._examiner, self._runner, self._call = examiner, examiner.runner, call
+        self._seconds, self._is_thorough = seconds, is_thorough
+        self._outcome = Examination(call)
+
+    def run(self) -> Examination:
+        outcome, call = self._outcome, self._call
+        try:
+            predicted = self._examiner.predict(call)
+        except ShapeInferenceError as error:
+            return Examination(call, failure=OrtFailure(None, error.cause, ""), has_loaded=False)
+        outcome.faults += faults.type_mismatches(call, predicted)
+        if self._runner.file.preload:  # A sanitizer says more than the fence, and sees only the plain heap.
+            self._run(Layout.PLAIN, FILLS[0])
+        if outcome.failure is None and (self._is_thorough or self._needs_closer_look()):
+            self._run_in_steps()
+        if outcome.result:
+            outcome.has_returned = True
+            outcome.faults += faults.shape_mismatches(call, predicted, outcome.result)
+        first_of_each: dict[Rule, KernelFault] = {}
+        for fault in outcome.faults:
+            first_of_each.setdefault(fault.rule, fault)
+        outcome.faults = list(first_of_each.values())
+        return outcome
+
+    def _needs_closer_look(self) -> bool:
+        """Runs the call twice in one request. That settles it, unless the two runs differ."""
+        outcome, call, runner = self._outcome, self._call, self._runner
+        if not self._open(FILLS[0]):
+            return False
+        seen = runner.run_twice(call, self._seconds)
+        outcome.seconds = max(outcome.seconds, runner.seconds)
+        if not isinstance(seen, OrtFailure):
+            outcome.result, is_steady = seen
+            self._note_result(outcome.result)
+            return not is_steady
+        if seen.ending and seen.ending.stage is Stage.RUNNING_AGAIN:
+            outcome.has_returned = True
+            self._note_failure(seen, Layout.AT_END)
+            return seen.ending.trace.stray is None
+        outcome.failure = seen
+        self._note_failure(seen, Layout.AT_START)
+        return False
+
+    def _run_in_steps(self) -> None:
+        if first := self._run(Layout.AT_START, FILLS[0]):
+            self._outcome.result = first
+            if self._is_thorough:
+                self._run(Layout.AT_END, FILLS[0])
+            if not any(fault.failure for fault in self._outcome.faults):
+                self._compare_fills(first)
+
+    def _open(self, fill: int) -> bool:
+        outcome, call, runner = self._outcome, self._call, self._runner
+        if self._is_thorough:
+            failure = runner.open(call, Declared.SHAPES, fill)
+        else:
+            failure = self._examiner.open_shared(call)
+        if failure and outcome.result is None:
+            outcome.failure, outcome.has_loaded = failure, False
+        outcome.previous = outcome.previous or runner.last_call
+        return failure is None
+
+    def _note_result(self, seen: Observation) -> None:
+        self._outcome.faults += faults.from_observation(self._call, seen)
+        printed = OrtFailure(None, "", self._runner.printed)  # UBSan reports a fault, and goes on.
+        if fault := faults.from_sanitizer(self._call, printed):
+            self._outcome.faults.append(fault)
+
+    def _run(self, layout: Layout, fill: int, heap_fill: int | None = None) -> Observation | None:
+        outcome, call, runner = self._outcome, self._call, self._runner
+        if not self._open(fill if heap_fill is None else heap_fill):
+            return None
+        seen = runner.run(call, self._seconds, layout, fill, heap_fill)
+        outcome.seconds = max(outcome.seconds, runner.seconds)
+        if isinstance(seen, OrtFailure):
+            if self._is_thorough:
+                runner.close()
+            self._note_failure(seen, layout)
+            outcome.failure = None if outcome.result else seen
+            return None
+        self._note_result(seen)
+        if self._is_thorough and (failure := runner.close()):
+            self._note_failure(failure, layout)
+        return seen
+
+    def _note_failure(self, failure: OrtFailure, layout: Layout) -> None:
+        # A kernel may count on aligned inputs, so a run with unaligned ones tells only of their bounds.
+        if layout is Layout.AT_END and not (failure.ending and failure.ending.trace.stray):
+            return
+        if fault := faults.from_failure(self._call, failure, self._seconds):
+            self._outcome.faults.append(fault)
+
+    def _compare_fills(self, first: Observation) -> None:
+        """The result must not depend on what new memory holds."""
+        for fill in FILLS[1:] if self._is_thorough else FILLS[1:2]:
+            if (seen := self._run(Layout.AT_START, fill)) is None:
+                self._explain_refusal(fill)
+                return
+            if (place := first_difference(first.outputs, seen.outputs)) is not None:
+                if fault := self._explain_difference(place, (FILLS[0], fill), (first.outputs, seen.outputs)):
+                    self._outcome.faults.append(fault)
+                return
+
+    def _explain_refusal(self, fill: int) -> None:
+        """For a call that worked with the first fill, and not with this one."""
+        if self._outcome.faults or not self._is_thorough:
+            return
+        fills = (FILLS[0], fill)
+        for which in _FILL_ORDER[:6]:
+            has_worked = self._run(Layout.AT_START, fills[which]) is not None
+            if has_worked != (which == 0):
+                return
+        what = "works or fails by what uninitialised memory holds"
+        self._outcome.faults.append(KernelFault(rules.UNINITIALISED_RESULT, what, self._call, output=0))
+
+    def _explain_difference(
+        self, place: int, fills: tuple[int, int], results: tuple[Outputs | None, Outputs | None]
+    ) -> KernelFault | None:
+        call, words = self._call, faults.output_words(self._call, place)
+        runs, follows_fill = [*zip(fills, results, strict=True)], True
+        for which in _FILL_ORDER if self._is_thorough else _FILL_ORDER[:2]:
+            if not self._examiner.has_time or (seen := self._run(Layout.AT_START, fills[which])) is None:
+                return None
+            runs.append((fills[which], seen.outputs))
+            follows_fill &= first_difference(results[which], seen.outputs) is None
+        # An output that is added to, or copied from other new memory, differs from this fill.
+        if seen := self._run(Layout.AT_START, 0, heap_fill=FILLS[0]):
+            runs.append((0, seen.outputs))
+        outputs = [(fill, each[place] if each else None) for fill, each in runs]
+        # On a device, a kernel's memory is not ours to fill.
+        if call.kernel.provider == CPU and (untouched := _untouched(outputs)) is not None and untouched.any():
+            return faults.unwritten(call, place, int(untouched.sum()), untouched.size)
+        if follows_fill:
+            return KernelFault(
+                rules.UNINITIALISED_RESULT, f"computes {words} from uninitialised memory", call, output=place
+            )
+        return KernelFault(rules.RESULT_VARIES, f"gives another {words} each time", call, output=place)
+
+
+def _untouched(outputs: Sequence[tuple[int, Array | None]]) -> Array | None:
+    """For each element of one output, whether it still held the fill after every run."""
+    masks = []
+    for fill, output in outputs:
+        if output is None or output.dtype.kind == "O":
+            return None
+        elements = np.frombuffer(output.tobytes(), np.uint8).reshape(-1, output.itemsize)
+        masks.append((elements == fill).all(axis=1))
+    if len({mask.size for mask in masks}) > 1:
+        return None
+    untouched: Array = np.logical_and.reduce(masks)
+    return untouched

@@ -1,0 +1,170 @@
+"""Calls that a kernel might accept. Nothing here is taken from a particular library."""
+
+import itertools
+import random
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ortintrospect import limits
+from ortintrospect._fuzz.examiner import Examination
+from ortintrospect._fuzz.templates import Template
+from ortintrospect._lint import run_rules as rules
+from ortintrospect._process import Array
+from ortintrospect._runtime import Shape, Style, encoded_files, make_array, resized, tiled, type_of, with_rank
+from ortintrospect._semantics import arity
+from ortintrospect.schema import Attribute
+from ortintrospect.values import Value
+
+# Sizes that differ come first, because equal ones hide mistakes.
+SHAPES = (
+    (2, 3), (5,), (2, 3, 4, 5), (2, 3, 4), (1,), (), (4, 4), (1, 3, 4, 4), (4, 4, 3), (1, 1), (1, 4, 4, 3),
+    (1, 2, 3, 4, 5),
+)  # fmt: skip
+_SIZES = (1, 2, 3, 4, 5, 6, 8, 16)
+_RANKS = (0, 1, 1, 1, 2, 2, 3, 4, 4, 5)
+_MOST_HINTS = 5
+_LONGEST_AXIS = 4096
+_VALUES: dict[str | None, Sequence[Value]] = {
+    "int": (0, 1, 2),
+    "float": (0.5, 1.0),
+    "string": ("a 0", "0", "a", "a\t0", '{"a":0}'),  # the smallest tables and words
+    "ints": ((0, 0), (1, 1), (1,), (0, 0, 0, 0), (1, 1, 1), (1, 0)),
+    "floats": ((1.0,), (1.0, 1.0), (1.0, 1.0, 1.0)),
+}
+
+
+def filled(template: Template, shapes: Sequence[Shape], style: Style, rng: random.Random) -> Template:
+    """The last shape serves all further inputs."""
+    changes = {
+        index: make_array(type_of(array), arity.at(shapes, place), style, rng)
+        for place, (index, array) in enumerate(template.free_inputs)
+    }
+    return template.with_call(template.call.with_inputs(changes))
+
+
+def with_files(template: Template) -> Iterator[Template]:
+    for index, array in template.free_inputs:
+        for file in encoded_files() if array.dtype.name == "uint8" else ():
+            call = template.call.with_inputs({index: file})
+            for inputs in (call.inputs, call.inputs[: index + 1]):
+                yield Template(replace(call, inputs=inputs), template.fixed | {index}, is_long_shot=True)
+
+
+def planned(template: Template, rng: random.Random) -> Iterator[Template]:
+    """Data first and parameters after it, as most ops have them. Equal sizes meet most constraints."""
+    for style, shape in itertools.product((Style.ONES, Style.ZEROS, Style.RISING), SHAPES[:6]):
+        yield filled(template, [shape], style, rng)
+    splits = range(1, len(template.free_inputs))
+    for style, size in itertools.product((Style.ONES, Style.ZEROS), (3, 1, 4, 2)):
+        rests = (size,), (1,), (), (size, size)
+        for data, rank, rest in itertools.product(splits, (2, 1, 4, 3), rests):
+            yield filled(template, [*[(size,) * rank] * data, rest], style, rng)
+
+
+def at_random(template: Template, rng: random.Random) -> Template:
+    sizes = rng.choices(_SIZES[:-1], k=rng.choice((1, 1, 2)))
+    shapes = [tuple(rng.choices(sizes, k=rng.choice(_RANKS))) for _ in template.call.inputs] or [()]
+    return filled(template, shapes, rng.choice(list(Style)), rng)
+
+
+def around(template: Template, outcome: Examination, rng: random.Random) -> Iterator[Template]:
+    """Each small change to a call that failed, the likeliest first."""
+    call, hints = template.call, _hints(outcome)
+    free = template.free_inputs
+    too_small = {each.input for each in outcome.faults if each.rule is rules.READS_OUT_OF_BOUNDS}
+    changes = [
+        {i: shape} for i, array in free if f"input{i}" in too_small for shape in _enlarged(array.shape)
+    ]
+    changes += [{i: shape for i, _ in free} for _, array in free[:1] for shape in _hinted(array.shape, hints)]
+    changes += [{i: shape} for i, array in free for shape in _hinted(array.shape, hints)]
+    yield from (template.with_call(call.with_shapes(change)) for change in changes)
+    integers = [(index, array) for index, array in free if array.dtype.kind in "iu"]
+    for number in (0, 1, 4, 64):
+        values = {index: tiled([number], array.dtype, array.shape) for index, array in integers}
+        yield template.with_call(call.with_inputs(values))
+    for (index, array), (_, other) in itertools.product(integers, call.given()):  # the offsets of one segment
+        yield template.with_call(call.with_inputs({index: tiled([0, other.size], array.dtype, (2,))}))
+    present = list(dict.fromkeys((1, *(size for _, array in call.given() for size in array.shape))))
+    shapes = [(i, shape) for i, array in free for shape in _neighbours(array.shape, present)]
+    yield from (template.with_call(call.with_shapes({i: shape})) for i, shape in shapes)
+    for (index, array), style in itertools.product(free, Style):
+        other = make_array(type_of(array), array.shape, style, rng)
+        yield template.with_call(call.with_inputs({index: other}))
+
+
+def _enlarged(shape: Shape) -> Iterator[Shape]:
+    for factor in (2, 8, 64):
+        yield (*shape[:-1], shape[-1] * factor) if shape else (factor,)
+
+
+def _hinted(shape: Shape, hints: Sequence[int]) -> Iterator[Shape]:
+    """A number in a refusal is often a rank or a size."""
+    ranks = [hint for hint in hints if hint <= limits.HIGHEST_RANK]
+    yield from (with_rank(shape, rank) for rank in ranks)
+    for size, rank in itertools.product(hints, dict.fromkeys((len(shape) or 1, *ranks, 1, 2, 3, 4))):
+        ranked = with_rank(shape, rank)
+        for axis in dict.fromkeys((rank - 1, min(1, rank - 1))):
+            yield (*ranked[:axis], size, *ranked[axis + 1 :])
+
+
+def _neighbours(shape: Shape, sizes: Sequence[int]) -> Iterator[Shape]:
+    yield from (shape[:rank] for rank in range(len(shape)))
+    yield from ((size,) for size in sizes)
+    yield from (with_rank(shape, rank) for rank in range(limits.HIGHEST_RANK + 1))
+    for axis, size in itertools.product(range(len(shape)), sizes):
+        yield (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def with_other_attributes(template: Template) -> Iterator[Template]:
+    """One attribute at a time. Those whose defaults are unknown come first, for they may be needed."""
+    for attribute in sorted(template.call.op.attributes, key=lambda each: each.default is not None):
+        for value in _values(attribute):
+            yield Template(
+                template.call.with_attribute(attribute.name, value), template.fixed, is_long_shot=True
+            )
+
+
+def _values(attribute: Attribute) -> Sequence[Value]:
+    return attribute.accepted or _VALUES.get(attribute.type, ())
+
+
+def mutated(template: Template, outcome: Examination, rng: random.Random) -> Template:
+    """Several random changes at once, for a kernel that refuses every mistake in the same words."""
+    call, hints = template.call, _hints(outcome)
+    for index, array in rng.choices(template.free_inputs, k=2) if template.free_inputs else ():
+        present = [size for _, each in call.given() for size in each.shape]
+        sizes = rng.choice([each for each in (_SIZES, present, hints) if each])
+        call = call.with_inputs({index: _other_array(array, sizes, rng)})
+    return template.with_call(call)
+
+
+def _other_array(array: Array, sizes: Sequence[int], rng: random.Random) -> Array:
+    move = rng.choice(("shape", "size", "size", "style", "number"))
+    if move == "shape":
+        small = [1, *(size for size in sizes if size <= _SIZES[-1])]
+        return resized(array, tuple(rng.choices(small, k=rng.choice(_RANKS))))
+    if move == "size" and array.ndim > 0 and array.size <= _LONGEST_AXIS:
+        axis = rng.randrange(array.ndim)
+        return resized(array, (*array.shape[:axis], rng.choice(sizes), *array.shape[axis + 1 :]))
+    if move == "number" and array.dtype.kind != "O":
+        return tiled(rng.choices(sizes, k=rng.choice((1, 2))), array.dtype, array.shape)
+    return make_array(type_of(array), array.shape, rng.choice(list(Style)), rng)
+
+
+def numbers_said(outcome: Examination) -> list[int]:
+    """In a refusal or a failed assertion, the last first. Not line numbers, status codes or indices."""
+    failures = [outcome.failure, *(fault.failure for fault in outcome.faults)]
+    said = next((each.message or each.printed for each in failures if each), "")
+    said = said.rpartition("Status Message: ")[2][-200:]
+    return [int(digits) for digits in re.findall(r"(?<![\w.:\[])\d+(?!\w| ?:)", said)][::-1]
+
+
+def _hints(outcome: Examination) -> list[int]:
+    """Ranks and sizes to try: those that the kernel has named, and then those that its attributes give."""
+    numbers = numbers_said(outcome)
+    for attribute in outcome.call.op.attributes:
+        value = outcome.call.attributes.get(attribute.name, attribute.default)
+        if isinstance(value, tuple | int):
+            numbers.append(len(value) if isinstance(value, tuple) else value)
+    return [number for number in dict.fromkeys(numbers) if 0 < number <= _LONGEST_AXIS][:_MOST_HINTS]

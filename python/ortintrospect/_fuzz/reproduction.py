@@ -1,0 +1,259 @@
+"""A script that shows a fault with plain ONNX Runtime: it crashes, hangs or fails an assertion."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ortintrospect._fuzz import private, script_parts
+from ortintrospect._fuzz.faults import KernelFault
+from ortintrospect._lint import run_rules as rules
+from ortintrospect._model import IR_VERSION, ONNX_OPSET
+from ortintrospect._process import Array
+from ortintrospect._runtime import LONGEST, Call, Declared, array_code, array_from_tensor, can_feed, literal
+from ortintrospect._semantics import PLUGIN_ENTRY
+from ortintrospect._util import Source, elements
+from ortintrospect.schema import CPU, Op
+from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, TensorType, Value
+
+_RUN = "session.run(None, feeds)"
+_UNSURE = "  # The stray access may go unnoticed here. Valgrind shows it."
+_FENCE_INPUT = """\
+x, room = feeds[{name!r}], 1 << 26
+memory = np.frombuffer(mmap.mmap(-1, 3 * room), "uint8")
+for gap in (memory, memory[2 * room :]):  # Make both sides untouchable.
+    {protect}
+feeds[{name!r}] = np.ndarray(x.shape, x.dtype, memory, {start})
+feeds[{name!r}][...] = x
+session.run(None, feeds)"""
+_MARGINS = """\
+binding, buffers = session.io_binding(), []
+for name, x in feeds.items():
+    binding.bind_cpu_input(name, x)
+for info, y in zip(session.get_outputs(), session.run(None, feeds)):
+    buffers.append(np.full(y.nbytes + 2 * 65536, 123, "uint8"))
+    binding.bind_output(info.name, "cpu", 0, y.dtype, y.shape, buffers[-1].ctypes.data + 65536)
+session.run_with_iobinding(binding)
+assert all((b[:65536] == 123).all() and (b[-65536:] == 123).all() for b in buffers)"""
+_UNWRITTEN = """\
+y, binding = session.run(None, feeds)[{output}], session.io_binding()
+assert y is not None
+for name, x in feeds.items():
+    binding.bind_cpu_input(name, x)
+buffers = [np.full(y.nbytes, fill, "uint8") for fill in (0x7B, 0xFF)]
+for buffer in buffers:
+    binding.bind_output(session.get_outputs()[{output}].name, "cpu", 0, y.dtype, y.shape, buffer.ctypes.data)
+    session.run_with_iobinding(binding)
+np.testing.assert_array_equal(*buffers)"""
+_FILLS = """\
+results = []
+for fill in (0x7B, 0xFF, 0xFB, 0x00):
+    {filled_session}
+    results.append(session.run(None, feeds)[{output}])
+assert all(y is not None for y in results)
+for y in results:
+    np.testing.assert_array_equal(y, results[0])"""
+_CHANGED = """\
+before = feeds[{name!r}].copy()
+session.run(None, feeds)
+np.testing.assert_array_equal(feeds[{name!r}], before)"""
+_HISTORY = """\
+def alone():
+    return new_session().run(None, feeds)[{output}]
+{alone}
+for each in earlier:
+    session.run(None, each)
+np.testing.assert_array_equal(session.run(None, feeds)[{output}], expected)"""
+_AFTER_EARLIER = """\
+for each in earlier:
+    with contextlib.suppress(Exception):
+        session.run(None, each)
+session.run(None, feeds)
+del session"""
+_SHAPE = """\
+said, shape = {sizes}, session.run(None, feeds)[{output}].shape
+assert len(shape) == len(said) and all(a in (b, None) for a, b in zip(said, shape)), shape"""
+_VARIES = """\
+first = session.run(None, feeds)[{output}]
+for _ in range(2000):
+    np.testing.assert_array_equal(new_session().run(None, feeds)[{output}], first)"""
+_THREADS = """\
+def repeat(feeds, expected):
+    for _ in range(20000):
+        np.testing.assert_equal(session.run(None, feeds), expected)
+calls = [feeds, *beside]
+with concurrent.futures.ThreadPoolExecutor(len(calls)) as pool:
+    list(pool.map(repeat, calls, [session.run(None, each) for each in calls]))"""
+_GROWTH = """\
+session.run(None, feeds)
+{pages}
+start = pages()
+for _ in range(1_000_000):
+    session.run(None, feeds)
+    assert pages() < start + 2500"""
+_MODULES = (
+    "concurrent.futures",
+    "contextlib",
+    "ctypes",
+    "mmap",
+    "multiprocessing",
+    "pickle",
+    "subprocess",
+    "sys",
+)
+
+
+def reproduction_script(fault: KernelFault, op: Op, entry: str | None) -> str:
+    """`op` is the fault's own, or its twin in another domain."""
+    assert op.source
+    source = op.source._replace(entry=entry)
+    call, others = replace(fault.call, op=op), (*fault.earlier, *fault.beside)
+    declared = Declared.SHAPES
+    if any(other.shapes != call.shapes for other in others):
+        ranks = {tuple(array.ndim for _, array in each.given()) for each in (call, *others)}
+        declared = Declared.RANKS if len(ranks) == 1 else Declared.NOTHING
+    lines = [
+        *_options(call, source),
+        *_model(call, declared),
+        *_session(call, source),
+        f"feeds = {_feeds(call)}",
+    ]
+    if others:
+        lines.append(f"{'earlier' if fault.earlier else 'beside'} = [{', '.join(map(_feeds, others))}]")
+    ending = _ending(fault)
+    modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", ending)]
+    readers = private.readers_for("\n".join(lines))
+    imports = ", ".join(
+        [*modules, *source.imports, *(["onnx"] if readers else []), "numpy as np", "onnxruntime as ort"]
+    )
+    return "\n".join(
+        [f"import {imports}", "from onnx import helper as h, numpy_helper", *readers, *lines, ending]
+    )
+
+
+def _model(call: Call, declared: Declared) -> list[str]:
+    op = call.op
+    inputs, outputs = _names("input", call.inputs), _names("output", call.outputs)
+    lines = [f"node = h.make_node({op.name!a}, {inputs}, {outputs}, domain={op.domain!a})"]
+    lines += [f"node.attribute.append({_attribute(call, *item)})" for item in call.attributes.items()]
+    types = zip(inputs, call.input_types(declared), strict=True)
+    fed = [_value_info(name, kind) for name, kind in types if kind and name in call.feeds]
+    made = [_value_info(name, kind) for name, kind in zip(outputs, call.output_types(), strict=True) if kind]
+    weights = [
+        f"numpy_helper.from_array({_array(call, array, inputs[index])}, {inputs[index]!r})"
+        for index, array in call.given()
+        if index in call.constants
+    ]
+    parts = ", ".join(f"[{', '.join(part)}]" for part in (fed, made, weights))
+    opsets = {"": ONNX_OPSET, op.domain: call.opset or op.since_version}
+    imports = ", ".join(f"h.make_opsetid({domain!a}, {version})" for domain, version in opsets.items())
+    return [
+        *lines,
+        f"graph = h.make_graph([node], 'g', {parts.removesuffix(', []')})",
+        f"model = h.make_model(graph, ir_version={IR_VERSION}, opset_imports=[{imports}])",
+    ]
+
+
+def _options(call: Call, source: Source) -> list[str]:
+    lines = ["options = ort.SessionOptions()", "options.enable_cpu_mem_arena = False"]
+    if source.preload:
+        lines.insert(0, f"# Start Python with LD_PRELOAD={' '.join(source.preload)!a}.")
+    if source.member:
+        lines.insert(0, f"# Unpack {source.path!a} into the current folder first.")
+    path = f"./{source.member}" if source.member else source.path
+    if source.entry == PLUGIN_ENTRY:
+        return [*lines, *_plugin(path, source.name, call.kernel.provider)]
+    return [*lines, f"options.register_custom_ops_library({path!a})"]
+
+
+def _session(call: Call, source: Source) -> list[str]:
+    is_in_options = call.kernel.provider == CPU or source.entry == PLUGIN_ENTRY
+    providers = "" if is_in_options else f", [{call.kernel.provider!a}]"
+    return [
+        f"new_session = lambda: ort.InferenceSession(model.SerializeToString(), options{providers})",
+        "session = new_session()",
+    ]
+
+
+def _plugin(path: str, name: str, provider: str) -> list[str]:
+    return [
+        "import os",
+        "earlier = len(ort.get_ep_devices())",
+        f"ort.register_execution_provider_library({name!a}, os.path.abspath({path!a}))",
+        "devices = ort.get_ep_devices()[earlier:]",
+        f"devices.sort(key=lambda device: device.ep_name != {provider!a})",
+        "options.add_provider_for_devices(devices[:1], {})",
+    ]
+
+
+def _ending(fault: KernelFault) -> str:
+    rule, output = fault.rule, fault.output
+    is_stray = rule in (rules.READS_OUT_OF_BOUNDS, rules.WRITES_OUT_OF_BOUNDS)
+    if rule is rules.DEPENDS_ON_EARLIER_RUNS:
+        return _HISTORY.format(output=output, alone=script_parts.ALONE)
+    if fault.earlier:
+        return _AFTER_EARLIER + (_UNSURE if is_stray else "")
+    if fault.input and (is_stray or rule is rules.OPTIONAL_IS_NEEDED):
+        start = "room" if fault.is_before else "2 * room - x.nbytes"
+        return _FENCE_INPUT.format(name=fault.input, start=start, protect=script_parts.PROTECT_GAP)
+    has_strings = any(array.dtype.kind == "O" for array in fault.call.feeds.values())
+    if rule is rules.WRITES_OUT_OF_BOUNDS and not has_strings:  # ORT binds no strings.
+        return _MARGINS
+    if is_stray:
+        return _RUN + _UNSURE
+    if fault.expected and fault.expected.type:
+        return (
+            f"assert session.get_outputs()[{output}].type == {fault.expected.type!r}  # the shape function's"
+        )
+    if fault.expected:
+        sizes = [size if isinstance(size, int) and size >= 0 else None for size in fault.expected.shape or ()]
+        return _SHAPE.format(sizes=sizes, output=output)
+    endings = {
+        rules.OUTPUT_NOT_WRITTEN: _FILLS if has_strings else _UNWRITTEN,
+        rules.UNINITIALISED_RESULT: _FILLS,
+        rules.INPUT_CHANGED: _CHANGED,
+        rules.RESULT_VARIES: _VARIES,
+        rules.NOT_THREAD_SAFE: _THREADS,
+        rules.MEMORY_GROWS: _GROWTH,
+    }
+    return endings.get(rule, _RUN).format(
+        name=fault.input,
+        output=output or 0,
+        filled_session=script_parts.FILLED_SESSION,
+        pages=script_parts.PAGES,
+    )
+
+
+def _names(word: str, values: Sequence[object]) -> list[str]:
+    return ["" if value is None else f"{word}{index}" for index, value in enumerate(values)]
+
+
+def _value_info(name: str, kind: TensorType) -> str:
+    if kind.type is None:
+        return f"h.make_empty_tensor_value_info({name!r})"
+    number = elements.NUMBERS[elements.element_name(kind.type)]
+    return f"h.make_tensor_value_info({name!r}, {number}, {None if kind.shape is None else list(kind.shape)})"
+
+
+def _feeds(call: Call) -> str:
+    items = (f"{name!r}: {_array(call, array, name)}" for name, array in call.feeds.items())
+    return "{" + ", ".join(items) + "}"
+
+
+def _array(call: Call, array: Array, name: str) -> str:
+    return call.private.tensor_code(array, name) or array_code(array, name)
+
+
+def _attribute(call: Call, name: str, value: Value) -> str:
+    if code := call.private_attribute(name):
+        return code
+    if isinstance(value, Tensor):
+        text = "..."
+        if can_feed(value.element):
+            text = f"numpy_helper.from_array({array_code(array_from_tensor(value), 'attribute')})"
+    elif value == ():
+        known = call.op.attributes.get(name)
+        numbers = {kind: number for number, kind in ATTRIBUTE_KINDS.items()}
+        text = f"[], attr_type={numbers[known.type if known and known.type else 'ints']}"
+    else:
+        text = literal(value)
+    return f"h.make_attribute({name!a}, {text if len(text) <= LONGEST else private.UNKNOWN_VALUE})"

@@ -1,0 +1,124 @@
+"""The caller's side of the process in which one library's kernels run."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from ortintrospect import limits
+from ortintrospect._model import CustomNode, serialize
+from ortintrospect._process import (
+    CloseSession,
+    KeepLoaded,
+    Layout,
+    Observation,
+    OpenSession,
+    Refusal,
+    RunSession,
+    RunTwice,
+    TimedRequest,
+    system,
+)
+from ortintrospect._runtime import Call, Declared, OrtClient, OrtFailure
+from ortintrospect._util import BlockedError
+from ortintrospect.library import Library
+from ortintrospect.schema import CPU
+
+T = TypeVar("T")
+
+# What new memory holds. As floats these are a huge number, a NaN, a huge negative number and zero.
+FILLS = (0x7B, 0xFF, 0xFB, 0x00)
+
+
+class Runner:
+    """The process holds one session. It is replaced after a crash, a lack of memory, or `restart`.
+
+    It is confined, and a request in which a call is blocked raises `BlockedError`.
+    """
+
+    def __init__(self, ort: OrtClient, library: Library) -> None:
+        self.ort, self.file = ort, ort.file_of(library)
+        self.library = library
+        self.loads = self.endings = 0  # so far; they are what costs time
+        self.last_call: Call | None = None  # in this session
+        self.printed, self.seconds = "", 0.0  # of the last request
+        self._is_fresh = self.is_confined = True
+        self._calls: set[Call] = set()  # that this process has met
+        self._node: CustomNode | None = None  # of the open session
+
+    def preload(self) -> None:
+        """Loading the library is a fifth of what a new process costs, so the worker does it for its forks."""
+        if system.CAN_FORK and self.ort.call_in_child(request := KeepLoaded(self.file))[0] is True:
+            self.ort.call(request)
+
+    def has_run_only(self, call: Call) -> bool:
+        return self._calls == {call}
+
+    def restart(self) -> None:
+        self._calls = set()
+        self._is_fresh, self._node, self.last_call = True, None, None
+
+    @contextmanager
+    def unconfined(self) -> Iterator[None]:
+        """For the user's own call, which gets processes of its own."""
+        self.restart()
+        self.is_confined = False
+        try:
+            yield
+        finally:
+            self.is_confined = True
+            self.restart()
+
+    def ask(self, request: TimedRequest[T | Refusal]) -> T | OrtFailure:
+        is_fresh, self._is_fresh = self._is_fresh, False
+        started = time.monotonic()
+        try:
+            result, self.printed = self.ort.call_in_child(
+                request, fresh=is_fresh, keep=True, seconds=request.seconds
+            )
+        except BlockedError:
+            self.restart()
+            raise
+        self.seconds = time.monotonic() - started
+        if isinstance(result, OrtFailure) and result.spoils_the_process:
+            self.endings += 1
+            self.restart()
+        return result
+
+    def open(self, call: Call, declared: Declared, fill: int = FILLS[0]) -> OrtFailure | None:
+        """Does nothing if the call's session is open."""
+        self._calls.add(call)
+        node = call.node(declared)
+        if node == self._node:
+            return None
+        self.close()
+        self.loads += 1
+        session = self.ort.session_for(self.library, call.kernel.provider, serialize(node, opset=call.opset))
+        if self.is_confined:
+            session = session._replace(permissions=self.file.permissions)
+        memory = None  # for a device, whose driver maps far more than it uses
+        if list(session.providers) == [CPU]:
+            memory = limits.RUN_MEMORY + 16 * sum(array.nbytes for _, array in call.given())
+        seconds = min(self.ort.timeout, limits.EXAMPLE_SECONDS)
+        threads = 1 if declared is Declared.NOTHING else 2  # Most sessions are of the first kind, and brief.
+        failure = self.ask(OpenSession(seconds, session, memory, fill, threads, None, in_empty_folder=True))
+        self._node = None if failure else node
+        return failure
+
+    def close(self) -> OrtFailure | None:
+        if self._node is None:
+            return None
+        self._node = self.last_call = None
+        return self.ask(CloseSession(min(self.ort.timeout, limits.HANG_SECONDS)))
+
+    def run(
+        self, call: Call, seconds: float, layout: Layout, fill: int = FILLS[0], heap_fill: int | None = None
+    ) -> Observation | OrtFailure:
+        self.last_call = call
+        self._calls.add(call)
+        heap_fill = fill if heap_fill is None else heap_fill
+        return self.ask(RunSession(seconds, call.feeds, layout, fill, heap_fill, limits.COMPARED_BYTES))
+
+    def run_twice(self, call: Call, seconds: float) -> tuple[Observation, bool] | OrtFailure:
+        self.last_call = call
+        return self.ask(RunTwice(seconds, call.feeds, (FILLS[0], FILLS[1])))

@@ -1,0 +1,171 @@
+"""Calls that differ from a working one in the ways that kernels most often get wrong."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from ortintrospect._process import Array
+from ortintrospect._runtime import DTYPES, Call, Shape, Style, make_array, tiled, type_of, with_rank
+from ortintrospect._semantics import arity
+from ortintrospect._util import ANY
+
+T = TypeVar("T")
+Axes = tuple[tuple[int, int], ...]  # an input and an axis of it, for each size that is to change
+
+_MOST_ELEMENTS = 1 << 20
+_LONG, _LONG_STRINGS, _LONGEST_AXIS = 70_000, 400, 1_031  # elements
+_MOST_INPUTS = 8  # that are varied one by one
+# Past any table that a kernel holds itself. As a size, it is refused at once, where a smaller one takes time.
+_FAR = 1 << 30
+_FLOATS = ([0.0], [-0.5, 0.25, -2.0], [0.5, math.nan], [math.nan], [math.inf, 0.5, -math.inf])
+_STRINGS = ([""], ["a", ""], [" "], ["\u00c9\u4e16 \U0001f600"], ["-1"], ["ab, c. " * 300])
+
+
+def tied_axes(call: Call) -> list[Axes]:
+    """Groups of axes of one size, which the kernel may need to be equal: by position, then by size alone."""
+    by_position: dict[tuple[int, int], list[tuple[int, int]]] = {}
+    by_size: dict[int, list[tuple[int, int]]] = {}
+    for index, array in call.given():
+        for axis, size in reversed(list(enumerate(array.shape))):
+            for position in (axis - array.ndim, axis):
+                by_position.setdefault((size, position), []).append((index, axis))
+            by_size.setdefault(size, []).append((index, axis))
+    return list(dict.fromkeys(map(tuple, (*by_position.values(), *by_size.values()))))
+
+
+def size_of(call: Call, axes: Axes) -> int:
+    index, axis = axes[0]
+    return (call.shapes[index] or ())[axis]
+
+
+def with_size(call: Call, axes: Axes, size: int) -> Call:
+    """The call itself if that would be too large."""
+    shapes: dict[int, Shape] = {}
+    for index, axis in axes:
+        shape = shapes.get(index) or call.shapes[index] or ()
+        shapes[index] = (*shape[:axis], size, *shape[axis + 1 :])
+    is_too_large = any(math.prod(shape) > max(_MOST_ELEMENTS, call.size) for shape in shapes.values())
+    return call if is_too_large else call.with_shapes(shapes)
+
+
+def odd_sizes(call: Call) -> Iterator[Call]:
+    for axes in tied_axes(call):
+        size = size_of(call, axes)
+        yield from (with_size(call, axes, other) for other in (1, size + 1, size * 2, 17))
+
+
+def long_axes(call: Call) -> Iterator[Call]:
+    """Each group of axes past the length of a likely fixed buffer."""
+    elements = _LONG_STRINGS if call.has_strings else _LONG
+    for axes in tied_axes(call):
+        size = min(size_of(larger(call, axes, elements), axes), _LONGEST_AXIS)
+        if size > size_of(call, axes):
+            yield replace(with_size(call, axes, size), may_be_slow=True)
+
+
+def empty(call: Call) -> Iterator[Call]:
+    yield from (with_size(call, axes, 0) for axes in tied_axes(call))
+    yield from (call.with_shapes({index: (0,)}) for index, _ in _some_inputs(call))
+
+
+def at_rank(call: Call, rank: int) -> Iterator[Call]:
+    """Ways to give the first input that rank: with the inputs that share its rank, alone, and with ones."""
+    inputs = list(call.given())
+    alike = [(index, array) for index, array in inputs if array.ndim == inputs[0][1].ndim]
+    for group in (alike, alike[:1]):
+        yield call.with_shapes({index: with_rank(array.shape, rank) for index, array in group})
+    yield call.with_shapes({index: ((1,) * rank + array.shape)[array.ndim :] for index, array in alike})
+
+
+def disagreeing_shapes(call: Call) -> Iterator[Call]:
+    if len(inputs := _some_inputs(call)) < 2:
+        return
+    for index, array in inputs:
+        for axis, size in enumerate(array.shape):
+            yield from (with_size(call, ((index, axis),), other) for other in (max(size - 1, 0), size + 2))
+    for index, array in inputs:
+        ranks = (0, max(array.ndim - 1, 0), array.ndim + 1)
+        yield from (call.with_shapes({index: with_rank(array.shape, rank)}) for rank in ranks)
+
+
+def other_values(call: Call) -> Iterator[Call]:
+    """Zero, negative numbers, NaN and infinity; indices at and past each size; empty and long strings."""
+    for index, array in _some_inputs(call):
+        lists: Sequence[Sequence[object]] = _FLOATS if array.dtype.kind == "f" else _STRINGS
+        if array.dtype.kind in "biu":
+            lists = [[number] for number in (0, 1, *_likely_bounds(call), -1, -1000)]
+        for values in lists:
+            yield call.with_inputs({index: tiled(values, array.dtype, array.shape)})
+        if array.dtype.kind in "iuf" and array.size and array.itemsize > 1:
+            far = array.copy()  # Several such sizes would overflow when multiplied.
+            far.flat[-1] = _FAR if array.itemsize > 2 else 32767
+            yield replace(call.with_inputs({index: far}), may_be_slow=True)
+
+
+def _likely_bounds(call: Call) -> list[int]:
+    numbers = [size for _, array in call.given() for size in (*array.shape, array.size)]
+    values = (call.attributes.get(each.name, each.default) for each in call.op.attributes)
+    numbers += [value for value in values if isinstance(value, int) and 0 < value < 1 << 16]
+    return list(dict.fromkeys(numbers))[:8]
+
+
+def other_types(call: Call, rng: random.Random) -> Iterator[Call]:
+    """Each type that numpy can feed, for all untyped inputs at once and then for the last alone."""
+    untyped = [(index, array) for index, array in call.given() if arity.at(call.kernel.inputs, index) == ANY]
+    for group in (untyped, untyped[-1:]) if untyped else ():
+        for name in DTYPES:
+            yield call.with_inputs(
+                {i: make_array(name, array.shape, Style.TYPICAL, rng) for i, array in group}
+            )
+
+
+def other_counts(call: Call) -> Iterator[Call]:
+    """Fewer and more variadic values. Some ops want as many outputs as inputs, so both change at once too."""
+
+    for more in (-2, -1, 1, 2, 7):
+        inputs = _recounted(call.inputs, more)
+        outputs = _recounted(call.outputs, more)
+        if arity.variadic(call.op.inputs):
+            yield replace(call, inputs=inputs)
+        if arity.variadic(call.op.outputs):
+            yield replace(call, outputs=outputs)
+        if arity.variadic(call.op.inputs) and arity.variadic(call.op.outputs):
+            yield replace(call, inputs=inputs, outputs=outputs)
+
+
+def _recounted(values: tuple[T, ...], more: int) -> tuple[T, ...]:
+    return values[:more] if more < 0 else values + values[-1:] * more
+
+
+def other_modes(call: Call) -> Iterator[Call]:
+    """With each other string that an attribute is known to accept."""
+    for attribute in call.op.attributes:
+        current = call.attributes.get(attribute.name, attribute.default)
+        if attribute.type == "string":
+            yield from (
+                call.with_attribute(attribute.name, word) for word in attribute.accepted if word != current
+            )
+
+
+def larger(call: Call, axes: Axes, elements: int) -> Call:
+    """With these axes so long that an input has about that many elements."""
+    powers = Counter(index for index, _ in axes)
+    sizes = {index: max(array.size, 1) for index, array in call.given()}
+    growth = min((elements / sizes[index]) ** (1 / power) for index, power in powers.items())
+    return replace(with_size(call, axes, int(size_of(call, axes) * growth) | 1), may_be_slow=True)
+
+
+def with_new_values(call: Call, rng: random.Random) -> Iterator[Call]:
+    """From a wider range, then from the usual one, then with the same integers, which may be indices."""
+    free = [(index, array) for index, array in call.given() if index not in call.constants]
+    for style, kinds in ((Style.WIDE, "biufO"), (Style.TYPICAL, "biufO"), (Style.TYPICAL, "fO")):
+        chosen = [(index, array) for index, array in free if array.dtype.kind in kinds]
+        changes = {i: make_array(type_of(array), array.shape, style, rng) for i, array in chosen}
+        yield call.with_inputs(changes)
+
+
+def _some_inputs(call: Call) -> list[tuple[int, Array]]:
+    return list(call.given())[:_MOST_INPUTS]

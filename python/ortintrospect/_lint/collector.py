@@ -1,0 +1,57 @@
+"""Collecting what a feature finds, checks and skips, to make its `Report`."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ortintrospect._util import hide
+from ortintrospect.findings import Check, Finding, Report, SkippedCheck
+
+
+class Collector:
+    """The parts of a report that is being made, in the order in which they were added."""
+
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.checked: list[str] = []
+        self.skipped_checks: list[SkippedCheck | str] = []
+        self.secrets: list[str] = []
+
+    def add(self, *findings: Finding) -> None:
+        self.findings += findings
+
+    def done(self, *sentences: str) -> None:
+        """Say what was checked."""
+        self.checked += sentences
+
+    def skip(
+        self, check: Check, reason: str | None = None, *, what: str | None = None, ops: Iterable[str] = ()
+    ) -> None:
+        """Say that a check was not made. The arguments are the fields of `SkippedCheck`."""
+        self.skipped_checks.append(SkippedCheck(check, reason, what, tuple(ops)))
+
+    def include(self, part: "Collector | Report", subject: str | None = None) -> None:
+        """Add all of another report.
+
+        With a `subject`, each part names that library, and the findings quote none of its secrets.
+        """
+        self.secrets += part.secrets
+        if subject is None:
+            self.findings += part.findings
+            self.checked += part.checked
+            self.skipped_checks += part.skipped_checks
+            return
+        for finding in part.findings:
+            self.add(replace(finding, subject=subject, message=hide(finding.message, part.secrets)))
+        self.checked += (f"{subject}: {sentence}" for sentence in part.checked)
+        self.skipped_checks += (
+            f"{subject}: {each}" if isinstance(each, str) else replace(each, subject=subject)
+            for each in part.skipped_checks
+        )
+
+    def report(self) -> Report:
+        return Report(
+            tuple(self.findings),
+            tuple(self.checked),
+            tuple(self.skipped_checks),
+            secrets=tuple(dict.fromkeys(self.secrets)),
+        )

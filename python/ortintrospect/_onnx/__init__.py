@@ -1,1 +1,0 @@
-"""Custom ops as schemas of the onnx package and of ONNX Runtime."""

@@ -1,0 +1,5 @@
+"""Results for a terminal, for CI systems, and as Markdown or HTML."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

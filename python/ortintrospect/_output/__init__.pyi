@@ -1,0 +1,30 @@
+from . import console as console
+from .console import (
+    apart as apart,
+    print_error as print_error,
+    print_file as print_file,
+    print_heading as print_heading,
+    print_json as print_json,
+    print_table as print_table,
+    print_text as print_text,
+    warn as warn,
+)
+from .description import (
+    Entry as Entry,
+    attribute_doc as attribute_doc,
+    clean as clean,
+    describe as describe,
+    describe_blocked as describe_blocked,
+    has_untried_optionals as has_untried_optionals,
+)
+from .formats import failing as failing, to_github as to_github, to_junit as to_junit
+from .html import render_html as render_html
+from .markdown import render_markdown as render_markdown
+from .notebook import (
+    op_tables as op_tables,
+    ops_table as ops_table,
+    report_table as report_table,
+    table as table,
+)
+from .reference import reference_page as reference_page
+from .terminal import print_op as print_op, print_ops as print_ops

@@ -1,1 +1,0 @@
-"""Which execution provider runs each node of a model."""

@@ -1,0 +1,1 @@
+"""Every request and result that crosses a process boundary."""

@@ -1,0 +1,354 @@
+"""Calling a registered library's constructors and shape functions, and what that shows."""
+
+from collections.abc import Collection, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, Literal, NamedTuple
+
+from ortintrospect import limits
+from ortintrospect._process.requests.base import SearchRequest
+from ortintrospect._process.requests.library import KernelId, RegisteredKernel, Registration
+from ortintrospect._semantics import ApiQuirks
+from ortintrospect._util import Blocked, Source
+
+Given = tuple[str, Any]  # an attribute's type, like "ints", and a value of that type
+Attributes = dict[str, Given]
+Examples = dict[KernelId, list[Attributes]]
+Asks = dict[str, tuple[str, ...]]  # each attribute that was asked for, with the types, in order
+
+_OF_THE_HOST = ("KernelInfo_GetLogger", "KernelInfoGetAllocator")
+
+
+class RawTensor(NamedTuple):
+    element: int
+    dims: Sequence[int]
+    data: bytes
+    strings: Sequence[bytes] = ()
+
+
+class RawType(NamedTuple):
+    element: int
+    dims: Sequence[int] | None  # None: unknown rank
+    symbols: Sequence[bytes] = ()
+
+
+class TrialNode(NamedTuple):
+    """The node that foreign code is shown. An input or output is None if it is left out."""
+
+    domain: bytes
+    op_type: bytes
+    since_version: int
+    attributes: Sequence[tuple[bytes, int, RawTensor]]  # name, OrtOpAttrType and value
+    inputs: Sequence[RawType | None]
+    outputs: Sequence[RawType | None]
+    constants: Mapping[int, RawTensor]
+    name: bytes = b"node"
+    input_names: Sequence[bytes] = ()  # made up where they are missing
+    output_names: Sequence[bytes] = ()
+    withheld: bytes = b""  # This number is written to the out-parameter, and yet said to be absent.
+
+
+class OpCallback(Enum):
+    CONSTRUCTOR = "constructor"
+    SHAPE_FUNCTION = "shape function"
+
+    def is_in(self, kernel: RegisteredKernel) -> bool:
+        names = (
+            {"CreateKernel", "CreateKernelV2"} if self is OpCallback.CONSTRUCTOR else {"InferOutputShapeFn"}
+        )
+        return not names.isdisjoint(kernel.callbacks)
+
+
+class TrialOutcome(Enum):
+    OK = auto()
+    NO_KERNEL = auto()  # The constructor made none, yet reported nothing.
+    REFUSED = auto()  # It returned a status.
+    THREW = auto()
+    CRASHED = auto()
+    HUNG = auto()
+
+
+Snapshot = dict[int, bytes | str]  # csrc/snapshot.h says what it holds
+
+
+class RawTrial(NamedTuple):
+    outcome: TrialOutcome
+    message: str
+    journal: bytes
+    snapshot: Snapshot
+    outputs: list[RawType | None]  # of a shape function
+
+
+class Caps(NamedTuple):
+    """What the caller allows a trial."""
+
+    seconds: float | None = None  # None: the usual limit
+    memory: int = limits.TRIAL_MEMORY
+
+
+class Confinement(Enum):
+    """How a trial is kept from doing harm. All trials of one process have the same."""
+
+    FULL = auto()  # for a node that we made up: it is confined, in an empty folder
+    IN_PLACE = auto()  # It is confined, and a relative path in the user's values means what it does to ORT.
+    NONE = auto()  # for the user's own node
+
+
+class RunTrial(SearchRequest[RawTrial]):
+    kernel: KernelId
+    function: OpCallback
+    node: TrialNode
+    fill: int = 0  # the byte in uninitialised memory
+    snapshot: bool = False
+    clues: bool = False
+    watched: bytes = b""  # Note what these bytes are compared with.
+    memory: int | None = limits.TRIAL_MEMORY  # None: neither memory nor the size of files is capped
+    confinement: Confinement = Confinement.FULL
+    manner: ApiQuirks = ApiQuirks()
+    missing_ops: tuple[str, ...] = ()  # The `key` of each inner op that CreateOp is to refuse.
+    in_new_thread: bool = False
+
+
+class InnerOp(NamedTuple):
+    """A built-in op that a constructor asked CreateOp for."""
+
+    key: str
+    domain: str
+    name: str
+    version: int
+    types: dict[str, int]  # by type variable, in the numbers of the C enum
+    attributes: list[str]
+
+
+class NodeNames(NamedTuple):
+    node: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+class NodeResult(NamedTuple):
+    outcome: TrialOutcome
+    message: str
+    asks: Asks
+    outputs: list[RawType | None]
+    blind_spot: str | None  # why it might ask for more than was seen, as words that follow "it"
+    was_unanswered: bool  # It called a function that we do not implement.
+    calls: dict[str, int]  # the API functions that it called, each with the release that brought it
+    inner_ops: list[InnerOp]
+    size_was_refused: bool  # by SetDimensions
+    output_was_missing: bool  # for SetOutputTypeShape
+    blocked: Blocked | None  # If so, the outcome is a refusal, and the message says why.
+
+    @property
+    def looked(self) -> bool:
+        """Whether it asked about the node. If not, no other node can change the outcome."""
+        return any(
+            call.startswith(("KernelInfo", "ShapeInferContext_Get"))
+            for call in self.calls
+            if call not in _OF_THE_HOST
+        )
+
+    @property
+    def read_names(self) -> bool:
+        return any(call.startswith("KernelInfo_Get") and call.endswith("Name") for call in self.calls)
+
+
+class TryNode(SearchRequest[NodeResult | None]):
+    """One trial with a real node. Types that are None are made up. The result is None without such code."""
+
+    kernel: KernelId
+    function: OpCallback
+    attributes: Attributes
+    inputs: list[RawType | None] | None
+    outputs: list[RawType | None] | None
+    constants: dict[int, RawTensor]
+    names: NodeNames | None
+    manner: ApiQuirks
+    missing_ops: tuple[str, ...]
+    is_filled: bool  # New memory holds a pattern, in place of zeros.
+    confinement: Confinement
+
+
+class FoundAttribute(NamedTuple):
+    kinds: tuple[str, ...]
+    required: bool | None = None
+    default: Given | None = None
+    accepted: tuple[str, ...] = ()
+    when_absent: Literal["crash", "uninitialised", "refused"] | None = None
+    # The least values that succeed and have it asked for, with its own if it is needed. None if there were
+    # none, or if that took other inputs than the usual ones.
+    context: Attributes | None = None
+    from_environment: tuple[str, ...] = ()  # the variables that its default comes from
+
+
+class ApiCallSample(NamedTuple):
+    """A trial that calls an API function."""
+
+    since: int  # the release that brought the function
+    trial: RunTrial
+
+
+class Proof(NamedTuple):
+    """Defaults that were found on one node, to be confirmed in another process."""
+
+    node: TrialNode  # which has none of them
+    # Each with the bytes of the kernel that tell any value from absence, like the flag of a std::optional.
+    defaults: dict[str, tuple[Given, set[tuple[int, int]]]]
+
+
+class SearchResult(NamedTuple):
+    """Of one constructor or shape function."""
+
+    attributes: dict[str, FoundAttribute]
+    obstacle: str | None  # words that follow "the constructor". None: the list is complete
+    example: Attributes | None
+    constants: tuple[int, ...]
+    calls: dict[str, ApiCallSample]
+    proofs: Sequence[Proof] = ()
+    obstacle_node: TrialNode | None = None  # the node on which it said what `obstacle` quotes
+    blocked: Blocked | None = None  # the first call that confinement refused
+    variables: tuple[str, ...] = ()  # of the environment, that it read
+    reads_files: bool = False  # that its node does not name
+    private: frozenset[Given] = frozenset()  # of the values in `example` and in the contexts, the user's
+    secrets: tuple[str, ...] = ()  # the texts by which a message may quote a value of the user's
+
+
+KernelResult = dict[OpCallback, SearchResult]  # for the functions that the kernel has
+
+
+class SearchKernel(SearchRequest[KernelResult | None]):
+    """Search with every trial in this process. The result is None if the trials need one of their own."""
+
+    kernel: KernelId
+    examples: list[Attributes]
+    caps: Caps = Caps()
+
+
+class SearchBatch(SearchRequest[dict[KernelId, KernelResult]]):
+    groups: list[list[KernelId]]  # The kernels of a group are one object, registered in several domains.
+    examples: Examples
+    caps: Caps
+
+
+class ConfirmElsewhere(SearchRequest[dict[KernelId, KernelResult]]):
+    """For a process that has not loaded the library. Gives the results less what varies between machines."""
+
+    source: Source
+    results: dict[KernelId, KernelResult]
+    caps: Caps
+
+
+class LoadElsewhere(SearchRequest[None]):
+    """Load and register the library, posing as a machine with this many processors."""
+
+    source: Source
+    timeout: float
+    processors: int
+    is_prepared: bool  # The imports and the stubs are there already.
+
+
+class ConfirmKernels(SearchRequest[tuple[dict[KernelId, KernelResult], bool] | None]):
+    """After `LoadElsewhere`. Also gives whether the library has counted the processors.
+
+    Unless `is_isolated`, the trials run in this process, and the result is None if they need a child.
+    """
+
+    results: dict[KernelId, KernelResult]
+    caps: Caps
+    is_isolated: bool
+
+
+class Suspect(NamedTuple):
+    """An attribute whose absence may stand for a value from the environment."""
+
+    kernel: KernelId
+    function: OpCallback
+    name: str
+    node: TrialNode  # which has it read, and lacks it
+    value: Given  # its default or, if none is known, a marker
+    flags: set[tuple[int, int]] | None  # as in a `Proof`. None: `value` is a marker
+
+
+# By kernel, function and attribute: the variables that a default follows. None are named for a file.
+Followers = dict[tuple[KernelId, OpCallback, str], tuple[str, ...]]
+
+
+class FindFollowers(SearchRequest[Followers]):
+    """For a process that has not loaded the library."""
+
+    source: Source
+    suspects: list[list[Suspect]]
+    read_at_load: list[str]  # variables
+    read_in_trials: list[str]
+    reads_files: bool
+    load_seconds: float  # in the environment as it is
+    caps: Caps
+
+
+class LoadChanged(SearchRequest[None]):
+    """Load and register the library in a changed environment."""
+
+    source: Source
+    variables: Mapping[str, str | None]  # None: it is not set
+    at_load: bool  # False: they change once it has loaded
+    hides_files: bool
+
+
+class TrySuspects(SearchRequest[list[bool | None]]):
+    """After `LoadChanged`: whether each follows the change."""
+
+    suspects: list[Suspect]
+    caps: Caps
+
+
+class Pose(NamedTuple):
+    """How a library fares when we claim to be one release."""
+
+    problem: str | None
+    kernels: int = 0
+    fails_to_register: bool = False
+
+
+class PoseAsRelease(SearchRequest[Pose]):
+    source: Source
+    release: int
+    patch: int
+    expects_ops: bool
+    samples: list[ApiCallSample]
+
+
+class MinimumRelease(NamedTuple):
+    release: int
+    reason: str  # why the one before fails
+    all_ops_from: int | None
+    patch: int = 0
+
+
+class FindMinimumRelease(SearchRequest[MinimumRelease | None]):
+    """For a process that has not loaded the library."""
+
+    source: Source
+    registration: Registration
+    samples: list[ApiCallSample]
+
+
+class Repeat(NamedTuple):
+    """The fields of a `SecondRegistration`."""
+
+    outcome: Literal["same", "failed", "fewer", "more", "invalidates"]
+    detail: str = ""
+
+
+class RegisterAgain(SearchRequest[Repeat]):
+    """Call the entry point a second time."""
+
+
+class ProbeResult(NamedTuple):
+    kernels: dict[KernelId, KernelResult]
+    minimum: MinimumRelease | None
+    repeat: Repeat | None
+
+
+class ProbeLibrary(SearchRequest[ProbeResult]):
+    examples: Examples
+    caps: Caps
+    only: Collection[str] | None  # the names of the ops to search, if not all

@@ -1,0 +1,97 @@
+"""Running a whole model, or a part of it, on the user's inputs or on made-up ones."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ortintrospect import limits
+from ortintrospect._model import Model, ValueInfo
+from ortintrospect._process import Array, Cut, Feeds, Layout, Observation, OpenSession, RunSession, Session
+from ortintrospect._runtime import arrays
+from ortintrospect._runtime.arrays import Style
+from ortintrospect._runtime.client import OrtClient
+from ortintrospect._runtime.failures import OrtFailure
+from ortintrospect._semantics import Providers
+from ortintrospect._util import Permissions, Source
+from ortintrospect.schema import CPU
+
+# For each set of made-up inputs: the size of every open dimension, and the values.
+_VARIANTS = ((2, Style.TYPICAL), (1, Style.ONES), (32, Style.ZEROS))
+_MOST_ELEMENTS = 1 << 22  # that open dimensions may bring an input to
+_MOST_FIXED_ELEMENTS, _MOST_AXES = 1 << 27, 32
+
+
+class MadeUp(NamedTuple):
+    variants: list[dict[str, Array]]
+    # Only floats and batch sizes were made up. A crash that shows on each variant is then the kernel's fault.
+    is_fair: bool
+
+
+def cannot_make(value: ValueInfo) -> bool:
+    """Its type is not numpy's, or it is too large even with small open dimensions."""
+    shape = _shape(value, {}, 2)
+    is_too_large = len(shape) > _MOST_AXES or math.prod(shape) > _MOST_FIXED_ELEMENTS
+    return value.type is None or not arrays.can_feed(value.type) or is_too_large
+
+
+def make_up_inputs(inputs: Sequence[ValueInfo], given: Mapping[str, Array], seed: int) -> MadeUp:
+    """A name that a given input binds to a size has that size in the others."""
+    rng, bound = random.Random(seed), bound_sizes(inputs, given)
+    missing = [value for value in inputs if value.name not in given]
+    variants = []
+    for size, style in _VARIANTS if missing else _VARIANTS[:1]:
+        while size > 2 and any(math.prod(_shape(v, bound, size)) > _MOST_ELEMENTS for v in missing):
+            size //= 2
+        made = {v.name: arrays.make_array(v.type or "", _shape(v, bound, size), style, rng) for v in missing}
+        variants.append({**made, **given})
+    is_fair = all(
+        variants[0][v.name].dtype.kind == "f" and _is_fixed_but_for_batch(v, bound) for v in missing
+    )
+    return MadeUp(variants, is_fair)
+
+
+def _is_fixed_but_for_batch(value: ValueInfo, bound: Mapping[str, int]) -> bool:
+    """The one axis of a vector is a length, such as of a sound, rather than a batch."""
+    first = 1 if len(value.shape or ()) > 1 else 0
+    return value.shape is not None and _shape(value, bound, 1)[first:] == _shape(value, bound, 2)[first:]
+
+
+def bound_sizes(inputs: Sequence[ValueInfo], feeds: Feeds) -> dict[str, int]:
+    return {
+        name: size
+        for value in inputs
+        if value.name in feeds
+        for name, size in zip(value.shape or (), feeds[value.name].shape, strict=False)
+        if isinstance(name, str) and name.isidentifier()  # Exporters write "?" for any size.
+    }
+
+
+def _shape(value: ValueInfo, bound: Mapping[str, int], size: int) -> tuple[int, ...]:
+    dims = (None, None) if value.shape is None else value.shape
+    return tuple(dim if isinstance(dim, int) and dim >= 0 else bound.get(str(dim), size) for dim in dims)
+
+
+class ModelRunner(NamedTuple):
+    ort: OrtClient
+    model: Model
+    files: Sequence[Source]
+    providers: Providers
+    permissions: Permissions | None  # None: the inputs are the user's own, and the run is not confined
+    in_empty_folder: bool = True
+
+    def run(self, feeds: Feeds, cut: Cut | None = None, most_bytes: int = 0) -> Observation | OrtFailure:
+        """In a new process. The whole model has ORT's default options, and a `cut` of it is not optimised.
+
+        Raises `BlockedError` if confinement refuses a call.
+        """
+        ort, model = self.ort, self.model
+        session = Session(model.path, self.providers, self.files, model.format == "ort", self.permissions)
+        memory = limits.MODEL_MEMORY + 4 * model.weight_size if list(self.providers) == [CPU] else None
+        in_empty_folder = self.in_empty_folder or bool(cut and model.external_data)
+        opening = OpenSession(ort.timeout, session, memory, None, 0, cut, in_empty_folder)
+        failure, _ = ort.call_in_child(opening, keep=True, seconds=1)
+        if failure:
+            return failure
+        request = RunSession(ort.timeout, feeds, Layout.PLAIN, 0, None, most_bytes)
+        return ort.call_in_child(request, fresh=False, seconds=1)[0]

@@ -1,0 +1,64 @@
+from . import (
+    arity as arity,
+    kernels as kernels,
+    needs as needs,
+    node_checks as node_checks,
+    releases as releases,
+)
+from .arity import spread as spread, type_variables as type_variables
+from .attributes import (
+    is_always_required as is_always_required,
+    is_required as is_required,
+    reads_as as reads_as,
+    types_of as types_of,
+)
+from .conflicts import kernels_conflict as kernels_conflict
+from .entry_points import (
+    BRIDGE_ENTRY as BRIDGE_ENTRY,
+    ENTRY as ENTRY,
+    PLUGIN_ENTRY as PLUGIN_ENTRY,
+    PLUGIN_EXIT as PLUGIN_EXIT,
+    entry_names as entry_names,
+)
+from .kernels import (
+    Types as Types,
+    allows as allows,
+    as_types as as_types,
+    choose as choose,
+    hidden_by as hidden_by,
+    is_open as is_open,
+    serves as serves,
+    serves_version as serves_version,
+    takes as takes,
+)
+from .node_checks import (
+    attribute_values as attribute_values,
+    check_values as check_values,
+    require_attributes as require_attributes,
+    warn_if_ignored as warn_if_ignored,
+    without_trailing_blanks as without_trailing_blanks,
+)
+from .open_sizes import (
+    Dimension as Dimension,
+    Shape as Shape,
+    confirmed_shapes as confirmed_shapes,
+    size_samples as size_samples,
+    size_variables as size_variables,
+    with_sizes as with_sizes,
+    without_negative_sizes as without_negative_sizes,
+)
+from .providers import (
+    KNOWN_PROVIDERS as KNOWN_PROVIDERS,
+    Provider as Provider,
+    Providers as Providers,
+    normalize as normalize,
+)
+from .releases import (
+    CHECKS_SIZES as CHECKS_SIZES,
+    LAST_CUSTOM_OPSET as LAST_CUSTOM_OPSET,
+    OLDEST as OLDEST,
+    UNBOUNDED as UNBOUNDED,
+    ApiQuirks as ApiQuirks,
+    opsets_with_op as opsets_with_op,
+)
+from .shapes import shapes_conflict as shapes_conflict

@@ -1,0 +1,76 @@
+from . import elements as elements, guard as guard, privacy as privacy
+from .blank import is_blank as is_blank
+from .confinement import (
+    Blocked as Blocked,
+    BlockedError as BlockedError,
+    Permissions as Permissions,
+    to_permissions as to_permissions,
+)
+from .dtypes import (
+    NUMPY_DTYPES as NUMPY_DTYPES,
+    dtype_of as dtype_of,
+    in_native_order as in_native_order,
+    pack_elements as pack_elements,
+    refuse_masked as refuse_masked,
+    unpack_elements as unpack_elements,
+)
+from .elements import (
+    ANY as ANY,
+    C_NAMES as C_NAMES,
+    element_name as element_name,
+    is_float as is_float,
+    type_string as type_string,
+)
+from .errors import (
+    Error as Error,
+    InputError as InputError,
+    LimitError as LimitError,
+    MissingFileError as MissingFileError,
+    UnknownOpError as UnknownOpError,
+)
+from .file_system import file_calls as file_calls
+from .files import (
+    encoding_of as encoding_of,
+    parse_toml as parse_toml,
+    read_text as read_text,
+    reading as reading,
+    remove_quietly as remove_quietly,
+)
+from .frozen import FrozenMap as FrozenMap, Named as Named
+from .guard import StrPath as StrPath, protect as protect, protecting_inputs as protecting_inputs
+from .privacy import HIDDEN as HIDDEN, hide as hide, without_folders as without_folders
+from .signatures import (
+    ELF_MAGIC as ELF_MAGIC,
+    MACH_O as MACH_O,
+    STATIC_LIBRARY as STATIC_LIBRARY,
+    ZIP_MAGIC as ZIP_MAGIC,
+)
+from .source import Source as Source
+from .text import (
+    CONTROL as CONTROL,
+    count as count,
+    decode as decode,
+    did_you_mean as did_you_mean,
+    encode as encode,
+    has_controls as has_controls,
+    inert_json as inert_json,
+    last_words as last_words,
+    near as near,
+    one_line as one_line,
+    printable as printable,
+    sanitizer_report as sanitizer_report,
+    says_out_of_memory as says_out_of_memory,
+    shortened as shortened,
+    some as some,
+    spelt as spelt,
+    without_colour as without_colour,
+)
+from .warning import warn_caller as warn_caller
+from .wrapping import padded as padded, width_of as width_of, words_of as words_of, wrap as wrap
+from .writing import (
+    check_target as check_target,
+    descriptor_named as descriptor_named,
+    locked as locked,
+    new_copy as new_copy,
+    replacing as replacing,
+)

@@ -1,1 +1,0 @@
-"""`verify`: will this library work in ONNX Runtime?"""
