@@ -31,6 +31,16 @@ from .kernels import (
     serves_version as serves_version,
     takes as takes,
 )
+from .messages import (
+    BAD_ALLOC as BAD_ALLOC,
+    FailureKind as FailureKind,
+    OrtError as OrtError,
+    failure_kind as failure_kind,
+    first_warning as first_warning,
+    read_error as read_error,
+    read_placement_log as read_placement_log,
+    tidy as tidy,
+)
 from .node_checks import (
     attribute_values as attribute_values,
     check_values as check_values,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,7 +14,7 @@ from ortintrospect._model import VARINT, field, field_header, is_standard_domain
 from ortintrospect._process import system
 from ortintrospect._runtime import SessionOptions, installed_runtime, obstacle, register_in_caller
 from ortintrospect._scan import ScanOptions, on_disk, resolve
-from ortintrospect._semantics import ENTRY
+from ortintrospect._semantics import ENTRY, FailureKind, failure_kind
 from ortintrospect._util import Source, encode
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library, Targets
@@ -141,9 +140,7 @@ def _holds(options: SessionOptions, library: Library) -> bool:
     node = field(2, b"unused") + field(4, encode(op.name)) + field(7, encode(op.domain))
     opset = field(8, field(1, encode(op.domain)) + field_header(tag(2, VARINT), op.since_version))
     answer = _read_with(options, unrelated_model() + field(7, field(1, node)) + (opset if op.domain else b""))
-    return not (
-        isinstance(answer, str) and re.search("is not a registered function/op|No Op registered", answer)
-    )
+    return not (isinstance(answer, str) and failure_kind(answer) is FailureKind.UNKNOWN_OP)
 
 
 def _read_with(options: SessionOptions, model: bytes) -> SessionOptions | str:

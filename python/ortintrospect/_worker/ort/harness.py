@@ -26,6 +26,7 @@ from ortintrospect._process import (
     system,
 )
 from ortintrospect._runtime import InferenceSession, OrtSessionOptions
+from ortintrospect._semantics import BAD_ALLOC
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.ort import fencing, sessions
 from ortintrospect._worker.stages import set_stage
@@ -61,7 +62,7 @@ class Harness:
             if self._is_capped and (
                 isinstance(error, MemoryError) or _native.room_under_memory_cap() < _ROOM_FOR_THREADS
             ):
-                raise sessions.RefusalError(sessions.OUT_OF_MEMORY) from None
+                raise sessions.RefusalError(BAD_ALLOC) from None
             raise
         finally:
             _native.set_time_limit(0)

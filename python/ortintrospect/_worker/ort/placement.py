@@ -1,7 +1,6 @@
 """Watching where ONNX Runtime puts a model's nodes."""
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from ortintrospect._process import (
     system,
 )
 from ortintrospect._runtime import InferenceSession, OrtSessionOptions, import_runtime
+from ortintrospect._semantics import FailureKind, first_warning, read_placement_log
 from ortintrospect._util import file_calls
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.ort.sessions import (
@@ -30,17 +30,6 @@ from ortintrospect._worker.ort.sessions import (
 from ortintrospect.errors import WorkerError
 from ortintrospect.schema import CPU
 
-_COMPLAINT = re.compile(r" \[[EW]:onnxruntime:[^\]]*\] (.*?)(?:\x1b\[m|$)", re.MULTILINE)
-_PLACEMENT = re.compile(
-    r"VerifyEachNodeIsAssignedToAnEp\]"
-    r"(?:  (?:All nodes|Node\(s\)) placed on \[(.+?)\]\. Number of nodes: (\d+)|   (.*?) \((.*)\))$",
-    re.MULTILINE,
-)
-_WITHOUT_KERNEL = re.compile(
-    r"kernel not found in registries for Op type: \S+ node name: (.+?)(?:\x1b\[m)?$", re.MULTILINE
-)
-_FASTER_ON_CPU = re.compile(r"Force fallback to CPU execution for node: (.+) because the CPU")
-
 
 def start_provider(context: Context, request: StartProvider) -> Refusal | None:
     terms = Session(unrelated_model(), {request.name: request.options}, request.plugins)
@@ -50,7 +39,7 @@ def start_provider(context: Context, request: StartProvider) -> Refusal | None:
         return None
     if request.plugins and (others := [name for name in session.get_providers() if name != CPU]):
         return Refusal(f"the provider that its factory makes calls itself {others[0]}.")
-    return Refusal(next(iter(_COMPLAINT.findall(log[0])), "ONNX Runtime gives no reason."))
+    return Refusal(first_warning(log[0]) or "ONNX Runtime gives no reason.")
 
 
 def watch(context: Context, request: WatchPlacement) -> PlacementRecords:
@@ -64,7 +53,7 @@ def watch(context: Context, request: WatchPlacement) -> PlacementRecords:
     try:
         return _watch(context, request, request.session._replace(model=model), options)
     except RefusalError as error:
-        if "model_path must not be empty" not in str(error):
+        if error.kind is not FailureKind.NEEDS_MODEL_PATH:
             raise
     # The optimisers of old releases need a file. Those releases also follow links out of its folder.
     terms = request.session._replace(model=_beside_links_to_data(context, path, model))
@@ -87,20 +76,20 @@ def _watch(
     saved = _save_without_weights(context, options) if request.save else None
     with _captured(context) as log:
         session = open_session(terms, options)
-    if ":onnxruntime:" not in log[0]:
+    if (logged := read_placement_log(log[0])) is None:
         raise WorkerError(
             "ONNX Runtime's log, which says where it puts each node, could not be read.",
             "Please report this.",
         )
-    counts: dict[str, int] = {}
-    logged = []
-    for provider, number, op_type, name in _PLACEMENT.findall(log[0]):
-        if provider:
-            counts[provider] = int(number)
-        else:
-            logged.append(((name, op_type), next(reversed(counts))))
-    left = set(_WITHOUT_KERNEL.findall(log[0])), set(_FASTER_ON_CPU.findall(log[0]))
-    return PlacementRecords(session.get_providers(), counts, logged, _claims(session), *left, saved)
+    return PlacementRecords(
+        session.get_providers(),
+        logged.counts,
+        logged.nodes,
+        _claims(session),
+        logged.without_kernel,
+        logged.faster_on_cpu,
+        saved,
+    )
 
 
 def _options(level: Level) -> OrtSessionOptions:

@@ -16,20 +16,21 @@ from ortintrospect._runtime import (
     register_plugin,
     set_options,
 )
-from ortintrospect._semantics import PLUGIN_ENTRY
+from ortintrospect._semantics import BAD_ALLOC, PLUGIN_ENTRY, FailureKind, failure_kind
 from ortintrospect._util import Source, decode, file_calls
 from ortintrospect._worker.library.registration import import_modules
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import InputError, Stage
 
-OUT_OF_MEMORY = "std::bad_alloc"  # as ORT says it
-
 _FATAL_ONLY = 4
-_THREW_WHILE_REGISTERING = "Failed to register EP library under"
 
 
 class RefusalError(Exception):
     """ORT's own message."""
+
+    @property
+    def kind(self) -> FailureKind:
+        return failure_kind(str(self))
 
 
 class _Path:
@@ -51,9 +52,9 @@ def refusals() -> Iterator[None]:
     except UnicodeDecodeError as error:  # ORT's message quotes text that is not UTF-8.
         raise RefusalError(decode(error.object)) from None
     except MemoryError:
-        raise RefusalError(OUT_OF_MEMORY) from None
+        raise RefusalError(BAD_ALLOC) from None
     except Exception as error:  # ORT's exceptions have no common root.
-        if "pthread_create failed" in str(error):
+        if failure_kind(str(error)) is FailureKind.THREAD_NOT_STARTED:
             raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
         raise RefusalError(str(error) or type(error).__name__) from None
 
@@ -105,7 +106,7 @@ def load_plugin(source: Source) -> list[Device]:
             found = register_plugin(source)
             return [Device(each.ep_name, each.device.type.name, each.device.vendor) for each in found]
     except RefusalError as error:
-        if _THREW_WHILE_REGISTERING in str(error) and not file_calls.is_in_code_page(source.path):
+        if error.kind is FailureKind.PLUGIN_NOT_REGISTERED and not file_calls.is_in_code_page(source.path):
             raise InputError(
                 f"ONNX Runtime {import_runtime().__version__} cannot register a plugin from {source.path}:"
                 " that path has characters outside the system's code page.",
