@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 from ortintrospect._binary import DamagedError, Image, UnreadableError, explain_exports
 from ortintrospect._features.verify.binaries import Binaries, base_name
-from ortintrospect._features.verify.library_checks import is_runtime_library, links_runtime
 from ortintrospect._features.verify.reports import join
-from ortintrospect._lint import loading_rules, verify_rules as rules
+from ortintrospect._lint import is_runtime_library, links_runtime, loading_rules, verify_rules as rules
 from ortintrospect._semantics import PLUGIN_ENTRY, PLUGIN_EXIT, entry_names
 from ortintrospect.findings import Finding, Report
 

@@ -6,50 +6,11 @@ from ortintrospect._lint import loading_rules, verify_rules as rules
 from ortintrospect._model import CustomNode, serialize
 from ortintrospect._process import Device, ListDevices, LoadModel, Session, UnregisterPlugins
 from ortintrospect._runtime import OrtClient, OrtFailure
-from ortintrospect._semantics import PLUGIN_EXIT
 from ortintrospect._util import Named, last_words
 from ortintrospect.findings import Finding, Report
-from ortintrospect.library import Factory, Library
+from ortintrospect.library import Library
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType
-
-# When ORT calls each of the other callbacks. The rest are called while the plugin is registered.
-_LATER = {
-    "CreateEp": "making a session with it",
-    "ReleaseEp": "releasing a session that has it",
-    "GetVendorId": "choosing providers by a policy",
-}
-_FIRST_WITH_VERSION = 23
-
-
-def check(library: Library) -> Iterator[Finding]:
-    """These need no ONNX Runtime."""
-    rule = loading_rules.INCOMPLETE_PLUGIN
-    if any(PLUGIN_EXIT in factory.missing for factory in library.factories):
-        yield rule.finding(
-            f"It does not export {PLUGIN_EXIT}, so registering it fails.",
-            remedy=f'Define {PLUGIN_EXIT} as `extern "C"`, with default visibility.',
-        )
-    for index, factory in enumerate(library.factories):
-        name = f"the factory of {factory.name}" if factory.name else f"factory {index}"
-        for callback in factory.missing:
-            if callback != PLUGIN_EXIT:
-                doing = _LATER.get(callback, "registering it")
-                yield rule.finding(
-                    f"{callback} is null in {name}, so {doing} crashes.", remedy="Set the callback."
-                )
-        for callback in _null_texts(factory):
-            yield rule.finding(
-                f"{callback} returns null in {name}, so none of its devices can be registered.",
-                remedy="Return a string that lives as long as the factory.",
-            )
-
-
-def _null_texts(factory: Factory) -> list[str]:
-    texts = {"GetName": factory.name, "GetVendor": factory.vendor}
-    if factory.api_version >= _FIRST_WITH_VERSION:
-        texts["GetVersion"] = factory.version
-    return [callback for callback, text in texts.items() if text is None and callback not in factory.missing]
 
 
 def confirm(ort: OrtClient, plugin: Library, known: Sequence[Finding]) -> Report:

@@ -7,16 +7,22 @@ from ortintrospect._features.diff import compare
 from ortintrospect._features.verify import (
     docs_checks,
     doubts,
-    library_checks,
     load_failures,
-    op_checks,
     plugin_checks,
     release_checks,
     shape_checks,
 )
 from ortintrospect._features.verify.confirmation import Confirmation
 from ortintrospect._features.verify.reports import about, join
-from ortintrospect._lint import broken_runtime, loading_rules, overlapping_runtimes, verify_rules as rules
+from ortintrospect._lint import (
+    broken_runtime,
+    check_clashes,
+    check_library,
+    check_op,
+    loading_rules,
+    overlapping_runtimes,
+    verify_rules as rules,
+)
 from ortintrospect._output import describe_blocked
 from ortintrospect._runtime import OrtClient, installed_runtime, obstacle, plugins
 from ortintrospect._scan import ScanOptions, describe_skipped, resolve, scan_each
@@ -66,7 +72,7 @@ def verify_targets(
             parts.append(
                 Report(skipped_checks=(f"loading in ONNX Runtime, and clashes with its ops: {ort.absence}",))
             )
-    parts.append(Report(tuple(library_checks.clashes(libraries))))
+    parts.append(Report(tuple(check_clashes(libraries))))
     parts.append(Report(skipped_checks=tuple(describe_skipped(libraries.skipped))))
     if docs and libraries.failures:
         parts.append(Report(skipped_checks=(f"{docs.path}: a library could not be scanned",)))
@@ -86,7 +92,7 @@ def _scanned(library: Library, together: Sequence[Library], ort: OrtClient, runt
     newest = max(releases.NEWEST, release or 0, wanted or 0)
     shapes = shape_checks.check(library, ort.timeout, release_checks.oldest_of(runtime, installed))
     findings = [
-        *library_checks.check(library),
+        *check_library(library),
         *_check_ops(library, together, ort, newest),
         *shapes.findings,
         *release_checks.check(library, runtime, installed, newest),
@@ -165,7 +171,7 @@ def _check_ops(
     of_plugins = [*plugins.provider_names(together), *plugins.registered_in_caller()]
     providers = sorted({*KNOWN_PROVIDERS, *of_plugins, *(installed.provider_names if installed else ())})
     for op in library.ops:
-        yield from op_checks.check(op, providers, newest)
+        yield from check_op(op, providers, newest)
         if installed and (op.domain, op.name) in installed.op_names:
             yield rules.SHADOWS_BUILTIN.finding(
                 f"ONNX Runtime {installed.version} has this op built in. The library silently replaces it,"
