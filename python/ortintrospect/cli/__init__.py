@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from ortintrospect import __version__
+from ortintrospect._output import print_error
 from ortintrospect._util import guard
 from ortintrospect.cli import options, streams
 from ortintrospect.errors import Error, explain_os_error
@@ -27,21 +28,18 @@ class _Commands(click.Group):
         return command
 
     def main(self, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            streams.set_up()
-            with guard.protecting_inputs():
-                guard.protect((1, 2), is_input=False)
+        with streams.checked_streams(), guard.protecting_inputs():
+            guard.protect((1, 2), is_input=False)
+            try:
                 try:
                     return super().main(*arguments, **keywords)
                 finally:
                     sys.stdout.flush()
-        except streams.ReaderGoneError:
-            sys.exit(141)
-        except (Error, OSError) as error:
-            from ortintrospect._output import print_error
-
-            print_error(error if isinstance(error, Error) else explain_os_error(error))
-            sys.exit(2)
+            except streams.ReaderGoneError:
+                sys.exit(141)
+            except (Error, OSError) as error:
+                print_error(error if isinstance(error, Error) else explain_os_error(error))
+                sys.exit(2)
 
     def invoke(self, ctx: click.Context) -> object:
         try:

@@ -4,7 +4,8 @@ import io
 import os
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import TYPE_CHECKING
 
 from ortintrospect.errors import Error
@@ -44,15 +45,19 @@ class _Stderr(io.FileIO):
         return len(memoryview(data))
 
 
-def set_up() -> None:
+@contextmanager
+def checked_streams() -> Iterator[None]:
+    """Replace stdout and stderr, inside the block, with streams that handle a failed write."""
     # A closed stream gets a descriptor that refuses writes, so that no file of ours can take its number.
     while (descriptor := os.open(os.devnull, os.O_RDONLY)) <= 2:
         pass
     os.close(descriptor)
-    if _is_plain(sys.stdout, sys.__stdout__):
-        sys.stdout = _as_text(_Stdout(1, "w", closefd=False), sys.stdout)
-    if _is_plain(sys.stderr, sys.__stderr__):
-        sys.stderr = _as_text(_Stderr(2, "w", closefd=False), sys.stderr)
+    with ExitStack() as stack:
+        if _is_plain(sys.stdout, sys.__stdout__):
+            stack.enter_context(redirect_stdout(_as_text(_Stdout(1, "w", closefd=False), sys.stdout)))
+        if _is_plain(sys.stderr, sys.__stderr__):
+            stack.enter_context(redirect_stderr(_as_text(_Stderr(2, "w", closefd=False), sys.stderr)))
+        yield
 
 
 def _is_plain(stream: object, original: object) -> bool:
