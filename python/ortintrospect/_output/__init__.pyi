@@ -12,6 +12,7 @@ from .console import (
 from .description import (
     Entry as Entry,
     attribute_doc as attribute_doc,
+    blocked_checks as blocked_checks,
     clean as clean,
     describe as describe,
     describe_blocked as describe_blocked,

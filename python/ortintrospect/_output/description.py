@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ortintrospect._util import Blocked, element_name, one_line, some
+from ortintrospect.findings import Check, SkippedCheck
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Parameter, WorkingCall
 from ortintrospect.values import show_value
 
@@ -97,11 +98,22 @@ def as_published(op: Op, description: Description) -> Description:
 
 def describe_blocked(ops: Iterable[Op]) -> Iterator[str]:
     """Give a `not checked` line for each call that confinement refused while these ops were probed."""
-    names: dict[Blocked, dict[str, None]] = {}
+    return map(str, blocked_checks(ops))
+
+
+def blocked_checks(ops: Iterable[Op]) -> Iterator[SkippedCheck]:
+    """Give a skipped check for each call that confinement refused while these ops were probed."""
+    affected: dict[Blocked, list[Op]] = {}
     for op in ops:
         if op.blocked:
-            names.setdefault(op.blocked, {})[op.name] = None
-    return (f"some attributes of {some(each)}: it {blocked.describe()}" for blocked, each in names.items())
+            affected.setdefault(op.blocked, []).append(op)
+    for blocked, group in affected.items():
+        yield SkippedCheck(
+            Check.ATTRIBUTES,
+            f"it {blocked.describe()}",
+            what=f"some attributes of {some(dict.fromkeys(op.name for op in group))}",
+            ops=tuple(dict.fromkeys(op.qualified_name for op in group)),
+        )
 
 
 def first_sentence(doc: str) -> str:

@@ -150,3 +150,6 @@ def _changes(old: Library, new: Library, attributes: Mapping[str, AttributeChang
             yield rules.PROVIDER_REMOVED.finding(
                 f"The plugin execution provider {factory.name} is gone, so no session can choose it."
             )
+
+
+compare_contract = compare

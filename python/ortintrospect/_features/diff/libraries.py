@@ -61,3 +61,6 @@ def _describe(target: Targets, libraries: Sequence[Library], by_package: bool) -
         name = given or some(dict.fromkeys(library.path or library.name for library in libraries))
     ops = count(sum(len(library.ops) for library in libraries), "op")
     return f"{name} ({ops})" if len(libraries) == 1 else f"{name} ({ops} in {len(libraries)} libraries)"
+
+
+diff_libraries = compare
