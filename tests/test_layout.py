@@ -1,8 +1,10 @@
 """What import-linter cannot see: who uses the compiled module, and who calls the system. And users' types."""
 
+import ast
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,16 @@ def files_with(pattern):
     found = sorted(name for name, text in sources.items() if re.search(pattern, text, re.M))
     assert found
     return found
+
+
+def test_class_names_are_unique():
+    homes = defaultdict(list)
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name].append(path.relative_to(PACKAGE).as_posix())
+    assert "Library" in homes
+    assert {name: files for name, files in homes.items() if len(files) > 1} == {}
 
 
 def test_only_the_worker_imports_the_shim():
