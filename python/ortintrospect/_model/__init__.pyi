@@ -3,6 +3,7 @@ from .annotations import (
     AnnotationWriter as AnnotationWriter,
     Declarations as Declarations,
     NodeEntry as NodeEntry,
+    write_annotations as write_annotations,
 )
 from .builder import (
     IR_VERSION as IR_VERSION,
@@ -41,6 +42,7 @@ from .metadata import (
     write_metadata as write_metadata,
 )
 from .model import Model as Model, model_stamp as model_stamp
+from .onnx_reader import read_attribute as read_attribute
 from .onnx_tensors import (
     SMALL as SMALL,
     is_possible as is_possible,

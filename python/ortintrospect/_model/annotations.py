@@ -12,7 +12,7 @@ from ortintrospect._model.graph import Graph, Node, NodeAttribute, Shape, ValueI
 from ortintrospect._model.model import Model
 from ortintrospect._model.onnx_values import encoded_entry, entry
 from ortintrospect._model.protobuf import VARINT, Span, tag
-from ortintrospect._model.rewriting import Draft, Field, Pieces
+from ortintrospect._model.rewriting import Draft, Field, Pieces, write_draft
 from ortintrospect._model.window import Window
 from ortintrospect._util import elements, encode
 from ortintrospect.values import TensorType
@@ -46,6 +46,16 @@ class NodeEntry(NamedTuple):
     key: str
     value: str
     replaces: bool  # an entry with that key which the node has
+
+
+def write_annotations(
+    model: Model,
+    declarations: Mapping[int, Declarations],
+    entry_of: Callable[[Node], NodeEntry | None],
+    output: str,
+) -> None:
+    """Write a copy of the model with new declarations, which are by the `id` of its graphs."""
+    write_draft(model, AnnotationWriter(model, declarations, entry_of).pieces, output)
 
 
 class AnnotationWriter:

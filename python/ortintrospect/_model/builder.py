@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ortintrospect._model import protobuf
+from ortintrospect._model.graph import Imports, Node
 from ortintrospect._model.protobuf import FIXED32, VARINT, field_header, tag, varint
 from ortintrospect._util import elements, encode
 from ortintrospect.schema import Op
@@ -52,11 +53,21 @@ def serialize(*nodes: CustomNode, opset: int | None = None) -> bytes:
     return _field(1, IR_VERSION) + _field(7, graph + _field(2, "nodes")) + imports
 
 
-def unrelated_model() -> bytes:
-    """A model with no node, and so with no op that a library could have replaced."""
+def unrelated_model(
+    *, ir_version: int = IR_VERSION, imports: Imports = (), node: Node | None = None
+) -> bytes:
+    """Build a model that passes its input `x` through, and so needs no op that a library could replace.
+
+    The keywords make a trial of what ORT accepts. `imports` follow that of the standard opset, and `node`
+    is added without its attributes.
+    """
     value = value_info("x", TensorType("tensor(float)", (1,)))
     graph = _field(2, "unrelated") + _field(11, value) + _field(12, value)
-    return _field(1, IR_VERSION) + _field(7, graph) + _field(8, _field(2, ONNX_OPSET))
+    if node:
+        own = _repeat(1, node.inputs) + _repeat(2, node.outputs) + _field(4, node.op_type)
+        graph += _field(1, own + _field(7, node.domain))
+    opsets = (_field(1, domain) + _field(2, version) for domain, version in (("", ONNX_OPSET), *imports))
+    return _field(1, ir_version) + _field(7, graph) + _repeat(8, opsets)
 
 
 def constant_model(tensor: Tensor) -> bytes:

@@ -44,6 +44,11 @@ def read(window: Window) -> Model:
     return _Reader(window).model()
 
 
+def read_attribute(serialized: bytes) -> NodeAttribute:
+    """Read an AttributeProto, such as the default in one of ORT's schemas."""
+    return _Reader(Window(serialized, "an attribute")).attribute(0, len(serialized), 0)
+
+
 class _Reader:
     def __init__(self, window: Window) -> None:
         self.window = window
