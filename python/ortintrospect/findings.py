@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ortintrospect._util import count, printable, shortened, some, spelt
 
@@ -15,8 +15,17 @@ _SMALLEST_GROUP = 3
 _MOST_NAMES = 12
 
 
+class ReportLine(NamedTuple):
+    """One line of a report's text."""
+
+    text: str
+    is_code: bool = False  # It is part of a script, so it must not be wrapped.
+
+
 @dataclass(frozen=True, repr=False)
 class Finding:
+    """One problem that a rule found."""
+
     rule: str
     severity: Severity
     message: str  # what was seen, and what will happen
@@ -26,16 +35,19 @@ class Finding:
     nodes: tuple[str, ...] = ()  # of a model, where one problem repeats
     reproduction: str | None = None  # a Python script that shows a kernel's fault with plain ONNX Runtime
 
-    def __str__(self) -> str:
+    def lines(self) -> Iterator[ReportLine]:
+        """Give the finding as it is printed: the message, the fix and the script."""
         place = "".join(f"{part}: " for part in (self.subject, self.op) if part)
-        first = printable(f"{self.severity}[{self.rule}] {place}{self.message}")
-        lines = [first, *([f"  fix: {printable(self.remedy)}"] if self.remedy else [])]
+        yield ReportLine(printable(f"{self.severity}[{self.rule}] {place}{self.message}"))
+        if self.remedy:
+            yield ReportLine(f"  fix: {printable(self.remedy)}")
         if self.reproduction:
-            lines += [
-                "  to reproduce:",
-                *(f"    {printable(line)}" for line in self.reproduction.split("\n")),
-            ]
-        return "\n".join(lines)
+            yield ReportLine("  to reproduce:", is_code=True)
+            for line in self.reproduction.split("\n"):
+                yield ReportLine(f"    {printable(line)}", is_code=True)
+
+    def __str__(self) -> str:
+        return "\n".join(line.text for line in self.lines())
 
     def __repr__(self) -> str:
         return f"<Finding {shortened(str(self).splitlines()[0])}>"
@@ -46,7 +58,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Rule:
-    """The one record from which findings, `ortintrospect rules` and docs/rules.md are made."""
+    """One kind of problem. Findings, `ortintrospect rules` and docs/rules.md are all made from this."""
 
     id: str
     severity: Severity
@@ -63,7 +75,7 @@ class Rule:
         nodes: tuple[str, ...] = (),
         remedy: str | None = None,
     ) -> Finding:
-        """`remedy` replaces the rule's general one."""
+        """Make a finding of this rule. `remedy` replaces the rule's general one."""
         return Finding(self.id, self.severity, message, remedy or self.remedy, op, subject, nodes)
 
 
@@ -106,6 +118,8 @@ class SkippedCheck:
 
 @dataclass(frozen=True, repr=False)
 class Report:
+    """What a command found, what it checked, and what it could not check. It is true if it is `ok`."""
+
     findings: tuple[Finding, ...] = ()
     checked: tuple[str, ...] = ()  # sentences on what was looked at
     skipped_checks: tuple[SkippedCheck | str, ...] = ()
@@ -120,12 +134,16 @@ class Report:
         return tuple(map(str, self.skipped_checks))
 
     @property
+    def failing(self) -> tuple[Finding, ...]:
+        """The findings that make the report fail."""
+        severities = ("error", "warning") if self.strict else ("error",)
+        return tuple(finding for finding in self.findings if finding.severity in severities)
+
+    @property
     def ok(self) -> bool:
-        failing = ("error", "warning") if self.strict else ("error",)
-        return not any(finding.severity in failing for finding in self.findings)
+        return not self.failing
 
     def __bool__(self) -> bool:
-        """So that `assert verify(...)` means what it says."""
         return self.ok
 
     @property
@@ -134,27 +152,33 @@ class Report:
         waived = [f"{len(self.waived)} waived"] if self.waived else []
         return f"{'ok' if self.ok else 'failed'}: {', '.join(counts + waived)}"
 
-    def text(self, *, verbose: bool = False) -> str:
-        """Unless `verbose`, many faults of kernels are grouped by rule, and come without their scripts."""
-        findings = sorted(self.findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    def lines(self, *, verbose: bool = False) -> Iterator[ReportLine]:
+        """Give the report as it is printed.
+
+        Unless `verbose`, many faults of kernels are grouped by rule, and come without their scripts.
+        """
+        findings = _worst_first(self.findings)
         is_long = not verbose and sum(bool(finding.reproduction) for finding in findings) > _MOST_SCRIPTS
-        return "\n".join(
-            [
-                *(_grouped(findings) if is_long else map(str, findings)),
-                *(f"checked: {printable(line)}" for line in self.checked),
-                *(f"not checked: {printable(line)}" for line in self.not_checked),
-                *(["--verbose shows each finding, with a script that reproduces it."] if is_long else []),
-                self.summary,
-            ]
-        )
+        if is_long:
+            yield from _grouped(findings)
+        else:
+            yield from (line for finding in findings for line in finding.lines())
+        yield from (ReportLine(f"checked: {printable(line)}") for line in self.checked)
+        yield from (ReportLine(f"not checked: {printable(line)}") for line in self.not_checked)
+        if is_long:
+            yield ReportLine("--verbose shows each finding, with a script that reproduces it.")
+        yield ReportLine(self.summary)
+
+    def text(self, *, verbose: bool = False) -> str:
+        """Give `lines` as one string."""
+        return "\n".join(line.text for line in self.lines(verbose=verbose))
 
     def __str__(self) -> str:
         return self.text()
 
     def __repr__(self) -> str:
-        """It names the rules, because it is what pytest shows of a failed `assert report.ok`."""
-        worst_first = sorted(self.findings, key=lambda finding: SEVERITIES.index(finding.severity))
-        rules = some(dict.fromkeys(finding.rule for finding in worst_first), 3)
+        """Give the summary and the worst rules. pytest shows this for a failed `assert report.ok`."""
+        rules = some(dict.fromkeys(finding.rule for finding in _worst_first(self.findings)), 3)
         return f"<Report {self.summary}{f' ({rules})' if rules else ''}>"
 
     def _repr_html_(self) -> str:
@@ -163,7 +187,7 @@ class Report:
         return report_table(self)
 
     def to_json(self) -> dict[str, object]:
-        """What the command prints with `--json`."""
+        """Give what the command prints with `--json`."""
         return {
             "ok": self.ok,
             "findings": [finding.to_json() for finding in self.findings],
@@ -173,17 +197,22 @@ class Report:
         }
 
 
-def _grouped(findings: Sequence[Finding]) -> Iterator[str]:
+def _worst_first(findings: Sequence[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+
+
+def _grouped(findings: Sequence[Finding]) -> Iterator[ReportLine]:
+    """Print the findings without scripts, and those that many ops share as one entry with an example."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         kind = finding.severity, finding.rule, finding.subject, finding.remedy
         groups.setdefault(kind if finding.op else finding, []).append(replace(finding, reproduction=None))
     for group in groups.values():
         if len(group) < _SMALLEST_GROUP:
-            yield from map(str, group)
+            yield from (line for finding in group for line in finding.lines())
             continue
         names = dict.fromkeys((finding.op or "").rpartition("::")[2] for finding in group)
         message = f"{count(len({finding.op for finding in group}), 'op')}: {some(names, _MOST_NAMES)}"
-        heading, *fix = str(replace(group[0], op=None, message=message)).split("\n")
+        heading, *fix = replace(group[0], op=None, message=message).lines()
         sample = min(group, key=lambda finding: len(finding.message))
-        yield from (heading, printable(f"  such as {sample.op}: {sample.message}"), *fix)
+        yield from (heading, ReportLine(printable(f"  such as {sample.op}: {sample.message}")), *fix)

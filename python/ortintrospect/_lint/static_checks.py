@@ -1,4 +1,4 @@
-"""The rules of `verify` that a scan's result decides alone, without ONNX Runtime. `check` applies them too."""
+"""The checks that need only a scan's result, and no ONNX Runtime. `verify` and `check` share them."""
 
 import re
 from collections import Counter
