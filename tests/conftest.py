@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 from hypothesis import settings
 
@@ -8,6 +9,14 @@ os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Make the folder of `support.scans`. xdist's workers start later, and inherit the variable."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="shared-scans-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["PYTEST_SHARED_SCANS"] = folder.name
 
 
 def pytest_collection_modifyitems(items):

@@ -1,12 +1,11 @@
 """The libraries whose kernels compute, and small models that use them."""
 
 import dataclasses
-import functools
 
 import onnx
 import onnx.parser
 
-import ortintrospect
+from support import scans
 from support.building import build
 
 # Each faulty op of run.cc, with the rule that it trips.
@@ -29,9 +28,8 @@ def path(source="run.cc", *flags):
     return build(source, flags=["-g", "-pthread", *flags])
 
 
-@functools.cache
 def scanned(source="run.cc", *flags):
-    return ortintrospect.scan(path(source, *flags))
+    return scans.scan(path(source, *flags))
 
 
 def only(library, *names):
