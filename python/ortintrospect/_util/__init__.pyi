@@ -37,7 +37,12 @@ from .files import (
     remove_quietly as remove_quietly,
 )
 from .frozen import FrozenMap as FrozenMap, Named as Named
-from .guard import StrPath as StrPath, protect as protect, protecting_inputs as protecting_inputs
+from .guard import (
+    StrPath as StrPath,
+    protect as protect,
+    protected_as_input as protected_as_input,
+    protecting_inputs as protecting_inputs,
+)
 from .privacy import HIDDEN as HIDDEN, hide as hide, without_folders as without_folders
 from .signatures import (
     ELF_MAGIC as ELF_MAGIC,

@@ -48,6 +48,12 @@ def protect(files: Iterable[StrPath | int], *, is_input: bool = True) -> None:
             known[status.st_dev, status.st_ino] = is_input
 
 
+def protected_as_input(path: StrPath) -> bool | None:
+    """True if the file is an input of the block, False if it is an output, and otherwise None."""
+    status = os.stat(path)
+    return (_files.get() or {}).get((status.st_dev, status.st_ino))
+
+
 def protect_modules(modules: Iterable[str]) -> None:
     """Add the source files of the modules that a worker is to import, and of their packages."""
     for module, folder in itertools.product(modules, (*sys.path, ".")):

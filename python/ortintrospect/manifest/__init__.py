@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ortintrospect import limits
-from ortintrospect._util import StrPath, read_text, replacing
+from ortintrospect._util import StrPath, read_text
+from ortintrospect._writing import replacing
 from ortintrospect.errors import InputError, LimitError, ManifestError
 from ortintrospect.library import Library
 from ortintrospect.manifest.writing import render, to_json
