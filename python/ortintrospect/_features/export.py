@@ -59,9 +59,9 @@ def choose_format(given: str | None, output: StrPath | None, builtins: bool) -> 
 def render(known: Catalog, format: str, title: str | None, unread: Sequence[str] = ()) -> str:
     """`unread` names the libraries that could not be scanned."""
     if format == "python":
-        from ortintrospect._features.calling import wrappers
+        from ortintrospect._output import render_wrappers  # It imports numpy.
 
-        return wrappers.render(known.libraries, title)
+        return render_wrappers(known.libraries, title)
     page = reference_page(known.with_docs(), title, unread)
     return render_html(page) if format == "html" else render_markdown(page)
 

@@ -27,5 +27,13 @@ from .notebook import (
     report_table as report_table,
     table as table,
 )
+from .python_signature import (
+    PythonSignature as PythonSignature,
+    are_one_op as are_one_op,
+    docstring_of as docstring_of,
+    function_names as function_names,
+    signature_of as signature_of,
+)
+from .python_source import render_wrappers as render_wrappers, usage_snippet as usage_snippet
 from .reference import reference_page as reference_page
 from .terminal import print_op as print_op, print_ops as print_ops

@@ -115,7 +115,7 @@ def _only(libraries: Sequence[Library], names: Sequence[str]) -> list[Library]:
 
 
 def _print_in_full(libraries: Sequence[Library], was_run: bool) -> None:
-    from ortintrospect._features.calling import usage_snippet
+    from ortintrospect._output import usage_snippet
 
     for library, op in apart((each, op) for each in libraries for op in each.ops):
         print_op(op)

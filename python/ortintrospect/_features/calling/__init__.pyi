@@ -1,5 +1,3 @@
-from . import wrappers as wrappers
 from .functions import OpFunction as OpFunction
 from .namespace import Ops as Ops, load_ops as load_ops
 from .sessions import InWorker as InWorker
-from .snippet import usage_snippet as usage_snippet

@@ -12,8 +12,8 @@ import numpy as np
 
 from ortintrospect._features.calling.model_nodes import Preset, preset_from
 from ortintrospect._features.calling.sessions import Sessions
-from ortintrospect._features.calling.signature import Signature, docstring, signature_of
 from ortintrospect._model import CustomNode
+from ortintrospect._output import PythonSignature, docstring_of, signature_of
 from ortintrospect._process import Array
 from ortintrospect._runtime import DTYPES, describe_node, to_arrays
 from ortintrospect._semantics import (
@@ -56,7 +56,7 @@ class OpFunction:
         self._places = {each.name: i for i, each in enumerate(self._signature.inputs) if not each.is_variadic}
         self._plans: dict[object, _Plan] = {}
         self.__name__ = self.__qualname__ = name
-        self.__doc__ = docstring(op, self._signature)
+        self.__doc__ = docstring_of(op, self._signature)
         self.__signature__ = _inspectable(self._signature, self._preset.attributes)
 
     def __call__(self, /, *inputs: Any, **keywords: Any) -> Any:
@@ -179,7 +179,7 @@ class _Shown(str):
     __repr__ = str.__str__
 
 
-def _inspectable(signature: Signature, preset: Mapping[str, Value]) -> inspect.Signature:
+def _inspectable(signature: PythonSignature, preset: Mapping[str, Value]) -> inspect.Signature:
     Parameter = inspect.Parameter
     parameters = []
     for each in signature.inputs:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from ortintrospect._features.calling.functions import OpFunction
 from ortintrospect._features.calling.model_nodes import is_node
-from ortintrospect._features.calling.names import are_one_op, function_names
 from ortintrospect._features.calling.sessions import InCaller, InWorker, Sessions
+from ortintrospect._output import are_one_op, function_names
 from ortintrospect._runtime import OrtClient, installed_runtime, require_loadable
 from ortintrospect._scan import ScanOptions, resolve
 from ortintrospect._util import count, did_you_mean, near, printable, some
