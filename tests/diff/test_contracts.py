@@ -9,7 +9,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import Op, Parameter
-from ortintrospect._features.diff import op_changes
+from ortintrospect._features.diff.signature_changes import compare_signatures
 from ortintrospect._lint import diff_rules as contract_rules
 from ortintrospect._util import Named
 from ortintrospect.library import Factory
@@ -159,9 +159,9 @@ def test_every_change_of_arity():
     heads = [head for size in range(3) for head in itertools.product(["single", "optional"], repeat=size)]
     signatures = [head + tail for head in heads for tail in [(), (0,), (1,), (2,)]]
     for old, new in itertools.product(signatures, repeat=2):
-        findings = op_changes.compare(with_inputs(old), with_inputs(new))
+        changes = compare_signatures(with_inputs(old), with_inputs(new))
         breaks = bool(accepted(old) - accepted(new))
-        assert any(finding.severity == "error" for finding in findings) == breaks, (old, new)
+        assert any(change.severity == "error" for change in changes) == breaks, (old, new)
 
 
 def rules_of(old, new):

@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 
 import ortintrospect
-from ortintrospect._features.diff.replayer import Replayer
+from ortintrospect._features.diff.replay import Replayer
 from ortintrospect._process import FoundAttribute, OpCallback, SearchResult
 from ortintrospect._scan.readings import readings_of
 from ortintrospect._util import FrozenMap, Named
@@ -215,7 +215,11 @@ def test_a_timeout_proves_nothing(library, monkeypatch):
 def test_a_library_that_no_longer_loads(library, tmp_path):
     new = edited(library, "Branches", "t")
     new = replace(new, source=new.source._replace(path=str(tmp_path / "gone.so")))
-    assert is_open(ortintrospect.diff(only(library, "Branches"), new), "the contract's values on the library")
+    old = only(library, "Branches")
+    assert is_open(ortintrospect.diff(stored(old), new), "the contract's values on the library")
+    report = ortintrospect.diff(old, new)
+    assert is_open(report, "the old values on the library") and "contract" not in json.dumps(report.to_json())
+    assert {skipped.subject for skipped in report.skipped_checks} == {new.name}
 
 
 def test_equal_scans_start_no_worker(library, changed, monkeypatch):

@@ -1,103 +1,117 @@
 """The rules of `diff` and `verify --against`. An error is a change that can break an existing model."""
 
-from ortintrospect.findings import Rule
+from dataclasses import dataclass, field
+
+from ortintrospect.findings import Rule, Severity
 
 ACCEPT = "If the break is intended, rewrite the contract."
 RECORD = "Rewrite the contract to keep it from now on."
 
-RULES = (
-    LIBRARY_REMOVED := Rule(
+
+@dataclass(frozen=True)
+class BreakingRule(Rule):
+    """A rule for a change that can break a model. Its remedy is `fix`, followed by `ACCEPT`."""
+
+    fix: str = field(kw_only=True)  # how the library's author avoids the break
+
+
+def _breaking(id: str, severity: Severity, why: str, fix: str) -> BreakingRule:
+    return BreakingRule(id, severity, why, f"{fix} {ACCEPT}", fix=fix)
+
+
+RULES: tuple[Rule, ...] = (
+    LIBRARY_REMOVED := _breaking(
         "library-removed",
         "error",
         "A library of the contract has no counterpart, so models that use its ops no longer load.",
-        f"Give every library of the contract. {ACCEPT}",
+        "Give every library of the contract.",
     ),
-    DOMAIN_REMOVED := Rule(
+    DOMAIN_REMOVED := _breaking(
         "domain-removed",
         "error",
         "A domain is gone, so models that use its ops no longer load.",
-        f"Register the ops under the old domain too. {ACCEPT}",
+        "Register the ops under the old domain too.",
     ),
-    OP_REMOVED := Rule(
+    OP_REMOVED := _breaking(
         "op-removed",
         "error",
         "An op is gone, so models that use it no longer load.",
-        f"Keep the op under its old name. {ACCEPT}",
+        "Keep the op under its old name.",
     ),
-    PROVIDER_REMOVED := Rule(
+    PROVIDER_REMOVED := _breaking(
         "provider-removed",
         "error",
         "An op has lost all its kernels for a provider, so a session with only that provider fails to load.",
-        f"Keep the provider's kernels. {ACCEPT}",
+        "Keep the provider's kernels.",
     ),
-    TYPE_REMOVED := Rule(
+    TYPE_REMOVED := _breaking(
         "type-removed",
         "error",
         "No kernel has a combination of types that one had, so nodes with those types no longer load.",
-        f"Keep the old kernel beside the new one. {ACCEPT}",
+        "Keep the old kernel beside the new one.",
     ),
-    OPSET_REMOVED := Rule(
+    OPSET_REMOVED := _breaking(
         "opset-removed",
         "error",
         "An opset is no longer served. Below the op's first opset a model fails to load; above its last, it"
         " runs a kernel that was not made for it.",
-        f"Keep the old range of opsets. {ACCEPT}",
+        "Keep the old range of opsets.",
     ),
-    PARAMETER_REQUIRED := Rule(
+    PARAMETER_REQUIRED := _breaking(
         "parameter-required",
         "error",
         "An input or output that nodes could leave out is now required, so those nodes no longer load.",
-        f"Make it optional, and put new parameters last. {ACCEPT}",
+        "Make it optional, and put new parameters last.",
     ),
-    ARITY_NARROWED := Rule(
+    ARITY_NARROWED := _breaking(
         "arity-narrowed",
         "error",
         "An op takes fewer inputs or outputs, or its variadic terms are stricter, so some nodes no longer"
         " load.",
-        f"Keep accepting what was accepted. {ACCEPT}",
+        "Keep accepting what was accepted.",
     ),
-    ATTRIBUTE_REQUIRED := Rule(
+    ATTRIBUTE_REQUIRED := _breaking(
         "attribute-required",
         "error",
         "An attribute that nodes could leave out is now required, so those nodes no longer load.",
-        f"Give it a default that keeps the old behaviour. {ACCEPT}",
+        "Give it a default that keeps the old behaviour.",
     ),
-    ATTRIBUTE_RETYPED := Rule(
+    ATTRIBUTE_RETYPED := _breaking(
         "attribute-retyped",
         "error",
         "An attribute is read as another type. To the kernel an old node lacks it, so the node fails to load"
         " or silently gets the default.",
-        f"Read the old type too, or use a new name. {ACCEPT}",
+        "Read the old type too, or use a new name.",
     ),
-    ATTRIBUTE_REMOVED := Rule(
+    ATTRIBUTE_REMOVED := _breaking(
         "attribute-removed",
         "error",
         "An attribute is no longer read, so a node's value for it is silently ignored.",
-        f"Keep reading it. {ACCEPT}",
+        "Keep reading it.",
     ),
-    VALUE_REFUSED := Rule(
+    VALUE_REFUSED := _breaking(
         "attribute-value-refused",
         "error",
         "A string that an attribute took is now refused as an unknown word is, so nodes with it fail.",
-        f"Keep accepting it. {ACCEPT}",
+        "Keep accepting it.",
     ),
-    DEFAULT_CHANGED := Rule(
+    DEFAULT_CHANGED := _breaking(
         "default-changed",
         "error",
         "An attribute's default has changed, so nodes that leave it out may silently compute something else.",
-        f"Keep the old default. {ACCEPT}",
+        "Keep the old default.",
     ),
-    RUNTIME_RAISED := Rule(
+    RUNTIME_RAISED := _breaking(
         "minimum-runtime-raised",
         "error",
         "The library needs a newer ONNX Runtime than before, so it stops working with the releases between.",
-        f"Build with the older headers. {ACCEPT}",
+        "Build with the older headers.",
     ),
-    SHAPE_FUNCTION_REMOVED := Rule(
+    SHAPE_FUNCTION_REMOVED := _breaking(
         "shape-function-removed",
         "warning",
         "An op has lost its shape function, so the shapes of its outputs are no longer inferred.",
-        f"Keep the function. {ACCEPT}",
+        "Keep the function.",
     ),
     OP_ADDED := Rule("op-added", "note", "An op is new. No existing model uses it.", RECORD),
     OP_EXTENDED := Rule(

@@ -1,5 +1,7 @@
 """`ortintrospect rules`: what each rule means."""
 
+from dataclasses import fields
+
 import click
 
 from ortintrospect._lint import GROUPS, lookup
@@ -29,9 +31,7 @@ def command(name: str | None, markdown: bool, as_json: bool) -> None:
     groups = {group: [rule for rule in rules if wanted in (None, rule)] for group, rules in GROUPS.items()}
     groups = {group: rules for group, rules in groups.items() if rules}
     if as_json:
-        print_json(
-            {"rules": [{**vars(rule), "command": group} for group in groups for rule in groups[group]]}
-        )
+        print_json({"rules": [_record(rule, group) for group in groups for rule in groups[group]]})
     elif markdown:
         print("\n\n".join([_PAGE_HEAD, *(_section(*item) for item in groups.items())]))
     elif wanted:
@@ -40,6 +40,10 @@ def command(name: str | None, markdown: bool, as_json: bool) -> None:
     else:
         rows = [(rule.id, rule.severity, group, rule.why) for group in groups for rule in groups[group]]
         print_table(("Rule", "Severity", "Command", "What happens"), rows)
+
+
+def _record(rule: Rule, group: str) -> dict[str, object]:
+    return {**{field.name: getattr(rule, field.name) for field in fields(Rule)}, "command": group}
 
 
 def _section(group: str, rules: list[Rule]) -> str:

@@ -1,4 +1,4 @@
-"""`diff`: can a model that worked with the old library break with the new one?"""
+"""`diff`: compares two libraries or two models, and says which changes can break their users."""
 
 import lazy_loader
 

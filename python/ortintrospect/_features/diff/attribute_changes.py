@@ -1,99 +1,110 @@
-"""What changed in one op's attributes. The two scans raise a suspicion, and the evidence decides."""
+"""Changes to one op's attributes.
+
+A difference between the two scans is only a suspected break, because a scan can miss things. `ScanEvidence`,
+or its subclass `Replay`, decides whether it is one. What they cannot decide is reported as not checked.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum
+from typing import NamedTuple
 
-from ortintrospect._features.diff import overloads, reach
-from ortintrospect._features.diff.evidence import Compatibility, ScanEvidence, is_needed
-from ortintrospect._features.diff.overloads import Pair
-from ortintrospect._features.diff.reach import limited
+from ortintrospect._features.diff import affected
+from ortintrospect._features.diff.affected import Change
+from ortintrospect._features.diff.evidence import Compatibility, Pair, ScanEvidence, is_needed, pair_overloads
 from ortintrospect._lint import diff_rules as rules
 from ortintrospect._util import some
-from ortintrospect.findings import Finding
 from ortintrospect.schema import Attribute, Op
 from ortintrospect.values import show_value
 
 
-class Doubt(Enum):
-    """What stays open about some attributes, as a line of the report."""
+class Question(Enum):
+    """What can stay undecided about an attribute. Each value has the words for what was skipped, and why."""
 
-    VALUE = "changes to {}: a default, or whether it is required, is unknown"
-    READ = "whether the library still reads {}: that did not show under the contract's values"
-    REQUIRED = "whether nodes now need {}: that did not show under the contract's values"
-    TYPE = "a change of the type of {}: it did not show under the contract's values"
-    DEFAULT = "a change of the default of {}: it did not show under the contract's values"
-    ACCEPTED = "whether the library still accepts {}: it was seen neither to work nor to be an unknown word"
+    VALUE = "changes to {attributes}", "a default, or whether it is required, is unknown"
+    READ = "whether the library still reads {attributes}", "that did not show under {values}"
+    REQUIRED = "whether nodes now need {attributes}", "that did not show under {values}"
+    TYPE = "a change of the type of {attributes}", "it did not show under {values}"
+    DEFAULT = "a change of the default of {attributes}", "it did not show under {values}"
+    ACCEPTED = (
+        "whether the library still accepts {attributes}",
+        "it was seen neither to work nor to be an unknown word",
+    )
+
+
+class Undecided(NamedTuple):
+    question: Question
+    op: Op
+    attribute: str  # its name, followed by `="word"` if the question is about one of its strings
 
 
 class AttributeChanges:
+    """Compares the attributes of two versions of an op. The results are `changes` and `undecided`."""
+
     def __init__(self, old: Op, new: Op, evidence: ScanEvidence) -> None:
         self._old, self._new, self._evidence = old, new, evidence
-        self._pairs = overloads.pairs(old, new) if old.attributes or new.attributes else []
-        self.doubts: list[tuple[Doubt, str]] = []  # each with its subject
-        found = [finding for before in old.attributes for finding in self._of_old(before)]
-        found += [
-            each
-            for after in new.attributes
-            if not old.attributes.get(after.name)
-            for each in self._of_new(after)
+        self._pairs = pair_overloads(old, new) if old.attributes or new.attributes else []
+        self.undecided: list[Undecided] = []
+        found = [change for before in old.attributes for change in self._of_old(before)]
+        added = [after for after in new.attributes if not old.attributes.get(after.name)]
+        found += [change for after in added for change in self._of_new(after)]
+        lookup = evidence.machine_lookup(new)
+        self.changes = [
+            replace(change, op=new.qualified_name, machine_lookup=lookup if _may_vary(change) else None)
+            for change in dict.fromkeys(found)
         ]
-        if lookup := evidence.lookup_of(new):
-            found = [_perhaps_the_machines(finding, lookup) for finding in found]
-        self.findings = [replace(finding, op=new.qualified_name) for finding in dict.fromkeys(found)]
 
-    def _of_old(self, before: Attribute) -> Iterator[Finding]:
+    def _of_old(self, before: Attribute) -> Iterator[Change]:
+        """Find the changes of an attribute that the old op has."""
         name, after = before.name, self._new.attributes.get(before.name)
         readers = [pair for pair in self._pairs if pair.old.reads(name)]
         if dropped := self._dropped_by(readers, name):
             message = (
-                f"The attribute {name} is no longer read{self._where(dropped, readers)}, so a node's value is"
+                f"The attribute {name} is no longer read{_in_kernels(dropped, readers)}, so a node's value is"
                 " silently ignored."
             )
-            yield limited(rules.ATTRIBUTE_REMOVED.finding(message), reach.with_attribute(name))
+            yield Change(rules.ATTRIBUTE_REMOVED, message, affected.with_attribute(name))
         if after is None:
             return
-        without_it = reach.without_attribute(name, after.type)
+        without_it = affected.without_attribute(name, after.type)
         if before.required is False and (needing := self._needed_by(after)):
             message = (
-                f"The attribute {name} is now required{self._where(needing, self._pairs)}, so nodes"
+                f"The attribute {name} is now required{_in_kernels(needing, self._pairs)}, so nodes"
                 " without it fail to load."
             )
-            yield limited(rules.ATTRIBUTE_REQUIRED.finding(message), without_it)
+            yield Change(rules.ATTRIBUTE_REQUIRED, message, without_it)
         if before.required and after.required is False:
-            yield limited(rules.OP_EXTENDED.finding(f"The attribute {name} is now optional."), without_it)
+            yield Change(rules.OP_EXTENDED, f"The attribute {name} is now optional.", without_it)
         if not before.required and None in (before.required, after.required):
-            self._doubt(Doubt.VALUE, name)
+            self._leave_open(Question.VALUE, name)
         readers = [pair for pair in readers if pair.new.reads(name)]
         if retyped := list(self._retyped(readers, before, after)):
             yield from retyped
         else:
-            yield from (limited(each, without_it) for each in self._defaults(readers, before, after))
+            yield from (replace(each, affects=without_it) for each in self._defaults(readers, before, after))
             yield from self._refusals(readers, name)
 
-    def _of_new(self, after: Attribute) -> Iterator[Finding]:
-        name, with_it = after.name, reach.with_attribute(after.name)
+    def _of_new(self, after: Attribute) -> Iterator[Change]:
+        """Find the changes of an attribute that only the new op has."""
+        name = after.name
+        nodes = affected.with_attribute(name) if after.required is False else None
         if not self._old.attributes_complete:
             if self._old.probed:
-                finding = rules.OP_EXTENDED.finding(
-                    f"It reads the attribute {name}, which was not seen before."
-                )
-                yield limited(finding, with_it) if after.required is False else finding
+                message = f"It reads the attribute {name}, which was not seen before."
+                yield Change(rules.OP_EXTENDED, message, nodes)
         elif needing := self._needed_by(after):
             message = (
-                f"The attribute {name} is new and required{self._where(needing, self._pairs)}, so existing"
+                f"The attribute {name} is new and required{_in_kernels(needing, self._pairs)}, so existing"
                 " nodes fail to load."
             )
-            yield limited(
-                rules.ATTRIBUTE_REQUIRED.finding(message), reach.without_attribute(name, after.type)
-            )
+            yield Change(rules.ATTRIBUTE_REQUIRED, message, affected.without_attribute(name, after.type))
         else:
-            finding = rules.OP_EXTENDED.finding(f"It has gained the attribute {name}.")
-            yield limited(finding, with_it) if after.required is False else finding
+            yield Change(rules.OP_EXTENDED, f"It has gained the attribute {name}.", nodes)
 
     def _dropped_by(self, readers: Sequence[Pair], name: str) -> list[Pair]:
+        """List the overloads among `readers` that no longer read the attribute."""
         suspects = [pair for pair in readers if not pair.new.reads(name)]
-        is_exact = all(pair.old.knows_its_own for pair in suspects)
+        is_exact = all(pair.old.has_own_readings for pair in suspects)
         if not self._new.attributes_complete or (self._new.attributes.get(name) and not is_exact):
             return []
         verdicts = [self._evidence.removed(pair, name) for pair in suspects]
@@ -102,11 +113,11 @@ class AttributeChanges:
         elif not is_exact and Compatibility.UNKNOWN in verdicts:
             verdicts = [Compatibility.UNKNOWN] * len(suspects)
         if Compatibility.KEPT in verdicts and not self._old.attributes[name].required:
-            self._doubt(Doubt.VALUE, name)  # The new scan missed it, and so knows nothing about it.
-        return self._broken(suspects, verdicts, Doubt.READ, name)
+            self._leave_open(Question.VALUE, name)  # The new scan missed it, and so knows nothing about it.
+        return self._broken(suspects, verdicts, Question.READ, name)
 
     def _needed_by(self, after: Attribute) -> list[Pair]:
-        """Also where only one overload needs it, or only a node with certain values."""
+        """List the overloads that newly need the attribute, even if only for a node with certain values."""
         name = after.name
         suspects = [
             pair
@@ -115,28 +126,29 @@ class AttributeChanges:
             and (is_needed(after) or (name in (pair.new.context(name) or ()) and not _was_needed(pair, name)))
         ]
         verdicts = [self._evidence.required(pair, name) for pair in suspects]
-        return self._broken(suspects, verdicts, Doubt.REQUIRED, name)
+        return self._broken(suspects, verdicts, Question.REQUIRED, name)
 
-    def _retyped(self, readers: Sequence[Pair], before: Attribute, after: Attribute) -> Iterator[Finding]:
+    def _retyped(self, readers: Sequence[Pair], before: Attribute, after: Attribute) -> Iterator[Change]:
         name, kinds = before.name, (after.type, *after.other_types)
         for kind in (before.type, *before.other_types) if after.type else ():
             if kind is None or kind in kinds:
                 continue
             verdicts = [self._evidence.retyped(pair, name, kind) for pair in readers]
-            if Compatibility.KEPT not in verdicts and self._broken(readers, verdicts, Doubt.TYPE, name):
-                finding = rules.ATTRIBUTE_RETYPED.finding(
+            if Compatibility.KEPT not in verdicts and self._broken(readers, verdicts, Question.TYPE, name):
+                message = (
                     f"The attribute {name} is read as {after.type}, and no longer as {kind}. Existing"
                     " nodes fail to load or silently get the default."
                 )
-                # This finding also stands for a change of the default, which reaches the nodes without it.
+                # This change also stands for a change of the default, which affects the nodes without it.
                 keeps_default = all(
                     (was := pair.old.default(name)) is not None and was == pair.new.default(name)
                     for pair in readers
                 )
-                yield limited(finding, reach.with_attribute(name)) if keeps_default else finding
+                nodes = affected.with_attribute(name) if keeps_default else None
+                yield Change(rules.ATTRIBUTE_RETYPED, message, nodes)
                 return
 
-    def _defaults(self, readers: Sequence[Pair], before: Attribute, after: Attribute) -> Iterator[Finding]:
+    def _defaults(self, readers: Sequence[Pair], before: Attribute, after: Attribute) -> Iterator[Change]:
         name = before.name
         changes: dict[str, list[Pair]] = {}
         emptied: dict[str, list[Pair]] = {}
@@ -147,68 +159,66 @@ class AttributeChanges:
                 emptied.setdefault(f"was {show_value(was)} and is now empty", []).append(pair)
             elif was is None or now is None:
                 if not (before.required or after.required):
-                    self._doubt(Doubt.VALUE, name)
+                    self._leave_open(Question.VALUE, name)
             elif was != now and repr(was) != repr(now):  # NaN is not equal to itself
                 changes.setdefault(f"was {show_value(was)} and is now {show_value(now)}", []).append(pair)
         for change, suspects in changes.items():
             verdicts = [self._evidence.default_changed(pair, name) for pair in suspects]
-            changes[change] = self._broken(suspects, verdicts, Doubt.DEFAULT, name)
+            changes[change] = self._broken(suspects, verdicts, Question.DEFAULT, name)
         for change, changed in (changes | emptied).items():
             if changed:
-                yield rules.DEFAULT_CHANGED.finding(
-                    f"The default of {name} {change}{self._where(changed, readers)}, so nodes without it may"
-                    " silently compute something else."
+                yield Change(
+                    rules.DEFAULT_CHANGED,
+                    f"The default of {name} {change}{_in_kernels(changed, readers)}, so nodes without it may"
+                    " silently compute something else.",
                 )
 
-    def _refusals(self, readers: Sequence[Pair], name: str) -> Iterator[Finding]:
+    def _refusals(self, readers: Sequence[Pair], name: str) -> Iterator[Change]:
         for word in dict.fromkeys(word for pair in readers for word in pair.old.accepted(name)):
             takers = [pair for pair in readers if word in pair.old.accepted(name)]
             suspects = [pair for pair in takers if word not in pair.new.accepted(name)]
-            if len(suspects) < len(takers) and not all(pair.old.knows_its_own for pair in takers):
+            if len(suspects) < len(takers) and not all(pair.old.has_own_readings for pair in takers):
                 continue  # Those may never have taken it.
             verdicts = [self._evidence.refused(pair, name, word) for pair in suspects]
-            if Compatibility.KEPT in verdicts and not all(pair.old.knows_its_own for pair in takers):
+            if Compatibility.KEPT in verdicts and not all(pair.old.has_own_readings for pair in takers):
                 continue
-            if refusing := self._broken(suspects, verdicts, Doubt.ACCEPTED, f"{name}={show_value(word)}"):
+            if refusing := self._broken(suspects, verdicts, Question.ACCEPTED, f"{name}={show_value(word)}"):
                 message = (
                     f"The attribute {name} no longer takes {show_value(word)}"
-                    f"{self._where(refusing, takers)}, so nodes with that value fail."
+                    f"{_in_kernels(refusing, takers)}, so nodes with that value fail."
                 )
-                yield limited(rules.VALUE_REFUSED.finding(message), reach.with_word(name, word))
+                yield Change(rules.VALUE_REFUSED, message, affected.with_string(name, word))
 
     def _broken(
-        self, pairs: Sequence[Pair], verdicts: Sequence[Compatibility], doubt: Doubt, subject: str
+        self, pairs: Sequence[Pair], verdicts: Sequence[Compatibility], question: Question, attribute: str
     ) -> list[Pair]:
-        """The pairs with a break. Without one, an unknown verdict is noted as `doubt`."""
+        """List the pairs whose verdict is a break. If none is and one is unknown, `question` stays open."""
         broken = [
             pair for pair, verdict in zip(pairs, verdicts, strict=True) if verdict is Compatibility.BROKEN
         ]
         if Compatibility.UNKNOWN in verdicts and not broken:
-            self._doubt(doubt, subject)
+            self._leave_open(question, attribute)
         return broken
 
-    def _doubt(self, doubt: Doubt, subject: str) -> None:
-        self.doubts.append((doubt, f"{self._old.name}.{subject}"))
-
-    @staticmethod
-    def _where(affected: Sequence[Pair], among: Sequence[Pair]) -> str:
-        kernels = [str(pair.new.kernel) for pair in affected]
-        return "" if len(affected) == len(among) else f" in the kernel for {some(kernels)}"
+    def _leave_open(self, question: Question, attribute: str) -> None:
+        self.undecided.append(Undecided(question, self._old, attribute))
 
 
-def _perhaps_the_machines(finding: Finding, lookup: str) -> Finding:
-    """Code that looks for a device may read other attributes, or have other defaults, where there is none."""
-    if finding.severity != "error" or finding.rule == rules.ATTRIBUTE_RETYPED.id:
-        return finding
-    return replace(
-        finding,
-        severity="warning",
-        message=f"{finding.message} The op looks at {lookup}, so the cause may be this machine.",
-        remedy=f"If the contract was written on a machine like this one, it is a break. {finding.remedy}",
-    )
+def _in_kernels(changed: Sequence[Pair], among: Sequence[Pair]) -> str:
+    """Return words that name the changed kernels, or "" if all of them have changed."""
+    kernels = [str(pair.new.kernel) for pair in changed]
+    return "" if len(changed) == len(among) else f" in the kernel for {some(kernels)}"
+
+
+def _may_vary(change: Change) -> bool:
+    """Whether a break could come from the machine instead of the build.
+
+    Code that looks for a device may read other attributes, or have other defaults, where there is none.
+    """
+    return change.rule.severity == "error" and change.rule is not rules.ATTRIBUTE_RETYPED
 
 
 def _was_needed(pair: Pair, name: str) -> bool:
-    """Whether the old overload was not seen to read it without its being given."""
+    """Whether the old overload reads the attribute, and was never seen to work without it."""
     context = pair.old.context(name)
     return pair.old.reads(name) and (context is None or name in context)

@@ -1,55 +1,84 @@
-"""`diff` of libraries: the comparison, narrowed to a model if one is given, and put to its reader."""
+"""Comparing old libraries with new ones, for `diff` and for `verify --against`.
+
+Each old library is paired with its successor. For each pair, this module finds the ops and domains that came
+or went and a change of the minimum runtime. `signature_changes` and `attribute_changes` compare single ops.
+"""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
-from ortintrospect._features.diff import advice, contracts
-from ortintrospect._features.diff.model_filter import ModelFilter
-from ortintrospect._features.diff.reach import plain
-from ortintrospect._features.diff.report import DiffReport
-from ortintrospect._model import ModelLike, on_disk
+from ortintrospect._features.diff import affected
+from ortintrospect._features.diff.affected import Change, ModelFilter
+from ortintrospect._features.diff.attribute_changes import AttributeChanges, Question, Undecided
+from ortintrospect._features.diff.evidence import Compatibility, ScanEvidence, pair_overloads
+from ortintrospect._features.diff.replay import Replay, Replayer
+from ortintrospect._features.diff.report import DiffReport, to_finding
+from ortintrospect._features.diff.signature_changes import compare_signatures
+from ortintrospect._lint import Collector, diff_rules as rules
+from ortintrospect._model import ModelLike, label, on_disk
+from ortintrospect._output import blocked_checks
 from ortintrospect._scan import ScanOptions, resolve
+from ortintrospect._semantics import needs
 from ortintrospect._util import count, some
+from ortintrospect.errors import InputError
+from ortintrospect.findings import Check, Report, Rule
 from ortintrospect.library import Library, Targets
+from ortintrospect.schema import Op
+
+# Two reasons for a minimum runtime. A manifest stores the reason only as text.
+_CALL = re.compile(r"the (?:constructor|shape function) of (.+) calls (\w+)")
+_TIMEOUT = "it does not return"
 
 
-def compare(old: Targets, new: Targets, model: ModelLike | None, options: ScanOptions) -> DiffReport:
+def compare_contract(old: Sequence[Library], new: Sequence[Library], timeout: float | None = None) -> Report:
+    """Compare scanned libraries with a contract. `timeout` limits each call into a new library."""
+    report = Collector()
+    changes = _find_changes(old, new, report, timeout, is_contract=True)
+    report.add(*(to_finding(change, is_contract=True) for change in changes))
+    return report.report()
+
+
+def diff_libraries(old: Targets, new: Targets, model: ModelLike | None, options: ScanOptions) -> DiffReport:
+    """Scan both sides and compare them. With a `model`, keep only the changes that may affect it."""
+    report, left_out = Collector(), None
     # The model is read first, so that a mistake in it does not wait for the scans.
     with nullcontext() if model is None else on_disk(model) as read:
         before, after = (resolve(side, options) for side in (old, new))
+        # A report on only some of the changes is no ground for rewriting a contract.
+        is_contract = read is None and all(library.source is None for library in before)
         if read is None:
-            report, left_out = contracts.find_changes(before, after, options.timeout), None
+            changes = _find_changes(before, after, report, options.timeout, is_contract)
         else:
-            narrowing = ModelFilter(read, [*before, *after])
-            report, left_out = narrowing.split(
-                contracts.find_changes(before, after, options.timeout, is_wanted=read.uses)
-            )
-    findings = map(plain, report.findings)
-    # Part of the changes is no ground for rewriting a contract, so with a model the reader is a receiver.
-    is_contract = model is None and all(library.source is None for library in before)
+            model_filter = ModelFilter(read, [*before, *after])
+            changes = _find_changes(before, after, report, options.timeout, is_contract, read.uses)
+            changes, left_out = model_filter.split(changes, report)
+    report.add(*(to_finding(change, is_contract) for change in changes))
+    report.secrets += (secret for library in (*before, *after) for secret in library.secrets)
     by_package = _package(before) != _package(after)
     return DiffReport(
-        tuple(findings if is_contract else map(advice.for_receiver, findings)),
-        report.checked,
-        report.not_checked,
-        secrets=tuple(secret for library in (*before, *after) for secret in library.secrets),
-        old=_describe(old, before, by_package),
-        new=_describe(new, after, by_package),
+        **vars(report.report()),
+        old=_describe_side(old, before, by_package),
+        new=_describe_side(new, after, by_package),
         library=after[0].name if len(before) == len(after) == 1 else None,
         is_contract=is_contract,
-        left_out=None if left_out is None else tuple(map(plain, left_out)),
+        left_out=None if left_out is None else tuple(to_finding(change, is_contract) for change in left_out),
     )
 
 
 def _package(libraries: Sequence[Library]) -> str | None:
-    """The one package that holds them all."""
+    """Return the package that holds all the libraries, if there is one."""
     packages = {library.package for library in libraries}
     return str(*packages) if len(packages) == 1 and None not in packages else None
 
 
-def _describe(target: Targets, libraries: Sequence[Library], by_package: bool) -> str:
-    """Two builds often have one file name. So a side goes by its package if that tells, or else its path."""
+def _describe_side(target: Targets, libraries: Sequence[Library], by_package: bool) -> str:
+    """Name one side for the head of the report.
+
+    Two builds often have the same file name, so it uses the package if `by_package`, and else the path.
+    """
     given = os.fsdecode(target) if isinstance(target, str | os.PathLike) else None
     package = _package(libraries)
     if all(library.source is None for library in libraries):
@@ -63,4 +92,197 @@ def _describe(target: Targets, libraries: Sequence[Library], by_package: bool) -
     return f"{name} ({ops})" if len(libraries) == 1 else f"{name} ({ops} in {len(libraries)} libraries)"
 
 
-diff_libraries = compare
+def _find_changes(
+    old: Sequence[Library],
+    new: Sequence[Library],
+    report: Collector,
+    timeout: float | None,
+    is_contract: bool,
+    is_wanted: Callable[[Op], bool] = lambda _: True,
+) -> list[Change]:
+    """List all changes, and tell `report` what was and was not checked.
+
+    A skipped check of an op's attributes is reported only if the op `is_wanted`.
+    """
+    if not (old and new):
+        raise InputError("There is nothing to compare.", "Give a library or a manifest on each side.")
+    successors = _pair_libraries(old, new)
+    changes = []
+    for index, before in enumerate(old):
+        ops = count(len(before.ops), "op")
+        if index not in successors:
+            message = f"No library takes its place, so models that use its {ops} fail."
+            changes.append(_whole_library(rules.LIBRARY_REMOVED, message, before))
+            continue
+        after = new[successors[index]]
+        comparison = _LibraryComparison(before, after, is_contract, is_wanted)
+        changes += (replace(change, library=after.name) for change in comparison.run(timeout))
+        was, now = (label(each.name, each.package) for each in (before, after))
+        report.done(f"{now}: changes from the earlier {was}, of {ops}")
+        report.include(comparison.report, after.name)
+    for index, after in enumerate(new):
+        if index not in successors.values():
+            message = f"The library is new, with {count(len(after.ops), 'op')}."
+            changes.append(_whole_library(rules.OP_ADDED, message, after))
+    return changes
+
+
+def _whole_library(rule: Rule, message: str, library: Library) -> Change:
+    """Make a change that affects the users of a library's ops. A plugin provider affects every model."""
+    nodes = None if library.factories else affected.using(library.ops)
+    return Change(rule, message, nodes, library=library.name)
+
+
+def _pair_libraries(old: Sequence[Library], new: Sequence[Library]) -> dict[int, int]:
+    """Map each old library's index to that of its successor.
+
+    Files get renamed, so ops in common count for more than the name.
+    """
+    if len(old) == len(new) == 1:
+        return {0: 0}
+    old_ops, new_ops = ([{(op.domain, op.name) for op in each.ops} for each in side] for side in (old, new))
+    scores = {}
+    for i, before in enumerate(old):
+        for j, after in enumerate(new):
+            shared = len(old_ops[i] & new_ops[j])
+            scores[i, j] = (shared > 0, before.name == after.name, shared, old_ops[i] == new_ops[j])
+    successors: dict[int, int] = {}
+    for i, j in sorted(scores, key=scores.__getitem__, reverse=True):
+        if any(scores[i, j]) and i not in successors and j not in successors.values():
+            successors[i] = j
+    return successors
+
+
+class _LibraryComparison:
+    """Compares one old library with its successor. `report` collects the checks that it has to skip."""
+
+    def __init__(
+        self, old: Library, new: Library, is_contract: bool, is_wanted: Callable[[Op], bool]
+    ) -> None:
+        self._old, self._new, self._is_wanted = old, new, is_wanted
+        self._old_values = "the contract's values" if is_contract else "the old values"
+        self.report = Collector()
+
+    def run(self, timeout: float | None) -> list[Change]:
+        """List the changes. Unless the new side is a manifest, suspected breaks are tried on the library."""
+        if self._new.source is None:
+            return self._compare(ScanEvidence())
+        with Replayer(self._new, self._new.source, timeout) as replayer:
+            changes = self._compare(Replay(replayer))
+        if replayer.obstacle:
+            self.report.skip(Check.CONTRACT, replayer.obstacle, what=f"{self._old_values} on the library")
+        for op in self._new.ops:
+            if blocked := replayer.blocked.get(op.qualified_name):
+                what = f"{self._old_values} on {op.name}"
+                self.report.skip(
+                    Check.CONTRACT, f"it {blocked.describe()}", what=what, ops=[op.qualified_name]
+                )
+        return changes
+
+    def _compare(self, evidence: ScanEvidence) -> list[Change]:
+        pairs = [(op, after) for op in self._old.ops if (after := self._new.get(op.domain, op.name))]
+        attributes = {op.qualified_name: AttributeChanges(op, after, evidence) for op, after in pairs}
+        changes = [*_op_changes(self._old, self._new, attributes), *self._runtime_changes(evidence)]
+        wanted = [(op, after) for op, after in pairs if self._is_wanted(op)]
+        self._skip_incomplete(wanted)
+        self._skip_undecided([each for op, _ in wanted for each in attributes[op.qualified_name].undecided])
+        return changes
+
+    def _runtime_changes(self, evidence: ScanEvidence) -> Iterator[Change]:
+        was, now = needs.of_library(self._old), needs.of_library(self._new)
+        if not (was and now):
+            what = "a change of the oldest runtime"
+            self.report.skip(Check.MINIMUM_RUNTIME, "one side does not know it", what=what)
+        elif needs.name(was.release) != needs.name(now.release):
+            change = f"was {needs.name(was.release)}, and is now {needs.name(now.release)}"
+            message = f"The oldest ONNX Runtime that can use the library {change}."
+            if now.release < was.release:
+                yield Change(rules.RUNTIME_LOWERED, message)
+            elif _is_really_raised(self._old, self._new, was, now, evidence):
+                yield Change(rules.RUNTIME_RAISED, message)
+            else:
+                reason = f"that may be the scans' doing ({now.reason})"
+                self.report.skip(Check.MINIMUM_RUNTIME, reason, what=f"the oldest runtime, which {change}")
+
+    def _skip_incomplete(self, pairs: Sequence[tuple[Op, Op]]) -> None:
+        """Report the ops of which a scan may have missed attributes."""
+        if ops := [old for old, new in pairs if not (old.attributes_complete and new.attributes_complete)]:
+            self.report.skip(
+                Check.ATTRIBUTES,
+                "a list of them is incomplete",
+                what=f"attributes added to or dropped from {some(dict.fromkeys(op.name for op in ops))}",
+                ops=(op.qualified_name for op in ops),
+            )
+        self.report.skipped_checks += blocked_checks(op for pair in pairs for op in pair)
+
+    def _skip_undecided(self, undecided: Sequence[Undecided]) -> None:
+        for question in Question:
+            if group := [each for each in undecided if each.question is question]:
+                what, reason = question.value
+                attributes = dict.fromkeys(f"{each.op.name}.{each.attribute}" for each in group)
+                self.report.skip(
+                    Check.ATTRIBUTES,
+                    reason.format(values=self._old_values),
+                    what=what.format(attributes=some(attributes)),
+                    ops=dict.fromkeys(each.op.qualified_name for each in group),
+                )
+
+
+def _op_changes(old: Library, new: Library, attributes: Mapping[str, AttributeChanges]) -> Iterator[Change]:
+    """Yield the changes of each op, and the ops, domains and plugin providers that came or went."""
+    domains = {op.domain for op in new.ops}
+    lost: dict[str, list[Op]] = {}
+    for before in old.ops:
+        if after := new.get(before.domain, before.name):
+            yield from compare_signatures(before, after)
+            yield from attributes[before.qualified_name].changes
+        elif before.domain in domains:
+            message = "It is gone, so models that use it fail to load."
+            yield Change(rules.OP_REMOVED, message, op=before.qualified_name)
+        else:
+            lost.setdefault(before.domain, []).append(before)
+    for domain, ops in lost.items():
+        names = some(op.name for op in ops)
+        message = f"The domain '{domain}' is gone, so models that use {names} fail to load."
+        yield affected.Change(rules.DOMAIN_REMOVED, message, affected.using(ops))
+    for after in new.ops:
+        if not old.get(after.domain, after.name):
+            yield Change(rules.OP_ADDED, f"It is new: {after.signature}.", op=after.qualified_name)
+    plugins = [factory.name for factory in new.factories]
+    for factory in old.factories:
+        if factory.name and factory.name not in plugins and None not in plugins:
+            yield Change(
+                rules.PROVIDER_REMOVED,
+                f"The plugin execution provider {factory.name} is gone, so no session can choose it.",
+            )
+
+
+def _is_really_raised(
+    old: Library, new: Library, was: needs.Need, now: needs.Need, evidence: ScanEvidence
+) -> bool:
+    """Whether the library needs a newer ORT than before, as opposed to its scan having seen more.
+
+    A timeout proves nothing. Nor does a call of a newer API function that the old scan may have missed.
+    """
+    if _declared_release(new) > max(_declared_release(old), was.release):
+        return True
+    if not (call := _CALL.fullmatch(now.reason)):
+        return now.reason != _TIMEOUT
+    for after in (op for op in new.ops if op.name == call[1]):
+        if (before := old.get(after.domain, after.name)) is None:
+            return True
+        if any(
+            evidence.newly_called(pair, call[2]) is Compatibility.BROKEN
+            for pair in pair_overloads(before, after)
+        ):
+            return True
+    return False
+
+
+def _declared_release(library: Library) -> int:
+    """Return the latest release that the library's signatures need, or whose API it asks for."""
+    of_ops = (need.release for op in library.ops for need in needs.of_op(op))
+    return max((*library.api_versions, *of_ops), default=0)
+
+
+compare = diff_libraries

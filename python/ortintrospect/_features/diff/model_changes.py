@@ -1,46 +1,50 @@
-"""Comparing two models: metadata, inputs, outputs, opsets and op counts."""
+"""Comparing two models: inputs, outputs, metadata, opsets and op counts.
+
+An error is a change that can break a program that ran the old model.
+"""
 
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import cast
 
-from ortintrospect._features.diff import interface_changes
-from ortintrospect._lint import diff_rules as rules
-from ortintrospect._model import SUFFIXES, Model, ModelLike, header_of, is_model, on_disk
+from ortintrospect._lint import Collector, diff_rules as rules
+from ortintrospect._model import SUFFIXES, Model, ModelLike, Shape, ValueInfo, header_of, is_model, on_disk
 from ortintrospect.errors import InputError
-from ortintrospect.findings import Finding, Report
+from ortintrospect.findings import Check, Finding, Report
 from ortintrospect.schema import qualify
+from ortintrospect.values import TensorType
 
 _SHOWN = 80  # characters of a value
 _CONTEXT = 20  # of those, before the first that differs
-_NOT_COMPARED = "the weights, the nodes' attributes and how the nodes are connected"
+_OVERRIDABLE = 4  # the IR version from which a run may give an input that has an initializer
 
 
-def compare(old: object, new: object, model: ModelLike | None = None) -> Report:
-    """At least one of the two is a model. `model` is `--model`, which has no meaning here."""
+def diff_models(old: object, new: object, model: ModelLike | None = None) -> Report:
+    """Compare two models. It is an error if only one side is a model, or if `model` is given."""
     if model is not None:
         raise InputError(
             f"{_label(old if is_model(old) else new)} is a model, and --model is for comparing libraries.",
             "Give two libraries as OLD and NEW, or leave out --model to compare two models.",
         )
     with on_disk(_as_model(old, new)) as before, on_disk(_as_model(new, old)) as after:
-        findings = (
-            *interface_changes.compare(before, after),
+        findings = [
+            *_inputs(before, after),
+            *_outputs(before, after),
             *_header(before, after),
             *_entries(before.metadata, after.metadata),
             *_opsets(before, after),
             *_op_counts(before, after),
-        )
-    checked = (
+        ]
+    report = Collector()
+    for finding in findings:
+        remedy = "" if finding.severity == "note" else finding.remedy  # A note has nothing to fix.
+        report.add(replace(finding, subject=after.name, remedy=remedy))
+    report.done(
         f"{after.name}: metadata, inputs, outputs, opsets and op counts, against the earlier {before.name}"
     )
-    return Report(tuple(_placed(each, after) for each in findings), (checked,), (_NOT_COMPARED,))
-
-
-def _placed(finding: Finding, model: Model) -> Finding:
-    """A note only lists a change, so there is nothing to fix."""
-    return replace(finding, subject=model.name, remedy="" if finding.severity == "note" else finding.remedy)
+    report.skip(Check.NODES, what="the weights, the nodes' attributes and how the nodes are connected")
+    return report.report()
 
 
 def _as_model(target: object, other: object) -> ModelLike:
@@ -55,6 +59,79 @@ def _as_model(target: object, other: object) -> ModelLike:
 
 def _label(target: object) -> str:
     return os.fsdecode(target) if isinstance(target, str | os.PathLike) else f"The {type(target).__name__}"
+
+
+def _inputs(old: Model, new: Model) -> Iterator[Finding]:
+    before, required = ({value.name: value for value in model.inputs} for model in (old, new))
+    accepted = (
+        {value.name: value for value in new.graph.inputs} if new.ir_version >= _OVERRIDABLE else required
+    )
+    for name, was in before.items():
+        if (now := accepted.get(name)) is None:
+            yield rules.INPUT_BROKEN.finding(f"The input {name} is gone. It was {_type(was)}.")
+            continue
+        if was != now:
+            is_broken = not _takes_type(now, was) or not _takes_shape(now.shape, was.shape)
+            rule = rules.INPUT_BROKEN if is_broken else rules.INTERFACE_CHANGED
+            yield rule.finding(f"The input {name} was {_type(was)}, and is now {_type(now)}.")
+        if name not in required:
+            yield rules.INTERFACE_CHANGED.finding(f"The input {name} now has a default.")
+    for name, now in required.items():
+        if name not in before and (now.type or "").startswith("optional("):
+            yield rules.INTERFACE_CHANGED.finding(f"The input {name} is new: {_type(now)}.")
+        elif name not in before:
+            yield rules.INPUT_BROKEN.finding(f"The input {name} is newly required: {_type(now)}.")
+    if before.keys() == required.keys() and list(before) != list(required):
+        yield rules.INTERFACE_CHANGED.finding(f"The inputs are in another order: {', '.join(required)}.")
+
+
+def _outputs(old: Model, new: Model) -> Iterator[Finding]:
+    before, after = ({value.name: value for value in model.outputs} for model in (old, new))
+    for name, was in before.items():
+        if (now := after.get(name)) is None:
+            yield rules.OUTPUT_BROKEN.finding(f"The output {name} is gone. It was {_type(was)}.")
+        elif was != now:
+            is_broken = not _takes_type(was, now) or _contradict(was.shape, now.shape)
+            rule = rules.OUTPUT_BROKEN if is_broken else rules.INTERFACE_CHANGED
+            yield rule.finding(f"The output {name} was {_type(was)}, and is now {_type(now)}.")
+    for name, now in after.items():
+        if name not in before:
+            yield rules.INTERFACE_CHANGED.finding(f"The output {name} is new: {_type(now)}.")
+    if before.keys() <= after.keys() and list(before) != list(after)[: len(before)]:
+        yield rules.OUTPUT_BROKEN.finding(
+            f"The outputs are in another order, which a run of all of them returns: {', '.join(after)}."
+        )
+
+
+def _type(value: ValueInfo) -> TensorType:
+    return TensorType(value.type, value.shape)
+
+
+def _takes_type(taker: ValueInfo, given: ValueInfo) -> bool:
+    """Whether a value of `given`'s type fits `taker`. A type that is not declared fits any."""
+    return given.type is None or taker.type in (None, given.type, f"optional({given.type})")
+
+
+def _takes_shape(taker: Shape | None, given: Shape | None) -> bool:
+    """Whether every tensor that fits `given` fits `taker`."""
+    if taker is None or given is None:
+        return taker is None
+    return len(taker) == len(given) and all(
+        a == b or not _is_fixed(a) for a, b in zip(taker, given, strict=True)
+    )
+
+
+def _contradict(one: Shape | None, other: Shape | None) -> bool:
+    """Whether no tensor fits both. An output's shape may be declared more loosely than it is."""
+    if one is None or other is None:
+        return False
+    pairs = zip(one, other, strict=False)
+    return len(one) != len(other) or any(a != b and _is_fixed(a) and _is_fixed(b) for a, b in pairs)
+
+
+def _is_fixed(dimension: int | str | None) -> bool:
+    """Whether a dimension has one size. Some exporters write -1 for an open one, and ORT takes it so."""
+    return isinstance(dimension, int) and dimension >= 0
 
 
 def _header(old: Model, new: Model) -> Iterator[Finding]:
@@ -79,7 +156,7 @@ def _entries(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[Finding
 
 
 def _change(was: str, now: str) -> str:
-    """Long values are shown where they start to differ."""
+    """Describe the change of a text. Long texts are quoted from where they start to differ."""
     pairs = enumerate(zip(was, now, strict=False))
     same = next((index for index, (a, b) in pairs if a != b), min(len(was), len(now)))
     start = max(same - _CONTEXT, 0) if max(len(was), len(now)) > _SHOWN else 0
@@ -117,4 +194,4 @@ def _op_counts(old: Model, new: Model) -> Iterator[Finding]:
             yield rules.OP_COUNT_CHANGED.finding(message, op=qualify(*key))
 
 
-diff_models = compare
+compare = diff_models

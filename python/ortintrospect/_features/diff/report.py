@@ -1,42 +1,93 @@
-"""The text of a comparison of libraries. It groups and merges, and `findings` keeps one for each op."""
+"""The report of a comparison of libraries: its findings, their advice, and its text.
+
+The advice depends on the reader. One who keeps a contract can change the library or the contract. One who has
+only received two builds can do neither. The text shows a change once for all the ops that have it, whereas
+`findings` has one entry for each op.
+"""
 
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ortintrospect._features.diff import advice
+from ortintrospect._features.diff.affected import Change
 from ortintrospect._lint import Waiver, diff_rules as rules
 from ortintrospect._util import count, printable, some
 from ortintrospect.findings import SEVERITIES, Finding, Report
 from ortintrospect.schema import qualify
 
-_RULES = [rule.id for rule in rules.RULES]
+_RULES = {rule.id: rule for rule in rules.RULES}
+_ORDER = list(_RULES)
 _REMOVALS = (rules.LIBRARY_REMOVED.id, rules.DOMAIN_REMOVED.id, rules.OP_REMOVED.id)
 _MOST_NODES = 3
+
+_STAY = "Stay on the old library, or change the models that this affects."
+_RECEIVER_FIXES = {
+    rules.RUNTIME_RAISED.id: "Use that release of ONNX Runtime or a later one, or stay on the old library.",
+    rules.SHAPE_FUNCTION_REMOVED.id: "Where the shapes matter, declare them in the model.",
+}
+
+
+def to_finding(change: Change, is_contract: bool) -> Finding:
+    """Make a change's finding, with advice for the keeper of a contract or else for a receiver."""
+    message = change.message
+    if change.machine_lookup:
+        message += f" The op looks at {change.machine_lookup}, so the cause may be this machine."
+    finding = Finding(change.rule.id, change.severity, message, "", change.op, change.library, change.nodes)
+    advice = _specific_advice(finding, is_contract), _general_advice(finding, is_contract)
+    return replace(finding, remedy=" ".join(filter(None, advice)))
+
+
+def _specific_advice(finding: Finding, is_contract: bool) -> str:
+    """Return the part of a remedy that is particular to the rule, or ""."""
+    rule = _RULES[finding.rule]
+    if not isinstance(rule, rules.BreakingRule):
+        return ""
+    if not is_contract:
+        return _RECEIVER_FIXES.get(rule.id, "")
+    if finding.severity != rule.severity:  # It was lowered, because the machine may be the cause.
+        return f"If the contract was written on a machine like this one, it is a break. {rule.fix}"
+    return rule.fix
+
+
+def _general_advice(finding: Finding, is_contract: bool) -> str:
+    """Return the part of a remedy that many rules share, or "". The text gives it once, at the end."""
+    if is_contract:
+        return rules.ACCEPT if _is_break(finding) else rules.RECORD
+    return _STAY if _has_no_workaround(finding) else ""
+
+
+def _is_break(finding: Finding) -> bool:
+    return finding.severity != "note"
+
+
+def _has_no_workaround(finding: Finding) -> bool:
+    return _is_break(finding) and finding.rule not in _RECEIVER_FIXES
 
 
 @dataclass(frozen=True, repr=False)
 class DiffReport(Report):
+    """A report whose text names both sides, and lists what was removed, changed and added."""
+
     old: str = ""  # each side, in words
     new: str = ""
     library: str | None = None  # the subject of every finding, where each side has one library
     left_out: tuple[Finding, ...] | None = None  # the changes that do not affect the model; None: no model
     is_contract: bool = False  # whether the old side is one that the reader keeps
-    rewrite: str = advice.REWRITE  # how the reader updates a contract
+    rewrite: str = "write the contract again with `ortintrospect scan LIB -o FILE`"  # how to update it
 
     def waivers_left_out(self, waivers: Iterable[Waiver]) -> set[Waiver]:
-        """Those that match a change that was left out, and so are not unused."""
+        """Return the waivers that match a change that was left out. They do not count as unused."""
         return {waiver for waiver in waivers if any(map(waiver.covers, self.left_out or ()))}
 
     def text(self, *, verbose: bool = False) -> str:
-        """Unless `verbose`, only the first few nodes of each change are named."""
+        """Return the report as text. Unless `verbose`, it names only the first few nodes of each change."""
         changes = [finding for finding in self.findings if finding.rule in _RULES]
         others = [finding for finding in self.findings if finding.rule not in _RULES]
         blocks = [
             [f"old: {self.old}", f"new: {self.new}"],
             *self._sections(changes, verbose),
-            list(advice.general(changes, self.rewrite, has_model=self.left_out is not None)),
+            self._closing_advice(changes),
             [*(line for each in others for line in str(each).split("\n")), *self._coverage(), self.summary],
         ]
         return ("\n\n" if changes else "\n").join("\n".join(map(printable, each)) for each in blocks if each)
@@ -48,16 +99,47 @@ class DiffReport(Report):
             if self.library:
                 findings = [replace(finding, subject=None) for finding in findings]
             if findings:
-                yield [title, *(f"  {line}" for line in _entries(findings, advised, verbose))]
+                yield [title, *(f"  {line}" for line in self._entries(findings, advised, verbose))]
+
+    def _entries(self, findings: Sequence[Finding], advised: set[str], verbose: bool) -> Iterator[str]:
+        """Yield the lines of one section, worst first.
+
+        A fix is printed once, after the first changes that it is for. `advised` has those printed so far.
+        """
+        ordered = sorted(
+            findings, key=lambda each: (SEVERITIES.index(each.severity), _ORDER.index(each.rule))
+        )
+        for fix, alike in itertools.groupby(ordered, lambda each: _specific_advice(each, self.is_contract)):
+            for group in _merged(list(alike)):
+                yield _headline(group)
+                if nodes := [label for finding in group for label in finding.nodes]:
+                    shown = some(nodes, len(nodes) if verbose else _MOST_NODES)
+                    yield f"  {count(len(nodes), 'node')}: {shown}"
+            if fix and fix not in advised:
+                advised.add(fix)
+                yield f"  fix: {fix}"
+
+    def _closing_advice(self, changes: Sequence[Finding]) -> list[str]:
+        if self.is_contract and any(map(_is_break, changes)):
+            return [f"If the break is intended, {self.rewrite}."]
+        if self.is_contract and changes:
+            return [f"To keep these changes from now on, {self.rewrite}."]
+        if not any(map(_has_no_workaround, changes)):
+            return []
+        if self.left_out is None:
+            return [f"{_STAY} --model MODEL shows only what affects one model."]
+        return ["Stay on the old library for this model, or change the nodes named above."]
 
     def _coverage(self) -> Iterator[str]:
-        """With one library on each side, the first two lines have named them, and said what was checked."""
-        checked = self.checked[1:] if self.library else self.checked
-        prefix = f"{self.library}: " if self.library else ""
-        yield from (f"checked: {line}" for line in checked)
-        for line in self.not_checked:
-            line = line if self.is_contract else line.replace("the contract's values", "the old values")
-            yield f"not checked: {line.removeprefix(prefix)}"
+        """Yield the lines on what was and was not checked.
+
+        With one library on each side, the text's first two lines have already said what was compared.
+        """
+        yield from (f"checked: {line}" for line in (self.checked[1:] if self.library else self.checked))
+        for skipped in self.skipped_checks:
+            if self.library and not isinstance(skipped, str):
+                skipped = replace(skipped, subject=None)
+            yield f"not checked: {skipped}"
 
 
 def _section(finding: Finding) -> str:
@@ -67,21 +149,8 @@ def _section(finding: Finding) -> str:
     return "Added" if finding.rule == rules.OP_ADDED.id else "Changed"
 
 
-def _entries(findings: Sequence[Finding], advised: set[str], verbose: bool) -> Iterator[str]:
-    """The worst come first. A fix follows the first changes that it is for, and is added to `advised`."""
-    ordered = sorted(findings, key=lambda each: (SEVERITIES.index(each.severity), _RULES.index(each.rule)))
-    for fix, alike in itertools.groupby(ordered, advice.specific):
-        for group in _merged(list(alike)):
-            yield _headline(group)
-            if nodes := [label for finding in group for label in finding.nodes]:
-                yield f"  {count(len(nodes), 'node')}: {some(nodes, len(nodes) if verbose else _MOST_NODES)}"
-        if fix and fix not in advised:
-            advised.add(fix)
-            yield f"  fix: {fix}"
-
-
 def _merged(findings: Sequence[Finding]) -> list[list[Finding]]:
-    """Each group is one change, to each of some op names in each of some domains."""
+    """Group equal changes. Each group has the change for each of some op names in each of some domains."""
     twins: dict[tuple[Finding, str], list[Finding]] = {}
     for finding in findings:
         twins.setdefault((replace(finding, op=None, nodes=()), _name(finding)), []).append(finding)
@@ -92,6 +161,7 @@ def _merged(findings: Sequence[Finding]) -> list[list[Finding]]:
 
 
 def _headline(group: Sequence[Finding]) -> str:
+    """Describe a group of equal changes in one line, in the plural if it is about several ops."""
     first = group[0]
     names, domains = (list(dict.fromkeys(map(part, group))) for part in (_name, _domain))
     if first.op is None:
