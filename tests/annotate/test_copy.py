@@ -12,9 +12,9 @@ import pytest
 from onnx import numpy_helper
 
 from ortintrospect import Error, InputError, ModelError, annotate_model, read_model
-from ortintrospect._model import protobuf
 from support import annotated, kernels, models
 from support.cli import run_cli
+from support.wire_damage import field
 
 OPSETS = {"": 18, "cases": 1, "local": 1}
 CHAIN = "g (float[n, 3] x) => (float[n, 3] y) { a = cases.Same(x) b = cases.Plain(a) y = Neg(b) }"
@@ -54,13 +54,13 @@ def test_nothing_else_changes(tmp_path):
     value.type.tensor_type.shape.dim.add(denotation="DATA_BATCH")
     value.type.tensor_type.shape.dim.add(dim_param="unk__1")
     model.graph.node[0].metadata_props.add(key="author", value="me")
-    annotate(model.SerializeToString() + protobuf.field(999, b"from the future"), output := tmp_path / "o")
+    annotate(model.SerializeToString() + field(999, b"from the future"), output := tmp_path / "o")
     value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
     value.type.tensor_type.shape.dim[0].dim_param, value.type.tensor_type.shape.dim[1].dim_value = "n", 3
     model.graph.value_info.append(onnx.helper.make_tensor_value_info("b", onnx.TensorProto.FLOAT, None))
     for node in model.graph.node[:2]:
         node.metadata_props.add(key="input_names", value="['Input0']")
-    assert output.read_bytes() == model.SerializeToString() + protobuf.field(999, b"from the future")
+    assert output.read_bytes() == model.SerializeToString() + field(999, b"from the future")
 
 
 @pytest.mark.runtime

@@ -48,15 +48,6 @@ from .node_checks import (
     warn_if_ignored as warn_if_ignored,
     without_trailing_blanks as without_trailing_blanks,
 )
-from .open_sizes import (
-    Dimension as Dimension,
-    Shape as Shape,
-    confirmed_shapes as confirmed_shapes,
-    size_samples as size_samples,
-    size_variables as size_variables,
-    with_sizes as with_sizes,
-    without_negative_sizes as without_negative_sizes,
-)
 from .providers import (
     KNOWN_PROVIDERS as KNOWN_PROVIDERS,
     Provider as Provider,

@@ -11,10 +11,11 @@ from ortintrospect._features.annotate.custom_ops import CustomOps
 from ortintrospect._features.annotate.inference import Inference
 from ortintrospect._features.annotate.results import Annotation
 from ortintrospect._features.check import Names, NodeChecker, Walk, standard
-from ortintrospect._model import AnnotationWriter, Model, ModelLike, Node, NodeEntry, on_disk, write_draft
+from ortintrospect._model import Model, ModelLike, Node, NodeEntry, on_disk, write_annotations
 from ortintrospect._runtime import Catalog, OrtClient, with_builtins
 from ortintrospect._scan import ScanOptions, resolve
-from ortintrospect._util import StrPath, check_target, guard
+from ortintrospect._util import StrPath, protect, protecting_inputs
+from ortintrospect._writing import check_target
 from ortintrospect.errors import InputError, ModelError
 from ortintrospect.library import Targets
 from ortintrospect.schema import CPU
@@ -35,7 +36,7 @@ def annotate_model(
     if not isinstance(output, str | os.PathLike):
         raise InputError(f"A {type(output).__name__} is not a path for the copy.", "Give a new file's path.")
     options.setdefault("probe", bool(options.get("examples")))
-    with guard.protecting_inputs(), on_disk(model) as read:
+    with protecting_inputs(), on_disk(model) as read:
         how = ScanOptions(**options)
         _refuse_harm(read, os.fspath(output))
         return annotate_with(read, _catalog(read, libraries, how), os.fspath(output), how.timeout)
@@ -47,7 +48,7 @@ def _refuse_harm(model: Model, output: str) -> None:
             f"{model.name} is in the .ort format, which cannot be annotated.",
             "Annotate the .onnx model that it was made from.",
         )
-    guard.protect([model.path])
+    protect([model.path])
     check_target(output, is_model=True)
 
 
@@ -76,7 +77,7 @@ def annotate_with(model: Model, catalog: Catalog, output: str, timeout: float | 
     def entry_of(node: Node) -> NodeEntry | None:
         return input_names.entry(node, op_of(node.domain, node.op_type))
 
-    write_draft(model, AnnotationWriter(model, changes, entry_of).pieces, output)
+    write_annotations(model, changes, entry_of, output)
     values = [value for found in inference.found.values() for value in found.values()]
     return Annotation(
         model.name,

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable, Sequence
 
+from ortintrospect._analysis import size_variables, with_sizes
 from ortintrospect._features.annotate import disagreements, sizes
 from ortintrospect._features.annotate.merging import cleaned, contradict, merged
 from ortintrospect._features.check import UNKNOWN, Known, NodeSpec, standard
-from ortintrospect._semantics import size_variables, with_sizes
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType
 

@@ -2,20 +2,13 @@
 
 from collections.abc import Container
 
+from ortintrospect._analysis import Dimension, cleaned as cleaned, shapes_conflict
 from ortintrospect._model import Shape
-from ortintrospect._semantics import Dimension, shapes_conflict, without_negative_sizes
 from ortintrospect.values import TensorType
 
 
 def is_tensor(value: TensorType) -> bool:
     return (value.type or "").startswith("tensor(")
-
-
-def cleaned(value: TensorType) -> TensorType:
-    """Without negative sizes, and without the shape of what is no tensor."""
-    if value.type and not is_tensor(value):
-        return TensorType(value.type)
-    return without_negative_sizes(value)
 
 
 def contradict(one: TensorType, other: TensorType) -> bool:

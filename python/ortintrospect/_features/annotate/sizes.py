@@ -9,9 +9,9 @@ import struct
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from ortintrospect._analysis import Dimension
 from ortintrospect._features.check import Known, NodeSpec, load
 from ortintrospect._model import Shape
-from ortintrospect._semantics import Dimension
 from ortintrospect.values import Tensor, TensorType
 
 Given = Sequence[Known | None]

@@ -2,8 +2,15 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 
-from ortintrospect._features.verify import library_checks, op_checks
-from ortintrospect._lint import Problem, check_rules as rules, verify_rules as library_rules
+from ortintrospect._lint import (
+    Problem,
+    check_clashes,
+    check_library,
+    check_op,
+    check_rules as rules,
+    lookup,
+    verify_rules as library_rules,
+)
 from ortintrospect._model import Model
 from ortintrospect._semantics import KNOWN_PROVIDERS, needs, releases
 from ortintrospect._util import count
@@ -15,7 +22,7 @@ def problems(
     model: Model, libraries: Sequence[Library], version: str | None, wanted: Container[str]
 ) -> Iterator[Problem]:
     """`version` is that of the installed ORT. `wanted` names libraries that an unknown op is meant for."""
-    for clash in library_checks.clashes(libraries):
+    for clash in check_clashes(libraries):
         yield Problem(rules.LIBRARIES_CLASH, f"{clash.subject}: {clash.message}")
     for library in libraries:
         yield from _faults(library, model, releases.parse(version) if version else releases.NEWEST)
@@ -50,11 +57,9 @@ def _too_new(library: Library, model: Model, version: str) -> Iterator[Problem]:
 
 def _faults(library: Library, model: Model, release: int) -> Iterator[Problem]:
     """Those errors of `verify` that can keep this model from loading."""
-    found = [
-        each for each in library_checks.check(library) if each.rule != library_rules.SECOND_REGISTRATION.id
-    ]
+    found = [each for each in check_library(library) if each.rule != library_rules.SECOND_REGISTRATION.id]
     for op in library.ops:
-        faults = op_checks.check(op, KNOWN_PROVIDERS, releases.NEWEST)
+        faults = check_op(op, KNOWN_PROVIDERS, releases.NEWEST)
         if needs.overlooks_lack_of_source(op, release):
             faults = [each for each in faults if each.rule != library_rules.UNTYPED_OUTPUT.id]
         found += [each for each in faults if _breaks_every_model(each) or model.uses(op)]
@@ -65,7 +70,7 @@ def _faults(library: Library, model: Model, release: int) -> Iterator[Problem]:
 
 
 def _breaks_every_model(finding: Finding) -> bool:
-    return library_rules.BY_ID[finding.rule].breaks_every_model
+    return lookup(finding.rule).breaks_every_model
 
 
 def supplies(libraries: Sequence[Library], used: Mapping[tuple[str, str], int]) -> Iterator[str]:

@@ -6,12 +6,13 @@ from contextlib import ExitStack
 from functools import partial
 
 from ortintrospect import limits
+from ortintrospect._analysis import loses_a_type, shape_error
 from ortintrospect._features.check import attributes
 from ortintrospect._features.check.uses import NodeSpec, Values
 from ortintrospect._lint import Problem, check_rules as rules
 from ortintrospect._process import Confinement, NodeNames, NodeResult, TrialOutcome
 from ortintrospect._runtime import Catalog
-from ortintrospect._scan import LiveLibrary, find_missing, from_raw_type, loses_a_type, shape_error
+from ortintrospect._scan import LiveLibrary, find_missing, from_raw_type
 from ortintrospect._semantics import releases, shapes_conflict
 from ortintrospect._util import ANY, Source, some
 from ortintrospect.schema import CPU, Kernel, Op

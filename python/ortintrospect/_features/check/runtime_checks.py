@@ -5,14 +5,14 @@ from itertools import chain
 from typing import NamedTuple
 
 from ortintrospect._lint import Problem, check_rules as rules
-from ortintrospect._model import VARINT, Model, field, field_header, is_standard_domain, tag, unrelated_model
+from ortintrospect._model import Model, Node, is_standard_domain, unrelated_model
 from ortintrospect._process import LoadModel, Session
 from ortintrospect._runtime import OrtClient, OrtFailure, tidy
 from ortintrospect._semantics import LAST_CUSTOM_OPSET, Providers
 from ortintrospect._util import Permissions
 from ortintrospect.library import Library
 
-_STANDARD_NODE = field(7, field(1, field(1, b"x") + field(2, b"y") + field(4, b"Identity")))
+_STANDARD_NODE = Node("", "", "Identity", ("x",), ("y",))
 
 
 class LoadAttempt(NamedTuple):
@@ -34,8 +34,7 @@ def version_problems(
         yield Problem(rules.UNSUPPORTED_VERSION, "The model imports no opset.", "Fill its `opset_import`.")
     if not ort.works:
         return
-    # In protobuf, a later field replaces or adds to an earlier one.
-    trials = {f"IR version {model.ir_version}": field_header(tag(1, VARINT), model.ir_version)}
+    trials = {f"IR version {model.ir_version}": unrelated_model(ir_version=model.ir_version)}
     # Every import is checked, also one that a later one replaces. There is no limit for the alias ai.onnx,
     # and a library raises the limit of its domain.
     raised = {domain for library in libraries for domain in library.domains}
@@ -43,19 +42,17 @@ def version_problems(
         if is_standard_domain(domain) and (
             domain not in raised or (not domain and opset > LAST_CUSTOM_OPSET)
         ):
-            trials[f"opset {opset} of {domain or 'ai.onnx'}"] = _import(domain, opset)
+            trials[f"opset {opset} of {domain or 'ai.onnx'}"] = unrelated_model(imports=((domain, opset),))
     # Even then, ORT does not find its own ops at an opset that it does not know.
     for domain, opset in model.opsets.items():
         if domain in builtin_domains:
-            more = _import(domain, opset) if domain else _import("ai.onnx", opset) + _STANDARD_NODE
-            trials.setdefault(f"opset {opset} of {domain or 'ai.onnx'}", more)
-    for version, more in trials.items():
-        if not ort.loads(unrelated_model() + more):
+            imports, node = ((domain or "ai.onnx", opset),), None if domain else _STANDARD_NODE
+            trials.setdefault(
+                f"opset {opset} of {domain or 'ai.onnx'}", unrelated_model(imports=imports, node=node)
+            )
+    for version, trial in trials.items():
+        if not ort.loads(trial):
             yield Problem(rules.UNSUPPORTED_VERSION, f"{ort.name} does not support {version}.")
-
-
-def _import(domain: str, opset: int) -> bytes:
-    return field(8, field(1, domain.encode()) + field_header(tag(2, VARINT), opset))
 
 
 def load(

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import onnx
 from onnx.shape_inference import InferenceError
 
+from ortintrospect._analysis import custom_outputs
 from ortintrospect._features.onnx.hooks import HIDDEN, current_call
 from ortintrospect._features.onnx.schema import ELEMENTS, is_text
-from ortintrospect._semantics import kernels
 from ortintrospect._util import printable, type_string
 from ortintrospect.errors import Error
 from ortintrospect.schema import Op
@@ -30,19 +30,16 @@ def infer(op: Op, shape_function: ShapeFunction | None, context: InferenceContex
     An exception raised here ends onnx's whole pass, so a bad node raises only where onnx is strict.
     """
     inputs = [_input(op, context, index) for index in range(context.get_num_inputs())]
-    types = kernels.infer_output_types(op, inputs, context.get_num_outputs())
-    if types is None:
+    if custom_outputs(op, inputs, context.get_num_outputs(), ()) is None:
         if current_call().strict:
             given = ", ".join(str(tensor.type or "unknown") if tensor else "none" for tensor in inputs)
             raise InferenceError(printable(f"No kernel of {op.qualified_name} takes the inputs ({given})."))
         return
     typed = all(given is None or given.type for given in inputs)
     shaped = _run(op, shape_function, context, inputs) if shape_function and typed else ()
-    for index, inferred in enumerate(types):
-        said = shaped[index] if index < len(shaped) else TensorType(None)
-        element = ELEMENTS.get(said.type or "") or ELEMENTS.get(inferred or "")
-        if element:
-            dims = said.shape and [printable(dim) if isinstance(dim, str) else dim for dim in said.shape]
+    for index, output in enumerate(custom_outputs(op, inputs, context.get_num_outputs(), shaped) or ()):
+        if element := ELEMENTS.get(output.type or ""):
+            dims = output.shape and [printable(dim) if isinstance(dim, str) else dim for dim in output.shape]
             context.set_output_type(index, onnx.helper.make_tensor_type_proto(element, dims))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import threading
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,14 +14,13 @@ from typing import TYPE_CHECKING
 import onnx
 from onnx.onnx_cpp2py_export import defs as native
 
-from ortintrospect._analysis import ShapeAnswer, ShapeFunctions
+from ortintrospect._analysis import ShapeFunctions, shape_error
 from ortintrospect._binary import installed_or_newest
 from ortintrospect._features.onnx import hooks
 from ortintrospect._features.onnx.hooks import Key
 from ortintrospect._features.onnx.inference import Inputs, infer
 from ortintrospect._features.onnx.schema import to_onnx
-from ortintrospect._process import TrialOutcome
-from ortintrospect._scan import ScanOptions, resolve, shape_error
+from ortintrospect._scan import ScanOptions, resolve
 from ortintrospect._util import Source, printable
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library, Target
@@ -41,9 +40,6 @@ class _Shapes:
 
     def __init__(self, source: Source, timeout: float | None) -> None:
         self._functions = ShapeFunctions(source, timeout, installed_or_newest())
-        self._answers: dict[
-            Hashable, ShapeAnswer
-        ] = {}  # Each takes several calls, and models repeat their nodes.
         self._lock = threading.Lock()
         self.users = 0  # registered ops
 
@@ -53,11 +49,8 @@ class _Shapes:
         with self._lock:
             if not self.users:  # a copy of the schema has outlived its block
                 return ()
-            key = (op.domain, op.name, tuple(inputs), repr(attributes), outputs)
-            if key not in self._answers:
-                self._answers[key] = self._functions.ask(op, inputs, attributes, outputs)
-            answer = self._answers[key]
-        if not answer.outputs and answer.result.outcome is not TrialOutcome.OK:
+            answer = self._functions.ask(op, inputs, attributes, outputs)
+        if answer.has_failed:
             raise shape_error(op, answer.result)
         return tuple(answer.outputs)
 

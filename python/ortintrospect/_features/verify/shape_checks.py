@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
+from ortintrospect._analysis import SIZE_REFUSED, ShapeFunctions, loses_a_type, outputs_set
 from ortintrospect._features.verify.nodes import name_of, nodes_for
-from ortintrospect._lint import verify_rules as rules
+from ortintrospect._lint import Collector, verify_rules as rules
 from ortintrospect._model import CustomNode
 from ortintrospect._process import Confinement, NodeResult, TrialOutcome
-from ortintrospect._scan import SIZE_REFUSED, LiveLibrary, from_raw_type, loses_a_type
 from ortintrospect._semantics import kernels, releases
 from ortintrospect._util import BlockedError, Source, elements
-from ortintrospect.findings import Finding, Report
+from ortintrospect.findings import Check, Finding, Report
 from ortintrospect.library import Library
 from ortintrospect.schema import Kernel, Op
 from ortintrospect.values import TensorType, Value
@@ -28,21 +28,24 @@ def check(library: Library, timeout: float | None, release: int | None) -> Repor
     ops = [op for op in library.ops if op.has_shape_function]
     if not (ops and library.source and can_check(library)):
         return Report()
-    findings, not_checked = [], []
+    report = Collector()
     with _ShapeChecks(library.source, timeout, release or releases.NEWEST) as checks:
         for op in ops:
+            name = op.qualified_name
             try:
-                findings += [replace(each, op=op.qualified_name) for each in checks.of_op(op)]
+                report.add(*dict.fromkeys(replace(each, op=name) for each in checks.of_op(op)))
             except BlockedError as error:
-                not_checked.append(f"the shape function of {op.qualified_name}: {error.cause}")
-    return Report(tuple(dict.fromkeys(findings)), skipped_checks=tuple(not_checked))
+                report.skip(
+                    Check.SHAPE_FUNCTION, error.cause, what=f"the shape function of {name}", ops=[name]
+                )
+    return report.report()
 
 
 class _ShapeChecks(ExitStack):
     def __init__(self, source: Source, timeout: float | None, release: int) -> None:
         super().__init__()
         self._release = release
-        self._live = self.enter_context(LiveLibrary(source, timeout, confinement=Confinement.FULL))
+        self._functions = self.enter_context(ShapeFunctions(source, timeout, release, Confinement.FULL))
 
     def of_op(self, op: Op) -> Iterator[Finding]:
         """A kernel that the function refuses on every made-up node is left to ONNX Runtime."""
@@ -60,9 +63,9 @@ class _ShapeChecks(ExitStack):
                     message += " ONNX Runtime uses the first kernel's function for all."
                 yield rules.KERNEL_NEVER_LOADS.finding(message)
 
-    def _call(self, node: CustomNode, manner: releases.ApiQuirks = _NEWEST) -> NodeResult:
-        self._live.manner = manner
-        return self._live.call_shape_function(node.op, node.input_types, node.attributes, len(node.outputs))
+    def _call(self, node: CustomNode, quirks: releases.ApiQuirks = _NEWEST) -> NodeResult:
+        outputs = len(node.outputs)
+        return self._functions.call_once(node.op, node.input_types, node.attributes, outputs, quirks)
 
     def _accepted(self, op: Op, kernel: Kernel) -> Iterator[CustomNode]:
         for node in nodes_for(op, replace(kernel, constant_inputs=())):
@@ -101,7 +104,7 @@ class _ShapeChecks(ExitStack):
                 f"The shape function {SIZE_REFUSED} Its type is lost too, so a model with a symbolic size"
                 " may fail where one with fixed sizes loads."
             )
-        elif any(result.size_was_refused and not all(result.outputs) for result in results):
+        elif any(result.size_was_refused and not all(outputs_set(result)) for result in results):
             finding = rules.SYMBOLIC_SIZE_REFUSED.finding(f"The shape function {SIZE_REFUSED} Models load.")
             yield replace(finding, severity="note")
 
@@ -113,7 +116,7 @@ class _ShapeChecks(ExitStack):
             for value in dict.fromkeys([*attribute.accepted, node.attributes.get(attribute.name, "a")]):
                 given = replace(node, attributes={**node.attributes, attribute.name: value})
                 new, old = (self._call(given, _NEWEST._replace(counts_nul=each)) for each in (False, True))
-                if (new.outcome, new.outputs) != (old.outcome, old.outputs):
+                if (new.outcome, outputs_set(new)) != (old.outcome, outputs_set(old)):
                     yield rules.STRING_READ_DIFFERS.finding(
                         f"The shape function gives another result for the same {attribute.name} before and"
                         f" from ONNX Runtime 1.{releases.STRINGS_WITHOUT_NUL}, when ReadOpAttr stopped"
@@ -137,10 +140,10 @@ class _ShapeChecks(ExitStack):
 
 
 def _mismatch(result: NodeResult, op: Op, kernel: Kernel) -> str | None:
-    for index, (raw, own, parameter) in enumerate(
-        zip(result.outputs, kernel.outputs, op.outputs, strict=False)
+    for index, (output, own, parameter) in enumerate(
+        zip(outputs_set(result), kernel.outputs, op.outputs, strict=False)
     ):
-        given = from_raw_type(raw).type if kernels.is_open(parameter) else None
+        given = output.type if output and kernels.is_open(parameter) else None
         if (
             given
             and own not in (given, elements.ANY)
