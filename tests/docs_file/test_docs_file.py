@@ -141,6 +141,11 @@ def test_the_commands_find_it_through_pyproject(write, tmp_path):
             ':2: ops.B.attributes.a is text, and must be a table, like {doc = "..."}',
         ),
         ("[ops.B]\noutputs = [{name = 'y'}, {name = 'y'}]", "outputs[1].name is also the name of outputs[0]"),
+        ("[[ops.B.inputs]]\n[[ops.B.inputs]]\n\n[ops.B.inputs.x]", ":4: ops.B.inputs[1].x is not"),
+        (
+            "# [a] 'b\ndoc = '''\n\"''''\n[ops.\"\\U0001F600\"]\n'a.b' . c = 1",
+            ':5: ops."\U0001f600"."a.b" is not',
+        ),
         ("doc = 1\ntitle = 2020-01-01", "ops.toml:2: title is a date"),
     ],
 )

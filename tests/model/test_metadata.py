@@ -111,7 +111,9 @@ def test_command_line(path, tmp_path):
         assert run_cli("model", "set", path, *words).returncode == 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"]
+)
 @pytest.mark.parametrize(
     "text", ['\r\n{\r\n"作者": "Жанна",\r\n"n": 2}\r\n', '"作者" = "Жанна"\r\nn = 2\r\n']
 )

@@ -134,7 +134,7 @@ def test_show_imports_nothing_heavy(tmp_path):
     )
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
-    assert not imported & {"onnx", "numpy", "onnxruntime", "rich"}
+    assert not imported & {"onnx", "numpy", "onnxruntime", "wcwidth"}
 
 
 def test_foreign_text_stays_text(tmp_path):

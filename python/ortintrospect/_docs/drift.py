@@ -4,33 +4,71 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ortintrospect._docs.file import Docs, OpDocs, ParameterDocs
-from ortintrospect._docs.places import KeyPath
-from ortintrospect._util import count, did_you_mean, near
+from ortintrospect._util import KeyPath, count, did_you_mean, near
 from ortintrospect.schema import Op, Parameter
+
+_MOST_COMPARISONS = 20_000  # of a stale name with a known one, in one file
 
 
 class Drift(NamedTuple):
+    """A place where the file contradicts the binary."""
+
     op: str  # its qualified name, or the file's key if there is no such op
     message: str  # It starts with the place.
 
 
+class _Speller:
+    """Suggests what stale names may be typos for, until `_MOST_COMPARISONS` are made.
+
+    Each suggestion compares with every known name, so a wholly stale file would take quadratic time.
+    """
+
+    def __init__(self) -> None:
+        self._comparisons = 0
+
+    def suggest(self, name: str, known: Sequence[str]) -> list[str]:
+        if self._comparisons >= _MOST_COMPARISONS:
+            return []
+        self._comparisons += len(known)
+        return near(name, known, most=1)
+
+
 def contradictions(docs: Docs, ops: Sequence[Op]) -> Iterator[Drift]:
-    """An entry that serves the op of several domains is reported once."""
-    known = {spelling for op in ops for spelling in (op.name, f"{op.domain}::{op.name}")}
-    for key in docs.ops:
-        if key not in known:
-            similar = [name for name in known if name.endswith(f"::{key.rpartition('::')[2]}")]
-            hint = did_you_mean(sorted(similar) or near(key, sorted(known), most=1))
-            yield Drift(key, f"{docs.places.of(('ops', key))} is not a registered op. {hint}".rstrip())
-    seen = set()
+    """Find what the file says and the ops contradict. An entry for several domains is reported once."""
+    speller = _Speller()
+    yield from _unknown_ops(docs, ops, speller)
+    seen: set[object] = set()
     for op in ops:
-        for path, what in _of_op(op, entry) if (entry := docs.about(op)) else ():
+        if (entry := docs.about(op)) is None:
+            continue
+        for path, what in _parameter_drift(op, entry):
             if (path, what) not in seen:
                 seen.add((path, what))
-                yield Drift(op.qualified_name, f"{docs.places.of(path)} {what}")
+                yield Drift(op.qualified_name, f"{docs.place_of(path)} {what}")
+        known = [each.name for each in op.attributes]
+        for name in entry.unseen_in(op) if op.attributes_complete else ():
+            if (path := ("ops", entry.key, "attributes", name)) not in seen:
+                seen.add(path)
+                hint = did_you_mean(speller.suggest(name, known))
+                yield Drift(
+                    op.qualified_name, f"{docs.place_of(path)} is not read by the op. {hint}".rstrip()
+                )
 
 
-def _of_op(op: Op, entry: OpDocs) -> Iterator[tuple[KeyPath, str]]:
+def _unknown_ops(docs: Docs, ops: Sequence[Op], speller: _Speller) -> Iterator[Drift]:
+    keys: dict[str, set[str]] = {}  # the qualified keys for each name
+    for op in ops:
+        keys.setdefault(op.name.rpartition("::")[2], set()).add(f"{op.domain}::{op.name}")
+    known = {op.name for op in ops}.union(*keys.values())
+    in_order = sorted(known)
+    for key in docs.ops:
+        if key not in known:
+            in_other_domains = sorted(keys.get(key.rpartition("::")[2], ()))
+            hint = did_you_mean(in_other_domains or speller.suggest(key, in_order))
+            yield Drift(key, f"{docs.place_of(('ops', key))} is not a registered op. {hint}".rstrip())
+
+
+def _parameter_drift(op: Op, entry: OpDocs) -> Iterator[tuple[KeyPath, str]]:
     for side, parameters, entries in (
         ("input", op.inputs, entry.inputs),
         ("output", op.outputs, entry.outputs),
@@ -43,15 +81,12 @@ def _of_op(op: Op, entry: OpDocs) -> Iterator[tuple[KeyPath, str]]:
         if len(set(names)) < len(names):
             yield path, f"gives one {side} the name that another has by default."
         for index, pair in enumerate(zip(parameters, entries or (), strict=False)):
-            if what := _of_parameter(*pair):
+            if what := _why_required(*pair):
                 yield (*path, index, "required"), what
-    for name in entry.attributes:
-        if not op.attributes.get(name) and op.attributes_complete:
-            hint = did_you_mean(near(name, [each.name for each in op.attributes], most=1))
-            yield ("ops", entry.key, "attributes", name), f"is not read by the op. {hint}".rstrip()
 
 
-def _of_parameter(parameter: Parameter, entry: ParameterDocs) -> str | None:
+def _why_required(parameter: Parameter, entry: ParameterDocs) -> str | None:
+    """Say why `required = false` is wrong for the parameter, if it is."""
     if entry.required is not False:
         return None
     if parameter.option == "single" or (parameter.option == "variadic" and parameter.min_arity):
@@ -60,15 +95,15 @@ def _of_parameter(parameter: Parameter, entry: ParameterDocs) -> str | None:
 
 
 def undescribed(docs: Docs, op: Op) -> list[str] | None:
-    """The op's attributes that the file does not mention. None if nothing describes the op at all."""
+    """List the op's attributes that the file does not mention. None if nothing describes the op at all."""
     if (entry := docs.about(op)) is None:
         return [] if op.doc else None
     return [each.name for each in op.attributes if each.name not in entry.attributes]
 
 
 def unconfirmed(docs: Docs, op: Op) -> list[str]:
-    """The attributes that the file describes, and that the scan neither found nor ruled out."""
+    """List the attributes that the file describes, and that the scan neither found nor ruled out."""
     entry = docs.about(op)
     if entry is None or op.attributes_complete:
         return []
-    return [name for name in entry.attributes if not op.attributes.get(name)]
+    return entry.unseen_in(op)

@@ -1,7 +1,8 @@
-"""Finding a project's table `[tool.ortintrospect]`. Every `scan` looks for it, so this imports little."""
+"""Finding a project's table `[tool.ortintrospect]` in its pyproject.toml."""
 
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ortintrospect import limits
 from ortintrospect._util import StrPath, parse_toml, read_text
@@ -9,17 +10,19 @@ from ortintrospect.errors import InputError
 
 
 def find_table(path: StrPath | None = None, start: StrPath = ".") -> tuple[StrPath, object] | None:
-    """The file and its table: `path`, or the nearest pyproject.toml at or above `start` that has one."""
+    """Find the table and its file: `path`, or the nearest pyproject.toml at or above `start` that has one."""
     for file in _project_files(start) if path is None else [path]:
         text = read_text(file, limits.MANIFEST_SIZE)
         # A file that does not mention us is not ours to parse, or to complain about.
-        if (path is not None or "ortintrospect" in text) and (table := _table(file, text)) is not None:
+        if (path is not None or "ortintrospect" in text) and (
+            table := _table(os.fspath(file), text)
+        ) is not None:
             return file, table
     return None
 
 
 def docs_file(path: StrPath | None = None, start: StrPath = ".") -> str | None:
-    """The docs file that the table names. A relative path starts at the table's own file."""
+    """Find the docs file that the table names. A relative path starts at the table's own file."""
     file, table = find_table(path, start) or ("", None)
     if not isinstance(table, dict) or "docs" not in table:
         return None
@@ -33,6 +36,7 @@ def docs_file(path: StrPath | None = None, start: StrPath = ".") -> str | None:
 
 
 def _project_files(start: StrPath) -> Iterator[str]:
+    """Yield each pyproject.toml from `start` up to the root of its git repository."""
     try:
         folder = os.path.abspath(start)
     except OSError:
@@ -45,9 +49,7 @@ def _project_files(start: StrPath) -> Iterator[str]:
         folder = os.path.dirname(folder)
 
 
-def _table(path: StrPath, text: str) -> object:
-    try:
-        tool = parse_toml(text).get("tool")
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{os.fspath(path)} is not valid TOML: {error}.", "Correct it.") from None
+@lru_cache(maxsize=16)  # A command asks for its docs file and for its waivers.
+def _table(name: str, text: str) -> object:
+    tool = parse_toml(text, name, "Correct it.").table.get("tool")
     return tool.get("ortintrospect") if isinstance(tool, dict) else None

@@ -1,13 +1,11 @@
 """Writing a docs file with its blanks, and adding new ops and attributes to one that exists."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 
 from ortintrospect import limits
-from ortintrospect._docs.file import Docs, parse_docs
-from ortintrospect._docs.places import quoted, spell
-from ortintrospect._util import descriptor_named, guard, locked, printable, read_text, replacing
+from ortintrospect._docs.file import Docs, dotted_key, parse_docs, quoted
+from ortintrospect._util import descriptor_named, guard, is_utf8, locked, printable, read_text, replacing
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library
 from ortintrospect.schema import Attribute, Op, Parameter, are_twins
@@ -19,6 +17,7 @@ _HEAD = """\
 
 
 def new_skeleton(libraries: Sequence[Library]) -> str:
+    """Write the text of a docs file for the libraries, with blanks for what they do not say."""
     title, doc = (
         next(filter(None, (getattr(each, key) for each in libraries)), "") for key in ("title", "doc")
     )
@@ -28,7 +27,7 @@ def new_skeleton(libraries: Sequence[Library]) -> str:
 
 
 def write_skeleton(libraries: Sequence[Library], path: str) -> int:
-    """A file that exists keeps all its text. Gives the number of ops and attributes that were added."""
+    """Write a docs file, or append to it what it lacks. Returns the number of ops and attributes added."""
     real = os.path.realpath(path)
     if descriptor_named(path) is not None or not os.path.isfile(real) or not os.path.getsize(real):
         with replacing(path) as file:
@@ -66,15 +65,15 @@ def _additions(docs: Docs, libraries: Sequence[Library]) -> Iterator[str]:
             if entry and attribute.name not in entry.attributes:
                 new_attributes["ops", entry.key, "attributes", attribute.name] = attribute
     for path, attribute in new_attributes.items():
-        yield f"[{spell(path)}]  # {attribute}\ndoc = {_text(attribute.doc)}"
+        yield f"[{dotted_key(path)}]  # {attribute}\ndoc = {_text(attribute.doc)}"
     lacking = {key for op in ops if not docs.about(op) for key in (op.name, f"{op.domain}::{op.name}")}
     yield from (_op(key, op) for key, op in _by_key(libraries).items() if key in lacking)
 
 
 def _by_key(libraries: Sequence[Library]) -> dict[str, Op]:
-    """One entry serves an op that several domains have with the same signature."""
+    """Give each op its key. One entry serves an op that several domains have with the same signature."""
     named: dict[str, list[Op]] = {}
-    for op in (op for library in libraries for op in library.ops if _is_text(op.qualified_name)):
+    for op in (op for library in libraries for op in library.ops if is_utf8(op.qualified_name)):
         named.setdefault(op.name, []).append(op)
     keyed = {}
     for name, ops in sorted(named.items()):
@@ -86,11 +85,11 @@ def _by_key(libraries: Sequence[Library]) -> dict[str, Op]:
 
 
 def _op(key: str, op: Op) -> str:
-    lines = [f"[{spell(('ops', key))}]", f"doc = {_text(op.doc)}"]
+    lines = [f"[{dotted_key(('ops', key))}]", f"doc = {_text(op.doc)}"]
     for side, parameters in ("inputs", op.inputs), ("outputs", op.outputs):
         lines += [f"{side} = [", *map(_parameter, parameters), "]"] if parameters else [f"{side} = []"]
     for each in _attributes(op):
-        lines.append(f"{spell(('attributes', each.name, 'doc'))} = {_text(each.doc)}  # {each}")
+        lines.append(f"{dotted_key(('attributes', each.name, 'doc'))} = {_text(each.doc)}  # {each}")
     return "\n".join(lines)
 
 
@@ -104,13 +103,9 @@ def _parameter(parameter: Parameter) -> str:
 
 
 def _attributes(op: Op) -> list[Attribute]:
-    return [each for each in op.attributes if _is_text(each.name)]
-
-
-def _is_text(name: str) -> bool:
-    """TOML cannot spell bytes that are not UTF-8."""
-    return not re.search("[\ud800-\udfff]", name)
+    """List those that TOML can name: it cannot spell bytes that are not UTF-8."""
+    return [each for each in op.attributes if is_utf8(each.name)]
 
 
 def _text(text: str) -> str:
-    return quoted(text if _is_text(text) else printable(text, keep="\n"))
+    return quoted(text if is_utf8(text) else printable(text, keep="\n"))

@@ -11,20 +11,14 @@ from ortintrospect._model.header import header_of
 from ortintrospect._model.model import NO_VERSION, Model
 from ortintrospect._model.reading import read_model
 from ortintrospect._model.recognition import is_model
-from ortintrospect._util import StrPath, parse_toml, read_text
+from ortintrospect._util import StrPath, parse_json, parse_toml, read_text
 from ortintrospect.errors import InputError
 
 # Of `model show --json`. A user's own file may have a few of them, and an edited output may lack a few.
 _SHOWN_KEYS = {"metadata", "ir_version", "opsets", "graph_name", "weight_bytes", "external_data"}
 _ENOUGH_KEYS = 4
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?")
-# A TOML string or comment, or else an equals sign and the number, date or time after it.
-_TOML_TOKEN = re.compile(
-    r'"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"{3,5}|"[^"\\]*(?:\\.[^"\\]*)*"'
-    r"|'{3}.*?'{3,5}|'[^']*'|#[^\r\n]*"
-    r"|=[ \t]*([-+\d][\w.:+-]*(?: \d[\w.:+-]*)?)",
-    re.DOTALL,
-)
+_REMEDY = 'Give a model, a JSON object like {"author": "me"}, or TOML lines like author = "me".'
 
 
 class EntryFile(NamedTuple):
@@ -46,16 +40,16 @@ def read_entry_file(path: StrPath) -> EntryFile:
         raise InputError(f"{name} is empty.", "Give a file that has entries.")
     is_json = text.lstrip().startswith("{") or name.lower().endswith(".json")
     try:
-        document = _json(text) if is_json else _toml(text)
+        document = (
+            parse_json(text, parse_float=_Number, make_object=_unique) if is_json else _toml(text, name)
+        )
         if isinstance(document, dict):
             return _of_document(name, document)
     except InputError:
         raise
-    except (ValueError, RecursionError) as error:
-        why = "it is nested too deeply" if isinstance(error, RecursionError) else error
+    except ValueError as error:
         raise InputError(
-            f"{name} cannot be read as {'JSON' if is_json else 'TOML'}: {why}.",
-            'Give a model, a JSON object like {"author": "me"}, or TOML lines like author = "me".',
+            f"{name} cannot be read as {'JSON' if is_json else 'TOML'}: {error}.", _REMEDY
         ) from None
     raise InputError(f"{name} does not hold a JSON object.", 'Write it like {"author": "me"}.')
 
@@ -104,27 +98,22 @@ def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _json(text: str) -> object:
-    return json.loads(text, object_pairs_hook=_unique, parse_float=_Number, parse_constant=_Number)
+def _toml(text: str, name: str) -> dict[str, object]:
+    """Read TOML with its tables as dotted keys, since whoever writes `org.author` means that key."""
+    toml = parse_toml(text, name, _REMEDY, _Number)
+    entries = []
+    for path, value in _leaves(toml.table, ()):
+        spelling = toml.keys[path].spelling if path in toml.keys else None
+        entries.append((".".join(path), spelling if spelling and spelling != str(value) else value))
+    return _unique(entries)
 
 
-def _toml(text: str) -> dict[str, object]:
-    """The parser keeps the spelling of floats only. A second reading, with quotes added, gives the others."""
-    values = _unique(_dotted(parse_toml(text, _Number), ""))
-    quoted = _TOML_TOKEN.sub(lambda token: f'= "{token[1]}"' if token[1] else token[0], text)
-    for key, spelling in _dotted(parse_toml(quoted), ""):
-        if isinstance(spelling, str) and spelling != str(values[key]):
-            values[key] = spelling
-    return values
-
-
-def _dotted(table: dict[str, object], prefix: str) -> Iterator[tuple[str, object]]:
-    """TOML reads `org.author = "me"` as a table; whoever wrote it meant the key `org.author`."""
+def _leaves(table: dict[str, object], parent: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:
     for key, value in table.items():
         if isinstance(value, dict):
-            yield from _dotted(value, f"{prefix}{key}.")
+            yield from _leaves(value, (*parent, key))
         else:
-            yield prefix + key, value
+            yield (*parent, key), value
 
 
 def _unique(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:

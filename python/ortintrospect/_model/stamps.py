@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ortintrospect._util import FrozenMap
+from ortintrospect._util import FrozenMap, parse_json
 from ortintrospect.errors import ModelError
 from ortintrospect.library import Package
 
@@ -54,8 +54,8 @@ def read_stamp(metadata: Mapping[str, str]) -> Stamp:
     if KEY not in metadata:
         return FrozenMap()
     try:
-        document = json.loads(metadata[KEY])
-    except (ValueError, RecursionError):
+        document = parse_json(metadata[KEY])
+    except ValueError:
         document = None
     match document:
         case {"format": int(number)} if number > FORMAT:

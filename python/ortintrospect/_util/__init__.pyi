@@ -1,11 +1,5 @@
 from . import elements as elements, guard as guard, privacy as privacy
 from .blank import is_blank as is_blank
-from .confinement import (
-    Blocked as Blocked,
-    BlockedError as BlockedError,
-    Permissions as Permissions,
-    to_permissions as to_permissions,
-)
 from .dtypes import (
     NUMPY_DTYPES as NUMPY_DTYPES,
     dtype_of as dtype_of,
@@ -31,7 +25,6 @@ from .errors import (
 from .file_system import file_calls as file_calls
 from .files import (
     encoding_of as encoding_of,
-    parse_toml as parse_toml,
     read_text as read_text,
     reading as reading,
     remove_quietly as remove_quietly,
@@ -43,6 +36,20 @@ from .guard import (
     protected_as_input as protected_as_input,
     protecting_inputs as protecting_inputs,
 )
+from .loading import (
+    Blocked as Blocked,
+    BlockedError as BlockedError,
+    Permissions as Permissions,
+    Source as Source,
+    to_permissions as to_permissions,
+)
+from .parsing import (
+    KeyPath as KeyPath,
+    NestingError as NestingError,
+    Toml as Toml,
+    parse_json as parse_json,
+    parse_toml as parse_toml,
+)
 from .privacy import HIDDEN as HIDDEN, hide as hide, without_folders as without_folders
 from .signatures import (
     ELF_MAGIC as ELF_MAGIC,
@@ -50,7 +57,6 @@ from .signatures import (
     STATIC_LIBRARY as STATIC_LIBRARY,
     ZIP_MAGIC as ZIP_MAGIC,
 )
-from .source import Source as Source
 from .text import (
     CONTROL as CONTROL,
     count as count,
@@ -59,19 +65,23 @@ from .text import (
     encode as encode,
     has_controls as has_controls,
     inert_json as inert_json,
+    is_utf8 as is_utf8,
     last_words as last_words,
     near as near,
     one_line as one_line,
+    padded as padded,
     printable as printable,
     sanitizer_report as sanitizer_report,
     says_out_of_memory as says_out_of_memory,
     shortened as shortened,
     some as some,
     spelt as spelt,
+    warn_caller as warn_caller,
+    width_of as width_of,
     without_colour as without_colour,
+    words_of as words_of,
+    wrap as wrap,
 )
-from .warning import warn_caller as warn_caller
-from .wrapping import padded as padded, width_of as width_of, words_of as words_of, wrap as wrap
 from .writing import (
     check_target as check_target,
     descriptor_named as descriptor_named,

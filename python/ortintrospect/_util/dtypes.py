@@ -25,7 +25,7 @@ NUMPY_DTYPES = {
 
 
 def dtype_of(element: str) -> np.dtype[Any]:
-    """The dtype for an element type of `NUMPY_DTYPES` or `elements.ML_DTYPES`."""
+    """Give the dtype for an element type of `NUMPY_DTYPES` or `elements.ML_DTYPES`."""
     if element in NUMPY_DTYPES:
         return np.dtype(NUMPY_DTYPES[element])
     try:
@@ -50,12 +50,15 @@ def refuse_masked(value: object) -> None:
 
 
 def in_native_order(array: NDArray[Any]) -> NDArray[Any]:
-    """The array, or a copy whose bytes are in this machine's order."""
+    """Give the array or, if its bytes are not in this machine's order, a converted copy."""
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def pack_elements(array: NDArray[Any], element: str) -> NDArray[np.uint8]:
-    """An array's bytes as ONNX stores them. Values of under 8 bits share bytes, the first in the low bits."""
+    """Give an array's bytes as ONNX stores them.
+
+    Values of under 8 bits share bytes, with the first in the low bits.
+    """
     data = np.ravel(in_native_order(array)).view(np.uint8)
     if (width := elements.BITS[element]) >= 8:
         return data

@@ -32,7 +32,7 @@ ORT_TENSORS = tuple(f"tensor({name})" for name in NUMBERS if not name.startswith
 
 
 def type_string(number: int, names: dict[int, str] = NAMES) -> str:
-    """`tensor(float)` for 1, `any` for 0, and `tensor(unknown:99)` for a number that we do not know."""
+    """Name the tensor type of an element's number: `tensor(float)`, `any` for 0, or `tensor(unknown:99)`."""
     return f"tensor({names.get(number, f'unknown:{number}')})" if number else ANY
 
 
@@ -41,5 +41,5 @@ def is_float(element: str) -> bool:
 
 
 def element_name(type_text: str) -> str:
-    """`float` for `tensor(float)`. Anything else is returned as it is."""
+    """Take `float` from `tensor(float)`. Anything else is returned as it is."""
     return type_text[7:-1] if type_text.startswith("tensor(") else type_text

@@ -6,7 +6,10 @@ _SHOWN_LINES = 20
 
 
 class Error(Exception):
-    """The root. `output` is the end of what foreign code printed, if any ran."""
+    """The base of this package's errors: a cause, and a remedy where there is one.
+
+    `output` is the end of what a library printed, if one ran.
+    """
 
     def __init__(self, cause: str, remedy: str = "", *, output: str = "") -> None:
         super().__init__(cause)

@@ -1,9 +1,8 @@
 """Opening input files, and reading the text files that people save."""
 
-import codecs
+import json
 import os
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -11,13 +10,6 @@ from ortintrospect._util.errors import InputError, LimitError, MissingFileError
 from ortintrospect._util.guard import StrPath, protect
 
 _MIB = 1 << 20
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 @contextmanager
@@ -40,18 +32,11 @@ def remove_quietly(path: str) -> None:
         os.unlink(path)
 
 
-def encoding_of(head: bytes) -> str:
-    """The encoding that a text file's first bytes point to."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    if len(head) >= 2 and head[:2].count(0) == 1:
-        return "utf-16-le" if head[0] else "utf-16-be"
-    return "utf-8-sig"
+encoding_of = json.detect_encoding
 
 
 def read_text(path: StrPath, limit: int) -> str:
-    """A file in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark, of at most `limit` bytes."""
+    """Read a file of at most `limit` bytes in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     raw = bytearray()
     with reading(path) as file:
         size = os.fstat(file.fileno()).st_size
@@ -64,18 +49,8 @@ def read_text(path: StrPath, limit: int) -> str:
             "Check that it is the file you meant.",
         )
     try:
-        return raw.decode(encoding_of(bytes(raw[:4])))
+        return raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         raise InputError(
             f"{os.fspath(path)} is not {error.encoding} text (at byte {error.start}).", "Save it as UTF-8."
         ) from None
-
-
-def parse_toml(text: str, parse_float: Callable[[str], object] = float) -> dict[str, object]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    document: dict[str, object] = tomllib.loads(text, parse_float=parse_float)
-    return document

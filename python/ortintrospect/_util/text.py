@@ -1,7 +1,14 @@
-"""Foreign text: carrying it without loss, and showing it without letting it act."""
+"""Text for people: escaping what a library or a model says, wording messages, and fitting them to a width.
 
+Foreign bytes are decoded without loss, and escaped only when they are shown.
+"""
+
+import difflib
 import re
+import sys
+import warnings
 from collections.abc import Iterable
+from types import FrameType
 
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 # All that is not ordinary text. `str.isprintable` also rejects spaces, joiners and newer characters.
@@ -17,11 +24,12 @@ CONTROL = (
 _MARK = r"[^\w\x00-\x7f]"
 _LINE_COMMAND = rf"(?m)^([^\w!-~\n]*):(?={_MARK}*:)"
 _INLINE_COMMAND = rf"#(?={_MARK}*#(?:\w|{_MARK})*\[)"
+_LONG_UNION = 24  # A word such as `float|double|int64` that is longer than this may break after a bar.
 _PLAIN_SPACE = r"[ \t-\r\x1c-\x1f\x85\u2028\u2029]+"
 
 
 def decode(raw: bytes) -> str:
-    """Bytes that are not UTF-8 become lone surrogates, which `encode` turns back."""
+    """Decode UTF-8. Invalid bytes become lone surrogates, which `encode` turns back."""
     return raw.decode("utf-8", "surrogateescape")
 
 
@@ -29,8 +37,13 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
+def is_utf8(text: str) -> bool:
+    """Whether it is free of the lone surrogates that stand for invalid bytes."""
+    return not re.search("[\ud800-\udfff]", text)
+
+
 def printable(text: str, *, keep: str = "") -> str:
-    """`text` on one line, with controls, direction marks, invalid bytes and CI commands escaped.
+    """Escape line breaks, controls, direction marks, invalid bytes and the commands of CI runners.
 
     Ordinary text of any script stays whole, as do the characters in `keep` (a newline, say).
     """
@@ -52,7 +65,7 @@ def one_line(text: str) -> str:
 
 
 def inert_json(text: str) -> str:
-    """JSON of the same value, in which a CI runner finds no command."""
+    """Escape the commands of CI runners in JSON text, which keeps its value."""
     return re.sub(_INLINE_COMMAND, r"\\u0023", text)
 
 
@@ -66,7 +79,7 @@ def _escape(char: str) -> str:
 
 
 def spelt(document: object) -> object:
-    """With bytes that are not UTF-8 spelt out, because strict JSON parsers refuse a lone surrogate."""
+    """Copy a JSON document with its invalid bytes escaped, because strict parsers refuse lone surrogates."""
     if isinstance(document, dict):
         return {spelt(key): spelt(value) for key, value in document.items()}
     if isinstance(document, list | tuple):
@@ -77,25 +90,23 @@ def spelt(document: object) -> object:
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    """`1 op`, `2 ops`."""
+    """Put a number before a noun: `1 op`, `2 ops`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def some(names: Iterable[str], most: int = 5) -> str:
-    """`A, B`, or `A, B, C, D, E and 97 more`."""
+    """List the first few names: `A, B`, or `A, B, C, D, E and 97 more`."""
     listed = list(names)
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
 
 def shortened(text: str, most: int = 160) -> str:
-    """For a repr."""
+    """Cut the text to `most` characters, with an ellipsis."""
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
 def near(name: str, known: Iterable[str], most: int = 3) -> list[str]:
-    """The known names that `name` may be a typo for, best first. Letter case does not count."""
-    import difflib
-
+    """Find the known names that `name` may be a typo for, best first. Letter case does not count."""
     folded: dict[str, list[str]] = {}
     for candidate in dict.fromkeys(known):
         folded.setdefault(candidate.casefold(), []).append(candidate)
@@ -104,9 +115,59 @@ def near(name: str, known: Iterable[str], most: int = 3) -> list[str]:
 
 
 def did_you_mean(similar: Iterable[str]) -> str:
-    """A question that offers the names, or "" if there are none."""
+    """Ask whether one of the names was meant. Gives "" if there are none."""
     names = " or ".join(similar)
     return f"Did you mean {names}?" if names else ""
+
+
+def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning that points at the user's line, however deep in this package it arises."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").startswith("ortintrospect."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(printable(message), category, stacklevel=level)
+
+
+def width_of(text: str) -> int:
+    """Count the terminal cells of `text`: two for a wide character, and none for a joiner or an accent."""
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcswidth  # Its tables are slow to import.
+
+    # wcwidth takes what follows any U+200D for part of an emoji, but letters that it joins keep their cells.
+    text = re.sub(r"\u200d(?=[\w -~])", "", text)
+    return wcswidth(re.sub(CONTROL, "", text))  # A control character would make it -1.
+
+
+def padded(text: str, width: int) -> str:
+    """Add spaces after `text`, up to `width` cells."""
+    return text + " " * (width - width_of(text))
+
+
+def words_of(line: str) -> list[str]:
+    """Split a line where it may be wrapped. Each part keeps the spaces that follow it."""
+    words = re.findall(r"[^ ]+ *", line)
+    return [
+        part for word in words for part in (re.split(r"(?<=\|)", word) if len(word) > _LONG_UNION else [word])
+    ]
+
+
+def wrap(line: str, width: int, hanging: int = 0) -> list[str]:
+    """Break a line between words, to fit `width` cells. Too long a word overflows.
+
+    Later lines are indented like the first, and by `hanging` more.
+    """
+    if width_of(line) <= width:
+        return [line]
+    indent = " " * (len(line) - len(line.lstrip(" ")))
+    lines = [indent]
+    for word in words_of(line):
+        if lines[-1].strip(" ") and width_of(lines[-1] + word.rstrip(" ")) > width:
+            fits = len(indent) + hanging + width_of(word.rstrip(" ")) <= width
+            lines.append(indent + " " * hanging if fits else "")
+        lines[-1] += word
+    return [each.rstrip(" ") for each in lines]
 
 
 def without_colour(text: str) -> str:
@@ -114,7 +175,7 @@ def without_colour(text: str) -> str:
 
 
 def sanitizer_report(output: str) -> list[str]:
-    """The lines of the first report by AddressSanitizer or UndefinedBehaviorSanitizer, if there is one."""
+    """Find the lines of the first report by AddressSanitizer or UndefinedBehaviorSanitizer, if any."""
     start = re.search(r"(?m)^==\d+==\s*(?=ERROR: \w+Sanitizer)|^(?=\S.*: runtime error: )", output)
     if start is None:
         return []
@@ -123,7 +184,7 @@ def sanitizer_report(output: str) -> list[str]:
 
 
 def last_words(output: str) -> str:
-    """A sentence to append: the end of what foreign code printed, or the start of a sanitizer's report."""
+    """Quote the end of a library's output, or the start of a sanitizer's report, as a sentence to append."""
     if report := sanitizer_report(output):
         # Addresses and process ids differ from run to run, and say nothing to the reader.
         text = " / ".join(line.strip()[:300] for line in report[:4])

@@ -1,13 +1,11 @@
-"""What the user permits confined code to do, and the words for what it was kept from doing."""
+"""How a library is loaded: from which file, with which permissions, and what confinement then blocked."""
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ortintrospect._util.errors import Error, InputError
-
-if TYPE_CHECKING:
-    from ortintrospect._util.guard import StrPath
+from ortintrospect._util.guard import StrPath
 
 # For each kind of blocked call: words without its target, words with it, and the options that permit it.
 _WORDS = {
@@ -22,7 +20,7 @@ _WORDS = {
 
 
 class Permissions(NamedTuple):
-    """What code that runs on made-up values may do, beyond reading and writing to its own folder."""
+    """What code that runs on generated values may do, beyond reading and writing to its own folder."""
 
     network: bool = False
     folders: tuple[str, ...] = ()  # absolute, and without links
@@ -36,8 +34,8 @@ class Permissions(NamedTuple):
         return Permissions(self.network or other.network, tuple(dict.fromkeys(self.folders + other.folders)))
 
 
-def to_permissions(allow_network: bool, allow_write: "StrPath | Iterable[StrPath]") -> Permissions:
-    """Check the two options, and resolve the folders."""
+def to_permissions(allow_network: bool, allow_write: StrPath | Iterable[StrPath]) -> Permissions:
+    """Check `--allow-network` and `--allow-write`, and resolve the folders."""
     folders = [allow_write] if isinstance(allow_write, str | os.PathLike | bool) else list(allow_write)
     for folder in folders:
         if not (isinstance(folder, str | os.PathLike) and os.path.isdir(folder)):
@@ -48,6 +46,22 @@ def to_permissions(allow_network: bool, allow_write: "StrPath | Iterable[StrPath
     return Permissions(bool(allow_network), tuple(os.path.realpath(folder) for folder in folders))
 
 
+class Source(NamedTuple):
+    """Where a library's binary is and how it was loaded, so that it can be loaded again."""
+
+    path: str  # absolute; the wheel, if `member` is set
+    member: str | None = None
+    entry: str | None = None  # None: RegisterCustomOps or, failing that, CreateEpFactories
+    imports: tuple[str, ...] = ()
+    stub_missing: bool = False
+    preload: tuple[str, ...] = ()  # a sanitizer's runtime, which must be in the process from its start
+    permissions: Permissions = Permissions()  # for its code, when that runs on generated values
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.member or self.path)
+
+
 class Blocked(NamedTuple):
     """A call that confinement refused."""
 
@@ -55,7 +69,10 @@ class Blocked(NamedTuple):
     target: str  # a path, an address or a command
 
     def describe(self, *, with_target: bool = True) -> str:
-        """Give words that follow "it". The target may differ between machines, or be private."""
+        """Say what was blocked, as words that follow "it".
+
+        Leave out the target where the text is stored, for it may be private or differ between machines.
+        """
         general, particular, option = _WORDS[self.kind]
         what = particular.format(self.target) if with_target else general
         return f"was blocked from {what} ({option} permits that)"
