@@ -10,7 +10,7 @@ import pytest
 import ortintrospect
 from ortintrospect import ArgumentError, InputError, load_ops
 from ortintrospect._binary import installed_or_newest
-from ortintrospect._runtime import describe_node, to_array, type_support
+from ortintrospect._runtime import calls, make_call, to_array
 from ortintrospect._semantics import releases
 from ortintrospect._util import C_NAMES
 from ortintrospect._util.elements import ML_DTYPES
@@ -172,13 +172,13 @@ def test_without_ml_dtypes_only_its_types_are_refused(library, monkeypatch):
 
 
 def test_a_release_that_is_too_old_is_named(in_caller, library, monkeypatch):
-    monkeypatch.setattr(type_support, "installed_or_newest", lambda: 15)
+    monkeypatch.setattr(calls, "installed_or_newest", lambda: 15)
     with pytest.raises(InputError, match=r"uses float8\w+, for which ONNX Runtime 1.15 is too old"):
         in_caller.EchoUint64([[[1]]])
-    monkeypatch.setattr(type_support, "installed_or_newest", lambda: 17)
+    monkeypatch.setattr(calls, "installed_or_newest", lambda: 17)
     op, table = library["Stored"], to_tensor(np.ones(1, ml_dtypes.int4))
     with pytest.raises(InputError, match=r"Upgrade ONNX Runtime to 1\.19"):
-        describe_node(op, [X.astype(BFLOAT16)], {"table": table}, None, "CPUExecutionProvider")
+        make_call(op, [X.astype(BFLOAT16)], {"table": table}, None, "CPUExecutionProvider")
 
 
 def test_no_keyword_is_dropped_or_guessed(in_caller):

@@ -6,7 +6,7 @@ import pytest
 import ortintrospect
 from ortintrospect import TensorType
 from ortintrospect._model import CustomNode, serialize
-from ortintrospect._runtime import arguments
+from ortintrospect._runtime import to_arrays
 from support import models
 from support.scripted import domain, make, op
 
@@ -41,5 +41,5 @@ def test_the_fewest_inputs(tmp_path, inputs, min_arity):
         loading.append(loads := models.refusal(model, path) is None)
         assert ortintrospect.check(model, library, static=True).ok == loads
         assert accepts(foo.infer_shapes, [[1]] * number) == loads
-        assert accepts(arguments.to_arrays, foo, [np.ones(1, np.float32)] * number) == loads
+        assert accepts(to_arrays, foo, [np.ones(1, np.float32)] * number) == loads
     assert ortintrospect.get_all_operator_schema(library)[-1].min_input == loading.index(True) + 1

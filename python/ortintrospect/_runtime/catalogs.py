@@ -13,10 +13,10 @@ from ortintrospect._runtime import installed_runtime
 from ortintrospect._runtime.client import OrtClient
 from ortintrospect._scan import ScanOptions, resolve
 from ortintrospect._semantics import releases
-from ortintrospect._util import count, did_you_mean, near
+from ortintrospect._util import Named, count, did_you_mean, near
 from ortintrospect.errors import UnknownOpError
 from ortintrospect.library import Library, Target
-from ortintrospect.schema import BUILTIN, Op, qualify
+from ortintrospect.schema import BUILTIN, Op, Parameter, qualify
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Catalog:
-    """Ops of ONNX Runtime and of libraries. Index it by `domain::Name`, or by `Name` where that is clear."""
+    """The ops of ONNX Runtime and of libraries, in one collection.
+
+    Index it by `domain::Name`, or by `Name` if only one domain has that.
+    """
 
     libraries: tuple[Library, ...] = ()
     builtins: tuple[Op, ...] = ()  # every version, oldest first
@@ -65,11 +68,11 @@ class Catalog:
         return (*custom, *newest.values())
 
     def versions(self, domain: str, name: str) -> tuple[Op, ...]:
-        """Every op of that domain and name: the libraries', then ORT's from oldest to newest."""
+        """Return every op of that domain and name: the libraries', then ORT's from oldest to newest."""
         return tuple(op for op in self._by_name.get(name, ()) if op.domain == canonical_domain(domain))
 
     def get(self, domain: str, name: str, opset: int | None = None) -> Op | None:
-        """The op that ORT takes for a node when its domain is imported at `opset` (None: the newest).
+        """Return the op that ORT uses for a node whose domain is imported at `opset` (None: the newest).
 
         A library's op comes before a built-in one. The result may be deprecated.
         """
@@ -77,7 +80,7 @@ class Catalog:
         return next((op for op in found if op.origin != BUILTIN), found[-1] if found else None)
 
     def resolve(self, domain: str, name: str, opset: int | None = None) -> Op:
-        """Like `get`, but raises an `UnknownOpError` that says what is near."""
+        """Like `get`, but raise an `UnknownOpError` that suggests similar names."""
         if op := self.get(domain, name, opset):
             return op
         wanted = qualify(canonical_domain(domain), name)
@@ -89,7 +92,7 @@ class Catalog:
         raise self._unknown(wanted)
 
     def suggest(self, name: str, most: int = 3) -> list[str]:
-        """The qualified names that `Name` or `domain::Name` may be a typo for, best first."""
+        """Return the qualified names that `Name` or `domain::Name` may be a typo for, best first."""
         domain, _, bare = name.rpartition("::")
         found: dict[str, None] = {}
         for similar in near(bare, self._by_name, most):
@@ -107,7 +110,7 @@ class Catalog:
         all_versions: bool = False,
         in_docs: bool = False,
     ) -> tuple[Op, ...]:
-        """The ops whose qualified name holds `pattern`, or fits it if it has `*`, `?` or `[`.
+        """Find the ops whose qualified name contains `pattern`, or matches it if it has `*`, `?` or `[`.
 
         Letter case does not count. `provider` may be short, like `cuda`.
         """
@@ -121,12 +124,13 @@ class Catalog:
         )
 
     def with_docs(self) -> Catalog:
-        """Older ORT builds carry no docs. For those, take the standard ops' from the onnx package."""
+        """Return a catalog whose standard ops have docs.
+
+        Older builds of ORT carry none, so they are then taken from the onnx package.
+        """
         if not self.builtins or any(op.doc for op in self.builtins):
             return self
-        from ortintrospect._runtime.onnx_docs import documented
-
-        return replace(self, builtins=documented(self.builtins))
+        return replace(self, builtins=_with_onnx_docs(self.builtins))
 
     def __getitem__(self, name: str) -> Op:
         domain, qualified, bare = str(name).rpartition("::")
@@ -177,7 +181,7 @@ class Catalog:
         return ops_table(self.summary, self.ops)
 
     def to_json(self, ops: Iterable[Op] | None = None) -> dict[str, object]:
-        """What `ortintrospect ops --json` prints, of all ops or of those that `search` gave."""
+        """Return what `ortintrospect ops --json` prints, for all ops or for those that `search` found."""
 
         def described(op: Op) -> dict[str, object]:
             is_unknown = self.kernels_unknown and op.origin == BUILTIN
@@ -200,7 +204,7 @@ def catalog(
     timeout: float | None = None,
     **options: Unpack[LoadKeywords],
 ) -> Catalog:
-    """The ops of the installed ONNX Runtime, unless `builtins` is False, and those of `libraries`."""
+    """List the ops of `libraries`, and those of the installed ONNX Runtime unless `builtins` is False."""
     scanned = resolve(libraries, ScanOptions(probe=probe, timeout=timeout, **options))
     if not builtins:
         return Catalog(scanned)
@@ -210,6 +214,7 @@ def catalog(
 
 
 def with_builtins(libraries: tuple[Library, ...], ort: OrtClient) -> Catalog:
+    """Make a catalog of scanned libraries and the built-in ops of the client's ONNX Runtime."""
     found = ort.builtins()
     return Catalog(libraries, found.ops, ort.build.version, found.kernels_unknown)
 
@@ -232,3 +237,23 @@ def _matches(op: Op, pattern: str, in_docs: bool) -> bool:
     if any(pattern in text or fnmatch.fnmatchcase(text, pattern) for text in spellings):
         return True
     return in_docs and pattern in op.doc.casefold()
+
+
+def _with_onnx_docs(ops: Iterable[Op]) -> tuple[Op, ...]:
+    """Add the docs of the onnx package to the ops that it has in the same version."""
+    import onnx.defs
+
+    def described(
+        parameters: Iterable[Parameter], formals: Iterable[onnx.defs.OpSchema.FormalParameter]
+    ) -> Named[Parameter]:
+        docs = {formal.name: formal.description for formal in formals}
+        return Named(replace(parameter, doc=docs.get(parameter.name, "")) for parameter in parameters)
+
+    def documented(op: Op) -> Op:
+        if (schema := known.get((op.domain, op.name, op.since_version))) is None:
+            return op
+        inputs, outputs = described(op.inputs, schema.inputs), described(op.outputs, schema.outputs)
+        return replace(op, doc=schema.doc or "", inputs=inputs, outputs=outputs)
+
+    known = {(s.domain, s.name, s.since_version): s for s in onnx.defs.get_all_schemas_with_history()}
+    return tuple(map(documented, ops))

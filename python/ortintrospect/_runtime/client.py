@@ -1,4 +1,4 @@
-"""The one client of the installed ONNX Runtime, which runs in a worker."""
+"""The client through which the caller uses the installed ONNX Runtime, which runs in a worker process."""
 
 import os
 from collections.abc import Sequence
@@ -36,15 +36,17 @@ T = TypeVar("T")
 
 
 class Builtins(NamedTuple):
+    """The ops that are built into ONNX Runtime."""
+
     ops: tuple[Op, ...]  # every version, by domain, name and version
     kernels_unknown: str | None = None  # why; the ops' empty `kernels` then mean "unknown", not "none"
 
 
 class OrtClient(ExitStack):
-    """The worker starts on first use, and again if it has ended or was interrupted.
+    """Sends requests to ONNX Runtime in a worker, and answers questions about its build.
 
-    It imports `imports` before ORT. With `will_fence`, it is set up for the requests of `_protocol.run` that
-    watch memory.
+    The worker starts on first use, and again if it has ended. It imports the modules `imports` before ORT.
+    With `will_fence`, it is set up for the requests that run kernels in fenced memory.
     """
 
     # What cannot change while this process lives is asked once.
@@ -66,7 +68,7 @@ class OrtClient(ExitStack):
         self._devices: dict[Source, list[Device] | OrtFailure] = {}
 
     def start(self) -> Worker:
-        """Calling this early lets ORT's import overlap other work."""
+        """Start the worker unless it is running, without waiting for it to import ORT."""
         if self._is_interrupted:
             raise WorkerError("The work was interrupted.")
         if self._worker is None or not self._worker.is_usable(None if self._is_ready else self._startup):
@@ -82,6 +84,17 @@ class OrtClient(ExitStack):
             self._worker.submit(self._startup)
         return self._worker
 
+    @classmethod
+    def prestarted(cls, timeout: float | None = None) -> "OrtClient":
+        """Make a client whose worker starts at once if `builtins` will need it.
+
+        ORT is then imported while the caller does other work.
+        """
+        client = cls(timeout)
+        if cls._builtins is None and installed_runtime.is_installed():
+            client.start()
+        return client
+
     def with_head_start(self) -> "OrtClient":
         """Starts now if `builtins` will need the worker."""
         if self._builtins is None and installed_runtime.is_installed():
@@ -89,12 +102,13 @@ class OrtClient(ExitStack):
         return self
 
     def interrupt(self) -> None:
-        """From another thread: make the present call fail, and every later one."""
+        """Make the current call fail, and every later one. It is meant for another thread."""
         self._is_interrupted = True
         if self._worker:
             self._worker.interrupt()
 
     def _ready_worker(self) -> Worker:
+        """Return the worker once it has imported ORT."""
         worker = self.start()
         if not self._is_ready:
             try:
@@ -111,7 +125,7 @@ class OrtClient(ExitStack):
 
     @property
     def build(self) -> Build:
-        """Raises `MissingRuntimeError` unless `works`."""
+        """The version and the providers of ORT. Raises `MissingRuntimeError` unless `works`."""
         if self._build is None:
             self._ready_worker()
         assert self._build
@@ -133,33 +147,35 @@ class OrtClient(ExitStack):
 
     @cached_property
     def works(self) -> bool:
+        """Whether ORT is installed and can load a model."""
         return installed_runtime.is_installed() and self.defect is None
 
     @property
     def absence(self) -> str:
-        """Why it is not used, unless it `works`."""
+        """Why ORT is not used, if `works` is False."""
         return "it does not work" if self.defect else "it is not installed (pip install onnxruntime)"
 
     def call(self, request: OrtRequest[T]) -> T:
-        """A crash or a hang raises."""
+        """Serve a request in the worker itself. A crash or a hang raises."""
         return self._ready_worker().call(request)
 
     def scratch_folder(self) -> str:
-        """The present worker's. It is removed when the worker ends."""
+        """Return the current worker's temporary folder, which is removed when the worker ends."""
         self._scratch_folder = self._ready_worker().call(MakeScratchFolder())
         return self._scratch_folder
 
     def has_scratch_folder(self, folder: str) -> bool:
-        """Whether that is still there, and is not the folder of a worker that was interrupted."""
+        """Whether `folder` still exists and is the current worker's."""
         self._ready_worker()
         return folder == self._scratch_folder and os.path.isdir(folder)
 
     def call_in_child(
         self, request: OrtRequest[T | Refusal], *, fresh: bool = True, keep: bool = False, seconds: float = 0
     ) -> tuple[T | OrtFailure, str]:
-        """The result and what was printed. A crash costs no new import of ORT, and spoils no later call.
+        """Serve a request in a child of the worker. Returns the result or the failure, and what was printed.
 
-        `seconds` is added to the time limit.
+        A crash then costs no new import of ORT, and spoils no later call. With `keep` the child stays, and a
+        later call reaches it with `fresh=False`. `seconds` is added to the time limit.
         """
         worker, in_child = self._ready_worker(), InChild(request, fresh, keep, self.timeout + seconds)
         worker.submit(in_child)
@@ -172,9 +188,10 @@ class OrtClient(ExitStack):
         return result, printed
 
     def file_of(self, library: Library) -> Source:
-        """For a library without an `obstacle`. A wheel stays unpacked until this client is closed.
+        """Return the file on disk of a library that has no `obstacle`.
 
-        A sanitizer build ends a worker that lacks its runtime, and the next worker has it.
+        A wheel stays unpacked until this client is closed. A sanitizer build ends a worker that lacks the
+        sanitizer's runtime, so that the next worker starts with it.
         """
         assert library.source
         if library.source.preload not in ((), self._preload):
@@ -188,17 +205,20 @@ class OrtClient(ExitStack):
         return self._files[library.source]._replace(entry=library.entry or library.source.entry)
 
     def providers_with(self, libraries: Sequence[Library]) -> list[str]:
-        """The names of the build's providers, and of those among `libraries` that are plugins."""
+        """Return the names of the build's providers, and of those that the plugins in `libraries` offer."""
         return list(dict.fromkeys([*self.build.providers, *plugins.provider_names(libraries)]))
 
     def devices_of(self, plugin: Library) -> list[Device] | OrtFailure:
-        """What it finds here, or how registering it fails. For a build that `takes_plugins`."""
+        """Return the devices that a plugin finds, or how registering it fails.
+
+        The build must be one that `takes_plugins`.
+        """
         if (file := self.file_of(plugin)) not in self._devices:
             self._devices[file], _ = self.call_in_child(ListDevices(file))
         return self._devices[file]
 
     def providers_with_devices(self, library: Library) -> list[str]:
-        """Those of a plugin that find a device here."""
+        """Return a plugin's providers that find a device here. An op library has none."""
         if library.entry != PLUGIN_ENTRY or self.obstacle(library):
             return []
         if isinstance(devices := self.devices_of(library), OrtFailure):
@@ -206,14 +226,17 @@ class OrtClient(ExitStack):
         return list(dict.fromkeys(device.provider for device in devices))
 
     def usable_providers(self, library: Library) -> list[str]:
-        """Those that its kernels can run on here. A session has a plugin's ops only with its device."""
+        """Return the providers on which the library's kernels can run here.
+
+        A plugin without a device has none, because a session gets its ops only with its provider.
+        """
         if library.entry != PLUGIN_ENTRY:
             return list(dict.fromkeys([*self.build.providers, *plugins.registered_in_caller()]))
         own = self.providers_with_devices(library)
         return list(dict.fromkeys([*own, *self.build.providers])) if own else []
 
     def why_unusable(self, plugin: Library) -> str:
-        """For a plugin without `usable_providers`, words that follow its name."""
+        """Say why a plugin has no `usable_providers`, in words that follow its name."""
         if why := self.obstacle(plugin):
             return why
         devices = self.devices_of(plugin)
@@ -222,6 +245,7 @@ class OrtClient(ExitStack):
         return "finds no device here"
 
     def require_providers(self, library: Library) -> list[str]:
+        """Return `usable_providers`, or raise `InputError` if there are none."""
         if usable := self.usable_providers(library):
             return usable
         raise InputError(
@@ -230,24 +254,24 @@ class OrtClient(ExitStack):
         )
 
     def session_for(self, library: Library, provider: str, model: bytes) -> Session:
-        """For a model whose nodes are the library's, with kernels for `provider`."""
+        """Describe the session for a model whose nodes use the library's kernels for `provider`."""
         files = [self.file_of(library), *plugins.files_in_caller(library, provider)]
         return Session(model, self.providers_for(library, provider), files)
 
     def providers_for(self, library: Library, provider: str) -> Providers:
-        """What a session needs to run a kernel that the library has for `provider`."""
+        """Return the providers that a session needs to run the library's kernel for `provider`."""
         own = self.providers_with_devices(library)
         publishers = [each.name for each in library.factories if each.domains and each.name in own]
         return {name: {} for name in (provider, *([] if provider in own else publishers[:1])) if name}
 
     def obstacle(self, library: Library) -> str | None:
-        """As the function of this name, and for this ONNX Runtime."""
+        """Say why this ONNX Runtime cannot be given the library, in words that follow its name."""
         if not obstacle(library) and library.entry == PLUGIN_ENTRY and not self.build.takes_plugins:
             return f"is a plugin execution provider, and {self.name} is too old to register one from Python"
         return obstacle(library)
 
     def first_obstacle(self, libraries: Sequence[Library], providers: Sequence[str]) -> str | None:
-        """Why a session here would not be the one that the user means."""
+        """Say why no session with these libraries and providers can be made here, or return None."""
         reasons = [f"{library.name} {why}" for library in libraries if (why := self.obstacle(library))]
         if not any(map(plugins.takes_any_name, libraries)):
             known = self.providers_with(libraries)
@@ -255,13 +279,13 @@ class OrtClient(ExitStack):
         return reasons[0] if reasons else None
 
     def loads(self, model: bytes) -> bool:
-        """For a small model that needs no library."""
+        """Whether ORT loads a small model that needs no library. The answer is cached."""
         if model not in self._loads:
             self._loads[model] = not isinstance(self.call(LoadModel(Session(model, {CPU: {}}))), Refusal)
         return self._loads[model]
 
     def builtins(self) -> Builtins:
-        """Some builds crash when they are asked for their kernels."""
+        """List the built-in ops. Some builds crash when asked for kernels, and those are then left out."""
         if self._builtins:
             return self._builtins
         ops, _ = self.call_in_child(ListOps(with_kernels=True))
@@ -277,6 +301,7 @@ class OrtClient(ExitStack):
 
 
 def require_loadable(library: Library) -> Source:
+    """Return the library's source, or raise `InputError` if it has an `obstacle`."""
     if (why := obstacle(library)) or library.source is None:
         raise InputError(
             f"{library.name} cannot be run: it {why}.",
@@ -286,7 +311,7 @@ def require_loadable(library: Library) -> Source:
 
 
 def obstacle(library: Library) -> str | None:
-    """Why ONNX Runtime cannot be given the library, as words that follow its name."""
+    """Say why no ONNX Runtime can be given the library, in words that follow its name, or return None."""
     if library.source is None:
         return "is given as a manifest"
     if library.stubbed:

@@ -1,4 +1,4 @@
-"""Making an array of what a user gives as an input, without changing a value in silence.
+"""Converting what a user gives as an input to an array, without silently changing a value.
 
 An array keeps its type. Plain numbers take the type that is asked for, where that holds them: an integer
 exactly, and a float to the type's precision.
@@ -28,19 +28,19 @@ class Numbers(NamedTuple):
     has_floats: bool
 
     def rounding_in(self, array: Array) -> float:
-        """The largest difference between a value and what an array that was made of them holds."""
+        """Return the largest difference between these values and an array that was made of them."""
         with np.errstate(invalid="ignore"):
             differences = np.abs(self.values.astype(np.float64) - array.ravel().astype(np.float64))
         return float(np.nan_to_num(differences).max(initial=0))
 
 
 def to_array(given: object, type_name: str | None) -> Array:
-    """An input as an array. Plain numbers take `type_name`."""
+    """Convert an input to an array. Plain numbers take `type_name`."""
     return convert_input(read_input(given), type_name)
 
 
 def read_input(given: object) -> Array | Numbers:
-    """An input as an array that ORT can take, or as `Numbers` if it has no type of its own."""
+    """Read an input as an array that ORT can take, or as `Numbers` if it has no type of its own."""
     leaf_types = _leaf_types(given)
     try:
         array = np.asarray(given)
@@ -57,7 +57,7 @@ def read_input(given: object) -> Array | Numbers:
 def convert_input(given: Array | Numbers, type_name: str | None) -> Array:
     """Give plain numbers a type. Raises `InputError` if it does not hold them.
 
-    Where `type_name` is no type for such numbers, as int32 is none for 0.5, they get their usual one.
+    If `type_name` is of the wrong kind, such as int32 for 0.5, they get the type that numpy would choose.
     """
     if not isinstance(given, Numbers):
         return given
@@ -72,7 +72,7 @@ def convert_input(given: Array | Numbers, type_name: str | None) -> Array:
 
 
 def _leaf_types(given: object) -> set[type]:
-    """The types of what nested lists hold. Raises for a masked array, whose mask numpy would drop."""
+    """Collect the item types of nested lists. Raises for a masked array, whose mask numpy would drop."""
     found: set[type] = set()
     level = [given]
     for _ in range(_MOST_AXES):
@@ -89,7 +89,7 @@ def _leaf_types(given: object) -> set[type]:
 
 
 def _as_numbers(given: object, guess: Array, leaf_types: set[type]) -> Numbers | None:
-    """Returns None if it holds anything but real numbers."""
+    """Collect the exact values of the input. Returns None if it holds anything but real numbers."""
     if guess.dtype.kind in "biu":
         return Numbers(guess.ravel(), guess, has_floats=False)
     if all(issubclass(each, float | np.floating) for each in leaf_types) and guess.dtype.kind == "f":
@@ -106,7 +106,7 @@ def _as_numbers(given: object, guess: Array, leaf_types: set[type]) -> Numbers |
 
 
 def _python_number(item: object) -> object:
-    """A scalar of numpy's or of ml_dtypes' as an int or a float. Anything else is returned as it is."""
+    """Convert a scalar of numpy or ml_dtypes to an int or a float. Anything else is returned as it is."""
     if isinstance(item, np.floating):  # `item` would keep a long double as it is.
         return float(item)
     return item.item() if isinstance(item, np.generic | np.ndarray) else item
@@ -119,7 +119,7 @@ def _has_fractions(given: Numbers) -> bool:
 
 
 def _in_usual_type(given: Numbers) -> Array:
-    """numpy's choice, except that it turns to floats or objects for large integers."""
+    """Use the type that numpy would choose, but keep large integers as integers."""
     guessed = given.guess.dtype
     if guessed.kind in "biu" or not given.values.size:
         return given.guess
@@ -130,6 +130,7 @@ def _in_usual_type(given: Numbers) -> Array:
 
 
 def _in_type(given: Numbers, element: str) -> Array:
+    """Cast the numbers, or raise an `InputError` that names the first that does not fit."""
     cast = _to_floats if elements.is_float(element) else _to_integers
     dtype = dtype_of(element)
     if (array := cast(given.values, dtype)) is not None:
@@ -178,7 +179,7 @@ def _is_only_rounded(doubles: Array, held: Array, dtype: np.dtype[Any]) -> bool:
 
 
 def _text(item: object) -> str:
-    """ORT's Python binding takes only text that it can encode as UTF-8."""
+    """Return an item of a string tensor as text. ORT's binding takes only what it can encode as UTF-8."""
     try:
         if isinstance(item, str | bytes):
             return (item if isinstance(item, bytes) else item.encode()).decode()

@@ -1,13 +1,25 @@
-"""What happened when ONNX Runtime did not do what it was asked."""
+"""A failure of ONNX Runtime in a worker, and the place in a library at which a process crashed."""
 
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
+from ortintrospect._binary import SourcePlace, symbols
 from ortintrospect._process import Cause, Ending
 from ortintrospect._semantics import FailureKind, OrtError, failure_kind, read_error, tidy as tidy
 
+# Helpers that are compiled into a library, and that its author did not write.
+_BORROWED_FILE = re.compile(r"/include/c\+\+/|^/usr/(include|lib)/|/onnxruntime_\w+\.h$")
+_BORROWED_FUNCTION = re.compile(r"(std|__gnu_cxx|Ort)::")
+_HEADER = re.compile(r"\.(h|hh|hpp|hxx|inl|cuh)$")
+_MOST_FRAMES = 8
+_SHOWN = 3
+
 
 class OrtFailure(NamedTuple):
-    """The process ended, or else ORT refused with `message`."""
+    """A request failed: either the process ended, or ORT refused with `message`."""
 
     ending: Ending | None
     message: str
@@ -24,13 +36,14 @@ class OrtFailure(NamedTuple):
 
     @property
     def is_out_of_memory(self) -> bool:
-        """Under one of our caps, that says nothing against the code. The system's killer sends SIGKILL."""
+        """Whether memory ran out. Under one of our caps, that is no fault of the code."""
         if self.ending and (self.ending.trace.is_out_of_memory or self.ending.how == "SIGKILL"):
-            return True
+            return True  # The system's out-of-memory killer sends SIGKILL.
         return failure_kind(self.message or self.printed) is FailureKind.OUT_OF_MEMORY
 
     @property
     def spoils_the_process(self) -> bool:
+        """Whether the process is gone, or unfit for further requests."""
         return self.ending is not None or self.is_out_of_memory
 
     @property
@@ -42,7 +55,58 @@ class OrtFailure(NamedTuple):
         return self.error.while_initializing
 
     def __str__(self) -> str:
-        """Words that follow what was being done."""
+        """Describe the failure as the end of a sentence, like "fails: ..."."""
         if self.timed_out:
             return "does not finish in time."
         return f"ends the process with {self.ending.how}." if self.ending else f"fails: {tidy(self.message)}"
+
+
+def locate(ending: Ending, paths: Sequence[str]) -> str:
+    """Say where in the libraries of `paths` the process ended, like ` in Foo::Compute (foo.cc:12)`.
+
+    Returns "" if none of them was on the stack.
+    """
+    wanted = set(map(_identity, paths))
+    frames = [(path, address) for path, address in ending.trace.frames if _identity(path) in wanted]
+    if not frames:
+        return ""
+    if shown := list(dict.fromkeys(islice(_own_places(frames[:_MOST_FRAMES]), _SHOWN))):
+        return " in " + ", called from ".join(shown)
+    return " in " + _describe(symbols.places_at(*frames[0])[0], *frames[0])
+
+
+def _identity(path: str) -> str:
+    return os.path.normcase(os.path.realpath(path))
+
+
+def _own_places(frames: Sequence[tuple[str, int]]) -> Iterator[str]:
+    """Describe the frames of the author's own code, from the innermost to the first in a source file.
+
+    A helper in a header does not say which kernel called it. A bare address or a lambda is named only if it
+    is the innermost.
+    """
+    is_first = True
+    for number, (path, address) in enumerate(frames):
+        for place in symbols.places_at(path, address):
+            if (place.function is None and number) or ("{lambda" in (place.function or "") and not is_first):
+                continue
+            if not (_BORROWED_FILE.search(place.file or "") or _BORROWED_FUNCTION.match(_short(place))):
+                is_first = False
+                yield _describe(place, path, address)
+                if place.file and not _HEADER.search(place.file):
+                    return
+
+
+def _describe(place: SourcePlace, path: str, address: int) -> str:
+    if place.function is None:
+        return f"{os.path.basename(path)}+{address:#x}"
+    return _short(place) + (f" ({os.path.basename(place.file)}:{place.line})" if place.file else "")
+
+
+def _short(place: SourcePlace) -> str:
+    """Return the function's name without its type, parameters and template arguments."""
+    name = (place.function or "").replace("(anonymous namespace)::", "")
+    changes = 1
+    while changes:
+        name, changes = re.subn(r"(?<!operator)(<[^<>()]*>|\([^()<>]*\)( const)?)", "", name)
+    return re.sub(r" \[clone .*", "", name).replace("operator ", "operator_").split(" ")[-1]

@@ -1,9 +1,10 @@
-"""The onnxruntime package: whether it is installed, and what to do when it does not import."""
+"""The onnxruntime package: finding and importing it, and explaining why it does not work."""
 
 import importlib.util
 import os
 import re
 from contextlib import suppress
+from importlib import metadata
 from types import ModuleType
 from typing import NamedTuple
 
@@ -11,8 +12,8 @@ from ortintrospect._semantics import releases
 from ortintrospect.errors import MissingRuntimeError
 
 
-class Overlap(NamedTuple):
-    """Builds that pip has installed over each other, for each has a package called onnxruntime."""
+class OverlappingBuilds(NamedTuple):
+    """Builds that pip has installed over each other, because each has a package called onnxruntime."""
 
     cause: str
     remedy: str
@@ -24,7 +25,7 @@ def is_installed() -> bool:
 
 
 def require(purpose: str) -> None:
-    """`purpose` is the subject of a sentence, like "Listing built-in ops"."""
+    """Raise unless onnxruntime is installed. `purpose` starts the message, like "Listing built-in ops"."""
     if not is_installed():
         raise MissingRuntimeError(
             f"{purpose} needs ONNX Runtime, which is not installed.",
@@ -34,6 +35,7 @@ def require(purpose: str) -> None:
 
 
 def import_runtime() -> ModuleType:
+    """Import onnxruntime without telemetry. Raises `MissingRuntimeError` if it is broken."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         module = importlib.import_module("onnxruntime")
@@ -43,10 +45,8 @@ def import_runtime() -> ModuleType:
     return module
 
 
-def find_overlap() -> Overlap | None:
-    """From the lists of files of the distributions beside the package. Nothing is imported."""
-    from importlib import metadata
-
+def find_overlap() -> OverlappingBuilds | None:
+    """Find builds that are installed over each other, from pip's lists of files. Nothing is imported."""
     spec = importlib.util.find_spec("onnxruntime")
     folders = [os.path.dirname(path) for path in spec.submodule_search_locations or ()] if spec else []
     versions = {}
@@ -60,16 +60,17 @@ def find_overlap() -> Overlap | None:
     builds = " and ".join(f"{name} {versions[name]}" for name in names)
     # Every other build has the CPU provider too.
     installs = (f"`pip install {name}=={versions[name]}`" for name in names if name != "onnxruntime")
-    return Overlap(
+    return OverlappingBuilds(
         f"{builds} are installed over each other in {folders[0]}, and one hides the other's providers.",
         f"Run `pip uninstall -y {' '.join(names)}`, then install only one: {' or '.join(installs)}.",
     )
 
 
 def explain_broken(reason: str) -> MissingRuntimeError:
-    """The commonest cause is a numpy that is too new, and the exception for that has no message."""
-    from importlib import metadata
+    """Make the error for an ONNX Runtime that does not work, with the likely remedy.
 
+    The commonest cause is a numpy that is too new, and the exception for that has no message.
+    """
     build = next(iter(metadata.packages_distributions().get("onnxruntime", ())), "onnxruntime")
     try:
         version, numpy = metadata.version(build), metadata.version("numpy")

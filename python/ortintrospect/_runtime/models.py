@@ -1,4 +1,4 @@
-"""Running a whole model, or a part of it, on the user's inputs or on made-up ones."""
+"""Running a whole model, or a part of it, on the user's inputs or on generated ones."""
 
 import math
 import random
@@ -23,20 +23,25 @@ _MOST_FIXED_ELEMENTS, _MOST_AXES = 1 << 27, 32
 
 
 class MadeUp(NamedTuple):
+    """Sets of inputs for a model, in which those that the user did not give are generated."""
+
     variants: list[dict[str, Array]]
     # Only floats and batch sizes were made up. A crash that shows on each variant is then the kernel's fault.
     is_fair: bool
 
 
 def cannot_make(value: ValueInfo) -> bool:
-    """Its type is not numpy's, or it is too large even with small open dimensions."""
+    """Whether no array can be generated for the input: numpy lacks its type, or it is too large."""
     shape = _shape(value, {}, 2)
     is_too_large = len(shape) > _MOST_AXES or math.prod(shape) > _MOST_FIXED_ELEMENTS
     return value.type is None or not arrays.can_feed(value.type) or is_too_large
 
 
 def make_up_inputs(inputs: Sequence[ValueInfo], given: Mapping[str, Array], seed: int) -> MadeUp:
-    """A name that a given input binds to a size has that size in the others."""
+    """Generate the inputs that are not given, in a few variants.
+
+    A named dimension that a given input binds to a size has that size in the others.
+    """
     rng, bound = random.Random(seed), bound_sizes(inputs, given)
     missing = [value for value in inputs if value.name not in given]
     variants = []
@@ -52,12 +57,13 @@ def make_up_inputs(inputs: Sequence[ValueInfo], given: Mapping[str, Array], seed
 
 
 def _is_fixed_but_for_batch(value: ValueInfo, bound: Mapping[str, int]) -> bool:
-    """The one axis of a vector is a length, such as of a sound, rather than a batch."""
+    """Whether only the first axis is open. That of a vector is a length, as of a sound, and no batch."""
     first = 1 if len(value.shape or ()) > 1 else 0
     return value.shape is not None and _shape(value, bound, 1)[first:] == _shape(value, bound, 2)[first:]
 
 
 def bound_sizes(inputs: Sequence[ValueInfo], feeds: Feeds) -> dict[str, int]:
+    """Return the size that the feeds give to each named dimension."""
     return {
         name: size
         for value in inputs
@@ -73,6 +79,8 @@ def _shape(value: ValueInfo, bound: Mapping[str, int], size: int) -> tuple[int, 
 
 
 class ModelRunner(NamedTuple):
+    """Runs one model in children of a client's worker."""
+
     ort: OrtClient
     model: Model
     files: Sequence[Source]
@@ -81,9 +89,10 @@ class ModelRunner(NamedTuple):
     in_empty_folder: bool = True
 
     def run(self, feeds: Feeds, cut: Cut | None = None, most_bytes: int = 0) -> Observation | OrtFailure:
-        """In a new process. The whole model has ORT's default options, and a `cut` of it is not optimised.
+        """Run the model, or a `cut` of it, in a new process.
 
-        Raises `BlockedError` if confinement refuses a call.
+        The whole model has ORT's default options, and a cut is not optimised. The outputs come back only if
+        they take at most `most_bytes`. Raises `BlockedError` if confinement refuses a call.
         """
         ort, model = self.ort, self.model
         session = Session(model.path, self.providers, self.files, model.format == "ort", self.permissions)

@@ -1,32 +1,33 @@
 """The fixtures that use real ONNX Runtime: `run_op`, `opcheck` and `ort_session_options`."""
 
-import importlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from ortintrospect._api import opcheck
 from ortintrospect._features.calling import InWorker
-from ortintrospect._process import system, time_limit
+from ortintrospect._process import time_limit
 from ortintrospect._runtime import (
     OrtClient,
-    describe_node,
+    SessionOptions,
     installed_runtime,
-    register_plugin,
+    make_call,
+    new_options,
+    register_in_caller,
     require_loadable,
     to_arrays,
     to_test_values,
 )
 from ortintrospect._semantics import PLUGIN_ENTRY
-from ortintrospect._util import encode
 from ortintrospect.errors import (
     InputError,
-    RegistrationError,
     RunError as RunError,  # Users import it from here.
 )
 from ortintrospect.findings import Report
 from ortintrospect.library import Library
 from ortintrospect.schema import Op
+
+_PRELOAD_REMEDY = "Use run_op, or start pytest with LD_PRELOAD='{}'."
 
 
 class _TestSessions(InWorker):
@@ -47,28 +48,14 @@ class Clients(ExitStack):
             self._clients[key] = self.enter_context(OrtClient(imports=source.imports))
         return self._clients[key]
 
-    def session_options(self, libraries: Sequence[Library]) -> object:
+    def session_options(self, libraries: Sequence[Library]) -> SessionOptions:
         installed_runtime.require("ort_session_options")
-        options = installed_runtime.import_runtime().SessionOptions()
+        options = new_options()
         for library in libraries:
             file = self.for_library(library).file_of(library)
             if file.entry == PLUGIN_ENTRY:  # A worker tries it first.
                 self.for_library(library).require_providers(library)
-            if file.preload and not system.loaded_libraries("__asan_init"):  # Loading it would end pytest.
-                raise InputError(
-                    f"{library.name} is built with AddressSanitizer, whose runtime is not in this process.",
-                    f"Use run_op, or start pytest with LD_PRELOAD='{' '.join(file.preload)}'.",
-                )
-            for module in file.imports:
-                importlib.import_module(module)
-            try:
-                if file.entry == PLUGIN_ENTRY:
-                    options.add_provider_for_devices(register_plugin(file)[:1], {})
-                else:
-                    options.register_custom_ops_library(encode(file.path))
-            except Exception as error:  # ORT's exceptions have no common root
-                cause = f"ONNX Runtime did not register {library.name}: {error}"
-                raise RegistrationError(cause, "Run `ortintrospect verify` on it.") from None
+            register_in_caller(options, library.name, file, _PRELOAD_REMEDY)
         return options
 
 
@@ -99,9 +86,8 @@ class OpRunner:
         sessions = _TestSessions(ort, library, self._libraries, _session_options)
         provider = sessions.choose_provider(op, _provider)
         arrays = to_arrays(op, inputs)
-        node = describe_node(op, arrays, to_test_values(op, attributes), _outputs, provider)
-        feeds = {f"input{index}": array for index, array in enumerate(arrays) if array is not None}
-        return sessions.run_once(node, provider, _opset, feeds)
+        values = to_test_values(op, attributes)
+        return sessions.run_once(make_call(op, arrays, values, _outputs, provider, _opset))
 
     def check(self, op: str | Op, /, *inputs: object, **keywords: Any) -> Report:
         """The `opcheck` fixture."""

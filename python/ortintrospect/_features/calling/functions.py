@@ -5,34 +5,31 @@ from __future__ import annotations
 import inspect
 import pickle
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ortintrospect._features.calling.model_nodes import Preset, preset_from
 from ortintrospect._features.calling.sessions import Sessions
-from ortintrospect._model import CustomNode
 from ortintrospect._output import PythonSignature, docstring_of, signature_of
 from ortintrospect._process import Array
-from ortintrospect._runtime import DTYPES, describe_node, to_arrays
+from ortintrospect._runtime import make_call, to_arrays
 from ortintrospect._semantics import (
     attribute_values,
     check_values,
-    kernels,
     require_attributes,
     without_trailing_blanks,
 )
-from ortintrospect._util import shortened
+from ortintrospect._util import NUMPY_DTYPES, shortened
 from ortintrospect.errors import ArgumentError
 from ortintrospect.schema import Op
-from ortintrospect.values import TensorType, Value, show_value, to_tensor
+from ortintrospect.values import Value, show_value
 
 if TYPE_CHECKING:
     from ortintrospect._features.calling.model_nodes import NodeSource
 
 _MOST_PLANS = 256
-_PLAIN_DTYPES = frozenset(np.dtype(name) for name in DTYPES.values() if name != "object")
+_PLAIN_DTYPES = frozenset(np.dtype(name) for name in NUMPY_DTYPES.values() if name != "object")
 
 
 class _Plan(NamedTuple):
@@ -141,15 +138,13 @@ class OpFunction:
         require_attributes(op, attributes := kept | attribute_values(op, given))
         check_values(op, "input", arrays)
         provider = self._sessions.choose_provider(op, asked)
-        node = describe_node(op, arrays, attributes, preset.outputs if outputs is None else outputs, provider)
-        check_values(op, "output", node.outputs)
-        node = _with_constants(node, arrays, provider)
-        fed = [place for place, value in enumerate(node.inputs) if isinstance(value, TensorType)]
-        session = self._sessions.open(node, provider, opset)
-        plan = _Plan(session, tuple((f"input{place}", place) for place in fed))
+        outputs = preset.outputs if outputs is None else outputs
+        call = make_call(op, arrays, attributes, outputs, provider, opset)
+        check_values(op, "output", call.outputs)
+        plan = _Plan(self._sessions.open(call), tuple(call.fed.items()))
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
-        if len(fed) == sum(array is not None for array in arrays):  # The key lacks a constant's values.
+        if not call.constants:  # The key lacks a constant's values.
             self._plans[key] = plan
         return plan
 
@@ -159,18 +154,6 @@ def _frozen(value: object) -> object:
         return pickle.dumps(value)
     except (pickle.PicklingError, TypeError, AttributeError):
         return object()  # It matches no earlier call, and is refused with the reason.
-
-
-def _with_constants(node: CustomNode, arrays: Sequence[Array | None], provider: str) -> CustomNode:
-    """An input that the constructor asks for has to be an initializer."""
-    types = [value if isinstance(value, TensorType) else None for value in node.inputs]
-    kernel = kernels.choose(node.op, [provider], types, ())
-    constants = kernel.constant_inputs if kernel else ()
-    inputs = [
-        to_tensor(array) if place in constants and array is not None else types[place]
-        for place, array in enumerate(arrays)
-    ]
-    return replace(node, inputs=inputs)
 
 
 class _Shown(str):

@@ -19,6 +19,7 @@ from ortintrospect._features.calling.transport import Transport
 from ortintrospect._model import CustomNode, serialize
 from ortintrospect._process import KeepSession, OrtRequest, Refusal, RunKept, RunModel, Session
 from ortintrospect._runtime import (
+    OpCall,
     OrtClient,
     OrtFailure,
     Run,
@@ -62,13 +63,14 @@ class Sessions(ABC):
             require_types_of_library(self._library)
             return choose_provider(op, asked, [*self._ort.require_providers(self._library), *self._plugins()])
 
-    def open(self, node: CustomNode, provider: str, opset: int | None) -> bytes:
+    def open(self, call: OpCall) -> bytes:
         """Give the key of a session for the node. Only so many are kept, and none outlives a crash.
 
         The session has open sizes, and so serves later calls too, unless the op's code would see them.
         """
         with self._lock:
             self._require_usable()
+            node, provider, opset = call.node(), call.kernel.provider, call.opset
             general = sizes.without_sizes(node)
             key, session = self._session(general, provider, opset)
             if key not in self._serves_all_sizes:
@@ -149,11 +151,11 @@ class InWorker(Sessions):
             outputs = self._call(op, RunKept(key, sent, transport.inputs_path, results), keep=True)
             return None if outputs is None else transport.receive(results, outputs)
 
-    def run_once(self, node: CustomNode, provider: str, opset: int | None, feeds: Feeds) -> list[Any]:
-        """In a new process, which also releases the session."""
+    def run_once(self, call: OpCall) -> list[Any]:
+        """Run the call in a new process, which also releases the session."""
         __tracebackhide__ = True
-        session = self._describe(serialize(node, opset=opset), provider)
-        return self._call(node.op, RunModel(session, feeds, self._options), keep=False)
+        session = self._describe(serialize(call.node(), opset=call.opset), call.kernel.provider)
+        return self._call(call.op, RunModel(session, call.feeds, self._options), keep=False)
 
     def close(self) -> None:
         self._transport = None  # first, for not every system can remove a file that is mapped

@@ -1,1 +1,1 @@
-"""Requests that real ONNX Runtime serves."""
+"""The part of a worker that drives the installed ONNX Runtime."""

@@ -1,9 +1,9 @@
-"""The requests that real ONNX Runtime serves. It crashes on faulty libraries, so no caller loads one."""
+"""Serves the requests for ONNX Runtime. It crashes on faulty libraries, which is why it runs in a worker."""
 
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from functools import lru_cache
 
-from ortintrospect import _native
+from ortintrospect import _native, limits
 from ortintrospect._model import unrelated_model
 from ortintrospect._process import (
     AddRegistration,
@@ -21,6 +21,8 @@ from ortintrospect._process import (
     RunModel,
     RunRequest,
     Session,
+    Shared,
+    SharedFile,
     StartProvider,
     StartRuntime,
     UnregisterPlugins,
@@ -29,30 +31,35 @@ from ortintrospect._process import (
 )
 from ortintrospect._runtime import (
     InferenceSession,
-    OrtSessionOptions,
+    Run,
+    SessionOptions,
     explain_broken,
     import_runtime,
+    runner_of,
     unregister_plugins,
 )
 from ortintrospect._semantics import PLUGIN_ENTRY
 from ortintrospect._util import Source
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.library.registration import import_modules
-from ortintrospect._worker.ort import placement, schemas, sessions
-from ortintrospect._worker.ort.sessions import RefusalError
+from ortintrospect._worker.ort import loading, placement, schemas
+from ortintrospect._worker.ort.harness import Harness
+from ortintrospect._worker.ort.loading import RefusalError
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
 
-if TYPE_CHECKING:
-    from ortintrospect._worker.ort.harness import Harness
-    from ortintrospect._worker.ort.kept import KeptSessions
+_shared_file = lru_cache(maxsize=8)(SharedFile)  # Mapping one anew costs more than filling it.
 
 
 class OrtHandler:
+    """Serves each `OrtRequest`, and holds what lasts from one to the next in this process."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._registrations: list[tuple[Source, OrtSessionOptions]] = []
+        self._registrations: list[tuple[Source, SessionOptions]] = []
+        self._kept: dict[bytes, Run] = {}  # the sessions of `load_ops`, the least recently used first
+        self._harness = Harness(context)
 
     def handle(self, request: OrtRequest[object]) -> object:
         try:
@@ -69,8 +76,8 @@ class OrtHandler:
             case KeepLoaded():
                 return system.load_quietly(request.source.path)
             case AddRegistration():
-                self._registrations.append((request.source, sessions.unoptimised_options()))
-                sessions.register(self._registrations[-1][1], request.source)
+                self._registrations.append((request.source, loading.unoptimised_options()))
+                loading.register(self._registrations[-1][1], [request.source])
             case LoadWithRegistrations():
                 assert self._registrations, "the child that held them is gone, and nothing would be loaded"
                 for source, options in self._registrations:
@@ -78,18 +85,18 @@ class OrtHandler:
             case ReleaseRegistrations():
                 self._registrations.clear()
             case ListDevices():
-                return sessions.load_plugin(request.source)
+                return loading.list_devices(request.source)
             case UnregisterPlugins():
-                with sessions.refusals():
+                with loading.refusals():
                     unregister_plugins()
             case LoadModel():
-                return self._load(request.session, sessions.new_options()).get_providers()
+                return self._load(request.session, loading.options_for_loading()).get_providers()
             case RunModel():
-                return sessions.run(request)
+                return _run_model(request)
             case KeepSession():
-                self._kept.keep(request)
+                self._keep(request)
             case RunKept():
-                return self._kept.run(request)
+                return self._run_kept(request)
             case RunRequest():
                 return self._harness.handle(request)
             case StartProvider():
@@ -100,26 +107,17 @@ class OrtHandler:
                 raise TypeError(request)
         return None
 
-    @cached_property
-    def _harness(self) -> "Harness":
-        from ortintrospect._worker.ort.harness import Harness
-
-        return Harness(self._context)
-
-    @cached_property
-    def _kept(self) -> "KeptSessions":
-        from ortintrospect._worker.ort.kept import KeptSessions
-
-        return KeptSessions()
-
     def _start(self, request: StartRuntime) -> Build:
-        """Loading a model does ORT's own set-up, once for all forks."""
+        """Import ORT and describe its build.
+
+        It loads an empty model too, so that ORT's own set-up is done once for all forks.
+        """
         self._context.setup, self._context.timeout = request, request.timeout
         import_modules(request.imports)
         set_stage(Stage.STARTING_ORT)
         ort = import_runtime()
         try:
-            sessions.open_session(Session(unrelated_model(), {CPU: {}}), sessions.unoptimised_options())
+            loading.load(Session(unrelated_model(), {CPU: {}}), loading.unoptimised_options())
         except RefusalError as error:
             raise explain_broken(f"it refuses an empty model: {error}") from None
         if request.will_fence or _native.has_sanitizer():
@@ -131,23 +129,57 @@ class OrtHandler:
             ort.__version__, ort.get_available_providers(), ort.get_all_providers(), names, takes_plugins
         )
 
-    def _load(self, session: Session, options: OrtSessionOptions) -> InferenceSession:
-        for source in session.sources:
-            sessions.register(options, source)
+    def _load(self, session: Session, options: SessionOptions) -> InferenceSession:
+        """Register the libraries, confine the process if the session asks for that, and load the model."""
+        loading.register(options, session.sources)
         if session.permissions is not None:
             self._context.confine(session.permissions)
-        return sessions.open_session(session._replace(sources=sessions.plugins_of(session)), options)
+        return loading.load(session, options)
 
-    def _load_with(self, request: LoadWithRegistrations, source: Source, options: OrtSessionOptions) -> None:
+    def _load_with(self, request: LoadWithRegistrations, source: Source, options: SessionOptions) -> None:
+        """Load the model with options that were kept by `AddRegistration`."""
         session = Session(request.model, {request.provider: {}}, permissions=request.permissions)
         # A session has a factory's ops only if it has the factory's provider.
         if source.entry == PLUGIN_ENTRY:
-            session.providers.update({device.provider: {} for device in sessions.load_plugin(source)})
+            session.providers.update({device.provider: {} for device in loading.list_devices(source)})
         if source.entry == PLUGIN_ENTRY or request.plugins:
             session, options = (
                 session._replace(sources=[source, *request.plugins]),
-                sessions.unoptimised_options(),
+                loading.unoptimised_options(),
             )
         if request.permissions is not None:
             self._context.enter_empty_folder()
         self._load(session, options)
+
+    def _keep(self, request: KeepSession) -> None:
+        if request.key not in self._kept:
+            self._kept[request.key] = _open_for_running(request.session, request.options)
+        if len(self._kept) > limits.KEPT_SESSIONS:
+            set_stage(Stage.RELEASING_SESSION)
+            del self._kept[next(iter(self._kept))]
+
+    def _run_kept(self, request: RunKept) -> list[object] | None:
+        if request.key not in self._kept:
+            return None
+        run = self._kept[request.key] = self._kept.pop(request.key)
+        inputs = _shared_file(request.inputs_file)
+        feeds = {name: inputs.view(x) if isinstance(x, Shared) else x for name, x in request.feeds.items()}
+        set_stage(Stage.RUNNING_MODEL)
+        with loading.refusals():
+            outputs = run(feeds)
+        return _shared_file(request.results_file).put(outputs)
+
+
+def _run_model(request: RunModel) -> list[object]:
+    run = _open_for_running(request.session, request.options)
+    set_stage(Stage.RUNNING_MODEL)
+    with loading.refusals():
+        outputs = run(request.feeds)
+        set_stage(Stage.RELEASING_SESSION)
+        del run  # A kernel's destructor is under test too.
+    return list(outputs)
+
+
+def _open_for_running(session: Session, values: Mapping[str, object]) -> Run:
+    _native.trace_crashes()
+    return runner_of(loading.register_and_load(session, loading.options_for_running(values)))

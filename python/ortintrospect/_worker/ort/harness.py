@@ -1,7 +1,13 @@
-"""The requests of `_protocol.run`. They change their process for good, so only a child serves them."""
+"""Running a model while its memory is watched: the `RunRequest`s of the fuzzer and of `check --run`.
+
+In a fenced run (csrc/fence.h), each tensor lies between pages that must not be touched. These requests change
+their process for good, so only a child serves them.
+"""
 
 import os
 import threading
+import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -10,6 +16,7 @@ import numpy as np
 from ortintrospect import _native, limits
 from ortintrospect._model import cut_graph, read_model, unrelated_model
 from ortintrospect._process import (
+    Array,
     CloseSession,
     Feeds,
     Layout,
@@ -17,6 +24,7 @@ from ortintrospect._process import (
     Observation,
     OpenSession,
     Outputs,
+    Overrun,
     RunInThreads,
     RunRequest,
     RunSession,
@@ -25,31 +33,43 @@ from ortintrospect._process import (
     TimedRequest,
     system,
 )
-from ortintrospect._runtime import InferenceSession, OrtSessionOptions
+from ortintrospect._runtime import InferenceSession, SessionOptions, import_runtime, plugins_of, run_for_bits
 from ortintrospect._semantics import BAD_ALLOC
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.ort import fencing, sessions
+from ortintrospect._worker.ort import loading
+from ortintrospect._worker.ort.loading import RefusalError, refusals
 from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
 
 _MOST_RESULTS = 4  # kept by each thread
 _ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
+_MARKER_SIZE = 77_777  # No other allocation of ORT's is likely to have it.
+_FROM_RUNTIME = -1  # as the owner of a block: ORT allocated it. Other owners are indices of inputs.
+
+_Block = tuple[int, memoryview, bool]  # its owner, its content, and whether it was overrun
 
 
 class Harness:
+    """Holds one session at a time, and runs it under a time limit and a cap on memory."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._options: OrtSessionOptions = None
-        self._session: InferenceSession = None
+        self._options: SessionOptions | None = None
+        self._opened: InferenceSession | None = None
         self._has_plugin = False
         self._is_capped = False
 
+    @property
+    def _session(self) -> InferenceSession:
+        assert self._opened, "no session is open"
+        return self._opened
+
     def prepare(self) -> None:
-        """In the worker. What a first run sets up is then not set up again in each child."""
-        fencing.hook_runtime()
-        session = sessions.open_session(Session(unrelated_model(), {CPU: {}}), sessions.unoptimised_options())
-        fencing.run_once(session, {"x": np.zeros(1, np.float32)})
+        """Hook ORT and run it once in the worker, so that no child has to repeat that set-up."""
+        _hook_runtime()
+        session = loading.load(Session(unrelated_model(), {CPU: {}}), loading.unoptimised_options())
+        _run_once(session, {"x": np.zeros(1, np.float32)})
 
     def handle(self, request: RunRequest[object]) -> object:
         assert isinstance(request, TimedRequest)
@@ -62,13 +82,16 @@ class Harness:
             if self._is_capped and (
                 isinstance(error, MemoryError) or _native.room_under_memory_cap() < _ROOM_FOR_THREADS
             ):
-                raise sessions.RefusalError(BAD_ALLOC) from None
+                raise RefusalError(BAD_ALLOC) from None
             raise
         finally:
             _native.set_time_limit(0)
 
     def _handle_under_cap(self, request: RunRequest[object]) -> object:
-        """A kernel that leaks may leave us nothing to reply with, so between requests there is no cap."""
+        """Serve the request with the cap on memory in force.
+
+        Between requests there is no cap, because a kernel that leaks may leave no memory for the reply.
+        """
         if self._is_capped:
             _native.enforce_memory_cap(True)
         try:
@@ -84,9 +107,9 @@ class Harness:
                 self._open(request)
             case CloseSession():
                 set_stage(Stage.RELEASING_SESSION)
-                self._session = None
+                self._opened = None
             case RunSession():
-                return fencing.observe(self._session, request)
+                return _observe(self._session, request)
             case RunTwice():
                 return self._run_twice(request)
             case RunInThreads():
@@ -98,12 +121,14 @@ class Harness:
         return None
 
     def _open(self, request: OpenSession) -> None:
-        terms = request.session._replace(sources=sessions.plugins_of(request.session))
-        is_first = self._options is None
-        if is_first or terms.sources or self._has_plugin:  # SessionOptions with a plugin serve one session.
-            self._options, self._has_plugin = _options(request), bool(terms.sources)
-            for source in request.session.sources:
-                sessions.register(self._options, source)
+        """Open a session. The first one also confines the process and sets its caps."""
+        session, is_first = request.session, self._options is None
+        has_plugin = bool(plugins_of(session))
+        if (
+            self._options is None or has_plugin or self._has_plugin
+        ):  # Options with a plugin serve one session.
+            self._options, self._has_plugin = _options(request), has_plugin
+            loading.register(self._options, session.sources)
         if is_first:
             if request.session.permissions is not None:
                 self._context.confine(request.session.permissions)
@@ -114,25 +139,25 @@ class Harness:
                 _native.cap_memory(request.memory)
                 self._is_capped = True
         if request.cut:
-            path = os.fsdecode(terms.model)
-            terms = terms._replace(model=cut_graph(path, *request.cut))
-            sessions.set_data_folder(self._options, os.path.dirname(path))
+            path = os.fsdecode(session.model)
+            session = session._replace(model=cut_graph(path, *request.cut))
+            loading.set_data_folder(self._options, os.path.dirname(path))
             if request.in_empty_folder:
                 _link_external_data(path)
         if request.fill is not None:
             _native.fill_memory(request.fill)
         self._options.intra_op_num_threads = request.threads
-        self._session = sessions.open_session(terms, self._options)
+        self._opened = loading.load(session, self._options)
 
     def _run_twice(self, request: RunTwice) -> tuple[Observation, bool]:
         def observe(layout: Layout, fill: int) -> Observation:
             _native.set_time_limit(request.seconds)
             each = RunSession(request.seconds, request.feeds, layout, fill, fill, limits.COMPARED_BYTES)
-            return fencing.observe(self._session, each)
+            return _observe(self._session, each)
 
         first, is_steady = observe(Layout.AT_START, request.fills[0]), False
         set_stage(Stage.RUNNING_AGAIN)
-        with suppress(sessions.RefusalError):
+        with suppress(RefusalError):
             second = observe(Layout.AT_END, request.fills[1])
             is_steady = _key(first.outputs or []) == _key(second.outputs or [])
         return first._replace(outputs=None), is_steady
@@ -145,7 +170,7 @@ class Harness:
             start.wait(request.seconds)
             # A kernel may change an input that it declares as aliased.
             copies = ({name: array.copy() for name, array in feeds.items()} for _ in range(request.rounds))
-            results = (fencing.run_once(self._session, each) for each in copies)
+            results = (_run_once(self._session, each) for each in copies)
             return list({_key(outputs): outputs for outputs in results}.values())[:_MOST_RESULTS]
 
         _native.pair_threads(len(request.feeds) > 1)
@@ -157,7 +182,7 @@ class Harness:
 
     def _measure_growth(self, request: MeasureGrowth) -> int:
         heap, mapped = _native.bytes_in_use(), system.count_mapped_bytes()
-        with sessions.refusals():
+        with refusals():
             for _ in range(request.runs):
                 _native.set_time_limit(request.seconds)
                 self._session.run(None, request.feeds)
@@ -173,15 +198,94 @@ def _link_external_data(path: str) -> None:
             os.symlink(os.path.join(os.path.dirname(path), name), name)
 
 
-def _options(request: OpenSession) -> OrtSessionOptions:
+def _options(request: OpenSession) -> SessionOptions:
     if request.fill is None and request.cut is None:
-        return sessions.options_for_running()
-    options = sessions.unoptimised_options()
+        return loading.options_for_running()
+    options = loading.unoptimised_options()
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # Each tensor gets its own block.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return options
 
 
 def _key(outputs: Outputs) -> int:
+    """Hash the outputs by their shapes and contents."""
     arrays = [output for output in outputs if output is not None]
     return hash(tuple((a.shape, tuple(a.flat) if a.dtype == object else a.tobytes()) for a in arrays))
+
+
+def _hook_runtime() -> None:
+    """Redirect ORT's allocation of tensors. A tensor of a marker size shows which of its calls that is."""
+    ort = import_runtime()
+    _native.hook_runtime(os.fsencode(ort.capi.onnxruntime_pybind11_state.__file__), _MARKER_SIZE)
+    ort.OrtValue.ortvalue_from_shape_and_type([_MARKER_SIZE], np.uint8)
+
+
+def _run_once(session: InferenceSession, feeds: Feeds) -> Outputs:
+    with refusals():
+        outputs = run_for_bits(session, feeds)
+    return [output if isinstance(output, np.ndarray) else None for output in outputs]
+
+
+def _observe(session: InferenceSession, request: RunSession) -> Observation:
+    """Run the session once, and report what it did to its inputs, its outputs and the memory around them."""
+    is_fenced = request.layout is not Layout.PLAIN
+    if is_fenced:
+        _native.begin_fencing(request.fill)
+    try:
+        feeds = {
+            name: _place(index, array, request.layout)
+            for index, (name, array) in enumerate(request.feeds.items())
+        }
+        if request.heap_fill is not None:
+            _native.fill_memory(request.heap_fill)
+        started = time.perf_counter()
+        outputs = _run_once(session, feeds)
+        seconds = time.perf_counter() - started
+    finally:
+        blocks = _native.end_fencing() if is_fenced else []
+    copies = None
+    if sum(output.nbytes for output in outputs if output is not None) <= request.most_bytes:
+        copies = [None if output is None else output.copy() for output in outputs]
+    changed = [
+        name
+        for name, array in feeds.items()
+        if array.dtype != object and array.tobytes() != request.feeds[name].tobytes()
+    ]
+    return Observation(
+        [None if output is None else output.shape for output in outputs],
+        copies,
+        changed,
+        [_name_overrun(block, list(feeds), outputs) for block in blocks if block[2]],
+        _has_blocks(blocks, [*feeds.values(), *outputs]),
+        seconds,
+    )
+
+
+def _place(index: int, array: Array, layout: Layout) -> Array:
+    """Copy an input to where the layout puts it. ORT uses a numeric array in place, and copies strings."""
+    if layout is Layout.PLAIN or array.dtype == object:
+        return array.copy()
+    memory = _native.fence_input(index, array.nbytes, layout is Layout.AT_END)
+    if memory is None:
+        return array.copy()
+    placed: Array = np.ndarray(array.shape, array.dtype, memory)
+    placed[...] = array
+    return placed
+
+
+def _name_overrun(block: _Block, inputs: Sequence[str], outputs: Outputs) -> Overrun:
+    """Say which tensor an overrun block holds.
+
+    An output is recognised by its content, because older releases hand out copies of their outputs.
+    """
+    owner, content, _ = block
+    if owner != _FROM_RUNTIME:
+        return Overrun(inputs[owner], None)
+    matches = (i for i, output in enumerate(outputs) if output is not None and output.tobytes() == content)
+    return Overrun(None, next(matches, None))
+
+
+def _has_blocks(blocks: Sequence[_Block], arrays: Outputs) -> bool:
+    """Whether every numeric array was in a fenced block, judged by their sizes."""
+    sizes = {0, *(len(content) for _, content, _ in blocks)}
+    return all(array is None or array.dtype == object or array.nbytes in sizes for array in arrays)

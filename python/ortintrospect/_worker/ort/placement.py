@@ -17,14 +17,14 @@ from ortintrospect._process import (
     WatchPlacement,
     system,
 )
-from ortintrospect._runtime import InferenceSession, OrtSessionOptions, import_runtime
+from ortintrospect._runtime import InferenceSession, SessionOptions, import_runtime
 from ortintrospect._semantics import FailureKind, first_warning, read_placement_log
 from ortintrospect._util import file_calls
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.ort.sessions import (
+from ortintrospect._worker.ort.loading import (
     RefusalError,
-    new_options,
-    open_session,
+    options_for_loading,
+    register_and_load,
     set_data_folder,
 )
 from ortintrospect.errors import WorkerError
@@ -32,9 +32,10 @@ from ortintrospect.schema import CPU
 
 
 def start_provider(context: Context, request: StartProvider) -> Refusal | None:
-    terms = Session(unrelated_model(), {request.name: request.options}, request.plugins)
+    """Start one provider on an empty model. Returns why it does not start, or None if it does."""
+    described = Session(unrelated_model(), {request.name: request.options}, request.plugins)
     with _captured(context) as log:
-        session = open_session(terms, new_options())
+        session = register_and_load(described, options_for_loading())
     if request.name in session.get_providers():
         return None
     if request.plugins and (others := [name for name in session.get_providers() if name != CPU]):
@@ -43,6 +44,7 @@ def start_provider(context: Context, request: StartProvider) -> Refusal | None:
 
 
 def watch(context: Context, request: WatchPlacement) -> PlacementRecords:
+    """Make the session, and collect ORT's records of where it put the nodes."""
     if request.names is None:
         return _watch(context, request, request.session, _options(request.level))
     # The renamed model is loaded from memory, and releases differ in where they then look for its data.
@@ -56,11 +58,12 @@ def watch(context: Context, request: WatchPlacement) -> PlacementRecords:
         if error.kind is not FailureKind.NEEDS_MODEL_PATH:
             raise
     # The optimisers of old releases need a file. Those releases also follow links out of its folder.
-    terms = request.session._replace(model=_beside_links_to_data(context, path, model))
-    return _watch(context, request, terms, _options(request.level))
+    described = request.session._replace(model=_beside_links_to_data(context, path, model))
+    return _watch(context, request, described, _options(request.level))
 
 
 def _beside_links_to_data(context: Context, path: str, model: bytes) -> str:
+    """Write the model to a new folder that links to the external data of `path`. Returns its path."""
     folder = tempfile.mkdtemp(dir=context.scratch())
     files = (file for file in read_model(path).external_data if not file.problem)
     for name in {os.path.normpath(file.location).split(os.sep)[0] for file in files}:
@@ -71,11 +74,11 @@ def _beside_links_to_data(context: Context, path: str, model: bytes) -> str:
 
 
 def _watch(
-    context: Context, request: WatchPlacement, terms: Session, options: OrtSessionOptions
+    context: Context, request: WatchPlacement, described: Session, options: SessionOptions
 ) -> PlacementRecords:
     saved = _save_without_weights(context, options) if request.save else None
     with _captured(context) as log:
-        session = open_session(terms, options)
+        session = register_and_load(described, options)
     if (logged := read_placement_log(log[0])) is None:
         raise WorkerError(
             "ONNX Runtime's log, which says where it puts each node, could not be read.",
@@ -92,8 +95,8 @@ def _watch(
     )
 
 
-def _options(level: Level) -> OrtSessionOptions:
-    options, levels = new_options(), import_runtime().GraphOptimizationLevel
+def _options(level: Level) -> SessionOptions:
+    options, levels = options_for_loading(), import_runtime().GraphOptimizationLevel
     if level == "layout" and not hasattr(levels, "ORT_ENABLE_LAYOUT"):  # Older releases have none above it.
         level = "all"
     options.graph_optimization_level = levels(LEVELS[level])
@@ -102,8 +105,11 @@ def _options(level: Level) -> OrtSessionOptions:
     return options
 
 
-def _save_without_weights(context: Context, options: OrtSessionOptions) -> str:
-    """The weights may be larger than the temporary folder, so their file is the null device."""
+def _save_without_weights(context: Context, options: SessionOptions) -> str:
+    """Make ORT save the optimised model, and return the path that it will have.
+
+    The weights go to the null device, because they may not fit in the temporary folder.
+    """
     folder = tempfile.mkdtemp(dir=context.scratch())
     weights = file_calls.null_file_in(folder)
     options.optimized_model_filepath = path = os.path.join(folder, "optimised.onnx")
@@ -112,6 +118,7 @@ def _save_without_weights(context: Context, options: OrtSessionOptions) -> str:
 
 
 def _claims(session: InferenceSession) -> list[Claim]:
+    """Return what each provider took, which ORT records from 1.24."""
     if not hasattr(session, "get_provider_graph_assignment_info"):
         return []
     try:
@@ -125,7 +132,7 @@ def _claims(session: InferenceSession) -> list[Claim]:
 
 @contextmanager
 def _captured(context: Context) -> Iterator[list[str]]:
-    """After the block, the list holds what native code wrote to stderr."""
+    """Capture what native code writes to stderr. After the block, the list holds the text."""
     text: list[str] = []
     with open(os.path.join(context.scratch(), "log"), "w+b") as file:
         stderr = os.dup(2)

@@ -1,34 +1,23 @@
-"""Reads ORT's schemas and kernels into `Op`s."""
+"""Reading ONNX Runtime's built-in schemas and kernels into `Op`s."""
 
-import struct
 from functools import cache
 from typing import Any
 
-from ortintrospect._model import (
-    FIXED32,
-    VARINT,
-    Window,
-    read_floats,
-    read_ints,
-    read_spans,
-    read_strings,
-    tag,
-)
+from ortintrospect._model import read_attribute
 from ortintrospect._runtime import import_runtime
 from ortintrospect._semantics import UNBOUNDED, serves_version
 from ortintrospect._util import FrozenMap, Named
-from ortintrospect._worker.ort.sessions import refusals
+from ortintrospect._worker.ort.loading import refusals
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Option, Parameter
-from ortintrospect.values import ATTRIBUTE_KINDS, Value, short_float
+from ortintrospect.values import ATTRIBUTE_KINDS, Value
 
 _OPTIONS: tuple[Option, ...] = ("single", "optional", "variadic")
-_LISTS = {"floats": read_floats, "ints": read_ints, "strings": read_strings}
 
-
-Schema = Any  # one of ORT's objects, which have no type information
+Schema = Any  # a schema, a parameter or a kernel definition of ORT's binding, which has no type information
 
 
 def list_ops(with_kernels: bool) -> tuple[Op, ...]:
+    """List every version of every built-in op, by domain, name and version."""
     binding = import_runtime().capi.onnxruntime_pybind11_state
     kernels: dict[tuple[str, str], list[Schema]] = {}
     if with_kernels:
@@ -77,7 +66,7 @@ def _parameters(formals: list[Schema], minimum: int, variables: set[str]) -> Nam
 
 @cache
 def _sorted(types: frozenset[str]) -> tuple[str, ...]:
-    """Equal lists become one object, which is then pickled once."""
+    """Sort the types. Equal sets give one object, which is then pickled once."""
     return tuple(sorted(types))
 
 
@@ -92,7 +81,7 @@ def _kernel(definition: Schema, inputs: Named[Parameter], outputs: Named[Paramet
     }
 
     def key(parameter: Parameter) -> str:
-        """Some kernels constrain a parameter by its own name rather than by its type variable."""
+        """Name the parameter's constraint. Some kernels use its own name in place of its type variable."""
         if parameter.type_variable not in constraints and parameter.name in constraints:
             return parameter.name
         return parameter.type_variable or "|".join(parameter.types)
@@ -111,21 +100,11 @@ def _kernel(definition: Schema, inputs: Named[Parameter], outputs: Named[Paramet
 def _attribute(attribute: Schema) -> Attribute:
     number = int(attribute.type)
     kind = ATTRIBUTE_KINDS.get(number) if number else None
-    default = _default(attribute._default_value, kind)
+    default = _default(attribute._default_value)
     return Attribute(attribute.name, kind, attribute.required, default, doc=attribute.description)
 
 
 @cache
-def _default(serialized: bytes, kind: str | None) -> Value | None:
-    """The value in an AttributeProto. Importing onnx to parse it would take longer than all the rest."""
-    if not serialized:
-        return None
-    window = Window(serialized, "a default value")
-    if kind in _LISTS:
-        return _LISTS[kind](window, 0, window.size)
-    found = read_spans(window, 0, window.size)
-    if span := found.get(tag(2, FIXED32)):
-        return short_float(struct.unpack("<f", window.read(*span))[0])
-    if span := found.get(tag(4)):
-        return window.text(*span)
-    return span[0] if (span := found.get(tag(3, VARINT))) else None
+def _default(serialized: bytes) -> Value | None:
+    """Read the value of an AttributeProto. Importing onnx for it would take longer than all the rest."""
+    return read_attribute(serialized).value if serialized else None

@@ -1,0 +1,291 @@
+"""Setting up, opening and running a session of the installed ONNX Runtime, in a worker or in the caller.
+
+The steps are the same in both: `new_options`, `register_library` for each library, `open_session`, and then
+`runner_of`. ORT's own exceptions pass through, except in `register_in_caller`.
+
+`InferenceSession.run` serves only for numpy's own types. It refuses most others, and returns the bytes of
+some as uint8. Those travel as `OrtValue`s, whose memory we read and write ourselves.
+"""
+
+import importlib
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from types import SimpleNamespace
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ortintrospect._model import constant_model
+from ortintrospect._process import Session, system
+from ortintrospect._runtime import plugins
+from ortintrospect._runtime.installed_runtime import import_runtime
+from ortintrospect._semantics import ENTRY, PLUGIN_ENTRY, Providers
+from ortintrospect._util import Source, did_you_mean, dtype_of, elements, near, pack_elements, unpack_elements
+from ortintrospect.errors import InputError, RegistrationError
+from ortintrospect.schema import CPU
+from ortintrospect.values import numpy_element, to_tensor
+
+MODEL_FORMAT_KEY = "session.load_model_format"
+
+# Beside arrays, a session takes and gives lists, mappings and None.
+Run = Callable[[Mapping[str, Any]], list[Any]]
+
+_first_inodes: dict[str, int] = {}  # of the libraries that `open_session_in_caller` has loaded, by path
+
+
+# onnxruntime has no type information, so these declare what we use of its classes.
+
+
+class SessionOptions(Protocol):
+    enable_cpu_mem_arena: bool
+    enable_mem_pattern: bool
+    enable_profiling: bool
+    graph_optimization_level: object
+    intra_op_num_threads: int
+    log_severity_level: int
+    optimized_model_filepath: str
+
+    def register_custom_ops_library(self, path: bytes, /) -> None: ...
+    def get_session_config_entry(self, key: str, /) -> str: ...
+    def add_session_config_entry(self, key: str, value: str | bytes, /) -> None: ...
+    def add_provider(self, name: str, options: Mapping[str, str], /) -> None: ...
+    def add_provider_for_devices(self, devices: Sequence[object], options: Mapping[str, str], /) -> None: ...
+
+
+class _NodeArg(Protocol):
+    type: str
+
+
+class _OrtValue(Protocol):
+    def has_value(self) -> bool: ...
+    def is_tensor(self) -> bool: ...
+    def data_type(self) -> str: ...
+    def data_ptr(self) -> int: ...
+    def shape(self) -> list[int]: ...
+    def numpy(self) -> NDArray[Any]: ...
+
+
+class InferenceSession(Protocol):
+    def get_providers(self) -> list[str]: ...
+    def get_inputs(self) -> list[_NodeArg]: ...
+    def get_outputs(self) -> list[_NodeArg]: ...
+    def run(self, names: None, feeds: Mapping[str, object], /) -> list[Any]: ...
+    def run_with_ort_values(self, names: None, feeds: Mapping[str, _OrtValue], /) -> list[_OrtValue]: ...
+
+
+def new_options(values: Mapping[str, object] = {}) -> SessionOptions:
+    """Make session options with ORT's defaults, and set `values`. A name with a dot is a config entry."""
+    options: SessionOptions = import_runtime().SessionOptions()
+    for name, value in values.items():
+        _set_option(options, name, value)
+    return options
+
+
+def _set_option(options: SessionOptions, name: str, value: object) -> None:
+    if "." in name:
+        options.add_session_config_entry(name, str(int(value) if isinstance(value, bool) else value))
+        return
+    known = [each for each, member in vars(type(options)).items() if isinstance(member, property)]
+    if name not in known:
+        remedy = did_you_mean(near(name, known)) or "A config entry has a dot in its name."
+        raise InputError(f"SessionOptions has no {name}.", remedy)
+    try:
+        setattr(options, name, value)
+    except TypeError:
+        kind = type(getattr(options, name)).__name__
+        raise InputError(f"{value!r} is no value for {name}.", f"Give a value of the type {kind}.") from None
+
+
+def register_library(options: SessionOptions, file: Source) -> None:
+    """Register an op library on the options, or a plugin in this process. The file must be on disk."""
+    if file.entry == PLUGIN_ENTRY:
+        plugins.register_plugin(file)
+    else:
+        options.register_custom_ops_library(os.fsencode(file.path))
+
+
+def open_session(session: Session, options: SessionOptions) -> InferenceSession:
+    """Load the model with options on which its op libraries are registered.
+
+    The session's plugins are added to the options, which then serve no other session.
+    """
+    model: bytes | _BytesPath
+    if isinstance(session.model, str):
+        model = _BytesPath(session.model)
+        # ORT would go by the file's name.
+        options.add_session_config_entry(MODEL_FORMAT_KEY, "ORT" if session.is_ort_format else "ONNX")
+    else:
+        model = session.model
+    files = plugins_of(session)
+    is_in_options = bool(files) and _add_plugin_providers(options, session.providers, files)
+    return _session_class()(model, options, None if is_in_options else list(session.providers.items()))
+
+
+def plugins_of(session: Session) -> list[Source]:
+    return [file for file in session.sources if file.entry == PLUGIN_ENTRY]
+
+
+class _BytesPath:
+    """A path that reaches ORT as bytes, because its binding refuses a string that is not UTF-8."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __fspath__(self) -> bytes:
+        return os.fsencode(self._path)
+
+
+@cache
+def _session_class() -> Callable[..., InferenceSession]:
+    class SessionWithoutFallback(import_runtime().InferenceSession):  # type: ignore[misc]
+        """Never retries on the CPU when a provider throws. Older releases have no option for that."""
+
+        _enable_fallback = property(lambda _: False, lambda *_: None)
+
+    return SessionWithoutFallback
+
+
+def _add_plugin_providers(options: SessionOptions, providers: Providers, files: Sequence[Source]) -> bool:
+    """Add all providers to the options if one of them is a plugin's. Returns whether one is.
+
+    ORT drops a plugin's provider from the options when the session is also given a list of providers.
+    """
+    devices = {name: plugins.find_device(files, name, given) for name, given in providers.items()}
+    for name, device in devices.items():
+        if device is None and name not in plugins.built_in_providers():
+            raise LookupError(f"{name} has no device here.")
+    if all(device is None for device in devices.values()):
+        return False
+    for name, given in providers.items():
+        if devices[name] is not None:
+            options.add_provider_for_devices([devices[name]], given)
+        elif name != CPU or name != next(reversed(devices)):  # ORT puts the CPU last by itself.
+            options.add_provider(name, given)
+    return True
+
+
+def register_in_caller(
+    options: SessionOptions,
+    name: str,
+    file: Source,
+    preload_remedy: str = "Start Python with LD_PRELOAD='{}'.",
+) -> None:
+    """Register a library on options in the user's own process, where nothing isolates it.
+
+    For a plugin, the options get the provider of its first device. `preload_remedy` is filled in with the
+    sanitizer's runtime, if the library needs that and the process lacks it.
+    """
+    if file.preload and not system.loaded_libraries("__asan_init"):  # Loading it would end the process.
+        raise InputError(
+            f"{name} is built with AddressSanitizer, whose runtime is not in this process.",
+            preload_remedy.format(" ".join(file.preload)),
+        )
+    for module in file.imports:
+        importlib.import_module(module)
+    try:
+        register_library(options, file)
+        if file.entry == PLUGIN_ENTRY:
+            options.add_provider_for_devices(plugins.register_plugin(file)[:1], {})
+    except Exception as error:  # ORT's exceptions have no common root.
+        cause = f"ONNX Runtime did not register {name}: {error}"
+        raise RegistrationError(cause, "Run `ortintrospect verify` on it.") from None
+
+
+def open_session_in_caller(session: Session, values: Mapping[str, object]) -> InferenceSession:
+    """Open a session in the user's own process. `values` are those of `new_options`."""
+    options = new_options(values)
+    for file in session.sources:
+        if file.entry != PLUGIN_ENTRY:
+            register_in_caller(options, file.name, file)
+            _refuse_older_build(file)
+    return open_session(session, options)
+
+
+def _refuse_older_build(file: Source) -> None:
+    """Raise if the library was rebuilt, and loading its path gave the old build that this process holds."""
+    inode = os.stat(file.path).st_ino
+    if _first_inodes.setdefault(file.path, inode) == inode:
+        return
+    if not any(os.path.samefile(path, file.path) for path in system.loaded_libraries(ENTRY)):
+        raise InputError(
+            f"{file.name} has changed since this process loaded it, and the old build would run.",
+            "Restart Python, or load it with isolated=True.",
+        )
+
+
+def runner_of(session: InferenceSession) -> Run:
+    """Return a function that runs the session, and gives each output in the dtype of its element type.
+
+    Raises `InputError` if an output needs ml_dtypes, and that is missing.
+    """
+    outputs = _elements(session.get_outputs())
+    if elements.ML_DTYPES.keys().isdisjoint(_elements(session.get_inputs()) + outputs):
+        return partial(session.run, None)
+    views = [dtype_of(name) if name in elements.ML_DTYPES else None for name in outputs]
+
+    def run(feeds: Mapping[str, Any]) -> list[Any]:
+        results = zip(_run_on_ort_values(session, feeds), views, strict=True)
+        return [bits if bits is None or dtype is None else bits.view(dtype) for bits, dtype in results]
+
+    return run
+
+
+def run_for_bits(session: InferenceSession, feeds: Mapping[str, Any]) -> list[Any]:
+    """Run the session once. An output whose type numpy lacks comes as unsigned integers with its bits."""
+    inputs = [numpy_element(array.dtype) for array in feeds.values()]
+    if elements.ML_DTYPES.keys().isdisjoint(inputs + _elements(session.get_outputs())):
+        return list(session.run(None, feeds))
+    return _run_on_ort_values(session, feeds)
+
+
+def _elements(declared: Sequence[_NodeArg]) -> list[str]:
+    return [elements.element_name(value.type) for value in declared]
+
+
+def _run_on_ort_values(session: InferenceSession, feeds: Mapping[str, Any]) -> list[NDArray[Any] | None]:
+    inputs = {name: _to_ort_value(array) for name, array in feeds.items()}
+    return [_from_ort_value(value) for value in session.run_with_ort_values(None, inputs)]
+
+
+def _to_ort_value(array: NDArray[Any]) -> _OrtValue:
+    makers, element = import_runtime().OrtValue, numpy_element(array.dtype)
+    value: _OrtValue
+    if element != "string" and element not in elements.ML_DTYPES:
+        value = makers.ortvalue_from_numpy(np.asarray(array, order="C"))
+    # ORT 1.20 brought both this method and the element types as numbers.
+    elif element == "string" or not hasattr(makers, "ortvalue_from_numpy_with_onnx_type"):
+        value = _from_constant_model(array)
+    else:
+        value = makers.ortvalue_from_shape_and_type(list(array.shape), elements.NUMBERS[element])
+        _memory_of(value)[:] = pack_elements(array, element)
+    return value
+
+
+def _from_constant_model(array: NDArray[Any]) -> _OrtValue:
+    """Make an `OrtValue` that ORT's Python API cannot make, as the output of a model that holds the array."""
+    model = constant_model(to_tensor(array))
+    session = open_session(Session(model, {CPU: {}}), new_options({"intra_op_num_threads": 1}))
+    (value,) = session.run_with_ort_values(None, {})
+    vars(value)["owner"] = session  # Its memory may be the session's.
+    return value
+
+
+def _from_ort_value(value: _OrtValue) -> NDArray[Any] | None:
+    """Copy an output. Returns None if the kernel did not make it, or it is no tensor."""
+    if not value.has_value() or not value.is_tensor():
+        return None
+    if (element := elements.element_name(value.data_type())) in elements.ML_DTYPES:
+        return unpack_elements(_memory_of(value), element, value.shape())
+    return np.array(value.numpy())
+
+
+def _memory_of(value: _OrtValue) -> NDArray[np.uint8]:
+    """View the bytes of a tensor on the CPU, in place. They last only as long as `value`."""
+    bits = math.prod(value.shape()) * elements.BITS[elements.element_name(value.data_type())]
+    if not bits:  # It has no address.
+        return np.empty(0, np.uint8)
+    layout = {"version": 3, "data": (value.data_ptr(), False), "shape": ((bits + 7) // 8,), "typestr": "|u1"}
+    return np.asarray(SimpleNamespace(__array_interface__=layout))

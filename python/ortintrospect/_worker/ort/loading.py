@@ -1,0 +1,123 @@
+"""Loading libraries and models into ONNX Runtime in a worker.
+
+These are the steps of `_runtime.sessions`. Here each one also records its stage, so that a crash can be
+placed, and turns ORT's exceptions into `RefusalError`.
+"""
+
+import errno
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from ortintrospect import _native
+from ortintrospect._process import Device, Session
+from ortintrospect._runtime import (
+    InferenceSession,
+    SessionOptions,
+    import_runtime,
+    new_options,
+    open_session,
+    register_library,
+    register_plugin,
+)
+from ortintrospect._semantics import BAD_ALLOC, FailureKind, failure_kind
+from ortintrospect._util import Source, decode, file_calls
+from ortintrospect._worker.library.registration import import_modules
+from ortintrospect._worker.stages import set_stage
+from ortintrospect.errors import InputError, Stage
+
+_FATAL_ONLY = 4  # as a log severity
+
+
+class RefusalError(Exception):
+    """ORT refused a step. The argument is its own message."""
+
+    @property
+    def kind(self) -> FailureKind:
+        return failure_kind(str(self))
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """Raise `RefusalError` for whatever ORT raises in the block, and silence its warnings."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except UnicodeDecodeError as error:  # ORT's message quotes text that is not UTF-8.
+        raise RefusalError(decode(error.object)) from None
+    except MemoryError:
+        raise RefusalError(BAD_ALLOC) from None
+    except Exception as error:  # ORT's exceptions have no common root.
+        if failure_kind(str(error)) is FailureKind.THREAD_NOT_STARTED:  # The machine's limit, and no refusal.
+            raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
+        raise RefusalError(str(error) or type(error).__name__) from None
+
+
+def options_for_loading() -> SessionOptions:
+    """Make options for a session that is not run, and so needs no threads."""
+    return new_options({"intra_op_num_threads": 1})
+
+
+def unoptimised_options() -> SessionOptions:
+    """Make quiet options without graph optimisations, whose constant folding would run kernels."""
+    options = options_for_loading()
+    options.log_severity_level = _FATAL_ONLY
+    options.graph_optimization_level = import_runtime().GraphOptimizationLevel.ORT_DISABLE_ALL
+    return options
+
+
+def options_for_running(values: Mapping[str, object] = {}) -> SessionOptions:
+    """Make options as an application would, but without the arena if that would blind a sanitizer."""
+    own = {"enable_cpu_mem_arena": False, "enable_mem_pattern": False} if _native.has_sanitizer() else {}
+    return new_options({**own, **values})
+
+
+def set_data_folder(options: SessionOptions, folder: str) -> None:
+    """Tell ORT where the external data is, for a model that is loaded from memory."""
+    key = "session.model_external_initializers_file_folder_path"
+    options.add_session_config_entry(key, os.fsencode(folder))
+
+
+def register(options: SessionOptions, files: Iterable[Source]) -> None:
+    """Register op libraries on the options, and plugins in this process."""
+    for file in files:
+        with _registering(file):
+            register_library(options, file)
+
+
+def list_devices(plugin: Source) -> list[Device]:
+    """Register a plugin, and return the devices that it finds."""
+    with _registering(plugin):
+        found = register_plugin(plugin)
+        return [Device(each.ep_name, each.device.type.name, each.device.vendor) for each in found]
+
+
+@contextmanager
+def _registering(file: Source) -> Iterator[None]:
+    try:
+        with refusals():
+            import_modules(file.imports)
+            set_stage(Stage.REGISTERING_IN_ORT, file.name)
+            yield
+    except RefusalError as error:
+        if error.kind is FailureKind.PLUGIN_NOT_REGISTERED and not file_calls.is_in_code_page(file.path):
+            raise InputError(
+                f"ONNX Runtime {import_runtime().__version__} cannot register a plugin from {file.path}:"
+                " that path has characters outside the system's code page.",
+                "Move or rename it. For a plugin in an archive, set TMPDIR to another folder.",
+            ) from None
+        raise
+
+
+def load(session: Session, options: SessionOptions) -> InferenceSession:
+    """Load the model with options on which the session's libraries are registered."""
+    set_stage(Stage.LOADING_MODEL)
+    with refusals():
+        return open_session(session, options)
+
+
+def register_and_load(session: Session, options: SessionOptions) -> InferenceSession:
+    register(options, session.sources)
+    return load(session, options)
