@@ -18,46 +18,37 @@ from .requests.base import (
 )
 from .requests.library import (
     KernelId as KernelId,
-    OpFault as OpFault,
-    Parameters as Parameters,
     PrepareProcess as PrepareProcess,
-    PythonOp as PythonOp,
-    RegisteredFactory as RegisteredFactory,
-    RegisteredKernel as RegisteredKernel,
     RegisterLibrary as RegisterLibrary,
     Registration as Registration,
 )
-from .requests.ops import ops_of as ops_of
 from .requests.ort import (
+    LEVELS as LEVELS,
     AddRegistration as AddRegistration,
+    Assignment as Assignment,
     Build as Build,
+    Claim as Claim,
     Device as Device,
     KeepLoaded as KeepLoaded,
     KeepSession as KeepSession,
+    Level as Level,
     ListDevices as ListDevices,
     ListOps as ListOps,
     LoadModel as LoadModel,
     LoadWithRegistrations as LoadWithRegistrations,
+    NodeKey as NodeKey,
+    PlacementRecords as PlacementRecords,
     Refusal as Refusal,
     ReleaseRegistrations as ReleaseRegistrations,
     RunKept as RunKept,
     RunModel as RunModel,
     RunRequest as RunRequest,
     Session as Session,
+    StartProvider as StartProvider,
     StartRuntime as StartRuntime,
     UnregisterPlugins as UnregisterPlugins,
-)
-from .requests.placement import (
-    LEVELS as LEVELS,
-    Assignment as Assignment,
-    Claim as Claim,
-    Level as Level,
-    NodeKey as NodeKey,
-    PlacementRecords as PlacementRecords,
-    StartProvider as StartProvider,
     WatchPlacement as WatchPlacement,
 )
-from .requests.replay import CompareNodes as CompareNodes, Replayed as Replayed, ReplayNode as ReplayNode
 from .requests.run import (
     Array as Array,
     CloseSession as CloseSession,
@@ -79,6 +70,7 @@ from .requests.search import (
     Asks as Asks,
     Attributes as Attributes,
     Caps as Caps,
+    CompareNodes as CompareNodes,
     Confinement as Confinement,
     ConfirmElsewhere as ConfirmElsewhere,
     ConfirmKernels as ConfirmKernels,
@@ -105,7 +97,8 @@ from .requests.search import (
     RawTrial as RawTrial,
     RawType as RawType,
     RegisterAgain as RegisterAgain,
-    Repeat as Repeat,
+    Replayed as Replayed,
+    ReplayNode as ReplayNode,
     RunTrial as RunTrial,
     SearchBatch as SearchBatch,
     SearchKernel as SearchKernel,
@@ -116,6 +109,10 @@ from .requests.search import (
     TrialOutcome as TrialOutcome,
     TryNode as TryNode,
     TrySuspects as TrySuspects,
+    TypedAttributes as TypedAttributes,
+    TypedValue as TypedValue,
+    plain_value as plain_value,
+    written_size as written_size,
 )
 from .shared_arrays import Shared as Shared, SharedFile as SharedFile
 from .worker import Worker as Worker, time_limit as time_limit

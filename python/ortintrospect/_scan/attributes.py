@@ -5,12 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
-from ortintrospect._process import KernelId, KernelResult, OpCallback, ProbeResult
-from ortintrospect._scan.conversion import from_given
+from ortintrospect._process import KernelId, KernelResult, OpCallback, ProbeResult, plain_value
 from ortintrospect._scan.readings import example_of, private_names, readings_of, storable
-from ortintrospect._semantics import OLDEST
 from ortintrospect._util import Named, hide, one_line, without_folders
-from ortintrospect.library import Library, MinimumRuntime, SecondRegistration
+from ortintrospect.library import Library
 from ortintrospect.schema import Attribute, Kernel, Op
 from ortintrospect.values import Value
 
@@ -24,15 +22,11 @@ _UNSTEADY = re.compile(
 
 
 def with_probe_result(library: Library, result: ProbeResult, keep_examples: bool) -> Library:
-    minimum = second = None
-    if result.minimum:
-        release, reason, all_ops, patch = result.minimum
-        name = f"1.{release}.{patch}" if patch else f"1.{release}"
-        minimum = MinimumRuntime(name, _steady(reason), f"1.{all_ops}" if all_ops else None)
-        if release < OLDEST:
-            minimum = replace(minimum, release=f"1.{OLDEST}", lower_bound=minimum.release)
-    if result.repeat:
-        second = SecondRegistration(result.repeat.outcome, _steady(result.repeat.detail))
+    minimum, second = result.minimum_runtime, result.second_registration
+    if minimum:
+        minimum = replace(minimum, reason=_steady(minimum.reason))
+    if second:
+        second = replace(second, detail=_steady(second.detail))
     ops = tuple(
         _op(
             op,
@@ -103,7 +97,7 @@ def _attribute(name: str, overloads: list[KernelResult]) -> Attribute:
         name,
         kinds[0] if kinds else None,
         required,
-        from_given(default) if default else None,
+        plain_value(default) if default else None,
         accepted=tuple(sorted({word for _, found in readers for word in found.accepted})),
         other_types=tuple(kinds[1:]),
         read_by=tuple(dict.fromkeys(function.value for function, _ in readers)),

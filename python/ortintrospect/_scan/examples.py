@@ -3,12 +3,11 @@
 import os
 from collections.abc import Iterable, Mapping
 
-from ortintrospect._process import Attributes, Examples, KernelId
-from ortintrospect._scan.conversion import to_given
+from ortintrospect._process import Examples, KernelId
 from ortintrospect._util import did_you_mean, near
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library
-from ortintrospect.values import to_value
+from ortintrospect.values import Value, to_value, type_of
 
 _MOST_PER_OP = 8
 _REMEDY = 'Give a model, or a mapping like {"MyOp": {"attribute": value}}.'
@@ -18,8 +17,8 @@ class ExampleValues:
     """From models, and from mappings of `{op: {attribute: value}}` or, for every op, `{attribute: value}`."""
 
     def __init__(self, sources: Iterable[object]) -> None:
-        self._by_op: dict[str, dict[object, Attributes]] = {}
-        self._for_all: Attributes = {}
+        self._by_op: dict[str, dict[object, dict[str, Value]]] = {}
+        self._for_all: dict[str, Value] = {}
         self._named: list[str] = []
         for source in sources:
             if isinstance(source, Mapping):
@@ -37,7 +36,7 @@ class ExampleValues:
                 for node in mappings:
                     self._add(key, node)
             else:
-                self._for_all[key] = to_given(to_value(value))
+                self._for_all[key] = to_value(value)
 
     def _add_model(self, model: object) -> None:
         from ortintrospect._model import Model, Serializable, on_disk
@@ -51,12 +50,13 @@ class ExampleValues:
                     self._add(key, node.attributes)
 
     def _add(self, op: str, attributes: Mapping[str, object]) -> None:
-        if values := {str(name): to_given(to_value(value)) for name, value in attributes.items()}:
-            self._by_op.setdefault(op, {})[frozenset(values.items())] = values
+        if values := {str(name): to_value(value) for name, value in attributes.items()}:
+            key = frozenset((name, type_of(value), value) for name, value in values.items())  # 1 is not 1.0
+            self._by_op.setdefault(op, {})[key] = values
 
     def by_kernel(self, kernels: Iterable[KernelId]) -> Examples:
         """A model's node also serves for its op in another domain."""
-        by_name: dict[str, list[Attributes]] = {}
+        by_name: dict[str, list[dict[str, Value]]] = {}
         for key, nodes in self._by_op.items():
             if key not in self._named:
                 by_name.setdefault(key.rpartition("::")[2], []).extend(nodes.values())

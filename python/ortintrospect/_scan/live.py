@@ -17,7 +17,6 @@ from ortintrospect._process import (
     TryNode,
     Worker,
 )
-from ortintrospect._scan.conversion import from_raw_type, to_given, to_raw_type, to_tensor
 from ortintrospect._scan.unpacking import on_disk
 from ortintrospect._semantics import CHECKS_SIZES, ApiQuirks, Types, arity, is_open
 from ortintrospect._util import BlockedError, Source
@@ -58,7 +57,7 @@ class LiveLibrary(ExitStack):
         result = self.call_shape_function(op, inputs, attributes, outputs)
         if result.outcome is not TrialOutcome.OK:
             raise shape_error(op, result)
-        return tuple(map(from_raw_type, result.outputs))
+        return tuple(each or TensorType(None) for each in result.output_types)
 
     def call_shape_function(
         self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None
@@ -109,10 +108,10 @@ class LiveLibrary(ExitStack):
         request = TryNode(
             kernel,
             function,
-            {name: to_given(value) for name, value in attributes.items()},
-            None if inputs is None else list(map(to_raw_type, inputs)),
-            None if outputs is None else list(map(to_raw_type, outputs)),
-            {index: to_tensor(tensor) for index, tensor in constants.items()},
+            attributes,
+            inputs,
+            outputs,
+            constants,
             names,
             self.manner,
             missing_ops,
@@ -147,7 +146,7 @@ class LiveLibrary(ExitStack):
 
 def loses_a_type(op: Op, result: NodeResult) -> bool:
     """Whether a refused size costs more than a shape: the type of an output that may have several."""
-    unset = (arity.at(op.outputs, index) for index, output in enumerate(result.outputs) if not output)
+    unset = (arity.at(op.outputs, index) for index, output in enumerate(result.output_types) if not output)
     return result.size_was_refused and any(map(is_open, unset))
 
 

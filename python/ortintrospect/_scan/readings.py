@@ -3,8 +3,15 @@
 import os
 from collections.abc import Iterable
 
-from ortintrospect._process import Attributes, FoundAttribute, Given, KernelResult, OpCallback
-from ortintrospect._scan.conversion import from_given
+from ortintrospect._process import (
+    FoundAttribute,
+    KernelResult,
+    OpCallback,
+    TypedAttributes,
+    TypedValue,
+    plain_value,
+    written_size,
+)
 from ortintrospect._util import FrozenMap
 from ortintrospect.schema import Attribute, Reading
 from ortintrospect.values import Value
@@ -13,7 +20,7 @@ _LONGEST_CONTEXT = 1_000  # characters
 _USUAL = Reading()
 
 
-def example_of(overload: KernelResult) -> Attributes | None:
+def example_of(overload: KernelResult) -> TypedAttributes | None:
     """Values that construct the kernel, with those that its shape function needs."""
     constructor, shape_function = (
         overload.get(OpCallback.CONSTRUCTOR),
@@ -24,20 +31,20 @@ def example_of(overload: KernelResult) -> Attributes | None:
     return ((shape_function.example if shape_function else None) or {}) | constructor.example
 
 
-def private_names(values: Attributes, overload: KernelResult) -> tuple[str, ...]:
+def private_names(values: TypedAttributes, overload: KernelResult) -> tuple[str, ...]:
     """Give the attributes whose values are the user's."""
     private = {given for result in overload.values() for given in result.private}
     return tuple(sorted(name for name, given in values.items() if given in private))
 
 
-def storable(values: Attributes) -> FrozenMap[Value] | None:
+def storable(values: TypedAttributes) -> FrozenMap[Value] | None:
     """None if a value is an absolute path, which means nothing on another machine."""
     if any(map(_has_path, values.values())):
         return None
-    return FrozenMap((name, from_given(values[name])) for name in sorted(values))
+    return FrozenMap((name, plain_value(values[name])) for name in sorted(values))
 
 
-def _has_path(given: Given) -> bool:
+def _has_path(given: TypedValue) -> bool:
     kind, value = given
     texts = {"string": (value,), "strings": value}.get(kind, ())
     return any(text.startswith("/") or os.path.isabs(text) for text in texts)
@@ -65,7 +72,7 @@ def _reading(
     context, example = found[0].context, example_of(overload)
     if context is not None and example is not None:
         changed = {name: given for name, given in context.items() if example.get(name) != given}
-        if len(repr(changed)) <= _LONGEST_CONTEXT and (values := storable(changed)) is not None:
+        if written_size(changed) <= _LONGEST_CONTEXT and (values := storable(changed)) is not None:
             without = sorted(example.keys() - context.keys())
             is_private = bool(private_names(changed, overload))
     accepted = tuple(sorted({word for each in found for word in each.accepted}))

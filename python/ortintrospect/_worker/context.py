@@ -19,7 +19,7 @@ from ortintrospect._process import (
     system,
 )
 from ortintrospect._util import Permissions, Source
-from ortintrospect._worker.library.registration import LoadedLibrary
+from ortintrospect._worker.registration import LoadedLibrary
 from ortintrospect.errors import Error, InputError, WorkerError
 
 _TEMPORARY_FOLDERS = ("TMPDIR", "TMP", "TEMP")

@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
@@ -24,11 +25,11 @@ from ortintrospect._process import (
     Request,
     SearchRequest,
 )
+from ortintrospect._semantics import releases
 from ortintrospect._util import BlockedError, Source
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.library import registration
-from ortintrospect._worker.library.journal import Journal
-from ortintrospect._worker.stages import set_stage
+from ortintrospect._worker.journal import Journal, set_stage
+from ortintrospect._worker.registration import import_modules
 from ortintrospect.errors import Error, Stage, WorkerError, explain_os_error
 
 if TYPE_CHECKING:
@@ -108,7 +109,9 @@ class Server(Context):
 
     def prepare(self, source: Source, timeout: float) -> tuple[str, ...]:
         self.setup, self.timeout = PrepareProcess(source, timeout), timeout
-        registration.prepare(source.imports)
+        _native.become_the_runtime()
+        _native.pose_as(releases.NEWEST, 0, False)
+        import_modules(source.imports)
         if not source.stub_missing:
             return ()
         from ortintrospect._binary import stubs
@@ -121,7 +124,8 @@ class Server(Context):
         if request.will_probe:
             self._search.keep_unloaded_copies()
         self.setup = RegisterLibrary(request.source, request.timeout, will_probe=False)
-        return self.load(request.source)._replace(stubbed=stubbed)
+        registration = self.load(request.source)
+        return replace(registration, library=replace(registration.library, stubbed=stubbed))
 
     def _in_child(self, request: InChild[R]) -> tuple[R | Ending, str]:
         if self._child and request.fresh:

@@ -1,1 +1,1 @@
-"""Every request and result that crosses a process boundary."""
+"""The requests that a caller sends to its worker, and their results. All are pickled."""

@@ -1,42 +1,29 @@
-"""Every request and result that crosses a process boundary.
+"""What all requests share: the base classes, the kinds of reply, and the record of a process that ended."""
 
-These are named tuples and plain classes, because importing `dataclasses` in a worker would take a scan of
-signatures past its time target.
-"""
-
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 from ortintrospect.errors import Stage
-
-if TYPE_CHECKING:
-    from typing_extensions import dataclass_transform
-else:
-
-    def dataclass_transform(**_):
-        return lambda kind: kind
-
 
 R = TypeVar("R", covariant=True)
 
 
-@dataclass_transform(frozen_default=True)
 class Request(Generic[R]):
-    """A piece of work with a result of the type `R`. A subclass lists its fields, as a dataclass does."""
-
-    def __init__(self, *values: object, **named: object) -> None:
-        vars(self).update(zip(type(self).__annotations__, values, strict=False), **named)
+    """A piece of work with a result of the type `R`. A subclass that has fields is a frozen dataclass."""
 
 
 class SearchRequest(Request[R]):
-    """Served by `_worker.search`."""
+    """A request that `_worker.search` serves."""
 
 
 class OrtRequest(Request[R]):
-    """Served by `_worker.ort`."""
+    """A request that `_worker.ort` serves."""
 
 
 class Reply(Enum):
+    """The kinds of message that a process sends to its host."""
+
     PROGRESS = auto()  # It restarts the time limit, and may carry a `Progress`.
     RESULT = auto()
     ERROR = auto()
@@ -47,14 +34,17 @@ Progress = tuple[int, int]  # the number of kernels done, and of all
 
 
 class Cause(Enum):
+    """Why a process ended."""
+
     EXIT = auto()
     SIGNAL = auto()
     TIMEOUT = auto()
     STRAY_WRITE = auto()  # Foreign code wrote to the pipe that carries the replies.
 
 
-class Stray(NamedTuple):
-    """An access that missed a fenced tensor."""
+@dataclass(frozen=True)
+class Stray:
+    """A memory access that missed a fenced tensor."""
 
     owner: int  # the input's place among the feeds, or -1 for memory that ORT allocated
     offset: int  # in bytes, from the tensor's start
@@ -63,16 +53,18 @@ class Stray(NamedTuple):
     is_write: bool | None = None
 
 
-class Trace(NamedTuple):
-    """What a process that runs a model notes as it ends."""
+@dataclass(frozen=True)
+class Trace:
+    """Where and why a process ended while it ran a model."""
 
     frames: tuple[tuple[str, int], ...] = ()  # a file and an address in it, the innermost first
     stray: Stray | None = None
     is_out_of_memory: bool = False
 
 
-class Ending(NamedTuple):
-    """A process ended, or was ended, before it gave a result."""
+@dataclass(frozen=True)
+class Ending:
+    """How a process ended, or was ended, before it gave a result."""
 
     cause: Cause
     how: str  # like `SIGSEGV` or `exit(0)`
@@ -83,15 +75,16 @@ class Ending(NamedTuple):
 
 
 class MakeScratchFolder(Request[str]):
-    """A private folder, which is removed when the worker ends in any way."""
+    """Make a private folder, which is removed when the worker ends in any way. Returns its path."""
 
 
 class PrepareSearch(Request[None]):
     """Import all that a trial needs, so that the time for this is not taken from the first one."""
 
 
+@dataclass(frozen=True)
 class InChild(Request[tuple[R | Ending, str]]):
-    """Serve `request` in a child, whose crash costs nothing else. Also gives what the child printed.
+    """Serve `request` in a child, so that a crash spares the worker. Also returns what the child printed.
 
     Raises `BlockedError`, and ends the child, if that is confined and a call of it was refused.
     """

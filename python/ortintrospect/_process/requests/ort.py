@@ -1,7 +1,8 @@
-"""Asking real ONNX Runtime. A `Source` here is a file on disk, never a wheel's member."""
+"""Requests to real ONNX Runtime. A `Source` here is a file on disk, never a wheel's member."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from ortintrospect._process.requests.base import OrtRequest, R
 from ortintrospect._semantics import Providers
@@ -9,11 +10,17 @@ from ortintrospect._util import Permissions, Source
 from ortintrospect.schema import Op
 
 
-class Refusal(NamedTuple):
+@dataclass(frozen=True)
+class Refusal:
+    """ONNX Runtime raised an error."""
+
     message: str  # ORT's own
 
 
-class Build(NamedTuple):
+@dataclass(frozen=True)
+class Build:
+    """What the installed ONNX Runtime has."""
+
     version: str
     providers: list[str]
     provider_names: list[str]  # of any build of this release
@@ -21,7 +28,8 @@ class Build(NamedTuple):
     takes_plugins: bool  # Its Python API can register a plugin execution provider.
 
 
-class Device(NamedTuple):
+@dataclass(frozen=True)
+class Device:
     """What a plugin execution provider can run on."""
 
     provider: str
@@ -32,6 +40,7 @@ class Device(NamedTuple):
         return f"{self.provider} on {' '.join(filter(None, (self.vendor, self.kind)))}"
 
 
+@dataclass(frozen=True)
 class StartRuntime(OrtRequest[Build]):
     """Import ONNX Runtime, after `imports`. It comes before any other request."""
 
@@ -41,27 +50,31 @@ class StartRuntime(OrtRequest[Build]):
 
 
 class RunRequest(OrtRequest[R]):
-    """Served by `_worker.ort.harness`. `_protocol.run` has them, for they need numpy."""
+    """A request for a watched run. They are in `requests.run`, because they need numpy."""
 
 
+@dataclass(frozen=True)
 class ListOps(OrtRequest[tuple[Op, ...] | Refusal]):
-    """Every version of every built-in op, by domain, name and version."""
+    """List every version of every built-in op, by domain, name and version."""
 
     with_kernels: bool
 
 
+@dataclass(frozen=True)
 class KeepLoaded(OrtRequest[bool]):
-    """Load the library for good. True if it has no thread or open file, and so works in a fork."""
+    """Load the library and never close it. Returns whether it suits a fork: no thread, and no open file."""
 
     source: Source
 
 
+@dataclass(frozen=True)
 class AddRegistration(OrtRequest[Refusal | None]):
     """Register the library on new session options, and keep those."""
 
     source: Source
 
 
+@dataclass(frozen=True)
 class LoadWithRegistrations(OrtRequest[Refusal | None]):
     """Make and release a session from each of the kept options."""
 
@@ -72,20 +85,22 @@ class LoadWithRegistrations(OrtRequest[Refusal | None]):
 
 
 class ReleaseRegistrations(OrtRequest[None]):
-    """ORT then closes the library, and its destructors run."""
+    """Release the kept options. ORT then closes the library, and its destructors run."""
 
 
+@dataclass(frozen=True)
 class ListDevices(OrtRequest[list[Device] | Refusal]):
-    """Register a plugin execution provider, and give the devices that it finds."""
+    """Register a plugin execution provider, and return the devices that it finds."""
 
     source: Source
 
 
 class UnregisterPlugins(OrtRequest[Refusal | None]):
-    """ORT then releases their factories, and closes them."""
+    """Unregister all plugin execution providers. ORT then releases their factories, and closes them."""
 
 
-class Session(NamedTuple):
+@dataclass(frozen=True)
+class Session:
     """What a session is made from."""
 
     model: str | bytes
@@ -95,19 +110,27 @@ class Session(NamedTuple):
     # For made-up values: the process is confined so, once the libraries have loaded. Only a child may be.
     permissions: Permissions | None = None
 
+    def _replace(self, **changes: Any) -> "Session":  # OLD
+        return replace(self, **changes)  # OLD
 
+
+@dataclass(frozen=True)
 class LoadModel(OrtRequest[list[str] | Refusal]):
-    """Gives the providers that started."""
+    """Make a session and release it. Returns the providers that started."""
 
     session: Session
 
 
+@dataclass(frozen=True)
 class RunModel(OrtRequest[list[object] | Refusal]):
+    """Make a session and run it once. Returns the outputs."""
+
     session: Session
     feeds: Mapping[str, object]
     options: Mapping[str, object]  # attributes of SessionOptions; a key with a dot is a config entry
 
 
+@dataclass(frozen=True)
 class KeepSession(OrtRequest[Refusal | None]):
     """Make a session for `RunKept`, unless one is kept under this key. The least recently used may go."""
 
@@ -116,10 +139,64 @@ class KeepSession(OrtRequest[Refusal | None]):
     options: Mapping[str, object]  # as for `RunModel`
 
 
+@dataclass(frozen=True)
 class RunKept(OrtRequest[list[object] | Refusal | None]):
-    """None: no such session is kept. In place of a large array, both sides may send its place in a file."""
+    """Run a kept session. Returns the outputs, or None if no such session is kept.
+
+    In place of a large array, both sides may send its place in a `SharedFile`.
+    """
 
     key: bytes
     feeds: Mapping[str, object]
     inputs_file: str
     results_file: str
+
+
+# Where nodes are placed
+
+Level = Literal["disabled", "basic", "extended", "layout", "all"]
+# The values of ORT's GraphOptimizationLevel.
+LEVELS: dict[Level, int] = {"disabled": 0, "basic": 1, "extended": 2, "layout": 3, "all": 99}
+
+NodeKey = tuple[str, str]  # a node's name and op type
+Assignment = tuple[NodeKey, str]  # and its provider
+
+
+@dataclass(frozen=True)
+class StartProvider(OrtRequest[Refusal | None]):
+    """See whether an execution provider starts with these options."""
+
+    name: str
+    options: dict[str, str]
+    plugins: Sequence[Source]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a provider took in one piece: a node, or the nodes that it compiles into one."""
+
+    provider: str
+    nodes: list[NodeKey]
+
+
+@dataclass(frozen=True)
+class PlacementRecords:
+    """What ORT reports about the placement in one session. No field is complete on its own."""
+
+    started: list[str]
+    counts: dict[str, int]  # of the nodes that run; a compiled partition is one
+    logged: list[Assignment]  # the same nodes, but none if one provider has all
+    claims: list[Claim]  # from 1.24; they are made after the basic optimisations, and before the others
+    without_kernel: set[str]  # the names of the nodes for which a provider logs that it has none
+    faster_on_cpu: set[str]  # and of those that it could run, but leaves for the sake of speed
+    saved: str | None  # the path of the optimised model, without its weights, while the worker lives
+
+
+@dataclass(frozen=True)
+class WatchPlacement(OrtRequest[PlacementRecords | Refusal]):
+    """Make a session, and record which provider gets each node."""
+
+    session: Session  # with the model's path
+    names: Sequence[str] | None  # for the nodes, if their own do not tell them apart
+    level: Level
+    save: bool  # ORT then refuses a session that has a compiled partition.

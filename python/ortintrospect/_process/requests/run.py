@@ -1,8 +1,9 @@
 """Running a model in real ONNX Runtime while its memory is watched. A child holds one session at a time."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +38,10 @@ class Overrun(NamedTuple):
     output: int | None
 
 
-class Observation(NamedTuple):
+@dataclass(frozen=True)
+class Observation:
+    """What one watched run showed."""
+
     shapes: list[tuple[int, ...] | None]
     outputs: Outputs | None  # None: they are larger than was asked for
     changed: list[str]  # inputs
@@ -45,17 +49,21 @@ class Observation(NamedTuple):
     was_fenced: bool  # Every numeric tensor was.
     seconds: float
 
+    def _replace(self, **changes: Any) -> "Observation":  # OLD
+        return replace(self, **changes)  # OLD
 
+
+@dataclass(frozen=True)
 class TimedRequest(RunRequest[R]):
-    """Its first field is `seconds`: the process ends, with a trace, when one step takes longer."""
+    """A request whose process ends, with a trace, when one step takes longer than `seconds`."""
 
     seconds: float
 
 
+@dataclass(frozen=True)
 class OpenSession(TimedRequest[Refusal | None]):
-    """The first of these in a process registers the libraries, sets the options, and sets the process up."""
+    """Make the session. The first in a process also registers the libraries, and confines and caps it."""
 
-    seconds: float
     session: Session
     memory: int | None  # bytes that the process may gain
     fill: int | None  # for new memory. None: ORT's default options, as an application has them
@@ -65,11 +73,13 @@ class OpenSession(TimedRequest[Refusal | None]):
 
 
 class CloseSession(TimedRequest[None]):
-    seconds: float
+    """Release the session, which destroys its kernels."""
 
 
+@dataclass(frozen=True)
 class RunSession(TimedRequest[Observation | Refusal]):
-    seconds: float
+    """Run the session once."""
+
     feeds: Feeds
     layout: Layout
     fill: int  # for fenced tensors
@@ -77,26 +87,29 @@ class RunSession(TimedRequest[Observation | Refusal]):
     most_bytes: int
 
 
+@dataclass(frozen=True)
 class RunTwice(TimedRequest[tuple[Observation, bool] | Refusal]):
-    """`AT_START` with one fill, then `AT_END` with another. Gives the first without its outputs, and whether
-    the second was the same. This saves sending the outputs of the many calls with which nothing is wrong."""
+    """Run `AT_START` with one fill, then `AT_END` with another.
 
-    seconds: float
+    Returns the first run without its outputs, and whether the second had the same ones. This saves sending
+    the outputs of the many calls with which nothing is wrong.
+    """
+
     feeds: Feeds
     fills: tuple[int, int]
 
 
+@dataclass(frozen=True)
 class RunInThreads(TimedRequest[list[list[Outputs]] | Refusal]):
-    """A thread for each of `feeds` runs it `rounds` times. Gives some of the different results of each."""
+    """Run each of `feeds` in its own thread, `rounds` times. Returns some of each one's distinct results."""
 
-    seconds: float
     feeds: Sequence[Feeds]
     rounds: int
 
 
+@dataclass(frozen=True)
 class MeasureGrowth(TimedRequest[int | Refusal]):
-    """The bytes by which the heap, or all writable memory, grows over `runs` runs."""
+    """Measure the bytes by which the heap, or all writable memory, grows over `runs` runs."""
 
-    seconds: float
     feeds: Feeds
     runs: int

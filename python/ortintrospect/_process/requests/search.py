@@ -1,20 +1,27 @@
 """Calling a registered library's constructors and shape functions, and what that shows."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
 
 from ortintrospect import limits
 from ortintrospect._process.requests.base import SearchRequest
-from ortintrospect._process.requests.library import KernelId, RegisteredKernel, Registration
+from ortintrospect._process.requests.library import KernelId
 from ortintrospect._semantics import ApiQuirks
-from ortintrospect._util import Blocked, Source
+from ortintrospect._util import Blocked, Source, decode, elements
+from ortintrospect.library import MinimumRuntime, SecondRegistration
+from ortintrospect.schema import Kernel
+from ortintrospect.values import Tensor, TensorType, Value, short_float
 
 Given = tuple[str, Any]  # an attribute's type, like "ints", and a value of that type
-Attributes = dict[str, Given]
-Examples = dict[KernelId, list[Attributes]]
+TypedValue = Given
+TypedAttributes = dict[str, TypedValue]
+Attributes = dict[str, Any]
+Examples = dict[KernelId, list[dict[str, Value]]]
 Asks = dict[str, tuple[str, ...]]  # each attribute that was asked for, with the types, in order
 
+_NO_QUIRKS = ApiQuirks()
 _OF_THE_HOST = ("KernelInfo_GetLogger", "KernelInfoGetAllocator")
 
 
@@ -23,6 +30,22 @@ class RawTensor(NamedTuple):
     dims: Sequence[int]
     data: bytes
     strings: Sequence[bytes] = ()
+
+
+def plain_value(typed: TypedValue) -> Value:
+    """Drop the type, and write each float with the fewest digits that are the same in 32 bits."""
+    kind, value = typed
+    if kind == "tensor":
+        element, shape, data, strings = value
+        return Tensor(elements.C_NAMES[element], tuple(shape), data, tuple(map(decode, strings)))
+    if kind == "floats":
+        return tuple(map(short_float, value))
+    result: Value = short_float(value) if kind == "float" else value
+    return result
+
+
+def written_size(values: Mapping[Any, TypedValue]) -> int:
+    return len(repr(values))
 
 
 class RawType(NamedTuple):
@@ -51,11 +74,11 @@ class OpCallback(Enum):
     CONSTRUCTOR = "constructor"
     SHAPE_FUNCTION = "shape function"
 
-    def is_in(self, kernel: RegisteredKernel) -> bool:
+    def is_in(self, kernel: Kernel) -> bool:
         names = (
             {"CreateKernel", "CreateKernelV2"} if self is OpCallback.CONSTRUCTOR else {"InferOutputShapeFn"}
         )
-        return not names.isdisjoint(kernel.callbacks)
+        return not names.isdisjoint(kernel.callbacks or ())
 
 
 class TrialOutcome(Enum):
@@ -78,7 +101,8 @@ class RawTrial(NamedTuple):
     outputs: list[RawType | None]  # of a shape function
 
 
-class Caps(NamedTuple):
+@dataclass(frozen=True)
+class Caps:
     """What the caller allows a trial."""
 
     seconds: float | None = None  # None: the usual limit
@@ -93,6 +117,7 @@ class Confinement(Enum):
     NONE = auto()  # for the user's own node
 
 
+@dataclass(frozen=True)
 class RunTrial(SearchRequest[RawTrial]):
     kernel: KernelId
     function: OpCallback
@@ -103,12 +128,13 @@ class RunTrial(SearchRequest[RawTrial]):
     watched: bytes = b""  # Note what these bytes are compared with.
     memory: int | None = limits.TRIAL_MEMORY  # None: neither memory nor the size of files is capped
     confinement: Confinement = Confinement.FULL
-    manner: ApiQuirks = ApiQuirks()
+    manner: ApiQuirks = _NO_QUIRKS
     missing_ops: tuple[str, ...] = ()  # The `key` of each inner op that CreateOp is to refuse.
     in_new_thread: bool = False
 
 
-class InnerOp(NamedTuple):
+@dataclass(frozen=True)
+class InnerOp:
     """A built-in op that a constructor asked CreateOp for."""
 
     key: str
@@ -119,13 +145,15 @@ class InnerOp(NamedTuple):
     attributes: list[str]
 
 
-class NodeNames(NamedTuple):
+@dataclass(frozen=True)
+class NodeNames:
     node: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
 
 
-class NodeResult(NamedTuple):
+@dataclass(frozen=True)
+class NodeResult:
     outcome: TrialOutcome
     message: str
     asks: Asks
@@ -137,6 +165,7 @@ class NodeResult(NamedTuple):
     size_was_refused: bool  # by SetDimensions
     output_was_missing: bool  # for SetOutputTypeShape
     blocked: Blocked | None  # If so, the outcome is a refusal, and the message says why.
+    output_types: list[TensorType | None]
 
     @property
     def looked(self) -> bool:
@@ -152,15 +181,16 @@ class NodeResult(NamedTuple):
         return any(call.startswith("KernelInfo_Get") and call.endswith("Name") for call in self.calls)
 
 
+@dataclass(frozen=True)
 class TryNode(SearchRequest[NodeResult | None]):
     """One trial with a real node. Types that are None are made up. The result is None without such code."""
 
     kernel: KernelId
     function: OpCallback
-    attributes: Attributes
-    inputs: list[RawType | None] | None
-    outputs: list[RawType | None] | None
-    constants: dict[int, RawTensor]
+    attributes: Mapping[str, Value]
+    inputs: Sequence[TensorType | None] | None
+    outputs: Sequence[TensorType | None] | None
+    constants: Mapping[int, Tensor]
     names: NodeNames | None
     manner: ApiQuirks
     missing_ops: tuple[str, ...]
@@ -215,6 +245,7 @@ class SearchResult(NamedTuple):
 KernelResult = dict[OpCallback, SearchResult]  # for the functions that the kernel has
 
 
+@dataclass(frozen=True)
 class SearchKernel(SearchRequest[KernelResult | None]):
     """Search with every trial in this process. The result is None if the trials need one of their own."""
 
@@ -223,12 +254,14 @@ class SearchKernel(SearchRequest[KernelResult | None]):
     caps: Caps = Caps()
 
 
+@dataclass(frozen=True)
 class SearchBatch(SearchRequest[dict[KernelId, KernelResult]]):
-    groups: list[list[KernelId]]  # The kernels of a group are one object, registered in several domains.
-    examples: Examples
+    groups: list[list[KernelId]]
+    examples: dict[KernelId, list[Attributes]]
     caps: Caps
 
 
+@dataclass(frozen=True)
 class ConfirmElsewhere(SearchRequest[dict[KernelId, KernelResult]]):
     """For a process that has not loaded the library. Gives the results less what varies between machines."""
 
@@ -237,6 +270,7 @@ class ConfirmElsewhere(SearchRequest[dict[KernelId, KernelResult]]):
     caps: Caps
 
 
+@dataclass(frozen=True)
 class LoadElsewhere(SearchRequest[None]):
     """Load and register the library, posing as a machine with this many processors."""
 
@@ -246,6 +280,7 @@ class LoadElsewhere(SearchRequest[None]):
     is_prepared: bool  # The imports and the stubs are there already.
 
 
+@dataclass(frozen=True)
 class ConfirmKernels(SearchRequest[tuple[dict[KernelId, KernelResult], bool] | None]):
     """After `LoadElsewhere`. Also gives whether the library has counted the processors.
 
@@ -272,6 +307,7 @@ class Suspect(NamedTuple):
 Followers = dict[tuple[KernelId, OpCallback, str], tuple[str, ...]]
 
 
+@dataclass(frozen=True)
 class FindFollowers(SearchRequest[Followers]):
     """For a process that has not loaded the library."""
 
@@ -284,6 +320,7 @@ class FindFollowers(SearchRequest[Followers]):
     caps: Caps
 
 
+@dataclass(frozen=True)
 class LoadChanged(SearchRequest[None]):
     """Load and register the library in a changed environment."""
 
@@ -293,6 +330,7 @@ class LoadChanged(SearchRequest[None]):
     hides_files: bool
 
 
+@dataclass(frozen=True)
 class TrySuspects(SearchRequest[list[bool | None]]):
     """After `LoadChanged`: whether each follows the change."""
 
@@ -308,6 +346,7 @@ class Pose(NamedTuple):
     fails_to_register: bool = False
 
 
+@dataclass(frozen=True)
 class PoseAsRelease(SearchRequest[Pose]):
     source: Source
     release: int
@@ -323,32 +362,76 @@ class MinimumRelease(NamedTuple):
     patch: int = 0
 
 
+@dataclass(frozen=True)
 class FindMinimumRelease(SearchRequest[MinimumRelease | None]):
     """For a process that has not loaded the library."""
 
     source: Source
-    registration: Registration
+    asked_api: int
+    needed_release: int
+    asks_for_release: bool
+    kernels: int
     samples: list[ApiCallSample]
 
 
-class Repeat(NamedTuple):
-    """The fields of a `SecondRegistration`."""
-
-    outcome: Literal["same", "failed", "fewer", "more", "invalidates"]
-    detail: str = ""
-
-
-class RegisterAgain(SearchRequest[Repeat]):
+class RegisterAgain(SearchRequest[SecondRegistration]):
     """Call the entry point a second time."""
 
 
-class ProbeResult(NamedTuple):
+@dataclass(frozen=True)
+class ProbeResult:
     kernels: dict[KernelId, KernelResult]
-    minimum: MinimumRelease | None
-    repeat: Repeat | None
+    minimum_runtime: MinimumRuntime | None
+    second_registration: SecondRegistration | None
 
 
+@dataclass(frozen=True)
 class ProbeLibrary(SearchRequest[ProbeResult]):
     examples: Examples
     caps: Caps
     only: Collection[str] | None  # the names of the ops to search, if not all
+
+
+@dataclass(frozen=True)
+class Replayed:
+    # None: it ran out of time or memory, or was blocked. That says nothing about the node.
+    outcome: TrialOutcome | None
+    message: str
+    asks: Asks
+    calls: tuple[str, ...]  # the API functions that it called
+    has_blind_spot: bool  # It might ask for more than was seen.
+    compared: tuple[str, ...] = ()  # the texts that it compared the watched one with
+    lookups: tuple[str, ...] = ()  # the environment variables and files that it looked at, in words
+    blocked: Blocked | None = None
+
+    def _replace(self, **changes: Any) -> "Replayed":  # OLD
+        return replace(self, **changes)  # OLD
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome is TrialOutcome.OK
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome not in (None, TrialOutcome.OK)
+
+
+@dataclass(frozen=True)
+class ReplayNode(SearchRequest[Replayed | None]):
+    """The result is None if the kernel has no such function."""
+
+    kernel: KernelId
+    function: OpCallback
+    attributes: Mapping[str, Value]
+    watched: bytes = b""
+
+
+@dataclass(frozen=True)
+class CompareNodes(SearchRequest[bool | None]):
+    """Whether two nodes leave different snapshots, beyond noise. None if one of them fails."""
+
+    kernel: KernelId
+    function: OpCallback
+    one: Mapping[str, Value]
+    other: Mapping[str, Value]
+    ignores_flags: bool  # such as that of a std::optional

@@ -23,7 +23,8 @@ from ortintrospect._process import (
     system,
 )
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.library.registration import LoadedLibrary
+from ortintrospect._worker.registration import LoadedLibrary
+from ortintrospect._worker.search import nodes
 from ortintrospect._worker.search.private_values import mark_private
 from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.runners import (
@@ -78,7 +79,7 @@ def search_all(context: Context, request: ProbeLibrary) -> dict[KernelId, Kernel
 
 
 def _batches(context: Context, kernels: list[KernelId], request: ProbeLibrary) -> list[SearchBatch]:
-    examples = request.examples
+    examples = {kernel: list(map(nodes.typed, each)) for kernel, each in request.examples.items()}
     twins: dict[tuple[int, str], list[KernelId]] = {}  # One op object may be in several domains.
     for kernel in kernels:
         twins.setdefault((context.library.addresses[kernel], repr(examples.get(kernel))), []).append(kernel)
@@ -151,7 +152,7 @@ def _search_kernel(
     runner: Runner, library: LoadedLibrary, request: SearchKernel, searching: Callable[[Probe], SearchResult]
 ) -> KernelResult:
     kernel, examples = library.registration.kernels[request.kernel], request.examples
-    shows_hashing = any(name.startswith("libstdc++") for name in library.registration.dependencies)
+    shows_hashing = any(name.startswith("libstdc++") for name in library.registration.library.dependencies)
 
     def search_with(function: OpCallback, examples: list[Attributes]) -> SearchResult:
         memory = request.caps.memory
@@ -161,7 +162,7 @@ def _search_kernel(
     for function in OpCallback:
         if function.is_in(kernel):
             result = search_with(function, examples)
-            variables = [*library.variables, *result.variables]
+            variables = [*library.journal.lookups("variable"), *result.variables]
             results[function] = mark_private(
                 result, request.examples, variables, partial(search_with, function, [])
             )

@@ -33,7 +33,7 @@ from ortintrospect._process import (
     TrySuspects,
 )
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.library.registration import LoadedLibrary
+from ortintrospect._worker.registration import LoadedLibrary
 from ortintrospect._worker.search import nodes, snapshots
 from ortintrospect._worker.search.runners import BUSY_FACTOR, LocalRunner, trial_seconds
 from ortintrospect._worker.search.snapshots import FILL
@@ -55,7 +55,7 @@ def question_for(context: Context, results: Results, caps: Caps) -> FindFollower
     """Make the request that settles the defaults, or give None if the library looks at nothing outside."""
     library = context.library
     searches = [result for each in results.values() for result in each.values()]
-    at_load = [name for name in library.variables if not name.startswith(_OF_OPENMP)]
+    at_load = [name for name in library.journal.lookups("variable") if not name.startswith(_OF_OPENMP)]
     later = dict.fromkeys(name for result in searches for name in result.variables)
     in_trials = [name for name in later if name not in at_load]
     reads_files = any(result.reads_files for result in searches)

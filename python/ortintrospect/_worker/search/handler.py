@@ -32,6 +32,7 @@ from ortintrospect._process import (
 from ortintrospect._semantics import PLUGIN_ENTRY
 from ortintrospect._util import encode
 from ortintrospect._worker.context import Context
+from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.search import (
     batches,
     elsewhere,
@@ -45,7 +46,6 @@ from ortintrospect._worker.search.instructions import host
 from ortintrospect._worker.search.runners import ChildRunner, LocalRunner
 from ortintrospect._worker.search.sharing import Searched
 from ortintrospect._worker.search.snapshots import FILL
-from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # A search keeps nearly all that it makes.
@@ -125,13 +125,13 @@ class SearchHandler:
         for result in (result for kernel in results.values() for result in kernel.values()):
             for name, sample in result.calls.items():
                 samples.setdefault(name, sample)
-        posing = FindMinimumRelease(library.source, library.registration, list(samples.values()))
+        posing = min_runtime.question(library, list(samples.values()))
         self._unloaded_copy.submit(posing)
         unconfirmed = {kernel: each for kernel, each in results.items() if elsewhere.needs_confirming(each)}
         confirmed = first_try.confirm(unconfirmed, request.caps) if unconfirmed else {}
         set_stage(Stage.REGISTERING_AGAIN)
         repeat = None
-        if library.registration.entry != PLUGIN_ENTRY:
+        if library.entry != PLUGIN_ENTRY:
             repeat = second_registration.try_in_child(context)
         set_stage(Stage.PROBING)
         context.progress()
@@ -141,7 +141,8 @@ class SearchHandler:
                 unconfirmed, request.caps, can_serve=not isinstance(minimum, Ending)
             )
         results = self._without_outside_defaults(results | confirmed, request.caps)
-        return ProbeResult(results, None if isinstance(minimum, Ending) else minimum, repeat)
+        found = None if isinstance(minimum, Ending) else minimum
+        return ProbeResult(results, min_runtime.public(found) if found else None, repeat)
 
     def _without_outside_defaults(self, results: elsewhere.Results, caps: Caps) -> elsewhere.Results:
         if (question := environment.question_for(self._context, results, caps)) is None:
@@ -170,11 +171,11 @@ class SearchHandler:
         kernel = self._context.library.registration.kernels.get(request.kernel)
         if kernel is None or not request.function.is_in(kernel):
             return None
-        node = nodes.made_up(request.kernel, kernel, dict(request.attributes.items()))
+        node = nodes.made_up(request.kernel, kernel, nodes.typed(request.attributes))
         node = node._replace(
-            inputs=node.inputs if request.inputs is None else request.inputs,
-            outputs=node.outputs if request.outputs is None else request.outputs,
-            constants=request.constants,
+            inputs=node.inputs if request.inputs is None else list(map(nodes.raw_type, request.inputs)),
+            outputs=node.outputs if request.outputs is None else list(map(nodes.raw_type, request.outputs)),
+            constants={k: nodes.raw_tensor(v) for k, v in request.constants.items()},
         )
         if names := request.names:
             inputs, outputs = (list(map(encode, side)) for side in (names.inputs, names.outputs))
@@ -211,4 +212,5 @@ class SearchHandler:
             size_was_refused="size" in record.subjects("refused"),
             output_was_missing="output" in record.subjects("refused"),
             blocked=trial.blocked,
+            output_types=[nodes.tensor_type(each) if each else None for each in trial.outputs],
         )

@@ -6,9 +6,11 @@ has not loaded it, because libraries keep the first OrtApi that they see.
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 
 from ortintrospect import _native
 from ortintrospect._process import (
+    ApiCallSample,
     Cause,
     Ending,
     FindMinimumRelease,
@@ -17,26 +19,38 @@ from ortintrospect._process import (
     OpCallback,
     Pose,
     PoseAsRelease,
-    RegisteredKernel,
-    Registration,
     RunTrial,
 )
-from ortintrospect._semantics import PLUGIN_ENTRY, releases
-from ortintrospect._util import Source
+from ortintrospect._semantics import PLUGIN_ENTRY, needs, releases
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.library.journal import Journal
-from ortintrospect._worker.library.registration import LoadedLibrary
+from ortintrospect._worker.journal import Journal
+from ortintrospect._worker.registration import LoadedLibrary
 from ortintrospect._worker.search.obstacles import without_own_id
 from ortintrospect.errors import Error, RegistrationError
+from ortintrospect.library import MinimumRuntime
+from ortintrospect.schema import Variadic
 
 _LAST_PATCH = 15  # more than any release has had
-_LAST_OLD_TYPE = 16  # bfloat16
+
+
+def question(library: LoadedLibrary, samples: list[ApiCallSample]) -> FindMinimumRelease:
+    asked = max(library.registration.library.api_versions, default=1)
+    needed, _ = _latest_need(library)
+    asks = bool(library.journal.subjects("version"))
+    return FindMinimumRelease(library.source, asked, needed, asks, len(library.addresses), samples)
+
+
+def public(found: MinimumRelease) -> MinimumRuntime:
+    release, reason, all_ops, patch = found
+    name = f"1.{release}.{patch}" if patch else f"1.{release}"
+    minimum = MinimumRuntime(name, reason, f"1.{all_ops}" if all_ops else None)
+    if release < releases.OLDEST:
+        return replace(minimum, release=f"1.{releases.OLDEST}", lower_bound=name)
+    return minimum
 
 
 def find_minimum_release(context: Context, request: FindMinimumRelease) -> MinimumRelease | None:
-    first = request.registration
-    asked = max(first.api_versions, default=1)
-    needed, _ = _latest_need(first, request.source)
+    first, asked, needed = request, request.asked_api, request.needed_release
     newest = max(releases.NEWEST, asked, needed)
 
     @functools.cache
@@ -60,14 +74,14 @@ def find_minimum_release(context: Context, request: FindMinimumRelease) -> Minim
     before = pose(release - 1) if release > 1 else Pose("there is no older release")
     if first.asks_for_release and before.fails_to_register and not pose(release - 1, _LAST_PATCH).problem:
         patch = _bisect(lambda each: not pose(release - 1, each).problem, [], _LAST_PATCH) or _LAST_PATCH
-        is_complete = pose(release - 1, patch).kernels >= len(first.kernels)
+        is_complete = pose(release - 1, patch).kernels >= first.kernels
         if is_complete:
             return MinimumRelease(release - 1, pose(release - 1, patch - 1).problem or "", None, patch)
     reason = before.problem or ""
     if release == asked and before.fails_to_register:
         reason = f"{releases.ASKS_FOR_API} {asked}, and without that {reason}"
     complete = _bisect(
-        lambda each: each >= release and pose(each).kernels >= len(first.kernels),
+        lambda each: each >= release and pose(each).kernels >= first.kernels,
         [release, release - 1],
         newest,
     )
@@ -93,14 +107,13 @@ def pose_as_release(context: Context, request: PoseAsRelease) -> Pose:
     except Error as error:
         return Pose(without_own_id(error.cause), fails_to_register=isinstance(error, RegistrationError))
     if posed.faults:
-        return Pose(str(posed.faults[0]))
+        return Pose(posed.faults[0].message)
     if request.expects_ops and not posed.kernels:
         return Pose("it registers no ops", fails_to_register=True)
     # A plugin may first use the API when it is given devices, which a scan does not do.
-    if posed.entry == PLUGIN_ENTRY and min(posed.api_versions, default=0) > request.release:
+    if library.entry == PLUGIN_ENTRY and min(posed.library.api_versions, default=0) > request.release:
         return Pose("it has no API to list its devices with", fails_to_register=True)
-    addresses = library.addresses if request.release < releases.VARIADIC_OUTPUT_OVERLOADS else None
-    needed, reason = _latest_need(posed, request.source, addresses)
+    needed, reason = _latest_need(library, request.release < releases.VARIADIC_OUTPUT_OVERLOADS)
     if needed > request.release:
         return Pose(reason)
     for trial in (trial for since, trial in request.samples if since > request.release):
@@ -124,26 +137,21 @@ def _late_call(library: LoadedLibrary, trial: RunTrial, release: int) -> str | N
     return next((name for name, since in calls.items() if since > release), None)
 
 
-def _latest_need(
-    registration: Registration, source: Source, addresses: dict[KernelId, int] | None = None
-) -> tuple[int, str]:
+def _latest_need(library: LoadedLibrary, calls_variadic_callbacks: bool = False) -> tuple[int, str]:
     """A release, and words that follow "With an older release,"."""
+    kernels = library.registration.kernels
     found = [(1, "")]
-    found += [(since, f"its entry point calls {name}") for name, since in registration.calls.items()]
-    if registration.entry == PLUGIN_ENTRY:
+    found += [(since, f"its entry point calls {name}") for name, since in library.journal.calls.items()]
+    if library.entry == PLUGIN_ENTRY:
         found.append((releases.PLUGINS, "plugin execution providers are not supported"))
-        if registration.kernels:
+        if kernels:
             found.append((releases.PLUGIN_DOMAINS, "a plugin execution provider cannot publish ops"))
-    found += [releases.for_struct(name.name, kernel.version) for name, kernel in registration.kernels.items()]
-    if not all(_is_plain(*each) for each in registration.kernels.items()):
-        from ortintrospect._worker.search import op_needs
-
-        found += op_needs.find(registration, source, addresses)
+    found += [releases.for_struct(name.name, kernel.struct_version or 0) for name, kernel in kernels.items()]
+    for op in library.registration.library.ops:
+        of_op = list(needs.of_op(op))
+        for index, kernel in enumerate(op.kernels[1:], start=1):
+            if calls_variadic_callbacks and needs.has_variadic_callbacks(kernel):
+                terms = _native.variadic_terms(library.addresses[KernelId(op.domain, op.name, index)])
+                of_op += needs.of_terms(op, Variadic(*terms[:2]), Variadic(*terms[2:]))
+        found += [(need.release, need.reason) for need in of_op]
     return max(found)
-
-
-def _is_plain(name: KernelId, kernel: RegisteredKernel) -> bool:
-    """Whether every release takes its signature. tests/history fails if this passes too much."""
-    types = (*kernel.inputs.types, *kernel.outputs.types)
-    is_typed = 0 not in kernel.outputs.types and max(types, default=0) <= _LAST_OLD_TYPE
-    return is_typed and not name.overload and not any(kernel.input_memory)

@@ -3,24 +3,23 @@
 import functools
 import struct
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ortintrospect._process import (
     Given,
     KernelId,
-    Parameters,
     RawTensor,
     RawType,
-    RegisteredKernel,
     TrialNode,
 )
-from ortintrospect._util import encode
+from ortintrospect._util import decode, elements, encode
+from ortintrospect.schema import Kernel, Option, Variadic
+from ortintrospect.values import Tensor, TensorType, type_of
 
 # By OrtOpAttrType. The empty kind is a shape function's question whether the attribute is there at all.
 KINDS = {0: "", 1: "int", 2: "ints", 3: "float", 4: "floats", 5: "string", 6: "strings", 8: "tensor"}
 _NUMBERS = {kind: number for number, kind in KINDS.items()}
 FLOAT, INT64, STRING = 1, 7, 8
-_OPTIONAL, _VARIADIC = 1, 2
 
 
 class Wiring(Enum):
@@ -62,12 +61,15 @@ def _attribute(name: str, given: Given) -> tuple[bytes, int, RawTensor]:
     return encode(name), _NUMBERS[kind], value
 
 
-def made_up(name: KernelId, kernel: RegisteredKernel, values: Values) -> TrialNode:
+def made_up(name: KernelId, kernel: Kernel, values: Values) -> TrialNode:
     """Unless `values` say otherwise, every optional value is there, and all are 4 by 4."""
     rank, dim, element, arity = (values[part][1] if part in values else _USUAL[part] for part in Wiring)
     inputs, outputs = (
-        [RawType(number or element, (dim,) * rank) for number in _elements(arity, side)]
-        for side in (kernel.inputs, kernel.outputs)
+        [RawType(number or element, (dim,) * rank) for number in _elements(arity, *side)]
+        for side in (
+            (kernel.inputs, kernel.input_options, kernel.variadic_input),
+            (kernel.outputs, kernel.output_options, kernel.variadic_output),
+        )
     )
     constants = {key.place: value for key, (_, value) in values.items() if isinstance(key, ConstantInput)}
     since = kernel.start_version or 1
@@ -76,10 +78,48 @@ def made_up(name: KernelId, kernel: RegisteredKernel, values: Values) -> TrialNo
     )
 
 
-def _elements(arity: int, parameters: Parameters) -> list[int]:
-    types, options, variadic = parameters
+def _elements(
+    arity: int, names: tuple[str, ...], options: tuple[Option, ...], variadic: Variadic | None
+) -> list[int]:
+    types = [_number(name) for name in names]
     count = len(types)
-    while arity < 0 and count > 1 and options[count - 1] == _OPTIONAL:
+    while arity < 0 and count > 1 and options[count - 1] == "optional":
         count -= 1
-    repeats = min(variadic[0], 64) - 1 + max(arity, 0) if variadic and options[-1] == _VARIADIC else 0
+    repeats = min(variadic.min_arity, 64) - 1 + max(arity, 0) if variadic and options[-1] == "variadic" else 0
     return types[:count] + types[-1:] * repeats
+
+
+def _number(type_text: str) -> int:
+    name = elements.element_name(type_text)
+    return int(name[8:]) if name.startswith("unknown:") else elements.C_NUMBERS.get(name, 0)
+
+
+def raw_tensor(tensor: Any) -> Any:
+    if not isinstance(tensor, Tensor):
+        return tensor
+    strings = tuple(map(encode, tensor.strings))
+    return RawTensor(elements.C_NUMBERS.get(tensor.element, 0), tensor.shape, tensor.data, strings)
+
+
+def typed(given: Any) -> Any:
+    return {name: (type_of(value), raw_tensor(value)) for name, value in given.items()}
+
+
+def raw_type(tensor: Any) -> Any:
+    if not isinstance(tensor, TensorType):
+        return tensor
+    element = elements.C_NUMBERS.get(elements.element_name(tensor.type or ""), 0)
+    if tensor.shape is None:
+        return RawType(element, None)
+    dims = [dim if isinstance(dim, int) else -1 for dim in tensor.shape]
+    return RawType(element, dims, [encode(dim) if isinstance(dim, str) else b"" for dim in tensor.shape])
+
+
+def tensor_type(raw: RawType) -> TensorType:
+    shape: list[int | str | None] = [dim if dim >= 0 else None for dim in raw.dims or ()]
+    for index, symbol in enumerate(raw.symbols[: len(shape)]):
+        if symbol:
+            shape[index] = decode(symbol)
+    return TensorType(
+        elements.type_string(raw.element, elements.C_NAMES) if raw.element else None, tuple(shape)
+    )

@@ -6,7 +6,6 @@ from ortintrospect._process import (
     KernelId,
     OpCallback,
     RawTensor,
-    RegisteredKernel,
     RunTrial,
     TrialNode,
     TrialOutcome,
@@ -16,6 +15,7 @@ from ortintrospect._worker.search import nodes
 from ortintrospect._worker.search.nodes import Setting, Values
 from ortintrospect._worker.search.runners import Runner
 from ortintrospect._worker.search.trials import Record, Trial
+from ortintrospect.schema import Kernel
 
 # Trials that take long count as several, so that the budget bounds the time without measuring it.
 _CRASH_COST = 8
@@ -37,7 +37,7 @@ class Probe:
         self,
         runner: Runner,
         name: KernelId,
-        kernel: RegisteredKernel,
+        kernel: Kernel,
         function: OpCallback,
         examples: list[Attributes],
         memory: int,
@@ -106,7 +106,21 @@ class Probe:
         return {name: kind or next(iter(self.kinds_of(name)), "int") for name, kind in wanted}
 
     def has_the_inputs_of(self, other: "Probe") -> bool:
-        return (self._kernel.inputs, self._kernel.outputs) == (other._kernel.inputs, other._kernel.outputs)
+        return (
+            self._kernel.inputs,
+            self._kernel.outputs,
+            self._kernel.input_options,
+            self._kernel.output_options,
+            self._kernel.variadic_input,
+            self._kernel.variadic_output,
+        ) == (
+            other._kernel.inputs,
+            other._kernel.outputs,
+            other._kernel.input_options,
+            other._kernel.output_options,
+            other._kernel.variadic_input,
+            other._kernel.variadic_output,
+        )
 
     def kinds_of(self, name: Setting) -> list[str]:
         return list(self.kinds.get(name, ())) if isinstance(name, str) else []

@@ -1,6 +1,6 @@
 """The trials that replay a contract's nodes."""
 
-from ortintrospect._process import Attributes, CompareNodes, Replayed, ReplayNode, RunTrial
+from ortintrospect._process import CompareNodes, Replayed, ReplayNode, RunTrial
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.search import nodes, snapshots
 from ortintrospect._worker.search.runners import ChildRunner
@@ -39,13 +39,13 @@ def _run(
     context: Context,
     runner: ChildRunner,
     request: ReplayNode | CompareNodes,
-    attributes: Attributes,
+    attributes: object,
     fill: int = 0,
 ) -> Trial | None:
     kernel = context.library.registration.kernels.get(request.kernel)
     if kernel is None or not request.function.is_in(kernel):
         return None
-    node = nodes.made_up(request.kernel, kernel, dict(attributes.items()))
+    node = nodes.made_up(request.kernel, kernel, nodes.typed(attributes))
     context.progress()
     runner.restart()
     if isinstance(request, CompareNodes):

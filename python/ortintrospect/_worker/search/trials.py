@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ortintrospect._process import Asks, InnerOp, RawTrial, RawType, Snapshot, TrialOutcome
 from ortintrospect._util import Blocked, one_line, says_out_of_memory
-from ortintrospect._worker.library.journal import Journal
+from ortintrospect._worker.journal import Journal
 from ortintrospect._worker.search.nodes import KINDS, ConstantInput, Setting, Wiring
 
 _SHAPES = (Wiring.RANK, Wiring.DIM, Wiring.ELEMENT)

@@ -1,16 +1,29 @@
-"""The native journal of what foreign code asked, as Python values. docs/architecture.md lists the events."""
+"""The page that a process shares with its host, and that outlives a crash.
 
+It holds the stage that the process is in, and the journal in which the native shim notes what foreign code
+does. docs/architecture.md lists the journal's events.
+"""
+
+from dataclasses import replace
+
+from ortintrospect import _native
 from ortintrospect._process import Cause, Ending, Stray, Trace
 from ortintrospect._semantics import releases
-from ortintrospect._util import Blocked, decode
+from ortintrospect._util import Blocked, decode, encode
+from ortintrospect.errors import Stage
+
+
+def set_stage(stage: Stage, subject: str = "") -> None:
+    """Note what runs next, so that the host can say where a crash or a hang happened."""
+    _native.set_stage(encode(f"{stage.name} {subject}"))
 
 
 class Journal:
+    """A parsed journal. Each of its `events` has a name, a subject and a detail."""
+
     def __init__(self, raw: bytes) -> None:
         fields = decode(raw).split("\0")
-        self.events = list(
-            zip(fields[0::3], fields[1::3], fields[2::3], strict=False)
-        )  # with subject, detail
+        self.events = list(zip(fields[0::3], fields[1::3], fields[2::3], strict=False))
         self.calls: dict[str, int] = {}  # the API functions called, each with the release that brought it
         self.blocked: Blocked | None = None  # the first call that confinement refused
         for event, name, detail in self.events:
@@ -23,15 +36,16 @@ class Journal:
                 self.blocked = Blocked(kind=detail, target=name)
 
     def subjects(self, wanted: str) -> list[str]:
+        """List the distinct subjects of the events named `wanted`, in order."""
         return list(dict.fromkeys(subject for event, subject, _ in self.events if event == wanted))
 
     def lookups(self, kind: str) -> list[str]:
-        """Give what the code asked the machine about, of the kind `variable` or `file`."""
+        """List the environment variables (`variable`) or the files (`file`) that the code looked at."""
         names = (name for event, name, detail in self.events if event == "lookup" and detail == kind)
         return list(dict.fromkeys(filter(None, names)))
 
     def with_trace(self, ending: Ending) -> Ending:
-        """For the journal of a process that has ended."""
+        """Add to `ending` what the process noted as it ended: its stack, a stray access or a cap."""
         frames = tuple((path, int(address)) for event, path, address in self.events if event == "frame")
         facts = {name: int(number) for event, name, number in self.events if event == "stray"}
         stray = None
@@ -40,5 +54,5 @@ class Journal:
             stray = Stray(facts["owner"], facts["offset"], facts["size"], bool(facts["is_stale"]), is_write)
         reasons = self.subjects("ended")
         if "out of time" in reasons:
-            ending = ending._replace(cause=Cause.TIMEOUT, how="timeout")
-        return ending._replace(trace=Trace(frames, stray, "out of memory" in reasons))
+            ending = replace(ending, cause=Cause.TIMEOUT, how="timeout")
+        return replace(ending, trace=Trace(frames, stray, "out of memory" in reasons))
