@@ -12,8 +12,8 @@ import pytest
 
 import ortintrospect
 from ortintrospect import Finding, Report
+from ortintrospect._output import print_report
 from ortintrospect._util import Named
-from ortintrospect.cli.reporting import _print_report
 from support import real
 from support.cli import run_cli
 from support.scripted import domain, make, op
@@ -167,7 +167,7 @@ def test_wrapping_spares_scripts_and_makes_no_command(monkeypatch, capsys):
     finding = Finding(
         "rule", "error", "A long message of ::error::forged 模型模型模型 模型模型", reproduction=script
     )
-    _print_report(str(Report((finding,))))
+    print_report(Report((finding,)))
     assert capsys.readouterr().out.split("\n")[:5] == [
         "error[rule] A long message of",
         "    \\x3a:error::forged",

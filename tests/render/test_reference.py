@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 import ortintrospect
 from ortintrospect import Attribute, Catalog, Kernel, Library, Op, Parameter
-from ortintrospect._output import html, markdown, reference
+from ortintrospect._output import render_html, render_markdown
 from ortintrospect._util import Named, printable
 from support import browser, cases, real
 from support.cli import run_cli
@@ -60,11 +60,11 @@ MARKUP = st.sampled_from(
 @given(st.lists(MARKUP, min_size=1).map("".join).filter(str.strip))
 @example(HOSTILE)
 def test_no_text_changes_a_pages_structure(text):
-    for render, read in ((markdown.render_markdown, rendered), (html.render_html, Document)):
-        source = render(reference.reference_page(with_everywhere(text), text, [text]))
+    for render, read in ((render_markdown, rendered), (render_html, Document)):
+        source = render(with_everywhere(text), text, [text])
         assert source.replace("\n", "").isprintable()
         document = read(source)
-        assert document.tags == read(render(reference.reference_page(with_everywhere("x"), "x", ["x"]))).tags
+        assert document.tags == read(render(with_everywhere("x"), "x", ["x"])).tags
         assert printable(text) in document.text
 
 
@@ -96,10 +96,7 @@ def test_what_is_unknown_is_marked_and_nothing_else():
 
     def marks(**changes):
         known = Catalog((replace(library, ops=(replace(library.ops[0], **changes),)),))
-        found = [
-            render(reference.reference_page(known, "t", ())).split("Version")[-1]
-            for render in (markdown.render_markdown, html.render_html)
-        ]
+        found = [render(known).split("Version")[-1] for render in (render_markdown, render_html)]
         first, second = ([part.split("</mark>")[0] for part in text.split("<mark>")[1:]] for text in found)
         assert first == second
         return [mark.removesuffix(" unknown") for mark in first]

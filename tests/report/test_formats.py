@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from hypothesis import example, given, strategies as st
 
 from ortintrospect import Finding, Report
-from ortintrospect._output import formats
+from ortintrospect._output import to_github, to_junit
 from ortintrospect._util import has_controls
 
 HOSTILE = '\x1b[2J\r\n::error::forged %0A ]]><a b="&">\x00\udcff\u202e\ufffe\u2028'
@@ -27,17 +27,17 @@ def test_any_text_is_safe(text):
 
     json.dumps(report.to_json(), ensure_ascii=False).encode("utf-8")
 
-    suite = ElementTree.fromstring(formats.to_junit(report, "verify").encode("ascii"))[0]
+    suite = ElementTree.fromstring(to_junit(report, "verify").encode("ascii"))[0]
     assert (len(suite), len(suite.findall("*/failure")), len(suite.findall("*/skipped"))) == (6, 2, 2)
     assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["6", "2", "2"]
 
-    *commands, summary = formats.to_github(report).splitlines()
+    *commands, summary = to_github(report).splitlines()
     assert [line.split()[0] for line in commands] == ["::error", "::error", "::warning", "::notice"]
     assert not any(map(has_controls, commands)) and summary == report.summary
 
 
 def test_github_cannot_be_made_to_decode_a_newline_or_a_property():
-    line = formats.to_github(Report((Finding("rule", "note", "a%0Ab", op="d::x,file=y"),))).splitlines()[0]
+    line = to_github(Report((Finding("rule", "note", "a%0Ab", op="d::x,file=y"),))).splitlines()[0]
     assert line == "::notice title=rule d%3A%3Ax%2Cfile=y::d::x,file=y: a%250Ab"
 
 

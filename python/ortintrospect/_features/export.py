@@ -6,10 +6,11 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ortintrospect._output import reference_page, render_html, render_markdown
+from ortintrospect import _output
 from ortintrospect._runtime import Catalog, catalog
 from ortintrospect._scan import ScanOptions, resolve
-from ortintrospect._util import StrPath, guard, replacing
+from ortintrospect._util import StrPath, protecting_inputs
+from ortintrospect._writing import replacing
 from ortintrospect.errors import InputError
 from ortintrospect.library import Targets
 
@@ -31,23 +32,25 @@ def export(
     title: str | None = None,
     **options: Unpack[ScanKeywords],
 ) -> str:
-    """An operator reference in "markdown" or "html", or a "python" module of typed wrappers.
+    """Write an operator reference in "markdown" or "html", or a "python" module of typed wrappers.
 
     The text is returned, and written to `output` if there is one, whose suffix gives the default format.
     `builtins` adds the installed ONNX Runtime's own ops to a reference. `options` are those of `scan`.
     """
     chosen = choose_format(format, output, builtins)
-    with guard.protecting_inputs():
+    with protecting_inputs():
         libraries = resolve(lib, how := ScanOptions(**options))
         if not libraries and not builtins:
             raise InputError("There is nothing to export.", "Give a library, or builtins=True.")
         content = render(catalog(*libraries, builtins=builtins, timeout=how.timeout), chosen, title)
         if output is not None:
-            save(content, output)
+            with replacing(output) as file:
+                file.write(content.encode())
     return content
 
 
 def choose_format(given: str | None, output: StrPath | None, builtins: bool) -> str:
+    """Return the format that was given, or else the one that the output's suffix stands for."""
     chosen = given or _SUFFIXES.get(os.path.splitext(output or "")[1].lower(), "markdown")
     if chosen not in FORMATS:
         raise InputError(f"There is no format {chosen}.", f"Give one of {', '.join(FORMATS)}.")
@@ -57,15 +60,8 @@ def choose_format(given: str | None, output: StrPath | None, builtins: bool) -> 
 
 
 def render(known: Catalog, format: str, title: str | None, unread: Sequence[str] = ()) -> str:
-    """`unread` names the libraries that could not be scanned."""
+    """Write the catalog in one of `FORMATS`. `unread` names the libraries that could not be scanned."""
     if format == "python":
-        from ortintrospect._output import render_wrappers  # It imports numpy.
-
-        return render_wrappers(known.libraries, title)
-    page = reference_page(known.with_docs(), title, unread)
-    return render_html(page) if format == "html" else render_markdown(page)
-
-
-def save(content: str, output: StrPath) -> None:
-    with replacing(output) as file:
-        file.write(content.encode())
+        return _output.render_wrappers(known.libraries, title)
+    renderer = _output.render_html if format == "html" else _output.render_markdown
+    return renderer(known.with_docs(), title, unread)

@@ -1,4 +1,4 @@
-"""Results for a terminal, for CI systems, and as Markdown or HTML."""
+"""Presenting results: on a terminal, for CI systems, and as Markdown, HTML or Python source."""
 
 import lazy_loader
 

@@ -1,27 +1,12 @@
-from . import console as console
-from .console import (
-    apart as apart,
-    print_error as print_error,
-    print_file as print_file,
-    print_heading as print_heading,
-    print_json as print_json,
-    print_table as print_table,
-    print_text as print_text,
-    warn as warn,
-)
+from .ci_reports import to_github as to_github, to_junit as to_junit
 from .description import (
-    Entry as Entry,
     attribute_doc as attribute_doc,
     blocked_checks as blocked_checks,
-    clean as clean,
-    describe as describe,
     describe_blocked as describe_blocked,
     has_untried_optionals as has_untried_optionals,
+    scan_warnings as scan_warnings,
 )
-from .formats import failing as failing, to_github as to_github, to_junit as to_junit
-from .html import render_html as render_html
-from .markdown import render_markdown as render_markdown
-from .notebook import (
+from .markup import (
     op_tables as op_tables,
     ops_table as ops_table,
     report_table as report_table,
@@ -35,5 +20,18 @@ from .python_signature import (
     signature_of as signature_of,
 )
 from .python_source import render_wrappers as render_wrappers, usage_snippet as usage_snippet
-from .reference import reference_page as reference_page
-from .terminal import print_op as print_op, print_ops as print_ops
+from .reference import render_html as render_html, render_markdown as render_markdown
+from .terminal import (
+    print_error as print_error,
+    print_file as print_file,
+    print_heading as print_heading,
+    print_json as print_json,
+    print_library as print_library,
+    print_op as print_op,
+    print_ops as print_ops,
+    print_report as print_report,
+    print_table as print_table,
+    print_text as print_text,
+    warn as warn,
+    with_blank_lines as with_blank_lines,
+)

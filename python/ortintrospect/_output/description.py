@@ -1,4 +1,7 @@
-"""The one description of an op, in plain text. The terminal, the pages and onnx's schemas only lay it out."""
+"""What is said about an op or a scanned library, in plain text.
+
+The terminal, the reference pages, docstrings and onnx's schemas all lay out this one description.
+"""
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,6 +9,7 @@ from typing import NamedTuple
 
 from ortintrospect._util import Blocked, element_name, one_line, some
 from ortintrospect.findings import Check, SkippedCheck
+from ortintrospect.library import Library
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Parameter, WorkingCall
 from ortintrospect.values import show_value
 
@@ -17,31 +21,37 @@ _WHEN_ABSENT = {
 
 
 class Term(NamedTuple):
+    """One fact about a parameter, an attribute or a kernel, worded for a table and for running text."""
+
     cell: str  # for a table, under its column's heading
     words: str  # the same where there is no heading, or "" if it goes without saying
     is_unknown: bool = False
 
 
 class Entry(NamedTuple):
+    """One parameter, attribute or kernel."""
+
     name: str
     type: Term
     terms: Sequence[Term]
     notes: str  # what the scan saw
-    doc: str = ""  # what the op's maker wrote
+    doc: str = ""  # what the op's author wrote
 
     @property
     def remarks(self) -> str:
-        """`doc` and `notes` on one line."""
+        """The author's text and the scan's notes, on one line."""
         doc = one_line(self.doc)
         return f"{doc} ({self.notes})" if doc and self.notes else doc or self.notes
 
     @property
     def cells(self) -> list[str]:
-        """One for each of its section's columns."""
+        """The entry as a row, with a cell for each of its section's columns."""
         return [self.name, self.type.cell, *(term.cell for term in self.terms), self.remarks]
 
 
 class Section(NamedTuple):
+    """An op's inputs, outputs, attributes or kernels."""
+
     title: str
     columns: Sequence[str]
     entries: Sequence[Entry]
@@ -50,26 +60,32 @@ class Section(NamedTuple):
 
 
 class Description(NamedTuple):
+    """All that is said about one op."""
+
     summary: str
     doc: str
     sections: list[Section]
-    is_makers: bool = False  # It comes from a docs file, so its texts are Markdown.
+    from_docs_file: bool = False  # If so, its texts are Markdown.
 
     @property
     def has_unknowns(self) -> bool:
-        """An unknown default does not count, for a node can be written without it."""
+        """Whether something that a node needs is unknown. An unknown default does not count."""
         entries = (entry for section in self.sections for entry in section.entries)
         terms = (term for entry in entries for term in (entry.type, *entry.terms[:1]))
         return any(term.is_unknown for term in terms) or any(section.unknown for section in self.sections)
 
 
 def describe(op: Op, kernels_unknown: str | None = None, longest_value: int = 60) -> Description:
-    """`kernels_unknown` is the catalog's."""
+    """Describe an op, with a section each for its inputs, outputs, attributes and kernels.
+
+    `kernels_unknown` says why the kernels of built-in ops could not be listed, if that is so. A default is
+    cut to `longest_value` characters.
+    """
     facts = [f"from {op.origin}"] if op.origin else []
     facts.append(f"{'deprecated ' if op.deprecated else ''}since opset {op.since_version}")
     if op.has_shape_function is not None:
         facts.append(f"has {'a' if op.has_shape_function else 'no'} shape function")
-    listed = [describe_attribute(each, op.origin == BUILTIN, longest_value) for each in op.attributes]
+    listed = [_attribute(each, op.origin == BUILTIN, longest_value) for each in op.attributes]
     attributes = Section("Attributes", ("name", "type", "required", "default", "notes"), listed)
     if not op.attributes_complete:
         reason = (op.incomplete_reason or "they were not searched for").rstrip(".")
@@ -85,37 +101,6 @@ def describe(op: Op, kernels_unknown: str | None = None, longest_value: int = 60
     return Description(", ".join(facts), clean(op.doc), [*sections, attributes, kernels], op.has_docs_file)
 
 
-def as_published(op: Op, description: Description) -> Description:
-    """For its maker's page: without the scan's notes on how it knows. What is unknown stays marked."""
-    *parts, kernels = description.sections
-    sections = [
-        part._replace(entries=[entry._replace(notes="") if entry.doc else entry for entry in part.entries])
-        for part in parts
-    ]
-    sections.append(kernels._replace(entries=[entry._replace(notes="") for entry in kernels.entries]))
-    return description._replace(summary=f"since opset {op.since_version}", sections=sections)
-
-
-def describe_blocked(ops: Iterable[Op]) -> Iterator[str]:
-    """Give a `not checked` line for each call that confinement refused while these ops were probed."""
-    return map(str, blocked_checks(ops))
-
-
-def blocked_checks(ops: Iterable[Op]) -> Iterator[SkippedCheck]:
-    """Give a skipped check for each call that confinement refused while these ops were probed."""
-    affected: dict[Blocked, list[Op]] = {}
-    for op in ops:
-        if op.blocked:
-            affected.setdefault(op.blocked, []).append(op)
-    for blocked, group in affected.items():
-        yield SkippedCheck(
-            Check.ATTRIBUTES,
-            f"it {blocked.describe()}",
-            what=f"some attributes of {some(dict.fromkeys(op.name for op in group))}",
-            ops=tuple(dict.fromkeys(op.qualified_name for op in group)),
-        )
-
-
 def first_sentence(doc: str) -> str:
     paragraph = one_line(clean(doc).partition("\n\n")[0])
     sentence, stop, _ = paragraph.partition(". ")
@@ -123,10 +108,11 @@ def first_sentence(doc: str) -> str:
 
 
 def clean(doc: str) -> str:
+    """Remove a documentation text's indentation, and the empty lines around it."""
     return inspect.cleandoc(doc.replace("\r\n", "\n")).strip(" \t\n")
 
 
-def describe_attribute(attribute: Attribute, is_builtin: bool = False, longest_value: int = 60) -> Entry:
+def _attribute(attribute: Attribute, is_builtin: bool = False, longest_value: int = 60) -> Entry:
     kind = _plain(attribute.type) if attribute.type else _unknown("type")
     required = {
         True: Term("yes", "required"),
@@ -159,8 +145,11 @@ def describe_attribute(attribute: Attribute, is_builtin: bool = False, longest_v
 
 
 def attribute_doc(attribute: Attribute) -> str:
-    """For a schema, whose other fields cannot say that something is unknown."""
-    entry = describe_attribute(attribute)
+    """Return an attribute's text for an ONNX schema.
+
+    Without documentation it says what is unknown, which the schema's other fields cannot.
+    """
+    entry = _attribute(attribute)
     unknowns = [term.words for term in (entry.type, *entry.terms) if term.is_unknown]
     return attribute.doc or "; ".join(filter(None, [*unknowns, entry.notes]))
 
@@ -208,12 +197,6 @@ def _call(call: WorkingCall) -> str:
     return f"({', '.join(inputs + attributes)})"
 
 
-def has_untried_optionals(ops: Iterable[Op]) -> bool:
-    """Whether a parameter is optional only by a library's word. ORT's lite API says so of every one."""
-    parameters = (each for op in ops if op.origin != BUILTIN for each in (*op.inputs, *op.outputs))
-    return any(each.option == "optional" and each.is_needed is None for each in parameters)
-
-
 def _types(names: Iterable[str]) -> str:
     return ", ".join(map(element_name, names))
 
@@ -224,3 +207,56 @@ def _plain(text: str) -> Term:
 
 def _unknown(what: str) -> Term:
     return Term("unknown", f"{what} unknown", is_unknown=True)
+
+
+def has_untried_optionals(ops: Iterable[Op]) -> bool:
+    """Whether a parameter is declared optional, but no run has shown that the kernel works without it.
+
+    ORT's lite API declares every parameter optional.
+    """
+    parameters = (each for op in ops if op.origin != BUILTIN for each in (*op.inputs, *op.outputs))
+    return any(each.option == "optional" and each.is_needed is None for each in parameters)
+
+
+def describe_blocked(ops: Iterable[Op]) -> Iterator[str]:
+    """Give a `not checked` line for each call that confinement refused while these ops were probed."""
+    return map(str, blocked_checks(ops))
+
+
+def blocked_checks(ops: Iterable[Op]) -> Iterator[SkippedCheck]:
+    """Give a skipped check for each call that confinement refused while these ops were probed."""
+    affected: dict[Blocked, list[Op]] = {}
+    for op in ops:
+        if op.blocked:
+            affected.setdefault(op.blocked, []).append(op)
+    for blocked, group in affected.items():
+        yield SkippedCheck(
+            Check.ATTRIBUTES,
+            f"it {blocked.describe()}",
+            what=f"some attributes of {some(dict.fromkeys(op.name for op in group))}",
+            ops=tuple(dict.fromkeys(op.qualified_name for op in group)),
+        )
+
+
+def scan_warnings(library: Library) -> Iterator[str]:
+    """Yield a sentence for each reason why a scan may be incomplete, or the library may not work."""
+    yield from (f"{library.name} {problem}." for problem in _registration_problems(library))
+    yield from (f"{library.name}: not checked: {skipped}" for skipped in blocked_checks(library.ops))
+    yield from (f"{library.name}: not {gap}" for gap in library.not_run)
+
+
+def _registration_problems(library: Library) -> Iterator[str]:
+    """Yield what is doubtful about the registration, in words that follow the library's name."""
+    if library.unanswered_calls:
+        calls = ", ".join(library.unanswered_calls)
+        yield f"called {calls}, which ortintrospect does not implement, so its list of ops may be short"
+    if library.asks_for_providers:
+        yield "asks for the providers, so a build with others than Azure and the CPU may get other ops"
+    if library.unlinked:
+        yield "uses OrtGetApiBase unlinked, as without ORT_API_MANUAL_INIT, so Python cannot register it"
+    for domain in library.domain_objects:
+        if domain.kernels and not domain.times_added:
+            yield f"filled the domain '{domain.name}' but never added it, so no runtime sees its ops"
+    for op in library.ops:
+        for missing in dict.fromkeys(name for kernel in op.kernels for name in kernel.missing_callbacks):
+            yield f"has a null {missing} in {op.qualified_name}, which ONNX Runtime will call"

@@ -1,19 +1,180 @@
-"""Ops for people: a table of many, and a page for one."""
+"""Printing text, tables, reports, ops and libraries for people.
 
+On a terminal, text and tables are styled and fitted to its width. In a pipe, a line stays a line. Text from a
+library or a model passes through `printable`, and is never read as markup.
+"""
+
+import json
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+from typing import TextIO, TypeVar
 
-from ortintrospect._output.console import print_heading, print_table, print_text, terminal_width
-from ortintrospect._output.description import describe, first_sentence
-from ortintrospect._util import printable
+from ortintrospect._output.description import clean, describe, first_sentence
+from ortintrospect._semantics import needs
+from ortintrospect._util import count, inert_json, padded, printable, width_of, words_of, wrap
+from ortintrospect.findings import Report
+from ortintrospect.library import Library
 from ortintrospect.schema import Op
 
-_MOST_ATTRIBUTES = 4
+T = TypeVar("T")
+
+_GAP = 2  # between columns
+_WIDEST_PADDING = 48  # of a column in a pipe
+_BOLD, _DIM, _CYAN = "1", "2", "36"
+_MOST_ATTRIBUTES = 4  # in a row of the table of ops
 _WIDE = 140  # A terminal with this many columns has room for every attribute.
 
 
+def print_json(document: object) -> None:
+    print(inert_json(json.dumps(document, indent=2, allow_nan=False)))
+
+
+def print_file(content: str) -> None:
+    """Print the content of a file, in UTF-8 whatever the locale."""
+    sys.stdout.buffer.write(content.encode())
+    sys.stdout.flush()
+
+
+def with_blank_lines(items: Iterable[T]) -> Iterator[T]:
+    """Yield the items, and print an empty line between one and the next."""
+    for index, item in enumerate(items):
+        if index:
+            print()
+        yield item
+
+
+def _terminal_width(file: TextIO) -> int | None:
+    """Return the number of columns of the terminal, or None if `file` is not a terminal."""
+    if not file.isatty():
+        return None
+    if (given := os.environ.get("COLUMNS", "")).isdecimal() and int(given):
+        return int(given)
+    try:
+        return os.get_terminal_size(file.fileno()).columns or 80
+    except OSError:
+        return 80
+
+
+def print_text(text: str, *, file: TextIO | None = None, hanging: int = 2) -> None:
+    """Print lines that are already `printable`. On a terminal, wrap them with a `hanging` indent."""
+    file = file or sys.stdout
+    if width := _terminal_width(file):
+        text = "\n".join(printable(part) for line in text.split("\n") for part in wrap(line, width, hanging))
+    print(text, file=file)
+
+
+def warn(message: str) -> None:
+    print_text(f"warning: {printable(message)}", file=sys.stderr)
+
+
+def print_error(error: Exception) -> None:
+    print_text(f"error: {error}", file=sys.stderr)
+
+
+def print_heading(text: str) -> None:
+    width = _terminal_width(sys.stdout)
+    for line in wrap(printable(text), width, 2) if width else [printable(text)]:
+        print(_styled(printable(line), _BOLD))
+
+
+def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, indent: int = 0) -> None:
+    """Print a table. On a terminal that is too narrow for its words, print each row as a paragraph."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    columns = list(zip(headers, *cells, strict=True))
+    if (room := _terminal_width(sys.stdout)) is None:
+        sizes = [min(max(map(width_of, column)), _WIDEST_PADDING) for column in columns]
+        for row in (headers, *cells):
+            print(" " * indent + "  ".join(map(padded, row, sizes)).rstrip(" "))
+    elif widths := _column_widths(columns, room - indent - _GAP * (len(columns) - 1)):
+        _print_row(headers, widths, indent, [_DIM] * len(headers))
+        for row in cells:
+            _print_row(row, widths, indent, [_CYAN])
+    else:  # The first cell gets a line of its own.
+        for first, *others in cells:
+            print(" " * indent + _styled(first, _CYAN))
+            labelled = (f"{header}: {cell}" for header, cell in zip(headers[1:], others, strict=True) if cell)
+            print_text(f"{' ' * indent}  {'  '.join(labelled)}", hanging=0)
+
+
+def _column_widths(columns: Sequence[Sequence[str]], room: int) -> list[int] | None:
+    """Share `room` among the columns. Returns None if their longest words do not fit.
+
+    Each column gets its longest word, and then the narrowest grow first.
+    """
+    wanted = [max(map(width_of, column)) for column in columns]
+    widths = [max(width_of(word.rstrip(" ")) for word in words_of(" ".join(column))) for column in columns]
+    if sum(widths) > room:
+        return None
+    for _ in range(room - sum(widths)):
+        if cramped := [index for index, width in enumerate(widths) if width < wanted[index]]:
+            widths[min(cramped, key=lambda index: widths[index])] += 1
+    return widths
+
+
+def _print_row(row: Sequence[str], widths: Sequence[int], indent: int, styles: Sequence[str]) -> None:
+    wrapped = [list(map(printable, wrap(cell, width))) for cell, width in zip(row, widths, strict=True)]
+    for parts in zip_longest(*wrapped, fillvalue=""):
+        line = " " * indent
+        for index, part in enumerate(parts):
+            shown = _styled(part, styles[index]) if part and index < len(styles) else part
+            line += shown + " " * (widths[index] - width_of(part) + _GAP)
+        print(line.rstrip(" "))
+
+
+def _styled(text: str, style: str) -> str:
+    has_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return f"\x1b[{style}m{text}\x1b[0m" if has_colour else text
+
+
+def print_report(report: Report, *, verbose: bool = False) -> None:
+    """Print a report's text. A script in it is never wrapped, because it must run when it is copied."""
+    for line in report.lines(verbose=verbose):
+        if line.is_code:
+            print(line.text)
+        else:
+            print_text(line.text, hanging=4)
+
+
+def print_library(library: Library) -> None:
+    """Print what a library is and needs, and a table of ops for each of its domains."""
+    print_heading(library.summary)
+    if library.package:
+        print_text(printable(f"From the package {library.package}"))
+    for factory in library.factories:
+        name, vendor, version = (
+            text or "unknown" for text in (factory.name, factory.vendor, factory.version)
+        )
+        facts = f"vendor {vendor}, version {version}, API {factory.api_version}"
+        print_text(
+            printable(f"Plugin execution provider {name}: {facts}, {count(len(factory.domains), 'domain')}")
+        )
+    if (need := needs.of_library(library)) and (library.ops or library.factories):
+        print_text(f"Needs {needs.in_words(need)}")
+    if library.stubbed:
+        print_text(printable(f"Loaded with stubs for {', '.join(library.stubbed)}"))
+    if library.doc:
+        print_text("\n" + printable(clean(library.doc), keep="\n"), hanging=0)
+    by_domain: dict[str, list[Op]] = {}
+    for op in library.ops:
+        by_domain.setdefault(op.domain, []).append(op)
+    for domain, ops in by_domain.items():
+        print()
+        print_heading(f"{domain or '(default domain)'}: {count(len(ops), 'op')}")
+        print_ops(sorted(ops, key=lambda op: op.name))
+    if library.ops:
+        marks = (
+            "* required attribute, ... there may be more" if library.probed else "Attributes were not probed"
+        )
+        print_text(f"\n{marks}. --op NAME shows an op in full.")
+
+
 def print_ops(ops: Sequence[Op], *, origin: bool = False) -> None:
-    """With `origin`, one table for ops from anywhere. Otherwise the ops are of one domain."""
+    """Print a table with a row for each op.
+
+    With `origin`, the ops may come from any domain and library. Otherwise they are of one domain.
+    """
     if origin:
         headers = ["op", "since", "signature", "providers", "origin"]
         rows = [[op.qualified_name, _since(op), op.signature, _providers(op), op.origin] for op in ops]
@@ -23,7 +184,7 @@ def print_ops(ops: Sequence[Op], *, origin: bool = False) -> None:
             [op.name, op.signature, _attribute_names(op), _opsets(op), _providers(op), first_sentence(op.doc)]
             for op in ops
         ]
-        # A column of only these is left out.
+        # A column is left out if every op has the usual value in it.
         usual = {"attributes": "", "opset": "1+", "providers": "CPU", "description": ""}
         kept = [i for i, header in enumerate(headers) if any(row[i] != usual.get(header) for row in rows)]
         headers, *rows = ([row[i] for i in kept] for row in (headers, *rows))
@@ -44,7 +205,7 @@ def _opsets(op: Op) -> str:
 
 def _attribute_names(op: Op) -> str:
     names = [f"{each.name}*" if each.required else each.name for each in op.attributes]
-    if len(names) > _MOST_ATTRIBUTES and (terminal_width(sys.stdout) or 0) < _WIDE:
+    if len(names) > _MOST_ATTRIBUTES and (_terminal_width(sys.stdout) or 0) < _WIDE:
         names[_MOST_ATTRIBUTES - 1 :] = [f"+{len(names) - _MOST_ATTRIBUTES + 1} more"]
     if op.probed and not op.attributes_complete:
         names.append("...")
@@ -52,6 +213,7 @@ def _attribute_names(op: Op) -> str:
 
 
 def print_op(op: Op, kernels_unknown: str | None = None) -> None:
+    """Print all that is known about one op. `kernels_unknown` is as for `describe`."""
     description = describe(op, kernels_unknown)
     print_heading(op.qualified_name + op.signature)
     print_text(printable(description.summary))

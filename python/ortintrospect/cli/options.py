@@ -10,18 +10,21 @@ from ortintrospect._docs import docs_file
 
 F = TypeVar("F", bound=Callable[..., object])
 
-Keyword = Any  # click has checked its type.
+Keyword = Any  # an option's value that is passed on as a keyword; click has checked its type
 
 
 def _docs_of_project(context: click.Context, _: click.Parameter, given: str | None) -> str | None:
-    """click handles the options that were given first, so --config and --no-load are known by now."""
+    """Return the docs file that --docs names, or else the one in the project's settings.
+
+    click handles the options that were given first, so --config and --no-load are known by now.
+    """
     if given is None and not context.params.get("no_load"):
         return docs_file(context.params.get("config"))
     return given or None
 
 
 def examples(*commands: str) -> str:
-    """The end of a command's --help. `\\b` keeps click from wrapping it."""
+    """Make the end of a command's --help. `\\b` keeps click from wrapping it."""
     return "\n".join(["\b", "Examples:", *(f"  ortintrospect {command}" for command in commands)])
 
 
@@ -106,20 +109,22 @@ _LOADING = (
 
 
 def add(command: F, options: Sequence[Callable[[F], F]]) -> F:
+    """Add the options to a command, in this order."""
     for option in reversed(options):
         command = option(command)
     return command
 
 
 def loading(command: F) -> F:
-    """For every command that loads a library. It gets them as the keywords of `scan`."""
+    """Add the options of a command that loads a library. It gets them as the keywords of `scan`."""
     return add(command, _LOADING)
 
 
 def confining(command: F) -> F:
-    """For every command that makes up values."""
+    """Add the options of a command that runs foreign code on made-up values."""
     return add(command, _CONFINING)
 
 
 def loading_and_probing(command: F) -> F:
+    """Add all the options of a scan."""
     return add(command, (*_PROBING, *_CONFINING, *_LOADING))

@@ -16,9 +16,8 @@ if TYPE_CHECKING:
     from ortintrospect.findings import Report
     from ortintrospect.library import Library
     from ortintrospect.schema import Op
-    from ortintrospect.testing.contract import Contract
     from ortintrospect.testing.running import Clients, OpRunner
-    from ortintrospect.testing.selection import Selector
+    from ortintrospect.testing.scanning import Contract, Selector
 
 _SELECTOR = "ortintrospect-selector"  # its name among pytest's plugins
 _contracts: dict[pytest.Item, Contract] = {}  # of the tests that are running
@@ -48,7 +47,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
-    """A test that asks for `ort_contract` and never calls it must not pass with nothing compared."""
+    """Compare the contract for a test that asks for `ort_contract` and never calls it.
+
+    Otherwise the test would pass with nothing compared.
+    """
     __tracebackhide__ = True
     contract = _contracts.get(item)
     if contract and not contract.called:
@@ -56,7 +58,7 @@ def pytest_runtest_call(item: pytest.Item) -> None:
 
 
 def _selector(config: pytest.Config) -> Selector:
-    from ortintrospect.testing.selection import Selector
+    from ortintrospect.testing.scanning import Selector
 
     selector: Selector | None = config.pluginmanager.get_plugin(_SELECTOR)
     if selector is None:
@@ -101,7 +103,7 @@ def ort_op(_ort_op: Op) -> Op:
 @pytest.fixture
 def ort_contract(request: pytest.FixtureRequest) -> Iterator[Contract]:
     """`ort_contract(path=None)` fails the test if the libraries break that manifest, or if it is missing."""
-    from ortintrospect.testing.contract import Contract
+    from ortintrospect.testing.scanning import Contract
 
     contract = Contract(request.node, _selector(request.config).select(request.node))
     _contracts[request.node] = contract

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from ortintrospect._features.diff.affected import Change
 from ortintrospect._lint import Waiver, diff_rules as rules
 from ortintrospect._util import count, printable, some
-from ortintrospect.findings import SEVERITIES, Finding, Report
+from ortintrospect.findings import SEVERITIES, Finding, Report, ReportLine
 from ortintrospect.schema import qualify
 
 _RULES = {rule.id: rule for rule in rules.RULES}
@@ -80,17 +80,20 @@ class DiffReport(Report):
         """Return the waivers that match a change that was left out. They do not count as unused."""
         return {waiver for waiver in waivers if any(map(waiver.covers, self.left_out or ()))}
 
-    def text(self, *, verbose: bool = False) -> str:
-        """Return the report as text. Unless `verbose`, it names only the first few nodes of each change."""
+    def lines(self, *, verbose: bool = False) -> Iterator[ReportLine]:
+        """Yield the report's text. Unless `verbose`, it names only the first few nodes of each change."""
         changes = [finding for finding in self.findings if finding.rule in _RULES]
         others = [finding for finding in self.findings if finding.rule not in _RULES]
         blocks = [
             [f"old: {self.old}", f"new: {self.new}"],
             *self._sections(changes, verbose),
             self._closing_advice(changes),
-            [*(line for each in others for line in str(each).split("\n")), *self._coverage(), self.summary],
+            [*(line.text for each in others for line in each.lines()), *self._coverage(), self.summary],
         ]
-        return ("\n\n" if changes else "\n").join("\n".join(map(printable, each)) for each in blocks if each)
+        for index, block in enumerate(filter(None, blocks)):
+            if index and changes:
+                yield ReportLine("")
+            yield from (ReportLine(printable(line)) for line in block)
 
     def _sections(self, changes: Sequence[Finding], verbose: bool) -> Iterator[list[str]]:
         advised: set[str] = set()

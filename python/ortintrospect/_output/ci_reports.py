@@ -1,18 +1,28 @@
-"""The formats of a report. In each, text from a library or a model stays text."""
+"""A report for a CI system: as JUnit XML, or as GitHub's workflow commands.
+
+Others will read these, so private values and absolute paths are left out. Text from a library or a model
+stays text.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
+from xml.etree import ElementTree
 
 from ortintrospect._util import printable, privacy
 from ortintrospect.findings import Finding, Report
 
 
-def failing(report: Report) -> list[Finding]:
-    """The findings that make the report fail."""
-    return [finding for finding in report.findings if not Report((finding,), strict=report.strict).ok]
+class _Published(NamedTuple):
+    """The parts of a report, without private values and absolute paths."""
+
+    findings: list[Finding]
+    failing: set[Finding]
+    waived: list[Finding]
+    checked: list[str]
+    not_checked: list[str]
 
 
-def _published(report: Report) -> Report:
-    """Give the report without private values and absolute paths, for a format that others will read."""
+def _published(report: Report) -> _Published:
     secrets = [*report.secrets, *privacy.credentials()]
 
     def public(text: str) -> str:
@@ -27,26 +37,23 @@ def _published(report: Report) -> Report:
             reproduction=finding.reproduction and privacy.without_folders(finding.reproduction, "./"),
         )
 
-    return replace(
-        report,
-        findings=tuple(map(of_finding, report.findings)),
-        waived=tuple(map(of_finding, report.waived)),
-        checked=tuple(map(public, report.checked)),
-        skipped_checks=tuple(map(public, report.not_checked)),
+    return _Published(
+        findings=list(map(of_finding, report.findings)),
+        failing=set(map(of_finding, report.failing)),
+        waived=list(map(of_finding, report.waived)),
+        checked=list(map(public, report.checked)),
+        not_checked=list(map(public, report.not_checked)),
     )
 
 
 def to_junit(report: Report, name: str) -> str:
-    """A test case for each finding and for each thing that was or was not checked, in ASCII."""
-    from xml.etree import ElementTree
-
-    report = _published(report)
-    failures = set(failing(report))
+    """Write JUnit XML in ASCII, with a test case for each finding and each check, whether made or skipped."""
+    parts = _published(report)
     counts = {
-        "tests": sum(map(len, (report.findings, report.waived, report.checked, report.not_checked))),
-        "failures": sum(finding in failures for finding in report.findings),
+        "tests": len(parts.findings) + len(parts.waived) + len(parts.checked) + len(parts.not_checked),
+        "failures": sum(finding in parts.failing for finding in parts.findings),
         "errors": 0,
-        "skipped": len(report.waived) + len(report.not_checked),
+        "skipped": len(parts.waived) + len(parts.not_checked),
     }
     totals = {"name": name, **{key: str(number) for key, number in counts.items()}}
     root = ElementTree.Element("testsuites", totals)
@@ -61,17 +68,17 @@ def to_junit(report: Report, name: str) -> str:
             safe = {key: printable(value) for key, value in attributes.items()}
             ElementTree.SubElement(case, child, safe).text = text
 
-    for finding in report.findings:
+    for finding in parts.findings:
         place = finding.subject or name, _title(finding)
-        if finding in failures:
+        if finding in parts.failing:
             add(*place, "failure", str(finding), message=finding.message, type=finding.rule)
         else:
             add(*place, "system-out", str(finding))
-    for finding in report.waived:
+    for finding in parts.waived:
         add(finding.subject or name, _title(finding), "skipped", str(finding), message="waived")
-    for line in report.checked:
+    for line in parts.checked:
         add(name, line)
-    for line in report.not_checked:
+    for line in parts.not_checked:
         add(name, line, "skipped", message="not checked")
     ElementTree.indent(root)
     body: bytes = ElementTree.tostring(root, "us-ascii")
@@ -83,17 +90,19 @@ def _title(finding: Finding) -> str:
 
 
 def to_github(report: Report) -> str:
-    """Workflow commands. Foreign text appears only inside one, where the runner looks for no other."""
-    report = _published(report)
-    failures = set(failing(report))
+    """Write a workflow command for each finding, then the summary.
+
+    Text from a library appears only inside a command, where the runner looks for no other.
+    """
+    parts = _published(report)
     lines = []
-    for finding in report.findings:
-        level = "error" if finding in failures else finding.severity.replace("note", "notice")
+    for finding in parts.findings:
+        level = "error" if finding in parts.failing else finding.severity.replace("note", "notice")
         place = "".join(f"{part}: " for part in (finding.subject, finding.op) if part)
         fix = [f"fix: {finding.remedy}"] if finding.remedy else []
         lines.append(_command(level, _title(finding), [place + finding.message, *fix]))
-    if report.not_checked:
-        lines.append(_command("notice", "not checked", list(report.not_checked)))
+    if parts.not_checked:
+        lines.append(_command("notice", "not checked", list(parts.not_checked)))
     return "\n".join([*lines, report.summary])
 
 
