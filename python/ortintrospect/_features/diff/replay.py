@@ -7,6 +7,7 @@ hold no node to call it with, it falls back on `ScanEvidence`.
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import islice
 
 from ortintrospect._binary import held_strings
@@ -23,7 +24,6 @@ from ortintrospect._features.diff.evidence import (
     without,
 )
 from ortintrospect._process import (
-    Attributes,
     CompareNodes,
     KernelId,
     OpCallback,
@@ -33,7 +33,7 @@ from ortintrospect._process import (
     Request,
     TrialOutcome,
 )
-from ortintrospect._scan import LiveLibrary, on_disk, to_given
+from ortintrospect._scan import LiveLibrary, on_disk
 from ortintrospect._semantics import FailureKind, failure_kind
 from ortintrospect._util import Blocked, Source, encode, is_blank
 from ortintrospect.errors import Error
@@ -79,7 +79,7 @@ class Replayer(ExitStack):
         kernel = _kernel(overload, function)
         key = kernel, function, repr(sorted(node.items()))
         if key not in self._known and self._exhausted.count((kernel, function)) < _MOST_EXHAUSTED:
-            result = self._call(ReplayNode(kernel, function, _given(node)))
+            result = self._call(ReplayNode(kernel, function, node))
             self._known[key] = result or _NOT_RUN
             if result and result.lookups:
                 self._lookups.setdefault(overload.op.qualified_name, result.lookups[0])
@@ -99,7 +99,7 @@ class Replayer(ExitStack):
         first, second = (self.run(overload, function, node) for node in (one, other))
         if first.ok and second.ok:
             kernel = _kernel(overload, function)
-            return self._call(CompareNodes(kernel, function, _given(one), _given(other), ignores_flags))
+            return self._call(CompareNodes(kernel, function, one, other, ignores_flags))
         return True if (first.ok and second.failed) or (first.failed and second.ok) else None
 
     def compares_with(
@@ -107,7 +107,7 @@ class Replayer(ExitStack):
     ) -> bool:
         """Whether the code compares another string of that length with `word`."""
         other = (_NONSENSE * len(word))[: len(word)]
-        given = _given(node | {name: overload.as_value(name, other)})
+        given = node | {name: overload.as_value(name, other)}
         result = self._call(ReplayNode(_kernel(overload, function), function, given, encode(other)))
         return result is not None and word in result.compared
 
@@ -140,10 +140,6 @@ def _kernel(overload: Overload, function: OpCallback) -> KernelId:
     """Name the kernel to call. ORT calls the first overload's shape function for every overload."""
     index = overload.index if function is OpCallback.CONSTRUCTOR else 0
     return KernelId(overload.op.domain, overload.op.name, index or 0)
-
-
-def _given(node: Node) -> Attributes:
-    return {name: to_given(value) for name, value in node.items()}
 
 
 class Replay(ScanEvidence):
@@ -348,7 +344,7 @@ def _loads(function: OpCallback, trial: Replayed) -> bool:
 
 def _reworded(trial: Replayed, word: str) -> Replayed:
     """Return a trial of `_NONSENSE` as it would be if `word` had been refused in the same way."""
-    return trial._replace(message=trial.message.lower().replace(_NONSENSE, word))
+    return replace(trial, message=trial.message.lower().replace(_NONSENSE, word))
 
 
 def _alike(one: Replayed, other: Replayed) -> bool:
