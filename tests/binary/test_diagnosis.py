@@ -10,8 +10,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import ortintrospect
-from ortintrospect._binary.linux.failures import explain_missing_entry
-from ortintrospect._binary.linux.header import check_file
+from ortintrospect._binary import loader, require_loadable
 from support import headers
 from support.cases import library
 from support.cli import run_cli
@@ -75,8 +74,8 @@ def test_damaged_headers_bring_only_our_errors(tmp_path_factory, changes):
     path = tmp_path_factory.getbasetemp() / "libdamaged.so"
     path.write_bytes(raw)
     with contextlib.suppress(ortintrospect.NotALibraryError):
-        check_file(str(path))
-    assert "libdamaged.so" in explain_missing_entry(str(path), "Absent").cause
+        require_loadable(str(path))
+    assert "libdamaged.so" in loader.explain_missing_entry(str(path), "Absent").cause
 
 
 def test_every_missing_dependency_is_named_with_where_we_looked(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Files on disk: what kind a file is, ELF, stubs, wheels, and the installed ONNX Runtime."""
+"""Files on disk: their kinds, ELF, PE and Mach-O, this system's loader, wheels and installed packages."""
 
 import lazy_loader
 

@@ -1,9 +1,16 @@
-from . import packages as packages, wheels as wheels
-from .diagnosis import explain_exports as explain_exports, mangled_entry as mangled_entry
-from .foreign import foreign_platform as foreign_platform
-from .formats import format_of as format_of, has_library_name as has_library_name, read_images as read_images
+from . import packages as packages, symbols as symbols, wheels as wheels
+from .diagnosis import (
+    NO_LOAD as NO_LOAD,
+    explain_exports as explain_exports,
+    explain_no_entry_point as explain_no_entry_point,
+    mangled_entry as mangled_entry,
+)
+from .formats import (
+    has_library_name as has_library_name,
+    held_strings as held_strings,
+    read_images as read_images,
+)
 from .image import DamagedError as DamagedError, Image as Image, UnreadableError as UnreadableError
-from .installed_release import installed_or_newest as installed_or_newest
 from .kinds import (
     HEAD_SIZE as HEAD_SIZE,
     MODEL_SUFFIXES as MODEL_SUFFIXES,
@@ -11,18 +18,20 @@ from .kinds import (
     intended_kind as intended_kind,
     kind_of as kind_of,
 )
-from .op_strings import held_strings as held_strings
-from .other_files import NO_LOAD as NO_LOAD
-from .packages import is_same_name as is_same_name
-from .place import SourcePlace as SourcePlace
+from .packages import installed_or_newest as installed_or_newest, is_same_name as is_same_name
+from .symbols import SourcePlace as SourcePlace, places_at as places_at
 from .system import (
     contents as contents,
     definers as definers,
+    exports_of as exports_of,
     failures as failures,
-    header as header,
+    foreign_platform as foreign_platform,
+    format_of as format_of,
+    is_candidate as is_candidate,
+    is_op_library as is_op_library,
+    loader as loader,
     names as names,
     preloads as preloads,
+    require_loadable as require_loadable,
     stubs as stubs,
-    symbols as symbols,
 )
-from .wheels import noun_for as noun_for, unpack as unpack

@@ -1,34 +1,72 @@
-"""Why a library has no entry point, and the words for a failed load that are the same on every system."""
+"""Why a library does not load or has no entry point: the records and the words that all systems share."""
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ortintrospect._binary.demangling import demangle
+from ortintrospect._binary.formats import Problem
+from ortintrospect._binary.image import Image
+from ortintrospect._binary.symbols import demangle
 from ortintrospect._semantics import ENTRY, entry_names
 from ortintrospect._util import near
-from ortintrospect.errors import EntryPointError, LoadError
+from ortintrospect.errors import EntryPointError, LoadError, MissingDependencyError
+
+NO_LOAD = "`ortintrospect verify --no-load` checks a library of any platform by reading it."
+
+
+@dataclass(frozen=True)
+class Missing:
+    """A dependency that the loader cannot find."""
+
+    name: str
+    needed_by: str  # a path
+    folders: tuple[str, ...] = ()  # Linux: those that were searched before the system's
+    unusable: tuple[str, Problem] | None = None  # Windows: a file of that name, and why it was passed over
+
+
+@dataclass
+class Dependencies:
+    """A library's dependencies, direct and indirect, as this process would find them.
+
+    A name is a key in the form in which the system's loader compares names.
+    """
+
+    found: dict[str, Image] = field(default_factory=dict)  # by path: the library, then what loading it adds
+    paths: dict[str, str] = field(default_factory=dict)  # of those, by name
+    loaded: dict[str, int] = field(default_factory=dict)  # the handles of those that the process has already
+    missing: dict[str, Missing] = field(default_factory=dict)
+
+
+class _Mistake(NamedTuple):
+    """A kind of library that is given by mistake."""
+
+    what: str
+    exports: str | None  # a pattern over its exports
+    uses: str | None  # one over the names of its dependencies and undefined symbols
+    remedy: str
+
 
 _OTHER_HOST = "ONNX Runtime cannot load it. Give the build of these ops that is made for ONNX Runtime."
 _BUILT_IN = "Run `ortintrospect ops` to list the built-in ops, or give a custom-op library."
 
-# What is passed by mistake: a pattern over its exports, one over its dependencies and imports, the remedy.
 _MISTAKES = (
-    ("is ONNX Runtime itself", "OrtGetApiBase$|PyInit_onnxruntime_pybind11_state$", None, _BUILT_IN),
-    ("is a part of ONNX Runtime", "GetProvider$|Provider_[GS]etHost$", None, _BUILT_IN),
-    (
+    _Mistake("is ONNX Runtime itself", "OrtGetApiBase$|PyInit_onnxruntime_pybind11_state$", None, _BUILT_IN),
+    _Mistake("is a part of ONNX Runtime", "GetProvider$|Provider_[GS]etHost$", None, _BUILT_IN),
+    _Mistake(
         "looks like a TensorRT plugin",
         "getPluginCreators$|getCreators$|setLoggerFinder$|initLibNvInferPlugins$|_Z.*8nvinfer1",
         r"libnvinfer|(?i:nvinfer\w*\.dll$)|getPluginRegistry$",
         _OTHER_HOST,
     ),
-    (
+    _Mistake(
         "looks like a PyTorch extension",
         None,
         r"libtorch|libc10|(?i:(torch|c10)(_\w+)?\.dll$)|_ZNK?(3c10|5torch|2at)\d|aoti_torch",
         _OTHER_HOST,
     ),
-    (
+    _Mistake(
         "looks like a TensorFlow plugin",
         None,
         r"libtensorflow|_ZNK?10tensorflow|(?i:(_pywrap_)?tensorflow\w*\.(dll|pyd)$)",
@@ -38,12 +76,17 @@ _MISTAKES = (
 
 
 def mangled_entry(exports: Iterable[str], entry: str | None) -> str | None:
-    """The export that is the entry point under a C++ name, in a namespace or not, or a decorated C name."""
+    """Find the entry point among the exports under a C++ name, in a namespace or not, or a decorated name."""
     plain = "|".join(map(re.escape, entry_names(entry)))
     sized = "|".join(f"{len(name)}{re.escape(name)}" for name in entry_names(entry))
     itanium, msvc = rf"_Z(?:(?:{sized})|N\w+(?:{sized})E)", rf"\?(?:{plain})@(?:\w+@)*@Y"
     decorated = rf"[_@]?(?:{plain})@@?\d+$"  # by __stdcall, __fastcall or __vectorcall
     return min(filter(re.compile(f"{itanium}|{msvc}|{decorated}").match, exports), default=None)
+
+
+def explain_no_entry_point(path: str, image: Image, entry: str | None) -> EntryPointError:
+    """Say why the entry point is not among a library's exports."""
+    return explain_exports(os.path.basename(path), image.exports, _uses(image), entry, image.is_dll)
 
 
 def explain_exports(
@@ -62,33 +105,52 @@ def explain_exports(
     return EntryPointError(f"{name} does not export the entry point {wanted}.", remedy)
 
 
-def explain_refusal(
-    name: str,
-    exports: frozenset[str] | None,
-    uses: Sequence[str],
-    entry: str | None,
-    explain: Callable[[], LoadError],
-) -> LoadError:
-    """What `explain` says, unless the file is the wrong one anyway. An unreadable file has no `exports`."""
-    if exports is None or not exports.isdisjoint(entry_names(entry)):
-        return explain()
-    if mistake := _mistake(name, exports, uses, entry):
+def explain_refusal(path: str, image: Image | None, entry: str | None, error: LoadError) -> LoadError:
+    """Choose between `error`, the loader's reason to refuse a file, and that it is the wrong file anyway."""
+    if image is None or not image.exports.isdisjoint(entry_names(entry)):
+        return error
+    if mistake := _mistake(os.path.basename(path), image.exports, _uses(image), entry):
         return mistake
-    error = explain()  # On Linux a dependency may still have the entry point, so this is not the verdict.
+    # On Linux a dependency may still have the entry point, so this is not the verdict.
     error.remedy += f" It may be no op library at all: it does not export {entry or ENTRY}."
     return error
 
 
-def describe_missing(path: str, needers: Mapping[str, str]) -> str:
-    """A sentence. `needers` has the file that needs each missing dependency."""
+def explain_missing(
+    path: str, missing: Collection[Missing], folders: Iterable[str], elsewhere: str, remedy: str
+) -> MissingDependencyError:
+    """Name the missing dependencies, and say that the loader looked in `folders` and `elsewhere`."""
     names = [
-        name if needer == path else f"{name} (through {os.path.basename(needer)})"
-        for name, needer in needers.items()
+        each.name if each.needed_by == path else f"{each.name} (through {os.path.basename(each.needed_by)})"
+        for each in missing
     ]
-    return (
+    sentences = [
         f"{os.path.basename(path)} exists, but the loader cannot find its "
-        f"{'dependency' if len(names) == 1 else 'dependencies'} {', '.join(names)}."
+        f"{'dependency' if len(names) == 1 else 'dependencies'} {', '.join(names)}.",
+        *(f"{file} is {what}." for file, (what, _) in filter(None, (each.unusable for each in missing))),
+        f"It looked in {', '.join(dict.fromkeys(folders))} and {elsewhere}.",
+    ]
+    stub = "To list the ops without it, pass --stub-missing (stub_missing=True in Python)."
+    error = MissingDependencyError(" ".join(sentences), f"{remedy} {stub}")
+    error.missing = tuple(each.name for each in missing)
+    return error
+
+
+def describe_use(path: str, user: str) -> str:
+    """Start a sentence about a symbol that the library at `path` needs, or its dependency `user` does."""
+    through = "" if user == path else f", through {os.path.basename(user)},"
+    return f"{os.path.basename(path)} uses{through}"
+
+
+def describe_other_machine(theirs: str, here: str) -> Problem:
+    return (
+        f"built for another architecture: {theirs}, where this machine is {here}",
+        f"Give a build for {here}, or scan it on its own architecture and bring the manifest here. {NO_LOAD}",
     )
+
+
+def _uses(image: Image) -> list[str]:
+    return [*(re.split(r"[/\\]", name)[-1] for name in image.dependencies), *image.undefined]
 
 
 def _mangled(name: str, symbol: str) -> EntryPointError:
@@ -107,6 +169,7 @@ def _mangled(name: str, symbol: str) -> EntryPointError:
 def _mistake(
     name: str, exports: frozenset[str], uses: Sequence[str], entry: str | None
 ) -> EntryPointError | None:
+    """Recognise an entry point with a mangled name, or a library that is made for something else."""
     wanted = entry or ENTRY
     if symbol := mangled_entry(exports, entry):
         return _mangled(name, symbol)

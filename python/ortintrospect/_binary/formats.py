@@ -1,75 +1,184 @@
-"""Telling ELF, PE and Mach-O apart, and reading any of them. A parser is imported when a file needs it."""
+"""Reading a binary of any platform without loading it. A parser is imported when a file needs it."""
+
+from __future__ import annotations
 
 import mmap
 import os
 import re
-from typing import BinaryIO
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, overload
 
-from ortintrospect._binary.elf_header import MAGIC
-from ortintrospect._binary.image import DamagedError, Image, OtherKindError, UnreadableError
-from ortintrospect._binary.other_files import describe_other_file
-from ortintrospect._util import MACH_O, STATIC_LIBRARY, has_controls
+from ortintrospect import limits
+from ortintrospect._binary.image import BUILD_AGAIN, DamagedError, Image, OtherKindError, UnreadableError
+from ortintrospect._binary.kinds import HEAD_SIZE, FileKind, kind_of
+from ortintrospect._semantics import entry_names
+from ortintrospect._util import encode, has_controls
 
+if TYPE_CHECKING:
+    from ortintrospect._binary.elf import ElfReader
+    from ortintrospect._binary.pe import PeReader
+
+# Why a file is no library: words that complete "It is ...", and the remedy.
+Problem = tuple[str, str]
+
+_ARCHIVE = "an archive, not a shared library", "Unpack it, and give the folder. A wheel ends in .whl."
+_MODEL = "an ONNX model, not a library", "For a model, use `ortintrospect model show` or `check`."
+# What is given in place of a library by mistake, on any system.
+OTHER_FILES: dict[FileKind, Problem] = {
+    FileKind.EMPTY: ("empty, not a shared library", BUILD_AGAIN),
+    FileKind.GIT_LFS_POINTER: ("a Git LFS pointer, not a shared library", "Fetch it with `git lfs pull`."),
+    FileKind.GIT_ANNEX_POINTER: (
+        "a git-annex pointer, not a shared library",
+        "Fetch it with `git annex get`.",
+    ),
+    **dict.fromkeys((FileKind.ZIP, FileKind.GZIP, FileKind.OTHER_ARCHIVE), _ARCHIVE),
+    **dict.fromkeys((FileKind.ONNX_MODEL, FileKind.ORT_MODEL), _MODEL),
+}
+
+_FORMAT_NAMES = {FileKind.ELF: "ELF", FileKind.PE: "PE", FileKind.MACH_O: "Mach-O"}
 _LIBRARY_NAME = re.compile(r"(?i)\.(so(\.\d+)*|dll|pyd|dylib|jnilib)$")
-_FIRST_CLASS_VERSION = 45  # A Java class starts like a fat file, with its version for the count of slices.
+_CHUNK = 4 * limits.MIB
+_DISTINCT = 6  # the length from which a name at the end of a longer string is unlikely to be chance
 
 
 def has_library_name(path: str) -> bool:
+    """Whether it is named like a shared library of any platform."""
     folder, name = os.path.split(path)
     if name.startswith("._"):  # macOS keeps a file's attributes under such a name
         return False
     return bool(_LIBRARY_NAME.search(name)) or os.path.basename(folder) == f"{name}.framework"
 
 
-def format_of(head: bytes) -> str | None:
-    if head.startswith(MAGIC):
-        return "ELF"
-    if head.startswith(b"MZ"):
-        return "PE"
-    is_class = head.startswith(b"\xca\xfe") and int.from_bytes(head[4:8], "big") >= _FIRST_CLASS_VERSION
-    return "Mach-O" if head.startswith(MACH_O) and not is_class else None
-
-
 def read_images(path: str, file: BinaryIO) -> tuple[Image, ...]:
-    """Of the file that is open at `path`. Raises `UnreadableError` unless it is a shared library."""
-    head = file.read(256)
-    if (kind := format_of(head)) is None:
-        raise _no_binary(path, head)
+    """Read the shared library that is open as `file`. Raises `UnreadableError` for any other file."""
+    kind = kind_of(head := file.read(HEAD_SIZE))
+    if not kind.is_binary:
+        raise _explain_other_file(path, kind, head)
+    with _mapped(file, kind) as data:
+        if kind is FileKind.MACH_O:
+            from ortintrospect._binary import macho
+
+            return macho.read_images(path, data)
+        reader = _reader(kind, path, data)
+        reader.check_library()
+        return (reader.image(),)
+
+
+def read_image(path: str, kind: FileKind) -> Image | None:
+    """Read a library or a program in ELF or PE, as `kind` says. Returns None if that fails."""
+    with suppress(OSError, UnreadableError), open_binary(path, kind) as reader:
+        return reader.image()
+    return None
+
+
+def architecture_of(path: str, kind: FileKind) -> str | None:
+    """The architecture of a file in ELF or PE, as `kind` says, even if only its start is left."""
+    with suppress(OSError, UnreadableError), open_binary(path, kind) as reader:
+        return reader.architecture
+    return None
+
+
+@overload
+def open_binary(path: str, kind: Literal[FileKind.ELF]) -> AbstractContextManager[ElfReader]: ...
+@overload
+def open_binary(path: str, kind: Literal[FileKind.PE]) -> AbstractContextManager[PeReader]: ...
+@overload
+def open_binary(path: str, kind: FileKind | None = None) -> AbstractContextManager[ElfReader | PeReader]: ...
+@contextmanager
+def open_binary(path: str, kind: FileKind | None = None) -> Iterator[Any]:
+    """Open an ELF or a PE file, or only one of that `kind`. Raises `OSError` or `UnreadableError`.
+
+    Whatever damage makes the reader raise in the block becomes a `DamagedError`.
+    """
+    with open(path, "rb") as file:
+        found = kind_of(file.read(HEAD_SIZE))
+        if found not in ([kind] if kind else [FileKind.ELF, FileKind.PE]):
+            raise OtherKindError("of another format")
+        with _mapped(file, found) as data:
+            yield _reader(found, path, data)
+
+
+@contextmanager
+def _mapped(file: BinaryIO, kind: FileKind) -> Iterator[mmap.mmap]:
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         try:
-            return _parse(kind, path, data)
+            yield data
         except (UnreadableError, ImportError):
             raise
         except Exception:  # None of the parsers has one error for damage.
-            raise DamagedError(f"truncated or damaged: its {kind} headers cannot be read") from None
+            what = f"truncated or damaged: its {_FORMAT_NAMES[kind]} headers cannot be read"
+            raise DamagedError(what) from None
 
 
-def _parse(kind: str, path: str, data: mmap.mmap) -> tuple[Image, ...]:
-    if kind == "ELF":
-        from ortintrospect._binary import elf_image
+def _reader(kind: FileKind, path: str, data: mmap.mmap) -> ElfReader | PeReader:
+    if kind is FileKind.ELF:
+        from ortintrospect._binary.elf import ElfReader
 
-        return (elf_image.read_image(path, data),)
-    if kind == "PE":
-        from ortintrospect._binary import pe
+        return ElfReader(path, data)
+    from ortintrospect._binary.pe import PeReader
 
-        return (pe.read_image(data),)
-    from ortintrospect._binary import macho
-
-    return macho.read_images(path, data)
+    return PeReader(data)
 
 
-def _no_binary(path: str, head: bytes) -> UnreadableError:
-    if head.startswith(STATIC_LIBRARY):
+def _explain_other_file(path: str, kind: FileKind, head: bytes) -> UnreadableError:
+    if kind is FileKind.STATIC_LIBRARY:
         return OtherKindError("a static library")
-    if re.match(rb"\s*(/\*|(INPUT|GROUP|OUTPUT_FORMAT)\s*\()", head):
+    if kind is FileKind.LINKER_SCRIPT:
         return OtherKindError("a linker script")
     # An archive keeps a link as a file that holds the target's path.
     target = head.decode("utf-8", "replace")
     if not has_controls(target) and os.path.isfile(os.path.join(os.path.dirname(path), target)):
         return OtherKindError(f"the text of a link to {target}")
-    if known := describe_other_file(head):
-        return DamagedError(*known)
+    if kind in OTHER_FILES:
+        return DamagedError(*OTHER_FILES[kind])
     return DamagedError(
         "not a shared library: it has no ELF, PE or Mach-O header",
         "If it is meant to be one, build or download it again.",
     )
+
+
+def is_op_library(path: str, kind: FileKind) -> bool:
+    """Whether it exports a standard entry point and is not ONNX Runtime. Most other files are not parsed."""
+    if not os.path.isfile(path):
+        return False
+    with suppress(OSError, UnreadableError), open_binary(path, kind) as reader:
+        if any(map(reader.may_export, entry_names(None))):
+            exports = reader.image().exports
+            return not exports.isdisjoint(entry_names(None)) and "OrtGetApiBase" not in exports
+    return False
+
+
+def held_strings(path: str, whole: Collection[str], endings: Collection[str] = ()) -> set[str]:
+    """Find which of the names are C strings in a library's data, to guess what it registers.
+
+    One of `endings` may also be the end of a longer string, for linkers merge those.
+    """
+    found: set[str] = set()
+    must_be_whole = {name: len(name) < _DISTINCT for name in endings} | dict.fromkeys(whole, True)
+    try:
+        for chunk in _data_chunks(path):
+            sought = must_be_whole.keys() - found
+            found.update(name for name in sought if _holds(chunk, name, must_be_whole[name]))
+    except (OSError, ValueError, UnreadableError):  # A damaged offset may be too large to seek to.
+        return set()
+    return found
+
+
+def _holds(data: bytes, name: str, must_be_whole: bool) -> bool:
+    """Whether the name is a C string there. A whole one follows a NUL, a number or a table, and no text."""
+    if (string := encode(name) + b"\0") not in data:
+        return False
+    pattern = b"%b(?<=[^ -~]%b)" % (re.escape(string), re.escape(string))
+    return not must_be_whole or bool(re.search(pattern, data))
+
+
+def _data_chunks(path: str) -> Iterator[bytes]:
+    """Read the data sections in pieces, which overlap by the length of a name."""
+    with open_binary(path) as reader:
+        sections = reader.data_sections()
+    with open(path, "rb") as file:
+        for start, size in sections:
+            for at in range(0, min(size, os.fstat(file.fileno()).st_size), _CHUNK):
+                file.seek(start + at)
+                yield (b"" if at else b"\0") + file.read(min(_CHUNK + limits.NAME_LENGTH, size - at))

@@ -9,8 +9,16 @@ from typing import Any
 from macholib import mach_o
 from macholib.ptypes import sizeof
 
-from ortintrospect._binary.export_trie import read_trie
-from ortintrospect._binary.image import DamagedError, Image, Linkage, OtherKindError, require_size
+from ortintrospect._binary.image import (
+    DamagedError,
+    Image,
+    Import,
+    Linkage,
+    ObjectFileError,
+    OtherKindError,
+    require_size,
+)
+from ortintrospect._binary.kinds import HEAD_SIZE, FileKind, kind_of
 from ortintrospect._util import decode
 
 _MACHINES = {
@@ -23,8 +31,7 @@ _SYSTEMS = {
     9: "watchOS simulator", 11: "visionOS", 12: "visionOS simulator",
 }  # fmt: skip
 _OLD_SYSTEMS = {mach_o.LC_VERSION_MIN_MACOSX: "macOS", mach_o.LC_VERSION_MIN_IPHONEOS: "iOS"}
-_KINDS = {
-    mach_o.MH_OBJECT: "an object file",
+_OTHER_TYPES = {
     mach_o.MH_EXECUTE: "an executable",
     mach_o.MH_DYLIB_STUB: "a stub for the linker",
     mach_o.MH_DSYM: "debug information",
@@ -37,14 +44,19 @@ _LINKAGES: dict[int, Linkage] = {
     mach_o.LC_REEXPORT_DYLIB: "re-exported",
 }
 _WEAK_REFERENCE = 0x40
+_REEXPORT = 0x08
+_MOST_NAME_BYTES = 1 << 28  # a small trie can spell far more than its own size
+_DAMAGED_TRIE = "damaged: its list of exports cannot be read"
 
 
 def read_images(path: str, data: mmap) -> tuple[Image, ...]:
+    """Read each slice. Raises `UnreadableError` unless all are libraries; damage may raise anything."""
     folder = os.path.dirname(os.path.abspath(path))
-    return tuple(_Slice(data[start:end]).read(folder) for start, end in _slices(data))
+    return tuple(_SliceReader(data[start:end]).read(folder) for start, end in _slices(data))
 
 
 def _slices(data: mmap) -> Iterator[tuple[int, int]]:
+    """The start and the end of each architecture's part of the file."""
     header = mach_o.fat_header.from_fileobj(data)
     if header.magic not in (mach_o.FAT_MAGIC, mach_o.FAT_MAGIC_64):
         yield 0, len(data)
@@ -57,17 +69,21 @@ def _slices(data: mmap) -> Iterator[tuple[int, int]]:
         yield part.offset, part.offset + part.size
 
 
-class _Slice:
+class _SliceReader:
+    """Reads one architecture's part of the file."""
+
     def __init__(self, data: bytes) -> None:
-        if data.startswith(b"!<arch>\n"):
+        if kind_of(data[:HEAD_SIZE]) is FileKind.STATIC_LIBRARY:
             raise OtherKindError("a static library")
         self.data, self.order = data, ">" if data.startswith(b"\xfe\xed") else "<"
         (magic,) = struct.unpack_from(self.order + "I", data)
         layout = {mach_o.MH_MAGIC: mach_o.mach_header, mach_o.MH_MAGIC_64: mach_o.mach_header_64}[magic]
         self.is_64_bit = magic == mach_o.MH_MAGIC_64
         self.header = self._record(layout, 0)
-        if self.header.filetype in _KINDS:
-            raise OtherKindError(_KINDS[self.header.filetype])
+        if self.header.filetype == mach_o.MH_OBJECT:
+            raise ObjectFileError
+        if self.header.filetype in _OTHER_TYPES:
+            raise OtherKindError(_OTHER_TYPES[self.header.filetype])
         if self.header.filetype not in (mach_o.MH_DYLIB, mach_o.MH_BUNDLE):
             raise DamagedError("damaged: its Mach-O type is not that of a library")
         self.commands = list(self._read_commands(sizeof(layout)))
@@ -82,7 +98,7 @@ class _Slice:
         ]
         defined, undefined = self._symbols()
         trie = self._trie()  # dyld looks at the symbol table only in a file that has none
-        exports = dict.fromkeys(defined) if trie is None else read_trie(trie)
+        exports = dict.fromkeys(defined) if trie is None else _read_trie(trie)
         forwards = {
             name[1:]: (links[target[0] - 1][0], (target[1] or name)[1:])
             for name, target in exports.items()
@@ -90,13 +106,13 @@ class _Slice:
         }
         rpath = (self._text(at + command.path) for command, at in self._find(mach_o.LC_RPATH))
         return Image(
-            "Mach-O",
+            FileKind.MACH_O,
             self._platform(),
             frozenset(name[1:] for name in exports if name.startswith("_")),  # dlsym adds the underscore
             dict(links),
-            frozenset(name.removeprefix("_") for name in undefined),
+            tuple(Import(name.removeprefix("_")) for name in undefined),
             forwards,
-            tuple(each.replace("@loader_path", folder) for each in rpath),
+            rpath=tuple(each.replace("@loader_path", folder) for each in rpath),
         )
 
     def _read_commands(self, at: int) -> Iterator[tuple[int, Any, int]]:
@@ -151,3 +167,46 @@ class _Slice:
 
     def _text(self, at: int) -> str:
         return decode(self.data[at : self.data.index(0, at)])
+
+
+def _read_trie(trie: bytes) -> dict[str, tuple[int, str] | None]:
+    """List the exports in the prefix tree, which macholib does not read, each with its `_reexport`."""
+    exports: dict[str, tuple[int, str] | None] = {}
+    pending = [(0, b"")] if trie else []
+    seen, spelt = set(), 0
+    while pending:
+        node, name = pending.pop()
+        if node in seen:
+            raise DamagedError(_DAMAGED_TRIE)
+        seen.add(node)
+        size, at = _uleb128(trie, node)
+        if size:
+            exports[decode(name)] = _reexport(trie[at : at + size])
+        children, at = trie[at + size], at + size + 1
+        for _ in range(children):
+            end = trie.index(0, at)
+            longer = name + trie[at:end]
+            if (spelt := spelt + len(longer)) > _MOST_NAME_BYTES:
+                raise DamagedError(_DAMAGED_TRIE)
+            child, at = _uleb128(trie, end + 1)
+            pending.append((child, longer))
+    return exports
+
+
+def _reexport(export: bytes) -> tuple[int, str] | None:
+    """The number, from 1, of the library that an export comes from, and its name there if that differs."""
+    flags, at = _uleb128(export, 0)
+    if not flags & _REEXPORT:
+        return None
+    library, at = _uleb128(export, at)
+    return library, decode(export[at:].partition(b"\0")[0])
+
+
+def _uleb128(data: bytes, at: int) -> tuple[int, int]:
+    """The number at `at`, and the offset after it."""
+    value = 0
+    for index, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, at + index + 1
+    raise DamagedError(_DAMAGED_TRIE)

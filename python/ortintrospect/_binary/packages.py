@@ -1,16 +1,22 @@
-"""Which Python package a file belongs to, by the records that installers keep. No package is imported.
+"""The installed Python packages: which one a file belongs to, their libraries, and ONNX Runtime's release.
 
-Every scan asks this, and importlib.metadata would need longer for the answer than the scan takes.
+No package is imported. The installers' records are read directly: every scan asks for its file's package, and
+importlib.metadata, which parses each record whole, would need longer for the answer than the scan takes.
 """
 
 import csv
+import importlib.util
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ortintrospect._binary.system import header, names
+from ortintrospect._binary.formats import open_binary
+from ortintrospect._binary.image import UnreadableError
+from ortintrospect._binary.kinds import FileKind
+from ortintrospect._binary.system import loader
+from ortintrospect._semantics import releases
 from ortintrospect._util import decode
 from ortintrospect.library import Package
 
@@ -18,16 +24,13 @@ _HEADERS = 64 * 1024  # bytes of METADATA, which starts with the name and the ve
 
 
 def owner(path: str) -> Package | None:
-    """The package, in a folder above the file, that lists it with the size that it has."""
+    """Find the package, in a folder above the file, that lists it with the size that it has."""
     for file in dict.fromkeys((os.path.abspath(path), os.path.realpath(path))):
-        folder, name = file, os.path.normcase(os.path.basename(file))
-        while folder != (parent := os.path.dirname(folder)):
-            below, folder = _canonical(os.path.basename(folder)), parent
-            for info in sorted(_infos(folder), key=lambda info: _canonical_name(info) != below):
-                sizes = {os.path.normcase(each): size for each, size in _listed(info, name)}
-                with suppress(OSError):
-                    if sizes.get(os.path.normcase(file)) in ("", *map(str, header.built_sizes(file))):
-                        return _package(info)
+        name = os.path.normcase(os.path.basename(file))
+        for info in _infos_above(file):
+            sizes = {os.path.normcase(each): size for each, size in _listed(info, name)}
+            if (size := sizes.get(os.path.normcase(file))) is not None and _was_built_with(file, size):
+                return _package(info)
     return None
 
 
@@ -38,6 +41,7 @@ def of_wheel(folder: str) -> Package | None:
 
 
 def installed(name: str) -> Package | None:
+    """The package of this Python that has that name, in any spelling."""
     info = _installed().get(_canonical(name))
     return _package(info) if info else None
 
@@ -45,7 +49,7 @@ def installed(name: str) -> Package | None:
 def installed_libraries() -> Iterator[tuple[Package, list[str]]]:
     """Each package of this Python that has shared libraries, with their paths."""
     for info in _installed().values():
-        files = [file for file, _ in _listed(info, *names.SUFFIXES) if names.LIBRARY_NAME.search(file)]
+        files = [file for file, _ in _listed(info, *loader.SUFFIXES) if loader.LIBRARY_NAME.search(file)]
         if files and (package := _package(info)):
             yield package, files
 
@@ -54,8 +58,31 @@ def is_same_name(one: Package | None, other: Package | None) -> bool:
     return bool(one and other and _canonical(one.name) == _canonical(other.name))
 
 
+def installed_or_newest() -> int:
+    """The minor number of the installed ONNX Runtime or, without one, of the newest that we know.
+
+    The package's own file is read, for its distribution has many names and may be shadowed.
+    """
+    with suppress(OSError, ValueError):
+        if (spec := importlib.util.find_spec("onnxruntime")) and spec.origin:
+            with open(spec.origin, "rb") as file:
+                if match := re.search(rb"^__version__ = .1\.(\d+)", file.read(), re.MULTILINE):
+                    return int(match[1])
+    return releases.NEWEST
+
+
+def _was_built_with(path: str, size: str) -> bool:
+    """Whether the file has the size in its record, if any. Some wheels' DLLs are signed afterwards."""
+    with suppress(OSError, UnreadableError):
+        if size in ("", str(os.path.getsize(path))):
+            return True
+        with open_binary(path, FileKind.PE) as dll:
+            return size == str(dll.unsigned_size())
+    return False
+
+
 def _installed() -> dict[str, str]:
-    """By name. As for an import, the first on the path hides the others."""
+    """Each package's .dist-info folder, by its name. The first on the path hides the others."""
     found: dict[str, str] = {}
     for folder in sys.path:
         for info in _infos(os.path.abspath(folder)):
@@ -63,7 +90,15 @@ def _installed() -> dict[str, str]:
     return found
 
 
+def _infos_above(path: str) -> Iterator[str]:
+    """The .dist-info folders beside each folder above the file. One with that folder's name comes first."""
+    while path != (parent := os.path.dirname(path)):
+        name, path = _canonical(os.path.basename(path)), parent
+        yield from sorted(_infos(parent), key=lambda info: _canonical_name(info) != name)
+
+
 def _infos(folder: str) -> list[str]:
+    """The .dist-info folders in `folder`."""
     try:
         return sorted(
             os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(".dist-info")

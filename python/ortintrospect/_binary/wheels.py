@@ -15,6 +15,7 @@ _CHECK = "Check that it is the file you meant, or unpack it yourself and give th
 
 
 def noun_for(path: str) -> str:
+    """What a message calls the file."""
     return "wheel" if path.endswith(".whl") else "archive"
 
 
@@ -28,6 +29,7 @@ def names_in(path: str) -> list[str]:
 
 
 def unpack(path: str, folder: str) -> None:
+    """Write its files into `folder`. Raises if it is damaged, is past a limit or points outside itself."""
     try:
         with reading(path) as file, _open(path, file) as archive:
             for name, member in _members(path, archive).items():
@@ -61,7 +63,7 @@ def _check_entries(path: str, entries: int) -> None:
 
 
 def _members(path: str, archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
-    """The files by the place that an installer gives them, which their $ORIGIN paths count on."""
+    """Check the entries, and list the files by where an installer puts them, as $ORIGIN paths expect."""
     entries = archive.infolist()
     _check_entries(path, len(entries))
     size = sum(entry.file_size for entry in entries)  # zipfile never reads past a declared size

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ortintrospect import limits
-from ortintrospect._binary import header
+from ortintrospect._binary import loader, require_loadable
 from ortintrospect._process import RegisterLibrary, Worker
 from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.unpacking import on_disk
@@ -19,16 +19,14 @@ if TYPE_CHECKING:
 
 def run_scan(source: Source, options: ScanOptions, examples: ExampleValues | None) -> Library:
     with on_disk(source) as file:
-        header.check_file(file.path)
+        require_loadable(file.path)
         try:
             return _scan_file(source, file, options, examples)
         except (LoadError, CrashError) as error:
             if isinstance(error, CrashError) and error.stage_id is not Stage.LOADING:
                 raise
             # A sanitizer build is looked for only now, because that takes longer than a scan.
-            from ortintrospect._binary import preloads
-
-            if not (preload := preloads.find_preload(file.path)):
+            if not (preload := loader.find_preload(file.path)):
                 raise
         return _scan_file(source._replace(preload=preload), file._replace(preload=preload), options, examples)
 

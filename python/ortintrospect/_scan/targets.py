@@ -9,13 +9,13 @@ from contextlib import suppress
 
 from ortintrospect._binary import (
     NO_LOAD,
-    contents,
-    definers,
+    exports_of,
     foreign_platform,
-    header,
+    is_candidate,
+    loader,
     mangled_entry,
-    names,
-    noun_for,
+    require_loadable,
+    wheels,
 )
 from ortintrospect._process import system
 from ortintrospect._scan.unpacking import unpacked
@@ -34,7 +34,7 @@ def find_sources(target: str, entry: str | None) -> tuple[list[Source], list[Ski
         files, foreign = _candidates(f"The folder {target}", walk(path), entry, path)
     elif os.path.isfile(target):
         with unpacked(path) as folder:
-            files, foreign = _candidates(f"The {noun_for(path)} {target}", walk(folder), entry, folder)
+            files, foreign = _candidates(f"The {wheels.noun_for(path)} {target}", walk(folder), entry, folder)
     else:
         files, foreign = _in_package(target, entry)
     skipped = [Skipped(target, member, platform) for member, platform in foreign.items()]
@@ -138,10 +138,9 @@ def _candidates(
     distinct = distinct_files(files)
     found: list[str] = []
     for file in distinct:
-        if contents.is_candidate(file, entry) and not any(_is_copy(file, other) for other in found):
+        if is_candidate(file, entry) and not any(_is_copy(file, other) for other in found):
             found.append(file)
-    fronts, parts = definers.fronts_and_parts(filter(names.LIBRARY_NAME.search, distinct), found, entry)
-    found = [file for file in (*found, *fronts) if file not in parts]
+    found = loader.choose_op_libraries(distinct, found, entry)
     foreign = {file: platform for file in distinct if (platform := foreign_platform(file))}
     # An op library for another architecture is a failure, unless there is also a build for this one.
     native = {_base_name(file) for file in found if file not in foreign}
@@ -167,7 +166,7 @@ def _base_name(file: str) -> str:
 
 def _is_copy(one: str, other: str) -> bool:
     """A wheel has no links, so libops.so and libops.so.1 become two files."""
-    stems = {names.LIBRARY_NAME.sub("", file) for file in (one, other)}
+    stems = {loader.LIBRARY_NAME.sub("", file) for file in (one, other)}
     return len(stems) == 1 and filecmp.cmp(one, other, shallow=False)
 
 
@@ -184,10 +183,10 @@ def _no_candidate(subject: str, files: list[str], skipped: dict[str, str], entry
         cause += f" Skipped what this machine cannot load: {members}."
     for file in libraries:
         name = os.path.basename(file)
-        if mangled_entry(contents.exports_of(file), entry):
+        if mangled_entry(exports_of(file), entry):
             return InputError(cause, f'{name} has it under a C++-mangled name: declare it extern "C".')
         try:
-            header.check_file(file)
+            require_loadable(file)
         except Error as error:
             remedy = f"{error.cause.replace(file, name)} {error.remedy}"
     if skipped:

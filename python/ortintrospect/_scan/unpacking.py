@@ -53,8 +53,8 @@ def unpacked(path: str) -> Iterator[str]:
 
 def _unpack(path: str, cleanup: ExitStack) -> str:
     """The folder is an idle worker's. A guardian removes that even if we are killed."""
-    from ortintrospect._binary import unpack
+    from ortintrospect._binary import wheels
 
     folder = cleanup.enter_context(Worker(os.path.basename(path))).call(MakeScratchFolder())
-    unpack(path, folder)
+    wheels.unpack(path, folder)
     return folder

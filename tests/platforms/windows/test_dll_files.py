@@ -14,7 +14,7 @@ pytestmark = windows.only
 ENTRY = "void* RegisterCustomOps(void* options, void* api) { %s; return 0; }"
 PRELUDE = """
 import json, ortintrospect
-from ortintrospect._binary import system
+from ortintrospect._binary import held_strings, is_op_library, loader, packages, places_at, require_loadable
 
 def outcome(function, *arguments, **keywords):
     try:
@@ -82,8 +82,8 @@ def test_a_file_that_is_no_dll_for_this_machine_is_named(tmp_path):
         "bare": (dll(), "Rename it to bare.dll"),
     }
     write(tmp_path, {name: content for name, (content, _) in files.items()} | {"ops.PYD": dll()})
-    sound = "import sys; system.header.check_file('ops.PYD'); assert 'pefile' not in sys.modules"
-    said = ask(tmp_path, f"[outcome(system.header.check_file, name) for name in {list(files)}]", sound)
+    sound = "import sys; require_loadable('ops.PYD'); assert 'elftools' not in sys.modules"
+    said = ask(tmp_path, f"[outcome(require_loadable, name) for name in {list(files)}]", sound)
     for (kind, text, _), (_, words) in zip(said, files.values(), strict=True):
         assert kind == "NotALibraryError"
         assert words in text
@@ -119,15 +119,13 @@ def test_a_folder_and_a_wheel_give_the_dlls_with_an_entry_point(tmp_path):
 
 def test_an_installed_package_is_known_by_its_msvc_library(tmp_path):
     before = """
-    from ortintrospect._binary import op_strings, packages
-    from ortintrospect._binary.system import contents
     library = ortintrospect.scan("onnxruntime-extensions", probe=False)
     files = [file for _, files in packages.installed_libraries() for file in files if "extensions" in file]
     answers = [
         library.package.name,
         packages.owner(library.path.upper()).name,
-        list(filter(contents.is_op_library, files)) == [library.path],
-        sorted(op_strings.held_strings(library.path, ["ai.onnx.contrib", "onnx.contrib", "com.absent"])),
+        list(filter(is_op_library, files)) == [library.path],
+        sorted(held_strings(library.path, ["ai.onnx.contrib", "onnx.contrib", "com.absent"])),
     ]
     """
     name = "onnxruntime-extensions"
@@ -160,7 +158,7 @@ def test_what_does_not_stop_a_load_is_not_missing(tmp_path):
     absent = ["api-ms-win-absent-l1-1-0.dll", "ucrtbased.dll"]
     write(tmp_path, {"ops.dll": dll(imports=present + absent, delayed=["later.dll"])})
     path = windows.path(tmp_path / "ops.dll")
-    call = f"outcome(system.failures.explain_load_failure, {path!r}, %r, None)"
+    call = f"outcome(loader.explain_load_failure, {path!r}, %r, None)"
     (_, text, missing), other = ask(
         tmp_path, f"[{call % 'error 126: Modul fehlt'}, {call % 'error 5: Nein'}]"
     )
@@ -174,7 +172,7 @@ def test_a_missing_function_is_named_with_its_dll(tmp_path, chain):
     """Wine loads such a DLL all the same, so the loader's error is given."""
     write(tmp_path, chain | {"deep.dll": dll(["other"])})
     path = windows.path(tmp_path / "ops.dll")
-    call = f"outcome(system.failures.explain_load_failure, {path!r}, 'error 127: ?', None)"
+    call = f"outcome(loader.explain_load_failure, {path!r}, 'error 127: ?', None)"
     kind, text, _ = ask(tmp_path, call)
     assert kind == "UndefinedSymbolError"
     lacking = windows.path(tmp_path / "deep.dll")
@@ -195,7 +193,7 @@ def test_a_dll_that_does_not_start_or_has_no_entry_point_is_explained(tmp_path):
     before = """
     import os
     def explain(name):
-        return outcome(system.failures.explain_missing_entry, os.path.abspath(name), None)
+        return outcome(loader.explain_missing_entry, os.path.abspath(name), None)
     """
     refusing, *said = ask(tmp_path, f"[scan('refusing.dll'), *map(explain, {list(files)})]", before)
     assert "DllMain returned FALSE" in refusing[1]
@@ -207,7 +205,7 @@ def test_a_dll_that_does_not_start_or_has_no_entry_point_is_explained(tmp_path):
 def test_a_stub_has_functions_objects_and_ordinals(tmp_path):
     before = """
     import ctypes, os
-    from ortintrospect._binary.windows.pe_writer import stub_library
+    from ortintrospect._binary.windows.stubs import stub_library
     with open("stub.dll", "wb") as file:
         file.write(stub_library("stub.dll", ["b", 2, "?count@@3HA", "Z", 700, "?f@@YAHXZ"]))
     stub = ctypes.CDLL(os.path.abspath("stub.dll"))
@@ -232,5 +230,5 @@ def test_an_address_gets_its_own_functions_name_or_none(tmp_path):
     library.where.restype = ctypes.c_size_t
     addresses = [library.where(which) - library._handle + 5 for which in (0, 1)]
     """
-    places = f"[system.symbols.places_at({path!r}, at)[0].function for at in (*addresses, 1 << 30)]"
+    places = f"[places_at({path!r}, at)[0].function for at in (*addresses, 1 << 30)]"
     assert ask(tmp_path, places, before) == ["shown", None, None]
