@@ -1,4 +1,4 @@
-"""Running one call several times, in different memory, to see all that is wrong with it."""
+"""Running one call several times, with different layouts and fills of memory, to find all its faults."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ortintrospect._fuzz import faults
-from ortintrospect._fuzz.clock import Clock
+from ortintrospect._fuzz.runner import KernelClock
 from ortintrospect._fuzz.faults import KernelFault
 from ortintrospect._fuzz.runner import FILLS, Runner
-from ortintrospect._lint import run_rules as rules
+from ortintrospect._fuzz.faults import FaultKind
 from ortintrospect._process import Array, Layout, Observation, Outputs
-from ortintrospect._runtime import Call, Declared, OrtFailure, first_difference, tidy
+from ortintrospect._runtime import Call, Declared, OrtFailure, first_difference
 from ortintrospect._scan import LiveLibrary
 from ortintrospect._util import BlockedError
 from ortintrospect.errors import ShapeInferenceError, Stage
-from ortintrospect.findings import Rule
 from ortintrospect.schema import CPU
 from ortintrospect.values import TensorType
 
@@ -25,6 +24,8 @@ _FILL_ORDER = (0, 1, 1, 0, 0, 0, 1, 0, 1, 1, 1, 0)
 
 @dataclass
 class Examination:
+    """What the runs of one call showed."""
+
     call: Call
     result: Observation | None = None  # of its first run, if that returned
     failure: OrtFailure | None = None  # or else why not
@@ -38,24 +39,14 @@ class Examination:
     def is_clean(self) -> bool:
         return self.result is not None and not self.faults
 
-    @property
-    def complaint(self) -> str:
-        """Why it did not work, as a sentence."""
-        if self.faults:
-            return f"The kernel {self.faults[0].what}."
-        if self.failure and self.failure.is_out_of_memory:
-            return "It passes our cap on memory."
-        if self.failure and self.failure.ending:
-            return f"{'Running' if self.has_loaded else 'Loading'} it {self.failure}"
-        return f"It is refused: {tidy(self.failure.message)}" if self.failure else ""
 
 
 class Examiner:
-    """For the calls of one kernel."""
+    """Examines the calls of one kernel."""
 
     def __init__(self, runner: Runner, live: LiveLibrary) -> None:
         self.runner, self._live = runner, live
-        self.clock = Clock(runner.ort.timeout)
+        self.clock = KernelClock(runner.ort.timeout)
         self.declared = Declared.NOTHING  # in the sessions that calls share
         runner.restart()
 
@@ -64,21 +55,24 @@ class Examiner:
         return self.clock.has_time
 
     def examine(self, call: Call) -> Examination:
-        """Quickly, in a session that other calls have used. So a fault may be theirs."""
-        return _Examination(self, call, self.clock.first_try(call), is_thorough=False).run()
+        """Examine a call quickly, in a session that other calls have used. A fault may be due to those."""
+        return _CallRuns(self, call, self.clock.quick_limit(call), is_thorough=False).run()
 
     def confirm(self, call: Call, is_sample: bool = False) -> Examination:
-        """In a new process, with a new session of fixed shapes for each run, and with more time."""
+        """Examine a call in a new process, with more time and a new session of fixed shapes for each run."""
         if not self.runner.has_run_only(call):
             self.runner.restart()
         self.runner.close()
-        seconds = self.runner.ort.timeout if is_sample else self.clock.second_try(call)
-        outcome = _Examination(self, call, seconds, is_thorough=True).run()
+        seconds = self.runner.ort.timeout if is_sample else self.clock.hang_limit(call)
+        outcome = _CallRuns(self, call, seconds, is_thorough=True).run()
         self.clock.learn(call, outcome.seconds, has_returned=outcome.result is not None)
         return outcome
 
     def open_shared(self, call: Call) -> OrtFailure | None:
-        """Some constructors and shape functions need to know the shapes."""
+        """Open a session that many calls can share.
+
+        It declares shapes only if it must, which is when a constructor or a shape function needs them.
+        """
         failure = self.runner.open(call, self.declared)
         if failure is None or failure.timed_out or self.declared is Declared.SHAPES:
             return failure
@@ -87,7 +81,7 @@ class Examiner:
         return failure
 
     def predict(self, call: Call) -> Sequence[TensorType]:
-        """What the op's shape function says. Raises `ShapeInferenceError` if it refuses the call."""
+        """Ask the op's shape function for the outputs. Raises `ShapeInferenceError` if it refuses."""
         if not call.op.has_shape_function:
             return ()
         try:
@@ -98,7 +92,9 @@ class Examiner:
             return ()  # The user's own call runs even so.
 
 
-class _Examination:
+class _CallRuns:
+    """The runs that make up one `Examination`."""
+
     def __init__(self, examiner: Examiner, call: Call, seconds: float, is_thorough: bool) -> None:
         self._examiner, self._runner, self._call = examiner, examiner.runner, call
         self._seconds, self._is_thorough = seconds, is_thorough
@@ -118,14 +114,14 @@ class _Examination:
         if outcome.result:
             outcome.has_returned = True
             outcome.faults += faults.shape_mismatches(call, predicted, outcome.result)
-        first_of_each: dict[Rule, KernelFault] = {}
+        first_of_each: dict[FaultKind, KernelFault] = {}
         for fault in outcome.faults:
-            first_of_each.setdefault(fault.rule, fault)
+            first_of_each.setdefault(fault.kind, fault)
         outcome.faults = list(first_of_each.values())
         return outcome
 
     def _needs_closer_look(self) -> bool:
-        """Runs the call twice in one request. That settles it, unless the two runs differ."""
+        """Run the call twice in one request, and say whether more runs are needed to explain the result."""
         outcome, call, runner = self._outcome, self._call, self._runner
         if not self._open(FILLS[0]):
             return False
@@ -193,7 +189,7 @@ class _Examination:
             self._outcome.faults.append(fault)
 
     def _compare_fills(self, first: Observation) -> None:
-        """The result must not depend on what new memory holds."""
+        """Run the call with other fills. Its result must not depend on what new memory holds."""
         for fill in FILLS[1:] if self._is_thorough else FILLS[1:2]:
             if (seen := self._run(Layout.AT_START, fill)) is None:
                 self._explain_refusal(fill)
@@ -204,7 +200,7 @@ class _Examination:
                 return
 
     def _explain_refusal(self, fill: int) -> None:
-        """For a call that worked with the first fill, and not with this one."""
+        """Find out whether the fill is why a call that worked with the first one fails with this one."""
         if self._outcome.faults or not self._is_thorough:
             return
         fills = (FILLS[0], fill)
@@ -212,13 +208,14 @@ class _Examination:
             has_worked = self._run(Layout.AT_START, fills[which]) is not None
             if has_worked != (which == 0):
                 return
-        what = "works or fails by what uninitialised memory holds"
-        self._outcome.faults.append(KernelFault(rules.UNINITIALISED_RESULT, what, self._call, output=0))
+        fault = KernelFault(FaultKind.UNINITIALISED_RESULT, faults.SuccessFollowsFill(), self._call, output=0)
+        self._outcome.faults.append(fault)
 
     def _explain_difference(
         self, place: int, fills: tuple[int, int], results: tuple[Outputs | None, Outputs | None]
     ) -> KernelFault | None:
-        call, words = self._call, faults.output_words(self._call, place)
+        """Find out why an output differs between two fills: it is unwritten, uninitialised, or random."""
+        call = self._call
         runs, follows_fill = [*zip(fills, results, strict=True)], True
         for which in _FILL_ORDER if self._is_thorough else _FILL_ORDER[:2]:
             if not self._examiner.has_time or (seen := self._run(Layout.AT_START, fills[which])) is None:
@@ -231,16 +228,17 @@ class _Examination:
         outputs = [(fill, each[place] if each else None) for fill, each in runs]
         # On a device, a kernel's memory is not ours to fill.
         if call.kernel.provider == CPU and (untouched := _untouched(outputs)) is not None and untouched.any():
-            return faults.unwritten(call, place, int(untouched.sum()), untouched.size)
+            unwritten = faults.ElementsUnwritten(int(untouched.sum()), untouched.size)
+            return KernelFault(FaultKind.OUTPUT_NOT_WRITTEN, unwritten, call, output=place)
         if follows_fill:
             return KernelFault(
-                rules.UNINITIALISED_RESULT, f"computes {words} from uninitialised memory", call, output=place
+                FaultKind.UNINITIALISED_RESULT, faults.OutputFollowsFill(), call, output=place
             )
-        return KernelFault(rules.RESULT_VARIES, f"gives another {words} each time", call, output=place)
+        return KernelFault(FaultKind.RESULT_VARIES, faults.OutputAlwaysDiffers(), call, output=place)
 
 
 def _untouched(outputs: Sequence[tuple[int, Array | None]]) -> Array | None:
-    """For each element of one output, whether it still held the fill after every run."""
+    """Say for each element of one output whether it still held the fill after every run."""
     masks = []
     for fill, output in outputs:
         if output is None or output.dtype.kind == "O":

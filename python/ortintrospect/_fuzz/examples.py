@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ortintrospect import limits
-from ortintrospect._fuzz.kernel_run import Sample
+from typing import NamedTuple
 from ortintrospect._fuzz.private import ExampleFile, PrivateValues
-from ortintrospect._fuzz.templates import Template, placeholder, templates
+from ortintrospect._fuzz.guesses import Template, placeholder, templates
 from ortintrospect._model import Graph, Model, Node, ValueInfo, Weight, on_disk, with_ancestors
 from ortintrospect._process import Array, Cut, KernelId
 from ortintrospect._runtime import (
@@ -35,20 +35,32 @@ _MOST_PER_OP = 3
 Types = tuple[TensorType | None, ...]  # None: the node leaves the value out
 
 
+class Sample(NamedTuple):
+    """A call from the user.
+
+    If some inputs are made up there are several calls, and a fault is the sample's only if all show it.
+    """
+
+    calls: Sequence[Call]
+    inputs_are_valid: bool  # False: the kernel may not be meant to take any of the made-up inputs
+    fixed: frozenset[int] = frozenset()  # the inputs that are real
+    is_users_own: bool = False  # The user has asked for this very call, so it is not confined.
+
+
 @dataclass(frozen=True)
 class Example:
-    """Without `inputs` and `outputs`, it gives only attributes."""
+    """A real node of an op. Without `inputs` and `outputs`, it gives only attributes."""
 
     attributes: Mapping[str, Value]
     inputs: Types | None = None
     outputs: Types = ()
     constants: Mapping[int, Array] = field(default_factory=dict)
     variants: Sequence[Mapping[int, Array]] = ()  # each has values for all the other inputs
-    is_fair: bool = False  # as in `Sample`
+    inputs_are_valid: bool = False  # as in `Sample`
     private: PrivateValues = field(default_factory=PrivateValues)
 
     def templates(self, op: Op, kernel: Kernel) -> list[Template]:
-        """For a search, which keeps the attributes and the constants."""
+        """Give starting points for a search, which keep this node's attributes and constants."""
         if self.inputs is None:
             attributes = {**(kernel.example or {}), **self.attributes}
             return [
@@ -64,7 +76,7 @@ class Example:
         return [Template(call, frozenset(self.constants))] if call.reaches_kernel else []
 
     def with_declared_shapes(self, seed: int) -> "Example":
-        """With made-up inputs, if all their types and shapes are known."""
+        """Add made-up inputs, if all their types and shapes are known."""
         given = {i: each for i, each in enumerate(self.inputs or ()) if each and i not in self.constants}
         values = [ValueInfo(str(index), each.type, each.shape) for index, each in given.items()]
         if any(cannot_make(value) or value.shape is None for value in values):
@@ -73,13 +85,14 @@ class Example:
         return replace(self, variants=[{i: feeds[str(i)] for i in given} for feeds in made.variants])
 
     def sample(self, op: Op, kernel: Kernel) -> Sample | None:
+        """Give the node's calls, if it has values for all its inputs and reaches this kernel."""
         calls = [self._call(op, kernel, values) for values in self.variants]
         if not (calls and all(call.reaches_kernel for call in calls)):
             return None
-        return Sample(calls, self.is_fair, frozenset(self.constants))
+        return Sample(calls, self.inputs_are_valid, frozenset(self.constants))
 
     def trim(self, call: Call) -> Call:
-        """A full call, without the values that this node leaves out."""
+        """Remove from a full call the values that this node leaves out."""
         inputs = tuple(
             array if given else None for given, array in zip(self.inputs or (), call.inputs, strict=False)
         )
@@ -103,7 +116,7 @@ class Example:
 def find_examples(
     options: ScanOptions, library: Library, ort: OrtClient, seed: int
 ) -> dict[str, list[Example]]:
-    """By the ops' qualified names. The scan has checked the options."""
+    """Read the nodes of the library's ops from the examples, by qualified name."""
     sources = options.example_sources
     found: dict[str, list[Example]] = {}
     for source in sources:
@@ -135,7 +148,7 @@ def _lasting_path(source: object) -> str | None:
 
 
 def _nodes(model: Model, library: Library) -> Iterator[tuple[Op, Graph, Node]]:
-    """The first few that differ, for each op."""
+    """Give the first few different nodes of each op."""
     seen: dict[str, set[object]] = {}
     for graph in model.all_graphs():
         declared = _declared(graph)
@@ -162,6 +175,7 @@ def _types(names: Sequence[str], declared: Mapping[str, ValueInfo | Weight]) -> 
 
 
 def _example(runner: ModelRunner, reader: ExampleFile, graph: Graph, node: Node, seed: int) -> Example:
+    """Read one node's attributes and constants, and compute or make up its other inputs."""
     declared = _declared(runner.model.graph) | _declared(graph)
     for each in graph.nodes:
         if each.qualified_name == "Constant" and each.raw_attributes and each.raw_attributes[0].weights:
@@ -186,7 +200,7 @@ def _example(runner: ModelRunner, reader: ExampleFile, graph: Graph, node: Node,
         each for feeds in made.variants for each in _computed(runner.model, reader, wanted.values(), feeds)
     )
     private = private._replace(tensors=[*private.tensors, *computed])
-    return replace(example, variants=variants, is_fair=made.is_fair, private=private)
+    return replace(example, variants=variants, inputs_are_valid=made.is_fair, private=private)
 
 
 def _computed(
@@ -215,7 +229,7 @@ def _load(value: ValueInfo | Weight | None) -> Array | None:
 
 
 def _compute(runner: ModelRunner, names: Sequence[str], seed: int) -> MadeUp | None:
-    """The values that the nodes before give these names, for made-up inputs of the model."""
+    """Compute the named values, by running the nodes that produce them on made-up inputs of the model."""
     model = runner.model
     fed = {value.name for value in model.inputs}
     computed = tuple(dict.fromkeys(name for name in names if name not in fed))

@@ -1,4 +1,7 @@
-"""Calls that a kernel might accept. Nothing here is taken from a particular library."""
+"""Guessing calls that a kernel might accept: the form of the node, then its inputs' shapes and values.
+
+Nothing here is taken from a particular library.
+"""
 
 import itertools
 import random
@@ -6,10 +9,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from typing import NamedTuple
+from ortintrospect._runtime import DTYPES, INFERRED, Call, usual_outputs
+from ortintrospect._semantics import read_error
+from ortintrospect._util import ANY
+from ortintrospect.schema import Kernel, Op, Parameter
 from ortintrospect import limits
 from ortintrospect._fuzz.examiner import Examination
-from ortintrospect._fuzz.templates import Template
-from ortintrospect._lint import run_rules as rules
+from ortintrospect._fuzz.faults import FaultKind
 from ortintrospect._process import Array
 from ortintrospect._runtime import Shape, Style, encoded_files, make_array, resized, tiled, type_of, with_rank
 from ortintrospect._semantics import arity
@@ -34,8 +41,63 @@ _VALUES: dict[str | None, Sequence[Value]] = {
 }
 
 
+class Template(NamedTuple):
+    """A call whose inputs a search may change."""
+
+    call: Call
+    fixed: frozenset[int] = frozenset()  # the inputs that are not to be changed
+    # It lacks optional values, or has attributes that nothing vouches for, so its faults are not reported.
+    is_speculative: bool = False
+
+    @property
+    def free_inputs(self) -> list[tuple[int, Array]]:
+        return [(index, array) for index, array in self.call.given() if index not in self.fixed]
+
+    def with_call(self, call: Call) -> "Template":
+        return self._replace(call=call)
+
+
+def templates(op: Op, kernel: Kernel) -> list[Template]:
+    """List the forms of node that reach a kernel, the fullest first.
+
+    They have each type for an untyped input, and each likely number of inputs and outputs.
+    """
+    fillers = [f"tensor({name})" for name in DTYPES] if ANY in kernel.inputs else [ANY]
+    found = []
+    for inputs, outputs, filler in itertools.product(_counts(op.inputs), _counts(op.outputs), fillers):
+        types = [arity.at(kernel.inputs, index) for index in range(inputs)]
+        values = tuple(placeholder(filler if kind == ANY else kind) for kind in types)
+        call = Call(op, kernel, values, usual_outputs(op, kernel, values, outputs), kernel.example or {})
+        is_short = inputs < len(op.inputs) or outputs < len(op.outputs)
+        found += [Template(each, is_speculative=is_short) for each in _forms(call) if each.reaches_kernel]
+    return found
+
+
+def placeholder(type_name: str) -> Array:
+    return make_array(type_name, (1,), Style.ONES, random.Random(0))
+
+
+def _counts(parameters: Sequence[Parameter]) -> list[int]:
+    least, most = arity.bounds(parameters)
+    if most is None:
+        return list(dict.fromkeys(max(least, len(parameters) + more) for more in (1, 0, 2)))
+    return list(range(most, max(least, 1) - 1, -1)) or [0]
+
+
+def _forms(call: Call) -> Iterator[Call]:
+    """Give the call, and versions of it with constant inputs and with declared output types.
+
+    A constructor may insist on constants, and a shape function may leave a type to the model.
+    """
+    yield call
+    if call.kernel.constant_inputs:
+        yield replace(call, constants=frozenset(call.kernel.constant_inputs))
+    if call.op.has_shape_function and INFERRED in call.outputs:
+        yield replace(call, outputs=tuple(ANY if kind == INFERRED else kind for kind in call.outputs))
+
+
 def filled(template: Template, shapes: Sequence[Shape], style: Style, rng: random.Random) -> Template:
-    """The last shape serves all further inputs."""
+    """Fill the free inputs with new values in these shapes. The last shape serves all further inputs."""
     changes = {
         index: make_array(type_of(array), arity.at(shapes, place), style, rng)
         for place, (index, array) in enumerate(template.free_inputs)
@@ -44,15 +106,19 @@ def filled(template: Template, shapes: Sequence[Shape], style: Style, rng: rando
 
 
 def with_files(template: Template) -> Iterator[Template]:
+    """Put a small encoded file into each uint8 input, for a kernel that decodes one."""
     for index, array in template.free_inputs:
         for file in encoded_files() if array.dtype.name == "uint8" else ():
             call = template.call.with_inputs({index: file})
             for inputs in (call.inputs, call.inputs[: index + 1]):
-                yield Template(replace(call, inputs=inputs), template.fixed | {index}, is_long_shot=True)
+                yield Template(replace(call, inputs=inputs), template.fixed | {index}, is_speculative=True)
 
 
 def planned(template: Template, rng: random.Random) -> Iterator[Template]:
-    """Data first and parameters after it, as most ops have them. Equal sizes meet most constraints."""
+    """Give a fixed series of likely inputs: data first and parameters after it, as most ops have them.
+
+    Their sizes are equal, which meets most constraints between shapes.
+    """
     for style, shape in itertools.product((Style.ONES, Style.ZEROS, Style.RISING), SHAPES[:6]):
         yield filled(template, [shape], style, rng)
     splits = range(1, len(template.free_inputs))
@@ -69,10 +135,10 @@ def at_random(template: Template, rng: random.Random) -> Template:
 
 
 def around(template: Template, outcome: Examination, rng: random.Random) -> Iterator[Template]:
-    """Each small change to a call that failed, the likeliest first."""
+    """Give each small change to a call that failed, the likeliest first."""
     call, hints = template.call, _hints(outcome)
     free = template.free_inputs
-    too_small = {each.input for each in outcome.faults if each.rule is rules.READS_OUT_OF_BOUNDS}
+    too_small = {each.input for each in outcome.faults if each.kind is FaultKind.READS_OUT_OF_BOUNDS}
     changes = [
         {i: shape} for i, array in free if f"input{i}" in too_small for shape in _enlarged(array.shape)
     ]
@@ -99,7 +165,7 @@ def _enlarged(shape: Shape) -> Iterator[Shape]:
 
 
 def _hinted(shape: Shape, hints: Sequence[int]) -> Iterator[Shape]:
-    """A number in a refusal is often a rank or a size."""
+    """Give shapes that have one of the numbers as their rank or as a size."""
     ranks = [hint for hint in hints if hint <= limits.HIGHEST_RANK]
     yield from (with_rank(shape, rank) for rank in ranks)
     for size, rank in itertools.product(hints, dict.fromkeys((len(shape) or 1, *ranks, 1, 2, 3, 4))):
@@ -117,11 +183,11 @@ def _neighbours(shape: Shape, sizes: Sequence[int]) -> Iterator[Shape]:
 
 
 def with_other_attributes(template: Template) -> Iterator[Template]:
-    """One attribute at a time. Those whose defaults are unknown come first, for they may be needed."""
+    """Change one attribute at a time. Those without a known default come first, for they may be needed."""
     for attribute in sorted(template.call.op.attributes, key=lambda each: each.default is not None):
         for value in _values(attribute):
             yield Template(
-                template.call.with_attribute(attribute.name, value), template.fixed, is_long_shot=True
+                template.call.with_attribute(attribute.name, value), template.fixed, is_speculative=True
             )
 
 
@@ -130,7 +196,7 @@ def _values(attribute: Attribute) -> Sequence[Value]:
 
 
 def mutated(template: Template, outcome: Examination, rng: random.Random) -> Template:
-    """Several random changes at once, for a kernel that refuses every mistake in the same words."""
+    """Make several random changes at once, for a kernel that gives one message for every mistake."""
     call, hints = template.call, _hints(outcome)
     for index, array in rng.choices(template.free_inputs, k=2) if template.free_inputs else ():
         present = [size for _, each in call.given() for size in each.shape]
@@ -152,17 +218,20 @@ def _other_array(array: Array, sizes: Sequence[int], rng: random.Random) -> Arra
     return make_array(type_of(array), array.shape, rng.choice(list(Style)), rng)
 
 
-def numbers_said(outcome: Examination) -> list[int]:
-    """In a refusal or a failed assertion, the last first. Not line numbers, status codes or indices."""
+def numbers_in_message(outcome: Examination) -> list[int]:
+    """List the numbers in a kernel's error message or failed assertion, the last first.
+
+    Line numbers, status codes and indices are left out.
+    """
     failures = [outcome.failure, *(fault.failure for fault in outcome.faults)]
     said = next((each.message or each.printed for each in failures if each), "")
-    said = said.rpartition("Status Message: ")[2][-200:]
+    said = read_error(said).kernel_message[-200:]
     return [int(digits) for digits in re.findall(r"(?<![\w.:\[])\d+(?!\w| ?:)", said)][::-1]
 
 
 def _hints(outcome: Examination) -> list[int]:
-    """Ranks and sizes to try: those that the kernel has named, and then those that its attributes give."""
-    numbers = numbers_said(outcome)
+    """List ranks and sizes to try: those in the kernel's message, then those that its attributes give."""
+    numbers = numbers_in_message(outcome)
     for attribute in outcome.call.op.attributes:
         value = outcome.call.attributes.get(attribute.name, attribute.default)
         if isinstance(value, tuple | int):

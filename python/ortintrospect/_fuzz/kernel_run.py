@@ -1,4 +1,4 @@
-"""All that is tried on one kernel, in order."""
+"""All that is tried on one kernel, in order: finding a call that works, then varying it to find faults."""
 
 import random
 from collections.abc import Iterable, Sequence
@@ -6,14 +6,19 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from ortintrospect.schema import Parameter
+from ortintrospect._fuzz.confirming import confirm_smallest
+from ortintrospect._fuzz.examples import Sample
+from ortintrospect._fuzz.faults import MAY_BE_INTENDED, KernelFault, OmittedValue, Side
 from ortintrospect import limits
-from ortintrospect._fuzz import sessions, variations
-from ortintrospect._fuzz.evidence import ConfirmedFaults
+from ortintrospect._fuzz import repeated_runs, variations
+from ortintrospect._fuzz.confirming import ConfirmedFaults
 from ortintrospect._fuzz.examiner import Examination, Examiner
-from ortintrospect._fuzz.optionals import Omitter, Side
 from ortintrospect._fuzz.search import Search
-from ortintrospect._fuzz.templates import Template
-from ortintrospect._lint import run_rules as rules
+from ortintrospect._fuzz.guesses import Template
+from ortintrospect._fuzz.faults import FaultKind
 from ortintrospect._runtime import Call, Declared
 
 # Elements of the larger inputs: past a small buffer, past a large one, and past 16 bits.
@@ -23,43 +28,54 @@ _MOST_ENDINGS = 3  # in one kind of variation. More would be the same crash agai
 _QUICK_SECONDS, _SLOW_SECONDS = 0.003, 0.2  # for one run
 
 
-class Sample(NamedTuple):
-    """The user's own call. If parts are made up there are several, and an error must show on each."""
+Position = tuple[Side, int]  # of one input or output
 
-    calls: Sequence[Call]
-    is_fair: bool  # False: no choice of the made-up parts is sure to be one that the kernel must accept
-    fixed: frozenset[int] = frozenset()  # the inputs that are real
-    is_users_own: bool = False  # The user has asked for this very call, so it is not confined.
+
+class SkippedTrial(Enum):
+    """What could not be tried on a kernel that did run."""
+
+    BOUNDS = auto()  # The tensors could not be fenced.
+    RESULTS = auto()  # They are too large to compare.
+    UNREPRODUCED_FAULTS = auto()  # Too many did not reproduce, so later ones were not looked into.
+    SOME_INPUTS = auto()  # The kernel's time ran out.
+    THREADS_AND_GROWTH = auto()  # A run is too slow to repeat.
+    GROWTH = auto()  # A run is too slow to repeat thousands of times.
 
 
 class KernelRun:
-    def __init__(self, examiner: Examiner, evidence: ConfirmedFaults, rng: random.Random) -> None:
-        self._examiner, self._evidence, self._rng = examiner, evidence, rng
+    """The trials of one kernel.
+
+    `try_sample` or `search` finds `base`, which `survey` and `look_for_faults` then vary.
+    """
+
+    def __init__(self, examiner: Examiner, confirmed: ConfirmedFaults, rng: random.Random) -> None:
+        self._examiner, self._confirmed, self._rng = examiner, confirmed, rng
         self._tried: dict[object, Examination] = {}
         self._refused: list[Template] = []  # samples, whose shapes may be right and whose values wrong
         self._is_own = False  # `base` is the user's own call
         self.base: Examination | None = None  # the call that works, which the others vary
-        self.obstacle: Examination | None = None  # without one, the call that came closest
+        self.closest: Examination | None = None  # without one, the call that came closest
         self.working: list[Examination] = []
-        self.needed: dict[Side, bool] = {}
-        self.gaps: list[tuple[str, str]] = []  # what was not checked, and why
+        self.needed: dict[Position, bool] = {}  # for the optional values that could be left out
+        self.skipped_trials: list[SkippedTrial] = []
 
     def try_sample(self, sample: Sample) -> None:
+        """Run the user's calls and record their faults. The first that returns becomes `base`."""
         with self._examiner.runner.unconfined() if sample.is_users_own else nullcontext():
             outcomes = list(map(self._confirm_sample, sample.calls))
-        shared = set.intersection(*({fault.rule for fault in each.faults} for each in outcomes))
+        shared = set.intersection(*({fault.kind for fault in each.faults} for each in outcomes))
         self.working += [outcome for outcome in outcomes if outcome.is_clean]
-        self.obstacle = self.obstacle or outcomes[0]
+        self.closest = self.closest or outcomes[0]
         self._refused += [
             Template(outcome.call, sample.fixed) for outcome in outcomes[:1] if outcome.result is None
         ]
         if self.base is None:
             self.base = next((outcome for outcome in outcomes if outcome.result), None)
-            self._is_own = self.base is not None and sample.is_fair
+            self._is_own = self.base is not None and sample.inputs_are_valid
         for outcome in outcomes:
-            own = [fault for fault in outcome.faults if sample.is_fair and fault.rule in shared]
-            self._evidence.add_confirmed(self._examiner, replace(outcome, faults=own), on_sample=True)
-            self._evidence.add_confirmed(self._examiner, outcome)  # The other faults are warnings.
+            own = [fault for fault in outcome.faults if sample.inputs_are_valid and fault.kind in shared]
+            self._confirmed.add_confirmed(self._examiner, replace(outcome, faults=own), on_sample=True)
+            self._confirmed.add_confirmed(self._examiner, outcome)  # its other faults
 
     def _confirm_sample(self, call: Call) -> Examination:
         outcome, asked = self._examiner.confirm(call, is_sample=True), frozenset(call.kernel.constant_inputs)
@@ -68,15 +84,16 @@ class KernelRun:
         return self._examiner.confirm(replace(call, constants=call.constants | asked), is_sample=True)
 
     def search(self, starts: Sequence[Template], *, is_brief: bool = False) -> None:
-        search = Search(self._examiner, self._evidence, self._rng)
+        """Search for a call that works, to be `base`."""
+        search = Search(self._examiner, self._confirmed, self._rng)
         self.base = search.find(starts, self._refused, is_brief)
         self.working += [self.base] if self.base and self.base.is_clean else []
-        self.obstacle = search.furthest or self.obstacle
+        self.closest = search.closest or self.closest
 
     def survey(self) -> None:
         """Learn which optional parameters are needed, and which ranks work."""
         assert self.base
-        self.needed = Omitter(self._examiner, self._evidence, self._rng, self.base).leave_out_each()
+        self.needed = _OptionalValues(self._examiner, self._confirmed, self._rng, self.base).leave_out_each()
         for rank in range(limits.HIGHEST_RANK + 1):
             for call in variations.at_rank(self.base.call, rank):
                 if (outcome := self._try(call)) is None or outcome.has_returned or outcome.faults:
@@ -84,6 +101,7 @@ class KernelRun:
         self._try_all(variations.disagreeing_shapes(self.base.call))
 
     def look_for_faults(self) -> None:
+        """Try other sizes, values, types, numbers of values and modes, and repeated and parallel runs."""
         assert self.base and self.base.result
         base = self.base.call
         self._vary(base, self._is_own)
@@ -95,30 +113,25 @@ class KernelRun:
             if (outcome := self._try(call)) and outcome.result:
                 self._vary(call, is_own=False)
         if not self.base.result.was_fenced:
-            self.gaps.append(
-                (
-                    "the bounds of tensors",
-                    "they could not be fenced; is there a limit on addresses (ulimit -v)?",
-                )
-            )
+            self.skipped_trials.append(SkippedTrial.BOUNDS)
         if self.base.result.outputs is None:
-            self.gaps.append(("the results", "they are too large to compare"))
-        if self._evidence.has_given_up:
-            self.gaps.append(("some faults", "several showed once, and not again in a new process"))
+            self.skipped_trials.append(SkippedTrial.RESULTS)
+        if self._confirmed.has_given_up:
+            self.skipped_trials.append(SkippedTrial.UNREPRODUCED_FAULTS)
         if not self._examiner.has_time:
-            self.gaps.append(("some inputs", "the time for a kernel ran out; a longer timeout gives more"))
+            self.skipped_trials.append(SkippedTrial.SOME_INPUTS)
 
     def _vary(self, call: Call, is_own: bool) -> None:
-        self._check_sessions(call, is_own)
-        for kind in (variations.odd_sizes, variations.long_axes, variations.empty, variations.other_values):
-            self._try_all(kind(call))
+        self._check_repeated_runs(call, is_own)
+        for vary in (variations.odd_sizes, variations.long_axes, variations.empty, variations.other_values):
+            self._try_all(vary(call))
 
     def _try(self, call: Call) -> Examination | None:
-        """None if the call would not reach this kernel, or there is no time."""
+        """Examine a call, once. Returns None if it would not reach this kernel, or there is no time."""
         if not (self._examiner.has_time and call.reaches_kernel):
             return None
         if (key := call.key) not in self._tried:
-            self._tried[key] = outcome = self._evidence.weigh(self._examiner, self._examiner.examine(call))
+            self._tried[key] = outcome = self._confirmed.confirm_new_faults(self._examiner, self._examiner.examine(call))
             self.working += [outcome] if outcome.is_clean else []
         return self._tried[key]
 
@@ -133,12 +146,13 @@ class KernelRun:
             if endings >= _MOST_ENDINGS:
                 return
 
-    def _check_sessions(self, call: Call, is_own: bool) -> None:
-        examiner, evidence = self._examiner, self._evidence
+    def _check_repeated_runs(self, call: Call, is_own: bool) -> None:
+        """Look for leftover state, races and leaks. `is_own` says that the call is the user's."""
+        examiner, confirmed = self._examiner, self._confirmed
         first = self._try(call)
         if first is None or first.result is None or any(fault.failure for fault in first.faults):
             return
-        if any(fault.rule is rules.WRITES_OUT_OF_BOUNDS for fault in first.faults):
+        if any(fault.kind is FaultKind.WRITES_OUT_OF_BOUNDS for fault in first.faults):
             return  # Without a fence it would damage the heap, and the crash would be blamed on threads.
         other = self._with_new_values(call)
         large = self._find_larger(other)
@@ -146,31 +160,31 @@ class KernelRun:
         if examiner.runner.open(call, declared) or (examiner.declared is Declared.SHAPES and not large):
             declared, large = Declared.SHAPES, None
         large = large if large and large.node(declared) == call.node(declared) else None
-        is_steady = not first.faults and not evidence.faults.keys() & set(rules.MAY_BE_MEANT)
+        is_steady = not first.faults and not confirmed.by_kind.keys() & MAY_BE_INTENDED
         if is_steady and examiner.has_time:
-            fault = sessions.check_history(examiner, [*dict.fromkeys([call, other, large or call])], declared)
-            evidence.add(fault, is_own and fault is not None and {fault.call, *fault.earlier} == {call})
+            fault = repeated_runs.check_history(examiner, [*dict.fromkeys([call, other, large or call])], declared)
+            confirmed.add(fault, is_own and fault is not None and {fault.call, *fault.earlier} == {call})
             is_steady = fault is None
         if first.result.seconds > _SLOW_SECONDS * 5 or not examiner.has_time:
-            self.gaps.append(("threads and the growth of memory", "the kernel is too slow"))
+            self.skipped_trials.append(SkippedTrial.THREADS_AND_GROWTH)
             return
         groups = [[call, other] * 2] if is_own or not large else []
         if large:
             groups.append([large, self._with_new_values(large), call, large])
         for calls in groups:
-            if rules.NOT_THREAD_SAFE not in evidence.faults:
-                fault = sessions.check_threads(examiner, calls, declared, is_steady)
-                evidence.add(fault, is_own and fault is not None and fault.call is call)
+            if FaultKind.NOT_THREAD_SAFE not in confirmed.by_kind:
+                fault = repeated_runs.check_threads(examiner, calls, declared, is_steady)
+                confirmed.add(fault, is_own and fault is not None and fault.call is call)
         if first.result.seconds > _SLOW_SECONDS:
-            self.gaps.append(("the growth of memory", "the kernel is too slow"))
-        elif rules.MEMORY_GROWS not in evidence.faults:
+            self.skipped_trials.append(SkippedTrial.GROWTH)
+        elif FaultKind.MEMORY_GROWS not in confirmed.by_kind:
             # An op that is meant to have state may be meant to collect it.
-            evidence.add(sessions.check_growth(examiner, call), is_own and is_steady)
-        if large and rules.MEMORY_GROWS not in evidence.faults and first.result.seconds <= _SLOW_SECONDS:
-            evidence.add(sessions.check_growth(examiner, large, first_window=3))
+            confirmed.add(repeated_runs.check_growth(examiner, call), is_own and is_steady)
+        if large and FaultKind.MEMORY_GROWS not in confirmed.by_kind and first.result.seconds <= _SLOW_SECONDS:
+            confirmed.add(repeated_runs.check_growth(examiner, large, first_window=3))
 
     def _find_larger(self, call: Call) -> Call | None:
-        """Tries ever larger inputs. Gives the largest that works and is quick enough to run many times."""
+        """Try ever larger inputs. Returns the largest that works and is quick enough to run many times."""
         for axes in variations.tied_axes(call):
             found = None
             for elements in _LARGER_STRINGS if call.has_strings else _LARGER:
@@ -190,8 +204,84 @@ class KernelRun:
         return None
 
     def _with_new_values(self, call: Call) -> Call:
-        """The call itself if no other values work."""
+        """Find a working call with other values in the same shapes, or else return the call itself."""
         for other in variations.with_new_values(call, self._rng):
             if (outcome := self._try(other)) and outcome.is_clean:
                 return other
         return call
+
+
+@dataclass
+class _OptionalValues:
+    """Leaves out each optional input and output of a working call, to learn which the kernel needs."""
+
+    examiner: Examiner
+    confirmed: ConfirmedFaults
+    rng: random.Random
+    base: Examination
+    _needed: dict[Position, bool] = field(default_factory=dict)
+    _crashes: dict[Position, KernelFault] = field(default_factory=dict)
+
+    def leave_out_each(self) -> dict[Position, bool]:
+        """Say for each optional value whether it is needed, where that could be tried."""
+        call = self.base.call
+        sides: list[tuple[Side, Sequence[Parameter], Sequence[object]]] = [
+            ("output", call.op.outputs, call.outputs),
+            ("input", call.op.inputs, call.inputs),
+        ]
+        for side, parameters, values in sides:
+            for index in reversed(range(len(parameters))):
+                if parameters[index].option != "optional":
+                    continue
+                if index >= len(values) or values[index] is None:
+                    self._needed[side, index] = False
+                elif side == "output" and len(parameters) == 1:  # No model can fetch a result without it.
+                    self._needed[side, index] = True
+                else:
+                    self._leave_out((side, index))
+        if self._crashes and FaultKind.OPTIONAL_IS_NEEDED not in self.confirmed.by_kind:
+            self._record_fault()
+        return self._needed
+
+    def _forms(self, side: Side, index: int) -> list[Call]:
+        """Give the calls that lack a value: the node's list ends before it, or has a blank name for it."""
+        call = self.base.call
+        if side == "input":
+            short, blank = replace(call, inputs=call.inputs[:index]), call.with_inputs({index: None})
+        else:
+            before, after = call.outputs[:index], call.outputs[index + 1 :]
+            short, blank = replace(call, outputs=before), replace(call, outputs=(*before, None, *after))
+        later_is_needed = any(
+            self._needed[each] for each in self._needed if each[0] == side and each[1] > index
+        )
+        return [form for form in ([blank] if later_is_needed else [short, blank]) if form.reaches_kernel]
+
+    def _leave_out(self, place: Position) -> None:
+        usual, works = {fault.kind for fault in self.base.faults}, list[bool]()
+        for form in self._forms(*place) if self.examiner.has_time else ():
+            outcome = self.examiner.examine(form)
+            if crashes := [fault for fault in outcome.faults if fault.failure and fault.kind not in usual]:
+                self._crashes[place] = crashes[0]
+                works.append(False)
+                break
+            if not outcome.has_loaded and outcome.failure and outcome.failure.ending:
+                continue  # Some releases of ORT crash on a blank name when the op has a shape function.
+            outcome = self.confirmed.confirm_new_faults(self.examiner, outcome)
+            works.append(outcome.has_returned or (not works and self._works_on_other_inputs(form)))
+        if works:
+            self._needed[place] = not any(works)
+
+    def _works_on_other_inputs(self, refused: Call) -> bool:
+        """Whether a refused call works with other shapes. A built-in default may suit only some."""
+        template = Template(refused, is_speculative=True)
+        search = Search(self.examiner, self.confirmed, self.rng)
+        return search.find_near(template) is not None
+
+    def _record_fault(self) -> None:
+        """Record one fault for all the values without which the kernel crashes."""
+        first, *others = self._crashes
+        if fault := confirm_smallest(self.examiner, self._crashes[first]):
+            without = tuple(
+                OmittedValue(*each, only_if_blank=not self._needed[each]) for each in (first, *sorted(others))
+            )
+            self.confirmed.add(replace(fault, kind=FaultKind.OPTIONAL_IS_NEEDED, without=without))

@@ -1,4 +1,4 @@
-"""Running all ops of a library, on several processors."""
+"""Running a library's ops: which of an op's kernels can run, and spreading the ops over several workers."""
 
 import queue
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -6,8 +6,20 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+import random
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from ortintrospect._fuzz import private
+from ortintrospect._fuzz.confirming import ConfirmedFaults
+from ortintrospect._fuzz.examiner import Examination, Examiner
+from ortintrospect._fuzz.examples import Sample
+from ortintrospect._fuzz.guesses import templates
+from ortintrospect._fuzz.kernel_run import KernelRun
+from ortintrospect._runtime import can_feed
+from ortintrospect._semantics import kernels
+from ortintrospect._util import ANY, Blocked, BlockedError, Source
+from ortintrospect.schema import Kernel
 from ortintrospect._fuzz.examples import Example, find_examples
-from ortintrospect._fuzz.op_run import OpFuzzer, OpRun
 from ortintrospect._fuzz.runner import Runner
 from ortintrospect._process import Confinement, KernelId, system
 from ortintrospect._runtime import OrtClient
@@ -15,23 +27,196 @@ from ortintrospect._scan import LiveLibrary, ProgressBar, ScanOptions
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Op
 
-_MOST_RUNNERS = 4
+_MOST_WORKERS = 4
+
+
+class SkipReason(Enum):
+    """Why a kernel was not run."""
+
+    OP_HAS_ERRORS = auto()
+    PLUGIN_UNUSABLE = auto()
+    PROVIDER_MISSING = auto()
+    UNREACHABLE = auto()
+    TYPE_NOT_IN_NUMPY = auto()
+    NO_OUTPUTS = auto()
+    NO_ATTRIBUTE_VALUES = auto()
+    NO_WORKING_INPUT = auto()
+
+
+@dataclass(frozen=True)
+class SkippedKernel:
+    reason: SkipReason
+    detail: str = ""  # why the plugin is unusable, the runtime that lacks the provider, or the type
+    closest: Examination | None = None  # without a working input, the call that got furthest
+
+
+@dataclass
+class OpRun:
+    """What running one op's kernels showed."""
+
+    op: Op
+    confirmed: ConfirmedFaults = field(default_factory=ConfirmedFaults)
+    runs: dict[int, KernelRun] = field(default_factory=dict)  # by overload, for those that a call worked on
+    skipped: dict[int, SkippedKernel] = field(default_factory=dict)  # for the others, why
+    blocked: dict[int, Blocked] = field(default_factory=dict)  # or what confinement kept them from
+    secrets: tuple[str, ...] = ()  # the texts by which its messages may quote an example
+
+
+@dataclass(frozen=True)
+class OpFuzzer:
+    """Runs one op at a time, in a worker of its own. `live` answers for the shape functions."""
+
+    runner: Runner
+    live: LiveLibrary
+    seed: int
+
+    @property
+    def ort(self) -> OrtClient:
+        return self.runner.ort
+
+    @property
+    def file(self) -> Source:
+        """The library as ORT loads it."""
+        return self.runner.file
+
+    def run(self, op: Op, examples: Sequence[Example], look_for_faults: bool) -> OpRun:
+        """Run each kernel. Without `look_for_faults`, only learn which parameters and ranks work."""
+        values = private.joined([example.private for example in examples])
+        result = OpRun(op, secrets=(*op.secrets, *values.texts()))
+        for index, kernel in enumerate(op.kernels):
+            if why := self._why_not(op, kernel, examples):
+                result.skipped[index] = why
+                continue
+            if kernel.example is None and op.blocked and not examples:
+                result.blocked[index] = op.blocked
+                continue
+            try:
+                run = self._find_base(op, kernel, examples, values, result.confirmed)
+                if run.base is None:
+                    result.skipped[index] = SkippedKernel(SkipReason.NO_WORKING_INPUT, closest=run.closest)
+                    continue
+                run.survey()
+                if look_for_faults:
+                    run.look_for_faults()
+                result.runs[index] = run
+            except BlockedError as error:  # The faults that were found by then stand.
+                result.blocked[index] = error.blocked
+        return result
+
+    def run_sample(self, sample: Sample) -> tuple[OpRun, KernelRun]:
+        """Run a sample and variations of it, on the one kernel that it reaches."""
+        call = sample.calls[0]
+        result = OpRun(call.op)
+        run = self._start(call.op, call.kernel, result.confirmed)
+        index = call.op.kernels.index(call.kernel)
+        try:
+            run.try_sample(sample)
+            if run.base:
+                run.survey()
+                run.look_for_faults()
+                result.runs[index] = run
+        except BlockedError as error:
+            result.blocked[index] = error.blocked
+        return result, run
+
+    def try_omission(self, op: Op, kernel: Kernel, node: Example) -> Examination | None:
+        """Find out whether a node works although it leaves out optional values.
+
+        The examination has a `result` if it does. If not, it is of a call that works with those values, made
+        without them. Returns None if neither could be shown.
+        """
+        if self._why_not(op, kernel, [node]) or not (starts := node.templates(op, kernel)):
+            return None
+        short = self._start(op, kernel, ConfirmedFaults())
+        if sample := node.with_declared_shapes(self.seed).sample(op, kernel):
+            short.try_sample(sample)
+        if short.base is None:
+            short.search(starts, is_brief=True)
+        if short.base:
+            return short.base
+        full = self._start(op, kernel, ConfirmedFaults())
+        if starts := Example(node.attributes).templates(op, kernel)[:1]:
+            full.search(starts)
+        if full.base is None:
+            return None
+        outcome = Examiner(self.runner, self.live).confirm(node.trim(full.base.call))
+        return outcome if outcome.faults or outcome.has_loaded else None
+
+    def try_node(self, op: Op, kernel: Kernel, node: Example) -> str | None:
+        from ortintrospect._fuzz.wording import describe_failure
+
+        outcome = self.try_omission(op, kernel, node)
+        return outcome and ("" if outcome.result else describe_failure(outcome, self.file))
+
+    def _start(self, op: Op, kernel: Kernel, confirmed: ConfirmedFaults) -> KernelRun:
+        """Begin a kernel's trials. Its inputs depend on the seed and on itself, and not on other ops."""
+        rng = random.Random(ascii((self.seed, op.name, kernel.inputs)))
+        return KernelRun(Examiner(self.runner, self.live), confirmed, rng)
+
+    def _why_not(self, op: Op, kernel: Kernel, examples: Sequence[Example]) -> SkippedKernel | None:
+        """Say why a kernel cannot be run, if that is known without trying."""
+        ort = self.ort
+        if not (usable := ort.usable_providers(self.runner.library)):
+            return SkippedKernel(SkipReason.PLUGIN_UNUSABLE, ort.why_unusable(self.runner.library))
+        if kernel.provider not in usable:
+            return SkippedKernel(SkipReason.PROVIDER_MISSING, ort.name)
+        if not op.name or not any(kernel is each for each in kernels.usable(op)):
+            return SkippedKernel(SkipReason.UNREACHABLE)
+        for kind in (*kernel.inputs, *kernel.outputs):
+            if kind != ANY and not can_feed(kind):
+                return SkippedKernel(SkipReason.TYPE_NOT_IN_NUMPY, kind)
+        if not kernel.outputs:
+            return SkippedKernel(SkipReason.NO_OUTPUTS)
+        if kernel.example is None and op.attributes and not examples and not op.blocked:
+            return SkippedKernel(SkipReason.NO_ATTRIBUTE_VALUES)
+        return None
+
+    def _find_base(
+        self,
+        op: Op,
+        kernel: Kernel,
+        examples: Sequence[Example],
+        values: private.PrivateValues,
+        confirmed: ConfirmedFaults,
+    ) -> KernelRun:
+        """Look for a call that works: among the examples, and then by a search."""
+        run, starts = self._start(op, kernel, confirmed), []
+        for example in examples:
+            if sample := example.sample(op, kernel):
+                run.try_sample(
+                    sample._replace(calls=[replace(call, private=values) for call in sample.calls])
+                )
+            starts += example.templates(op, kernel)
+        starts += templates(op, kernel)
+        starts = [each.with_call(replace(each.call, private=values)) for each in starts]
+        if starts and not op.inputs and not op.attributes:  # There is nothing to make up.
+            run.try_sample(Sample([starts[0].call], inputs_are_valid=True))
+        if run.base is None and starts:
+            run.search(starts)
+        return run
 
 
 @contextmanager
 def op_runners(
     library: Library, timeout: float | None, seed: int, number: int = 1
 ) -> Iterator[list[OpFuzzer]]:
-    """For a library without an `obstacle`."""
+    """Start `number` workers for a library that has no `obstacle`."""
     assert library.source
     with ExitStack() as stack:
         live = stack.enter_context(LiveLibrary(library.source, timeout, confinement=Confinement.FULL))
-        runners = []
+        fuzzers = []
         for _ in range(number):
             ort = stack.enter_context(OrtClient(timeout, library.source.imports, will_fence=True))
-            runners.append(OpFuzzer(Runner(ort, library), live, seed))
+            fuzzers.append(OpFuzzer(Runner(ort, library), live, seed))
             ort.start()
-        yield runners
+        yield fuzzers
+
+
+@contextmanager
+def open_fuzzer(library: Library, timeout: float | None, seed: int) -> Iterator[OpFuzzer]:
+    """Start a worker in which to run the kernels of a library that has no `obstacle`."""
+    with op_runners(library, timeout, seed) as (fuzzer,):
+        yield fuzzer
 
 
 def run_library(
@@ -42,26 +227,27 @@ def run_library(
     look_for_faults: bool,
     faulty: Collection[str | None] = (),
 ) -> list[OpRun]:
-    """In the order of the library's ops. `faulty` names those that are known not to load."""
-    number = min(system.count_processors(), _MOST_RUNNERS, len(library.ops))
+    """Run all ops, and give their results in the library's order. `faulty` names ops that do not load."""
+    number = min(system.count_processors(), _MOST_WORKERS, len(library.ops))
     if any(provider != CPU for op in library.ops for provider in op.providers):
         number = 1  # They would share one device's memory.
+    has_errors = SkippedKernel(SkipReason.OP_HAS_ERRORS)
     results = {
-        op.qualified_name: OpRun(op, skipped=dict.fromkeys(range(len(op.kernels)), "the op has errors"))
+        op.qualified_name: OpRun(op, skipped=dict.fromkeys(range(len(op.kernels)), has_errors))
         for op in library.ops
         if op.qualified_name in faulty
     }
-    with op_runners(library, options.timeout, seed, max(number, 1)) as runners:
-        examples = find_examples(options, library, runners[0].runner.ort, seed)
+    with op_runners(library, options.timeout, seed, max(number, 1)) as fuzzers:
+        examples = find_examples(options, library, fuzzers[0].ort, seed)
         ops = [op for op in library.ops if op.qualified_name not in results]
-        twins = _twins([op for op in ops if op.qualified_name not in examples], runners[0].live)
+        twins = _twins([op for op in ops if op.qualified_name not in examples], fuzzers[0].live)
         jobs = [(op, examples.get(op.qualified_name, ())) for op in ops if op.qualified_name not in twins]
-        results |= _run_jobs(runners, jobs, look_for_faults, f"Running {library.name}")
+        results |= _run_jobs(fuzzers, jobs, look_for_faults, f"Running {library.name}")
     return [replace(results[twins.get(op.qualified_name, op.qualified_name)], op=op) for op in library.ops]
 
 
 def _twins(ops: Sequence[Op], live: LiveLibrary) -> Mapping[str, str]:
-    """A library may add the very same `OrtCustomOp`s to two domains. They are run once."""
+    """Map each op to the first that has the very same `OrtCustomOp`s, so that those are run only once."""
     if len({op.name for op in ops}) == len(ops):
         return {}
     same, found = live.twins(), {}
@@ -75,24 +261,25 @@ def _twins(ops: Sequence[Op], live: LiveLibrary) -> Mapping[str, str]:
 
 
 def _run_jobs(
-    runners: Sequence[OpFuzzer],
+    fuzzers: Sequence[OpFuzzer],
     jobs: Sequence[tuple[Op, Sequence[Example]]],
     look_for_faults: bool,
     title: str,
 ) -> dict[str, OpRun]:
+    """Run each op on whichever fuzzer is idle, with a progress bar."""
     idle: queue.SimpleQueue[OpFuzzer] = queue.SimpleQueue()
-    for runner in runners:
-        runner.runner.preload()
-        idle.put(runner)
+    for fuzzer in fuzzers:
+        fuzzer.runner.preload()
+        idle.put(fuzzer)
 
     def run(op: Op, examples: Sequence[Example]) -> OpRun:
-        runner = idle.get()
+        fuzzer = idle.get()
         try:
-            return runner.run(op, examples, look_for_faults)
+            return fuzzer.run(op, examples, look_for_faults)
         finally:
-            idle.put(runner)
+            idle.put(fuzzer)
 
-    pool, results = ThreadPoolExecutor(len(runners)), {}
+    pool, results = ThreadPoolExecutor(len(fuzzers)), {}
     try:
         with ProgressBar(title) as bar:
             for future in as_completed([pool.submit(run, *job) for job in jobs]):
@@ -100,8 +287,8 @@ def _run_jobs(
                 results[result.op.qualified_name] = result
                 bar.update((len(results), len(jobs)))
     except BaseException:
-        for runner in runners:
-            runner.runner.ort.interrupt()
+        for fuzzer in fuzzers:
+            fuzzer.ort.interrupt()
         raise
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,4 +1,4 @@
-"""A call's values from the user's examples. No message shows them, and a script reads them anew."""
+"""Keeping the values of the user's examples private. No message shows them, and a script reads them anew."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -45,7 +45,7 @@ def example_result(path, name, nodes, feeds):
 
 
 class PrivateValues(NamedTuple):
-    """Each value comes with the code by which a script reads it, or with None if no script can."""
+    """The values from the user's examples, each with the code by which a script reads it, if any can."""
 
     attributes: Sequence[tuple[str, Value, str | None]] = ()  # The code gives an AttributeProto.
     tensors: Sequence[tuple[Array, str | None]] = ()
@@ -81,7 +81,7 @@ class PrivateValues(NamedTuple):
 
 
 def _alike(one: Array, other: Array) -> Array:
-    """For each element, whether it is the same. NaN is the same as itself."""
+    """Say for each element whether it is the same. NaN is the same as itself."""
     first, second = one.reshape(-1), other.reshape(-1)
     alike: Array = (first == second) | ((first != first) & (second != second))
     return alike
@@ -110,7 +110,7 @@ class ExampleFile(NamedTuple):
         return self.path and f"example_constant({self.path!a}, {name!a})"
 
     def result(self, name: str, nodes: Sequence[int], feeds: Mapping[str, Array]) -> str | None:
-        """For a value that these nodes of the main graph compute from made-up `feeds`."""
+        """Give the code for a value that these nodes of the main graph compute from made-up `feeds`."""
         given = ", ".join(f"{fed!a}: {array_code(array, 'input')}" for fed, array in feeds.items())
         return self.path and f"example_result({self.path!a}, {name!a}, {list(nodes)}, {{{given}}})"
 

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ortintrospect import limits
-from ortintrospect._features.verify import run_report as reporting
+from ortintrospect._fuzz.faults import Side
+from ortintrospect._fuzz.wording import describe_gaps
 from ortintrospect._fuzz.kernel_run import KernelRun
 from ortintrospect._fuzz.library_run import run_library
-from ortintrospect._fuzz.op_run import OpRun
+from ortintrospect._fuzz.library_run import OpRun
 from ortintrospect._runtime import installed_runtime, obstacle
 from ortintrospect._scan import ScanOptions
 from ortintrospect._util import FrozenMap, Named
@@ -17,21 +18,24 @@ from ortintrospect.values import to_tensor
 
 
 def with_runs(library: Library, options: ScanOptions, seed: int) -> Library:
-    """`not_run` says which kernels are left as they were, and why."""
+    """Run a library's kernels, and add what they need. Its `not_run` says which did not run, and why."""
     if why := obstacle(library):
         return replace(library, not_run=(f"running its kernels: it {why}",))
     installed_runtime.require("Running kernels")
     results = run_library(library, options, seed, look_for_faults=False)
-    return replace(library, ops=tuple(map(as_run, results)), not_run=tuple(reporting.gaps(results)))
+    not_run = tuple(f"{gap.what}: {gap.why}" for gap in describe_gaps(results))
+    return replace(library, ops=tuple(map(as_run, results)), not_run=not_run)
 
 
 def all_with_runs(libraries: Libraries, options: ScanOptions, seed: int) -> Libraries:
+    """Apply `with_runs` to each library."""
     result = Libraries(with_runs(library, options, seed) for library in libraries)
     result.failures, result.skipped = libraries.failures, libraries.skipped
     return result
 
 
 def as_run(result: OpRun) -> Op:
+    """Give the op with its working calls, and with the ranks and needs of its parameters."""
     op, runs = result.op, list(result.runs.values())
     kernels = [
         replace(kernel, working_call=_working_call(result.runs[index])) if index in result.runs else kernel
@@ -41,8 +45,8 @@ def as_run(result: OpRun) -> Op:
     return replace(op, inputs=inputs, outputs=outputs, kernels=tuple(kernels))
 
 
-def _parameters(parameters: Sequence[Parameter], side: str, runs: Sequence[KernelRun]) -> Named[Parameter]:
-    """A parameter is needed only if no overload worked without it."""
+def _parameters(parameters: Sequence[Parameter], side: Side, runs: Sequence[KernelRun]) -> Named[Parameter]:
+    """Add the ranks that worked, and whether a parameter is needed: only if no overload did without it."""
     found = []
     for index, parameter in enumerate(parameters):
         answers = [run.needed[side, index] for run in runs if (side, index) in run.needed]
@@ -51,7 +55,7 @@ def _parameters(parameters: Sequence[Parameter], side: str, runs: Sequence[Kerne
     return Named(found)
 
 
-def _ranks(run: KernelRun, side: str, index: int, is_variadic: bool) -> Iterable[int]:
+def _ranks(run: KernelRun, side: Side, index: int, is_variadic: bool) -> Iterable[int]:
     for outcome in run.working:
         assert outcome.result
         shapes = dict(enumerate(outcome.call.shapes))
@@ -63,6 +67,7 @@ def _ranks(run: KernelRun, side: str, index: int, is_variadic: bool) -> Iterable
 
 
 def _working_call(run: KernelRun) -> WorkingCall | None:
+    """Give the first working call that has all its outputs and is small enough for a manifest."""
     for call in (outcome.call for outcome in run.working):
         is_small = sum(array.nbytes for _, array in call.given()) <= limits.RECORDED_BYTES
         if is_small and None not in call.outputs:

@@ -1,12 +1,14 @@
-"""A script that shows a fault with plain ONNX Runtime: it crashes, hangs or fails an assertion."""
+"""Writing a script that shows a fault with plain ONNX Runtime: it crashes, hangs or fails an assertion."""
 
 import re
+import sys
+from typing import NamedTuple
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ortintrospect._fuzz import private, script_parts
-from ortintrospect._fuzz.faults import KernelFault
-from ortintrospect._lint import run_rules as rules
+from ortintrospect._fuzz import private
+from ortintrospect._fuzz.faults import KernelFault, WrongOutputShape, WrongOutputType
+from ortintrospect._fuzz.faults import FaultKind
 from ortintrospect._model import IR_VERSION, ONNX_OPSET
 from ortintrospect._process import Array
 from ortintrospect._runtime import LONGEST, Call, Declared, array_code, array_from_tensor, can_feed, literal
@@ -102,8 +104,54 @@ _MODULES = (
 )
 
 
+class _SystemLines(NamedTuple):
+    """The lines of a script that differ between systems. A script is for the system that found the fault."""
+
+    protect_gap: str  # makes `gap` untouchable
+    filled_session: str  # makes a `session` whose new memory holds `fill`
+    pages: str  # defines `pages()`, the memory in use
+    alone: str  # sets `expected` to what `alone()` gives in a new process
+
+
+_LINUX = _SystemLines(
+    protect_gap="ctypes.CDLL(None).mprotect(ctypes.c_void_p(gap.ctypes.data), room, 0)",
+    filled_session="""\
+ctypes.CDLL(None).mallopt(-6, 0x1FF ^ fill)  # M_PERTURB: glibc fills new memory.
+    session = new_session()""",
+    pages="pages = lambda: int(open('/proc/self/statm').read().split()[5])  # of writable memory",
+    alone="""\
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    expected = pool.apply(alone)""",
+)
+_WINDOWS = _SystemLines(
+    protect_gap="""\
+address, before = ctypes.c_void_p(gap.ctypes.data), ctypes.c_ulong()
+    ctypes.windll.kernel32.VirtualProtect(address, ctypes.c_size_t(room), 1, ctypes.byref(before))""",
+    filled_session="""\
+def fill_heap():  # Freed memory keeps its content, so new memory is likely to hold the fill.
+        crt, sizes = ctypes.CDLL("ucrtbase"), [*range(16, 8192, 16)] * 32
+        crt.malloc.restype = ctypes.c_void_p
+        for block in [ctypes.memset(crt.malloc(size), fill, size) for size in sizes]:
+            crt.free(ctypes.c_void_p(block))
+    fill_heap()
+    session = new_session()
+    fill_heap()""",
+    pages="""\
+def pages():  # of private memory
+    counters = (ctypes.c_size_t * 9)()
+    ctypes.windll.psapi.GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))
+    return counters[7] // 4096""",
+    alone="""\
+if sys.argv[1:]:  # Run this from a file: it starts itself again, to make the call alone.
+    sys.exit(pickle.dump(alone(), open(sys.argv[1], "wb")))
+subprocess.run([sys.executable, __file__, __file__ + ".alone"], check=True)
+expected = pickle.load(open(__file__ + ".alone", "rb"))""",
+)
+_SYSTEM = _WINDOWS if sys.platform == "win32" else _LINUX
+
+
 def reproduction_script(fault: KernelFault, op: Op, entry: str | None) -> str:
-    """`op` is the fault's own, or its twin in another domain."""
+    """Write the script for a fault. `op` is the fault's own, or the same op in another domain."""
     assert op.source
     source = op.source._replace(entry=entry)
     call, others = replace(fault.call, op=op), (*fault.earlier, *fault.beside)
@@ -119,14 +167,14 @@ def reproduction_script(fault: KernelFault, op: Op, entry: str | None) -> str:
     ]
     if others:
         lines.append(f"{'earlier' if fault.earlier else 'beside'} = [{', '.join(map(_feeds, others))}]")
-    ending = _ending(fault)
-    modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", ending)]
+    trigger = _trigger(fault)
+    modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", trigger)]
     readers = private.readers_for("\n".join(lines))
     imports = ", ".join(
         [*modules, *source.imports, *(["onnx"] if readers else []), "numpy as np", "onnxruntime as ort"]
     )
     return "\n".join(
-        [f"import {imports}", "from onnx import helper as h, numpy_helper", *readers, *lines, ending]
+        [f"import {imports}", "from onnx import helper as h, numpy_helper", *readers, *lines, trigger]
     )
 
 
@@ -185,41 +233,41 @@ def _plugin(path: str, name: str, provider: str) -> list[str]:
     ]
 
 
-def _ending(fault: KernelFault) -> str:
-    rule, output = fault.rule, fault.output
-    is_stray = rule in (rules.READS_OUT_OF_BOUNDS, rules.WRITES_OUT_OF_BOUNDS)
-    if rule is rules.DEPENDS_ON_EARLIER_RUNS:
-        return _HISTORY.format(output=output, alone=script_parts.ALONE)
+def _trigger(fault: KernelFault) -> str:
+    """Give the lines that run the session and expose the fault."""
+    kind, output = fault.kind, fault.output
+    is_stray = kind in (FaultKind.READS_OUT_OF_BOUNDS, FaultKind.WRITES_OUT_OF_BOUNDS)
+    if kind is FaultKind.DEPENDS_ON_EARLIER_RUNS:
+        return _HISTORY.format(output=output, alone=_SYSTEM.alone)
     if fault.earlier:
         return _AFTER_EARLIER + (_UNSURE if is_stray else "")
-    if fault.input and (is_stray or rule is rules.OPTIONAL_IS_NEEDED):
-        start = "room" if fault.is_before else "2 * room - x.nbytes"
-        return _FENCE_INPUT.format(name=fault.input, start=start, protect=script_parts.PROTECT_GAP)
+    if fault.input and (is_stray or kind is FaultKind.OPTIONAL_IS_NEEDED):
+        start = "room" if fault.is_before_start else "2 * room - x.nbytes"
+        return _FENCE_INPUT.format(name=fault.input, start=start, protect=_SYSTEM.protect_gap)
     has_strings = any(array.dtype.kind == "O" for array in fault.call.feeds.values())
-    if rule is rules.WRITES_OUT_OF_BOUNDS and not has_strings:  # ORT binds no strings.
+    if kind is FaultKind.WRITES_OUT_OF_BOUNDS and not has_strings:  # ORT binds no strings.
         return _MARGINS
     if is_stray:
         return _RUN + _UNSURE
-    if fault.expected and fault.expected.type:
-        return (
-            f"assert session.get_outputs()[{output}].type == {fault.expected.type!r}  # the shape function's"
-        )
-    if fault.expected:
-        sizes = [size if isinstance(size, int) and size >= 0 else None for size in fault.expected.shape or ()]
+    if isinstance(fault.symptom, WrongOutputType):
+        predicted = fault.symptom.predicted
+        return f"assert session.get_outputs()[{output}].type == {predicted!r}  # the shape function's"
+    if isinstance(fault.symptom, WrongOutputShape):
+        sizes = [size if isinstance(size, int) and size >= 0 else None for size in fault.symptom.predicted]
         return _SHAPE.format(sizes=sizes, output=output)
-    endings = {
-        rules.OUTPUT_NOT_WRITTEN: _FILLS if has_strings else _UNWRITTEN,
-        rules.UNINITIALISED_RESULT: _FILLS,
-        rules.INPUT_CHANGED: _CHANGED,
-        rules.RESULT_VARIES: _VARIES,
-        rules.NOT_THREAD_SAFE: _THREADS,
-        rules.MEMORY_GROWS: _GROWTH,
+    triggers = {
+        FaultKind.OUTPUT_NOT_WRITTEN: _FILLS if has_strings else _UNWRITTEN,
+        FaultKind.UNINITIALISED_RESULT: _FILLS,
+        FaultKind.INPUT_CHANGED: _CHANGED,
+        FaultKind.RESULT_VARIES: _VARIES,
+        FaultKind.NOT_THREAD_SAFE: _THREADS,
+        FaultKind.MEMORY_GROWS: _GROWTH,
     }
-    return endings.get(rule, _RUN).format(
+    return triggers.get(kind, _RUN).format(
         name=fault.input,
         output=output or 0,
-        filled_session=script_parts.FILLED_SESSION,
-        pages=script_parts.PAGES,
+        filled_session=_SYSTEM.filled_session,
+        pages=_SYSTEM.pages,
     )
 
 

@@ -1,4 +1,4 @@
-"""The caller's side of the process in which one library's kernels run."""
+"""The caller's side of the process in which one library's kernels run, and the time limits for a run."""
 
 import time
 from collections.abc import Iterator
@@ -29,11 +29,15 @@ T = TypeVar("T")
 # What new memory holds. As floats these are a huge number, a NaN, a huge negative number and zero.
 FILLS = (0x7B, 0xFF, 0xFB, 0x00)
 
+_SHORT_SECONDS = limits.RUN_SECONDS / 4
+_QUICK_SECONDS = 0.02  # for a run that is far below every limit
+
 
 class Runner:
-    """The process holds one session. It is replaced after a crash, a lack of memory, or `restart`.
+    """Runs calls in a child process, which holds one session at a time.
 
-    It is confined, and a request in which a call is blocked raises `BlockedError`.
+    The process is replaced after a crash, a lack of memory, or `restart`. It is confined, and a request in
+    which a system call is blocked raises `BlockedError`.
     """
 
     def __init__(self, ort: OrtClient, library: Library) -> None:
@@ -47,7 +51,7 @@ class Runner:
         self._node: CustomNode | None = None  # of the open session
 
     def preload(self) -> None:
-        """Loading the library is a fifth of what a new process costs, so the worker does it for its forks."""
+        """Load the library in the worker, so that its forks have it. That saves a fifth of their cost."""
         if system.CAN_FORK and self.ort.call_in_child(request := KeepLoaded(self.file))[0] is True:
             self.ort.call(request)
 
@@ -55,12 +59,13 @@ class Runner:
         return self._calls == {call}
 
     def restart(self) -> None:
+        """Have the next request served by a new process."""
         self._calls = set()
         self._is_fresh, self._node, self.last_call = True, None, None
 
     @contextmanager
     def unconfined(self) -> Iterator[None]:
-        """For the user's own call, which gets processes of its own."""
+        """Lift the confinement, for the user's own call. That call gets processes of its own."""
         self.restart()
         self.is_confined = False
         try:
@@ -70,6 +75,7 @@ class Runner:
             self.restart()
 
     def ask(self, request: TimedRequest[T | Refusal]) -> T | OrtFailure:
+        """Send a request to the process, and note its time and what it printed."""
         is_fresh, self._is_fresh = self._is_fresh, False
         started = time.monotonic()
         try:
@@ -86,7 +92,7 @@ class Runner:
         return result
 
     def open(self, call: Call, declared: Declared, fill: int = FILLS[0]) -> OrtFailure | None:
-        """Does nothing if the call's session is open."""
+        """Open a session for the call, unless the open one serves it."""
         self._calls.add(call)
         node = call.node(declared)
         if node == self._node:
@@ -106,6 +112,7 @@ class Runner:
         return failure
 
     def close(self) -> OrtFailure | None:
+        """Release the session, if one is open. Damage to the heap may crash the process here."""
         if self._node is None:
             return None
         self._node = self.last_call = None
@@ -114,11 +121,52 @@ class Runner:
     def run(
         self, call: Call, seconds: float, layout: Layout, fill: int = FILLS[0], heap_fill: int | None = None
     ) -> Observation | OrtFailure:
+        """Run the call once. `fill` is for new tensors, and for other new memory unless `heap_fill` is."""
         self.last_call = call
         self._calls.add(call)
         heap_fill = fill if heap_fill is None else heap_fill
         return self.ask(RunSession(seconds, call.feeds, layout, fill, heap_fill, limits.COMPARED_BYTES))
 
     def run_twice(self, call: Call, seconds: float) -> tuple[Observation, bool] | OrtFailure:
+        """Run the call in two layouts with two fills. Gives the first result, and whether the two agree."""
         self.last_call = call
         return self.ask(RunTwice(seconds, call.feeds, (FILLS[0], FILLS[1])))
+
+
+class KernelClock:
+    """The time limits for one kernel. Waiting for a hang is costly, so they follow the runs seen so far.
+
+    A timeout other than the default is the user's word on how long a run may take.
+    """
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._deadline = time.monotonic() + max(timeout, limits.KERNEL_SECONDS)
+        self._slowest = 0.0  # of the runs that returned
+        self._has_failed_slowly = False
+        self._quick: list[object] = []  # the attributes with which the kernel was quick
+
+    @property
+    def has_time(self) -> bool:
+        return time.monotonic() < self._deadline
+
+    def learn(self, call: Call, seconds: float, *, has_returned: bool) -> None:
+        """Note how long a run took in a new process, where that includes the kernel's set-up."""
+        if has_returned:
+            self._slowest = max(self._slowest, seconds)
+            if seconds < _QUICK_SECONDS:
+                self._quick.append(call.attributes)
+        elif seconds > _SHORT_SECONDS:
+            self._has_failed_slowly = True
+
+    def quick_limit(self, call: Call) -> float:
+        """Give the seconds for a call's first run. Exceeding them is no proof of a hang."""
+        is_short = call.may_be_slow or self._has_failed_slowly or call.attributes in self._quick
+        return min(self._timeout, max(_SHORT_SECONDS if is_short else limits.RUN_SECONDS, 4 * self._slowest))
+
+    def hang_limit(self, call: Call) -> float:
+        """Give the seconds after which a run counts as a hang."""
+        if self._timeout != limits.DEFAULT_TIMEOUT:
+            return self._timeout
+        usual = limits.HANG_SECONDS / 5 if call.attributes in self._quick else limits.HANG_SECONDS
+        return round(max(usual, 10 * self._slowest), 1)

@@ -1,4 +1,8 @@
-"""Finding a call that a kernel accepts. One that fails in a new way has passed a check, and is a lead."""
+"""Searching for a call that a kernel accepts.
+
+When a call fails in a new way, it has probably passed one more of the kernel's checks. Such a call is a lead,
+and the search goes on with small changes to it.
+"""
 
 import itertools
 import random
@@ -6,10 +10,12 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 
+from collections.abc import Hashable
+from ortintrospect._semantics import FailureKind
 from ortintrospect._fuzz import guesses
-from ortintrospect._fuzz.evidence import ConfirmedFaults
+from ortintrospect._fuzz.confirming import ConfirmedFaults
 from ortintrospect._fuzz.examiner import Examination, Examiner
-from ortintrospect._fuzz.templates import Template
+from ortintrospect._fuzz.guesses import Template
 from ortintrospect._runtime import Declared, Style
 
 # The search has a budget of effort rather than of time, so that it makes the same calls on every machine.
@@ -23,22 +29,22 @@ _MOST_TEMPLATES = 26  # that are tried before any lead
 
 
 class Search:
-    """The faults that it meets on the way go to `evidence`."""
+    """One search for a working call. The faults that it meets on the way are added to `confirmed`."""
 
-    def __init__(self, examiner: Examiner, evidence: ConfirmedFaults, rng: random.Random) -> None:
-        self._examiner, self._evidence, self._rng = examiner, evidence, rng
-        self._spent, self._last_chance = 0, _BUDGET
+    def __init__(self, examiner: Examiner, confirmed: ConfirmedFaults, rng: random.Random) -> None:
+        self._examiner, self._confirmed, self._rng = examiner, confirmed, rng
+        self._spent, self._stop_at = 0, _BUDGET
         self._tried: set[object] = set()
-        self._leads: dict[object, tuple[Template, Examination]] = {}  # the first call to fail in each way
+        self._leads: dict[Hashable, tuple[Template, Examination]] = {}  # the first call to fail in each way
         self._near: deque[Iterator[Template]] = deque()  # changes to the leads' inputs, the likeliest first
-        self._far: deque[Iterator[Template]] = deque()  # long shots
+        self._far: deque[Iterator[Template]] = deque()  # speculative calls
         self._faulty: Examination | None = None  # the first call that returned, if with a fault
 
     @property
-    def furthest(self) -> Examination | None:
-        """The newest way to fail is usually the last check that the kernel makes."""
+    def closest(self) -> Examination | None:
+        """The failed call that got furthest. That is taken to be the latest to fail in a new way."""
         outcomes = [
-            each for template, each in self._leads.values() if each.complaint and not template.is_long_shot
+            each for template, each in self._leads.values() if (each.faults or each.failure) and not template.is_speculative
         ]
         loaded = [outcome for outcome in outcomes if outcome.has_loaded]
         return next(reversed(loaded or outcomes), None)
@@ -50,10 +56,10 @@ class Search:
     def find(
         self, starts: Sequence[Template], leads: Sequence[Template], is_brief: bool
     ) -> Examination | None:
-        """A call without faults if there is one, or else one that at least returns."""
+        """Find a call without faults, or else one that at least returns. `leads` are tried first."""
         for template in itertools.chain(leads, self._candidates(starts)):
             budget = _BUDGET if self._has_loaded and not is_brief else _SMALL_BUDGET
-            if self._spent > min(budget, self._last_chance) or not self._examiner.has_time:
+            if self._spent > min(budget, self._stop_at) or not self._examiner.has_time:
                 break
             self._spent += 1
             is_too_large = sum(array.size for _, array in template.free_inputs) > _MOST_ELEMENTS
@@ -65,13 +71,13 @@ class Search:
                 return outcome
         if self._faulty is None:
             return None
-        self._evidence.add_confirmed(self._examiner, outcome := self._examiner.confirm(self._faulty.call))
+        self._confirmed.add_confirmed(self._examiner, outcome := self._examiner.confirm(self._faulty.call))
         return outcome if outcome.result else None
 
     def find_near(self, template: Template) -> Examination | None:
-        """Only among the ranks and sizes that the refusal of one call names."""
+        """Find a call without faults, trying only the ranks and sizes that one call's error message names."""
         refusal = self._examiner.examine(template.call)
-        if not (refusal.has_loaded and guesses.numbers_said(refusal)):
+        if not (refusal.has_loaded and guesses.numbers_in_message(refusal)):
             return None
         for each in itertools.islice(guesses.around(template, refusal, self._rng), _MOST_NEAR):
             if each.call.size <= _MOST_ELEMENTS and (outcome := self._try(each)).is_clean:
@@ -82,14 +88,14 @@ class Search:
         runner = self._examiner.runner
         loads, endings = runner.loads, runner.endings
         outcome = self._examiner.examine(template.call)
-        if not template.is_long_shot:
-            outcome = self._evidence.weigh(self._examiner, outcome)
+        if not template.is_speculative:
+            outcome = self._confirmed.confirm_new_faults(self._examiner, outcome)
         if outcome.is_clean:  # A kernel that reads past a shape's dimensions works only by luck.
             outcome = self._examiner.confirm(template.call)
-            if not template.is_long_shot:
-                self._evidence.add_confirmed(self._examiner, outcome)
-        if outcome.has_returned and not template.is_long_shot and self._faulty is None:
-            self._faulty, self._last_chance = outcome, self._spent + _SMALL_BUDGET
+            if not template.is_speculative:
+                self._confirmed.add_confirmed(self._examiner, outcome)
+        if outcome.has_returned and not template.is_speculative and self._faulty is None:
+            self._faulty, self._stop_at = outcome, self._spent + _SMALL_BUDGET
         self._spent += (runner.loads - loads) * _LOAD_COST + (runner.endings - endings) * _ENDING_COST
         if outcome.failure and outcome.seconds > _RUNAWAY_SECONDS:
             self._spent += _BUDGET if outcome.failure.is_out_of_memory else _RUNAWAY_COST
@@ -97,10 +103,11 @@ class Search:
         return outcome
 
     def _follow(self, template: Template, outcome: Examination) -> None:
+        """Queue changes to a call, if it has failed in a new way."""
         way = _way_of_failing(outcome)
         is_promising = way in self._leads and _attribute_matters(self._leads[way][1], outcome)
         if is_promising:
-            way = outcome.complaint
+            way = _exact_failure(outcome)
         if way in self._leads:
             return
         self._leads[way] = template, outcome
@@ -108,17 +115,17 @@ class Search:
             guesses.around(template, outcome, self._rng),
             guesses.with_other_attributes(template),
         )
-        long_shots = (inputs, attributes) if outcome.has_loaded else (attributes,)
-        if not template.is_long_shot:
+        speculative = (inputs, attributes) if outcome.has_loaded else (attributes,)
+        if not template.is_speculative:
             has_clue = outcome.has_returned or bool(
                 outcome.failure and (outcome.failure.message or outcome.failure.printed)
             )
             self._near.insert(0 if has_clue else len(self._near), inputs)
             self._far.appendleft(attributes)
         elif is_promising:
-            self._far.extendleft(reversed(long_shots))
+            self._far.extendleft(reversed(speculative))
         else:
-            self._far.extend(long_shots)
+            self._far.extend(speculative)
 
     def _candidates(self, starts: Sequence[Template]) -> Iterator[Template]:
         first, rng = starts[0], self._rng
@@ -126,7 +133,7 @@ class Search:
         yield from guesses.with_files(first)
         for start in starts[1:_MOST_TEMPLATES]:
             others = (guesses.filled(start, [shape], Style.TYPICAL, rng) for shape in guesses.SHAPES)
-            if start.is_long_shot:
+            if start.is_speculative:
                 self._far.append(others)
             else:
                 yield from (next(others) for _ in range(3))
@@ -135,8 +142,9 @@ class Search:
             return
         yield from self._with_declared_shapes(first)
         plan = deque([guesses.planned(first, rng)])
-        likely = [start for start in starts if not start.is_long_shot] or starts
-        while True:  # Each way of looking has a share. Long shots need other sessions, so they come together.
+        likely = [start for start in starts if not start.is_speculative] or starts
+        # Each source of guesses has a share. Speculative calls need other sessions, so they come together.
+        while True:
             inputs_matter = self._has_loaded or first.call.kernel.constant_inputs or not self._far
             for _ in range(8 if inputs_matter else 0):
                 yield from (_take(self._near) or self._mutated() for _ in range(3))
@@ -145,7 +153,10 @@ class Search:
             self._far.rotate(-1)
 
     def _with_declared_shapes(self, template: Template) -> Iterator[Template]:
-        """A constructor may note the shapes that the model declares, and the kernel insist on those."""
+        """Try sessions that declare their shapes, if all calls have failed alike.
+
+        A constructor may note the shapes that the model declares, and the kernel insist on those.
+        """
         is_stuck = len(self._leads) == 1 and self._has_loaded and not self._faulty
         if is_stuck and self._examiner.declared is Declared.NOTHING:
             self._examiner.declared = Declared.SHAPES
@@ -156,7 +167,7 @@ class Search:
                 self._examiner.declared = Declared.NOTHING
 
     def _mutated(self) -> Template:
-        leads = [lead for lead in self._leads.values() if not lead[0].is_long_shot] or [*self._leads.values()]
+        leads = [lead for lead in self._leads.values() if not lead[0].is_speculative] or [*self._leads.values()]
         template, outcome = self._rng.choices(leads, range(1, len(leads) + 1))[0]
         return guesses.mutated(template, outcome, self._rng)
 
@@ -170,15 +181,35 @@ def _take(queue: deque[Iterator[Template]]) -> Template | None:
 
 
 def _attribute_matters(lead: Examination, outcome: Examination) -> bool:
-    """The same refusal of the same shapes, with other numbers in it."""
+    """Whether other attributes, on the same shapes, have changed the numbers in a failure."""
     is_comparable = (
         lead.call.shapes == outcome.call.shapes and lead.call.attributes != outcome.call.attributes
     )
-    return is_comparable and lead.complaint != outcome.complaint
+    return is_comparable and _exact_failure(lead) != _exact_failure(outcome)
 
 
-def _way_of_failing(outcome: Examination) -> object:
+def _exact_failure(outcome: Examination) -> Hashable:
+    """Give a key that is equal for calls that fail alike, down to the numbers in a message."""
+    failure = outcome.failure
+    if outcome.faults:
+        return outcome.faults[0].symptom, outcome.faults[0].input, outcome.faults[0].output
+    if failure is None:
+        return None
+    if failure.is_out_of_memory:
+        return FailureKind.OUT_OF_MEMORY
+    if failure.ending:
+        return outcome.has_loaded, failure.ending.cause, failure.ending.how
+    return failure.error.kind, failure.error.text
+
+
+def _way_of_failing(outcome: Examination) -> Hashable:
+    """Give a key that is equal for calls that fail at the same place in the kernel, whatever their sizes."""
     failure = outcome.failure or next((fault.failure for fault in outcome.faults), None)
     if failure and failure.ending:
         return failure.ending.trace.frames[:12]
-    return re.sub(r"[-\d, ]+", "", outcome.complaint)
+    if outcome.faults:
+        fault = outcome.faults[0]
+        return type(fault.symptom), fault.input is None, fault.output is None
+    if failure and not failure.is_out_of_memory:
+        return re.sub(r"[-\d, ]+", "", failure.error.text)
+    return _exact_failure(outcome)

@@ -25,7 +25,7 @@ _STRINGS = ([""], ["a", ""], [" "], ["\u00c9\u4e16 \U0001f600"], ["-1"], ["ab, c
 
 
 def tied_axes(call: Call) -> list[Axes]:
-    """Groups of axes of one size, which the kernel may need to be equal: by position, then by size alone."""
+    """Group the axes that the kernel may need to be equal: by size and position, then by size alone."""
     by_position: dict[tuple[int, int], list[tuple[int, int]]] = {}
     by_size: dict[int, list[tuple[int, int]]] = {}
     for index, array in call.given():
@@ -36,13 +36,13 @@ def tied_axes(call: Call) -> list[Axes]:
     return list(dict.fromkeys(map(tuple, (*by_position.values(), *by_size.values()))))
 
 
-def size_of(call: Call, axes: Axes) -> int:
+def _size_of(call: Call, axes: Axes) -> int:
     index, axis = axes[0]
     return (call.shapes[index] or ())[axis]
 
 
 def with_size(call: Call, axes: Axes, size: int) -> Call:
-    """The call itself if that would be too large."""
+    """Give these axes another size. Returns the call itself if an input would become too large."""
     shapes: dict[int, Shape] = {}
     for index, axis in axes:
         shape = shapes.get(index) or call.shapes[index] or ()
@@ -52,17 +52,18 @@ def with_size(call: Call, axes: Axes, size: int) -> Call:
 
 
 def odd_sizes(call: Call) -> Iterator[Call]:
+    """Give each group of axes a few small sizes that a vectorised loop may get wrong."""
     for axes in tied_axes(call):
-        size = size_of(call, axes)
+        size = _size_of(call, axes)
         yield from (with_size(call, axes, other) for other in (1, size + 1, size * 2, 17))
 
 
 def long_axes(call: Call) -> Iterator[Call]:
-    """Each group of axes past the length of a likely fixed buffer."""
+    """Make each group of axes longer than a fixed buffer is likely to be."""
     elements = _LONG_STRINGS if call.has_strings else _LONG
     for axes in tied_axes(call):
-        size = min(size_of(larger(call, axes, elements), axes), _LONGEST_AXIS)
-        if size > size_of(call, axes):
+        size = min(_size_of(larger(call, axes, elements), axes), _LONGEST_AXIS)
+        if size > _size_of(call, axes):
             yield replace(with_size(call, axes, size), may_be_slow=True)
 
 
@@ -72,7 +73,7 @@ def empty(call: Call) -> Iterator[Call]:
 
 
 def at_rank(call: Call, rank: int) -> Iterator[Call]:
-    """Ways to give the first input that rank: with the inputs that share its rank, alone, and with ones."""
+    """Give the first input this rank: with the inputs that share its rank, alone, and by leading ones."""
     inputs = list(call.given())
     alike = [(index, array) for index, array in inputs if array.ndim == inputs[0][1].ndim]
     for group in (alike, alike[:1]):
@@ -81,6 +82,7 @@ def at_rank(call: Call, rank: int) -> Iterator[Call]:
 
 
 def disagreeing_shapes(call: Call) -> Iterator[Call]:
+    """Change one size or the rank of one input, so that it no longer fits the others."""
     if len(inputs := _some_inputs(call)) < 2:
         return
     for index, array in inputs:
@@ -92,7 +94,10 @@ def disagreeing_shapes(call: Call) -> Iterator[Call]:
 
 
 def other_values(call: Call) -> Iterator[Call]:
-    """Zero, negative numbers, NaN and infinity; indices at and past each size; empty and long strings."""
+    """Fill one input at a time with edge cases.
+
+    They are zero, negative numbers, NaN, infinity, indices at and past each size, and empty and long strings.
+    """
     for index, array in _some_inputs(call):
         lists: Sequence[Sequence[object]] = _FLOATS if array.dtype.kind == "f" else _STRINGS
         if array.dtype.kind in "biu":
@@ -113,7 +118,7 @@ def _likely_bounds(call: Call) -> list[int]:
 
 
 def other_types(call: Call, rng: random.Random) -> Iterator[Call]:
-    """Each type that numpy can feed, for all untyped inputs at once and then for the last alone."""
+    """Give each type that numpy can feed to all untyped inputs at once, and then to the last alone."""
     untyped = [(index, array) for index, array in call.given() if arity.at(call.kernel.inputs, index) == ANY]
     for group in (untyped, untyped[-1:]) if untyped else ():
         for name in DTYPES:
@@ -123,8 +128,7 @@ def other_types(call: Call, rng: random.Random) -> Iterator[Call]:
 
 
 def other_counts(call: Call) -> Iterator[Call]:
-    """Fewer and more variadic values. Some ops want as many outputs as inputs, so both change at once too."""
-
+    """Give fewer and more variadic values. Some ops want as many outputs as inputs, so both change too."""
     for more in (-2, -1, 1, 2, 7):
         inputs = _recounted(call.inputs, more)
         outputs = _recounted(call.outputs, more)
@@ -141,7 +145,7 @@ def _recounted(values: tuple[T, ...], more: int) -> tuple[T, ...]:
 
 
 def other_modes(call: Call) -> Iterator[Call]:
-    """With each other string that an attribute is known to accept."""
+    """Give each string attribute each other value that it is known to accept."""
     for attribute in call.op.attributes:
         current = call.attributes.get(attribute.name, attribute.default)
         if attribute.type == "string":
@@ -151,15 +155,18 @@ def other_modes(call: Call) -> Iterator[Call]:
 
 
 def larger(call: Call, axes: Axes, elements: int) -> Call:
-    """With these axes so long that an input has about that many elements."""
+    """Make these axes so long that an input has about that many elements."""
     powers = Counter(index for index, _ in axes)
     sizes = {index: max(array.size, 1) for index, array in call.given()}
     growth = min((elements / sizes[index]) ** (1 / power) for index, power in powers.items())
-    return replace(with_size(call, axes, int(size_of(call, axes) * growth) | 1), may_be_slow=True)
+    return replace(with_size(call, axes, int(_size_of(call, axes) * growth) | 1), may_be_slow=True)
 
 
 def with_new_values(call: Call, rng: random.Random) -> Iterator[Call]:
-    """From a wider range, then from the usual one, then with the same integers, which may be indices."""
+    """Draw new values for the fed inputs: from a wide range, then from the usual one.
+
+    The last call keeps the integers, which may be indices.
+    """
     free = [(index, array) for index, array in call.given() if index not in call.constants]
     for style, kinds in ((Style.WIDE, "biufO"), (Style.TYPICAL, "biufO"), (Style.TYPICAL, "fO")):
         chosen = [(index, array) for index, array in free if array.dtype.kind in kinds]

@@ -1,4 +1,4 @@
-"""The faults that need several calls in one session: after each other, at once, or over and over."""
+"""The faults that show only over several runs of one session: leftover state, races and leaks."""
 
 import itertools
 import time
@@ -8,7 +8,7 @@ from dataclasses import replace
 from ortintrospect._fuzz import faults
 from ortintrospect._fuzz.examiner import Examiner
 from ortintrospect._fuzz.faults import KernelFault
-from ortintrospect._lint import run_rules as rules
+from ortintrospect._fuzz.faults import FaultKind
 from ortintrospect._process import Layout, MeasureGrowth, Observation, Outputs, RunInThreads
 from ortintrospect._runtime import Call, Declared, OrtFailure, first_difference, tidy
 from ortintrospect._util import count
@@ -23,7 +23,10 @@ _LEAST_LEAK = 8  # bytes for each run
 def run_in_order(
     examiner: Examiner, calls: Sequence[Call], declared: Declared, *, restart: bool = True
 ) -> list[Observation | None] | KernelFault:
-    """In one new session, of a new process if `restart`. None for a call that is refused."""
+    """Run the calls one after another in a new session, which is in a new process if `restart`.
+
+    Returns the first fault, or else each call's result, with None for one that is refused.
+    """
     runner, results = examiner.runner, list[Observation | None]()
     if restart:
         runner.restart()
@@ -32,7 +35,7 @@ def run_in_order(
     if runner.open(calls[0], declared):
         return [None] * len(calls)
     for number, call in enumerate(calls):
-        seen = runner.run(call, seconds := examiner.clock.second_try(call), Layout.AT_START)
+        seen = runner.run(call, seconds := examiner.clock.hang_limit(call), Layout.AT_START)
         found = next(faults.from_observation(call, seen), None) if isinstance(seen, Observation) else None
         failure = seen if isinstance(seen, OrtFailure) else None
         if number == len(calls) - 1 and not (failure and failure.spoils_the_process):
@@ -46,7 +49,10 @@ def run_in_order(
 
 
 def check_history(examiner: Examiner, calls: Sequence[Call], declared: Declared) -> KernelFault | None:
-    """Each call works alone. Its result must be the same in either order, and when it comes again."""
+    """Look for state that outlives a run, given calls that each work alone.
+
+    A call's result must be the same in either order of the calls, and when it is repeated.
+    """
     orders = [*calls, calls[0]], [*reversed(calls)]
     results: list[tuple[Call, tuple[Call, ...], Observation | None]] = []
     for order in orders:
@@ -65,22 +71,22 @@ def check_history(examiner: Examiner, calls: Sequence[Call], declared: Declared)
         for _, earlier, later in others:
             place = first_difference(first.outputs, later.outputs) if first and later else None
             if place is not None:
-                return _blame_history(examiner, call, place, (few, earlier), declared)
+                return _find_earlier_calls(examiner, call, place, (few, earlier), declared)
     return None
 
 
-def _blame_history(
+def _find_earlier_calls(
     examiner: Examiner, call: Call, place: int, histories: Sequence[tuple[Call, ...]], declared: Declared
 ) -> KernelFault | None:
-    words = faults.output_words(call, place)
+    """Find the fewest earlier calls that change an output, unless it varies even without any."""
     alone = [_last_outputs(examiner, [call], declared) for _ in range(6)]
     if any(first_difference(alone[0], each) is not None for each in alone):
-        return KernelFault(rules.RESULT_VARIES, f"gives another {words} each time", call, output=place)
+        return KernelFault(FaultKind.RESULT_VARIES, faults.OutputAlwaysDiffers(), call, output=place)
     singles = [(earlier,) for earlier in dict.fromkeys((call, *histories[0], *histories[1]))]
     for earlier in (*singles, *histories):
         if first_difference(alone[0], _last_outputs(examiner, [*earlier, call], declared)) is not None:
-            what = f"gives another {words} than in a new process"
-            return KernelFault(rules.DEPENDS_ON_EARLIER_RUNS, what, call, output=place, earlier=earlier)
+            symptom = faults.OutputFollowsHistory()
+            return KernelFault(FaultKind.DEPENDS_ON_EARLIER_RUNS, symptom, call, output=place, earlier=earlier)
     return None
 
 
@@ -90,9 +96,9 @@ def _last_outputs(examiner: Examiner, calls: Sequence[Call], declared: Declared)
 
 
 def _with_fewest_earlier(examiner: Examiner, fault: KernelFault, declared: Declared) -> KernelFault:
-    """A fault that shows on releasing the session may be any call's, so each pair is tried."""
+    """Reduce a fault to two calls. One that shows on releasing the session may be due to any pair."""
     calls = [*fault.earlier, fault.call]
-    if len(calls) == 2 or fault.rule is rules.KERNEL_HANGS:
+    if len(calls) == 2 or fault.kind is FaultKind.HANG:
         return fault
     for later in range(1, len(calls)):
         for first in calls[:later]:
@@ -104,12 +110,15 @@ def _with_fewest_earlier(examiner: Examiner, fault: KernelFault, declared: Decla
 def check_threads(
     examiner: Examiner, calls: Sequence[Call], declared: Declared, compare: bool
 ) -> KernelFault | None:
-    """A thread for each call. Without `compare`, only a crash or a refusal counts."""
+    """Look for races, by running each call many times in a thread of its own, on one session.
+
+    Without `compare`, only a crash or a refusal counts.
+    """
     runner, alone = examiner.runner, dict[Call, Observation]()
     if runner.open(calls[0], declared):
         return None
     for call in dict.fromkeys(calls):
-        if isinstance(seen := runner.run(call, examiner.clock.second_try(call), Layout.PLAIN), OrtFailure):
+        if isinstance(seen := runner.run(call, examiner.clock.hang_limit(call), Layout.PLAIN), OrtFailure):
             return None
         alone[call] = seen
     slowest = max(seen.seconds for seen in alone.values())
@@ -119,7 +128,7 @@ def check_threads(
     def run(group: Sequence[Call], rounds: int) -> KernelFault | None:
         if runner.open(calls[0], declared):
             return None
-        seconds = examiner.clock.second_try(calls[0]) + 10 * slowest * rounds * len(group)
+        seconds = examiner.clock.hang_limit(calls[0]) + 10 * slowest * rounds * len(group)
         results = runner.ask(RunInThreads(seconds, [call.feeds for call in group], rounds))
         return _thread_fault(group, [alone[call] for call in group], results, seconds, compare)
 
@@ -131,7 +140,7 @@ def check_threads(
     # A kernel that is seldom random must show that in one thread, over many more runs.
     for call in alone:
         if control := run([call], 10 * rounds * len(calls)):
-            return None if control.failure else replace(control, rule=rules.RESULT_VARIES, beside=())
+            return None if control.failure else replace(control, kind=FaultKind.RESULT_VARIES, beside=())
     repeats = (run(calls, 4 * rounds) for _ in range(4))
     again = list(itertools.islice(filter(None, repeats), 2)) if fault.failure is None else [fault]
     own = next((each for each in (fault, *again) if each.call is calls[0]), fault)
@@ -145,41 +154,51 @@ def _thread_fault(
     seconds: float,
     compare: bool,
 ) -> KernelFault | None:
-    def fault(call: Call, what: str, failure: OrtFailure | None = None) -> KernelFault:
-        beside = tuple(dict.fromkeys(other for other in calls if other is not call)) or (call,)
-        return KernelFault(rules.NOT_THREAD_SAFE, what, call, failure, beside=beside)
+    """Classify the outcome of running `calls` in threads. `expected` has the result of each alone."""
+
+    def in_threads(fault: KernelFault) -> KernelFault:
+        others = tuple(dict.fromkeys(other for other in calls if other is not fault.call))
+        return replace(fault, kind=FaultKind.NOT_THREAD_SAFE, beside=others or (fault.call,))
 
     if isinstance(results, OrtFailure):
         if results.ending is None and not results.is_out_of_memory:
-            return fault(calls[0], f'refuses with "{tidy(results.message)[-200:].rstrip(".")}"')
+            refused = faults.RunRefused(results.error.text)
+            return in_threads(KernelFault(FaultKind.NOT_THREAD_SAFE, refused, calls[0]))
         found = faults.from_failure(calls[0], results, round(seconds))
-        return found and fault(calls[0], found.what, results)
-    for call, seen, outputs in zip(calls, expected, results, strict=True) if compare else ():
+        return found and in_threads(found)
+    if not compare:
+        return None
+    for call, seen, outputs in zip(calls, expected, results, strict=True):
         for each in outputs:
             if (place := first_difference(seen.outputs, each)) is not None:
-                return fault(call, f"gives another {faults.output_words(call, place)}")
+                differs = faults.OutputSometimesDiffers()
+                return in_threads(KernelFault(FaultKind.NOT_THREAD_SAFE, differs, call, output=place))
     return None
 
 
 def check_growth(examiner: Examiner, call: Call, first_window: int = 32) -> KernelFault | None:
-    """The windows double, so a cache that fills up passes, and a list that doubles its room does not."""
+    """Look for a leak, by measuring the process's memory over windows of runs.
+
+    The windows double, so a cache that fills up passes, and a list that doubles its capacity does not.
+    """
     runner, started, total = examiner.runner, time.monotonic(), 0
     if examiner.open_shared(call):
         return None
     for number in itertools.count():
         runs = total or first_window
         total += runs
-        growth = runner.ask(MeasureGrowth(examiner.clock.second_try(call), call.feeds, runs))
+        growth = runner.ask(MeasureGrowth(examiner.clock.hang_limit(call), call.feeds, runs))
         if isinstance(growth, OrtFailure):
             runner.restart()
-            what = f"works once, and reaches our cap on memory within {total:,} runs"
-            return KernelFault(rules.MEMORY_GROWS, what, call) if growth.is_out_of_memory else None
+            if not growth.is_out_of_memory:
+                return None
+            return KernelFault(FaultKind.MEMORY_GROWS, faults.MemoryCapReached(total), call)
         if number > 0 and growth < _LEAST_LEAK * runs:  # The first window is for setting up.
             break
         patience = _GROWTH_SECONDS * (1 if total >= _ENOUGH_RUNS else 10)
         is_enough = growth > _MOST_GROWTH or time.monotonic() - started > patience
         if number >= _FEWEST_WINDOWS and is_enough:
             runner.restart()
-            what = f"keeps {count(growth // runs, 'byte')} from each run, still after {total:,} runs"
-            return KernelFault(rules.MEMORY_GROWS, what, call, may_be_harmless=growth < _SURE_GROWTH)
+            kept = faults.MemoryKept(growth // runs, total)
+            return KernelFault(FaultKind.MEMORY_GROWS, kept, call, may_be_harmless=growth < _SURE_GROWTH)
     return None

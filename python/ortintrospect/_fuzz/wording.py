@@ -1,0 +1,200 @@
+"""The English for faults, failed calls and kernels that were not run. The search itself never reads it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ortintrospect._fuzz import faults
+from ortintrospect._fuzz.examiner import Examination
+from ortintrospect._fuzz.faults import KernelFault, OmittedValue
+from ortintrospect._fuzz.kernel_run import SkippedTrial
+from ortintrospect._fuzz.library_run import OpRun, SkippedKernel, SkipReason
+from ortintrospect._runtime import locate
+from ortintrospect._util import Source, count, element_name, hide, last_words, some
+from ortintrospect.schema import Kernel, Op
+
+_LONGEST_FAILURE = 160  # characters
+_SKIPPED_TRIALS = {
+    SkippedTrial.BOUNDS: (
+        "the bounds of tensors",
+        "they could not be fenced; is there a limit on addresses (ulimit -v)?",
+    ),
+    SkippedTrial.RESULTS: ("the results", "they are too large to compare"),
+    SkippedTrial.UNREPRODUCED_FAULTS: ("some faults", "several showed once, and not again in a new process"),
+    SkippedTrial.SOME_INPUTS: ("some inputs", "the time for a kernel ran out; a longer timeout gives more"),
+    SkippedTrial.THREADS_AND_GROWTH: ("threads and the growth of memory", "the kernel is too slow"),
+    SkippedTrial.GROWTH: ("the growth of memory", "the kernel is too slow"),
+}
+
+
+def describe_fault(fault: KernelFault, file: Source) -> str:
+    """Say on which call the kernel does what, and where in its code.
+
+    `file` is the library as ORT loaded it, and must still exist.
+    """
+    ending = fault.failure and fault.failure.ending
+    place = locate(ending, [file.path]) if ending else ""
+    omitted = list(map(_omitted_value, fault.without))
+    message = f"On {fault.call}"
+    if omitted:
+        has_more = fault.call.size or fault.call.attributes
+        message = f"{message} without" if has_more else "Without"
+        message += f" its optional {omitted[0]}"
+    if fault.earlier:
+        message += f" after {some(map(str, fault.earlier), 2)}"
+    if fault.beside:
+        message += ", while other threads run the session"
+    message += f", the kernel {_symptom(fault)}{place}."
+    if omitted[1:]:
+        message += f" The same goes for {some(omitted[1:], 8)}."
+    return message + (last_words(fault.failure.printed) if fault.failure else "")
+
+
+def _omitted_value(value: OmittedValue) -> str:
+    return f"{value.side} {value.position}" + (' (as "")' if value.only_if_blank else "")
+
+
+def _symptom(fault: KernelFault) -> str:
+    """Give the words that follow "The kernel"."""
+    tensor = _tensor(fault)
+    match fault.symptom:
+        case faults.ProcessEnded(how, by_signal, on_release):
+            when = " when its session is released after a run" if on_release else ""
+            return f"{'crashes' if by_signal else 'ends the process'} with {how}{when}"
+        case faults.RunTimedOut(seconds):
+            return f"does not return within {seconds:g} seconds"
+        case faults.RunRefused(text):
+            return f'refuses with "{text[-200:].rstrip(".")}"'
+        case faults.SanitizerTripped():
+            return "trips its sanitizer"
+        case faults.StrayAccess(is_write, is_before, is_stale):
+            verb = {True: "writes", False: "reads", None: "reads or writes"}[is_write]
+            if is_stale:
+                return f"{verb} a tensor of an earlier run"
+            side = "before the start" if is_before else "past the end"
+            return f"{verb} {side} of {tensor or 'an output or a scratch buffer'}"
+        case faults.PaddingOverwritten():
+            return f"writes past the end of {tensor or 'a scratch buffer'}"
+        case faults.InputOverwritten():
+            return f"changes {tensor}"
+        case faults.OutputNotMade():
+            return f"returns without making {tensor}"
+        case faults.ElementsUnwritten(number, total):
+            return f"leaves {number:,} of the {count(total, 'element')} of {tensor} unwritten"
+        case faults.WrongOutputType(declared, predicted):
+            return f"declares {tensor} as {declared} where its shape function says {predicted}"
+        case faults.WrongOutputShape(actual, predicted):
+            return f"gives {tensor} the shape {list(actual)} where its shape function says {list(predicted)}"
+        case faults.OutputFollowsFill():
+            return f"computes {tensor} from uninitialised memory"
+        case faults.SuccessFollowsFill():
+            return "works or fails by what uninitialised memory holds"
+        case faults.OutputAlwaysDiffers():
+            return f"gives another {tensor} each time"
+        case faults.OutputFollowsHistory():
+            return f"gives another {tensor} than in a new process"
+        case faults.OutputSometimesDiffers():
+            return f"gives another {tensor}"
+        case faults.MemoryKept(bytes_per_run, runs):
+            return f"keeps {count(bytes_per_run, 'byte')} from each run, still after {runs:,} runs"
+        case faults.MemoryCapReached(runs):
+            return f"works once, and reaches our cap on memory within {runs:,} runs"
+
+
+def _tensor(fault: KernelFault) -> str | None:
+    """Name the input or output that a fault is about, if it is about one."""
+    if fault.input:
+        return fault.input.replace("input", "input ")
+    return None if fault.output is None else f"output {fault.call.made[fault.output]}"
+
+
+def describe_failure(outcome: Examination, file: Source | None = None) -> str:
+    """Say why a call did not work. With the library's `file`, a fault is described in full."""
+    failure = outcome.failure
+    if outcome.faults:
+        fault = outcome.faults[0]
+        return describe_fault(fault, file) if file else f"The kernel {_symptom(fault)}."
+    if failure is None:
+        return ""
+    if failure.is_out_of_memory:
+        return "It passes our cap on memory."
+    if failure.ending:
+        return f"{'Running' if outcome.has_loaded else 'Loading'} it {failure}"
+    return f"It is refused: {failure.error.text}"
+
+
+class CoverageGap(NamedTuple):
+    """Something that was not tried on some kernels, in words."""
+
+    what: str
+    why: str
+    ops: tuple[str, ...]  # qualified names
+    has_run: bool  # The kernels did run, and only some trials were left out.
+
+
+def describe_gaps(results: Sequence[OpRun]) -> list[CoverageGap]:
+    """Say what was not tried, with one entry for all the kernels that share a reason."""
+    groups: dict[tuple[str, str, bool], list[tuple[Op, int]]] = {}
+    for result in results:
+        for index, what, why in _gaps(result):
+            groups.setdefault((what, why, index in result.runs), []).append((result.op, index))
+    return [
+        CoverageGap(
+            f"{what} {name_kernels(kernels)}",
+            why,
+            tuple(dict.fromkeys(op.qualified_name for op, _ in kernels)),
+            has_run,
+        )
+        for (what, why, has_run), kernels in groups.items()
+    ]
+
+
+def _gaps(result: OpRun) -> Iterator[tuple[int, str, str]]:
+    """Give the overload, what was not done, and why."""
+    for index, skipped in result.skipped.items():
+        yield index, "running", _why_skipped(skipped, result.op.kernels[index], result.secrets)
+    for index, blocked in result.blocked.items():
+        yield index, "running", f"it {blocked.describe()}"
+    for index, run in result.runs.items():
+        for trial in run.skipped_trials:
+            what, why = _SKIPPED_TRIALS[trial]
+            yield index, f"{what} of", why
+
+
+def _why_skipped(skipped: SkippedKernel, kernel: Kernel, secrets: Sequence[str]) -> str:
+    match skipped.reason:
+        case SkipReason.OP_HAS_ERRORS:
+            return "the op has errors"
+        case SkipReason.PLUGIN_UNUSABLE:
+            return f"the plugin {skipped.detail}"
+        case SkipReason.PROVIDER_MISSING:
+            return f"{skipped.detail} here has no {kernel.provider}"
+        case SkipReason.UNREACHABLE:
+            return "no node can reach the kernel"
+        case SkipReason.TYPE_NOT_IN_NUMPY:
+            return f"numpy has no {element_name(skipped.detail)}"
+        case SkipReason.NO_OUTPUTS:
+            return "ONNX Runtime runs no model without outputs"
+        case SkipReason.NO_ATTRIBUTE_VALUES:
+            return "no attribute values were found that the constructor accepts (try --example)"
+        case SkipReason.NO_WORKING_INPUT:
+            closest = "No node reaches it."
+            if skipped.closest:
+                closest = hide(describe_failure(skipped.closest), secrets)
+            if len(closest) > _LONGEST_FAILURE:
+                closest = "..." + closest[-_LONGEST_FAILURE:]
+            return f"no input was found that works (try --example). The closest: {closest}"
+
+
+def name_kernels(kernels: Iterable[tuple[Op, int]]) -> str:
+    """List kernels, each given as an op and an overload. An op that two domains share is named once."""
+    return ", ".join(dict.fromkeys(_kernel_name(op, index) for op, index in kernels))
+
+
+def _kernel_name(op: Op, index: int) -> str:
+    if len(op.kernels) == 1:
+        return op.name
+    kernel = op.kernels[index]
+    words = [*dict.fromkeys(map(element_name, kernel.inputs))]
+    if len(op.providers) > 1:
+        words.append(kernel.provider.removesuffix("ExecutionProvider"))
+    return f"{op.name}({' '.join(words)})"
