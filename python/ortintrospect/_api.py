@@ -9,10 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
-from ortintrospect import _fuzz
-from ortintrospect._lint import apply_waivers, parse_waivers
+from ortintrospect import _fuzz, _lint, _model
+from ortintrospect._features import check as _check, diff as _diff, verify as _verify
 from ortintrospect._scan import ScanOptions, scan_many, scan_one
-from ortintrospect.findings import Report
 from ortintrospect.library import Libraries, Library, Target, Targets
 from ortintrospect.schema import Op
 
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from ortintrospect._scan import Example, ScanKeywords
     from ortintrospect._semantics import Provider
     from ortintrospect._util import StrPath
+    from ortintrospect.findings import Report
 
 
 def scan(
@@ -104,17 +104,14 @@ def verify(
 
     With `load=False` nothing runs: binaries of any platform are read, for their entry point and imports.
     """
-    accepted = parse_waivers(waive)
+    accepted = _lint.parse_waivers(waive)
     if load:
-        from ortintrospect._features.verify import verify_targets
-
-        report = verify_targets(lib, against, runtime, ScanOptions(**options), seed if run else None)
+        contract = None if against is None else _verify.ContractCheck(against, _diff.compare_contract)
+        report = _verify.verify_targets(lib, contract, runtime, ScanOptions(**options), seed if run else None)
     else:
-        from ortintrospect._features.verify import read_targets, refuse_loading
-
-        refuse_loading({"against": against, "runtime": runtime, "run": run, **options})
-        report = read_targets(lib, ScanOptions(**options).entry)
-    return replace(apply_waivers(report, accepted), strict=strict)
+        _verify.refuse_loading({"against": against, "runtime": runtime, "run": run, **options})
+        report = _verify.read_targets(lib, ScanOptions(**options).entry)
+    return replace(_lint.apply_waivers(report, accepted), strict=strict)
 
 
 def opcheck(
@@ -139,17 +136,14 @@ def opcheck(
     op's attributes start with an underscore. To choose how the library is loaded, give the result of `scan`.
     The variations are confined, as far as `_allow_network` and `_allow_write` do not lift that.
     """
-    from ortintrospect._features.verify import Arguments, check_call
-
-    accepted = parse_waivers(_waive)
+    accepted = _lint.parse_waivers(_waive)
     library = scan_one(
         lib, ScanOptions(timeout=_timeout, allow_network=_allow_network, allow_write=_allow_write)
     )
     found = library[op.qualified_name if isinstance(op, Op) else op]
-    given = Arguments(inputs, attributes, _outputs, _provider, _opset)
-    return replace(
-        apply_waivers(check_call(library, found, given, _timeout, _seed), accepted), strict=_strict
-    )
+    given = _verify.CallArguments(inputs, attributes, _outputs, _provider, _opset)
+    report = _verify.check_call(library, found, given, _timeout, _seed)
+    return replace(_lint.apply_waivers(report, accepted), strict=_strict)
 
 
 def diff(
@@ -167,14 +161,11 @@ def diff(
     Of two models, given as to `check`, it compares the metadata, inputs, outputs, opsets and op counts.
     `waive` and `strict` are those of `verify`, and `options` those of `scan`.
     """
-    from ortintrospect._features.diff import libraries, model_changes
-    from ortintrospect._model import is_model
-
-    accepted, how = parse_waivers(waive), ScanOptions(**options)
-    if is_model(old) or is_model(new):
-        return replace(apply_waivers(model_changes.compare(old, new, model), accepted), strict=strict)
-    report = libraries.compare(cast(Targets, old), cast(Targets, new), model, how)
-    return replace(apply_waivers(report, accepted, report.waivers_left_out(accepted)), strict=strict)
+    accepted, how = _lint.parse_waivers(waive), ScanOptions(**options)
+    if _model.is_model(old) or _model.is_model(new):
+        return replace(_lint.apply_waivers(_diff.diff_models(old, new, model), accepted), strict=strict)
+    report = _diff.diff_libraries(cast(Targets, old), cast(Targets, new), model, how)
+    return replace(_lint.apply_waivers(report, accepted, report.waivers_left_out(accepted)), strict=strict)
 
 
 def check(
@@ -206,9 +197,7 @@ def check(
     inputs, and the others are made up from `seed`. The check is then confined, with `scan`'s
     `allow_network` and `allow_write`.
     """
-    from ortintrospect._features.check import Running, check_model
-
-    accepted = parse_waivers(waive)
+    accepted = _lint.parse_waivers(waive)
     options = ScanOptions(
         entry=entry,
         imports=imports,
@@ -218,6 +207,6 @@ def check(
         allow_network=allow_network,
         allow_write=allow_write,
     )
-    running = Running(inputs or {}, seed) if run or inputs else None
-    report = check_model(model, libraries, providers, options, static=static, running=running)
-    return replace(apply_waivers(report, accepted), strict=strict)
+    running = _check.Running(inputs or {}, seed) if run or inputs else None
+    report = _check.check_model(model, libraries, providers, options, static=static, running=running)
+    return replace(_lint.apply_waivers(report, accepted), strict=strict)

@@ -1,8 +1,19 @@
 from .examiner import Examination as Examination
 from .examples import Example as Example, Sample as Sample
 from .faults import FaultKind as FaultKind, KernelFault as KernelFault
-from .library_run import OpFuzzer as OpFuzzer, OpRun as OpRun, op_runners as op_runners, open_fuzzer as open_fuzzer, run_library as run_library
+from .library_run import (
+    OpFuzzer as OpFuzzer,
+    OpRun as OpRun,
+    op_runners as op_runners,
+    open_fuzzer as open_fuzzer,
+    run_library as run_library,
+)
 from .private import PrivateValues as PrivateValues
 from .recording import all_with_runs as all_with_runs, as_run as as_run, with_runs as with_runs
 from .reproduction import reproduction_script as reproduction_script
-from .wording import describe_failure as describe_failure, describe_fault as describe_fault, describe_gaps as describe_gaps, name_kernels as name_kernels
+from .wording import (
+    describe_failure as describe_failure,
+    describe_fault as describe_fault,
+    describe_gaps as describe_gaps,
+    name_kernels as name_kernels,
+)

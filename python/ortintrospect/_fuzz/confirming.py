@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from ortintrospect._fuzz import repeated_runs, variations
 from ortintrospect._fuzz.examiner import Examination, Examiner
-from ortintrospect._fuzz.faults import KernelFault
-from ortintrospect._fuzz.faults import MAY_BE_INTENDED, FaultKind
+from ortintrospect._fuzz.faults import MAY_BE_INTENDED, FaultKind, KernelFault
 from ortintrospect._runtime import Call, Declared
 from ortintrospect._util import BlockedError
 
@@ -44,7 +43,9 @@ class ConfirmedFaults:
         """
         if FaultKind.DEPENDS_ON_EARLIER_RUNS in self.by_kind:
             self._skipped_kinds.add(FaultKind.RESULT_VARIES)
-        if FaultKind.UNINITIALISED_RESULT in self.by_kind:  # Adding zero to an output looks like not writing it.
+        if (
+            FaultKind.UNINITIALISED_RESULT in self.by_kind
+        ):  # Adding zero to an output looks like not writing it.
             self._skipped_kinds.add(FaultKind.OUTPUT_NOT_WRITTEN)
         new = [fault for fault in quick.faults if fault.kind not in (*self.by_kind, *self._skipped_kinds)]
         if not new or self.has_given_up:

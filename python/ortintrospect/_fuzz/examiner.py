@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ortintrospect._fuzz import faults
-from ortintrospect._fuzz.runner import KernelClock
-from ortintrospect._fuzz.faults import KernelFault
-from ortintrospect._fuzz.runner import FILLS, Runner
-from ortintrospect._fuzz.faults import FaultKind
+from ortintrospect._fuzz.faults import FaultKind, KernelFault
+from ortintrospect._fuzz.runner import FILLS, KernelClock, Runner
 from ortintrospect._process import Array, Layout, Observation, Outputs
 from ortintrospect._runtime import Call, Declared, OrtFailure, first_difference
 from ortintrospect._scan import LiveLibrary
@@ -38,7 +36,6 @@ class Examination:
     @property
     def is_clean(self) -> bool:
         return self.result is not None and not self.faults
-
 
 
 class Examiner:
@@ -231,9 +228,7 @@ class _CallRuns:
             unwritten = faults.ElementsUnwritten(int(untouched.sum()), untouched.size)
             return KernelFault(FaultKind.OUTPUT_NOT_WRITTEN, unwritten, call, output=place)
         if follows_fill:
-            return KernelFault(
-                FaultKind.UNINITIALISED_RESULT, faults.OutputFollowsFill(), call, output=place
-            )
+            return KernelFault(FaultKind.UNINITIALISED_RESULT, faults.OutputFollowsFill(), call, output=place)
         return KernelFault(FaultKind.RESULT_VARIES, faults.OutputAlwaysDiffers(), call, output=place)
 
 

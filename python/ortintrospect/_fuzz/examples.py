@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ortintrospect import limits
-from typing import NamedTuple
-from ortintrospect._fuzz.private import ExampleFile, PrivateValues
 from ortintrospect._fuzz.guesses import Template, placeholder, templates
+from ortintrospect._fuzz.private import ExampleFile, PrivateValues
 from ortintrospect._model import Graph, Model, Node, ValueInfo, Weight, on_disk, with_ancestors
 from ortintrospect._process import Array, Cut, KernelId
 from ortintrospect._runtime import (

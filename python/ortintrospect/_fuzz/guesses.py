@@ -8,19 +8,29 @@ import random
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-
 from typing import NamedTuple
-from ortintrospect._runtime import DTYPES, INFERRED, Call, usual_outputs
-from ortintrospect._semantics import read_error
-from ortintrospect._util import ANY
-from ortintrospect.schema import Kernel, Op, Parameter
+
 from ortintrospect import limits
 from ortintrospect._fuzz.examiner import Examination
 from ortintrospect._fuzz.faults import FaultKind
 from ortintrospect._process import Array
-from ortintrospect._runtime import Shape, Style, encoded_files, make_array, resized, tiled, type_of, with_rank
-from ortintrospect._semantics import arity
-from ortintrospect.schema import Attribute
+from ortintrospect._runtime import (
+    DTYPES,
+    INFERRED,
+    Call,
+    Shape,
+    Style,
+    encoded_files,
+    make_array,
+    resized,
+    tiled,
+    type_of,
+    usual_outputs,
+    with_rank,
+)
+from ortintrospect._semantics import arity, read_error
+from ortintrospect._util import ANY
+from ortintrospect.schema import Attribute, Kernel, Op, Parameter
 from ortintrospect.values import Value
 
 # Sizes that differ come first, because equal ones hide mistakes.

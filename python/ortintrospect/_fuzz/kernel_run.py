@@ -3,23 +3,19 @@
 import random
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
-from typing import NamedTuple
-
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from ortintrospect.schema import Parameter
-from ortintrospect._fuzz.confirming import confirm_smallest
-from ortintrospect._fuzz.examples import Sample
-from ortintrospect._fuzz.faults import MAY_BE_INTENDED, KernelFault, OmittedValue, Side
+
 from ortintrospect import limits
 from ortintrospect._fuzz import repeated_runs, variations
-from ortintrospect._fuzz.confirming import ConfirmedFaults
+from ortintrospect._fuzz.confirming import ConfirmedFaults, confirm_smallest
 from ortintrospect._fuzz.examiner import Examination, Examiner
-from ortintrospect._fuzz.search import Search
+from ortintrospect._fuzz.examples import Sample
+from ortintrospect._fuzz.faults import MAY_BE_INTENDED, FaultKind, KernelFault, OmittedValue, Side
 from ortintrospect._fuzz.guesses import Template
-from ortintrospect._fuzz.faults import FaultKind
+from ortintrospect._fuzz.search import Search
 from ortintrospect._runtime import Call, Declared
+from ortintrospect.schema import Parameter
 
 # Elements of the larger inputs: past a small buffer, past a large one, and past 16 bits.
 _LARGER = (300, 5_000, 70_000)
@@ -131,7 +127,9 @@ class KernelRun:
         if not (self._examiner.has_time and call.reaches_kernel):
             return None
         if (key := call.key) not in self._tried:
-            self._tried[key] = outcome = self._confirmed.confirm_new_faults(self._examiner, self._examiner.examine(call))
+            self._tried[key] = outcome = self._confirmed.confirm_new_faults(
+                self._examiner, self._examiner.examine(call)
+            )
             self.working += [outcome] if outcome.is_clean else []
         return self._tried[key]
 
@@ -162,7 +160,9 @@ class KernelRun:
         large = large if large and large.node(declared) == call.node(declared) else None
         is_steady = not first.faults and not confirmed.by_kind.keys() & MAY_BE_INTENDED
         if is_steady and examiner.has_time:
-            fault = repeated_runs.check_history(examiner, [*dict.fromkeys([call, other, large or call])], declared)
+            fault = repeated_runs.check_history(
+                examiner, [*dict.fromkeys([call, other, large or call])], declared
+            )
             confirmed.add(fault, is_own and fault is not None and {fault.call, *fault.earlier} == {call})
             is_steady = fault is None
         if first.result.seconds > _SLOW_SECONDS * 5 or not examiner.has_time:
@@ -180,7 +180,11 @@ class KernelRun:
         elif FaultKind.MEMORY_GROWS not in confirmed.by_kind:
             # An op that is meant to have state may be meant to collect it.
             confirmed.add(repeated_runs.check_growth(examiner, call), is_own and is_steady)
-        if large and FaultKind.MEMORY_GROWS not in confirmed.by_kind and first.result.seconds <= _SLOW_SECONDS:
+        if (
+            large
+            and FaultKind.MEMORY_GROWS not in confirmed.by_kind
+            and first.result.seconds <= _SLOW_SECONDS
+        ):
             confirmed.add(repeated_runs.check_growth(examiner, large, first_window=3))
 
     def _find_larger(self, call: Call) -> Call | None:

@@ -1,31 +1,27 @@
 """Running a library's ops: which of an op's kernels can run, and spreading the ops over several workers."""
 
 import queue
+import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-
-import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+
 from ortintrospect._fuzz import private
 from ortintrospect._fuzz.confirming import ConfirmedFaults
 from ortintrospect._fuzz.examiner import Examination, Examiner
-from ortintrospect._fuzz.examples import Sample
+from ortintrospect._fuzz.examples import Example, Sample, find_examples
 from ortintrospect._fuzz.guesses import templates
 from ortintrospect._fuzz.kernel_run import KernelRun
-from ortintrospect._runtime import can_feed
-from ortintrospect._semantics import kernels
-from ortintrospect._util import ANY, Blocked, BlockedError, Source
-from ortintrospect.schema import Kernel
-from ortintrospect._fuzz.examples import Example, find_examples
 from ortintrospect._fuzz.runner import Runner
 from ortintrospect._process import Confinement, KernelId, system
-from ortintrospect._runtime import OrtClient
+from ortintrospect._runtime import OrtClient, can_feed
 from ortintrospect._scan import LiveLibrary, ProgressBar, ScanOptions
+from ortintrospect._semantics import kernels
+from ortintrospect._util import ANY, Blocked, BlockedError, Source
 from ortintrospect.library import Library
-from ortintrospect.schema import CPU, Op
+from ortintrospect.schema import CPU, Kernel, Op
 
 _MOST_WORKERS = 4
 
@@ -146,7 +142,9 @@ class OpFuzzer:
         from ortintrospect._fuzz.wording import describe_failure
 
         outcome = self.try_omission(op, kernel, node)
-        return outcome and ("" if outcome.result else describe_failure(outcome, self.file))
+        if outcome is None:
+            return None
+        return "" if outcome.result else describe_failure(outcome, self.file)
 
     def _start(self, op: Op, kernel: Kernel, confirmed: ConfirmedFaults) -> KernelRun:
         """Begin a kernel's trials. Its inputs depend on the seed and on itself, and not on other ops."""

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from ortintrospect import limits
 from ortintrospect._fuzz.faults import Side
-from ortintrospect._fuzz.wording import describe_gaps
 from ortintrospect._fuzz.kernel_run import KernelRun
-from ortintrospect._fuzz.library_run import run_library
-from ortintrospect._fuzz.library_run import OpRun
+from ortintrospect._fuzz.library_run import OpRun, run_library
+from ortintrospect._fuzz.wording import describe_gaps
 from ortintrospect._runtime import installed_runtime, obstacle
 from ortintrospect._scan import ScanOptions
 from ortintrospect._util import FrozenMap, Named

@@ -7,11 +7,9 @@ from dataclasses import replace
 
 from ortintrospect._fuzz import faults
 from ortintrospect._fuzz.examiner import Examiner
-from ortintrospect._fuzz.faults import KernelFault
-from ortintrospect._fuzz.faults import FaultKind
+from ortintrospect._fuzz.faults import FaultKind, KernelFault
 from ortintrospect._process import Layout, MeasureGrowth, Observation, Outputs, RunInThreads
-from ortintrospect._runtime import Call, Declared, OrtFailure, first_difference, tidy
-from ortintrospect._util import count
+from ortintrospect._runtime import Call, Declared, OrtFailure, first_difference
 from ortintrospect.limits import MIB
 
 _THREAD_SECONDS, _LEAST_SECONDS = 0.012, 0.0003  # for all runs in threads, and what one takes at least
@@ -86,7 +84,9 @@ def _find_earlier_calls(
     for earlier in (*singles, *histories):
         if first_difference(alone[0], _last_outputs(examiner, [*earlier, call], declared)) is not None:
             symptom = faults.OutputFollowsHistory()
-            return KernelFault(FaultKind.DEPENDS_ON_EARLIER_RUNS, symptom, call, output=place, earlier=earlier)
+            return KernelFault(
+                FaultKind.DEPENDS_ON_EARLIER_RUNS, symptom, call, output=place, earlier=earlier
+            )
     return None
 
 

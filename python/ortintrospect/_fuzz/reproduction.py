@@ -2,13 +2,12 @@
 
 import re
 import sys
-from typing import NamedTuple
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ortintrospect._fuzz import private
-from ortintrospect._fuzz.faults import KernelFault, WrongOutputShape, WrongOutputType
-from ortintrospect._fuzz.faults import FaultKind
+from ortintrospect._fuzz.faults import FaultKind, KernelFault, WrongOutputShape, WrongOutputType
 from ortintrospect._model import IR_VERSION, ONNX_OPSET
 from ortintrospect._process import Array
 from ortintrospect._runtime import LONGEST, Call, Declared, array_code, array_from_tensor, can_feed, literal

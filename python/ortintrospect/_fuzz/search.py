@@ -10,13 +10,12 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from collections.abc import Hashable
-from ortintrospect._semantics import FailureKind
 from ortintrospect._fuzz import guesses
 from ortintrospect._fuzz.confirming import ConfirmedFaults
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.guesses import Template
 from ortintrospect._runtime import Declared, Style
+from ortintrospect._semantics import FailureKind
 
 # The search has a budget of effort rather than of time, so that it makes the same calls on every machine.
 _BUDGET = 2_000
@@ -35,7 +34,7 @@ class Search:
         self._examiner, self._confirmed, self._rng = examiner, confirmed, rng
         self._spent, self._stop_at = 0, _BUDGET
         self._tried: set[object] = set()
-        self._leads: dict[Hashable, tuple[Template, Examination]] = {}  # the first call to fail in each way
+        self._leads: dict[object, tuple[Template, Examination]] = {}  # the first call to fail in each way
         self._near: deque[Iterator[Template]] = deque()  # changes to the leads' inputs, the likeliest first
         self._far: deque[Iterator[Template]] = deque()  # speculative calls
         self._faulty: Examination | None = None  # the first call that returned, if with a fault
@@ -44,7 +43,9 @@ class Search:
     def closest(self) -> Examination | None:
         """The failed call that got furthest. That is taken to be the latest to fail in a new way."""
         outcomes = [
-            each for template, each in self._leads.values() if (each.faults or each.failure) and not template.is_speculative
+            each
+            for template, each in self._leads.values()
+            if (each.faults or each.failure) and not template.is_speculative
         ]
         loaded = [outcome for outcome in outcomes if outcome.has_loaded]
         return next(reversed(loaded or outcomes), None)
@@ -167,7 +168,9 @@ class Search:
                 self._examiner.declared = Declared.NOTHING
 
     def _mutated(self) -> Template:
-        leads = [lead for lead in self._leads.values() if not lead[0].is_speculative] or [*self._leads.values()]
+        leads = [lead for lead in self._leads.values() if not lead[0].is_speculative] or [
+            *self._leads.values()
+        ]
         template, outcome = self._rng.choices(leads, range(1, len(leads) + 1))[0]
         return guesses.mutated(template, outcome, self._rng)
 
@@ -188,7 +191,7 @@ def _attribute_matters(lead: Examination, outcome: Examination) -> bool:
     return is_comparable and _exact_failure(lead) != _exact_failure(outcome)
 
 
-def _exact_failure(outcome: Examination) -> Hashable:
+def _exact_failure(outcome: Examination) -> object:
     """Give a key that is equal for calls that fail alike, down to the numbers in a message."""
     failure = outcome.failure
     if outcome.faults:
@@ -202,7 +205,7 @@ def _exact_failure(outcome: Examination) -> Hashable:
     return failure.error.kind, failure.error.text
 
 
-def _way_of_failing(outcome: Examination) -> Hashable:
+def _way_of_failing(outcome: Examination) -> object:
     """Give a key that is equal for calls that fail at the same place in the kernel, whatever their sizes."""
     failure = outcome.failure or next((fault.failure for fault in outcome.faults), None)
     if failure and failure.ending:

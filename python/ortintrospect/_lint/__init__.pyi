@@ -2,16 +2,18 @@ from . import (
     check_rules as check_rules,
     diff_rules as diff_rules,
     docs_rules as docs_rules,
-    loading_rules as loading_rules,
     placement_rules as placement_rules,
     run_rules as run_rules,
     verify_rules as verify_rules,
 )
 from .collector import Collector as Collector
-from .common_rules import broken_runtime as broken_runtime, overlapping_runtimes as overlapping_runtimes
 from .problems import Problem as Problem, Problems as Problems
-from .registry import GROUPS as GROUPS, lookup as lookup
-from .settings import Settings as Settings, parse_waivers as parse_waivers, read_settings as read_settings
+from .registry import (
+    GROUPS as GROUPS,
+    broken_runtime as broken_runtime,
+    lookup as lookup,
+    overlapping_runtimes as overlapping_runtimes,
+)
 from .static_checks import (
     check_clashes as check_clashes,
     check_library as check_library,
@@ -19,4 +21,10 @@ from .static_checks import (
     is_runtime_library as is_runtime_library,
     links_runtime as links_runtime,
 )
-from .waivers import Waiver as Waiver, apply_waivers as apply_waivers
+from .waivers import (
+    Settings as Settings,
+    Waiver as Waiver,
+    apply_waivers as apply_waivers,
+    parse_waivers as parse_waivers,
+    read_settings as read_settings,
+)

@@ -1,35 +1,60 @@
-"""Every rule's record, by the command that applies it."""
+"""Every rule, by the command that applies it, and the few rules that all commands share."""
 
-from ortintrospect._lint import (
-    check_rules as model_rules,
-    common_rules,
-    diff_rules as contract_rules,
-    docs_rules,
-    loading_rules,
-    placement_rules,
-    run_rules,
-    verify_rules as library_rules,
+from ortintrospect._lint import check_rules, diff_rules, placement_rules, run_rules, verify_rules
+from ortintrospect._runtime import installed_runtime
+from ortintrospect._util import did_you_mean, last_words, near
+from ortintrospect.errors import Error, InputError
+from ortintrospect.findings import Finding, Rule
+
+_COMMON_RULES = (
+    BROKEN_RUNTIME := Rule(
+        "broken-runtime",
+        "warning",
+        "ONNX Runtime is installed but does not work, so nothing was confirmed in it.",
+        "Reinstall onnxruntime, with a numpy that suits it.",
+    ),
+    OVERLAPPING_RUNTIMES := Rule(
+        "overlapping-runtimes",
+        "warning",
+        "Two builds of ONNX Runtime are installed in one folder. The later one hides the other's providers.",
+        "Uninstall both, then install one. Uninstalling only one removes files that the other needs.",
+    ),
+    UNUSED_WAIVER := Rule(
+        "unused-waiver",
+        "note",
+        "A waiver matches no finding. It would hide the problem if that came back.",
+        "Remove the waiver, or correct its op.",
+    ),
 )
-from ortintrospect._util import did_you_mean, near
-from ortintrospect.errors import InputError
-from ortintrospect.findings import Rule
 
 GROUPS: dict[str, tuple[Rule, ...]] = {
-    "verify": (*library_rules.RULES, *loading_rules.RULES),
+    "verify": verify_rules.RULES,
     "verify --run": run_rules.RULES,
-    "verify --docs": docs_rules.RULES,
-    "diff": contract_rules.RULES,
-    "diff of models": contract_rules.MODEL_RULES,
-    "check": model_rules.RULES,
-    "check --run": model_rules.RUN_RULES,
+    "verify --docs": verify_rules.DOCS_RULES,
+    "diff": diff_rules.RULES,
+    "diff of models": diff_rules.MODEL_RULES,
+    "check": check_rules.RULES,
+    "check --run": check_rules.RUN_RULES,
     "placement": placement_rules.RULES,
-    "any command": common_rules.RULES,
+    "any command": _COMMON_RULES,
 }
 RULES = {rule.id: rule for rules in GROUPS.values() for rule in rules}
 
 
 def lookup(name: str) -> Rule:
+    """Give the rule with this id. Raises `InputError` if there is none."""
     if name not in RULES:
         remedy = did_you_mean(near(name, RULES)) or "`ortintrospect rules` lists them."
         raise InputError(f"There is no rule {name}.", remedy)
     return RULES[name]
+
+
+def broken_runtime(error: Error) -> Finding:
+    """Make the finding for an ONNX Runtime that is installed and fails with `error`."""
+    return BROKEN_RUNTIME.finding(error.cause + last_words(error.output), remedy=error.remedy)
+
+
+def overlapping_runtimes() -> list[Finding]:
+    """Give a finding if two builds of ONNX Runtime are installed in one folder."""
+    found = installed_runtime.find_overlap()
+    return [OVERLAPPING_RUNTIMES.finding(found.cause, remedy=found.remedy)] if found else []

@@ -1,4 +1,4 @@
-"""The rules of running kernels. A warning here is an error when it shows on the user's own input."""
+"""The rules of `verify --run` and `opcheck`. A warning is an error if it shows on the user's own input."""
 
 from ortintrospect.findings import Rule
 
@@ -94,5 +94,3 @@ RULES = (
         "Give inputs and attributes that the op accepts.",
     ),
 )
-
-MAY_BE_MEANT = (DEPENDS_ON_EARLIER_RUNS, RESULT_VARIES)

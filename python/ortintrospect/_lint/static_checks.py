@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from ortintrospect._lint import loading_rules, verify_rules as rules
+from ortintrospect._lint import verify_rules as rules
 from ortintrospect._semantics import PLUGIN_ENTRY, PLUGIN_EXIT, hidden_by, kernels_conflict, releases
 from ortintrospect._util import count, elements
 from ortintrospect.findings import Finding
@@ -53,10 +53,12 @@ def check_library(library: Library) -> Iterator[Finding]:
 
 
 def is_runtime_library(name: str) -> bool:
+    """Whether a dependency's file name is that of ONNX Runtime itself."""
     return bool(_RUNTIME_LIBRARY.match(name))
 
 
 def links_runtime(name: str, is_required: bool = True) -> Finding:
+    """Make the finding for a library that has ONNX Runtime's library `name` as a dependency."""
     effect = "It loads only where that is found" if is_required else "It can load without that"
     return rules.LINKS_ONNXRUNTIME.finding(
         f"It links {name}. {effect}, and may bring a second runtime into the process."
@@ -64,14 +66,15 @@ def links_runtime(name: str, is_required: bool = True) -> Finding:
 
 
 def _host(library: Library) -> Iterator[Finding]:
+    """Check what the library expects of the program that loads it."""
     if library.unlinked and not any(map(is_runtime_library, library.stubbed)):
         user = "It" if library.unlinked == (library.name,) else ", ".join(library.unlinked)
-        yield loading_rules.API_NOT_LINKED.finding(
+        yield rules.API_NOT_LINKED.finding(
             f"{user} uses OrtGetApiBase and does not link libonnxruntime, as happens without"
             " ORT_API_MANUAL_INIT. From Python, registering it fails on that undefined symbol."
         )
     if library.asks_for_providers and library.ops:
-        yield loading_rules.OPS_DEPEND_ON_BUILD.finding(
+        yield rules.OPS_DEPEND_ON_BUILD.finding(
             "It asks which providers ONNX Runtime has. The ops checked are those that it registers for Azure"
             " and the CPU, and another build may get others."
         )
@@ -155,7 +158,7 @@ def _second_registration(library: Library) -> Iterator[Finding]:
 
 
 def _factories(library: Library) -> Iterator[Finding]:
-    rule = loading_rules.INCOMPLETE_PLUGIN
+    rule = rules.INCOMPLETE_PLUGIN
     if any(PLUGIN_EXIT in factory.missing for factory in library.factories):
         yield rule.finding(
             f"It does not export {PLUGIN_EXIT}, so registering it fails.",
@@ -177,6 +180,7 @@ def _factories(library: Library) -> Iterator[Finding]:
 
 
 def _null_texts(factory: Factory) -> list[str]:
+    """List the callbacks that return null where ORT needs a string."""
     texts = {"GetName": factory.name, "GetVendor": factory.vendor}
     if factory.api_version >= _FIRST_WITH_VERSION:
         texts["GetVersion"] = factory.version
@@ -193,7 +197,7 @@ def check_op(op: Op, providers: Collection[str], newest: int) -> list[Finding]:
     """
     found = [*_schema(op), *_overloads(op), *_attributes(op)]
     for kernel in op.kernels:
-        found += [*_struct(kernel, newest), *_signature(kernel), *_target(kernel, providers)]
+        found += [*_struct(kernel, newest), *_signature(kernel), *_provider_and_opsets(kernel, providers)]
     return [replace(finding, op=op.qualified_name) for finding in dict.fromkeys(found)]
 
 
@@ -264,7 +268,7 @@ def _signature(kernel: Kernel) -> Iterator[Finding]:
         yield from _not_last(word, options)
 
 
-def _target(kernel: Kernel, providers: Collection[str]) -> Iterator[Finding]:
+def _provider_and_opsets(kernel: Kernel, providers: Collection[str]) -> Iterator[Finding]:
     if kernel.provider not in providers:
         stem = kernel.provider.casefold()
         meant = [name for name in providers if stem and name.casefold().startswith(stem)]
@@ -305,6 +309,7 @@ def _overloads(op: Op) -> Iterator[Finding]:
 
 
 def _difference(first: Kernel, other: Kernel) -> str | None:
+    """Name the first difference between two overloads that ORT does not allow."""
     for (word, types, options, terms), (_, other_types, other_options, other_terms) in zip(
         _sides(first), _sides(other), strict=True
     ):

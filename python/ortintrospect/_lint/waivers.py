@@ -1,19 +1,28 @@
-"""Waivers: findings that a project has chosen to live with."""
+"""Waivers, the findings that a project accepts, and reading them from options and from pyproject.toml."""
 
+import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from ortintrospect._lint.common_rules import UNUSED_WAIVER
-from ortintrospect.findings import Finding, Report
+from ortintrospect._docs import find_table
+from ortintrospect._lint.registry import UNUSED_WAIVER, lookup
+from ortintrospect._util import StrPath
+from ortintrospect.errors import InputError
+from ortintrospect.findings import Finding, Report, Rule
+
+_FORMS = (
+    'Write `waive = ["RULE", "RULE:OP", {rule = "RULE", op = "OP", reason = "..."}]`, `strict = true` and'
+    ' `docs = "FILE"`.'
+)
 
 
 @dataclass(frozen=True)
 class Waiver:
-    """`op` is a qualified name, a bare name or a glob of either. None waives the rule everywhere."""
+    """Accepts the findings of one rule, on some ops or on all."""
 
     rule: str
-    op: str | None = None
+    op: str | None = None  # a qualified name, a bare name or a glob of either. None: everywhere
 
     def covers(self, finding: Finding) -> bool:
         if finding.rule != self.rule or self.op is None:
@@ -40,3 +49,59 @@ def apply_waivers(report: Report, waivers: Iterable[Waiver], quiet_about: Collec
     for finding in (*report.findings, *unused):
         (waived if any(waiver.covers(finding) for waiver in waivers) else kept).append(finding)
     return replace(report, findings=tuple(kept), waived=tuple(waived))
+
+
+def _parse_waiver(text: str) -> Waiver:
+    """Read `RULE` or `RULE:OP`."""
+    rule, colon, op = text.partition(":")
+    if colon and not op:
+        raise InputError(f"The waiver {text} names no op.", "Write RULE or RULE:OP.")
+    return Waiver(lookup(rule).id, op or None)
+
+
+def parse_waivers(texts: str | Iterable[str]) -> tuple[Waiver, ...]:
+    """Read one or several waivers, each `RULE` or `RULE:OP`."""
+    return tuple(map(_parse_waiver, [texts] if isinstance(texts, str) else texts))
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The table `[tool.ortintrospect]`."""
+
+    waivers: tuple[Waiver, ...] = ()
+    strict: bool = False
+
+    def beyond(self, rules: Iterable[Rule]) -> set[Waiver]:
+        """Give the waivers that are meant for other commands than the one with these rules."""
+        names = {rule.id for rule in rules}
+        return {waiver for waiver in self.waivers if waiver.rule not in names}
+
+
+def read_settings(path: StrPath | None = None, start: StrPath = ".") -> Settings:
+    """Read the table from `path`, or from the nearest pyproject.toml with one at or above `start`."""
+    if found := find_table(path, start):
+        return _settings(*found)
+    if path is not None:
+        raise InputError(f"{os.fspath(path)} has no [tool.ortintrospect] table.", _FORMS)
+    return Settings()
+
+
+def _settings(path: StrPath, table: object) -> Settings:
+    try:
+        if not isinstance(table, dict):
+            raise InputError("It is not a table.", _FORMS)
+        for key, value in table.items():
+            if not isinstance(value, {"waive": list, "strict": bool, "docs": str}.get(key, ())):
+                raise InputError(f"`{key} = {value!r:.80}` is not a setting.", _FORMS)
+        return Settings(tuple(map(_waiver, table.get("waive", ()))), table.get("strict", False))
+    except InputError as error:
+        raise InputError(f"{os.fspath(path)}, [tool.ortintrospect]: {error.cause}", error.remedy) from None
+
+
+def _waiver(entry: object) -> Waiver:
+    if isinstance(entry, str):
+        return _parse_waiver(entry)
+    is_table = isinstance(entry, dict) and all(isinstance(value, str) for value in entry.values())
+    if is_table and isinstance(entry, dict) and {"rule"} <= set(entry) <= {"rule", "op", "reason"}:
+        return Waiver(lookup(entry["rule"]).id, entry.get("op"))
+    raise InputError(f"{entry!r:.120} is not a waiver.", _FORMS)

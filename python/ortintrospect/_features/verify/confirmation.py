@@ -1,56 +1,172 @@
-"""Holding a library against the installed ONNX Runtime, and deciding whose fault a failure there is."""
+"""Trying a library in the installed ONNX Runtime, which confirms or corrects what a scan has found."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 
-from ortintrospect._features.verify.nodes import name_of, nodes_for
-from ortintrospect._features.verify.refusals import Refused
-from ortintrospect._lint import verify_rules as rules
+from ortintrospect._features.verify.nodes import RefusedKernel, name_of, nodes_for
+from ortintrospect._lint import Collector, lookup, verify_rules as rules
 from ortintrospect._model import CustomNode, serialize, unrelated_model
 from ortintrospect._process import (
     AddRegistration,
     Confinement,
+    ListDevices,
+    LoadModel,
     LoadWithRegistrations,
     OrtRequest,
     Refusal,
     ReleaseRegistrations,
+    Session,
+    UnregisterPlugins,
 )
 from ortintrospect._runtime import OrtClient, OrtFailure, files_in_caller
 from ortintrospect._scan import LiveLibrary
-from ortintrospect._semantics import kernels, needs, releases
-from ortintrospect._util import BlockedError, count, last_words, some
-from ortintrospect.findings import Finding, Report
+from ortintrospect._semantics import PLUGIN_ENTRY, FailureKind, failure_kind, kernels, needs, releases
+from ortintrospect._util import BlockedError, Named, count, last_words, some
+from ortintrospect.findings import Check, Finding, Rule
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op
+from ortintrospect.values import TensorType
 
-Pair = tuple[Op, Kernel]
+
+def confirm(ort: OrtClient, library: Library, report: Collector) -> None:
+    """Try a library in ORT, and add the outcome to `report`, which holds what the other checks found.
+
+    A failure that one of those findings predicts is listed as checked. Any other is a new finding.
+    """
+    if library.entry != PLUGIN_ENTRY:
+        _confirm_no_ops(ort, library, report)
+    failures = _Failures(ort, report)
+    if library.entry != PLUGIN_ENTRY:
+        _KernelLoading(ort, library, report, failures).run()
+    else:
+        _try_plugin(ort, library, report, failures)
+        is_broken = any(map(stops_every_node, report.findings))
+        if library.ops and (is_broken or not ort.usable_providers(library)):
+            report.skip(Check.LOAD_KERNEL, "no session can be made with it")
+        elif library.ops:
+            _KernelLoading(ort, library, report, failures).run()
+    if not failures.has_failed_in_general:
+        report.findings = list(map(_after_loading, report.findings))
 
 
-@dataclass
-class Confirmation:
-    """One library's way through ORT. `known` holds what the other rules found."""
+def stops_every_node(finding: Finding) -> bool:
+    """Whether, with this finding, no node of the library can be loaded."""
+    is_general = finding.rule in (rules.RUNTIME_FAILURE.id, rules.PLUGIN_DOES_NOT_START.id)
+    return (is_general and finding.op is None) or lookup(finding.rule).breaks_every_model
 
-    ort: OrtClient
-    library: Library
-    known: Sequence[Finding] = ()
-    findings: list[Finding] = field(default_factory=list)
-    checked: list[str] = field(default_factory=list)
-    not_checked: list[str] = field(default_factory=list)
-    _refused: list[Refused] = field(default_factory=list)
-    _skipped: dict[str, dict[str, None]] = field(default_factory=dict)  # the ops, by why they were not loaded
-    _is_dead: bool = False  # the process in which the library was registered
 
-    def run(self) -> Report:
+def _confirm_no_ops(ort: OrtClient, library: Library, report: Collector) -> None:
+    """Replace a `no-ops` finding by `incomplete-scan` if the library does add a domain in ORT.
+
+    ORT lists no library's ops, but it refuses a domain that is added twice. So this registers it twice.
+    """
+    others = [finding for finding in report.findings if finding.rule != rules.NO_OPS.id]
+    saw_all_that_ort_can_show = library.domains and not library.unanswered_calls
+    if len(others) == len(report.findings) or saw_all_that_ort_can_show:
+        return
+    file = ort.file_of(library)
+    result, _ = ort.call_in_child(LoadModel(Session(unrelated_model(), {CPU: {}}, [file, file])))
+    if isinstance(result, OrtFailure) and result.error.kind is FailureKind.DUPLICATE_DOMAIN:
+        message = f"The scan saw no op, but in {ort.name} it adds a domain. The ops of that went unchecked."
+        report.findings = [*others, rules.INCOMPLETE_SCAN.finding(message)]
+
+
+def _after_loading(finding: Finding) -> Finding:
+    """Lower `api-not-linked` to a warning, for a library that has loaded. An imported module may help it."""
+    if finding.rule != rules.API_NOT_LINKED.id:
+        return finding
+    return replace(finding, severity="warning", message=f"{finding.message} Here something else supplies it.")
+
+
+class _Failures:
+    """Records ORT's failures in a report. `known` holds the findings that were there before ORT was asked."""
+
+    def __init__(self, ort: OrtClient, report: Collector) -> None:
+        self._ort, self._report = ort, report
+        self.known = tuple(report.findings)
+        self.has_failed_in_general = False  # for the lack of OrtGetApiBase, or for no known cause or op
+
+    def knows(self, rule: Rule) -> bool:
+        return any(finding.rule == rule.id for finding in self.known)
+
+    def add(self, doing: str, failure: OrtFailure, is_expected: bool = False, op: str | None = None) -> None:
+        """Record that a step failed: as ORT's agreement if a finding predicts that, or else as a finding."""
+        lacks_api = failure_kind(failure.message or failure.printed) is FailureKind.API_NOT_LINKED
+        if lacks_api and self.knows(rules.API_NOT_LINKED):
+            self.has_failed_in_general = is_expected = True
+        if is_expected:
+            self._report.done(f"{self._ort.name} agrees: {doing} {'crashes' if failure.ending else 'fails'}")
+            return
+        self.has_failed_in_general |= op is None
+        printed = last_words(failure.printed) if failure.ending else ""
+        message = f"In {self._ort.name}, {doing} {failure}{printed}"
+        self._report.add(rules.RUNTIME_FAILURE.finding(message, op=op))
+
+
+def _try_plugin(ort: OrtClient, plugin: Library, report: Collector, failures: _Failures) -> None:
+    """Register a plugin, make a session with each of its providers that has a device, and unregister it."""
+    is_expected = failures.knows(rules.INCOMPLETE_PLUGIN)
+    devices = ort.devices_of(plugin)
+    if isinstance(devices, OrtFailure):
+        failures.add("registering it", devices, is_expected)
+        report.skip(Check.PROVIDER, f"{ort.name} does not register it")
+        return
+    file, started = ort.file_of(plugin), list(dict.fromkeys(device.provider for device in devices))
+    for name in started:
+        result, _ = ort.call_in_child(LoadModel(Session(_one_node(), {name: {}}, [file])))
+        if not isinstance(result, OrtFailure):
+            continue
+        if result.ending or is_expected:
+            failures.add(f"making a session with {name}", result, is_expected)
+        else:
+            message = f"In {ort.name}, making a session with {name} {result}"
+            report.add(rules.PLUGIN_DOES_NOT_START.finding(message))
+        return
+    ort.call_in_child(ListDevices(file), keep=True)
+    failure, _ = ort.call_in_child(UnregisterPlugins(), fresh=False)
+    if failure:
+        failures.add("unregistering it", failure)
+        return
+    steps = ["registering", *(f"a session with {name}" for name in started), "unregistering"]
+    report.done(f"in {ort.name}: {', '.join(steps)}")
+    if devices:
+        report.done(f"its devices here: {', '.join(map(str, devices))}")
+    for factory in plugin.factories:
+        if factory.name not in started:
+            report.skip(Check.PROVIDER, "it finds no device here", what=f"a session with {factory.name}")
+    if started:
+        reason = "`check --run` and `placement` try those of a model"
+        report.skip(Check.BUILTIN_KERNELS, reason, what="the built-in ops that it takes")
+
+
+def _one_node() -> bytes:
+    """Make a model with one built-in node. Without any, ORT does not ask a provider which nodes it takes."""
+    value = TensorType("tensor(float)", (2, 2))
+    return serialize(CustomNode(Op("", "Relu", 14, Named(), Named()), [value], [value]))
+
+
+class _KernelLoading:
+    """Registers a library, loads a node for each kernel, registers it a second time, and unloads it."""
+
+    def __init__(self, ort: OrtClient, library: Library, report: Collector, failures: _Failures) -> None:
+        self._ort, self._library, self._report, self._failures = ort, library, report, failures
+        self._refused: list[RefusedKernel] = []
+        self._skipped: dict[str, dict[str, None]] = {}  # the ops, by why they were not loaded
+        self._has_ended = False  # the process in which the library was registered
+
+    def run(self) -> None:
         self._take_steps()
-        if self._refused and self.library.source:  # Last, for asking ORT ends the process of the steps.
-            manner = releases.api_quirks(releases.parse(self.ort.build.version))
-            with LiveLibrary(self.library.source, self.ort.timeout, manner, Confinement.FULL) as live:
-                self.findings += [each.explain(live) for each in self._refused]
-        return Report(tuple(self.findings), tuple(self.checked), tuple(self.not_checked))
+        source = self._library.source
+        if self._refused and source:  # This comes last, for asking ORT ends the process of the steps.
+            quirks = releases.api_quirks(releases.parse(self._ort.build.version))
+            with LiveLibrary(source, self._ort.timeout, quirks, Confinement.FULL) as live:
+                self._report.add(*(each.explain(live) for each in self._refused))
 
     def _take_steps(self) -> None:
+        report, runtime = self._report, self._ort.name
         if not self._start():
-            self.not_checked.append(f"its kernels in {self.ort.name}, which fails before it reaches them")
+            what = f"its kernels in {runtime}, which fails before it reaches them"
+            report.skip(Check.LOAD_KERNEL, what=what)
             return
         done = ["registering", "loading an unrelated model"]
         loaded = [
@@ -59,68 +175,63 @@ class Confirmation:
             for node in self._load_all(pairs, provider)
         ]
         for why, names in self._skipped.items():
-            self.not_checked.append(f"loading kernels of {some(names)}: {why}")
-        if total := sum(len(op.kernels) for op in self.library.ops):
+            report.skip(Check.LOAD_KERNEL, why, what=f"loading kernels of {some(names)}", ops=names)
+        if total := sum(len(op.kernels) for op in self._library.ops):
             done.append(f"loading a node for {len(loaded)} of {count(total, 'kernel')}")
         try:
             if self._register_again(loaded[-1:]):
                 done.append("registering again")
                 if failure := self._step(ReleaseRegistrations()):
-                    self._blame("releasing the SessionOptions, which unloads it,", failure)
+                    self._failures.add("releasing the SessionOptions, which unloads it,", failure)
         except BlockedError as error:
-            self.not_checked.append(f"using it twice and unloading it: {error.cause}")
-        self.checked.append(f"in {self.ort.name}: {', '.join(done)}")
+            report.skip(Check.UNLOAD, error.cause)
+        report.done(f"in {runtime}: {', '.join(done)}")
 
     def _step(self, request: OrtRequest[Refusal | None], fresh: bool = False) -> OrtFailure | None:
-        """In the process of the steps before, unless it is `fresh`."""
-        failure, _ = self.ort.call_in_child(request, fresh=fresh, keep=True)
+        """Send a request to the process of the earlier steps, or to a new one if `fresh`."""
+        failure, _ = self._ort.call_in_child(request, fresh=fresh, keep=True)
         return failure
 
     def _register(self, again: bool = False) -> OrtFailure | None:
-        return self._step(AddRegistration(self.ort.file_of(self.library)), fresh=not again)
+        return self._step(AddRegistration(self._ort.file_of(self._library)), fresh=not again)
 
     def _load_model(self, model: bytes | None = None, provider: str = CPU) -> OrtFailure | None:
-        """The default model has none of the library's ops. Any other confines the process."""
-        plugins = files_in_caller(self.library, provider)
-        permissions = self.ort.file_of(self.library).permissions if model else None
+        """Load a model, by default one with none of the library's ops. Any other confines the process."""
+        plugins = files_in_caller(self._library, provider)
+        permissions = self._ort.file_of(self._library).permissions if model else None
         return self._step(LoadWithRegistrations(model or unrelated_model(), provider, plugins, permissions))
 
     def _start(self) -> bool:
+        """Register the library and load an unrelated model. Returns whether both worked."""
         if failure := self._register():
-            self._blame("registering it", failure)
+            self._failures.add("registering it", failure)
         elif failure := self._load_model():
-            explained = any(rules.BY_ID[finding.rule].breaks_every_model for finding in self.known)
-            self._blame("loading a model that uses none of its ops", failure, explained)
+            is_expected = any(lookup(each.rule).breaks_every_model for each in self._failures.known)
+            self._failures.add("loading a model that uses none of its ops", failure, is_expected)
         return not failure
 
     def _register_again(self, samples: Sequence[tuple[CustomNode, str]]) -> bool:
-        """In a new process, where no constructor has met our made-up values."""
+        """Register the library twice and load the sample nodes. Returns whether that worked.
+
+        This takes a new process, in which no constructor has met our made-up values.
+        """
         failure = self._register() or self._register(again=True) or self._load_model()
         for node, provider in samples:
             failure = failure or self._load_model(serialize(node), provider)
         if failure:
-            explained = any(finding.rule == rules.SECOND_REGISTRATION.id for finding in self.known)
-            self._blame("using it on a second SessionOptions", failure, explained)
+            is_expected = self._failures.knows(rules.SECOND_REGISTRATION)
+            self._failures.add("using it on a second SessionOptions", failure, is_expected)
         return not failure
 
-    def _blame(self, doing: str, failure: OrtFailure, explained: bool = False, op: str | None = None) -> None:
-        if explained:
-            self.checked.append(f"{self.ort.name} agrees: {doing} {'crashes' if failure.ending else 'fails'}")
-        else:
-            message = f"In {self.ort.name}, {doing} {failure}"
-            if failure.ending:
-                message += last_words(failure.printed)
-            self.findings.append(rules.RUNTIME_FAILURE.finding(message, op=op))
-
-    def _choose_kernels(self) -> dict[str, list[Pair]]:
-        """Those that a node can be made for, by provider."""
-        faulty = {finding.op for finding in self.known if finding.severity == "error"}
-        chosen: dict[str, list[Pair]] = {}
-        for op in self.library.ops:
+    def _choose_kernels(self) -> dict[str, list[tuple[Op, Kernel]]]:
+        """Give the kernels that a node can be made for, by provider, and note why the others are skipped."""
+        faulty = {finding.op for finding in self._failures.known if finding.severity == "error"}
+        chosen: dict[str, list[tuple[Op, Kernel]]] = {}
+        for op in self._library.ops:
             usable = [] if op.qualified_name in faulty or not op.name else kernels.usable(op)
             for kernel in op.kernels:
-                if kernel.provider not in self.ort.usable_providers(self.library):
-                    self._skip(op, f"{self.ort.name} here has no {kernel.provider}")
+                if kernel.provider not in self._ort.usable_providers(self._library):
+                    self._skip(op, f"{self._ort.name} here has no {kernel.provider}")
                 elif not any(kernel is other for other in usable):
                     self._skip(op, "they are faulty or out of reach")
                 elif kernel.example is None and op.blocked:
@@ -134,8 +245,11 @@ class Confirmation:
     def _skip(self, op: Op, why: str) -> None:
         self._skipped.setdefault(why, {})[op.qualified_name] = None
 
-    def _load_all(self, pairs: Sequence[Pair], provider: str) -> list[CustomNode]:
-        """The nodes that loaded. A session costs time for every op of the library, so nodes share one."""
+    def _load_all(self, pairs: Sequence[tuple[Op, Kernel]], provider: str) -> list[CustomNode]:
+        """Load a node for each kernel, and give the nodes that loaded.
+
+        A session costs time for every op of the library, so the nodes share one, which is halved if it fails.
+        """
         size = (len(pairs) + 1) // 2
         try:
             if len(pairs) == 1:
@@ -145,7 +259,7 @@ class Confirmation:
                 return nodes
             size = 1 if failure.timed_out else size
         except BlockedError as error:
-            self._is_dead = True
+            self._has_ended = True
             if len(pairs) == 1:
                 self._skip(pairs[0][0], error.cause)
                 return []
@@ -153,13 +267,14 @@ class Confirmation:
         return [node for part in parts for node in self._load_all(part, provider)]
 
     def _load(self, nodes: Sequence[CustomNode], provider: str) -> OrtFailure | None:
-        if self._is_dead and (failure := self._register()):
+        if self._has_ended and (failure := self._register()):
             return failure
         failure = self._load_model(serialize(*nodes), provider)
-        self._is_dead = bool(failure and failure.ending)
+        self._has_ended = bool(failure and failure.ending)
         return failure
 
     def _load_one(self, op: Op, kernel: Kernel) -> list[CustomNode]:
+        """Give the first of a kernel's made-up nodes that loads, or else record why none does."""
         tried = []
         for node in nodes_for(op, kernel):
             if (failure := self._load([node], kernel.provider)) is None:
@@ -169,16 +284,18 @@ class Confirmation:
                 break
         refusal = next((failure for _, failure in tried if not failure.ending), None)
         failure, doing = refusal or tried[0][1], f"loading a node for {name_of(op, kernel)}"
-        release, is_unknown = releases.parse(self.ort.build.version), failure.lacks_op
-        if is_unknown and (self.library.asks_for_providers or not needs.has_all_ops(self.library, release)):
-            self.not_checked.append(f"loading {op.qualified_name}: it is not registered in {self.ort.name}")
+        release = releases.parse(self._ort.build.version)
+        is_unknown = failure.error.kind is FailureKind.UNKNOWN_OP
+        if is_unknown and (self._library.asks_for_providers or not needs.has_all_ops(self._library, release)):
+            name, reason = op.qualified_name, f"it is not registered in {self._ort.name}"
+            self._report.skip(Check.LOAD_KERNEL, reason, what=f"loading {name}", ops=[name])
         elif not op.probed:
             self._note(op, f"With made-up values, {doing} {failure} A real model may do better.")
         elif refusal is None or is_unknown:
-            self._blame(doing, failure, op=op.qualified_name)
+            self._failures.add(doing, failure, op=op.qualified_name)
         else:
-            self._refused.append(Refused(self.ort, op, kernel, tried))
+            self._refused.append(RefusedKernel(self._ort, op, kernel, tried))
         return []
 
     def _note(self, op: Op, message: str) -> None:
-        self.findings.append(rules.KERNEL_NOT_CONFIRMED.finding(message, op=op.qualified_name))
+        self._report.add(rules.KERNEL_NOT_CONFIRMED.finding(message, op=op.qualified_name))

@@ -13,12 +13,15 @@ from ortintrospect.library import Library
 
 
 def oldest_of(runtime: str | None, installed: str | None) -> int | None:
-    """The oldest release that the library must work on."""
+    """Give the oldest release that the library must work on."""
     return min((releases.parse(each) for each in (runtime, installed) if each), default=None)
 
 
 def check(library: Library, runtime: str | None, installed: str | None, newest: int) -> Iterator[Finding]:
-    """`runtime` is the release that the user must support, and `newest` the last one known to exist."""
+    """Compare the release that a library needs with `runtime`, the user's oldest, and the installed one.
+
+    `newest` is the last release known to exist.
+    """
     yield from _blank_inputs(library, oldest_of(runtime, installed))
     need, wanted = needs.of_library(library), releases.parse(runtime) if runtime else None
     if need is None:
@@ -49,7 +52,7 @@ def check(library: Library, runtime: str | None, installed: str | None, newest: 
 
 
 def inner_ops(library: Library, timeout: float | None) -> list[str]:
-    """The built-in ops that its constructors make. Only a release itself knows which kernels it has."""
+    """List the built-in ops that the constructors make. Only a release itself knows whether it has them."""
     if not (library.source and library.probed):
         return []
     made = []

@@ -1,172 +1,140 @@
 """The steps of `verify`, for each library and for all of them together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from ortintrospect._features.diff import compare
-from ortintrospect._features.verify import (
-    docs_checks,
-    doubts,
-    load_failures,
-    plugin_checks,
-    release_checks,
-    shape_checks,
-)
-from ortintrospect._features.verify.confirmation import Confirmation
-from ortintrospect._features.verify.reports import about, join
+from ortintrospect._docs import Docs, drift
+from ortintrospect._features.verify import release_checks, scan_failures, shape_checks
+from ortintrospect._features.verify.confirmation import confirm, stops_every_node
 from ortintrospect._lint import (
+    Collector,
     broken_runtime,
     check_clashes,
     check_library,
     check_op,
-    loading_rules,
     overlapping_runtimes,
     verify_rules as rules,
 )
-from ortintrospect._output import describe_blocked
+from ortintrospect._output import blocked_checks
 from ortintrospect._runtime import OrtClient, installed_runtime, obstacle, plugins
 from ortintrospect._scan import ScanOptions, describe_skipped, resolve, scan_each
-from ortintrospect._semantics import KNOWN_PROVIDERS, PLUGIN_ENTRY, needs, releases
+from ortintrospect._semantics import KNOWN_PROVIDERS, needs, releases
 from ortintrospect._util import count, some
 from ortintrospect.errors import BrokenOpError, InputError
-from ortintrospect.findings import Finding, Report
+from ortintrospect.findings import Check, Finding, Report
 from ortintrospect.library import Failure, Library, Targets
 from ortintrospect.schema import Op
 
+_NOT_SCANNED = "a library could not be scanned"
+
+
+class ContractCheck(NamedTuple):
+    """What `--against` names, and the function that compares its libraries with the verified ones."""
+
+    targets: Targets
+    compare: Callable[[Sequence[Library], Sequence[Library], float | None], Report]  # old, new, timeout
+
 
 def verify_targets(
-    targets: Targets, against: Targets | None, runtime: str | None, options: ScanOptions, seed: int | None
+    targets: Targets,
+    against: ContractCheck | None,
+    runtime: str | None,
+    options: ScanOptions,
+    seed: int | None,
 ) -> Report:
-    """With a `seed`, the kernels are run too."""
+    """Scan the targets and apply all of `verify`'s rules. With a `seed`, the kernels are run too."""
     if seed is not None:
         installed_runtime.require("Running kernels")
     if runtime is not None:
         releases.parse(runtime)  # A mistake in it should not wait for the scan.
     docs, options = options.docs, options.without_docs()  # The binary is judged by itself.
-    contract = None if against is None else resolve(against, options)
+    contract = resolve(against.targets, options) if against else ()
+    report, ops = Collector(), list[Op]()
     with OrtClient(options.timeout) as ort:
         if installed_runtime.is_installed():
             ort.start()
         libraries = scan_each(targets, options)
         if not (libraries or libraries.failures):
             raise InputError("There is nothing to verify.", "Give a library, a wheel, a folder or a package.")
-        parts, ops = [], list[Op]()
         for failure in libraries.failures:
-            parts.append(about(failure.name, _unscanned(failure, ort, runtime)))
-            if contract is not None and parts[-1].ok:
+            part = _verify_unscanned(failure, ort, runtime)
+            if against and part.report().ok:
                 cause = f"Without a scan, no contract can be compared: {failure.error.cause}"
                 raise InputError(cause, "Verify it without one, and please report this.")
+            report.include(part, failure.name)
         for library in libraries:
-            loaded = _scanned(library, libraries, ort, runtime)
+            part = _verify_scanned(library, libraries, ort, runtime)
             if options.example_sources:
-                loaded = replace(loaded, findings=tuple(map(_after_examples, loaded.findings)))
-            ran, ops_as_run = _run(library, loaded, ort, options, seed)
-            parts.append(about(library.name, join([loaded, ran, Report(secrets=library.secrets)])))
-            ops += ops_as_run
-        if ort.defect:
-            parts.append(Report((broken_runtime(ort.defect),)))
-        needed = {name for library in libraries for op in library.ops for name in op.providers}
-        if ort.works and not needed <= set(ort.providers_with(libraries)):
-            parts.append(Report(tuple(overlapping_runtimes())))
-        if libraries and not ort.works:
-            parts.append(
-                Report(skipped_checks=(f"loading in ONNX Runtime, and clashes with its ops: {ort.absence}",))
-            )
-    parts.append(Report(tuple(check_clashes(libraries))))
-    parts.append(Report(skipped_checks=tuple(describe_skipped(libraries.skipped))))
+                part.findings = list(map(_after_examples, part.findings))
+            ops += _run(library, ort, options, seed, part)
+            part.secrets += library.secrets
+            report.include(part, library.name)
+        _check_runtime(ort, libraries, report)
+    report.add(*check_clashes(libraries))
+    for line in describe_skipped(libraries.skipped):
+        report.skip(Check.FILE, what=line)
     if docs and libraries.failures:
-        parts.append(Report(skipped_checks=(f"{docs.path}: a library could not be scanned",)))
+        report.skip(Check.DOCS, _NOT_SCANNED, what=str(docs.path))
     elif docs:
-        parts.append(docs_checks.check(docs, ops))
-    if contract is not None and libraries.failures:
-        parts.append(Report(skipped_checks=("the contract: a library could not be scanned",)))
-    elif contract is not None:
-        parts.append(compare(contract, libraries, options.timeout))
-    return join(parts)
+        _check_docs(docs, ops, report)
+    if against and libraries.failures:
+        report.skip(Check.CONTRACT, _NOT_SCANNED)
+    elif against:
+        report.include(against.compare(contract, libraries, options.timeout))
+    return report.report()
 
 
-def _scanned(library: Library, together: Sequence[Library], ort: OrtClient, runtime: str | None) -> Report:
+def _verify_scanned(
+    library: Library, together: Sequence[Library], ort: OrtClient, runtime: str | None
+) -> Collector:
+    """Apply the rules to one of the libraries that are verified `together`, and then try it in ORT."""
     installed = ort.build.version if ort.works else None
     release = releases.parse(installed, "The installed version") if installed else None
     wanted = releases.parse(runtime) if runtime else None
     newest = max(releases.NEWEST, release or 0, wanted or 0)
-    shapes = shape_checks.check(library, ort.timeout, release_checks.oldest_of(runtime, installed))
-    findings = [
-        *check_library(library),
-        *_check_ops(library, together, ort, newest),
-        *shapes.findings,
-        *release_checks.check(library, runtime, installed, newest),
-    ]
+    report = Collector()
+    report.add(*check_library(library), *_check_ops(library, together, ort, newest))
     kernels = count(sum(len(op.kernels) for op in library.ops), "kernel")
-    checked = [f"static checks of {count(len(library.ops), 'op')} and {kernels}"]
+    report.done(f"static checks of {count(len(library.ops), 'op')} and {kernels}")
     if need := needs.of_library(library):
-        checked.append(f"it needs {needs.in_words(need)}")
-    not_checked = [*_unknowns(library), *shapes.not_checked]
+        report.done(f"it needs {needs.in_words(need)}")
+    _skip_unknowns(library, report)
+    report.include(shape_checks.check(library, ort.timeout, release_checks.oldest_of(runtime, installed)))
+    report.add(*release_checks.check(library, runtime, installed, newest))
     if wanted and wanted != release and (inner := release_checks.inner_ops(library, ort.timeout)):
-        not_checked.append(
-            f"whether 1.{wanted} has the kernels that constructors ask CreateOp for: {some(inner)}"
-        )
+        what = f"whether 1.{wanted} has the kernels that constructors ask CreateOp for"
+        report.skip(Check.BUILTIN_KERNELS, some(inner), what=what)
     if why_not := _why_not_loaded(library, ort):
-        not_checked.append(f"loading in ONNX Runtime: it {why_not}")
-    if why_not or not ort.works:
-        return Report(tuple(findings), tuple(checked), tuple(not_checked))
-    if library.entry != PLUGIN_ENTRY:
-        findings = doubts.settle_no_ops(findings, library, ort)
-    report = Report(tuple(findings), tuple(checked), tuple(not_checked))
-    return doubts.settle_unlinked(join([report, _confirm(library, ort, findings)]), ort)
+        report.skip(Check.LOAD, f"it {why_not}")
+    elif ort.works:
+        confirm(ort, library, report)
+    return report
 
 
-def _after_examples(finding: Finding) -> Finding:
-    if finding.rule != rules.KERNEL_NOT_CONFIRMED.id:
-        return finding
-    remedy = (
-        "No example helped. If a model uses the op, `ortintrospect check` says whether it loads, and why not."
-    )
-    return replace(finding, remedy=remedy)
-
-
-def _run(
-    library: Library, loaded: Report, ort: OrtClient, options: ScanOptions, seed: int | None
-) -> tuple[Report, Sequence[Op]]:
-    """Also gives the ops, with what running them showed."""
-    if not library.ops:
-        return Report(), ()
-    if seed is None:
-        return Report(skipped_checks=("running its kernels: none ran, for that needs --run",)), library.ops
-    if ort.defect:
-        raise ort.defect
-    errors = [finding for finding in loaded.findings if finding.severity == "error"]
-    why_not = _why_not_loaded(library, ort)
-    if not why_not and any(map(_stops_every_node, errors)):
-        why_not = "does not load"
-    if why_not:
-        return Report(skipped_checks=(f"running its kernels: it {why_not}",)), library.ops
-    from ortintrospect._features.verify import run_report as reporting
-    from ortintrospect._fuzz import as_run, run_library
-
-    faulty = {finding.op for finding in errors if finding.rule == rules.RUNTIME_FAILURE.id}
-    results = run_library(library, options, seed, look_for_faults=True, faulty=faulty)
-    report = reporting.report(results, ort.file_of(library), ort.name, seed)
-    return report, [as_run(result) for result in results]
-
-
-def _stops_every_node(error: Finding) -> bool:
-    is_general = error.rule in (rules.RUNTIME_FAILURE.id, loading_rules.PLUGIN_DOES_NOT_START.id)
-    return (is_general and error.op is None) or rules.BY_ID[error.rule].breaks_every_model
-
-
-def _why_not_loaded(library: Library, ort: OrtClient) -> str | None:
-    if not ort.works:
-        return obstacle(library)
-    need = needs.of_library(library)
-    if not ort.obstacle(library) and need and not need.is_met_by(ort.build.version):
-        return f"needs a newer release than the installed {ort.build.version}"
-    return ort.obstacle(library)
+def _verify_unscanned(failure: Failure, ort: OrtClient, runtime: str | None) -> Collector:
+    """Report why a library could not be scanned, and check as much of it as can be."""
+    error, report = failure.error, Collector()
+    report.add(*scan_failures.explain(error))
+    if isinstance(error, BrokenOpError) and error.library:
+        newest = max(releases.NEWEST, releases.parse(runtime) if runtime else 0)
+        report.add(*_check_ops(error.library, [error.library], ort, newest))
+        report.skip(Check.SCAN, "some cannot be read", what="all but its ops' signatures")
+        return report
+    if report.findings[0].rule in (rules.REGISTRATION_FAILS.id, rules.REGISTRATION_CRASHES.id):
+        # The scan's imitation of ORT, or its stubs, may be the cause.
+        if finding := scan_failures.blame_stubs(failure, ort.timeout):
+            report.findings = [finding]
+        elif ort.works:
+            report = scan_failures.ask_runtime(failure, ort, runtime) or report
+    report.skip(Check.SCAN, "it could not be scanned")
+    return report
 
 
 def _check_ops(
     library: Library, together: Sequence[Library], ort: OrtClient, newest: int
-) -> Iterable[Finding]:
+) -> Iterator[Finding]:
+    """Check each op, with the providers and the built-in ops that the installed ORT adds."""
     installed = ort.build if ort.works else None
     of_plugins = [*plugins.provider_names(together), *plugins.registered_in_caller()]
     providers = sorted({*KNOWN_PROVIDERS, *of_plugins, *(installed.provider_names if installed else ())})
@@ -180,50 +148,90 @@ def _check_ops(
             )
 
 
-def _unknowns(library: Library) -> Iterable[str]:
+def _skip_unknowns(library: Library, report: Collector) -> None:
+    """List what the scan did not find out."""
     if not library.probed:
-        skipped = "absent attributes, shape functions, a second registration and the oldest runtime"
-        yield f"{skipped}: it was not probed"
+        what = "absent attributes, shape functions, a second registration and the oldest runtime"
+        report.skip(Check.ATTRIBUTES, "it was not probed", what=what)
         return
-    if any(op.has_shape_function for op in library.ops) and not shape_checks.can_check(library):
-        yield "its shape functions: they cannot be called here"
+    with_function = [op.qualified_name for op in library.ops if op.has_shape_function]
+    if with_function and not shape_checks.can_check(library):
+        report.skip(Check.SHAPE_FUNCTION, "they cannot be called here", ops=with_function)
     if library.minimum_runtime is None:
-        yield "the oldest runtime: it could not be worked out"
-    if unfinished := sum(not op.attributes_complete for op in library.ops):
-        yield f"attributes that {count(unfinished, 'op')} may read beyond those found"
-    yield from describe_blocked(library.ops)
+        report.skip(Check.MINIMUM_RUNTIME, "it could not be worked out")
+    if unfinished := [op.qualified_name for op in library.ops if not op.attributes_complete]:
+        what = f"attributes that {count(len(unfinished), 'op')} may read beyond those found"
+        report.skip(Check.ATTRIBUTES, what=what, ops=unfinished)
+    report.skipped_checks += blocked_checks(library.ops)
 
 
-def _confirm(library: Library, ort: OrtClient, known: Sequence[Finding]) -> Report:
-    if library.entry != PLUGIN_ENTRY:
-        return Confirmation(ort, library, known).run()
-    report = plugin_checks.confirm(ort, library, known)
+def _why_not_loaded(library: Library, ort: OrtClient) -> str | None:
+    """Say why the library cannot be tried in ORT, in words that follow "it"."""
+    if not ort.works:
+        return obstacle(library)
+    need = needs.of_library(library)
+    if not ort.obstacle(library) and need and not need.is_met_by(ort.build.version):
+        return f"needs a newer release than the installed {ort.build.version}"
+    return ort.obstacle(library)
+
+
+def _after_examples(finding: Finding) -> Finding:
+    """Replace the advice to give an example, for a user who has given one."""
+    if finding.rule != rules.KERNEL_NOT_CONFIRMED.id:
+        return finding
+    remedy = (
+        "No example helped. If a model uses the op, `ortintrospect check` says whether it loads, and why not."
+    )
+    return replace(finding, remedy=remedy)
+
+
+def _run(
+    library: Library, ort: OrtClient, options: ScanOptions, seed: int | None, report: Collector
+) -> Sequence[Op]:
+    """Run the kernels, if there is a `seed` and they load. Returns the ops, with what running them showed."""
     if not library.ops:
-        return report
-    if any(map(_stops_every_node, (*known, *report.findings))) or not ort.usable_providers(library):
-        return join([report, Report(skipped_checks=("loading its kernels: no session can be made with it",))])
-    return join([report, Confirmation(ort, library, known).run()])
+        return ()
+    if seed is None:
+        report.skip(Check.RUN_KERNEL, "none ran, for that needs --run")
+        return library.ops
+    if ort.defect:
+        raise ort.defect
+    errors = [finding for finding in report.findings if finding.severity == "error"]
+    why_not = _why_not_loaded(library, ort)
+    if not why_not and any(map(stops_every_node, errors)):
+        why_not = "does not load"
+    if why_not:
+        report.skip(Check.RUN_KERNEL, f"it {why_not}")
+        return library.ops
+    from ortintrospect._features.verify.kernel_runs import run_kernels  # This imports numpy.
+
+    faulty = {finding.op for finding in errors if finding.rule == rules.RUNTIME_FAILURE.id}
+    return run_kernels(library, ort, options, seed, faulty, report)
 
 
-def _unscanned(failure: Failure, ort: OrtClient, runtime: str | None) -> Report:
-    error = failure.error
-    findings = load_failures.explain(error)
-    if isinstance(error, BrokenOpError) and error.library:
-        newest = max(releases.NEWEST, releases.parse(runtime) if runtime else 0)
-        findings += _check_ops(error.library, [error.library], ort, newest)
-        return Report(tuple(findings), skipped_checks=("all but its ops' signatures: some cannot be read",))
-    if findings[0].rule in doubts.REGISTRATION and (stubs := doubts.blame_stubs(failure, ort.timeout)):
-        findings = [stubs]
-    elif findings[0].rule in doubts.REGISTRATION and ort.works:  # ORT has the last word.
-        unread = doubts.unread_library(failure)
-        confirmed = Report() if ort.obstacle(unread) else _confirm(unread, ort, ())
-        if confirmed.checked and confirmed.ok:
-            message = (
-                f"ONNX Runtime accepts it, but the scan failed, so its ops went unchecked. {error.cause}"
-            )
-            findings = [
-                rules.INCOMPLETE_SCAN.finding(message),
-                *release_checks.check(unread, runtime, None, 0),
-            ]
-            return Report(tuple(findings), confirmed.checked, ("its ops: it could not be scanned",))
-    return Report(tuple(findings), skipped_checks=("its ops: it could not be scanned",))
+def _check_runtime(ort: OrtClient, libraries: Sequence[Library], report: Collector) -> None:
+    """Report an ONNX Runtime that is missing or broken, or that another build hides."""
+    if ort.defect:
+        report.add(broken_runtime(ort.defect))
+    needed = {name for library in libraries for op in library.ops for name in op.providers}
+    if ort.works and not needed <= set(ort.providers_with(libraries)):
+        report.add(*overlapping_runtimes())
+    if libraries and not ort.works:
+        report.skip(Check.LOAD, ort.absence, what="loading in ONNX Runtime, and clashes with its ops")
+
+
+def _check_docs(docs: Docs, ops: Sequence[Op], report: Collector) -> None:
+    """Compare a docs file with the ops as they were scanned, without the file's additions."""
+    for each in drift.contradictions(docs, ops):
+        report.add(rules.DOCS_DRIFT.finding(each.message, op=each.op))
+    for op in ops:
+        name, missing = op.qualified_name, drift.undescribed(docs, op)
+        if missing is None:
+            report.add(rules.UNDOCUMENTED.finding(f"{docs.path} does not mention it.", op=name))
+        elif missing:
+            what = f"{'attributes' if len(missing) > 1 else 'attribute'} {some(missing)}"
+            report.add(rules.UNDOCUMENTED.finding(f"{docs.path} does not mention its {what}.", op=name))
+        if unseen := drift.unconfirmed(docs, op):
+            what = f"{docs.path}: whether {name} reads {some(unseen)}"
+            report.skip(Check.DOCS, "the scan is incomplete", what=what, ops=[name])
+    report.done(f"{docs.path}: {count(len(docs.ops), 'entry', 'entries')} against {count(len(ops), 'op')}")
