@@ -1,7 +1,7 @@
 import pytest
 
 from ortintrospect import Finding, InputError, Report
-from ortintrospect._lint import Settings, parse_waivers, read_settings, waivers
+from ortintrospect._lint import Settings, apply_waivers, parse_waivers, read_settings
 
 FINDING = Finding("op-removed", "error", "It is gone.", op="my.domain::Foo")
 
@@ -19,7 +19,7 @@ FINDING = Finding("op-removed", "error", "It is gone.", op="my.domain::Foo")
     ],
 )
 def test_a_waiver_covers_a_finding_or_is_reported(waiver, covers):
-    report = waivers.apply_waivers(Report((FINDING,)), parse_waivers(waiver))
+    report = apply_waivers(Report((FINDING,)), parse_waivers(waiver))
     assert report.ok == covers
     assert [finding.rule for finding in report.findings] == (
         [] if covers else ["op-removed", "unused-waiver"]

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import ortintrospect
-from ortintrospect._fuzz import sessions
+from ortintrospect._fuzz import repeated_runs
 from ortintrospect._lint.run_rules import RULES
 from support import kernels
 from support.cli import run_cli
@@ -180,7 +180,9 @@ def test_every_rule_has_a_kernel_that_trips_it():
 
 def test_a_call_that_writes_out_of_bounds_is_not_run_without_a_fence(monkeypatch):
     in_threads = []
-    monkeypatch.setattr(sessions, "check_threads", lambda _, calls, *__: in_threads.append(calls[0].op.name))
+    monkeypatch.setattr(
+        repeated_runs, "check_threads", lambda _, calls, *__: in_threads.append(calls[0].op.name)
+    )
     report = ortintrospect.verify(kernels.only(kernels.scanned(), "WritesPastEnd", "SoundScale"), run=True)
     assert kernels.found(report) == [("WritesPastEnd", "writes-out-of-bounds", "warning")]
     assert set(in_threads) == {"SoundScale"}

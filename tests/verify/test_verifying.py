@@ -89,6 +89,8 @@ def test_every_rule_has_a_library_that_trips_it():
         *("installed-runtime-too-old", "stubbed-dependency"),
         *("kernel-never-loads", "symbolic-size-refused", "string-read-differs"),  # in test_never_loading.py
         *("blank-input-crashes", "missing-output-crashes"),  # in test_releases.py
+        *("incomplete-plugin", "plugin-does-not-start"),  # in test_plugin_providers.py
+        *("api-not-linked", "ops-depend-on-build"),  # in test_hosting.py
     }
     tripped = {case.rule for case in CASES.values() if case.rule} | tested_below
     assert tripped == {rule.id for rule in rules.RULES}

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ortintrospect._analysis import ShapeFunctions
 from ortintrospect._fuzz import faults
 from ortintrospect._fuzz.faults import FaultKind, KernelFault
 from ortintrospect._fuzz.runner import FILLS, KernelClock, Runner
 from ortintrospect._process import Array, Layout, Observation, Outputs
 from ortintrospect._runtime import Call, Declared, OrtFailure, first_difference
-from ortintrospect._scan import LiveLibrary
 from ortintrospect._util import BlockedError
 from ortintrospect.errors import ShapeInferenceError, Stage
 from ortintrospect.schema import CPU
@@ -41,8 +41,8 @@ class Examination:
 class Examiner:
     """Examines the calls of one kernel."""
 
-    def __init__(self, runner: Runner, live: LiveLibrary) -> None:
-        self.runner, self._live = runner, live
+    def __init__(self, runner: Runner, functions: ShapeFunctions) -> None:
+        self.runner, self._functions = runner, functions
         self.clock = KernelClock(runner.ort.timeout)
         self.declared = Declared.NOTHING  # in the sessions that calls share
         runner.restart()
@@ -81,8 +81,9 @@ class Examiner:
         """Ask the op's shape function for the outputs. Raises `ShapeInferenceError` if it refuses."""
         if not call.op.has_shape_function:
             return ()
+        inputs, outputs = call.input_types(), len(call.outputs)
         try:
-            return self._live.infer_shapes(call.op, call.input_types(), call.attributes, len(call.outputs))
+            return self._functions.raw_outputs(call.op, inputs, call.attributes, outputs)
         except BlockedError:
             if self.runner.is_confined:
                 raise

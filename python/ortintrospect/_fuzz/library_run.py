@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
+from ortintrospect._analysis import ShapeFunctions
 from ortintrospect._fuzz import private
 from ortintrospect._fuzz.confirming import ConfirmedFaults
 from ortintrospect._fuzz.examiner import Examination, Examiner
@@ -18,7 +19,7 @@ from ortintrospect._fuzz.runner import Runner
 from ortintrospect._process import Confinement, KernelId, system
 from ortintrospect._runtime import OrtClient, can_feed
 from ortintrospect._scan import LiveLibrary, ProgressBar, ScanOptions
-from ortintrospect._semantics import kernels
+from ortintrospect._semantics import kernels, releases
 from ortintrospect._util import ANY, Blocked, BlockedError, Source
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op
@@ -60,10 +61,10 @@ class OpRun:
 
 @dataclass(frozen=True)
 class OpFuzzer:
-    """Runs one op at a time, in a worker of its own. `live` answers for the shape functions."""
+    """Runs one op at a time, in a worker of its own."""
 
     runner: Runner
-    live: LiveLibrary
+    functions: ShapeFunctions
     seed: int
 
     @property
@@ -135,7 +136,7 @@ class OpFuzzer:
             full.search(starts)
         if full.base is None:
             return None
-        outcome = Examiner(self.runner, self.live).confirm(node.trim(full.base.call))
+        outcome = Examiner(self.runner, self.functions).confirm(node.trim(full.base.call))
         return outcome if outcome.faults or outcome.has_loaded else None
 
     def try_node(self, op: Op, kernel: Kernel, node: Example) -> str | None:
@@ -149,7 +150,7 @@ class OpFuzzer:
     def _start(self, op: Op, kernel: Kernel, confirmed: ConfirmedFaults) -> KernelRun:
         """Begin a kernel's trials. Its inputs depend on the seed and on itself, and not on other ops."""
         rng = random.Random(ascii((self.seed, op.name, kernel.inputs)))
-        return KernelRun(Examiner(self.runner, self.live), confirmed, rng)
+        return KernelRun(Examiner(self.runner, self.functions), confirmed, rng)
 
     def _why_not(self, op: Op, kernel: Kernel, examples: Sequence[Example]) -> SkippedKernel | None:
         """Say why a kernel cannot be run, if that is known without trying."""
@@ -201,13 +202,14 @@ def op_runners(
     """Start `number` workers for a library that has no `obstacle`."""
     assert library.source
     with ExitStack() as stack:
-        live = stack.enter_context(LiveLibrary(library.source, timeout, confinement=Confinement.FULL))
-        fuzzers = []
+        runners = []
         for _ in range(number):
             ort = stack.enter_context(OrtClient(timeout, library.source.imports, will_fence=True))
-            fuzzers.append(OpFuzzer(Runner(ort, library), live, seed))
+            runners.append(Runner(ort, library))
             ort.start()
-        yield fuzzers
+        release = releases.parse(runners[0].ort.build.version)
+        functions = stack.enter_context(ShapeFunctions(library.source, timeout, release, Confinement.FULL))
+        yield [OpFuzzer(runner, functions, seed) for runner in runners]
 
 
 @contextmanager
@@ -238,7 +240,7 @@ def run_library(
     with op_runners(library, options.timeout, seed, max(number, 1)) as fuzzers:
         examples = find_examples(options, library, fuzzers[0].ort, seed)
         ops = [op for op in library.ops if op.qualified_name not in results]
-        twins = _twins([op for op in ops if op.qualified_name not in examples], fuzzers[0].live)
+        twins = _twins([op for op in ops if op.qualified_name not in examples], fuzzers[0].functions)
         jobs = [(op, examples.get(op.qualified_name, ())) for op in ops if op.qualified_name not in twins]
         results |= _run_jobs(fuzzers, jobs, look_for_faults, f"Running {library.name}")
     return [replace(results[twins.get(op.qualified_name, op.qualified_name)], op=op) for op in library.ops]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ortintrospect._analysis import ShapeFunctions
 from ortintrospect._features.verify.nodes import RefusedKernel, name_of, nodes_for
 from ortintrospect._lint import Collector, lookup, verify_rules as rules
 from ortintrospect._model import CustomNode, serialize, unrelated_model
@@ -19,7 +20,6 @@ from ortintrospect._process import (
     UnregisterPlugins,
 )
 from ortintrospect._runtime import OrtClient, OrtFailure, files_in_caller
-from ortintrospect._scan import LiveLibrary
 from ortintrospect._semantics import PLUGIN_ENTRY, FailureKind, failure_kind, kernels, needs, releases
 from ortintrospect._util import BlockedError, Named, count, last_words, some
 from ortintrospect.findings import Check, Finding, Rule
@@ -33,10 +33,9 @@ def confirm(ort: OrtClient, library: Library, report: Collector) -> None:
 
     A failure that one of those findings predicts is listed as checked. Any other is a new finding.
     """
-    if library.entry != PLUGIN_ENTRY:
-        _confirm_no_ops(ort, library, report)
     failures = _Failures(ort, report)
     if library.entry != PLUGIN_ENTRY:
+        _confirm_no_ops(ort, library, report)
         _KernelLoading(ort, library, report, failures).run()
     else:
         _try_plugin(ort, library, report, failures)
@@ -158,8 +157,8 @@ class _KernelLoading:
         self._take_steps()
         source = self._library.source
         if self._refused and source:  # This comes last, for asking ORT ends the process of the steps.
-            quirks = releases.api_quirks(releases.parse(self._ort.build.version))
-            with LiveLibrary(source, self._ort.timeout, quirks, Confinement.FULL) as live:
+            release = releases.parse(self._ort.build.version)
+            with ShapeFunctions(source, self._ort.timeout, release, Confinement.FULL) as live:
                 self._report.add(*(each.explain(live) for each in self._refused))
 
     def _take_steps(self) -> None:

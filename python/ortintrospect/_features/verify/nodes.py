@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ortintrospect._analysis import ShapeFunctions
 from ortintrospect._lint import verify_rules as rules
 from ortintrospect._model import CustomNode
 from ortintrospect._process import InnerOp, NodeResult, TrialOutcome
 from ortintrospect._runtime import OrtClient, OrtFailure
-from ortintrospect._scan import LiveLibrary, find_missing
-from ortintrospect._semantics import FailureKind, failure_kind, spread
+from ortintrospect._scan import find_missing
+from ortintrospect._semantics import FailureKind, failure_kind, releases, spread
 from ortintrospect._util import ANY, BlockedError, elements, some
 from ortintrospect.findings import Finding
 from ortintrospect.schema import CPU, Kernel, Op
@@ -66,7 +67,7 @@ class RefusedKernel:
     kernel: Kernel
     tried: Sequence[tuple[CustomNode, OrtFailure]]
 
-    def explain(self, live: LiveLibrary) -> Finding:
+    def explain(self, live: ShapeFunctions) -> Finding:
         """Give an error if the kernel is to blame, and otherwise a note that it is not confirmed."""
         refusal = next(failure for _, failure in self.tried if not failure.ending)
         try:
@@ -77,10 +78,11 @@ class RefusedKernel:
             return self._note(refusal, f"When we looked for the cause, {error.cause}.")
         return self._note(refusal, "A real model may do better.")
 
-    def _by_one_node(self, live: LiveLibrary, node: CustomNode, failure: OrtFailure) -> Finding | None:
+    def _by_one_node(self, live: ShapeFunctions, node: CustomNode, failure: OrtFailure) -> Finding | None:
         """Explain the refusal by what the kernel's code does with one node, if that shows a cause."""
         if self.op.has_shape_function:
-            shaped = live.call_shape_function(self.op, node.input_types, node.attributes, len(node.outputs))
+            quirks = releases.api_quirks(releases.parse(self.ort.build.version))
+            shaped = live.call_once(self.op, node.input_types, node.attributes, len(node.outputs), quirks)
             if shaped.outcome is TrialOutcome.THREW and not shaped.looked:
                 return self._error(failure, "The shape function throws, whatever the node.")
             if shaped.outcome not in (TrialOutcome.OK, TrialOutcome.REFUSED):
@@ -119,7 +121,7 @@ class RefusedKernel:
         return self._error(failure, "The constructor accepts this node in a scan, so the node is not why.")
 
     def _by_inner_ops(
-        self, live: LiveLibrary, node: CustomNode, made: NodeResult, failure: OrtFailure
+        self, live: ShapeFunctions, node: CustomNode, made: NodeResult, failure: OrtFailure
     ) -> Finding:
         """Explain the refusal by the built-in ops that the constructor makes with `CreateOp`."""
         builtins, again = self.ort.builtins(), partial(self._construct, live, node)
@@ -139,7 +141,7 @@ class RefusedKernel:
         return self._error(failure, f"The constructor asks CreateOp for {names}, whatever the node.", remedy)
 
     def _follows_the_node(
-        self, live: LiveLibrary, node: CustomNode, made: NodeResult, inner_ops: Sequence[InnerOp]
+        self, live: ShapeFunctions, node: CustomNode, made: NodeResult, inner_ops: Sequence[InnerOp]
     ) -> bool:
         """Whether the constructor may ask for other ops, given another node."""
         saw_types = any(call.endswith("TypeInfo") for call in made.calls)
@@ -156,7 +158,7 @@ class RefusedKernel:
         return False
 
     def _construct(
-        self, live: LiveLibrary, node: CustomNode, missing: tuple[str, ...] = (), is_filled: bool = False
+        self, live: ShapeFunctions, node: CustomNode, missing: tuple[str, ...] = (), is_filled: bool = False
     ) -> NodeResult | None:
         constants = {index: value for index, value in enumerate(node.inputs) if isinstance(value, Tensor)}
         overload = self.op.kernels.index(self.kernel)

@@ -20,11 +20,12 @@ _NEWEST = releases.api_quirks(releases.NEWEST)
 
 
 def can_check(library: Library) -> bool:
+    """Whether the library's shape functions can be called here."""
     return bool(library.source and library.probed and not library.stubbed)
 
 
 def check(library: Library, timeout: float | None, release: int | None) -> Report:
-    """`release` is the oldest that the library must work on."""
+    """Call each op's shape function on made-up nodes. `release` is the oldest that it must work on."""
     ops = [op for op in library.ops if op.has_shape_function]
     if not (ops and library.source and can_check(library)):
         return Report()
@@ -48,7 +49,7 @@ class _ShapeChecks(ExitStack):
         self._functions = self.enter_context(ShapeFunctions(source, timeout, release, Confinement.FULL))
 
     def of_op(self, op: Op) -> Iterator[Finding]:
-        """A kernel that the function refuses on every made-up node is left to ONNX Runtime."""
+        """Check one op. A kernel whose made-up nodes the function all refuses is left to ONNX Runtime."""
         if self._release < releases.CHECKS_OUTPUT_INDEX:
             yield from self._missing_outputs(op)
         for kernel in kernels.usable(op):
@@ -68,6 +69,7 @@ class _ShapeChecks(ExitStack):
         return self._functions.call_once(node.op, node.input_types, node.attributes, outputs, quirks)
 
     def _accepted(self, op: Op, kernel: Kernel) -> Iterator[CustomNode]:
+        """Give the made-up nodes on which the function succeeds."""
         for node in nodes_for(op, replace(kernel, constant_inputs=())):
             outcome = self._call(node, releases.ApiQuirks()).outcome
             if outcome is TrialOutcome.HUNG:
@@ -76,7 +78,10 @@ class _ShapeChecks(ExitStack):
                 yield node
 
     def _missing_outputs(self, op: Op) -> Iterator[Finding]:
-        """The number of variadic outputs may have to follow an attribute, so those are left out."""
+        """Find a function that sets an output which the node lacks.
+
+        An op with variadic outputs is left out, for their number may have to follow an attribute.
+        """
         if not op.kernels or any(parameter.option == "variadic" for parameter in op.outputs):
             return
         fewest = max((i + 1 for i, each in enumerate(op.outputs) if each.option == "single"), default=1)
@@ -87,9 +92,8 @@ class _ShapeChecks(ExitStack):
                 message = f"The shape function sets an output that the op does not have, {crashes}"
                 yield replace(rules.MISSING_OUTPUT_CRASHES.finding(message), severity="error")
             elif result.outcome is TrialOutcome.OK:
-                if self._call(
-                    replace(node, outputs=node.outputs[:fewest]), releases.ApiQuirks()
-                ).output_was_missing:
+                shortest = replace(node, outputs=node.outputs[:fewest])
+                if self._call(shortest, releases.ApiQuirks()).output_was_missing:
                     message = f"The shape function sets an optional output that a node leaves out, {crashes}"
                     yield rules.MISSING_OUTPUT_CRASHES.finding(message)
             elif result.outcome is not TrialOutcome.HUNG:
@@ -97,6 +101,7 @@ class _ShapeChecks(ExitStack):
             return
 
     def _sizes(self, node: CustomNode) -> Iterator[Finding]:
+        """Find a function that passes a size which newer releases refuse."""
         named = [t and TensorType(t.type, ("N", *t.shape[1:]) if t.shape else ()) for t in node.input_types]
         results = [self._call(each) for each in (node, replace(node, inputs=named))]
         if any(loses_a_type(node.op, result) for result in results):
@@ -109,7 +114,10 @@ class _ShapeChecks(ExitStack):
             yield replace(finding, severity="note")
 
     def _strings(self, node: CustomNode) -> Iterator[Finding]:
-        """With each value that the scan saw, for such a function may refuse some only in one manner."""
+        """Find a function whose result depends on whether `ReadOpAttr` counts a string's NUL.
+
+        Each value that the scan saw is tried, for the difference may show only with some.
+        """
         for attribute in node.op.attributes:
             if attribute.type != "string" or "shape function" not in attribute.read_by:
                 continue
@@ -125,7 +133,7 @@ class _ShapeChecks(ExitStack):
                     return
 
     def _wrong_type(self, node: CustomNode, kernel: Kernel) -> str | None:
-        """In words, if no value of an attribute brings the function round to the kernel's types."""
+        """Say which output gets another type than the kernel has, unless some attribute value mends that."""
         result = self._call(node, releases.ApiQuirks())
         wrong = _mismatch(result, node.op, kernel)
         if not wrong or (choices := _choices(node, result)) is None:
@@ -154,7 +162,7 @@ def _mismatch(result: NodeResult, op: Op, kernel: Kernel) -> str | None:
 
 
 def _choices(node: CustomNode, result: NodeResult) -> list[Mapping[str, Value]] | None:
-    """Attribute values that may choose a type. None if they cannot be listed."""
+    """List the attribute values that may choose a type. Returns None if they cannot be listed."""
     found: list[Mapping[str, Value]] = []
     for name in result.asks:
         attribute = node.op.attributes.get(name)
