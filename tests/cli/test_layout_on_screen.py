@@ -10,7 +10,7 @@ from hypothesis import given, strategies as st
 import ortintrospect
 from ortintrospect._util import width_of, wrap
 from ortintrospect.cli import commands
-from support import real
+from support import real, scans
 from support.cli import run_cli
 from support.scripted import domain, make, op
 from support.terminal import on_a_terminal
@@ -27,7 +27,7 @@ def lines_at(columns, *arguments):
 @pytest.fixture(scope="module")
 def manifest(tmp_path_factory):
     path = tmp_path_factory.mktemp("screen") / "ops.json"
-    ortintrospect.save_manifest(ortintrospect.scan(real.library("onnxruntime-extensions")), path)
+    ortintrospect.save_manifest(scans.scan(real.library("onnxruntime-extensions")), path)
     return path
 
 

@@ -11,8 +11,6 @@ from support.cli import run_cli
 from support.model_cases import MODELS
 from support.scripted import domain, make, op
 
-pytestmark = pytest.mark.runtime
-
 
 def listed(*arguments):
     done = run_cli("ops", "--json", *arguments)
@@ -20,6 +18,7 @@ def listed(*arguments):
     return json.loads(done.stdout)["ops"]
 
 
+@pytest.mark.runtime
 def test_json_has_both_kinds_with_their_origin():
     ops = {(op["domain"], op["name"]): op for op in listed("--lib", cases.library("attrs"))}
     foo, relu = ops["test.ops", "Foo"], ops["", "LeakyRelu"]
@@ -28,6 +27,7 @@ def test_json_has_both_kinds_with_their_origin():
     assert relu["attributes"][0]["default"] == 0.01 and "LeakyRelu" in relu["doc"]
 
 
+@pytest.mark.runtime
 def test_versions():
     versions = listed("softma[x]", "--domain=ai.onnx", "--all-versions")
     assert [op["since_version"] for op in versions][:3] == [1, 11, 13]
@@ -40,6 +40,7 @@ def test_a_pipe_gets_one_plain_line_for_each_op():
     assert "\x1b" not in text
 
 
+@pytest.mark.runtime
 def test_an_exact_name_gets_a_page_and_the_other_matches_a_table():
     page, others = run_cli("ops", "Conv").stdout.split("Other matches")
     assert "convolution" in page and "auto_pad" in page and "NOTSET" in page

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,8 @@ from click.testing import CliRunner
 
 import ortintrospect
 from ortintrospect.cli import commands
-from support import foreign, models
+from support import foreign, models, scans
+from support.cli import run_cli
 from support.linking import example_library, link
 from support.scripted import domain, make, op
 
@@ -32,9 +34,10 @@ WRITERS = (
 )
 
 
-@pytest.fixture
-def shell(tmp_path):
-    """Runs a line of bash, with `oi` for our command, among a model, its weights and its library."""
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """The current folder has a model, its weights, its library in libs/, and that library's manifest."""
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "libs").mkdir()
     shutil.copy(example_library(), tmp_path / "libs/lib.so")
     model = models.parse(MODEL, {"": 17, "my.domain": 1})
@@ -42,21 +45,28 @@ def shell(tmp_path):
         onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(model.graph.initializer[0]), "w")
     )
     onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
-
-    def run(line):
-        script = f'set -o pipefail; oi() {{ "{sys.executable}" -m ortintrospect "$@"; }}; {line}'
-        done = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
-        assert "Traceback" not in done.stderr and "Exception ignored" not in done.stderr, done.stderr
-        return done
-
-    return run
+    ortintrospect.save_manifest(scans.scan(example_library(), probe=False), "ops.json")
 
 
-def assert_refused(shell, folder, command):
+def invoke(line):
+    return run_cli(*shlex.split(line))
+
+
+def shell(line):
+    """Run a line of bash, with `oi` for our command. Unlike `invoke`, it can redirect."""
+    script = f'set -o pipefail; oi() {{ "{sys.executable}" -m ortintrospect "$@"; }}; {line}'
+    done = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
+    assert "Traceback" not in done.stderr and "Exception ignored" not in done.stderr, done.stderr
+    return done
+
+
+def assert_refused(command):
     def contents():
-        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+        return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
-    before, done = contents(), shell(f"PYTHONDONTWRITEBYTECODE=1 oi {command}")
+    before = contents()
+    needs_process = ">>" in command or "--import" in command
+    done = shell(f"PYTHONDONTWRITEBYTECODE=1 oi {command}") if needs_process else invoke(command)
     assert (done.returncode, contents()) == (2, before), done.stderr
     assert "Write to another file" in done.stderr
 
@@ -64,8 +74,8 @@ def assert_refused(shell, folder, command):
 @pytest.mark.parametrize("victim", ["model.onnx", "w.bin", "libs/lib.so"])
 @pytest.mark.parametrize("command", WRITERS)
 @pytest.mark.slow
-def test_no_output_replaces_an_input(shell, tmp_path, command, victim):
-    assert_refused(shell, tmp_path, f"{command.format(lib='libs')} {victim}")
+def test_no_output_replaces_an_input(command, victim):
+    assert_refused(f"{command.format(lib='libs')} {victim}")
 
 
 @pytest.mark.parametrize(
@@ -87,8 +97,7 @@ def test_no_output_replaces_an_input(shell, tmp_path, command, victim):
     ],
 )
 @pytest.mark.slow
-def test_inputs_of_every_kind_are_safe(shell, tmp_path, command):
-    ortintrospect.save_manifest(ortintrospect.scan(example_library(), probe=False), tmp_path / "ops.json")
+def test_inputs_of_every_kind_are_safe(tmp_path, command):
     (tmp_path / "soft-link").symlink_to("ops.json")
     (tmp_path / "hard-link").hardlink_to(tmp_path / "ops.json")
     texts = {"entries.json": '{"a": 1}', "pyproject.toml": "[tool.ortintrospect]", "helper.py": "x = 1"}
@@ -99,10 +108,10 @@ def test_inputs_of_every_kind_are_safe(shell, tmp_path, command):
     link(tmp_path / "libdependency.so", "int x;")
     with zipfile.ZipFile(tmp_path / "ops.whl", "w") as wheel:
         wheel.write(example_library(), "ops/lib.so")
-    assert_refused(shell, tmp_path, command)
+    assert_refused(command)
 
 
-def test_python_calls_are_guarded_too(shell, tmp_path):
+def test_python_calls_are_guarded_too(tmp_path):
     library = ortintrospect.scan(tmp_path / "libs/lib.so", probe=False)
     with pytest.raises(ortintrospect.InputError, match="is a library"):
         ortintrospect.save_manifest(library, library.path)
@@ -110,17 +119,6 @@ def test_python_calls_are_guarded_too(shell, tmp_path):
     with pytest.raises(ortintrospect.InputError, match="also an input"):
         ortintrospect.stamp_model(tmp_path / "model.onnx", manifest, output=manifest)
     ortintrospect.save_manifest(ortintrospect.load_manifest(manifest), manifest)  # no command is running
-
-
-def invoke(line):
-    """The command line in this process, which is much cheaper than a shell."""
-    return CliRunner().invoke(commands, line.split())
-
-
-@pytest.fixture
-def manifest(shell, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    ortintrospect.save_manifest(ortintrospect.scan(example_library(), probe=False), "ops.json")
 
 
 CODE = {
@@ -145,30 +143,30 @@ QUICK_WRITERS = (
 )
 
 
-def test_no_output_replaces_code_of_any_platform(manifest):
+def test_no_output_replaces_code_of_any_platform():
     for content in CODE.values():
         Path("victim").write_bytes(content)
         for command in QUICK_WRITERS:
             result = invoke(f"{command} victim")
-            assert result.exit_code == 2 and "is a library or a program" in result.output, command
+            assert result.returncode == 2 and "is a library or a program" in result.stderr, command
             assert Path("victim").read_bytes() == content
 
 
-def test_text_that_starts_like_a_dll_is_replaced(manifest):
+def test_text_that_starts_like_a_dll_is_replaced():
     Path("notes").write_text("MZ is for Mozambique, and PE for Peru.\n" * 9)
-    assert invoke("scan ops.json -o notes").exit_code == 0
+    assert invoke("scan ops.json -o notes").returncode == 0
     assert ortintrospect.load_manifest("notes")
 
 
 @pytest.mark.parametrize("spelling", ["libs/lib.so/", "absent/../libs/lib.so", "ops.json/.", "cached.onnx"])
-def test_no_spelling_of_a_path_gets_past_the_guard(manifest, spelling):
+def test_no_spelling_of_a_path_gets_past_the_guard(spelling):
     shutil.copy("model.onnx", "blob")
     os.symlink("blob", "cached.onnx")
     before = (victim := Path(os.path.realpath(spelling))).read_bytes()
-    assert (invoke(f"scan ops.json -o {spelling}").exit_code, victim.read_bytes()) == (2, before)
+    assert (invoke(f"scan ops.json -o {spelling}").returncode, victim.read_bytes()) == (2, before)
 
 
-def test_a_read_only_file_is_neither_replaced_nor_edited(manifest):
+def test_a_read_only_file_is_neither_replaced_nor_edited():
     Path("victim").write_text("# mine")
     before = {name: Path(name).read_bytes() for name in ("victim", "model.onnx")}
     for name in before:
@@ -176,20 +174,20 @@ def test_a_read_only_file_is_neither_replaced_nor_edited(manifest):
     edits = ["model set model.onnx a=b", "model stamp model.onnx --lib ops.json"]
     for command in [*(f"{each} victim" for each in QUICK_WRITERS), *edits]:
         result = invoke(command)
-        assert result.exit_code == 2 and "is read-only" in result.output, command
+        assert result.returncode == 2 and "is read-only" in result.stderr, command
     assert {name: Path(name).read_bytes() for name in before} == before
-    assert invoke("model set model.onnx a=b -o copy.onnx").exit_code == 0
+    assert invoke("model set model.onnx a=b -o copy.onnx").returncode == 0
 
 
 @pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="Needs a writable /dev/shm")
-def test_a_docs_file_under_dev_is_only_added_to(manifest):
+def test_a_docs_file_under_dev_is_only_added_to():
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         (docs := Path(folder, "ops.toml")).write_text('title = "Mine"\n')
-        assert invoke(f"docs ops.json -o {docs}").exit_code == 0
+        assert invoke(f"docs ops.json -o {docs}").returncode == 0
         assert docs.read_text().startswith('title = "Mine"\n\n[ops.')
 
 
-def test_a_docs_file_and_a_source_of_entries_are_inputs_in_python_too(manifest):
+def test_a_docs_file_and_a_source_of_entries_are_inputs_in_python_too():
     Path("ops.toml").write_text("# mine")
     with pytest.raises(ortintrospect.InputError, match="also an input"):
         ortintrospect.annotate_model("model.onnx", "ops.json", "ops.toml", docs="ops.toml")
@@ -198,27 +196,26 @@ def test_a_docs_file_and_a_source_of_entries_are_inputs_in_python_too(manifest):
         ortintrospect.set_metadata("model.onnx", ortintrospect.read_model("other.onnx"), output="other.onnx")
 
 
-def test_two_outputs_cannot_share_a_file(shell, tmp_path):
-    done = shell("oi placement model.onnx --lib libs --dot out --junit out")
+def test_two_outputs_cannot_share_a_file(tmp_path):
+    done = invoke("placement model.onnx --lib libs --dot out --junit out")
     assert done.returncode == 2 and "also another output" in done.stderr
     assert (tmp_path / "out").read_text().startswith("digraph")
 
 
-def test_an_earlier_output_and_the_edited_model_may_be_replaced(shell):
-    done = shell(
-        "oi scan libs -o f.json && oi scan libs -o f.json && oi model set model.onnx a=b -o ./model.onnx"
-    )
-    assert done.returncode == 0, done.stderr
+def test_an_earlier_output_and_the_edited_model_may_be_replaced():
+    for command in ("scan libs -o f.json", "scan libs -o f.json", "model set model.onnx a=b -o ./model.onnx"):
+        done = invoke(command)
+        assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("output", ["/dev/stdout >>", "/dev/stderr 2>>", "/dev/fd/5 5>>"])
-def test_a_log_is_appended_to(shell, tmp_path, output):
-    assert shell(f"echo earlier > ci.log; oi verify libs --junit {output} ci.log").returncode == 0
+def test_a_log_is_appended_to(tmp_path, output):
+    assert shell(f"echo earlier > ci.log; oi verify ops.json --junit {output} ci.log").returncode == 0
     assert (tmp_path / "ci.log").read_text().startswith("earlier\n<?xml")
 
 
-@pytest.mark.parametrize("command", ["scan libs -o out", "placement model.onnx --lib libs --junit out"])
-def test_files_are_written_although_the_reader_has_gone(shell, tmp_path, command):
+@pytest.mark.parametrize("command", ["scan ops.json -o out", "placement model.onnx --lib libs --junit out"])
+def test_files_are_written_although_the_reader_has_gone(tmp_path, command):
     done = shell(f"exec 5> >(true); wait $!; oi {command} >&5")
     assert (done.returncode, done.stderr) == (141, "")
     assert (tmp_path / "out").read_text().endswith(("}\n", "</testsuites>\n"))
@@ -226,16 +223,24 @@ def test_files_are_written_although_the_reader_has_gone(shell, tmp_path, command
 
 @pytest.mark.parametrize(("redirection", "cause"), [(">/dev/full", "No space left"), (">&-", "closed")])
 @pytest.mark.parametrize(
-    "command", ["scan libs", "verify libs --json", "export libs", "model show model.onnx", "rules", "--help"]
+    "command",
+    [
+        "scan libs",
+        "verify libs --no-load --json",
+        "export ops.json",
+        "model show model.onnx",
+        "rules",
+        "--help",
+    ],
 )
 @pytest.mark.slow
-def test_a_stdout_that_fails(shell, command, redirection, cause):
+def test_a_stdout_that_fails(command, redirection, cause):
     done = shell(f"oi {command} {redirection}")
     assert done.returncode == 2 and "Cannot write to stdout" in done.stderr and cause in done.stderr
 
 
-def test_an_output_on_stdout_whose_reader_has_gone(shell):
-    assert shell("exec 5> >(true); wait $!; oi scan libs -o /dev/stdout >&5").returncode == 141
+def test_an_output_on_stdout_whose_reader_has_gone():
+    assert shell("exec 5> >(true); wait $!; oi scan ops.json -o /dev/stdout >&5").returncode == 141
 
 
 def test_a_stdout_that_does_not_block_loses_nothing():
@@ -256,25 +261,39 @@ def test_the_commands_handle_errors_when_embedded():
     assert result.exit_code == 2 and "There is no file absent.so" in result.output
 
 
-def test_streams_that_are_not_needed_may_be_closed(shell):
+def test_a_command_gives_the_streams_back():
+    code = (
+        "import sys; from ortintrospect.cli import commands; commands(['rules'], standalone_mode=False);"
+        " assert (sys.stdout, sys.stderr) == (sys.__stdout__, sys.__stderr__)"
+    )
+    assert (
+        "null-op"
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    )
+
+
+def test_streams_that_are_not_needed_may_be_closed():
     assert shell("oi verify libs --quiet <&- >&- 2>&-").returncode == 0
     assert shell("oi scan absent.so 2>/dev/full").returncode == 2
 
 
 @pytest.mark.parametrize("name", ["::error::x", "  ::add-mask::x", "a ##[error]x", "##vso[task.complete]"])
 @pytest.mark.slow
-def test_a_ci_runner_finds_no_command_in_our_output(shell, tmp_path, name):
+def test_a_ci_runner_finds_no_command_in_our_output(tmp_path, name):
     steps = domain(op(name=name, attributes=[(name.replace(" ", ""), "int", "crash")]), name="")
     shutil.copy(make(steps), tmp_path / "libs/lib.so")
     shutil.copy(tmp_path / "model.onnx", tmp_path / name)
-    printed = shell(
-        f"oi scan libs; oi scan libs --op '{name}'; oi ops --lib libs --no-builtins; oi export libs;"
-        f"oi verify libs; oi verify libs --json; oi model set '{name}' '{name}=1'; oi model show '{name}';"
-        f"oi check '{name}'; oi scan libs --json | tee ops.json"
-    )
-    lines = (printed.stdout + printed.stderr).splitlines()
+    printed = [
+        invoke(command)
+        for command in (
+            *("scan libs", f"scan libs --op '{name}'", "ops --lib libs --no-builtins", "export libs"),
+            *("verify libs", "verify libs --json", f"model set '{name}' '{name}=1'", f"model show '{name}'"),
+            *(f"check '{name}'", "scan libs --json"),
+        )
+    ]
+    lines = [line for done in printed for line in (done.stdout + done.stderr).splitlines()]
     assert len(lines) > 100
     assert [
         line for line in lines if line.lstrip().startswith("::") or "##[" in line or "##vso[" in line
     ] == []
-    assert json.loads((tmp_path / "ops.json").read_text())["libraries"][0]["ops"][0]["name"] == name
+    assert json.loads(printed[-1].stdout)["libraries"][0]["ops"][0]["name"] == name

@@ -11,6 +11,7 @@ import pytest
 import ortintrospect
 from ortintrospect._lint import GROUPS
 from ortintrospect._lint.registry import RULES
+from support import scans
 from support.cases import library
 from support.cli import run_cli
 from support.scripted import domain, make, op, step
@@ -21,7 +22,7 @@ def folder(tmp_path_factory):
     """old.json has Foo and Bar. new.json has only Foo, and has lost its shape function."""
     folder = tmp_path_factory.mktemp("manifests")
     for name, steps in (("old", op(shape=True) + op(name="Bar")), ("new", op())):
-        ortintrospect.save_manifest(ortintrospect.scan(make(domain(steps))), folder / f"{name}.json")
+        ortintrospect.save_manifest(scans.scan(make(domain(steps))), folder / f"{name}.json")
     shutil.copy(library("plain"), folder / "lib.so")
     (folder / "newer.json").write_text('{"format": 2}')
     (folder / "cut.json").write_text('{"format": 1, "libraries": [{"name": "x", "ops": [{}]}]}')

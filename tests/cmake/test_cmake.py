@@ -26,6 +26,7 @@ VERIFYING = "Verifying the ops"
 # The library is linked, and then replaced with a scripted one: a change of op.bin is a change of source.
 PROJECT = """
 cmake_minimum_required(VERSION 3.20)
+set(CMAKE_C_COMPILER_FORCED TRUE)  # Trying the compiler takes most of the time of configuring.
 project(ops LANGUAGES C)
 add_library(ops SHARED empty.c)
 set_target_properties(ops PROPERTIES LINK_DEPENDS "${CMAKE_SOURCE_DIR}/op.bin")

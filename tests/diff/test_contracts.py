@@ -13,6 +13,7 @@ from ortintrospect._features.diff.signature_changes import compare_signatures
 from ortintrospect._lint import diff_rules as contract_rules
 from ortintrospect._util import Named
 from ortintrospect.library import Factory
+from support import scans
 from support.cases import CUDA, Case, library
 from support.judge import judging, node_of
 from support.scripted import domain, make, op
@@ -169,8 +170,8 @@ def rules_of(old, new):
 
 
 def test_changes_to_a_whole_library():
-    plain, two, shaped, late = ortintrospect.scan_all(
-        map(library, ("plain", "two_domains", "shape_infer", "api_24"))
+    plain, two, shaped, late = (
+        scans.scan(library(name)) for name in ("plain", "two_domains", "shape_infer", "api_24")
     )
     plugin = replace(plain, factories=(Factory("MyEp", None, None, 24),))
     found = [
@@ -190,7 +191,7 @@ def test_changes_to_a_whole_library():
 
 
 def test_what_was_not_probed_is_never_a_break():
-    probed, unprobed = (ortintrospect.scan(library("attrs"), probe=probe) for probe in (True, False))
+    probed, unprobed = scans.scan(library("attrs")), scans.scan(library("attrs"), probe=False)
     for report in (ortintrospect.diff(probed, unprobed), ortintrospect.diff(unprobed, probed)):
         assert not report.findings and len(report.not_checked) == 2
 

@@ -13,8 +13,7 @@ from ortintrospect._semantics import arity
 from ortintrospect._util import Named
 from ortintrospect.errors import InputError, ModelError
 from ortintrospect.library import Factory
-from support import models
-from support.building import build
+from support import models, scans
 from support.cases import CUDA, library
 from support.cli import run_cli
 from support.scripted import domain, make, op
@@ -22,10 +21,10 @@ from support.scripted import domain, make, op
 VALUES = "float[1] x, double[1] d, int64[1] n, bool c"
 
 
-def model(nodes, functions="", opset=1):
-    """The output `y` is a float. In `nodes`, `Foo` is the library's op."""
-    text = f"g ({VALUES}) => (float[1] y) {{ {nodes} }}\n{functions}".replace("Foo", "test.ops.Foo")
-    return models.parse(text, {"": 17, "test.ops": opset, "local": 1})
+def model(nodes, functions="", opset=1, of="test.ops"):
+    """The output `y` is a float. In `nodes`, `Foo` is the op of the domain `of`."""
+    text = f"g ({VALUES}) => (float[1] y) {{ {nodes} }}\n{functions}".replace("Foo", f"{of}.Foo")
+    return models.parse(text, {"": 17, of: opset, "local": 1})
 
 
 def function(signature, nodes):
@@ -33,7 +32,7 @@ def function(signature, nodes):
 
 
 def scan(*steps):
-    return ortintrospect.scan(make(domain(*steps)))
+    return scans.scan(make(domain(*steps)))
 
 
 def reads(*attribute):
@@ -104,14 +103,23 @@ CHANGES = {
 }
 
 
+@pytest.fixture(scope="module")
+def changes():
+    """The old and the new library for each change. Each has its own domain, so two scans serve all."""
+    both = [
+        scans.scan(make([each for name, row in CHANGES.items() for each in domain(row[side], name=name)]))
+        for side in (0, 1)
+    ]
+    return {name: [replace(side, ops=(side[f"{name}::Foo"],)) for side in both] for name in CHANGES}
+
+
 @pytest.mark.parametrize("name", CHANGES)
 @pytest.mark.slow
-def test_a_change_is_kept_only_for_the_nodes_that_it_reaches(name):
-    before, after, rule, reached, spared = CHANGES[name]
-    old, new = scan(before), scan(after)
-    assert rule in rules_for(old, new, model(reached))
-    assert ortintrospect.diff(old, new, model=model(spared)).ok
-    assert rule not in rules_for(old, new, model(spared))
+def test_a_change_is_kept_only_for_the_nodes_that_it_reaches(changes, name):
+    rule, reached, spared = CHANGES[name][2:]
+    assert rule in rules_for(*changes[name], model(reached, of=name))
+    report = ortintrospect.diff(*changes[name], model=model(spared, of=name))
+    assert report.ok and rule not in [finding.rule for finding in report.findings]
 
 
 @pytest.mark.runtime
@@ -182,7 +190,7 @@ def test_opsets():
 
 @pytest.mark.slow
 def test_a_refused_string():
-    old, new = (ortintrospect.scan(build("rebuilt.cc", *flags)) for flags in ((), ("CHANGED",)))
+    old, new = scans.scanned("rebuilt.cc"), scans.scanned("rebuilt.cc", "CHANGED")
     (attribute,) = (each for each in old["Choices"].attributes if "max" in each.accepted)
     other = next(word for word in attribute.accepted if word != "max")
     for word, is_kept in (("max", True), ("MAX", True), (other, False)):
@@ -216,7 +224,7 @@ def test_a_path_bytes_or_a_proto(sides, tmp_path):
 
 
 def test_changes_to_a_whole_library():
-    plain, two, late = ortintrospect.scan_all(map(library, ("plain", "two_domains", "api_24")))
+    plain, two, late = (scans.scan(library(name)) for name in ("plain", "two_domains", "api_24"))
     (other,) = (each for each in two.ops if each.domain != "test.ops")
     assert rules_for(plain, late, model(PLAIN)) == ["minimum-runtime-raised"]
     assert rules_for(two, plain, model(PLAIN)) == []
@@ -249,9 +257,13 @@ def test_nothing_to_check_is_an_error(sides, tmp_path):
 
 
 def test_the_command(sides, tmp_path):
+    manifests = tmp_path / "old.json", tmp_path / "new.json"
+    for side, manifest in zip(sides, manifests, strict=True):
+        ortintrospect.save_manifest(side, manifest)
+
     def run(nodes, *options):
         path = models.save(tmp_path, model(nodes))
-        return run_cli("diff", *(side.path for side in sides), "--model", path, *options, cwd=tmp_path)
+        return run_cli("diff", *manifests, "--model", path, *options, cwd=tmp_path)
 
     done = run("y = test.ops.Kept(x)", "--waive", "op-removed:Bar")
     assert done.returncode == 0 and "unused-waiver" not in done.stdout
@@ -259,8 +271,7 @@ def test_the_command(sides, tmp_path):
     done = run(PLAIN)
     assert done.returncode == 1 and "1 node: #0 (y)" in done.stdout and "Bar" not in done.stdout
     report = json.loads(run(PLAIN, "--json").stdout)
-    assert [each["nodes"] for each in report["findings"]] == [["#0 (y)"]] and "2 changes" in report[
-        "checked"
-    ][-1]
+    assert [each["nodes"] for each in report["findings"]] == [["#0 (y)"]]
+    assert "2 changes" in report["checked"][-1]
     done = run("y = Neg(x)")
     assert done.returncode == 2 and "uses no op of either side" in done.stderr

@@ -8,6 +8,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect.manifest import dumps, loads
+from support import scans
 from support.building import build
 
 pytestmark = pytest.mark.slow
@@ -15,9 +16,9 @@ pytestmark = pytest.mark.slow
 FLAGS = [("-O0",), ("-O2",), ("-Os",), ("-O2", "-flto")]
 
 
-def scans(source, compilers):
+def builds_of(source, compilers):
     def scan(compiler, flags):
-        return ortintrospect.scan(build(source, flags=flags, compiler=compiler))
+        return scans.scan(build(source, flags=flags, compiler=compiler))
 
     builds = list(itertools.product(compilers, FLAGS))
     with ThreadPoolExecutor(2) as pool:
@@ -30,7 +31,7 @@ def test_no_pair_of_builds_breaks(source):
     compilers = [name for name in ("g++", "clang++") if shutil.which(name)]
     if not compilers:
         pytest.skip("needs g++ or clang++")
-    libraries = scans(source, compilers)
+    libraries = builds_of(source, compilers)
     manifests = {how: loads(dumps(library))[0] for how, library in libraries.items()}
     breaks = [
         (old, new, side[new].path, finding.op, finding.message)

@@ -15,17 +15,17 @@ from ortintrospect._util import FrozenMap, Named
 from ortintrospect.library import MinimumRuntime
 from ortintrospect.manifest import dumps, loads
 from ortintrospect.schema import Reading
-from support.building import build
+from support import scans
 
 
 @pytest.fixture(scope="module")
 def library():
-    return ortintrospect.scan(build("rebuilt.cc"))
+    return scans.scanned("rebuilt.cc")
 
 
 @pytest.fixture(scope="module")
 def changed():
-    return ortintrospect.scan(build("rebuilt.cc", "CHANGED"))
+    return scans.scanned("rebuilt.cc", "CHANGED")
 
 
 def stored(library):

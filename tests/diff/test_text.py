@@ -1,11 +1,7 @@
 """What a diff of libraries prints: its sides, groups and advice, in a pipe and on a terminal."""
 
 import json
-import os
-import pty
-import subprocess
 import sys
-from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -14,9 +10,10 @@ import ortintrospect
 from ortintrospect import Finding, Report
 from ortintrospect._output import print_report
 from ortintrospect._util import Named
-from support import real
+from support import real, scans
 from support.cli import run_cli
 from support.scripted import domain, make, op
+from support.terminal import on_a_terminal
 
 
 def alpha(default, name):
@@ -36,13 +33,21 @@ def paths():
 
 @pytest.fixture(scope="module")
 def sides(paths):
-    return tuple(map(ortintrospect.scan, paths))
+    return tuple(map(scans.scan, paths))
+
+
+@pytest.fixture(scope="module")
+def manifests(sides, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("manifests")
+    files = folder / "contract.json", folder / "new.json"
+    for side, file in zip(sides, files, strict=True):
+        ortintrospect.save_manifest(side, file)
+    return files
 
 
 @pytest.fixture
-def contract(sides, tmp_path):
-    ortintrospect.save_manifest(sides[0], tmp_path / "contract.json")
-    return tmp_path / "contract.json"
+def contract(manifests):
+    return manifests[0]
 
 
 def test_two_binaries(paths, sides):
@@ -70,9 +75,8 @@ def test_two_binaries(paths, sides):
         "failed: 7 errors, 0 warnings, 1 note",
     ]
     assert run_cli("diff", *paths).stdout == f"{report}\n"
-    done = run_cli("diff", *paths, "--json")
-    findings = json.loads(done.stdout)["findings"]
-    assert len(findings) == 8 and "contract" not in done.stdout
+    findings = report.to_json()["findings"]
+    assert len(findings) == 8 and "contract" not in json.dumps(report.to_json())
     assert set(findings[0]) == set(vars(Finding("rule", "note", "")))
 
 
@@ -88,22 +92,29 @@ def test_a_contract_is_advised_on_once(contract, sides):
     assert "To keep these changes from now on" in str(only_additions) and "break" not in str(only_additions)
 
 
+def test_each_remedy_for_a_contract_is_its_rules(manifests):
+    listed = {rule["id"]: rule for rule in json.loads(run_cli("rules", "--json").stdout)["rules"]}
+    findings = ortintrospect.diff(*manifests).findings
+    assert findings and all(finding.remedy == listed[finding.rule]["remedy"] for finding in findings)
+    assert list(listed["op-removed"]) == list(listed["null-op"])
+
+
 def test_verify_advises_on_a_contract(contract, sides):
     for against in (contract, sides[0]):
         found = [f for f in ortintrospect.verify(sides[1], against).findings if f.rule == "op-removed"]
         assert found and all(type(f) is Finding and "rewrite the contract" in f.remedy for f in found)
 
 
-def test_waivers_and_quiet_keep_the_form(paths):
-    text = run_cli("diff", *paths, "--waive", "op-removed:a::*", "--waive", "type-removed").stdout
+def test_waivers_and_quiet_keep_the_form(manifests):
+    text = run_cli("diff", *manifests, "--waive", "op-removed:a::*", "--waive", "type-removed").stdout
     assert "Removed\n  error[op-removed] b::Gone:" in text and "2 waived" in text
     assert "note[unused-waiver] The waiver type-removed matches no finding.\n  fix: " in text
-    text = run_cli("diff", *paths, "--quiet").stdout
+    text = run_cli("diff", *manifests, "--quiet").stdout
     assert "Gone in a and b" in text and "note[" not in text
 
 
 def test_several_libraries_are_named(sides):
-    other = ortintrospect.scan(make(domain(op()), "libother.so"))
+    other = scans.scan(make(domain(op()), "libother.so"))
     text = str(ortintrospect.diff([sides[0], other], [sides[1]]))
     assert "(8 ops in 2 libraries)" in text and "checked: libscripted.so: changes from" in text
     assert (
@@ -138,24 +149,11 @@ def test_documentation_is_no_change(sides):
         assert not ortintrospect.diff(*pair).findings
 
 
-def on_terminal(*arguments, columns):
-    ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "ortintrospect", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=theirs, env={**os.environ, "COLUMNS": str(columns)}):
-        os.close(theirs)
-        printed = b""
-        with suppress(OSError):  # the end of a terminal's output
-            while chunk := os.read(ours, 4096):
-                printed += chunk
-    os.close(ours)
-    return printed.decode()
-
-
 @pytest.mark.parametrize("command", ["diff {old} {new}", "verify {new} --against {old}"])
 @pytest.mark.slow
-def test_a_terminal_splits_no_word(paths, command):
-    arguments = [word.format(old=paths[0], new=paths[1]) for word in command.split()]
-    printed = on_terminal(*arguments, columns=60)
+def test_a_terminal_splits_no_word(manifests, command):
+    arguments = [word.format(old=manifests[0], new=manifests[1]) for word in command.split()]
+    printed = on_a_terminal(*arguments, columns=60)
     assert printed.split() == run_cli(*arguments).stdout.split()
     assert all(len(line) <= 60 or len(line.split()) == 1 for line in printed.splitlines())
 

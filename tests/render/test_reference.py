@@ -14,7 +14,7 @@ import ortintrospect
 from ortintrospect import Attribute, Catalog, Kernel, Library, Op, Parameter
 from ortintrospect._output import render_html, render_markdown
 from ortintrospect._util import Named, printable
-from support import browser, cases, real
+from support import browser, cases, real, scans
 from support.cli import run_cli
 from support.scripted import domain, make, op
 
@@ -92,7 +92,7 @@ def test_markdown_of_a_real_library():
 
 
 def test_what_is_unknown_is_marked_and_nothing_else():
-    library = ortintrospect.scan(cases.library("attrs"))
+    library = scans.scan(cases.library("attrs"))
 
     def marks(**changes):
         known = Catalog((replace(library, ops=(replace(library.ops[0], **changes),)),))
@@ -110,7 +110,7 @@ def test_what_is_unknown_is_marked_and_nothing_else():
 
 def test_a_manifest_gives_the_same_page_as_its_library(tmp_path):
     library = cases.library("attrs")
-    ortintrospect.save_manifest([ortintrospect.scan(library)], tmp_path / "ops.json")
+    ortintrospect.save_manifest([scans.scan(library)], tmp_path / "ops.json")
     target = tmp_path / "справка 1.HTML"
     assert run_cli("export", tmp_path / "ops.json", "-o", target).returncode == 0
     ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}

@@ -9,6 +9,7 @@ import pytest
 
 from support.cache import cached
 from support.cases import library
+from support.linking import example_library
 from support.scripted import domain, make, op
 
 _ONLY_OURS = ("-p", "ortintrospect", "-p", "xdist")
@@ -113,6 +114,16 @@ def test_ops_have_readable_ids(project):
         "test_op[test.ops::Bar]",
         "test_op[test.ops::Foo]",
     ]
+
+
+def test_run_op_takes_the_op_of_ort_op(project):
+    project.makepyfile("""
+        def test_it(run_op, ort_op):
+            (output,) = run_op(ort_op, [1, 1])
+            assert (output.dtype.name, output.tolist()) == ("float32", [0.5, 0.5])
+    """)
+    result = project.runpytest_subprocess("-rA", "-p", "ortintrospect", f"--ort-library={example_library()}")
+    assert passed(result) == ["test_it[my.domain::Foo]"]
 
 
 def test_several_libraries_under_xdist(project):

@@ -9,28 +9,47 @@ import ortintrospect
 from ortintrospect import TensorType
 from ortintrospect._model import CustomNode, serialize
 from ortintrospect.testing.running import RunError
-from support import kernels
+from support import kernels, scans
 from support.linking import example_library
 from support.scripted import domain, make, op
 
-SCRIPTED = make(
-    domain(
-        op("float float -> float", "Pair", writes=1),
-        op("double double -> double", "Pair", writes=2),
-        op("float float? -> float int64?", "Optional"),
-        op("any -> any", "Any"),
-        op("any... -> any...", "Many", homogeneous=(0, 0)),
-        op("int64 -> int64", "Count", attributes=[("n", "int", "required")], quirk="writes_attribute"),
-        op(name="Late", opsets=(3, 5)),
-        op(name="Gpu", provider="AbsentExecutionProvider"),
-        op(name="Crash", quirk="compute_crashes"),
-        op(name="CrashAtEnd", quirk="destroy_crashes"),
-        op(name="Hang", quirk="create_hangs_in_ort"),
-    )
+STEPS = domain(
+    op("float float -> float", "Pair", writes=1),
+    op("double double -> double", "Pair", writes=2),
+    op("float float? -> float int64?", "Optional"),
+    op("any -> any", "Any"),
+    op("any... -> any...", "Many", homogeneous=(0, 0)),
+    op("int64 -> int64", "Count", attributes=[("n", "int", "required")], quirk="writes_attribute"),
+    op(name="Late", opsets=(3, 5)),
+    op(name="Gpu", provider="AbsentExecutionProvider"),
+    op(name="Crash", quirk="compute_crashes"),
+    op(name="CrashAtEnd", quirk="destroy_crashes"),
+    op(name="Hang", quirk="create_hangs_in_ort"),
 )
 X = np.ones(2, np.float32)
 
-pytestmark = [pytest.mark.runtime, pytest.mark.ort_library(SCRIPTED, example_library())]
+pytestmark = pytest.mark.runtime
+
+
+def use(request, *libraries, **options):
+    """Mark a test as it starts. A decorator would build its libraries during collection."""
+    request.node.add_marker(pytest.mark.ort_library(*libraries, **options), append=False)
+
+
+@pytest.fixture(autouse=True)
+def usual_libraries(request):
+    if not request.node.get_closest_marker("ort_library"):
+        use(request, make(STEPS), example_library())
+
+
+@pytest.fixture
+def computing_kernels(request):
+    use(request, kernels.scanned())
+
+
+@pytest.fixture
+def short_timeout(request):
+    use(request, make(STEPS), timeout=2, probe=False)
 
 
 def shown(outputs):
@@ -96,16 +115,11 @@ def test_a_mistyped_attribute_is_not_passed_over(run_op):
         assert shown(run_op("Foo", X, alpha="3")) == [("float32", [0.5, 0.5])]
 
 
-@pytest.mark.ort_library(SCRIPTED, timeout=2, probe=False)
+@pytest.mark.usefixtures("short_timeout")
 def test_a_hang(run_op):
     with pytest.raises(ortintrospect.WorkerTimeoutError, match="within 2 seconds"):
         run_op("Hang", X)
     assert run_op("Late", X)
-
-
-@pytest.mark.ort_library(example_library())
-def test_the_op_of_ort_op(run_op, ort_op):
-    assert shown(run_op(ort_op, X)) == [("float32", [0.5, 0.5])]
 
 
 @pytest.mark.ort_library("onnxruntime_extensions", probe=False)
@@ -114,12 +128,13 @@ def test_strings_in_a_real_library(run_op):
     assert run_op("StringUpper", [b"bytes"])[0].tolist() == ["BYTES"]
 
 
-def test_a_crash_fails_one_test_and_a_wheel_lasts_for_the_session(pytester):
+def test_a_crash_fails_one_test_and_a_wheel_lasts_for_the_session(pytester, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # other plugins take seconds to import
     with zipfile.ZipFile(pytester.path / "ops.whl", "w") as wheel:
-        wheel.write(SCRIPTED, "ops/libscripted.so")
+        wheel.write(make(STEPS), "ops/libscripted.so")
         wheel.write(example_library(), "ops/libcustom.so")
     float_ = TensorType("tensor(float)")
-    foo = ortintrospect.scan(example_library(), probe=False)["Foo"]
+    foo = scans.scan(example_library(), probe=False)["Foo"]
     (pytester.path / "foo.onnx").write_bytes(serialize(CustomNode(foo, [float_], [float_])))
     pytester.makepyfile("""
         import onnxruntime
@@ -133,12 +148,12 @@ def test_a_crash_fails_one_test_and_a_wheel_lasts_for_the_session(pytester):
         def test_options(ort_session_options):
             onnxruntime.InferenceSession("foo.onnx", ort_session_options)
     """)
-    result = pytester.runpytest_subprocess("-p", "no:hypothesispytest", "--ort-library=ops.whl")
+    result = pytester.runpytest_subprocess("-p", "ortintrospect", "--ort-library=ops.whl")
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(["*CrashError: Running test.ops::Crash ended the process with SIGSEGV*"])
 
 
-@pytest.mark.ort_library(kernels.path())
+@pytest.mark.usefixtures("computing_kernels")
 def test_a_crash_has_its_place_and_a_refusal_no_colours(run_op):
     with pytest.raises(
         ortintrospect.CrashError, match=r"SIGFPE in CrashesOnEmpty::operator\(\) \(run.cc:\d+\)"
@@ -163,7 +178,7 @@ def test_session_options(run_op, capsys):
             run_op("Foo", X, _session_options=bad)
 
 
-@pytest.mark.ort_library(kernels.path())
+@pytest.mark.usefixtures("computing_kernels")
 def test_opcheck(opcheck):
     assert opcheck("SoundScale", X, alpha=2)
     assert [finding.rule for finding in opcheck("WritesPastEnd", X).findings] == ["writes-out-of-bounds"]

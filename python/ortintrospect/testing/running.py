@@ -31,24 +31,28 @@ _PRELOAD_REMEDY = "Use run_op, or start pytest with LD_PRELOAD='{}'."
 
 
 class _TestSessions(InWorker):
+    """Sessions in a worker, with remedies that fit a test."""
+
     slow_remedy = "If it is only slow, mark the test with ort_library(timeout=SECONDS)."
     crash_remedy = "To debug it in pytest's own process, run it through ort_session_options."
 
 
 class Clients(ExitStack):
-    """What lasts for the pytest session: unpacked wheels, and workers that have imported ORT."""
+    """The workers that have imported ORT, and the wheels that they have unpacked. They last for the run."""
 
     def __init__(self) -> None:
         super().__init__()
         self._clients: dict[object, OrtClient] = {}
 
     def for_library(self, library: Library) -> OrtClient:
+        """Return the worker for a library. Libraries that need the same imports and preloads share one."""
         source = require_loadable(library)
         if (key := (source.imports, source.preload)) not in self._clients:
             self._clients[key] = self.enter_context(OrtClient(imports=source.imports))
         return self._clients[key]
 
     def session_options(self, libraries: Sequence[Library]) -> SessionOptions:
+        """Make session options with the libraries registered in pytest's own process."""
         installed_runtime.require("ort_session_options")
         options = new_options()
         for library in libraries:
@@ -77,7 +81,7 @@ class OpRunner:
         _session_options: Mapping[str, object] = {},
         **attributes: object,
     ) -> list[Any]:
-        """The outputs of one node. The keywords that are not its attributes start with an underscore."""
+        """Run one node, and return its outputs. Keywords that are not attributes start with an underscore."""
         __tracebackhide__ = True
         library, op = self._find(op)
         installed_runtime.require("run_op")
@@ -90,11 +94,12 @@ class OpRunner:
         return sessions.run_once(make_call(op, arrays, values, _outputs, provider, _opset))
 
     def check(self, op: str | Op, /, *inputs: object, **keywords: Any) -> Report:
-        """The `opcheck` fixture."""
+        """Call `opcheck` with the library that has the op. This is the `opcheck` fixture."""
         library, op = self._find(op)
         return opcheck(library, op, *inputs, **{"_timeout": self._timeout, **keywords})
 
     def _find(self, op: str | Op) -> tuple[Library, Op]:
+        """Find the op, and the one of the test's libraries that has it."""
         if isinstance(op, Op):
             owners = [library for library in self._libraries if library.source == op.source and op in library]
             return (owners[0], op) if owners else self._find(op.qualified_name)
