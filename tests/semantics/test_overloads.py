@@ -6,8 +6,7 @@ from collections import Counter
 import pytest
 
 import ortintrospect
-from ortintrospect._features.verify import op_checks
-from ortintrospect._lint import verify_rules as rules
+from ortintrospect._lint import check_op, verify_rules as rules
 from ortintrospect._semantics import kernels
 from ortintrospect._util import element_name
 from ortintrospect._util.elements import NUMBERS
@@ -57,7 +56,7 @@ def test_the_rules_predict_ort():
     verdicts = Counter()
     with judging() as judge:
         for scanned in ortintrospect.scan(make(domain(*scripts.values())), probe=False):
-            found = {finding.rule for finding in op_checks.check(scanned, [CPU, CUDA], 99)}
+            found = {finding.rule for finding in check_op(scanned, [CPU, CUDA], 99)}
             breaks_every_model = any(rules.BY_ID[rule].breaks_every_model for rule in found)
             usable = kernels.usable(scanned)
             alone = [make(domain(scripts[scanned.name]))]

@@ -1,3 +1,4 @@
+from .calls import Call as Call
 from .examiner import Examination as Examination
 from .examples import Example as Example, Sample as Sample
 from .faults import FaultKind as FaultKind, KernelFault as KernelFault
@@ -8,7 +9,6 @@ from .library_run import (
     open_fuzzer as open_fuzzer,
     run_library as run_library,
 )
-from .private import PrivateValues as PrivateValues
 from .recording import all_with_runs as all_with_runs, as_run as as_run, with_runs as with_runs
 from .reproduction import reproduction_script as reproduction_script
 from .wording import (

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ortintrospect._fuzz import repeated_runs, variations
+from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.faults import MAY_BE_INTENDED, FaultKind, KernelFault
-from ortintrospect._runtime import Call, Declared
+from ortintrospect._runtime import Declared
 from ortintrospect._util import BlockedError
 
 _MOST_UNREPRODUCED = 4  # faults that a new process did not show, after which no more are looked into

@@ -7,10 +7,11 @@ import numpy as np
 
 from ortintrospect._analysis import ShapeFunctions
 from ortintrospect._fuzz import faults
+from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.faults import FaultKind, KernelFault
 from ortintrospect._fuzz.runner import FILLS, KernelClock, Runner
 from ortintrospect._process import Array, Layout, Observation, Outputs
-from ortintrospect._runtime import Call, Declared, OrtFailure, first_difference
+from ortintrospect._runtime import Declared, OrtFailure, first_difference
 from ortintrospect._util import BlockedError
 from ortintrospect.errors import ShapeInferenceError, Stage
 from ortintrospect.schema import CPU

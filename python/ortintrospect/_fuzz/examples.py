@@ -6,23 +6,22 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ortintrospect import limits
+from ortintrospect._fuzz.calls import Call, PrivateValues, usual_outputs
 from ortintrospect._fuzz.guesses import Template, placeholder, templates
-from ortintrospect._fuzz.private import ExampleFile, PrivateValues
 from ortintrospect._model import Graph, Model, Node, ValueInfo, Weight, on_disk, with_ancestors
 from ortintrospect._process import Array, Cut, KernelId
 from ortintrospect._runtime import (
-    Call,
     MadeUp,
     ModelRunner,
     OrtClient,
     OrtFailure,
+    array_code,
     array_from_tensor,
     can_feed,
     cannot_make,
     make_up_inputs,
-    usual_outputs,
 )
-from ortintrospect._scan import ExampleValues, ScanOptions, from_given
+from ortintrospect._scan import ExampleValues, ScanOptions
 from ortintrospect._semantics import arity
 from ortintrospect._util import ANY, BlockedError
 from ortintrospect.errors import ModelError
@@ -113,6 +112,23 @@ class Example:
         return Call(op, kernel, inputs, outputs, self.attributes, frozenset(constants))
 
 
+class _ExampleFile(NamedTuple):
+    """Writes the code by which a reproduction script reads a value from one example model."""
+
+    path: str | None  # None: it is in no file that the onnx package reads
+
+    def attribute(self, op_type: str, outputs: Sequence[str], name: str) -> str | None:
+        return self.path and f"example_attribute({self.path!a}, {op_type!a}, {list(outputs)!a}, {name!a})"
+
+    def constant(self, name: str) -> str | None:
+        return self.path and f"example_constant({self.path!a}, {name!a})"
+
+    def result(self, name: str, nodes: Sequence[int], feeds: Mapping[str, Array]) -> str | None:
+        """Give the code for a value that these nodes of the main graph compute from made-up `feeds`."""
+        given = ", ".join(f"{fed!a}: {array_code(array, 'input')}" for fed, array in feeds.items())
+        return self.path and f"example_result({self.path!a}, {name!a}, {list(nodes)}, {{{given}}})"
+
+
 def find_examples(
     options: ScanOptions, library: Library, ort: OrtClient, seed: int
 ) -> dict[str, list[Example]]:
@@ -124,14 +140,14 @@ def find_examples(
             with on_disk(source) as model:
                 file = ort.file_of(library)
                 runner = ModelRunner(ort, model, [file], ort.providers_for(library, CPU), file.permissions)
-                reader = ExampleFile(_lasting_path(source) if model.format == "onnx" else None)
+                reader = _ExampleFile(_lasting_path(source) if model.format == "onnx" else None)
                 for op, graph, node in _nodes(model, library):
                     example = _example(runner, reader, graph, node, seed)
                     found.setdefault(op.qualified_name, []).append(example)
     values = ExampleValues(sources)
     for op in library.ops:  # A mapping, or a node of another domain, gives attributes alone.
         for named in values.by_kernel([KernelId(op.domain, op.name, 0)]).values():
-            read = [{k: from_given(v) for k, v in each.items() if op.attributes.get(k)} for each in named]
+            read = [{k: v for k, v in each.items() if op.attributes.get(k)} for each in named]
             if any(read) and op.qualified_name not in found:
                 found[op.qualified_name] = [
                     Example(each, private=PrivateValues([(*item, None) for item in each.items()]))
@@ -174,7 +190,7 @@ def _types(names: Sequence[str], declared: Mapping[str, ValueInfo | Weight]) -> 
     return tuple(TensorType(value.type, value.shape) if value.name else None for value in values)
 
 
-def _example(runner: ModelRunner, reader: ExampleFile, graph: Graph, node: Node, seed: int) -> Example:
+def _example(runner: ModelRunner, reader: _ExampleFile, graph: Graph, node: Node, seed: int) -> Example:
     """Read one node's attributes and constants, and compute or make up its other inputs."""
     declared = _declared(runner.model.graph) | _declared(graph)
     for each in graph.nodes:
@@ -204,7 +220,7 @@ def _example(runner: ModelRunner, reader: ExampleFile, graph: Graph, node: Node,
 
 
 def _computed(
-    model: Model, reader: ExampleFile, names: Iterable[str], values: Mapping[str, Array]
+    model: Model, reader: _ExampleFile, names: Iterable[str], values: Mapping[str, Array]
 ) -> Iterator[tuple[Array, str | None]]:
     """Give those of the named values that nodes compute, which may have the model's weights in them."""
     feeds = {each.name: values[each.name] for each in model.inputs if each.name in values}

@@ -10,8 +10,9 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from ortintrospect._analysis import shapes_conflict
+from ortintrospect._fuzz.calls import Call
 from ortintrospect._process import Cause, Observation, Stray
-from ortintrospect._runtime import INFERRED, Call, OrtFailure, Shape
+from ortintrospect._runtime import INFERRED, OrtFailure, Shape
 from ortintrospect._semantics import arity
 from ortintrospect._util import ANY, sanitizer_report
 from ortintrospect.errors import Stage

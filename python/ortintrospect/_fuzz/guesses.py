@@ -6,30 +6,22 @@ Nothing here is taken from a particular library.
 import itertools
 import random
 import re
+import struct
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from ortintrospect import limits
+from ortintrospect._fuzz.calls import Call, usual_outputs, with_rank
 from ortintrospect._fuzz.examiner import Examination
 from ortintrospect._fuzz.faults import FaultKind
 from ortintrospect._process import Array
-from ortintrospect._runtime import (
-    DTYPES,
-    INFERRED,
-    Call,
-    Shape,
-    Style,
-    encoded_files,
-    make_array,
-    resized,
-    tiled,
-    type_of,
-    usual_outputs,
-    with_rank,
-)
+from ortintrospect._runtime import INFERRED, Shape, Style, make_array, resized, tiled, type_of
 from ortintrospect._semantics import arity, read_error
-from ortintrospect._util import ANY
+from ortintrospect._util import ANY, NUMPY_DTYPES
 from ortintrospect.schema import Attribute, Kernel, Op, Parameter
 from ortintrospect.values import Value
 
@@ -72,7 +64,7 @@ def templates(op: Op, kernel: Kernel) -> list[Template]:
 
     They have each type for an untyped input, and each likely number of inputs and outputs.
     """
-    fillers = [f"tensor({name})" for name in DTYPES] if ANY in kernel.inputs else [ANY]
+    fillers = [f"tensor({name})" for name in NUMPY_DTYPES] if ANY in kernel.inputs else [ANY]
     found = []
     for inputs, outputs, filler in itertools.product(_counts(op.inputs), _counts(op.outputs), fillers):
         types = [arity.at(kernel.inputs, index) for index in range(inputs)]
@@ -118,10 +110,26 @@ def filled(template: Template, shapes: Sequence[Shape], style: Style, rng: rando
 def with_files(template: Template) -> Iterator[Template]:
     """Put a small encoded file into each uint8 input, for a kernel that decodes one."""
     for index, array in template.free_inputs:
-        for file in encoded_files() if array.dtype.name == "uint8" else ():
+        for file in _encoded_files() if array.dtype.name == "uint8" else ():
             call = template.call.with_inputs({index: file})
             for inputs in (call.inputs, call.inputs[: index + 1]):
                 yield Template(replace(call, inputs=inputs), template.fixed | {index}, is_speculative=True)
+
+
+def _encoded_files() -> list[Array]:
+    """Make a tiny PNG and a tiny WAV. A vector of bytes is often a file, which no search would hit on."""
+
+    def chunk(kind: bytes, content: bytes) -> bytes:
+        checksum = zlib.crc32(kind + content)
+        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", checksum)
+
+    header, rows = struct.pack(">IIBBBBB", 2, 2, 8, 2, 0, 0, 0), bytes(range(7)) * 2
+    chunks = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(rows)), chunk(b"IEND", b"")
+    png = b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
+    samples = bytes(range(16))
+    layout = struct.pack("<IHHIIHH4sI", 16, 1, 1, 16000, 32000, 2, 16, b"data", len(samples))
+    wav = b"WAVEfmt " + layout + samples
+    return [np.frombuffer(file, np.uint8) for file in (png, b"RIFF" + struct.pack("<I", len(wav)) + wav)]
 
 
 def planned(template: Template, rng: random.Random) -> Iterator[Template]:

@@ -8,13 +8,14 @@ from enum import Enum, auto
 
 from ortintrospect import limits
 from ortintrospect._fuzz import repeated_runs, variations
+from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.confirming import ConfirmedFaults, confirm_smallest
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.examples import Sample
 from ortintrospect._fuzz.faults import MAY_BE_INTENDED, FaultKind, KernelFault, OmittedValue, Side
 from ortintrospect._fuzz.guesses import Template
 from ortintrospect._fuzz.search import Search
-from ortintrospect._runtime import Call, Declared
+from ortintrospect._runtime import Declared
 from ortintrospect.schema import Parameter
 
 # Elements of the larger inputs: past a small buffer, past a large one, and past 16 bits.

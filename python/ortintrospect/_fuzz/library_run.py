@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from ortintrospect._analysis import ShapeFunctions
-from ortintrospect._fuzz import private
+from ortintrospect._fuzz.calls import PrivateValues, join_private
 from ortintrospect._fuzz.confirming import ConfirmedFaults
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.examples import Example, Sample, find_examples
@@ -78,7 +78,7 @@ class OpFuzzer:
 
     def run(self, op: Op, examples: Sequence[Example], look_for_faults: bool) -> OpRun:
         """Run each kernel. Without `look_for_faults`, only learn which parameters and ranks work."""
-        values = private.joined([example.private for example in examples])
+        values = join_private([example.private for example in examples])
         result = OpRun(op, secrets=(*op.secrets, *values.texts()))
         for index, kernel in enumerate(op.kernels):
             if why := self._why_not(op, kernel, examples):
@@ -175,7 +175,7 @@ class OpFuzzer:
         op: Op,
         kernel: Kernel,
         examples: Sequence[Example],
-        values: private.PrivateValues,
+        values: PrivateValues,
         confirmed: ConfirmedFaults,
     ) -> KernelRun:
         """Look for a call that works: among the examples, and then by a search."""

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ortintrospect._fuzz import faults
+from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.examiner import Examiner
 from ortintrospect._fuzz.faults import FaultKind, KernelFault
 from ortintrospect._process import Layout, MeasureGrowth, Observation, Outputs, RunInThreads
-from ortintrospect._runtime import Call, Declared, OrtFailure, first_difference
+from ortintrospect._runtime import Declared, OrtFailure, first_difference
 from ortintrospect.limits import MIB
 
 _THREAD_SECONDS, _LEAST_SECONDS = 0.012, 0.0003  # for all runs in threads, and what one takes at least

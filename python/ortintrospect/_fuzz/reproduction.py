@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ortintrospect._fuzz import private
+from ortintrospect._fuzz.calls import UNKNOWN_VALUE, Call
 from ortintrospect._fuzz.faults import FaultKind, KernelFault, WrongOutputShape, WrongOutputType
 from ortintrospect._model import IR_VERSION, ONNX_OPSET
 from ortintrospect._process import Array
-from ortintrospect._runtime import LONGEST, Call, Declared, array_code, array_from_tensor, can_feed, literal
+from ortintrospect._runtime import LONGEST, Declared, array_code, array_from_tensor, can_feed, literal
 from ortintrospect._semantics import PLUGIN_ENTRY
 from ortintrospect._util import Source, elements
 from ortintrospect.schema import CPU, Op
@@ -102,6 +102,36 @@ _MODULES = (
     "sys",
 )
 
+# The functions by which a script reads private values from an example. Each uses only those before it.
+_READERS = {
+    "graphs_in": """\
+def graphs_in(graph):
+    inner = [each.g for node in graph.node for each in node.attribute if each.HasField("g")]
+    return [graph, *(found for each in inner for found in graphs_in(each))]""",
+    "example_graphs": """\
+def example_graphs(path):
+    example = onnx.load(path)
+    return [found for top in (example.graph, *example.functions) for found in graphs_in(top)]""",
+    "example_attribute": """\
+def example_attribute(path, op, outputs, name):
+    nodes = [n for g in example_graphs(path) for n in g.node if (n.op_type, list(n.output)) == (op, outputs)]
+    return next(each for node in nodes for each in node.attribute if each.name == name)""",
+    "example_constant": """\
+def example_constant(path, name):
+    graphs = example_graphs(path)
+    found = [each for g in graphs for each in getattr(g, "initializer", []) if each.name == name]
+    constants = [n for g in graphs for n in g.node if n.op_type == "Constant"]
+    found += [node.attribute[0].t for node in constants if name in node.output]
+    return numpy_helper.to_array(found[0]).copy()""",
+    "example_result": """\
+def example_result(path, name, nodes, feeds):
+    example = onnx.load(path)
+    graph, outputs = example.graph, [h.make_empty_tensor_value_info(name)]
+    inputs = [each for each in graph.input if each.name in feeds]
+    graph.CopyFrom(h.make_graph([graph.node[i] for i in nodes], "g", inputs, outputs, graph.initializer))
+    return ort.InferenceSession(example.SerializeToString(), options).run(None, feeds)[0]""",
+}
+
 
 class _SystemLines(NamedTuple):
     """The lines of a script that differ between systems. A script is for the system that found the fault."""
@@ -168,13 +198,22 @@ def reproduction_script(fault: KernelFault, op: Op, entry: str | None) -> str:
         lines.append(f"{'earlier' if fault.earlier else 'beside'} = [{', '.join(map(_feeds, others))}]")
     trigger = _trigger(fault)
     modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", trigger)]
-    readers = private.readers_for("\n".join(lines))
+    readers = _readers_for("\n".join(lines))
     imports = ", ".join(
         [*modules, *source.imports, *(["onnx"] if readers else []), "numpy as np", "onnxruntime as ort"]
     )
     return "\n".join(
         [f"import {imports}", "from onnx import helper as h, numpy_helper", *readers, *lines, trigger]
     )
+
+
+def _readers_for(code: str) -> list[str]:
+    """Give the definitions of the functions that the code calls."""
+    definitions: list[str] = []
+    for name, definition in reversed(_READERS.items()):
+        if any(re.search(rf"\b{name}\(", each) for each in (code, *definitions)):
+            definitions.insert(0, definition)
+    return definitions
 
 
 def _model(call: Call, declared: Declared) -> list[str]:
@@ -303,4 +342,4 @@ def _attribute(call: Call, name: str, value: Value) -> str:
         text = f"[], attr_type={numbers[known.type if known and known.type else 'ints']}"
     else:
         text = literal(value)
-    return f"h.make_attribute({name!a}, {text if len(text) <= LONGEST else private.UNKNOWN_VALUE})"
+    return f"h.make_attribute({name!a}, {text if len(text) <= LONGEST else UNKNOWN_VALUE})"

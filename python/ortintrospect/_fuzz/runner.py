@@ -3,9 +3,11 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 from ortintrospect import limits
+from ortintrospect._fuzz.calls import Call
 from ortintrospect._model import CustomNode, serialize
 from ortintrospect._process import (
     CloseSession,
@@ -19,7 +21,7 @@ from ortintrospect._process import (
     TimedRequest,
     system,
 )
-from ortintrospect._runtime import Call, Declared, OrtClient, OrtFailure
+from ortintrospect._runtime import Declared, OrtClient, OrtFailure
 from ortintrospect._util import BlockedError
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU
@@ -101,7 +103,7 @@ class Runner:
         self.loads += 1
         session = self.ort.session_for(self.library, call.kernel.provider, serialize(node, opset=call.opset))
         if self.is_confined:
-            session = session._replace(permissions=self.file.permissions)
+            session = replace(session, permissions=self.file.permissions)
         memory = None  # for a device, whose driver maps far more than it uses
         if list(session.providers) == [CPU]:
             memory = limits.RUN_MEMORY + 16 * sum(array.nbytes for _, array in call.given())

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from ortintrospect._fuzz.calls import Call, with_rank
 from ortintrospect._process import Array
-from ortintrospect._runtime import DTYPES, Call, Shape, Style, make_array, tiled, type_of, with_rank
+from ortintrospect._runtime import Shape, Style, make_array, tiled, type_of
 from ortintrospect._semantics import arity
-from ortintrospect._util import ANY
+from ortintrospect._util import ANY, NUMPY_DTYPES
 
 T = TypeVar("T")
 Axes = tuple[tuple[int, int], ...]  # an input and an axis of it, for each size that is to change
@@ -121,7 +122,7 @@ def other_types(call: Call, rng: random.Random) -> Iterator[Call]:
     """Give each type that numpy can feed to all untyped inputs at once, and then to the last alone."""
     untyped = [(index, array) for index, array in call.given() if arity.at(call.kernel.inputs, index) == ANY]
     for group in (untyped, untyped[-1:]) if untyped else ():
-        for name in DTYPES:
+        for name in NUMPY_DTYPES:
             yield call.with_inputs(
                 {i: make_array(name, array.shape, Style.TYPICAL, rng) for i, array in group}
             )

@@ -30,12 +30,6 @@ from .catalogs import Catalog as Catalog, catalog as catalog, with_builtins as w
 from .client import OrtClient as OrtClient, obstacle as obstacle, require_loadable as require_loadable
 from .conversion import to_array as to_array
 from .failures import OrtFailure as OrtFailure, locate as locate, tidy as tidy
-from .fuzz_calls import (
-    Call as Call,
-    encoded_files as encoded_files,
-    usual_outputs as usual_outputs,
-    with_rank as with_rank,
-)
 from .installed_runtime import explain_broken as explain_broken, import_runtime as import_runtime
 from .models import (
     MadeUp as MadeUp,

@@ -23,7 +23,6 @@ from ortintrospect._lint import (
     apply_waivers,
     check_rules,
     diff_rules,
-    docs_rules,
     lookup,
     parse_waivers,
     placement_rules,
@@ -204,9 +203,13 @@ def verify(
     if no_load:
         report = _api.verify(libraries, against, runtime, run=run, load=False, **how)
         report = replace(report, skipped_checks=(*_unchecked_docs(), *report.skipped_checks))
-        reporter.finish(report, verify_feature.binary_checks.RULES)
+        reporter.finish(report, verify_feature.NO_LOAD_RULES)
     report = _api.verify(libraries, against, runtime, run=run, **how)
-    rules = verify_rules.RULES + (run_rules.RULES if run else ()) + (docs_rules.RULES if how["docs"] else ())
+    rules = (
+        verify_rules.RULES
+        + (run_rules.RULES if run else ())
+        + (verify_rules.DOCS_RULES if how["docs"] else ())
+    )
     reporter.finish(report, rules + (() if against is None else diff_rules.RULES))
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect._fuzz import (
+    Call,
     FaultKind,
     KernelFault,
     OpRun,
@@ -20,26 +21,21 @@ from ortintrospect._fuzz import (
 )
 from ortintrospect._lint import Collector, run_rules as rules
 from ortintrospect._runtime import (
-    INFERRED,
-    Call,
     OrtClient,
     can_feed,
     choose_provider,
-    describe_node,
     installed_runtime,
+    make_call,
     require_loadable,
     to_arrays,
     to_test_values,
-    type_of,
 )
 from ortintrospect._scan import ScanOptions
-from ortintrospect._semantics import kernels
 from ortintrospect._util import Source, count
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Check, Finding, Report
 from ortintrospect.library import Library
 from ortintrospect.schema import Op
-from ortintrospect.values import TensorType
 
 _RULES = {
     FaultKind.CRASH: rules.KERNEL_CRASHES,
@@ -122,19 +118,15 @@ def check_call(library: Library, op: Op, given: CallArguments, timeout: float | 
 
 def _to_call(op: Op, given: CallArguments, providers: Sequence[str]) -> Call:
     provider = choose_provider(op, given.provider, providers)
-    values = to_arrays(op, given.inputs)
-    attributes = to_test_values(op, given.attributes)
-    node = describe_node(op, values, attributes, given.outputs, provider)
-    types = [None if array is None else TensorType(type_of(array)) for array in values]
-    kernel = kernels.choose(op, [provider], types, node.outputs)
-    declared = [each.type for each in (*types, *node.outputs) if each and each.type]
-    if kernel is None or not all(map(can_feed, declared)):
+    values, attributes = to_arrays(op, given.inputs), to_test_values(op, given.attributes)
+    call = Call(**vars(make_call(op, values, attributes, given.outputs, provider, given.opset)))
+    declared = [each.type for each in (*call.input_types(), *call.output_types()) if each and each.type]
+    if not (call.reaches_kernel and all(map(can_feed, declared))):
         raise InputError(
             f"No kernel of {op.qualified_name} can be run on ({', '.join(declared)}).",
             "Give numpy's own types, and outputs that suit the overload for those inputs.",
         )
-    made = tuple((each.type or INFERRED) if each else None for each in node.outputs)
-    return Call(op, kernel, tuple(values), made, node.attributes, opset=given.opset)
+    return call
 
 
 def _findings(result: OpRun, file: Source) -> list[Finding]:

@@ -15,7 +15,7 @@ from ortintrospect._binary import (
     FileKind,
     Image,
     UnreadableError,
-    explain_exports,
+    explain_no_entry_point,
     has_library_name,
     intended_kind,
     kind_of,
@@ -122,7 +122,7 @@ class _Binaries:
         """Give the file in which the loader finds `symbol`. Only on Windows does it skip dependencies."""
         if symbol in image.exports:
             return path
-        searched = () if image.format == "PE" else self.load_order(path, image)
+        searched = () if image.is_dll else self.load_order(path, image)
         return next((file for file, each in searched if symbol in each.exports), None)
 
 
@@ -364,10 +364,7 @@ class _ImageChecks:
 
     def _no_entry_point(self, entry: str | None) -> Finding:
         path, image = self._path, self._image
-        uses = [*map(_base_name, image.dependencies), *image.undefined]
-        error = explain_exports(
-            os.path.basename(path), image.exports, uses, entry, is_dll=image.format == "PE"
-        )
+        error = explain_no_entry_point(path, image, entry)
         unseen = [
             name
             for name, how in image.dependencies.items()

@@ -1,7 +1,7 @@
 """The findings for a library that could not be scanned, and finding out whether the scan is to blame."""
 
 from ortintrospect import errors
-from ortintrospect._binary import definers
+from ortintrospect._binary import loader
 from ortintrospect._features.verify import release_checks
 from ortintrospect._features.verify.confirmation import confirm
 from ortintrospect._lint import Collector, verify_rules as rules
@@ -81,7 +81,7 @@ def blame_stubs(failure: Failure, timeout: float | None) -> Finding | None:
 def ask_runtime(failure: Failure, ort: OrtClient, runtime: str | None) -> Collector | None:
     """Try in ORT a library that failed to register in a scan. Returns its report if ORT accepts it."""
     with on_disk(failure.source) as file:
-        entry = definers.find_entry(file.path, failure.source.entry) or failure.source.entry or ENTRY
+        entry = loader.find_entry(file.path, failure.source.entry) or failure.source.entry or ENTRY
     library, tried = Library(failure.name, (), entry, source=failure.source), Collector()
     if not ort.obstacle(library):
         confirm(ort, library, tried)

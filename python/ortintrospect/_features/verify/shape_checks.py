@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
-from ortintrospect._analysis import SIZE_REFUSED, ShapeFunctions, loses_a_type, outputs_set
+from ortintrospect._analysis import SIZE_REFUSED, ShapeFunctions, loses_a_type
 from ortintrospect._features.verify.nodes import name_of, nodes_for
 from ortintrospect._lint import Collector, verify_rules as rules
 from ortintrospect._model import CustomNode
@@ -109,7 +109,7 @@ class _ShapeChecks(ExitStack):
                 f"The shape function {SIZE_REFUSED} Its type is lost too, so a model with a symbolic size"
                 " may fail where one with fixed sizes loads."
             )
-        elif any(result.size_was_refused and not all(outputs_set(result)) for result in results):
+        elif any(result.size_was_refused and not all(result.output_types) for result in results):
             finding = rules.SYMBOLIC_SIZE_REFUSED.finding(f"The shape function {SIZE_REFUSED} Models load.")
             yield replace(finding, severity="note")
 
@@ -124,7 +124,7 @@ class _ShapeChecks(ExitStack):
             for value in dict.fromkeys([*attribute.accepted, node.attributes.get(attribute.name, "a")]):
                 given = replace(node, attributes={**node.attributes, attribute.name: value})
                 new, old = (self._call(given, _NEWEST._replace(counts_nul=each)) for each in (False, True))
-                if (new.outcome, outputs_set(new)) != (old.outcome, outputs_set(old)):
+                if (new.outcome, new.output_types) != (old.outcome, old.output_types):
                     yield rules.STRING_READ_DIFFERS.finding(
                         f"The shape function gives another result for the same {attribute.name} before and"
                         f" from ONNX Runtime 1.{releases.STRINGS_WITHOUT_NUL}, when ReadOpAttr stopped"
@@ -149,7 +149,7 @@ class _ShapeChecks(ExitStack):
 
 def _mismatch(result: NodeResult, op: Op, kernel: Kernel) -> str | None:
     for index, (output, own, parameter) in enumerate(
-        zip(outputs_set(result), kernel.outputs, op.outputs, strict=False)
+        zip(result.output_types, kernel.outputs, op.outputs, strict=False)
     ):
         given = output.type if output and kernels.is_open(parameter) else None
         if (

@@ -1,22 +1,78 @@
-"""The calls that the fuzzer makes: varying them, and describing them without private values."""
+"""The calls that the fuzzer varies, and which of their values come from the user's examples.
 
-import struct
-import zlib
-from collections.abc import Mapping, Sequence
+Those values are private: no message shows them, and a reproduction script reads them from the example anew.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ortintrospect._fuzz import PrivateValues
 from ortintrospect._process import Array
-from ortintrospect._runtime import arrays
-from ortintrospect._runtime.arrays import Shape
-from ortintrospect._runtime.calls import INFERRED, OpCall
+from ortintrospect._runtime import INFERRED, OpCall, Shape, describe_array, resized, type_of
 from ortintrospect._semantics import arity, kernels
 from ortintrospect._util import ANY, HIDDEN, element_name, some
 from ortintrospect.schema import Kernel, Op
 from ortintrospect.values import TensorType, Value, show_value
+
+UNKNOWN_VALUE = "YOUR_VALUE"  # in a script, for its reader to fill in
+
+
+class PrivateValues(NamedTuple):
+    """The values from the user's examples, each with the code by which a script reads it, if any can."""
+
+    attributes: Sequence[tuple[str, Value, str | None]] = ()  # The code gives an AttributeProto.
+    tensors: Sequence[tuple[Array, str | None]] = ()
+
+    def attribute_code(self, op: Op, kernel: Kernel, name: str, value: Value) -> str | None:
+        """Give the code for an attribute whose value is private, and None for any other."""
+        known = op.attributes.get(name)
+        has_worked = kernel.example is not None and kernel.example.get(name) == value
+        is_marked = has_worked and name in kernel.private
+        if not is_marked and (has_worked or (known and value in (known.default, *known.accepted))):
+            return None
+        codes = [code for each, held, code in self.attributes if (each, held) == (name, value)]
+        unknown = f"h.make_attribute({name!a}, {UNKNOWN_VALUE})"
+        return next(filter(None, codes), unknown) if codes or is_marked else None
+
+    def tensor_code(self, array: Array, name: str) -> str | None:
+        """Give the code for a private array, even if it is resized or changed, and None for any other."""
+        unknown, code = f"np.load('your_{name}.npy')", None
+        for original, reading in self.tensors if array.size else ():
+            if original.dtype != array.dtype or not original.size:
+                continue
+            alike = _alike(resized(original, array.shape), array)
+            if alike.all() and reading:
+                return reading if array.shape == original.shape else f"np.resize({reading}, {array.shape})"
+            code = unknown if alike[: original.size].mean() >= 0.5 else code
+        return code
+
+    def texts(self) -> Iterator[str]:
+        """Give the strings in the tensors, which a kernel's message may quote."""
+        strings = (tensor.reshape(-1).tolist() for tensor, _ in self.tensors if tensor.dtype.kind == "O")
+        for each in strings:
+            yield from ["\n".join(each)] if len(each) > 64 else (text for text in each if len(text) > 2)
+
+
+def _alike(one: Array, other: Array) -> Array:
+    """Say for each element whether it is the same. NaN is the same as itself."""
+    first, second = one.reshape(-1), other.reshape(-1)
+    alike: Array = (first == second) | ((first != first) & (second != second))
+    return alike
+
+
+def join_private(parts: Sequence[PrivateValues]) -> PrivateValues:
+    """Join the private values of several examples."""
+    attributes = [each for part in parts for each in part.attributes]
+    # All zeros or all ones give nothing away, and are what a variation often has.
+    tensors = [each for part in parts for each in part.tensors if not _is_plain(each[0])]
+    return PrivateValues(attributes, tensors)
+
+
+def _is_plain(array: Array) -> bool:
+    return array.dtype.kind != "O" and bool(np.all(array == 0) or np.all(array == 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +101,7 @@ class Call(OpCall):
 
     @cached_property
     def key(self) -> object:
-        """Equal for equal calls."""
+        """A hashable value that is equal for equal calls."""
         values = tuple(
             (array.dtype, tuple(array.flat) if array.dtype.kind == "O" else hash(array.tobytes()))
             for _, array in self.given()
@@ -56,7 +112,7 @@ class Call(OpCall):
         return replace(self, inputs=tuple(changes.get(i, array) for i, array in enumerate(self.inputs)))
 
     def with_shapes(self, shapes: Mapping[int, Shape]) -> "Call":
-        changes = {i: arrays.resized(array, shapes[i]) for i, array in self.given() if i in shapes}
+        changes = {i: resized(array, shapes[i]) for i, array in self.given() if i in shapes}
         return self.with_inputs(changes)
 
     def with_attribute(self, name: str, value: Value) -> "Call":
@@ -81,7 +137,7 @@ class Call(OpCall):
         return has_tensor or any(map(self.private_attribute, self.attributes))
 
     def __str__(self) -> str:
-        """Like `(float[2, 3], int64[1] = [-1], mode="max")`, without the values from examples."""
+        """Describe the call like `(float[2, 3], int64[1] = [-1], mode="max")`, without private values."""
         inputs = ["none" if array is None else self._describe(array) for array in self.inputs]
         attributes = [
             f"{name}={HIDDEN if self.private_attribute(name) else show_value(value, 20)}"
@@ -91,13 +147,13 @@ class Call(OpCall):
 
     def _describe(self, array: Array) -> str:
         if self.private.tensor_code(array, ""):
-            return f"{element_name(arrays.type_of(array))}{list(array.shape)}"
-        return arrays.describe_array(array)
+            return f"{element_name(type_of(array))}{list(array.shape)}"
+        return describe_array(array)
 
 
 def usual_outputs(op: Op, kernel: Kernel, inputs: Sequence[Array | None], number: int) -> tuple[str, ...]:
-    """The types for a node's outputs, which are left to ORT where it can infer an untyped one."""
-    types = [None if array is None else TensorType(arrays.type_of(array)) for array in inputs]
+    """Give the types for a node's outputs, which are left to ORT where it can infer an untyped one."""
+    types = [None if array is None else TensorType(type_of(array)) for array in inputs]
     inferred = kernels.infer_output_types(op, types, number) or [ANY] * number
     declared = [arity.at(kernel.outputs, index) for index in range(number)]
     return tuple(
@@ -107,31 +163,7 @@ def usual_outputs(op: Op, kernel: Kernel, inputs: Sequence[Array | None], number
 
 
 def with_rank(shape: Shape, rank: int) -> Shape:
-    """Leading axes are dropped or added."""
+    """Give a shape another rank, by dropping or adding leading axes."""
     if rank <= len(shape):
         return shape[len(shape) - rank :]
     return (1,) * (rank - len(shape) - 1) + (2, *shape)
-
-
-def encoded_files() -> list[Array]:
-    """A tiny PNG and a tiny WAV. A vector of bytes is often a file, and no search would hit on one."""
-
-    def chunk(kind: bytes, content: bytes) -> bytes:
-        return (
-            struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
-        )
-
-    header, rows = struct.pack(">IIBBBBB", 2, 2, 8, 2, 0, 0, 0), bytes(range(7)) * 2
-    png = (
-        b"\x89PNG\r\n\x1a\n"
-        + chunk(b"IHDR", header)
-        + chunk(b"IDAT", zlib.compress(rows))
-        + chunk(b"IEND", b"")
-    )
-    samples = bytes(range(16))
-    wav = (
-        b"WAVEfmt "
-        + struct.pack("<IHHIIHH4sI", 16, 1, 1, 16000, 32000, 2, 16, b"data", len(samples))
-        + samples
-    )
-    return [np.frombuffer(file, np.uint8) for file in (png, b"RIFF" + struct.pack("<I", len(wav)) + wav)]
