@@ -226,7 +226,7 @@ def test_a_copy_that_an_interrupt_leaves_running_spoils_no_later_call(isolated, 
 
 def test_a_cleaned_temporary_folder_brings_back_no_earlier_input(isolated):
     assert isolated.Fan(np.full(1 << 15, 1, "f4")) == 1
-    shutil.rmtree(isolated.Fan._sessions._transport.folder)
+    shutil.rmtree(isolated.Fan._pool._transport.folder)
     assert isolated.Fan(np.full(1 << 15, 2, "f4")) == 2
 
 

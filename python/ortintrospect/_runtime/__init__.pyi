@@ -13,6 +13,7 @@ from .arrays import (
     make_array as make_array,
     resized as resized,
     tiled as tiled,
+    to_array as to_array,
     type_of as type_of,
 )
 from .calls import (
@@ -28,7 +29,6 @@ from .calls import (
 )
 from .catalogs import Catalog as Catalog, catalog as catalog, with_builtins as with_builtins
 from .client import OrtClient as OrtClient, obstacle as obstacle, require_loadable as require_loadable
-from .conversion import to_array as to_array
 from .failures import OrtFailure as OrtFailure, locate as locate, tidy as tidy
 from .installed_runtime import explain_broken as explain_broken, import_runtime as import_runtime
 from .models import (

@@ -1,7 +1,4 @@
-"""Generating arrays, comparing them, and showing them in words or as Python code.
-
-The values of a generated array repeat after a few elements, so that a script can quote them in one line.
-"""
+"""Arrays for ONNX Runtime: generating, comparing and showing them, and making them from a user's input."""
 
 from __future__ import annotations
 
@@ -11,11 +8,22 @@ import random
 import string
 from collections.abc import Sequence
 from enum import Enum, auto
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ortintrospect._process import Array, Outputs
-from ortintrospect._util import NUMPY_DTYPES, element_name, encode
+from ortintrospect._util import (
+    NUMPY_DTYPES,
+    dtype_of,
+    element_name,
+    elements,
+    encode,
+    in_native_order,
+    refuse_masked,
+)
+from ortintrospect.errors import InputError
 from ortintrospect.values import Tensor, numpy_element, show_value
 
 Shape = tuple[int, ...]
@@ -23,19 +31,10 @@ Shape = tuple[int, ...]
 DTYPES = NUMPY_DTYPES  # those of which arrays are made up
 LONGEST = 4_000  # characters of one value in code. A longer one is left for the reader to fill in.
 _PERIOD = 13  # the number of values after which a generated array repeats
+_MOST_AXES = 64  # numpy's limit. It ends the walk of a list that holds itself.
 _SHOWN_VALUES = 4
 # Sums in another order differ by about this much of the largest value, by the size of a float.
 _TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-9}
-
-
-class Style(Enum):
-    """The values with which a generated array is filled."""
-
-    TYPICAL = auto()  # fractions, integers up to 2, words
-    WIDE = auto()  # floats of both signs up to 8, integers up to 100
-    ONES = auto()
-    ZEROS = auto()
-    RISING = auto()
 
 
 def can_feed(type_name: str) -> bool:
@@ -51,6 +50,25 @@ def type_of(array: Array) -> str:
 @functools.cache
 def _type_name(dtype: np.dtype[np.generic]) -> str:
     return f"tensor({numpy_element(dtype)})"
+
+
+def array_from_tensor(tensor: Tensor) -> Array:
+    if tensor.element == "string":
+        return np.array(tensor.strings, object).reshape(tensor.shape)
+    return np.frombuffer(tensor.data, DTYPES[tensor.element]).reshape(tensor.shape)
+
+
+# Generating arrays. Their values repeat after a few elements, so that a script can quote them in one line.
+
+
+class Style(Enum):
+    """The values with which a generated array is filled."""
+
+    TYPICAL = auto()  # fractions, integers up to 2, words
+    WIDE = auto()  # floats of both signs up to 8, integers up to 100
+    ONES = auto()
+    ZEROS = auto()
+    RISING = auto()
 
 
 def make_array(type_name: str, shape: Shape, style: Style, rng: random.Random) -> Array:
@@ -91,10 +109,7 @@ def _words(rng: random.Random, number: int) -> str:
     return " ".join("".join(rng.choices(string.ascii_letters, k=3)) for _ in range(number))
 
 
-def array_from_tensor(tensor: Tensor) -> Array:
-    if tensor.element == "string":
-        return np.array(tensor.strings, object).reshape(tensor.shape)
-    return np.frombuffer(tensor.data, DTYPES[tensor.element]).reshape(tensor.shape)
+# Comparing and showing arrays
 
 
 def first_difference(one: Outputs | None, other: Outputs | None) -> int | None:
@@ -160,3 +175,178 @@ def array_code(array: Array, name: str) -> str:
 
 def _repeats(values: Array, period: int) -> bool:
     return bool(np.array_equal(values[period:], values[:-period], equal_nan=values.dtype.kind == "f"))
+
+
+# Converting a user's input, without silently changing a value. An array keeps its type. Plain numbers take
+# the type that is asked for, where that holds them: an integer exactly, and a float to the type's precision.
+
+
+class Numbers(NamedTuple):
+    """A plain number, or nested lists of them, with all their digits and no type yet."""
+
+    values: NDArray[Any]  # flat: integers, doubles, or Python's ints and floats where neither type holds all
+    guess: Array  # what numpy makes of them, which may have lost digits
+    has_floats: bool
+
+    def rounding_in(self, array: Array) -> float:
+        """Return the largest difference between these values and an array that was made of them."""
+        with np.errstate(invalid="ignore"):
+            differences = np.abs(self.values.astype(np.float64) - array.ravel().astype(np.float64))
+        return float(np.nan_to_num(differences).max(initial=0))
+
+
+def to_array(given: object, type_name: str | None) -> Array:
+    """Convert an input to an array. Plain numbers take `type_name`."""
+    return convert_input(read_input(given), type_name)
+
+
+def read_input(given: object) -> Array | Numbers:
+    """Read an input as an array that ORT can take, or as `Numbers` if it has no type of its own."""
+    leaf_types = _leaf_types(given)
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise InputError(f"An input is no array: {error}", "Give lists of equal lengths.") from None
+    if not hasattr(given, "dtype") and (numbers := _as_numbers(given, array, leaf_types)):
+        return numbers
+    if array.dtype.kind in "SUOT":  # ORT would end fixed-width text at the wrong place
+        items = np.asarray(given, object).flat  # `array` has made text of numbers, and lost trailing NULs.
+        return np.array([_text(item) for item in items], object).reshape(array.shape)
+    return in_native_order(array)  # ORT would not swap its bytes.
+
+
+def convert_input(given: Array | Numbers, type_name: str | None) -> Array:
+    """Give plain numbers a type. Raises `InputError` if it does not hold them.
+
+    If `type_name` is of the wrong kind, such as int32 for 0.5, they get the type that numpy would choose.
+    """
+    if not isinstance(given, Numbers):
+        return given
+    element = elements.element_name(type_name or "")
+    if element not in NUMPY_DTYPES and element not in elements.ML_DTYPES:
+        return _in_usual_type(given)
+    if not given.values.size:
+        return np.empty(given.guess.shape, dtype_of(element))
+    if element == "string" or (not elements.is_float(element) and _has_fractions(given)):
+        return _in_usual_type(given)
+    return _in_type(given, element)
+
+
+def _leaf_types(given: object) -> set[type]:
+    """Collect the item types of nested lists. Raises for a masked array, whose mask numpy would drop."""
+    found: set[type] = set()
+    level = [given]
+    for _ in range(_MOST_AXES):
+        if (types := set(map(type, level))) <= {int, float, str}:
+            return found | types
+        items, level = level, []
+        for item in items:
+            refuse_masked(item)
+            if isinstance(item, Sequence) and not isinstance(item, str | bytes | memoryview):
+                level += item
+            else:
+                found.add(item.dtype.type if isinstance(item, np.ndarray) else type(item))
+    return found
+
+
+def _as_numbers(given: object, guess: Array, leaf_types: set[type]) -> Numbers | None:
+    """Collect the exact values of the input. Returns None if it holds anything but real numbers."""
+    if guess.dtype.kind in "biu":
+        return Numbers(guess.ravel(), guess, has_floats=False)
+    if all(issubclass(each, float | np.floating) for each in leaf_types) and guess.dtype.kind == "f":
+        return Numbers(guess.ravel().astype(np.float64), guess, has_floats=True)
+    if guess.dtype.kind not in "fVO":
+        return None
+    values = np.array(given, object).ravel()
+    if not leaf_types <= {int, float}:
+        values[:] = [_python_number(item) for item in values]
+    types = set(map(type, values))
+    if not all(issubclass(each, int | float) for each in types):
+        return None
+    return Numbers(values, guess, has_floats=any(issubclass(each, float) for each in types))
+
+
+def _python_number(item: object) -> object:
+    """Convert a scalar of numpy or ml_dtypes to an int or a float. Anything else is returned as it is."""
+    if isinstance(item, np.floating):  # `item` would keep a long double as it is.
+        return float(item)
+    return item.item() if isinstance(item, np.generic | np.ndarray) else item
+
+
+def _has_fractions(given: Numbers) -> bool:
+    return given.has_floats and any(
+        isinstance(value, float) and not value.is_integer() for value in given.values.tolist()
+    )
+
+
+def _in_usual_type(given: Numbers) -> Array:
+    """Use the type that numpy would choose, but keep large integers as integers."""
+    guessed = given.guess.dtype
+    if guessed.kind in "biu" or not given.values.size:
+        return given.guess
+    if guessed in (np.float64, object) and not given.has_floats:
+        needs_top_bit = given.values.min() >= 0 and given.values.max() >= 2**63
+        return _in_type(given, "uint64" if needs_top_bit else "int64")
+    return _in_type(given, "double" if guessed.kind == "O" else numpy_element(guessed))
+
+
+def _in_type(given: Numbers, element: str) -> Array:
+    """Cast the numbers, or raise an `InputError` that names the first that does not fit."""
+    cast = _to_floats if elements.is_float(element) else _to_integers
+    dtype = dtype_of(element)
+    if (array := cast(given.values, dtype)) is not None:
+        return array.reshape(given.guess.shape)
+    suspects = given.values
+    while len(suspects) > 1:  # Bisect, to name the first that does not fit.
+        first, second = np.array_split(suspects, 2)
+        suspects = first if cast(first, dtype) is None else second
+    misfit, remedy = suspects.item(), "Give values that the type holds."
+    if elements.is_float(element) and isinstance(misfit, int):
+        remedy += " To have an integer rounded, give it as a float."
+    raise InputError(f"An input holds {misfit!r:.40}, which does not fit the type {element}.", remedy)
+
+
+def _to_integers(values: NDArray[Any], dtype: np.dtype[Any]) -> Array | None:
+    """Cast whole numbers. Returns None if one is out of range."""
+    exact = values.tolist()
+    if values.dtype.kind in "fO":  # The casts below wrap around, where one from these would raise or round.
+        values = np.array([int(value) % 2**64 for value in exact], np.uint64)
+    array = values.astype(np.int64).astype(dtype)
+    return array if array.tolist() == exact else None
+
+
+def _to_floats(values: NDArray[Any], dtype: np.dtype[Any]) -> Array | None:
+    """Cast numbers. Returns None if an integer would be rounded, or a float is out of range."""
+    try:
+        doubles = values.astype(np.float64)
+    except OverflowError:
+        return None
+    with np.errstate(all="ignore"):
+        array = doubles.astype(dtype)
+        held = array.astype(np.float64)
+        if held.tobytes() != doubles.tobytes() and not _is_only_rounded(doubles, held, dtype):
+            return None
+    if values.dtype.kind == "f":
+        return array
+    pairs = zip(values.tolist(), held.tolist(), strict=True)
+    return array if all(value == kept or isinstance(value, float) for value, kept in pairs) else None
+
+
+def _is_only_rounded(doubles: Array, held: Array, dtype: np.dtype[Any]) -> bool:
+    """Whether a cast kept each infinity and NaN, made no new one, and clamped nothing."""
+    largest = float(np.array(np.inf).astype(dtype))  # It is finite for float4, which clamps.
+    changed = (np.isinf(held) != np.isinf(doubles)) | (np.isnan(held) != np.isnan(doubles))
+    return not (changed | (np.abs(doubles) > largest)).any()
+
+
+def _text(item: object) -> str:
+    """Return an item of a string tensor as text. ORT's binding takes only what it can encode as UTF-8."""
+    try:
+        if isinstance(item, str | bytes):
+            return (item if isinstance(item, bytes) else item.encode()).decode()
+    except UnicodeError:
+        pass
+    raise InputError(
+        f"An input holds {item!r:.40}, which is not UTF-8 text.",
+        "Give only strings, or only numbers. An array of numbers needs a numeric dtype.",
+    )

@@ -14,9 +14,8 @@ from numpy.typing import DTypeLike
 from ortintrospect._binary import installed_or_newest
 from ortintrospect._model import CustomNode
 from ortintrospect._process import Array
-from ortintrospect._runtime import conversion, installed_runtime
-from ortintrospect._runtime.arrays import can_feed, type_of
-from ortintrospect._runtime.conversion import Numbers
+from ortintrospect._runtime import installed_runtime
+from ortintrospect._runtime.arrays import Numbers, can_feed, convert_input, read_input, type_of
 from ortintrospect._semantics import arity, kernels, needs, node_checks, releases
 from ortintrospect._util import ANY, count, did_you_mean, element_name, is_float, near, warn_caller
 from ortintrospect.errors import ArgumentError, InputError
@@ -182,7 +181,7 @@ def to_arrays(op: Op, inputs: Sequence[object]) -> list[Array | None]:
             f"{op.qualified_name}{op.signature} was given {number}.",
             "Pass its inputs in order, with None for an optional one that is left out.",
         )
-    given = [None if value is None else conversion.read_input(value) for value in inputs]
+    given = [None if value is None else read_input(value) for value in inputs]
     declared = [parameter.types[0] if len(parameter.types) == 1 else None for parameter in op.inputs]
     try:
         arrays = _as_types(given, declared)
@@ -235,7 +234,7 @@ def _distance(given: _Given, arrays: Sequence[Array | None]) -> tuple[int, int, 
 
 def _as_types(given: _Given, types: Sequence[str | None]) -> list[Array | None]:
     return [
-        None if value is None else conversion.convert_input(value, arity.at(types, index))
+        None if value is None else convert_input(value, arity.at(types, index))
         for index, value in enumerate(given)
     ]
 

@@ -200,7 +200,7 @@ class OrtClient(ExitStack):
                 self._worker.close()
         if library.source not in self._files:
             self._files[library.source] = self.enter_context(on_disk(library.source))
-            if self._worker:  # It must end first, for not every system can remove a library that is loaded.
+            if self._worker:  # It must end first: not every system can remove a library that is loaded.
                 self.callback(self._worker.close)
         return self._files[library.source]._replace(entry=library.entry or library.source.entry)
 

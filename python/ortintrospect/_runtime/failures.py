@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ortintrospect._binary import SourcePlace, symbols
+from ortintrospect._binary import SourcePlace, places_at
 from ortintrospect._process import Cause, Ending
 from ortintrospect._semantics import FailureKind, OrtError, failure_kind, read_error, tidy as tidy
 
@@ -72,7 +72,7 @@ def locate(ending: Ending, paths: Sequence[str]) -> str:
         return ""
     if shown := list(dict.fromkeys(islice(_own_places(frames[:_MOST_FRAMES]), _SHOWN))):
         return " in " + ", called from ".join(shown)
-    return " in " + _describe(symbols.places_at(*frames[0])[0], *frames[0])
+    return " in " + _describe(places_at(*frames[0])[0], *frames[0])
 
 
 def _identity(path: str) -> str:
@@ -87,7 +87,7 @@ def _own_places(frames: Sequence[tuple[str, int]]) -> Iterator[str]:
     """
     is_first = True
     for number, (path, address) in enumerate(frames):
-        for place in symbols.places_at(path, address):
+        for place in places_at(path, address):
             if (place.function is None and number) or ("{lambda" in (place.function or "") and not is_first):
                 continue
             if not (_BORROWED_FILE.search(place.file or "") or _BORROWED_FUNCTION.match(_short(place))):

@@ -6,20 +6,6 @@ from . import (
     releases as releases,
 )
 from .arity import spread as spread, type_variables as type_variables
-from .attributes import (
-    is_always_required as is_always_required,
-    is_required as is_required,
-    reads_as as reads_as,
-    types_of as types_of,
-)
-from .conflicts import kernels_conflict as kernels_conflict
-from .entry_points import (
-    BRIDGE_ENTRY as BRIDGE_ENTRY,
-    ENTRY as ENTRY,
-    PLUGIN_ENTRY as PLUGIN_ENTRY,
-    PLUGIN_EXIT as PLUGIN_EXIT,
-    entry_names as entry_names,
-)
 from .kernels import (
     Types as Types,
     allows as allows,
@@ -27,6 +13,7 @@ from .kernels import (
     choose as choose,
     hidden_by as hidden_by,
     is_open as is_open,
+    kernels_conflict as kernels_conflict,
     serves as serves,
     serves_version as serves_version,
     takes as takes,
@@ -44,14 +31,23 @@ from .messages import (
 from .node_checks import (
     attribute_values as attribute_values,
     check_values as check_values,
+    is_always_required as is_always_required,
+    is_required as is_required,
+    reads_as as reads_as,
     require_attributes as require_attributes,
+    types_of as types_of,
     warn_if_ignored as warn_if_ignored,
     without_trailing_blanks as without_trailing_blanks,
 )
 from .providers import (
+    BRIDGE_ENTRY as BRIDGE_ENTRY,
+    ENTRY as ENTRY,
     KNOWN_PROVIDERS as KNOWN_PROVIDERS,
+    PLUGIN_ENTRY as PLUGIN_ENTRY,
+    PLUGIN_EXIT as PLUGIN_EXIT,
     Provider as Provider,
     Providers as Providers,
+    entry_names as entry_names,
     normalize as normalize,
 )
 from .releases import (

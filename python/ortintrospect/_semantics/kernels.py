@@ -1,7 +1,7 @@
-"""Which kernel ONNX Runtime chooses for a node, and which types it infers for the node's outputs.
+"""Which kernel ONNX Runtime chooses for a node, which output types it infers, and which kernels conflict.
 
-Those are two steps. The first kernel that takes the inputs, of any provider or opset, gives the output types.
-Then the first kernel of a provider that takes both the inputs and those outputs runs.
+Choosing takes two steps. The first kernel that takes the inputs, of any provider or opset, gives the output
+types. Then the first kernel of a provider that takes both the inputs and those outputs runs.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,10 @@ def as_types(names: Iterable[str]) -> tuple[TensorType, ...]:
 
 
 def allows(declared: Sequence[str], actual: str | None, release: int = NEWEST) -> bool:
-    """An unknown type passes. A custom op's `any` means most tensors."""
+    """Whether a parameter with the `declared` types takes the type `actual`.
+
+    An unknown type passes. A custom op's `any` stands for most tensor types.
+    """
     if actual is None or actual in declared:
         return True
     is_tensor = actual.startswith("tensor(")
@@ -28,7 +31,10 @@ def allows(declared: Sequence[str], actual: str | None, release: int = NEWEST) -
 
 
 def takes(op: Op, kernel: Kernel, inputs: Types, outputs: Types = ()) -> bool:
-    """Whether the kernel has these types. Of variadic values of mixed types, only the first must be its."""
+    """Whether the kernel takes values of these types.
+
+    Of variadic values that may have mixed types, only the first must have the kernel's.
+    """
     bound: set[str] = set()
     sides = (op.inputs, kernel.inputs, inputs), (op.outputs, kernel.outputs, outputs)
     for parameters, declared, values in sides:
@@ -51,18 +57,22 @@ def takes(op: Op, kernel: Kernel, inputs: Types, outputs: Types = ()) -> bool:
 
 
 def serves(op: Op, kernel: Kernel) -> bool:
-    """Every node of a custom op has the version of the op's first kernel, and needs a kernel for that."""
+    """Whether the kernel covers the op's version, which every node of a custom op has.
+
+    ORT takes that version from the op's first kernel.
+    """
     if kernel.struct_version is None:  # a built-in op, or a manifest that leaves out the kernels' opsets
         return True
     return serves_version(kernel.start_version, kernel.end_version, op.since_version)
 
 
 def serves_version(start: int, end: int | None, version: int) -> bool:
-    """A kernel without a last opset serves only the version of the op that it starts at."""
+    """Whether a range of opsets covers a version of an op. A range without an end covers only its start."""
     return start == version or (end is not None and start <= version <= end)
 
 
 def choose(op: Op, providers: Iterable[str], inputs: Types, outputs: Types) -> Kernel | None:
+    """Return the kernel that ORT runs for a node with these types, trying the providers in order."""
     for provider in providers:
         for kernel in op.kernels:
             if kernel.provider == provider and serves(op, kernel) and takes(op, kernel, inputs, outputs):
@@ -71,7 +81,7 @@ def choose(op: Op, providers: Iterable[str], inputs: Types, outputs: Types) -> K
 
 
 def choose_with_casts(op: Op, providers: Iterable[str], inputs: Types, outputs: Types) -> Kernel | None:
-    """ORT runs a float16 node that has no kernel on the CPU's float kernel, between two casts."""
+    """Like `choose`, but a float16 node may fall back on the CPU's float kernel, between two casts."""
 
     def widened(values: Types) -> Types:
         return [TensorType("tensor(float)") if v and v.type == "tensor(float16)" else v for v in values]
@@ -80,7 +90,10 @@ def choose_with_casts(op: Op, providers: Iterable[str], inputs: Types, outputs: 
 
 
 def output_types(op: Op, kernel: Kernel, inputs: Types) -> list[str | None]:
-    """The kernel's output types. An untyped output takes that of the last untyped input, or stays `ANY`."""
+    """Return the kernel's output types for these inputs.
+
+    An untyped output takes the type of the last untyped input, or stays `ANY`.
+    """
     given = list(arity.paired(op.inputs, inputs)) if kernel.inputs else []
     sources = [value.type for index, _, value in given if arity.at(kernel.inputs, index) == ANY]
     if not sources or any(_is_mixed(parameter) for _, parameter, _ in given):
@@ -92,9 +105,10 @@ def output_types(op: Op, kernel: Kernel, inputs: Types) -> list[str | None]:
 
 
 def infer_output_types(op: Op, inputs: Types, count: int, release: int = NEWEST) -> list[str | None] | None:
-    """ORT's `InferOutputTypes`, for a node with `count` outputs. None if no kernel takes the inputs.
+    """Infer the types of a node's `count` outputs, as ORT's `InferOutputTypes` does.
 
-    A type is `ANY` where ORT leaves it open, and None where it depends on an input whose type is unknown.
+    Returns None if no kernel takes the inputs. A type is `ANY` where ORT leaves it open, and None where it
+    depends on an input whose type is unknown.
     """
     if release < releases.INFERS_FOR_ANY_ARITY:
         return _infer_for_declared_arity(op, inputs, count)
@@ -118,7 +132,7 @@ def infer_output_types(op: Op, inputs: Types, count: int, release: int = NEWEST)
 
 
 def _infer_for_declared_arity(op: Op, inputs: Types, count: int) -> list[str | None]:
-    """Older releases infer only for a node that has no blank input, and no more values than parameters."""
+    """Infer as older releases do: only for a node with no blank input and no more values than parameters."""
     options: list[Sequence[str | None]] = []
     if None not in inputs and len(inputs) <= len(op.inputs) and count <= len(op.outputs):
         for kernel in (each for each in op.kernels if takes(op, each, inputs)):
@@ -139,12 +153,12 @@ def _infer_for_declared_arity(op: Op, inputs: Types, count: int) -> list[str | N
 
 
 def is_open(parameter: Parameter) -> bool:
-    """Whether a shape function can set its type. ORT takes a parameter's only type without asking."""
+    """Whether a shape function can set the parameter's type. If there is only one, ORT takes that."""
     return len(parameter.types) > 1 or ANY in parameter.types
 
 
 def hidden_by(op: Op, index: int) -> int | None:
-    """The earlier kernel that keeps this one from every node, if there is one."""
+    """Return the index of an earlier kernel that takes every node from the one at `index`, if any does."""
     kernel = op.kernels[index]
     inputs = as_types(kernel.inputs)
     outputs: list[TensorType | None] = [*as_types(kernel.outputs)]
@@ -167,9 +181,34 @@ def hidden_by(op: Op, index: int) -> int | None:
 
 
 def usable(op: Op) -> list[Kernel]:
-    """The kernels that some node can reach."""
+    """Return the kernels that some node can reach."""
     return [kernel for i, kernel in enumerate(op.kernels) if serves(op, kernel) and hidden_by(op, i) is None]
 
 
+def kernels_conflict(earlier: Kernel, later: Kernel) -> bool:
+    """Whether ORT refuses to have both kernels for one op.
+
+    This is `KernelDef::IsConflict` with its bug: an input with the same memory type clears a conflict.
+    """
+    if earlier.provider != later.provider or None in (earlier.struct_version, later.struct_version):
+        return False
+    ends = [k.start_version if k.end_version is None else k.end_version for k in (earlier, later)]
+    if earlier.start_version > ends[1] or later.start_version > ends[0]:
+        return False
+    types = [
+        *zip(earlier.inputs, later.inputs, strict=False),
+        *zip(earlier.outputs, later.outputs, strict=False),
+    ]
+    if any(one != other and ANY not in (one, other) for one, other in types):
+        return False
+    for ours, theirs in ((earlier.may_inplace, later.may_inplace), (earlier.aliases, later.aliases)):
+        if not set(ours) <= set(theirs) or (theirs and not ours):
+            return False
+    if not earlier.input_memory:
+        return not later.input_memory
+    return all(one != other for one, other in zip(earlier.input_memory, later.input_memory, strict=False))
+
+
 def _is_mixed(parameter: Parameter) -> bool:
+    """Whether the parameter is variadic, and its values may have different types."""
     return parameter.homogeneous is False

@@ -1,6 +1,6 @@
-"""Which release an op or a library needs, by the table in `releases`.
+"""The oldest release that an op or a library works with, by the table in `releases`.
 
-Some faults came and went again. A need is the release from which every later one is free of the fault.
+Some of ORT's bugs came and went again. A need is the release from which every later one is free of the bug.
 """
 
 import itertools
@@ -9,16 +9,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect._semantics import kernels, releases
-from ortintrospect._semantics.conflicts import kernels_conflict
+from ortintrospect._semantics.kernels import kernels_conflict
 from ortintrospect._util import ANY, Named, elements
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op, Parameter, Variadic
 
-_TERMS = {f"GetVariadic{side}{term}" for side in ("Input", "Output") for term in ("MinArity", "Homogeneity")}
-_PLAIN = Variadic(1, True)  # the terms of a parameter that is not variadic
+_VARIADIC_CALLBACKS = {
+    f"GetVariadic{side}{what}" for side in ("Input", "Output") for what in ("MinArity", "Homogeneity")
+}
+_PLAIN = Variadic(1, True)  # what ORT assumes of a parameter that is not variadic
 
 
 class Need(NamedTuple):
+    """The oldest release with which something works, and what goes wrong before it."""
+
     release: int
     reason: str  # words that follow "With an older release,"
     breaks_every_model: bool = True  # and not only those that use the op
@@ -37,7 +41,10 @@ class Need(NamedTuple):
 
 
 def of_op(op: Op) -> Iterator[Need]:
-    """All that its signatures show. Its op.version is apart, for many libraries set that to the host's."""
+    """Yield the needs that the op's signatures show.
+
+    Its op.version is left to `of_struct`, because many libraries set that to the version of their host.
+    """
     yield from _element_types(op)
     yield from _untyped_outputs(op)
     yield from _overloads(op)
@@ -47,6 +54,7 @@ def of_op(op: Op) -> Iterator[Need]:
 
 
 def of_struct(op: Op) -> Need:
+    """Return the need that follows from the op.version of the op's kernels."""
     version = max((kernel.struct_version or 1 for kernel in op.kernels), default=1)
     return Need(*releases.for_struct(op.name, version), False)
 
@@ -62,7 +70,10 @@ def _element_types(op: Op) -> Iterator[Need]:
 
 
 def _sources(op: Op) -> Iterator[tuple[int, int, int]]:
-    """For each output that needs one untyped input: its index, those inputs, and what 1.17 to 1.21 count."""
+    """Yield each output that takes its type from the one untyped input.
+
+    Each comes as its index, the number of untyped inputs, and that number as 1.17 to 1.21 miscount it.
+    """
     inputs = counted = sum(ANY in parameter.types for parameter in op.inputs)
     for kernel in op.kernels[:1]:
         for index, (kind, parameter) in enumerate(zip(kernel.outputs, op.outputs, strict=False)):
@@ -150,36 +161,42 @@ def _has_overloads_by_output(op: Op) -> bool:
 
 
 def has_variadic_callbacks(kernel: Kernel) -> bool:
-    return _TERMS.issubset(kernel.callbacks or ())
+    """Whether the kernel has all four callbacks for the minimum arity and the homogeneity."""
+    return _VARIADIC_CALLBACKS.issubset(kernel.callbacks or ())
 
 
 def of_terms(op: Op, inputs: Variadic, outputs: Variadic) -> Iterator[Need]:
-    """For what the variadic callbacks of an overload return, whether or not it has such parameters."""
+    """Yield the needs that follow from what an overload's variadic callbacks return.
+
+    Old releases call them whether or not it has variadic parameters.
+    """
     if op.outputs and op.outputs[-1].option == "variadic" and op.outputs[-1].min_arity != inputs.min_arity:
         why = f"{op.name}'s overloads are refused, for the minimum arities of its inputs and outputs differ"
         yield Need(releases.VARIADIC_OUTPUT_OVERLOADS, why)
-    compared = Variadic(inputs.min_arity, outputs.homogeneous)  # 1.15 takes one term from each side
-    if any(_terms(parameter) != compared for parameter in (*op.inputs, *op.outputs)):
+    compared = Variadic(inputs.min_arity, outputs.homogeneous)  # 1.15 takes one value from each side
+    if any(_as_variadic(parameter) != compared for parameter in (*op.inputs, *op.outputs)):
         why = f"{op.name}'s overloads are refused, for their variadic terms are compared at every parameter"
         yield Need(releases.OVERLOADS_WITHOUT_TERMS, why)
 
 
-def _terms(parameter: Parameter) -> Variadic:
+def _as_variadic(parameter: Parameter) -> Variadic:
     is_variadic = parameter.option == "variadic"
     return Variadic(parameter.min_arity or 0, bool(parameter.homogeneous)) if is_variadic else _PLAIN
 
 
 def _misread(kind: str) -> str:
+    """Return the type that older releases register, by taking its number in the C enum for ONNX's."""
     number = elements.C_NUMBERS.get(elements.element_name(kind))
     return elements.type_string(number) if number else kind
 
 
 def type_as_registered(kind: str, release: int) -> str:
+    """Return the type that the release takes a kernel of the type `kind` to have."""
     return kind if release >= releases.TRANSLATES_TYPE_NUMBERS else _misread(kind)
 
 
 def as_registered(op: Op, release: int) -> Op:
-    """The op with the types that the release takes it to have."""
+    """Return the op with the types that the release takes it to have."""
     kinds = (kind for kernel in op.kernels for kind in (*kernel.inputs, *kernel.outputs))
     if all(kind == type_as_registered(kind, release) for kind in kinds):
         return op
@@ -201,7 +218,10 @@ def as_registered(op: Op, release: int) -> Op:
 
 
 def of_library(library: Library) -> Need | None:
-    """None if it is unknown. The release may be below the oldest that was measured."""
+    """Return the library's newest need, or None if that is unknown.
+
+    The release may be below the oldest that was measured.
+    """
     if not (minimum := library.minimum_runtime):
         return None
     release = releases.parse(minimum.lower_bound or minimum.release, f"The minimum_runtime of {library.name}")
@@ -215,16 +235,18 @@ def of_library(library: Library) -> Need | None:
 
 
 def has_all_ops(library: Library, release: int) -> bool:
+    """Whether the library registers all its ops with this release."""
     first = library.minimum_runtime.all_ops_from if library.minimum_runtime else None
     return first is None or release >= releases.parse(first, f"The all_ops_from of {library.name}")
 
 
 def name(release: int) -> str:
+    """Name a release, like `1.17` or `1.14 or older`."""
     return f"1.{release}" if release >= releases.OLDEST else f"1.{releases.OLDEST} or older"
 
 
 def in_words(need: Need) -> str:
-    """Words that follow "needs"."""
+    """Describe a need in words that follow "needs"."""
     if need.release >= releases.OLDEST:
         return f"at least ONNX Runtime {need.version}"
     return f"only ONNX Runtime {name(need.release)}"

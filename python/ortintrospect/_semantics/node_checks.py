@@ -1,15 +1,14 @@
-"""Checking the values and the attributes that a caller gives for a node of an op, before any code runs."""
+"""Checking a node's inputs, outputs and attributes against its op, before any of the library's code runs."""
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ortintrospect._semantics import arity
-from ortintrospect._semantics.attributes import is_always_required, reads_as, types_of
 from ortintrospect._util import count, did_you_mean, near, some, warn_caller
 from ortintrospect.errors import ArgumentError, InputError
-from ortintrospect.schema import Attribute, Op, Parameter
+from ortintrospect.schema import Attribute, Kernel, Op, Parameter
 from ortintrospect.values import Value, float32, to_value, type_of
 
 T = TypeVar("T")
@@ -29,7 +28,10 @@ def without_trailing_blanks(parameters: Sequence[Parameter], values: Sequence[T 
 
 
 def check_values(op: Op, side: str, values: Sequence[object]) -> None:
-    """`side` is "input" or "output", and None is a value that is left out."""
+    """Raise `ArgumentError` if there are too many values, or one that the op needs is missing.
+
+    `side` is "input" or "output", and None is a value that is left out.
+    """
     parameters = op.inputs if side == "input" else op.outputs
     called = op.qualified_name + op.signature
     least, most = arity.bounds(parameters)
@@ -46,10 +48,39 @@ def check_values(op: Op, side: str, values: Sequence[object]) -> None:
         raise ArgumentError(f"{called} was given {given}.", f"Give at least {least}, and leave none blank.")
 
 
-def attribute_values(op: Op, given: Mapping[str, object]) -> dict[str, Value]:
-    """ORT ignores a custom op's misspelt or mistyped attribute, and the kernel then uses its default.
+def types_of(attribute: Attribute) -> tuple[str | None, ...]:
+    """Return every type in which the op was seen to read the attribute. None stands for any type."""
+    return (attribute.type, *attribute.other_types)
 
-    None leaves an attribute out.
+
+def reads_as(types: Collection[str | None], given: str) -> bool:
+    """Whether an attribute that is read in these `types` may have the type `given`.
+
+    An op that first asks whether the attribute is there, and then reads it in a type, needs that type.
+    """
+    return given in types or not any(types)
+
+
+def is_required(attribute: Attribute, op: Op, kernel: Kernel | None) -> bool:
+    """Whether the kernel needs the attribute.
+
+    The op's list merges all overloads, so one that was constructed without the attribute does not need it.
+    """
+    if len(op.kernels) > 1 and kernel and kernel.example is not None and attribute.name not in kernel.example:
+        return False
+    return bool(attribute.required or attribute.when_absent == "crash")
+
+
+def is_always_required(attribute: Attribute, op: Op) -> bool:
+    """Whether every kernel of the op needs the attribute."""
+    return all(is_required(attribute, op, kernel) for kernel in op.kernels or [None])
+
+
+def attribute_values(op: Op, given: Mapping[str, object]) -> dict[str, Value]:
+    """Convert a user's attributes to the types that the op reads. None leaves an attribute out.
+
+    A misspelt or mistyped one raises `ArgumentError`, because ORT would ignore it and the kernel would use
+    its default.
     """
     values = {}
     for name, value in given.items():
@@ -65,6 +96,7 @@ def attribute_values(op: Op, given: Mapping[str, object]) -> dict[str, Value]:
 
 
 def require_attributes(op: Op, values: Mapping[str, Value]) -> None:
+    """Raise `ArgumentError` if an attribute that every kernel needs is missing."""
     for attribute in op.attributes:
         if attribute.name not in values and is_always_required(attribute, op):
             typos = near(attribute.name, (name for name in values if not op.attributes.get(name)), most=1)
@@ -75,7 +107,7 @@ def require_attributes(op: Op, values: Mapping[str, Value]) -> None:
 
 
 def warn_if_ignored(op: Op, name: str, value: Value) -> None:
-    """For an attribute that is passed on all the same."""
+    """Warn if the op is likely to ignore an attribute that is passed on to it."""
     if (known := op.attributes.get(name)) and value != () and not reads_as(types_of(known), type_of(value)):
         warn_caller(f"{op.qualified_name} reads {name} as {known.type}, and ignores it as {type_of(value)}.")
     elif not op.probed and type_of(value) in ("int", "ints"):
@@ -85,37 +117,18 @@ def warn_if_ignored(op: Op, name: str, value: Value) -> None:
 
 
 def _alternatives(op: Op, name: str) -> str:
+    """Suggest what the user may have meant by an unknown attribute."""
     known = [attribute.name for attribute in op.attributes]
     if hint := did_you_mean(near(name, known + [each.name for each in op.inputs], most=1)):
         return hint
     return f"Its attributes are {some(known, 12)}." if known else "It has no attributes."
 
 
-def exact_value(given: Any, wanted: str | None = None) -> Value:
-    """As `to_value`, but refuses an integer that a float attribute would round, and a float out of range."""
-    value = to_value(given, wanted)
-    if type_of(value) == "float":
-        _require_float32(given)
-    elif type_of(value) == "floats":
-        for number in given:
-            _require_float32(number)
-    return value
-
-
-def _require_float32(given: Any) -> None:
-    number = given.item() if hasattr(given, "item") else given
-    held = float32(float(number))
-    if isinstance(number, numbers.Integral) and held != number:
-        raise InputError(
-            f"{number!r:.40} does not fit a float attribute, which has 32 bits.",
-            "To have an integer rounded, give it as a float.",
-        )
-    if math.isinf(held) and math.isfinite(number):
-        raise InputError(f"{number} is too large for a float attribute.", "Give one below 3.4e38, or inf.")
-
-
 def typed_value(op: Op, attribute: Attribute, given: object) -> Value:
-    """The value in a type that the op reads, and if possible in its own. 1 may serve as a float."""
+    """Convert the value to a type in which the op reads the attribute. 1 may serve as a float.
+
+    The value keeps its own type if the op reads that.
+    """
     types, refusal = types_of(attribute), None
     for wanted in (None, *types):
         try:
@@ -136,3 +149,26 @@ def typed_value(op: Op, attribute: Attribute, given: object) -> Value:
             read_as, "Give a list." if read_as in _LISTS else f"Give one {read_as}."
         ),
     )
+
+
+def exact_value(given: Any, wanted: str | None = None) -> Value:
+    """Convert like `to_value`, but refuse an integer that a float would round, and a float out of range."""
+    value = to_value(given, wanted)
+    if type_of(value) == "float":
+        _require_float32(given)
+    elif type_of(value) == "floats":
+        for number in given:
+            _require_float32(number)
+    return value
+
+
+def _require_float32(given: Any) -> None:
+    number = given.item() if hasattr(given, "item") else given
+    held = float32(float(number))
+    if isinstance(number, numbers.Integral) and held != number:
+        raise InputError(
+            f"{number!r:.40} does not fit a float attribute, which has 32 bits.",
+            "To have an integer rounded, give it as a float.",
+        )
+    if math.isinf(held) and math.isfinite(number):
+        raise InputError(f"{number} is too large for a float attribute.", "Give one below 3.4e38, or inf.")

@@ -1,6 +1,6 @@
 """Releases of ONNX Runtime, and the one table of what changed between them.
 
-A release is known by its minor number: 17 for 1.17. tests/history holds the table against each of them.
+A release is known by its minor number: 17 for 1.17. tests/history checks the table against every release.
 """
 
 import re
@@ -20,7 +20,7 @@ NEVER = UNBOUNDED  # as a release
 OVERLOADS_BY_TYPE = 15  # An op's first kernel gave its only signature.
 OUTPUTS_WITHOUT_SOURCE = 15  # An optional or variadic untyped output needed exactly one untyped input too.
 CPU_INPUTS_ON_THE_CPU = 15  # A CPU kernel that asked for an input in OrtMemTypeCPUInput crashed the loading.
-OVERLOADS_WITHOUT_TERMS = 16  # 1.15 compared the variadic terms of overloads at every parameter.
+OVERLOADS_WITHOUT_TERMS = 16  # 1.15 compared the minimum arity and homogeneity of all parameters.
 VARIADIC_OUTPUT_OVERLOADS = 17  # An overload's minimum of variadic outputs was read from that of its inputs.
 SOURCE_IN_ANY_OVERLOAD = 17  # The one untyped input of an untyped output had to be the first kernel's.
 INFERS_FOR_ANY_ARITY = 18  # Blank inputs and variadic values were no part of the inference of types.
@@ -50,7 +50,7 @@ ANY_TAKES = {
 PLUGINS = 22
 PLUGIN_DOMAINS = 24
 
-# What loading a model refuses or accepts, and from when. tests/check/test_damage.py holds these against ORT.
+# What loading a model refuses or accepts, and from when. tests/check/test_damage.py checks these against ORT.
 CHECKS_NODES_AS_WRITTEN = 18  # Before it, ONNX's checker sees no repeated attribute and no Constant node.
 CONSTANT_HAS_ONE_OUTPUT = 19
 READS_ABSOLUTE_DATA = 19  # until CONFINES_DATA
@@ -70,28 +70,32 @@ CHECKS_DATA_SIZE = 32  # also of an unused tensor in a subgraph
 
 NUMPY_2 = 19  # The Python package of an earlier release does not import with numpy 2.
 
-ASKS_FOR_API = "it asks for API version"  # Manifests have this at the start of a reason, so it cannot change.
+ASKS_FOR_API = "it asks for API version"  # Stored manifests start a reason with this, so it cannot change.
 NULL_NAME_CALL = "SetSymbolicDimensions with a null name"  # It counts as a function of a later release.
 
 
 class ApiQuirks(NamedTuple):
-    """How the recording API answers, where releases differ. A search for attributes uses these defaults."""
+    """How the recording API answers where releases differ. The search for attributes uses the defaults."""
 
-    counts_nul: bool = False
-    checks_sizes: bool = False
+    counts_nul: bool = False  # A string attribute is followed by a NUL, which its size includes.
+    checks_sizes: bool = False  # SetDimensions refuses sizes below -1.
 
 
 def api_quirks(release: int) -> ApiQuirks:
+    """Return the quirks with which the recording API answers as this release does."""
     return ApiQuirks(counts_nul=release < STRINGS_WITHOUT_NUL, checks_sizes=release >= CHECKS_SIZES)
 
 
 def for_struct(op: str, version: int) -> tuple[int, str]:
-    """The first release that takes a kernel with this op.version, and why."""
+    """Return the first release that takes a kernel with this op.version, and the reason in words."""
     return min(version, TOLERATES_NEWER_OPS), f"{op} has op.version {version}"
 
 
 def parse(release: object, what: str = "The runtime") -> int:
-    """17 for `1.17` or `1.17.3`. A float is refused, because 1.20 would read as 1.2."""
+    """Read a version as a release: 17 for `1.17` or `1.17.3`.
+
+    A float is refused, because 1.20 would read as 1.2.
+    """
     match = re.fullmatch(r"v?1\.([0-9]{1,9})([.+-][\w.+-]*)?", release) if isinstance(release, str) else None
     if not match:
         raise InputError(f"{what} {release!r:.60} is not a release.", 'Write it as text, like "1.17".')
@@ -99,11 +103,11 @@ def parse(release: object, what: str = "The runtime") -> int:
 
 
 def patch_of(release: str) -> int:
-    """3 for `1.17.3`, and 0 for `1.17`."""
+    """Return the patch number: 3 for `1.17.3`, and 0 for `1.17`."""
     match = re.match(r"v?1\.[0-9]+\.([0-9]{1,9})", release)
     return int(match[1]) if match else 0
 
 
 def opsets_with_op(first: int, refused: int) -> str:
-    """In words, the opsets that have an op which starts at `first`, for a model that imports `refused`."""
+    """Say which opsets have an op that starts at `first`, to a model that imports `refused`."""
     return f"{first} or later" if refused < first else f"{first} to {LAST_CUSTOM_OPSET}"

@@ -1,3 +1,2 @@
-from .functions import OpFunction as OpFunction
-from .namespace import Ops as Ops, load_ops as load_ops
-from .sessions import InWorker as InWorker
+from .functions import OpFunction as OpFunction, Ops as Ops, load_ops as load_ops
+from .pools import InWorker as InWorker

@@ -1,4 +1,4 @@
-"""`get_all_operator_schema`. ORT's `OpSchema` cannot be made from Python, so we imitate it."""
+"""`get_all_operator_schema`. ORT's `OpSchema` cannot be made from Python, so its fields are imitated."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
     from ortintrospect._scan import LoadKeywords
 
-OrtObject = Any  # onnxruntime has no type information.
+_OrtObject = Any  # onnxruntime has no type information.
 
 
 def get_all_operator_schema(
     *libraries: Target, timeout: float | None = None, **options: Unpack[LoadKeywords]
-) -> list[OrtObject]:
-    """ORT's own `get_all_operator_schema()`, then an object with the same fields for each custom op."""
+) -> list[_OrtObject]:
+    """Return ORT's own `get_all_operator_schema()`, followed by a similar object for each custom op."""
     installed_runtime.require("get_all_operator_schema")
     scanned = resolve(libraries, ScanOptions(timeout=timeout, **options))
     binding = installed_runtime.import_runtime().capi.onnxruntime_pybind11_state
@@ -40,7 +40,7 @@ class FormalParameter:
     name: str
     typeStr: str
     types: set[str]
-    option: OrtObject
+    option: _OrtObject
     isHomogeneous: bool
     description: str
 
@@ -48,7 +48,7 @@ class FormalParameter:
 @dataclass(frozen=True)
 class SchemaAttribute:
     name: str
-    type: OrtObject
+    type: _OrtObject
     required: bool
     description: str
     _default_value: bytes
@@ -63,7 +63,7 @@ class TypeConstraintParam:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CustomOpSchema:
-    """The fields of ORT's `OpSchema`, with ORT's own enums. `op` has what they cannot say."""
+    """A custom op with the fields of ORT's `OpSchema`, and ORT's own enums. `op` has everything else."""
 
     name: str
     domain: str
@@ -78,15 +78,15 @@ class CustomOpSchema:
     max_input: int
     min_output: int
     max_output: int
-    support_level: OrtObject
+    support_level: _OrtObject
     has_type_and_shape_inference_function: bool
     op: Op
-    _original: OrtObject
+    _original: _OrtObject
     deprecated: bool = False
     line: int = 0
 
-    def __getattr__(self, name: str) -> OrtObject:
-        """The nested types and `is_infinite`, which callers also reach through an instance."""
+    def __getattr__(self, name: str) -> _OrtObject:
+        """Forward the nested types and `is_infinite`, which callers also reach through an instance."""
         if name.startswith("_") or not hasattr(self._original, name):
             raise AttributeError(name)
         return getattr(self._original, name)
@@ -95,8 +95,8 @@ class CustomOpSchema:
         return f"<CustomOpSchema {self.op}>"
 
 
-def _imitate(op: Op, original: OrtObject) -> CustomOpSchema:
-    """`original` is ORT's `OpSchema` class."""
+def _imitate(op: Op, original: _OrtObject) -> CustomOpSchema:
+    """Describe the op as ORT would. `original` is ORT's `OpSchema` class."""
     inputs, outputs = arity.type_variables(op)
     variables = zip([*inputs, *outputs], (*op.inputs, *op.outputs), strict=True)
     return CustomOpSchema(
@@ -122,7 +122,7 @@ def _types(parameter: Parameter) -> list[str]:
     return list(elements.ORT_TENSORS if elements.ANY in parameter.types else parameter.types)
 
 
-def _formal(parameter: Parameter, variable: str, original: OrtObject) -> FormalParameter:
+def _formal(parameter: Parameter, variable: str, original: _OrtObject) -> FormalParameter:
     option = getattr(original.FormalParameterOption, parameter.option.title())
     homogeneous = parameter.homogeneous is not False
     return FormalParameter(
@@ -130,7 +130,7 @@ def _formal(parameter: Parameter, variable: str, original: OrtObject) -> FormalP
     )
 
 
-def _attribute(op: Op, attribute: Attribute, original: OrtObject) -> SchemaAttribute:
+def _attribute(op: Op, attribute: Attribute, original: _OrtObject) -> SchemaAttribute:
     number = next((number for number, kind in ATTRIBUTE_KINDS.items() if kind == attribute.type), 0)
     default = b"" if attribute.default is None else attribute_proto(op, attribute.name, attribute.default)
     return SchemaAttribute(

@@ -1,6 +1,7 @@
 """Serves the requests for ONNX Runtime. It crashes on faulty libraries, which is why it runs in a worker."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 from ortintrospect import _native, limits
@@ -144,7 +145,7 @@ class OrtHandler:
             session.providers.update({device.provider: {} for device in loading.list_devices(source)})
         if source.entry == PLUGIN_ENTRY or request.plugins:
             session, options = (
-                session._replace(sources=[source, *request.plugins]),
+                replace(session, sources=[source, *request.plugins]),
                 loading.unoptimised_options(),
             )
         if request.permissions is not None:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -140,7 +141,7 @@ class Harness:
                 self._is_capped = True
         if request.cut:
             path = os.fsdecode(session.model)
-            session = session._replace(model=cut_graph(path, *request.cut))
+            session = replace(session, model=cut_graph(path, *request.cut))
             loading.set_data_folder(self._options, os.path.dirname(path))
             if request.in_empty_folder:
                 _link_external_data(path)
@@ -160,7 +161,7 @@ class Harness:
         with suppress(RefusalError):
             second = observe(Layout.AT_END, request.fills[1])
             is_steady = _key(first.outputs or []) == _key(second.outputs or [])
-        return first._replace(outputs=None), is_steady
+        return replace(first, outputs=None), is_steady
 
     def _run_in_threads(self, request: RunInThreads) -> list[list[Outputs]]:
         start = threading.Barrier(len(request.feeds))

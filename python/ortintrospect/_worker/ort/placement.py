@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from ortintrospect._model import read_model, renamed, unrelated_model
 from ortintrospect._process import (
@@ -53,12 +54,12 @@ def watch(context: Context, request: WatchPlacement) -> PlacementRecords:
     os.chdir(os.path.dirname(path))
     set_data_folder(options, os.path.dirname(path))
     try:
-        return _watch(context, request, request.session._replace(model=model), options)
+        return _watch(context, request, replace(request.session, model=model), options)
     except RefusalError as error:
         if error.kind is not FailureKind.NEEDS_MODEL_PATH:
             raise
     # The optimisers of old releases need a file. Those releases also follow links out of its folder.
-    described = request.session._replace(model=_beside_links_to_data(context, path, model))
+    described = replace(request.session, model=_beside_links_to_data(context, path, model))
     return _watch(context, request, described, _options(request.level))
 
 

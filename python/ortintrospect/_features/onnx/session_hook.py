@@ -1,4 +1,4 @@
-"""Op libraries in every `InferenceSession` that is opened in a block, for tools that open their own."""
+"""`registered_in_sessions`: op libraries in every session, for tools that open their own."""
 
 from __future__ import annotations
 
@@ -10,12 +10,19 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
-from ortintrospect._model import VARINT, field, field_header, is_standard_domain, tag, unrelated_model
+from ortintrospect._model import Node, is_standard_domain, unrelated_model
 from ortintrospect._process import system
-from ortintrospect._runtime import SessionOptions, installed_runtime, obstacle, register_in_caller
+from ortintrospect._runtime import (
+    MODEL_FORMAT_KEY,
+    SessionOptions,
+    installed_runtime,
+    new_options,
+    obstacle,
+    register_in_caller,
+)
 from ortintrospect._scan import ScanOptions, on_disk, resolve
 from ortintrospect._semantics import ENTRY, FailureKind, failure_kind
-from ortintrospect._util import Source, encode
+from ortintrospect._util import Source
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library, Targets
 
@@ -25,17 +32,14 @@ if TYPE_CHECKING:
     from ortintrospect._scan import LoadKeywords
 
 
-_FORMAT = "session.load_model_format"
-
-
-class _Entry(NamedTuple):
+class _LibraryFile(NamedTuple):
     library: Library
     file: Source
 
 
 # There is one InferenceSession class, so blocks that overlap, in one thread or several, share these.
 _lock = threading.RLock()
-_blocks: list[list[_Entry]] = []
+_blocks: list[list[_LibraryFile]] = []
 _hook = ExitStack()
 _added: WeakKeyDictionary[SessionOptions, set[str]] = WeakKeyDictionary()  # the real paths that we registered
 
@@ -54,7 +58,7 @@ def registered_in_sessions(
     if not scanned:
         raise InputError("registered_in_sessions was given no library.", "Give a path or a Library.")
     with ExitStack() as files:
-        block = [_Entry(library, files.enter_context(on_disk(_source(library)))) for library in scanned]
+        block = [_LibraryFile(library, files.enter_context(on_disk(_source(library)))) for library in scanned]
         with _lock:
             if not _blocks:
                 _hook.enter_context(_hooked())
@@ -80,7 +84,10 @@ def _source(library: Library) -> Source:
 
 @contextmanager
 def _hooked() -> Iterator[None]:
-    """The class itself is changed, for tools have imported it by name. A session reuses its first options."""
+    """Wrap `InferenceSession.__init__`, so that it adds the libraries to the options.
+
+    The class itself is changed, because tools have imported it by name. A session reuses its first options.
+    """
     session_class = installed_runtime.import_runtime().InferenceSession
     original: Callable[..., None] = session_class.__init__
 
@@ -103,12 +110,13 @@ def _hooked() -> Iterator[None]:
 
 
 def _with_libraries(given: SessionOptions | None) -> SessionOptions | None:
+    """Return options that hold the libraries of all open blocks: new ones, a copy, or else those `given`."""
     ort = installed_runtime.import_runtime()
     with _lock:
         entries = {os.path.realpath(entry.file.path): entry for block in _blocks for entry in block}
-        if not entries or not isinstance(given, ort.SessionOptions | None):  # ORT has its words for that.
+        if not entries or not isinstance(given, ort.SessionOptions | None):  # ORT reports a wrong type.
             return given
-        options = ort.SessionOptions() if given is None else _copy(given, list(entries)) or given
+        options = new_options() if given is None else _copy(given, list(entries)) or given
         for path, (library, file) in entries.items():
             added = _added.setdefault(options, set())
             # ORT refuses a domain that the options have twice.
@@ -119,9 +127,10 @@ def _with_libraries(given: SessionOptions | None) -> SessionOptions | None:
 
 
 def _copy(options: SessionOptions, paths: Sequence[str]) -> SessionOptions | None:
-    """Nothing takes a library out of options again, so the caller's are left alone where that can be done.
+    """Copy the user's options, because a library cannot be taken out of them again.
 
-    ORT's only copy lacks op libraries and added providers. None if the options may have either.
+    ORT's only way to copy drops op libraries and added providers. Returns None if the options may have
+    either.
     """
     others = set(map(os.path.realpath, system.loaded_libraries(ENTRY))) - set(paths)
     if others or getattr(options, "has_providers", bool)():
@@ -131,23 +140,25 @@ def _copy(options: SessionOptions, paths: Sequence[str]) -> SessionOptions | Non
 
 
 def _holds(options: SessionOptions, library: Library) -> bool:
-    """Options do not list their libraries, but ORT says when a model has an op that they lack."""
+    """Whether the options hold the library, which shows only in whether they know one of its ops."""
     op = next((op for op in library.ops if not is_standard_domain(op.domain)), None)
     op = op or next(iter(library.ops), None)
     if op is None or isinstance(_read_with(options, unrelated_model()), str):
         return False
-    # In protobuf, later fields add to earlier ones: here a node to the graph, and an opset.
-    node = field(2, b"unused") + field(4, encode(op.name)) + field(7, encode(op.domain))
-    opset = field(8, field(1, encode(op.domain)) + field_header(tag(2, VARINT), op.since_version))
-    answer = _read_with(options, unrelated_model() + field(7, field(1, node)) + (opset if op.domain else b""))
+    node = Node("", op.domain, op.name, (), ("unused",))
+    imports = ((op.domain, op.since_version),) if op.domain else ()
+    answer = _read_with(options, unrelated_model(imports=imports, node=node))
     return not (isinstance(answer, str) and failure_kind(answer) is FailureKind.UNKNOWN_OP)
 
 
 def _read_with(options: SessionOptions, model: bytes) -> SessionOptions | str:
-    """A copy of the options, or why ORT refuses the model. No kernel is made, and no file is written."""
+    """Let ORT read a model with the options. Returns its copy of them, or its message if it refuses.
+
+    No kernel is made, and no file is written.
+    """
     binding = installed_runtime.import_runtime().capi.onnxruntime_pybind11_state
     try:
-        with _for_a_probe(options) as restore:
+        with _without_side_effects(options) as restore:
             copy: SessionOptions = binding.InferenceSession(options, model, False, False).session_options
     except Exception as error:  # ORT's exceptions have no common root.
         return str(error)
@@ -156,16 +167,19 @@ def _read_with(options: SessionOptions, model: bytes) -> SessionOptions | str:
 
 
 @contextmanager
-def _for_a_probe(options: SessionOptions) -> Iterator[Callable[[SessionOptions], None]]:
-    """For the block, the options write no profile and read ONNX. Yields what undoes that."""
+def _without_side_effects(options: SessionOptions) -> Iterator[Callable[[SessionOptions], None]]:
+    """Make the options write no profile and read ONNX, for the block.
+
+    Yields a function that restores both settings on a copy.
+    """
     profiles, model_format = options.enable_profiling, "ONNX"
     with suppress(RuntimeError):  # There is no such entry.
-        model_format = options.get_session_config_entry(_FORMAT)
+        model_format = options.get_session_config_entry(MODEL_FORMAT_KEY)
 
     def change(each: SessionOptions, profiling: bool = profiles, kind: str = model_format) -> None:
         each.enable_profiling = profiling
         if model_format != "ONNX":
-            each.add_session_config_entry(_FORMAT, kind)
+            each.add_session_config_entry(MODEL_FORMAT_KEY, kind)
 
     change(options, False, "ONNX")
     try:
