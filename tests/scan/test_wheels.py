@@ -71,7 +71,7 @@ def test_overlapping_uses_share_one_copy(tmp_path, scratch):
 
 
 def test_a_killed_caller_leaves_nothing(tmp_path, scratch):
-    code = "import ortintrospect, sys\nfrom ortintrospect._scan.unpacking import on_disk\n"
+    code = "import ortintrospect, sys\nfrom ortintrospect._scan import on_disk\n"
     code += "with on_disk(ortintrospect.scan(sys.argv[1], probe=False).source):\n"
     command = [sys.executable, "-c", code + "  print(flush=True); input()", make_wheel(tmp_path)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as caller:

@@ -1,34 +1,34 @@
 from .conversion import from_given as from_given, from_raw_type as from_raw_type, to_given as to_given
-from .examples import ExampleValues as ExampleValues
-from .inner_ops import find_missing as find_missing
 from .live import (
     SIZE_REFUSED as SIZE_REFUSED,
     LiveLibrary as LiveLibrary,
+    find_missing as find_missing,
     loses_a_type as loses_a_type,
     no_shape_function as no_shape_function,
     shape_error as shape_error,
 )
 from .options import (
     Example as Example,
+    ExampleValues as ExampleValues,
     LoadKeywords as LoadKeywords,
     ScanKeywords as ScanKeywords,
     ScanOptions as ScanOptions,
 )
 from .progress import ProgressBar as ProgressBar
 from .scans import (
-    describe_skipped as describe_skipped,
-    is_archive as is_archive,
-    is_manifest as is_manifest,
-    listed as listed,
     resolve as resolve,
     scan_each as scan_each,
     scan_many as scan_many,
     scan_one as scan_one,
 )
 from .targets import (
+    describe_skipped as describe_skipped,
     distinct_files as distinct_files,
+    is_archive as is_archive,
+    is_manifest as is_manifest,
+    listed as listed,
     nothing_there as nothing_there,
+    on_disk as on_disk,
     package_listings as package_listings,
     walk as walk,
 )
-from .unpacking import on_disk as on_disk

@@ -1,51 +1,59 @@
 """Adding what probing found to a `Library`. Where an op's overloads disagree, the answer is unknown."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
-from ortintrospect._process import KernelId, KernelResult, OpCallback, ProbeResult, plain_value
-from ortintrospect._scan.readings import example_of, private_names, readings_of, storable
-from ortintrospect._util import Named, hide, one_line, without_folders
+from ortintrospect._process import (
+    FoundAttribute,
+    KernelId,
+    KernelResult,
+    OpCallback,
+    ProbeResult,
+    TypedAttributes,
+    TypedValue,
+    plain_value,
+    written_size,
+)
+from ortintrospect._util import FrozenMap, Named, hide, one_line, shortened, without_folders
 from ortintrospect.library import Library
-from ortintrospect.schema import Attribute, Kernel, Op
+from ortintrospect.schema import Attribute, Kernel, Op, Reading
 from ortintrospect.values import Value
 
 T = TypeVar("T")
 
 _LONGEST_REASON = 400
+_LONGEST_CONTEXT = 1_000  # characters in the values of one `Reading`
 # What would make a manifest differ between runs or machines.
-_UNSTEADY = re.compile(
+_VARYING = re.compile(
     r"0x[0-9a-fA-F]{6,}|\b\d{4}-\d\d-\d\d\b|\b\d\d:\d\d:\d\d[.\d]*|\b\d{9,}\b|trial-[0-9a-f]{12}"
 )
 
 
 def with_probe_result(library: Library, result: ProbeResult, keep_examples: bool) -> Library:
+    """Add the attributes of each op that was probed, the minimum runtime and the second registration."""
     minimum, second = result.minimum_runtime, result.second_registration
     if minimum:
-        minimum = replace(minimum, reason=_steady(minimum.reason))
+        minimum = replace(minimum, reason=_reproducible(minimum.reason))
     if second:
-        second = replace(second, detail=_steady(second.detail))
-    ops = tuple(
-        _op(
-            op,
-            [result.kernels[KernelId(op.domain, op.name, index)] for index in range(len(op.kernels))],
-            keep_examples,
-        )
-        if KernelId(op.domain, op.name, 0) in result.kernels
-        else op
-        for op in library.ops
-    )
-    return replace(library, ops=ops, probed=True, minimum_runtime=minimum, second_registration=second)
+        second = replace(second, detail=_reproducible(second.detail))
+    ops = []
+    for op in library.ops:
+        kernels = [KernelId(op.domain, op.name, index) for index in range(len(op.kernels))]
+        was_probed = kernels[0] in result.kernels
+        ops.append(_op(op, [result.kernels[each] for each in kernels], keep_examples) if was_probed else op)
+    return replace(library, ops=tuple(ops), probed=True, minimum_runtime=minimum, second_registration=second)
 
 
-def _steady(message: str) -> str:
-    text = _UNSTEADY.sub("...", without_folders(one_line(message)))
-    return text if len(text) <= _LONGEST_REASON else text[: _LONGEST_REASON - 3] + "..."
+def _reproducible(message: str) -> str:
+    """Make a library's message fit for a manifest: short, and the same on every run and machine."""
+    return shortened(_VARYING.sub("...", without_folders(one_line(message))), _LONGEST_REASON)
 
 
 def _op(op: Op, overloads: list[KernelResult], keep_examples: bool) -> Op:
+    """Merge what was found for each overload into the op."""
     # ORT calls only the first overload's shape function, but calls it for all.
     shape_function = overloads[0].get(OpCallback.SHAPE_FUNCTION)
     overloads = [{f: r for f, r in overload.items() if f is OpCallback.CONSTRUCTOR} for overload in overloads]
@@ -67,7 +75,7 @@ def _op(op: Op, overloads: list[KernelResult], keep_examples: bool) -> Op:
         op,
         attributes=attributes,
         attributes_complete=not reasons,
-        incomplete_reason=_steady(hide(reasons[0], secrets)) if reasons else None,
+        incomplete_reason=_reproducible(hide(reasons[0], secrets)) if reasons else None,
         blocked=next((result.blocked for _, result in results if result.blocked), None),
         secrets=secrets,
         kernels=tuple(kernels),
@@ -75,11 +83,13 @@ def _op(op: Op, overloads: list[KernelResult], keep_examples: bool) -> Op:
 
 
 def _agreed(answers: Iterable[T]) -> T | None:
+    """The answer that all give, or None if they differ."""
     distinct = set(answers)
     return distinct.pop() if len(distinct) == 1 else None
 
 
 def _attribute(name: str, overloads: list[KernelResult]) -> Attribute:
+    """Merge what each constructor and shape function shows of one attribute."""
     readers = [
         (function, result.attributes[name])
         for overload in overloads
@@ -107,7 +117,7 @@ def _attribute(name: str, overloads: list[KernelResult]) -> Attribute:
 
 
 def _required(name: str, overload: KernelResult) -> bool | None:
-    """For one overload, whose node must pass both its constructor and its shape function."""
+    """Whether one overload needs the attribute. A node must pass its constructor and its shape function."""
     answers = [result.attributes[name].required for result in overload.values() if name in result.attributes]
     if True in answers:
         return True
@@ -118,22 +128,92 @@ def _required(name: str, overload: KernelResult) -> bool | None:
 
 
 def _kernel(kernel: Kernel, overload: KernelResult, attributes: Named[Attribute], is_alone: bool) -> Kernel:
+    """Add the overload's example, and how it reads the op's attributes. `is_alone`: the op has no other."""
     if (constructor := overload.get(OpCallback.CONSTRUCTOR)) is None:
         return kernel
-    example = example_of(overload)
+    example = _example_of(overload)
     readings = readings_of(overload, ((each, _own_default(each, overload)) for each in attributes))
     return replace(
         kernel,
-        example=None if example is None else storable(example),
-        private=private_names(example or {}, overload),
+        example=None if example is None else _storable(example),
+        private=_private_names(example or {}, overload),
         constant_inputs=constructor.constants,
         readings=readings if readings or (attributes and not is_alone) else None,
     )
 
 
 def _own_default(attribute: Attribute, overload: KernelResult) -> Value | None:
-    """Where the overloads do not agree on one."""
+    """This overload's default, if the op has none because its overloads disagree."""
     found = (result.attributes.get(attribute.name) for result in overload.values())
     if attribute.default is not None or not any(each and each.default for each in found):
         return None
     return _attribute(attribute.name, [overload]).default
+
+
+def readings_of(
+    overload: KernelResult, attributes: Iterable[tuple[Attribute, Value | None]]
+) -> FrozenMap[Reading]:
+    """Say how one overload reads each attribute, where its example and the attribute do not say so already.
+
+    Each of the op's attributes comes with this overload's own default, if the op has none.
+    """
+    readings = {}
+    for attribute, default in attributes:
+        results = (overload[function] for function in OpCallback if function in overload)
+        found = [each.attributes[attribute.name] for each in results if attribute.name in each.attributes]
+        readings[attribute.name] = _reading(attribute, default, found, overload)
+    return FrozenMap((name, reading) for name, reading in readings.items() if reading != Reading())
+
+
+def _reading(
+    attribute: Attribute, default: Value | None, found: list[FoundAttribute], overload: KernelResult
+) -> Reading:
+    """Record in which node the attribute is asked for, as a change to the overload's example.
+
+    That node is the constructor's, unless only the shape function reads the attribute.
+    """
+    if not found:
+        return Reading(is_read=False)
+    values, without, is_private = None, [], False
+    context, example = found[0].context, _example_of(overload)
+    if context is not None and example is not None:
+        changed = {name: given for name, given in context.items() if example.get(name) != given}
+        if written_size(changed) <= _LONGEST_CONTEXT and (values := _storable(changed)) is not None:
+            without = sorted(example.keys() - context.keys())
+            is_private = bool(_private_names(changed, overload))
+    accepted = tuple(sorted({word for each in found for word in each.accepted}))
+    return Reading(
+        values,
+        tuple(without),
+        default,
+        None if accepted == attribute.accepted else accepted,
+        is_private=is_private,
+    )
+
+
+def _example_of(overload: KernelResult) -> TypedAttributes | None:
+    """The values that construct the kernel, with those that its shape function needs."""
+    constructor = overload.get(OpCallback.CONSTRUCTOR)
+    shape_function = overload.get(OpCallback.SHAPE_FUNCTION)
+    if constructor is None or constructor.example is None:
+        return None
+    return ((shape_function.example if shape_function else None) or {}) | constructor.example
+
+
+def _private_names(values: TypedAttributes, overload: KernelResult) -> tuple[str, ...]:
+    """The names of the attributes whose values are from the user's examples."""
+    private = {given for result in overload.values() for given in result.private}
+    return tuple(sorted(name for name, given in values.items() if given in private))
+
+
+def _storable(values: TypedAttributes) -> FrozenMap[Value] | None:
+    """The values for a manifest. None if one is an absolute path, which means nothing on another machine."""
+    if any(map(_has_path, values.values())):
+        return None
+    return FrozenMap((name, plain_value(values[name])) for name in sorted(values))
+
+
+def _has_path(given: TypedValue) -> bool:
+    kind, value = given
+    texts = {"string": (value,), "strings": value}.get(kind, ())
+    return any(text.startswith("/") or os.path.isabs(text) for text in texts)

@@ -1,11 +1,12 @@
 """A library kept loaded in a worker, to call its shape functions and constructors with real values."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 
 from ortintrospect._process import (
     Confinement,
+    InnerOp,
     KernelId,
     NodeNames,
     NodeResult,
@@ -17,11 +18,11 @@ from ortintrospect._process import (
     TryNode,
     Worker,
 )
-from ortintrospect._scan.unpacking import on_disk
-from ortintrospect._semantics import CHECKS_SIZES, ApiQuirks, Types, arity, is_open
-from ortintrospect._util import BlockedError, Source
+from ortintrospect._scan.targets import on_disk
+from ortintrospect._semantics import CHECKS_SIZES, ApiQuirks, Types, arity, is_open, serves_version
+from ortintrospect._util import BlockedError, Source, elements, near, some
 from ortintrospect.errors import ShapeInferenceError
-from ortintrospect.schema import Op
+from ortintrospect.schema import Kernel, Op, qualify
 from ortintrospect.values import Tensor, TensorType, Value
 
 SIZE_REFUSED = (
@@ -33,7 +34,7 @@ _LENIENT = ApiQuirks()
 
 
 class LiveLibrary(ExitStack):
-    """The worker starts on first use, and again if it has ended or was interrupted.
+    """Keeps a library registered in a worker. That starts on first use, and again if it has ended.
 
     The recording API answers in `manner`. With `Confinement.FULL`, a blocked call raises `BlockedError`.
     """
@@ -60,10 +61,28 @@ class LiveLibrary(ExitStack):
         return tuple(each or TensorType(None) for each in result.output_types)
 
     def call_shape_function(
-        self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None
+        self,
+        op: Op,
+        inputs: Types,
+        attributes: Mapping[str, Value],
+        outputs: int | None,
+        quirks: ApiQuirks | None = None,
     ) -> NodeResult:
-        kernel, blanks = KernelId(op.domain, op.name, 0), None if outputs is None else [None] * outputs
-        if result := self._try(kernel, OpCallback.SHAPE_FUNCTION, attributes, inputs, blanks):
+        """Call the op's shape function once, for a node with that many outputs. Raises if it has none."""
+        request = TryNode(
+            KernelId(op.domain, op.name, 0),
+            OpCallback.SHAPE_FUNCTION,
+            attributes,
+            inputs,
+            outputs=None if outputs is None else [None] * outputs,
+            constants={},
+            names=None,
+            manner=quirks or self.manner,
+            missing_ops=(),
+            is_filled=False,
+            confinement=self._confinement,
+        )
+        if result := self._try(request):
             return result
         raise no_shape_function(op)
 
@@ -79,56 +98,30 @@ class LiveLibrary(ExitStack):
         missing_ops: tuple[str, ...] = (),
         is_filled: bool = False,
     ) -> NodeResult | None:
-        """Without `inputs` or `outputs`, the node has made-up ones. None: the kernel has no constructor."""
-        kernel = KernelId(op.domain, op.name, overload)
+        """Call a kernel's constructor once. Returns None if it has none.
+
+        Without `inputs` or `outputs`, the node has generated ones. `CreateOp` refuses the `missing_ops`, and
+        with `is_filled` new memory holds a pattern in place of zeros.
+        """
+        kernel, callback = KernelId(op.domain, op.name, overload), OpCallback.CONSTRUCTOR
+        node = attributes, inputs, outputs, constants, names
         return self._try(
-            kernel,
-            OpCallback.CONSTRUCTOR,
-            attributes,
-            inputs,
-            outputs,
-            constants,
-            names,
-            missing_ops,
-            is_filled,
+            TryNode(kernel, callback, *node, self.manner, missing_ops, is_filled, self._confinement)
         )
 
-    def _try(
-        self,
-        kernel: KernelId,
-        function: OpCallback,
-        attributes: Mapping[str, Value],
-        inputs: Types | None,
-        outputs: Types | None,
-        constants: Mapping[int, Tensor] = {},
-        names: NodeNames | None = None,
-        missing_ops: tuple[str, ...] = (),
-        is_filled: bool = False,
-    ) -> NodeResult | None:
-        request = TryNode(
-            kernel,
-            function,
-            attributes,
-            inputs,
-            outputs,
-            constants,
-            names,
-            self.manner,
-            missing_ops,
-            is_filled,
-            self._confinement,
-        )
+    def _try(self, request: TryNode) -> NodeResult | None:
         result = self.call(request)
         if result and result.blocked and self._confinement is Confinement.FULL:
             raise BlockedError(result.blocked)
         return result
 
     def call(self, request: Request[R]) -> R:
+        """Send the worker any request about the library."""
         with self._lock:
             return self._ready_worker().call(request)
 
     def twins(self) -> Mapping[KernelId, KernelId]:
-        """For each kernel whose `OrtCustomOp` is also an earlier kernel's, that kernel."""
+        """Map each kernel whose `OrtCustomOp` is also an earlier kernel's to that kernel."""
         with self._lock:
             self._ready_worker()
             return self._registration.twins
@@ -142,6 +135,53 @@ class LiveLibrary(ExitStack):
             self._registration = worker.call(RegisterLibrary(file, worker.timeout, will_probe=False))
             self._worker = worker
         return self._worker
+
+
+def find_missing(
+    made: NodeResult,
+    again: Callable[[tuple[str, ...]], NodeResult | None],
+    builtins: Sequence[Op],
+    provider: str,
+) -> tuple[InnerOp, str] | None:
+    """Find a built-in op that a constructor cannot do without and ONNX Runtime lacks, and describe it.
+
+    The recording API grants every `CreateOp`, so `again` repeats the call that gave `made` with some refused.
+    """
+    missing = [(inner, why) for inner in made.inner_ops if (why := _why_missing(inner, builtins, provider))]
+    result = again(tuple(inner.key for inner, _ in missing)) if missing else None
+    if result is None or result.outcome is TrialOutcome.OK:
+        return None
+    refused = [pair for pair in missing if pair[0] in result.inner_ops]
+    inner, why = (refused or missing)[-1]
+    name = qualify(inner.domain, inner.name) if inner.name else "an op without a name"
+    return inner, f"The constructor asks CreateOp for {name}{why}."
+
+
+def _why_missing(inner: InnerOp, builtins: Sequence[Op], provider: str) -> str | None:
+    """Say why `CreateOp` finds none of the provider's kernels for the op, in words that follow its name."""
+    versions = [op for op in builtins if (op.domain, op.name) == (inner.domain, inner.name)]
+    if not versions:
+        similar = near(inner.name, {op.name: None for op in builtins}, 1)
+        has = next((op.qualified_name for op in builtins if [op.name] == similar), None)
+        return ", which ONNX Runtime does not have" + (f" (it has {has})" if has else "")
+    own = [kernel for op in versions for kernel in op.kernels if kernel.provider == provider]
+    if not own:
+        return f", for which {provider} has no kernel"
+    fitting = [each for each in own if serves_version(each.start_version, each.end_version, inner.version)]
+    if not fitting:
+        starts = some(map(str, sorted({kernel.start_version for kernel in own})), 8)
+        return f" at version {inner.version}, and its kernels start at {starts}"
+    given = {variable: elements.type_string(number) for variable, number in inner.types.items()}
+    if any(_has_types(kernel, given) for kernel in fitting):
+        return None
+    wanted = ", ".join(f"{variable} = {elements.element_name(kind)}" for variable, kind in given.items())
+    variables = some(sorted({variable for kernel in fitting for variable in kernel.constraints or ()}))
+    return f" with {wanted}, which no kernel of it has (its type variables: {variables or 'none'})"
+
+
+def _has_types(kernel: Kernel, given: dict[str, str]) -> bool:
+    allowed = dict(kernel.constraints or {})
+    return all(kind in allowed.get(variable, ()) for variable, kind in given.items())
 
 
 def loses_a_type(op: Op, result: NodeResult) -> bool:

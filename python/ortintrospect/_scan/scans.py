@@ -1,32 +1,39 @@
-"""Scanning several targets, and sorting them by content.
-
-The data model is imported late, so that the first library loads meanwhile.
-"""
-
-from __future__ import annotations
+"""Scanning: targets go in, each library is registered and probed in a worker, and a `Library` comes out."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, cast
+from dataclasses import replace
 
-from ortintrospect._binary import NO_LOAD
-from ortintrospect._process import system
-from ortintrospect._scan.one_library import run_scan
-from ortintrospect._scan.options import ScanOptions
-from ortintrospect._scan.unpacking import unpacked
-from ortintrospect._util import Permissions, Source, encoding_of, reading
-from ortintrospect.errors import Error, InputError, ResourceError
+from ortintrospect import _docs, limits
+from ortintrospect._binary import loader, packages, require_loadable
+from ortintrospect._process import Caps, ProbeLibrary, RegisterLibrary, Worker
+from ortintrospect._scan import attributes
+from ortintrospect._scan.options import ExampleValues, ScanOptions
+from ortintrospect._scan.progress import ProgressBar
+from ortintrospect._scan.targets import expand, listed, on_disk
+from ortintrospect._util import Permissions, Source, count
+from ortintrospect.errors import BrokenOpError, CrashError, Error, InputError, LoadError, ResourceError, Stage
+from ortintrospect.library import Failure, Fault, Libraries, Library, Package, Target, Targets
 
-if TYPE_CHECKING:
-    from ortintrospect.library import Libraries, Library, Skipped, Target, Targets
+_SHOWN_FAULTS = 5
+_REMEDIES = {
+    "null-op": "Add only ops that exist.",
+    "null-callback": "Set every callback that the op's version has.",
+    "null-name": "Return the op's name from GetName.",
+    "dangling": "Keep ops, their names and their domain alive until the process ends: make them static.",
+    "absurd": "Check that the object is an initialised OrtCustomOp, and what its callbacks return.",
+    "exception": "Do not throw from a callback that describes an op.",
+}
 
 
 def scan_one(target: Target, options: ScanOptions) -> Library:
-    return _scan([target], options, only_one=True)[0]
+    """Scan a target that must hold exactly one library. Raises if that fails."""
+    return _scan_targets([target], options, only_one=True)[0]
 
 
 def scan_many(targets: Iterable[Targets], options: ScanOptions) -> Libraries:
+    """Scan every library in the targets. Raises only if none could be scanned."""
     found = scan_each([each for target in targets for each in listed(target)], options)
     if found.failures and not found:
         raise found.failures[0].error
@@ -36,137 +43,115 @@ def scan_many(targets: Iterable[Targets], options: ScanOptions) -> Libraries:
 
 
 def scan_each(targets: Targets, options: ScanOptions) -> Libraries:
-    """A library that exists never raises: it goes into `failures`."""
-    return _scan(listed(targets), options)
+    """Scan every library in the targets. One that exists and fails goes into the result's `failures`."""
+    return _scan_targets(listed(targets), options)
 
 
 def resolve(targets: Targets, options: ScanOptions) -> tuple[Library, ...]:
-    """The first library that fails raises."""
+    """Scan every library in the targets. Raises the error of the first that fails."""
     found = scan_each(targets, options)
     if found.failures:
         raise found.failures[0].error
     return tuple(found)
 
 
-def describe_skipped(skipped: Iterable[Skipped]) -> Iterator[str]:
-    """A line for each target that has any."""
-    by_target: dict[str, list[str]] = {}
-    for each in skipped:
-        by_target.setdefault(each.target, []).append(f"{each.member} ({each.platform})")
-    for target, names in by_target.items():
-        yield f"{target}: skipped what this machine cannot load: {', '.join(names)}. {NO_LOAD}"
-
-
-def listed(targets: Targets) -> list[Target]:
-    if isinstance(targets, str | bytes) or not isinstance(targets, Iterable) or _is_library(targets):
-        return [cast("Target", targets)]
-    return list(cast("Iterable[Target]", targets))
-
-
-def _is_library(target: object) -> bool:
-    from ortintrospect.library import Library
-
-    return isinstance(target, Library)
-
-
-def _scan(targets: list[Target], options: ScanOptions, only_one: bool = False) -> Libraries:
-    examples = None
-    if options.example_sources:
-        from ortintrospect._scan.examples import ExampleValues
-
-        if not options.probe:
-            raise InputError("Examples are used only when probing.", "Leave out --no-probe (probe=False).")
-        examples = ExampleValues(options.example_sources)
-    libraries, failures = [], []
-    skipped: list[Skipped] = []
-    with ExitStack() as wheels:
-        found = [each for target in targets for each in _expand(target, options.entry, wheels, skipped)]
+def _scan_targets(targets: list[Target], options: ScanOptions, only_one: bool = False) -> Libraries:
+    if options.example_sources and not options.probe:
+        raise InputError("Examples are used only when probing.", "Leave out --no-probe (probe=False).")
+    examples = ExampleValues(options.example_sources)
+    libraries, failures, scanned = [], [], set()
+    with ExitStack() as unpacked_wheels:
+        expanded = [expand(target, options.entry, unpacked_wheels) for target in targets]
+        found = [each for members, _ in expanded for each in members]
         if only_one and len(found) != 1:
             names = ", ".join(each.name for each in found) or "none"
             raise InputError(f"{targets[0]} holds {len(found)} libraries: {names}.", "Use scan_all.")
-        seen = set()
         for each in found:
-            if not isinstance(each, Source):
-                libraries.append(_permitted(each, options.permissions))
-            elif (key := (os.path.realpath(each.path), each.member)) not in seen:
-                seen.add(key)
+            if isinstance(each, Library):
+                libraries.append(_with_permissions(each, options.permissions))
+            elif (key := (os.path.realpath(each.path), each.member)) not in scanned:
+                scanned.add(key)
                 source = each._replace(
                     imports=options.imports,
                     stub_missing=options.stub_missing,
                     permissions=options.permissions,
                 )
                 try:
-                    libraries.append(run_scan(source, options, examples))
+                    libraries.append(_scan_source(source, options, examples))
                 except Error as error:
                     if only_one or type(error) in (InputError, ResourceError):  # not the library's fault
                         raise
-                    failures.append((source, error))
-    if examples and seen and not failures:
+                    failures.append(Failure(source.name, source, error))
+    if scanned and not failures:
         examples.check_used(libraries)
     if options.docs:
-        from ortintrospect._docs import documented
-
-        libraries = [documented(library, options.docs) for library in libraries]
-    from ortintrospect.library import Failure, Libraries
-
+        libraries = [_docs.documented(library, options.docs) for library in libraries]
     result = Libraries(libraries)
-    result.failures = tuple(Failure(source.name, source, error) for source, error in failures)
-    result.skipped = tuple(dict.fromkeys(skipped))
+    result.failures = tuple(failures)
+    result.skipped = tuple(dict.fromkeys(each for _, skipped in expanded for each in skipped))
     return result
 
 
-def _permitted(library: Library, more: Permissions) -> Library:
-    """Add to the permissions that an earlier scan was given."""
-    from dataclasses import replace
+def _scan_source(source: Source, options: ScanOptions, examples: ExampleValues) -> Library:
+    """Scan one library. If it does not load for want of a sanitizer's runtime, try again with that."""
+    with on_disk(source) as file:
+        require_loadable(file.path)
+        try:
+            return _scan_in_worker(source, file, options, examples)
+        except (LoadError, CrashError) as error:
+            if isinstance(error, CrashError) and error.stage_id is not Stage.LOADING:
+                raise
+            # A sanitizer build is looked for only now, because that takes longer than a scan.
+            if not (preload := loader.find_preload(file.path)):
+                raise
+        source, file = source._replace(preload=preload), file._replace(preload=preload)
+        return _scan_in_worker(source, file, options, examples)
 
+
+def _scan_in_worker(source: Source, file: Source, options: ScanOptions, examples: ExampleValues) -> Library:
+    """Register the library and, if asked, probe its kernels. `file` is where `source` is on disk."""
+    with Worker(source.name, options.timeout, preload=file.preload) as worker:
+        registration = worker.call(RegisterLibrary(file, worker.timeout, options.probe))
+        library = replace(registration.library, output=worker.output)
+        if file != source:
+            library = _with_source(library, source)
+        if registration.faults:
+            raise _explain_faults(library, registration.faults)
+        library = replace(library, package=_find_package(source, file))
+        if not options.probe:
+            return library
+        caps = Caps(options.timeout, options.memory * limits.MIB if options.memory else limits.TRIAL_MEMORY)
+        worker.submit(probing := ProbeLibrary(examples.by_kernel(registration.kernels), caps, options.only))
+        with ProgressBar(f"Probing {source.name}") as bar:
+            result = worker.result(probing, bar.update)
+    return attributes.with_probe_result(library, result, options.keep_examples)
+
+
+def _find_package(source: Source, file: Source) -> Package | None:
+    if source.member is None:
+        return packages.owner(file.path)
+    return packages.of_wheel(file.path[: -len(source.member)])
+
+
+def _with_permissions(library: Library, more: Permissions) -> Library:
+    """Add to the permissions that an earlier scan was given."""
     if library.source is None or more == Permissions():
         return library
-    source = library.source._replace(permissions=library.source.permissions.joined(more))
+    return _with_source(library, library.source._replace(permissions=library.source.permissions.joined(more)))
+
+
+def _with_source(library: Library, source: Source) -> Library:
     return replace(library, source=source, ops=tuple(replace(op, source=source) for op in library.ops))
 
 
-def _expand(
-    target: Target, entry: str | None, wheels: ExitStack, skipped: list[Skipped]
-) -> Iterator[Library | Source]:
-    """A file is known by its content, whatever its name. Foreign libraries are added to `skipped`."""
-    if not isinstance(target, str | bytes | os.PathLike):
-        if not _is_library(target):
-            raise InputError(
-                f"A {type(target).__name__} is not a library.", "Give a path, or a scan's result."
-            )
-        yield target
-        return
-    path = os.fsdecode(target)
-    if os.path.exists(path) and not os.path.isdir(path):
-        # The shell's pipes can be read only once, and only a manifest can come from one.
-        head = b"{" if path.startswith(("/dev/fd/", "/dev/stdin")) else b""
-        if os.path.isfile(path):
-            with reading(path) as file:
-                head = file.read(4096)
-        if is_manifest(path, head):
-            from ortintrospect.manifest import load_manifest
-
-            yield from load_manifest(path)
-            return
-        system.require_core(f"Loading {os.path.basename(path)}")
-        if not is_archive(path, head):
-            yield Source(os.path.abspath(path), entry=entry)
-            return
-        wheels.enter_context(unpacked(path))  # once for all its libraries
-    from ortintrospect._scan.targets import find_sources
-
-    sources, foreign = find_sources(path, entry)
-    skipped += foreign
-    yield from sources
-
-
-def is_manifest(path: str, head: bytes) -> bool:
-    return _is_json(head) or (path.endswith(".json") and os.path.isfile(path) and head[:4] != b"\x7fELF")
-
-
-def is_archive(path: str, head: bytes) -> bool:
-    return head.startswith(b"PK") or (bool(head) and path.endswith(".whl"))
-
-
-def _is_json(head: bytes) -> bool:
-    return head.decode(encoding_of(head), "replace").lstrip(" \t\r\n\ufeff").startswith("{")
+def _explain_faults(library: Library, faults: tuple[Fault, ...]) -> BrokenOpError:
+    shown = "; ".join(fault.message for fault in faults[:_SHOWN_FAULTS])
+    if len(faults) > _SHOWN_FAULTS:
+        shown += f"; and {count(len(faults) - _SHOWN_FAULTS, 'other')}"
+    remedy = " ".join(dict.fromkeys(_REMEDIES[fault.kind] for fault in faults))
+    error = BrokenOpError(
+        f"{library.name} registered what cannot be read: {shown}.", remedy, output=library.output
+    )
+    error.faults = faults
+    error.library = library
+    return error
