@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Stage(Enum):
-    """What a worker is doing. Each value is words that follow "while"."""
+    """What a worker is doing. Each value completes a sentence like "It crashed while ..."."""
 
     IMPORTING = "importing {}"
     STUBBING = "its dependencies were being replaced"
@@ -63,7 +63,7 @@ class MissingRuntimeError(Error):
 class ShapeInferenceError(Error):
     """An op has no shape function, or it refused the inputs.
 
-    `fatal`: it threw or crashed. ONNX Runtime ignores a mere error status, but not that.
+    `fatal` is set if it threw or crashed. ONNX Runtime ignores a mere error status, but not that.
     """
 
     fatal: bool = False
@@ -134,6 +134,7 @@ class UnsupportedError(ResourceError):
 
 
 def explain_missing_core(purpose: str) -> UnsupportedError:
+    """Make the error for work that needs the native core. `purpose` is like "Loading libcustom.so"."""
     return UnsupportedError(
         f"{purpose} needs ortintrospect's native core. It is for Linux and Windows x64, and this"
         " installation has none.",
@@ -143,7 +144,7 @@ def explain_missing_core(purpose: str) -> UnsupportedError:
 
 
 def explain_os_error(error: OSError) -> ResourceError:
-    """For an error of the system that no caller has better words for."""
+    """Make the error, with a remedy, for a failed system call that the caller cannot explain better."""
     remedies = {
         errno.EAGAIN: "Raise the limit on processes (ulimit -u), or end some.",
         errno.EMFILE: "Raise the limit on open files (ulimit -n).",

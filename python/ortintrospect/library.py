@@ -43,7 +43,10 @@ class Factory:
 
 @dataclass(frozen=True)
 class MinimumRuntime:
-    """The ONNX Runtime, like `1.17`, from which on nothing seen rules one out. Computing is not seen."""
+    """The oldest release of ONNX Runtime, like `1.17`, that the library may work with.
+
+    A scan sees registration and the constructors. What a kernel needs while it computes is not covered.
+    """
 
     release: str
     reason: str  # why the release before it cannot
@@ -117,16 +120,17 @@ class Library:
 
     @property
     def asks_for_providers(self) -> bool:
-        """If so, another build of ONNX Runtime may get other ops than the `onnxruntime` package does."""
+        """Whether it asks which providers there are. If so, each build of ONNX Runtime may get other ops."""
         return "GetAvailableProviders" in self.api_calls
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        """The texts by which a message about it may quote an example or the environment."""
+        """The values from examples or the environment that are to be hidden in a message about it."""
         return tuple(dict.fromkeys(secret for op in self.ops for secret in op.secrets))
 
     @cached_property
     def domains(self) -> tuple[str, ...]:
+        """The names of the domains that it adds to a session, also those without ops."""
         added = [domain.name for domain in self.domain_objects if domain.times_added]
         return tuple(dict.fromkeys([*added, *(op.domain for op in self.ops)]))
 
@@ -143,9 +147,9 @@ class Library:
         return list(self._by_name.get(name, ()))
 
     def get(self, domain: str, name: str | None = None) -> Op | None:
-        """`get("Foo")`, `get("my.domain::Foo")` or `get("my.domain", "Foo")`. None if there is no such op.
+        """Find an op, or return None: `get("Foo")`, `get("my.domain::Foo")` or `get("my.domain", "Foo")`.
 
-        A name alone gives the first of the ops that several domains have alike, and raises if they differ.
+        If several domains have the name, this gives the first op if they are all alike, and otherwise raises.
         """
         if name is not None:
             return next((op for op in self.named(name) if (op.domain, op.name) == (domain, name)), None)
@@ -177,7 +181,7 @@ class Library:
         return len(self.ops)
 
     def __bool__(self) -> bool:
-        """A library without ops is a library all the same."""
+        """Always true, though `len` is 0 for a library without ops."""
         return True
 
     def to_json(self) -> dict[str, object]:
@@ -186,6 +190,7 @@ class Library:
 
     @property
     def summary(self) -> str:
+        """One line, like `libcustom.so: 2 ops in 1 domain`."""
         ops = f"{count(len(self.ops), 'op')} in {count(len(self.domains), 'domain')}"
         return f"{printable(self.name)}: {ops if self.ops else 'registers no ops'}"
 
@@ -225,7 +230,10 @@ class Skipped:
 
 
 class Libraries(tuple[Library, ...]):
-    """The libraries that could be scanned. `failures` holds those that could not, and `skipped` the rest."""
+    """The libraries that could be scanned.
+
+    `failures` holds those that could not, and `skipped` those that are for another platform.
+    """
 
     failures: tuple[Failure, ...] = ()
     skipped: tuple[Skipped, ...] = ()

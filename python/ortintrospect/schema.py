@@ -26,6 +26,7 @@ LOCAL = {"manifest": "local"}
 
 
 def qualify(domain: str, name: str) -> str:
+    """`domain::Name`, or only the name in the default domain."""
     return f"{domain}::{name}" if domain else name
 
 
@@ -40,14 +41,14 @@ class Parameter:
     homogeneous: bool | None = field(default=None, metadata=SPARSE)  # of a variadic parameter
     type_variable: str = field(default="", metadata=SPARSE)  # a built-in op's "T"
     doc: str = field(default="", metadata=SPARSE)
-    # Seen by running the kernels: whether they need an optional parameter even so, and the ranks that worked.
+    # Seen by running the kernels: whether they need an optional parameter anyway, and the ranks that worked.
     needed: bool | None = field(default=None, metadata=SPARSE)
     ranks: tuple[int, ...] = field(default=(), metadata=SPARSE)
     required: bool | None = field(default=None, metadata=SPARSE)  # what a docs file says of an optional one
 
     @property
     def is_needed(self) -> bool | None:
-        """Whether an optional parameter has to be there even so. A docs file cannot overrule a failed run."""
+        """Whether the kernels need this optional parameter anyway. A failed run outranks a docs file."""
         return self.needed if self.needed or self.required is None else self.required
 
     def __str__(self) -> str:
@@ -63,6 +64,8 @@ class Parameter:
 
 @dataclass(frozen=True, repr=False)
 class Attribute:
+    """An attribute of an op. `type` is like `int`, `floats` or `tensor`."""
+
     name: str
     type: str | None  # None: the op only asks whether the attribute is there
     required: bool | None = None
@@ -91,7 +94,7 @@ class Attribute:
 
 @dataclass(frozen=True)
 class Variadic:
-    """The terms of a kernel's variadic input or output."""
+    """How many values a kernel's variadic input or output needs, and whether all must have one type."""
 
     min_arity: int
     homogeneous: bool
@@ -112,14 +115,15 @@ class WorkingCall:
 class Reading:
     """How one overload reads an attribute, where its example and the op's attribute do not say so.
 
-    It asks for the attribute in a node that has its example's values, with `values` and less `without`.
+    The overload asks for the attribute in a node that has its example's values, plus `values`, and without
+    the attributes named in `without`.
     """
 
     values: FrozenMap[Value] | None = field(default=FrozenMap(), metadata=SPARSE)
     without: tuple[str, ...] = field(default=(), metadata=SPARSE)
     default: Value | None = field(default=None, metadata=SPARSE)  # None: the attribute's
     accepted: tuple[str, ...] | None = field(default=None, metadata=SPARSE)  # None: the attribute's
-    is_read: bool = field(default=True, metadata=SPARSE)  # False: only other overloads were seen to
+    is_read: bool = field(default=True, metadata=SPARSE)  # False: only other overloads read it
     is_private: bool = field(default=False, metadata=SPARSE)  # One of `values` is from the user's examples.
 
 
@@ -154,12 +158,12 @@ class Kernel:
 
     @property
     def opsets(self) -> str:
-        """`1+` or `3..5`"""
+        """The opsets that it serves, like `1+` or `3..5`."""
         return f"{self.start_version}{'+' if self.end_version is None else f'..{self.end_version}'}"
 
     @property
     def missing_callbacks(self) -> tuple[str, ...]:
-        """Those that are null although ORT calls them to make, run and release a kernel."""
+        """The callbacks that are null although ORT calls them to make, run and release a kernel."""
         present = {name.removesuffix("V2") for name in self.callbacks or ()}
         needed = () if self.callbacks is None else ("CreateKernel", "KernelCompute", "KernelDestroy")
         return tuple(name for name in needed if name not in present)
@@ -192,7 +196,7 @@ class Op:
     origin: str = field(default="", metadata=LOCAL)  # "builtin", or the library's name
     source: Source | None = field(default=None, compare=False, metadata=LOCAL)
     blocked: Blocked | None = field(default=None, compare=False, metadata=LOCAL)  # while it was probed
-    # The texts by which a message about it may quote an example or the environment.
+    # The values from examples or the environment that are to be hidden in a message about it.
     secrets: tuple[str, ...] = field(default=(), compare=False, metadata=LOCAL)
 
     @property
@@ -210,7 +214,7 @@ class Op:
 
     @property
     def signature(self) -> str:
-        """`(float, int64?) -> float`"""
+        """Its inputs and outputs, like `(float, int64?) -> float`."""
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
         return f"({inputs}) -> " + (outputs if len(self.outputs) == 1 else f"({outputs})")
 
@@ -227,7 +231,7 @@ class Op:
     def make_node(
         self, inputs: Sequence[str | None], outputs: Sequence[str | None], /, **attributes: object
     ) -> onnx.NodeProto:
-        """A node of this op, with its values' number and its attributes' names and types checked.
+        """Make a node of this op. The numbers of inputs and outputs are checked, and so are the attributes.
 
         None or "" leaves out an optional value. `name` is the node's, unless the op has such an attribute.
         """
@@ -236,7 +240,7 @@ class Op:
         return make_node(self, inputs, outputs, attributes)
 
     def to_json(self) -> dict[str, object]:
-        """As in a manifest."""
+        """The op as a manifest has it."""
         from ortintrospect.manifest import to_json
 
         return dict(to_json(self))
@@ -262,12 +266,12 @@ class Op:
 
 
 def are_twins(ops: Sequence[Op]) -> bool:
-    """Whether they differ only in their domain, as far as a node can tell."""
+    """Whether the ops differ only in their domain, as far as a node can tell."""
 
-    def terms(op: Op) -> object:
+    def interface(op: Op) -> object:
         parameters = [[(each.types, each.option) for each in side] for side in (op.inputs, op.outputs)]
         attributes = {each.name: (each.type, each.required, repr(each.default)) for each in op.attributes}
         kernels = [(each.provider, each.inputs, each.outputs) for each in op.kernels]
         return op.name, parameters, attributes, kernels
 
-    return all(terms(op) == terms(ops[0]) for op in ops[1:])
+    return all(interface(op) == interface(ops[0]) for op in ops[1:])

@@ -1,12 +1,26 @@
-"""Attribute values and tensor types as plain data, and their making from what users hold."""
+"""Attribute values and tensor types as plain data, and converting Python and numpy objects to them."""
+
+from __future__ import annotations
 
 import numbers
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from ortintrospect._util import InputError, decode, elements, printable
+from ortintrospect._util import (
+    InputError,
+    decode,
+    elements,
+    pack_elements,
+    printable,
+    refuse_masked,
+    shortened,
+)
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 ATTRIBUTE_TYPES = ("int", "float", "string", "ints", "floats", "strings", "tensor")
 # AttributeProto.AttributeType, in order. The `.ort` format uses the same numbers.
@@ -38,7 +52,10 @@ class Tensor:
 
 @dataclass(frozen=True)
 class TensorType:
-    """`type` is like `tensor(float)`. A dimension is a size, a symbolic name, or None when unknown."""
+    """A tensor's type, like `tensor(float)`, and its shape. None is unknown.
+
+    A dimension is a size, a symbolic name, or None.
+    """
 
     type: str | None
     shape: tuple[int | str | None, ...] | None = None
@@ -62,6 +79,11 @@ def type_of(value: Value) -> str:
     return "float" if isinstance(value, float) else "int"
 
 
+def is_blank(value: object) -> bool:
+    """Whether an attribute's value is one that often stands for "not given": zero, empty or negative."""
+    return not value or (isinstance(value, int | float) and value < 0)
+
+
 def float32(number: float) -> float:
     """The nearest float of 32 bits, which is infinite for a number out of range."""
     try:
@@ -82,7 +104,7 @@ def short_float(number: float) -> float:
     return exact
 
 
-def numpy_element(dtype: Any) -> str:
+def numpy_element(dtype: np.dtype[Any]) -> str:
     """ONNX's name for a numpy dtype."""
     name = "string" if dtype.kind in "SUT" else _NUMPY_NAMES.get(dtype.name, dtype.name)
     if name not in elements.NUMBERS or dtype.names:  # Before 1.19, onnx marked bfloat16 as a field of uint16.
@@ -91,7 +113,7 @@ def numpy_element(dtype: Any) -> str:
 
 
 def to_value(given: object, wanted: str | None = None) -> Value:
-    """A value from a number, text, bytes, a list or a numpy array.
+    """Make an attribute's value from a number, text, bytes, a list or a numpy array.
 
     `wanted`, the attribute's type where it is known, lets 1 serve as a float and an array as a list.
     """
@@ -106,11 +128,9 @@ def to_value(given: object, wanted: str | None = None) -> Value:
     if isinstance(given, numbers.Real):
         return short_float(_double(given))
     if hasattr(given, "dtype") and hasattr(given, "tolist"):
-        from ortintrospect._util import refuse_masked
-
         refuse_masked(given)
         is_tensor = wanted == "tensor" or (wanted is None and getattr(given, "ndim", 0) > 0)
-        return to_tensor(given) if is_tensor else to_value(given.tolist(), wanted)
+        return to_tensor(cast("NDArray[Any]", given)) if is_tensor else to_value(given.tolist(), wanted)
     if isinstance(given, Sequence) and (items := _uniform([to_value(x, wanted) for x in given])) is not None:
         return items
     raise InputError(
@@ -127,6 +147,7 @@ def _double(number: numbers.Real) -> float:
 
 
 def _uniform(values: Iterable[Any]) -> Value | None:
+    """Make a list attribute's value. Returns None unless the items are all numbers or all strings."""
     items = tuple(values)
     kinds = {type(item) for item in items}
     if kinds == {int, float}:
@@ -134,10 +155,8 @@ def _uniform(values: Iterable[Any]) -> Value | None:
     return items if len(kinds) <= 1 and kinds <= {int, float, str} else None
 
 
-def to_tensor(array: Any) -> Tensor:
-    """A numpy array as a constant."""
-    from ortintrospect._util import pack_elements
-
+def to_tensor(array: NDArray[Any]) -> Tensor:
+    """Copy a numpy array into a `Tensor`."""
     element, shape = numpy_element(array.dtype), tuple(array.shape)
     if element == "string":
         return Tensor(element, shape, strings=tuple(map(_string, array.flat)))
@@ -152,9 +171,9 @@ def _string(item: object) -> str:
 
 
 def show_value(value: Value, most: int = 60) -> str:
-    """A value on one line, cut to about `most` characters."""
+    """Show a value on one line, cut to about `most` characters."""
     if isinstance(value, tuple):
         shown = "[" + ", ".join(show_value(item, most) for item in value[:most]) + "]"
     else:
         shown = f'"{printable(value[:most])}"' if isinstance(value, str) else str(value)
-    return shown if len(shown) <= most else shown[: most - 3] + "..."
+    return shortened(shown, most)

@@ -14,7 +14,7 @@ import atheris
 
 with atheris.instrument_imports(include=["ortintrospect"]):
     from ortintrospect import Error, ManifestError, diff, export, verify
-    from ortintrospect.manifest import dumps, loads, reading  # noqa: F401 - instrumented on import
+    from ortintrospect.manifest import dumps, loads
 
 JUNK = [
     None,

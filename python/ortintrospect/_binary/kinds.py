@@ -1,10 +1,11 @@
 """What kind of file something is, by its first bytes."""
 
+import json
 import os
 import re
 from enum import Enum, auto
 
-from ortintrospect._util import StrPath, encoding_of, reading
+from ortintrospect._util import StrPath, reading
 
 HEAD_SIZE = 4096  # the bytes to give `kind_of`, for JSON may start with much white space
 ELF_MAGIC = b"\x7fELF"
@@ -87,7 +88,7 @@ def kind_of(head: bytes) -> FileKind:
     for kind, pattern in _SIGNATURES:
         if re.match(pattern, head, re.DOTALL):
             return kind
-    text = head.decode(encoding_of(head), "replace")
+    text = head.decode(json.detect_encoding(head), "replace")
     return FileKind.JSON if text.lstrip(" \t\r\n\ufeff").startswith("{") else FileKind.UNKNOWN
 
 

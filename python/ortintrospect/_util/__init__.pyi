@@ -1,5 +1,4 @@
 from . import elements as elements, guard as guard, privacy as privacy
-from .blank import is_blank as is_blank
 from .dtypes import (
     NUMPY_DTYPES as NUMPY_DTYPES,
     dtype_of as dtype_of,

@@ -6,20 +6,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ortintrospect import limits
-from ortintrospect._util import StrPath, read_text
+from ortintrospect._util import StrPath, parse_json, read_text
 from ortintrospect._writing import replacing
 from ortintrospect.errors import InputError, LimitError, ManifestError
 from ortintrospect.library import Library
-from ortintrospect.manifest.writing import render, to_json
+from ortintrospect.manifest.conversion import MisfitError, from_json, to_json
 
 __all__ = ["FORMAT", "document", "dumps", "load_manifest", "loads", "save_manifest", "to_json"]
 
 FORMAT = 1
+_WIDTH = 110
 _REWRITE = "Fix it, or write it again with `ortintrospect scan LIBRARY --json`."
 
 
 @dataclass(frozen=True)
-class _Document:
+class _Manifest:
     format: int
     libraries: tuple[Library, ...]
 
@@ -29,11 +30,12 @@ def dumps(libraries: Library | Iterable[Library]) -> str:
     listed = (libraries,) if isinstance(libraries, Library) else tuple(libraries)
     if isinstance(libraries, str) or not all(isinstance(each, Library) for each in listed):
         raise InputError("Only scanned libraries can be saved.", "Give the result of scan or scan_all first.")
-    return render(document(listed)) + "\n"
+    return _render(document(listed)) + "\n"
 
 
 def document(libraries: Iterable[Library]) -> dict[str, object]:
-    written: dict[str, object] = to_json(_Document(FORMAT, tuple(libraries)))
+    """The manifest as JSON data."""
+    written: dict[str, object] = to_json(_Manifest(FORMAT, tuple(libraries)))
     return written
 
 
@@ -45,7 +47,7 @@ def save_manifest(libraries: Library | Iterable[Library], path: StrPath) -> None
 
 
 def load_manifest(path: StrPath) -> tuple[Library, ...]:
-    """The libraries in a manifest, which may be saved in UTF-8, UTF-16 or UTF-32."""
+    """Read the libraries in a manifest, which may be saved in UTF-8, UTF-16 or UTF-32."""
     try:
         text = read_text(path, limits.MANIFEST_SIZE)
     except InputError as error:
@@ -56,14 +58,13 @@ def load_manifest(path: StrPath) -> tuple[Library, ...]:
 
 
 def loads(text: str, name: str = "The manifest") -> tuple[Library, ...]:
-    from ortintrospect.manifest.reading import MisfitError, from_json
-
+    """Read the libraries from a manifest's text. `name` is what an error calls it."""
     try:
-        parsed = json.loads(text.lstrip("\ufeff"))
+        parsed = parse_json(text.lstrip("\ufeff"))
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise ManifestError(f"{name} is not valid JSON at {place}: {error.msg}.", _REWRITE) from None
-    except (RecursionError, ValueError):
+    except ValueError:
         raise ManifestError(f"{name} has nesting or a number far past any manifest's.", _REWRITE) from None
     version = parsed.get("format") if isinstance(parsed, dict) else None
     if type(version) is int and version > FORMAT:
@@ -72,7 +73,7 @@ def loads(text: str, name: str = "The manifest") -> tuple[Library, ...]:
     if type(version) is not int or version < 1:
         raise ManifestError(f'{name} is not a manifest: it lacks "format": {FORMAT} at the top.', _REWRITE)
     try:
-        libraries = from_json(_Document, parsed).libraries
+        libraries = from_json(_Manifest, parsed).libraries
     except MisfitError as error:
         raise ManifestError(f"{name} is malformed at {error.place}: {error}.", _REWRITE) from None
     if not libraries:
@@ -83,6 +84,7 @@ def loads(text: str, name: str = "The manifest") -> tuple[Library, ...]:
 
 
 def _checked(library: Library, malformed: str) -> Library:
+    """Check the number and the names of a library's ops, and give each its origin."""
     if len(library.ops) > limits.OPS:
         raise LimitError(f"{malformed}.ops: more than the limit of {limits.OPS:,} ops.", _REWRITE)
     seen = set()
@@ -91,3 +93,24 @@ def _checked(library: Library, malformed: str) -> Library:
             raise ManifestError(f"{malformed}.ops[{index}]: {op.qualified_name} is listed twice.", _REWRITE)
         seen.add((op.domain, op.name))
     return replace(library, ops=tuple(replace(op, origin=library.name) for op in library.ops))
+
+
+def _render(document: object, indent: str = "") -> str:
+    """Write indented JSON in which a small object takes one line, so that a diff shows it whole."""
+    if not isinstance(document, dict | list) or not document:
+        return json.dumps(document)
+    items = document.values() if isinstance(document, dict) else document
+    is_leaf = not any(
+        isinstance(item, dict) or (isinstance(item, list) and _holds_objects(item)) for item in items
+    )
+    if is_leaf and len(flat := json.dumps(document)) + len(indent) <= _WIDTH:
+        return flat
+    inner = indent + "  "
+    if isinstance(document, list):
+        return "[\n" + ",\n".join(inner + _render(item, inner) for item in document) + f"\n{indent}]"
+    lines = (f"{inner}{json.dumps(key)}: {_render(item, inner)}" for key, item in document.items())
+    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+
+
+def _holds_objects(items: list[object]) -> bool:
+    return bool(items) and isinstance(items[0], dict)

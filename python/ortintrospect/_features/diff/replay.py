@@ -35,11 +35,11 @@ from ortintrospect._process import (
 )
 from ortintrospect._scan import LiveLibrary, on_disk
 from ortintrospect._semantics import FailureKind, failure_kind
-from ortintrospect._util import Blocked, Source, encode, is_blank
+from ortintrospect._util import Blocked, Source, encode
 from ortintrospect.errors import Error
 from ortintrospect.library import Library
 from ortintrospect.schema import Op
-from ortintrospect.values import Tensor, Value, to_value, type_of
+from ortintrospect.values import Tensor, Value, is_blank, to_value, type_of
 
 _NOT_RUN = Replayed(None, "", {}, (), has_blind_spot=True)
 _SHORTEST_NAME = 3  # A shorter one may be in any data by chance.

@@ -9,13 +9,14 @@ import re
 from collections.abc import Collection, Sequence
 
 from ortintrospect._process import TrialOutcome
-from ortintrospect._util import encode, is_blank
+from ortintrospect._util import encode
 from ortintrospect._worker.search import guesses
 from ortintrospect._worker.search.accepted_values import Tier, failure_key, find_accepted_values
 from ortintrospect._worker.search.clues import clues_of
 from ortintrospect._worker.search.nodes import Setting, Values, Wiring, without
 from ortintrospect._worker.search.probe import Probe
 from ortintrospect._worker.search.trials import Trial
+from ortintrospect.values import is_blank
 
 _DEMANDS = re.compile("empty|missing|requir|must|should|specif|provide|positive|an exception of type", re.I)
 _COMPLAINS = re.compile("invalid|bad|need", re.I)  # as a driver does too, so these count only beside the name
