@@ -8,15 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
-from ortintrospect._util import (
-    InputError,
-    decode,
-    elements,
-    pack_elements,
-    printable,
-    refuse_masked,
-    shortened,
-)
+from ortintrospect._util import InputError, decode, elements, printable, shortened
 
 if TYPE_CHECKING:
     import numpy as np
@@ -128,6 +120,8 @@ def to_value(given: object, wanted: str | None = None) -> Value:
     if isinstance(given, numbers.Real):
         return short_float(_double(given))
     if hasattr(given, "dtype") and hasattr(given, "tolist"):
+        from ortintrospect._util import refuse_masked  # It imports numpy.
+
         refuse_masked(given)
         is_tensor = wanted == "tensor" or (wanted is None and getattr(given, "ndim", 0) > 0)
         return to_tensor(cast("NDArray[Any]", given)) if is_tensor else to_value(given.tolist(), wanted)
@@ -157,6 +151,8 @@ def _uniform(values: Iterable[Any]) -> Value | None:
 
 def to_tensor(array: NDArray[Any]) -> Tensor:
     """Copy a numpy array into a `Tensor`."""
+    from ortintrospect._util import pack_elements  # It imports numpy.
+
     element, shape = numpy_element(array.dtype), tuple(array.shape)
     if element == "string":
         return Tensor(element, shape, strings=tuple(map(_string, array.flat)))
