@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from ortintrospect import ModelError, read_model, set_metadata
-from ortintrospect._model import protobuf
+from ortintrospect._model import rewriting
 from support import models
 from support.cli import can_unshare, run_cli
 
@@ -45,11 +45,11 @@ def test_a_lock_that_the_user_holds_on_the_model_is_no_obstacle(path):
 
 
 def test_a_change_by_another_program_is_not_overwritten(path, monkeypatch):
-    def write_and_interfere(*arguments, write=protobuf.write):
+    def write_and_interfere(*arguments, write=rewriting._write_pieces):
         write(*arguments)
         path.write_bytes(b"theirs")
 
-    monkeypatch.setattr(protobuf, "write", write_and_interfere)
+    monkeypatch.setattr(rewriting, "_write_pieces", write_and_interfere)
     with pytest.raises(ModelError, match="has changed"):
         set_metadata(path, {"a": "b"})
     assert (path.read_bytes(), os.listdir(path.parent)) == (b"theirs", [path.name])

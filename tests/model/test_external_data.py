@@ -10,7 +10,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import Error, InputError
-from ortintrospect._model import protobuf
+from ortintrospect._model import rewriting
 from support import models
 
 LOCATIONS = {"w": "w.bin", "v": "sub/deep/v.bin", "u": "./w.bin"}
@@ -142,7 +142,9 @@ def test_a_descriptor_serves_only_if_it_is_a_file():
 
 
 @pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
-@pytest.mark.parametrize("step", [(shutil, "copyfileobj"), (protobuf, "write")], ids=["weights", "model"])
+@pytest.mark.parametrize(
+    "step", [(shutil, "copyfileobj"), (rewriting, "_write_pieces")], ids=["weights", "model"]
+)
 def test_a_failure_half_way_leaves_nothing(monkeypatch, step, failure):
     def fail(*_):
         raise failure

@@ -13,9 +13,10 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from onnx import helper, numpy_helper
 
 from ortintrospect import InputError, ModelError, read_model, set_metadata
-from ortintrospect._model import protobuf, read_entry_file
+from ortintrospect._model import read_entry_file
 from support import model_strategies, models
 from support.cli import run_cli
+from support.wire_damage import field
 
 PLAIN = "g (float[1] x) => (float[1] y) { y = Relu(x) }"
 
@@ -39,7 +40,7 @@ def stored(path):
 
 def append_entry(path, key, value):
     with path.open("ab") as file:
-        file.write(protobuf.field(14, protobuf.field(1, key) + protobuf.field(2, value)))
+        file.write(field(14, field(1, key) + field(2, value)))
 
 
 @settings(suppress_health_check=list(HealthCheck), max_examples=40)
@@ -56,7 +57,7 @@ def test_writes_the_bytes_that_onnx_would(tmp_path, proto, values, replace):
 
 
 def test_unknown_fields_survive_and_duplicates_do_not(path):
-    path.write_bytes(original := path.read_bytes() + protobuf.field(999, b"from the future"))
+    path.write_bytes(original := path.read_bytes() + field(999, b"from the future"))
     for value in (b"first", b"last"):
         append_entry(path, b"k", value)
     set_metadata(path, {"other": 1})

@@ -14,10 +14,10 @@ from hypothesis import HealthCheck, given, settings
 from onnx import helper, numpy_helper
 
 from ortintrospect import Error, LimitError, MissingFileError, ModelError, Tensor, limits, read_model
-from ortintrospect._model import protobuf
 from ortintrospect._runtime import import_runtime
 from support import model_strategies, models
-from support.cli import run_cli
+from support.cli import run_cli, run_cli_process
+from support.wire_damage import field, field_header, tag
 
 RICH = """
 g (float[batch, 3] x, bool c, seq(int64[2]) s, map(string, float) m, float[3] w = {1, 2, 3})
@@ -128,19 +128,21 @@ def test_show(tmp_path):
     assert "tensor(float)[batch, 3]" in run_cli("model", "show", path).stdout
 
 
-def test_show_imports_nothing_heavy(tmp_path):
-    done = run_cli(
-        "model", "show", models.save(tmp_path, RICH), env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
-    )
+@pytest.mark.parametrize(
+    "words", [["show", "model.onnx"], ["set", "model.onnx", "a=b", "--version=2"]], ids=["show", "set"]
+)
+def test_show_and_set_import_nothing_heavy(tmp_path, words):
+    models.save(tmp_path, RICH)
+    done = run_cli_process("model", *words, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}, cwd=tmp_path)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "click" in imported
+    assert done.returncode == 0 and "click" in imported
     assert not imported & {"onnx", "numpy", "onnxruntime", "wcwidth"}
 
 
 def test_foreign_text_stays_text(tmp_path):
     path = models.save(tmp_path, RICH)
     with path.open("ab") as file:
-        file.write(protobuf.field(14, protobuf.field(1, b"k\x1b[2J") + protobuf.field(2, b"caf\xe9\n")))
+        file.write(field(14, field(1, b"k\x1b[2J") + field(2, b"caf\xe9\n")))
     done = run_cli("model", "show", path)
     assert "k\\x1b[2J  caf\\xe9\\n" in done.stdout
     assert "is not UTF-8" in done.stderr
@@ -210,8 +212,8 @@ def test_what_is_not_a_file(tmp_path):
 def nested(depth):
     graph = b""
     for _ in range(depth):
-        graph = protobuf.field(1, protobuf.field(5, protobuf.field(6, graph)))
-    return protobuf.field(7, graph)
+        graph = field(1, field(5, field(6, graph)))
+    return field(7, graph)
 
 
 def test_nesting_limit(tmp_path):
@@ -226,13 +228,9 @@ def test_nesting_limit(tmp_path):
 @pytest.mark.parametrize("holder", ["initializer", "Constant"])
 def test_weights_are_never_loaded(tmp_path, holder):
     size = 1_500_000_000
-    head = (
-        protobuf.field_header(8, size)
-        + protobuf.field_header(16, 2)
-        + protobuf.field_header(protobuf.tag(9), size)
-    )
+    head = field_header(8, size) + field_header(16, 2) + field_header(tag(9), size)
     for number in (5, 7) if holder == "initializer" else (5, 5, 1, 7):
-        head = protobuf.field_header(protobuf.tag(number), len(head) + size) + head
+        head = field_header(tag(number), len(head) + size) + head
     with (path := tmp_path / "sparse.onnx").open("wb") as file:
         file.truncate(file.write(head) + size)
     code = "import sys, ortintrospect; print(ortintrospect.read_model(sys.argv[1]).weight_size)"

@@ -2,8 +2,39 @@
 
 import onnx
 
-from ortintrospect._model import Window, field, field_header, tag
-from ortintrospect._model.protobuf import fields, varint
+
+def varint(number):
+    number %= 2**64
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
+
+
+def tag(number, wire_type=2):
+    return number << 3 | wire_type
+
+
+def field_header(key, size):
+    return varint(key) + varint(size)
+
+
+def field(number, contents):
+    return field_header(tag(number), len(contents)) + contents
+
+
+def fields(data):
+    """The tag, the start of the contents and the end of each field of a message that onnx wrote."""
+    at = 0
+
+    def number():
+        nonlocal at
+        at += 1
+        return data[at - 1] if data[at - 1] < 0x80 else data[at - 1] & 0x7F | number() << 7
+
+    while at < len(data):
+        key = number()
+        size = {1: 8, 5: 4}.get(key & 7) or number()
+        start, at = at, at + (size if key & 7 else 0)
+        yield key, start, at
+
 
 START, END = varint(tag(99, 3)), varint(tag(99, 4))
 HARMLESS = {
@@ -29,7 +60,7 @@ BROKEN = {
 def damaged(data, dice, descriptor=onnx.ModelProto.DESCRIPTOR):
     """Adds odd bytes to a message, or cuts one in two, which protobuf merges unless it is in a list."""
     parts, start = [], 0
-    for key, value, stop in fields(Window(data, ""), 0, len(data)):
+    for key, value, stop in fields(data):
         parts.append((data[start:stop], descriptor.fields_by_number[key >> 3], data[value:stop]))
         start = stop
     pieces = [whole for whole, _, _ in parts]
@@ -41,7 +72,7 @@ def damaged(data, dice, descriptor=onnx.ModelProto.DESCRIPTOR):
     (index,) = dice.choices(inner, [len(pieces[index]) for index in inner])
     _, known, contents = parts[index]
     if dice.random() < 0.15:
-        cut = dice.choice([0, *(stop for _, _, stop in fields(Window(contents, ""), 0, len(contents)))])
+        cut = dice.choice([0, *(stop for _, _, stop in fields(contents))])
         pieces[index] = field(known.number, contents[:cut]) + field(known.number, contents[cut:])
     else:
         pieces[index] = field(known.number, damaged(contents, dice, known.message_type))

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from ortintrospect import limits
 from ortintrospect._docs.file import Docs, dotted_key, parse_docs, quoted
-from ortintrospect._util import descriptor_named, guard, is_utf8, locked, printable, read_text, replacing
+from ortintrospect._util import is_utf8, printable, read_text
+from ortintrospect._writing import check_output, descriptor_named, locked, replacing
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library
 from ortintrospect.schema import Attribute, Op, Parameter, are_twins
@@ -33,7 +34,7 @@ def write_skeleton(libraries: Sequence[Library], path: str) -> int:
         with replacing(path) as file:
             file.write(new_skeleton(libraries).encode())
         return len(_by_key(libraries))
-    guard.check_output(path, is_descriptor=False, is_model=False)
+    check_output(path)
     with locked(path):
         old = read_text(path, limits.DOCS_SIZE)
         if blocks := list(_additions(parse_docs(path, old), libraries)):

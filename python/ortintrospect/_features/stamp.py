@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ortintrospect._model import Model, editing, is_standard_domain, stamps, warn, write_metadata
+from ortintrospect._model import Model, editing, is_standard_domain, model_stamp, stamps, write_metadata
 from ortintrospect._scan import ScanOptions, resolve
-from ortintrospect._util import FrozenMap, StrPath
-from ortintrospect.errors import InputError, ModelError
+from ortintrospect._util import FrozenMap, StrPath, warn_caller
+from ortintrospect.errors import InputError, ModelWarning
 from ortintrospect.library import Library, Package, Targets
 from ortintrospect.schema import qualify
 
@@ -28,7 +28,7 @@ def stamp_model(
 ) -> stamps.Stamp:
     """Record which of the model's ops each library supplies, and return that record.
 
-    An earlier stamp's word is kept for ops that the model still uses and no given library has.
+    What an earlier stamp says is kept for ops that the model still uses and no given library has.
     """
     with editing(path, output) as model:
         scanned = resolve(libraries, ScanOptions(probe=False, timeout=timeout, **options))
@@ -39,17 +39,15 @@ def stamp_model(
 
 
 def _packages(model: Model, libraries: Sequence[Library]) -> dict[str, Package]:
-    """A given library replaces what an earlier stamp says of its package, even if it is in none."""
+    """Give each library's package. A given library overrules an earlier stamp, even if it has none."""
     packages: dict[str, Package | None] = {**stamps.read_packages(model.metadata)}
     packages.update((each.name, each.package) for each in reversed(libraries) if any(map(model.uses, each)))
     return {name: package for name, package in packages.items() if package}
 
 
 def _stamp(model: Model, libraries: Sequence[Library]) -> stamps.Stamp:
-    try:
-        earlier = {op: name for name, ops in stamps.read_stamp(model.metadata).items() for op in ops}
-    except ModelError:
-        earlier = {}
+    """Work out which library supplies each of the model's ops, and warn of what is left over."""
+    earlier = {op: name for name, ops in model_stamp(model).items() for op in ops}
     functions = {(function.domain, function.name) for function in model.functions}
     supplied: dict[str, list[str]] = {}
     unsupplied = []
@@ -66,7 +64,9 @@ def _stamp(model: Model, libraries: Sequence[Library]) -> stamps.Stamp:
             "`ortintrospect check MODEL` lists the ops that need a library.",
         )
     for name in unused:
-        warn(f"{model.name} uses no op of {name}, so the stamp leaves it out.")
+        warn_caller(f"{model.name} uses no op of {name}, so the stamp leaves it out.", ModelWarning)
     if unsupplied:
-        warn(f"No given library supplies {', '.join(unsupplied)}, so the stamp is incomplete.")
+        warn_caller(
+            f"No given library supplies {', '.join(unsupplied)}, so the stamp is incomplete.", ModelWarning
+        )
     return FrozenMap((name, tuple(ops)) for name, ops in sorted(supplied.items()))

@@ -1,4 +1,4 @@
-"""Model files: reading them without their weights, and changing their metadata."""
+"""Model files: reading them without their weights, rewriting them, and building small ones."""
 
 import lazy_loader
 

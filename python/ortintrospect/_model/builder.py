@@ -1,30 +1,41 @@
-"""Models of unconnected nodes, serialized without the onnx package, which takes a second to import."""
+"""Building the small models with which ops are tried and called.
 
-import struct
-from collections.abc import Iterable, Mapping, Sequence
+They are encoded here, because importing the onnx package would add about a second to each command.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ortintrospect._model import protobuf
 from ortintrospect._model.graph import Imports, Node
-from ortintrospect._model.protobuf import FIXED32, VARINT, field_header, tag, varint
-from ortintrospect._util import elements, encode
+from ortintrospect._model.protobuf import (
+    ATTRIBUTE_TAGS,
+    AttributeTag,
+    DimensionTag,
+    GraphTag,
+    ModelTag,
+    NodeTag,
+    OpsetTag,
+    ShapeTag,
+    TensorTag,
+    TensorTypeTag,
+    TypeTag,
+    ValueInfoTag,
+    encoded,
+)
+from ortintrospect._util import elements
 from ortintrospect.schema import Op
-from ortintrospect.values import Tensor, TensorType, Value, type_of
+from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, TensorType, Value, type_of
 
 # What every supported release of ORT reads.
 IR_VERSION = 9
 ONNX_OPSET = 18
 
-# An attribute's field in AttributeProto, and its number in AttributeType.
-_ATTRIBUTES = {
-    "float": (2, 1), "int": (3, 2), "string": (4, 3), "tensor": (5, 4),
-    "floats": (7, 6), "ints": (8, 7), "strings": (9, 8),
-}  # fmt: skip
+_ATTRIBUTE_NUMBERS = {kind: number for number, kind in ATTRIBUTE_KINDS.items()}
 
 
 @dataclass(frozen=True)
 class CustomNode:
-    """A use of `op`. None leaves a value out; an output's type may be None, for ORT to infer.
+    """A node of `op`. None leaves a value out; an output's type may be None, for ORT to infer.
 
     An input that is a `Tensor` becomes an initializer. The first node's values are named `input0`,
     `output0` and so on, by position.
@@ -44,13 +55,15 @@ class CustomNode:
 
 
 def serialize(*nodes: CustomNode, opset: int | None = None) -> bytes:
-    """A model whose inputs and outputs are the nodes'. Without `opset`, each domain's suits its nodes."""
+    """Build a model of unconnected nodes, whose inputs and outputs are the model's.
+
+    Without `opset`, each domain is imported at the lowest version that suits its nodes.
+    """
     opsets = {"": ONNX_OPSET}
     for op in (node.op for node in nodes):
         opsets[op.domain] = max(opsets.get(op.domain, 1), op.since_version) if opset is None else opset
     graph = b"".join(_node(node, f"_{index}" if index else "") for index, node in enumerate(nodes))
-    imports = _repeat(8, (_field(1, domain) + _field(2, version) for domain, version in opsets.items()))
-    return _field(1, IR_VERSION) + _field(7, graph + _field(2, "nodes")) + imports
+    return _model("nodes", graph, tuple(opsets.items()))
 
 
 def unrelated_model(
@@ -62,67 +75,92 @@ def unrelated_model(
     is added without its attributes.
     """
     value = value_info("x", TensorType("tensor(float)", (1,)))
-    graph = _field(2, "unrelated") + _field(11, value) + _field(12, value)
+    graph = encoded(GraphTag.INPUT, value) + encoded(GraphTag.OUTPUT, value)
     if node:
-        own = _repeat(1, node.inputs) + _repeat(2, node.outputs) + _field(4, node.op_type)
-        graph += _field(1, own + _field(7, node.domain))
-    opsets = (_field(1, domain) + _field(2, version) for domain, version in (("", ONNX_OPSET), *imports))
-    return _field(1, ir_version) + _field(7, graph) + _repeat(8, opsets)
+        values = encoded(NodeTag.INPUT, *node.inputs) + encoded(NodeTag.OUTPUT, *node.outputs)
+        graph += encoded(GraphTag.NODE, values + _op(node.domain, node.op_type))
+    return _model("unrelated", graph, (("", ONNX_OPSET), *imports), ir_version)
 
 
 def constant_model(tensor: Tensor) -> bytes:
-    """A model with no input and no node, whose output is the tensor."""
+    """Build a model with no input and no node, whose output is the tensor."""
     output = value_info("y", TensorType(f"tensor({tensor.element})", tensor.shape))
-    graph = _field(2, "constant") + _field(5, _tensor(tensor) + _field(8, "y")) + _field(12, output)
-    return _field(1, IR_VERSION) + _field(7, graph) + _field(8, _field(2, ONNX_OPSET))
+    graph = _initializer("y", tensor) + encoded(GraphTag.OUTPUT, output)
+    return _model("constant", graph, (("", ONNX_OPSET),))
+
+
+def _model(name: str, graph: bytes, imports: Imports, ir_version: int = IR_VERSION) -> bytes:
+    opsets = (
+        encoded(OpsetTag.DOMAIN, domain) + encoded(OpsetTag.VERSION, opset) for domain, opset in imports
+    )
+    return (
+        encoded(ModelTag.IR_VERSION, ir_version)
+        + encoded(ModelTag.GRAPH, graph + encoded(GraphTag.NAME, name))
+        + encoded(ModelTag.OPSET_IMPORT, *opsets)
+    )
 
 
 def _node(node: CustomNode, suffix: str) -> bytes:
-    """The fields of a GraphProto that hold the node and its values."""
-    own, values = [_field(3, f"node{suffix}"), _field(4, node.op.name), _field(7, node.op.domain)], []
-    for word, side, in_node, in_graph in (("input", node.inputs, 1, 11), ("output", node.outputs, 2, 12)):
+    """Encode the fields of a GraphProto that hold the node and its values."""
+    own, values = [encoded(NodeTag.NAME, f"node{suffix}"), _op(node.op.domain, node.op.name)], []
+    for word, side, in_node, in_graph in (
+        ("input", node.inputs, NodeTag.INPUT, GraphTag.INPUT),
+        ("output", node.outputs, NodeTag.OUTPUT, GraphTag.OUTPUT),
+    ):
         for index, value in enumerate(side):
             name = "" if value is None else f"{word}{index}{suffix}"
-            own.append(_field(in_node, name))
+            own.append(encoded(in_node, name))
             if isinstance(value, Tensor):
-                values.append(_field(5, _tensor(value) + _field(8, name)))
+                values.append(_initializer(name, value))
             elif value is not None:
-                values.append(_field(in_graph, value_info(name, value)))
-    own.append(_repeat(5, (attribute_proto(node.op, *item) for item in node.attributes.items())))
-    return _field(1, b"".join(own)) + b"".join(values)
+                values.append(encoded(in_graph, value_info(name, value)))
+    own += (encoded(NodeTag.ATTRIBUTE, attribute_proto(node.op, *item)) for item in node.attributes.items())
+    return encoded(GraphTag.NODE, b"".join(own)) + b"".join(values)
+
+
+def _op(domain: str, name: str) -> bytes:
+    return encoded(NodeTag.OP_TYPE, name) + encoded(NodeTag.DOMAIN, domain)
 
 
 def attribute_proto(op: Op, name: str, value: Value) -> bytes:
+    """Encode one of the op's attributes as an AttributeProto."""
     kind, known = type_of(value), op.attributes.get(name)
     if value == () and known and known.type in ("floats", "strings"):  # an empty list shows no type
         kind = known.type
-    number, code = _ATTRIBUTES[kind]
     items = value if isinstance(value, tuple) else (_tensor(value) if isinstance(value, Tensor) else value,)
-    return _field(1, name) + _repeat(number, items) + _field(20, code)
+    return (
+        encoded(AttributeTag.NAME, name)
+        + encoded(ATTRIBUTE_TAGS[kind], *items)
+        + encoded(AttributeTag.TYPE, _ATTRIBUTE_NUMBERS[kind])
+    )
+
+
+def _initializer(name: str, tensor: Tensor) -> bytes:
+    return encoded(GraphTag.INITIALIZER, _tensor(tensor) + encoded(TensorTag.NAME, name))
 
 
 def _tensor(tensor: Tensor) -> bytes:
-    content = _repeat(6, tensor.strings) if tensor.element == "string" else _field(9, tensor.data)
-    return _repeat(1, tensor.shape) + _field(2, elements.NUMBERS[tensor.element]) + content
+    head = encoded(TensorTag.DIMS, *tensor.shape) + encoded(
+        TensorTag.DATA_TYPE, elements.NUMBERS[tensor.element]
+    )
+    if tensor.element == "string":
+        return head + encoded(TensorTag.STRING_DATA, *tensor.strings)
+    return head + encoded(TensorTag.RAW_DATA, tensor.data)
 
 
 def value_info(name: str, value: TensorType) -> bytes:
+    """Encode a tensor's name, type and shape as a ValueInfoProto."""
+    named = encoded(ValueInfoTag.NAME, name)
     if value.type is None:
-        return _field(1, name)
-    tensor = _field(1, elements.NUMBERS[elements.element_name(value.type)])
+        return named
+    tensor = encoded(TensorTypeTag.ELEM_TYPE, elements.NUMBERS[elements.element_name(value.type)])
     if value.shape is not None:
-        dims = (b"" if dim is None else _field(2 if isinstance(dim, str) else 1, dim) for dim in value.shape)
-        tensor += _field(2, _repeat(1, dims))
-    return _field(1, name) + _field(2, _field(1, tensor))
+        tensor += encoded(TensorTypeTag.SHAPE, encoded(ShapeTag.DIM, *map(dimension, value.shape)))
+    return named + encoded(ValueInfoTag.TYPE, encoded(TypeTag.TENSOR_TYPE, tensor))
 
 
-def _repeat(number: int, items: Iterable[int | float | str | bytes]) -> bytes:
-    return b"".join(_field(number, item) for item in items)
-
-
-def _field(number: int, value: int | float | str | bytes) -> bytes:
-    if isinstance(value, int):
-        return field_header(tag(number, VARINT), value)
-    if isinstance(value, float):
-        return varint(tag(number, FIXED32)) + struct.pack("<f", value)
-    return protobuf.field(number, encode(value) if isinstance(value, str) else value)
+def dimension(size: int | str | None) -> bytes:
+    """Encode a size or a symbolic name as a TensorShapeProto.Dimension."""
+    if size is None:
+        return b""
+    return encoded(DimensionTag.DIM_PARAM if isinstance(size, str) else DimensionTag.DIM_VALUE, size)

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from ortintrospect._model.graph import ExternalFile
 from ortintrospect._model.model import Model
-from ortintrospect._util import check_target, descriptor_named, new_copy
+from ortintrospect._writing import check_target, descriptor_named, new_copy
 from ortintrospect.errors import InputError, ModelError
 
 
@@ -37,13 +37,13 @@ def leads_outside(path: str, model_path: str) -> bool:
 
 
 def _folders(model_path: str) -> list[str]:
-    """Where a model's data is looked for. One that is a link, as in a download cache, has two."""
+    """List the folders in which a model's data is sought. A symlink, as in a download cache, has two."""
     ends = (os.path.realpath(os.path.dirname(model_path)), os.path.dirname(os.path.realpath(model_path)))
     return list(dict.fromkeys(ends))
 
 
 def _needed_copies(model: Model, target: str, is_edit: bool) -> dict[str, str]:
-    """The source of each file that is to be made, by that file's path."""
+    """Map the path of each file that is to be made to its source."""
     files = [*_weight_files(model), *_context_files(model)]
     if not files:
         return {}
@@ -79,7 +79,7 @@ def _weight_files(model: Model) -> Iterator[ExternalFile]:
 
 
 def _context_files(model: Model) -> Iterator[ExternalFile]:
-    """A compiled model keeps its weights in files that its EPContext nodes name."""
+    """Yield the files that EPContext nodes name, in which a compiled model keeps its weights."""
     for node in model.all_nodes():
         if node.op_type != "EPContext":
             continue
@@ -107,7 +107,7 @@ def _target_folders(model: Model, target: str) -> list[str]:
 
 
 def _obstacle(model: Model, file: ExternalFile, target: str, destination: str) -> str | None:
-    """Why `destination` cannot hold the file's data, as words that follow its name. None if it can."""
+    """Say why `destination` cannot hold the file's data, as words that follow its name. None if it can."""
     if os.path.realpath(destination) == os.path.realpath(target):
         return "which is the copy itself"
     if leads_outside(destination, target) and not leads_outside(file.path, model.path):
@@ -120,7 +120,7 @@ def _obstacle(model: Model, file: ExternalFile, target: str, destination: str) -
 
 
 def _require_inside(model: Model, file: ExternalFile) -> None:
-    """A model from elsewhere could otherwise have any private file copied beside a release."""
+    """Refuse a link out of the folder, by which a model could get any private file copied."""
     if leads_outside(file.path, model.path):
         raise ModelError(
             f"The external data file {file.location} is a link that leads outside the model's folder,"

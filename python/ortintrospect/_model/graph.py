@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, cast
@@ -23,6 +23,7 @@ _STANDARD_DOMAINS = {
 
 
 def canonical_domain(domain: str) -> str:
+    """Give "" for the standard domain, whichever way it is spelt."""
     return "" if domain == "ai.onnx" else domain
 
 
@@ -33,7 +34,10 @@ def is_standard_domain(domain: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class ValueInfo:
-    """`type` is like `tensor(float)` or `seq(tensor(int64))`. None: the model does not say."""
+    """A value as a graph declares it.
+
+    `type` is like `tensor(float)` or `seq(tensor(int64))`. None means that the model does not say.
+    """
 
     name: str
     type: str | None = None
@@ -68,6 +72,7 @@ class Weight:
     parts: tuple[Weight, ...] = ()  # the values and the indices of a sparse tensor
 
     def load(self) -> Tensor | None:
+        """Read the data. Gives None for a sparse tensor."""
         return cast(Tensor, self.stored.load()) if self.stored else None
 
     def __repr__(self) -> str:
@@ -75,6 +80,8 @@ class Weight:
 
 
 class NodeAttribute(NamedTuple):
+    """An attribute as the file has it, with its subgraphs and tensors."""
+
     name: str
     type: str
     held: Value | Stored | None = None
@@ -85,7 +92,7 @@ class NodeAttribute(NamedTuple):
 
     @property
     def value(self) -> Value | None:
-        """None for a reference, and for types that kernels cannot read. Large values come from the file."""
+        """The value, read from the file if large. None for a reference, or a type that no kernel reads."""
         if isinstance(self.held, Stored):
             return self.held.load()
         return short_float(self.held) if isinstance(self.held, float) else self.held
@@ -96,6 +103,8 @@ class NodeAttribute(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """A node of a graph. An input or an output that is left out has the name ""."""
+
     name: str
     domain: str
     op_type: str
@@ -107,7 +116,7 @@ class Node:
 
     @property
     def is_constant(self) -> bool:
-        """ORT makes an initializer of it, whatever its domain."""
+        """Whether ORT makes an initializer of it, as it does of a Constant in any domain."""
         return self.op_type == "Constant"
 
     @property
@@ -136,6 +145,8 @@ class Node:
 
 @dataclass(frozen=True, repr=False)
 class Graph:
+    """The main graph, a subgraph or the body of a function."""
+
     name: str
     nodes: tuple[Node, ...]
     inputs: tuple[ValueInfo, ...]
@@ -144,7 +155,7 @@ class Graph:
     weights: tuple[Weight, ...] = ()
 
     def label(self, index: int) -> str:
-        """A node's name or, if it has none, its place and first output: `#3 (y)`."""
+        """Give a node's name or, if it has none, its place and first output: `#3 (y)`."""
         node = self.nodes[index]
         return node.name or (f"#{index} ({node.outputs[0]})" if any(node.outputs[:1]) else f"#{index}")
 
@@ -160,7 +171,7 @@ class Graph:
 
     @cached_property
     def given_names(self) -> frozenset[str]:
-        """Those of its inputs and initializers."""
+        """The names of its inputs and initializers."""
         return frozenset([each.name for each in self.inputs] + [each.name for each in self.weights])
 
     def defines(self, name: str) -> bool:
@@ -173,7 +184,7 @@ class Graph:
         return tuple(name for name in read if not self.defines(name))
 
     def all_graphs(self) -> Iterator[Graph]:
-        """This graph, then those inside it."""
+        """Yield this graph, and then those inside it."""
         yield self
         for node in self.holders.values():
             for attribute in node.raw_attributes:
@@ -182,6 +193,16 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph {printable(self.name)}: {count(len(self.nodes), 'node')}>"
+
+
+def with_ancestors(graph: Graph, nodes: Iterable[int]) -> frozenset[int]:
+    """Give the indices of these nodes, and of all whose outputs they need."""
+    found, waiting = set(), list(nodes)
+    while waiting:
+        if (index := waiting.pop()) not in found:
+            found.add(index)
+            waiting += [graph.producers[name] for name in graph.nodes[index].reads if name in graph.producers]
+    return frozenset(found)
 
 
 @dataclass(frozen=True)
@@ -203,6 +224,8 @@ class Function:
 
 @dataclass(frozen=True)
 class ExternalFile:
+    """A file that holds some of a model's weights."""
+
     location: str  # as the model names it
     path: str  # empty if the model was read from bytes
     size: int  # the bytes that the model needs it to have
@@ -220,7 +243,7 @@ class ExternalFile:
 
     @property
     def shortfall(self) -> str | None:
-        """The same, wherever the file is."""
+        """Why the file lacks the bytes that the model needs, even if its place is allowed."""
         if not self.path:
             return "cannot be found, because the model was read from bytes"
         if not os.path.isfile(self.path):

@@ -1,4 +1,4 @@
-"""A model without its weights, and the text and JSON that `model show` prints for it."""
+"""A model without its weights, and what `model show` says of it: text, JSON and warnings."""
 
 import os
 from collections import Counter
@@ -10,13 +10,15 @@ from typing import Any, Literal, cast
 from ortintrospect._model import stamps
 from ortintrospect._model.graph import ExternalFile, Function, Graph, Imports, Node, ValueInfo, Weight
 from ortintrospect._model.window import Origin
-from ortintrospect._util import FrozenMap, Named, count, padded, printable, spelt, width_of
+from ortintrospect._util import FrozenMap, Named, count, is_utf8, padded, printable, spelt, width_of
 from ortintrospect.errors import InputError, ModelError
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType
 
 _SHOWN = 200  # characters of a metadata value
 NO_VERSION = 2**63 - 1  # as ORT writes it
+
+Header = Mapping[str, str | int]  # the fields that an author may set, by the keywords of `set_metadata`
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +43,7 @@ class Model:
 
     @property
     def path(self) -> str:
-        """That of its file, which a model that was read from bytes does not have."""
+        """The path of its file. Raises `InputError` for a model that was read from bytes."""
         if self.origin.content is not None:
             raise InputError("A model that was read from bytes has no path.", "Read it from its file.")
         return self.origin.path
@@ -52,7 +54,7 @@ class Model:
 
     @cached_property
     def inputs(self) -> Named[ValueInfo]:
-        """Those that a run must be given: an input with an initializer is left out, as in a session."""
+        """The inputs that a run must be given. One with an initializer is left out, as in a session."""
         given = {weight.name for weight in self.graph.weights}
         return Named(value for value in self.graph.inputs if value.name not in given)
 
@@ -65,11 +67,11 @@ class Model:
             yield from graph.all_graphs()
 
     def all_nodes(self) -> Iterator[Node]:
-        """Every node once, through subgraphs and the bodies of functions."""
+        """Yield every node once, through subgraphs and the bodies of functions."""
         return (node for graph in self.all_graphs() for node in graph.nodes)
 
     def all_weights(self) -> Iterator[Weight]:
-        """Initializers, and tensors held by attributes."""
+        """Yield the initializers, and the tensors that attributes hold."""
         for graph in self.all_graphs():
             yield from graph.weights
             yield from (w for node in graph.nodes for each in node.raw_attributes for w in each.weights)
@@ -77,7 +79,7 @@ class Model:
 
     @cached_property
     def op_counts(self) -> FrozenMap[FrozenMap[int]]:
-        """By domain, then by op, the commonest first."""
+        """The number of nodes by domain and then by op, the commonest op first."""
         domains: dict[str, dict[str, int]] = {}
         for (domain, op), number in Counter((n.domain, n.op_type) for n in self.all_nodes()).most_common():
             domains.setdefault(domain, {})[op] = number
@@ -88,7 +90,7 @@ class Model:
 
     @cached_property
     def weight_size(self) -> int:
-        """In bytes, external data included."""
+        """The size of all weights in bytes, external data included."""
         return sum(weight.size for weight in self.all_weights())
 
     @cached_property
@@ -100,11 +102,11 @@ class Model:
         return tuple(ExternalFile.in_folder(self.origin.folder, name, size) for name, size in sizes.items())
 
     def beside_real_file(self, location: str) -> str:
-        """A model that is reached through a symlink may have its data beside either end."""
+        """Give a data file's path at the far end of a symlink to the model. The data may be at either."""
         return os.path.join(os.path.dirname(os.path.realpath(self.path)), location)
 
     def to_json(self) -> dict[str, Any]:
-        """What `model show --json` prints."""
+        """Give what `model show --json` prints."""
         return cast("dict[str, Any]", spelt(_document(self)))
 
     def __str__(self) -> str:
@@ -112,6 +114,43 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {printable(self.name)}: {count(len(self.graph.nodes), 'node')}>"
+
+
+def header_of(model: Model) -> Header:
+    """Give the fields of the header that an author may set."""
+    return {
+        "description": model.doc,
+        "producer": model.producer_name,
+        "producer_version": model.producer_version,
+        "domain": model.domain,
+        "version": 0 if model.model_version == NO_VERSION else model.model_version,
+    }
+
+
+def model_stamp(model: Model) -> Mapping[str, tuple[str, ...]]:
+    """Give the model's stamp. It is empty if there is none, or one that `metadata_problems` reports."""
+    try:
+        return stamps.read_stamp(model.metadata)
+    except ModelError:
+        return {}
+
+
+def reading_problems(model: Model) -> list[str]:
+    """Say what is wrong with the external data and the metadata of a model that could still be read."""
+    files = (file for file in model.external_data if file.problem)
+    return [f"The external data file {file.location} {file.problem}." for file in files] + metadata_problems(
+        model
+    )
+
+
+def metadata_problems(model: Model) -> list[str]:
+    """Say which entries are not UTF-8, and whether the stamp is damaged."""
+    found = [f"The metadata entry {k} is not UTF-8." for k, v in model.metadata.items() if not is_utf8(k + v)]
+    try:
+        stamps.read_stamp(model.metadata)
+    except ModelError as error:
+        found.append(f"{error.cause} {error.remedy}")
+    return found
 
 
 def _document(model: Model) -> dict[str, object]:
@@ -177,13 +216,6 @@ def _describe(model: Model) -> str:
     }
     blocks = [_block(model.name, {key: text for key, text in facts.items() if text})]
     return "\n\n".join(blocks + [_block(title, rows) for title, rows in sections.items() if rows])
-
-
-def model_stamp(model: Model) -> Mapping[str, tuple[str, ...]]:
-    try:
-        return stamps.read_stamp(model.metadata)
-    except ModelError:  # `inspection.problems` reports it
-        return {}
 
 
 def _block(title: str, rows: Mapping[str, str]) -> str:

@@ -1,135 +1,214 @@
-"""The structure of an ONNX file: model, functions, graphs, nodes and attributes.
+"""Reading an ONNX file: its graphs and their types at once, and large values only on request.
 
-The numbers are the field numbers of onnx.proto. The onnx package would load every weight, and importing it
-takes longer than reading most models does.
+It accepts what protobuf accepts. A faulty tensor is left for `check` to judge, since ORT may never read it.
 """
 
+import math
+import re
 import struct
 import sys
+from collections.abc import Sequence
+from functools import partial
 
-from ortintrospect._model import onnx_values as leaves
+from ortintrospect import limits
 from ortintrospect._model.graph import (
+    DataField,
+    ExternalFile,
     Function,
     Graph,
     Imports,
     Node,
     NodeAttribute,
+    Shape,
     ValueInfo,
     Weight,
     canonical_domain,
 )
 from ortintrospect._model.model import Model
-from ortintrospect._model.onnx_tensors import sparse_weight, weight
-from ortintrospect._model.protobuf import FIXED32, VARINT, Message, Span, TruncatedError, fields, int32, tag
-from ortintrospect._model.window import MalformedError, Stored, Window
-from ortintrospect._util import FrozenMap
-from ortintrospect.values import ATTRIBUTE_KINDS, Value
+from ortintrospect._model.protobuf import (
+    ATTRIBUTE_TAGS,
+    FIXED32,
+    VARINT,
+    AttributeTag,
+    DimensionTag,
+    EntryTag,
+    FunctionTag,
+    GraphTag,
+    MapTypeTag,
+    Message,
+    ModelTag,
+    NodeTag,
+    OpsetTag,
+    SequenceTypeTag,
+    ShapeTag,
+    Span,
+    SparseTensorTag,
+    TensorTag,
+    TensorTypeTag,
+    TruncatedError,
+    TypeTag,
+    ValueInfoTag,
+    fields,
+    int32,
+    merged,
+    numbers,
+    packed,
+)
+from ortintrospect._model.window import MalformedError, Stored, Window, opened
+from ortintrospect._util import FrozenMap, elements
+from ortintrospect.errors import LimitError, ModelError
+from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, Value, short_float
 
-_INPUT, _OUTPUT, _NAME, _OP_TYPE, _ATTRIBUTE, _DOMAIN, _OVERLOAD = map(tag, (1, 2, 3, 4, 5, 7, 8))
-_LISTS = {"floats": leaves.read_floats, "ints": leaves.read_ints, "strings": leaves.read_strings}
-_LIST_NUMBERS = (7, 8, 9)
-_ATTRIBUTE_NAME, _KIND, _REFERENCE = tag(1), tag(20, VARINT), tag(21)
-_FLOAT, _INT, _STRING = tag(2, FIXED32), tag(3, VARINT), tag(4)
-_EMPTY = (0, 0)
-_PLAIN = {"float", "int", "string", *_LISTS}
-_VALUE_KINDS = {
-    _FLOAT: "float", _INT: "int", _STRING: "string", tag(5): "tensor", tag(6): "graph",
-    tag(7, FIXED32): "floats", tag(7): "floats", tag(8, VARINT): "ints", tag(8): "ints", tag(9): "strings",
-    tag(10): "tensors", tag(11): "graphs", tag(14): "type_proto", tag(15): "type_protos",
-    tag(22): "sparse_tensor", tag(23): "sparse_tensors",
+SMALL = 4_096  # bytes of data that may be read to judge a tensor
+
+_SHARED = 128  # bytes; equal attributes and types up to this size are read once
+_MOST_DIMENSIONS = 1_024
+_NOWHERE = (0, 0)
+_CONTINUED = bytes(range(0x80, 0x100))  # A varint ends with any other byte.
+
+_TYPE_KINDS = {
+    TypeTag.TENSOR_TYPE: "tensor", TypeTag.SEQUENCE_TYPE: "seq", TypeTag.MAP_TYPE: "map",
+    TypeTag.SPARSE_TENSOR_TYPE: "sparse_tensor", TypeTag.OPTIONAL_TYPE: "optional",
 }  # fmt: skip
+
+_LISTS = ("floats", "ints", "strings")
+_PLAIN = {"float", "int", "string", *_LISTS}  # the types of attribute that hold no message
+_VALUE_KINDS = {key: kind for kind, key in ATTRIBUTE_TAGS.items()}
+_VALUE_KINDS |= {packed(ATTRIBUTE_TAGS[kind]): kind for kind in _LISTS}
+_LIST_TAGS = {key for key, kind in _VALUE_KINDS.items() if kind in _LISTS}
+
+# The fields of a tensor that hold its items one by one, and which of them serves an element type.
+_TYPED_TAGS = {
+    "float_data": TensorTag.FLOAT_DATA, "int32_data": TensorTag.INT32_DATA,
+    "string_data": TensorTag.STRING_DATA, "int64_data": TensorTag.INT64_DATA,
+    "double_data": TensorTag.DOUBLE_DATA, "uint64_data": TensorTag.UINT64_DATA,
+}  # fmt: skip
+_TYPED_NAMES = {each: name for name, key in _TYPED_TAGS.items() for each in (key, packed(key))}
+_TYPED_FIELDS = {
+    "float": "float_data", "complex64": "float_data", "double": "double_data", "complex128": "double_data",
+    "int64": "int64_data", "uint32": "uint64_data", "uint64": "uint64_data", "string": "string_data",
+}  # fmt: skip
+_DIMS = (TensorTag.DIMS, packed(TensorTag.DIMS))
+
+_Type = tuple[str | None, Shape | None]
 
 
 def read(window: Window) -> Model:
-    return _Reader(window).model()
+    """Read a ModelProto. Raises `MalformedError` if the bytes are none."""
+    return _OnnxReader(window).model()
 
 
 def read_attribute(serialized: bytes) -> NodeAttribute:
     """Read an AttributeProto, such as the default in one of ORT's schemas."""
-    return _Reader(Window(serialized, "an attribute")).attribute(0, len(serialized), 0)
+    return _OnnxReader(Window(serialized, "an attribute")).attribute(0, len(serialized), 0)
 
 
-class _Reader:
+def read_entry(window: Window, start: int, end: int) -> tuple[str, str]:
+    """Read the key and the value of a metadata entry."""
+    entry = Message(window, [(start, end)])
+    return entry.text(EntryTag.KEY), entry.text(EntryTag.VALUE)
+
+
+def deeper(depth: int, window: Window) -> int:
+    """Give the depth of what is nested at `depth`, or raise if that is past the limit."""
+    if depth >= limits.GRAPH_NESTING:
+        raise LimitError(
+            f"{window.path} nests graphs or types deeper than the limit of {limits.GRAPH_NESTING}.",
+            "Flatten the model, or check that the file is not damaged.",
+        )
+    return depth + 1
+
+
+class _OnnxReader:
+    """Reads the messages that make up a graph. Equal attributes and types are read once, and shared.
+
+    Nodes, attributes, values and tensors are read field by field, for a large model spends its time there.
+    """
+
     def __init__(self, window: Window) -> None:
         self.window = window
         self._attributes: dict[bytes, NodeAttribute] = {}
-        self._values = leaves.ValueReader(window)
+        self._types: dict[bytes, _Type] = {}
 
     def model(self) -> Model:
-        parts = Message(self.window, [(0, self.window.size)])
-        if not parts.all(7):
+        model = Message(self.window, [(0, self.window.size)])
+        if not model.all(ModelTag.GRAPH):
             raise MalformedError("it holds no graph")
-        graph = self.graph(parts.all(7), 0)  # Protobuf merges a message that comes in several parts.
-        if not parts.all(8) and parts.number(1) >= 3:
+        graph, graph_doc = self.graph(model.all(ModelTag.GRAPH), 0)
+        if not model.all(ModelTag.OPSET_IMPORT) and model.number(ModelTag.IR_VERSION) >= 3:
             raise TruncatedError("the opset imports, which follow the graph, are missing")
-        imports = self.imports(parts.all(8))
+        imports = self.imports(model.all(ModelTag.OPSET_IMPORT))
         return Model(
             self.window.origin,
             "onnx",
             graph,
-            ir_version=parts.number(1),
+            ir_version=model.number(ModelTag.IR_VERSION),
             opsets=_opsets(imports),
             imports=imports,
-            has_ir_version=bool(parts.all(1, VARINT)),
-            metadata=FrozenMap(leaves.entry(self.window, *span) for span in parts.all(14)),
-            functions=tuple(map(self.function, parts.all(25))),
-            producer_name=parts.text(2),
-            producer_version=parts.text(3),
-            domain=parts.text(4),
-            model_version=parts.number(5),
-            doc=parts.text(6),
-            graph_doc=Message(self.window, parts.all(7), long=(1, 5, 13)).text(10),
+            has_ir_version=bool(model.all(ModelTag.IR_VERSION)),
+            metadata=FrozenMap(read_entry(self.window, *span) for span in model.all(ModelTag.METADATA_PROPS)),
+            functions=tuple(map(self.function, model.all(ModelTag.FUNCTIONS))),
+            producer_name=model.text(ModelTag.PRODUCER_NAME),
+            producer_version=model.text(ModelTag.PRODUCER_VERSION),
+            domain=model.text(ModelTag.DOMAIN),
+            model_version=model.number(ModelTag.MODEL_VERSION),
+            doc=model.text(ModelTag.DOC_STRING),
+            graph_doc=self.window.text(*graph_doc),
         )
 
     def imports(self, spans: list[Span]) -> Imports:
-        entries = (Message(self.window, [span]) for span in spans)
-        return tuple((parts.text(1), parts.number(2)) for parts in entries)
+        opsets = (Message(self.window, [span]) for span in spans)
+        return tuple((each.text(OpsetTag.DOMAIN), each.number(OpsetTag.VERSION)) for each in opsets)
 
     def function(self, span: Span) -> Function:
-        parts = Message(self.window, [span])
-        inputs, outputs = (tuple(ValueInfo(self.window.text(*at)) for at in parts.all(n)) for n in (4, 5))
-        nodes = tuple(self.node(*at, 0) for at in parts.all(7))
-        imports = self.imports(parts.all(9))
+        function = Message(self.window, [span])
+        name = function.text(FunctionTag.NAME)
+        inputs, outputs = (
+            tuple(ValueInfo(self.window.text(*at)) for at in function.all(key))
+            for key in (FunctionTag.INPUT, FunctionTag.OUTPUT)
+        )
+        nodes = tuple(self.node(*at, 0) for at in function.all(FunctionTag.NODE))
+        imports = self.imports(function.all(FunctionTag.OPSET_IMPORT))
         return Function(
-            canonical_domain(parts.text(10)),
-            parts.text(1),
-            parts.text(13),
-            Graph(parts.text(1), nodes, inputs, outputs, self.values(parts.all(12))),
+            canonical_domain(function.text(FunctionTag.DOMAIN)),
+            name,
+            function.text(FunctionTag.OVERLOAD),
+            Graph(name, nodes, inputs, outputs, self.values(function.all(FunctionTag.VALUE_INFO))),
             _opsets(imports),
-            tuple(self.attribute(*at, 0) for at in parts.all(11)),
+            tuple(self.attribute(*at, 0) for at in function.all(FunctionTag.ATTRIBUTE_PROTO)),
             imports,
         )
 
-    def values(self, spans: list[Span]) -> tuple[ValueInfo, ...]:
-        return tuple([self._values.read(start, end) for start, end in spans])
-
-    def graph(self, spans: list[Span], depth: int) -> Graph:
-        parts = Message(self.window, spans)
-        dense = [weight(self.window, [span]) for span in parts.all(5)]
-        sparse = [sparse_weight(self.window, [span]) for span in parts.all(15)]
-        nodes = tuple([self.node(start, end, depth) for start, end in parts.all(1)])
-        inputs, outputs, values = (self.values(parts.all(number)) for number in (11, 12, 13))
-        return Graph(parts.text(2), nodes, inputs, outputs, values, (*dense, *sparse))
+    def graph(self, spans: list[Span], depth: int) -> tuple[Graph, Span]:
+        """Read a graph, and find its description. Protobuf merges a message that comes in several spans."""
+        graph = Message(self.window, spans)
+        dense = [_weight(self.window, [span]) for span in graph.all(GraphTag.INITIALIZER)]
+        sparse = [_sparse_weight(self.window, [span]) for span in graph.all(GraphTag.SPARSE_INITIALIZER)]
+        nodes = tuple([self.node(start, end, depth) for start, end in graph.all(GraphTag.NODE)])
+        inputs, outputs, values = (
+            self.values(graph.all(key)) for key in (GraphTag.INPUT, GraphTag.OUTPUT, GraphTag.VALUE_INFO)
+        )
+        read = Graph(graph.text(GraphTag.NAME), nodes, inputs, outputs, values, (*dense, *sparse))
+        return read, graph.last(GraphTag.DOC_STRING)
 
     def node(self, start: int, end: int, depth: int) -> Node:
-        """Written out rather than through `Message`: large models spend their time here."""
         text = self.window.text
         name = op_type = domain = overload = ""
         inputs, outputs, attributes = [], [], []
         for key, value, stop in fields(self.window, start, end):
-            if key == _INPUT:
+            if key == NodeTag.INPUT:
                 inputs.append(text(value, stop))
-            elif key == _OUTPUT:
+            elif key == NodeTag.OUTPUT:
                 outputs.append(text(value, stop))
-            elif key == _NAME:
+            elif key == NodeTag.NAME:
                 name = text(value, stop)
-            elif key == _OP_TYPE:
+            elif key == NodeTag.OP_TYPE:
                 op_type = sys.intern(text(value, stop))
-            elif key == _ATTRIBUTE:
+            elif key == NodeTag.ATTRIBUTE:
                 attributes.append(self.shared_attribute(value, stop, depth))
-            elif key == _DOMAIN:
+            elif key == NodeTag.DOMAIN:
                 domain = sys.intern(text(value, stop))
-            elif key == _OVERLOAD:
+            elif key == NodeTag.OVERLOAD:
                 overload = text(value, stop)
         own = canonical_domain(domain)
         return Node(
@@ -137,7 +216,7 @@ class _Reader:
         )
 
     def shared_attribute(self, start: int, end: int, depth: int) -> NodeAttribute:
-        if end - start > leaves.SHARED:
+        if end - start > _SHARED:
             return self.attribute(start, end, depth)
         raw = self.window.read(start, end)
         if (known := self._attributes.get(raw)) is None or known.graphs:
@@ -151,11 +230,11 @@ class _Reader:
         for key, value, stop in fields(window, start, end):
             if key in _VALUE_KINDS:
                 filled[key] = value, stop
-            elif key == _ATTRIBUTE_NAME:
+            elif key == AttributeTag.NAME:
                 name = sys.intern(window.text(value, stop))
-            elif key == _KIND:  # Protobuf ignores what an enum lacks.
+            elif key == AttributeTag.TYPE:  # Protobuf ignores what an enum lacks.
                 kind = ATTRIBUTE_KINDS.get(int32(value), kind)
-            elif key == _REFERENCE:
+            elif key == AttributeTag.REF_ATTR_NAME:
                 reference = window.text(value, stop)
         if reference and not filled:
             return NodeAttribute(name, kind, reference=reference)
@@ -163,31 +242,286 @@ class _Reader:
         graphs, weights = ((), ()) if kind in _PLAIN and not stray else self.contents(start, end, depth)
         held: Value | Stored | None = None
         if kind == "int":
-            held = filled.get(_INT, _EMPTY)[0]
+            held = filled.get(AttributeTag.I, _NOWHERE)[0]
         elif kind == "float":
-            held = struct.unpack("<f", window.read(*filled[_FLOAT]))[0] if _FLOAT in filled else 0.0
+            held = (
+                struct.unpack("<f", window.read(*filled[AttributeTag.F]))[0]
+                if AttributeTag.F in filled
+                else 0.0
+            )
         elif kind == "string":
-            held = window.store(Window.text, *filled.get(_STRING, _EMPTY))
+            held = window.store(Window.text, *filled.get(AttributeTag.S, _NOWHERE))
         elif kind == "tensor" and weights:
             held = weights[0].stored
         elif kind in _LISTS:
-            held = window.store(_LISTS[kind], start, end)
+            held = window.store(_LIST_READERS[kind], start, end)
         return NodeAttribute(name, kind, held, reference, graphs, weights, stray)
 
     def contents(self, start: int, end: int, depth: int) -> tuple[tuple[Graph, ...], tuple[Weight, ...]]:
-        """The subgraphs and the tensors of an attribute."""
+        """Read the subgraphs and the tensors of an attribute."""
         window = self.window
-        parts = Message(window, [(start, end)], long=_LIST_NUMBERS)
-        graphs = [self.graph(spans, leaves.deeper(depth, window)) for spans in _messages(parts, 6, 11)]
-        dense = [weight(window, spans) for spans in _messages(parts, 5, 10)]
-        sparse = [sparse_weight(window, spans) for spans in _messages(parts, 22, 23)]
-        return tuple(graphs), (*dense, *sparse)
+        attribute = Message(window, [(start, end)], skipped=_LIST_TAGS)
 
+        def messages(single: int, repeated: int) -> list[list[Span]]:
+            found = (attribute.all(single), *([span] for span in attribute.all(repeated)))
+            return [spans for spans in found if spans]
 
-def _messages(parts: Message, single: int, repeated: int) -> list[list[Span]]:
-    """The spans of each message in a pair of fields, such as `t` and `tensors`."""
-    return [spans for spans in (parts.all(single), *([span] for span in parts.all(repeated))) if spans]
+        graphs = messages(AttributeTag.G, AttributeTag.GRAPHS)
+        dense = messages(AttributeTag.T, AttributeTag.TENSORS)
+        sparse = messages(AttributeTag.SPARSE_TENSOR, AttributeTag.SPARSE_TENSORS)
+        return (
+            tuple([self.graph(spans, deeper(depth, window))[0] for spans in graphs]),
+            (
+                *(_weight(window, spans) for spans in dense),
+                *(_sparse_weight(window, spans) for spans in sparse),
+            ),
+        )
+
+    def values(self, spans: list[Span]) -> tuple[ValueInfo, ...]:
+        return tuple([self.value(start, end) for start, end in spans])
+
+    def value(self, start: int, end: int) -> ValueInfo:
+        name, spans = "", []
+        for key, value, stop in fields(self.window, start, end):
+            if key == ValueInfoTag.NAME:
+                name = self.window.text(value, stop)
+            elif key == ValueInfoTag.TYPE:
+                spans.append((value, stop))
+        kind, shape = self.shared_type(spans)
+        return ValueInfo(name, kind or None, shape, kind == "")
+
+    def shared_type(self, spans: list[Span]) -> _Type:
+        if len(spans) != 1 or spans[0][1] - spans[0][0] > _SHARED:
+            return _type(self.window, spans, 0)
+        raw = self.window.read(*spans[0])
+        if raw not in self._types:
+            self._types[raw] = _type(self.window, spans, 0)
+        return self._types[raw]
 
 
 def _opsets(imports: Imports) -> FrozenMap[int]:
     return FrozenMap((canonical_domain(domain), version) for domain, version in imports)
+
+
+def element(number: int) -> str:
+    """Name the element type with that number."""
+    return elements.NAMES.get(number, f"unknown:{number}")
+
+
+def _type(window: Window, spans: list[Span], depth: int) -> _Type:
+    """Read a TypeProto. The type is None if there is none, and empty if it stops short of an element type."""
+    kind = None
+    parts: list[Span] = []
+    for key, value, stop in merged(window, spans):
+        if key in _TYPE_KINDS:
+            if kind != _TYPE_KINDS[key]:
+                kind, parts = _TYPE_KINDS[key], []
+            parts.append((value, stop))
+    if kind is None:
+        return None, None
+    found = Message(window, parts)
+    if kind.endswith("tensor"):
+        number, shapes = int32(found.number(TensorTypeTag.ELEM_TYPE)), found.all(TensorTypeTag.SHAPE)
+        return f"{kind}({element(number)})" if number else "", _shape(window, shapes) if shapes else None
+    if kind == "map":
+        inner, _ = _type(window, found.all(MapTypeTag.VALUE_TYPE), deeper(depth, window))
+        return f"map({element(int32(found.number(MapTypeTag.KEY_TYPE)))},{inner})" if inner else "", None
+    inner, shape = _type(window, found.all(SequenceTypeTag.ELEM_TYPE), deeper(depth, window))
+    return f"{kind}({inner})" if inner else "", shape if kind == "optional" else None
+
+
+def _shape(window: Window, spans: list[Span]) -> Shape:
+    dims: list[int | str | None] = []
+    for dimension in Message(window, spans).all(ShapeTag.DIM):
+        dims.append(None)
+        for key, value, stop in fields(window, *dimension):
+            if key == DimensionTag.DIM_VALUE:
+                dims[-1] = value
+            elif key == DimensionTag.DIM_PARAM:
+                dims[-1] = window.text(value, stop) or None
+    return tuple(dims)
+
+
+def _floats(window: Window, start: int, end: int) -> Value:
+    parts = fields(window, start, end)
+    data = b"".join(window.read(*span) for key, *span in parts if _VALUE_KINDS.get(key) == "floats")
+    if len(data) % 4:
+        raise MalformedError("a list of floats is cut short")
+    return tuple(short_float(number) for (number,) in struct.iter_unpack("<f", data))
+
+
+def _ints(window: Window, start: int, end: int) -> Value:
+    return tuple(_integers(window, [(start, end)], AttributeTag.INTS))
+
+
+def _strings(window: Window, start: int, end: int) -> Value:
+    return tuple(
+        window.text(*span) for key, *span in fields(window, start, end) if key == AttributeTag.STRINGS
+    )
+
+
+_LIST_READERS = {"floats": _floats, "ints": _ints, "strings": _strings}  # They take the whole attribute.
+
+
+def _integers(window: Window, spans: Sequence[Span], key: int) -> list[int]:
+    """Read the list of integers that a message has under that tag."""
+    keys = (key, packed(key))
+    return [number for part in merged(window, spans) if part[0] in keys for number in numbers(window, *part)]
+
+
+def is_possible(shape: tuple[int, ...]) -> bool:
+    """Whether a tensor can have that shape: no size is negative, and their product fits 63 bits."""
+    return len(shape) <= _MOST_DIMENSIONS and min(shape, default=0) >= 0 and math.prod(shape) < 2**63
+
+
+def byte_size(data_type: int, shape: tuple[int, ...]) -> int:
+    """Count the bytes of a tensor's data. Gives 0 for strings, and for an impossible type or shape."""
+    return -(-math.prod(shape) * elements.BITS.get(element(data_type), 0) // 8) if is_possible(shape) else 0
+
+
+def typed_field(weight: Weight) -> tuple[str, int]:
+    """Name the field that holds a tensor's data if that is not raw, and count the items that it needs."""
+    name = elements.element_name(weight.type)
+    items = math.prod(weight.shape) * (2 if name.startswith("complex") else 1)
+    return _TYPED_FIELDS.get(name, "int32_data"), weight.size if elements.BITS.get(name) in (2, 4) else items
+
+
+def whole_number(text: str | None) -> int | None:
+    """Read the offset or the length of external data, in any spelling that some release of ORT takes."""
+    if text and len(text) < 100 and re.fullmatch(r"[ \t]*\+?0*[0-9]{1,19}", text):
+        return int(text)
+    return None
+
+
+def _weight(window: Window, spans: Sequence[Span]) -> Weight:
+    """Read a TensorProto without its data."""
+    name, data_type, strings, is_external = "", 0, 0, False
+    dims: list[int] = []
+    entries = []
+    counts: dict[str, tuple[int, int]] = {}
+    for key, value, stop in merged(window, spans):
+        if key in _DIMS:
+            dims += numbers(window, key, value, stop)
+        elif key == TensorTag.DATA_TYPE:
+            data_type = int32(value)
+        elif key == TensorTag.NAME:
+            name = window.text(value, stop)
+        elif key == TensorTag.RAW_DATA:
+            counts["raw_data"] = (stop - value, stop - value)
+        elif field := _TYPED_NAMES.get(key):
+            (least, most), before = _items(window, key, value, stop), counts.get(field, (0, 0))
+            counts[field] = (before[0] + least, before[1] + most)
+            strings += stop - value if key == TensorTag.STRING_DATA else 0
+        elif key == TensorTag.EXTERNAL_DATA:
+            entries.append(_data_entry(Message(window, [(value, stop)])))
+        elif key == TensorTag.DATA_LOCATION and int32(value) in (
+            0,
+            1,
+        ):  # Protobuf ignores what an enum lacks.
+            is_external = int32(value) == 1
+    external = dict(entries)
+    return Weight(
+        name,
+        f"tensor({element(data_type)})",
+        tuple(dims),
+        byte_size(data_type, tuple(dims)) + strings,
+        _stored(window, spans),
+        (external.get("location") or "") if is_external else None,
+        (whole_number(external.get("offset")) or 0) if is_external else 0,
+        tuple([DataField(field, *bounds) for field, bounds in counts.items()]),
+        tuple(entries),
+    )
+
+
+def _data_entry(entry: Message) -> tuple[str | None, str | None]:
+    key, value = (entry.text(each) if entry.all(each) else None for each in (EntryTag.KEY, EntryTag.VALUE))
+    return key, value
+
+
+def _items(window: Window, key: int, start: int, end: int) -> tuple[int, int]:
+    """Give the fewest and the most items that a typed field may hold. A long list of varints is not read."""
+    kind = _TYPED_TAGS[_TYPED_NAMES[key]] & 7
+    if key & 7 == kind:
+        return 1, 1
+    if kind == VARINT and end - start > SMALL:
+        return -(-(end - start) // 10), end - start
+    if kind == VARINT:
+        data = window.read(start, end)
+        items, rest = len(data.translate(None, _CONTINUED)), len(data) - len(data.rstrip(_CONTINUED))
+    else:
+        items, rest = divmod(end - start, 4 if kind == FIXED32 else 8)
+    if rest:
+        raise MalformedError(f"the numbers at byte {start:,} are cut short")
+    return items, items
+
+
+def _stored(window: Window, spans: Sequence[Span]) -> Stored:
+    if len(spans) == 1:
+        return window.store(_whole, *spans[0])
+    return Stored(partial(_in_parts, tuple(spans)), window.origin, 0, window.size)
+
+
+def _whole(window: Window, start: int, end: int) -> Tensor:
+    return _tensor(window, [(start, end)])
+
+
+def _in_parts(spans: Sequence[Span], window: Window, *_: int) -> Tensor:
+    return _tensor(window, spans)
+
+
+def _sparse_weight(window: Window, spans: Sequence[Span]) -> Weight:
+    found = Message(window, spans)
+    values = _weight(window, found.all(SparseTensorTag.VALUES))
+    indices = _weight(window, found.all(SparseTensorTag.INDICES))
+    dims = _integers(window, spans, SparseTensorTag.DIMS)
+    size = values.size + indices.size
+    return Weight(values.name, values.type, tuple(dims), size, None, parts=(values, indices))
+
+
+def _tensor(window: Window, spans: Sequence[Span]) -> Tensor:
+    """Read a TensorProto with its data, from whichever field or file holds it."""
+    head = _weight(window, spans)
+    name = elements.element_name(head.type)
+    if name not in elements.BITS or not is_possible(head.shape):
+        raise MalformedError(f"the tensor {head.name} has an impossible type or shape")
+    found = Message(window, spans, skipped=_TYPED_NAMES.keys() - {TensorTag.STRING_DATA})
+    data, strings = b"", []
+    if head.location is not None:
+        data = _external(head, window.origin.folder)
+    elif name == "string":
+        strings = [window.text(*span) for span in found.all(TensorTag.STRING_DATA)]
+    elif found.all(TensorTag.RAW_DATA):
+        data = window.read(*found.last(TensorTag.RAW_DATA))
+    else:
+        data = _typed(window, spans, typed_field(head)[0], elements.BITS[name])
+    if len(strings) != math.prod(head.shape) if name == "string" else len(data) != head.size:
+        raise MalformedError(f"the data of the tensor {head.name} does not fill its type and shape")
+    return Tensor(name, head.shape, data, tuple(strings))
+
+
+def _external(head: Weight, folder: str | None) -> bytes:
+    location, offset = head.location or "", dict(head.entries).get("offset") or "0"
+    if whole_number(offset) is None:
+        raise MalformedError(f"the tensor {head.name} has the offset {offset:.40} in its external data")
+    file = ExternalFile.in_folder(folder, location, head.offset + head.size)
+    if problem := file.problem:
+        remedy = "Put it beside the model." if folder else "Read the model from its file."
+        raise ModelError(f"The external data file {location} {problem}.", remedy)
+    with opened(file.path) as external:
+        return external.read(head.offset, head.offset + head.size)
+
+
+def _typed(window: Window, spans: Sequence[Span], field: str, bits: int) -> bytes:
+    """Read the items of a typed field, as the bytes that raw_data would have."""
+    if field in ("float_data", "double_data"):
+        parts = merged(window, spans)
+        return b"".join(
+            window.read(start, end) for key, start, end in parts if _TYPED_NAMES.get(key) == field
+        )
+    items = _integers(window, spans, _TYPED_TAGS[field])
+    if bits == 6:  # An item is one element, and four of those are packed into three bytes.
+        fours = (items[at : at + 4] for at in range(0, len(items), 4))
+        words = (sum(item % 64 << 6 * place for place, item in enumerate(four)) for four in fours)
+        return b"".join(word.to_bytes(3, "little") for word in words)[: -(-6 * len(items) // 8)]
+    width = max(bits // 8, 1)
+    return b"".join((item % 256**width).to_bytes(width, "little") for item in items)

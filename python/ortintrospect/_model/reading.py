@@ -1,39 +1,59 @@
 """Opening a model: choosing its reader, and saying what a file is when it is no model."""
 
+import gc
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol, runtime_checkable
 
-from ortintrospect._model import collector, onnx_reader, ort_reader
+from ortintrospect._binary import HEAD_SIZE, MODEL_SUFFIXES, FileKind, intended_kind, kind_of
+from ortintrospect._model import onnx_reader, ort_reader
 from ortintrospect._model.model import Model
 from ortintrospect._model.protobuf import TruncatedError
 from ortintrospect._model.window import MalformedError, Window, opened
 from ortintrospect._util import StrPath, protect
 from ortintrospect.errors import InputError, ModelError
 
+SUFFIXES = MODEL_SUFFIXES
+
 _NAMELESS = "model"  # the name of one that is given as bytes
 _EXPORT = "Give an .onnx or .ort file."
 _AGAIN = "Download, copy or export it again."
-_OTHER_FILES = (
-    (b"version https://git-lfs", "a Git LFS pointer", "Fetch the model itself with `git lfs pull`."),
-    (b"/annex/objects/", "a git-annex pointer", "Fetch the model itself with `git annex get`."),
-    (b"\x7fELF", "a shared library or a program", "Give the model; `ortintrospect scan` reads libraries."),
-    (b"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint", "Unpack it, or export it to ONNX."),
-    (b"\x1f\x8b", "a gzip archive", "Unpack it first."),
-    (b"\x89HDF", "an HDF5 file", "Export it to ONNX."),
-    (b"GGUF", "a GGUF file", _EXPORT),
-    (b"<", "a web page or other text", "Download the raw file, not the page that shows it."),
-    (b"{", "JSON text", _EXPORT),
-)
+_BINARY = ("a shared library or a program", "Give the model; `ortintrospect scan` reads libraries.")
+# What users give in place of a model, and the remedy.
+_OTHER_FILES = {
+    FileKind.GIT_LFS_POINTER: ("a Git LFS pointer", "Fetch the model itself with `git lfs pull`."),
+    FileKind.GIT_ANNEX_POINTER: ("a git-annex pointer", "Fetch the model itself with `git annex get`."),
+    FileKind.ELF: _BINARY,
+    FileKind.PE: _BINARY,
+    FileKind.MACH_O: _BINARY,
+    FileKind.ZIP: ("a zip archive, such as a PyTorch checkpoint", "Unpack it, or export it to ONNX."),
+    FileKind.GZIP: ("a gzip archive", "Unpack it first."),
+    FileKind.HDF5: ("an HDF5 file", "Export it to ONNX."),
+    FileKind.GGUF: ("a GGUF file", _EXPORT),
+    FileKind.MARKUP: ("a web page or other text", "Download the raw file, not the page that shows it."),
+    FileKind.JSON: ("JSON text", _EXPORT),
+}
 
 
 @runtime_checkable
 class Serializable(Protocol):
+    """An `onnx.ModelProto`, which is recognised without importing onnx."""
+
     def SerializeToString(self) -> bytes: ...
 
 
 ModelLike = StrPath | Model | bytes | Serializable
+
+
+def is_model(target: object) -> bool:
+    """Whether an argument is a model: a `Model`, a `ModelProto`, or the bytes or the path of a model file."""
+    if isinstance(target, bytes):
+        return kind_of(target[:HEAD_SIZE]).is_model
+    if isinstance(target, str | os.PathLike):
+        return os.path.isfile(target) and intended_kind(target).is_model
+    return isinstance(target, Model | Serializable)
 
 
 def read_model(path: StrPath | bytes | bytearray | memoryview | Serializable) -> Model:
@@ -53,13 +73,28 @@ def read_model(path: StrPath | bytes | bytearray | memoryview | Serializable) ->
 
 
 def _read(window: Window, name: str) -> Model:
-    head = window.read(0, min(window.size, 32))
-    is_ort = head[4:8] == ort_reader.MAGIC
+    kind = kind_of(window.read(0, min(window.size, HEAD_SIZE)))
     try:
-        with collector.paused_collector():
-            return ort_reader.read(window) if is_ort else onnx_reader.read(window)
+        with paused_collector():
+            return ort_reader.read(window) if kind is FileKind.ORT_MODEL else onnx_reader.read(window)
     except MalformedError as error:
-        raise _explain(name, head, is_ort, error) from None
+        raise _explain(name, kind, error) from None
+
+
+@contextmanager
+def paused_collector() -> Iterator[None]:
+    """Pause Python's cyclic garbage collector, to read or walk a graph.
+
+    A graph has no reference cycles, yet the collector would visit all of it many times as it grows.
+    """
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _data_files(model: Model) -> Iterator[str]:
@@ -70,14 +105,12 @@ def _data_files(model: Model) -> Iterator[str]:
 
 @contextmanager
 def on_disk(model: ModelLike) -> Iterator[Model]:
-    """A model whose file lasts as long as the block, from a path, bytes or an `onnx.ModelProto`."""
+    """Give the model with a file that lasts as long as the block. Bytes are put in a temporary one."""
     if isinstance(model, Model) and model.origin.content is not None:
         model = model.origin.content
     if isinstance(model, Model):
         yield model
     elif isinstance(model, bytes | Serializable):
-        import tempfile
-
         with tempfile.TemporaryDirectory(prefix="ortintrospect-") as folder:
             with open(path := os.path.join(folder, _NAMELESS), "wb") as file:
                 file.write(model if isinstance(model, bytes) else model.SerializeToString())
@@ -86,15 +119,15 @@ def on_disk(model: ModelLike) -> Iterator[Model]:
         yield read_model(model)
 
 
-def _explain(name: str, head: bytes, is_ort: bool, error: MalformedError) -> ModelError:
-    if not head:
+def _explain(name: str, kind: FileKind, error: MalformedError) -> ModelError:
+    if kind is FileKind.EMPTY:
         return ModelError(f"{name} is empty.", _AGAIN)
-    if is_ort:
+    if kind is FileKind.ORT_MODEL:
         return ModelError(f"{name} is a truncated or damaged .ort model: {error}.", _AGAIN)
-    for start, what, remedy in _OTHER_FILES:
-        if head.lstrip().startswith(start):
-            return ModelError(f"{name} is {what}, not an ONNX model.", remedy)
-    if head[0] != 8:  # Every writer starts with the IR version.
+    if kind in _OTHER_FILES:
+        what, remedy = _OTHER_FILES[kind]
+        return ModelError(f"{name} is {what}, not an ONNX model.", remedy)
+    if kind is not FileKind.ONNX_MODEL:
         return ModelError(f"{name} is not an ONNX model.", _EXPORT)
     if isinstance(error, TruncatedError):
         return ModelError(f"{name} is truncated: {error}.", _AGAIN)

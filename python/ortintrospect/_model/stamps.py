@@ -17,7 +17,7 @@ Stamp = FrozenMap[tuple[str, ...]]  # a library's name, and the qualified names 
 
 
 def dumps(stamp: Stamp, packages: Mapping[str, Package]) -> str:
-    """`packages` are by library."""
+    """Write the text of the entry. `packages` are by the library's name."""
     ordered = FrozenMap((name, tuple(sorted(stamp[name]))) for name in sorted(stamp))
     return json.dumps({"format": FORMAT, "libraries": libraries(ordered, packages)})
 
@@ -25,6 +25,7 @@ def dumps(stamp: Stamp, packages: Mapping[str, Package]) -> str:
 def libraries(
     stamp: Mapping[str, tuple[str, ...]], packages: Mapping[str, Package]
 ) -> list[dict[str, object]]:
+    """List the libraries with their ops and packages, as JSON."""
     found: list[dict[str, object]] = []
     for name, ops in stamp.items():
         found.append({"name": name, "ops": ops})
@@ -38,7 +39,10 @@ def label(library: str, package: Package | None) -> str:
 
 
 def read_packages(metadata: Mapping[str, str]) -> dict[str, Package]:
-    """By library, where a sound stamp names one. Advice quotes them in commands, so odd ones are left out."""
+    """Give the package of each library for which a valid stamp names one.
+
+    Our advice quotes them in shell commands, so those with odd characters are left out.
+    """
     packages = {}
     with suppress(ModelError):
         for library in json.loads(metadata[KEY])["libraries"] if read_stamp(metadata) else ():
@@ -50,7 +54,7 @@ def read_packages(metadata: Mapping[str, str]) -> dict[str, Package]:
 
 
 def read_stamp(metadata: Mapping[str, str]) -> Stamp:
-    """Empty if there is none. Keys that this release does not know are ignored."""
+    """Read the stamp, which is empty if there is none. Keys that this release does not know are ignored."""
     if KEY not in metadata:
         return FrozenMap()
     try:

@@ -35,7 +35,7 @@ class Origin(NamedTuple):
 
     @property
     def folder(self) -> str | None:
-        """Where its external data is. Bytes have no such place."""
+        """The folder in which its external data is. None for bytes."""
         return os.path.dirname(self.path) or None
 
     def __repr__(self) -> str:
@@ -43,7 +43,7 @@ class Origin(NamedTuple):
 
 
 class Window:
-    """Over an open file, or over bytes. `buffer` holds what starts at `base`."""
+    """Random access to an open file, or to bytes. `buffer` holds the part that starts at `base`."""
 
     def __init__(self, source: BinaryIO | bytes, path: str) -> None:
         self.path = path
@@ -77,6 +77,7 @@ class Window:
         return self.read(start, end).decode("utf-8", "surrogateescape")
 
     def store(self, decode: Decoder, start: int, end: int) -> Stored:
+        """Put off decoding some bytes until they are asked for."""
         if end - start <= _KEPT:
             return Stored(decode, self.origin, 0, end - start, self.read(start, end))
         return Stored(decode, self.origin, start, end)
@@ -122,6 +123,7 @@ class Stored:
 
 @contextmanager
 def opened(path: StrPath) -> Iterator[Window]:
+    """Open a regular file, or say why that is not possible."""
     if os.path.exists(path) and not stat.S_ISREG(os.stat(path).st_mode):
         what = "a folder" if os.path.isdir(path) else "a pipe or a device"
         raise MissingFileError(f"{os.fspath(path)} is {what}.", "Give the model's file.")
@@ -131,6 +133,7 @@ def opened(path: StrPath) -> Iterator[Window]:
 
 @contextmanager
 def reopened(origin: Origin) -> Iterator[Window]:
+    """Open a model's file again. Raises `ModelError` if it has changed since it was read."""
     if origin.content is not None:
         yield Window(origin.content, origin.path)
         return

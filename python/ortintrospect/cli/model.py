@@ -10,8 +10,8 @@ import click
 
 from ortintrospect._features.stamp import stamp_model
 from ortintrospect._model import (
-    Edit,
-    apply,
+    MetadataEdit,
+    apply_edit,
     entries_from_words,
     read_entry_file,
     read_model,
@@ -103,8 +103,8 @@ def set_(
     if with_header and all(file.header is None for file in read):
         raise click.UsageError("--with-header needs --from a model, or the output of `model show --json`.")
     with _printing_warnings():
-        written = apply(
-            Edit(read, entries_from_words(words), fields, replace, remove, with_header), model, output
+        written = apply_edit(
+            MetadataEdit(read, entries_from_words(words), fields, replace, remove, with_header), model, output
         )
     also = ", and its header is set" if given or with_header else ""
     _tell(f"{output or model} has {count(len(written), 'metadata entry', 'metadata entries')}{also}.")
@@ -164,7 +164,7 @@ def _is_stdout(path: str) -> bool:
 
 
 def _tell(message: str) -> None:
-    """On stderr, because the model itself may be going to stdout."""
+    """Print a message on stderr, because the model itself may be going to stdout."""
     print_text(printable(message), file=sys.stderr)
 
 
