@@ -8,7 +8,7 @@ import re
 import struct
 import sys
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from ortintrospect import limits
 from ortintrospect._model.graph import (
@@ -238,7 +238,8 @@ class _OnnxReader:
                 reference = window.text(value, stop)
         if reference and not filled:
             return NodeAttribute(name, kind, reference=reference)
-        stray = tuple([_VALUE_KINDS[key] for key in filled if _VALUE_KINDS[key] != kind])
+        is_usual = len(filled) == 1 and ATTRIBUTE_TAGS.get(kind) in filled
+        stray = () if is_usual else tuple([_VALUE_KINDS[key] for key in filled if _VALUE_KINDS[key] != kind])
         graphs, weights = ((), ()) if kind in _PLAIN and not stray else self.contents(start, end, depth)
         held: Value | Stored | None = None
         if kind == "int":
@@ -420,17 +421,23 @@ def _weight(window: Window, spans: Sequence[Span]) -> Weight:
         ):  # Protobuf ignores what an enum lacks.
             is_external = int32(value) == 1
     external = dict(entries)
+    kind, shape, size = _layout(data_type, *dims)
     return Weight(
         name,
-        f"tensor({element(data_type)})",
-        tuple(dims),
-        byte_size(data_type, tuple(dims)) + strings,
+        kind,
+        shape,
+        size + strings,
         _stored(window, spans),
         (external.get("location") or "") if is_external else None,
         (whole_number(external.get("offset")) or 0) if is_external else 0,
         tuple([DataField(field, *bounds) for field, bounds in counts.items()]),
         tuple(entries),
     )
+
+
+@lru_cache(maxsize=256)  # Most weights of a model share a few shapes.
+def _layout(data_type: int, *shape: int) -> tuple[str, tuple[int, ...], int]:
+    return f"tensor({element(data_type)})", shape, byte_size(data_type, shape)
 
 
 def _data_entry(entry: Message) -> tuple[str | None, str | None]:

@@ -16,7 +16,8 @@ VARINT, FIXED64, BYTES, GROUP, GROUP_END, FIXED32 = range(6)
 LARGEST_MESSAGE = 2**31 - 1
 DEEPEST_MESSAGE = 100  # Protobuf's own parser refuses more levels of messages and groups.
 _SIZES = {FIXED64: 8, FIXED32: 4, GROUP: 0, GROUP_END: 0}
-_SHORT_TAGS = frozenset(range(8 + BYTES, 0x80, 8))  # those of the kind BYTES that take one byte
+# The tags that take one byte.
+_SHORT_BYTES_TAGS, _SHORT_VARINT_TAGS = (frozenset(range(8 + kind, 0x80, 8)) for kind in (BYTES, VARINT))
 
 Span = tuple[int, int]  # where some bytes of the file start and end
 Scalar = int | float | str | bytes  # the contents of a field
@@ -188,29 +189,35 @@ def fields(window: Window, position: int, end: int, *, flat: bool = False) -> It
     The value is a varint's signed number, and for other fields the place where their contents start.
     A group is one field. With `flat`, its start, its members and its end are fields of their own.
     """
+    buffer, base, limit = b"", 0, 0  # A field that starts before `limit` has its header in the buffer.
     while position < end:
-        buffer, at = window.buffer, position - window.base
-        if at < 0 or at + LOOKAHEAD > len(buffer):
-            window.move(position)
-            buffer, at = window.buffer, 0
-        key, size = buffer[at], buffer[at + 1]
-        if key in _SHORT_TAGS and size < 0x80 and (stop := position + 2 + size) <= end:  # most fields
-            yield key, position + 2, stop
-            position = stop
-            continue
+        if position >= limit:
+            if not window.base <= position <= window.base + len(window.buffer) - LOOKAHEAD:
+                window.move(position)
+            buffer, base = window.buffer, window.base
+            limit = base + len(buffer) - LOOKAHEAD
+        at = position - base
+        key, value = buffer[at], buffer[at + 1]
+        if value < 0x80:  # Most fields have one byte for the tag, and one for their size or number.
+            if key in _SHORT_BYTES_TAGS and (stop := position + 2 + value) <= end:
+                yield key, position + 2, stop
+                position = stop
+                continue
+            if key in _SHORT_VARINT_TAGS and position + 2 <= end:
+                position += 2
+                yield key, value, position
+                continue
         key, at = (key, at + 1) if key < 0x80 else _varint(buffer, at)
         kind, began = key & 7, position
-        if kind in (VARINT, BYTES):
+        if kind == VARINT or kind == BYTES:
             value, at = (buffer[at], at + 1) if buffer[at] < 0x80 else _varint(buffer, at)
-        elif flat or kind not in (GROUP, GROUP_END):
+        elif flat or (kind != GROUP and kind != GROUP_END):
             value = _SIZES.get(kind, -1)
         elif kind == GROUP:
-            start = window.base + at
-            value = _group_end(window, began, end) - start
-            at = start - window.base  # The window may have moved.
+            value = _group_end(window, began, end) - (base + at)
         else:
             value = -1
-        position = window.base + at
+        position = base + at
         if not 8 <= key < 2**32 or (kind != VARINT and value < 0):
             raise MalformedError(f"byte {began:,} does not start a field")
         if kind != VARINT:
