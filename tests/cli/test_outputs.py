@@ -277,23 +277,21 @@ def test_streams_that_are_not_needed_may_be_closed():
     assert shell("oi scan absent.so 2>/dev/full").returncode == 2
 
 
-@pytest.mark.parametrize("name", ["::error::x", "  ::add-mask::x", "a ##[error]x", "##vso[task.complete]"])
 @pytest.mark.slow
-def test_a_ci_runner_finds_no_command_in_our_output(tmp_path, name):
-    steps = domain(op(name=name, attributes=[(name.replace(" ", ""), "int", "crash")]), name="")
-    shutil.copy(make(steps), tmp_path / "libs/lib.so")
-    shutil.copy(tmp_path / "model.onnx", tmp_path / name)
-    printed = [
-        invoke(command)
-        for command in (
-            *("scan libs", f"scan libs --op '{name}'", "ops --lib libs --no-builtins", "export libs"),
-            *("verify libs", "verify libs --json", f"model set '{name}' '{name}=1'", f"model show '{name}'"),
-            *(f"check '{name}'", "scan libs --json"),
-        )
-    ]
-    lines = [line for done in printed for line in (done.stdout + done.stderr).splitlines()]
-    assert len(lines) > 100
+def test_a_ci_runner_finds_no_command_in_our_output():
+    names = ["::error::x", "  ::add-mask::x", "a ##[error]x", "##vso[task.complete]"]
+    ops = (op(name=name, attributes=[(name.replace(" ", ""), "int", "crash")]) for name in names)
+    shutil.copy(make(domain(*ops, name="")), "libs/lib.so")
+    lines = ["scan libs --json -o ops.json", "verify libs", "verify libs --json"]
+    lines += ["scan ops.json", "ops --lib ops.json --no-builtins", "export ops.json"]
+    for name in names:
+        shutil.copy("model.onnx", name)
+        lines += [f"scan ops.json --op '{name}'", f"model set '{name}' '{name}=1'"]
+        lines += [f"model show '{name}'", f"check '{name}'"]
+    results = [invoke(line) for line in lines]
+    printed = [line for done in results for line in (done.stdout + done.stderr).splitlines()]
+    assert len(printed) > 100 * len(names)
     assert [
-        line for line in lines if line.lstrip().startswith("::") or "##[" in line or "##vso[" in line
+        each for each in printed if each.lstrip().startswith("::") or "##[" in each or "##vso[" in each
     ] == []
-    assert json.loads(printed[-1].stdout)["libraries"][0]["ops"][0]["name"] == name
+    assert {each["name"] for each in json.loads(results[0].stdout)["libraries"][0]["ops"]} == set(names)

@@ -3,6 +3,8 @@
 A test's libraries come from its marker, or else the command line, or else the ini file.
 """
 
+from __future__ import annotations  # pytest 6 has no `pytest.Config`.
+
 import inspect
 import os
 from dataclasses import dataclass, field, replace
