@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from ortintrospect._binary import names
+from ortintrospect._binary import loader
 from ortintrospect._features.export import FORMATS, choose_format, render
 from ortintrospect._output import (
     print_error,
@@ -148,7 +148,7 @@ def export(
         with replacing(path) as file:
             file.write(content.encode())
         stem = os.path.basename(path).removesuffix(".py")
-        rival = stem + names.MODULE_SUFFIX
+        rival = stem + loader.MODULE_SUFFIX
         if form == "python" and any(library.name == rival for library in scanned):
             warn(f"Beside {rival}, `import {stem}` finds the library. Give the module another name.")
     sys.exit(2 if scanned.failures else 0)

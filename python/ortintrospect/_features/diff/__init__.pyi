@@ -1,5 +1,3 @@
-from . import libraries as libraries, model_changes as model_changes
-from .contracts import compare as compare
 from .libraries import compare_contract as compare_contract, diff_libraries as diff_libraries
 from .model_changes import diff_models as diff_models
 from .report import DiffReport as DiffReport

@@ -18,7 +18,7 @@ from ortintrospect._features.diff.replay import Replay, Replayer
 from ortintrospect._features.diff.report import DiffReport, to_finding
 from ortintrospect._features.diff.signature_changes import compare_signatures
 from ortintrospect._lint import Collector, diff_rules as rules
-from ortintrospect._model import ModelLike, label, on_disk
+from ortintrospect._model import ModelLike, on_disk, stamps
 from ortintrospect._output import blocked_checks
 from ortintrospect._scan import ScanOptions, resolve
 from ortintrospect._semantics import needs
@@ -117,7 +117,7 @@ def _find_changes(
         after = new[successors[index]]
         comparison = _LibraryComparison(before, after, is_contract, is_wanted)
         changes += (replace(change, library=after.name) for change in comparison.run(timeout))
-        was, now = (label(each.name, each.package) for each in (before, after))
+        was, now = (stamps.label(each.name, each.package) for each in (before, after))
         report.done(f"{now}: changes from the earlier {was}, of {ops}")
         report.include(comparison.report, after.name)
     for index, after in enumerate(new):
@@ -244,7 +244,7 @@ def _op_changes(old: Library, new: Library, attributes: Mapping[str, AttributeCh
     for domain, ops in lost.items():
         names = some(op.name for op in ops)
         message = f"The domain '{domain}' is gone, so models that use {names} fail to load."
-        yield affected.Change(rules.DOMAIN_REMOVED, message, affected.using(ops))
+        yield Change(rules.DOMAIN_REMOVED, message, affected.using(ops))
     for after in new.ops:
         if not old.get(after.domain, after.name):
             yield Change(rules.OP_ADDED, f"It is new: {after.signature}.", op=after.qualified_name)
@@ -283,6 +283,3 @@ def _declared_release(library: Library) -> int:
     """Return the latest release that the library's signatures need, or whose API it asks for."""
     of_ops = (need.release for op in library.ops for need in needs.of_op(op))
     return max((*library.api_versions, *of_ops), default=0)
-
-
-compare = diff_libraries

@@ -192,6 +192,3 @@ def _op_counts(old: Model, new: Model) -> Iterator[Finding]:
         if (was := before.get(key, 0)) != (now := after.get(key, 0)):
             message = f"The number of nodes was {was:,}, and is now {now:,}."
             yield rules.OP_COUNT_CHANGED.finding(message, op=qualify(*key))
-
-
-compare = diff_models
