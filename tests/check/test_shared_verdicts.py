@@ -5,9 +5,8 @@ import gc
 import pytest
 
 from ortintrospect import ModelError, check, read_model, save_manifest, scan
-from ortintrospect._features.check import Names, NodeChecker, Walk
+from ortintrospect._analysis import LoadedLibraries, Visitor, Walk
 from ortintrospect._runtime import catalog
-from ortintrospect.schema import CPU
 from support import cases, models
 
 pytestmark = pytest.mark.runtime
@@ -22,14 +21,14 @@ def faulty_nodes(report):
 
 
 def output_shapes(path, *, follows_shapes):
-    read, ops, shapes = read_model(path), catalog(), {}
-    checker = NodeChecker(read, ops, [CPU], None)
-    checker.follows_shapes = follows_shapes
+    ops, shapes = catalog(), {}
 
-    def watch(node, op, inputs, outputs):
-        shapes[node.outputs[0]] = outputs[0].shape
+    class Noter(Visitor):
+        def visit_node(self, step):
+            shapes[step.node.outputs[0]] = step.outputs[0].type.shape
 
-    Walk(read, Names(read, ops), checker, watch)
+    libraries = LoadedLibraries(ops.release, None) if follows_shapes else None
+    Walk(read_model(path), ops, Noter(), libraries).follow_calls()
     return shapes
 
 

@@ -11,7 +11,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from ortintrospect import check, read_model, scan, set_metadata, stamp_model
-from ortintrospect._features.check import Names, provenance
+from ortintrospect._features.check.libraries import provenance_problems
+from ortintrospect._lint import UnknownOps
 from ortintrospect._runtime import Catalog
 from ortintrospect._semantics import releases
 from support import cases, models, packages, real
@@ -32,7 +33,7 @@ def advice(folder, name, *libraries):
     path = folder if name is None else model_of(folder, name)
     model = read_model(path)
     node = model.graph.nodes[0]
-    problem = Names(model, Catalog(libraries, (), "1.17")).unknown(node.domain, node.op_type, frozenset())
+    problem = UnknownOps(model, Catalog(libraries, (), "1.17")).problem(node)
     return f"{problem.rule.id}: {problem.message} {problem.remedy}"
 
 
@@ -143,7 +144,7 @@ def test_a_stamp_names_the_package(site, tmp_path):
     assert "the given one (acme 1.9) lacks it. Get acme 1.10" in advice(path, None, older)
     other = scan(library_of("com.acme", "Bar"), probe=False)
     assert "libscripted.so has the domain, but not this op" in advice(path, None, other)
-    (note,) = provenance.problems(read_model(path), [older])
+    (note,) = provenance_problems(read_model(path), [older])
     assert (note.rule.id, note.rule.severity) == ("other-package-version", "note")
 
 
@@ -180,7 +181,7 @@ def test_a_model_that_ort_laid_out_for_this_processor(tmp_path, body, name):
         return read_model(tmp_path / name)
 
     levels = onnxruntime.GraphOptimizationLevel
-    assert not list(provenance.problems(optimised(levels.ORT_ENABLE_EXTENDED), []))
+    assert not list(provenance_problems(optimised(levels.ORT_ENABLE_EXTENDED), []))
     if "com.microsoft.nchwc" not in (fast := optimised(levels.ORT_ENABLE_ALL)).op_counts:
         pytest.skip("ORT has no such layout for this processor")
     report = check(fast)

@@ -17,8 +17,8 @@ import atheris
 
 with atheris.instrument_imports(include=["ortintrospect"]):
     from ortintrospect import Error, catalog
-    from ortintrospect._features.check import Names, NodeChecker, Walk
-    from ortintrospect._features.placement import listing
+    from ortintrospect._features.check.inspection import GraphInspection
+    from ortintrospect._features.placement.attribution import list_nodes
     from ortintrospect._model import inspection, read_model, renaming, set_metadata
 
 
@@ -39,10 +39,12 @@ def try_file(path, ops, data):
         with suppress(Error):
             weight.load()
     with suppress(Error):
-        walk = Walk(model, Names(model, ops), NodeChecker(model, ops, ["CPUExecutionProvider"], None))
-        str(walk.problems.findings(model.name, with_doubts=True)).encode()
+        checks = GraphInspection(model, ops, ["CPUExecutionProvider"])
+        checks.walk()
+        list(checks.definition_problems())
+        str(checks.problems.findings(model.name, with_doubts=True)).encode()
     if model.format == "onnx":
-        renaming.renamed(path, (entry.name for entry in listing.entries(model)))
+        renaming.renamed(path, (entry.name for entry in list_nodes(model)))
     try:
         set_metadata(path, {"key": "value"})
     except Error:

@@ -4,9 +4,12 @@ from functools import cached_property
 
 import ortintrospect
 from history.generating import UNRELATED, Use
-from ortintrospect._features.check import Names, NodeChecker, Walk, libraries
-from ortintrospect._features.check.observer import Observer
+from ortintrospect._analysis import LoadedLibraries
+from ortintrospect._features.check.inspection import GraphInspection
+from ortintrospect._features.check.libraries import library_problems
+from ortintrospect._features.check.op_code import OpCode
 from ortintrospect._model import on_disk
+from ortintrospect._process import Confinement
 from ortintrospect._runtime import Catalog
 from ortintrospect._semantics import kernels, needs, releases, spread
 from ortintrospect._util import element_name
@@ -41,12 +44,10 @@ class Prediction:
     def check(self, release):
         """For each model, the errors and the output types that `check --static` finds beside that release."""
         catalog = Catalog((self.library,), (), f"1.{release}.0", "not needed")
-        with Observer(None, catalog, is_confined=False) as observer:
+        with LoadedLibraries(release, None, Confinement.NONE) as loaded:
             # These constructors accept any node, so only a shape function is worth a worker.
-            return [
-                _check(model, catalog, observer if self.op.has_shape_function else None)
-                for model in self.models
-            ]
+            code = OpCode(catalog, loaded) if self.op.has_shape_function else None
+            return [_check(model, catalog, code) for model in self.models]
 
     def against_check(self, release, answers):
         uses = ["an unrelated model", *self.own_uses, *self.case.uses]
@@ -85,14 +86,20 @@ def _filled(sides, filler, op):
     return Use(*kinds, op.since_version)
 
 
-def _check(content, catalog, observer):
-    outputs = []
+class _TypeNoter(GraphInspection):
+    output_types = ()
+
+    def visit_node(self, step):
+        if step.inferred:
+            self.output_types += tuple(each.type for each in step.output_types if each)
+        super().visit_node(step)
+
+
+def _check(content, catalog, code):
     with on_disk(content) as model:
-        checker = NodeChecker(model, catalog, [CPU], observer)
-        walk = Walk(model, Names(model, catalog), checker, lambda *seen: outputs.extend(seen[-1]))
-        for problem in libraries.problems(model, catalog.libraries, catalog.runtime_version, ()):
-            walk.problems.add(problem)
-    found = walk.problems.findings("", with_doubts=False)
-    return [each.message for each in found if each.severity == "error"], [
-        each.type for each in outputs if each
-    ]
+        inspection = _TypeNoter(model, catalog, [CPU], code)
+        inspection.walk()
+        for problem in library_problems(model, catalog.libraries, catalog.runtime_version, ()):
+            inspection.problems.add(problem)
+    found = inspection.problems.findings("", with_doubts=False)
+    return [each.message for each in found if each.severity == "error"], inspection.output_types

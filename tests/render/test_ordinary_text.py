@@ -14,7 +14,7 @@ from hypothesis import given, strategies as st
 
 import ortintrospect
 from ortintrospect import Attribute, Finding, InputError, Library, Op, Parameter, Report
-from ortintrospect._features.placement import dot
+from ortintrospect._features.placement.partitions import to_dot
 from ortintrospect._output import print_table, to_github, to_junit
 from ortintrospect._util import Named, one_line, printable, width_of, wrap
 from ortintrospect.cli import commands
@@ -76,7 +76,7 @@ def test_commands_keep_it(output):
 def test_reports_drawings_and_errors_keep_it():
     report = Report((Finding("a-rule", "error", TEXT),))
     assert ElementTree.fromstring(to_junit(report, "n")).find(".//failure").get("message") == TEXT
-    page, drawing = html.unescape(report._repr_html_()), dot.to_dot([TEXT], [], [])
+    page, drawing = html.unescape(report._repr_html_()), to_dot([TEXT], [], [])
     for shown in (str(report), to_github(report), page, drawing, InputError(TEXT)):
         assert TEXT in str(shown)
 

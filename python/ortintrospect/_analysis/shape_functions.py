@@ -14,7 +14,7 @@ from ortintrospect._analysis.values import UNKNOWN, Dimension, Values, cleaned
 from ortintrospect._binary import installed_or_newest
 from ortintrospect._model import Shape
 from ortintrospect._process import Confinement, NodeResult, TrialOutcome
-from ortintrospect._scan import LiveLibrary, from_raw_type
+from ortintrospect._scan import LiveLibrary
 from ortintrospect._semantics import ApiQuirks, Types, arity, kernels, needs, releases
 from ortintrospect._util import Source, count, elements, printable
 from ortintrospect.errors import InputError, ShapeInferenceError
@@ -101,7 +101,7 @@ class ShapeFunctions(LiveLibrary):
         result = self.call_once(op, inputs, attributes, outputs)
         if result.outcome is not TrialOutcome.OK:
             raise shape_error(op, result)
-        return tuple(each or UNKNOWN for each in outputs_set(result))
+        return tuple(each or UNKNOWN for each in result.output_types)
 
     def ask(self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None) -> ShapeAnswer:
         """Call the op's function with the inputs, and with sample sizes for their open dimensions.
@@ -163,11 +163,6 @@ class ShapeFunctions(LiveLibrary):
 # Reading one call's result.
 
 
-def outputs_set(result: NodeResult) -> list[TensorType | None]:
-    """Give the outputs as the function set them: None for one that it left alone."""
-    return [from_raw_type(raw) if raw else None for raw in result.outputs]
-
-
 def _meant_outputs(result: NodeResult) -> list[TensorType]:
     """Give the outputs of a call that worked, without the scalar shapes that the function did not mean.
 
@@ -175,17 +170,22 @@ def _meant_outputs(result: NodeResult) -> list[TensorType]:
     """
     if result.outcome is not TrialOutcome.OK:
         return []
-    found = [each or UNKNOWN for each in outputs_set(result)]
+    found = [each or UNKNOWN for each in result.output_types]
     is_sure = "CreateTensorTypeAndShapeInfo" not in result.calls or (
         "SetDimensions" in result.calls and not any(each.shape for each in found)
     )
     return [each if each.shape or is_sure else TensorType(each.type) for each in found]
 
 
+def leaves_a_type_open(op: Op, result: NodeResult) -> bool:
+    """Whether the call did not set an output that may have several types."""
+    unset = (arity.at(op.outputs, index) for index, output in enumerate(result.output_types) if not output)
+    return any(map(kernels.is_open, unset))
+
+
 def loses_a_type(op: Op, result: NodeResult) -> bool:
-    """Whether a refused size costs more than a shape: the type of an output that may have several."""
-    unset = (arity.at(op.outputs, index) for index, output in enumerate(outputs_set(result)) if not output)
-    return result.size_was_refused and any(map(kernels.is_open, unset))
+    """Whether SetDimensions refused a size, and that costs an output's type as well as its shape."""
+    return result.size_was_refused and leaves_a_type_open(op, result)
 
 
 def shape_error(op: Op, result: NodeResult) -> ShapeInferenceError:

@@ -6,7 +6,13 @@ from . import (
     verify_rules as verify_rules,
 )
 from .collector import Collector as Collector
-from .problems import Problem as Problem, Problems as Problems
+from .problems import (
+    Problem as Problem,
+    Problems as Problems,
+    describe_types as describe_types,
+    misfit_problem as misfit_problem,
+    type_not_taken as type_not_taken,
+)
 from .registry import (
     GROUPS as GROUPS,
     broken_runtime as broken_runtime,
@@ -20,6 +26,7 @@ from .static_checks import (
     is_runtime_library as is_runtime_library,
     links_runtime as links_runtime,
 )
+from .unknown_ops import UnknownOps as UnknownOps, foreign_export as foreign_export
 from .waivers import (
     Settings as Settings,
     Waiver as Waiver,

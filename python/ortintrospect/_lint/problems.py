@@ -1,16 +1,23 @@
-"""What is wrong with one node, and the gathering of repeats into findings."""
+"""What is wrong with a node of a model: the words for a misfit, and the grouping of repeats into findings."""
 
 from dataclasses import dataclass, replace
 
-from ortintrospect._util import count, some
+from ortintrospect._analysis import Misfit, MisfitKind, Step, Values
+from ortintrospect._lint import check_rules as rules
+from ortintrospect._semantics import arity, releases
+from ortintrospect._util import count, elements, some
 from ortintrospect.findings import Finding, Rule
+from ortintrospect.schema import Parameter
 
 _NAMED = 3
 
 
 @dataclass(frozen=True)
 class Problem:
-    """The message names no node and no value where it can, so that repeats are equal."""
+    """A finding that is not yet tied to its nodes.
+
+    The message names no node and no value where it can, so that repeats are equal.
+    """
 
     rule: Rule
     message: str
@@ -19,6 +26,8 @@ class Problem:
 
 
 class Problems:
+    """The problems of one model, each with the nodes that have it."""
+
     def __init__(self) -> None:
         self._nodes: dict[tuple[Problem, str | None], dict[str, None]] = {}
 
@@ -28,6 +37,7 @@ class Problems:
             nodes[node] = None
 
     def findings(self, subject: str, *, with_doubts: bool) -> list[Finding]:
+        """Make one finding of each problem. One that is not sure is a warning, or else left out."""
         found = []
         for (problem, op), nodes in self._nodes.items():
             lead = "Node" if len(nodes) == 1 else f"{count(len(nodes), 'node')}:"
@@ -42,3 +52,58 @@ class Problems:
                     replace(finding, severity="warning", message=f"{message} The model may not load.")
                 )
         return found
+
+
+def misfit_problem(step: Step, misfit: Misfit) -> Problem:
+    """Say how a node does not fit the signature of its op or function."""
+    side, index = misfit.side, misfit.position
+    values = step.spec.inputs if side == "input" else step.spec.outputs
+    if step.function:
+        formals = step.function.body.inputs if side == "input" else step.function.body.outputs
+        message = f"The node has {len(values)} {side}s, and the function has {len(formals)}."
+        return Problem(rules.WRONG_ARITY, message)
+    assert step.inferred
+    op = step.inferred.op
+    parameters = op.inputs if side == "input" else op.outputs
+    types = [value.type or "" if value else "" for value in values]
+    match misfit.kind:
+        case MisfitKind.WRONG_COUNT:
+            least, most = arity.bounds(parameters)
+            allowed = f"at least {least}"
+            if most is not None:
+                allowed = f"{least} to {most}" if least < most else str(most)
+            message = f"The node has {count(len(values), side)}, and the op has {allowed}: {op.signature}."
+            return Problem(rules.WRONG_ARITY, message)
+        case MisfitKind.NO_VALUES:
+            return Problem(rules.WRONG_ARITY, "The node has neither inputs nor outputs.")
+        case MisfitKind.LEFT_OUT:
+            return Problem(rules.WRONG_ARITY, f"The node leaves out {side} {index}, which is not optional.")
+        case MisfitKind.WRONG_TYPE:
+            return type_not_taken(f"Input {index}", types[index], arity.at(parameters, index))
+        case MisfitKind.MIXED_TYPES:
+            first = misfit.earlier
+            message = (
+                f"Inputs {first} and {index} must have one type, and are {types[first]} and {types[index]}."
+            )
+            return Problem(rules.WRONG_TYPE, message)
+
+
+def type_not_taken(value: str, kind: str, parameter: Parameter) -> Problem:
+    """Say that a parameter does not take the type `kind`. `value` is like `Input 0`."""
+    if elements.ANY not in parameter.types or not kind.startswith("tensor("):
+        taken = some((name.replace(elements.ANY, "any tensor") for name in parameter.types), 6)
+        return Problem(rules.WRONG_TYPE, f"{value} is {kind}, and the op takes {taken}.")
+    first = releases.ANY_TAKES[elements.element_name(kind)]
+    when = "in no release" if first == releases.NEVER else f"only from ONNX Runtime 1.{first}"
+    return Problem(rules.WRONG_TYPE, f"{value} is {kind}, which an untyped parameter takes {when}.")
+
+
+def describe_types(inputs: Values, outputs: Values) -> str:
+    """Write types as `(float, int64) -> (float)`, without the outputs if nothing is known of them."""
+    left, right = (
+        ", ".join(
+            "none" if value is None else elements.element_name(value.type or "unknown") for value in side
+        )
+        for side in (inputs, outputs)
+    )
+    return f"({left}) -> ({right})" if any(value and value.type for value in outputs) else f"({left})"

@@ -58,4 +58,3 @@ from .releases import (
     ApiQuirks as ApiQuirks,
     opsets_with_op as opsets_with_op,
 )
-from .shapes import shapes_conflict as shapes_conflict

@@ -20,8 +20,6 @@ Reason = Literal[
     "not-inferred",
 ]
 
-DECLARE = "Declare the outputs' shapes in the model, and annotate it again."
-
 _NAMED = 3  # nodes of a stop
 _SHOWN = 20  # stops, and conflicts
 
@@ -39,10 +37,6 @@ class Stop:
     def __str__(self) -> str:
         lead = "Node" if len(self.nodes) == 1 else f"{count(len(self.nodes), 'node')}:"
         return printable(f"stop[{self.reason}] {self.op}: {self.message} {lead} {some(self.nodes, _NAMED)}.")
-
-
-def invalid_node(message: str) -> Stop:
-    return Stop("invalid-node", message, "`ortintrospect check` lists all that is wrong with the model.")
 
 
 @dataclass(frozen=True)
@@ -95,7 +89,7 @@ class Annotation:
         return not self.stops and not self.conflicts
 
     def to_json(self) -> dict[str, Any]:
-        """What `model annotate --json` prints."""
+        """Give what `model annotate --json` prints."""
         return cast("dict[str, Any]", spelt({"complete": self.complete, **asdict(self)}))
 
     def _lines(self) -> Iterator[str]:

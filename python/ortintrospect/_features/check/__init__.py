@@ -1,4 +1,4 @@
-"""Will a model load, and if not, why? A walk that follows ORT's own steps, which ORT then confirms."""
+"""`check`: every reason why a model would not load, found by our rules and then confirmed by ORT."""
 
 import lazy_loader
 

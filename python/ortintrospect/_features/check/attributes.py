@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from ortintrospect._features.check import standard
-from ortintrospect._features.check.uses import NodeSpec
+from ortintrospect._analysis import NodeSpec, standard
 from ortintrospect._lint import Problem, check_rules as rules
 from ortintrospect._semantics import is_required, reads_as, types_of
 from ortintrospect._util import did_you_mean, near, some
@@ -13,11 +12,12 @@ from ortintrospect.values import show_value
 Asked = Mapping[str, Collection[str | None]]  # the types under which each name is read; None is any
 
 
-def of_builtin(op: Op, use: NodeSpec) -> Iterator[Problem]:
+def of_builtin(op: Op, spec: NodeSpec) -> Iterator[Problem]:
+    """Hold a built-in node's attributes against the op's schema."""
     for attribute in op.attributes:
-        if attribute.required and not use.attribute(attribute.name):
-            yield _missing(attribute, use)
-    for given in use.attributes:
+        if attribute.required and not spec.attribute(attribute.name):
+            yield _missing(attribute, spec)
+    for given in spec.attributes:
         if (known := op.attributes.get(given.name)) is None:
             if not given.name.startswith("__"):
                 yield from _not_in_schema(op, given.name)
@@ -35,26 +35,26 @@ def _not_in_schema(op: Op, name: str) -> Iterator[Problem]:
         yield Problem(rule, message, remedy)
 
 
-def unmet(op: Op, kernel: Kernel | None, use: NodeSpec) -> Iterator[Problem]:
-    """The attributes that the scan found a custom op to require, and the node lacks."""
+def unmet(op: Op, kernel: Kernel | None, spec: NodeSpec) -> Iterator[Problem]:
+    """Find the attributes that the scan saw a custom op require, and that the node lacks or mistypes."""
     for attribute in op.attributes:
-        given, types = use.attribute(attribute.name), types_of(attribute)
+        given, types = spec.attribute(attribute.name), types_of(attribute)
         if not is_required(attribute, op, kernel):
             continue
         if given is None:
-            yield _missing(attribute, use)
+            yield _missing(attribute, spec)
         elif not reads_as(types, given.type):
             yield Problem(rules.INVALID_ATTRIBUTE, _mistyped(given.name, given.type, types))
 
 
-def from_scan(op: Op, kernel: Kernel | None, use: NodeSpec) -> Iterator[Problem]:
-    """For a custom op whose kernel cannot be constructed here."""
-    yield from unmet(op, kernel, use)
+def from_scan(op: Op, kernel: Kernel | None, spec: NodeSpec) -> Iterator[Problem]:
+    """Hold a custom node's attributes against the scan, where the kernel cannot be constructed."""
+    yield from unmet(op, kernel, spec)
     required = {each.name for each in op.attributes if is_required(each, op, kernel)}
-    rest = use._replace(attributes=tuple(each for each in use.attributes if each.name not in required))
-    yield from ineffective(op, rest, scanned(op), complete=op.attributes_complete)
+    rest = spec._replace(attributes=tuple(each for each in spec.attributes if each.name not in required))
+    yield from ineffective(op, rest, _scanned(op), complete=op.attributes_complete)
     for attribute in op.attributes:
-        given = use.attribute(attribute.name)
+        given = spec.attribute(attribute.name)
         value = given.value if given and attribute.accepted and given.type == "string" else None
         if value is not None and value not in attribute.accepted:
             message = (
@@ -64,14 +64,14 @@ def from_scan(op: Op, kernel: Kernel | None, use: NodeSpec) -> Iterator[Problem]
             yield Problem(rules.NODE_REFUSED, message, remedy, sure=False)
 
 
-def scanned(op: Op) -> Asked:
+def _scanned(op: Op) -> Asked:
     return {attribute.name: types_of(attribute) for attribute in op.attributes}
 
 
-def ineffective(op: Op, use: NodeSpec, asked: Asked, *, complete: bool) -> Iterator[Problem]:
-    """The attributes that do nothing. `complete` says that the op reads no others than `asked`."""
-    absent = [name for name in (*asked, *scanned(op)) if not use.attribute(name)]
-    for given in use.attributes:
+def ineffective(op: Op, spec: NodeSpec, asked: Asked, *, complete: bool) -> Iterator[Problem]:
+    """Find the attributes that do nothing. `complete` says that the op reads no others than `asked`."""
+    absent = [name for name in (*asked, *_scanned(op)) if not spec.attribute(name)]
+    for given in spec.attributes:
         if given.name not in asked:
             remedy = did_you_mean(near(given.name, absent))
             if complete and op.attributes.get(given.name):
@@ -87,15 +87,16 @@ def ineffective(op: Op, use: NodeSpec, asked: Asked, *, complete: bool) -> Itera
             yield Problem(rules.IGNORED_ATTRIBUTE, f"{message} The kernel does without it.")
 
 
-def uninitialised(op: Op, use: NodeSpec) -> Iterator[Problem]:
+def uninitialised(op: Op, spec: NodeSpec) -> Iterator[Problem]:
+    """Find the absent attributes for which the kernel has no default."""
     for attribute in op.attributes:
-        if attribute.when_absent == "uninitialised" and not use.attribute(attribute.name):
+        if attribute.when_absent == "uninitialised" and not spec.attribute(attribute.name):
             message = f"The node lacks {attribute.name}, and the kernel then uses uninitialised memory."
             yield Problem(rules.UNSET_ATTRIBUTE, message)
 
 
-def _missing(attribute: Attribute, use: NodeSpec) -> Problem:
-    typos = near(attribute.name, (each.name for each in use.attributes), 1)
+def _missing(attribute: Attribute, spec: NodeSpec) -> Problem:
+    typos = near(attribute.name, (each.name for each in spec.attributes), 1)
     message = f"The required attribute {attribute.name} ({attribute.type or 'any type'}) is missing."
     return Problem(
         rules.MISSING_ATTRIBUTE, message, f"Rename {typos[0]} to {attribute.name}." if typos else None

@@ -1,42 +1,67 @@
-"""`check`: the steps in order, and the reconciling of our findings with ORT's answer."""
+"""`check`: inspect the model, have ORT load it, reconcile the two answers, and run it if asked."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
-from ortintrospect._features.check import functions, libraries as supply, provenance, runtime_checks, standard
-from ortintrospect._features.check.names import Names
-from ortintrospect._features.check.nodes import NodeChecker
-from ortintrospect._features.check.observer import Observer
-from ortintrospect._features.check.omissions import Omissions
-from ortintrospect._features.check.providers import choose_providers, lack_of_device, with_plugins
-from ortintrospect._features.check.runtime_checks import LoadAttempt
-from ortintrospect._features.check.walk import Walk
-from ortintrospect._lint import Problem, Problems, broken_runtime, check_rules as rules, overlapping_runtimes
+from ortintrospect import limits
+from ortintrospect._analysis import LoadedLibraries, standard
+from ortintrospect._features.check.inspection import GraphInspection
+from ortintrospect._features.check.libraries import (
+    choose_providers,
+    lack_of_device,
+    library_problems,
+    provenance_problems,
+    supplies,
+    with_plugins,
+)
+from ortintrospect._features.check.op_code import Omissions, OpCode
+from ortintrospect._lint import (
+    Collector,
+    Problem,
+    Problems,
+    broken_runtime,
+    check_rules as rules,
+    overlapping_runtimes,
+)
 from ortintrospect._model import (
     Model,
     ModelLike,
+    Node,
     is_standard_domain,
     metadata_problems,
     on_disk,
     paused_collector,
+    unrelated_model,
 )
-from ortintrospect._output import describe_blocked
-from ortintrospect._process import system
-from ortintrospect._runtime import Catalog, OrtClient, installed_runtime, plugins, with_builtins
+from ortintrospect._output import blocked_checks
+from ortintrospect._process import Confinement, LoadModel, Session, system
+from ortintrospect._runtime import Catalog, OrtClient, OrtFailure, installed_runtime, plugins
 from ortintrospect._scan import ScanOptions, resolve
-from ortintrospect._semantics import Provider, Providers
+from ortintrospect._semantics import LAST_CUSTOM_OPSET, Provider, Providers
 from ortintrospect._util import BlockedError, Permissions, count
 from ortintrospect.errors import InputError
-from ortintrospect.findings import Finding, Report
+from ortintrospect.findings import Check, Finding, Report
 from ortintrospect.library import Library, Targets
 from ortintrospect.schema import CPU
 
+_STANDARD_NODE = Node("", "", "Identity", ("x",), ("y",))
+
+
+class _LoadAttempt(NamedTuple):
+    """What came of loading the model in ORT."""
+
+    failure: str | None  # a sentence
+    remedy: str | None = None
+    providers: Sequence[str] = ()  # those that started
+
 
 class Running(NamedTuple):
+    """How `check --run` is to run the model."""
+
     inputs: Mapping[str, Any]  # by name: arrays, or what `read_feeds` makes them from
     seed: int
     permissions: Permissions | None = None  # If inputs are made up, all that runs the model is confined.
@@ -51,6 +76,7 @@ def check_model(
     static: bool,
     running: Running | None,
 ) -> Report:
+    """Serve `check`, which describes the arguments. Waivers are left to the caller."""
     if running and static:
         raise InputError("A static check does not run the model.", "Leave out --static or --run.")
     if running:
@@ -58,128 +84,186 @@ def check_model(
         system.require_core("Running a model")
     with (
         paused_collector() if static else nullcontext(),
-        OrtClient(options.timeout).with_head_start() as ort,
+        OrtClient.prestarted(options.timeout) as ort,
         on_disk(model) as read,
     ):
         if running:
-            from ortintrospect._features.check.feeds import read_feeds
+            from ortintrospect._features.check.model_run import read_feeds  # It needs numpy.
 
             running = running._replace(inputs=read_feeds(read, running.inputs))
         scanned = resolve(libraries, options.for_ops(name for ops in read.op_counts.values() for name in ops))
-        scanned, asked = (
-            (scanned, {}) if providers is None else choose_providers(providers, scanned, options, ort)
-        )
+        asked: Providers = {}
+        if providers is not None:
+            scanned, asked = choose_providers(providers, scanned, options, ort)
         if running and any(value.name not in running.inputs for value in read.inputs):
             given = (library.source.permissions for library in scanned if library.source)
             running = running._replace(permissions=reduce(Permissions.joined, given, options.permissions))
-        if ort.works:
-            catalog = with_builtins(scanned, ort)
-        else:
-            catalog = Catalog(scanned, standard.all_ops(), None, "only ONNX Runtime knows them")
-        return _check(read, catalog, asked, ort, static, running)
+        return _check(read, standard.catalog_of(scanned, ort), asked, ort, static, running)
 
 
 def _check(
     model: Model, catalog: Catalog, asked: Providers, ort: OrtClient, static: bool, running: Running | None
 ) -> Report:
-    libraries = catalog.libraries
-    given = plugins.provider_names(libraries)
-    order = [*asked, CPU] if asked else [*given, CPU, *(ort.build.providers if ort.works else ())]
-    omissions = Omissions(libraries, ort if ort.works and not static else None)
+    libraries, report = catalog.libraries, Collector()
     permissions = running.permissions if running else None
-    with Observer(ort.timeout, catalog, is_confined=permissions is not None) as observer, omissions:
-        checker = NodeChecker(model, catalog, list(dict.fromkeys(order)), observer, omissions)
-        names = Names(model, catalog)
-        walk = Walk(model, names, checker, release=catalog.release)
-    versions = runtime_checks.version_problems(ort, model, libraries, walk.builtin_domains)
-    for problem in (
-        *(versions if model.format == "onnx" else ()),
-        *functions.problems(model, catalog, walk.called, catalog.release),
-        *walk.tensors.problems(),
-        *(Problem(rules.BAD_METADATA, text) for text in metadata_problems(model)),
-        *supply.problems(model, libraries, catalog.runtime_version, names.wanted),
-        *provenance.problems(model, libraries),
-    ):
-        walk.problems.add(problem)
+    inspection = _inspect(model, catalog, asked, ort, static, permissions, report)
 
-    reference = ort.name if ort.works else "the ONNX standard"
-    checked = [f"{count(walk.nodes, 'node')} against {reference}", *supply.supplies(libraries, walk.used)]
-    gaps = observer.gaps() + omissions.gaps()
-    gaps += describe_blocked(op for library in libraries for op in library.ops if model.uses(op))
-    if spare := len(model.functions) - len(walk.called):
-        gaps.append(f"{count(spare, 'function')} that nothing calls")
-
-    providers = asked or {name: {} for name in (*sorted(checker.needed_providers.keys() - {CPU}), CPU)}
+    needed = sorted(inspection.node_checks.needed_providers - {CPU})
+    providers = asked or {name: {} for name in (*needed, CPU)}
     obstacle = ort.first_obstacle(libraries, list(providers)) if ort.works else ort.absence
-    if not (static or obstacle):
+    if static:
+        obstacle = "the check is static"
+    if not obstacle:
         providers = asked or with_plugins(providers, libraries, ort)
         obstacle = lack_of_device(providers, libraries, ort)
         for plugin in () if asked or obstacle else libraries:
             if plugin.factories and ort.devices_of(plugin) == []:
-                gaps.append(f"a session with {plugin.name}: it finds no device here")
-    if not (static or obstacle):
+                report.skip(Check.PROVIDER, "it finds no device here", what=f"a session with {plugin.name}")
+    if not obstacle:
         try:
-            answer = runtime_checks.load(ort, model, libraries, providers, permissions)
+            answer = _load(ort, model, libraries, providers, permissions)
         except BlockedError as error:
             obstacle = error.cause
-    if static or obstacle:
+    if obstacle:
         if catalog.kernels_unknown:
-            gaps.append(f"the kernels of built-in ops: {catalog.kernels_unknown}")
-        gaps.append(f"loading in ONNX Runtime: {'the check is static' if static else obstacle}")
-        findings = walk.problems.findings(model.name, with_doubts=True)
+            report.skip(Check.BUILTIN_KERNELS, catalog.kernels_unknown)
+        report.skip(Check.LOAD, obstacle)
+        report.add(*inspection.problems.findings(model.name, with_doubts=True))
     else:
-        findings = _reconciled(walk.problems, answer, model.name)
-        checked.append(answer.failure or f"{ort.name} loads the model with {', '.join(answer.providers)}")
-        if not answer.failure:
-            gaps += [f"{name}: it did not start" for name in providers if name not in answer.providers]
+        report.add(*_reconciled(inspection.problems, answer, model.name))
+        report.done(answer.failure or f"{ort.name} loads the model with {', '.join(answer.providers)}")
+        for name in () if answer.failure else providers:
+            if name not in answer.providers:
+                report.skip(Check.PROVIDER, "it did not start", what=name)
+
     if running and (obstacle or answer.failure):
-        gaps.append(f"running the model: {obstacle or 'it does not load'}")
+        report.skip(Check.RUN_MODEL, obstacle or "it does not load")
     elif running:
-        ran = _run(ort, model, libraries, providers, running)
+        from ortintrospect._features.check.model_run import run_model
+
+        ran = run_model(ort, model, libraries, providers, running.inputs, running.seed, permissions)
         if ran.checked and not ran.findings:  # A node of the main graph has then run as it is.
-            findings = [each for each in findings if not _is_settled_by_a_run(each, model)]
-        findings += ran.findings
-        checked += ran.checked
-        gaps += ran.not_checked
+            report.findings = [each for each in report.findings if not _is_settled_by_a_run(each, model)]
+        report.include(ran)
     if ort.defect:
-        findings.append(broken_runtime(ort.defect))
+        report.add(broken_runtime(ort.defect))
     elif ort.works and not set(providers) <= set(ort.providers_with(libraries)):
-        findings += overlapping_runtimes()
-    secrets = tuple(secret for library in libraries for secret in library.secrets)
-    return Report(tuple(findings), tuple(checked), tuple(gaps), secrets=secrets)
+        report.add(*overlapping_runtimes())
+    report.secrets += (secret for library in libraries for secret in library.secrets)
+    return report.report()
 
 
-def _run(
-    ort: OrtClient, model: Model, libraries: Sequence[Library], providers: Providers, running: Running
-) -> Report:
-    from ortintrospect._features.check.model_run import ModelRun
-    from ortintrospect._runtime import ModelRunner
+def _inspect(
+    model: Model,
+    catalog: Catalog,
+    asked: Providers,
+    ort: OrtClient,
+    static: bool,
+    permissions: Permissions | None,
+    report: Collector,
+) -> GraphInspection:
+    """Find the problems that need no session, and tell `report` what was and was not checked."""
+    libraries = catalog.libraries
+    available = [*plugins.provider_names(libraries), CPU, *(ort.build.providers if ort.works else ())]
+    providers = list(dict.fromkeys([*asked, CPU] if asked else available))
+    confinement = Confinement.NONE if permissions is None else Confinement.IN_PLACE
+    with (
+        LoadedLibraries(catalog.release, ort.timeout, confinement, limits.USES) as loaded,
+        Omissions(libraries, ort if ort.works and not static else None) as omissions,
+    ):
+        code = OpCode(catalog, loaded)
+        inspection = GraphInspection(model, catalog, providers, code, omissions)
+        inspection.walk()
+    versions = _version_problems(ort, model, libraries, inspection.builtin_domains)
+    for problem in (
+        *(versions if model.format == "onnx" else ()),
+        *inspection.definition_problems(),
+        *(Problem(rules.BAD_METADATA, text) for text in metadata_problems(model)),
+        *library_problems(model, libraries, catalog.runtime_version, inspection.unknown_ops.wanted),
+        *provenance_problems(model, libraries),
+    ):
+        inspection.problems.add(problem)
 
-    files = list(map(ort.file_of, libraries))
-    in_empty_folder = running.permissions is not None and not _names_a_file_here(model)
-    runner = ModelRunner(ort, model, files, providers, running.permissions, in_empty_folder)
-    try:
-        return ModelRun(runner, libraries).report(running.inputs, running.seed)
-    except BlockedError as error:
-        return Report(skipped_checks=(f"running the model: {error.cause}",))
+    reference = ort.name if ort.works else "the ONNX standard"
+    report.done(
+        f"{count(inspection.nodes, 'node')} against {reference}", *supplies(libraries, inspection.used)
+    )
+    used = (op for library in libraries for op in library.ops if model.uses(op))
+    report.skipped_checks += (*code.skipped_checks(), *omissions.skipped_checks(), *blocked_checks(used))
+    if spare := len(model.functions) - len(inspection.called):
+        report.skip(Check.NODES, what=f"{count(spare, 'function')} that nothing calls")
+    return inspection
 
 
-def _names_a_file_here(model: Model) -> bool:
-    """Whether a custom node has a relative path that leads somewhere from the current folder."""
-    nodes = (node for node in model.all_nodes() if not is_standard_domain(node.domain))
-    values = (value for node in nodes for value in node.attributes.values())
-    texts = (item for value in values for item in (value if isinstance(value, tuple) else [value]))
-    return any(isinstance(text, str) and not os.path.isabs(text) and os.path.exists(text) for text in texts)
+def _version_problems(
+    ort: OrtClient, model: Model, libraries: Sequence[Library], builtin_domains: Container[str]
+) -> Iterator[Problem]:
+    """Find the IR version and the opsets that ORT does not support.
+
+    ORT tells its limits only by refusing, so it is given a tiny model for each version. `builtin_domains` are
+    those in which the model uses one of its own ops.
+    """
+    if not model.has_ir_version:
+        yield Problem(rules.UNSUPPORTED_VERSION, "The model has no IR version.", "Set its `ir_version`.")
+    if not model.imports:
+        yield Problem(rules.UNSUPPORTED_VERSION, "The model imports no opset.", "Fill its `opset_import`.")
+    if not ort.works:
+        return
+    trials = {f"IR version {model.ir_version}": unrelated_model(ir_version=model.ir_version)}
+    # Every import is checked, also one that a later one replaces. There is no limit for the alias ai.onnx,
+    # and a library raises the limit of its domain.
+    raised = {domain for library in libraries for domain in library.domains}
+    for domain, opset in chain(model.imports, *(function.imports for function in model.functions)):
+        if is_standard_domain(domain) and (
+            domain not in raised or (not domain and opset > LAST_CUSTOM_OPSET)
+        ):
+            trials[f"opset {opset} of {domain or 'ai.onnx'}"] = unrelated_model(imports=((domain, opset),))
+    # Even then, ORT does not find its own ops at an opset that it does not know.
+    for domain, opset in model.opsets.items():
+        if domain in builtin_domains:
+            imports, node = ((domain or "ai.onnx", opset),), None if domain else _STANDARD_NODE
+            trials.setdefault(
+                f"opset {opset} of {domain or 'ai.onnx'}", unrelated_model(imports=imports, node=node)
+            )
+    for version, trial in trials.items():
+        if not ort.loads(trial):
+            yield Problem(rules.UNSUPPORTED_VERSION, f"{ort.name} does not support {version}.")
+
+
+def _load(
+    ort: OrtClient,
+    model: Model,
+    libraries: Sequence[Library],
+    providers: Providers,
+    permissions: Permissions | None,
+) -> _LoadAttempt:
+    """Load the model in a worker. With `permissions` it is confined, and may raise `BlockedError`."""
+    session = Session(
+        model.path, providers, list(map(ort.file_of, libraries)), model.format == "ort", permissions
+    )
+    # In a child, or a run that is forked from the worker later would lack the library's threads.
+    result, _ = ort.call_in_child(LoadModel(session))
+    if isinstance(result, OrtFailure):
+        if result.ending is None:
+            return _LoadAttempt(f"{ort.name} refuses the model: {result.error.text}")
+        if result.timed_out:
+            remedy = "If it is only slow, raise the timeout."
+            return _LoadAttempt(
+                f"{ort.name} takes over {ort.timeout:g} seconds {result.ending.activity}.", remedy
+            )
+        return _LoadAttempt(f"{ort.name} ends with {result.ending.how} while {result.ending.activity}.")
+    return _LoadAttempt(None, providers=result)
 
 
 def _is_settled_by_a_run(finding: Finding, model: Model) -> bool:
+    """Whether the finding is only a doubt that nodes of the main graph can run."""
     if finding.rule not in (rules.NEEDED_PARAMETER.id, rules.UNSEEN_RANK.id):
         return False
     return set(finding.nodes) <= set(map(model.graph.label, range(len(model.graph.nodes))))
 
 
-def _reconciled(problems: Problems, answer: LoadAttempt, subject: str) -> list[Finding]:
-    """There is an error if and only if ORT failed."""
+def _reconciled(problems: Problems, answer: _LoadAttempt, subject: str) -> list[Finding]:
+    """Make the findings agree with ORT's answer: there is an error if and only if it failed."""
     findings = problems.findings(subject, with_doubts=bool(answer.failure))
     if not answer.failure:
         return [

@@ -1,20 +1,24 @@
-"""The verdict on one use of an op: its problems, and what its outputs will be."""
+"""A node against its op: the signature, the kernel that ORT would choose, and the attributes."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from ortintrospect._features.check import attributes, signatures, standard
-from ortintrospect._features.check.names import exporter
-from ortintrospect._features.check.observer import Observer
-from ortintrospect._features.check.omissions import Omissions
-from ortintrospect._features.check.uses import UNKNOWN, NodeSpec, Values
-from ortintrospect._lint import Problem, check_rules as rules
-from ortintrospect._model import Model, Node
+from ortintrospect._analysis import Inferred, NodeSpec, Step, Values, standard, type_names
+from ortintrospect._features.check import attributes
+from ortintrospect._features.check.op_code import Omissions, OpCode
+from ortintrospect._lint import (
+    Problem,
+    check_rules as rules,
+    describe_types,
+    foreign_export,
+    misfit_problem,
+    type_not_taken,
+)
+from ortintrospect._model import Model
 from ortintrospect._process import NodeNames
 from ortintrospect._runtime import Catalog
 from ortintrospect._semantics import arity, kernels, needs, releases
-from ortintrospect._util import ANY
+from ortintrospect._util import ANY, some
 from ortintrospect.schema import BUILTIN, CPU, Kernel, Op
 from ortintrospect.values import TensorType
 
@@ -22,195 +26,160 @@ _REMOTE = "AzureExecutionProvider"  # in most builds, and takes no node
 _REMOVABLE = ("Identity", "Dropout")  # ORT drops these before it looks for kernels
 
 
-class NodeVerdict(NamedTuple):
-    problems: tuple[Problem, ...]
-    outputs: Values
-    sources: tuple[int | None, ...] = ()  # for each output of a built-in op, the input that gives its type
-
-
-class _TypeVerdict(NamedTuple):
-    """The part of a built-in op's `NodeVerdict` that holds whatever the shapes."""
-
-    problems: tuple[Problem, ...]
-    types: Sequence[str | None]  # of the outputs, as the op gives them
-    sources: tuple[int | None, ...] = ()
-
-
-class NodeChecker:
-    """`providers` are in order of preference. `observer` is None where no op's code is to run."""
+class NodeChecks:
+    """Finds the problems of one model's nodes. Nodes that agree in all that counts are checked once."""
 
     def __init__(
         self,
         model: Model,
         catalog: Catalog,
         providers: Sequence[str],
-        observer: Observer | None,
-        omissions: Omissions | None = None,
+        code: OpCode | None,
+        omissions: Omissions | None,
     ) -> None:
-        self._omissions = omissions
-        self._model, self._catalog, self._providers, self._observer = model, catalog, providers, observer
-        self._by_types: dict[Hashable, _TypeVerdict] = {}
-        self._inferences: dict[Hashable, Values | None] = {}
-        self._observed: dict[Hashable, NodeVerdict] = {}
-        self._scanned: dict[Hashable, NodeVerdict] = {}
-        self.needed_providers: dict[str, None] = {}
+        self._model, self._catalog, self._providers = model, catalog, providers
+        self._code, self._omissions = code, omissions
+        self._of_op: dict[tuple[str, str], list[Problem]] = {}
+        self._of_builtin: dict[Hashable, list[Problem]] = {}
+        self._from_code: dict[Hashable, list[Problem]] = {}
+        self._from_scan: dict[Hashable, list[Problem]] = {}
         listed = {kernel.provider for op in catalog.builtins for kernel in op.kernels}
         self._knows_kernels = listed.issuperset(set(providers) - {_REMOTE})
-        # Shapes cost the import of onnx, and only a custom op's shape function has a use for them.
-        self.follows_shapes = observer is not None and any(
-            op.source and op.has_shape_function and model.uses(op)
-            for library in catalog.libraries
-            for op in library.ops
-        )
+        self.needed_providers: set[str] = set()  # those whose kernels the nodes get
 
-    def verdict(self, op: Op, use: NodeSpec, node: Node | None = None) -> NodeVerdict:
-        """`node` is None in a function, whose nodes and values ONNX Runtime renames."""
-        return self._builtin_verdict(op, use) if op.origin == BUILTIN else self._custom_verdict(op, use, node)
+    def problems(self, step: Step) -> list[Problem]:
+        """Check a node of a built-in or custom op."""
+        assert step.inferred
+        op = step.inferred.op
+        if (key := (op.domain, op.name)) not in self._of_op:
+            self._of_op[key] = list(self._op_problems(op))
+        check = self._builtin_node if op.origin == BUILTIN else self._custom_node
+        return self._of_op[key] + check(step, step.inferred)
 
-    def _builtin_verdict(self, op: Op, use: NodeSpec) -> NodeVerdict:
-        """Its problems follow from types alone, so uses that differ in shapes or values share them."""
-        inferred = self._inferred(op, use) if self.follows_shapes else None
+    def _op_problems(self, op: Op) -> Iterator[Problem]:
+        """Find what is wrong with every node of the op."""
+        opset, functions = self._model.opsets.get(op.domain), self._model.functions
+        if opset is None and not any(op.domain in function.opsets for function in functions):
+            message = f"The model does not import the domain {op.domain or 'ai.onnx'}."
+            yield Problem(rules.MISSING_OPSET_IMPORT, message)
+        if op.deprecated:
+            remedy = f"Replace the op, or import an opset below {op.since_version}."
+            yield Problem(rules.OP_NOT_IN_OPSET, f"It is deprecated from opset {op.since_version}.", remedy)
+        if any((function.domain, function.name) == (op.domain, op.name) for function in functions):
+            owner = "ONNX Runtime" if op.origin == BUILTIN else op.origin
+            message = f"The op of {owner} hides the model's function of this name."
+            yield Problem(rules.FUNCTION_HIDDEN, message)
+        if op.origin != BUILTIN and self._catalog.versions(op.domain, op.name)[-1].origin == BUILTIN:
+            yield Problem(rules.BUILTIN_REPLACED, f"The op of {op.origin} replaces the built-in one.")
+
+    def _builtin_node(self, step: Step, inferred: Inferred) -> list[Problem]:
+        """Check a built-in node. Its problems follow from types alone, whatever the shapes and values."""
+        op, spec, outputs = inferred.op, step.spec, step.output_types
         key = (
             op.domain,
             op.name,
-            _types(use.inputs),
-            _types(use.outputs),
-            inferred and _types(inferred),
-            tuple([(each.name, each.type) for each in use.attributes]),
-            signatures.named_type(op, use),
+            *map(type_names, (spec.inputs, spec.outputs, outputs)),
+            tuple(inferred.types),
+            tuple([(each.name, each.type) for each in spec.attributes]),
         )
-        if (known := self._by_types.get(key)) is None:
-            known = self._by_types[key] = self._builtin(op, use, inferred)
-        return NodeVerdict(known.problems, _merged(use.outputs, known.types, inferred), known.sources)
-
-    def _inferred(self, op: Op, use: NodeSpec) -> Values | None:
-        """What the standard infers, for a node that fits its op and leaves something to infer."""
-        if all(map(_is_settled, use.outputs)):
-            return None
-        key = (op.domain, op.name, standard.seen_by_inference(op, use))
-        try:
-            return self._inferences[key]
-        except KeyError:
-            found = self._inferences[key] = None if self._mismatches(op, use) else standard.infer(op, use)
-            return found
-
-    def _custom_verdict(self, op: Op, use: NodeSpec, node: Node | None) -> NodeVerdict:
-        key = (op.domain, op.name, use)
-        if (known := self._observed.get(key)) is not None:
-            return known
-        if not self._may_run_code(op):
-            return self._scanned_verdict(op, use)
-        known = self._custom(op, use, NodeNames(node.name, node.inputs, node.outputs) if node else None)
-        if not (self._observer and op.qualified_name in self._observer.name_readers):
-            self._observed[key] = known
-        return known
-
-    def _may_run_code(self, op: Op) -> bool:
-        if self._observer and self._observer.would_admit(op):
-            return True
-        return self._omissions is not None and self._omissions.may_run(op)
-
-    def _scanned_verdict(self, op: Op, use: NodeSpec) -> NodeVerdict:
-        """Of a node's values, the scan judges only strings."""
-        outline = [(a.name, a.type, a.held if a.type == "string" else None) for a in use.attributes]
-        key = (op.domain, op.name, use.inputs, use.outputs, *outline)
-        if (known := self._scanned.get(key)) is None:
-            known = self._scanned[key] = self._custom(op, use, None)
-        return known
-
-    def _builtin(self, op: Op, use: NodeSpec, inferred: Values | None) -> _TypeVerdict:
-        named = list(attributes.of_builtin(op, use))
-        if problems := self._mismatches(op, use):
-            return _TypeVerdict((*problems, *named), [None] * len(use.outputs))
-        types = signatures.builtin_outputs(op, use)
-        problems = list(signatures.output_types(use.outputs, types))
-        if not problems and not op.deprecated and not self._catalog.kernels_unknown:
-            problems += self._builtin_kernel(op, use.inputs, _merged(use.outputs, types, inferred))
-        return _TypeVerdict((*problems, *named), types, tuple(signatures.sources(op, use)))
+        if key not in self._of_builtin:
+            problems = [misfit_problem(step, misfit) for misfit in step.misfits]
+            problems = problems or list(_declared_otherwise(spec.outputs, inferred.types))
+            if not problems and not op.deprecated and not self._catalog.kernels_unknown:
+                problems += self._builtin_kernel(op, spec.inputs, outputs)
+            self._of_builtin[key] = [*problems, *attributes.of_builtin(op, spec)]
+        return self._of_builtin[key]
 
     def _builtin_kernel(self, op: Op, inputs: Values, outputs: Values) -> list[Problem]:
         if kernel := kernels.choose_with_casts(op, self._providers, inputs, outputs):
-            self.needed_providers[kernel.provider] = None
+            self.needed_providers.add(kernel.provider)
             return []
-        if not op.kernels and (origin := exporter(op.domain, op.name)):  # ORT has schemas for some plugins
+        if not op.kernels and (
+            origin := foreign_export(op.domain, op.name)
+        ):  # ORT has some plugins' schemas.
             return [Problem(rules.NO_KERNEL, *origin, sure=self._knows_kernels)]
         is_standard = standard.is_standard(op)
         if is_standard and standard.has_body(op):
             return []
         sure = is_standard and self._knows_kernels and op.name not in _REMOVABLE
-        return [replace(signatures.no_kernel(op, self._providers, inputs, outputs), sure=sure)]
+        return [replace(_no_kernel(op, self._providers, inputs, outputs), sure=sure)]
 
-    def _mismatches(self, op: Op, use: NodeSpec) -> list[Problem]:
-        release = self._catalog.release
-        return list(signatures.wrong_arity(op, use, release)) or list(
-            signatures.input_types(op, use.inputs, release)
-        )
+    def _custom_node(self, step: Step, inferred: Inferred) -> list[Problem]:
+        """Check a custom node with the op's own code if that may run, and otherwise against the scan."""
+        op, spec, node = inferred.op, step.spec, step.node
+        if (known := self._from_code.get((inferred, spec))) is not None:
+            return known
+        if (self._code and self._code.may_run(op)) or (self._omissions and self._omissions.may_run(op)):
+            # ORT renames the nodes and values of a function.
+            names = None if step.scope.is_inlined else NodeNames(node.name, node.inputs, node.outputs)
+            problems = self._custom_problems(step, inferred, names)
+            if not (self._code and op.qualified_name in self._code.name_readers):
+                self._from_code[inferred, spec] = problems
+            return problems
+        # Of a node's values, the scan judges only strings.
+        outline = [(a.name, a.type, a.held if a.type == "string" else None) for a in spec.attributes]
+        if (key := (inferred, spec.inputs, spec.outputs, *outline)) not in self._from_scan:
+            self._from_scan[key] = self._custom_problems(step, inferred, None)
+        return self._from_scan[key]
 
-    def _custom(self, op: Op, use: NodeSpec, names: NodeNames | None) -> NodeVerdict:
-        release = self._catalog.release
-        op = needs.as_registered(op, release)
-        problems = self._mismatches(op, use) or list(signatures.beyond_release(op, use, release))
-        types = None if problems else kernels.infer_output_types(op, use.inputs, len(use.outputs), release)
-        if types is None:
-            problems = problems or [signatures.no_kernel(op, self._providers, use.inputs, ())]
-            return NodeVerdict((*problems, *attributes.from_scan(op, None, use)), use.outputs)
-        observer = self._observer if self._observer and self._observer.admit(op) else None
-        inferred, problems = observer.shapes(op, use) if observer else (None, [])
-        if op.has_shape_function and release >= releases.SHAPE_FUNCTION_SETS_TYPES:
-            types = with_shape_function(op, types, inferred, release)
-        problems += _settle_open_types(use, types)
-        conflicts = list(signatures.output_types(use.outputs, types))
-        outputs = _merged(
-            use.outputs, types, inferred and tuple(v and TensorType(None, v.shape) for v in inferred)
-        )
-        conflicts = conflicts or list(signatures.untaken_outputs(op, outputs, release))
-        kernel = kernels.choose_with_casts(op, self._providers, use.inputs, outputs)
+    def _custom_problems(self, step: Step, inferred: Inferred, names: NodeNames | None) -> list[Problem]:
+        op, spec, release = inferred.op, step.spec, self._catalog.release
+        problems = [misfit_problem(step, each) for each in step.misfits] or [*_blank_input(op, spec, release)]
+        if not problems and inferred.no_kernel_takes_inputs:
+            problems = [_no_kernel(op, self._providers, spec.inputs, ())]
+        if problems:
+            return [*problems, *attributes.from_scan(op, None, spec)]
+
+        code = self._code if self._code and self._code.admit(op) else None
+        problems += code.shape_problems(op, spec, inferred.answer) if code else ()
+        problems += _untyped_outputs(spec.outputs, inferred.types)
+        outputs, types = step.output_types, [None if kind == ANY else kind for kind in inferred.types]
+        conflicts = [*_declared_otherwise(spec.outputs, types)] or [*_outputs_not_taken(op, outputs, release)]
+        kernel = kernels.choose_with_casts(op, self._providers, spec.inputs, outputs)
         if conflicts or not kernel:
-            conflicts = list(signatures.unreachable(op, self._providers, use, types)) or conflicts
+            conflicts = list(_unreachable_kernel(op, self._providers, spec, types)) or conflicts
         if kernel:
-            self.needed_providers[kernel.provider] = None
-            problems += self._struct_version(op, kernel)
-            problems += self._version(op, kernel)
-            problems += self._on_the_cpu(op, kernel)
-            problems += self._omissions.problems(op, kernel, use) if self._omissions else ()
+            self.needed_providers.add(kernel.provider)
+            problems += self._struct_too_new(op, kernel)
+            problems += self._for_another_opset(op, kernel)
+            problems += self._left_on_the_cpu(op, kernel)
+            problems += self._omissions.problems(op, kernel, spec) if self._omissions else ()
         elif not conflicts:
-            problems.append(signatures.no_kernel(op, self._providers, use.inputs, outputs))
-        if kernel and observer:
-            problems += observer.construction(op, kernel, use, outputs, names)
+            problems.append(_no_kernel(op, self._providers, spec.inputs, outputs))
+        if kernel and code:
+            problems += code.constructor_problems(op, kernel, spec, outputs, names)
         else:
-            problems += attributes.from_scan(op, kernel, use)
-        return NodeVerdict((*conflicts, *problems, *attributes.uninitialised(op, use)), outputs)
+            problems += attributes.from_scan(op, kernel, spec)
+        return [*conflicts, *problems, *attributes.uninitialised(op, spec)]
 
-    def _struct_version(self, op: Op, kernel: Kernel) -> list[Problem]:
-        """A library that adapts its op.version to the host has shown that in its oldest release."""
+    def _struct_too_new(self, op: Op, kernel: Kernel) -> Iterator[Problem]:
+        """Find an op.version that this release refuses.
+
+        A library that adapts its op.version to the host has shown that in its oldest release.
+        """
         release, version = self._catalog.release, kernel.struct_version or 0
         if version <= release or release >= releases.TOLERATES_NEWER_OPS:
-            return []
-        library = next(each for each in self._catalog.libraries if each.name == op.origin)
-        if not (need := needs.of_library(library)) or need.release < min(
-            version, releases.TOLERATES_NEWER_OPS
-        ):
-            return []
-        message = f"The kernel has op.version {version}, which ONNX Runtime 1.{release} refuses."
-        return [Problem(rules.NO_KERNEL, message, "Upgrade ONNX Runtime.")]
+            return
+        need = needs.of_library(next(each for each in self._catalog.libraries if each.name == op.origin))
+        if need and need.release >= min(version, releases.TOLERATES_NEWER_OPS):
+            message = f"The kernel has op.version {version}, which ONNX Runtime 1.{release} refuses."
+            yield Problem(rules.NO_KERNEL, message, "Upgrade ONNX Runtime.")
 
-    def _on_the_cpu(self, op: Op, kernel: Kernel) -> list[Problem]:
+    def _left_on_the_cpu(self, op: Op, kernel: Kernel) -> Iterator[Problem]:
         wanted = self._providers[0]
         if kernel.provider != CPU or wanted == CPU:
-            return []
-        lack = (
-            f"no kernel of these types for {wanted}" if wanted in op.providers else f"no kernel for {wanted}"
-        )
-        has = "only a CPU kernel" if op.providers == (CPU,) else lack
-        return [
-            Problem(
-                rules.CPU_KERNEL_ONLY, f"The op has {has}, so the node runs on the CPU and not on {wanted}."
-            )
-        ]
+            return
+        if op.providers == (CPU,):
+            has = "only a CPU kernel"
+        else:
+            has = f"no kernel {'of these types ' if wanted in op.providers else ''}for {wanted}"
+        message = f"The op has {has}, so the node runs on the CPU and not on {wanted}."
+        yield Problem(rules.CPU_KERNEL_ONLY, message)
 
-    def _version(self, op: Op, kernel: Kernel) -> list[Problem]:
+    def _for_another_opset(self, op: Op, kernel: Kernel) -> Iterator[Problem]:
+        """Find that the kernel which will run was written for other opsets than the model's."""
         if (opset := self._model.opsets.get(op.domain)) is None:
-            return []
+            return
         same = (kernel.provider, kernel.inputs, kernel.outputs)
         newer = [
             other
@@ -218,57 +187,91 @@ class NodeChecker:
             if (other.provider, other.inputs, other.outputs) == same
             and kernel.start_version < other.start_version <= opset <= (other.end_version or opset)
         ]
-        if not newer and (kernel.end_version is None or opset <= kernel.end_version):
-            return []
-        message = f"The model imports opset {opset}, and the kernel for opset {kernel.opsets} will run"
-        message += f", not the one for {newer[0].opsets}." if newer else "."
-        return [Problem(rules.KERNEL_VERSION, message)]
+        if newer or (kernel.end_version is not None and opset > kernel.end_version):
+            message = f"The model imports opset {opset}, and the kernel for opset {kernel.opsets} will run"
+            message += f", not the one for {newer[0].opsets}." if newer else "."
+            yield Problem(rules.KERNEL_VERSION, message)
 
 
-def with_shape_function(
-    op: Op, types: list[str | None], inferred: Values | None, release: int
-) -> list[str | None]:
-    """The type that it sets replaces the inferred one. If it was not run, an open type is unknown."""
-    found = list(types)
-    for index in range(len(types)):
-        if not kernels.is_open(arity.at(op.outputs, index)):
-            continue
-        if inferred is None:
-            found[index] = None
-        elif index < len(inferred) and (given := inferred[index]) and given.type:
-            found[index] = needs.type_as_registered(given.type, release)
-    return found
+def _blank_input(op: Op, spec: NodeSpec, release: int) -> Iterator[Problem]:
+    """Find a blank input that crashes this release when it calls the op's shape function."""
+    if op.has_shape_function and None in spec.inputs and release < releases.SHAPE_FUNCTION_TAKES_BLANKS:
+        message = (
+            f'Input {spec.inputs.index(None)} is "", and the op has a shape function. That crashes'
+            f" ONNX Runtime before 1.{releases.SHAPE_FUNCTION_TAKES_BLANKS}."
+        )
+        remedy = "Upgrade ONNX Runtime, give the input, or end the node's list of inputs before it."
+        yield Problem(rules.BLANK_INPUT, message, remedy)
 
 
-def _settle_open_types(use: NodeSpec, types: list[str | None]) -> list[Problem]:
-    """An output whose type nothing infers takes the declared one."""
-    problems = []
-    for index, declared in enumerate(use.outputs):
-        if types[index] == ANY:
-            types[index] = None
-            if declared and not declared.type:
-                message = f"The type of output {index} cannot be inferred, and the model does not declare it."
-                problems.append(Problem(rules.UNTYPED_VALUE, message))
-    return problems
+def _untyped_outputs(declared: Values, types: Sequence[str | None]) -> Iterator[Problem]:
+    for index, (value, kind) in enumerate(zip(declared, types, strict=True)):
+        if kind == ANY and value and not value.type:
+            message = f"The type of output {index} cannot be inferred, and the model does not declare it."
+            yield Problem(rules.UNTYPED_VALUE, message)
 
 
-def _types(values: Values) -> tuple[str | None, ...]:
-    """None for a value that is left out, and "" for an unknown type."""
-    return tuple([None if value is None else value.type or "" for value in values])
+def _declared_otherwise(declared: Values, types: Sequence[str | None]) -> Iterator[Problem]:
+    """Find the outputs that are declared with another type than the op gives."""
+    for index, (value, kind) in enumerate(zip(declared, types, strict=True)):
+        if value and value.type and kind and value.type != kind:
+            message = f"Output {index} is declared as {value.type}, and the op gives {kind}."
+            yield Problem(rules.WRONG_TYPE, message)
 
 
-def _is_settled(declared: TensorType | None) -> bool:
-    return declared is None or (declared.type is not None and declared.shape is not None)
+def _outputs_not_taken(op: Op, outputs: Values, release: int) -> Iterator[Problem]:
+    """Find the untyped outputs that have a type which this release does not count as "any"."""
+    for index, parameter, value in arity.paired(op.outputs, outputs):
+        if value.type and ANY in parameter.types and not kernels.allows(parameter.types, value.type, release):
+            yield type_not_taken(f"Output {index}", value.type, parameter)
 
 
-def _merged(declared: Values, types: Sequence[str | None], inferred: Values | None) -> Values:
-    """After a conflict, later nodes are judged by the declared type, so that one mistake is one finding."""
-    found: list[TensorType | None] = []
-    for index, value in enumerate(declared):
-        if value is None or _is_settled(value):
-            found.append(value)
-            continue
-        given = (inferred[index] if inferred and index < len(inferred) else None) or UNKNOWN
-        shape = given.shape if value.shape is None else value.shape
-        found.append(TensorType(value.type or types[index] or given.type, shape))
-    return tuple(found)
+def _unreachable_kernel(
+    op: Op, providers: Sequence[str], spec: NodeSpec, types: Sequence[str | None]
+) -> Iterator[Problem]:
+    """Find the overload that the node was meant for, if ORT infers other output `types` than that has."""
+    if not all(value is None or value.type for value in spec.inputs):
+        return
+    given = [value and TensorType(kind) for value, kind in zip(spec.outputs, types, strict=True)]
+    meant = kernels.choose(op, providers, spec.inputs, spec.outputs)
+    if meant is None or kernels.takes(op, meant, (), given):
+        return
+    source = (
+        "its first kernel's shape function"
+        if op.has_shape_function
+        else "the first kernel that takes the inputs"
+    )
+    message = (
+        f"Kernel {op.kernels.index(meant)}, {meant}, is for this node, but cannot be reached: ONNX Runtime"
+        f" takes the output types from {source}, which gives {describe_types(spec.inputs, tuple(given))}."
+    )
+    is_declared = any(_declared_otherwise(spec.outputs, types))
+    remedy = (
+        "Have the library's maker give the kernel a name of its own, or a shape function that chooses it."
+    )
+    yield Problem(rules.WRONG_TYPE if is_declared else rules.NO_KERNEL, message, remedy)
+
+
+def _no_kernel(op: Op, providers: Sequence[str], inputs: Values, outputs: Values) -> Problem:
+    """Say why no kernel serves the node."""
+    fitting = [kernel for kernel in op.kernels if kernels.takes(op, kernel, inputs, outputs)]
+    if elsewhere := list(dict.fromkeys(k.provider for k in fitting if kernels.serves(op, k))):
+        message = f"Its kernel is for {some(elsewhere)}, and the session would have {some(providers)}."
+        remedy = "Add the provider, from a build or a plugin that has it. `--provider` checks for one."
+        return Problem(rules.NO_KERNEL, message, remedy)
+    if fitting:
+        message = (
+            f"The kernel for these types is for opset {fitting[0].opsets}, but ONNX Runtime looks only for"
+            f" one of opset {op.since_version}, where the op's first kernel starts."
+        )
+        return Problem(rules.NO_KERNEL, message, "Give all kernels of the op one start version.")
+    if not op.kernels:
+        message = f"ONNX Runtime has no kernel for version {op.since_version} of the op."
+        return Problem(
+            rules.NO_KERNEL, message, "Export the model for another opset, or upgrade ONNX Runtime."
+        )
+    message = f"No kernel takes {describe_types(inputs, outputs)}."
+    if op.origin != BUILTIN:
+        listed = (describe_types(kernels.as_types(k.inputs), kernels.as_types(k.outputs)) for k in op.kernels)
+        message += f" There are kernels for {some(dict.fromkeys(listed), 6)}."
+    return Problem(rules.NO_KERNEL, message)

@@ -1,48 +1,76 @@
-"""The tensors that a model holds, against their types and shapes.
+"""The tensors that a model holds: their data against their types and shapes, sparse indices, external files.
 
 ORT loads those that something reads, and drops the others unseen. ONNX's checker looks, with other demands,
-at those in subgraphs and attributes, read or not.
+at those in subgraphs and attributes, read or not. Both differ between releases of ORT.
 """
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator
+import os
+import re
+import struct
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 
-from ortintrospect._features.check import sparse
-from ortintrospect._features.check.declarations import GraphPlace
-from ortintrospect._features.check.external_data import ExternalData
+from ortintrospect._analysis import Scope, Step, load_tensor
 from ortintrospect._lint import Problem, check_rules as rules
-from ortintrospect._model import DataField, Model, NodeAttribute, Weight, is_possible, typed_field
+from ortintrospect._model import (
+    SMALL,
+    DataField,
+    ExternalFile,
+    Model,
+    NodeAttribute,
+    Weight,
+    is_possible,
+    leads_outside,
+    typed_field,
+    whole_number,
+)
 from ortintrospect._semantics import releases
 from ortintrospect._util import count, some
 from ortintrospect.schema import BUILTIN, Op
 from ortintrospect.values import TensorType
 
 _NAMED = 3
+_INDEX_CODES = {"tensor(int8)": "b", "tensor(int16)": "h", "tensor(int32)": "i", "tensor(int64)": "q"}
+_KEYS = ("location", "offset", "length", "checksum")
+_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+_DECIDE_A_SHAPE = {
+    **dict.fromkeys(("Expand", "Pad", "Reshape", "Split", "Squeeze", "Tile", "TopK", "Unsqueeze"), (1,)),
+    **{f"Reduce{name}": (1,) for name in _REDUCTIONS},
+    "ConstantOfShape": (0,), "Range": (0, 1, 2), "Resize": (2, 3), "Slice": (1, 2, 3, 4),
+}  # fmt: skip
+_NEED_NO_SIZES = ("ConstantOfShape", "Range", "Reshape")
+_SAVE_AGAIN = "Correct the tensor's `external_data`, or save the model again."
+_COPY = "Put the file itself in the model's folder, and name it by a plain relative path."
 
 
-class Tensors:
-    """Is told what becomes of each tensor, under the name that a user knows it by."""
+class TensorChecks:
+    """Notes what becomes of each tensor, under the name that a user knows, and then checks them all."""
 
     def __init__(self, model: Model, release: int) -> None:
         self._release, self._is_onnx = release, model.format == "onnx"
-        self._external = ExternalData(model, release)
-        self._held: dict[tuple[str, Weight], bool] = {}  # and whether the checker sees it
-        self._loaded: dict[tuple[str, Weight], bool] = {}  # and whether that is sure
+        self._external = _ExternalData(model, release)
+        # Both are by name and `id`, because a weight is slow to hash.
+        self._held: dict[tuple[str, int], tuple[Weight, bool]] = {}  # with whether the checker sees it
+        self._loaded: dict[tuple[str, int], tuple[Weight, bool]] = {}  # with whether that is sure
         self._unread: dict[str, bool] = {}  # attributes' external data, and whether the op surely needs it
 
-    def hold(self, name: str, weight: Weight, place: GraphPlace) -> None:
-        """For an initializer or a Constant."""
-        self._held[name, weight] = place.sees_constants if weight.parts else place.is_subgraph
+    def hold(self, name: str, weight: Weight, scope: Scope) -> None:
+        """Note an initializer, or the value of a Constant."""
+        is_checked = scope.checker_sees_constants if weight.parts else scope.is_subgraph
+        self._held[name, id(weight)] = weight, is_checked
 
     def load(self, name: str, weight: Weight, *, sure: bool = True) -> None:
-        self._loaded[name, weight] = sure
+        """Note that ORT loads the data, because something reads it."""
+        self._loaded[name, id(weight)] = weight, sure
 
     def attach(self, label: str, attribute: NodeAttribute, op: Op | None) -> None:
-        """For an attribute of a node that is no Constant. A custom op need not read its own."""
+        """Note the tensors in an attribute, unless of a Constant. A custom op need not read its own."""
         for weight in attribute.weights:
             name = f"{attribute.name} of {label}"
-            self._held[name, weight] = True
+            self._held[name, id(weight)] = weight, True
             is_external = weight.location is not None
             is_inlined = is_external and self._release >= releases.EXTERNAL_ATTRIBUTES
             if op:
@@ -51,7 +79,7 @@ class Tensors:
                 self._unread[name] = op.name == "ConstantOfShape"
 
     def problems(self) -> Iterator[Problem]:
-        """Tensors with the same fault are one problem."""
+        """Check all that was noted. Tensors with the same fault are one problem."""
         names: dict[Problem, dict[str, None]] = {}
         for name, problems in self._faults() if self._is_onnx else ():
             for problem in problems:
@@ -69,25 +97,33 @@ class Tensors:
                 name,
                 [Problem(rules.EXTERNAL_DATA, message, "Keep the attribute's data in the model.", sure)],
             )
-        for (name, weight), is_checked in self._held.items():
+        for (name, _), (weight, is_checked) in self._held.items():
             yield name, self._when_held(weight, is_checked)
-        for (name, weight), sure in self._loaded.items():
-            if not weight.parts:
-                yield name, _as_sure_as(sure, self._when_loaded(weight))
+        sound: set[Hashable] = set()  # A model repeats a few types and shapes many times.
+        for (name, _), (weight, sure) in self._loaded.items():
+            layout = (weight.type, weight.shape, weight.size, weight.data_fields, weight.location)
+            if weight.parts or layout in sound:
+                continue
+            if problems := list(self._when_loaded(weight)):
+                yield name, _as_sure_as(sure, problems)
+            elif weight.location is None:
+                sound.add(layout)
 
     def _when_held(self, weight: Weight, is_checked: bool) -> Iterator[Problem]:
+        """Check what is refused even in a tensor that nothing reads."""
         if "unknown:" in weight.type:
             sure = weight.type == "tensor(unknown:0)" or self._release <= releases.NEWEST
             yield _bad(f"There is no element type {weight.type[15:-1]}.", sure)
             return
         if weight.parts:  # ORT makes it dense at once, whether or not it is read.
-            yield from sparse.problems(weight, self._release, is_checked)
+            yield from _sparse_problems(weight, self._release, is_checked)
             for part in weight.parts if math.prod(weight.parts[0].shape) else ():
                 yield from self._when_loaded(part, is_sparse=True)
         for part in weight.parts or [weight] if is_checked else ():
             yield from self._when_checked(part)
 
     def _when_loaded(self, weight: Weight, *, is_sparse: bool = False) -> Iterator[Problem]:
+        """Check what ORT refuses when it loads the data."""
         # An older release takes what data a sparse tensor holds, and reads past its end.
         is_validated = not is_sparse or self._release >= releases.VALIDATES_SPARSE
         if not is_possible(weight.shape):
@@ -103,6 +139,7 @@ class Tensors:
                 yield _wrong_size(weight, field, needed, is_validated)
 
     def _when_checked(self, weight: Weight) -> Iterator[Problem]:
+        """Check what ONNX's checker refuses, in the version that this release of ORT has."""
         filled = [field.name for field in weight.data_fields if field.most]
         if weight.location is not None:
             yield from self._external.when_checked(weight)
@@ -127,7 +164,7 @@ def _as_sure_as(sure: bool, problems: Iterable[Problem]) -> Iterable[Problem]:
 
 
 def _data(weight: Weight) -> tuple[DataField, int]:
-    """The field that ORT reads, and the items that it needs there."""
+    """Give the field that ORT reads, and the number of items that it needs there."""
     fields = {field.name: field for field in weight.data_fields}
     if "raw_data" in fields:
         return fields["raw_data"], weight.size
@@ -150,3 +187,171 @@ def _wrong_size(weight: Weight, field: DataField, needed: int, sure: bool = True
         found = f"at most {found}" if field.most < needed else f"at least {count(field.least, unit)}"
     described = TensorType(weight.type, weight.shape)
     return _bad(f"The data has {found} in {field.name}, and {described} needs {needed:,}.", sure)
+
+
+def _sparse_problems(weight: Weight, release: int, is_checked: bool) -> Iterator[Problem]:
+    """Check a sparse tensor's indices against its values and its shape.
+
+    `is_checked` says that ONNX's checker sees it too. An older ORT may crash on what a newer one refuses.
+    """
+    values, indices = weight.parts
+    is_validated = is_checked or release >= releases.VALIDATES_SPARSE
+    shapes = (values.shape, (*values.shape, len(weight.shape)))
+    if not is_possible(weight.shape):
+        yield _bad(f"The shape {list(weight.shape)!s:.80} is impossible.", True)
+    elif len(values.shape) != 1 or indices.shape not in shapes:
+        found = f"{list(values.shape)} and {list(indices.shape)}"
+        yield _bad(
+            f"The sparse values and indices have the shapes {found:.80}, which do not match.", is_validated
+        )
+    elif not values.shape[0]:
+        return
+    elif values.type == "tensor(string)":
+        yield _bad("A sparse tensor cannot hold strings.", True)
+    elif indices.type not in (["tensor(int64)"] if is_checked else _INDEX_CODES):
+        yield _bad(f"The sparse indices are {indices.type}, not tensor(int64).", True)
+    elif indices.location is not None and release < releases.CONFINES_SPARSE_DATA:
+        sure = is_validated or not any(field.most for field in indices.data_fields)
+        yield _bad(f"External sparse indices need ONNX Runtime 1.{releases.CONFINES_SPARSE_DATA}.", sure)
+    elif indices.size <= SMALL and (tensor := load_tensor(indices)):
+        numbers = [number for (number,) in struct.iter_unpack(f"<{_INDEX_CODES[indices.type]}", tensor.data)]
+        bounds = weight.shape if len(indices.shape) == 2 else (math.prod(weight.shape),)
+        places = [numbers[at : at + len(bounds)] for at in range(0, len(numbers), len(bounds) or 1)]
+        if any(not 0 <= number < bound for number, bound in zip(numbers, itertools.cycle(bounds))):
+            yield _bad(
+                f"A sparse index is outside the shape {list(weight.shape)}.", is_validated and all(bounds)
+            )
+        elif is_checked and any(one >= other for one, other in itertools.pairwise(places)):
+            yield _bad("The sparse indices are not in ascending order.", True)
+
+
+class _ExternalData:
+    """Checks the tensors whose data is in another file. The file system is asked once about each file."""
+
+    def __init__(self, model: Model, release: int) -> None:
+        self._model, self._release = model, release
+        self._folder = os.path.dirname(model.path)
+        self._needed: dict[str, int] = {}
+        self._escapes, self._unsafe = cache(self._is_outside), cache(self._checker_objection)
+
+    def when_loaded(self, weight: Weight, *, is_sparse: bool) -> Iterator[Problem]:
+        """Check the entries and the path as ORT does when it loads the data, and note the size needed."""
+        yield from self._entries(weight)
+        if weight.type == "tensor(string)":
+            yield _entry("Strings cannot be external data.")
+        if not (location := weight.location):
+            return
+        self._needed[location] = max(self._needed.get(location, 0), weight.offset + weight.size)
+        confined = self._release >= (releases.CONFINES_SPARSE_DATA if is_sparse else releases.CONFINES_DATA)
+        if os.path.isabs(location):
+            yield _file(
+                location, "has an absolute path", confined or self._release < releases.READS_ABSOLUTE_DATA
+            )
+        elif self._escapes(location):
+            is_link = os.path.normpath(location).split(os.sep)[0] != os.pardir
+            words = "is a link that leads outside" if is_link else "is outside"
+            yield _file(location, f"{words} the model's folder", confined)
+
+    def when_checked(self, weight: Weight) -> Iterator[Problem]:
+        """Check the entries and the path as ONNX's checker does."""
+        if any(field.most for field in weight.data_fields):
+            yield _entry("The data is both external and in the model.")
+        if not (location := weight.location):
+            yield _entry("The external data has no location.")
+            return
+        if not location.endswith(os.sep) or self._release >= releases.CONFINES_DATA:
+            self._needed.setdefault(location, 0)
+        if objection := self._unsafe(location):
+            yield objection
+
+    def shortfalls(self) -> Iterator[Problem]:
+        """Find the files that are missing or too short, once every tensor has been checked.
+
+        A file that ORT will not open is not a sure problem, but other tools open it.
+        """
+        for file in self._model.external_data:
+            needed = ExternalFile(file.location, file.path, self._needed.get(file.location, 0))
+            if file.location in self._needed and (words := needed.shortfall):
+                yield Problem(rules.EXTERNAL_DATA, f"The external data file {file.location} {words}.")
+            elif file.location and (words := file.shortfall):
+                yield Problem(
+                    rules.EXTERNAL_DATA, f"The external data file {file.location} {words}.", sure=False
+                )
+
+    def _entries(self, weight: Weight) -> Iterator[Problem]:
+        if not weight.location:
+            yield _entry("The external data has no location.")
+        if [key for key, _ in weight.entries].count("location") > 1:
+            sure = self._release >= releases.REFUSES_TWO_LOCATIONS
+            yield _entry("The external data has two locations.", sure)
+        for key, value in weight.entries:
+            if key and key.startswith("prepacked") and value is not None:
+                if self._release < releases.PREPACKED_DATA:
+                    yield _entry(f"Prepacked weights need ONNX Runtime 1.{releases.PREPACKED_DATA}.")
+            elif key not in _KEYS:
+                yield _entry(f'The external data has the unknown key "{key or "":.40}".')
+            elif not value and (key != "location" or weight.location):
+                yield _entry(f"The external data has an empty {key}.")
+            elif value and key in ("offset", "length") and self._number(key, value) is None:
+                yield _entry(f'The external data has the {key} "{value:.40}", which is not a plain number.')
+        length = self._number("length", dict(weight.entries).get("length") or "")
+        if length and length != weight.size:
+            needed = count(weight.size, "byte")
+            yield _entry(f"The external data has the length {length:,}, and the tensor has {needed}.")
+
+    def _number(self, key: str, text: str) -> int | None:
+        if self._release < releases.PLAIN_DATA_NUMBERS:
+            return whole_number(text)
+        takes_hexadecimal = key == "length" and self._release >= releases.HEXADECIMAL_LENGTHS
+        if takes_hexadecimal and re.fullmatch("0[xX][0-9a-fA-F]{1,16}", text):
+            return int(text, 16)
+        return whole_number(text) if text.isdigit() else None
+
+    def _is_outside(self, location: str) -> bool:
+        return "\0" not in location and leads_outside(os.path.join(self._folder, location), self._model.path)
+
+    def _checker_objection(self, location: str) -> Problem | None:
+        path, strict = os.path.join(self._folder, location), self._release >= releases.REFUSES_LINKED_DATA
+        where = "which ONNX refuses for a tensor in a subgraph or an attribute"
+        if os.path.isabs(location):
+            return _file(location, "has an absolute path", True)
+        if os.pardir in os.path.normpath(location):
+            return _file(location, f'has ".." in its path, {where}', True)
+        if not os.path.isfile(path):
+            return None
+        if os.path.islink(path) or self._escapes(location):
+            return _file(location, f"is reached through a link, {where}", strict)
+        if os.stat(path).st_nlink > 1:
+            return _file(location, f"has several hard links, {where}", strict)
+        return None
+
+
+def _entry(message: str, sure: bool = True) -> Problem:
+    return Problem(rules.EXTERNAL_DATA, message, _SAVE_AGAIN, sure)
+
+
+def _file(location: str, words: str, sure: bool) -> Problem:
+    return Problem(rules.EXTERNAL_DATA, f"The external data file {location} {words}.", _COPY, sure)
+
+
+def reads_constants(op: Op) -> bool:
+    """Whether ONNX's inference for the op reads the constants that decide its output's shape."""
+    return op.origin == BUILTIN and not op.domain and op.name in _DECIDE_A_SHAPE
+
+
+def unreadable_by_inference(op: Op, step: Step) -> Iterator[Problem]:
+    """Find an external constant that decides a shape, for an op that `reads_constants`. ORT refuses it."""
+    given, places = step.given, _DECIDE_A_SHAPE[op.name]
+    read = {index: value for index in places if index < len(given) and (value := given[index])}
+    external = [i for i, value in read.items() if value.weight and value.weight.location is not None]
+    if not external:
+        return
+    # Most inference gives up before that, if it lacks a size or another of the constants.
+    shape = given[0].type.shape if given[0] else None
+    has_sizes = op.name in _NEED_NO_SIZES or (shape is not None and all(isinstance(n, int) for n in shape))
+    sure = step.scope.is_main and has_sizes and all(value.constant is not None for value in read.values())
+    message = (
+        f"Input {external[0]} decides the output's shape, and shape inference cannot read external data."
+    )
+    remedy = "Keep small tensors in the model: save it again with a `size_threshold` of 1024."
+    yield Problem(rules.EXTERNAL_DATA, message, remedy, sure)

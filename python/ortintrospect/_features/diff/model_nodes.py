@@ -1,13 +1,13 @@
 """The nodes of a model that use a library's ops, with what the model's file says about each."""
 
-from collections import ChainMap
-from collections.abc import Container, Iterator, Mapping, MutableMapping
+from collections.abc import Container
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from ortintrospect._model import Graph, Model, Node, NodeAttribute
+from ortintrospect._analysis import Step, Visitor, Walk
+from ortintrospect._model import Model, Node, NodeAttribute
+from ortintrospect._runtime import Catalog
 from ortintrospect._semantics import Types
-from ortintrospect.schema import qualify
 from ortintrospect.values import TensorType
 
 Side = Literal["input", "output"]
@@ -15,7 +15,10 @@ Side = Literal["input", "output"]
 
 @dataclass(frozen=True)
 class ModelNode:
-    """In a function, the caller has a say in a node's values and attributes. So the questions ask "may"."""
+    """A node of a library's op, with what the model says about it.
+
+    In a function, the caller has a say in a node's values and attributes. So the questions ask "may".
+    """
 
     label: str
     node: Node
@@ -38,12 +41,12 @@ class ModelNode:
         return self._attribute(name) is not None
 
     def may_lack_attribute(self, name: str, kind: str | None) -> bool:
-        """To a kernel, an attribute of another type than `kind` is absent."""
+        """Whether it may be absent. To a kernel, an attribute of another type than `kind` is absent too."""
         found = self._attribute(name)
         return found is None or bool(found.reference) or kind not in (None, found.type)
 
     def may_hold_word(self, name: str, word: str) -> bool:
-        """A kernel may ignore letter case, or look for the word inside the string."""
+        """Whether a string attribute may hold the word, in any letter case and anywhere in the string."""
         if (found := self._attribute(name)) is None:
             return False
         if (value := found.value) is None:
@@ -59,42 +62,29 @@ class ModelNode:
         return next((each for each in reversed(self.node.raw_attributes) if each.name == name), None)
 
 
-class _Scope(NamedTuple):
-    path: str  # goes before a node's label, as in `check`
-    imports: tuple[Mapping[str, int], ...]
-    formals: frozenset[str]
-    types: MutableMapping[str, str | None]  # of the outer graphs' values
-
-
 def find_nodes(model: Model, ops: Container[str]) -> dict[str, list[ModelNode]]:
-    """By qualified name, the nodes of these ops in the graph, its subgraphs and the local functions."""
-    scopes = [(model.graph, _Scope("", (model.opsets,), frozenset(), {}))]
-    for function in model.functions:
-        body, title = function.body, qualify(function.domain, function.name)
-        formals = frozenset(value.name for value in (*body.inputs, *body.outputs))
-        path = f"{title}:{function.overload}/" if function.overload else f"{title}/"
-        scopes.append((body, _Scope(path, (model.opsets, function.opsets), formals, {})))
-    found: dict[str, list[ModelNode]] = {}
-    for graph, scope in scopes:
-        for each in _nodes(graph, scope, ops):
-            found.setdefault(each.node.qualified_name, []).append(each)
-    return found
+    """Find the nodes of these ops in the graph, its subgraphs and the local functions, by qualified name."""
+    finder = _NodeFinder(ops)
+    # The walk is told of no op, so that no type depends on either build of the library.
+    Walk(model, Catalog(), finder).visit_each_graph()
+    return finder.found
 
 
-def _nodes(graph: Graph, scope: _Scope, ops: Container[str]) -> Iterator[ModelNode]:
-    own: dict[str, str | None] = dict.fromkeys([*graph.producers, *graph.given_names])
-    own.update((v.name, v.type) for v in (*graph.values, *graph.outputs, *graph.inputs) if v.type)
-    own.update((weight.name, weight.type) for weight in graph.weights)
-    types = ChainMap(own, scope.types)
-    for index, node in enumerate(graph.nodes):
-        if node.qualified_name in ops:
+class _NodeFinder(Visitor):
+    def __init__(self, ops: Container[str]) -> None:
+        self._ops = ops
+        self.found: dict[str, list[ModelNode]] = {}
+
+    def visit_node(self, step: Step) -> bool:
+        node, functions = step.node, step.scope.calls
+        if node.qualified_name in self._ops:
             inputs, outputs = (
-                [TensorType(types.get(name)) if name else None for name in names]
-                for names in (node.inputs, node.outputs)
+                [value and TensorType(value.type) for value in side]
+                for side in (step.spec.inputs, step.spec.outputs)
             )
-            opsets = tuple(each[node.domain] for each in scope.imports if node.domain in each)
-            yield ModelNode(scope.path + graph.label(index), node, inputs, outputs, opsets, scope.formals)
-        for attribute in node.raw_attributes:
-            for inner in attribute.graphs:
-                path = f"{scope.path}{graph.label(index)}/{attribute.name}/"
-                yield from _nodes(inner, scope._replace(path=path, types=types), ops)
+            imports = [step.scope.model.opsets, *(each.opsets for each in functions)]
+            opsets = tuple(each[node.domain] for each in imports if node.domain in each)
+            formals = frozenset(v.name for each in functions for v in (*each.body.inputs, *each.body.outputs))
+            found = ModelNode(step.label, node, inputs, outputs, opsets, formals)
+            self.found.setdefault(node.qualified_name, []).append(found)
+        return False

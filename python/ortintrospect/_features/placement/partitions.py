@@ -1,4 +1,4 @@
-"""How the nodes are connected: their partitions, and the values that cross from one provider to another."""
+"""How the nodes are connected: their partitions, the values that cross between providers, and the drawing."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,11 +6,21 @@ from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 
 from ortintrospect._features.placement import attribution
-from ortintrospect._features.placement.attribution import CAST_PREFIX, COPIES
-from ortintrospect._features.placement.listing import ListedNode, flatten, given_names, node_key
-from ortintrospect._features.placement.watching import WatchedSessions
+from ortintrospect._features.placement.attribution import (
+    CAST_PREFIX,
+    COPIES,
+    ListedNode,
+    WatchedSessions,
+    flatten,
+    node_key,
+)
 from ortintrospect._model import Graph, Node
 from ortintrospect._process import NodeKey
+from ortintrospect._util import printable
+from ortintrospect.schema import CPU
+
+_COLOURS = ("#b3de69", "#80b1d3", "#fdb462", "#bebada", "#fb8072", "#8dd3c7")
+_LONGEST = 80
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,8 @@ class Crossing:
 
 @dataclass(frozen=True)
 class LinkedNode:
+    """A node with its provider, its partition and its edges."""
+
     label: str
     op_type: str
     provider: str
@@ -34,7 +46,10 @@ class LinkedNode:
 
 
 def link(own: Sequence[ListedNode], seen: WatchedSessions) -> list[LinkedNode] | None:
-    """The graph that runs or, failing that, the one that the providers divided. None if neither is known."""
+    """Connect the nodes of the graph that runs or, failing that, of the one that the providers divided.
+
+    Returns None if neither is known.
+    """
     assignments = attribution.running(seen) if seen.final else attribution.placed(seen)
     providers, graph = attribution.providers_by_key(assignments), seen.final
     if graph is None and seen.basic:
@@ -63,6 +78,7 @@ def link(own: Sequence[ListedNode], seen: WatchedSessions) -> list[LinkedNode] |
 def _providers_of(
     entries: Sequence[ListedNode], providers: Mapping[NodeKey, str | None], compilers: frozenset[str]
 ) -> list[str] | None:
+    """Give each node's provider. Returns None if one is not known."""
     found: list[str] = []
     for entry in entries:
         provider = providers.get(entry.key)
@@ -76,7 +92,7 @@ def _providers_of(
 
 
 def _turns(entries: Sequence[ListedNode], providers: Sequence[str]) -> list[int]:
-    """For each node, how often its provider has had to wait for another on the way to it."""
+    """Count, for each node, how often its provider has had to wait for another on the way to it."""
     waits: dict[int, Counter[str]] = {}
     for place in TopologicalSorter(dict(enumerate(entry.after for entry in entries))).static_order():
         waits[place] = Counter()
@@ -101,7 +117,7 @@ def _as_placed(
     originals = {e.key: replace(e.node, name=e.name) for e in own if e.parent is None and e.key in placed}
     present = set(map(node_key, nodes))
     nodes += [node for key, node in originals.items() if key not in present]
-    values = {"", *given_names(basic), *(name for node in nodes for name in node.outputs)}
+    values = {"", *basic.given_names, *(name for node in nodes for name in node.outputs)}
     for index, node in enumerate(nodes):
         original = originals.get(node_key(node))
         if original and original.outputs == node.outputs and values.issuperset(original.inputs):
@@ -120,6 +136,7 @@ def _without_casts(node: Node) -> Node:
 
 
 def count_partitions(provider: str, nodes: Sequence[LinkedNode] | None, seen: WatchedSessions) -> int | None:
+    """Count a provider's partitions. Returns None if that needs edges which are not known."""
     records = seen.records
     if provider in seen.compilers:
         copies = sum(holder == provider and key[1] in COPIES for key, holder in records.logged)
@@ -139,3 +156,31 @@ def find_crossings(nodes: Sequence[LinkedNode]) -> tuple[Crossing, ...]:
         Crossing(value, nodes[source].provider, target, nodes[source].label, tuple(labels))
         for (source, value, target), labels in sorted(consumers.items())
     )
+
+
+def to_dot(title: Sequence[str], providers: Sequence[str], nodes: Sequence[LinkedNode]) -> str:
+    """Write a Graphviz graph with a box around each partition, and the crossings in red."""
+    colours = {name: _COLOURS[index % len(_COLOURS)] for index, name in enumerate(providers)}
+    colours[CPU] = "#e0e0e0"
+    lines = [f"label={_quoted(*title)}", "node [shape=box, style=filled, fillcolor=white]"]
+    partitions: dict[tuple[int, str], list[str]] = {}
+    for index, node in enumerate(nodes):
+        box = f"n{index} [label={_quoted(node.op_type, node.label)}]"
+        partitions.setdefault((node.partition, node.provider), []).append(box)
+    for (number, provider), boxes in partitions.items():
+        head = (
+            f'graph [label={_quoted(provider)}, style=filled, fillcolor="{colours.get(provider, "white")}"]'
+        )
+        lines += [f"subgraph cluster_{number} {{", *(f"  {line}" for line in (head, *boxes)), "}"]
+    for index, node in enumerate(nodes):
+        for source in dict.fromkeys(source for source, _ in node.reads):
+            style = "" if nodes[source].provider == node.provider else " [color=red]"
+            lines.append(f"n{source} -> n{index}{style}")
+    return "\n".join(["digraph placement {", *(f"  {line}" for line in lines), "}"])
+
+
+def _quoted(*lines: str) -> str:
+    """Quote the lines of a label, in which Graphviz gives a meaning to backslashes and HTML entities."""
+    cut = (printable(line if len(line) <= _LONGEST else f"...{line[-_LONGEST:]}") for line in lines)
+    escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in cut)
+    return '"' + "\\n".join(escaped) + '"'

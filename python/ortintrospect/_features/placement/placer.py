@@ -1,26 +1,46 @@
-"""`placement`: start the providers, watch a session being made, and explain what is seen."""
+"""`placement`: start the providers, watch a session being made, and explain what is seen.
+
+For a live `InferenceSession`, a worker makes another from what that one reports.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Any, Protocol, cast, runtime_checkable
 
-from ortintrospect._features.placement import attribution, listing, partitions, sessions, starting
-from ortintrospect._features.placement.listing import ListedNode, PlacedNode
-from ortintrospect._features.placement.reasons import Reasons, logged_reason
+from ortintrospect._features.placement import attribution, partitions
+from ortintrospect._features.placement.attribution import ListedNode, PlacedNode, WatchedSessions, Watcher
+from ortintrospect._features.placement.reasons import (
+    Reasons,
+    idle_provider,
+    logged_reason,
+    plugins_of_provider,
+    start_alone,
+)
 from ortintrospect._features.placement.results import Placement, describe_graph
-from ortintrospect._features.placement.watching import WatchedSessions, Watcher
-from ortintrospect._lint import overlapping_runtimes, placement_rules as rules
-from ortintrospect._model import Model, ModelLike, on_disk
+from ortintrospect._lint import Collector, overlapping_runtimes
+from ortintrospect._model import Model, ModelLike, is_standard_domain, on_disk
 from ortintrospect._process import LEVELS, Level, Refusal, Session, system
-from ortintrospect._runtime import OrtClient, installed_runtime, plugins, tidy, with_builtins
-from ortintrospect._scan import ScanOptions, resolve
-from ortintrospect._semantics import PLUGIN_ENTRY, Provider, Providers, normalize
-from ortintrospect._util import FrozenMap, count, some
+from ortintrospect._runtime import OrtClient, installed_runtime, plugins, with_builtins
+from ortintrospect._scan import ScanOptions, resolve, scan_each
+from ortintrospect._semantics import ENTRY, PLUGIN_ENTRY, Provider, Providers, normalize, tidy
+from ortintrospect._util import FrozenMap, count
 from ortintrospect.errors import InputError, ModelError
-from ortintrospect.findings import Finding, Report
+from ortintrospect.findings import Check, Finding
 from ortintrospect.library import Library, Targets
 from ortintrospect.schema import CPU
+
+# These options hold addresses, which mean nothing in another process.
+_ADDRESSES = ("user_compute_stream", "_external_")
+
+
+@runtime_checkable
+class _LiveSession(Protocol):
+    def get_providers(self) -> list[str]: ...
+    def get_provider_options(self) -> dict[str, dict[str, str]]: ...
+    def get_session_options(self) -> Any: ...  # onnxruntime has no type information.
+    def get_inputs(self) -> Sequence[Any]: ...
+    def get_outputs(self) -> Sequence[Any]: ...
 
 
 def placement(
@@ -47,46 +67,46 @@ def placement(
     options = ScanOptions(
         probe=False, entry=entry, imports=imports, timeout=timeout, stub_missing=stub_missing
     )
-    session = model_or_session if isinstance(model_or_session, sessions.LiveSession) else None
-    given = cast(ModelLike, model_or_session) if session is None else sessions.model_of(session)
+    session = model_or_session if isinstance(model_or_session, _LiveSession) else None
+    given = cast(ModelLike, model_or_session) if session is None else _model_of(session)
     with on_disk(given) as model, OrtClient(timeout) as ort:
         scanned = resolve(libraries, options)
         known = [*ort.build.provider_names, *plugins.registered_in_caller(), *plugins.provider_names(scanned)]
         asked = normalize(providers or (), known)
-        gaps = []
+        report = Collector()
         if session is not None:
-            sessions.require_same_model(session, model)
-            asked, level = asked or sessions.providers_of(session), level or sessions.level_of(session)
+            _require_same_model(session, model)
+            asked, level = asked or _providers_of(session), level or _level_of(session)
             if all(library.entry == PLUGIN_ENTRY for library in scanned):
-                scanned += sessions.libraries_for(model, options)
-            gaps.append(
-                "the session itself: this is another, made with the providers and options that it reports"
-            )
+                scanned += _libraries_for(model, options)
+            reason = "this is another, made with the providers and options that it reports"
+            report.skip(Check.LOAD, reason, what="the session itself")
         as_plugins = ScanOptions(probe=False, entry=PLUGIN_ENTRY, timeout=timeout)
         scanned += resolve(plugins.paths_to_add(asked, scanned), as_plugins)
         if session is not None:
-            scanned += sessions.plugins_for(asked, ort.providers_with(scanned), as_plugins)
-        return _place(model, asked, scanned, level or "all", ort, gaps)
+            scanned += _plugins_for(asked, ort.providers_with(scanned), as_plugins)
+        return _place(model, asked, scanned, level or "all", ort, report)
 
 
 def _place(
-    model: Model, asked: Providers, given: Sequence[Library], level: Level, ort: OrtClient, gaps: list[str]
+    model: Model, asked: Providers, given: Sequence[Library], level: Level, ort: OrtClient, report: Collector
 ) -> Placement:
-    findings = {name: found for name in asked if (found := starting.start(name, asked, given, ort))}
+    findings = {name: found for name in asked if (found := start_alone(name, asked, given, ort))}
     usable = {name: options for name, options in asked.items() if name not in findings} or {CPU: {}}
-    wanted = [plugin for name in usable for plugin in starting.suppliers(name, asked, given, ort)]
+    wanted = [plugin for name in usable for plugin in plugins_of_provider(name, asked, given, ort)]
     libraries = tuple(library for library in given if library.entry != PLUGIN_ENTRY or library in wanted)
     for plugin in given:
         if plugin not in libraries and not set(names := plugins.provider_names([plugin])) & set(asked):
-            gaps.append(f"{plugin.name}: no provider of this plugin was asked for ({', '.join(names)})")
+            reason = f"no provider of this plugin was asked for ({', '.join(names)})"
+            report.skip(Check.PROVIDER, reason, what=plugin.name)
 
-    entries = listing.entries(model)
+    entries = attribution.list_nodes(model)
     seen = _observe(
         model, entries, libraries, usable, level, ort, findings.values(), plugins.provider_names(given)
     )
     started, taken = seen.records.started, seen.records.counts
     nodes = attribution.attribute(entries, seen)
-    gaps += attribution.gaps(nodes, seen)
+    report.skipped_checks += attribution.skipped_checks(nodes, seen)
 
     # A node that was fused after it was placed still says why the preferred providers left it.
     holders = attribution.providers_by_key(attribution.placed(seen))
@@ -101,13 +121,14 @@ def _place(
             )
     for name in usable:
         if name not in taken and name != CPU:  # The CPU is every session's last resort.
-            findings[name] = _idle(name, seen, zip(entries, placed, strict=True), reasons)
+            findings[name] = idle_provider(name, seen, zip(entries, placed, strict=True), reasons)
 
     linked = partitions.link(entries, seen)
     if linked is None and len(taken) > 1:
-        gaps.append("the crossings between providers: ONNX Runtime does not tell this graph's edges")
-    checked = f"{count(len(entries), 'node')} in a session of {ort.name}, as {describe_graph(level)}"
-    reported = (*(replace(each, subject=model.name) for each in findings.values()), *overlapping_runtimes())
+        reason = "ONNX Runtime does not tell this graph's edges"
+        report.skip(Check.NODES, reason, what="the crossings between providers")
+    report.done(f"{count(len(entries), 'node')} in a session of {ort.name}, as {describe_graph(level)}")
+    report.add(*(replace(each, subject=model.name) for each in findings.values()), *overlapping_runtimes())
     return Placement(
         model.name,
         ort.build.version,
@@ -116,7 +137,7 @@ def _place(
         started=tuple(started),
         used=tuple(name for name in started if name in taken),
         nodes=tuple(nodes),
-        report=Report(reported, (checked,), tuple(gaps)),
+        report=report.report(),
         level=level,
         counts=_counts(nodes, seen),
         partitions=FrozenMap((name, partitions.count_partitions(name, linked, seen)) for name in started),
@@ -135,6 +156,7 @@ def _observe(
     findings: Iterable[Finding],
     of_plugins: Sequence[str],
 ) -> WatchedSessions:
+    """Watch the sessions. If the model does not load, raise an error that includes the `findings` so far."""
     if obstacle := ort.first_obstacle(libraries, list(providers)):
         raise ModelError(
             f"No session can be made: {obstacle}.", "Give a library that ONNX Runtime can register."
@@ -153,31 +175,68 @@ def _observe(
 
 
 def _counts(nodes: Sequence[PlacedNode], seen: WatchedSessions) -> FrozenMap[int]:
-    """ORT's own numbers, except that it counts a compiled partition as one node."""
+    """Count each provider's nodes. ORT's own numbers take a compiled partition for one node."""
     named, logged = Counter(node.provider for node in nodes), seen.records.counts
     return FrozenMap((name, max(named[name], logged.get(name, 0))) for name in seen.records.started)
 
 
-def _idle(
-    name: str, seen: WatchedSessions, placed: Iterable[tuple[ListedNode, str | None]], reasons: Reasons | None
-) -> Finding:
-    started, taken = seen.records.started, seen.records.counts
-    if name not in started:
-        return rules.PROVIDER_FAILS.finding(f"{name} starts alone, but not in the session for this model.")
-    earlier = started[: started.index(name)]
-    if not taken:
-        why = "the optimisations leave none"
-    elif set(taken) <= set(earlier):
-        remedy = f"Put {name} first, or leave it out."
-        message = f"{name} took no node: {some(earlier)} came before it and took them all."
-        return rules.PROVIDER_IDLE.finding(message, remedy=remedy)
-    else:
-        left: dict[str, dict[str, None]] = {}
-        for entry, provider in placed:
-            if provider and provider not in earlier:
-                reason = reasons.of(entry.node, name) if reasons else None
-                if not reason and entry.name in seen.records.without_kernel:
-                    reason = "has no kernel at this opset with these types"
-                left.setdefault(reason or "makes no claim", {})[entry.node.op_type] = None
-        why = "; ".join(f"for {some(ops, 5)} it {reason}" for reason, ops in left.items()) or "it claims none"
-    return rules.PROVIDER_IDLE.finding(f"{name} took no node: {why}.")
+# What a live session was made from.
+
+
+def _model_of(session: _LiveSession) -> str | bytes:
+    """Give the path or the bytes of a session's model, from its private attributes: it has no public way."""
+    model: str | bytes | None = getattr(session, "_model_path", None) or getattr(
+        session, "_model_bytes", None
+    )
+    if model is None:
+        raise InputError("The session does not say which model it was made from.", "Give the model instead.")
+    return model
+
+
+def _require_same_model(session: _LiveSession, model: Model) -> None:
+    """Raise if `model` is not the session's. That keeps only a path, which may name another file by now."""
+    theirs = [{value.name for value in side} for side in (session.get_inputs(), session.get_outputs())]
+    ours = [{value.name for value in side} for side in (model.inputs, model.outputs)]
+    if theirs != ours:
+        raise InputError(
+            f"{model.path} has other inputs or outputs than the session: the file, or the current folder,"
+            " has changed since the session was made.",
+            "Make the session again, or give the model instead.",
+        )
+
+
+def _providers_of(session: _LiveSession) -> Providers:
+    options = session.get_provider_options()
+    return {
+        name: {k: v for k, v in options.get(name, {}).items() if not any(word in k for word in _ADDRESSES)}
+        for name in session.get_providers()
+    }
+
+
+def _level_of(session: _LiveSession) -> Level:
+    number = int(session.get_session_options().graph_optimization_level)
+    return next((level for level in LEVELS if LEVELS[level] == number), "all")
+
+
+def _libraries_for(model: Model, options: ScanOptions) -> tuple[Library, ...]:
+    """Find the libraries of a live session among those that this process has loaded. Options list none."""
+    if all(map(is_standard_domain, model.op_counts)):
+        return ()
+    found = [
+        library
+        for library in scan_each(system.loaded_libraries(ENTRY), options)
+        if any(map(model.uses, library.ops))
+    ]
+    domains = [domain for library in found for domain in library.domains]
+    if len(domains) > len(set(domains)):
+        names = ", ".join(library.name for library in found)
+        raise InputError(f"The session may use any of {names}.", "Say which with `libraries`.")
+    return tuple(found)
+
+
+def _plugins_for(asked: Providers, known: Sequence[str], options: ScanOptions) -> tuple[Library, ...]:
+    """Find the plugins of unknown providers among the loaded libraries: ORT 1.23 names no files."""
+    if not (missing := set(asked) - set(known)):
+        return ()
+    loaded = scan_each(system.loaded_libraries(PLUGIN_ENTRY), options)
+    return tuple(plugin for plugin in loaded if missing & set(plugins.provider_names([plugin])))

@@ -1,38 +1,92 @@
-"""Why a provider did not take a node, as far as ORT's list of kernels tells."""
+"""Why a provider takes fewer nodes than was hoped: it does not start, or it has no kernel for them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby, zip_longest
 
-from ortintrospect._features.check import Names, NodeChecker, Values, Walk, signature
+from ortintrospect._analysis import Step, Values, Visitor, Walk
+from ortintrospect._features.placement.attribution import ListedNode, WatchedSessions
+from ortintrospect._lint import describe_types, placement_rules as rules
 from ortintrospect._model import Model, Node
-from ortintrospect._process import PlacementRecords
-from ortintrospect._runtime import Catalog
-from ortintrospect._semantics import kernels
+from ortintrospect._process import PlacementRecords, StartProvider
+from ortintrospect._runtime import Catalog, OrtClient, OrtFailure, installed_runtime, plugins
+from ortintrospect._semantics import Providers, kernels, tidy
+from ortintrospect._util import did_you_mean, near, some
+from ortintrospect.findings import Finding
+from ortintrospect.library import Library
 from ortintrospect.schema import BUILTIN, CPU, Op
 
 
-class Reasons:
+def plugins_of_provider(
+    name: str, asked: Providers, libraries: Sequence[Library], ort: OrtClient
+) -> list[Library]:
+    """Find the plugins that may give the provider. One that takes any name prefers a name unknown to ORT."""
+    named = [library for library in libraries if name in plugins.provider_names([library])]
+    known = {*ort.build.provider_names, *plugins.provider_names(libraries)}
+    if named or name in ort.build.providers or (name in known and not known.issuperset(asked)):
+        return named
+    return list(filter(plugins.takes_any_name, libraries))
+
+
+def start_alone(name: str, asked: Providers, libraries: Sequence[Library], ort: OrtClient) -> Finding | None:
+    """Start one provider alone, so that a failure is named and does not spoil the session.
+
+    Returns None if it starts.
+    """
+    supplying = plugins_of_provider(name, asked, libraries, ort)
+    if not supplying and name not in ort.build.providers:
+        return _unavailable(name, ort.providers_with(libraries), ort)
+    for plugin in supplying:
+        if obstacle := ort.obstacle(plugin):
+            remedy = "Give the plugin itself, with its dependencies, to ONNX Runtime 1.23 or later."
+            return rules.PROVIDER_UNAVAILABLE.finding(f"{name}: {plugin.name} {obstacle}.", remedy=remedy)
+        if isinstance(failure := ort.devices_of(plugin), OrtFailure):
+            message = f"{name} does not start: registering {plugin.name} {failure}"
+            return rules.PROVIDER_FAILS.finding(
+                message, remedy="`ortintrospect verify` finds a plugin's faults."
+            )
+    files = list(map(ort.file_of, supplying))
+    if name != CPU and (refusal := ort.call(StartProvider(name, asked[name], files))):
+        return rules.PROVIDER_FAILS.finding(f"{name} does not start: {tidy(refusal.message)}")
+    return None
+
+
+def _unavailable(name: str, available: Sequence[str], ort: OrtClient) -> Finding:
+    known = [*ort.build.provider_names, *available]
+    if name not in known:
+        similar = near(name, known, 1) or near(f"{name}ExecutionProvider", known, 1)
+        remedy = did_you_mean(similar) or f"There are {', '.join(available)}. Give a plugin with `--lib`."
+        return rules.PROVIDER_UNAVAILABLE.finding(f"{ort.name} knows no provider {name}.", remedy=remedy)
+    message = f"{name} is not in this build of {ort.name}, which has {', '.join(ort.build.providers)}."
+    overlap = installed_runtime.find_overlap()
+    return rules.PROVIDER_UNAVAILABLE.finding(message, remedy=overlap.remedy if overlap else None)
+
+
+class Reasons(Visitor):
+    """Explains why a provider has no kernel for a node, from the types that a walk of the model gives it."""
+
     def __init__(self, model: Model, catalog: Catalog) -> None:
         self._catalog, self._opsets = catalog, model.opsets
-        self._uses: dict[int, tuple[Op, Values, Values]] = {}
-        Walk(model, Names(model, catalog), NodeChecker(model, catalog, [CPU], None), self._note)
+        self._typed: dict[int, tuple[Op, Values, Values]] = {}  # by the `id` of the node
+        Walk(model, catalog, self).follow_calls()
         # A provider that compiles partitions lists no kernels but those that copy memory.
         real = (op for op in catalog.builtins if not op.name.startswith("Memcpy"))
         self._listed = {provider for op in real for provider in op.providers}
 
-    def _note(self, node: Node, op: Op, inputs: Values, outputs: Values) -> None:
-        self._uses[id(node)] = op, inputs, outputs
+    def visit_node(self, step: Step) -> bool:
+        if step.inferred:
+            self._typed[id(step.node)] = step.inferred.op, step.spec.inputs, step.output_types
+        return False
 
     def of(self, node: Node, provider: str) -> str | None:
-        """Words that follow the provider's name."""
-        if id(node) not in self._uses:
+        """Say which kernel the provider lacks, in words that follow its name. None if that cannot be told."""
+        if id(node) not in self._typed:
             return None
-        op, inputs, outputs = self._uses[id(node)]
+        op, inputs, outputs = self._typed[id(node)]
         if op.origin == BUILTIN and provider not in self._listed:
             return None
         if kernels.choose(op, [provider], inputs, outputs):
             return None
-        types = f"for {signature(inputs, ())}"
+        types = f"for {describe_types(inputs, ())}"
         has_op = any(each.provider == provider and kernels.serves(op, each) for each in op.kernels)
         if op.origin != BUILTIN:  # Every node has the version of the op's first kernel, whatever its opset.
             return f"has no kernel {types}" if has_op else "has no kernel"
@@ -45,18 +99,19 @@ class Reasons:
         return f"has no kernel {types}" if has_op else "has no kernel"
 
     def left_on_cpu(self, node: Node, providers: Sequence[str]) -> str | None:
+        """Say why each of the preferred providers left the node."""
         return "; ".join(f"{name} {why}" for name in providers if (why := self.of(node, name))) or None
 
 
 def logged_reason(name: str, records: PlacementRecords) -> str | None:
-    """For a node on the CPU. Some providers that list no kernels say this much."""
+    """Give ORT's logged reason for a node on the CPU. Some providers that list no kernels say this much."""
     if name in records.faster_on_cpu:
         return "ONNX Runtime deems the CPU faster, as it does for arithmetic on shapes"
     return "no kernel for the op at this opset with these types" if name in records.without_kernel else None
 
 
 def _opsets(versions: Sequence[Op], is_served: Callable[[Op], bool]) -> str:
-    """Like `7 to 12 and 14 or later`. Each version of an op lasts until the next."""
+    """Write the opsets that are served like `7 to 12 and 14 or later`. A version lasts until the next."""
     spans = []
     runs = [(served, next(ops).since_version) for served, ops in groupby(versions, is_served)]
     for (served, first), following in zip_longest(runs, runs[1:]):
@@ -66,3 +121,29 @@ def _opsets(versions: Sequence[Op], is_served: Callable[[Op], bool]) -> str:
             last = following[1] - 1
             spans.append(f"{first} to {last}" if last > first else str(first))
     return " and ".join(spans)
+
+
+def idle_provider(
+    name: str, seen: WatchedSessions, placed: Iterable[tuple[ListedNode, str | None]], reasons: Reasons | None
+) -> Finding:
+    """Explain a provider that was asked for and took no node. `placed` has each node with its provider."""
+    started, taken = seen.records.started, seen.records.counts
+    if name not in started:
+        return rules.PROVIDER_FAILS.finding(f"{name} starts alone, but not in the session for this model.")
+    earlier = started[: started.index(name)]
+    if not taken:
+        why = "the optimisations leave none"
+    elif set(taken) <= set(earlier):
+        remedy = f"Put {name} first, or leave it out."
+        message = f"{name} took no node: {some(earlier)} came before it and took them all."
+        return rules.PROVIDER_IDLE.finding(message, remedy=remedy)
+    else:
+        left: dict[str, dict[str, None]] = {}
+        for entry, provider in placed:
+            if provider and provider not in earlier:
+                reason = reasons.of(entry.node, name) if reasons else None
+                if not reason and entry.name in seen.records.without_kernel:
+                    reason = "has no kernel at this opset with these types"
+                left.setdefault(reason or "makes no claim", {})[entry.node.op_type] = None
+        why = "; ".join(f"for {some(ops, 5)} it {reason}" for reason, ops in left.items()) or "it claims none"
+    return rules.PROVIDER_IDLE.finding(f"{name} took no node: {why}.")

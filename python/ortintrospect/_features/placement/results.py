@@ -5,10 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from ortintrospect._features.placement.attribution import COPIES, is_inserted_cast
-from ortintrospect._features.placement.dot import to_dot
-from ortintrospect._features.placement.listing import PlacedNode
-from ortintrospect._features.placement.partitions import Crossing, LinkedNode, find_crossings
+from ortintrospect._features.placement.attribution import COPIES, PlacedNode, is_inserted_cast
+from ortintrospect._features.placement.partitions import Crossing, LinkedNode, find_crossings, to_dot
 from ortintrospect._process import Level
 from ortintrospect._util import FrozenMap, count, printable, some, spelt
 from ortintrospect.findings import Finding, Report
@@ -23,6 +21,8 @@ def describe_graph(level: Level) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Placement:
+    """Which execution provider runs each node of a model, with the findings on the providers."""
+
     model: str
     runtime_version: str
     asked: tuple[str, ...]
@@ -77,7 +77,7 @@ class Placement:
         return tuple((op_type, number, reason) for (op_type, reason), number in found.most_common())
 
     def to_dot(self) -> str:
-        """The partitions, for Graphviz."""
+        """Draw the partitions, for Graphviz."""
         title = [self.model, describe_graph(self.level)]
         nodes = self._linked
         if nodes is None:
@@ -140,7 +140,7 @@ class Placement:
             yield direction, f"{count(len(names), 'value')}: {some(names, 3)}"
 
     def to_json(self) -> dict[str, object]:
-        """What `placement --json` prints."""
+        """Give what `placement --json` prints."""
         document = {
             "runtime_version": self.runtime_version,
             "providers": {key: getattr(self, key) for key in ("asked", "available", "started", "used")},

@@ -9,8 +9,16 @@ import struct
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from ortintrospect._analysis import Dimension
-from ortintrospect._features.check import Known, NodeSpec, load
+from ortintrospect._analysis.values import (
+    Dimension,
+    Known,
+    NodeSpec,
+    broadcast,
+    cleaned,
+    contradict,
+    load_tensor,
+    merged,
+)
 from ortintrospect._model import Shape
 from ortintrospect.values import Tensor, TensorType
 
@@ -27,10 +35,10 @@ _ARITHMETIC: dict[str, Callable[[int, int], int | None]] = {
 }
 
 
-def with_items(name: str, use: NodeSpec, given: Given, output: Known) -> Known:
-    """The first output of a standard op, with its items if they are sizes that can be followed."""
+def with_items(name: str, spec: NodeSpec, given: Given, output: Known) -> Known:
+    """Add its items to the first output of a standard op, if they are sizes that can be followed."""
     length = _length(output.type)
-    items = None if length is None or not given else _computed(name, use, given)
+    items = None if length is None or not given else _computed(name, spec, given)
     if items is None or len(items) != length:
         return output
     code = _CODES[output.type.type or ""]
@@ -42,20 +50,29 @@ def with_items(name: str, use: NodeSpec, given: Given, output: Known) -> Known:
     return output._replace(constant=Tensor(element, shape, struct.pack(f"<{length}{code}", *items)))
 
 
-def shape_from_items(name: str, use: NodeSpec, given: Given) -> Shape | None:
-    """The output's shape, for the standard ops that take it as an input."""
+def with_shape_from_input(
+    name: str, spec: NodeSpec, given: Given, outputs: Sequence[TensorType]
+) -> Sequence[TensorType]:
+    """Make a standard op's first output more exact, if an input holds its shape."""
+    if not outputs or (shape := _shape_from_input(name, spec, given)) is None:
+        return outputs
+    followed = cleaned(TensorType(None, shape))
+    return outputs if contradict(outputs[0], followed) else [merged(outputs[0], followed, ()), *outputs[1:]]
+
+
+def _shape_from_input(name: str, spec: NodeSpec, given: Given) -> Shape | None:
     if name == "ConstantOfShape" and (items := _items(given, 0)) is not None:
         return items
     if name not in ("Reshape", "Expand") or (items := _items(given, 1)) is None:
         return None
-    shape = use.inputs[0].shape if use.inputs[0] else None
+    shape = spec.inputs[0].shape if spec.inputs[0] else None
     if name == "Reshape":
-        return _reshaped(shape, items, bool(_number(use, "allowzero")))
+        return _reshaped(shape, items, bool(_number(spec, "allowzero")))
     return None if shape is None else broadcast(shape, items)
 
 
 def _length(value: TensorType) -> int | None:
-    """For a short list of integers, or a single one."""
+    """Count the items of a short list of integers, or of a single one. Returns None for anything else."""
     if value.type not in _CODES or value.shape is None or len(value.shape) > 1:
         return None
     length = value.shape[0] if value.shape else 1
@@ -63,25 +80,27 @@ def _length(value: TensorType) -> int | None:
 
 
 def _items(given: Given, index: int) -> Shape | None:
+    """Give what is known of the items of an input that is a short list of integers."""
     value = given[index] if index < len(given) else None
     if value is None or (length := _length(value.type)) is None:
         return None
-    tensor = load(value.constant) if value.constant else None
+    tensor = load_tensor(value.constant) if value.constant else None
     layout = struct.Struct(f"<{length}{_CODES[value.type.type or '']}")
     if tensor and len(tensor.data) == layout.size:
         return layout.unpack(tensor.data)
     return value.sizes or (None,) * length
 
 
-def _number(use: NodeSpec, name: str) -> int | None:
-    attribute = use.attribute(name)
+def _number(spec: NodeSpec, name: str) -> int | None:
+    attribute = spec.attribute(name)
     return attribute.held if attribute and isinstance(attribute.held, int) else None
 
 
-def _computed(name: str, use: NodeSpec, given: Given) -> Shape | None:
+def _computed(name: str, spec: NodeSpec, given: Given) -> Shape | None:
+    """Compute the items of an op's output from those of its inputs."""
     if name == "Shape":
-        shape = use.inputs[0].shape if use.inputs[0] else None
-        return None if shape is None else shape[_number(use, "start") : _number(use, "end")]
+        shape = spec.inputs[0].shape if spec.inputs[0] else None
+        return None if shape is None else shape[_number(spec, "start") : _number(spec, "end")]
     if (first := _items(given, 0)) is None or name in _COPIES:
         return first
     others = [_items(given, index) for index in range(1, len(given))]
@@ -106,7 +125,7 @@ def _computed(name: str, use: NodeSpec, given: Given) -> Shape | None:
 
 
 def _reshaped(shape: Shape | None, items: Shape, allows_zero: bool) -> Shape:
-    """An item 0 copies the input's dimension, and -1 takes what is left."""
+    """Give the shape of Reshape's output. An item 0 copies the input's dimension, and -1 takes the rest."""
     dims = [
         (shape[axis] if shape and axis < len(shape) else None) if item == 0 and not allows_zero else item
         for axis, item in enumerate(items)
@@ -116,7 +135,7 @@ def _reshaped(shape: Shape | None, items: Shape, allows_zero: bool) -> Shape:
 
 
 def _quotient(above: Sequence[Dimension], below: Sequence[Dimension]) -> Dimension:
-    """The product of some dimensions over that of others, if it is a size or one of the names."""
+    """Divide one product of dimensions by another. None unless one size or name is left."""
     if None in above or None in below:
         return None
     names = Counter(dim for dim in above if isinstance(dim, str))
@@ -128,15 +147,3 @@ def _quotient(above: Sequence[Dimension], below: Sequence[Dimension]) -> Dimensi
     if not left:
         return top // bottom
     return left[0] if len(left) == 1 and top == bottom else None
-
-
-def broadcast(one: Shape, other: Shape) -> Shape:
-    """The shape of an elementwise op's result."""
-
-    def joined(a: Dimension, b: Dimension) -> Dimension:
-        if a in (1, b) or b == 1:
-            return a if b == 1 else b
-        return next((dim for dim in (a, b) if isinstance(dim, int)), None)
-
-    rank = max(len(one), len(other))
-    return tuple(map(joined, (1,) * (rank - len(one)) + one, (1,) * (rank - len(other)) + other))
