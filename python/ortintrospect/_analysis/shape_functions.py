@@ -62,8 +62,7 @@ class ShapeFunctions(LiveLibrary):
     ) -> None:
         self._exact = releases.api_quirks(release)
         # The shape that the C++ API means by its -2 is still the output's, though ORT refuses it.
-        self._lenient = self._exact._replace(checks_sizes=False)
-        super().__init__(source, timeout, self._lenient, confinement)
+        super().__init__(source, timeout, self._exact._replace(checks_sizes=False), confinement)
         # Sample sizes are values of ours, so they need a confined worker even if the user's node does not.
         is_confined = confinement is not Confinement.NONE
         self._confined = None if is_confined else ShapeFunctions(source, timeout, release)
@@ -88,11 +87,7 @@ class ShapeFunctions(LiveLibrary):
 
         `outputs` is the number that the node has. Without `quirks`, SetDimensions accepts every size.
         """
-        self.manner = quirks or self._lenient
-        try:
-            return self.call_shape_function(op, inputs, attributes, outputs)
-        finally:
-            self.manner = self._lenient
+        return self.call_shape_function(op, inputs, attributes, outputs, quirks=quirks)
 
     def raw_outputs(
         self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None = None
