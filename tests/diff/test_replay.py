@@ -199,6 +199,8 @@ def test_on_a_machine_without_the_device(library, monkeypatch):
     assert {finding.rule for finding in warnings} == {"attribute-removed"}
     assert without_device["Adaptive"].attributes["backend"].from_environment == ("TEST_NO_DEVICE",)
     assert all("the variable TEST_NO_DEVICE" in finding.message for finding in warnings)
+    fix = "If the contract was written on a machine like this one, it is a break. Keep reading it."
+    assert f"fix: {fix}\n" in str(report) and all(each.remedy.startswith(fix) for each in warnings)
     for op in ("Device", "DeviceOrCpu"):
         new = edited(without_device, op, "device_id", required=True, default=None)
         assert is_open(ortintrospect.diff(only(library, op), new), f"now need {op}.device_id")

@@ -218,11 +218,6 @@ def has_untried_optionals(ops: Iterable[Op]) -> bool:
     return any(each.option == "optional" and each.is_needed is None for each in parameters)
 
 
-def describe_blocked(ops: Iterable[Op]) -> Iterator[str]:
-    """Give a `not checked` line for each call that confinement refused while these ops were probed."""
-    return map(str, blocked_checks(ops))
-
-
 def blocked_checks(ops: Iterable[Op]) -> Iterator[SkippedCheck]:
     """Give a skipped check for each call that confinement refused while these ops were probed."""
     affected: dict[Blocked, list[Op]] = {}

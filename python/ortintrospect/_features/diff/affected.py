@@ -5,18 +5,44 @@ a test says yes, so that no change is wrongly left out.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from ortintrospect._features.diff.model_nodes import ModelNode, Side, find_nodes
-from ortintrospect._lint import Collector
-from ortintrospect._model import Model, is_standard_domain
-from ortintrospect._semantics import arity, kernels
-from ortintrospect._util import ANY, count, some
-from ortintrospect.errors import InputError
-from ortintrospect.findings import SEVERITIES, Check, Rule, Severity
-from ortintrospect.library import Library
-from ortintrospect.schema import Op, Parameter, qualify
+from ortintrospect._analysis import Side
+from ortintrospect._model import Node, NodeAttribute
+from ortintrospect._semantics import Types, arity, kernels
+from ortintrospect._util import ANY
+from ortintrospect.findings import Rule, Severity
+from ortintrospect.schema import Op, Parameter
 from ortintrospect.values import TensorType
+
+
+@dataclass(frozen=True)
+class ModelNode:
+    """A node of a library's op, with what the model says about it.
+
+    In a function, a node's values and attributes can depend on the call, and so are not certain.
+    """
+
+    label: str
+    node: Node
+    inputs: Types  # as the model declares them
+    outputs: Types
+    opsets: tuple[int, ...]  # of its domain, by the model and by its function. Empty: none is imported.
+    formals: frozenset[str] = frozenset()  # its function's inputs and outputs, which a call may leave out
+
+    def values(self, side: Side) -> Types:
+        return self.inputs if side == "input" else self.outputs
+
+    def may_have_value(self, side: Side, index: int) -> bool:
+        return index < len(self.values(side)) and self.values(side)[index] is not None
+
+    def may_lack_value(self, side: Side, index: int) -> bool:
+        names = self.node.inputs if side == "input" else self.node.outputs
+        return not self.may_have_value(side, index) or names[index] in self.formals
+
+    def attribute(self, name: str) -> NodeAttribute | None:
+        return next((each for each in reversed(self.node.raw_attributes) if each.name == name), None)
+
 
 NodeTest = Callable[[ModelNode], bool]
 
@@ -37,73 +63,6 @@ class Change:
     @property
     def severity(self) -> Severity:
         return "warning" if self.machine_lookup else self.rule.severity
-
-
-class ModelFilter:
-    """Picks the changes that affect one model. `libraries` are those of both sides."""
-
-    def __init__(self, model: Model, libraries: Sequence[Library]) -> None:
-        self._model = model
-        self._nodes = find_nodes(model, {op.qualified_name for library in libraries for op in library.ops})
-        # A plugin execution provider can run any model, so there is something to say even then.
-        if not (self._nodes or any(library.factories for library in libraries)):
-            others = f" Its custom ops are {some(names)}." if (names := self._other_custom_ops()) else ""
-            raise InputError(
-                f"{model.name} uses no op of either side, so nothing would be checked.{others}",
-                "Give the libraries that the model uses, or leave out --model to see every change.",
-            )
-
-    def split(self, changes: Iterable[Change], report: Collector) -> tuple[list[Change], list[Change]]:
-        """Return the changes that affect the model, each with its nodes, and then the other changes.
-
-        `report` is told how many were left out, and which parts of the model the comparison does not cover.
-        """
-        kept, left_out = [], []
-        for change in changes:
-            if change.op is None and change.affects is None:
-                kept.append(change)
-            elif nodes := self._affected_by(change):
-                kept.append(_with_nodes(change, nodes))
-            else:
-                left_out.append(change)
-        report.done(self._coverage(left_out))
-        model = self._model.name
-        if not self._nodes:
-            report.skip(Check.PROVIDER, what=f"how the plugin execution provider runs {model}")
-        if names := self._other_custom_ops():
-            what = f"the custom ops of {model} that neither side has"
-            report.skip(Check.NODES, some(names), what=what, ops=names)
-        return kept, left_out
-
-    def _affected_by(self, change: Change) -> list[ModelNode]:
-        names = self._nodes if change.op is None else [change.op]
-        nodes = [node for name in names for node in self._nodes.get(name, ())]
-        return list(filter(change.affects, nodes)) if change.affects else nodes
-
-    def _coverage(self, left_out: Sequence[Change]) -> str:
-        nodes = count(sum(map(len, self._nodes.values())), "node")
-        used = f"{self._model.name} uses {count(len(self._nodes), 'op')} of these libraries, in {nodes}"
-        if not left_out:
-            return f"{used}. No change was left out."
-        numbers = {level: sum(change.severity == level for change in left_out) for level in SEVERITIES}
-        levels = ", ".join(count(number, level) for level, number in numbers.items() if number)
-        return f"{used}. Left out as not affecting it: {count(len(left_out), 'change')} ({levels})."
-
-    def _other_custom_ops(self) -> list[str]:
-        known = {*self._nodes, *(qualify(each.domain, each.name) for each in self._model.functions)}
-        return [
-            qualify(domain, name)
-            for domain, names in self._model.op_counts.items()
-            for name in names
-            if not is_standard_domain(domain) and qualify(domain, name) not in known
-        ]
-
-
-def _with_nodes(change: Change, nodes: Sequence[ModelNode]) -> Change:
-    message = change.message
-    if change.op is None:  # It is about a whole domain or library.
-        message += f" The model uses {some(dict.fromkeys(each.node.op_type for each in nodes))}."
-    return replace(change, message=message, nodes=tuple(each.label for each in nodes))
 
 
 def using(ops: Iterable[Op]) -> NodeTest:
@@ -140,19 +99,36 @@ def either(one: NodeTest, other: NodeTest) -> NodeTest:
 
 
 def with_attribute(name: str) -> NodeTest:
-    return lambda node: node.may_have_attribute(name)
+    return lambda node: node.attribute(name) is not None
 
 
 def without_attribute(name: str, kind: str | None) -> NodeTest:
-    return lambda node: node.may_lack_attribute(name, kind)
+    """Match nodes that may lack the attribute. To a kernel, one of another type than `kind` is absent too."""
+
+    def test(node: ModelNode) -> bool:
+        found = node.attribute(name)
+        return found is None or bool(found.reference) or kind not in (None, found.type)
+
+    return test
 
 
 def with_string(name: str, word: str) -> NodeTest:
-    return lambda node: node.may_hold_word(name, word)
+    """Match nodes whose attribute may hold the word, in any letter case and anywhere in the string."""
+
+    def test(node: ModelNode) -> bool:
+        if (found := node.attribute(name)) is None:
+            return False
+        if (value := found.value) is None:
+            return True
+        items = value if isinstance(value, tuple) else (value,)
+        return any(isinstance(item, str) and word.casefold() in item.casefold() for item in items)
+
+    return test
 
 
 def importing(first: float, last: float) -> NodeTest:
-    return lambda node: node.may_import(first, last)
+    """Match nodes whose opset may lie in this range."""
+    return lambda node: not node.opsets or any(first <= opset <= last for opset in node.opsets)
 
 
 def typed_differently(old: Op, new: Op) -> NodeTest:
@@ -169,7 +145,7 @@ def typed_differently(old: Op, new: Op) -> NodeTest:
     return test
 
 
-def _typing(op: Op, providers: Sequence[str], node: ModelNode) -> tuple[kernels.Types, list[str]] | None:
+def _typing(op: Op, providers: Sequence[str], node: ModelNode) -> tuple[Types, list[str]] | None:
     """Return the node's output types and the providers that have a kernel for it.
 
     Returns None if the types are unknown, or if no provider has a kernel.
@@ -192,7 +168,7 @@ def _typing(op: Op, providers: Sequence[str], node: ModelNode) -> tuple[kernels.
     return (outputs, serving) if serving else None
 
 
-def _may_mix(parameters: Sequence[Parameter], values: kernels.Types) -> bool:
+def _may_mix(parameters: Sequence[Parameter], values: Types) -> bool:
     """Whether variadic values that must be of one type may be of several."""
     last = arity.variadic(parameters)
     types = [value.type for value in values[len(parameters) - 1 :] if value is not None]

@@ -129,6 +129,7 @@ class AttributeChanges:
         return self._broken(suspects, verdicts, Question.REQUIRED, name)
 
     def _retyped(self, readers: Sequence[Pair], before: Attribute, after: Attribute) -> Iterator[Change]:
+        """Find the first type as which the attribute is no longer read."""
         name, kinds = before.name, (after.type, *after.other_types)
         for kind in (before.type, *before.other_types) if after.type else ():
             if kind is None or kind in kinds:
@@ -149,6 +150,7 @@ class AttributeChanges:
                 return
 
     def _defaults(self, readers: Sequence[Pair], before: Attribute, after: Attribute) -> Iterator[Change]:
+        """Find changes of the default. Overloads with the same change share one."""
         name = before.name
         changes: dict[str, list[Pair]] = {}
         emptied: dict[str, list[Pair]] = {}
@@ -174,6 +176,7 @@ class AttributeChanges:
                 )
 
     def _refusals(self, readers: Sequence[Pair], name: str) -> Iterator[Change]:
+        """Find the strings that the attribute no longer takes."""
         for word in dict.fromkeys(word for pair in readers for word in pair.old.accepted(name)):
             takers = [pair for pair in readers if word in pair.old.accepted(name)]
             suspects = [pair for pair in takers if word not in pair.new.accepted(name)]

@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ortintrospect._analysis import Side
 from ortintrospect._features.diff import affected
 from ortintrospect._features.diff.affected import Change
-from ortintrospect._features.diff.model_nodes import Side
 from ortintrospect._lint import diff_rules as rules
 from ortintrospect._semantics import arity, kernels
 from ortintrospect._util import ANY, count, element_name
@@ -40,6 +40,7 @@ def _parameter(parameters: Sequence[Parameter], index: int) -> Parameter | None:
 
 
 def _arity(side: Side, old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator[Change]:
+    """Find changes in which inputs, or which outputs, a node must and may have."""
     was, now = arity.variadic(old), arity.variadic(new)
     least_before, least = arity.bounds(old)[0], arity.bounds(new)[0]
     required = []
@@ -154,6 +155,7 @@ def _output_types(op: Op, kernel: Kernel, inputs: kernels.Types) -> Sequence[str
 
 
 def _opsets(old: Op, new: Op) -> Iterator[Change]:
+    """Find changes of the op's first opset, and opsets that have lost or gained a kernel."""
     start = max(old.since_version, new.since_version, 1)
     # ORT gives every node a kernel of the op's first opset. So if the kernels have several ranges, a change
     # of the first opset can give any node another kernel.
