@@ -10,7 +10,7 @@ import pytest
 import ortintrospect
 from ortintrospect._features.diff.replay import Replayer
 from ortintrospect._process import FoundAttribute, OpCallback, SearchResult
-from ortintrospect._scan.readings import readings_of
+from ortintrospect._scan.probing import readings_of
 from ortintrospect._util import FrozenMap, Named
 from ortintrospect.library import MinimumRuntime
 from ortintrospect.manifest import dumps, loads

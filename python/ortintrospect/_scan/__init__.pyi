@@ -24,8 +24,6 @@ from .scans import (
 from .targets import (
     describe_skipped as describe_skipped,
     distinct_files as distinct_files,
-    is_archive as is_archive,
-    is_manifest as is_manifest,
     listed as listed,
     nothing_there as nothing_there,
     on_disk as on_disk,

@@ -1,19 +1,29 @@
-"""Scanning: targets go in, each library is registered and probed in a worker, and a `Library` comes out."""
+"""Scanning: targets go in, each library is registered and probed in a worker, and a `Library` comes out.
+
+Importing is most of the time of a scan without probing, which has a target. So what is not needed before the
+worker starts is named through its package, which imports it on first use.
+"""
 
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 
-from ortintrospect import _docs, limits
-from ortintrospect._binary import loader, packages, require_loadable
-from ortintrospect._process import Caps, ProbeLibrary, RegisterLibrary, Worker
-from ortintrospect._scan import attributes
+from ortintrospect import _binary, _docs
+from ortintrospect._process import RegisterLibrary, Worker
 from ortintrospect._scan.options import ExampleValues, ScanOptions
-from ortintrospect._scan.progress import ProgressBar
 from ortintrospect._scan.targets import expand, listed, on_disk
 from ortintrospect._util import Permissions, Source, count
-from ortintrospect.errors import BrokenOpError, CrashError, Error, InputError, LoadError, ResourceError, Stage
+from ortintrospect.errors import (
+    BrokenOpError,
+    CrashError,
+    Error,
+    InputError,
+    LoadError,
+    NotALibraryError,
+    ResourceError,
+    Stage,
+)
 from ortintrospect.library import Failure, Fault, Libraries, Library, Package, Target, Targets
 
 _SHOWN_FAULTS = 5
@@ -95,14 +105,15 @@ def _scan_targets(targets: list[Target], options: ScanOptions, only_one: bool = 
 def _scan_source(source: Source, options: ScanOptions, examples: ExampleValues) -> Library:
     """Scan one library. If it does not load for want of a sanitizer's runtime, try again with that."""
     with on_disk(source) as file:
-        require_loadable(file.path)
         try:
             return _scan_in_worker(source, file, options, examples)
+        except NotALibraryError:
+            raise
         except (LoadError, CrashError) as error:
             if isinstance(error, CrashError) and error.stage_id is not Stage.LOADING:
                 raise
             # A sanitizer build is looked for only now, because that takes longer than a scan.
-            if not (preload := loader.find_preload(file.path)):
+            if not (preload := _binary.loader.find_preload(file.path)):
                 raise
         source, file = source._replace(preload=preload), file._replace(preload=preload)
         return _scan_in_worker(source, file, options, examples)
@@ -111,26 +122,25 @@ def _scan_source(source: Source, options: ScanOptions, examples: ExampleValues) 
 def _scan_in_worker(source: Source, file: Source, options: ScanOptions, examples: ExampleValues) -> Library:
     """Register the library and, if asked, probe its kernels. `file` is where `source` is on disk."""
     with Worker(source.name, options.timeout, preload=file.preload) as worker:
+        _binary.require_loadable(file.path)  # This is done by the time that the worker is ready.
+        package = _find_package(source, file)
         registration = worker.call(RegisterLibrary(file, worker.timeout, options.probe))
-        library = replace(registration.library, output=worker.output)
+        library = replace(registration.library, output=worker.output, package=package)
         if file != source:
             library = _with_source(library, source)
         if registration.faults:
             raise _explain_faults(library, registration.faults)
-        library = replace(library, package=_find_package(source, file))
         if not options.probe:
             return library
-        caps = Caps(options.timeout, options.memory * limits.MIB if options.memory else limits.TRIAL_MEMORY)
-        worker.submit(probing := ProbeLibrary(examples.by_kernel(registration.kernels), caps, options.only))
-        with ProgressBar(f"Probing {source.name}") as bar:
-            result = worker.result(probing, bar.update)
-    return attributes.with_probe_result(library, result, options.keep_examples)
+        from ortintrospect._scan.probing import probe  # Its requests take 30 ms to import.
+
+        return probe(worker, library, options, examples.by_kernel(registration.kernels))
 
 
 def _find_package(source: Source, file: Source) -> Package | None:
     if source.member is None:
-        return packages.owner(file.path)
-    return packages.of_wheel(file.path[: -len(source.member)])
+        return _binary.packages.owner(file.path)
+    return _binary.packages.of_wheel(file.path[: -len(source.member)])
 
 
 def _with_permissions(library: Library, more: Permissions) -> Library:

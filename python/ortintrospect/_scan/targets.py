@@ -12,24 +12,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
-from ortintrospect._binary import (
-    NO_LOAD,
-    FileKind,
-    exports_of,
-    foreign_platform,
-    intended_kind,
-    is_candidate,
-    loader,
-    mangled_entry,
-    require_loadable,
-    wheels,
-)
+from ortintrospect import _binary
+from ortintrospect._binary import FileKind, intended_kind
 from ortintrospect._process import MakeScratchFolder, Worker, system
 from ortintrospect._semantics import ENTRY
 from ortintrospect._util import Source, count, near, reading
 from ortintrospect.errors import Error, InputError, MissingFileError
 from ortintrospect.library import Library, Skipped, Target, Targets
-from ortintrospect.manifest import load_manifest
 
 _LIBRARY_FILE = re.compile(r"\.(so(\.\d+)*|dll|dylib|pyd)$")
 _OTHER_FILES = (".whl", ".json", ".onnx")
@@ -58,6 +47,8 @@ def expand(
     path = os.fsdecode(target)
     if os.path.exists(path) and not os.path.isdir(path):
         if (kind := _kind_of_file(path)) is FileKind.JSON:
+            from ortintrospect.manifest import load_manifest  # 12 ms, which a library's scan cannot spare
+
             return load_manifest(path), []
         system.require_core(f"Loading {os.path.basename(path)}")
         if kind is not FileKind.ZIP:
@@ -79,7 +70,7 @@ def describe_skipped(skipped: Iterable[Skipped]) -> Iterator[str]:
     for each in skipped:
         by_target.setdefault(each.target, []).append(f"{each.member} ({each.platform})")
     for target, names in by_target.items():
-        yield f"{target}: skipped what this machine cannot load: {', '.join(names)}. {NO_LOAD}"
+        yield f"{target}: skipped what this machine cannot load: {', '.join(names)}. {_binary.NO_LOAD}"
 
 
 # The op libraries among the files of a folder, an archive or a package
@@ -92,7 +83,9 @@ def find_sources(target: str, entry: str | None) -> tuple[list[Source], list[Ski
         files, foreign = _candidates(f"The folder {target}", walk(path), entry, path)
     elif os.path.isfile(target):
         with _unpacked(path) as folder:
-            files, foreign = _candidates(f"The {wheels.noun_for(path)} {target}", walk(folder), entry, folder)
+            files, foreign = _candidates(
+                f"The {_binary.wheels.noun_for(path)} {target}", walk(folder), entry, folder
+            )
     else:
         files, foreign = _in_package(target, entry)
     skipped = [Skipped(target, member, platform) for member, platform in foreign.items()]
@@ -123,10 +116,10 @@ def _candidates(
     distinct = distinct_files(files)
     found: list[str] = []
     for file in distinct:
-        if is_candidate(file, entry) and not any(_is_copy(file, other) for other in found):
+        if _binary.is_candidate(file, entry) and not any(_is_copy(file, other) for other in found):
             found.append(file)
-    found = loader.choose_op_libraries(distinct, found, entry)
-    foreign = {file: platform for file in distinct if (platform := foreign_platform(file))}
+    found = _binary.loader.choose_op_libraries(distinct, found, entry)
+    foreign = {file: platform for file in distinct if (platform := _binary.foreign_platform(file))}
     # An op library for another architecture is a failure, unless there is also a build for this one.
     native = {_base_name(file) for file in found if file not in foreign}
     found = [file for file in found if file not in foreign or _base_name(file) not in native]
@@ -151,7 +144,7 @@ def _base_name(file: str) -> str:
 
 def _is_copy(one: str, other: str) -> bool:
     """Whether they are one library. A wheel has no links, so libops.so and libops.so.1 become two files."""
-    stems = {loader.LIBRARY_NAME.sub("", file) for file in (one, other)}
+    stems = {_binary.loader.LIBRARY_NAME.sub("", file) for file in (one, other)}
     return len(stems) == 1 and filecmp.cmp(one, other, shallow=False)
 
 
@@ -167,14 +160,14 @@ def _no_candidate(subject: str, files: list[str], skipped: dict[str, str], entry
         cause += f" Skipped what this machine cannot load: {members}."
     for file in libraries:
         name = os.path.basename(file)
-        if mangled_entry(exports_of(file), entry):
+        if _binary.mangled_entry(_binary.exports_of(file), entry):
             return InputError(cause, f'{name} has it under a C++-mangled name: declare it extern "C".')
         try:
-            require_loadable(file)
+            _binary.require_loadable(file)
         except Error as error:
             remedy = f"{error.cause.replace(file, name)} {error.remedy}"
     if skipped:
-        remedy = f"{remedy} {NO_LOAD}" if libraries else NO_LOAD
+        remedy = f"{remedy} {_binary.NO_LOAD}" if libraries else _binary.NO_LOAD
     return InputError(cause, remedy)
 
 
@@ -312,13 +305,5 @@ def _unpacked(path: str) -> Iterator[str]:
 def _unpack(path: str, cleanup: ExitStack) -> str:
     """Unpack into the scratch folder of an idle worker, which its guardian removes even if we are killed."""
     folder = cleanup.enter_context(Worker(os.path.basename(path))).call(MakeScratchFolder())
-    wheels.unpack(path, folder)
+    _binary.wheels.unpack(path, folder)
     return folder
-
-
-def is_manifest(path: str, head: bytes) -> bool:
-    return intended_kind(path) is FileKind.JSON
-
-
-def is_archive(path: str, head: bytes) -> bool:
-    return intended_kind(path) is FileKind.ZIP

@@ -5,7 +5,7 @@ import os
 import pytest
 
 import ortintrospect
-from ortintrospect._scan import attributes
+from ortintrospect._scan import probing
 from ortintrospect.manifest import dumps
 from support import kernels
 from support.building import build
@@ -62,11 +62,11 @@ def test_a_slow_default_proves_nothing_until_the_timeout_is_raised():
 def test_check_probes_only_the_ops_that_the_model_uses(monkeypatch):
     probed = []
 
-    def spy(library, result, *options, original=attributes.with_probe_result):
+    def spy(library, result, *options, original=probing.with_probe_result):
         probed.extend(kernel.name for kernel in result.kernels)
         return original(library, result, *options)
 
-    monkeypatch.setattr(attributes, "with_probe_result", spy)
+    monkeypatch.setattr(probing, "with_probe_result", spy)
     model = kernels.model("(float[2] x) => (float[2] y) { y = cases.Steady<m=1>(x) }")
     (finding,) = ortintrospect.check(model, build("unsteady.cc"), static=True).findings
     assert (finding.rule, probed) == ("unread-attribute", ["Steady"])

@@ -1,4 +1,7 @@
-"""Adding what probing found to a `Library`. Where an op's overloads disagree, the answer is unknown."""
+"""Probing a registered library for its attributes, and adding what the worker finds to the `Library`.
+
+Where an op's overloads disagree, the answer is unknown.
+"""
 
 import os
 import re
@@ -6,17 +9,24 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
+from ortintrospect import limits
 from ortintrospect._process import (
+    Caps,
+    Examples,
     FoundAttribute,
     KernelId,
     KernelResult,
     OpCallback,
+    ProbeLibrary,
     ProbeResult,
     TypedAttributes,
     TypedValue,
+    Worker,
     plain_value,
     written_size,
 )
+from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.progress import ProgressBar
 from ortintrospect._util import FrozenMap, Named, hide, one_line, shortened, without_folders
 from ortintrospect.library import Library
 from ortintrospect.schema import Attribute, Kernel, Op, Reading
@@ -30,6 +40,15 @@ _LONGEST_CONTEXT = 1_000  # characters in the values of one `Reading`
 _VARYING = re.compile(
     r"0x[0-9a-fA-F]{6,}|\b\d{4}-\d\d-\d\d\b|\b\d\d:\d\d:\d\d[.\d]*|\b\d{9,}\b|trial-[0-9a-f]{12}"
 )
+
+
+def probe(worker: Worker, library: Library, options: ScanOptions, examples: Examples) -> Library:
+    """Probe the library that `worker` has registered."""
+    caps = Caps(options.timeout, options.memory * limits.MIB if options.memory else limits.TRIAL_MEMORY)
+    worker.submit(request := ProbeLibrary(examples, caps, options.only))
+    with ProgressBar(f"Probing {library.name}") as bar:
+        result = worker.result(request, bar.update)
+    return with_probe_result(library, result, options.keep_examples)
 
 
 def with_probe_result(library: Library, result: ProbeResult, keep_examples: bool) -> Library:
