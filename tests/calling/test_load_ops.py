@@ -17,10 +17,10 @@ import pytest
 
 import ortintrospect
 from ortintrospect import ArgumentError, CrashError, InputError, RunError, UnknownOpError, limits, load_ops
+from ortintrospect.testing.running import Clients, OpRunner
 from support import kernels
 from support.scripted import domain, make, op
 
-pytestmark = pytest.mark.runtime
 X = np.array([1, 2], np.float32)
 
 
@@ -28,16 +28,21 @@ def library():
     return kernels.scanned("calls.cc")
 
 
-@pytest.fixture(scope="module", params=[True, False], ids=["isolated", "in_caller"])
-def ops(request):
-    with load_ops(library(), isolated=request.param) as loaded:
-        yield loaded
-
-
 @pytest.fixture(scope="module")
 def isolated():
     with load_ops(library()) as loaded:
         yield loaded
+
+
+@pytest.fixture(scope="module")
+def in_caller():
+    with load_ops(library(), isolated=False) as loaded:
+        yield loaded
+
+
+@pytest.fixture(params=["isolated", "in_caller"])
+def ops(request):
+    return request.getfixturevalue(request.param)
 
 
 def shown(array):
@@ -52,6 +57,7 @@ def is_running(process):
     return True
 
 
+@pytest.mark.runtime
 def test_arrays_lists_and_strings(ops):
     assert shown(ops.Scale(X, alpha=3.0)) == ("float32", [3, 6])
     assert shown(ops["cases::Scale"]([[1, 2]], [10], alpha=3)) == ("float32", [[13, 16]])
@@ -63,6 +69,7 @@ def test_arrays_lists_and_strings(ops):
     assert shown(ops.Suffix([])) == ("object", [])
 
 
+@pytest.mark.runtime
 def test_the_inputs_choose_the_overload(ops):
     assert shown(ops.Twice(X)) == ("float32", [2, 4])
     assert shown(ops.Twice(X.astype("i4"))) == shown(ops.Twice([1, 2])) == ("int32", [2, 4])
@@ -71,6 +78,7 @@ def test_the_inputs_choose_the_overload(ops):
         ops.Twice(np.ones(2))
 
 
+@pytest.mark.runtime
 def test_several_outputs_are_a_tuple(ops):
     assert [each.tolist() for each in ops.Fan([1], [2], [4], _outputs=2)] == [7, 7]
     assert isinstance(ops.Who(X), tuple) and ops.Fan(X) == 1
@@ -111,7 +119,10 @@ def test_no_input_or_attribute_is_changed_or_ignored_in_silence(isolated):
     with pytest.warns(UserWarning, match="reads alpha as float, and ignores it as int") as caught:
         isolated[onnx.helper.make_node("Scale", ["x"], ["y"], domain="cases", alpha=3)]
     assert caught[0].filename == __file__
-    with load_ops(library().path, probe=False) as ops, pytest.warns(UserWarning, match="was not probed"):
+    with (
+        load_ops(library().path, isolated=False, probe=False) as ops,
+        pytest.warns(UserWarning, match="was not probed"),
+    ):
         ops.Scale(X, alpha=3)
 
 
@@ -128,12 +139,14 @@ def test_help_and_completion(isolated):
         isolated.Scael(X)
 
 
+@pytest.mark.runtime
 def test_a_session_serves_later_calls_of_any_size(ops):
     (process, first), (again, second) = ops.Who(X, tag=7), ops.Who([1, 2, 3], tag=7)
     assert (again, first, second) == (process, 1, 2)
     assert ops.Who(X, tag=8)[1] == 1
 
 
+@pytest.mark.runtime
 def test_a_constructor_sees_the_real_sizes(ops):
     sizes = [4, 2, 4, 0, 3]
     assert [ops.KeepsWidth(np.ones(size, "f4"), mode=777) for size in sizes] == sizes
@@ -145,29 +158,49 @@ def test_only_so_many_sessions_are_kept(ops):
     assert [ops.Who(X, tag=each)[1] for each in (tag, 100)] == [2, 1]
 
 
-def test_where_it_runs():
-    for is_isolated in (True, False):
-        with load_ops(library(), isolated=is_isolated) as ops:
-            process, _ = ops.Who(X)
-        assert (process == os.getpid()) == is_running(process) == (not is_isolated)
-        with pytest.raises(InputError, match="are closed"):
-            ops.Who(X)
+@pytest.mark.parametrize("is_isolated", [True, False])
+def test_where_it_runs_and_what_outlasts_it(is_isolated):
+    large = np.ones(1 << 18, "f4")
+    with load_ops(library(), isolated=is_isolated) as ops:
+        process, _ = ops.Who(X)
+        part = ops.Twice(large)[5:9]
+        changed = ops.Twice(2 * large)
+        changed += 1
+        for number in range(6):
+            assert ops.Twice(number * large)[0] == 2 * number
+    assert (process == os.getpid()) == is_running(process) == (not is_isolated)
+    assert part.tolist() == [2] * 4 and changed.min() == 5  # No later call has touched a large result.
+    with pytest.raises(InputError, match="are closed"):
+        ops.Who(X)
 
 
-def test_the_worker_ends_when_nothing_refers_to_the_ops():
+def test_the_worker_outlives_the_thread_that_started_it_and_ends_with_the_last_reference():
     function = load_ops(library()).Who
     gc.collect()
-    process, _ = function(X)
+    with ThreadPoolExecutor(1) as pool:
+        process, _ = pool.submit(function, X).result()
+    time.sleep(0.05)
+    assert function(X) == (process, 2)
     del function
     gc.collect()
     assert not is_running(process)
 
 
+@pytest.mark.runtime
 def test_constant_inputs_and_static_sizes(ops):
     assert [ops.AddWeight(X, [weight]).tolist() for weight in (1, 2)] == [[2, 3], [3, 4]]
     assert [ops.NeedsSizes(values).tolist() for values in ([1], [1, 2])] == [[1], [1, 2]]
 
 
+@pytest.mark.runtime
+def test_run_op_and_opcheck_also_give_the_constructor_its_constant():
+    with Clients() as clients:
+        assert OpRunner(clients, [library()], None)("AddWeight", X, [3])[0].tolist() == [4, 5]
+    report = ortintrospect.opcheck(library(), "AddWeight", X, [3])
+    assert not report.findings and report.checked
+
+
+@pytest.mark.runtime
 def test_a_kernels_error_raises(ops):
     with pytest.raises(RunError, match="not today"):
         ops.Moody([1])
@@ -230,6 +263,7 @@ def test_a_cleaned_temporary_folder_brings_back_no_earlier_input(isolated):
     assert isolated.Fan(np.full(1 << 15, 2, "f4")) == 2
 
 
+@pytest.mark.runtime
 def test_an_old_build_in_this_process_does_not_run_for_a_new_one(tmp_path):
     path = shutil.copy(library().path, tmp_path)
     with load_ops(path, isolated=False, probe=False) as ops:
@@ -239,6 +273,7 @@ def test_an_old_build_in_this_process_does_not_run_for_a_new_one(tmp_path):
             ops.Scale(X)
 
 
+@pytest.mark.runtime
 def test_large_results_keep_their_values(isolated):
     inputs = [
         np.arange(size, 2 * size, dtype="f4") for size in (1 << 15, 1 << 21, 1 << 21, 3_000_001, 1 << 16)
@@ -247,17 +282,6 @@ def test_large_results_keep_their_values(isolated):
     results = [isolated.Scale(each, [index], alpha=1.0) for index, each in enumerate(inputs)]
     for index, (given, result) in enumerate(zip(inputs, results, strict=True)):
         assert np.array_equal(result, given + np.float32(index)) and result.flags.writeable
-
-
-def test_a_large_result_is_private_and_lasts():
-    large = np.ones(1 << 18, "f4")
-    with load_ops(library()) as ops:
-        part = ops.Twice(large)[5:9]
-        changed = ops.Twice(2 * large)
-        changed += 1
-        for number in range(6):
-            assert ops.Twice(number * large)[0] == 2 * number
-    assert part.tolist() == [2] * 4 and changed.min() == 5
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -287,14 +311,6 @@ def test_threads_may_share_the_ops(ops):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(40))) == [number * (number % 3) for number in range(40)]
-
-
-def test_the_worker_outlives_the_thread_that_started_it():
-    with load_ops(library()) as ops:
-        with ThreadPoolExecutor(1) as pool:
-            process, _ = pool.submit(ops.Who, X).result()
-        time.sleep(0.05)
-        assert ops.Who(X) == (process, 2)
 
 
 def test_attributes_from_a_node_or_a_model(isolated, tmp_path):
@@ -328,7 +344,7 @@ def test_nodes_that_are_equal_only_in_python_differ(isolated):
 def test_a_name_needs_its_domain_only_where_the_ops_differ():
     one = domain(op(name="Same"), op(name="Differs", writes=1), op(name="close"), op(name="a-b"), name="one")
     other = domain(op(name="Same"), op("int64 -> int64", "Differs", writes=2), name="other")
-    with load_ops(make(one + other)) as ops:
+    with load_ops(make(one + other), isolated=False) as ops:
         assert ops.Same(X)[0] == ops["Same"](X)[0] == ops["close"](X)[0] == ops.a_b(X)[0] == 42
         assert (ops.one_Differs(X)[0], ops["other::Differs"]([0])[0]) == (1, 2)
         with pytest.raises(UnknownOpError, match=r'ops\["one::Differs"\] or ops\["other::Differs"\]'):
@@ -341,6 +357,7 @@ def test_a_manifest_cannot_be_called(tmp_path):
         load_ops(path)
 
 
+@pytest.mark.runtime
 def test_session_options():
     with (
         load_ops(library(), session_options={"intra_op_threads": 1}) as ops,
@@ -349,6 +366,7 @@ def test_session_options():
         ops.Twice(X)
 
 
+@pytest.mark.runtime
 @pytest.mark.slow
 def test_a_real_library_and_its_python_ops(tmp_path, monkeypatch):
     (tmp_path / "my_ops.py").write_text(

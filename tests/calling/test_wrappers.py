@@ -14,7 +14,7 @@ from hypothesis import example, given, strategies as st
 import ortintrospect
 from ortintrospect import Attribute, Kernel, Library, Op, Parameter, export
 from ortintrospect._util import Named
-from support import kernels, real
+from support import kernels, real, scans
 from support.cli import run_cli
 from support.linking import example_library
 
@@ -76,7 +76,6 @@ def test_any_name_gives_code_that_runs_nothing(names):
     assert all(inspect.isfunction(module[name]) for name in module["__all__"])
 
 
-@pytest.mark.runtime
 def test_the_wrappers_call_the_ops(tmp_path):
     module = imported(export(kernels.scanned("calls.cc"), format="python"))
     module["load"](kernels.scanned("calls.cc"))
@@ -90,7 +89,7 @@ def test_the_wrappers_call_the_ops(tmp_path):
 
 def test_a_stored_module_still_calls_its_op():
     module = imported((Path(__file__).parents[1] / "data/wrappers/custom_ops.py.txt").read_text())
-    with module["load"](example_library()):
+    with module["load"](scans.scan(example_library()), isolated=False):
         assert module["Foo"]([1, 2], alpha=3).tolist() == [3, 6]
 
 
@@ -112,7 +111,7 @@ def test_mypy_accepts_them_and_finds_a_wrong_call(tmp_path):
     for name, library in {
         "odd": odd,
         "calls": kernels.scanned("calls.cc"),
-        "real": real.library("onnxruntime-extensions"),
+        "real": scans.scan(real.library("onnxruntime-extensions")),
     }.items():
         export(library, tmp_path / f"{name}.py")
     (tmp_path / "use.py").write_text(
@@ -133,7 +132,7 @@ def test_a_default_is_the_modules_own_whatever_the_build():
     scanned = kernels.only(kernels.scanned("calls.cc"), "Scale")
     older = replace(scanned["Scale"], attributes=Named([Attribute("alpha", "float", False, 3.0)]))
     module = imported(export(replace(scanned, ops=(older,)), format="python"))
-    with module["load"](scanned):
+    with module["load"](scanned, isolated=False):
         assert module["Scale"]([1]) == module["Scale"]([1], alpha=3.0) == 3
 
 

@@ -16,14 +16,17 @@ from onnx.shape_inference import InferenceError, infer_shapes
 import ortintrospect
 from ortintrospect import Attribute, registered_in_onnx
 from ortintrospect._util import Named
-from support import cases
-from support.building import build
+from support import cases, scans
 from support.scripted import domain, make, op
 
 
 @pytest.fixture(scope="module")
 def repeat():
-    return ortintrospect.scan(build("repeat.cc"))
+    return scans.scanned("repeat.cc")
+
+
+def scanned(case, **options):
+    return scans.scan(cases.library(case), **options)
 
 
 def model(body, inputs="float[N, 3] x", functions=""):
@@ -76,7 +79,7 @@ def test_the_checker_knows_the_op_only_inside_the_block():
 )
 def test_the_checker_finds_a_bad_node(body, said):
     with (
-        registered_in_onnx(cases.library("attrs")),
+        registered_in_onnx(scanned("attrs")),
         pytest.raises((ValidationError, InferenceError), match=said),
     ):
         check(model(body))
@@ -112,7 +115,7 @@ def test_one_worker_serves_every_node_and_ends_with_the_block(repeat):
     ("case", "said"), [("shape_infer_fails", "no shape today"), ("shape_crashes", "SIGSEGV")]
 )
 def test_a_failing_shape_function_costs_only_the_shape(case, said):
-    with registered_in_onnx(cases.library(case)), pytest.warns(UserWarning, match=said):
+    with registered_in_onnx(scanned(case)), pytest.warns(UserWarning, match=said):
         assert inferred(model("y = test.ops.Foo(x)"), strict_mode=True) == "FLOAT"
 
 
@@ -134,7 +137,7 @@ def test_types_are_those_that_the_runtime_infers(case, inputs, call, expected):
     import onnxruntime
 
     proto = model(f"y = test.ops.{call}", inputs)
-    with registered_in_onnx(cases.library(case)):
+    with registered_in_onnx(scanned(case)):
         check(proto)
         assert inferred(proto) == expected.upper()
     proto.graph.output.add(name="y")
@@ -146,17 +149,17 @@ def test_types_are_those_that_the_runtime_infers(case, inputs, call, expected):
 
 def test_types_that_cannot_be_known_are_left_alone():
     after_unknown = model("u = local.Unknown(x) y = test.ops.Foo(u, u)")
-    with registered_in_onnx(cases.library("overloads")):
+    with registered_in_onnx(scanned("overloads")):
         assert inferred(after_unknown) is None
-    with registered_in_onnx(cases.library("variadic_mixed")):
+    with registered_in_onnx(scanned("variadic_mixed")):
         assert inferred(model("y = test.ops.Foo(x, x)")) is None
-    with registered_in_onnx(cases.library("variadic")):
+    with registered_in_onnx(scanned("variadic")):
         assert inferred(after_unknown) == "FLOAT"
 
 
 def test_crossed_overloads_fail_only_a_strict_pass():
     proto = model("y = test.ops.Foo(x, d)", "float[2] x, double[2] d")
-    with registered_in_onnx(cases.library("overloads")):
+    with registered_in_onnx(scanned("overloads")):
         assert inferred(proto) is None
         for strict in (check, lambda proto: infer_shapes(proto, strict_mode=True)):
             with pytest.raises(InferenceError, match=r"No kernel of test\.ops::Foo"):
@@ -176,7 +179,7 @@ UNLISTED = model(
 
 @pytest.fixture(scope="module")
 def incomplete():
-    return with_op(ortintrospect.scan(cases.library("attrs")), attributes_complete=False)
+    return with_op(scanned("attrs"), attributes_complete=False)
 
 
 def test_an_incomplete_attribute_list_fails_no_valid_model(incomplete):
@@ -192,7 +195,7 @@ def test_an_incomplete_attribute_list_fails_no_valid_model(incomplete):
             with pytest.raises(ValidationError, match=r"alpha|multiple times"):
                 check(model(body))
     assert UNLISTED.SerializeToString() == before
-    with registered_in_onnx(ortintrospect.scan(cases.library("attrs"), probe=False)):
+    with registered_in_onnx(scanned("attrs", probe=False)):
         check(UNLISTED, custom=False)  # which would refuse any call of a local function
 
 
@@ -237,8 +240,8 @@ def test_onnx_is_as_it_was_after_an_exception(repeat):
 @pytest.mark.parametrize(
     ("library", "said"),
     [
-        (lambda: cases.library("shadow_builtin"), "has a schema already"),
-        (lambda: cases.library("bad_type"), "unknown:99"),
+        (lambda: scanned("shadow_builtin"), "has a schema already"),
+        (lambda: scanned("bad_type"), "unknown:99"),
         (lambda: make(domain(op(name="\x1b\udcff"))), r"\\x1b\\xff cannot be"),
     ],
 )

@@ -12,11 +12,11 @@ import ortintrospect
 from ortintrospect import Attribute, InputError, Tensor
 from ortintrospect._util import Named
 from ortintrospect.values import to_value
-from support import cases, real
+from support import cases, real, scans
 
 
 def first_op(case):
-    return ortintrospect.scan(cases.library(case)).ops[0]
+    return scans.scan(cases.library(case)).ops[0]
 
 
 def test_attributes_and_defaults():
@@ -79,7 +79,7 @@ def test_every_built_in_op_converts():
 
 @pytest.mark.parametrize("name", real.KEYED)
 def test_onnx_ir_reads_the_schemas_of_real_libraries(name):
-    library = ortintrospect.scan(real.library(name))
+    library = scans.scan(real.library(name))
     assert library.ops
     with ortintrospect.registered_in_onnx(library):
         signatures = [OpSignature.from_op_schema(onnx.defs.get_schema(op.name, op.domain)) for op in library]
@@ -94,7 +94,7 @@ def test_onnxscript_exports_a_function_that_calls_a_custom_op():
     import onnxruntime
 
     path = cases.library("attrs")
-    with ortintrospect.registered_in_onnx(path):
+    with ortintrospect.registered_in_onnx(scans.scan(path)):
         custom = values.Opset("test.ops", 1)
 
         @script()

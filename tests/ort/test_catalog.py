@@ -6,20 +6,19 @@ import pytest
 
 import ortintrospect
 from ortintrospect import Catalog, UnknownOpError, catalog
-from support import cases, real
-
-pytestmark = pytest.mark.runtime
+from support import cases, real, scans
 
 
 @pytest.fixture(scope="module")
 def known():
-    return catalog(cases.library("attrs"))
+    return catalog(scans.scan(cases.library("attrs")))
 
 
 def names(ops):
     return [op.qualified_name for op in ops]
 
 
+@pytest.mark.runtime
 def test_custom_and_built_in_ops_are_one_type(known):
     assert {type(op) for op in known} == {ortintrospect.Op}
     assert {op.origin for op in known} == {"libattrs.so", "builtin"}
@@ -56,7 +55,7 @@ def test_resolve_explains_a_miss(known, arguments, said):
 
 
 def test_a_library_comes_before_the_built_in_op_that_it_shadows():
-    known = catalog(cases.library("shadow_builtin"))
+    known = catalog(cases.library("shadow_builtin"), probe=False)
     assert known.resolve("", "Relu", 14).origin == "libshadow_builtin.so"
     assert known.versions("", "Relu")[-1].origin == "builtin"
 
@@ -67,9 +66,10 @@ def test_indexing(known):
     assert "test.ops::Foo" in known and "Foo" in known and known["Foo"] in known
     assert "other::Foo" not in known and "Nothing" not in known
     with pytest.raises(UnknownOpError, match=r"test\.ops::Foo or test\.more::Foo"):
-        catalog(cases.library("two_domains"), builtins=False)["Foo"]
+        catalog(cases.library("two_domains"), builtins=False, probe=False)["Foo"]
 
 
+@pytest.mark.runtime
 def test_search(known):
     assert {"Conv", "ConvTranspose", "com.microsoft::FusedConv"} <= set(names(known.search("CONV")))
     assert names(known.search("*::Fused?onv")) == ["com.microsoft::FusedConv"]
@@ -82,6 +82,7 @@ def test_search(known):
     assert known.search("[") == ()
 
 
+@pytest.mark.runtime
 def test_docs_are_there_whether_or_not_the_build_has_them(known):
     documented = known.with_docs()
     assert "convolution" in documented["Conv"].doc
@@ -92,7 +93,7 @@ def test_docs_are_there_whether_or_not_the_build_has_them(known):
 
 def test_a_library_a_path_and_a_manifest_give_the_same_catalog(tmp_path):
     path = real.library("mmdeploy")
-    library = ortintrospect.scan(path)
+    library = scans.scan(path)
     ortintrospect.save_manifest([library], tmp_path / "ops.json")
     listings = [catalog(given, builtins=False).ops for given in (path, library, tmp_path / "ops.json")]
     assert listings == [library.ops] * 3

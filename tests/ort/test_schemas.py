@@ -11,10 +11,8 @@ from onnxruntime.capi import onnxruntime_pybind11_state as binding
 
 import ortintrospect
 from ortintrospect.values import to_value
-from support import cases, real
+from support import cases, real, scans
 from support.cli import run_cli
-
-pytestmark = pytest.mark.runtime
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +20,7 @@ def ops():
     return {(op.domain, op.name, op.since_version): op for op in ortintrospect.catalog().builtins}
 
 
+@pytest.mark.runtime
 def test_every_schema_is_listed_with_its_parameters_and_defaults(ops):
     schemas = binding.get_all_operator_schema()
     assert len(schemas) == len(ops) > 600
@@ -41,6 +40,7 @@ def test_every_schema_is_listed_with_its_parameters_and_defaults(ops):
             assert ours.default == (to_value(onnx.helper.get_attribute_value(proto)) if has_default else None)
 
 
+@pytest.mark.runtime
 def test_variadic_arities_are_those_of_onnx(ops):
     ends = [
         (ours[-1].min_arity, theirs[-1].min_arity)
@@ -53,6 +53,7 @@ def test_variadic_arities_are_those_of_onnx(ops):
     assert all(ours == theirs for ours, theirs in ends)
 
 
+@pytest.mark.runtime
 def test_every_kernel_is_on_the_version_that_it_starts_at(ops):
     for theirs in binding.get_all_opkernel_def():
         op = ops[theirs.domain, theirs.op_name, theirs.version_range[0]]
@@ -62,6 +63,7 @@ def test_every_kernel_is_on_the_version_that_it_starts_at(ops):
     assert ops["", "Affine", 10].kernels == ()  # deprecated; the kernel of version 1 has no last opset
 
 
+@pytest.mark.runtime
 def test_a_constraint_by_parameter_name_is_found_through_the_kernels_inputs(ops):
     (kernel,) = ops["", "Reshape", 13].kernels
     assert kernel.constraints[kernel.inputs[1]] == ("tensor(int64)",)
@@ -113,9 +115,12 @@ def public(thing):
     return {name for name in dir(thing) if not name.startswith("_")}
 
 
+@pytest.mark.runtime
 def test_get_all_operator_schema_extends_the_runtimes_list():
     theirs = binding.get_all_operator_schema()
-    listed = ortintrospect.get_all_operator_schema(real.library("mmdeploy"), cases.library("attrs"))
+    listed = ortintrospect.get_all_operator_schema(
+        scans.scan(real.library("mmdeploy")), cases.library("attrs")
+    )
     assert [(type(s), s.name) for s in listed[: len(theirs)]] == [(type(s), s.name) for s in theirs]
     assert len(listed) == len(theirs) + 7
     assert len(ortintrospect.get_all_operator_schema()) == len(theirs)
@@ -135,7 +140,7 @@ def test_get_all_operator_schema_extends_the_runtimes_list():
 
 @pytest.mark.parametrize("case", ["optional_io", "optional_before_required", "variadic", "variadic_of_none"])
 def test_counts_are_those_that_onnx_works_out(case):
-    ours = ortintrospect.get_all_operator_schema(cases.library(case))[-1]
+    ours = ortintrospect.get_all_operator_schema(scans.scan(cases.library(case)))[-1]
     theirs = ours.op.to_onnx()
     for name in ("min_input", "max_input", "min_output", "max_output"):
         assert getattr(ours, name) == getattr(theirs, name)

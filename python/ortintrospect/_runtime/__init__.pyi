@@ -1,6 +1,5 @@
 from . import installed_runtime as installed_runtime, plugins as plugins
 from .arrays import (
-    DTYPES as DTYPES,
     LONGEST as LONGEST,
     Shape as Shape,
     Style as Style,
@@ -21,7 +20,6 @@ from .calls import (
     Declared as Declared,
     OpCall as OpCall,
     choose_provider as choose_provider,
-    describe_node as describe_node,
     make_call as make_call,
     require_types_of_library as require_types_of_library,
     to_arrays as to_arrays,

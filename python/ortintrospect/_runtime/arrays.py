@@ -28,7 +28,6 @@ from ortintrospect.values import Tensor, numpy_element, show_value
 
 Shape = tuple[int, ...]
 
-DTYPES = NUMPY_DTYPES  # those of which arrays are made up
 LONGEST = 4_000  # characters of one value in code. A longer one is left for the reader to fill in.
 _PERIOD = 13  # the number of values after which a generated array repeats
 _MOST_AXES = 64  # numpy's limit. It ends the walk of a list that holds itself.
@@ -39,7 +38,7 @@ _TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-9}
 
 def can_feed(type_name: str) -> bool:
     """Whether numpy itself has the type, so that arrays of it can be generated."""
-    return element_name(type_name) in DTYPES
+    return element_name(type_name) in NUMPY_DTYPES
 
 
 def type_of(array: Array) -> str:
@@ -55,7 +54,7 @@ def _type_name(dtype: np.dtype[np.generic]) -> str:
 def array_from_tensor(tensor: Tensor) -> Array:
     if tensor.element == "string":
         return np.array(tensor.strings, object).reshape(tensor.shape)
-    return np.frombuffer(tensor.data, DTYPES[tensor.element]).reshape(tensor.shape)
+    return np.frombuffer(tensor.data, NUMPY_DTYPES[tensor.element]).reshape(tensor.shape)
 
 
 # Generating arrays. Their values repeat after a few elements, so that a script can quote them in one line.
@@ -73,7 +72,7 @@ class Style(Enum):
 
 def make_array(type_name: str, shape: Shape, style: Style, rng: random.Random) -> Array:
     """Generate an array of a type for which `can_feed` holds."""
-    dtype = np.dtype(DTYPES[element_name(type_name)])
+    dtype = np.dtype(NUMPY_DTYPES[element_name(type_name)])
     values: Sequence[object]
     if style not in (Style.TYPICAL, Style.WIDE):
         numbers = range(_PERIOD) if style is Style.RISING else [int(style is Style.ONES)]

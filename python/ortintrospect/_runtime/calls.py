@@ -123,12 +123,6 @@ def make_call(
     return call
 
 
-def describe_node(
-    op: Op, arrays: Sequence[Array | None], attributes: Mapping[str, Value], outputs: object, provider: str
-) -> CustomNode:
-    return make_call(op, arrays, attributes, outputs, provider).node()
-
-
 def _output_types(op: Op, kernel: Kernel, given: object) -> list[str]:
     """Return the type of each output, from the user's `_outputs` or else from the kernel."""
     if isinstance(given, Sequence) and given and not isinstance(given, str):

@@ -46,14 +46,6 @@ class OrtFailure(NamedTuple):
         """Whether the process is gone, or unfit for further requests."""
         return self.ending is not None or self.is_out_of_memory
 
-    @property
-    def lacks_op(self) -> bool:
-        return self.error.kind is FailureKind.UNKNOWN_OP
-
-    @property
-    def is_from_a_constructor(self) -> bool:
-        return self.error.while_initializing
-
     def __str__(self) -> str:
         """Describe the failure as the end of a sentence, like "fails: ..."."""
         if self.timed_out:
