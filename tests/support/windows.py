@@ -1,17 +1,13 @@
 """Windows Python under Wine, driven from Linux, and DLLs for it. `.ci/platforms windows` sets it up."""
 
-import importlib.util
 import os
-import re
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from support import building
-from support.cache import cached
+from support import building, zig
 from support.linking import EXAMPLE
 
 PYTHON = os.environ.get("ORTINTROSPECT_WINDOWS_PYTHON")
@@ -46,7 +42,7 @@ def build(source, *defines, name=None, flags=()):
     source = Path(source)
     # zig takes -O0 as a mode, for which it would spend minutes on another build of its own libraries.
     flags = [word for flag in flags for word in (["-Xclang", flag] if flag == "-O0" else [flag])]
-    compiler = _zig("cc" if source.suffix == ".c" else "c++")
+    compiler = zig.command("cc" if source.suffix == ".c" else "c++")
     return building.build(source, *defines, name=name or f"{source.stem}.dll", flags=flags, compiler=compiler)
 
 
@@ -57,30 +53,15 @@ def link(path, code, *flags, ops=False):
     code += _tell_linker("-exclude-symbols:atexit,_CRT_INIT,__mingw_module_is_dll")  # the C runtime's own
     if ops and "dllexport" in code:
         code += _tell_linker("-export:RegisterCustomOps")
-    command = [*_zig("c++" if ops else "cc"), "-shared", "-O1", "-w", "-xc", "-", "-xnone", *objects]
+    command = [*zig.command("c++" if ops else "cc"), "-shared", "-O1", "-w", "-xc", "-", "-xnone", *objects]
     with tempfile.TemporaryDirectory() as scratch:
         command += [f"-Wl,--out-implib,{scratch}/unused.lib", *flags, "-o", path]
         subprocess.run(command, input=code, text=True, check=True)
     return path
 
 
-def zig():
-    """The compiler. It stays in one place: in a new one it spends minutes on building its own libraries."""
-    if installed := importlib.util.find_spec("ziglang"):
-        return Path(installed.origin).with_name("zig")
-    (requirement,) = re.findall(r'"(ziglang.+?)"', (Path(__file__).parents[2] / "pyproject.toml").read_text())
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", requirement, "--target"]
-    folder = cached(requirement.rstrip(".*"), lambda folder: subprocess.run([*pip, folder], check=True))
-    return folder / "ziglang/zig"
-
-
 def _tell_linker(option):
     return f'\n__asm__(".section .drectve\\n.ascii \\" {option}\\"\\n.text");'
-
-
-def _zig(driver):
-    # With -s, as in zig-windows.cmake, the wheel and the tests share one build of zig's own libraries.
-    return [str(zig()), driver, "-target", "x86_64-windows-gnu", "-s"]
 
 
 def _word(value):
