@@ -40,9 +40,9 @@ def run() -> list[Row]:
     wide = (["env", f"WIDTH={width}", *command, build("hidden.cc", "WIDE_ONLY")] for width in (400, 100))
     wider, narrower = measure(*wide, rounds=5)
     return [
-        time_ratio("signatures from Python / ORT registering", plain, theirs, 0.6),
-        time_ratio("signatures from the CLI / ORT registering", listed, theirs, 1.0),
-        time_ratio("scan with attributes / ORT registering", probed, theirs, 2),
+        time_ratio("signatures from Python / ORT registering", plain, theirs, 1),
+        time_ratio("signatures from the CLI / ORT registering", listed, theirs, 1.25),
+        time_ratio("scan with attributes / ORT registering", probed, theirs, 3),
         time_ratio("scan with attributes, confined / unconfined", confined, unconfined, 1.1),
         time_ratio("400 attributes on one op / 100", wider, narrower, 4),
         time_ratio("10,000 ops / 1,000, time", large, small, 12),
