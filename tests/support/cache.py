@@ -9,8 +9,15 @@ _HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 ROOT = Path(os.environ.get("ORTINTROSPECT_TEST_CACHE") or _HOME / "ortintrospect-tests")
 
 
+def refuse_during_collection(what):
+    """Each xdist worker collects every test, so all would wait for `what`, even if no test then used it."""
+    if "PYTEST_IS_COLLECTING" in os.environ:  # conftest.py sets it
+        raise RuntimeError(f"{what} is needed during collection. Ask for it in a test or a fixture.")
+
+
 def cached(name, fill, root=ROOT):
     """The folder `name`, after `fill(folder)` has run to its end once."""
+    refuse_during_collection(name)
     folder, done = root / name, root / f"{name}.done"
     if not done.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ import onnx
 import onnx.parser
 
 from support import real, refusals
-from support.cache import cached
+from support.cache import cached, refuse_during_collection
 
 OPSETS = {"": 17, "test.ops": 1}
 
@@ -27,6 +27,7 @@ def save(folder, model, name="model.onnx", **options):
 def minilm():
     from huggingface_hub import hf_hub_download
 
+    refuse_during_collection("MiniLM")
     return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 
 
