@@ -145,6 +145,8 @@ def merged(declared: TensorType, inferred: TensorType, input_names: Container[st
 
 def either(one: TensorType, other: TensorType) -> TensorType:
     """Give what holds for a value that may be the one or the other."""
+    if one.type and other.type and one.type != other.type:
+        return UNKNOWN
     shape: Shape | None = None
     if one.shape is not None and other.shape is not None and len(one.shape) == len(other.shape):
         shape = tuple([a if a == b else None for a, b in zip(one.shape, other.shape, strict=True)])
