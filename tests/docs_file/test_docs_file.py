@@ -9,7 +9,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import InputError, export, scan, verify
-from ortintrospect._docs import new_skeleton, read_docs, write_skeleton
+from ortintrospect._docs import contradictions, new_skeleton, read_docs, write_skeleton
 from ortintrospect._util import Named
 from support import kernels
 from support.cli import run_cli
@@ -78,7 +78,6 @@ def test_the_onnx_schema_uses_them(write):
     assert schema.inputs[1].option == onnx.defs.OpSchema.FormalParameterOption.Single
 
 
-@pytest.mark.runtime
 def test_calls_and_wrappers_use_them(write):
     with ortintrospect.load_ops(library(), docs=write()) as ops:
         assert (
@@ -175,11 +174,17 @@ def test_a_mistake_is_named_with_its_place(write, text, said):
         ('doc = "Any shape."', "required = false", "inputs[0].required is false, and ONNX Runtime refuses"),
     ],
 )
-@pytest.mark.slow
-def test_verify_reports_drift(write, old, new, said):
+def test_each_kind_of_drift(write, old, new, said):
+    (found,) = contradictions(read_docs(write(DOCS.replace(old, new))), library().ops)
+    assert said in found.message
+
+
+def test_verify_reports_drift_as_a_warning(write):
     assert not verify(as_manifest(library()), docs=write()).findings
-    report = verify(as_manifest(library()), docs=write(DOCS.replace(old, new)))
-    assert report.ok and len(drift(report)) == 1 and said in drift(report)[0]
+    stale = write(DOCS.replace("s.alpha", "s.alhpa").replace('[{name = "x"}]', "[{}, {}]") + "[ops.Gone]")
+    report = verify(as_manifest(library()), docs=stale)
+    said = [each.message.rpartition("/")[2] for each in contradictions(read_docs(stale), library().ops)]
+    assert report.ok and len(said) == 3 and sorted(drift(report)) == sorted(said)
 
 
 def test_verify_notes_what_is_not_documented(write):

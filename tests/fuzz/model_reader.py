@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["ortintrospect"]):
     from ortintrospect import Error, catalog
     from ortintrospect._features.check.inspection import GraphInspection
     from ortintrospect._features.placement.attribution import list_nodes
-    from ortintrospect._model import inspection, read_model, renaming, set_metadata
+    from ortintrospect._model import read_model, reading_problems, renamed, set_metadata
 
 
 def try_file(path, ops, data):
@@ -31,7 +31,7 @@ def try_file(path, ops, data):
         str(error).encode()
         return
     str(model).encode()
-    json.dumps([model.to_json(), inspection.reading_problems(model)], allow_nan=False)
+    json.dumps([model.to_json(), reading_problems(model)], allow_nan=False)
     for node in model.all_nodes():
         with suppress(Error):
             dict(node.attributes)
@@ -44,7 +44,7 @@ def try_file(path, ops, data):
         list(checks.definition_problems())
         str(checks.problems.findings(model.name, with_doubts=True)).encode()
     if model.format == "onnx":
-        renaming.renamed(path, (entry.name for entry in list_nodes(model)))
+        renamed(path, (entry.name for entry in list_nodes(model)))
     try:
         set_metadata(path, {"key": "value"})
     except Error:

@@ -6,14 +6,13 @@ import onnx
 import onnxruntime
 import pytest
 from click.testing import CliRunner
-from hypothesis import HealthCheck, given, settings, strategies as st
 from onnx import helper
 
 from ortintrospect import InputError, read_model, set_metadata
 from ortintrospect._model import read_entry_file, stamps
 from ortintrospect.cli import commands
 from ortintrospect.errors import ModelWarning
-from support import model_strategies, models
+from support import models
 
 ENTRIES = {"author": "Zoë", "version": "1.10", "labels": '["a",  "b"]'}
 
@@ -158,31 +157,6 @@ def test_a_copied_stamp_stays_true(tmp_path):
         with pytest.warns(ModelWarning, match=words) as caught:
             assert set_metadata(make(tmp_path, "b.onnx", entries, body), source) == expected
         assert caught[0].filename == __file__
-
-
-FIELDS = {
-    "description": "doc_string",
-    "producer": "producer_name",
-    "producer_version": "producer_version",
-    "domain": "domain",
-}
-
-
-@pytest.mark.slow
-@settings(suppress_health_check=list(HealthCheck), max_examples=20)
-@given(
-    proto=model_strategies.models(),
-    texts=st.dictionaries(st.sampled_from(list(FIELDS)), st.text(max_size=200)),
-    version=st.none() | st.integers(0, 2**63 - 2),
-)
-def test_the_header_is_written_as_onnx_would(tmp_path, proto, texts, version):
-    helper.set_model_props(proto, {each.key: each.value for each in proto.metadata_props})
-    set_metadata(path := models.save(tmp_path, proto), version=version, **texts)
-    for name, text in texts.items():
-        proto.ClearField(FIELDS[name])
-        proto.MergeFrom(onnx.ModelProto(**{FIELDS[name]: text or None}))
-    proto.MergeFrom(onnx.ModelProto(model_version=version))
-    assert path.read_bytes() == proto.SerializeToString()
 
 
 def test_bad_fields_write_nothing(tmp_path):

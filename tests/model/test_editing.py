@@ -14,7 +14,7 @@ import pytest
 from ortintrospect import ModelError, read_model, set_metadata
 from ortintrospect._model import rewriting
 from support import models
-from support.cli import can_unshare, run_cli
+from support.cli import can_unshare
 
 
 @pytest.fixture
@@ -24,16 +24,26 @@ def path(tmp_path):
     return models.save(tmp_path, model)
 
 
+AT_ONCE = """
+import multiprocessing, sys
+import ortintrospect.cli.model
+from ortintrospect.cli import commands
+fork = multiprocessing.get_context("fork")
+words = ["model", "set", sys.argv[1]]
+edits = [fork.Process(target=commands, args=[[*words, f"{key}=1"]]) for key in "abcdefgh"]
+for each in edits:
+    each.start()
+print([each.join() or each.exitcode for each in edits])
+"""
+
+
 @pytest.mark.parametrize("in_processes", [False, True])
 def test_edits_at_once_keep_every_key(path, in_processes):
-    def edit(key):
-        if in_processes:
-            assert run_cli("model", "set", path, f"{key}=1").returncode == 0
-        else:
-            set_metadata(path, {key: 1})
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(edit, "abcdefgh"))
+    if in_processes:
+        assert subprocess.check_output([sys.executable, "-c", AT_ONCE, path], text=True) == f"{[0] * 8}\n"
+    else:
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda key: set_metadata(path, {key: 1}), "abcdefgh"))
     assert sorted(read_model(path).metadata) == list("abcdefgh")
     assert os.listdir(path.parent) == [path.name]
 

@@ -1,4 +1,4 @@
-"""Writing metadata: against the onnx package, and when things go wrong."""
+"""Writing metadata: from Python and the command line, and when things go wrong."""
 
 import os
 import resource
@@ -9,12 +9,11 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from hypothesis import HealthCheck, given, settings, strategies as st
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
 from ortintrospect import InputError, ModelError, read_model, set_metadata
 from ortintrospect._model import read_entry_file
-from support import model_strategies, models
+from support import models
 from support.cli import run_cli
 from support.wire_damage import field
 
@@ -41,19 +40,6 @@ def stored(path):
 def append_entry(path, key, value):
     with path.open("ab") as file:
         file.write(field(14, field(1, key) + field(2, value)))
-
-
-@settings(suppress_health_check=list(HealthCheck), max_examples=40)
-@given(proto=model_strategies.models(), values=model_strategies.metadata, replace=st.booleans())
-def test_writes_the_bytes_that_onnx_would(tmp_path, proto, values, replace):
-    old = {each.key: each.value for each in proto.metadata_props}
-    removed = [key for key in old if key not in values][:1]
-    path = models.save(tmp_path, proto)
-    written = set_metadata(path, values, replace=replace, remove=removed)
-    expected = {key: value for key, value in old.items() if not replace and key not in removed} | values
-    helper.set_model_props(proto, expected)
-    assert written == expected
-    assert path.read_bytes() == proto.SerializeToString()
 
 
 def test_unknown_fields_survive_and_duplicates_do_not(path):
@@ -131,9 +117,10 @@ def test_files_as_editors_save_them(tmp_path, encoding, text):
         (b"[1]", "JSON object"),
         (b'{"a": 1, "a": 2}', "two values"),
         (b'{"a": "caf\xe9"}', "UTF-8"),
+        ('{"a": "b"}'.encode("utf-16")[:-1], "is not utf-16-le text"),
         (b'{"a":' + b"[" * 100_000, "too deeply"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_files(tmp_path, contents, words):
     (file := tmp_path / "metadata.json").write_bytes(contents)

@@ -1,4 +1,4 @@
-"""The reader against the onnx package and ONNX Runtime, and on files that are no models."""
+"""Reading and editing against the onnx package and ONNX Runtime, and files that are no models."""
 
 import json
 import os
@@ -10,10 +10,19 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, given, settings, strategies as st
 from onnx import helper, numpy_helper
 
-from ortintrospect import Error, LimitError, MissingFileError, ModelError, Tensor, limits, read_model
+from ortintrospect import (
+    Error,
+    LimitError,
+    MissingFileError,
+    ModelError,
+    Tensor,
+    limits,
+    read_model,
+    set_metadata,
+)
 from ortintrospect._runtime import import_runtime
 from support import model_strategies, models
 from support.cli import run_cli, run_cli_process
@@ -90,10 +99,7 @@ def assert_same_graph(graph, proto):
         assert ours.size == (sum(map(len, theirs.string_data)) or len(ours.load().data))
 
 
-@settings(suppress_health_check=list(HealthCheck))
-@given(proto=model_strategies.models())
-def test_reads_what_onnx_reads(tmp_path, proto):
-    model = read_model(models.save(tmp_path, proto))
+def assert_same_model(model, proto):
     assert_same_graph(model.graph, proto.graph)
     assert model.opsets == {each.domain: each.version for each in proto.opset_import}
     assert model.metadata == {each.key: each.value for each in proto.metadata_props}
@@ -102,6 +108,41 @@ def test_reads_what_onnx_reads(tmp_path, proto):
         assert (function.domain, function.name) == (theirs.domain, theirs.name)
         assert_same_nodes(function.body.nodes, theirs.node)
     assert pickle.loads(pickle.dumps(model)) == model
+
+
+FIELDS = {
+    "description": "doc_string",
+    "producer": "producer_name",
+    "producer_version": "producer_version",
+    "domain": "domain",
+}
+
+
+@settings(suppress_health_check=list(HealthCheck))
+@given(
+    proto=model_strategies.models(),
+    values=model_strategies.metadata,
+    replace=st.booleans(),
+    texts=st.dictionaries(st.sampled_from(list(FIELDS)), st.text(max_size=200)),
+    version=st.none() | st.integers(0, 2**63 - 2),
+)
+def test_reads_and_writes_as_onnx_does(tmp_path, proto, values, replace, texts, version):
+    """One test, because generating the models takes most of the time."""
+    assert_same_model(read_model(path := models.save(tmp_path, proto)), proto)
+
+    old = {each.key: each.value for each in proto.metadata_props}
+    removed = [key for key in old if key not in values][:1]
+    expected = {key: value for key, value in old.items() if not replace and key not in removed} | values
+    assert set_metadata(path, values, replace=replace, remove=removed) == expected
+    helper.set_model_props(proto, expected)
+    assert path.read_bytes() == proto.SerializeToString()
+
+    set_metadata(path, version=version, **texts)
+    for name, text in texts.items():
+        proto.ClearField(FIELDS[name])
+        proto.MergeFrom(onnx.ModelProto(**{FIELDS[name]: text or None}))
+    proto.MergeFrom(onnx.ModelProto(model_version=version))
+    assert path.read_bytes() == proto.SerializeToString()
 
 
 def test_reads_a_real_model():
@@ -175,12 +216,11 @@ def test_ort_format_reads_as_the_session_does(tmp_path):
         read_model(path)
 
 
-def test_no_prefix_of_a_model_passes_for_one(tmp_path):
+def test_no_prefix_of_a_model_passes_for_one():
     whole = models.parse(RICH, {"": 17}).SerializeToString()
     for size in range(1, len(whole)):
-        (path := tmp_path / "cut.onnx").write_bytes(whole[:size])
         with pytest.raises(ModelError, match="truncated"):
-            read_model(path)
+            read_model(whole[:size])
 
 
 @pytest.mark.parametrize(
@@ -191,6 +231,7 @@ def test_no_prefix_of_a_model_passes_for_one(tmp_path):
         (b"\n<!DOCTYPE html>", "web page"),
         (b"PK\x03\x04rest", "zip archive"),
         (b"\x7fELF\x02\x01\x01" + bytes(60), "shared library"),
+        (b"MZ\x90\x00" + bytes(60), "shared library"),
         (b"hello, world\n", "not an ONNX model"),
         (numpy_helper.from_array(np.ones(3)).SerializeToString(), "not an ONNX model"),
     ],

@@ -1,4 +1,4 @@
-"""A docs file: what a vendor writes about their ops, and a binary cannot say."""
+"""Docs files, in which a vendor names and describes what a binary cannot, and pyproject.toml's table."""
 
 import lazy_loader
 

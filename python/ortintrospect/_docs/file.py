@@ -1,21 +1,16 @@
-"""Reading a docs file, and adding its names and descriptions to scanned ops.
-
-A mistake in the file is refused with its line and key. What contradicts the binary is left out, and `drift`
-reports it.
-"""
+"""Reading a docs file. A mistake in it is refused with its line and key."""
 
 import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ortintrospect import limits
 from ortintrospect._util import (
     CONTROL,
     KeyPath,
-    Named,
     StrPath,
     Toml,
     count,
@@ -26,8 +21,7 @@ from ortintrospect._util import (
     read_text,
 )
 from ortintrospect.errors import InputError
-from ortintrospect.library import Library
-from ortintrospect.schema import Attribute, Op, Parameter
+from ortintrospect.schema import Op
 
 _SHOWN_MISTAKES = 10
 _ANY_NAME = "*"
@@ -178,51 +172,3 @@ def quoted(text: str) -> str:
     """Write a TOML string, whose escapes are JSON's. Only controls and CI commands are escaped."""
     escaped = json.dumps(text, ensure_ascii=False)
     return inert_json(re.sub(CONTROL, lambda found: f"\\u{ord(found[0]):04x}", escaped))
-
-
-def documented(library: Library, docs: Docs) -> Library:
-    """Add the file's words to a library. A file that describes only other libraries' ops adds nothing."""
-    entries = [docs.about(op) for op in library.ops]
-    if docs.ops and not any(entries):
-        return library
-    ops = tuple(
-        _documented_op(op, entry) if entry else op for op, entry in zip(library.ops, entries, strict=True)
-    )
-    return replace(library, ops=ops, title=docs.title or library.title, doc=docs.doc or library.doc)
-
-
-def _documented_op(op: Op, entry: OpDocs) -> Op:
-    attributes = [replace(each, doc=entry.attributes.get(each.name) or each.doc) for each in op.attributes]
-    if not op.attributes_complete:  # The vendor knows of attributes that the scan could not reach.
-        attributes += [Attribute(name, None, doc=entry.attributes[name]) for name in entry.unseen_in(op)]
-    return replace(
-        op,
-        doc=entry.doc or op.doc,
-        inputs=_documented_parameters(op.inputs, entry.inputs or ()),
-        outputs=_documented_parameters(op.outputs, entry.outputs or ()),
-        attributes=Named(attributes),
-        has_docs_file=True,
-    )
-
-
-def _documented_parameters(
-    parameters: Named[Parameter], entries: Sequence[ParameterDocs]
-) -> Named[Parameter]:
-    """Apply the entries by position. With too many, none is applied, for nobody can tell which is which."""
-    if len(entries) > len(parameters):
-        return parameters
-    first = [_documented_parameter(*pair) for pair in zip(parameters, entries, strict=False)]
-    result = Named([*first, *parameters[len(first) :]])
-    if len({each.name for each in result}) < len(result):  # A new name is another parameter's old one.
-        return Named(replace(new, name=old.name) for new, old in zip(result, parameters, strict=True))
-    return result
-
-
-def _documented_parameter(parameter: Parameter, entry: ParameterDocs) -> Parameter:
-    says_more = parameter.option == "optional" and entry.required is not None
-    return replace(
-        parameter,
-        name=entry.name or parameter.name,
-        doc=entry.doc or parameter.doc,
-        required=entry.required if says_more else parameter.required,
-    )

@@ -48,7 +48,6 @@ from .onnx_reader import (
 )
 from .protobuf import DEEPEST_MESSAGE as DEEPEST_MESSAGE
 from .reading import (
-    SUFFIXES as SUFFIXES,
     ModelLike as ModelLike,
     Serializable as Serializable,
     is_model as is_model,
@@ -63,4 +62,3 @@ from .rewriting import (
     renamed as renamed,
     write_annotations as write_annotations,
 )
-from .stamps import label as label

@@ -209,9 +209,9 @@ def fields(window: Window, position: int, end: int, *, flat: bool = False) -> It
                 continue
         key, at = (key, at + 1) if key < 0x80 else _varint(buffer, at)
         kind, began = key & 7, position
-        if kind == VARINT or kind == BYTES:
+        if kind in (VARINT, BYTES):
             value, at = (buffer[at], at + 1) if buffer[at] < 0x80 else _varint(buffer, at)
-        elif flat or (kind != GROUP and kind != GROUP_END):
+        elif flat or kind not in (GROUP, GROUP_END):
             value = _SIZES.get(kind, -1)
         elif kind == GROUP:
             value = _group_end(window, began, end) - (base + at)

@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol, runtime_checkable
 
-from ortintrospect._binary import HEAD_SIZE, MODEL_SUFFIXES, FileKind, intended_kind, kind_of
+from ortintrospect._binary import HEAD_SIZE, FileKind, intended_kind, kind_of
 from ortintrospect._model import onnx_reader, ort_reader
 from ortintrospect._model.model import Model
 from ortintrospect._model.protobuf import TruncatedError
 from ortintrospect._model.window import MalformedError, Window, opened
 from ortintrospect._util import StrPath, protect
 from ortintrospect.errors import InputError, ModelError
-
-SUFFIXES = MODEL_SUFFIXES
 
 _NAMELESS = "model"  # the name of one that is given as bytes
 _EXPORT = "Give an .onnx or .ort file."

@@ -44,7 +44,6 @@ from .loading import (
 )
 from .parsing import (
     KeyPath as KeyPath,
-    NestingError as NestingError,
     Toml as Toml,
     parse_json as parse_json,
     parse_toml as parse_toml,

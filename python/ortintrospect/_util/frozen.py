@@ -1,4 +1,4 @@
-"""Immutable, hashable, picklable containers for results."""
+"""Containers for results that are immutable, hashable and picklable."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol, SupportsIndex, TypeVar, overload

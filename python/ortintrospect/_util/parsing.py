@@ -24,10 +24,6 @@ DEEPEST = 100  # levels of tables, objects and lists
 KeyPath = tuple[str | int, ...]  # keys, and indices of lists
 
 
-class NestingError(ValueError):
-    """JSON has more than `DEEPEST` levels."""
-
-
 def parse_json(
     text: str,
     *,
@@ -35,7 +31,7 @@ def parse_json(
     make_object: Callable[[list[tuple[str, object]]], dict[str, object]] | None = None,
 ) -> object:
     """Parse JSON, or raise a `ValueError`. `parse_float` also gets `NaN` and `Infinity`."""
-    too_deep = NestingError("it is nested too deeply")
+    too_deep = ValueError("it is nested too deeply")
     try:
         document = json.loads(
             text, parse_float=parse_float, parse_constant=parse_float, object_pairs_hook=make_object

@@ -10,7 +10,6 @@ HIDDEN = "<private>"
 
 _PIECE = 8  # characters of a value that give a part of it away
 _LONG_VALUE, _LONG_PIECE = 256, 24  # A vocabulary has the words of any message, so its pieces are longer.
-# Every worker imports this module, so its patterns are compiled only when they are used.
 _CREDENTIAL = "(?i)TOKEN|SECRET|PASSW|CREDENTIAL|LICEN[CS]E|(^|_|API)KEY($|_)"
 
 # A folder's name may have a few spaces in it, but no punctuation that would end a path in a sentence.

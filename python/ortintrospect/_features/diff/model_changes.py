@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import cast
 
+from ortintrospect._binary import MODEL_SUFFIXES
 from ortintrospect._lint import Collector, diff_rules as rules
-from ortintrospect._model import SUFFIXES, Model, ModelLike, Shape, ValueInfo, header_of, is_model, on_disk
+from ortintrospect._model import Model, ModelLike, Shape, ValueInfo, header_of, is_model, on_disk
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Check, Finding, Report
 from ortintrospect.schema import qualify
@@ -48,7 +49,7 @@ def diff_models(old: object, new: object, model: ModelLike | None = None) -> Rep
 
 
 def _as_model(target: object, other: object) -> ModelLike:
-    is_missing = _label(target).lower().endswith(SUFFIXES) and not os.path.exists(_label(target))
+    is_missing = _label(target).lower().endswith(MODEL_SUFFIXES) and not os.path.exists(_label(target))
     if is_model(target) or is_missing:  # Reading says that it is missing.
         return cast(ModelLike, target)
     raise InputError(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ortintrospect._docs import Docs, drift
+from ortintrospect._docs import Docs, contradictions, unconfirmed, undescribed
 from ortintrospect._features.verify import release_checks, scan_failures, shape_checks
 from ortintrospect._features.verify.confirmation import confirm, stops_every_node
 from ortintrospect._lint import (
@@ -222,16 +222,16 @@ def _check_runtime(ort: OrtClient, libraries: Sequence[Library], report: Collect
 
 def _check_docs(docs: Docs, ops: Sequence[Op], report: Collector) -> None:
     """Compare a docs file with the ops as they were scanned, without the file's additions."""
-    for each in drift.contradictions(docs, ops):
+    for each in contradictions(docs, ops):
         report.add(rules.DOCS_DRIFT.finding(each.message, op=each.op))
     for op in ops:
-        name, missing = op.qualified_name, drift.undescribed(docs, op)
+        name, missing = op.qualified_name, undescribed(docs, op)
         if missing is None:
             report.add(rules.UNDOCUMENTED.finding(f"{docs.path} does not mention it.", op=name))
         elif missing:
             what = f"{'attributes' if len(missing) > 1 else 'attribute'} {some(missing)}"
             report.add(rules.UNDOCUMENTED.finding(f"{docs.path} does not mention its {what}.", op=name))
-        if unseen := drift.unconfirmed(docs, op):
+        if unseen := unconfirmed(docs, op):
             what = f"{docs.path}: whether {name} reads {some(unseen)}"
             report.skip(Check.DOCS, "the scan is incomplete", what=what, ops=[name])
     report.done(f"{docs.path}: {count(len(docs.ops), 'entry', 'entries')} against {count(len(ops), 'op')}")

@@ -1,13 +1,66 @@
-"""Where a docs file and the libraries disagree, and what the file leaves out."""
+"""Matching a docs file with scanned ops: adding its words to them, and finding where it has drifted.
+
+What contradicts the binary is left out by `documented`, and reported by `contradictions`.
+"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect._docs.file import Docs, OpDocs, ParameterDocs
-from ortintrospect._util import KeyPath, count, did_you_mean, near
-from ortintrospect.schema import Op, Parameter
+from ortintrospect._util import KeyPath, Named, count, did_you_mean, near
+from ortintrospect.library import Library
+from ortintrospect.schema import Attribute, Op, Parameter
 
 _MOST_COMPARISONS = 20_000  # of a stale name with a known one, in one file
+
+
+def documented(library: Library, docs: Docs) -> Library:
+    """Add the file's words to a library. A file that describes only other libraries' ops adds nothing."""
+    entries = [docs.about(op) for op in library.ops]
+    if docs.ops and not any(entries):
+        return library
+    ops = tuple(
+        _documented_op(op, entry) if entry else op for op, entry in zip(library.ops, entries, strict=True)
+    )
+    return replace(library, ops=ops, title=docs.title or library.title, doc=docs.doc or library.doc)
+
+
+def _documented_op(op: Op, entry: OpDocs) -> Op:
+    attributes = [replace(each, doc=entry.attributes.get(each.name) or each.doc) for each in op.attributes]
+    if not op.attributes_complete:  # The vendor knows of attributes that the scan could not reach.
+        attributes += [Attribute(name, None, doc=entry.attributes[name]) for name in entry.unseen_in(op)]
+    return replace(
+        op,
+        doc=entry.doc or op.doc,
+        inputs=_documented_parameters(op.inputs, entry.inputs or ()),
+        outputs=_documented_parameters(op.outputs, entry.outputs or ()),
+        attributes=Named(attributes),
+        has_docs_file=True,
+    )
+
+
+def _documented_parameters(
+    parameters: Named[Parameter], entries: Sequence[ParameterDocs]
+) -> Named[Parameter]:
+    """Apply the entries by position. With too many, none is applied, for nobody can tell which is which."""
+    if len(entries) > len(parameters):
+        return parameters
+    first = [_documented_parameter(*pair) for pair in zip(parameters, entries, strict=False)]
+    result = Named([*first, *parameters[len(first) :]])
+    if len({each.name for each in result}) < len(result):  # A new name is another parameter's old one.
+        return Named(replace(new, name=old.name) for new, old in zip(result, parameters, strict=True))
+    return result
+
+
+def _documented_parameter(parameter: Parameter, entry: ParameterDocs) -> Parameter:
+    says_more = parameter.option == "optional" and entry.required is not None
+    return replace(
+        parameter,
+        name=entry.name or parameter.name,
+        doc=entry.doc or parameter.doc,
+        required=entry.required if says_more else parameter.required,
+    )
 
 
 class Drift(NamedTuple):
