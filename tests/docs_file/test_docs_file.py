@@ -99,7 +99,7 @@ def test_check_uses_them(write):
 
     (finding,) = checked(docs=write()).findings
     assert finding.rule == "needed-parameter" and "input 1 (bias)" in finding.message
-    assert not checked().findings and "optional values" in str(checked())
+    assert not (plain := checked()).findings and "optional values" in str(plain)
     assert "optional values" not in str(checked(docs=write(DOCS.replace("true", "false"))))
 
 

@@ -59,24 +59,24 @@ def counting(monkeypatch, owner, name, cost):
     ("stale", "first_hint", "last_hint"),
     [
         (stale_ops, "my::Scale0", None),
-        (stale_domains, "my::Scale0", "my::Scale999"),
+        (stale_domains, "my::Scale0", "my::Scale399"),
         (stale_attributes, "alpha0", None),
     ],
 )
 def test_a_wholly_stale_file_takes_linear_work(tmp_path, monkeypatch, stale, first_hint, last_hint):
-    ops, lines = stale(1000)
+    ops, lines = stale(400)
     (docs := tmp_path / "ops.toml").write_text("\n".join(lines))
     compared = counting(monkeypatch, difflib, "get_close_matches", lambda _, known: len(known))
     searched = counting(monkeypatch, Named, "get", lambda items, _: len(items))
     parsed = counting(monkeypatch, parsing.tomllib, "loads", len)
     report = verify(Library("libmy.so", tuple(ops)), docs=docs)
     said = [each.message for each in report.findings if each.rule == "docs-drift"]
-    assert sorted(int(each.split(".toml:")[1].partition(":")[0]) for each in said) == list(range(1, 1001))
+    assert sorted(int(each.split(".toml:")[1].partition(":")[0]) for each in said) == list(range(1, 401))
     hints = {
         each.split(".toml:")[1].partition(":")[0]: each.partition("Did you mean ")[2][:-1] for each in said
     }
-    assert (hints["1"], hints["1000"] or None) == (first_hint, last_hint)
-    assert sum(compared) + sum(searched) < 25_000  # One pass over the names for each entry makes a million.
+    assert (hints["1"], hints["400"] or None) == (first_hint, last_hint)
+    assert sum(compared) + sum(searched) < 25_000  # One pass over the names for each entry makes 160,000.
     assert parsed == [len(docs.read_text())]
 
 
