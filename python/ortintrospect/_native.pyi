@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias, TypedDict
 
-from ortintrospect._process import Snapshot as Snapshot, TrialNode as TrialNode
+from ortintrospect._worker.search.nodes import TrialNode
 
 # Whether it was thrown rather than returned, and the message.
 Failure: TypeAlias = tuple[bool, bytes] | None
@@ -58,7 +58,7 @@ def variadic_terms(op: int, /) -> tuple[int, bool, int, bool]: ...  # for an op 
 def set_manner(counts_nul: bool, checks_sizes: bool, missing_ops: list[bytes], /) -> None: ...
 def try_constructor(
     op: int, node: TrialNode, fill: int, snapshot: bool, clues: bool, watched: bytes, /
-) -> tuple[Failure, bool, Snapshot]: ...
+) -> tuple[Failure, bool, dict[int, bytes | str]]: ...
 def destroy_kernel() -> None: ...
 def try_shape_function(
     op: int, node: TrialNode, fill: int, clues: bool, watched: bytes, /

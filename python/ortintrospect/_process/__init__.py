@@ -1,7 +1,7 @@
 """Processes that serve requests, with time limits and clean-up. This is crash isolation, not a sandbox.
 
-`host` says what any such process offers, `worker` is the one that a caller starts, and `system` is the seam
-behind which each platform has its code.
+`requests` has what can be asked, `host` the two ends of a connection, and `worker` the process that a caller
+starts. `system` picks the platform's backend: `linux`, `windows` or `portable`.
 """
 
 import lazy_loader

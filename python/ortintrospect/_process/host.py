@@ -1,12 +1,19 @@
-"""The two ends of a process that serves requests: its `Host`, and its own `Channel`. A backend has both."""
+"""The two ends of the connection to a process that serves requests, and the messages between them.
 
+The parent holds a `Host`, and the process itself a `Channel`. Each backend implements both.
+"""
+
+import os
+import pickle
 import signal
+import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import cast
 
+from ortintrospect import limits
 from ortintrospect._process.requests.base import Cause, Ending, Message, Progress, R, Reply, Request
 from ortintrospect._util import decode
 from ortintrospect.errors import Error, Stage, WorkerError
@@ -16,23 +23,70 @@ PAGE_SIZE = 2 << 20
 _FIELD_SIZE = 4096
 _TRIAL_COUNT = (2 * _FIELD_SIZE, 8)  # where the journal counts its fresh starts
 
-_GLANCE = 0.05
-
+CHUNK = 1 << 16  # bytes that are read from a pipe at once
+POLL_SECONDS = 0.05
 _START_SECONDS = 60.0  # Starting Python is not the foreign code's time.
+_MAGIC = b"\xf5ort"
+_HEADER = len(_MAGIC) + 8
+_BOOT = """import sys
+sys.path[:] = sys.argv[4:]
+from ortintrospect._worker.{} import main
+main(*sys.argv[1:4])"""
+
+
+def python_arguments(module: str, role: str, address: str, scratch: str) -> list[str]:
+    """Give the arguments with which Python calls `main` in a module of `_worker`, on our `sys.path`."""
+    return ["-u", "-c", _BOOT.format(module), role, address, scratch, *map(str, sys.path)]
+
+
+def child_environment(variables: Mapping[str, str]) -> dict[str, str]:
+    return {**os.environ, "ORT_DISABLE_TELEMETRY": "1", **variables}
+
+
+class StrayWriteError(Exception):
+    """Something else wrote to our stream."""
+
+
+def pack_message(message: object) -> bytes:
+    """Pickle a message, after a header by which the reader finds its end and notices foreign bytes."""
+    body = pickle.dumps(message, 5)
+    return _MAGIC + len(body).to_bytes(8, "little") + body
+
+
+def take_message(buffer: bytearray) -> object:
+    """Remove the first message from `buffer`. Returns None if it has not all arrived."""
+    if len(buffer) < _HEADER:
+        return None
+    if not buffer.startswith(_MAGIC):
+        raise StrayWriteError
+    end = _HEADER + int.from_bytes(buffer[len(_MAGIC) : _HEADER], "little")
+    if len(buffer) < end:
+        return None
+    message = pickle.loads(buffer[_HEADER:end])
+    del buffer[:end]
+    return message
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
 
 
 class Channel(ABC):
-    page: int  # its descriptor
-    # The first and the last of those that lead to the host, where their numbers are fixed.
+    """A process's connection to its host."""
+
+    page: int  # the descriptor of its page
+    # The first and the last of the descriptors that lead to the host, where their numbers are fixed.
     descriptors = (0, 0)
 
     def recover_from(self, thread: int) -> None:
-        """Take lost descriptors back from this thread's copies, since the host's are out of reach."""
+        """From now on, recover closed descriptors from this thread's copies, and not from the host's."""
         raise NotImplementedError
 
     @abstractmethod
     def receive(self) -> Request[object] | None:
-        """Wait for a request. None when the host has gone."""
+        """Wait for a request. Returns None when the host has gone."""
 
     @abstractmethod
     def send(self, kind: Reply, payload: object = None) -> None: ...
@@ -63,6 +117,7 @@ class Host(AbstractContextManager["Host"]):
         self._send(request)
 
     def call(self, request: Request[R], timeout: float) -> R | Ending:
+        """Send a request, and wait for its `result`."""
         self.submit(request)
         return self.result(request, timeout)
 
@@ -71,21 +126,24 @@ class Host(AbstractContextManager["Host"]):
         request: Request[R],
         seconds: float,
         wall_seconds: float,
-        on_glance: Callable[[], None] | None = None,
+        on_poll: Callable[[], None] | None = None,
     ) -> R | Ending:
-        """Each trial of the request has `seconds`, less the time in which a busy machine keeps it waiting."""
+        """Send a request that runs trials, and give each of those its own time limit.
+
+        A trial has `seconds`, not counting its waits for a processor, and `wall_seconds` by the clock.
+        """
         self.submit(request)
         trial, looked = b"", time.monotonic()
         started = charged = used = 0.0
-        while (message := self._receive(min(_GLANCE, seconds))) is None:
+        while (message := self._receive(min(POLL_SECONDS, seconds))) is None:
             now, (processor_time, is_runnable) = time.monotonic(), self._usage()
             if trial != (trial := self._read_page(*_TRIAL_COUNT)):
                 started, charged = now, 0.0
             else:
                 charged += min(now - looked, processor_time - used) if is_runnable else now - looked
             looked, used = now, processor_time
-            if on_glance:
-                on_glance()
+            if on_poll:
+                on_poll()
             if charged >= seconds or now - started >= wall_seconds:
                 message = self._ending(Cause.TIMEOUT, "timeout")
                 break
@@ -121,11 +179,12 @@ class Host(AbstractContextManager["Host"]):
                 on_progress(cast("Progress | None", payload))
 
     def has_replied(self, within: float = 0) -> bool:
+        """Wait at most `within` seconds for a message or the process's end, which `result` then gives."""
         self._peeked = self._peeked or self._receive(within)
         return self._peeked is not None
 
     def take_output(self) -> str:
-        """What it has printed since the last call of this."""
+        """Give what it has printed since the last call of this."""
         output, self.printed = self.output, bytearray()
         return output
 
@@ -133,14 +192,22 @@ class Host(AbstractContextManager["Host"]):
     def output(self) -> str:
         return decode(bytes(self.printed))
 
+    def _keep_output(self, chunk: bytes) -> None:
+        self.printed += chunk
+        del self.printed[: -limits.CAPTURED_OUTPUT]
+
+    def _stray_write(self) -> Ending:
+        return self._ending(Cause.STRAY_WRITE, "a write to a file descriptor that is not its own")
+
     def _exit(self, code: int) -> Ending:
-        """`exit(0)` for 0, and `SIGSEGV` for -11."""
+        """Describe an exit code: `exit(0)` for 0, and `SIGSEGV` for -11."""
         if code >= 0:
             return self._ending(Cause.EXIT, f"exit({code})")
         name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
         return self._ending(Cause.SIGNAL, name)
 
     def _ending(self, cause: Cause, how: str) -> Ending:
+        """Describe the process's end, with the stage and the op that its page names."""
         fields = (self._read_page(start, _FIELD_SIZE).partition(b"\0")[0] for start in (0, _FIELD_SIZE))
         stage_field, op = map(decode, fields)
         name, _, subject = stage_field.partition(" ")
@@ -163,14 +230,15 @@ class Host(AbstractContextManager["Host"]):
 
     @abstractmethod
     def _receive(self, seconds: float) -> Message | Ending | None:
-        """None if nothing happens in that time."""
+        """Wait for a message or the process's end. Returns None if neither comes in that time."""
 
     @abstractmethod
     def _usage(self) -> tuple[float, bool]:
-        """Its seconds on a processor, and whether it runs or waits only for a processor or a disk."""
+        """Give its seconds on a processor, and whether it runs or waits only for a processor or a disk."""
 
     @abstractmethod
-    def _stop(self) -> None: ...
+    def _stop(self) -> None:
+        """End the process and wait for it, but keep its page and its output."""
 
     @abstractmethod
     def _read_page(self, start: int, size: int) -> bytes: ...

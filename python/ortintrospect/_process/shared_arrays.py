@@ -1,7 +1,5 @@
 """Passing large arrays between two processes through a file that both map, which saves a pipe's copies."""
 
-from __future__ import annotations
-
 import math
 import mmap
 import threading
@@ -18,7 +16,7 @@ _ALIGNMENT = 4096
 
 
 class Shared(NamedTuple):
-    """Stands for an array in a message."""
+    """An array's place in a `SharedFile`, which a message holds instead of the array."""
 
     offset: int
     dtype: np.dtype[Any]
@@ -33,14 +31,14 @@ class Shared(NamedTuple):
 
 
 class SharedFile:
-    """What is put in stays there until the next `put`."""
+    """A file that two processes map. What is put in stays there until the next `put`."""
 
     def __init__(self, path: str) -> None:
         self._path = path
         self._memory: mmap.mmap | bytes = b""
 
     def put(self, values: Iterable[object]) -> list[object]:
-        """The values, with each large array replaced by its place. If the disk is full, none is."""
+        """Copy the large arrays into the file, and replace each by its place. On a full disk, none is."""
         listed, places, end = list(values), {}, 0
         for index, value in enumerate(listed):
             if isinstance(value, np.ndarray) and value.nbytes >= _SMALLEST and not value.dtype.hasobject:
@@ -59,7 +57,7 @@ class SharedFile:
         return place.within(self._memory)
 
     def _grow(self, size: int) -> bool:
-        """With real zeros: where a sparse file meets a full disk, writing to its mapping ends the process."""
+        """Extend the file with real zeros. A write to a sparse mapping crashes if the disk is full."""
         with suppress(OSError):
             with open(self._path, "ab") as file:
                 file.write(bytes(max(size - file.tell(), 0)))
@@ -72,7 +70,7 @@ class SharedFile:
 
 
 def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
-    """One core cannot use all of the memory's bandwidth, and the other process is waiting."""
+    """Copy an array, a large one in two threads: one core cannot use all of the memory's bandwidth."""
     if source.nbytes >= _SMALLEST_TO_SPLIT and source.flags.c_contiguous:
         target, source, half = target.reshape(-1), source.reshape(-1), source.size // 2
         helper = threading.Thread(target=np.copyto, args=(target[half:], source[half:]))

@@ -18,13 +18,18 @@ from ortintrospect.errors import (
 
 
 def time_limit(timeout: float | None) -> float:
+    """Check a user's timeout, and give the default in place of None."""
     if timeout is not None and not timeout > 0:
         raise InputError(f"The timeout is {timeout}.", "Give a number of seconds above zero.")
     return timeout or limits.DEFAULT_TIMEOUT
 
 
 class Worker(AbstractContextManager["Worker"]):
-    """A host under a guardian, whose end is an error. `subject` names the foreign code in messages."""
+    """The process in which a caller runs foreign code. If it crashes or hangs, a `WorkerError` is raised.
+
+    `subject` names the foreign code in messages. `variables` are added to the process's environment, and
+    `preload` names libraries that it must start with.
+    """
 
     def __init__(
         self,
@@ -50,10 +55,12 @@ class Worker(AbstractContextManager["Worker"]):
         return self._is_open and self._host.pending is pending
 
     def call(self, request: Request[R]) -> R:
+        """Send a request, and wait for its result."""
         self.submit(request)
         return self.result(request)
 
     def submit(self, request: Request[object]) -> None:
+        """Send a request. The caller may do other work before it asks for the `result`."""
         if not self._is_open:
             raise WorkerError(f"The worker for {self.subject} has ended.", "Start a new one.")
         self._host.submit(request)
@@ -64,7 +71,7 @@ class Worker(AbstractContextManager["Worker"]):
         on_progress: Callable[[Progress | None], None] | None = None,
         timeout: float | None = None,
     ) -> R:
-        """A `WorkerError` or an interruption closes the worker."""
+        """Wait for the submitted request's result. A `WorkerError` or an interruption closes the worker."""
         timeout = timeout or self.timeout
         try:
             result = self._host.result(request, timeout, on_progress)

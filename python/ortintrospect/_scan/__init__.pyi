@@ -1,4 +1,3 @@
-from .conversion import from_given as from_given, from_raw_type as from_raw_type, to_given as to_given
 from .live import (
     SIZE_REFUSED as SIZE_REFUSED,
     LiveLibrary as LiveLibrary,

@@ -77,7 +77,7 @@ class LiveLibrary(ExitStack):
             outputs=None if outputs is None else [None] * outputs,
             constants={},
             names=None,
-            manner=quirks or self.manner,
+            quirks=quirks or self.manner,
             missing_ops=(),
             is_filled=False,
             confinement=self._confinement,

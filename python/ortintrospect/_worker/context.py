@@ -1,33 +1,40 @@
-"""What a request's handler may use: the state of its process, and children in that same state."""
+"""The state of a process that serves requests, and the starting of children that have the same state."""
 
 import os
 import sys
 import time
 from abc import ABC, abstractmethod
 
-from ortintrospect import _native
+from ortintrospect import _binary, _native
 from ortintrospect._process import (
     Channel,
     Ending,
     Host,
     OrtRequest,
+    PrepareProcess,
     PrepareSearch,
     Progress,
+    R,
     Registration,
     Reply,
     Request,
     system,
 )
+from ortintrospect._semantics import releases
 from ortintrospect._util import Permissions, Source
-from ortintrospect._worker.registration import LoadedLibrary
-from ortintrospect.errors import Error, InputError, WorkerError
+from ortintrospect._worker.journal import set_stage
+from ortintrospect._worker.registration import LoadedLibrary, import_modules
+from ortintrospect.errors import Error, InputError, Stage, WorkerError
 
+_HEARTBEAT_SECONDS = 0.2
 _TEMPORARY_FOLDERS = ("TMPDIR", "TMP", "TEMP")
 # GPU drivers otherwise keep their compiled kernels in the home folder.
 _DRIVER_CACHES = ("CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR")
 
 
 class Context(ABC):
+    """What a request's handler may use. The `Server` is the one subclass."""
+
     channel: Channel
     library: LoadedLibrary  # once one is registered
     load_seconds: float  # what that took
@@ -40,19 +47,32 @@ class Context(ABC):
         self._library_has_threads = self._is_confined = False
 
     @abstractmethod
-    def serve(self, channel: Channel) -> None: ...
+    def serve(self, channel: Channel) -> None:
+        """Serve requests until the host has gone. A forked child starts here."""
 
     def progress(self, report: Progress | None = None) -> None:
         """Restart the host's time limit."""
         self.channel.send(Reply.PROGRESS, report)
 
+    @property
+    def heartbeat(self) -> float:
+        """The seconds between two calls of `progress`, while this process waits for a child."""
+        return min(_HEARTBEAT_SECONDS, self.timeout / 4)
+
+    def delegate(self, child: Host, request: Request[R]) -> R | Ending:
+        """Have a child serve a request that limits its own steps, and wait for as long as that takes."""
+        child.submit(request)
+        while not child.has_replied(within=self.heartbeat):
+            self.progress()
+        return child.result(request, self.timeout, self.progress)
+
     def scratch(self) -> str:
-        """A private folder, removed when the worker ends in any way."""
+        """Give a private folder, which is removed when the worker ends in any way."""
         os.makedirs(self._scratch, 0o700, exist_ok=True)
         return self._scratch
 
     def enter_empty_folder(self) -> None:
-        """What foreign code then writes, here or as a temporary file, goes with the scratch folder."""
+        """Make a new folder in the scratch folder the current one, and the one for temporary files."""
         folder = os.path.join(self.scratch(), f"trial-{os.urandom(6).hex()}")
         os.mkdir(folder)
         os.chdir(folder)
@@ -61,7 +81,7 @@ class Context(ABC):
     def confine(self, permissions: Permissions) -> None:
         """Keep this process from the network, and from writing outside the scratch folder.
 
-        That is for good, and the process can then start no child that serves requests.
+        That cannot be undone, and the process can then start no child that serves requests.
         """
         if self._is_confined:
             return
@@ -75,11 +95,19 @@ class Context(ABC):
         if keeper:
             self.channel.recover_from(keeper)
 
-    @abstractmethod
     def prepare(self, source: Source, timeout: float) -> tuple[str, ...]:
-        """All that comes before dlopen. Gives the names of the stubs."""
+        """Serve `PrepareProcess`. Returns the names of the stubs."""
+        self.setup, self.timeout = PrepareProcess(source, timeout), timeout
+        _native.become_the_runtime()
+        _native.pose_as(releases.NEWEST, 0, False)
+        import_modules(source.imports)
+        if not source.stub_missing:
+            return ()
+        set_stage(Stage.STUBBING)
+        return _binary.stubs.load_stubs(source.path, self.scratch)
 
     def load(self, source: Source) -> Registration:
+        """Load and register the library, after `prepare`."""
         threads = system.count_threads() if system.CAN_FORK else 0
         started = time.monotonic()
         _native.note_all_variables(True)
@@ -91,7 +119,7 @@ class Context(ABC):
         return registration
 
     def spawns(self, calls_library: bool = True) -> bool:
-        """A fork lacks the threads that the library has started, and would wait for them forever."""
+        """Whether a child is a new process and not a fork, which would lack the library's threads."""
         if self._backend and self._backend not in ("fork", "spawn"):
             raise InputError(f"ORTINTROSPECT_BACKEND is {self._backend}.", "Set it to fork or spawn.")
         if not system.CAN_FORK:
@@ -99,7 +127,7 @@ class Context(ABC):
         return self._backend == "spawn" if self._backend else calls_library and self._library_has_threads
 
     def start_child(self, calls_library: bool = True) -> Host:
-        """A fork inherits our state. A spawned process reaches it by serving `setup`."""
+        """Start a child in the state of this process. A fork inherits it; a new process serves `setup`."""
         if self.spawns(calls_library):
             try:
                 return self._spawn()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from ortintrospect import _native, limits
+from ortintrospect import _binary, _native, limits
 from ortintrospect._process import KernelId, Registration
 from ortintrospect._semantics import BRIDGE_ENTRY, PLUGIN_ENTRY, PLUGIN_EXIT, UNBOUNDED, entry_names
 from ortintrospect._util import ANY, C_NAMES, Named, Source, decode, privacy, type_string
@@ -46,6 +46,7 @@ class LoadedLibrary:
     addresses: dict[KernelId, int]  # in order of registration
     added_domains: list[int]
     journal: Journal  # since loading began
+    variables: list[str]  # of the environment, that were read by then
 
     def __init__(self, source: Source) -> None:
         set_stage(Stage.LOADING)
@@ -53,15 +54,11 @@ class LoadedLibrary:
         try:
             self._native = _native.Library(os.fsencode(source.path))
         except OSError as error:
-            from ortintrospect._binary import failures
-
             text = os.fsdecode(error.args[0])
-            raise failures.explain_load_failure(source.path, text, source.entry) from None
+            raise _binary.loader.explain_load_failure(source.path, text, source.entry) from None
         entries = [name for name in entry_names(source.entry) if self._exports(name)]
         if not entries:
-            from ortintrospect._binary import failures
-
-            raise failures.explain_missing_entry(source.path, source.entry)
+            raise _binary.loader.explain_missing_entry(source.path, source.entry)
         self.entry = entries[0]
         self.source, self._given_source = source._replace(entry=self.entry), source
 
@@ -84,6 +81,7 @@ class LoadedLibrary:
             reader.read_domain(known.get(address), address, times[address])
         self.addresses, self.added_domains = reader.addresses, added
         self.journal = journal = Journal(_native.read_journal())
+        self.variables = journal.lookups("variable")
         domain_names = {address: decode(name) for address, (name, _, _) in known.items()}
         library = Library(
             self._given_source.name,

@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+import traceback
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
@@ -24,21 +25,32 @@ from ortintrospect._process import (
     Reply,
     Request,
     SearchRequest,
+    system,
 )
-from ortintrospect._semantics import releases
-from ortintrospect._util import BlockedError, Source
+from ortintrospect._util import BlockedError
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.journal import Journal, set_stage
-from ortintrospect._worker.registration import import_modules
-from ortintrospect.errors import Error, Stage, WorkerError, explain_os_error
+from ortintrospect._worker.journal import Journal
+from ortintrospect.errors import Error, WorkerError, explain_os_error
 
 if TYPE_CHECKING:
     from ortintrospect._worker.ort.handler import OrtHandler
     from ortintrospect._worker.search.handler import SearchHandler
 
 
+def main(role: str, address: str, scratch: str) -> None:
+    """Start serving in a new Python process: a caller's worker under its guardian, or a spawned child."""
+    _native.crash_quietly()
+    if role == "guardian":
+        _native.adopt_orphans()
+        channel = system.start_worker(scratch)
+    else:
+        channel = system.connect(address)
+    channel.send(Reply.PROGRESS)  # From here on, time counts against the foreign code.
+    Server(scratch).serve(channel)
+
+
 class Server(Context):
-    """The handlers are imported on first use, so a scan of signatures pays for neither."""
+    """Passes each request to its handler. A handler is imported on first use, for few processes need both."""
 
     _child: Host | None = None
 
@@ -61,6 +73,7 @@ class Server(Context):
             os._exit(1)  # A library's destructors are no part of any request.
 
     def _reply(self, request: Request[object]) -> Message:
+        """Serve one request. Any exception becomes an `Error` for the host to raise."""
         try:
             return Reply.RESULT, self._handle(request)
         except Error as error:
@@ -70,8 +83,6 @@ class Server(Context):
         except MemoryError:
             return Reply.ERROR, explain_os_error(OSError(errno.ENOMEM, os.strerror(errno.ENOMEM)))
         except Exception as error:
-            import traceback
-
             remedy = "If the lines below do not explain it, please report this as a bug."
             cause = f"The worker failed: {type(error).__name__}: {error}"
             return Reply.ERROR, WorkerError(cause, remedy, output=traceback.format_exc())
@@ -87,7 +98,7 @@ class Server(Context):
             case RegisterLibrary():
                 return self._register(request)
             case PrepareSearch():
-                self._search.prepare()
+                self._search.prepare_probing()
                 return None
             case InChild():
                 return self._in_child(request)
@@ -107,22 +118,10 @@ class Server(Context):
 
         return OrtHandler(self)
 
-    def prepare(self, source: Source, timeout: float) -> tuple[str, ...]:
-        self.setup, self.timeout = PrepareProcess(source, timeout), timeout
-        _native.become_the_runtime()
-        _native.pose_as(releases.NEWEST, 0, False)
-        import_modules(source.imports)
-        if not source.stub_missing:
-            return ()
-        from ortintrospect._binary import stubs
-
-        set_stage(Stage.STUBBING)
-        return stubs.load_stubs(source.path, self.scratch)
-
     def _register(self, request: RegisterLibrary) -> Registration:
         stubbed = self.prepare(request.source, request.timeout)
         if request.will_probe:
-            self._search.keep_unloaded_copies()
+            self._search.prepare_probing().keep_unloaded_copies()
         self.setup = RegisterLibrary(request.source, request.timeout, will_probe=False)
         registration = self.load(request.source)
         return replace(registration, library=replace(registration.library, stubbed=stubbed))

@@ -16,6 +16,7 @@ _page = -1
 
 
 def main(role: str, address: str, scratch: str) -> None:
+    """Put this module in the place of `_native`, and start serving."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends it to us too, and it is the caller's.
     channel = system.connect(address)
     sys.modules["ortintrospect._native"] = vars(ortintrospect)["_native"] = sys.modules[__name__]
@@ -44,7 +45,7 @@ def has_sanitizer() -> bool:
 
 
 def _nothing() -> None:
-    """For what concerns only a library's code, or what the backend does in another way."""
+    """Stand in for a call that concerns only a library's code, or that the backend does in another way."""
 
 
 die_with_parent = flush_output = destroy_kernel = _nothing

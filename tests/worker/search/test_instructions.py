@@ -1,12 +1,11 @@
-"""The aarch64 patterns, which read the same on any machine, and a machine that has none."""
+"""Reading aarch64 code, which works on any machine, and a processor that has no reader."""
 
 import random
 import struct
 
 import ortintrospect
 from ortintrospect._worker.search import library_memory
-from ortintrospect._worker.search.instructions import aarch64
-from ortintrospect._worker.search.instructions.aarch64_decoder import ConstantUse, decode
+from ortintrospect._worker.search.aarch64 import ArmReader, ConstantUse, decode
 from support.linking import example_library
 
 START = 0x10000
@@ -87,16 +86,17 @@ def test_the_pieces_of_a_word_keep_their_offsets(monkeypatch):
         7101e41f  cmp w0, #0x79
     """
     monkeypatch.setattr(library_memory, "segments", lambda: [(START, memoryview(machine_code(listing)))])
-    assert aarch64.ArmPatterns().text_pieces(START).compared == {0: {b"fanc": None}, 4: {b"y": None}}
+    assert ArmReader().text_pieces(START).compared == {0: {b"fanc": None}, 4: {b"y": None}}
 
 
 def test_any_bytes_can_be_decoded():
     assert decode(START, random.Random(0).randbytes(100_001))
 
 
-def test_without_patterns_a_list_of_attributes_is_not_called_complete(tmp_path, monkeypatch):
+def test_without_a_reader_a_list_of_attributes_is_not_called_complete(tmp_path, monkeypatch):
     (tmp_path / "other_machine.py").write_text(
-        "from ortintrospect._worker.search.instructions import host\nhost.patterns = host.Patterns"
+        "from ortintrospect._worker.search import constants\n"
+        "constants.instruction_reader = constants.InstructionReader"
     )
     monkeypatch.syspath_prepend(tmp_path)
     foo = ortintrospect.scan(example_library(), imports=["other_machine"])["Foo"]

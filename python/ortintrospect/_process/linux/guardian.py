@@ -6,33 +6,35 @@ folder and reports how the worker ended.
 
 import os
 import select
+import shutil
 import signal
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from ortintrospect._process import wire
-from ortintrospect._process.host import Channel, Host
-from ortintrospect._process.linux.launch import (
+from ortintrospect._process.host import Channel, Host, pack_message
+from ortintrospect._process.linux.hosts import (
     LIFELINE,
+    OUTPUT,
     PRELOAD_VARIABLE,
     REPLIES,
     REQUESTS,
     STATUS,
-    Child,
-    launch_guardian,
+    PipeChannel,
+    PipedChild,
+    PipeHost,
+    spawn,
 )
-from ortintrospect._process.linux.pipes import PipeChannel, PipeHost
 from ortintrospect._process.linux.resources import keep_exit_statuses
 from ortintrospect._process.requests.base import Reply
 from ortintrospect.errors import explain_os_error
 
-_GLANCES = 5
+_POLLS_BEFORE_SEARCH = 5
 
 
 class GuardedHost(PipeHost):
-    """The caller's side. Its child is the guardian, and the guardian's child serves the requests."""
+    """The caller's host for a worker. Its child is the guardian, whose own child serves the requests."""
 
-    def __init__(self, guardian: Child) -> None:
+    def __init__(self, guardian: PipedChild) -> None:
         super().__init__(guardian)
         self._status = guardian.ours[STATUS]
         self.watched.append(self._status)
@@ -52,16 +54,22 @@ def worker_host(variables: Mapping[str, str], preload: Sequence[str] = ()) -> Ho
     """Start a worker. `preload` names libraries that it must start with."""
     if preload:
         variables = {**variables, PRELOAD_VARIABLE: " ".join(preload)}
-    return GuardedHost(launch_guardian(variables))
+    os.stat("/proc/self/fd")  # Without it the guardian could not find what to kill.
+    # tempfile would make the folder now, before there is a guardian to remove it.
+    folders = (os.environ.get("TMPDIR", ""), "/tmp", "/var/tmp", ".")
+    parent = next((name for name in folders if os.path.isdir(name) and os.access(name, os.W_OK)), "/tmp")
+    scratch = os.path.join(os.path.abspath(parent), f"ortintrospect-{os.urandom(8).hex()}")
+    pipes = (REQUESTS, REPLIES, OUTPUT, LIFELINE, STATUS)
+    return GuardedHost(PipedChild(lambda child: spawn(child, "guardian", "", scratch, variables), pipes))
 
 
 def start_worker(scratch: str) -> Channel:
-    """Returns in the worker alone. This process, which must adopt orphans, stays behind as its guardian."""
+    """Fork the worker, and return in it alone. This process must adopt orphans, and is its guardian."""
     keep_exit_statuses()
     try:
         worker = os.fork()
     except OSError as error:
-        os.write(REPLIES, wire.pack((Reply.ERROR, explain_os_error(error))))
+        os.write(REPLIES, pack_message((Reply.ERROR, explain_os_error(error))))
         os._exit(1)
     if worker == 0:
         os.close(LIFELINE)
@@ -75,27 +83,12 @@ def start_worker(scratch: str) -> Channel:
             os.write(STATUS, b"%d" % code)
     finally:
         _kill_descendants(worker, running=code is None)
-        if os.path.isdir(scratch):
-            _remove(scratch)
+        shutil.rmtree(scratch, ignore_errors=True)  # It follows no link that a library has put there.
         os._exit(0)
 
 
-def _remove(folder: str) -> None:
-    """Most scans leave only files and empty folders. The caller waits, and shutil is slow to import."""
-    try:
-        if os.path.islink(folder):  # A library put it there, and what it points to is not ours.
-            return
-        for entry in list(os.scandir(folder)):
-            (os.rmdir if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
-        os.rmdir(folder)
-    except OSError:
-        import shutil
-
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 def _watch(worker: int) -> int | None:
-    """The worker's exit code, or None if we were told to stop first."""
+    """Wait for the worker's exit code. Returns None if we are told to stop first."""
     woken, wake = os.pipe2(os.O_NONBLOCK)
     signal.set_wakeup_fd(wake)
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
@@ -111,13 +104,14 @@ def _watch(worker: int) -> int | None:
 
 
 def _kill_descendants(worker: int, running: bool) -> None:
-    """Orphans become our children, so this also reaches those that left the worker's process group."""
+    """Kill the worker and all below it. Those that left its process group become our children as orphans."""
     _kill(-worker)
     try:
         if running:
             _kill(worker)
             os.waitpid(worker, 0)
-        patience = _GLANCES  # Those in its group are dying already, and a search of /proc takes longer.
+        # Those in its group are dying already, and a search of /proc takes longer.
+        patience = _POLLS_BEFORE_SEARCH
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
                 patience -= 1

@@ -22,7 +22,7 @@ def count_threads() -> int:
 
 
 def usage_of(process: int) -> tuple[float, bool]:
-    """Its seconds on a processor, and whether a thread of it runs or waits only for a processor or a disk."""
+    """Give its processor seconds, and whether a thread of it runs or waits only for a processor or a disk."""
 
     def status(folder: str) -> list[bytes]:
         with open(f"{folder}/stat", "rb") as file:
@@ -42,19 +42,19 @@ def heap_marks_sizes() -> bool:
 
 
 def keep_exit_statuses() -> None:
-    """If the caller or a library ignores SIGCHLD, we cannot learn how a child ended."""
+    """Stop ignoring SIGCHLD, as the caller or a library may. Otherwise a child's exit status is lost."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
 
 def count_mapped_bytes() -> int:
-    """Of private, writable memory."""
+    """Count the bytes of private, writable memory."""
     with open("/proc/self/statm", "rb") as file:
         return int(file.read().split()[5]) * os.sysconf("SC_PAGE_SIZE")
 
 
 @contextmanager
 def reading_memory() -> Iterator[Callable[[int, int], bytes]]:
-    """Gives `read(address, size)` for our own memory. A bad address gives no bytes, and no crash."""
+    """Give `read(address, size)` for our own memory. A bad address gives no bytes, and no crash."""
     with open("/proc/self/mem", "rb", buffering=0) as memory:
 
         def read(address: int, size: int) -> bytes:
@@ -67,7 +67,7 @@ def reading_memory() -> Iterator[Callable[[int, int], bytes]]:
 
 
 def load_quietly(path: str) -> bool:
-    """Load a library for good. False if that fails, starts a thread or opens a file."""
+    """Load a library and never close it. Returns False if that fails, starts a thread or opens a file."""
     import ctypes
 
     before = count_threads(), len(os.listdir("/proc/self/fd"))
@@ -79,7 +79,7 @@ def load_quietly(path: str) -> bool:
 
 
 def loaded_libraries(symbol: str) -> list[str]:
-    """The paths of the libraries in this process that have `symbol`."""
+    """List the paths of the libraries in this process that have `symbol`."""
     import ctypes
 
     with open("/proc/self/maps", errors="surrogateescape") as maps:

@@ -1,8 +1,8 @@
 """Requests to real ONNX Runtime. A `Source` here is a file on disk, never a wheel's member."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from ortintrospect._process.requests.base import OrtRequest, R
 from ortintrospect._semantics import Providers
@@ -109,9 +109,6 @@ class Session:
     is_ort_format: bool = False
     # For made-up values: the process is confined so, once the libraries have loaded. Only a child may be.
     permissions: Permissions | None = None
-
-    def _replace(self, **changes: Any) -> "Session":  # OLD
-        return replace(self, **changes)  # OLD
 
 
 @dataclass(frozen=True)

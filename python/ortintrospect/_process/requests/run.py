@@ -1,9 +1,9 @@
 """Running a model in real ONNX Runtime while its memory is watched. A child holds one session at a time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,9 +48,6 @@ class Observation:
     overruns: list[Overrun]
     was_fenced: bool  # Every numeric tensor was.
     seconds: float
-
-    def _replace(self, **changes: Any) -> "Observation":  # OLD
-        return replace(self, **changes)  # OLD
 
 
 @dataclass(frozen=True)

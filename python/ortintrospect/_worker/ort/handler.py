@@ -42,11 +42,11 @@ from ortintrospect._runtime import (
 from ortintrospect._semantics import PLUGIN_ENTRY
 from ortintrospect._util import Source
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.library.registration import import_modules
+from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.ort import loading, placement, schemas
 from ortintrospect._worker.ort.harness import Harness
 from ortintrospect._worker.ort.loading import RefusalError
-from ortintrospect._worker.stages import set_stage
+from ortintrospect._worker.registration import import_modules
 from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
 

@@ -37,9 +37,9 @@ from ortintrospect._process import (
 from ortintrospect._runtime import InferenceSession, SessionOptions, import_runtime, plugins_of, run_for_bits
 from ortintrospect._semantics import BAD_ALLOC
 from ortintrospect._worker.context import Context
+from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.ort import loading
 from ortintrospect._worker.ort.loading import RefusalError, refusals
-from ortintrospect._worker.stages import set_stage
 from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
 

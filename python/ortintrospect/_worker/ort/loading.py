@@ -23,8 +23,8 @@ from ortintrospect._runtime import (
 )
 from ortintrospect._semantics import BAD_ALLOC, FailureKind, failure_kind
 from ortintrospect._util import Source, decode, file_calls
-from ortintrospect._worker.library.registration import import_modules
-from ortintrospect._worker.stages import set_stage
+from ortintrospect._worker.journal import set_stage
+from ortintrospect._worker.registration import import_modules
 from ortintrospect.errors import InputError, Stage
 
 _FATAL_ONLY = 4  # as a log severity

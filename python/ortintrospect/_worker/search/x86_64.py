@@ -1,10 +1,9 @@
-"""The x86-64 patterns. They are matched against bytes, without disassembling."""
+"""Finding constants in x86-64 code. Patterns are matched against its bytes, without disassembling."""
 
 import re
 import struct
 
-from ortintrospect._worker.search.instructions.patterns import Patterns, TextPieces
-from ortintrospect._worker.search.library_memory import read_around, read_at
+from ortintrospect._worker.search.library_memory import InstructionReader, TextPieces, read_around, read_at
 
 _BEFORE, _AFTER = 192, 1536  # bytes of code read around a call that asks for an attribute
 _LOADED_REACH = 160  # bytes on each side of it
@@ -35,9 +34,8 @@ _COMPARED = re.compile(
     rb"|(?:\x3d|\x48\x2d|\x81[\xe8-\xeb\xf8-\xff])(?P<long>..\0\0)",
     re.S,
 )
-_LOADED = re.compile(
-    rb"(?:[\xb8-\xbf]|\xc7(?:[\xc0-\xc7]|[\x40-\x43\x45-\x47].|\x44\x24.))(....)", re.S
-)  # mov
+# mov of a number
+_LOADED = re.compile(rb"(?:[\xb8-\xbf]|\xc7(?:[\xc0-\xc7]|[\x40-\x43\x45-\x47].|\x44\x24.))(....)", re.S)
 # movss, or a comparison, of a register and [rip + n]
 _FLOAT = re.compile(rb"\x0f[\x10\x2e\x2f\xc2][\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.S)
 # Items of a list that is built from constants: 16 bytes at [rip + n], or one that is stored with movq.
@@ -49,7 +47,7 @@ _STORED = re.compile(
 )
 
 
-class X86Patterns(Patterns):
+class X86Reader(InstructionReader):
     can_read = True
     constant_segments = (3, 2, 1, 0)  # They follow the code.
 
@@ -94,7 +92,7 @@ class X86Patterns(Patterns):
 
 
 def _addresses(pattern: re.Pattern[bytes], site: int) -> list[int]:
-    """`pattern` ends with the n of [rip + n]."""
+    """List the addresses in the instructions that match `pattern`, which ends with the n of [rip + n]."""
     start, code = read_around(site, _BEFORE, _AFTER)
     return [start + match.end() + _signed(match[1]) for match in pattern.finditer(code)]
 

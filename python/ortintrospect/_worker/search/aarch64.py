@@ -1,19 +1,31 @@
-"""Follows constants through aarch64 code.
+"""Finding constants in aarch64 code.
 
 An instruction has room for 16 bits of a number or 21 of an address, so the code builds them in registers,
-in steps that may lie far apart. This reads straight on and ignores branches. The names of the fields and
-of the groups of instructions are those of Arm's manual.
+in steps that may lie far apart. The decoder follows them, reading straight on and ignoring branches. The
+names of the fields and of the groups of instructions are those of Arm's manual.
 """
 
 import enum
+import functools
+import re
 import struct
 from typing import NamedTuple
 
+from ortintrospect._worker.search.library_memory import InstructionReader, TextPieces, read_around, read_at
+
+# These cover as much source as those of x86-64, whose code is denser.
+_BEFORE, _AFTER = 256, 2048  # bytes of code around a call that asks for an attribute
+_LOADED_REACH = 192  # bytes on each side of it
+_LEAD_IN = 768  # further bytes before, where a register may have been given its page or number
+_ITEM_GAP = 8  # A zero that is stored further than this from another number only clears a variable.
+_TEXT = re.compile(rb"[\w-]+")
 _ZERO = 31  # the zero register, or the stack pointer as a base
 _SCRATCH = range(19)  # the registers that a call may change
 
 
 class ConstantUse(enum.Enum):
+    """What an instruction does with a constant."""
+
     ADDRESS = enum.auto()  # It is taken.
     READ = enum.auto()  # The value is an address, from which `size` bytes are loaded.
     LOADED = enum.auto()
@@ -22,7 +34,7 @@ class ConstantUse(enum.Enum):
     FLOAT = enum.auto()  # The value holds the bits of a float32.
 
 
-class Constant(NamedTuple):
+class DecodedConstant(NamedTuple):
     use: ConstantUse
     place: int  # of the instruction
     value: int  # A number is signed.
@@ -30,33 +42,103 @@ class Constant(NamedTuple):
     offset: int = 0  # from its pointer, of the memory that it is compared with
 
 
-class _Address(NamedTuple):
+class ArmReader(InstructionReader):
+    can_read = True
+    constant_segments = (0, 2)  # They share the first with the code, unless that has its own.
+
+    def addresses_taken(self, site: int) -> list[int]:
+        return [each.value for each in _constants(site) if each.use is ConstantUse.ADDRESS]
+
+    def addresses_used(self, site: int) -> list[int]:
+        return [
+            each.value for each in _constants(site) if each.use in (ConstantUse.ADDRESS, ConstantUse.READ)
+        ]
+
+    def text_pieces(self, site: int) -> TextPieces:
+        pieces = TextPieces({}, [], [])
+        for each in _constants(site):
+            if each.use is ConstantUse.LOADED and (text := _as_text(each.value)):
+                pieces.loaded.append(text)
+            elif each.use is ConstantUse.COMPARED and (text := _as_text(each.value)):
+                pieces.compared.setdefault(each.offset, {})[text] = None
+                pieces.steps.append((each.place, each.place + 4, text))
+        return pieces
+
+    def ints_compared(self, site: int) -> list[int]:
+        compared = (each.value for each in _constants(site) if each.use is ConstantUse.COMPARED)
+        return [number for number in compared if abs(number) < 1 << 16]  # A larger one is mostly text.
+
+    def ints_stored(self, site: int) -> list[int]:
+        numbers: list[int] = []
+        stores = [each for each in _constants(site) if each.use is ConstantUse.STORED and each.size == 8]
+        not_zero = [each.place for each in stores if each.value]
+        for each in _constants(site):
+            if each.use is ConstantUse.READ and each.size >= 8:
+                raw = read_at(each.value, each.size).ljust(each.size, b"x")
+                numbers += [number for (number,) in struct.iter_unpack("q", raw)]
+            elif each in stores and any(abs(each.place - place) <= _ITEM_GAP for place in not_zero):
+                numbers.append(each.value)
+        return numbers
+
+    def immediates(self, site: int) -> bytes:
+        near = (each for each in _constants(site) if abs(each.place - site) <= _LOADED_REACH)
+        numbers = (each.value for each in near if each.use in (ConstantUse.LOADED, ConstantUse.STORED))
+        return b"".join(_low_half(number) for number in numbers if -(1 << 31) <= number < 1 << 32)
+
+    def floats_read(self, site: int) -> bytes:
+        raw = b""
+        for each in _constants(site):
+            if each.use is ConstantUse.READ and each.size == 4:
+                raw += read_at(each.value, 4).ljust(4, b"\0")
+            elif each.use is ConstantUse.FLOAT or (each.use is ConstantUse.LOADED and each.size == 4):
+                raw += _low_half(each.value)  # Most floats are built in an integer register.
+        return raw
+
+
+@functools.cache
+def _constants(site: int) -> list[DecodedConstant]:
+    found = decode(*read_around(site, _BEFORE + _LEAD_IN, _AFTER))
+    return [each for each in found if each.place >= site - _BEFORE]
+
+
+def _as_text(number: int) -> bytes | None:
+    text = number.to_bytes(9, "little", signed=True).rstrip(b"\0")
+    return text if _TEXT.fullmatch(text) else None
+
+
+def _low_half(number: int) -> bytes:
+    return struct.pack("<I", number & 0xFFFFFFFF)
+
+
+class _KnownAddress(NamedTuple):
     value: int
 
 
-class _Number(NamedTuple):
+class _KnownNumber(NamedTuple):
     position: int  # among the constants found, so that a movk can finish it there
 
 
-class _Memory(NamedTuple):
+class _LoadedValue(NamedTuple):
     """Something unknown, which was loaded from `offset` bytes after a pointer."""
 
     offset: int
     subtracted: int = 0
 
 
-def decode(start: int, code: bytes) -> list[Constant]:
-    """The constants of `code`, which lies at the address `start`."""
-    decoder = _Decoder()
+def decode(start: int, code: bytes) -> list[DecodedConstant]:
+    """Find the constants in `code`, which lies at the address `start`."""
+    decoder = _ArmDecoder()
     for index, (word,) in enumerate(struct.iter_unpack("<I", code[: len(code) & ~3])):
         decoder.step(start + 4 * index, word)
     return decoder.found
 
 
-class _Decoder:
+class _ArmDecoder:
+    """Steps through instructions, and tracks what is known of each general register."""
+
     def __init__(self) -> None:
-        self.found: list[Constant] = []
-        self._registers: dict[int, _Address | _Number | _Memory] = {}
+        self.found: list[DecodedConstant] = []
+        self._registers: dict[int, _KnownAddress | _KnownNumber | _LoadedValue] = {}
         self._place = 0
 
     def step(self, place: int, word: int) -> None:
@@ -78,7 +160,7 @@ class _Decoder:
         if group < 2:
             distance = _signed((word >> 5 & 0x7FFFF) << 2 | opcode, 21)
             if word >> 31:  # adrp
-                self._set(target, _Address((self._place & ~0xFFF) + (distance << 12)))
+                self._set(target, _KnownAddress((self._place & ~0xFFF) + (distance << 12)))
             else:  # adr
                 self._take_address(target, self._place + distance)
         elif group == 2:
@@ -97,10 +179,10 @@ class _Decoder:
         subtracts, sets_flags, is_shifted = word >> 30 & 1, word >> 29 & 1, word >> 22 & 1
         number = (word >> 10 & 0xFFF) << (12 * is_shifted)
         held = self._registers.get(source)
-        if isinstance(held, _Address) and not subtracts and not sets_flags:
+        if isinstance(held, _KnownAddress) and not subtracts and not sets_flags:
             self._take_address(target, held.value + number)
         elif subtracts and is_shifted and not sets_flags:  # the upper half of a comparison with 24 bits
-            self._set(target, _Memory(held.offset if isinstance(held, _Memory) else 0, number))
+            self._set(target, _LoadedValue(held.offset if isinstance(held, _LoadedValue) else 0, number))
         else:
             if source != _ZERO and (subtracts or sets_flags):  # cmp, cmn, or the sub that starts a switch
                 self._compare(source, number if subtracts else -number)
@@ -112,7 +194,7 @@ class _Decoder:
         bits = (word >> 5 & 0xFFFF) << shift
         if opcode != 3:  # movz, movn
             self._load_number(target, bits if opcode == 2 else ~bits, size)
-        elif isinstance(held := self._registers.get(target), _Number):  # movk
+        elif isinstance(held := self._registers.get(target), _KnownNumber):  # movk
             begun = self.found[held.position]
             value = _signed(begun.value & ~(0xFFFF << shift) | bits, 8 * size)
             self.found[held.position] = begun._replace(value=value, size=size)
@@ -157,7 +239,7 @@ class _Decoder:
             for index, register in enumerate((word & 31, word >> 10 & 31)):
                 self._transfer(word, bool(word >> 22 & 1), register, held, offset + index * size, size)
         elif word & 0x3B000000 == 0x18000000:  # ldr of a literal
-            literal = _Address(self._place + 4 * _signed(word >> 5 & 0x7FFFF, 19))
+            literal = _KnownAddress(self._place + 4 * _signed(word >> 5 & 0x7FFFF, 19))
             self._transfer(word, True, word & 31, literal, 0, 4 << (word >> 30))
 
     def _transfer_one(self, word: int) -> None:
@@ -173,12 +255,12 @@ class _Decoder:
         self._transfer(word, bool(opcode & 1 if is_vector else opcode), word & 31, base, offset, size)
 
     def _transfer(self, word: int, loads: bool, register: int, base: object, offset: int, size: int) -> None:
-        if loads and isinstance(base, _Address):
+        if loads and isinstance(base, _KnownAddress):
             self._note(ConstantUse.READ, base.value + offset, size)
         if word >> 26 & 1:  # Vector registers are not followed.
             return
         if loads:
-            self._set(register, _Memory(offset))
+            self._set(register, _LoadedValue(offset))
         elif (number := 0 if register == _ZERO else self._number_in(register)) is not None:
             self._note(ConstantUse.STORED, number, size)
 
@@ -190,25 +272,27 @@ class _Decoder:
 
     def _compare(self, register: int, number: int) -> None:
         held = self._registers.get(register)
-        offset, subtracted = held if isinstance(held, _Memory) else (0, 0)
-        self.found.append(Constant(ConstantUse.COMPARED, self._place, number + subtracted, offset=offset))
+        offset, subtracted = held if isinstance(held, _LoadedValue) else (0, 0)
+        self.found.append(
+            DecodedConstant(ConstantUse.COMPARED, self._place, number + subtracted, offset=offset)
+        )
 
     def _take_address(self, register: int, address: int) -> None:
         self._note(ConstantUse.ADDRESS, address, 8)
-        self._set(register, _Address(address))
+        self._set(register, _KnownAddress(address))
 
     def _load_number(self, register: int, bits: int, size: int) -> None:
-        self._set(register, _Number(len(self.found)))
+        self._set(register, _KnownNumber(len(self.found)))
         self._note(ConstantUse.LOADED, _signed(bits, 8 * size), size)
 
     def _number_in(self, register: int) -> int | None:
         held = self._registers.get(register)
-        return self.found[held.position].value if isinstance(held, _Number) else None
+        return self.found[held.position].value if isinstance(held, _KnownNumber) else None
 
     def _note(self, use: ConstantUse, value: int, size: int) -> None:
-        self.found.append(Constant(use, self._place, value, size))
+        self.found.append(DecodedConstant(use, self._place, value, size))
 
-    def _set(self, register: int, held: _Address | _Number | _Memory | None) -> None:
+    def _set(self, register: int, held: _KnownAddress | _KnownNumber | _LoadedValue | None) -> None:
         if held is None or register == _ZERO:
             self._registers.pop(register, None)
         else:
@@ -221,7 +305,7 @@ def _signed(bits: int, width: int) -> int:
 
 
 def _bit_mask(word: int) -> int:
-    """The operand of a logical instruction: a run of ones, rotated within an element that is repeated."""
+    """Decode the operand of a logical instruction: a run of ones, rotated within a repeated element."""
     rotation, ones = word >> 16 & 63, word >> 10 & 63
     width = 1 << max(((word >> 16 & 64) | (~ones & 63)).bit_length() - 1, 0)
     run, rotation = (2 << (ones % width)) - 1, rotation % width
@@ -230,5 +314,5 @@ def _bit_mask(word: int) -> int:
 
 
 def _float_bits(byte: int) -> int:
-    """The operand of fmov has a sign, 3 bits of exponent and 4 of fraction."""
+    """Decode the operand of fmov, which has a sign, 3 bits of exponent and 4 of fraction."""
     return (byte & 0x80) << 24 | (0x3E000000 if byte & 0x40 else 0x40000000) | (byte & 0x3F) << 19

@@ -1,4 +1,7 @@
-"""Hosts on `subprocess` and threads, because not every system can wait on a pipe."""
+"""Processes on any system, with `subprocess` and threads, because not every system can wait on a pipe.
+
+Without the native core, this is the backend. That of Windows builds on it.
+"""
 
 import os
 import queue
@@ -8,23 +11,27 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import cast
 
-from ortintrospect import limits
-from ortintrospect._process import wire
-from ortintrospect._process.host import PAGE_SIZE, Host
-from ortintrospect._process.portable.streams import CHUNK, in_thread, open_page, read_messages, write_all
-from ortintrospect._process.requests.base import Cause, Ending, Message, Request
+from ortintrospect._process.host import (
+    CHUNK,
+    PAGE_SIZE,
+    POLL_SECONDS,
+    Channel,
+    Host,
+    StrayWriteError,
+    child_environment,
+    pack_message,
+    python_arguments,
+    take_message,
+    write_all,
+)
+from ortintrospect._process.requests.base import Ending, Message, Reply, Request
 
-_GLANCE = 0.05  # On Windows, Ctrl-C does not end a wait.
 _PIPE_ROOM = 2048  # bytes that can be written without a reader, on any system
 _PAUSES = (0, 0.02, 0.1, 0.4)  # before each try to remove a folder
-_BOOT = """import sys
-sys.path[:] = sys.argv[4:]
-from ortintrospect._worker.{} import main
-main(*sys.argv[1:4])"""
 
 _arrival = threading.Condition()  # of any host's reply
 
@@ -42,11 +49,10 @@ class SubprocessHost(Host):
             if scratch is None:
                 scratch = tempfile.mkdtemp(prefix="ortintrospect-")
                 self._held.callback(_remove_folder, scratch)
-            arguments = ["child", self._make_page(scratch), scratch, *map(str, sys.path)]
-            environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", **variables}
-            self._process = self._start(["-u", "-c", _BOOT.format(self._main), *arguments], environment)
+            arguments = python_arguments(self._main, "child", self._make_page(scratch), scratch)
+            self._process = self._start(arguments, child_environment(variables))
             self._held.callback(self._stop)
-            self._threads.append(in_thread(self._read_replies))
+            self._threads.append(_in_thread(self._read_replies))
             self._held = self._held.pop_all()
 
     def _make_page(self, folder: str) -> str:
@@ -56,7 +62,7 @@ class SubprocessHost(Host):
                 os.unlink(path)
 
         path = os.path.join(folder, f"page-{os.urandom(8).hex()}")
-        self.page = open_page(path)
+        self.page = _open_page(path)
         self._held.callback(remove)
         os.ftruncate(self.page, PAGE_SIZE)
         return path
@@ -70,15 +76,11 @@ class SubprocessHost(Host):
 
         pipe, command = subprocess.PIPE, [sys.executable, *arguments]
         process = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=pipe, env=environment)
-        self._threads.append(in_thread(read_output))
+        self._threads.append(_in_thread(read_output))
         return process
 
-    def _keep_output(self, chunk: bytes) -> None:
-        self.printed += chunk
-        del self.printed[: -limits.CAPTURED_OUTPUT]
-
     def _collect_output(self) -> None:
-        """For a subclass that has no thread for it."""
+        """Read what the process has printed, in a subclass that has no thread for that."""
 
     def _send(self, request: Request[object]) -> None:
         def write() -> None:
@@ -86,10 +88,10 @@ class SubprocessHost(Host):
             with suppress(OSError, ValueError):  # `_receive` says how it ended.
                 write_all(self._process.stdin.fileno(), packed)
 
-        if len(packed := wire.pack(request)) <= _PIPE_ROOM:
+        if len(packed := pack_message(request)) <= _PIPE_ROOM:
             write()
         else:  # The process may hang in a destructor, and never read it.
-            self._threads = [*filter(threading.Thread.is_alive, self._threads), in_thread(write)]
+            self._threads = [*filter(threading.Thread.is_alive, self._threads), _in_thread(write)]
 
     def interrupt(self) -> None:
         self._process.kill()
@@ -101,7 +103,7 @@ class SubprocessHost(Host):
         assert self._process.stdout
         try:
             with self._process.stdout as stream:
-                for message in read_messages(stream.fileno()):
+                for message in _read_messages(stream.fileno()):
                     self._deliver(message)
         finally:
             self._deliver(None)
@@ -114,16 +116,16 @@ class SubprocessHost(Host):
     def _receive(self, seconds: float) -> Message | Ending | None:
         deadline = time.monotonic() + seconds
         while True:
-            try:
-                message = self._replies.get(timeout=min(max(deadline - time.monotonic(), 0), _GLANCE))
+            try:  # The waits are short, because on Windows Ctrl-C does not end one.
+                message = self._replies.get(timeout=min(max(deadline - time.monotonic(), 0), POLL_SECONDS))
             except queue.Empty:
                 if time.monotonic() >= deadline:
                     return None
                 continue
             finally:
                 self._collect_output()
-            if isinstance(message, wire.StrayWriteError):
-                return self._ending(Cause.STRAY_WRITE, "a write to a file descriptor that is not its own")
+            if isinstance(message, StrayWriteError):
+                return self._stray_write()
             if message is not None:
                 return cast(Message, message)
             with suppress(subprocess.TimeoutExpired):  # Its pipe closes a moment before it has ended.
@@ -149,12 +151,90 @@ class SubprocessHost(Host):
 
 
 def _remove_folder(folder: str) -> None:
-    """On Windows, a process that is ending or a virus scanner may hold a file for a moment."""
+    """Remove a folder, in a few tries. On Windows, a virus scanner or a dying process may hold a file."""
     for pause in _PAUSES:
         time.sleep(pause)
         shutil.rmtree(folder, ignore_errors=True)
         if not os.path.exists(folder):
             return
+
+
+class StreamChannel(Channel):
+    """A channel on stdin and stdout. It moves both to other descriptors, out of foreign code's way."""
+
+    def __init__(self, page_file: str) -> None:
+        self.page = _open_page(page_file)
+        self._requests, self._replies = _read_messages(os.dup(0)), os.dup(1)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+
+    def receive(self) -> Request[object] | None:
+        request = next(self._requests, None)
+        return request if isinstance(request, Request) else None
+
+    def send(self, kind: Reply, payload: object = None) -> None:
+        write_all(self._replies, pack_message((kind, payload)))
+
+    def end_with_host(self) -> None:
+        """End this process as soon as its host has gone, even in the middle of a request."""
+        arriving = self._requests
+        waiting: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._requests = iter(waiting.get, None)
+
+        def listen() -> None:
+            for request in arriving:
+                waiting.put(request)
+            os._exit(1)
+
+        _in_thread(listen)
+
+
+def _open_page(path: str) -> int:
+    return os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0))
+
+
+def _read_messages(descriptor: int) -> Iterator[object]:
+    """Read messages until the stream ends. The last may be a `StrayWriteError`."""
+    buffer = bytearray()
+    try:
+        while chunk := os.read(descriptor, CHUNK):
+            buffer += chunk
+            while (message := take_message(buffer)) is not None:
+                yield message
+    except StrayWriteError as error:
+        yield error
+
+
+def _in_thread(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+# What `system` offers from this backend. For the rest, it raises `UnsupportedError`.
+
+
+def worker_host(variables: Mapping[str, str], preload: Sequence[str] = ()) -> Host:
+    return SubprocessHost(variables, None)
+
+
+def spawn_host(scratch: str) -> Host:
+    return SubprocessHost({}, scratch)
+
+
+def connect(address: str) -> Channel:
+    channel = StreamChannel(address)
+    channel.end_with_host()
+    return channel
+
+
+def count_processors() -> int:
+    return os.cpu_count() or 1
+
+
+def loaded_libraries(symbol: str) -> list[str]:
+    """List no library, since none could be scanned without the core."""
+    return []
 
 
 def wait_for_any(hosts: Iterable[Host], seconds: float) -> None:

@@ -1,3 +1,0 @@
-"""Moved to `_worker.journal`."""
-
-from ortintrospect._worker.journal import set_stage as set_stage
