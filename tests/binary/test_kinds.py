@@ -4,6 +4,7 @@ import onnx
 import pytest
 from onnx import helper
 
+from ortintrospect import InputError, Library, save_manifest
 from ortintrospect._binary import FileKind, intended_kind, kind_of
 
 PE = b"MZ\x90\0" + bytes(200)
@@ -61,3 +62,27 @@ def test_the_content_tells(name):
 def test_a_name_counts_only_if_the_content_is_nothing_that_we_take(tmp_path, name, content, kind):
     (tmp_path / name).write_bytes(content)
     assert intended_kind(tmp_path / name) is kind
+
+
+CODE = """7f454c46 4d5a9000 cefaedfe cffaedfe feedface feedfacf cafebabe cafebabf bebafeca bfbafeca
+01df 01f7 6486 64aa 4c01 4243c0de dec0170b 50ed55ba"""
+OTHER_CODE = (
+    JAVA_CLASS,
+    b"!<arch>\n",
+    b"!<thin>\n",
+    b"<bigaf>\n",
+    b"\0asm",
+    b"dex\n035",
+    b"#!/bin",
+    b"#! /bin",
+)
+
+
+def test_no_code_or_archive_is_overwritten(tmp_path):
+    refused = dict.fromkeys((*map(bytes.fromhex, CODE.split()), *OTHER_CODE), "a library or a program")
+    refused |= dict.fromkeys((b"PK\x03\x04", EMPTY_ZIP), "a wheel or another archive")
+    for head, what in refused.items():
+        (tmp_path / "out").write_bytes(head)
+        with pytest.raises(InputError, match=what):
+            save_manifest(Library("empty", ()), tmp_path / "out")
+        assert (tmp_path / "out").read_bytes() == head

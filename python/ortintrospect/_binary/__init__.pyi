@@ -1,7 +1,6 @@
-from . import packages as packages, symbols as symbols, wheels as wheels
+from . import packages as packages, wheels as wheels
 from .diagnosis import (
     NO_LOAD as NO_LOAD,
-    explain_exports as explain_exports,
     explain_no_entry_point as explain_no_entry_point,
     mangled_entry as mangled_entry,
 )
@@ -21,17 +20,11 @@ from .kinds import (
 from .packages import installed_or_newest as installed_or_newest, is_same_name as is_same_name
 from .symbols import SourcePlace as SourcePlace, places_at as places_at
 from .system import (
-    contents as contents,
-    definers as definers,
     exports_of as exports_of,
-    failures as failures,
     foreign_platform as foreign_platform,
-    format_of as format_of,
     is_candidate as is_candidate,
     is_op_library as is_op_library,
     loader as loader,
-    names as names,
-    preloads as preloads,
     require_loadable as require_loadable,
     stubs as stubs,
 )

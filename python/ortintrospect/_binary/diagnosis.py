@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ class Dependencies:
     missing: dict[str, Missing] = field(default_factory=dict)
 
 
-class _Mistake(NamedTuple):
+class _WrongLibrary(NamedTuple):
     """A kind of library that is given by mistake."""
 
     what: str
@@ -52,21 +52,23 @@ _OTHER_HOST = "ONNX Runtime cannot load it. Give the build of these ops that is 
 _BUILT_IN = "Run `ortintrospect ops` to list the built-in ops, or give a custom-op library."
 
 _MISTAKES = (
-    _Mistake("is ONNX Runtime itself", "OrtGetApiBase$|PyInit_onnxruntime_pybind11_state$", None, _BUILT_IN),
-    _Mistake("is a part of ONNX Runtime", "GetProvider$|Provider_[GS]etHost$", None, _BUILT_IN),
-    _Mistake(
+    _WrongLibrary(
+        "is ONNX Runtime itself", "OrtGetApiBase$|PyInit_onnxruntime_pybind11_state$", None, _BUILT_IN
+    ),
+    _WrongLibrary("is a part of ONNX Runtime", "GetProvider$|Provider_[GS]etHost$", None, _BUILT_IN),
+    _WrongLibrary(
         "looks like a TensorRT plugin",
         "getPluginCreators$|getCreators$|setLoggerFinder$|initLibNvInferPlugins$|_Z.*8nvinfer1",
         r"libnvinfer|(?i:nvinfer\w*\.dll$)|getPluginRegistry$",
         _OTHER_HOST,
     ),
-    _Mistake(
+    _WrongLibrary(
         "looks like a PyTorch extension",
         None,
         r"libtorch|libc10|(?i:(torch|c10)(_\w+)?\.dll$)|_ZNK?(3c10|5torch|2at)\d|aoti_torch",
         _OTHER_HOST,
     ),
-    _Mistake(
+    _WrongLibrary(
         "looks like a TensorFlow plugin",
         None,
         r"libtensorflow|_ZNK?10tensorflow|(?i:(_pywrap_)?tensorflow\w*\.(dll|pyd)$)",
@@ -86,30 +88,23 @@ def mangled_entry(exports: Iterable[str], entry: str | None) -> str | None:
 
 def explain_no_entry_point(path: str, image: Image, entry: str | None) -> EntryPointError:
     """Say why the entry point is not among a library's exports."""
-    return explain_exports(os.path.basename(path), image.exports, _uses(image), entry, image.is_dll)
-
-
-def explain_exports(
-    name: str, exports: frozenset[str], uses: Sequence[str], entry: str | None, is_dll: bool = False
-) -> EntryPointError:
-    """Why the entry point is not among the exports. `uses` are its dependencies and undefined symbols."""
-    if mistake := _mistake(name, exports, uses, entry):
+    if mistake := _mistake(path, image, entry):
         return mistake
     wanted = entry or ENTRY
-    plain = sorted(symbol for symbol in exports if not symbol.startswith(("_Z", "?")))
+    plain = sorted(symbol for symbol in image.exports if not symbol.startswith(("_Z", "?")))
     likely = [*near(wanted, plain), *filter(re.compile("(?i)regist.*op|CreateEpFactories").search, plain)]
-    how = "__declspec(dllexport) or a .def file" if is_dll else "default visibility"
+    how = "__declspec(dllexport) or a .def file" if image.is_dll else "default visibility"
     remedy = f'Define it as extern "C" with {how}, or name another with --entry (entry= in Python).'
     if likely:
         remedy += f" It exports {', '.join(list(dict.fromkeys(likely))[:5])}."
-    return EntryPointError(f"{name} does not export the entry point {wanted}.", remedy)
+    return EntryPointError(f"{os.path.basename(path)} does not export the entry point {wanted}.", remedy)
 
 
 def explain_refusal(path: str, image: Image | None, entry: str | None, error: LoadError) -> LoadError:
     """Choose between `error`, the loader's reason to refuse a file, and that it is the wrong file anyway."""
     if image is None or not image.exports.isdisjoint(entry_names(entry)):
         return error
-    if mistake := _mistake(os.path.basename(path), image.exports, _uses(image), entry):
+    if mistake := _mistake(path, image, entry):
         return mistake
     # On Linux a dependency may still have the entry point, so this is not the verdict.
     error.remedy += f" It may be no op library at all: it does not export {entry or ENTRY}."
@@ -149,10 +144,6 @@ def describe_other_machine(theirs: str, here: str) -> Problem:
     )
 
 
-def _uses(image: Image) -> list[str]:
-    return [*(re.split(r"[/\\]", name)[-1] for name in image.dependencies), *image.undefined]
-
-
 def _mangled(name: str, symbol: str) -> EntryPointError:
     if not symbol.startswith(("_Z", "?")):
         return EntryPointError(
@@ -166,17 +157,20 @@ def _mangled(name: str, symbol: str) -> EntryPointError:
     )
 
 
-def _mistake(
-    name: str, exports: frozenset[str], uses: Sequence[str], entry: str | None
-) -> EntryPointError | None:
+def _mistake(path: str, image: Image, entry: str | None) -> EntryPointError | None:
     """Recognise an entry point with a mangled name, or a library that is made for something else."""
-    wanted = entry or ENTRY
-    if symbol := mangled_entry(exports, entry):
+    name = os.path.basename(path)
+    if symbol := mangled_entry(image.exports, entry):
         return _mangled(name, symbol)
-    if not exports.isdisjoint(entry_names(None)):  # an op library, whatever else it is
+    if not image.exports.isdisjoint(entry_names(None)):  # an op library, whatever else it is
         return None
-    for what, exported, used, remedy in _MISTAKES:
-        signs = ((exported, exports), (used, uses))
-        if any(pattern and any(map(re.compile(pattern).match, names)) for pattern, names in signs):
-            return EntryPointError(f"{name} {what}, not a custom-op library: it has no {wanted}.", remedy)
+    uses = [*(re.split(r"[/\\]", each)[-1] for each in image.dependencies), *image.undefined]
+    for mistake in _MISTAKES:
+        if _any_match(mistake.exports, image.exports) or _any_match(mistake.uses, uses):
+            cause = f"{name} {mistake.what}, not a custom-op library: it has no {entry or ENTRY}."
+            return EntryPointError(cause, mistake.remedy)
     return None
+
+
+def _any_match(pattern: str | None, names: Iterable[str]) -> bool:
+    return pattern is not None and any(map(re.compile(pattern).match, names))

@@ -52,10 +52,6 @@ class Image:
         return self.kind is FileKind.PE
 
     @property
-    def format(self) -> str:
-        return self.kind.name
-
-    @property
     def folders(self) -> tuple[str, ...]:
         """Every folder that it names for its dependencies."""
         return (*self.rpath, *self.runpath)

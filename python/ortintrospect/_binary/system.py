@@ -64,14 +64,3 @@ def foreign_platform(path: str) -> str | None:
         return _DAMAGED.get(kind, "damaged")
     except (OtherKindError, OSError):
         return None
-
-
-definers = failures = names = preloads = loader
-
-
-class contents:
-    is_op_library = staticmethod(is_op_library)
-
-
-def format_of(head: bytes) -> FileKind | None:
-    return kind if (kind := kind_of(head)).is_binary else None

@@ -1,10 +1,6 @@
 from .live import (
-    SIZE_REFUSED as SIZE_REFUSED,
     LiveLibrary as LiveLibrary,
     find_missing as find_missing,
-    loses_a_type as loses_a_type,
-    no_shape_function as no_shape_function,
-    shape_error as shape_error,
 )
 from .options import (
     Example as Example,

@@ -19,46 +19,32 @@ from ortintrospect._process import (
     Worker,
 )
 from ortintrospect._scan.targets import on_disk
-from ortintrospect._semantics import CHECKS_SIZES, ApiQuirks, Types, arity, is_open, serves_version
+from ortintrospect._semantics import ApiQuirks, Types, serves_version
 from ortintrospect._util import BlockedError, Source, elements, near, some
 from ortintrospect.errors import ShapeInferenceError
 from ortintrospect.schema import Kernel, Op, qualify
-from ortintrospect.values import Tensor, TensorType, Value
+from ortintrospect.values import Tensor, Value
 
-SIZE_REFUSED = (
-    "passes a size below -1 to SetDimensions, as the C++ API's SetOutputShape does for a symbolic"
-    f" dimension. From 1.{CHECKS_SIZES} ONNX Runtime refuses that, and goes on without the output's shape."
-)
-SIZE_REMEDY = "Give SetDimensions -1 for a symbolic dimension, and SetSymbolicDimensions its name."
 _LENIENT = ApiQuirks()
 
 
 class LiveLibrary(ExitStack):
     """Keeps a library registered in a worker. That starts on first use, and again if it has ended.
 
-    The recording API answers in `manner`. With `Confinement.FULL`, a blocked call raises `BlockedError`.
+    The recording API answers with `quirks`. With `Confinement.FULL`, a blocked call raises `BlockedError`.
     """
 
     def __init__(
         self,
         source: Source,
         timeout: float | None = None,
-        manner: ApiQuirks = _LENIENT,
+        quirks: ApiQuirks = _LENIENT,
         confinement: Confinement = Confinement.IN_PLACE,
     ) -> None:
         super().__init__()
-        self._source, self._timeout, self.manner, self._confinement = source, timeout, manner, confinement
+        self._source, self._timeout, self._quirks, self._confinement = source, timeout, quirks, confinement
         self._worker: Worker | None = None
         self._lock = threading.Lock()
-
-    def infer_shapes(
-        self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None = None
-    ) -> tuple[TensorType, ...]:
-        """What the shape function sets, for each output. What it leaves alone is None."""
-        result = self.call_shape_function(op, inputs, attributes, outputs)
-        if result.outcome is not TrialOutcome.OK:
-            raise shape_error(op, result)
-        return tuple(each or TensorType(None) for each in result.output_types)
 
     def call_shape_function(
         self,
@@ -77,14 +63,16 @@ class LiveLibrary(ExitStack):
             outputs=None if outputs is None else [None] * outputs,
             constants={},
             names=None,
-            quirks=quirks or self.manner,
+            quirks=quirks or self._quirks,
             missing_ops=(),
             is_filled=False,
             confinement=self._confinement,
         )
         if result := self._try(request):
             return result
-        raise no_shape_function(op)
+        raise ShapeInferenceError(
+            f"{op.qualified_name} has no shape function.", "Check `op.has_shape_function` first."
+        )
 
     def construct(
         self,
@@ -106,7 +94,7 @@ class LiveLibrary(ExitStack):
         kernel, callback = KernelId(op.domain, op.name, overload), OpCallback.CONSTRUCTOR
         node = attributes, inputs, outputs, constants, names
         return self._try(
-            TryNode(kernel, callback, *node, self.manner, missing_ops, is_filled, self._confinement)
+            TryNode(kernel, callback, *node, self._quirks, missing_ops, is_filled, self._confinement)
         )
 
     def _try(self, request: TryNode) -> NodeResult | None:
@@ -182,27 +170,3 @@ def _why_missing(inner: InnerOp, builtins: Sequence[Op], provider: str) -> str |
 def _has_types(kernel: Kernel, given: dict[str, str]) -> bool:
     allowed = dict(kernel.constraints or {})
     return all(kind in allowed.get(variable, ()) for variable, kind in given.items())
-
-
-def loses_a_type(op: Op, result: NodeResult) -> bool:
-    """Whether a refused size costs more than a shape: the type of an output that may have several."""
-    unset = (arity.at(op.outputs, index) for index, output in enumerate(result.output_types) if not output)
-    return result.size_was_refused and any(map(is_open, unset))
-
-
-def shape_error(op: Op, result: NodeResult) -> ShapeInferenceError:
-    cause = f"The shape function of {op.qualified_name} failed: {result.message}"
-    remedy = "Check the inputs' number, types and ranks, and the attributes."
-    if result.size_was_refused:
-        cause = f"The shape function of {op.qualified_name} {SIZE_REFUSED}"
-        cause += " Its type is lost too." if loses_a_type(op, result) else ""
-        remedy = SIZE_REMEDY
-    error = ShapeInferenceError(cause, remedy)
-    error.fatal = result.outcome is not TrialOutcome.REFUSED
-    return error
-
-
-def no_shape_function(op: Op) -> ShapeInferenceError:
-    return ShapeInferenceError(
-        f"{op.qualified_name} has no shape function.", "Check `op.has_shape_function` first."
-    )

@@ -1,4 +1,4 @@
-from . import elements as elements, guard as guard, privacy as privacy
+from . import elements as elements, privacy as privacy
 from .dtypes import (
     NUMPY_DTYPES as NUMPY_DTYPES,
     dtype_of as dtype_of,
@@ -30,6 +30,7 @@ from .files import (
 )
 from .frozen import FrozenMap as FrozenMap, Named as Named
 from .guard import (
+    Protected as Protected,
     StrPath as StrPath,
     protect as protect,
     protected_as_input as protected_as_input,
@@ -49,12 +50,6 @@ from .parsing import (
     parse_toml as parse_toml,
 )
 from .privacy import HIDDEN as HIDDEN, hide as hide, without_folders as without_folders
-from .signatures import (
-    ELF_MAGIC as ELF_MAGIC,
-    MACH_O as MACH_O,
-    STATIC_LIBRARY as STATIC_LIBRARY,
-    ZIP_MAGIC as ZIP_MAGIC,
-)
 from .text import (
     CONTROL as CONTROL,
     count as count,
@@ -79,11 +74,4 @@ from .text import (
     without_colour as without_colour,
     words_of as words_of,
     wrap as wrap,
-)
-from .writing import (
-    check_target as check_target,
-    descriptor_named as descriptor_named,
-    locked as locked,
-    new_copy as new_copy,
-    replacing as replacing,
 )

@@ -16,7 +16,7 @@ import pytest
 from ortintrospect._api import diff, scan, scan_all
 from ortintrospect._features.diff import DiffReport
 from ortintrospect._lint import apply_waivers, read_settings
-from ortintrospect._util import StrPath, guard, printable, protecting_inputs
+from ortintrospect._util import Protected, StrPath, printable, protecting_inputs
 from ortintrospect.errors import Error
 from ortintrospect.findings import Report
 from ortintrospect.library import Library, Target
@@ -39,7 +39,7 @@ class Selection:
     libraries: tuple[Library, ...] = ()
     problem: str = ""
     timeout: float | None = None
-    inputs: guard.Protected = field(default_factory=dict)  # the files that the scan read
+    inputs: Protected = field(default_factory=dict)  # the files that the scan read
 
     def require(self) -> tuple[Library, ...]:
         """Return the libraries, or fail the test."""
