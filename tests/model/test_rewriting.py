@@ -1,6 +1,7 @@
 """Each edit of the rewriter against the onnx package, and the table of field numbers against onnx.proto."""
 
 import random
+import tracemalloc
 
 import onnx
 import pytest
@@ -87,6 +88,20 @@ def test_renaming(encodings):
         for node, name in zip([*before, choice, *inner, last], "abcdef", strict=True):
             node.name = name
         assert onnx.ModelProto.FromString(renamed(str(path), "abcdef")) == expected
+
+
+def test_a_long_list_in_an_attribute_is_not_taken_apart(tmp_path):
+    """A tree ensemble has millions of numbers, each in a field of its own."""
+    model = models.parse("g (float[1] x) => (float[1] y) { y = test.ops.Trees(x) }")
+    model.graph.node[0].attribute.append(helper.make_attribute("weights", [0.5] * 10_000))
+    path = models.save(tmp_path, model)
+    tracemalloc.start()
+    try:
+        renamed(str(path), ["trees"])
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 5 * path.stat().st_size
 
 
 def test_cutting(encodings):

@@ -31,6 +31,7 @@ from ortintrospect._model.protobuf import (
     encoded,
     field_header,
     fields,
+    merged,
 )
 from ortintrospect._model.window import Window, check_unchanged, opened, reopened
 from ortintrospect._util import elements
@@ -73,7 +74,7 @@ class _Draft:
 
     @property
     def _fields(self) -> list[_DraftField]:
-        """Parsed on first use, for an edit passes over most messages."""
+        """All its fields. They are parsed on first use, for an edit passes over most messages."""
         if self._parsed is None:
             self._parsed = []
             for start, end in self._spans:
@@ -84,6 +85,10 @@ class _Draft:
 
     def fields(self, tag: int) -> list[_DraftField]:
         return [each for each in self._fields if each.tag == tag]
+
+    def had(self, *tags: int) -> bool:
+        """Whether the old message has such a field. Unlike `fields`, this takes no memory for a long list."""
+        return any(tag in tags for tag, _, _ in merged(self.window, self._spans))
 
     def replace(self, tag: int, new: Iterable[_DraftField]) -> None:
         """Replace all fields with that tag, at the first one's place or else where protobuf puts them."""
@@ -176,6 +181,8 @@ def _write_pieces(window: Window, pieces: Iterable[_Piece], file: BinaryIO) -> N
 def _subgraphs(node: _Draft) -> Iterator[_Draft]:
     """Yield a draft of each graph in the node's attributes, in the order in which the reader lists them."""
     for attribute in node.each(NodeTag.ATTRIBUTE):
+        if not attribute.had(AttributeTag.G, AttributeTag.GRAPHS):
+            continue
         if attribute.fields(AttributeTag.G):
             with attribute.only(AttributeTag.G) as graph:
                 yield graph
