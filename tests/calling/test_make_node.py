@@ -1,5 +1,6 @@
 """`Op.make_node`, and the snippet of `scan --op`."""
 
+import functools
 import subprocess
 import sys
 import zipfile
@@ -115,14 +116,20 @@ def test_the_node_loads():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("flags", "said"), [((), "made up"), (("--run",), "seen to work")])
-def test_the_snippet_runs(flags, said):
+def test_the_snippet_runs(flags, said, monkeypatch):
     names = ("Scale", "Suffix", "Fan", "AddWeight", "Who")
     shown = run_cli("scan", kernels.path("calls.cc"), *(f"--op={name}" for name in names), *flags).stdout
     snippets = [part.split("\n\ncases::")[0].split("\n\nA ?")[0] for part in shown.split("In Python\n")[1:]]
     assert len(snippets) == len(names) and all(said in each for each in snippets)
-    code = "\nprint(node.op_type, Output0.dtype)\n".join([*snippets, ""])
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert sorted(done.stdout.split()[::2]) == sorted(names), done.stderr
+    # The next test runs a snippet as it is. These share their scan, and start no worker.
+    monkeypatch.setattr(ortintrospect, "scan", functools.cache(ortintrospect.scan))
+    monkeypatch.setattr(ortintrospect, "load_ops", functools.partial(ortintrospect.load_ops, isolated=False))
+    ran = []
+    for snippet in snippets:
+        exec(snippet, namespace := {})
+        assert isinstance(namespace["Output0"], np.ndarray)
+        ran.append(namespace["node"].op_type)
+    assert sorted(ran) == sorted(names)
 
 
 @pytest.mark.slow

@@ -27,8 +27,6 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 X = np.array([1, 2], np.float32)
 MASKED = np.ma.array(X, mask=[False, True])
 
-pytestmark = pytest.mark.runtime
-
 
 @pytest.fixture(scope="module")
 def library():
@@ -114,6 +112,7 @@ def test_values_that_would_change_are_refused(in_caller, name, given, said):
         in_caller[name](given)
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_element_type_goes_in_and_comes_out(in_caller, dtype):
     values = sample(dtype, 3, 5)
@@ -125,6 +124,7 @@ def test_every_element_type_goes_in_and_comes_out(in_caller, dtype):
     assert in_caller.Stored(values, table=values[0]).tobytes() == stored(values[0])
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("dtype", [BFLOAT16, np.dtype(ml_dtypes.float8_e5m2), DTYPES[-1]], ids=str)
 def test_large_arrays_and_strings_beside_them(isolated, dtype):
     array, strings = sample(dtype, 100_001), [["a\0b", "é"], ["", "\0"]]
@@ -133,6 +133,7 @@ def test_large_arrays_and_strings_beside_them(isolated, dtype):
     assert shown(texts) == ("object", strings)
 
 
+@pytest.mark.runtime
 def test_an_output_that_is_not_made_is_none(in_caller):
     assert in_caller.Inspect(X.astype(BFLOAT16))[2] is None
 
@@ -156,6 +157,7 @@ def test_a_list_for_a_type_of_ml_dtypes(name, fitting, unfitting):
             to_array([value], f"tensor({element})")
 
 
+@pytest.mark.runtime
 def test_a_float8_output_is_no_uint8(in_caller):
     assert shown(in_caller.Float8Ones(X)) == ("float8_e4m3fn", [1, 1])
     if INFERS_FLOAT8:
@@ -189,6 +191,7 @@ def test_no_keyword_is_dropped_or_guessed(in_caller):
         in_caller.EchoAny(X, _outputs=[None])
 
 
+@pytest.mark.runtime
 def test_run_op_makes_the_same_call(in_caller, library):
     with Clients() as clients:
         run_op = OpRunner(clients, [library], None)
@@ -199,11 +202,13 @@ def test_run_op_makes_the_same_call(in_caller, library):
             run_op("Lambda", X, **{"lambda": 2**24 + 1})
 
 
+@pytest.mark.runtime
 def test_opcheck_makes_the_same_call(library):
     report = ortintrospect.opcheck(library, "InferredFloat8" if INFERS_FLOAT8 else "CountInputs", X, None)
     assert not report.findings and "on (float[2] = [1, 2]) in" in report.checked[0]
 
 
+@pytest.mark.runtime
 def test_check_runs_a_model_on_such_inputs(tmp_path):
     model = kernels.model("(bfloat16[2] x, uint64[2] n) => (bfloat16[2] y) { y = Identity (x) }")
     report = ortintrospect.check(model, inputs={"x": [0.5, 3], "n": [2**63 + 1, 1]})

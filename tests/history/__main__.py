@@ -11,19 +11,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from history import generating, runtimes
-from history.predicting import FIRST_CHECKED, Prediction
+from history.predicting import Prediction
 from history.witnesses import WITNESSES
 from ortintrospect._semantics import releases
 
 _SHOWN = 40
-
-
-def disagreements(prediction, answers):
-    """`answers` holds those for the case, by release."""
-    yield from prediction.against_minimum(answers)
-    for release, given in answers.items():
-        if release >= FIRST_CHECKED:
-            yield from ((release, text) for text in prediction.against_check(release, given))
 
 
 def main():
@@ -35,17 +27,19 @@ def main():
     chosen = sorted({*(arguments.releases or range(releases.OLDEST, releases.NEWEST)), releases.NEWEST})
 
     seeds = range(arguments.first, arguments.first + arguments.cases)
-    predictions = [Prediction(case) for case in (*WITNESSES, *map(generating.case, seeds))]
-    requests = [(each.path, each.models) for each in predictions]
-    with ThreadPoolExecutor(2) as pool:
-        versions, answers = zip(
-            *pool.map(lambda release: runtimes.ask(release, requests), chosen), strict=True
-        )
+    cases = [*WITNESSES, *map(generating.case, seeds)]
+    # The work is in other processes. Installing mostly waits for downloads, so it runs beside the scans.
+    with ThreadPoolExecutor(2) as pool, ThreadPoolExecutor(2) as installing:
+        installed = installing.map(runtimes.install, chosen)
+        predictions = list(pool.map(Prediction, cases))
+        list(installed)
+        requests = [(each.path, each.models) for each in predictions]
+        replies = pool.map(lambda release: runtimes.ask(release, requests), chosen)
+        versions, answers = zip(*replies, strict=True)
+        by_case = [dict(zip(chosen, given, strict=True)) for given in zip(*answers, strict=True)]
+        results = list(pool.map(Prediction.disagreements, predictions, by_case))
 
-    found = []
-    for index, prediction in enumerate(predictions):
-        by_release = {release: each[index] for release, each in zip(chosen, answers, strict=True)}
-        found += [(prediction.case, *each) for each in disagreements(prediction, by_release)]
+    found = [(case, *each) for case, result in zip(cases, results, strict=True) for each in result]
     for case, release, text in found[:_SHOWN]:
         print(f"{case.name}, 1.{release}: {case.kernels}\n  {text[:600]}")
     models = sum(len(each.models) for each in predictions)

@@ -1,5 +1,6 @@
 """What our rules say of a case on one release, and where that release answered otherwise."""
 
+import itertools
 from functools import cached_property
 
 import ortintrospect
@@ -11,7 +12,7 @@ from ortintrospect._features.check.op_code import OpCode
 from ortintrospect._model import on_disk
 from ortintrospect._process import Confinement
 from ortintrospect._runtime import Catalog
-from ortintrospect._semantics import kernels, needs, releases, spread
+from ortintrospect._semantics import arity, kernels, needs, releases
 from ortintrospect._util import element_name
 from ortintrospect.schema import CPU
 
@@ -29,7 +30,10 @@ class Prediction:
         """For each kernel that a node can reach, nodes with all its values and their types declared."""
         found = []
         for kernel in kernels.usable(self.op):
-            sides = (spread(kernel.inputs, self.op.inputs), spread(kernel.outputs, self.op.outputs))
+            sides = (
+                arity.spread(kernel.inputs, self.op.inputs),
+                arity.spread(kernel.outputs, self.op.outputs),
+            )
             found.append([_filled(sides, filler, self.op) for filler in ("float", "double", "int64")])
         return found
 
@@ -41,17 +45,34 @@ class Prediction:
     def models(self):
         return [UNRELATED, *(use.model() for use in (*self.own_uses, *self.case.uses))]
 
-    def check(self, release):
-        """For each model, the errors and the output types that `check --static` finds beside that release."""
-        catalog = Catalog((self.library,), (), f"1.{release}.0", "not needed")
-        with LoadedLibraries(release, None, Confinement.NONE) as loaded:
-            # These constructors accept any node, so only a shape function is worth a worker.
-            code = OpCode(catalog, loaded) if self.op.has_shape_function else None
-            return [_check(model, catalog, code) for model in self.models]
+    def disagreements(self, answers):
+        """Each release on which we are wrong, and how. `answers` holds ORT's for the case, by release."""
+        found = list(self._against_minimum(answers))
+        checked = [release for release in answers if release >= FIRST_CHECKED]
+        # A shape function sees its release only in the API's quirks. Releases with the same share a worker.
+        for _, group in itertools.groupby(checked, releases.api_quirks):
+            alike = list(group)
+            with _loaded_as(alike[0]) as loaded:
+                found += [
+                    (each, text) for each in alike for text in self._compare(each, answers[each], loaded)
+                ]
+        return found
 
     def against_check(self, release, answers):
+        """Where `check --static` differs from the answers of one release."""
+        with _loaded_as(release) as loaded:
+            return list(self._compare(release, answers, loaded))
+
+    def _check(self, release, loaded):
+        """For each model, the errors and the output types that `check --static` finds beside that release."""
+        catalog = Catalog((self.library,), (), f"1.{release}.0", "not needed")
+        # These constructors accept any node, so only a shape function is worth a worker.
+        code = OpCode(catalog, loaded) if self.op.has_shape_function else None
+        return [_check_model(model, catalog, code) for model in self.models]
+
+    def _compare(self, release, answers, loaded):
         uses = ["an unrelated model", *self.own_uses, *self.case.uses]
-        for use, answer, (errors, types) in zip(uses, answers, self.check(release), strict=True):
+        for use, answer, (errors, types) in zip(uses, answers, self._check(release, loaded), strict=True):
             loads = isinstance(answer, list)
             if loads == bool(errors):
                 yield f"{use}: check says {errors or 'ok'}, and ORT {answer}"
@@ -60,7 +81,7 @@ class Prediction:
             ):
                 yield f"{use}: check infers {types}, and ORT {answer}"
 
-    def against_minimum(self, answers):
+    def _against_minimum(self, answers):
         """From the oldest release on, all must load that loads in the newest. Just before it, not all."""
         newest = answers[max(answers)][: 1 + len(self.own_uses)]
         if not any(isinstance(answer, list) for answer in newest[1:]):
@@ -81,6 +102,10 @@ class Prediction:
                 yield release, f"it works, but is said not to: {need.reason}"
 
 
+def _loaded_as(release):
+    return LoadedLibraries(release, None, Confinement.NONE)
+
+
 def _filled(sides, filler, op):
     kinds = ([element_name(kind).replace("any", filler) for kind in side] for side in sides)
     return Use(*kinds, op.since_version)
@@ -95,7 +120,7 @@ class _TypeNoter(GraphInspection):
         super().visit_node(step)
 
 
-def _check(content, catalog, code):
+def _check_model(content, catalog, code):
     with on_disk(content) as model:
         inspection = _TypeNoter(model, catalog, [CPU], code)
         inspection.walk()

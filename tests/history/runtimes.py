@@ -25,14 +25,19 @@ def _package(requirement, python_version):
     return cached(name, lambda folder: subprocess.run([*pip, folder], check=True))
 
 
+def install(release):
+    """The Python and the PYTHONPATH with which a release runs."""
+    # No Python has wheels of every release.
+    version, numpy = ("3.10", "numpy<2") if release < 24 else ("3.11", "numpy")
+    packages = (_package(each, version) for each in (f"onnxruntime==1.{release}.*", numpy))
+    return _python(version), os.pathsep.join(map(str, packages))
+
+
 def ask(release, requests):
     """The full version, and the answers of server.py. A `release` of None is the installed one."""
     python, environment = sys.executable, {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
     if release is not None:
-        # No Python has wheels of every release.
-        version, numpy = ("3.10", "numpy<2") if release < 24 else ("3.11", "numpy")
-        packages = (_package(each, version) for each in (f"onnxruntime==1.{release}.*", numpy))
-        python, environment["PYTHONPATH"] = _python(version), os.pathsep.join(map(str, packages))
+        python, environment["PYTHONPATH"] = install(release)
     done = subprocess.run(
         [python, Path(__file__).with_name("server.py")],
         input=pickle.dumps((UNRELATED, requests)),

@@ -1,6 +1,7 @@
 """onnx's checker and shape inference through custom ops, and onnx's state afterwards."""
 
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -275,8 +276,8 @@ def test_blocks_may_overlap(repeat):
 @pytest.mark.slow
 def test_the_interpreter_exits_cleanly(repeat, tmp_path, ending):
     onnx.save(model("y = test.shapes.Repeat(x)"), tmp_path / "m.onnx")
-    code = f"""import onnx, ortintrospect
-block = ortintrospect.registered_in_onnx({repeat.path!r})
+    code = f"""import pickle, onnx, ortintrospect
+block = ortintrospect.registered_in_onnx(pickle.loads({pickle.dumps(repeat)!r}))
 block.__enter__()
 schema = onnx.defs.get_schema("Repeat", "test.shapes")
 onnx.checker.check_model("m.onnx", full_check=True, check_custom_domain=True)

@@ -20,7 +20,7 @@ def commands_with(folder, tmp_path):
     """The warnings of `verify` and `check`, and the error of `ops`, with `folder` first on the path."""
     environment = first_on_the_path(folder)
     model = models.save(tmp_path, models.parse("g (float[1] x) => (float[1] y) { y = Neg(x) }"))
-    for command in (["verify", cases.library("plain")], ["check", model]):
+    for command in (["verify", cases.library("plain"), "--no-probe"], ["check", model]):
         done = run_cli(*command, "--json", env=environment)
         (finding,) = json.loads(done.stdout)["findings"]
         assert (done.returncode, finding["rule"], finding["severity"]) == (0, "broken-runtime", "warning")

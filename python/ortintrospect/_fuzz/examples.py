@@ -216,7 +216,7 @@ def _example(runner: ModelRunner, reader: _ExampleFile, graph: Graph, node: Node
         each for feeds in made.variants for each in _computed(runner.model, reader, wanted.values(), feeds)
     )
     private = private._replace(tensors=[*private.tensors, *computed])
-    return replace(example, variants=variants, inputs_are_valid=made.is_fair, private=private)
+    return replace(example, variants=variants, inputs_are_valid=made.inputs_are_valid, private=private)
 
 
 def _computed(

@@ -27,7 +27,7 @@ from .calls import (
 )
 from .catalogs import Catalog as Catalog, catalog as catalog, with_builtins as with_builtins
 from .client import OrtClient as OrtClient, obstacle as obstacle, require_loadable as require_loadable
-from .failures import OrtFailure as OrtFailure, locate as locate, tidy as tidy
+from .failures import OrtFailure as OrtFailure, locate as locate
 from .installed_runtime import explain_broken as explain_broken, import_runtime as import_runtime
 from .models import (
     MadeUp as MadeUp,

@@ -95,12 +95,6 @@ class OrtClient(ExitStack):
             client.start()
         return client
 
-    def with_head_start(self) -> "OrtClient":
-        """Starts now if `builtins` will need the worker."""
-        if self._builtins is None and installed_runtime.is_installed():
-            self.start()
-        return self
-
     def interrupt(self) -> None:
         """Make the current call fail, and every later one. It is meant for another thread."""
         self._is_interrupted = True

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ortintrospect._binary import SourcePlace, places_at
 from ortintrospect._process import Cause, Ending
-from ortintrospect._semantics import FailureKind, OrtError, failure_kind, read_error, tidy as tidy
+from ortintrospect._semantics import FailureKind, OrtError, failure_kind, read_error, tidy
 
 # Helpers that are compiled into a library, and that its author did not write.
 _BORROWED_FILE = re.compile(r"/include/c\+\+/|^/usr/(include|lib)/|/onnxruntime_\w+\.h$")

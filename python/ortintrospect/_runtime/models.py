@@ -26,8 +26,8 @@ class MadeUp(NamedTuple):
     """Sets of inputs for a model, in which those that the user did not give are generated."""
 
     variants: list[dict[str, Array]]
-    # Only floats and batch sizes were made up. A crash that shows on each variant is then the kernel's fault.
-    is_fair: bool
+    # Only floats and batch sizes were generated. A crash on every variant is then the kernel's fault.
+    inputs_are_valid: bool
 
 
 def cannot_make(value: ValueInfo) -> bool:
@@ -50,10 +50,10 @@ def make_up_inputs(inputs: Sequence[ValueInfo], given: Mapping[str, Array], seed
             size //= 2
         made = {v.name: arrays.make_array(v.type or "", _shape(v, bound, size), style, rng) for v in missing}
         variants.append({**made, **given})
-    is_fair = all(
+    inputs_are_valid = all(
         variants[0][v.name].dtype.kind == "f" and _is_fixed_but_for_batch(v, bound) for v in missing
     )
-    return MadeUp(variants, is_fair)
+    return MadeUp(variants, inputs_are_valid)
 
 
 def _is_fixed_but_for_batch(value: ValueInfo, bound: Mapping[str, int]) -> bool:

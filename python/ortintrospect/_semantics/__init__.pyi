@@ -5,18 +5,13 @@ from . import (
     node_checks as node_checks,
     releases as releases,
 )
-from .arity import spread as spread, type_variables as type_variables
+from .arity import spread as spread
 from .kernels import (
     Types as Types,
-    allows as allows,
-    as_types as as_types,
-    choose as choose,
     hidden_by as hidden_by,
     is_open as is_open,
     kernels_conflict as kernels_conflict,
-    serves as serves,
     serves_version as serves_version,
-    takes as takes,
 )
 from .messages import (
     BAD_ALLOC as BAD_ALLOC,
@@ -53,7 +48,6 @@ from .providers import (
 from .releases import (
     CHECKS_SIZES as CHECKS_SIZES,
     LAST_CUSTOM_OPSET as LAST_CUSTOM_OPSET,
-    OLDEST as OLDEST,
     UNBOUNDED as UNBOUNDED,
     ApiQuirks as ApiQuirks,
     opsets_with_op as opsets_with_op,

@@ -132,11 +132,11 @@ class _ModelRun:
             for finding in found:
                 has_failed = finding.rule == rules.RUN_FAILS.id
                 has_crashed = has_failed and failure is not None and failure.ending is not None
-                if has_failed and not has_crashed and missing and (ran or not made.is_fair):
+                if has_failed and not has_crashed and missing and (ran or not made.inputs_are_valid):
                     excused.append(finding)
                     continue
                 is_everywhere = all(_key(finding) in map(_key, others) for _, others in results)
-                if not missing or (has_crashed and made.is_fair and is_everywhere):
+                if not missing or (has_crashed and made.inputs_are_valid and is_everywhere):
                     finding = replace(finding, severity="error")
                 findings.setdefault(_key(finding), finding)
         self._report.add(*findings.values())

@@ -8,10 +8,10 @@ from onnx.defs import OpSchema
 from ortintrospect._model import attribute_proto
 from ortintrospect._output import attribute_doc
 from ortintrospect._semantics import (
+    arity,
     attribute_values,
     check_values,
     require_attributes,
-    type_variables,
     without_trailing_blanks,
 )
 from ortintrospect._util import ANY, encode, printable
@@ -33,7 +33,7 @@ def to_onnx(op: Op) -> OpSchema:
             f"{op.qualified_name} cannot be an onnx schema: {problem}.",
             "Run `ortintrospect verify` on its library; for a type that is only new, upgrade onnx.",
         )
-    inputs, outputs = type_variables(op)
+    inputs, outputs = arity.type_variables(op)
     constraints = dict(zip([*inputs, *outputs], map(_types, (*op.inputs, *op.outputs)), strict=True))
     return OpSchema(
         op.name,
