@@ -21,21 +21,18 @@ from .errors import (
     MissingFileError as MissingFileError,
     UnknownOpError as UnknownOpError,
 )
-from .file_system import file_calls as file_calls
 from .files import (
-    encoding_of as encoding_of,
+    Protected as Protected,
+    StrPath as StrPath,
+    file_calls as file_calls,
+    protect as protect,
+    protected_as_input as protected_as_input,
+    protecting_inputs as protecting_inputs,
     read_text as read_text,
     reading as reading,
     remove_quietly as remove_quietly,
 )
 from .frozen import FrozenMap as FrozenMap, Named as Named
-from .guard import (
-    Protected as Protected,
-    StrPath as StrPath,
-    protect as protect,
-    protected_as_input as protected_as_input,
-    protecting_inputs as protecting_inputs,
-)
 from .loading import (
     Blocked as Blocked,
     BlockedError as BlockedError,
@@ -65,7 +62,6 @@ from .text import (
     padded as padded,
     printable as printable,
     sanitizer_report as sanitizer_report,
-    says_out_of_memory as says_out_of_memory,
     shortened as shortened,
     some as some,
     spelt as spelt,

@@ -1,15 +1,64 @@
-"""Opening input files, and reading the text files that people save."""
+"""Opening and reading input files, and noting each so that no output is written over it.
+
+`file_calls` is this system's way with locks, permissions and the null device.
+"""
 
 import json
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import BinaryIO
 
 from ortintrospect._util.errors import InputError, LimitError, MissingFileError
-from ortintrospect._util.guard import StrPath, protect
+
+if sys.platform == "win32":
+    from ortintrospect._util import windows_files
+
+    file_calls = windows_files
+else:
+    from ortintrospect._util import posix_files
+
+    file_calls = posix_files
+
+StrPath = str | os.PathLike[str]
+
+# For each protected file, by device and inode: whether it is an input rather than an output.
+Protected = dict[tuple[int, int], bool]
 
 _MIB = 1 << 20
+_files: ContextVar[Protected | None] = ContextVar("files", default=None)
+
+
+@contextmanager
+def protecting_inputs(earlier: Protected | None = None) -> Iterator[Protected]:
+    """Keep each file that is read inside the block from being written inside it.
+
+    It yields those files. A later block that gets them as `earlier` protects them too.
+    """
+    files = {**(_files.get() or {}), **(earlier or {})}
+    token = _files.set(files)
+    try:
+        yield files
+    finally:
+        _files.reset(token)
+
+
+def protect(files: Iterable[StrPath | int], *, is_input: bool = True) -> None:
+    """Add paths or descriptors to the block's files. Outside a block, `files` is not even iterated."""
+    if (known := _files.get()) is None:
+        return
+    for file in files:
+        with suppress(OSError, ValueError):
+            status = os.stat(file)
+            known[status.st_dev, status.st_ino] = is_input
+
+
+def protected_as_input(path: StrPath) -> bool | None:
+    """Give True if the file is an input of the block, False if it is an output, and otherwise None."""
+    status = os.stat(path)
+    return (_files.get() or {}).get((status.st_dev, status.st_ino))
 
 
 @contextmanager
@@ -30,9 +79,6 @@ def reading(path: StrPath) -> Iterator[BinaryIO]:
 def remove_quietly(path: str) -> None:
     with suppress(OSError):
         os.unlink(path)
-
-
-encoding_of = json.detect_encoding
 
 
 def read_text(path: StrPath, limit: int) -> str:

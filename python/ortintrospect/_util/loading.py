@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ortintrospect._util.errors import Error, InputError
-from ortintrospect._util.guard import StrPath
+from ortintrospect._util.files import StrPath
 
 # For each kind of blocked call: words without its target, words with it, and the options that permit it.
 _WORDS = {

@@ -1,12 +1,10 @@
-"""Files on Linux, macOS and their like."""
+"""Locks, permissions and the null device on Linux, macOS and their like."""
 
 import fcntl
 import os
 import signal
 import stat
 from contextlib import ExitStack, suppress
-
-from ortintrospect._util.files import remove_quietly
 
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 CAN_REMOVE_MAPPED_FILES = True
@@ -24,13 +22,21 @@ def lock(path: str, held: ExitStack) -> None:
         with suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         if os.fstat(descriptor).st_nlink:  # else its holder has removed it meanwhile
-            held.callback(remove_quietly, path)
+            held.callback(_remove_lock, path)
             return
         held.close()
 
 
+def _remove_lock(path: str) -> None:
+    with suppress(OSError):  # In a sticky folder, another user's lock file stays.
+        os.unlink(path)
+
+
 def copy_permissions(old: str, new: int) -> None:
-    """Each as far as we may: a member of the file's group can keep the group, but not the owner."""
+    """Give the open file `new` the group, owner, extended attributes and mode of `old`, as far as we may.
+
+    A member of the file's group can keep the group, but not the owner.
+    """
     status = os.stat(old)
     for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
         with suppress(OSError):
@@ -44,11 +50,11 @@ def copy_permissions(old: str, new: int) -> None:
 
 
 def null_file_in(folder: str) -> str:
-    """A name that stands for the null device there."""
+    """Give a name that stands for the null device in that folder."""
     os.symlink(os.devnull, os.path.join(folder, "null"))
     return "null"
 
 
 def is_in_code_page(path: str) -> bool:
-    """Whether C++ can give it as a string of bytes. Here every path is one."""
+    """Whether C++ can name the path with a string of bytes. Here every path is one."""
     return True

@@ -192,8 +192,3 @@ def last_words(output: str) -> str:
         return f" The sanitizer reports: {text.rstrip('.')}."
     lines = [line.strip()[-200:] for line in without_colour(output).splitlines() if line.strip()]
     return f" It last printed: {' / '.join(lines[-2:]).rstrip('.')}." if lines else ""
-
-
-def says_out_of_memory(message: str) -> bool:
-    """Whether it quotes a std::bad_alloc, in the words of GCC and LLVM or in those of MSVC."""
-    return "bad_alloc" in message or "bad allocation" in message

@@ -1,4 +1,4 @@
-"""Files on Windows."""
+"""Locks, permissions and the null device on Windows."""
 
 import os
 import signal
@@ -31,7 +31,7 @@ def lock(path: str, held: ExitStack) -> None:
 
 
 def _remove_if_abandoned(path: str) -> None:
-    """As after a power cut. While it is held, it cannot be opened in the ordinary way."""
+    """Remove a lock file that nobody holds, as after a power cut. One that is held cannot be opened."""
     try:
         os.close(os.open(path, os.O_RDONLY))
         os.unlink(path)
@@ -40,11 +40,11 @@ def _remove_if_abandoned(path: str) -> None:
 
 
 def copy_permissions(old: str, new: int) -> None:
-    """The new file has those that its folder hands down."""
+    """Do nothing: the new file inherits the permissions of its folder."""
 
 
 def null_file_in(folder: str) -> str:
-    """A name that stands for the null device there.
+    """Give a name that stands for the null device in that folder.
 
     It is at the drive's root: ONNX Runtime fails on a folder whose name is not in the system's code page.
     """
@@ -52,7 +52,7 @@ def null_file_in(folder: str) -> str:
 
 
 def is_in_code_page(path: str) -> bool:
-    """Whether C++ can give it as a string of bytes."""
+    """Whether C++ can name the path with a string of bytes."""
     try:
         path.encode("mbcs")
     except UnicodeEncodeError:
