@@ -28,8 +28,6 @@ STEPS = domain(
 )
 X = np.ones(2, np.float32)
 
-pytestmark = pytest.mark.runtime
-
 
 def use(request, *libraries, **options):
     """Mark a test as it starts. A decorator would build its libraries during collection."""
@@ -57,6 +55,7 @@ def shown(outputs):
     return [(output.dtype.name, output.tolist()) for output in outputs]
 
 
+@pytest.mark.runtime
 def test_inputs_and_attributes_take_the_scanned_types(run_op):
     assert shown(run_op("Foo", [1, 2], alpha=3)) == [("float32", [3, 6])]
     assert shown(run_op("my.domain::Foo", np.float32(3))) == [("float32", 1.5)]
@@ -68,11 +67,13 @@ def test_arrays_of_any_layout(run_op, array):
     assert shown(run_op("Foo", array)) == [("float32", [0, 1, 2])]
 
 
+@pytest.mark.runtime
 def test_the_inputs_choose_the_overload(run_op):
     assert shown(run_op("Pair", X, X)) == [("float32", [1, 1])]
     assert shown(run_op("Pair", X.astype("f8"), X.astype("f8"))) == [("float64", [2, 2])]
 
 
+@pytest.mark.runtime
 def test_optional_untyped_and_variadic_parameters(run_op):
     assert shown(run_op("Optional", X, None)) == [("float32", [42, 42]), ("int64", [42, 42])]
     assert len(run_op("Optional", X, _outputs=1)) == 1
@@ -81,12 +82,14 @@ def test_optional_untyped_and_variadic_parameters(run_op):
     assert [output.dtype.name for output in outputs] == ["float64", "int64"]
 
 
+@pytest.mark.runtime
 def test_the_opset_suits_the_op(run_op):
     assert run_op("Late", X)
     with pytest.raises(RunError):
         run_op("Late", X, _opset=2)
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize(
     ("arguments", "error", "words"),
     [
@@ -128,6 +131,7 @@ def test_strings_in_a_real_library(run_op):
     assert run_op("StringUpper", [b"bytes"])[0].tolist() == ["BYTES"]
 
 
+@pytest.mark.runtime
 def test_a_crash_fails_one_test_and_a_wheel_lasts_for_the_session(pytester, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # other plugins take seconds to import
     with zipfile.ZipFile(pytester.path / "ops.whl", "w") as wheel:
@@ -164,6 +168,7 @@ def test_a_crash_has_its_place_and_a_refusal_no_colours(run_op):
     assert caught.value.output and "x1b" not in str(caught.value)
 
 
+@pytest.mark.runtime
 def test_session_options(run_op, capsys):
     options = {"log_severity_level": 0, "logid": "ours", "session.disable_prepacking": True}
     run_op("Foo", X, _session_options=options)

@@ -3,15 +3,19 @@
 The terminal, the reference pages, docstrings and onnx's schemas all lay out this one description.
 """
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ortintrospect._util import Blocked, element_name, one_line, some
-from ortintrospect.findings import Check, SkippedCheck
 from ortintrospect.library import Library
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Parameter, WorkingCall
 from ortintrospect.values import show_value
+
+if TYPE_CHECKING:
+    from ortintrospect.findings import SkippedCheck
 
 _WHEN_ABSENT = {
     "crash": "its absence crashes",
@@ -225,6 +229,8 @@ def blocked_checks(ops: Iterable[Op]) -> Iterator[SkippedCheck]:
         if op.blocked:
             affected.setdefault(op.blocked, []).append(op)
     for blocked, group in affected.items():
+        from ortintrospect.findings import Check, SkippedCheck  # A plain scan is timed, and does without it.
+
         yield SkippedCheck(
             Check.ATTRIBUTES,
             f"it {blocked.describe()}",

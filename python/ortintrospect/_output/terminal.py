@@ -4,19 +4,23 @@ On a terminal, text and tables are styled and fitted to its width. In a pipe, a 
 library or a model passes through `printable`, and is never read as markup.
 """
 
+from __future__ import annotations
+
 import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
-from typing import TextIO, TypeVar
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from ortintrospect._output.description import clean, describe, first_sentence
 from ortintrospect._semantics import needs
 from ortintrospect._util import count, inert_json, padded, printable, width_of, words_of, wrap
-from ortintrospect.findings import Report
 from ortintrospect.library import Library
 from ortintrospect.schema import Op
+
+if TYPE_CHECKING:
+    from ortintrospect.findings import Report
 
 T = TypeVar("T")
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import click
 
-from ortintrospect import _docs, _fuzz, _output, manifest
+import ortintrospect
+from ortintrospect import _docs, _fuzz, _output
 from ortintrospect._output import (
     has_untried_optionals,
     print_error,
@@ -71,9 +72,11 @@ def scan(
         for warning in scan_warnings(library):
             warn(warning)
     if output and not scanned.failures:  # before stdout, whose reader may leave early
-        manifest.save_manifest(libraries, output)
+        ortintrospect.save_manifest(libraries, output)
     if as_json and libraries:
-        print(inert_json(manifest.dumps(libraries)), end="")
+        from ortintrospect.manifest import dumps  # A plain scan is timed, and does without it.
+
+        print(inert_json(dumps(libraries)), end="")
     elif names:
         _print_in_full(libraries, run)
     else:
