@@ -11,7 +11,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from ortintrospect import Error, InputError, ModelError, annotate_model, read_model
+from ortintrospect import Error, InputError, ModelError, annotate_model, read_model, save_manifest
 from support import annotated, kernels, models
 from support.cli import run_cli
 from support.wire_damage import field
@@ -42,9 +42,17 @@ def test_the_input_is_kept_and_a_second_pass_changes_nothing(tmp_path, text):
     assert (bool(first.written), second.written, second.stops) == (True, (), first.stops)
     assert onnx.load(once).SerializeToString() == once.read_bytes()
     onnx.checker.check_model(onnx.load(once))
-    for given in (before, onnx.load(path), read_model(before), read_model(path)):
-        annotate(given, twice)
-        assert twice.read_bytes() == once.read_bytes()
+
+
+def test_each_form_of_a_model_gives_the_same_copy(tmp_path):
+    """A manifest serves, for no shape function has a say in this."""
+    save_manifest(annotated.library(), manifest := tmp_path / "ops.json")
+    path = models.save(tmp_path, NESTED, opsets=OPSETS)
+    copies = set()
+    for given in (path, path.read_bytes(), onnx.load(path), read_model(path.read_bytes()), read_model(path)):
+        assert annotate_model(given, manifest, tmp_path / "out.onnx").written
+        copies.add((tmp_path / "out.onnx").read_bytes())
+    assert len(copies) == 1
 
 
 def test_nothing_else_changes(tmp_path):

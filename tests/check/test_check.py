@@ -1,6 +1,5 @@
 """What `check` says and prints, and how ORT's answer settles it."""
 
-import functools
 import json
 import os
 import shutil
@@ -14,16 +13,15 @@ from onnx import numpy_helper
 from ortintrospect import InputError, LimitError, check, limits, save_manifest, scan, stamp_model
 from ortintrospect._lint.check_rules import RULES
 from ortintrospect.errors import ModelWarning
-from support import cases, models, real
+from support import cases, models, real, scans
 from support.cli import run_cli
 from support.model_cases import FOO, MODELS
 
-pytestmark = pytest.mark.runtime
+pytestmark = pytest.mark.usefixtures("no_installed_libraries")
 
 
-@functools.cache
 def library(name):
-    return scan(cases.library(name))
+    return scans.scan(cases.library(name))
 
 
 def graph(body, functions=""):
@@ -44,6 +42,7 @@ def test_the_exit_status_is_orts(name, tmp_path):
     assert report["checked"][2].startswith("ONNX Runtime") and not report["not_checked"]
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize(
     ("name", "words"), [("create_fails_in_ort", "no kernel today"), ("create_crashes_in_ort", "SIGSEGV")]
 )
@@ -54,6 +53,7 @@ def test_ort_finds_what_we_cannot(name, words):
     assert finding.rule == "load-fails" and words in finding.message
 
 
+@pytest.mark.runtime
 def test_ort_overrules_us():
     """It folds the condition, and drops the branch before it looks for kernels."""
     branches = (
@@ -143,6 +143,7 @@ def test_without_onnx_runtime(monkeypatch):
     assert "loading in ONNX Runtime: it is not installed (pip install onnxruntime)" in report.not_checked
 
 
+@pytest.mark.runtime
 def test_a_version_of_the_future():
     report = check(models.parse(graph("y = Neg(x)"), ir_version=99), static=True)
     assert found(report) == [("unsupported-version", "error")] and "IR version 99" in str(report)
@@ -210,7 +211,7 @@ def test_bad_input_is_status_2(tmp_path):
 
 
 def test_a_real_library():
-    extensions = scan(real.library("onnxruntime-extensions"))
+    extensions = scans.scan(real.library("onnxruntime-extensions"))
     for element, rules in (("string", []), ("float", [("wrong-type", "error")])):
         text = f"g ({element}[1] x) => (string[1] y) {{ y = ai.onnx.contrib.StringUpper(x) }}"
         assert found(check(models.parse(text, {"": 17, "ai.onnx.contrib": 1}), extensions)) == rules

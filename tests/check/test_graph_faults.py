@@ -59,6 +59,11 @@ MODELS = {
     "branch of another type": (graph(branch("y", "p = Shape(x)", "int64[1] p")), "gives tensor(int64)"),
     "loop": (graph(LOOP.format("float[1] old")), ""),
     "loop of another type": (graph(LOOP.format("int64[1] old")), "declares the input old"),
+    "untyped input of a loop": (graph(LOOP.format("old").replace("Neg(x)", "Neg(old)")), ""),
+    "untyped input of a loop, misused": (
+        graph(LOOP.format("old").replace("Not(go)", "Not(old)")),
+        "takes tensor(bool)",
+    ),
     "alias": (graph("y = ai.onnx.Neg(x)"), ""),
     "alias in a subgraph": (graph(branch("y", "p = ai.onnx.Abs(x)")), "empty string"),
     "constant without value": (graph("k = Constant() y = Neg(x)"), "has no value"),

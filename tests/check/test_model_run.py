@@ -11,7 +11,7 @@ from support import kernels
 from support.cli import run_cli
 from support.kernels import model, scanned
 
-pytestmark = pytest.mark.runtime
+pytestmark = pytest.mark.usefixtures("no_installed_libraries")
 
 GATHER = model(
     "(float[4] x, int64[2] i) => (float[2] y) { a = Gather (x, i)\n b = Relu (x)\n y = Gather (b, i) }"
@@ -24,6 +24,7 @@ def shown(report):
     ]
 
 
+@pytest.mark.runtime
 def test_a_sound_model_runs():
     sound = model(
         "(float[N, 3] x) => (float[N, 3] y) <float[N, 3] a> { a = cases.SoundScale (x)\n y = Relu (a) }"
@@ -57,6 +58,7 @@ def test_a_crash_in_a_subgraph_names_the_node_that_holds_it():
     assert shown(check(model(text), scanned(), run=True)) == [("run-fails", "error", ("#1 (y)",))]
 
 
+@pytest.mark.runtime
 def test_a_refusal_of_made_up_inputs_is_a_warning_at_most():
     always = check(
         model("(float[N, 3] x) => (float[N, 3] y) { y = cases.SoundImage (x) }"), scanned(), run=True
@@ -128,6 +130,7 @@ def test_a_pickle_is_not_loaded(tmp_path):
         check(GATHER, inputs={"x": tmp_path / "x.npy"})
 
 
+@pytest.mark.runtime
 def test_what_cannot_run_is_not_checked():
     unfed = check(model("(bfloat16[2] x) => (bfloat16[2] y) { y = Identity (x) }"), run=True)
     assert unfed.not_checked == ("running the model: no input can be made up for x: tensor(bfloat16)[2]",)

@@ -58,7 +58,7 @@ def random_model(dice, inputs, outputs):
 def test_random_nodes(seed, tmp_path):
     dice = random.Random(seed)
     file, (inputs, outputs) = random_library(dice)
-    library = scan(file)
+    library = scan(file, probe=False)  # It has no attributes.
     for _ in range(10):
         path = models.save(tmp_path, model := random_model(dice, inputs, outputs))
         refusal, report = models.refusal(path, file), check(path, library, static=True)

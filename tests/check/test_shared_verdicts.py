@@ -4,12 +4,12 @@ import gc
 
 import pytest
 
-from ortintrospect import ModelError, check, read_model, save_manifest, scan
+from ortintrospect import ModelError, check, read_model, save_manifest
 from ortintrospect._analysis import LoadedLibraries, Visitor, Walk
 from ortintrospect._runtime import catalog
-from support import cases, models
+from support import cases, models, scans
 
-pytestmark = pytest.mark.runtime
+pytestmark = pytest.mark.usefixtures("no_installed_libraries")
 
 
 def model(body, declared=""):
@@ -38,11 +38,27 @@ def output_shapes(path, *, follows_shapes):
         ("a = LeakyRelu<alpha = 1.0>(x) b = LeakyRelu<alpha = 1>(x)", "#1 (b)"),
         ("a = LeakyRelu<alpha = 1.0>(x) b = LeakyRelu<alhpa = 1.0>(x)", "#1 (b)"),
         ("a = Cast<to = 1>(x) b = Cast<to = 7>(x) c = Sin(a) d = Sin(b)", "#3 (d)"),
+        ("s = Shape(x) a = Sin(x) b = Sin(x) c = Sin(s)", "#3 (c)"),
+        ('a = Sin(x) b = Sin(x) "" = Sin(x)', "#2"),
         ('a = test.ops.Unknown(x) b = Add(x, a) c = Add(x, "")', "#2 (c)"),
     ],
 )
 def test_a_faulty_node_after_a_similar_one(body, faulty):
     assert faulty_nodes(check(model(body), static=True))[-1:] == [faulty]
+
+
+def test_each_repeat_of_a_faulty_node_is_named():
+    report = check(model("s = Shape(x) a = Sin(s) b = Sin(s) c = Sin(s)"), static=True)
+    assert faulty_nodes(report) == ["#1 (a)", "#2 (b)", "#3 (c)"]
+
+
+def test_a_repeat_of_a_sound_node_has_its_own_declarations_and_weights():
+    declared = model("a = Relu(x) b = Relu(x)", "<float[6] a, double[6] b>")
+    assert faulty_nodes(check(declared, static=True)) == ["#1 (b)"]
+    weighted = model("a = Add(x, v) b = Add(x, w)", "<float[1] v = {1}, float[1] w = {1}>")
+    weighted.graph.initializer[1].ClearField("float_data")
+    (finding,) = check(weighted, static=True).findings
+    assert (finding.rule, finding.message[-9:]) == ("broken-tensor", "Tensor w.")
 
 
 def test_each_node_keeps_its_declared_shape(tmp_path):
@@ -58,7 +74,7 @@ def test_inferred_shapes_follow_constants_and_attributes(tmp_path):
 
 
 def test_a_manifest_judges_each_attributes_type(tmp_path):
-    save_manifest(scan(cases.library("attrs")), manifest := tmp_path / "ops.json")
+    save_manifest(scans.scan(cases.library("attrs")), manifest := tmp_path / "ops.json")
     body = " ".join(f"t{i} = test.ops.Foo<alpha = {value}>(x)" for i, value in enumerate(("1.0", "2.0", "3")))
     assert faulty_nodes(check(model(body), manifest)) == ["#2 (t2)"]
 

@@ -19,8 +19,6 @@ from support import cases, models, packages, real
 from support.cli import run_cli
 from support.scripted import domain, make, op
 
-pytestmark = pytest.mark.runtime
-
 
 def model_of(folder, *ops):
     nodes = " ".join(f"t{index} = {name}(x)" for index, name in enumerate(ops))
@@ -194,6 +192,7 @@ def test_an_unlike_op_of_a_given_domain_gets_the_librarys_list(tmp_path):
     assert "This one has Foo there" in said and "Gather" not in said
 
 
+@pytest.mark.runtime
 def test_a_function_of_another_overload_needs_no_library(tmp_path):
     function = '<domain: "l", opset_import: ["": 17]> F (a) => (b) { b = Neg(a) }'
     model = models.parse("g (float[2] x) => (float[2] y) { y = l.F(x) } " + function, {"": 17, "l": 1})

@@ -1,18 +1,15 @@
 """Our verdicts on models, held against real ORT."""
 
-import functools
-
 import onnxruntime
 import pytest
 
-from ortintrospect import check, load_manifest, save_manifest, scan
+from ortintrospect import check, load_manifest, save_manifest
 from ortintrospect._lint import verify_rules
-from support import cases, models
+from support import cases, models, scans
 from support.model_cases import MODELS
 
-pytestmark = pytest.mark.runtime
+pytestmark = [pytest.mark.runtime, pytest.mark.usefixtures("no_installed_libraries")]
 RELEASE = int(onnxruntime.__version__.split(".")[1])
-scanned = functools.cache(scan)
 
 
 def rules_of(report):
@@ -28,7 +25,7 @@ def test_the_static_verdict_is_orts(name, tmp_path):
     refusal = models.refusal(path, *files)
     assert (refusal is None) == case.loads, refusal
 
-    forms = [[scanned(file) for file in files]]
+    forms = [[scans.scan(file) for file in files]]
     if files and not case.needs_code:
         save_manifest(forms[0], tmp_path / "ops.json")
         forms.append(load_manifest(tmp_path / "ops.json"))
@@ -63,7 +60,7 @@ UNREADABLE = ("null-op", "null-name", "dangling-op", "broken-callback", "absurd-
 def test_a_library_that_breaks_every_model(name, tmp_path):
     path = models.save(tmp_path, MODELS["builtin_through_casts"].model())
     assert models.refusal(path, cases.library(name))
-    report = check(path, scanned(cases.library(name)), static=True)
+    report = check(path, scans.scan(cases.library(name)), static=True)
     assert (report.ok, rules_of(report)) == (False, "faulty-library")
 
 

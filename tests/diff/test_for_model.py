@@ -275,3 +275,10 @@ def test_the_command(sides, tmp_path):
     assert "2 changes" in report["checked"][-1]
     done = run("y = Neg(x)")
     assert done.returncode == 2 and "uses no op of either side" in done.stderr
+
+
+def test_a_constant_nodes_type_is_known_without_a_declaration():
+    old, new = scan(op() + op("double -> double")), scan(op())
+    assert rules_for(old, new, model("k = Constant<value = float[1] {1}>() y = Foo(k)")) == []
+    used = "k = Constant<value = double[1] {1}>() t = Foo(k) y = Cast<to=1>(t)"
+    assert "type-removed" in rules_for(old, new, model(used))

@@ -22,7 +22,6 @@ from support.cache import cached
 from support.cli import run_cli
 from support.scripted import domain, make, op
 
-pytestmark = pytest.mark.runtime
 CPU, AZURE, OPENVINO = (f"{name}ExecutionProvider" for name in ("CPU", "Azure", "OpenVINO"))
 AWAY = "optimised away"
 
@@ -73,6 +72,7 @@ def where(found):
     return [node.provider or node.status for node in found.nodes if node.status != "added"]
 
 
+@pytest.mark.runtime
 def test_each_node_on_the_cpu_or_optimised_away():
     found = placement(models.parse(RICH))
     assert where(found) == [AWAY, CPU, AWAY, CPU, CPU, AWAY, CPU, CPU, AWAY, CPU]
@@ -83,6 +83,7 @@ def test_each_node_on_the_cpu_or_optimised_away():
     assert pickle.loads(pickle.dumps(found)) == found
 
 
+@pytest.mark.runtime
 def test_a_split_with_reasons(split_library):
     found = placement(SPLIT, ["azure", CPU], split_library)
     assert (where(found), found.ok, dict(found.counts)) == ([AZURE, CPU, CPU, CPU], True, {AZURE: 1, CPU: 3})
@@ -107,6 +108,7 @@ def test_a_provider_that_takes_no_node_says_why(tmp_path):
     assert "came before it" in placement(models.parse(PLAIN), [CPU, AZURE]).findings[0].message
 
 
+@pytest.mark.runtime
 def test_a_live_session_with_its_library(split_library):
     options = onnxruntime.SessionOptions()
     options.register_custom_ops_library(str(split_library))
@@ -114,6 +116,7 @@ def test_a_live_session_with_its_library(split_library):
     assert where(placement(session)) == [AZURE, CPU, CPU, CPU]
 
 
+@pytest.mark.runtime
 def test_a_session_without_optimisations_and_an_ort_file(tmp_path):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -123,6 +126,7 @@ def test_a_session_without_optimisations_and_an_ort_file(tmp_path):
     assert where(placement(session)) == where(placement(tmp_path / "model.ort")) == [CPU] * 10
 
 
+@pytest.mark.runtime
 def test_external_data_is_found_for_renamed_nodes(tmp_path):
     model = models.parse("g (float[500] x) => (float[500] y) { v = Neg(w)  y = Add(x, v) }")
     model.graph.initializer.append(numpy_helper.from_array(np.arange(500, dtype=np.float32), "w"))

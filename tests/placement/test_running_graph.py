@@ -14,7 +14,6 @@ from support.cli import run_cli
 from support.plugins import PROVIDER, needs_plugin_ops, needs_plugins, plugin
 from support.scripted import domain, make, op
 
-pytestmark = pytest.mark.runtime
 CPU, AZURE = "CPUExecutionProvider", "AzureExecutionProvider"
 LEVELS = onnxruntime.GraphOptimizationLevel
 
@@ -55,6 +54,7 @@ def shown(found):
     return Counter((node.provider, node.op_type) for node in found.nodes if node.provider)
 
 
+@pytest.mark.runtime
 def test_the_default_is_the_graph_of_a_default_session(tmp_path):
     path = models.save(tmp_path, FUSED)
     real = profiled(
@@ -68,6 +68,7 @@ def test_the_default_is_the_graph_of_a_default_session(tmp_path):
     assert (document["partitions"], document["crossings"]) == ({CPU: 1}, [])
 
 
+@pytest.mark.runtime
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "level"), [("disabled", LEVELS.ORT_DISABLE_ALL), ("basic", LEVELS.ORT_ENABLE_BASIC)]
@@ -93,6 +94,7 @@ def test_minilm(tmp_path):
     assert shown(placement(models.minilm())) == profiled(session, feeds)
 
 
+@pytest.mark.runtime
 @needs_plugins
 def test_a_plugins_partitions_and_crossings(tmp_path):
     found = placement(models.parse(CHAINS), "test", plugin())
@@ -106,6 +108,7 @@ def test_a_plugins_partitions_and_crossings(tmp_path):
     assert found.to_dot().count("color=red") == 5 and "before later fusions" in found.to_dot()
 
 
+@pytest.mark.runtime
 @needs_plugins
 @pytest.mark.slow
 def test_a_live_session_with_a_plugin(tmp_path):
@@ -172,6 +175,7 @@ def test_a_providers_name_may_have_a_dot():
     assert found.used == (f"{PROVIDER}.AUTO", CPU) and not found.findings
 
 
+@pytest.mark.runtime
 @needs_plugin_ops
 def test_crossings_after_a_plugins_own_op():
     text = "g (float[2] x) => (float[2] y) { a = Neg(x) b = test.plugin.Twice(a) y = Sigmoid(b) }"

@@ -1,18 +1,14 @@
 """Holding what an annotated model declares against what real ORT computes."""
 
-import functools
-
 import onnx
 
-import ortintrospect
 from ortintrospect._runtime import import_runtime
-from support import kernels
+from support import kernels, scans
 
 
-@functools.cache
 def library():
     """Not probed, for one of its shape functions hangs."""
-    return ortintrospect.scan(kernels.path("shapes.cc"), probe=False)
+    return scans.scan(kernels.path("shapes.cc"), probe=False)
 
 
 def run(model, feeds, *libraries):

@@ -147,7 +147,7 @@ class NodeChecks:
         elif not conflicts:
             problems.append(_no_kernel(op, self._providers, spec.inputs, outputs))
         if kernel and code:
-            problems += code.constructor_problems(op, kernel, spec, outputs, names)
+            problems += code.constructor_problems(op, kernel, step, names)
         else:
             problems += attributes.from_scan(op, kernel, spec)
         return [*conflicts, *problems, *attributes.uninitialised(op, spec)]

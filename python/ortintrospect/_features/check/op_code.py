@@ -11,7 +11,7 @@ from ortintrospect._analysis import (
     LoadedLibraries,
     NodeSpec,
     ShapeAnswer,
-    Values,
+    Step,
     leaves_a_type_open,
     shape_error,
     shapes_conflict,
@@ -94,12 +94,13 @@ class OpCode:
                 yield Problem(rules.SHAPE_CONFLICT, message)
 
     def constructor_problems(
-        self, op: Op, kernel: Kernel, spec: NodeSpec, outputs: Values, names: NodeNames | None
+        self, op: Op, kernel: Kernel, step: Step, names: NodeNames | None
     ) -> Iterator[Problem]:
         """Construct the kernel with the node's attributes, and check what it reads and refuses.
 
         `names` is None where ONNX Runtime makes up others.
         """
+        spec, outputs = step.spec, step.output_types
         values, constants = spec.attribute_values, spec.tensors(limits.MIB, kernel.constant_inputs)
         construct = partial(
             self.libraries.of(op).construct,
@@ -126,7 +127,7 @@ class OpCode:
             self._skip(Check.CONSTRUCTOR, op, "the attribute values", why)
             yield from attributes.from_scan(op, kernel, spec)
         elif made.outcome is TrialOutcome.OK:
-            asked, complete = self._asked(op, spec, made), made.blind_spot is None
+            asked, complete = self._asked(op, step, made), made.blind_spot is None
             if not complete and any(each.name not in asked for each in spec.attributes):
                 why = "the kernel may read them later than in its constructor"
                 self._skip(Check.ATTRIBUTES, op, "some attributes", why)
@@ -138,13 +139,17 @@ class OpCode:
         else:
             yield from _refusal(op, kernel, spec, made, is_renamed=names is None)
 
-    def _asked(self, op: Op, spec: NodeSpec, made: NodeResult) -> attributes.Asked:
+    def _asked(self, op: Op, step: Step, made: NodeResult) -> attributes.Asked:
         """Gather the attributes that the constructor and the shape function ask for, with their types."""
         asks: list[tuple[str, Sequence[str | None]]] = [*made.asks.items()]
         if op.has_shape_function:
-            shaped = self.libraries.of(op).call_once(
-                op, spec.inputs, spec.attribute_values, len(spec.outputs)
-            )
+            if step.inferred and step.inferred.answer:
+                shaped = step.inferred.answer.as_loaded
+            else:
+                spec = step.spec
+                shaped = self.libraries.of(op).call_once(
+                    op, spec.inputs, spec.attribute_values, len(spec.outputs)
+                )
             asks += shaped.asks.items()
             # Without the inputs' shapes it may stop early, so what the scan saw counts too.
             asks += [(each.name, [each.type]) for each in op.attributes if "shape function" in each.read_by]

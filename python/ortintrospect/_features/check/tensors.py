@@ -118,13 +118,15 @@ class TensorChecks:
         if weight.parts:  # ORT makes it dense at once, whether or not it is read.
             yield from _sparse_problems(weight, self._release, is_checked)
             for part in weight.parts if math.prod(weight.parts[0].shape) else ():
-                yield from self._when_loaded(part, is_sparse=True)
+                yield from self._when_loaded(part, is_sparse=True, is_indices=part is weight.parts[1])
         for part in weight.parts or [weight] if is_checked else ():
             yield from self._when_checked(part)
 
-    def _when_loaded(self, weight: Weight, *, is_sparse: bool = False) -> Iterator[Problem]:
+    def _when_loaded(
+        self, weight: Weight, *, is_sparse: bool = False, is_indices: bool = False
+    ) -> Iterator[Problem]:
         """Check what ORT refuses when it loads the data."""
-        # An older release takes what data a sparse tensor holds, and reads past its end.
+        # An older release takes what values a sparse tensor holds, and reads past their end.
         is_validated = not is_sparse or self._release >= releases.VALIDATES_SPARSE
         if not is_possible(weight.shape):
             yield _impossible(weight)
@@ -136,7 +138,7 @@ class TensorChecks:
             if field.name == "raw_data" and weight.type == "tensor(string)":
                 yield _bad("Strings cannot be in raw_data.")
             elif not field.least <= needed <= field.most:
-                yield _wrong_size(weight, field, needed, is_validated)
+                yield _wrong_size(weight, field, needed, is_validated or is_indices)
 
     def _when_checked(self, weight: Weight) -> Iterator[Problem]:
         """Check what ONNX's checker refuses, in the version that this release of ORT has."""
@@ -197,19 +199,22 @@ def _sparse_problems(weight: Weight, release: int, is_checked: bool) -> Iterator
     values, indices = weight.parts
     is_validated = is_checked or release >= releases.VALIDATES_SPARSE
     shapes = (values.shape, (*values.shape, len(weight.shape)))
+    wrong_type = _bad(f"The sparse indices are {indices.type}, not tensor(int64).")
     if not is_possible(weight.shape):
-        yield _bad(f"The shape {list(weight.shape)!s:.80} is impossible.", True)
+        yield _impossible(weight)
     elif len(values.shape) != 1 or indices.shape not in shapes:
         found = f"{list(values.shape)} and {list(indices.shape)}"
         yield _bad(
             f"The sparse values and indices have the shapes {found:.80}, which do not match.", is_validated
         )
+        if not is_validated and math.prod(values.shape) > 0 and indices.type not in _INDEX_CODES:
+            yield wrong_type
     elif not values.shape[0]:
         return
     elif values.type == "tensor(string)":
         yield _bad("A sparse tensor cannot hold strings.", True)
     elif indices.type not in (["tensor(int64)"] if is_checked else _INDEX_CODES):
-        yield _bad(f"The sparse indices are {indices.type}, not tensor(int64).", True)
+        yield wrong_type
     elif indices.location is not None and release < releases.CONFINES_SPARSE_DATA:
         sure = is_validated or not any(field.most for field in indices.data_fields)
         yield _bad(f"External sparse indices need ONNX Runtime 1.{releases.CONFINES_SPARSE_DATA}.", sure)
