@@ -1,8 +1,9 @@
 """Reading an ELF file of any architecture, word size and byte order.
 
 What the loader needs is read as the loader reads it, through the segments, since sections may be stripped or
-damaged. pyelftools declares the records. The tables of symbols are unpacked in bulk, because it takes seconds
-over the 100,000 symbols of a large dependency.
+damaged. pyelftools reads the hash tables, the sections and the debug information. The few other records are
+unpacked with `struct`: pyelftools needs 45 ms to import, which the check before each scan cannot spare, and
+seconds for the 100,000 symbols of a large dependency.
 """
 
 import itertools
@@ -12,8 +13,6 @@ from collections.abc import Iterator
 from functools import cached_property
 from mmap import mmap
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
-
-from elftools.elf.structs import ELFStructs
 
 from ortintrospect._binary.image import (
     DamagedError,
@@ -36,7 +35,11 @@ _MACHINES = {
     3: "x86", 8: "MIPS", 20: "PowerPC", 21: "ppc64", 22: "s390x", 40: "ARM", 62: "x86-64", 164: "Hexagon",
     183: "aarch64", 190: "CUDA devices", 243: "RISC-V", 258: "LoongArch",
 }  # fmt: skip
-_OTHER_TYPES = {"ET_EXEC": "an executable", "ET_CORE": "a core dump"}
+_ET_REL, _ET_EXEC, _ET_DYN, _ET_CORE = 1, 2, 3, 4
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
+_DT_NEEDED, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_RPATH, _DT_RUNPATH = 1, 5, 6, 10, 15, 29
+_DT_VERSYM, _DT_FLAGS_1, _DT_VERNEED = 0x6FFFFFF0, 0x6FFFFFFB, 0x6FFFFFFE
+_OTHER_TYPES = {_ET_EXEC: "an executable", _ET_CORE: "a core dump"}
 _SYMBOL_TYPES: dict[int, SymbolType] = {_STT_OBJECT: "object", _STT_TLS: "thread-local"}
 _HEADER_SIZE = 64
 _STB_LOCAL, _STB_WEAK = 0, 2
@@ -45,11 +48,22 @@ _VERSION_INDEX = 0x7FFF  # The top bit marks a hidden version.
 _MOST_TAGS = 4096
 
 
+class _Header(NamedTuple):
+    type: int
+    machine: int
+    segments_offset: int
+    sections_offset: int
+    segment_entry_size: int
+    segments: int
+    section_entry_size: int
+    sections: int
+
+
 class _Segment(NamedTuple):
-    type: str | int
+    type: int
     offset: int
-    size: int  # in the file
     address: int
+    size: int  # in the file
 
 
 class ElfReader:
@@ -60,36 +74,33 @@ class ElfReader:
         self._path, self._data = path, data
         self._is_32_bit, self._is_big_endian = data[4] == 1, data[5] == 2
         self._order = ">" if self._is_big_endian else "<"
-        self._layouts = ELFStructs(not self._is_big_endian, 32 if self._is_32_bit else 64)
-        self._layouts.create_basic_structs()
-        self._layouts.create_advanced_structs()
+        self._header = _Header(*self._layout("16xHH8xII6x4H", "16xHH12xQQ6x4H").unpack_from(data))
 
     @property
     def architecture(self) -> str:
-        (machine,) = struct.unpack_from(self._order + "18xH", self._data)
-        name = _MACHINES.get(machine, f"ELF machine {machine}")
+        name = _MACHINES.get(self._header.machine, f"ELF machine {self._header.machine}")
         return ("32-bit " if self._is_32_bit else "") + ("big-endian " if self._is_big_endian else "") + name
 
     def check_library(self) -> None:
         """Raise `UnreadableError` unless it is a shared library whose segments are whole."""
-        file_type = self._header.e_type
-        if file_type == "ET_REL":
+        file_type = self._header.type
+        if file_type == _ET_REL:
             raise ObjectFileError
         if file_type in _OTHER_TYPES:
             raise OtherKindError(_OTHER_TYPES[file_type])
-        if file_type != "ET_DYN":
+        if file_type != _ET_DYN:
             raise DamagedError("damaged: its ELF type is unknown")
-        if not self._segments_of("PT_DYNAMIC"):
+        if not self._segments_of(_PT_DYNAMIC):
             raise OtherKindError("a file without a dynamic section (debug information, perhaps)")
-        mapped = self._segments_of("PT_LOAD") + self._segments_of("PT_DYNAMIC")
+        mapped = self._segments_of(_PT_LOAD) + self._segments_of(_PT_DYNAMIC)
         require_size(len(self._data), max(each.offset + each.size for each in mapped))
-        if any(flags & _DF_1_PIE for flags in self._values("DT_FLAGS_1")):
+        if any(flags & _DF_1_PIE for flags in self._values(_DT_FLAGS_1)):
             raise OtherKindError("an executable")
 
     def image(self) -> Image:
         """Read a library, or a program that is linked dynamically."""
         header = self._header
-        require_size(len(self._data), header.e_shoff + header.e_shnum * header.e_shentsize)
+        require_size(len(self._data), header.sections_offset + header.sections * header.section_entry_size)
         versions = dict(self._needed_versions())
         exports, imports = set(), []
         for name, binding, symbol_type, is_defined, version in self._dynamic_symbols():
@@ -101,15 +112,15 @@ class ElfReader:
                     Import(name, library, version_name, _SYMBOL_TYPES.get(symbol_type, "function"))
                 )
         system = "Android" if self._with_sections.has_section(".note.android.ident") else "ELF"
-        interpreters = (self._data[at : at + size] for _, at, size, _ in self._segments_of("PT_INTERP"))
+        interpreters = (self._data[at : at + size] for _, at, _, size in self._segments_of(_PT_INTERP))
         return Image(
             FileKind.ELF,
             f"{system} {self.architecture}",
             frozenset(exports),
-            dict.fromkeys(self._paths("DT_NEEDED"), "required"),
+            dict.fromkeys(self._paths(_DT_NEEDED), "required"),
             tuple(imports),
-            rpath=self._folders("DT_RPATH"),
-            runpath=self._folders("DT_RUNPATH"),
+            rpath=self._folders(_DT_RPATH),
+            runpath=self._folders(_DT_RUNPATH),
             interpreter=next((decode(name.partition(b"\0")[0]) for name in interpreters), None),
             versions=tuple(versions.values()),
         )
@@ -143,70 +154,67 @@ class ElfReader:
 
     @cached_property
     def _with_sections(self) -> "ELFFile":
-        # The check before each scan needs no section, and this import would double its cost.
         from elftools.elf.elffile import ELFFile
 
         return ELFFile(cast(BinaryIO, self._data))
 
-    @cached_property
-    def _header(self) -> Any:
-        return self._record(self._layouts.Elf_Ehdr, 0)
+    def _layout(self, in_32_bits: str, in_64_bits: str) -> struct.Struct:
+        return struct.Struct(self._order + (in_32_bits if self._is_32_bit else in_64_bits))
 
     @cached_property
     def _segments(self) -> list[_Segment]:
-        start, step = self._header.e_phoff, self._layouts.Elf_Phdr.sizeof()
-        if self._header.e_phentsize != step:
+        start, layout = self._header.segments_offset, self._layout("III4xI12x", "I4xQQ8xQ16x")
+        if self._header.segment_entry_size != layout.size:
             raise DamagedError("damaged: its program headers have the wrong size")
-        require_size(len(self._data), end := start + self._header.e_phnum * step)
-        headers = (self._record(self._layouts.Elf_Phdr, at) for at in range(start, end, step))
-        return [_Segment(each.p_type, each.p_offset, each.p_filesz, each.p_vaddr) for each in headers]
+        require_size(len(self._data), end := start + self._header.segments * layout.size)
+        return [_Segment(*fields) for fields in layout.iter_unpack(self._data[start:end])]
 
-    def _segments_of(self, segment_type: str) -> list[_Segment]:
+    def _segments_of(self, segment_type: int) -> list[_Segment]:
         return [each for each in self._segments if each.type == segment_type and each.size]
 
     @cached_property
-    def _tags(self) -> list[tuple[str | int, int]]:
-        """The entries of the dynamic segment."""
-        dynamic, step = self._segments_of("PT_DYNAMIC")[0], self._layouts.Elf_Dyn.sizeof()
-        offsets = range(dynamic.offset, dynamic.offset + dynamic.size - step + 1, step)[:_MOST_TAGS]
-        tags = (self._record(self._layouts.Elf_Dyn, at) for at in offsets)
-        return [(tag.d_tag, tag.d_val) for tag in itertools.takewhile(lambda t: t.d_tag != "DT_NULL", tags)]
+    def _tags(self) -> list[tuple[int, ...]]:
+        """The tag and the value of each entry of the dynamic segment, which ends at the tag 0."""
+        dynamic, layout = self._segments_of(_PT_DYNAMIC)[0], self._layout("II", "QQ")
+        size = min(dynamic.size // layout.size, _MOST_TAGS) * layout.size
+        entries = layout.iter_unpack(self._data[dynamic.offset : dynamic.offset + size])
+        return list(itertools.takewhile(lambda entry: entry[0], entries))
 
-    def _values(self, tag: str) -> list[int]:
+    def _values(self, tag: int) -> list[int]:
         return [value for each, value in self._tags if each == tag]
 
-    def _table_offset(self, tag: str) -> int | None:
+    def _table_offset(self, tag: int) -> int | None:
         """Where the table that a tag points to is in the file."""
-        for address, segment in itertools.product(self._values(tag), self._segments_of("PT_LOAD")):
+        for address, segment in itertools.product(self._values(tag), self._segments_of(_PT_LOAD)):
             if 0 <= address - segment.address < segment.size:
                 return segment.offset + address - segment.address
         return None
 
-    def _table(self, tag: str, size: int) -> bytes:
+    def _table(self, tag: int, size: int) -> bytes:
         at = self._table_offset(tag)
         return b"" if at is None else self._data[at : at + size]
 
     @cached_property
     def _strings(self) -> bytes:
-        return self._table("DT_STRTAB", self._values("DT_STRSZ")[0])
+        return self._table(_DT_STRTAB, self._values(_DT_STRSZ)[0])
 
     def _text(self, at: int) -> str:
         return decode(self._strings[at : self._strings.index(0, at)])
 
-    def _paths(self, tag: str) -> list[str]:
+    def _paths(self, tag: int) -> list[str]:
         origin = os.path.dirname(os.path.abspath(self._path))
         texts = map(self._text, self._values(tag))
         return [text.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", origin) for text in texts]
 
-    def _folders(self, tag: str) -> tuple[str, ...]:
+    def _folders(self, tag: int) -> tuple[str, ...]:
         return tuple(folder for text in self._paths(tag) for folder in text.split(":") if folder)
 
     def _dynamic_symbols(self) -> Iterator[tuple[str, int, int, bool, int]]:
         """The name, binding, type, whether it is defined, and version index of each that is not local."""
-        layout = struct.Struct(self._order + ("I8xBxH" if self._is_32_bit else "IBxH16x"))
+        layout = self._layout("I8xBxH", "IBxH16x")
         number = self._count_symbols(layout.size)
-        symbols = self._table("DT_SYMTAB", number * layout.size)
-        versions = self._table("DT_VERSYM", number * 2) or bytes(len(symbols))
+        symbols = self._table(_DT_SYMTAB, number * layout.size)
+        versions = self._table(_DT_VERSYM, number * 2) or bytes(len(symbols))
         for (name, info, section), (version,) in zip(
             layout.iter_unpack(symbols), struct.iter_unpack(self._order + "H", versions), strict=False
         ):
@@ -222,19 +230,16 @@ class ElfReader:
 
     def _needed_versions(self) -> Iterator[tuple[int, tuple[str, str]]]:
         """Each version's index, with its library and its name."""
-        at = self._table_offset("DT_VERNEED")
-        for need_at, need in self._chain(self._layouts.Elf_Verneed, at, "vn_next") if at else ():
-            for _, version in self._chain(self._layouts.Elf_Vernaux, need_at + need.vn_aux, "vna_next"):
-                names = self._text(need.vn_file), self._text(version.vna_name)
-                yield version.vna_other & _VERSION_INDEX, names
+        start = self._table_offset(_DT_VERNEED)
+        for at, (library, to_versions) in self._linked_list("4xIII", start) if start else ():
+            for _, (index, name) in self._linked_list("6xHII", at + to_versions):
+                yield index & _VERSION_INDEX, (self._text(library), self._text(name))
 
-    def _chain(self, layout: Any, at: int, link: str) -> Iterator[tuple[int, Any]]:
-        """The records of a list in which the field `link` is the distance to the next, with their offsets."""
+    def _linked_list(self, layout: str, at: int) -> Iterator[tuple[int, list[int]]]:
+        """The offset and the other fields of each record, whose last field is the distance to the next."""
         while True:
-            yield at, (record := self._record(layout, at))
-            if not record[link]:
+            *fields, to_next = struct.unpack_from(self._order + layout, self._data, at)
+            yield at, fields
+            if not to_next:
                 return
-            at += record[link]
-
-    def _record(self, layout: Any, at: int) -> Any:
-        return layout.parse(self._data[at : at + layout.sizeof()])
+            at += to_next
