@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -21,7 +22,9 @@ def build(source, *defines, name=None, flags=(), compiler=None):
     path = LIBRARIES / source
     name = name or f"lib{path.stem}.so"
     is_c = path.suffix == ".c"
-    compiler = compiler or (os.environ.get("CC", "cc") if is_c else os.environ.get("CXX", "c++"))
+    default = os.environ.get("CC", "cc") if is_c else os.environ.get("CXX", "c++")
+    if compiler is None or _is_same_program(compiler, default):  # as g++ and c++ are, which then share builds
+        compiler = default
     start = [compiler] if isinstance(compiler, str) else compiler
     start = start if is_c else [*start, "-std=c++17"]
     command = [*start, "-shared", "-fPIC", "-O1", f"-I{headers.include_dir()}", f"-I{LIBRARIES}"]
@@ -33,6 +36,11 @@ def build(source, *defines, name=None, flags=(), compiler=None):
         assert done.returncode == 0, done.stderr
 
     return cached(f"built/{path.stem}-{digest}", compile_into) / name
+
+
+def _is_same_program(compiler, other):
+    paths = [isinstance(name, str) and shutil.which(name) for name in (compiler, other)]
+    return all(paths) and os.path.samefile(*paths)
 
 
 def _text_with_includes(path):
