@@ -15,7 +15,7 @@ import pytest
 import ortintrospect
 from ortintrospect import UnsupportedError
 from ortintrospect._process import ListOps
-from ortintrospect._process.core import HAS_CORE
+from ortintrospect._process.system import HAS_CORE
 from ortintrospect._runtime import OrtClient
 from ortintrospect.manifest import dumps
 from support.cli import run_cli

@@ -1,3 +1,0 @@
-"""Moved to `_process.system`."""
-
-from ortintrospect._process.system import HAS_CORE as HAS_CORE
