@@ -1,7 +1,8 @@
-from .file import Docs as Docs, read_docs as read_docs
-from .matching import (
+from .file import (
+    Docs as Docs,
     contradictions as contradictions,
     documented as documented,
+    read_docs as read_docs,
     unconfirmed as unconfirmed,
     undescribed as undescribed,
 )

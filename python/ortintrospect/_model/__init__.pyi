@@ -9,20 +9,6 @@ from .builder import (
     unrelated_model as unrelated_model,
 )
 from .external_data import leads_outside as leads_outside
-from .graph import (
-    DataField as DataField,
-    ExternalFile as ExternalFile,
-    Function as Function,
-    Graph as Graph,
-    Node as Node,
-    NodeAttribute as NodeAttribute,
-    Shape as Shape,
-    ValueInfo as ValueInfo,
-    Weight as Weight,
-    canonical_domain as canonical_domain,
-    is_standard_domain as is_standard_domain,
-    with_ancestors as with_ancestors,
-)
 from .metadata import (
     MetadataEdit as MetadataEdit,
     apply_edit as apply_edit,
@@ -33,11 +19,23 @@ from .metadata import (
     write_metadata as write_metadata,
 )
 from .model import (
+    DataField as DataField,
+    ExternalFile as ExternalFile,
+    Function as Function,
+    Graph as Graph,
     Model as Model,
+    Node as Node,
+    NodeAttribute as NodeAttribute,
+    Shape as Shape,
+    ValueInfo as ValueInfo,
+    Weight as Weight,
+    canonical_domain as canonical_domain,
     header_of as header_of,
+    is_standard_domain as is_standard_domain,
     metadata_problems as metadata_problems,
     model_stamp as model_stamp,
     reading_problems as reading_problems,
+    with_ancestors as with_ancestors,
 )
 from .onnx_reader import (
     SMALL as SMALL,

@@ -6,7 +6,7 @@ They are encoded here, because importing the onnx package would add about a seco
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ortintrospect._model.graph import Imports, Node
+from ortintrospect._model.model import Imports, Node
 from ortintrospect._model.protobuf import (
     ATTRIBUTE_TAGS,
     AttributeTag,

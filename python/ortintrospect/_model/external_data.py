@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from ortintrospect._model.graph import ExternalFile
-from ortintrospect._model.model import Model
+from ortintrospect._model.model import ExternalFile, Model
 from ortintrospect._writing import check_target, descriptor_named, new_copy
 from ortintrospect.errors import InputError, ModelError
 

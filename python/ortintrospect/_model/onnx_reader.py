@@ -11,12 +11,13 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from ortintrospect import limits
-from ortintrospect._model.graph import (
+from ortintrospect._model.model import (
     DataField,
     ExternalFile,
     Function,
     Graph,
     Imports,
+    Model,
     Node,
     NodeAttribute,
     Shape,
@@ -24,7 +25,6 @@ from ortintrospect._model.graph import (
     Weight,
     canonical_domain,
 )
-from ortintrospect._model.model import Model
 from ortintrospect._model.protobuf import (
     ATTRIBUTE_TAGS,
     FIXED32,

@@ -8,8 +8,16 @@ from __future__ import annotations
 
 import struct
 
-from ortintrospect._model.graph import Graph, Node, NodeAttribute, Shape, ValueInfo, Weight, canonical_domain
-from ortintrospect._model.model import Model
+from ortintrospect._model.model import (
+    Graph,
+    Model,
+    Node,
+    NodeAttribute,
+    Shape,
+    ValueInfo,
+    Weight,
+    canonical_domain,
+)
 from ortintrospect._model.onnx_reader import byte_size, deeper, element, is_possible
 from ortintrospect._model.window import MalformedError, Stored, Window
 from ortintrospect._util import FrozenMap

@@ -13,8 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 from ortintrospect._model import builder
 from ortintrospect._model.external_data import data_beside
-from ortintrospect._model.graph import Graph, Node
-from ortintrospect._model.model import Model
+from ortintrospect._model.model import Graph, Model, Node
 from ortintrospect._model.onnx_reader import read_entry
 from ortintrospect._model.protobuf import (
     LARGEST_MESSAGE,
