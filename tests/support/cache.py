@@ -10,13 +10,13 @@ ROOT = Path(os.environ.get("ORTINTROSPECT_TEST_CACHE") or _HOME / "ortintrospect
 
 
 def refuse_during_collection(what):
-    """Each xdist worker collects every test, so all would wait for `what`, even if no test then used it."""
+    """Raise while tests are collected. Every xdist worker would wait for `what`, even if no test used it."""
     if "PYTEST_IS_COLLECTING" in os.environ:  # conftest.py sets it
         raise RuntimeError(f"{what} is needed during collection. Ask for it in a test or a fixture.")
 
 
 def cached(name, fill, root=ROOT):
-    """The folder `name`, after `fill(folder)` has run to its end once."""
+    """Return the folder `name`. The first caller fills it with `fill(folder)`, while others wait."""
     refuse_during_collection(name)
     folder, done = root / name, root / f"{name}.done"
     if not done.exists():

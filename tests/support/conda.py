@@ -7,7 +7,7 @@ import sys
 
 
 def install(prefix, *arguments):
-    """In a process of its own: rattler starts threads, and the tests fork."""
+    """Install packages into `prefix`, in a new process: rattler starts threads, and the tests fork."""
     subprocess.run([sys.executable, "-I", __file__, prefix, *arguments], check=True)
 
 

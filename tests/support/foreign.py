@@ -47,7 +47,7 @@ def dll(exports=(ENTRY,), imports=(), delayed=(), forwards=None, machine=X64, ma
 
 
 def trie(exports):
-    """An edge from the root for each name. Its value is the number of a library to re-export from, or 0."""
+    """A Mach-O export trie. `exports` maps each name to the library number that it comes from, or to 0."""
     at = 2 + sum(len(name) + 4 for name in exports)
     root, leaves = bytes([0, len(exports)]), b""
     for name, library in exports.items():
@@ -58,7 +58,7 @@ def trie(exports):
 
 
 def dylib(exports=(ENTRY,), links=(), machine=MAC_ARM64, kind=6, tree=None):
-    """`links` are pairs of a load command and a path. `tree` replaces the trie of `exports`."""
+    """A Mach-O library. `links` are pairs of a load command and a path. `tree` replaces the export trie."""
     tree = trie(dict.fromkeys(exports, 0)) if tree is None else tree
     commands = [struct.pack("<3I12x", 0x32, 24, 1), struct.pack("<4I", 0x80000033, 16, 1024, len(tree))]
     commands += [struct.pack("<3I12x104s", command, 128, 24, path.encode()) for command, path in links]

@@ -12,13 +12,13 @@ OPSETS = {"": 17, "test.ops": 1}
 
 
 def parse(text, opsets=OPSETS, ir_version=8):
-    """`text` is a graph, and after it any functions."""
+    """Parse a model. `text` is a graph, and after it any functions."""
     imports = ", ".join(f'"{domain}": {version}' for domain, version in opsets.items())
     return onnx.parser.parse_model(f"<ir_version: {ir_version}, opset_import: [{imports}]>\n{text}")
 
 
 def save(folder, model, name="model.onnx", **options):
-    """The path of `model`, which is a ModelProto or what `parse` takes."""
+    """Save `model`, which is a ModelProto or what `parse` takes, and return its path."""
     path = folder / name
     path.write_bytes((parse(model, **options) if isinstance(model, str) else model).SerializeToString())
     return path

@@ -4,7 +4,7 @@ import zipfile
 
 
 def install(folder, name, version, files):
-    """`files` maps paths within `folder` to the files to copy. Importing the package fails."""
+    """Install a package that fails on import. `files` maps paths within `folder` to the files to copy."""
     module = name.lower().replace("-", "_")
     contents = {path: source.read_bytes() for path, source in files.items()}
     contents[f"{module}/__init__.py"] = b"raise SystemExit('imported')"

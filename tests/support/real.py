@@ -60,6 +60,6 @@ def answer_key(name):
 
 
 def examples():
-    """The one value that no search can make up for onnxruntime-extensions: a model in a binary format."""
+    """The `examples=` for onnxruntime-extensions: a model in a binary format, which no search can guess."""
     with zipfile.ZipFile(wheel("blingfire==0.1.8")) as archive:
         return {"BlingFireSentenceBreaker": {"model": archive.read("blingfire/wbd_chuni.bin")}}

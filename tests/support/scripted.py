@@ -18,7 +18,7 @@ _OPEN = 2**31 - 1
 
 
 def step(verb, argument=""):
-    """A script is a list of these. cases.c has the verbs."""
+    """A script of one step. Scripts are lists, joined with `+`. cases.c has the verbs."""
     return [(verb, str(argument))]
 
 

@@ -7,7 +7,7 @@ import sys
 
 
 def on_a_terminal(*arguments, columns=120, **variables):
-    """All that it shows, from both streams."""
+    """Run a command on a pseudo-terminal, and return what it shows on both streams."""
     ours, theirs = pty.openpty()
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": str(columns), **variables}
     command = [sys.executable, "-m", "ortintrospect", *map(str, arguments)]
