@@ -8,13 +8,14 @@ from hypothesis import example, given, strategies as st
 from ortintrospect import Finding, Report
 from ortintrospect._output import to_github, to_junit
 from ortintrospect._util import has_controls
+from ortintrospect.findings import Check, SkippedCheck
 
 HOSTILE = '\x1b[2J\r\n::error::forged %0A ]]><a b="&">\x00\udcff\u202e\ufffe\u2028'
 
 
 def report_of(text):
     error, warning = (Finding("rule", severity, text, text, text, text) for severity in ("error", "warning"))
-    return Report((error, error, warning), (text,), (text,), (warning,))
+    return Report((error, error, warning), (text,), (SkippedCheck(Check.SCAN, text, text),), (warning,))
 
 
 @given(st.text(st.characters()))
