@@ -28,7 +28,9 @@ POLL_SECONDS = 0.05
 _START_SECONDS = 60.0  # Starting Python is not the foreign code's time.
 _MAGIC = b"\xf5ort"
 _HEADER = len(_MAGIC) + 8
-_BOOT = """import sys
+# Starting makes many objects and no garbage. `Server.serve` turns the collector on again.
+_BOOT = """import gc, sys
+gc.disable()
 sys.path[:] = sys.argv[4:]
 from ortintrospect._worker.{} import main
 main(*sys.argv[1:4])"""

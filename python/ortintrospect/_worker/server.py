@@ -1,9 +1,9 @@
 """The loop that serves requests in a worker and in each of its children."""
 
 import errno
+import gc
 import os
 import sys
-import traceback
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
@@ -67,6 +67,9 @@ class Server(Context):
                 _native.flush_output()
                 channel.send(*reply)
                 _native.destroy_kernel()  # only now, so that a faulty destructor does not cost the result
+                if not gc.isenabled():  # The first request has done the imports.
+                    gc.freeze()  # A collection in a fork would copy every page that holds an object.
+                    gc.enable()
         except BaseException:
             sys.excepthook(*sys.exc_info())
         finally:
@@ -83,6 +86,8 @@ class Server(Context):
         except MemoryError:
             return Reply.ERROR, explain_os_error(OSError(errno.ENOMEM, os.strerror(errno.ENOMEM)))
         except Exception as error:
+            import traceback
+
             remedy = "If the lines below do not explain it, please report this as a bug."
             cause = f"The worker failed: {type(error).__name__}: {error}"
             return Reply.ERROR, WorkerError(cause, remedy, output=traceback.format_exc())

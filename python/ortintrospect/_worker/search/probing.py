@@ -86,7 +86,6 @@ class Prober:
 
     def keep_unloaded_copies(self) -> None:
         """Start the two children that must not have the library. Call this before that is loaded."""
-        gc.freeze()  # A collection in a fork would copy every page that holds an object.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._unloaded_copy, self._other_machine = self._context.start_child(), self._context.start_child()
 
