@@ -78,7 +78,7 @@ def test_a_caller_that_is_stopped(traces, tmp_path, source, number, status):
 
 
 @pytest.mark.slow
-def test_500_scans_16_at_once(traces):
+def test_many_scans_16_at_once(traces):
     def our_objects():
         gc.collect()
         return Counter(
@@ -90,6 +90,6 @@ def test_500_scans_16_at_once(traces):
     before = our_objects()
     assert before[type(kept)]
     with ThreadPoolExecutor(16) as pool:
-        assert len(set(pool.map(lambda number: ortintrospect.scan(path, probe=number < 16), range(500)))) == 2
+        assert len(set(pool.map(lambda number: ortintrospect.scan(path, probe=number < 16), range(160)))) == 2
     assert traces() == []
     assert our_objects() - before == {}

@@ -12,8 +12,6 @@ from support.building import build
 from support.cli import run_cli
 from support.linking import example_library, link
 
-pytestmark = pytest.mark.runtime
-
 ENTRY = """
 #include <dlfcn.h>
 #include <onnxruntime_c_api.h>
@@ -39,6 +37,7 @@ def names(target):
     return {library.name: [op.name for op in library.ops] for library in scans}
 
 
+@pytest.mark.runtime
 def test_a_library_that_lacks_ort_api_manual_init(monkeypatch):
     path = build("entry.cc", "LINKED")
     report = ortintrospect.verify(path, probe=False)
@@ -58,6 +57,7 @@ def test_only_a_need_of_ort_get_api_base_counts(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.runtime
 def test_ops_that_depend_on_the_builds_providers():
     usual = build("entry.cc", 'NEEDS_PROVIDER="AzureExecutionProvider"')
     report = ortintrospect.verify(usual)
@@ -68,6 +68,7 @@ def test_ops_that_depend_on_the_builds_providers():
 
 
 @pytest.mark.slow
+@pytest.mark.runtime
 def test_ort_has_the_last_word_on_no_ops(tmp_path):
     body = f"""OrtRunOptions* run;
         if (api->CreateRunOptions(&run)) return NULL;
@@ -93,6 +94,7 @@ def test_ort_has_the_last_word_on_no_ops(tmp_path):
     ],
     ids=["V2", "with a handle", "by function"],
 )
+@pytest.mark.runtime
 def test_an_entry_point_that_registers_another_library(tmp_path, body):
     library = ortintrospect.scan(
         with_entry(tmp_path / "libouter.so", body.replace("INNER", f'"{example_library()}"'))

@@ -4,18 +4,21 @@ import pytest
 
 import ortintrospect
 from ortintrospect.library import Factory
-from support import real
+from support import real, scans
 from support.building import build
 from support.cli import run_cli
 
 
 def test_a_plugin_that_publishes_a_domain():
     path = build("entry.cc", "PLUGIN")
-    library = ortintrospect.scan(path)
+    library = scans.scan(path)
     assert library.factories == (Factory("TinyExecutionProvider", "Tiny", "0.3.0", 24, ("test.ops",)),)
     assert str(library["Op0"]) == "test.ops::Op0(float) -> float {gain: float = 1.5}"
     assert (library.entry, library.minimum_runtime.release) == ("CreateEpFactories", "1.24")
-    assert "TinyExecutionProvider: vendor Tiny, version 0.3.0, API 24" in run_cli("scan", path).stdout
+    assert (
+        "TinyExecutionProvider: vendor Tiny, version 0.3.0, API 24"
+        in run_cli("scan", path, "--no-probe").stdout
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The real libraries against their answer keys."""
 
-import functools
 import re
 
 import onnxruntime
@@ -12,15 +11,14 @@ from ortintrospect._model import CustomNode, serialize
 from ortintrospect._semantics import spread
 from ortintrospect._util import element_name
 from ortintrospect.manifest import dumps
-from support import models, real
+from support import models, real, scans
 from support.scoring import Score
 
 SCHEMA_ERROR = "Type Error|(in|out)put size|is marked single"
 
 
-@functools.cache
 def scanned(name):
-    return ortintrospect.scan(real.library(name))
+    return scans.scan(real.library(name))
 
 
 def assert_ort_has_the_signature(op, library, folder):
@@ -43,10 +41,10 @@ def assert_ort_has_the_signature(op, library, folder):
                 *types[index + 1 :],
             ]
 
-    optional_left_out = [
+    optional_left_out = tuple(
         name if p.option == "single" else None for name, p in zip(kernel.inputs, op.inputs, strict=True)
-    ]
-    for inputs in (kernel.inputs, optional_left_out):  # in a fork, since the constructor does run
+    )
+    for inputs in dict.fromkeys([kernel.inputs, optional_left_out]):  # in a fork: the constructor does run
         (folder / "model.onnx").write_bytes(model(inputs, kernel.outputs))
         refusal = models.refusal(folder / "model.onnx", library)
         # Only the constructor may object. Some need a real vocabulary, and one reads uninitialised memory.

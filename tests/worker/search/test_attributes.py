@@ -10,8 +10,10 @@ import pytest
 import ortintrospect
 from ortintrospect import InputError, ShapeInferenceError, TensorType
 from ortintrospect._model import CustomNode, serialize
+from ortintrospect._scan import ScanOptions, scan_one
 from ortintrospect._util import Named
 from ortintrospect.manifest import dumps
+from support import scans
 from support.building import build
 from support.cli import run_cli
 from support.scripted import domain, make, op
@@ -26,7 +28,11 @@ def path(level="-O2"):
 
 @pytest.fixture(scope="module", params=["-O0", "-O2"])
 def library(request):
-    return ortintrospect.scan(path(request.param))
+    return scans.scan(path(request.param))
+
+
+# For a test of something that the compiler's optimisations have no part in.
+at_one_level = pytest.mark.parametrize("library", ["-O2"], indirect=True)
 
 
 def facts(op, field):
@@ -176,11 +182,7 @@ def test_real_ort_agrees_on_what_is_required():
         except Exception:
             return False
 
-    ops = [
-        op
-        for op in ortintrospect.scan(path())
-        if op.name not in ("Secret", "Constant", "Once", "Stack", "Lists")
-    ]
+    ops = [op for op in scans.scan(path()) if op.name not in ("Secret", "Constant", "Once", "Stack", "Lists")]
     for each in ops:
         example = dict(each.kernels[0].example)
         assert loads(each, example), each.name
@@ -192,7 +194,7 @@ def test_the_manifest_is_the_same_on_every_run_and_on_one_processor():
     one = run_cli(
         "scan", path(), "--json", preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     )
-    assert one.stdout == dumps(ortintrospect.scan(path()))
+    assert one.stdout == dumps(scans.scan(path()))
 
 
 @pytest.mark.parametrize(
@@ -200,11 +202,13 @@ def test_the_manifest_is_the_same_on_every_run_and_on_one_processor():
     [{"Secret": {"key": KEY}}, {"test.ops::Secret": [{"key": "no"}, {"key": KEY.encode()}]}, {"key": KEY}],
 )
 def test_examples_take_the_search_further(examples):
-    op = ortintrospect.scan(path(), examples=examples)["Secret"]
+    options = ScanOptions(examples=examples).for_ops(["Secret"])  # The others would take most of the time.
+    op = scan_one(path(), options)["Secret"]
     assert op.attributes_complete and op.attributes["level"].default == 11
     assert op.kernels[0].example == {"key": KEY}
 
 
+@at_one_level
 def test_a_model_as_the_example(tmp_path, library):
     (tmp_path / "m.onnx").write_bytes(
         serialize(CustomNode(library["Secret"], [FLOAT], [FLOAT], {"key": KEY, "unread": 1}))
@@ -228,6 +232,7 @@ def test_bad_examples(options, said):
         ortintrospect.scan(make(domain(op())), **options)
 
 
+@at_one_level
 def test_infer_shapes(library):
     stack = library["Stack"]
     assert stack.infer_shapes([["batch", None, 2]]) == (TensorType("tensor(float)", (3, "batch", None, 2)),)

@@ -7,6 +7,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect.manifest import dumps
+from support import scans
 from support.building import build
 
 REQUIRED, UNKNOWN = "required", None
@@ -46,7 +47,7 @@ RIGHT = {
 
 @pytest.fixture(scope="module", params=["-O2", pytest.param("-O0", marks=pytest.mark.slow)])
 def library(request):
-    return ortintrospect.scan(build("hidden.cc", flags=[request.param]))
+    return scans.scan(build("hidden.cc", flags=[request.param]))
 
 
 def test_attributes_and_defaults(library):
@@ -94,7 +95,7 @@ def test_an_op_with_hundreds_of_attributes(monkeypatch):
 @pytest.mark.slow
 def test_a_sanitizer_build_gives_the_same():
     plain, sanitized = (
-        ortintrospect.scan(build("hidden.cc", flags=["-O2", *more])) for more in ([], ["-fsanitize=address"])
+        scans.scan(build("hidden.cc", flags=["-O2", *more])) for more in ([], ["-fsanitize=address"])
     )
     for name in ("ComparedWords", "SortedTable", "TwoChoices", "ExactList"):
         assert sanitized[name].attributes == plain[name].attributes

@@ -3,8 +3,7 @@
 import onnxruntime
 import pytest
 
-import ortintrospect
-from support import cases, real
+from support import cases, real, scans
 from support.judge import judging, node_of
 from support.scripted import make
 
@@ -33,7 +32,7 @@ def judge():
     ],
 )
 def test_the_installed_runtime_works_just_if_it_is_new_enough(judge, name, release, said):
-    minimum = ortintrospect.scan(cases.library(name)).minimum_runtime
+    minimum = scans.scan(cases.library(name)).minimum_runtime
     assert (minimum.release, minimum.all_ops_from) == (f"1.{release}", None)
     assert said in minimum.reason
     failed_at, _ = judge([cases.library(name)], node_of(cases.CASES[name]))
@@ -41,12 +40,12 @@ def test_the_installed_runtime_works_just_if_it_is_new_enough(judge, name, relea
 
 
 def test_a_library_that_gives_older_releases_fewer_ops():
-    minimum = ortintrospect.scan(cases.library("more_ops_from_20")).minimum_runtime
+    minimum = scans.scan(cases.library("more_ops_from_20")).minimum_runtime
     assert (minimum.release, minimum.all_ops_from) == ("1.17", "1.20")
 
 
 def test_a_library_that_adapts_to_the_version_string():
-    library = ortintrospect.scan(real.library("onnxruntime-extensions"))
+    library = scans.scan(real.library("onnxruntime-extensions"))
     assert library.api_versions == (32,)
     assert int(library.minimum_runtime.release[2:]) < 17
 
@@ -64,4 +63,4 @@ def test_a_library_that_adapts_to_the_version_string():
     ],
 )
 def test_second_registration(name, outcome):
-    assert ortintrospect.scan(make(cases.CASES[name].steps)).second_registration.outcome == outcome
+    assert scans.scan(make(cases.CASES[name].steps)).second_registration.outcome == outcome

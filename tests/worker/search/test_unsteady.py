@@ -7,7 +7,7 @@ import pytest
 import ortintrospect
 from ortintrospect._scan import probing
 from ortintrospect.manifest import dumps
-from support import kernels
+from support import kernels, scans
 from support.building import build
 from support.cli import run_cli
 
@@ -16,7 +16,7 @@ WORKSPACES = ("NewWorkspace", "MallocWorkspace", "MappedWorkspace")
 
 @pytest.fixture(scope="module")
 def library():
-    return ortintrospect.scan(build("unsteady.cc"))
+    return scans.scanned("unsteady.cc")
 
 
 def test_only_a_default_that_holds_elsewhere_is_one(library):
