@@ -22,12 +22,13 @@ def test_json_is_what_the_commands_print(tmp_path):
             "(float[2] x) => (float[2] y) { y = cases.Scale <alpah = 1.0> (x) }"
         ).SerializeToString()
     )
+    scanned = kernels.scanned("calls.cc")
     results = {
-        ("scan", lib): ortintrospect.scan(lib),
-        ("scan", lib.parent): ortintrospect.scan_all(lib),
-        ("ops", "--lib", lib): ortintrospect.catalog(lib),
+        ("scan", lib): scanned,
+        ("scan", lib.parent): ortintrospect.scan_all(scanned),
+        ("ops", "--lib", lib): ortintrospect.catalog(scanned),
         ("verify", lib): ortintrospect.verify(lib),
-        ("diff", lib, kernels.path()): ortintrospect.diff(lib, kernels.path()),
+        ("diff", lib, kernels.path()): ortintrospect.diff(scanned, kernels.scanned()),
         ("check", model, "--lib", lib): ortintrospect.check(model, lib),
         ("placement", model, "--lib", lib): ortintrospect.placement(model, libraries=lib),
         ("model", "show", model): ortintrospect.read_model(model),
@@ -39,9 +40,8 @@ def test_json_is_what_the_commands_print(tmp_path):
 
 def test_len_and_get():
     one = domain(op(name="Same"), op(name="Differs"), op(name="Only"), name="one")
-    library = ortintrospect.scan(
-        make(one + domain(op(name="Same"), op("int64 -> int64", "Differs"), name="two"))
-    )
+    two = domain(op(name="Same"), op("int64 -> int64", "Differs"), name="two")
+    library = ortintrospect.scan(make(one + two))
     assert len(library) == 5 and library.get("Absent") is None
     assert library.get("Only") is library.get("one::Only") is library.get("one", "Only") is library["Only"]
     assert library.get("Same").domain == "one"

@@ -16,12 +16,19 @@ from support.cases import library
 from support.cli import run_cli
 from support.linking import example_library, link
 
+ENTRY_POINT = "void* RegisterCustomOps(void) { return 0; }"
+
 
 def failure(kind, path, **options):
     with pytest.raises(kind) as caught:
         ortintrospect.scan(path, probe=False, **options)
     assert caught.value.remedy
     return caught.value
+
+
+def bare(path, code="", *flags):
+    """A library without the C and C++ runtimes, which are most of the time to link one and to diagnose it."""
+    return link(path, code, "-nostdlib", *flags)
 
 
 def patched(at, replacement):
@@ -34,6 +41,9 @@ FILES = {
     "no ELF header": lambda: b"INPUT(libfoo.so.1)\n",
     "Windows": lambda: b"MZ\x90\0" + bytes(200),
     "macOS": lambda: b"\xcf\xfa\xed\xfe\x0c\0\0\1" + bytes(200),
+    "has no ELF header": lambda: b"\xca\xfe\xba\xbe\0\0\0\x3d" + bytes(200),  # a Java class
+    "it has no ELF header": lambda: b"MZ starts this text",
+    "git-annex": lambda: b"/annex/objects/SHA256E-s1--0.so\n",
     "static library": lambda: b"!<arch>\n" + bytes(200),
     "Git LFS": lambda: b"version https://git-lfs.github.com/spec/v1\n",
     "ONNX model": lambda: onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [])).SerializeToString(),
@@ -61,6 +71,12 @@ def test_other_products_of_a_compiler(tmp_path, flag, words):
     assert words in failure(ortintrospect.NotALibraryError, tmp_path / "ops").cause
 
 
+@pytest.mark.parametrize("name", ["ops.json", "ops.whl"])
+def test_a_dll_is_known_whatever_its_name(tmp_path, name):
+    (tmp_path / name).write_bytes(FILES["Windows"]())
+    assert "a Windows binary" in failure(ortintrospect.NotALibraryError, tmp_path / name).cause
+
+
 def test_a_pipe_is_refused_without_waiting(tmp_path):
     os.mkfifo(tmp_path / "libops.so")
     assert run_cli("scan", tmp_path / "libops.so", timeout=30).returncode == 2
@@ -79,8 +95,8 @@ def test_damaged_headers_bring_only_our_errors(tmp_path_factory, changes):
 
 
 def test_every_missing_dependency_is_named_with_where_we_looked(tmp_path, monkeypatch):
-    gone = [link(tmp_path / f"gone/lib{name}.so.1", "") for name in ("a", "b", "deep")]
-    middle = link(tmp_path / "my libs/libmiddle.so", "", gone[2])
+    gone = [bare(tmp_path / f"gone/lib{name}.so.1") for name in ("a", "b", "deep")]
+    middle = bare(tmp_path / "my libs/libmiddle.so", "", gone[2])
     ops = link(tmp_path / "libops.so", "", *gone[:2], middle, "-Wl,-rpath,$ORIGIN/my libs", ops=True)
     monkeypatch.setenv("LD_LIBRARY_PATH", "/opt/elsewhere")
     error = failure(ortintrospect.MissingDependencyError, ops)
@@ -99,10 +115,10 @@ def test_every_missing_dependency_is_named_with_where_we_looked(tmp_path, monkey
 
 
 def test_a_dependency_that_an_import_has_loaded_is_not_missing(tmp_path, monkeypatch):
-    first, second = (link(tmp_path / f"hidden/lib{name}.so", "") for name in "ab")
+    first, second = (bare(tmp_path / f"hidden/lib{name}.so") for name in "ab")
     (tmp_path / "preload.py").write_text(f"import ctypes; ctypes.CDLL({str(first)!r})")
     monkeypatch.syspath_prepend(tmp_path)
-    ops = link(tmp_path / "libops.so", "", first, second, ops=True)
+    ops = bare(tmp_path / "libops.so", ENTRY_POINT, first, second)
     assert failure(ortintrospect.MissingDependencyError, ops, imports=["preload"]).missing == ("libb.so",)
 
 
@@ -110,7 +126,7 @@ def test_a_dependency_that_an_import_has_loaded_is_not_missing(tmp_path, monkeyp
     ("symbol", "shown"), [("_ZN4acme5scaleEPfi", "acme::scale(float*, int)"), ("f", "symbol f.")]
 )
 def test_an_undefined_symbol(tmp_path, symbol, shown):
-    ops = link(tmp_path / "libops.so", f"void {symbol}(void); void use(void) {{ {symbol}(); }}", ops=True)
+    ops = bare(tmp_path / "libops.so", f"{ENTRY_POINT} void {symbol}(void); void use(void) {{ {symbol}(); }}")
     error = failure(ortintrospect.UndefinedSymbolError, ops)
     assert shown in error.cause
     assert "imports=" in error.remedy
@@ -119,10 +135,10 @@ def test_an_undefined_symbol(tmp_path, symbol, shown):
 def test_a_dependency_that_is_too_old(tmp_path):
     def versioned(version):
         (tmp_path / "map").write_text(f"{version} {{ global: *; }};")
-        return link(tmp_path / "libdep.so", "void f(void) {}", f"-Wl,--version-script={tmp_path}/map")
+        return bare(tmp_path / "libdep.so", "void f(void) {}", f"-Wl,--version-script={tmp_path}/map")
 
     code = "void f(void); void use(void) { f(); }"
-    ops = link(tmp_path / "libops.so", code, versioned("DEP_2"), "-Wl,-rpath,$ORIGIN", ops=True)
+    ops = bare(tmp_path / "libops.so", ENTRY_POINT + code, versioned("DEP_2"), "-Wl,-rpath,$ORIGIN")
     versioned("DEP_1")
     error = failure(ortintrospect.LoadError, ops)
     assert "DEP_2" in error.cause
@@ -143,12 +159,12 @@ def test_a_dependency_that_is_too_old(tmp_path):
     ],
 )
 def test_no_entry_point(tmp_path, code, needs, words):
-    flags = [link(tmp_path / "gone" / needs, "")] if needs else []
-    assert words in str(failure(ortintrospect.EntryPointError, link(tmp_path / "libops.so", code, *flags)))
+    flags = [bare(tmp_path / "gone" / needs)] if needs else []
+    assert words in str(failure(ortintrospect.EntryPointError, bare(tmp_path / "libops.so", code, *flags)))
 
 
 def test_an_op_library_that_links_torch_is_no_mistake(tmp_path):
-    ops = link(tmp_path / "libops.so", "", link(tmp_path / "gone/libtorch_cpu.so", ""), ops=True)
+    ops = bare(tmp_path / "libops.so", ENTRY_POINT, bare(tmp_path / "gone/libtorch_cpu.so"))
     assert "--import" in failure(ortintrospect.MissingDependencyError, ops).remedy
 
 

@@ -15,6 +15,7 @@ import ortintrospect
 from ortintrospect import Attribute, ManifestError, load_manifest, save_manifest
 from ortintrospect._util import Named
 from ortintrospect.manifest import dumps, loads
+from support import real, scans
 
 STORED = Path(__file__).parents[1] / "data/manifests/format-1.json"
 DOCUMENT = json.loads(STORED.read_text())
@@ -47,7 +48,7 @@ def test_the_stored_manifest_opens_whole():
 
 
 def test_a_scan_survives_and_fits_the_schema(tmp_path):
-    scanned = ortintrospect.scan_all("onnxruntime-extensions")
+    scanned = (scans.scan(real.library("onnxruntime-extensions")),)
     save_manifest(scanned, tmp_path / "any name")
     assert ortintrospect.scan_all(tmp_path / "any name") == scanned
     jsonschema.validate(json.loads(dumps(scanned)), SCHEMA)

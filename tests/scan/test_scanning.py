@@ -10,7 +10,7 @@ import pytest
 import ortintrospect
 from ortintrospect import Parameter, scan
 from ortintrospect.schema import Variadic
-from support import cases, real
+from support import cases, real, scans
 from support.building import build
 from support.cli import run_cli
 from support.linking import example_library
@@ -43,23 +43,24 @@ def test_all_that_a_struct_offers():
     assert library.api_calls == ("AddCustomOpDomain", "CreateCustomOpDomain", "CustomOpDomain_Add")
 
 
-@pytest.mark.parametrize(
-    ("version", "words"), [(1, 10), (7, 10), (8, 12), (13, 13), (15, 17), (16, 19), (17, 22)]
-)
-def test_a_short_struct_is_not_read_past_its_end(version, words):
-    library = scan(
-        make(domain(op("float? -> float", version=version, guard=words, attributes=[("n", "int", 4)])))
+def test_a_short_struct_is_not_read_past_its_end():
+    words = {1: 10, 7: 10, 8: 12, 13: 13, 15: 17, 16: 19, 17: 22}  # in the struct, by its version
+    ops = (
+        op("float? -> float", f"V{version}", version=version, guard=size, attributes=[("n", "int", 4)])
+        for version, size in words.items()
     )
-    assert library["Foo"].inputs[0].option == ("optional" if version >= 8 else "single")
-    assert library["Foo"].attributes["n"].default == 4
+    library = scan(make(domain(*ops)))
+    for version in words:
+        assert library[f"V{version}"].inputs[0].option == ("optional" if version >= 8 else "single")
+        assert library[f"V{version}"].attributes["n"].default == 4
 
 
 def test_custom_op_base():
-    assert str(scan(example_library())["Foo"]) == "my.domain::Foo(float) -> float {alpha: float = 0.5}"
+    assert str(scans.scan(example_library())["Foo"]) == "my.domain::Foo(float) -> float {alpha: float = 0.5}"
 
 
 def test_lite_ops_and_merged_overloads():
-    library = scan(build("lite.cc"))
+    library = scans.scanned("lite.cc")
     assert library["Twice"].signature == "(float|double?, int64?) -> float|double?"  # all are optional
     assert [kernel.inputs[0] for kernel in library["Twice"].kernels] == ["tensor(float)", "tensor(double)"]
     assert (library["Pad"].since_version, library["Pad"].attributes["width"].required) == (2, True)
@@ -78,11 +79,11 @@ def test_a_library_newer_than_us_lists():
 
 
 def test_another_entry_point():
-    assert "Foo" in scan(cases.library("other_entry"), entry="RegisterMyOps")
+    assert "Foo" in scan(cases.library("other_entry"), entry="RegisterMyOps", probe=False)
 
 
 def test_results_are_frozen_picklable_and_found_by_name():
-    library = scan(cases.library("two_domains"))
+    library = scans.scan(cases.library("two_domains"))
     assert pickle.loads(pickle.dumps(library)) == library and hash(library) == hash(scan(library.path))
     with pytest.raises(dataclasses.FrozenInstanceError):
         library.ops[0].name = "Bar"
@@ -124,7 +125,7 @@ def test_imports(tmp_path):
         ("crash", "CrashError", "SIGSEGV while registering its ops"),
         ("abort", "CrashError", "SIGABRT"),
         ("exit_0", "CrashError", r"exit\(0\)"),
-        ("endless_loop", "WorkerTimeoutError", "within 2 seconds while registering"),
+        ("endless_loop", "WorkerTimeoutError", "within 1 seconds while registering"),
         ("null_op", "BrokenOpError", "op 1 of the domain 'test.ops': the op pointer is null"),
         ("null_name", "BrokenOpError", "GetName returns null"),
         ("null_GetInputType", "BrokenOpError", "test.ops::Foo: GetInputType is null"),
@@ -136,7 +137,7 @@ def test_imports(tmp_path):
 )
 def test_a_faulty_library_gets_a_typed_error_with_a_remedy(name, error, said):
     with pytest.raises(getattr(ortintrospect, error), match=said) as caught:
-        scan(cases.library(name), timeout=2)
+        scan(cases.library(name), timeout=1 if name == "endless_loop" else None)
     assert caught.value.remedy
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 

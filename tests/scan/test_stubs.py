@@ -9,7 +9,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.hash import ELFHashTable
 
 import ortintrospect
-from support import headers, real
+from support import headers, real, scans
 from support.building import LIBRARIES
 from support.cache import cached
 from support.cli import run_cli
@@ -33,9 +33,17 @@ __attribute__((constructor)) static void use(void) {
 """
 
 
+def absent(path, code="", *flags):
+    """A library to link against that is never loaded, so it needs no C or C++ runtime."""
+    return link(path, code, "-nostdlib", *flags)
+
+
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory):
+    return absent(tmp_path_factory.mktemp("gone") / "libdriver.so.1", DRIVER)
+
+
 def stubbed(path, **options):
-    with pytest.raises(ortintrospect.MissingDependencyError):
-        ortintrospect.scan(path, probe=False)
     library = ortintrospect.scan(path, stub_missing=True, **{"probe": False, **options})
     assert library["Foo"].signature == "(float) -> float"
     return library
@@ -47,19 +55,21 @@ def stubbed(path, **options):
 @pytest.mark.parametrize("flag", ["-Wl,--hash-style=sysv", "-fno-plt"])
 def test_functions_objects_and_thread_locals(tmp_path, script, flag):
     (tmp_path / "map").write_text(script or "{ global: *; };")
-    driver = link(tmp_path / "gone/libdriver.so.1", DRIVER, f"-Wl,--version-script={tmp_path}/map")
+    driver = absent(tmp_path / "gone/libdriver.so.1", DRIVER, f"-Wl,--version-script={tmp_path}/map")
     assert stubbed(link(tmp_path / "libops.so", USER, driver, flag, ops=True)).stubbed == ("libdriver.so.1",)
 
 
-def test_indirect_dependencies_with_no_compiler_and_the_library_untouched(tmp_path, monkeypatch):
+def test_indirect_dependencies_with_no_compiler_and_the_library_untouched(tmp_path, monkeypatch, driver):
     folder = tmp_path / "мои ops"
-    middle = link(folder / "libmiddle.so", USER, link(tmp_path / "gone/libdriver.so.1", DRIVER))
-    unused = link(tmp_path / "gone/libunused.so", "")
+    middle = link(folder / "libmiddle.so", USER, driver)
+    unused = absent(tmp_path / "gone/libunused.so")
     ops = link(folder / "libops.so", "", middle, unused, "-Wl,-rpath,$ORIGIN", ops=True)
     before = {path: path.read_bytes() for path in folder.iterdir()}
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setenv("PATH", "")
+    with pytest.raises(ortintrospect.MissingDependencyError):
+        ortintrospect.scan(ops, probe=False)
     library = stubbed(ops, probe=True)
     assert library.stubbed == ("libdriver.so.1", "libunused.so")
     assert library["Foo"].attributes["alpha"].default == 0.5
@@ -69,8 +79,8 @@ def test_indirect_dependencies_with_no_compiler_and_the_library_untouched(tmp_pa
 
 
 def test_a_real_definition_is_never_hidden(tmp_path):
-    gone = link(tmp_path / "gone/libfirst.so", "")
-    present = link(tmp_path / "libsecond.so", "int seven(void) { return 7; }")
+    gone = absent(tmp_path / "gone/libfirst.so")
+    present = link(tmp_path / "libsecond.so", "int seven(void) { return 7; }", "-nostdlib")
     code = """int seven(void); void abort(void); __attribute__((weak)) void optional(void);
     __attribute__((constructor)) static void use(void) { if (seven() != 7 || optional) abort(); }"""
     ops = link(tmp_path / "libops.so", code, gone, present, "-Wl,-rpath,$ORIGIN", ops=True)
@@ -82,6 +92,8 @@ def test_a_dependency_named_by_its_path(tmp_path):
     subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", driver], input=DRIVER, text=True, check=True)
     ops = link(tmp_path / "libops.so", USER, driver, ops=True)
     driver.unlink()
+    with pytest.raises(ortintrospect.MissingDependencyError):
+        ortintrospect.scan(ops, probe=False)
     assert stubbed(ops).stubbed == ("libdriver.so",)
 
 
@@ -91,8 +103,8 @@ def test_nothing_is_stubbed_when_nothing_is_missing(tmp_path):
         ortintrospect.scan(link(tmp_path / "libops.so", USER, ops=True), stub_missing=True)
 
 
-def test_verify_says_what_it_could_not_confirm(tmp_path):
-    ops = link(tmp_path / "libops.so", USER, link(tmp_path / "gone/libdriver.so.1", DRIVER), ops=True)
+def test_verify_says_what_it_could_not_confirm(tmp_path, driver):
+    ops = link(tmp_path / "libops.so", USER, driver, ops=True)
     assert run_cli("verify", ops).returncode == 1
     done = run_cli("verify", ops, "--stub-missing", "--json")
     assert done.returncode == 0
@@ -109,7 +121,7 @@ def test_mmdeploy_without_its_onnxruntime(tmp_path):
     library = ortintrospect.scan(alone, stub_missing=True)
     assert library.stubbed == ("libonnxruntime.so.1.15.1",)
     assert len(library.ops) == 6
-    assert library.ops == ortintrospect.scan(real.library("mmdeploy")).ops
+    assert library.ops == scans.scan(real.library("mmdeploy")).ops
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
@@ -132,25 +144,25 @@ def test_a_real_cuda_library(tmp_path):
         tags = ELFFile(file).get_section_by_name(".dynamic").iter_tags("DT_NEEDED")
         (cudart,) = (tag.needed for tag in tags if "cudart" in tag.needed)
     # Where there is nvcc there is libcudart, so the library is made to ask for it by another name.
-    absent = cudart.replace("cudart", "cudarx")
+    renamed = cudart.replace("cudart", "cudarx")
     hashes = (
-        ELFHashTable.elf_hash(name).to_bytes(4, "little") for name in (cudart, absent)
+        ELFHashTable.elf_hash(name).to_bytes(4, "little") for name in (cudart, renamed)
     )  # of its version
     (tmp_path / "libgpu.so").write_bytes(
-        built.read_bytes().replace(cudart.encode(), absent.encode()).replace(*hashes)
+        built.read_bytes().replace(cudart.encode(), renamed.encode()).replace(*hashes)
     )
     library = ortintrospect.scan(tmp_path / "libgpu.so", stub_missing=True)
-    assert library.stubbed == (absent,)
+    assert library.stubbed == (renamed,)
     assert library["Scale"].providers == ("CUDAExecutionProvider",)
     assert library["Scale"].attributes["gain"].default == 2.5
 
 
 def loads_later(folder, later, how, *flags):
     """An op library that needs libdriver.so, and loads `later`, which needs more of it. `how` names that."""
-    driver = link(folder / "libdriver.so", "int first(void) {} int second(void) {}", *flags)
-    extra = link(folder / "libextra.so", "int third(void) {}")
+    driver = absent(folder / "libdriver.so", "int first(void) {} int second(void) {}", *flags)
+    extra = absent(folder / "libextra.so", "int third(void) {}")
     needs = [driver, extra] if "getenv" not in how else [driver]
-    link(later, "int second(void); int go(void) { return second(); }", *needs)
+    link(later, "int second(void); int go(void) { return second(); }", "-nostdlib", *needs)
     code = f"""#include <dlfcn.h>
         #include <stdlib.h>
         int first(void);

@@ -28,11 +28,19 @@ def names(target, **options):
 def test_only_libraries_that_export_the_entry_point_are_loaded(tmp_path):
     put(example_library(), tmp_path / "deep/er/libb.so")
     put(library("plain"), tmp_path / "a.plugin")
-    link(tmp_path / "libother.so", LOUD % (tmp_path / "loaded"))
-    link(tmp_path / "libuser.so", "void RegisterCustomOps(void); void use(void) { RegisterCustomOps(); }")
+    link(tmp_path / "libother.so", LOUD % (tmp_path / "loaded"), "-nostdlib")
+    link(
+        tmp_path / "libuser.so",
+        "void RegisterCustomOps(void); void use(void) { RegisterCustomOps(); }",
+        "-nostdlib",
+    )
     (tmp_path / "notes.so").write_text("RegisterCustomOps")
     assert names(tmp_path) == ["a.plugin", "libb.so"]
     assert not (tmp_path / "loaded").exists()
+
+
+def test_a_library_is_known_whatever_its_name(tmp_path):
+    assert names(put(library("plain"), tmp_path / "ops.whl")) == ["ops.whl"]
 
 
 def test_links_copies_and_loops_give_one_library(tmp_path):
@@ -56,7 +64,7 @@ def test_one_bad_library_does_not_hide_the_others(tmp_path):
 
 def test_the_entry_point_chooses_the_candidates(tmp_path):
     put(example_library(), tmp_path / "libusual.so")
-    link(tmp_path / "libmine.so", "void* Mine(void) { return 0; }")
+    link(tmp_path / "libmine.so", "void* Mine(void) { return 0; }", "-nostdlib")
     assert names(tmp_path, entry="Mine") == ["libmine.so"]
 
 

@@ -44,7 +44,7 @@ def test_a_real_wheel_whose_libraries_need_its_other_folders(scratch):
 
 
 def test_files_lie_where_an_installer_would_put_them(tmp_path):
-    helper = link(tmp_path / "libhelper.so", "")
+    helper = link(tmp_path / "libhelper.so", "", "-nostdlib")
     ops = link(tmp_path / "libops.so", "", helper, "-Wl,-rpath,$ORIGIN/../acme.libs", ops=True)
     files = {
         "acme-1.0.data/platlib/acme/libops.so": ops.read_bytes(),
