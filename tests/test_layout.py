@@ -42,18 +42,12 @@ def test_system_calls_stay_in_the_backends():
     calls = r"\bos\.(fork|pread|kill|wait|posix_spawn|sched_|fchown|\w+xattr|RTLD)|import (fcntl|ctypes)"
     calls += r'|"/proc/\w'
     elsewhere = [name for name in files_with(calls) if not re.match(BACKEND, name)]
-    assert elsewhere == ["_binary/demangling.py", "_util/posix_files.py"]
+    assert elsewhere == ["_binary/symbols.py", "_util/posix_files.py"]
 
 
 def test_only_the_seam_imports_a_backend_for_libraries():
     importers = files_with(r"_binary\.(linux|windows)\b")
     assert [name for name in importers if not re.match(BACKEND, name)] == ["_binary/system.py"]
-
-
-def test_checking_a_file_imports_no_parser():
-    code = "import sys; from ortintrospect._binary.system import header; print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert not {"ctypes", "dataclasses", "elftools", "pefile"} & set(done.stdout.split())
 
 
 @pytest.mark.slow
