@@ -119,7 +119,9 @@ def check_call(library: Library, op: Op, given: CallArguments, timeout: float | 
 def _to_call(op: Op, given: CallArguments, providers: Sequence[str]) -> Call:
     provider = choose_provider(op, given.provider, providers)
     values, attributes = to_arrays(op, given.inputs), to_test_values(op, given.attributes)
-    call = Call(**vars(make_call(op, values, attributes, given.outputs, provider, given.opset)))
+    made = make_call(op, values, attributes, given.outputs, provider, given.opset)
+    # Only a fed input is fenced. The fuzzer makes it a constant if the constructor insists.
+    call = Call(**vars(replace(made, constants=frozenset())))
     declared = [each.type for each in (*call.input_types(), *call.output_types()) if each and each.type]
     if not (call.reaches_kernel and all(map(can_feed, declared))):
         raise InputError(
