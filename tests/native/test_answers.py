@@ -33,7 +33,7 @@ def test_constructor_and_shape_function(tmp_path, given):
     )
     with LiveLibrary(library.source) as live:
         assert live.construct(op, 0, attributes, inputs, outputs, constants).outcome is TrialOutcome.OK
-        live.infer_shapes(op, inputs, attributes)
+        assert live.call_shape_function(op, inputs, attributes, None).outcome is TrialOutcome.OK
     for part in ("constructor", "shapes"):
         ours, theirs = ((tmp_path / f"{host}.{part}").read_text().splitlines() for host in ("ours", "theirs"))
         assert len(theirs) > 100

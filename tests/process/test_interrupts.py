@@ -66,7 +66,8 @@ def test_an_interrupt_at_a_seeded_line_of_a_host():
     with LiveLibrary(foo.source) as live:
 
         def size_for(size):
-            return live.infer_shapes(foo, [TensorType("tensor(float)", (size,))], {})[0].shape[0]
+            result = live.call_shape_function(foo, [TensorType("tensor(float)", (size,))], {}, None)
+            return result.output_types[0].shape[0]
 
         size_for(1)
         lines = interrupt_at(0, lambda: size_for(1))

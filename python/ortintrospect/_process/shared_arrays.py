@@ -5,7 +5,7 @@ import mmap
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,14 +19,14 @@ class Shared(NamedTuple):
     """An array's place in a `SharedFile`, which a message holds instead of the array."""
 
     offset: int
-    dtype: np.dtype[Any]
+    dtype: np.dtype[np.generic]
     shape: tuple[int, ...]
 
     @property
     def end(self) -> int:
         return self.offset + math.prod(self.shape) * self.dtype.itemsize
 
-    def within(self, memory: mmap.mmap | bytes) -> NDArray[Any]:
+    def within(self, memory: mmap.mmap | bytes) -> NDArray[np.generic]:
         return np.ndarray(self.shape, self.dtype, memory, self.offset)
 
 
@@ -51,7 +51,7 @@ class SharedFile:
             listed[index] = place
         return listed
 
-    def view(self, place: Shared) -> NDArray[Any]:
+    def view(self, place: Shared) -> NDArray[np.generic]:
         if place.end > len(self._memory):
             self._map()
         return place.within(self._memory)
@@ -69,7 +69,7 @@ class SharedFile:
             self._memory = mmap.mmap(file.fileno(), 0)
 
 
-def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
+def _copy(target: NDArray[np.generic], source: NDArray[np.generic]) -> None:
     """Copy an array, a large one in two threads: one core cannot use all of the memory's bandwidth."""
     if source.nbytes >= _SMALLEST_TO_SPLIT and source.flags.c_contiguous:
         target, source, half = target.reshape(-1), source.reshape(-1), source.size // 2

@@ -235,7 +235,9 @@ def test_bad_examples(options, said):
 @at_one_level
 def test_infer_shapes(library):
     stack = library["Stack"]
-    assert stack.infer_shapes([["batch", None, 2]]) == (TensorType("tensor(float)", (3, "batch", None, 2)),)
+    with pytest.warns(UserWarning, match="a size below -1"):
+        symbolic = stack.infer_shapes([["batch", None, 2]])
+    assert symbolic == (TensorType("tensor(float)", (3, "batch", None, 2)),)
     for given in (np.zeros(5, np.float32), ("float", [5]), TensorType("tensor(float)", (5,))):
         assert stack.infer_shapes([given], copies=7)[0].shape == (7, 5)
     for copies, said, fatal in ((-1, "copies is negative", False), (13, "SIGABRT", True)):
