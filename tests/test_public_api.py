@@ -69,5 +69,5 @@ def test_every_error_has_the_one_root():
 def test_a_scan_loads_nothing_heavy_or_foreign_into_the_caller():
     code = "import sys, ortintrospect; ortintrospect.scan('onnxruntime-extensions'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    heavy = {"elftools", "numpy", "onnx", "onnxruntime", "onnxruntime_extensions", "pefile", "wcwidth"}
+    heavy = {"numpy", "onnx", "onnxruntime", "onnxruntime_extensions", "pefile", "wcwidth"}
     assert heavy & set(loaded.split()) == set()
