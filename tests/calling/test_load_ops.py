@@ -193,9 +193,9 @@ def test_constant_inputs_and_static_sizes(ops):
 
 
 @pytest.mark.runtime
-def test_run_op_and_opcheck_also_give_the_constructor_its_constant():
-    with Clients() as clients:
-        assert OpRunner(clients, [library()], None)("AddWeight", X, [3])[0].tolist() == [4, 5]
+def test_run_op_feeds_every_input_and_opcheck_gives_a_constructor_its_constant():
+    with Clients() as clients, pytest.raises(RunError, match="constant"):
+        OpRunner(clients, [library()], None)("AddWeight", X, [3])
     report = ortintrospect.opcheck(library(), "AddWeight", X, [3])
     assert not report.findings and report.checked
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from ortintrospect._api import opcheck
@@ -91,7 +92,9 @@ class OpRunner:
         provider = sessions.choose_provider(op, _provider)
         arrays = to_arrays(op, inputs)
         values = to_test_values(op, attributes)
-        return sessions.run_once(make_call(op, arrays, values, _outputs, provider, _opset))
+        call = make_call(op, arrays, values, _outputs, provider, _opset)
+        # Every input is fed, so that a test can see what the kernel does without a constant.
+        return sessions.run_once(replace(call, constants=frozenset()))
 
     def check(self, op: str | Op, /, *inputs: object, **keywords: Any) -> Report:
         """Call `opcheck` with the library that has the op. This is the `opcheck` fixture."""
