@@ -10,7 +10,9 @@ import ortintrospect
 from ortintrospect import TensorType, annotate_model, read_model
 from ortintrospect._features.annotate.annotator import annotate_with
 from support import annotated, kernels, models, real, scripted
+from support.loaded import shared_workers  # noqa: F401
 
+pytestmark = pytest.mark.usefixtures("shared_workers")
 OPSETS = {"": 18, "cases": 1, "local": 1, "com.microsoft": 1}
 BACKWARDS = "int64[1] s = {-1}, int64[1] a = {0}"
 

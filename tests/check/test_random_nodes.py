@@ -8,9 +8,10 @@ from onnx import helper
 
 from ortintrospect import check, scan
 from support import models
+from support.loaded import shared_workers  # noqa: F401
 from support.scripted import domain, make, op
 
-pytestmark = pytest.mark.runtime
+pytestmark = [pytest.mark.runtime, pytest.mark.usefixtures("shared_workers")]
 TYPES = {name: getattr(onnx.TensorProto, name.upper()) for name in ("float", "double", "float16", "int64")}
 
 

@@ -7,7 +7,9 @@ import pytest
 import ortintrospect
 from ortintrospect import check, read_model
 from support import annotated, kernels, models, scans, scripted
+from support.loaded import shared_workers  # noqa: F401
 
+pytestmark = pytest.mark.usefixtures("shared_workers")
 OPSETS = {"": 18, "cases": 1}
 # Each has the input x and the output y, and is run with x of the last shape.
 SOUND = {

@@ -6,9 +6,10 @@ import pytest
 from ortintrospect import check, load_manifest, save_manifest
 from ortintrospect._lint import verify_rules
 from support import cases, models, scans
+from support.loaded import shared_workers  # noqa: F401
 from support.model_cases import MODELS
 
-pytestmark = [pytest.mark.runtime, pytest.mark.usefixtures("no_installed_libraries")]
+pytestmark = [pytest.mark.runtime, pytest.mark.usefixtures("no_installed_libraries", "shared_workers")]
 RELEASE = int(onnxruntime.__version__.split(".")[1])
 
 
@@ -16,7 +17,7 @@ def rules_of(report):
     return " ".join(sorted({each.rule for each in report.findings if each.severity != "note"}))
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", sorted(MODELS, key=lambda name: MODELS[name].library or ""))
 def test_the_static_verdict_is_orts(name, tmp_path):
     case = MODELS[name]
     if case.since > RELEASE:
@@ -60,7 +61,7 @@ UNREADABLE = ("null-op", "null-name", "dangling-op", "broken-callback", "absurd-
 def test_a_library_that_breaks_every_model(name, tmp_path):
     path = models.save(tmp_path, MODELS["builtin_through_casts"].model())
     assert models.refusal(path, cases.library(name))
-    report = check(path, scans.scan(cases.library(name)), static=True)
+    report = check(path, scans.scan(cases.library(name), probe=False), static=True)
     assert (report.ok, rules_of(report)) == (False, "faulty-library")
 
 

@@ -1,5 +1,4 @@
 from . import standard as standard
-from .control_flow import Subgraph as Subgraph
 from .inference import (
     Inferred as Inferred,
     LoadedLibraries as LoadedLibraries,
@@ -18,7 +17,6 @@ from .shape_functions import (
     shape_error as shape_error,
 )
 from .values import (
-    Known as Known,
     NodeSpec as NodeSpec,
     Values as Values,
     cleaned as cleaned,

@@ -131,7 +131,7 @@ class Visitor:
         return False
 
 
-class _Declarations(NamedTuple):
+class _DeclaredTypes(NamedTuple):
     """The types that a graph declares for its nodes' outputs, by name."""
 
     in_force: Mapping[str, TensorType]  # the one that ORT takes
@@ -218,7 +218,7 @@ class Walk:
                 values[weight.name] = Known(self._type(weight.type, weight.shape), weight, weight=weight)
         return values
 
-    def _declarations(self, graph: Graph, outputs: Mapping[str, TensorType]) -> _Declarations:
+    def _declarations(self, graph: Graph, outputs: Mapping[str, TensorType]) -> _DeclaredTypes:
         typed = [value for value in (*graph.values, *reversed(graph.outputs)) if value.type]
         in_force = {value.name: self._type(value.type, value.shape) for value in typed}
         overruled: dict[str, list[TensorType]] = {}
@@ -226,9 +226,9 @@ class Walk:
             if (declared := self._type(value.type, value.shape)) is not in_force[value.name]:
                 overruled.setdefault(value.name, []).append(declared)
         in_force.update(outputs)
-        return _Declarations(in_force, overruled)
+        return _DeclaredTypes(in_force, overruled)
 
-    def _nodes(self, graph: Graph, scope: Scope, declarations: _Declarations) -> None:
+    def _nodes(self, graph: Graph, scope: Scope, declarations: _DeclaredTypes) -> None:
         """Visit a graph's nodes, and add their outputs to the scope. Large models spend their time here."""
         if (order := producers_first(graph)) is None:
             self._visitor.find_cycle(graph)
@@ -263,7 +263,7 @@ class Walk:
         position: int,
         scope: Scope,
         given: Sequence[Known | None],
-        declarations: _Declarations,
+        declarations: _DeclaredTypes,
     ) -> Step:
         """Work out all that is known at one node."""
         node = graph.nodes[position]
@@ -373,7 +373,7 @@ class Walk:
             )
         return step._replace(outputs=outputs, misfits=misfits)
 
-    def _with_declarations(self, step: Step, declarations: _Declarations) -> Step:
+    def _with_declarations(self, step: Step, declarations: _DeclaredTypes) -> Step:
         """Merge what the model declares into the node's outputs, and note where the two contradict."""
         outputs, contradictions = list(step.outputs), []
         for index, (name, output) in enumerate(zip(step.node.outputs, step.outputs, strict=False)):

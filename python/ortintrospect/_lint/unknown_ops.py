@@ -25,8 +25,6 @@ from ortintrospect.schema import BUILTIN, Op, qualify
 _SECONDS = 5.0  # for listing the op libraries, and again for reading them, in case the disk is slow
 _DOMAINS = 20  # that are looked for
 _OPS = 100  # of each
-
-
 _SUGGESTIONS = 200  # A search for near names is slow, and a model may have any number of unknown ops.
 
 _TENSORRT = (

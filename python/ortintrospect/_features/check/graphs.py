@@ -19,7 +19,6 @@ _CONSTANTS = {
 }  # fmt: skip
 _TOO_DEEP = DEEPEST_MESSAGE // 3  # A subgraph is a message in an attribute in a node.
 
-
 _Located = tuple[Problem, int | None]  # with its node's index
 
 

@@ -259,10 +259,8 @@ class Omissions(ExitStack):
 
             if library.name not in self._fuzzers:
                 self._fuzzers[library.name] = self.enter_context(open_fuzzer(library, self._ort.timeout, 0))
-            fuzzer, node = (
-                self._fuzzers[library.name],
-                Example(spec.attribute_values, spec.inputs, spec.outputs),
-            )
+            fuzzer = self._fuzzers[library.name]
+            node = Example(spec.attribute_values, spec.inputs, spec.outputs)
             try:
                 if (outcome := fuzzer.try_omission(op, kernel, node)) is None:
                     tried[key] = None

@@ -354,7 +354,8 @@ def unreadable_by_inference(op: Op, step: Step) -> Iterator[Problem]:
     # Most inference gives up before that, if it lacks a size or another of the constants.
     shape = given[0].type.shape if given[0] else None
     has_sizes = op.name in _NEED_NO_SIZES or (shape is not None and all(isinstance(n, int) for n in shape))
-    sure = step.scope.is_main and has_sizes and all(value.constant is not None for value in read.values())
+    are_constant = all(value.constant is not None and not value.computed for value in read.values())
+    sure = step.scope.is_main and has_sizes and are_constant
     message = (
         f"Input {external[0]} decides the output's shape, and shape inference cannot read external data."
     )

@@ -30,7 +30,6 @@ from ortintrospect.schema import CPU
 CAST_PREFIX = "InsertedPrecisionFreeCast_"
 COPIES = ("MemcpyFromHost", "MemcpyToHost")
 
-
 Status = Literal["placed", "added", "optimised away", "unknown"]
 
 
