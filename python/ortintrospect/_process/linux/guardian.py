@@ -6,7 +6,6 @@ folder and reports how the worker ended.
 
 import os
 import select
-import shutil
 import signal
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -83,7 +82,10 @@ def start_worker(scratch: str) -> Channel:
             os.write(STATUS, b"%d" % code)
     finally:
         _kill_descendants(worker, running=code is None)
-        shutil.rmtree(scratch, ignore_errors=True)  # It follows no link that a library has put there.
+        if os.path.isdir(scratch):  # A scan of signatures makes none, and is spared the import.
+            import shutil
+
+            shutil.rmtree(scratch, ignore_errors=True)  # It follows no link that a library has put there.
         os._exit(0)
 
 
