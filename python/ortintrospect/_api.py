@@ -12,8 +12,6 @@ from typing import TYPE_CHECKING, cast
 from ortintrospect import _fuzz, _lint, _model
 from ortintrospect._features import check as _check, diff as _diff, verify as _verify
 from ortintrospect._scan import ScanOptions, scan_many, scan_one
-from ortintrospect.library import Libraries, Library, Target, Targets
-from ortintrospect.schema import Op
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -23,6 +21,8 @@ if TYPE_CHECKING:
     from ortintrospect._semantics import Provider
     from ortintrospect._util import StrPath
     from ortintrospect.findings import Report
+    from ortintrospect.library import Libraries, Library, Target, Targets
+    from ortintrospect.schema import Op
 
 
 def scan(
@@ -136,6 +136,8 @@ def opcheck(
     op's attributes start with an underscore. To choose how the library is loaded, give the result of `scan`.
     The variations are confined, as far as `_allow_network` and `_allow_write` do not lift that.
     """
+    from ortintrospect.schema import Op  # A scan imports the data model while its worker starts.
+
     accepted = _lint.parse_waivers(_waive)
     library = scan_one(
         lib, ScanOptions(timeout=_timeout, allow_network=_allow_network, allow_write=_allow_write)
@@ -164,7 +166,7 @@ def diff(
     accepted, how = _lint.parse_waivers(waive), ScanOptions(**options)
     if _model.is_model(old) or _model.is_model(new):
         return replace(_lint.apply_waivers(_diff.diff_models(old, new, model), accepted), strict=strict)
-    report = _diff.diff_libraries(cast(Targets, old), cast(Targets, new), model, how)
+    report = _diff.diff_libraries(cast("Targets", old), cast("Targets", new), model, how)
     return replace(_lint.apply_waivers(report, accepted, report.waivers_left_out(accepted)), strict=strict)
 
 

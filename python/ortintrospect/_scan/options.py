@@ -8,14 +8,15 @@ import itertools
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias, TypedDict, cast
+from typing import TYPE_CHECKING, TypeAlias, TypedDict, cast
 
 from ortintrospect import _docs, _model, _process
-from ortintrospect._process import KernelId
 from ortintrospect._util import StrPath, did_you_mean, near, protect, to_permissions
 from ortintrospect.errors import InputError
-from ortintrospect.library import Library
 from ortintrospect.values import Value, to_value, type_of
+
+if TYPE_CHECKING:
+    from ortintrospect.library import Library
 
 Example: TypeAlias = "Mapping[str, object] | _model.ModelLike"
 
@@ -146,7 +147,7 @@ class ExampleValues:
             key = frozenset((name, type_of(value), value) for name, value in values.items())  # 1 is not 1.0
             self._by_op.setdefault(op, {})[key] = values
 
-    def by_kernel(self, kernels: Iterable[KernelId]) -> _process.Examples:
+    def by_kernel(self, kernels: Iterable[_process.KernelId]) -> _process.Examples:
         """List the examples for each kernel. A model's node also serves for its op in another domain."""
         by_name: dict[str, list[dict[str, Value]]] = {}
         for key, nodes in self._by_op.items():

@@ -12,7 +12,6 @@ from typing import TypeVar
 from ortintrospect import limits
 from ortintrospect._process import (
     Caps,
-    Examples,
     FoundAttribute,
     KernelId,
     KernelResult,
@@ -25,7 +24,7 @@ from ortintrospect._process import (
     plain_value,
     written_size,
 )
-from ortintrospect._scan.options import ScanOptions
+from ortintrospect._scan.options import ExampleValues, ScanOptions
 from ortintrospect._scan.progress import ProgressBar
 from ortintrospect._util import FrozenMap, Named, hide, one_line, shortened, without_folders
 from ortintrospect.library import Library
@@ -42,10 +41,11 @@ _VARYING = re.compile(
 )
 
 
-def probe(worker: Worker, library: Library, options: ScanOptions, examples: Examples) -> Library:
+def probe(worker: Worker, library: Library, options: ScanOptions, examples: ExampleValues) -> Library:
     """Probe the library that `worker` has registered."""
     caps = Caps(options.timeout, options.memory * limits.MIB if options.memory else limits.TRIAL_MEMORY)
-    worker.submit(request := ProbeLibrary(examples, caps, options.only))
+    values = examples.by_kernel(kernel for op in library.ops for kernel in _kernel_ids(op))
+    worker.submit(request := ProbeLibrary(values, caps, options.only))
     with ProgressBar(f"Probing {library.name}") as bar:
         result = worker.result(request, bar.update)
     return with_probe_result(library, result, options.keep_examples)
@@ -60,10 +60,14 @@ def with_probe_result(library: Library, result: ProbeResult, keep_examples: bool
         second = replace(second, detail=_reproducible(second.detail))
     ops = []
     for op in library.ops:
-        kernels = [KernelId(op.domain, op.name, index) for index in range(len(op.kernels))]
+        kernels = _kernel_ids(op)
         was_probed = kernels[0] in result.kernels
         ops.append(_op(op, [result.kernels[each] for each in kernels], keep_examples) if was_probed else op)
     return replace(library, ops=tuple(ops), probed=True, minimum_runtime=minimum, second_registration=second)
+
+
+def _kernel_ids(op: Op) -> list[KernelId]:
+    return [KernelId(op.domain, op.name, index) for index in range(len(op.kernels))]
 
 
 def _reproducible(message: str) -> str:

@@ -1,16 +1,19 @@
 """Scanning: targets go in, each library is registered and probed in a worker, and a `Library` comes out.
 
-Importing is most of the time of a scan without probing, which has a target. So what is not needed before the
-worker starts is named through its package, which imports it on first use.
+Imports are most of the time of a scan without probing. So this module, `options` and `targets` import the
+data model, the readers of files and the search only where they use them, which is while the worker starts.
 """
+
+from __future__ import annotations
 
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from ortintrospect import _binary, _docs
-from ortintrospect._process import RegisterLibrary, Worker
+from ortintrospect import _binary, _docs, _process
+from ortintrospect._process import Worker
 from ortintrospect._scan.options import ExampleValues, ScanOptions
 from ortintrospect._scan.targets import expand, listed, on_disk
 from ortintrospect._util import Permissions, Source, count
@@ -24,7 +27,9 @@ from ortintrospect.errors import (
     ResourceError,
     Stage,
 )
-from ortintrospect.library import Failure, Fault, Libraries, Library, Package, Target, Targets
+
+if TYPE_CHECKING:
+    from ortintrospect.library import Fault, Libraries, Library, Package, Target, Targets
 
 _SHOWN_FAULTS = 5
 _REMEDIES = {
@@ -77,7 +82,7 @@ def _scan_targets(targets: list[Target], options: ScanOptions, only_one: bool = 
             names = ", ".join(each.name for each in found) or "none"
             raise InputError(f"{targets[0]} holds {len(found)} libraries: {names}.", "Use scan_all.")
         for each in found:
-            if isinstance(each, Library):
+            if not isinstance(each, Source):
                 libraries.append(_with_permissions(each, options.permissions))
             elif (key := (os.path.realpath(each.path), each.member)) not in scanned:
                 scanned.add(key)
@@ -91,13 +96,15 @@ def _scan_targets(targets: list[Target], options: ScanOptions, only_one: bool = 
                 except Error as error:
                     if only_one or type(error) in (InputError, ResourceError):  # not the library's fault
                         raise
-                    failures.append(Failure(source.name, source, error))
+                    failures.append((source, error))
     if scanned and not failures:
         examples.check_used(libraries)
     if options.docs:
         libraries = [_docs.documented(library, options.docs) for library in libraries]
+    from ortintrospect.library import Failure, Libraries
+
     result = Libraries(libraries)
-    result.failures = tuple(failures)
+    result.failures = tuple(Failure(source.name, source, error) for source, error in failures)
     result.skipped = tuple(dict.fromkeys(each for _, skipped in expanded for each in skipped))
     return result
 
@@ -122,19 +129,24 @@ def _scan_source(source: Source, options: ScanOptions, examples: ExampleValues) 
 def _scan_in_worker(source: Source, file: Source, options: ScanOptions, examples: ExampleValues) -> Library:
     """Register the library and, if asked, probe its kernels. `file` is where `source` is on disk."""
     with Worker(source.name, options.timeout, preload=file.preload) as worker:
-        _binary.require_loadable(file.path)  # This is done by the time that the worker is ready.
-        package = _find_package(source, file)
-        registration = worker.call(RegisterLibrary(file, worker.timeout, options.probe))
-        library = replace(registration.library, output=worker.output, package=package)
-        if file != source:
-            library = _with_source(library, source)
-        if registration.faults:
-            raise _explain_faults(library, registration.faults)
         if not options.probe:
-            return library
-        from ortintrospect._scan.probing import probe  # Its requests take 30 ms to import.
+            return _register(worker, source, file, will_probe=False)
+        from ortintrospect._scan.probing import probe
 
-        return probe(worker, library, options, examples.by_kernel(registration.kernels))
+        return probe(worker, _register(worker, source, file, will_probe=True), options, examples)
+
+
+def _register(worker: Worker, source: Source, file: Source, will_probe: bool) -> Library:
+    """Check the file, and have the worker load it and call its entry point."""
+    _binary.require_loadable(file.path)
+    package = _find_package(source, file)
+    registration = worker.call(_process.RegisterLibrary(file, worker.timeout, will_probe))
+    library = replace(registration.library, output=worker.output, package=package)
+    if file != source:
+        library = _with_source(library, source)
+    if registration.faults:
+        raise _explain_faults(library, registration.faults)
+    return library
 
 
 def _find_package(source: Source, file: Source) -> Package | None:

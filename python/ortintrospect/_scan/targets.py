@@ -1,7 +1,10 @@
 """From what the user names to the libraries in it, without loading any; and unpacking those in a wheel.
 
 A target is a library, a manifest, a wheel or another archive, a folder, an installed package, or a `Library`.
+The docstring of `scans` says why some imports are inside functions.
 """
+
+from __future__ import annotations
 
 import filecmp
 import importlib.util
@@ -11,6 +14,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, cast
 
 from ortintrospect import _binary
 from ortintrospect._binary import FileKind, intended_kind
@@ -18,7 +22,9 @@ from ortintrospect._process import MakeScratchFolder, Worker, system
 from ortintrospect._semantics import ENTRY
 from ortintrospect._util import Source, count, near, reading
 from ortintrospect.errors import Error, InputError, MissingFileError
-from ortintrospect.library import Library, Skipped, Target, Targets
+
+if TYPE_CHECKING:
+    from ortintrospect.library import Library, Skipped, Target, Targets
 
 _LIBRARY_FILE = re.compile(r"\.(so(\.\d+)*|dll|dylib|pyd)$")
 _OTHER_FILES = (".whl", ".json", ".onnx")
@@ -27,9 +33,15 @@ _SHELL_PIPES = ("/dev/fd/", "/dev/stdin")
 
 def listed(targets: Targets) -> list[Target]:
     """One target or several, as a list."""
-    if isinstance(targets, str | bytes | Library) or not isinstance(targets, Iterable):
-        return [targets]
-    return list(targets)
+    if isinstance(targets, str | bytes) or not isinstance(targets, Iterable) or _is_library(targets):
+        return [cast("Target", targets)]
+    return list(cast("Iterable[Target]", targets))
+
+
+def _is_library(target: object) -> bool:
+    from ortintrospect.library import Library
+
+    return isinstance(target, Library)
 
 
 def expand(
@@ -40,14 +52,14 @@ def expand(
     Each is a `Source` to scan, unless it has been scanned before. A wheel stays unpacked for all its
     libraries until `unpacked_wheels` is closed.
     """
-    if isinstance(target, Library):
-        return [target], []
     if not isinstance(target, str | bytes | os.PathLike):
+        if _is_library(target):
+            return [target], []
         raise InputError(f"A {type(target).__name__} is not a library.", "Give a path, or a scan's result.")
     path = os.fsdecode(target)
     if os.path.exists(path) and not os.path.isdir(path):
         if (kind := _kind_of_file(path)) is FileKind.JSON:
-            from ortintrospect.manifest import load_manifest  # 12 ms, which a library's scan cannot spare
+            from ortintrospect.manifest import load_manifest
 
             return load_manifest(path), []
         system.require_core(f"Loading {os.path.basename(path)}")
@@ -78,6 +90,8 @@ def describe_skipped(skipped: Iterable[Skipped]) -> Iterator[str]:
 
 def find_sources(target: str, entry: str | None) -> tuple[list[Source], list[Skipped]]:
     """Find the libraries that export the entry point, and those for other platforms. Raises if none does."""
+    from ortintrospect.library import Skipped
+
     path = os.path.abspath(target)
     if os.path.isdir(target):
         files, foreign = _candidates(f"The folder {target}", walk(path), entry, path)
@@ -227,7 +241,7 @@ def _import_files(name: str) -> Iterable[str] | None:
 
 
 def _distribution_files(name: str) -> Iterable[str] | None:
-    from importlib import metadata  # It takes 20 ms to import, and few scans come here.
+    from importlib import metadata
 
     try:
         distribution = metadata.distribution(name)
