@@ -13,6 +13,7 @@ from ortintrospect._model import (
     Declarations,
     NodeEntry,
     cut_graph,
+    is_model,
     protobuf,
     renamed,
     with_ancestors,
@@ -56,6 +57,15 @@ def test_the_tags_are_those_of_onnx_proto():
             wire_types = {known.TYPE_FLOAT: 5, known.TYPE_DOUBLE: 1}
             wire_types |= dict.fromkeys((known.TYPE_STRING, known.TYPE_BYTES, known.TYPE_MESSAGE), 2)
             assert getattr(table, name) == known.number << 3 | wire_types.get(known.type, 0), known.full_name
+
+
+def test_a_model_is_recognised_whichever_field_follows_its_ir_version():
+    for known in onnx.ModelProto.DESCRIPTOR.fields:
+        if known.name != "ir_version":
+            key = protobuf.tag(
+                known.number, protobuf.VARINT if known.type == known.TYPE_INT64 else protobuf.BYTES
+            )
+            assert is_model(protobuf.encoded(protobuf.ModelTag.IR_VERSION, 9) + protobuf.encoded(key, 0))
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +171,23 @@ def test_a_declaration_may_have_names_that_are_not_utf8(tmp_path):
     )
     (value,) = read_model(annotate(path, tmp_path / "out.onnx", Declarations(values={0: new}))).graph.values
     assert (value.name, value.type, value.shape) == ("\udcff", new.type, new.shape)
+
+
+@pytest.mark.parametrize("kind", [field(7, field(2, b"Handle")), field(4, b"")], ids=["opaque", "sequence"])
+def test_a_declaration_of_another_kind_is_not_made_a_tensor(tmp_path, kind):
+    path = with_declaration(tmp_path, field(1, b"v") + field(2, kind))
+    output = annotate(path, tmp_path / "out.onnx", Declarations(values={0: TensorType("tensor(float)")}))
+    assert onnx.load(output) == onnx.load(path)
+
+
+def test_a_function_s_body_is_not_taken_for_a_graph(tmp_path):
+    """A FunctionProto has its overload under the number of a graph's value_info."""
+    proto = models.parse(BRANCHES)
+    proto.functions.append(helper.make_function("my", "F", ["x"], ["y"], proto.graph.node[:1], []))
+    model, output = read_model(models.save(tmp_path, proto)), str(tmp_path / "out.onnx")
+    added = Declarations(added={"a": TensorType("tensor(float)")})
+    write_annotations(model, {id(model.functions[0].body): added}, lambda _: None, output)
+    assert onnx.load(output) == proto
 
 
 def test_a_declaration_that_onnx_cannot_parse_is_refused(tmp_path):

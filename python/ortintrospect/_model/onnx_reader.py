@@ -27,8 +27,6 @@ from ortintrospect._model.model import (
 )
 from ortintrospect._model.protobuf import (
     ATTRIBUTE_TAGS,
-    FIXED32,
-    VARINT,
     AttributeTag,
     DimensionTag,
     EntryTag,
@@ -48,10 +46,11 @@ from ortintrospect._model.protobuf import (
     TruncatedError,
     TypeTag,
     ValueInfoTag,
+    count_packed,
     fields,
     int32,
+    integers,
     merged,
-    numbers,
     packed,
 )
 from ortintrospect._model.window import MalformedError, Stored, Window, opened
@@ -64,7 +63,6 @@ SMALL = 4_096  # bytes of data that may be read to judge a tensor
 _SHARED = 128  # bytes; equal attributes and types up to this size are read once
 _MOST_DIMENSIONS = 1_024
 _NOWHERE = (0, 0)
-_CONTINUED = bytes(range(0x80, 0x100))  # A varint ends with any other byte.
 
 _TYPE_KINDS = {
     TypeTag.TENSOR_TYPE: "tensor", TypeTag.SEQUENCE_TYPE: "seq", TypeTag.MAP_TYPE: "map",
@@ -216,6 +214,7 @@ class _OnnxReader:
         )
 
     def shared_attribute(self, start: int, end: int, depth: int) -> NodeAttribute:
+        """Read an attribute, or reuse an equal one. Never one with a subgraph, which is known by its `id`."""
         if end - start > _SHARED:
             return self.attribute(start, end, depth)
         raw = self.window.read(start, end)
@@ -245,11 +244,8 @@ class _OnnxReader:
         if kind == "int":
             held = filled.get(AttributeTag.I, _NOWHERE)[0]
         elif kind == "float":
-            held = (
-                struct.unpack("<f", window.read(*filled[AttributeTag.F]))[0]
-                if AttributeTag.F in filled
-                else 0.0
-            )
+            span = filled.get(AttributeTag.F)
+            held = struct.unpack("<f", window.read(*span))[0] if span else 0.0
         elif kind == "string":
             held = window.store(Window.text, *filled.get(AttributeTag.S, _NOWHERE))
         elif kind == "tensor" and weights:
@@ -352,7 +348,7 @@ def _floats(window: Window, start: int, end: int) -> Value:
 
 
 def _ints(window: Window, start: int, end: int) -> Value:
-    return tuple(_integers(window, [(start, end)], AttributeTag.INTS))
+    return tuple(_integer_list(window, [(start, end)], AttributeTag.INTS))
 
 
 def _strings(window: Window, start: int, end: int) -> Value:
@@ -364,10 +360,10 @@ def _strings(window: Window, start: int, end: int) -> Value:
 _LIST_READERS = {"floats": _floats, "ints": _ints, "strings": _strings}  # They take the whole attribute.
 
 
-def _integers(window: Window, spans: Sequence[Span], key: int) -> list[int]:
+def _integer_list(window: Window, spans: Sequence[Span], key: int) -> list[int]:
     """Read the list of integers that a message has under that tag."""
     keys = (key, packed(key))
-    return [number for part in merged(window, spans) if part[0] in keys for number in numbers(window, *part)]
+    return [number for part in merged(window, spans) if part[0] in keys for number in integers(window, *part)]
 
 
 def is_possible(shape: tuple[int, ...]) -> bool:
@@ -402,7 +398,7 @@ def _weight(window: Window, spans: Sequence[Span]) -> Weight:
     counts: dict[str, tuple[int, int]] = {}
     for key, value, stop in merged(window, spans):
         if key in _DIMS:
-            dims += numbers(window, key, value, stop)
+            dims += integers(window, key, value, stop)
         elif key == TensorTag.DATA_TYPE:
             data_type = int32(value)
         elif key == TensorTag.NAME:
@@ -410,15 +406,13 @@ def _weight(window: Window, spans: Sequence[Span]) -> Weight:
         elif key == TensorTag.RAW_DATA:
             counts["raw_data"] = (stop - value, stop - value)
         elif field := _TYPED_NAMES.get(key):
-            (least, most), before = _items(window, key, value, stop), counts.get(field, (0, 0))
+            item_tag, before = _TYPED_TAGS[field], counts.get(field, (0, 0))
+            least, most = (1, 1) if key == item_tag else count_packed(window, item_tag, value, stop, SMALL)
             counts[field] = (before[0] + least, before[1] + most)
             strings += stop - value if key == TensorTag.STRING_DATA else 0
         elif key == TensorTag.EXTERNAL_DATA:
             entries.append(_data_entry(Message(window, [(value, stop)])))
-        elif key == TensorTag.DATA_LOCATION and int32(value) in (
-            0,
-            1,
-        ):  # Protobuf ignores what an enum lacks.
+        elif key == TensorTag.DATA_LOCATION and int32(value) in (0, 1):  # Protobuf ignores other values.
             is_external = int32(value) == 1
     external = dict(entries)
     kind, shape, size = _layout(data_type, *dims)
@@ -437,6 +431,7 @@ def _weight(window: Window, spans: Sequence[Span]) -> Weight:
 
 @lru_cache(maxsize=256)  # Most weights of a model share a few shapes.
 def _layout(data_type: int, *shape: int) -> tuple[str, tuple[int, ...], int]:
+    """Give a tensor's type, shape and size in bytes."""
     return f"tensor({element(data_type)})", shape, byte_size(data_type, shape)
 
 
@@ -445,24 +440,8 @@ def _data_entry(entry: Message) -> tuple[str | None, str | None]:
     return key, value
 
 
-def _items(window: Window, key: int, start: int, end: int) -> tuple[int, int]:
-    """Give the fewest and the most items that a typed field may hold. A long list of varints is not read."""
-    kind = _TYPED_TAGS[_TYPED_NAMES[key]] & 7
-    if key & 7 == kind:
-        return 1, 1
-    if kind == VARINT and end - start > SMALL:
-        return -(-(end - start) // 10), end - start
-    if kind == VARINT:
-        data = window.read(start, end)
-        items, rest = len(data.translate(None, _CONTINUED)), len(data) - len(data.rstrip(_CONTINUED))
-    else:
-        items, rest = divmod(end - start, 4 if kind == FIXED32 else 8)
-    if rest:
-        raise MalformedError(f"the numbers at byte {start:,} are cut short")
-    return items, items
-
-
 def _stored(window: Window, spans: Sequence[Span]) -> Stored:
+    """Put off reading the data of a TensorProto, which may come in several spans."""
     if len(spans) == 1:
         return window.store(_whole, *spans[0])
     return Stored(partial(_in_parts, tuple(spans)), window.origin, 0, window.size)
@@ -480,7 +459,7 @@ def _sparse_weight(window: Window, spans: Sequence[Span]) -> Weight:
     found = Message(window, spans)
     values = _weight(window, found.all(SparseTensorTag.VALUES))
     indices = _weight(window, found.all(SparseTensorTag.INDICES))
-    dims = _integers(window, spans, SparseTensorTag.DIMS)
+    dims = _integer_list(window, spans, SparseTensorTag.DIMS)
     size = values.size + indices.size
     return Weight(values.name, values.type, tuple(dims), size, None, parts=(values, indices))
 
@@ -507,6 +486,7 @@ def _tensor(window: Window, spans: Sequence[Span]) -> Tensor:
 
 
 def _external(head: Weight, folder: str | None) -> bytes:
+    """Read a tensor's data from its external file."""
     location, offset = head.location or "", dict(head.entries).get("offset") or "0"
     if whole_number(offset) is None:
         raise MalformedError(f"the tensor {head.name} has the offset {offset:.40} in its external data")
@@ -525,7 +505,7 @@ def _typed(window: Window, spans: Sequence[Span], field: str, bits: int) -> byte
         return b"".join(
             window.read(start, end) for key, start, end in parts if _TYPED_NAMES.get(key) == field
         )
-    items = _integers(window, spans, _TYPED_TAGS[field])
+    items = _integer_list(window, spans, _TYPED_TAGS[field])
     if bits == 6:  # An item is one element, and four of those are packed into three bytes.
         fours = (items[at : at + 4] for at in range(0, len(items), 4))
         words = (sum(item % 64 << 6 * place for place, item in enumerate(four)) for four in fours)

@@ -18,6 +18,7 @@ DEEPEST_MESSAGE = 100  # Protobuf's own parser refuses more levels of messages a
 _SIZES = {FIXED64: 8, FIXED32: 4, GROUP: 0, GROUP_END: 0}
 # The tags that take one byte.
 _SHORT_BYTES_TAGS, _SHORT_VARINT_TAGS = (frozenset(range(8 + kind, 0x80, 8)) for kind in (BYTES, VARINT))
+_CONTINUED = bytes(range(0x80, 0x100))  # A varint ends with any other byte.
 
 Span = tuple[int, int]  # where some bytes of the file start and end
 Scalar = int | float | str | bytes  # the contents of a field
@@ -28,7 +29,13 @@ class TruncatedError(MalformedError):
 
 
 def tag(number: int, kind: int = BYTES) -> int:
+    """Give the tag of a field with that number and wire type."""
     return number << 3 | kind
+
+
+def number_of(key: int) -> int:
+    """Give the field's number in a tag."""
+    return key >> 3
 
 
 def packed(key: int) -> int:
@@ -262,6 +269,7 @@ class Message:
                     self._found[key].append((value, stop))
 
     def all(self, key: int) -> list[Span]:
+        """Find the contents of every field with that tag."""
         return self._found.get(key, [])
 
     def last(self, key: int) -> Span:
@@ -281,10 +289,10 @@ def int32(number: int) -> int:
     return (number + 2**31) % 2**32 - 2**31
 
 
-def numbers(window: Window, key: int, value: int, end: int) -> list[int]:
+def integers(window: Window, key: int, value: int, end: int) -> list[int]:
     """Read the integers that one field adds to a list, packed or not."""
-    if key & 7 != BYTES:
-        return [value] if key & 7 == VARINT else []
+    if key & 7 == VARINT:
+        return [value]
     data, at, found = window.read(value, end) + b"\0", 0, []
     while at < end - value:
         number, at = _varint(data, at)
@@ -292,6 +300,24 @@ def numbers(window: Window, key: int, value: int, end: int) -> list[int]:
     if at > end - value:
         raise MalformedError(f"the numbers at byte {value:,} are cut short")
     return found
+
+
+def count_packed(window: Window, item_tag: int, start: int, end: int, most_read: int) -> tuple[int, int]:
+    """Give the fewest and the most numbers that a packed field may hold.
+
+    The two differ only for varints of more than `most_read` bytes, which are not read.
+    """
+    kind, size = item_tag & 7, end - start
+    if kind != VARINT:
+        items, rest = divmod(size, _SIZES[kind])
+    elif size > most_read:
+        return -(-size // 10), size
+    else:
+        data = window.read(start, end)
+        items, rest = len(data.translate(None, _CONTINUED)), size - len(data.rstrip(_CONTINUED))
+    if rest:
+        raise MalformedError(f"the numbers at byte {start:,} are cut short")
+    return items, items
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:

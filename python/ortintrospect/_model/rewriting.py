@@ -31,6 +31,7 @@ from ortintrospect._model.protobuf import (
     field_header,
     fields,
     merged,
+    number_of,
 )
 from ortintrospect._model.window import Window, check_unchanged, opened, reopened
 from ortintrospect._util import elements
@@ -53,6 +54,8 @@ HEADER_TAGS = {
 
 @dataclass(slots=True)
 class _DraftField:
+    """One field of a `_Draft`: new, changed, or as the old file has it."""
+
     tag: int
     pieces: Sequence[_Piece]  # what is to be written, the tag included
     contents: Span = (0, 0)  # in the old file
@@ -93,7 +96,7 @@ class _Draft:
         """Replace all fields with that tag, at the first one's place or else where protobuf puts them."""
         old = self._fields
         same = (index for index, each in enumerate(old) if each.tag == tag)
-        later = (index for index, each in enumerate(old) if each.tag >> 3 > tag >> 3)
+        later = (index for index, each in enumerate(old) if number_of(each.tag) > number_of(tag))
         at = next(same, next(later, len(old)))
         self._parsed = [*old[:at], *new, *(each for each in old[at:] if each.tag != tag)]
         self.is_changed = True
@@ -111,7 +114,10 @@ class _Draft:
         self.is_changed = True
 
     def each(self, tag: int) -> Iterator[_Draft]:
-        """Yield a draft of each message in a list. Its changes are taken over when the loop moves on."""
+        """Yield a draft of each message in a list, as the old file has it.
+
+        Its changes are taken over when the loop moves on, so the loop must run to its end.
+        """
         for place in self.fields(tag):
             yield (inner := _Draft(self.window, [place.contents]))
             if inner.is_changed:
@@ -269,34 +275,40 @@ def write_annotations(
 ) -> None:
     """Write a copy of the model with new types for its values, and new metadata for its nodes.
 
-    `declarations` are by the `id` of the model's graphs. `entry_of` is asked about every node.
+    `declarations` are by the `id` of the model's graphs; a function's own body gets none. `entry_of` is asked
+    about every node.
     """
 
-    def annotate(graph: Graph, draft: _Draft, node_tag: int = GraphTag.NODE) -> None:
-        for index, (node, node_draft) in enumerate(zip(graph.nodes, draft.each(node_tag), strict=True)):
+    def annotate_nodes(graph: Graph, drafts: Iterator[_Draft]) -> None:
+        for index, (node, draft) in enumerate(zip(graph.nodes, drafts, strict=True)):
             if entry := entry_of(node):
-                _set_entry(node_draft, entry)
+                _set_entry(draft, entry)
             if index in graph.holders:
                 subgraphs = (each for attribute in node.raw_attributes for each in attribute.graphs)
-                for subgraph, subgraph_draft in zip(subgraphs, _subgraphs(node_draft), strict=True):
-                    annotate(subgraph, subgraph_draft)
+                for subgraph, subgraph_draft in zip(subgraphs, _subgraphs(draft), strict=True):
+                    annotate_graph(subgraph, subgraph_draft)
+
+    def annotate_graph(graph: Graph, draft: _Draft) -> None:
+        annotate_nodes(graph, draft.each(GraphTag.NODE))
         if id(graph) in declarations:
             _declare(draft, declarations[id(graph)])
 
     with _rewriting(model, output) as draft:
         with draft.only(ModelTag.GRAPH) as graph:
-            annotate(model.graph, graph)
+            annotate_graph(model.graph, graph)
         for function, function_draft in zip(model.functions, draft.each(ModelTag.FUNCTIONS), strict=True):
-            annotate(function.body, function_draft, FunctionTag.NODE)
+            annotate_nodes(function.body, function_draft.each(FunctionTag.NODE))
 
 
 def _set_entry(node: _Draft, new: NodeEntry) -> None:
+    """Add the entry to the node's metadata. One with the same key stays, unless `new.replaces`."""
     entries = node.fields(NodeTag.METADATA_PROPS)
     same = [each for each in entries if read_entry(node.window, *each.contents)[0] == new.key]
     if not same:
         node.add(NodeTag.METADATA_PROPS, _new_entry(new.key, new.value))
-    for each in same if new.replaces else ():
-        node.change(each, [_new_entry(new.key, new.value)])
+    elif new.replaces:
+        for each in same:
+            node.change(each, [_new_entry(new.key, new.value)])
 
 
 def _declare(graph: _Draft, changes: Declarations) -> None:
@@ -308,7 +320,10 @@ def _declare(graph: _Draft, changes: Declarations) -> None:
 
 
 def _with_type(window: Window, declaration: Span, new: TensorType) -> bytes:
-    """Change the type in a ValueInfoProto. Its description, its metadata and its denotations are kept."""
+    """Change the tensor type in a ValueInfoProto. Its description, its metadata and its denotations are kept.
+
+    A value that is declared as anything but a tensor stays as it is.
+    """
     try:
         import onnx  # It is slow to import, and no other edit needs it.
         from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
@@ -320,6 +335,8 @@ def _with_type(window: Window, declaration: Span, new: TensorType) -> bytes:
     except (DecodeError, UnicodeDecodeError):
         cause = f"{window.path} is damaged: the declaration at byte {declaration[0]:,} cannot be parsed."
         raise ModelError(cause, "Export it again.") from None
+    if value.type.WhichOneof("value") not in (None, "tensor_type"):
+        return window.read(*declaration)
     tensor = value.type.tensor_type
     tensor.elem_type = elements.NUMBERS[elements.element_name(new.type or "")]
     if new.shape is not None:
@@ -327,8 +344,7 @@ def _with_type(window: Window, declaration: Span, new: TensorType) -> bytes:
         for _ in new.shape[len(tensor.shape.dim) :]:
             tensor.shape.dim.add()
         for dimension, size in zip(tensor.shape.dim, new.shape, strict=True):
-            dimension.MergeFromString(
-                builder.dimension(size)
-            )  # Assigning would refuse a name that is not UTF-8.
+            # Assigning would refuse a name that is not UTF-8.
+            dimension.MergeFromString(builder.dimension(size))
     serialized: bytes = value.SerializeToString()
     return serialized
