@@ -54,12 +54,16 @@ _KINDS = {
 
 
 class ParameterDocs(NamedTuple):
+    """What the file says of one input or output."""
+
     name: str = ""
     doc: str = ""
     required: bool | None = None
 
 
 class OpDocs(NamedTuple):
+    """The file's entry for an op."""
+
     key: str  # `domain::Name`, or `Name` for the op of that name in every domain
     doc: str
     inputs: tuple[ParameterDocs, ...] | None  # by position
@@ -144,6 +148,7 @@ def _mistakes(value: object, form: _Form, path: KeyPath) -> Iterator[tuple[KeyPa
 
 
 def _sample(form: _Form) -> str:
+    """Show a value of that form, as words to append to a message."""
     if isinstance(form, list) and isinstance(form[0], dict):
         return f', like [{{{next(iter(form[0]))} = "..."}}]'
     if isinstance(form, dict) and _ANY_NAME not in form:
@@ -275,6 +280,7 @@ def contradictions(docs: Docs, ops: Sequence[Op]) -> Iterator[Drift]:
 
 
 def _unknown_ops(docs: Docs, ops: Sequence[Op], speller: _Speller) -> Iterator[Drift]:
+    """Find the entries that name no op."""
     keys: dict[str, set[str]] = {}  # the qualified keys for each name
     for op in ops:
         keys.setdefault(op.name.rpartition("::")[2], set()).add(f"{op.domain}::{op.name}")
@@ -288,6 +294,7 @@ def _unknown_ops(docs: Docs, ops: Sequence[Op], speller: _Speller) -> Iterator[D
 
 
 def _parameter_drift(op: Op, entry: OpDocs) -> Iterator[tuple[KeyPath, str]]:
+    """Find the keys of the entry's inputs and outputs that the op contradicts, each with what is wrong."""
     for side, parameters, entries in (
         ("input", op.inputs, entry.inputs),
         ("output", op.outputs, entry.outputs),

@@ -9,21 +9,21 @@ from ortintrospect._util import StrPath, parse_toml, read_text
 from ortintrospect.errors import InputError
 
 
-def find_table(path: StrPath | None = None, start: StrPath = ".") -> tuple[StrPath, object] | None:
+def find_table(path: StrPath | None, start: StrPath = ".") -> tuple[StrPath, object] | None:
     """Find the table and its file: `path`, or the nearest pyproject.toml at or above `start` that has one."""
     for file in _project_files(start) if path is None else [path]:
         text = read_text(file, limits.MANIFEST_SIZE)
         # A file that does not mention us is not ours to parse, or to complain about.
-        if (path is not None or "ortintrospect" in text) and (
-            table := _table(os.fspath(file), text)
-        ) is not None:
+        if path is None and "ortintrospect" not in text:
+            continue
+        if (table := _table(os.fspath(file), text)) is not None:
             return file, table
     return None
 
 
-def docs_file(path: StrPath | None = None, start: StrPath = ".") -> str | None:
+def docs_file(path: StrPath | None) -> str | None:
     """Find the docs file that the table names. A relative path starts at the table's own file."""
-    file, table = find_table(path, start) or ("", None)
+    file, table = find_table(path) or ("", None)
     if not isinstance(table, dict) or "docs" not in table:
         return None
     place = f"{os.fspath(file)}, [tool.ortintrospect]"

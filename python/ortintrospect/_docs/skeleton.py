@@ -58,6 +58,7 @@ def _require_valid(path: str, text: str) -> None:
 
 
 def _additions(docs: Docs, libraries: Sequence[Library]) -> Iterator[str]:
+    """Yield a block of TOML for each attribute and each op that the file lacks."""
     ops = [op for library in libraries for op in library.ops]
     new_attributes = {}
     for op in ops:

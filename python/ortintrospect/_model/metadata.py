@@ -97,6 +97,7 @@ class MetadataEdit:
         return {**_to_header(changed), **given}
 
     def _kept(self, model: Model) -> dict[str, str]:
+        """Give the model's entries that are not removed, and warn of a key that nothing has."""
         for key in self.removed:
             if key not in model.metadata and not any(key in file.values for file in self.files):
                 _warn(f"{model.name} has no metadata entry {key} to remove.")
@@ -186,7 +187,9 @@ def set_metadata(
 def apply_edit(edit: MetadataEdit, path: StrPath, output: StrPath | None) -> FrozenMap[str]:
     """Make the edit in place, or in a copy at `output`. Returns the entries that the model then has."""
     with editing(path, output) as model:
-        return write_metadata(model, edit.entries(model), edit.header(model), output)
+        entries = edit.entries(model)
+        write_metadata(model, entries, edit.header(model), output)
+    return FrozenMap(entries)
 
 
 @contextmanager
@@ -202,14 +205,11 @@ def _is_in_place(path: StrPath, output: StrPath | None) -> bool:
     return output is None or os.path.realpath(output) == os.path.realpath(path)
 
 
-def write_metadata(
-    model: Model, entries: Mapping[str, str], fields: Header, output: StrPath | None
-) -> FrozenMap[str]:
+def write_metadata(model: Model, entries: Mapping[str, str], fields: Header, output: StrPath | None) -> None:
     """Write the model with exactly these entries, and with these fields of its header changed."""
     target = model.path if output is None else os.fspath(output)
     _require_writable(model, entries)
     write_entries(model, entries, fields, target, is_edit=_is_in_place(model.path, output))
-    return FrozenMap(entries)
 
 
 def _require_writable(model: Model, entries: Mapping[str, str]) -> None:
@@ -245,6 +245,7 @@ def _to_entries(values: Mapping[str, object]) -> dict[str, str]:
 
 
 def _text(key: str, value: object) -> str:
+    """Give the string that is stored for a value: JSON for a list or a mapping."""
     if isinstance(value, bytes):
         return decode(value)
     if isinstance(value, _SCALARS) or getattr(value, "ndim", None) == 0:
@@ -346,6 +347,7 @@ def _of_model(model: Model) -> EntryFile:
 
 
 def _of_document(name: str, document: dict[str, object]) -> EntryFile:
+    """Take the entries of parsed JSON or TOML, which is the user's own or from `model show --json`."""
     if len(document.keys() & _SHOWN_KEYS) < _ENOUGH_KEYS:
         return EntryFile(name, _flat(document))
     if not isinstance(metadata := document.get("metadata"), dict):
@@ -398,6 +400,7 @@ def _toml(text: str, name: str) -> dict[str, object]:
 
 
 def _leaves(table: dict[str, object], parent: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:
+    """Yield each value that is no table, with the keys that lead to it."""
     for key, value in table.items():
         if isinstance(value, dict):
             yield from _leaves(value, (*parent, key))
@@ -406,6 +409,7 @@ def _leaves(table: dict[str, object], parent: tuple[str, ...]) -> Iterator[tuple
 
 
 def _unique(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
+    """Make a dict, and raise a `ValueError` if a key has two different values."""
     found: dict[str, object] = {}
     for key, value in pairs:
         if key in found and found[key] != value:

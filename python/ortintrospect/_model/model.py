@@ -20,7 +20,7 @@ Shape = tuple[int | str | None, ...]
 Imports = tuple[tuple[str, int], ...]  # of opsets, as the file has them: with repeats and aliases
 
 _SHOWN = 200  # characters of a metadata value
-NO_VERSION = 2**63 - 1  # as ORT writes it
+NO_VERSION = 2**63 - 1  # what ORT writes for a model that has no version
 
 Header = Mapping[str, str | int]  # the fields that an author may set, by the keywords of `set_metadata`
 
@@ -377,9 +377,8 @@ def model_stamp(model: Model) -> Mapping[str, tuple[str, ...]]:
 def reading_problems(model: Model) -> list[str]:
     """Say what is wrong with the external data and the metadata of a model that could still be read."""
     files = (file for file in model.external_data if file.problem)
-    return [f"The external data file {file.location} {file.problem}." for file in files] + metadata_problems(
-        model
-    )
+    found = [f"The external data file {file.location} {file.problem}." for file in files]
+    return found + metadata_problems(model)
 
 
 def metadata_problems(model: Model) -> list[str]:

@@ -20,8 +20,10 @@ from ortintrospect._model.model import (
 )
 from ortintrospect._model.onnx_reader import byte_size, deeper, element, is_possible
 from ortintrospect._model.window import MalformedError, Stored, Window
-from ortintrospect._util import FrozenMap
+from ortintrospect._util import FrozenMap, decode
 from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, Value, short_float
+
+_TENSOR, _SEQUENCE, _MAP = 1, 2, 3  # the members of the union TypeInfoValue
 
 
 class _FlatBuffer:
@@ -48,7 +50,7 @@ class _FlatBuffer:
         return at + self.integer("I", at)
 
     def text(self, at: int) -> str:
-        return self.read(at + 4, self.integer("I", at)).decode("utf-8", "surrogateescape")
+        return decode(self.read(at + 4, self.integer("I", at)))
 
 
 class _FlatTable:
@@ -195,15 +197,15 @@ def _tensor(window: Window, position: int, _: int) -> Tensor:
 
 def _type(info: _FlatTable, depth: int) -> tuple[str | None, Shape | None]:
     kind, value = info.integer(1, "B"), info.table(2)
-    if kind == 1:
+    if kind == _TENSOR:
         shape = tuple(_dimension(each.table(0)) for each in value.table(1).tables(0))
         return f"tensor({element(value.integer(0, 'i'))})", shape if value.table(1).position else None
-    if kind not in (2, 3):
+    if kind not in (_SEQUENCE, _MAP):
         return None, None
-    inner, _ = _type(value.table(kind - 2), deeper(depth, info.file.window))
-    return inner and (
-        f"seq({inner})" if kind == 2 else f"map({element(value.integer(0, 'i'))},{inner})"
-    ), None
+    inner, _ = _type(value.table(0 if kind == _SEQUENCE else 1), deeper(depth, info.file.window))
+    if inner is None:
+        return None, None
+    return f"seq({inner})" if kind == _SEQUENCE else f"map({element(value.integer(0, 'i'))},{inner})", None
 
 
 def _dimension(value: _FlatTable) -> int | str | None:
