@@ -90,6 +90,6 @@ def test_many_scans_16_at_once(traces):
     before = our_objects()
     assert before[type(kept)]
     with ThreadPoolExecutor(16) as pool:
-        assert len(set(pool.map(lambda number: ortintrospect.scan(path, probe=number < 16), range(160)))) == 2
+        assert len(set(pool.map(lambda number: ortintrospect.scan(path, probe=number < 16), range(500)))) == 2
     assert traces() == []
     assert our_objects() - before == {}
