@@ -17,6 +17,8 @@ import pytest
 
 import ortintrospect
 from ortintrospect import ArgumentError, CrashError, InputError, RunError, UnknownOpError, limits, load_ops
+from ortintrospect._binary import installed_or_newest
+from ortintrospect._semantics import releases
 from ortintrospect.testing.running import Clients, OpRunner
 from support import kernels
 from support.scripted import domain, make, op
@@ -190,6 +192,14 @@ def test_the_worker_outlives_the_thread_that_started_it_and_ends_with_the_last_r
 def test_constant_inputs_and_static_sizes(ops):
     assert [ops.AddWeight(X, [weight]).tolist() for weight in (1, 2)] == [[2, 3], [3, 4]]
     assert [ops.NeedsSizes(values).tolist() for values in ([1], [1, 2])] == [[1], [1, 2]]
+
+
+@pytest.mark.runtime
+@pytest.mark.skipif(installed_or_newest() < releases.SHAPE_FUNCTION_SETS_TYPES, reason="ORT is too old")
+def test_the_overload_that_the_outputs_select_decides_which_inputs_are_constant():
+    with load_ops(kernels.scanned("output_overloads.cc")) as ops:
+        picked = [shown(ops.Pick(X, [weight], _outputs=[np.int32])) for weight in (3, 4)]
+        assert picked == [("int32", 3), ("int32", 4)]
 
 
 @pytest.mark.runtime

@@ -13,6 +13,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import ArgumentError, Attribute, Op, Parameter
+from ortintrospect._output import usage_snippet
 from ortintrospect._util import Named
 from ortintrospect._util.elements import ML_DTYPES
 from support import kernels
@@ -130,6 +131,14 @@ def test_the_snippet_runs(flags, said, monkeypatch):
         assert isinstance(namespace["Output0"], np.ndarray)
         ran.append(namespace["node"].op_type)
     assert sorted(ran) == sorted(names)
+
+
+def test_the_snippet_is_written_in_a_folder_that_was_removed(tmp_path, monkeypatch):
+    library = kernels.scanned("calls.cc")
+    (folder := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(folder)
+    folder.rmdir()
+    assert ascii(library.path) in usage_snippet(library, library["Twice"], was_run=False)
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ A library's names and docs only ever appear as string literals or sanitised iden
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from ortintrospect._output.description import clean
@@ -30,7 +31,7 @@ from ortintrospect.values import Tensor, Value
 _SNIPPET_NAMES = ("library", "node", "np", "ops", "ortintrospect")
 _SNIPPET_WIDTH = 79
 
-
+_MODULE_WIDTH = 100
 _LONGEST_DEFAULT = 200
 # The names that the module itself uses, apart from names with an underscore.
 _MODULE_NAMES = (
@@ -155,7 +156,7 @@ def usage_snippet(library: Library, op: Op, *, was_run: bool) -> str:
         f"# {call.remark}",
         *(f"{name} = {code}" for name, code in zip(inputs, call.inputs, strict=True) if name),
         "with ortintrospect.load_ops(library) as ops:",
-        _call_code(f"    {', '.join(outputs) or '_'} = ops[{key}]", [*map(str, inputs), *keywords]),
+        _call_code(f"{', '.join(outputs) or '_'} = ops[{key}]", [*map(str, inputs), *keywords], "    "),
     ]
     return printable("\n".join(lines), keep="\n")
 
@@ -187,7 +188,7 @@ def _generated_call(op: Op, kernel: Kernel, signature: PythonSignature, was_run:
 def _scan_lines(library: Library) -> list[str]:
     """Write the lines that set `library`."""
     path = library.path or library.name
-    if os.path.exists("."):
+    with suppress(OSError):  # The current folder may have been removed.
         path = path.removeprefix(os.path.join(os.getcwd(), ""))
     arguments = [ascii(path), *(f"{name}={value!a}" for name, value in _loading_keywords(library).items())]
     if library.source and library.source.member:  # Its wheel may hold others.
@@ -198,31 +199,31 @@ def _scan_lines(library: Library) -> list[str]:
 
 
 def _placeholder(type_name: str) -> str:
+    """Write the code of a made-up input of this type."""
     dtype = NUMPY_DTYPES.get("float" if type_name == ANY else element_name(type_name))
     if dtype is None:
         return f"...  # {type_name!a}, which numpy does not have"
     return "['text']" if dtype == "object" else f"np.ones(2, {dtype!r})"
 
 
-def _keyword_arguments(attributes: Mapping[str, Value | None], identifiers: Mapping[str, str]) -> list[str]:
+def _keyword_arguments(attributes: Mapping[str, Value | None], keywords: Mapping[str, str]) -> list[str]:
+    """Write each attribute as an argument: by its name in `keywords`, or else as an unpacked dict."""
     code = {name: _value_code(value, "attribute") for name, value in attributes.items()}
     return [
-        f"{identifiers[name]}={text}" if name in identifiers else f"**{{{name!a}: {text}}}"
+        f"{keywords[name]}={text}" if name in keywords else f"**{{{name!a}: {text}}}"
         for name, text in code.items()
     ]
 
 
 def _value_code(value: Value | None, what: str) -> str:
+    """Write a value as code, or as `...` for the reader to fill in."""
     if isinstance(value, Tensor):
         return array_code(array_from_tensor(value), what) if can_feed(value.element) else "..."
     return "..." if value is None or len(code := literal(value)) > LONGEST else code
 
 
-def _call_code(start: str, arguments: Sequence[str]) -> str:
-    if len(line := f"{start}({', '.join(arguments)})") <= _SNIPPET_WIDTH:
-        return line
-    indent = " " * (len(start) - len(start.lstrip()))
-    return "\n".join([f"{start}(", *(f"{indent}    {each}," for each in arguments), f"{indent})"])
+def _call_code(start: str, arguments: Sequence[str], indent: str = "") -> str:
+    return indent + _bracketed(f"{start}(", arguments, ")", indent, _SNIPPET_WIDTH)
 
 
 def render_wrappers(libraries: Sequence[Library], title: str | None) -> str:
@@ -258,6 +259,7 @@ def _require_distinct(libraries: Sequence[Library]) -> None:
 
 
 def _function(name: str, op: Op) -> Iterator[str]:
+    """Yield the lines of the op's wrapper."""
     signature = signature_of(op)
     parameters = [_input(each) for each in signature.inputs]
     keywords = [_keyword(each) for each in signature.keywords]
@@ -279,8 +281,11 @@ def _function(name: str, op: Op) -> Iterator[str]:
     yield "    " + _bracketed("return _array(" if is_single else "return _arrays(", call, ")", "    ")
 
 
-def _bracketed(start: str, items: Sequence[str], end: str, indent: str = "") -> str:
-    if len(line := start + ", ".join(items) + end) + len(indent) <= 100 and "\n" not in line:
+def _bracketed(
+    start: str, items: Sequence[str], end: str, indent: str = "", width: int = _MODULE_WIDTH
+) -> str:
+    """Write the items between `start` and `end`: on one line if they fit, or else one on each."""
+    if len(line := start + ", ".join(items) + end) + len(indent) <= width and "\n" not in line:
         return line
     return "\n".join([start, *(f"{indent}    {item}," for item in items), indent + end])
 

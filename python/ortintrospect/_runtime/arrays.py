@@ -21,6 +21,7 @@ from ortintrospect._util import (
     elements,
     encode,
     in_native_order,
+    is_utf8,
     refuse_masked,
 )
 from ortintrospect.errors import InputError
@@ -154,7 +155,7 @@ def literal(value: object) -> str:
         return f"[{', '.join(map(literal, value))}]"
     if isinstance(value, float) and not math.isfinite(value):
         return f"float('{value}')"
-    if isinstance(value, str) and any("\ud800" <= char <= "\udfff" for char in value):
+    if isinstance(value, str) and not is_utf8(value):
         return repr(encode(value))
     return ascii(value)
 
@@ -221,7 +222,7 @@ def convert_input(given: Array | Numbers, type_name: str | None) -> Array:
     """
     if not isinstance(given, Numbers):
         return given
-    element = elements.element_name(type_name or "")
+    element = element_name(type_name or "")
     if element not in NUMPY_DTYPES and element not in elements.ML_DTYPES:
         return _in_usual_type(given)
     if not given.values.size:

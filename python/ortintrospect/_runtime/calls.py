@@ -16,7 +16,16 @@ from ortintrospect._model import CustomNode
 from ortintrospect._process import Array
 from ortintrospect._runtime import installed_runtime
 from ortintrospect._runtime.arrays import Numbers, can_feed, convert_input, read_input, type_of
-from ortintrospect._semantics import arity, kernels, needs, node_checks, releases
+from ortintrospect._semantics import (
+    arity,
+    exact_value,
+    kernels,
+    needs,
+    releases,
+    typed_value,
+    warn_if_ignored,
+    without_trailing_blanks,
+)
 from ortintrospect._util import ANY, count, did_you_mean, element_name, is_float, near, warn_caller
 from ortintrospect.errors import ArgumentError, InputError
 from ortintrospect.library import Library
@@ -156,19 +165,16 @@ def choose_provider(op: Op, asked: str | None, available: Sequence[str]) -> str:
     wanted = [asked] if asked else sorted(op.providers, key=lambda name: name != CPU)
     if usable := [name for name in wanted if name in available]:
         return usable[0]
+    cause = f"Running {op.qualified_name} needs {' or '.join(wanted)}."
     if overlap := installed_runtime.find_overlap():
-        raise InputError(
-            f"Running {op.qualified_name} needs {' or '.join(wanted)}. {overlap.cause}", overlap.remedy
-        )
-    raise InputError(
-        f"Running {op.qualified_name} needs {' or '.join(wanted)}.",
-        f"This ONNX Runtime has {', '.join(available)}. Choose one, or install another build.",
-    )
+        raise InputError(f"{cause} {overlap.cause}", overlap.remedy)
+    remedy = f"This ONNX Runtime has {', '.join(available)}. Choose one, or install another build."
+    raise InputError(cause, remedy)
 
 
 def to_arrays(op: Op, inputs: Sequence[object]) -> list[Array | None]:
     """Convert a call's inputs to arrays. Plain numbers take the types of the best overload for them."""
-    inputs = node_checks.without_trailing_blanks(op.inputs, inputs)
+    inputs = without_trailing_blanks(op.inputs, inputs)
     if not arity.takes_inputs(op, inputs):
         number = count(sum(value is not None for value in inputs), "input")
         raise InputError(
@@ -244,13 +250,13 @@ def to_test_values(op: Op, attributes: Mapping[str, object]) -> dict[str, Value]
 def _test_value(op: Op, name: str, given: object) -> Value:
     if known := op.attributes.get(name):
         with suppress(ArgumentError):
-            return node_checks.typed_value(op, known, given)
-    value = node_checks.exact_value(given, known.type if known else None)
+            return typed_value(op, known, given)
+    value = exact_value(given, known.type if known else None)
     if known is None and op.attributes_complete:  # ORT ignores it, and the test would run with the default
         hint = did_you_mean(near(name, [attribute.name for attribute in op.attributes], most=1))
         warn_caller(f"{op.qualified_name} was not seen to read the attribute {name}. {hint}".rstrip())
     else:
-        node_checks.warn_if_ignored(op, name, value)
+        warn_if_ignored(op, name, value)
     return value
 
 

@@ -260,9 +260,10 @@ class OrtClient(ExitStack):
 
     def obstacle(self, library: Library) -> str | None:
         """Say why this ONNX Runtime cannot be given the library, in words that follow its name."""
-        if not obstacle(library) and library.entry == PLUGIN_ENTRY and not self.build.takes_plugins:
+        why = obstacle(library)
+        if not why and library.entry == PLUGIN_ENTRY and not self.build.takes_plugins:
             return f"is a plugin execution provider, and {self.name} is too old to register one from Python"
-        return obstacle(library)
+        return why
 
     def first_obstacle(self, libraries: Sequence[Library], providers: Sequence[str]) -> str | None:
         """Say why no session with these libraries and providers can be made here, or return None."""

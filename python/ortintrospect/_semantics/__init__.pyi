@@ -1,15 +1,8 @@
-from . import (
-    arity as arity,
-    kernels as kernels,
-    needs as needs,
-    node_checks as node_checks,
-    releases as releases,
-)
+from . import arity as arity, kernels as kernels, needs as needs, releases as releases
 from .arity import spread as spread
 from .kernels import (
     Types as Types,
     hidden_by as hidden_by,
-    is_open as is_open,
     kernels_conflict as kernels_conflict,
     serves_version as serves_version,
 )
@@ -26,10 +19,12 @@ from .messages import (
 from .node_checks import (
     attribute_values as attribute_values,
     check_values as check_values,
+    exact_value as exact_value,
     is_always_required as is_always_required,
     is_required as is_required,
     reads_as as reads_as,
     require_attributes as require_attributes,
+    typed_value as typed_value,
     types_of as types_of,
     warn_if_ignored as warn_if_ignored,
     without_trailing_blanks as without_trailing_blanks,
@@ -46,7 +41,6 @@ from .providers import (
     normalize as normalize,
 )
 from .releases import (
-    CHECKS_SIZES as CHECKS_SIZES,
     LAST_CUSTOM_OPSET as LAST_CUSTOM_OPSET,
     UNBOUNDED as UNBOUNDED,
     ApiQuirks as ApiQuirks,

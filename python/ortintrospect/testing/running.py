@@ -31,7 +31,7 @@ from ortintrospect.schema import Op
 _PRELOAD_REMEDY = "Use run_op, or start pytest with LD_PRELOAD='{}'."
 
 
-class _TestSessions(InWorker):
+class _TestPool(InWorker):
     """Sessions in a worker, with remedies that fit a test."""
 
     slow_remedy = "If it is only slow, mark the test with ort_library(timeout=SECONDS)."
@@ -88,13 +88,13 @@ class OpRunner:
         installed_runtime.require("run_op")
         ort = self._clients.for_library(library)
         ort.timeout = self._timeout
-        sessions = _TestSessions(ort, library, self._libraries, _session_options)
-        provider = sessions.choose_provider(op, _provider)
+        pool = _TestPool(ort, library, self._libraries, _session_options)
+        provider = pool.choose_provider(op, _provider)
         arrays = to_arrays(op, inputs)
         values = to_test_values(op, attributes)
         call = make_call(op, arrays, values, _outputs, provider, _opset)
         # Every input is fed, so that a test can see what the kernel does without a constant.
-        return sessions.run_once(replace(call, constants=frozenset()))
+        return pool.run_once(replace(call, constants=frozenset()))
 
     def check(self, op: str | Op, /, *inputs: object, **keywords: Any) -> Report:
         """Call `opcheck` with the library that has the op. This is the `opcheck` fixture."""

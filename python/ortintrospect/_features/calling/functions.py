@@ -77,7 +77,8 @@ class Ops:
     """
 
     def __init__(self, libraries: Sequence[Library], pools: Sequence[SessionPool]) -> None:
-        self._libraries, self._pools = tuple(libraries), tuple(pools)
+        self._libraries = tuple(libraries)
+        self._pools = dict(zip(map(id, libraries), pools, strict=True))
         self._names = function_names(libraries, taken=vars(Ops))
         self._functions: dict[int, OpFunction] = {}
 
@@ -121,7 +122,7 @@ class Ops:
 
     def close(self) -> None:
         """End the worker. That also happens once nothing refers to the ops, and when Python exits."""
-        for pool in self._pools:
+        for pool in self._pools.values():
             pool.close()
 
     def __enter__(self) -> Ops:
@@ -145,11 +146,8 @@ class Ops:
 
     def _function(self, library: Library, op: Op) -> OpFunction:
         if id(op) not in self._functions:
-            pool = next(
-                each for owner, each in zip(self._libraries, self._pools, strict=True) if owner is library
-            )
             name = next((name for name, (_, named) in self._names.items() if named is op), printable(op.name))
-            self._functions[id(op)] = OpFunction(op, pool, name)
+            self._functions[id(op)] = OpFunction(op, self._pools[id(library)], name)
         return self._functions[id(op)]
 
     def _why_not(self, name: str, as_attribute: bool) -> tuple[str, str]:
@@ -330,6 +328,7 @@ def _is_node(source: object) -> bool:
 
 
 def _preset_from(op: Op, source: NodeSource, name: str | None) -> _Preset:
+    """Read the preset from a mapping, from a node, or from the node `name` of a model."""
     if isinstance(source, Mapping):
         return _Preset(attribute_values(op, source), None)
     if isinstance(source, Node):

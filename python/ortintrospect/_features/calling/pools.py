@@ -80,6 +80,7 @@ class SessionPool(ABC):
         self._serves_all_sizes: dict[bytes, bool] = {}  # by the key of a session that has open sizes
 
     def choose_provider(self, op: Op, asked: str | None) -> str:
+        """Choose the provider for a call. Raises `InputError` if the library cannot be run here."""
         with self._lock:
             self._require_usable()
             require_types_of_library(self._library)
@@ -97,9 +98,8 @@ class SessionPool(ABC):
             general = _without_sizes(exact)
             key, session = self._session(call, general)
             if key not in self._serves_all_sizes:
-                self._serves_all_sizes[key] = general != exact and _ignores_sizes(
-                    self._recording, general, call.kernel
-                )
+                serves_all = general != exact and _ignores_sizes(self._recording, general, call.kernel)
+                self._serves_all_sizes[key] = serves_all
             if self._serves_all_sizes[key]:
                 with suppress(RunError, CrashError):  # ORT may still refuse what its shape function gives.
                     self._open(call.op, key, session)
@@ -162,7 +162,7 @@ def _without_sizes(node: CustomNode) -> CustomNode:
     return replace(node, inputs=inputs)
 
 
-def _ignores_sizes(library: ShapeFunctions, node: CustomNode, kernel: Kernel) -> bool:
+def _ignores_sizes(recording: ShapeFunctions, node: CustomNode, kernel: Kernel) -> bool:
     """Whether the kernel's constructor and the shape function work without the sizes that are left open.
 
     A scan cannot tell, because a constructor may ask for a shape only under some value of an attribute. So
@@ -171,14 +171,14 @@ def _ignores_sizes(library: ShapeFunctions, node: CustomNode, kernel: Kernel) ->
     op, types = node.op, node.input_types
     constants = {place: value for place, value in enumerate(node.inputs) if isinstance(value, Tensor)}
     with suppress(WorkerError):
-        made = library.construct(
+        made = recording.construct(
             op, op.kernels.index(kernel), node.attributes, types, node.outputs, constants
         )
         if made is None or made.outcome is not TrialOutcome.OK or _WAYS_TO_A_SHAPE & made.calls.keys():
             return False
         if not op.has_shape_function:
             return True
-        answer = library.ask(op, types, node.attributes, len(node.outputs))
+        answer = recording.ask(op, types, node.attributes, len(node.outputs))
         return answer.result.outcome is TrialOutcome.OK and not answer.unconfirmed
     return False
 

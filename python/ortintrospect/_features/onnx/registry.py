@@ -80,7 +80,7 @@ class _RegisteredOp:
 # onnx has one registry per process, so blocks that overlap, in one thread or several, share these.
 _lock = threading.RLock()
 _entries: dict[_Key, _RegisteredOp] = {}
-_open_ops: dict[_Key, Op] = {}  # those for which `_may_have_undeclared` holds
+_ops_with_undeclared: dict[_Key, Op] = {}  # those for which `_may_have_undeclared` holds
 _hooks = ExitStack()
 
 
@@ -127,12 +127,12 @@ def _acquire(op: Op, shapes: _SharedShapeFunctions | None) -> None:
             schema.set_type_and_shape_inference_function(partial(_infer_node, op, shapes))
         _register(schema)
         if not _entries:
-            _hooks.enter_context(_wrapped_entry_points(_open_ops))
+            _hooks.enter_context(_wrapped_entry_points())
         _entries[key] = _RegisteredOp(op, shapes)
         if shapes:
             shapes.users += 1
         if _may_have_undeclared(op):
-            _open_ops[key] = op
+            _ops_with_undeclared[key] = op
 
 
 def _register(schema: onnx.defs.OpSchema) -> None:
@@ -156,7 +156,7 @@ def _release(key: _Key) -> None:
         if entry.blocks:
             return
         del _entries[key]
-        _open_ops.pop(key, None)
+        _ops_with_undeclared.pop(key, None)
         if not _entries:
             _hooks.close()
         if entry.shapes:
@@ -265,7 +265,7 @@ class _OnnxCall:
 
 _call: ContextVar[_OnnxCall | None] = ContextVar("call", default=None)
 
-# What each entry point takes first.
+# The message that each entry point takes first, serialized or as a path.
 _CHECKS = {
     "check_model": onnx.ModelProto,
     "check_model_path": onnx.ModelProto,
@@ -292,17 +292,11 @@ def _may_have_undeclared(op: Op) -> bool:
 
 
 @contextmanager
-def _wrapped_entry_points(open_ops: Mapping[_Key, Op]) -> Iterator[None]:
-    """Wrap the native functions of onnx's checker and inference. `open_ops` may change during the block."""
+def _wrapped_entry_points() -> Iterator[None]:
+    """Wrap the native functions of onnx's checker and inference, for the block."""
     wrappers: list[tuple[object, str, Callable[..., object]]] = [
-        *(
-            (checker, name, partial(_wrap_check, open_ops, kind, checker.check_model))
-            for name, kind in _CHECKS.items()
-        ),
-        *(
-            (shape_inference, name, partial(_wrap_inference, open_ops, *how))
-            for name, how in _INFERENCES.items()
-        ),
+        *((checker, name, partial(_check, kind, checker.check_model)) for name, kind in _CHECKS.items()),
+        *((shape_inference, name, partial(_infer, *how)) for name, how in _INFERENCES.items()),
     ]
     originals = [getattr(module, name) for module, name, _ in wrappers]
     try:
@@ -314,8 +308,7 @@ def _wrapped_entry_points(open_ops: Mapping[_Key, Op]) -> Iterator[None]:
             setattr(module, name, original)
 
 
-def _wrap_check(
-    open_ops: Mapping[_Key, Op],
+def _check(
     kind: _Proto,
     check_model: Callable[..., None],
     original: Callable[..., None],
@@ -323,7 +316,7 @@ def _wrap_check(
     *options: object,
 ) -> None:
     """Run a check of onnx on a copy in which the undeclared attributes are hidden."""
-    proto, undeclared = _find_undeclared(open_ops, kind, given)
+    proto, undeclared = _find_undeclared(_ops_with_undeclared, kind, given)
     call = _OnnxCall(True, _names_by_op(undeclared))
     if not undeclared:
         _during(call, original, given, *options)
@@ -336,16 +329,11 @@ def _wrap_check(
     _during(call, original, proto.SerializeToString(), *options)
 
 
-def _wrap_inference(
-    open_ops: Mapping[_Key, Op],
-    kind: _Proto,
-    strict_at: int | None,
-    original: Callable[..., object],
-    given: bytes | str,
-    *options: object,
+def _infer(
+    kind: _Proto, strict_at: int | None, original: Callable[..., object], given: bytes | str, *options: object
 ) -> object:
     """Run onnx's inference, and let `_infer_node` know the undeclared attributes and the strictness."""
-    shaped = {key: op for key, op in list(open_ops.items()) if op.has_shape_function}
+    shaped = {key: op for key, op in list(_ops_with_undeclared.items()) if op.has_shape_function}
     call = _OnnxCall(
         strict_at is None or bool(options[strict_at]), _names_by_op(_find_undeclared(shaped, kind, given)[1])
     )

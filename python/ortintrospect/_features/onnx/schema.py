@@ -14,10 +14,10 @@ from ortintrospect._semantics import (
     require_attributes,
     without_trailing_blanks,
 )
-from ortintrospect._util import ANY, encode, printable
+from ortintrospect._util import ANY, is_utf8, printable
 from ortintrospect.errors import ArgumentError, InputError
 from ortintrospect.schema import Attribute, Op, Parameter
-from ortintrospect.values import Tensor, Value
+from ortintrospect.values import to_value
 
 # The number of each tensor type that the installed onnx knows.
 ELEMENTS = {f"tensor({name.lower()})": number for name, number in onnx.TensorProto.DataType.items() if number}
@@ -43,7 +43,7 @@ def to_onnx(op: Op) -> OpSchema:
         inputs=_formals(op.inputs, inputs),
         outputs=_formals(op.outputs, outputs),
         type_constraints=[(variable, types, "") for variable, types in constraints.items()],
-        attributes=[_attribute(attribute) for attribute in op.attributes if is_declared(attribute)],
+        attributes=[_attribute(op, attribute) for attribute in op.attributes if is_declared(attribute)],
     )
 
 
@@ -55,7 +55,7 @@ def is_declared(attribute: Attribute) -> bool:
 
 def is_text(name: str) -> bool:
     """Whether onnx can hold the name: it is UTF-8, and not empty."""
-    return bool(name) and encode(name).decode(errors="replace") == name
+    return bool(name) and is_utf8(name)
 
 
 def _problem(op: Op) -> str | None:
@@ -105,36 +105,15 @@ def _formals(parameters: Sequence[Parameter], variables: Sequence[str]) -> list[
     ]
 
 
-def _attribute(attribute: Attribute) -> OpSchema.Attribute:
-    kind = str(attribute.type).upper()
+def _attribute(op: Op, attribute: Attribute) -> OpSchema.Attribute:
     description = attribute_doc(attribute)
     if attribute.default is not None and not attribute.required:
-        number = onnx.AttributeProto.AttributeType.Value(kind)
-        default = onnx.helper.make_attribute(
-            attribute.name, _plain(attribute.default, kind), attr_type=number
-        )
-        return OpSchema.Attribute(attribute.name, default, description)
+        default = attribute_proto(op, attribute.name, to_value(attribute.default, attribute.type))
+        return OpSchema.Attribute(attribute.name, onnx.AttributeProto.FromString(default), description)
     # It is optional if that is unknown, or if it may come in another type, so that no valid model fails.
     required = bool(attribute.required) and not attribute.other_types
-    return OpSchema.Attribute(
-        attribute.name, getattr(OpSchema.AttrType, kind), description, required=required
-    )
-
-
-def _plain(value: Value, kind: str) -> object:
-    """Convert a value to what `onnx.helper.make_attribute` takes."""
-    if isinstance(value, Tensor):
-        return onnx.TensorProto(
-            data_type=ELEMENTS[f"tensor({value.element})"],
-            dims=value.shape,
-            raw_data=value.data or None,
-            string_data=map(encode, value.strings),
-        )
-    if isinstance(value, tuple):
-        return [_plain(item, kind) for item in value]
-    if isinstance(value, str):
-        return encode(value)
-    return float(value) if kind.startswith("FLOAT") else value
+    kind = getattr(OpSchema.AttrType, str(attribute.type).upper())
+    return OpSchema.Attribute(attribute.name, kind, description, required=required)
 
 
 def make_node(
