@@ -47,6 +47,14 @@ def test_a_package_that_fails(tmp_path, code, cause):
         assert cause in said and "pip install --force-reinstall onnxruntime" in said
 
 
+def test_a_numpy_that_does_not_import(tmp_path):
+    (tmp_path / "numpy.py").write_text("raise ImportError('numpy is damaged')")
+    done = run_cli("verify", cases.library("plain"), "--no-probe", "--json", env=first_on_the_path(tmp_path))
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert (done.returncode, finding["rule"]) == (0, "broken-runtime")
+    assert "numpy is damaged" in finding["message"]
+
+
 @pytest.mark.slow
 def test_a_release_for_numpy_1_beside_numpy_2(tmp_path):
     for said in commands_with(real.unpacked("onnxruntime==1.17.3"), tmp_path):

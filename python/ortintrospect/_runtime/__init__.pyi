@@ -28,7 +28,7 @@ from .calls import (
 from .catalogs import Catalog as Catalog, catalog as catalog, with_builtins as with_builtins
 from .client import OrtClient as OrtClient, obstacle as obstacle, require_loadable as require_loadable
 from .failures import OrtFailure as OrtFailure, locate as locate
-from .installed_runtime import explain_broken as explain_broken, import_runtime as import_runtime
+from .installed_runtime import import_runtime as import_runtime
 from .models import (
     MadeUp as MadeUp,
     ModelRunner as ModelRunner,
@@ -36,15 +36,11 @@ from .models import (
     cannot_make as cannot_make,
     make_up_inputs as make_up_inputs,
 )
-from .plugins import (
-    files_in_caller as files_in_caller,
-    register_plugin as register_plugin,
-    unregister_plugins as unregister_plugins,
-)
+from .plugins import files_in_caller as files_in_caller
+from .running import Run as Run, run_for_bits as run_for_bits, runner_of as runner_of
 from .sessions import (
     MODEL_FORMAT_KEY as MODEL_FORMAT_KEY,
     InferenceSession as InferenceSession,
-    Run as Run,
     SessionOptions as SessionOptions,
     new_options as new_options,
     open_session as open_session,
@@ -52,6 +48,4 @@ from .sessions import (
     plugins_of as plugins_of,
     register_in_caller as register_in_caller,
     register_library as register_library,
-    run_for_bits as run_for_bits,
-    runner_of as runner_of,
 )

@@ -1,37 +1,26 @@
-"""Setting up, opening and running a session of the installed ONNX Runtime, in a worker or in the caller.
+"""Setting up and opening a session of the installed ONNX Runtime, in a worker or in the caller.
 
-The steps are the same in both: `new_options`, `register_library` for each library, `open_session`, and then
-`runner_of`. ORT's own exceptions pass through, except in `register_in_caller`.
+The steps are the same in both: `new_options`, `register_library` for each library, and `open_session`. ORT's
+own exceptions pass through, except in `register_in_caller`.
 
-`InferenceSession.run` serves only for numpy's own types. It refuses most others, and returns the bytes of
-some as uint8. Those travel as `OrtValue`s, whose memory we read and write ourselves.
+This module does not import numpy, because a worker needs it before it knows that ORT and numpy work.
 """
 
 import importlib
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
-from types import SimpleNamespace
+from functools import cache
 from typing import Any, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ortintrospect._model import constant_model
 from ortintrospect._process import Session, system
 from ortintrospect._runtime import plugins
 from ortintrospect._runtime.installed_runtime import import_runtime
 from ortintrospect._semantics import ENTRY, PLUGIN_ENTRY, Providers
-from ortintrospect._util import Source, did_you_mean, dtype_of, elements, near, pack_elements, unpack_elements
+from ortintrospect._util import Source, did_you_mean, near
 from ortintrospect.errors import InputError, RegistrationError
 from ortintrospect.schema import CPU
-from ortintrospect.values import numpy_element, to_tensor
 
 MODEL_FORMAT_KEY = "session.load_model_format"
-
-# Beside arrays, a session takes and gives lists, mappings and None.
-Run = Callable[[Mapping[str, Any]], list[Any]]
 
 _first_inodes: dict[str, int] = {}  # of the libraries that `open_session_in_caller` has loaded, by path
 
@@ -55,25 +44,25 @@ class SessionOptions(Protocol):
     def add_provider_for_devices(self, devices: Sequence[object], options: Mapping[str, str], /) -> None: ...
 
 
-class _NodeArg(Protocol):
+class NodeArg(Protocol):
     type: str
 
 
-class _OrtValue(Protocol):
+class OrtValue(Protocol):
     def has_value(self) -> bool: ...
     def is_tensor(self) -> bool: ...
     def data_type(self) -> str: ...
     def data_ptr(self) -> int: ...
     def shape(self) -> list[int]: ...
-    def numpy(self) -> NDArray[Any]: ...
+    def numpy(self) -> object: ...
 
 
 class InferenceSession(Protocol):
     def get_providers(self) -> list[str]: ...
-    def get_inputs(self) -> list[_NodeArg]: ...
-    def get_outputs(self) -> list[_NodeArg]: ...
+    def get_inputs(self) -> list[NodeArg]: ...
+    def get_outputs(self) -> list[NodeArg]: ...
     def run(self, names: None, feeds: Mapping[str, object], /) -> list[Any]: ...
-    def run_with_ort_values(self, names: None, feeds: Mapping[str, _OrtValue], /) -> list[_OrtValue]: ...
+    def run_with_ort_values(self, names: None, feeds: Mapping[str, OrtValue], /) -> list[OrtValue]: ...
 
 
 def new_options(values: Mapping[str, object] = {}) -> SessionOptions:
@@ -214,78 +203,3 @@ def _refuse_older_build(file: Source) -> None:
             f"{file.name} has changed since this process loaded it, and the old build would run.",
             "Restart Python, or load it with isolated=True.",
         )
-
-
-def runner_of(session: InferenceSession) -> Run:
-    """Return a function that runs the session, and gives each output in the dtype of its element type.
-
-    Raises `InputError` if an output needs ml_dtypes, and that is missing.
-    """
-    outputs = _elements(session.get_outputs())
-    if elements.ML_DTYPES.keys().isdisjoint(_elements(session.get_inputs()) + outputs):
-        return partial(session.run, None)
-    views = [dtype_of(name) if name in elements.ML_DTYPES else None for name in outputs]
-
-    def run(feeds: Mapping[str, Any]) -> list[Any]:
-        results = zip(_run_on_ort_values(session, feeds), views, strict=True)
-        return [bits if bits is None or dtype is None else bits.view(dtype) for bits, dtype in results]
-
-    return run
-
-
-def run_for_bits(session: InferenceSession, feeds: Mapping[str, Any]) -> list[Any]:
-    """Run the session once. An output whose type numpy lacks comes as unsigned integers with its bits."""
-    inputs = [numpy_element(array.dtype) for array in feeds.values()]
-    if elements.ML_DTYPES.keys().isdisjoint(inputs + _elements(session.get_outputs())):
-        return list(session.run(None, feeds))
-    return _run_on_ort_values(session, feeds)
-
-
-def _elements(declared: Sequence[_NodeArg]) -> list[str]:
-    return [elements.element_name(value.type) for value in declared]
-
-
-def _run_on_ort_values(session: InferenceSession, feeds: Mapping[str, Any]) -> list[NDArray[Any] | None]:
-    inputs = {name: _to_ort_value(array) for name, array in feeds.items()}
-    return [_from_ort_value(value) for value in session.run_with_ort_values(None, inputs)]
-
-
-def _to_ort_value(array: NDArray[Any]) -> _OrtValue:
-    makers, element = import_runtime().OrtValue, numpy_element(array.dtype)
-    value: _OrtValue
-    if element != "string" and element not in elements.ML_DTYPES:
-        value = makers.ortvalue_from_numpy(np.asarray(array, order="C"))
-    # ORT 1.20 brought both this method and the element types as numbers.
-    elif element == "string" or not hasattr(makers, "ortvalue_from_numpy_with_onnx_type"):
-        value = _from_constant_model(array)
-    else:
-        value = makers.ortvalue_from_shape_and_type(list(array.shape), elements.NUMBERS[element])
-        _memory_of(value)[:] = pack_elements(array, element)
-    return value
-
-
-def _from_constant_model(array: NDArray[Any]) -> _OrtValue:
-    """Make an `OrtValue` that ORT's Python API cannot make, as the output of a model that holds the array."""
-    model = constant_model(to_tensor(array))
-    session = open_session(Session(model, {CPU: {}}), new_options({"intra_op_num_threads": 1}))
-    (value,) = session.run_with_ort_values(None, {})
-    vars(value)["owner"] = session  # Its memory may be the session's.
-    return value
-
-
-def _from_ort_value(value: _OrtValue) -> NDArray[Any] | None:
-    """Copy an output. Returns None if the kernel did not make it, or it is no tensor."""
-    if not value.has_value() or not value.is_tensor():
-        return None
-    if (element := elements.element_name(value.data_type())) in elements.ML_DTYPES:
-        return unpack_elements(_memory_of(value), element, value.shape())
-    return np.array(value.numpy())
-
-
-def _memory_of(value: _OrtValue) -> NDArray[np.uint8]:
-    """View the bytes of a tensor on the CPU, in place. They last only as long as `value`."""
-    bits = math.prod(value.shape()) * elements.BITS[elements.element_name(value.data_type())]
-    if not bits:  # It has no address.
-        return np.empty(0, np.uint8)
-    layout = {"version": 3, "data": (value.data_ptr(), False), "shape": ((bits + 7) // 8,), "typestr": "|u1"}
-    return np.asarray(SimpleNamespace(__array_interface__=layout))

@@ -1,10 +1,9 @@
 """Serves the requests for ONNX Runtime. It crashes on faulty libraries, which is why it runs in a worker."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from ortintrospect import _native, limits
+from ortintrospect import _native
 from ortintrospect._model import unrelated_model
 from ortintrospect._process import (
     AddRegistration,
@@ -22,8 +21,6 @@ from ortintrospect._process import (
     RunModel,
     RunRequest,
     Session,
-    Shared,
-    SharedFile,
     StartProvider,
     StartRuntime,
     UnregisterPlugins,
@@ -32,35 +29,36 @@ from ortintrospect._process import (
 )
 from ortintrospect._runtime import (
     InferenceSession,
-    Run,
     SessionOptions,
-    explain_broken,
     import_runtime,
-    runner_of,
-    unregister_plugins,
+    installed_runtime,
+    plugins,
 )
 from ortintrospect._semantics import PLUGIN_ENTRY
 from ortintrospect._util import Source
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.ort import loading, placement, schemas
-from ortintrospect._worker.ort.harness import Harness
 from ortintrospect._worker.ort.loading import RefusalError
 from ortintrospect._worker.registration import import_modules
 from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
 
-_shared_file = lru_cache(maxsize=8)(SharedFile)  # Mapping one anew costs more than filling it.
+if TYPE_CHECKING:
+    from ortintrospect._worker.ort.calls import CallRunner
+    from ortintrospect._worker.ort.harness import Harness
 
 
 class OrtHandler:
     """Serves each `OrtRequest`, and holds what lasts from one to the next in this process."""
 
+    # `StartRuntime` makes these, and comes before any other request.
+    _calls: "CallRunner"
+    _harness: "Harness"
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._registrations: list[tuple[Source, SessionOptions]] = []
-        self._kept: dict[bytes, Run] = {}  # the sessions of `load_ops`, the least recently used first
-        self._harness = Harness(context)
 
     def handle(self, request: OrtRequest[object]) -> object:
         try:
@@ -89,15 +87,15 @@ class OrtHandler:
                 return loading.list_devices(request.source)
             case UnregisterPlugins():
                 with loading.refusals():
-                    unregister_plugins()
+                    plugins.unregister_plugins()
             case LoadModel():
                 return self._load(request.session, loading.options_for_loading()).get_providers()
             case RunModel():
-                return _run_model(request)
+                return self._calls.run_once(request)
             case KeepSession():
-                self._keep(request)
+                self._calls.keep(request)
             case RunKept():
-                return self._run_kept(request)
+                return self._calls.run_kept(request)
             case RunRequest():
                 return self._harness.handle(request)
             case StartProvider():
@@ -120,7 +118,12 @@ class OrtHandler:
         try:
             loading.load(Session(unrelated_model(), {CPU: {}}), loading.unoptimised_options())
         except RefusalError as error:
-            raise explain_broken(f"it refuses an empty model: {error}") from None
+            raise installed_runtime.explain_broken(f"it refuses an empty model: {error}") from None
+        # These import numpy. If that is broken, importing ORT has by now said so, with a remedy.
+        from ortintrospect._worker.ort.calls import CallRunner
+        from ortintrospect._worker.ort.harness import Harness
+
+        self._calls, self._harness = CallRunner(), Harness(self._context)
         if request.will_fence or _native.has_sanitizer():
             self._harness.prepare()
         listed = ort.capi.onnxruntime_pybind11_state.get_all_operator_schema()
@@ -144,43 +147,8 @@ class OrtHandler:
         if source.entry == PLUGIN_ENTRY:
             session.providers.update({device.provider: {} for device in loading.list_devices(source)})
         if source.entry == PLUGIN_ENTRY or request.plugins:
-            session, options = (
-                replace(session, sources=[source, *request.plugins]),
-                loading.unoptimised_options(),
-            )
+            session = replace(session, sources=[source, *request.plugins])
+            options = loading.unoptimised_options()  # Options with a plugin serve one session.
         if request.permissions is not None:
             self._context.enter_empty_folder()
         self._load(session, options)
-
-    def _keep(self, request: KeepSession) -> None:
-        if request.key not in self._kept:
-            self._kept[request.key] = _open_for_running(request.session, request.options)
-        if len(self._kept) > limits.KEPT_SESSIONS:
-            set_stage(Stage.RELEASING_SESSION)
-            del self._kept[next(iter(self._kept))]
-
-    def _run_kept(self, request: RunKept) -> list[object] | None:
-        if request.key not in self._kept:
-            return None
-        run = self._kept[request.key] = self._kept.pop(request.key)
-        inputs = _shared_file(request.inputs_file)
-        feeds = {name: inputs.view(x) if isinstance(x, Shared) else x for name, x in request.feeds.items()}
-        set_stage(Stage.RUNNING_MODEL)
-        with loading.refusals():
-            outputs = run(feeds)
-        return _shared_file(request.results_file).put(outputs)
-
-
-def _run_model(request: RunModel) -> list[object]:
-    run = _open_for_running(request.session, request.options)
-    set_stage(Stage.RUNNING_MODEL)
-    with loading.refusals():
-        outputs = run(request.feeds)
-        set_stage(Stage.RELEASING_SESSION)
-        del run  # A kernel's destructor is under test too.
-    return list(outputs)
-
-
-def _open_for_running(session: Session, values: Mapping[str, object]) -> Run:
-    _native.trace_crashes()
-    return runner_of(loading.register_and_load(session, loading.options_for_running(values)))

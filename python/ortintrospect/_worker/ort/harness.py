@@ -15,7 +15,7 @@ from dataclasses import replace
 import numpy as np
 
 from ortintrospect import _native, limits
-from ortintrospect._model import cut_graph, read_model, unrelated_model
+from ortintrospect._model import cut_graph, unrelated_model
 from ortintrospect._process import (
     Array,
     CloseSession,
@@ -125,14 +125,13 @@ class Harness:
         """Open a session. The first one also confines the process and sets its caps."""
         session, is_first = request.session, self._options is None
         has_plugin = bool(plugins_of(session))
-        if (
-            self._options is None or has_plugin or self._has_plugin
-        ):  # Options with a plugin serve one session.
+        # Options with a plugin serve one session.
+        if self._options is None or has_plugin or self._has_plugin:
             self._options, self._has_plugin = _options(request), has_plugin
             loading.register(self._options, session.sources)
         if is_first:
-            if request.session.permissions is not None:
-                self._context.confine(request.session.permissions)
+            if session.permissions is not None:
+                self._context.confine(session.permissions)
             if request.in_empty_folder:
                 self._context.enter_empty_folder()
             if request.memory is not None:
@@ -143,14 +142,17 @@ class Harness:
             path = os.fsdecode(session.model)
             session = replace(session, model=cut_graph(path, *request.cut))
             loading.set_data_folder(self._options, os.path.dirname(path))
-            if request.in_empty_folder:
-                _link_external_data(path)
+            if request.in_empty_folder:  # Older releases seek the data of a model in memory there.
+                with suppress(OSError):
+                    loading.link_external_data(path, os.curdir)
         if request.fill is not None:
             _native.fill_memory(request.fill)
         self._options.intra_op_num_threads = request.threads
         self._opened = loading.load(session, self._options)
 
     def _run_twice(self, request: RunTwice) -> tuple[Observation, bool]:
+        """Run with two layouts and fills. Returns the first observation, and whether the outputs agree."""
+
         def observe(layout: Layout, fill: int) -> Observation:
             _native.set_time_limit(request.seconds)
             each = RunSession(request.seconds, request.feeds, layout, fill, fill, limits.COMPARED_BYTES)
@@ -160,7 +162,7 @@ class Harness:
         set_stage(Stage.RUNNING_AGAIN)
         with suppress(RefusalError):
             second = observe(Layout.AT_END, request.fills[1])
-            is_steady = _key(first.outputs or []) == _key(second.outputs or [])
+            is_steady = _digest(first.outputs or []) == _digest(second.outputs or [])
         return replace(first, outputs=None), is_steady
 
     def _run_in_threads(self, request: RunInThreads) -> list[list[Outputs]]:
@@ -172,7 +174,7 @@ class Harness:
             # A kernel may change an input that it declares as aliased.
             copies = ({name: array.copy() for name, array in feeds.items()} for _ in range(request.rounds))
             results = (_run_once(self._session, each) for each in copies)
-            return list({_key(outputs): outputs for outputs in results}.values())[:_MOST_RESULTS]
+            return list({_digest(outputs): outputs for outputs in results}.values())[:_MOST_RESULTS]
 
         _native.pair_threads(len(request.feeds) > 1)
         try:
@@ -192,14 +194,8 @@ class Harness:
         return max(_native.bytes_in_use() - heap, more_mapped)
 
 
-def _link_external_data(path: str) -> None:
-    """Link the data into the current folder, where older releases look for that of a model in memory."""
-    for name in {file.location.split("/")[0] for file in read_model(path).external_data}:
-        with suppress(OSError):
-            os.symlink(os.path.join(os.path.dirname(path), name), name)
-
-
 def _options(request: OpenSession) -> SessionOptions:
+    """Make an application's options for a plain run, and unoptimised ones for a watched run or a cut."""
     if request.fill is None and request.cut is None:
         return loading.options_for_running()
     options = loading.unoptimised_options()
@@ -208,7 +204,7 @@ def _options(request: OpenSession) -> SessionOptions:
     return options
 
 
-def _key(outputs: Outputs) -> int:
+def _digest(outputs: Outputs) -> int:
     """Hash the outputs by their shapes and contents."""
     arrays = [output for output in outputs if output is not None]
     return hash(tuple((a.shape, tuple(a.flat) if a.dtype == object else a.tobytes()) for a in arrays))

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from ortintrospect import _native
+from ortintrospect._model import read_model
 from ortintrospect._process import Device, Session
 from ortintrospect._runtime import (
     InferenceSession,
@@ -18,8 +19,8 @@ from ortintrospect._runtime import (
     import_runtime,
     new_options,
     open_session,
+    plugins,
     register_library,
-    register_plugin,
 )
 from ortintrospect._semantics import BAD_ALLOC, FailureKind, failure_kind
 from ortintrospect._util import Source, decode, file_calls
@@ -80,6 +81,13 @@ def set_data_folder(options: SessionOptions, folder: str) -> None:
     options.add_session_config_entry(key, os.fsencode(folder))
 
 
+def link_external_data(path: str, folder: str) -> None:
+    """Link the external data of the model at `path` into another folder, under the names that it uses."""
+    files = (file for file in read_model(path).external_data if not file.problem)
+    for name in {os.path.normpath(file.location).split(os.sep)[0] for file in files}:
+        os.symlink(os.path.join(os.path.dirname(path), name), os.path.join(folder, name))
+
+
 def register(options: SessionOptions, files: Iterable[Source]) -> None:
     """Register op libraries on the options, and plugins in this process."""
     for file in files:
@@ -90,7 +98,7 @@ def register(options: SessionOptions, files: Iterable[Source]) -> None:
 def list_devices(plugin: Source) -> list[Device]:
     """Register a plugin, and return the devices that it finds."""
     with _registering(plugin):
-        found = register_plugin(plugin)
+        found = plugins.register_plugin(plugin)
         return [Device(each.ep_name, each.device.type.name, each.device.vendor) for each in found]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ortintrospect._model import read_model, renamed, unrelated_model
+from ortintrospect._model import renamed, unrelated_model
 from ortintrospect._process import (
     LEVELS,
     Claim,
@@ -24,6 +24,7 @@ from ortintrospect._util import file_calls
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.ort.loading import (
     RefusalError,
+    link_external_data,
     options_for_loading,
     register_and_load,
     set_data_folder,
@@ -66,9 +67,7 @@ def watch(context: Context, request: WatchPlacement) -> PlacementRecords:
 def _beside_links_to_data(context: Context, path: str, model: bytes) -> str:
     """Write the model to a new folder that links to the external data of `path`. Returns its path."""
     folder = tempfile.mkdtemp(dir=context.scratch())
-    files = (file for file in read_model(path).external_data if not file.problem)
-    for name in {os.path.normpath(file.location).split(os.sep)[0] for file in files}:
-        os.symlink(os.path.join(os.path.dirname(path), name), os.path.join(folder, name))
+    link_external_data(path, folder)
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as copy:
         copy.write(model)
     return copy.name

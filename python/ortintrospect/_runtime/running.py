@@ -1,0 +1,100 @@
+"""Running a session on arrays of every element type, in a worker or in the caller.
+
+`InferenceSession.run` serves only for numpy's own types. It refuses most others, and returns the bytes of
+some as uint8. Those travel as `OrtValue`s, whose memory we read and write ourselves.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ortintrospect._model import constant_model
+from ortintrospect._process import Session
+from ortintrospect._runtime.installed_runtime import import_runtime
+from ortintrospect._runtime.sessions import InferenceSession, NodeArg, OrtValue, new_options, open_session
+from ortintrospect._util import dtype_of, elements, pack_elements, unpack_elements
+from ortintrospect.schema import CPU
+from ortintrospect.values import numpy_element, to_tensor
+
+# Beside arrays, a session takes and gives lists, mappings and None.
+Run = Callable[[Mapping[str, Any]], list[Any]]
+
+
+def runner_of(session: InferenceSession) -> Run:
+    """Return a function that runs the session, and gives each output in the dtype of its element type.
+
+    Raises `InputError` if an output needs ml_dtypes, and that is missing.
+    """
+    outputs = _elements(session.get_outputs())
+    if elements.ML_DTYPES.keys().isdisjoint(_elements(session.get_inputs()) + outputs):
+        return partial(session.run, None)
+    views = [dtype_of(name) if name in elements.ML_DTYPES else None for name in outputs]
+
+    def run(feeds: Mapping[str, Any]) -> list[Any]:
+        results = zip(_run_on_ort_values(session, feeds), views, strict=True)
+        return [bits if bits is None or dtype is None else bits.view(dtype) for bits, dtype in results]
+
+    return run
+
+
+def run_for_bits(session: InferenceSession, feeds: Mapping[str, Any]) -> list[Any]:
+    """Run the session once. An output whose type numpy lacks comes as unsigned integers with its bits."""
+    inputs = [numpy_element(array.dtype) for array in feeds.values()]
+    if elements.ML_DTYPES.keys().isdisjoint(inputs + _elements(session.get_outputs())):
+        return list(session.run(None, feeds))
+    return _run_on_ort_values(session, feeds)
+
+
+def _elements(declared: Sequence[NodeArg]) -> list[str]:
+    return [elements.element_name(value.type) for value in declared]
+
+
+def _run_on_ort_values(session: InferenceSession, feeds: Mapping[str, Any]) -> list[NDArray[Any] | None]:
+    inputs = {name: _to_ort_value(array) for name, array in feeds.items()}
+    return [_from_ort_value(value) for value in session.run_with_ort_values(None, inputs)]
+
+
+def _to_ort_value(array: NDArray[Any]) -> OrtValue:
+    makers, element = import_runtime().OrtValue, numpy_element(array.dtype)
+    value: OrtValue
+    if element != "string" and element not in elements.ML_DTYPES:
+        value = makers.ortvalue_from_numpy(np.asarray(array, order="C"))
+    # ORT 1.20 brought both this method and the element types as numbers.
+    elif element == "string" or not hasattr(makers, "ortvalue_from_numpy_with_onnx_type"):
+        value = _from_constant_model(array)
+    else:
+        value = makers.ortvalue_from_shape_and_type(list(array.shape), elements.NUMBERS[element])
+        _memory_of(value)[:] = pack_elements(array, element)
+    return value
+
+
+def _from_constant_model(array: NDArray[Any]) -> OrtValue:
+    """Make an `OrtValue` that ORT's Python API cannot make, as the output of a model that holds the array."""
+    model = constant_model(to_tensor(array))
+    session = open_session(Session(model, {CPU: {}}), new_options({"intra_op_num_threads": 1}))
+    (value,) = session.run_with_ort_values(None, {})
+    vars(value)["owner"] = session  # Its memory may be the session's.
+    return value
+
+
+def _from_ort_value(value: OrtValue) -> NDArray[Any] | None:
+    """Copy an output. Returns None if the kernel did not make it, or it is no tensor."""
+    if not value.has_value() or not value.is_tensor():
+        return None
+    if (element := elements.element_name(value.data_type())) in elements.ML_DTYPES:
+        return unpack_elements(_memory_of(value), element, value.shape())
+    return np.array(value.numpy())
+
+
+def _memory_of(value: OrtValue) -> NDArray[np.uint8]:
+    """View the bytes of a tensor on the CPU, in place. They last only as long as `value`."""
+    bits = math.prod(value.shape()) * elements.BITS[elements.element_name(value.data_type())]
+    if not bits:  # It has no address.
+        return np.empty(0, np.uint8)
+    layout = {"version": 3, "data": (value.data_ptr(), False), "shape": ((bits + 7) // 8,), "typestr": "|u1"}
+    return np.asarray(SimpleNamespace(__array_interface__=layout))
