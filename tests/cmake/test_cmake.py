@@ -38,12 +38,18 @@ ortintrospect_verify(%s)
 
 
 class Project:
+    """A CMake project. ONNX Runtime is hidden from its commands, for it takes half the time of a `verify`."""
+
     def __init__(self, folder):
         self.source = folder / "мой проект 例"
         self.source.mkdir()
+        self.hiding = folder / "sitecustomize.py"
+        self.hiding.write_text("import sys; sys.modules['onnxruntime'] = None")
 
     def run(self, *command, fails=False):
-        options = {"cwd": self.source, "env": {**os.environ, "PATH": PATH}, "text": True}
+        paths = filter(None, [str(self.hiding.parent), os.environ.get("PYTHONPATH")])
+        env = {**os.environ, "PATH": PATH, "PYTHONPATH": os.pathsep.join(paths)}
+        options = {"cwd": self.source, "env": env, "text": True}
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
         assert bool(done.returncode) == fails, done.stdout
         return " ".join(done.stdout.split())
@@ -178,7 +184,8 @@ def test_bad_arguments(project, arguments, words):
 
 @pytest.mark.slow
 def test_the_example_project(project):
-    """Found as scikit-build-core finds it, through the entry point."""
+    """Found as scikit-build-core finds it, through the entry point. Its kernels run in ONNX Runtime."""
+    project.hiding.unlink()
     shutil.copytree(EXAMPLE, project.source, dirs_exist_ok=True, ignore=shutil.ignore_patterns("build"))
     (entry_point,) = metadata.entry_points(group="cmake.root", name="ortintrospect")
     root = os.path.dirname(resources.files(entry_point.load()) / "ortintrospectConfig.cmake")

@@ -32,12 +32,15 @@ def test_no_pair_of_builds_breaks(source):
     if not compilers:
         pytest.skip("needs g++ or clang++")
     libraries = builds_of(source, compilers)
-    manifests = {how: loads(dumps(library))[0] for how, library in libraries.items()}
+    contracts = {}  # Most builds give equal manifests, and one of those stands for all.
+    for how, library in libraries.items():
+        if (manifest := loads(dumps(library))[0]) not in contracts.values():
+            contracts[how] = manifest
     breaks = [
-        (old, new, side[new].path, finding.op, finding.message)
-        for old, new in itertools.product(libraries, repeat=2)
-        for side in (libraries, manifests)
-        for finding in ortintrospect.diff(manifests[old], side[new]).findings
+        (old, how, new.path, finding.op, finding.message)
+        for old, contract in contracts.items()
+        for how, new in (*libraries.items(), *contracts.items())
+        for finding in ortintrospect.diff(contract, new).findings
         if finding.severity != "note"
     ]
     assert breaks == []
