@@ -29,6 +29,29 @@ def test_a_page_for_one_op():
     assert (done.returncode, done.stdout) == (2, "") and "Did you mean Foo" in done.stderr
 
 
+REQUIRED = "A * marks a required attribute."
+INCOMPLETE = "A ... after the attributes means that the op may have more."
+OPTIONAL = [(name, "int", 1) for name in "abcd"]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "options", "cell", "legend"),
+    [
+        ([("a", "int", 1)], [], "a", []),
+        ([("a", "int", "required")], [], "a*", [REQUIRED]),
+        ([*OPTIONAL, ("e", "int", "required")], [], "a, b, c, +2 more", []),
+        ([("a", "string", "secret")], [], "a*, ...", [REQUIRED, INCOMPLETE]),
+        ([("a", "int", "required")], ["--no-probe"], "(float) -> float", ["Attributes were not probed."]),
+    ],
+)
+def test_the_legend_explains_only_the_marks_that_are_shown(attributes, options, cell, legend):
+    *_, table, footer = run_cli("scan", make(domain(op(attributes=attributes))), *options).stdout.split(
+        "\n\n"
+    )
+    assert table.endswith(f"  {cell}")
+    assert footer.splitlines() == [*legend, "--op NAME shows an op in full."]
+
+
 def test_what_the_library_prints_stays_out_of_the_output():
     done = run_cli("scan", cases.library("noisy"), "--json")
     assert json.loads(done.stdout)["format"] == 1 and "noise" not in done.stdout + done.stderr

@@ -17,7 +17,7 @@ from ortintrospect._output.description import clean, describe, first_sentence
 from ortintrospect._semantics import needs
 from ortintrospect._util import count, inert_json, padded, printable, width_of, words_of, wrap
 from ortintrospect.library import Library
-from ortintrospect.schema import Op
+from ortintrospect.schema import Attribute, Op
 
 if TYPE_CHECKING:
     from ortintrospect.findings import Report
@@ -168,10 +168,17 @@ def print_library(library: Library) -> None:
         print_heading(f"{domain or '(default domain)'}: {count(len(ops), 'op')}")
         print_ops(sorted(ops, key=lambda op: op.name))
     if library.ops:
-        marks = (
-            "* required attribute, ... there may be more" if library.probed else "Attributes were not probed"
-        )
-        print_text(f"\n{marks}. --op NAME shows an op in full.")
+        print_text("\n" + "\n".join([*_legend(library), "--op NAME shows an op in full."]))
+
+
+def _legend(library: Library) -> Iterator[str]:
+    """Yield a sentence for each mark that the column of attributes shows, or on why there are none."""
+    if not library.probed:
+        yield "Attributes were not probed."
+    if any(each.required for op in library.ops for each in _listed_attributes(op)):
+        yield "A * marks a required attribute."
+    if any(map(_may_have_more_attributes, library.ops)):
+        yield "A ... after the attributes means that the op may have more."
 
 
 def print_ops(ops: Sequence[Op], *, origin: bool = False) -> None:
@@ -208,12 +215,22 @@ def _opsets(op: Op) -> str:
 
 
 def _attribute_names(op: Op) -> str:
-    names = [f"{each.name}*" if each.required else each.name for each in op.attributes]
-    if len(names) > _MOST_ATTRIBUTES and (_terminal_width(sys.stdout) or 0) < _WIDE:
-        names[_MOST_ATTRIBUTES - 1 :] = [f"+{len(names) - _MOST_ATTRIBUTES + 1} more"]
-    if op.probed and not op.attributes_complete:
+    names = [f"{each.name}*" if each.required else each.name for each in _listed_attributes(op)]
+    if left_out := len(op.attributes) - len(names):
+        names.append(f"+{left_out} more")
+    if _may_have_more_attributes(op):
         names.append("...")
     return ", ".join(names)
+
+
+def _listed_attributes(op: Op) -> Sequence[Attribute]:
+    """Return the attributes that the op's row has room for."""
+    all_fit = len(op.attributes) <= _MOST_ATTRIBUTES or (_terminal_width(sys.stdout) or 0) >= _WIDE
+    return op.attributes if all_fit else op.attributes[: _MOST_ATTRIBUTES - 1]
+
+
+def _may_have_more_attributes(op: Op) -> bool:
+    return op.probed and not op.attributes_complete
 
 
 def print_op(op: Op, kernels_unknown: str | None = None) -> None:
