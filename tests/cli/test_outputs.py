@@ -261,6 +261,12 @@ def test_the_commands_handle_errors_when_embedded():
     assert result.exit_code == 2 and "There is no file absent.so" in result.output
 
 
+def test_a_system_without_a_null_device_gets_a_message(monkeypatch):
+    monkeypatch.setattr(os, "devnull", "absent")
+    result = CliRunner().invoke(commands, ["rules"])
+    assert result.exit_code == 2 and result.output.startswith("error: ") and "absent" in result.output
+
+
 def test_a_command_gives_the_streams_back():
     code = (
         "import sys; from ortintrospect.cli import commands; commands(['rules'], standalone_mode=False);"

@@ -51,9 +51,10 @@ class _Commands(click.Group):
         return command
 
     def main(self, *arguments: Any, **keywords: Any) -> Any:
-        with _checked_streams(), protecting_inputs():
-            protect((1, 2), is_input=False)
+        with protecting_inputs(), ExitStack() as streams:
             try:
+                streams.enter_context(_checked_streams())  # They stay in place for the error message.
+                protect((1, 2), is_input=False)
                 try:
                     return super().main(*arguments, **keywords)
                 finally:
