@@ -9,9 +9,9 @@ import pytest
 
 import ortintrospect
 from ortintrospect._features.diff.replay import Replayer
-from ortintrospect._process import FoundAttribute, OpCallback, SearchResult
+from ortintrospect._process import FoundAttribute, OpCallback, Replayed, SearchResult
 from ortintrospect._scan.probing import readings_of
-from ortintrospect._util import FrozenMap, Named
+from ortintrospect._util import Blocked, FrozenMap, Named
 from ortintrospect.library import MinimumRuntime
 from ortintrospect.manifest import dumps, loads
 from ortintrospect.schema import Reading
@@ -222,6 +222,19 @@ def test_a_library_that_no_longer_loads(library, tmp_path):
     report = ortintrospect.diff(old, new)
     assert is_open(report, "the old values on the library") and "contract" not in json.dumps(report.to_json())
     assert {skipped.subject for skipped in report.skipped_checks} == {new.name}
+
+
+def test_a_blocked_replay_is_one_line_for_an_op_in_two_domains(library, monkeypatch):
+    def in_two_domains(each):
+        return replace(each, ops=(each["Branches"], replace(each["Branches"], domain="twin")))
+
+    blocked = Replayed(None, "", {}, (), has_blind_spot=True, blocked=Blocked("write", "/log"))
+    monkeypatch.setattr(Replayer, "_call", lambda *_: blocked)
+    new = in_two_domains(edited(library, "Branches", "t"))
+    report = ortintrospect.diff(in_two_domains(library), new)
+    (skipped,) = (each for each in report.skipped_checks if "blocked" in str(each))
+    assert skipped.what == "the old values on Branches"
+    assert skipped.ops == tuple(op.qualified_name for op in new.ops)
 
 
 def test_equal_scans_start_no_worker(library, changed, monkeypatch):

@@ -9,8 +9,9 @@ import hashlib
 import html
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,7 +49,7 @@ class _Chapter:
     """The part of a page about one library, or about the runtime."""
 
     title: str  # plain text
-    notes: tuple[str, ...]
+    notes: list[str]  # HTML
     domains: dict[str, list[_OpItem]]
     doc: str = ""  # HTML
 
@@ -188,7 +189,7 @@ def _facets(chapter: _Chapter, op: Op) -> str:
 
 def _page(catalog: Catalog, title: str | None, unread: Sequence[str]) -> _Page:
     """Gather what the page says, in either format."""
-    chapters, libraries = _chapters(catalog, unread), catalog.libraries
+    chapters, libraries = list(_chapters(catalog, unread)), catalog.libraries
     if title is None:
         title = next((library.title for library in libraries if library.title), _TITLE)
     if not libraries or not all(map(_has_docs_file, libraries)):
@@ -202,33 +203,33 @@ def _has_docs_file(library: Library) -> bool:
     return bool(library.doc or library.title) or any(op.has_docs_file for op in library.ops)
 
 
-def _chapters(catalog: Catalog, unread: Sequence[str]) -> list[_Chapter]:
-    parts = [(library.name, tuple(_notes(library)), library.ops) for library in catalog.libraries]
-    parts += [(name, (f"{_mark('Ops unknown')}: it could not be scanned.",), ()) for name in unread]
+def _chapters(catalog: Catalog, unread: Sequence[str]) -> Iterator[_Chapter]:
+    """Yield a chapter for each library, for each that could not be scanned, and for the built-in ops."""
+    anchors: Counter[str] = Counter()
+    docs_shown = {""}  # One docs file may describe several libraries.
+    for library in catalog.libraries:
+        doc = "" if library.doc in docs_shown else markdown_to_html(library.doc, top_heading=3)
+        docs_shown.add(library.doc)
+        yield _Chapter(library.name, list(_notes(library)), _by_domain(library.ops, anchors, catalog), doc)
+    for name in unread:
+        yield _Chapter(name, [f"{_mark('Ops unknown')}: it could not be scanned."], {})
     if catalog.runtime_version:
-        ops = tuple(op for op in catalog.ops if op.origin == BUILTIN)
+        ops = [op for op in catalog.ops if op.origin == BUILTIN]
         notes = [f"{count(len(ops), 'built-in op')}, each in its newest version."]
         if catalog.kernels_unknown:
             notes.append(f"{_mark('Kernels unknown')}: {escape(catalog.kernels_unknown)}.")
-        parts.append((f"ONNX Runtime {catalog.runtime_version}", tuple(notes), ops))
-    taken: dict[str, int] = {}
-    chapters = [_Chapter(title, notes, _by_domain(ops, taken, catalog)) for title, notes, ops in parts]
-    docs = [library.doc for library in catalog.libraries]
-    for index, doc in enumerate(docs):
-        if doc and doc not in docs[:index]:  # One file may describe several libraries.
-            chapters[index] = replace(chapters[index], doc=markdown_to_html(doc, top_heading=3))
-    return chapters
+        yield _Chapter(f"ONNX Runtime {catalog.runtime_version}", notes, _by_domain(ops, anchors, catalog))
 
 
-def _by_domain(ops: Iterable[Op], taken: dict[str, int], catalog: Catalog) -> dict[str, list[_OpItem]]:
-    """Describe the ops, and group them by domain. `taken` counts the uses of each anchor on the page."""
+def _by_domain(ops: Iterable[Op], anchors: Counter[str], catalog: Catalog) -> dict[str, list[_OpItem]]:
+    """Describe the ops, and group them by domain. `anchors` counts the uses of each on the page."""
     domains: dict[str, list[_OpItem]] = {}
     for op in sorted(ops, key=lambda op: (op.domain, op.name)):
         name = encode(f"{op.domain or 'ai.onnx'}.{op.name}")
         anchor = re.sub(rb"[^\w.]", lambda found: b"-%02x" % ord(found[0]), name).decode()
-        taken[anchor] = taken.get(anchor, 0) + 1
-        if taken[anchor] > 1:
-            anchor += f"--{taken[anchor]}"
+        anchors[anchor] += 1
+        if anchors[anchor] > 1:
+            anchor += f"--{anchors[anchor]}"
         description = describe(op, catalog.kernels_unknown, _LONGEST_VALUE)
         if description.from_docs_file:
             description = _without_scan_notes(op, description)
@@ -251,6 +252,7 @@ def _without_scan_notes(op: Op, description: Description) -> Description:
 
 
 def _notes(library: Library) -> Iterator[str]:
+    """Yield the sentences that open a library's chapter, as HTML."""
     ops = f"{count(len(library.ops), 'op')} in {count(len(library.domains), 'domain')}."
     yield ops if library.ops else "It registers no ops."
     if library.package:
@@ -283,6 +285,7 @@ def _sections(description: Description) -> Iterator[tuple[str, str]]:
 
 
 def _definition(entry: Entry, is_markdown: bool) -> str:
+    """Write a parameter, an attribute or a kernel as an item of a definition list."""
     name = f"{_code(entry.name)} : {_words(entry.type)}"
     if terms := ", ".join(_words(term) for term in entry.terms if term.words):
         name += f" ({terms})"

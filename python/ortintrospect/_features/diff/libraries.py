@@ -23,7 +23,7 @@ from ortintrospect._model import ModelLike, on_disk, stamps
 from ortintrospect._output import blocked_checks
 from ortintrospect._scan import ScanOptions, resolve
 from ortintrospect._semantics import needs
-from ortintrospect._util import count, some
+from ortintrospect._util import Blocked, count, some
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Check, Report, Rule
 from ortintrospect.library import Library, Targets
@@ -172,12 +172,7 @@ class _LibraryComparison:
             changes = self._compare(Replay(replayer))
         if replayer.obstacle:
             self.report.skip(Check.CONTRACT, replayer.obstacle, what=f"{self._old_values} on the library")
-        for op in self._new.ops:
-            if blocked := replayer.blocked.get(op.qualified_name):
-                what = f"{self._old_values} on {op.name}"
-                self.report.skip(
-                    Check.CONTRACT, f"it {blocked.describe()}", what=what, ops=[op.qualified_name]
-                )
+        self._skip_blocked(replayer.blocked)
         return changes
 
     def _compare(self, evidence: ScanEvidence) -> list[Change]:
@@ -190,6 +185,7 @@ class _LibraryComparison:
         return changes
 
     def _runtime_changes(self, evidence: ScanEvidence) -> Iterator[Change]:
+        """Yield the change of the oldest ORT release that can use the library, if there is one."""
         was, now = needs.of_library(self._old), needs.of_library(self._new)
         if not (was and now):
             what = "a change of the oldest runtime"
@@ -205,6 +201,16 @@ class _LibraryComparison:
                 reason = f"that may be the scans' doing ({now.reason})"
                 self.report.skip(Check.MINIMUM_RUNTIME, reason, what=f"the oldest runtime, which {change}")
 
+    def _skip_blocked(self, blocked: Mapping[str, Blocked]) -> None:
+        """Report the replays that confinement stopped. Ops of one name in several domains share a line."""
+        groups: dict[tuple[str, Blocked], list[str]] = {}
+        for op in self._new.ops:
+            if call := blocked.get(op.qualified_name):
+                groups.setdefault((op.name, call), []).append(op.qualified_name)
+        for (name, call), ops in groups.items():
+            what = f"{self._old_values} on {name}"
+            self.report.skip(Check.CONTRACT, f"it {call.describe()}", what=what, ops=ops)
+
     def _skip_incomplete(self, pairs: Sequence[tuple[Op, Op]]) -> None:
         """Report the ops of which a scan may have missed attributes."""
         if ops := [old for old, new in pairs if not (old.attributes_complete and new.attributes_complete)]:
@@ -217,6 +223,7 @@ class _LibraryComparison:
         self.report.skipped_checks += blocked_checks(op for pair in pairs for op in pair)
 
     def _skip_undecided(self, undecided: Sequence[Undecided]) -> None:
+        """Report the suspected breaks that were neither shown nor ruled out, in a line for each kind."""
         for question in Question:
             if group := [each for each in undecided if each.question is question]:
                 what, reason = question.value

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import cast
 
+from ortintrospect._analysis import overridable_names, shapes_conflict
 from ortintrospect._binary import MODEL_SUFFIXES
 from ortintrospect._lint import Collector, diff_rules as rules
 from ortintrospect._model import Model, ModelLike, Shape, ValueInfo, header_of, is_model, on_disk
@@ -18,7 +19,6 @@ from ortintrospect.values import TensorType
 
 _SHOWN = 80  # characters of a value
 _CONTEXT = 20  # of those, before the first that differs
-_OVERRIDABLE = 4  # the IR version from which a run may give an input that has an initializer
 
 
 def diff_models(old: object, new: object, model: ModelLike | None = None) -> Report:
@@ -33,7 +33,7 @@ def diff_models(old: object, new: object, model: ModelLike | None = None) -> Rep
             *_inputs(before, after),
             *_outputs(before, after),
             *_header(before, after),
-            *_entries(before.metadata, after.metadata),
+            *_metadata(before.metadata, after.metadata),
             *_opsets(before, after),
             *_op_counts(before, after),
         ]
@@ -49,6 +49,7 @@ def diff_models(old: object, new: object, model: ModelLike | None = None) -> Rep
 
 
 def _as_model(target: object, other: object) -> ModelLike:
+    """Return one side of the comparison, or raise if only the `other` side is a model."""
     is_missing = _label(target).lower().endswith(MODEL_SUFFIXES) and not os.path.exists(_label(target))
     if is_model(target) or is_missing:  # Reading says that it is missing.
         return cast(ModelLike, target)
@@ -64,9 +65,8 @@ def _label(target: object) -> str:
 
 def _inputs(old: Model, new: Model) -> Iterator[Finding]:
     before, required = ({value.name: value for value in model.inputs} for model in (old, new))
-    accepted = (
-        {value.name: value for value in new.graph.inputs} if new.ir_version >= _OVERRIDABLE else required
-    )
+    overridable = overridable_names(new, new.graph)
+    accepted = required | {value.name: value for value in new.graph.inputs if value.name in overridable}
     for name, was in before.items():
         if (now := accepted.get(name)) is None:
             yield rules.INPUT_BROKEN.finding(f"The input {name} is gone. It was {_type(was)}.")
@@ -92,7 +92,8 @@ def _outputs(old: Model, new: Model) -> Iterator[Finding]:
         if (now := after.get(name)) is None:
             yield rules.OUTPUT_BROKEN.finding(f"The output {name} is gone. It was {_type(was)}.")
         elif was != now:
-            is_broken = not _takes_type(was, now) or _contradict(was.shape, now.shape)
+            # An output's shape may be declared more loosely than it is, so only a conflict is a break.
+            is_broken = not _takes_type(was, now) or shapes_conflict(was.shape, now.shape)
             rule = rules.OUTPUT_BROKEN if is_broken else rules.INTERFACE_CHANGED
             yield rule.finding(f"The output {name} was {_type(was)}, and is now {_type(now)}.")
     for name, now in after.items():
@@ -122,14 +123,6 @@ def _takes_shape(taker: Shape | None, given: Shape | None) -> bool:
     )
 
 
-def _contradict(one: Shape | None, other: Shape | None) -> bool:
-    """Whether no tensor fits both. An output's shape may be declared more loosely than it is."""
-    if one is None or other is None:
-        return False
-    pairs = zip(one, other, strict=False)
-    return len(one) != len(other) or any(a != b and _is_fixed(a) and _is_fixed(b) for a, b in pairs)
-
-
 def _is_fixed(dimension: int | str | None) -> bool:
     """Whether a dimension has one size. Some exporters write -1 for an open one, and ORT takes it so."""
     return isinstance(dimension, int) and dimension >= 0
@@ -145,7 +138,7 @@ def _header(old: Model, new: Model) -> Iterator[Finding]:
             yield rules.METADATA_CHANGED.finding(f"The {name.replace('_', ' ')} {change}.")
 
 
-def _entries(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[Finding]:
+def _metadata(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[Finding]:
     for key, was in old.items():
         if key not in new:
             yield rules.METADATA_REMOVED.finding(f"The entry {key} is gone. It was {_excerpt(was)}.")

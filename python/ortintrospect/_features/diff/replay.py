@@ -70,7 +70,7 @@ class Replayer(ExitStack):
         self._live = self.enter_context(LiveLibrary(source, timeout))
         self._known: dict[object, Replayed] = {}
         self._exhausted: list[tuple[KernelId, OpCallback]] = []
-        self._lookups: dict[str, str] = {}  # by qualified name: the first variable or file that the op read
+        self.lookups: dict[str, str] = {}  # by qualified name: the first variable or file that the op read
         self.obstacle: str | None = None  # why the library cannot be called
         self.blocked: dict[str, Blocked] = {}  # by qualified name: the op's first call that was refused
 
@@ -82,7 +82,7 @@ class Replayer(ExitStack):
             result = self._call(ReplayNode(kernel, function, node))
             self._known[key] = result or _NOT_RUN
             if result and result.lookups:
-                self._lookups.setdefault(overload.op.qualified_name, result.lookups[0])
+                self.lookups.setdefault(overload.op.qualified_name, result.lookups[0])
             if result and result.blocked:
                 self.blocked.setdefault(overload.op.qualified_name, result.blocked)
             if self._known[key].outcome is None:
@@ -105,14 +105,11 @@ class Replayer(ExitStack):
     def compares_with(
         self, overload: Overload, function: OpCallback, node: Node, name: str, word: str
     ) -> bool:
-        """Whether the code compares another string of that length with `word`."""
+        """Whether the code still knows `word`: given another string of that length, it compares the two."""
         other = (_NONSENSE * len(word))[: len(word)]
         given = node | {name: overload.as_value(name, other)}
         result = self._call(ReplayNode(_kernel(overload, function), function, given, encode(other)))
         return result is not None and word in result.compared
-
-    def machine_lookup(self, op: Op) -> str | None:
-        return self._lookups.get(op.qualified_name)
 
     def holds_unread(self, name: str) -> bool:
         """Whether the name is a string in the library's data, although no op was seen to ask for it."""
@@ -120,7 +117,7 @@ class Replayer(ExitStack):
         return not is_asked_for and self.holds(name) is True
 
     def holds(self, name: str) -> bool | None:
-        """Whether the name is a string in the library's data. None if that says nothing."""
+        """Whether the name is a string in the library's data. None if it is too short to tell."""
         if len(name) < _SHORTEST_NAME:
             return None
         with on_disk(self._source) as file:
@@ -308,9 +305,8 @@ class Replay(ScanEvidence):
             return Compatibility.BROKEN
         if not (trial.failed and _alike(trial, _reworded(nonsense, word))):
             return Compatibility.UNKNOWN
-        if self._replayer.compares_with(
-            new, function, node, name, word
-        ):  # as it knows "cuda" on a machine without a GPU
+        # The code may know the string and refuse it only here, as "cuda" on a machine without a GPU.
+        if self._replayer.compares_with(new, function, node, name, word):
             return Compatibility.UNKNOWN
         rivals = [without(node, name), *(node | {name: each} for side in pair for each in side.choices(name))]
         return Compatibility.BROKEN if any(self._run(new, function, each).ok for each in rivals) else None
@@ -322,7 +318,7 @@ class Replay(ScanEvidence):
         return broken_if(any(function in trial.calls for trial in self._trials(pair, nodes)))
 
     def machine_lookup(self, op: Op) -> str | None:
-        return self._replayer.machine_lookup(op)
+        return self._replayer.lookups.get(op.qualified_name)
 
     def _trials(self, pair: Pair, nodes: list[Node]) -> Iterator[Replayed]:
         return (self._run(pair.new, function, node) for node in nodes for function in pair.new.functions)
