@@ -52,6 +52,12 @@ def test_the_legend_explains_only_the_marks_that_are_shown(attributes, options, 
     assert footer.splitlines() == [*legend, "--op NAME shows an op in full."]
 
 
+def test_a_library_for_old_releases_has_no_upper_limit():
+    path = make(step("api", 12) + domain(op(version=8)))
+    assert run_cli("scan", path).stdout.splitlines()[1] == "Works on every ONNX Runtime release from 1.14"
+    assert "It works on every ONNX Runtime release from 1.14." in run_cli("export", path).stdout
+
+
 def test_what_the_library_prints_stays_out_of_the_output():
     done = run_cli("scan", cases.library("noisy"), "--json")
     assert json.loads(done.stdout)["format"] == 1 and "noise" not in done.stdout + done.stderr

@@ -87,7 +87,7 @@ def test_below_the_oldest_release_that_was_measured():
     path = make(step("api", 12) + domain(op(version=8)))
     library = ortintrospect.scan(path)
     assert (library.minimum_runtime.release, library.minimum_runtime.lower_bound) == ("1.14", "1.12")
-    assert "ONNX Runtime 1.14 or older" in run_cli("scan", path).stdout
+    assert "every ONNX Runtime release from 1.14" in run_cli("scan", path).stdout
     found = [rules_of(library, runtime=release) for release in ("1.11", "1.13", "1.14")]
     assert found == [["runtime-too-old"], ["runtime-unknown"], []]
 

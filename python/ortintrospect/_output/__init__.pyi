@@ -4,6 +4,7 @@ from .description import (
     blocked_checks as blocked_checks,
     has_untried_optionals as has_untried_optionals,
     scan_warnings as scan_warnings,
+    supported_releases as supported_releases,
 )
 from .markup import (
     op_tables as op_tables,

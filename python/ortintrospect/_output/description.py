@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from ortintrospect._semantics import needs, releases
 from ortintrospect._util import Blocked, element_name, one_line, some
 from ortintrospect.library import Library
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Parameter, WorkingCall
@@ -211,6 +212,13 @@ def _plain(text: str) -> Term:
 
 def _unknown(what: str) -> Term:
     return Term("unknown", f"{what} unknown", is_unknown=True)
+
+
+def supported_releases(need: needs.Need) -> str:
+    """Say which releases of ORT a library works with, in words that follow "it"."""
+    if need.release >= releases.OLDEST:
+        return f"needs at least ONNX Runtime {need.version}"
+    return f"works on every ONNX Runtime release from 1.{releases.OLDEST}"  # No older one was measured.
 
 
 def has_untried_optionals(ops: Iterable[Op]) -> bool:

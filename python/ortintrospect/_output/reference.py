@@ -15,7 +15,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ortintrospect._output.description import Description, Entry, Term, describe, has_untried_optionals
+from ortintrospect._output.description import (
+    Description,
+    Entry,
+    Term,
+    describe,
+    has_untried_optionals,
+    supported_releases,
+)
 from ortintrospect._output.markup import escape, markdown_to_html
 from ortintrospect._runtime import Catalog
 from ortintrospect._semantics import needs, releases
@@ -260,7 +267,7 @@ def _notes(library: Library) -> Iterator[str]:
     if (need := needs.of_library(library)) and need.release >= releases.OLDEST:
         yield f"It needs ONNX Runtime {need.version} or later."
     elif need:
-        yield f"It needs {needs.in_words(need)}."
+        yield f"It {supported_releases(need)}."
     if has_untried_optionals(library.ops):
         yield "A parameter that is just called optional is only declared so: its kernel may need it."
     for factory in library.factories:
