@@ -23,7 +23,7 @@ EXAMPLE_SECONDS = 20.0  # for a trial of an op with examples, which may be large
 TRIAL_FILE_SIZE = 64 * MIB
 TRIAL_MEMORY = 1_024 * MIB
 
-RUN_SECONDS = 1.0  # for one run of a kernel on made-up input
+RUN_SECONDS = 1.0  # for one run of a kernel on generated input
 HANG_SECONDS = 10.0  # for the second try, after which it counts as a hang
 KERNEL_SECONDS = 60.0  # for all runs of one kernel
 RUN_MEMORY = 512 * MIB  # that a process which runs kernels may gain
@@ -31,4 +31,4 @@ MODEL_MEMORY = 8_192 * MIB  # the same for a whole model, beyond four times its 
 COMPARED_BYTES = 64 * MIB  # of one run's outputs
 RECORDED_BYTES = 64 * 1024  # of the inputs of a working call in a manifest
 KEPT_SESSIONS = 32  # that `load_ops` keeps for one library
-HIGHEST_RANK = 5  # of a made-up input
+HIGHEST_RANK = 5  # of a generated input

@@ -3,6 +3,8 @@
 import dataclasses
 import pickle
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -168,3 +170,19 @@ def test_a_call_that_we_do_not_answer_is_owned_up_to(monkeypatch):
 def test_bad_arguments(options):
     with pytest.raises(ortintrospect.InputError):
         scan(**{"target": cases.library("plain"), **options})
+
+
+@pytest.mark.parametrize("call", ["ortintrospect.scan(sys.argv[2], probe=False)", "ortintrospect.cli.main()"])
+def test_a_scan_of_signatures_starts_its_worker_before_its_heavy_imports(call):
+    """Its time target depends on that."""
+    code = f"""if True:
+        import sys, ortintrospect.cli
+        def note(event, _):
+            if event == "os.posix_spawn":
+                print(*sys.modules, file=sys.stderr)
+        sys.addaudithook(note)
+        {call}"""
+    command = [sys.executable, "-c", code, "scan", cases.library("plain"), "--no-probe"]
+    imported = set(subprocess.run(command, capture_output=True, text=True, check=True).stderr.split())
+    assert "ortintrospect._scan.scans" in imported
+    assert not imported & {"ortintrospect.schema", "ortintrospect._binary.formats", "zipfile", "ctypes"}

@@ -1,6 +1,5 @@
 """What kind of file something is, by its first bytes."""
 
-import json
 import os
 import re
 from enum import Enum, auto
@@ -88,6 +87,8 @@ def kind_of(head: bytes) -> FileKind:
     for kind, pattern in _SIGNATURES:
         if re.match(pattern, head, re.DOTALL):
             return kind
+    import json  # A scan of a library never comes here, and is timed.
+
     text = head.decode(json.detect_encoding(head), "replace")
     return FileKind.JSON if text.lstrip(" \t\r\n\ufeff").startswith("{") else FileKind.UNKNOWN
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ortintrospect import limits
-from ortintrospect._util import StrPath, parse_toml, read_text
+from ortintrospect import _util, limits
+from ortintrospect._util import StrPath, read_text
 from ortintrospect.errors import InputError
 
 
@@ -51,5 +51,5 @@ def _project_files(start: StrPath) -> Iterator[str]:
 
 @lru_cache(maxsize=16)  # A command asks for its docs file and for its waivers.
 def _table(name: str, text: str) -> object:
-    tool = parse_toml(text, name, "Correct it.").table.get("tool")
+    tool = _util.parse_toml(text, name, "Correct it.").table.get("tool")
     return tool.get("ortintrospect") if isinstance(tool, dict) else None

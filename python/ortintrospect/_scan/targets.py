@@ -33,6 +33,8 @@ _SHELL_PIPES = ("/dev/fd/", "/dev/stdin")
 
 def listed(targets: Targets) -> list[Target]:
     """One target or several, as a list."""
+    if isinstance(targets, list | tuple):
+        return list(targets)
     if isinstance(targets, str | bytes) or not isinstance(targets, Iterable) or _is_library(targets):
         return [cast("Target", targets)]
     return list(cast("Iterable[Target]", targets))

@@ -3,7 +3,6 @@
 `file_calls` is this system's way with locks, permissions and the null device.
 """
 
-import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -83,6 +82,8 @@ def remove_quietly(path: str) -> None:
 
 def read_text(path: StrPath, limit: int) -> str:
     """Read a file of at most `limit` bytes in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    import json  # Both processes of a scan import this module, and the scan is timed.
+
     raw = bytearray()
     with reading(path) as file:
         size = os.fstat(file.fileno()).st_size

@@ -3,7 +3,6 @@
 Foreign bytes are decoded without loss, and escaped only when they are shown.
 """
 
-import difflib
 import re
 import sys
 import warnings
@@ -110,6 +109,8 @@ def near(name: str, known: Iterable[str], most: int = 3) -> list[str]:
     folded: dict[str, list[str]] = {}
     for candidate in dict.fromkeys(known):
         folded.setdefault(candidate.casefold(), []).append(candidate)
+    import difflib  # Both processes of a scan import this module, and the scan is timed.
+
     matches = difflib.get_close_matches(name.casefold(), folded, n=most, cutoff=0.7)
     return [candidate for match in matches for candidate in folded[match]][:most]
 

@@ -1,32 +1,25 @@
 """`ortintrospect scan` and `docs`: what is in a library, and the skeleton of a docs file for it."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import click
 
 import ortintrospect
 from ortintrospect import _docs, _fuzz, _output
-from ortintrospect._output import (
-    has_untried_optionals,
-    print_error,
-    print_file,
-    print_heading,
-    print_library,
-    print_op,
-    print_text,
-    scan_warnings,
-    warn,
-    with_blank_lines,
-)
 from ortintrospect._scan import ScanOptions, describe_skipped, resolve, scan_each
 from ortintrospect._util import count, did_you_mean, inert_json, near, printable
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.errors import InputError, UnknownOpError
-from ortintrospect.library import Libraries, Library
-from ortintrospect.schema import Op
+
+if TYPE_CHECKING:  # A scan imports the data model while its worker starts.
+    from ortintrospect.library import Libraries, Library
+    from ortintrospect.schema import Op
 
 _MOST_DRIFT_WARNINGS = 5
 
@@ -61,16 +54,16 @@ def scan(
     """
     scanned = scan_each(targets, scanning := ScanOptions(**how))
     for failure in scanned.failures:
-        print_error(failure.error)
+        _output.print_error(failure.error)
     for line in describe_skipped(scanned.skipped):
-        warn(line)
+        _output.warn(line)
     warn_of_drift(scanning, scanned)
     libraries = _with_only(scanned, names) if names and scanned else list(scanned)
     if run:
         libraries = [_fuzz.with_runs(library, scanning, seed) for library in libraries]
     for library in libraries:
-        for warning in scan_warnings(library):
-            warn(warning)
+        for warning in _output.scan_warnings(library):
+            _output.warn(warning)
     if output and not scanned.failures:  # before stdout, whose reader may leave early
         ortintrospect.save_manifest(libraries, output)
     if as_json and libraries:
@@ -80,11 +73,13 @@ def scan(
     elif names:
         _print_in_full(libraries, run)
     else:
-        for library in with_blank_lines(libraries):
-            print_library(library)
-    if not as_json and has_untried_optionals(op for library in libraries for op in library.ops):
+        for library in _output.with_blank_lines(libraries):
+            _output.print_library(library)
+    if not as_json and _output.has_untried_optionals(op for library in libraries for op in library.ops):
         scope, hint = (" on an op that did not run", "") if run else ("", " --run finds out.")
-        print_text(f"\nA ?{scope} is only declared optional: the kernel may need the value even so.{hint}")
+        _output.print_text(
+            f"\nA ?{scope} is only declared optional: the kernel may need the value even so.{hint}"
+        )
     if output and scanned.failures:
         raise InputError(
             f"{output} was not written, because a scan failed.", "Fix or leave out that library."
@@ -111,10 +106,10 @@ def _with_only(libraries: Sequence[Library], names: Sequence[str]) -> list[Libra
 
 
 def _print_in_full(libraries: Sequence[Library], was_run: bool) -> None:
-    for library, op in with_blank_lines((each, op) for each in libraries for op in each.ops):
-        print_op(op)
+    for library, op in _output.with_blank_lines((each, op) for each in libraries for op in each.ops):
+        _output.print_op(op)
         print()
-        print_heading("In Python")
+        _output.print_heading("In Python")
         print(_output.usage_snippet(library, op, was_run=was_run))
 
 
@@ -124,13 +119,13 @@ def warn_of_drift(scanning: ScanOptions, libraries: Libraries) -> None:
         return
     ops = [op for library in libraries for op in library.ops]
     if scanning.docs.ops and not any(map(scanning.docs.about, ops)):
-        warn(f"{scanning.docs.path} describes none of these ops, and is not used.")
+        _output.warn(f"{scanning.docs.path} describes none of these ops, and is not used.")
         return
     found = list(_docs.contradictions(scanning.docs, ops))
     for drift in found[:_MOST_DRIFT_WARNINGS]:
-        warn(drift.message)
+        _output.warn(drift.message)
     if (more := len(found) - _MOST_DRIFT_WARNINGS) > 0:
-        warn(f"`ortintrospect verify` lists {count(more, 'more place')} where it has drifted.")
+        _output.warn(f"`ortintrospect verify` lists {count(more, 'more place')} where it has drifted.")
 
 
 @click.command(
@@ -151,7 +146,9 @@ def docs(targets: tuple[str, ...], output: str | None, run: bool, seed: int, **h
     if run:
         libraries = tuple(_fuzz.with_runs(library, scanning, seed) for library in libraries)
     if output is None or output == "-":
-        print_file(_docs.new_skeleton(libraries))
+        _output.print_file(_docs.new_skeleton(libraries))
     else:
         added = _docs.write_skeleton(libraries, output)
-        print_text(f"Added {count(added, 'entry', 'entries')} to {printable(output)}.", file=sys.stderr)
+        _output.print_text(
+            f"Added {count(added, 'entry', 'entries')} to {printable(output)}.", file=sys.stderr
+        )
