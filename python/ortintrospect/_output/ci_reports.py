@@ -102,10 +102,11 @@ def to_github(report: Report) -> str:
         fix = [f"fix: {finding.remedy}"] if finding.remedy else []
         lines.append(_command(level, _title(finding), [place + finding.message, *fix]))
     if parts.not_checked:
-        lines.append(_command("notice", "not checked", list(parts.not_checked)))
+        lines.append(_command("notice", "not checked", parts.not_checked))
     return "\n".join([*lines, report.summary])
 
 
 def _command(level: str, title: str, lines: list[str]) -> str:
+    """Write one workflow command, with the escapes that GitHub requires."""
     title, *lines = (printable(text).replace("%", "%25") for text in (title, *lines))
     return f"::{level} title={title.replace(':', '%3A').replace(',', '%2C')}::{'%0A'.join(lines)}"

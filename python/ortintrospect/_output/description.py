@@ -194,6 +194,7 @@ def _kernel(kernel: Kernel) -> Entry:
 
 
 def _call(call: WorkingCall) -> str:
+    """Write a call that worked, like `(float[2, 3], alpha=0.5)`. Private values are left out."""
     inputs = [f"{each.element}{list(each.shape)}" if each else "none" for each in call.inputs]
     shown = {
         name: "..." if call.is_private else show_value(value, 20) for name, value in call.attributes.items()

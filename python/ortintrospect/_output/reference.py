@@ -313,4 +313,5 @@ def _code(text: str) -> str:
 
 
 def _mark(text: str) -> str:
+    """Highlight words that say what is unknown."""
     return f"<mark>{escape(text)}</mark>"

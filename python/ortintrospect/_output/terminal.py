@@ -118,6 +118,7 @@ def _column_widths(columns: Sequence[Sequence[str]], room: int) -> list[int] | N
 
 
 def _print_row(row: Sequence[str], widths: Sequence[int], indent: int, styles: Sequence[str]) -> None:
+    """Print a row with each cell wrapped to its column. `styles` are those of the first columns."""
     wrapped = [list(map(printable, wrap(cell, width))) for cell, width in zip(row, widths, strict=True)]
     for parts in zip_longest(*wrapped, fillvalue=""):
         line = " " * indent
@@ -128,6 +129,7 @@ def _print_row(row: Sequence[str], widths: Sequence[int], indent: int, styles: S
 
 
 def _styled(text: str, style: str) -> str:
+    """Put an ANSI style on the text, if stdout is a terminal that shows colour."""
     has_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return f"\x1b[{style}m{text}\x1b[0m" if has_colour else text
 

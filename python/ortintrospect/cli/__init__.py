@@ -40,6 +40,8 @@ _FAILED, _INTERRUPTED, _READER_GONE = 2, 130, 141  # exit statuses; 1 means that
 
 
 class _Commands(click.Group):
+    """The group of commands. It imports a command on first use, and turns failures into exit statuses."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

@@ -86,6 +86,7 @@ def _print_matches(ops: Sequence[Op], pattern: str, kernels_unknown: str | None)
 
 
 def _explain_no_match(known: Catalog, pattern: str, domain: str | None, provider: str | None) -> str:
+    """Say which of the filters left no op, with a suggestion if there is one."""
     if domain is not None and not known.search(domain=domain):
         message, similar = f"No op is in the domain {domain}.", near(domain, ("ai.onnx", *known.domains))
     elif provider is not None and not known.search(provider=provider, all_versions=True):

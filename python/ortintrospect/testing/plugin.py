@@ -58,6 +58,7 @@ def pytest_runtest_call(item: pytest.Item) -> None:
 
 
 def _selector(config: pytest.Config) -> Selector:
+    """Return the run's one `Selector`. It is kept as a plugin, for pytest 6 has no stash."""
     from ortintrospect.testing.scanning import Selector
 
     selector: Selector | None = config.pluginmanager.get_plugin(_SELECTOR)

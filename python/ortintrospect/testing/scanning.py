@@ -60,6 +60,7 @@ class Selector:
         self._default = [_locate(name, folder) for name in given]
 
     def select(self, test: pytest.Item) -> Selection:
+        """Return the scanned libraries of a test: those of its marker, or else the default ones."""
         marker = test.get_closest_marker("ort_library")
         if marker is None:
             return self._scan_once(self._default, {})

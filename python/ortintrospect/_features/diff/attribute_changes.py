@@ -33,6 +33,8 @@ class Question(Enum):
 
 
 class Undecided(NamedTuple):
+    """A suspected break that was neither shown nor ruled out."""
+
     question: Question
     op: Op
     attribute: str  # its name, followed by `="word"` if the question is about one of its strings

@@ -30,6 +30,7 @@ class Overload:
 
     @property
     def example(self) -> Node | None:
+        """The attributes of a node for which the constructor worked, or None if the scan kept none."""
         return dict(self.kernel.example) if self.kernel and self.kernel.example is not None else None
 
     @property
@@ -38,7 +39,7 @@ class Overload:
         return len(self.op.kernels) <= 1 or bool(self.kernel and self.kernel.readings is not None)
 
     @property
-    def functions(self) -> list[OpCallback]:
+    def callbacks(self) -> list[OpCallback]:
         return list(OpCallback) if self.op.has_shape_function else [OpCallback.CONSTRUCTOR]
 
     @property
@@ -46,6 +47,7 @@ class Overload:
         return self.kernel.readings if self.kernel and self.kernel.readings else {}
 
     def reading(self, name: str) -> Reading:
+        """Return what the scan found about how this overload reads the attribute."""
         return self._readings.get(name, Reading())
 
     def reads(self, name: str) -> bool:
@@ -98,6 +100,7 @@ def without(node: Node, *names: str) -> Node:
 
 
 def distinct(nodes: Iterable[Node | None]) -> list[Node]:
+    """Drop the repeats and each None, and keep the order."""
     return list({repr(sorted(node.items())): node for node in nodes if node is not None}.values())
 
 
@@ -139,6 +142,7 @@ class Compatibility(Enum):
 
 
 def broken_if(is_shown: bool) -> Compatibility:
+    """Give BROKEN if the break was shown. If it was not, that proves nothing, so give UNKNOWN."""
     return Compatibility.BROKEN if is_shown else Compatibility.UNKNOWN
 
 

@@ -21,7 +21,10 @@ class ModelFilter:
 
     def __init__(self, model: Model, libraries: Sequence[Library]) -> None:
         self._model = model
-        self._nodes = _find_nodes(model, {op.qualified_name for library in libraries for op in library.ops})
+        finder = _NodeFinder({op.qualified_name for library in libraries for op in library.ops})
+        # The walk is told of no op, so that no type depends on either build of the library.
+        Walk(model, Catalog(), finder).visit_each_graph()
+        self._nodes = finder.found
         # A plugin execution provider can run any model, so there is something to say even then.
         if not (self._nodes or any(library.factories for library in libraries)):
             others = f" Its custom ops are {some(names)}." if (names := self._other_custom_ops()) else ""
@@ -58,6 +61,7 @@ class ModelFilter:
         return list(filter(change.affects, nodes)) if change.affects else nodes
 
     def _coverage(self, left_out: Sequence[Change]) -> str:
+        """Say how much of the libraries the model uses, and how many changes were left out."""
         nodes = count(sum(map(len, self._nodes.values())), "node")
         used = f"{self._model.name} uses {count(len(self._nodes), 'op')} of these libraries, in {nodes}"
         if not left_out:
@@ -67,6 +71,7 @@ class ModelFilter:
         return f"{used}. Left out as not affecting it: {count(len(left_out), 'change')} ({levels})."
 
     def _other_custom_ops(self) -> list[str]:
+        """List the custom ops of the model that are neither in the libraries nor its own functions."""
         known = {*self._nodes, *(qualify(each.domain, each.name) for each in self._model.functions)}
         return [
             qualify(domain, name)
@@ -83,15 +88,9 @@ def _with_nodes(change: Change, nodes: Sequence[ModelNode]) -> Change:
     return replace(change, message=message, nodes=tuple(each.label for each in nodes))
 
 
-def _find_nodes(model: Model, ops: Container[str]) -> dict[str, list[ModelNode]]:
-    """Find the nodes of these ops in the graph, its subgraphs and the local functions, by qualified name."""
-    finder = _NodeFinder(ops)
-    # The walk is told of no op, so that no type depends on either build of the library.
-    Walk(model, Catalog(), finder).visit_each_graph()
-    return finder.found
-
-
 class _NodeFinder(Visitor):
+    """Collects the nodes of some ops in the graph, its subgraphs and the functions, by qualified name."""
+
     def __init__(self, ops: Container[str]) -> None:
         self._ops = ops
         self.found: dict[str, list[ModelNode]] = {}

@@ -124,6 +124,7 @@ class Replayer(ExitStack):
             return bool(held_strings(file.path, [name]))
 
     def _call(self, request: Request[R]) -> R | None:
+        """Send a request to the worker. Returns None from the first failure on, which `obstacle` keeps."""
         if self.obstacle:
             return None
         try:
@@ -152,7 +153,7 @@ class Replay(ScanEvidence):
             return super().removed(pair, name)
         if any(name in trial.asks for trial in self._trials(pair, _variations(old, name))):
             return Compatibility.KEPT
-        if (reader := old.readers(name)[0]) not in new.functions:
+        if (reader := old.readers(name)[0]) not in new.callbacks:
             return Compatibility.BROKEN
         if (context := old.context(name)) is None:  # There is no node to replay.
             return broken_if(self._replayer.holds(name) is False)
@@ -321,7 +322,8 @@ class Replay(ScanEvidence):
         return self._replayer.lookups.get(op.qualified_name)
 
     def _trials(self, pair: Pair, nodes: list[Node]) -> Iterator[Replayed]:
-        return (self._run(pair.new, function, node) for node in nodes for function in pair.new.functions)
+        """Call each callback of the new overload with each node."""
+        return (self._run(pair.new, function, node) for node in nodes for function in pair.new.callbacks)
 
 
 def _may_be_required(op: Op, name: str) -> bool:
@@ -350,6 +352,7 @@ def _alike(one: Replayed, other: Replayed) -> bool:
 
 
 def _samples(kind: str | None) -> tuple[Value, ...]:
+    """Return some values of an attribute type, to try where no real one is known."""
     return _SAMPLES.get(kind, (1,))
 
 

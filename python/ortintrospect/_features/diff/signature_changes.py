@@ -76,10 +76,11 @@ def _arity(side: Side, old: Sequence[Parameter], new: Sequence[Parameter]) -> It
         elif was and now and least < least_before:
             message = f"It now needs only {count(least, side)}."
             yield Change(rules.OP_EXTENDED, message, affected.with_fewer_than(side, least_before))
-    yield from _variadic_terms(side, old, new)
+    yield from _variadic_changes(side, old, new)
 
 
-def _variadic_terms(side: Side, old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator[Change]:
+def _variadic_changes(side: Side, old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator[Change]:
+    """Find a parameter that has become variadic, and a change in whether its values may differ in type."""
     was, now = arity.variadic(old), arity.variadic(new)
     if now and not was:
         yield Change(rules.OP_EXTENDED, f"Its last {side} is now variadic.")
@@ -117,6 +118,7 @@ def _types(old: Op, new: Op) -> Iterator[Change]:
 
 
 def _lost_types(old: Op, new: Op) -> Iterator[tuple[str, str]]:
+    """Yield each parameter that has lost types, as its label and the names of those types."""
     for side, before, after in (("Input", old.inputs, new.inputs), ("Output", old.outputs, new.outputs)):
         for index in range(max(len(before), len(after))):
             was, now = _parameter(before, index), _parameter(after, index)
