@@ -73,7 +73,7 @@ def test_the_manifest_holds_only_what_the_example_does_not_say(library, changed)
 @pytest.mark.parametrize("word", ["/opt/models/lp", "lp" * 1000], ids=["path", "large"])
 def test_a_path_or_a_large_value_is_no_context(word):
     found = FoundAttribute(("float",), context={"norm": ("string", word)})
-    result = SearchResult({"p": found}, None, {}, (), {})
+    result = SearchResult({"p": found}, None, {}, (), None, frozenset(), ())
     attribute = ortintrospect.Attribute("p", "float")
     assert readings_of({OpCallback.CONSTRUCTOR: result}, [(attribute, None)]) == {"p": Reading(values=None)}
 
