@@ -7,6 +7,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import Finding, Library, Report
+from ortintrospect.findings import Check, SkippedCheck
 from support import kernels
 from support.cli import run_cli
 from support.scripted import domain, make, op
@@ -62,7 +63,9 @@ def test_reprs_stay_short():
 def test_a_notebook_shows_tables_of_text():
     library = kernels.scanned("calls.cc")
     library = replace(library, name=HOSTILE, ops=(replace(library["Scale"], name=HOSTILE, doc=HOSTILE),))
-    report = Report((Finding("a-rule", "error", HOSTILE),), skipped_checks=(HOSTILE,))
+    report = Report(
+        (Finding("a-rule", "error", HOSTILE),), skipped_checks=(SkippedCheck(Check.SCAN, HOSTILE),)
+    )
     for each in (
         library,
         library.ops[0],

@@ -122,7 +122,7 @@ class Report:
 
     findings: tuple[Finding, ...] = ()
     checked: tuple[str, ...] = ()  # sentences on what was looked at
-    skipped_checks: tuple[SkippedCheck | str, ...] = ()
+    skipped_checks: tuple[SkippedCheck, ...] = ()
     waived: tuple[Finding, ...] = ()
     strict: bool = False  # warnings fail too
     # The texts of examples and of the environment that JUnit files and annotations must not have.

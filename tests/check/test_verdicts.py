@@ -4,7 +4,7 @@ import onnxruntime
 import pytest
 
 from ortintrospect import check, load_manifest, save_manifest
-from ortintrospect._lint import verify_rules
+from ortintrospect._lint import lookup
 from support import cases, models, scans
 from support.loaded import shared_workers  # noqa: F401
 from support.model_cases import MODELS
@@ -36,7 +36,7 @@ def test_the_static_verdict_is_orts(name, tmp_path):
 
 
 def breaks_every_model(case):
-    return bool(case.rule) and verify_rules.BY_ID[case.rule].breaks_every_model
+    return bool(case.rule) and lookup(case.rule).breaks_every_model
 
 
 def test_the_rules_know_which_faults_break_every_model():

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import ortintrospect
-from ortintrospect._lint import check_op, verify_rules as rules
+from ortintrospect._lint import check_op, lookup
 from ortintrospect._semantics import kernels
 from ortintrospect._util import element_name
 from ortintrospect._util.elements import NUMBERS
@@ -57,7 +57,7 @@ def test_the_rules_predict_ort():
     with judging() as judge:
         for scanned in ortintrospect.scan(make(domain(*scripts.values())), probe=False):
             found = {finding.rule for finding in check_op(scanned, [CPU, CUDA], 99)}
-            breaks_every_model = any(rules.BY_ID[rule].breaks_every_model for rule in found)
+            breaks_every_model = any(lookup(rule).breaks_every_model for rule in found)
             usable = kernels.usable(scanned)
             alone = [make(domain(scripts[scanned.name]))]
             for number, kernel in enumerate(scanned.kernels):

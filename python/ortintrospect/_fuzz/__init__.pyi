@@ -5,7 +5,6 @@ from .faults import FaultKind as FaultKind, KernelFault as KernelFault
 from .library_run import (
     OpFuzzer as OpFuzzer,
     OpRun as OpRun,
-    op_runners as op_runners,
     open_fuzzer as open_fuzzer,
     run_library as run_library,
 )

@@ -139,14 +139,6 @@ class OpFuzzer:
         outcome = Examiner(self.runner, self.functions).confirm(node.trim(full.base.call))
         return outcome if outcome.faults or outcome.has_loaded else None
 
-    def try_node(self, op: Op, kernel: Kernel, node: Example) -> str | None:
-        from ortintrospect._fuzz.wording import describe_failure
-
-        outcome = self.try_omission(op, kernel, node)
-        if outcome is None:
-            return None
-        return "" if outcome.result else describe_failure(outcome, self.file)
-
     def _start(self, op: Op, kernel: Kernel, confirmed: ConfirmedFaults) -> KernelRun:
         """Begin a kernel's trials. Its inputs depend on the seed and on itself, and not on other ops."""
         rng = random.Random(ascii((self.seed, op.name, kernel.inputs)))
@@ -196,7 +188,7 @@ class OpFuzzer:
 
 
 @contextmanager
-def op_runners(
+def _open_fuzzers(
     library: Library, timeout: float | None, seed: int, number: int = 1
 ) -> Iterator[list[OpFuzzer]]:
     """Start `number` workers for a library that has no `obstacle`."""
@@ -215,7 +207,7 @@ def op_runners(
 @contextmanager
 def open_fuzzer(library: Library, timeout: float | None, seed: int) -> Iterator[OpFuzzer]:
     """Start a worker in which to run the kernels of a library that has no `obstacle`."""
-    with op_runners(library, timeout, seed) as (fuzzer,):
+    with _open_fuzzers(library, timeout, seed) as (fuzzer,):
         yield fuzzer
 
 
@@ -237,7 +229,7 @@ def run_library(
         for op in library.ops
         if op.qualified_name in faulty
     }
-    with op_runners(library, options.timeout, seed, max(number, 1)) as fuzzers:
+    with _open_fuzzers(library, options.timeout, seed, max(number, 1)) as fuzzers:
         examples = find_examples(options, library, fuzzers[0].ort, seed)
         ops = [op for op in library.ops if op.qualified_name not in results]
         twins = _twins([op for op in ops if op.qualified_name not in examples], fuzzers[0].functions)

@@ -13,7 +13,7 @@ class Collector:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self.checked: list[str] = []
-        self.skipped_checks: list[SkippedCheck | str] = []
+        self.skipped_checks: list[SkippedCheck] = []
         self.secrets: list[str] = []
 
     def add(self, *findings: Finding) -> None:
@@ -43,10 +43,7 @@ class Collector:
         for finding in part.findings:
             self.add(replace(finding, subject=subject, message=hide(finding.message, part.secrets)))
         self.checked += (f"{subject}: {sentence}" for sentence in part.checked)
-        self.skipped_checks += (
-            f"{subject}: {each}" if isinstance(each, str) else replace(each, subject=subject)
-            for each in part.skipped_checks
-        )
+        self.skipped_checks += (replace(each, subject=subject) for each in part.skipped_checks)
 
     def report(self) -> Report:
         return Report(

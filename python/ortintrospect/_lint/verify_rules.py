@@ -427,7 +427,6 @@ PLUGIN_DOES_NOT_START = Rule(
 
 # All of the above. They need no option.
 RULES = tuple(value for value in globals().values() if isinstance(value, Rule))
-BY_ID = {rule.id: rule for rule in RULES}
 
 # With `--docs`
 

@@ -243,10 +243,3 @@ def has_all_ops(library: Library, release: int) -> bool:
 def name(release: int) -> str:
     """Name a release, like `1.17` or `1.14 or older`."""
     return f"1.{release}" if release >= releases.OLDEST else f"1.{releases.OLDEST} or older"
-
-
-def in_words(need: Need) -> str:
-    """Describe a need in words that follow "needs"."""
-    if need.release >= releases.OLDEST:
-        return f"at least ONNX Runtime {need.version}"
-    return f"only ONNX Runtime {name(need.release)}"

@@ -140,7 +140,7 @@ class DiffReport(Report):
         """
         yield from (f"checked: {line}" for line in (self.checked[1:] if self.library else self.checked))
         for skipped in self.skipped_checks:
-            if self.library and not isinstance(skipped, str):
+            if self.library:
                 skipped = replace(skipped, subject=None)
             yield f"not checked: {skipped}"
 

@@ -1,4 +1,3 @@
-from . import library_checks as library_checks, op_checks as op_checks
 from .kernel_runs import CallArguments as CallArguments, check_call as check_call
 from .no_load import (
     NO_LOAD_RULES as NO_LOAD_RULES,

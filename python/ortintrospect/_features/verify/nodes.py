@@ -82,7 +82,9 @@ class RefusedKernel:
         """Explain the refusal by what the kernel's code does with one node, if that shows a cause."""
         if self.op.has_shape_function:
             quirks = releases.api_quirks(releases.parse(self.ort.build.version))
-            shaped = live.call_once(self.op, node.input_types, node.attributes, len(node.outputs), quirks)
+            shaped = live.call_shape_function(
+                self.op, node.input_types, node.attributes, len(node.outputs), quirks
+            )
             if shaped.outcome is TrialOutcome.THREW and not shaped.looked:
                 return self._error(failure, "The shape function throws, whatever the node.")
             if shaped.outcome not in (TrialOutcome.OK, TrialOutcome.REFUSED):

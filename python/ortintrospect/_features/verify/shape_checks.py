@@ -66,7 +66,9 @@ class _ShapeChecks(ExitStack):
 
     def _call(self, node: CustomNode, quirks: releases.ApiQuirks = _NEWEST) -> NodeResult:
         outputs = len(node.outputs)
-        return self._functions.call_once(node.op, node.input_types, node.attributes, outputs, quirks)
+        return self._functions.call_shape_function(
+            node.op, node.input_types, node.attributes, outputs, quirks
+        )
 
     def _accepted(self, op: Op, kernel: Kernel) -> Iterator[CustomNode]:
         """Give the made-up nodes on which the function succeeds."""

@@ -16,7 +16,7 @@ from ortintrospect._lint import (
     overlapping_runtimes,
     verify_rules as rules,
 )
-from ortintrospect._output import blocked_checks
+from ortintrospect._output import blocked_checks, supported_releases
 from ortintrospect._runtime import OrtClient, installed_runtime, obstacle, plugins
 from ortintrospect._scan import ScanOptions, describe_skipped, resolve, scan_each
 from ortintrospect._semantics import KNOWN_PROVIDERS, needs, releases
@@ -98,7 +98,7 @@ def _verify_scanned(
     kernels = count(sum(len(op.kernels) for op in library.ops), "kernel")
     report.done(f"static checks of {count(len(library.ops), 'op')} and {kernels}")
     if need := needs.of_library(library):
-        report.done(f"it needs {needs.in_words(need)}")
+        report.done(f"it {supported_releases(need)}")
     _skip_unknowns(library, report)
     report.include(shape_checks.check(library, ort.timeout, release_checks.oldest_of(runtime, installed)))
     report.add(*release_checks.check(library, runtime, installed, newest))

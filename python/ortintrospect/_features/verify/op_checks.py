@@ -1,3 +1,0 @@
-from ortintrospect._lint import check_op as check
-
-__all__ = ["check"]
