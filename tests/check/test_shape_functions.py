@@ -1,5 +1,7 @@
 """What `check` makes of a shape function's answer. A run in real ORT says whether the model is sound."""
 
+import shutil
+
 import numpy as np
 import onnx
 import pytest
@@ -58,6 +60,29 @@ def test_a_function_that_hangs_is_blamed_only_on_the_node_that_it_was_given():
     report = check(models.parse(text, OPSETS), annotated.library(), static=True, timeout=2)
     assert [(each.rule, each.nodes) for each in report.findings] == [("node-refused", ("#0 (y)",))]
     assert "the output shapes of cases::Hangs: it hung on an earlier node" in report.not_checked
+
+
+def test_only_the_sample_sizes_are_confined_and_the_report_says_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHAPE_LOG", str(log := tmp_path / "log"))
+    model = models.parse("g (float[n, 3] x) => (float[n, 4] y) { y = cases.Logs(x) }", OPSETS)
+    library = shutil.copy(kernels.path("shapes.cc"), tmp_path)  # A shared worker would lack the variable.
+    report = check(model, ortintrospect.scan(library, probe=False), static=True)
+    assert (log.read_text().split(), report.findings) == (["-1"], ())
+    assert report.not_checked[0].startswith(
+        "the output shapes of cases::Logs: with sample sizes for the open dimensions, it was blocked"
+    )
+    report = check(model, ortintrospect.scan(library, probe=False, allow_write=tmp_path), static=True)
+    assert [each.rule for each in report.findings] == ["shape-conflict"]
+
+
+@pytest.mark.runtime
+def test_a_size_that_only_we_compute_is_no_constant_for_a_constructor(tmp_path):
+    op = scripted.op("int64 -> int64", shape=True, quirk="create_needs_constant")
+    path = scripted.make(scripted.domain(op, name="cases"))
+    body = "s = Shape(x) i = Constant<value = int64[1] {1}>() k = Gather(s, i) y = cases.Foo(k)"
+    model = models.save(tmp_path, f"g (float[n, 3] x) => (int64[1] y) {{ {body} }}", opsets=OPSETS)
+    assert "must be a constant" in models.refusal(model, path)
+    assert [each.rule for each in check(model, scans.scan(path), static=True).findings] == ["node-refused"]
 
 
 @pytest.mark.runtime

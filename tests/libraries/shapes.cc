@@ -1,6 +1,9 @@
 // Ops whose kernels compute, with shape functions of the kinds that libraries have.
 #include <unistd.h>
 
+#include <cstdlib>
+#include <fstream>
+
 #include "kernels.h"
 
 // A function that sees sizes alone, with -1 for an open one, and names no dimension.
@@ -52,6 +55,10 @@ RULE(Static) {
   for (int64_t size : x[0]) need(size >= 0, "every size must be known");
   return x[0];
 }
+RULE(Logs) {
+  if (const char* path = std::getenv("SHAPE_LOG")) std::ofstream(path, std::ios::app) << x[0].at(0) << "\n";
+  return x[0];
+}
 RULE(Fails) { throw std::runtime_error("not \033[2Jtoday"); }
 RULE(Crashes) { __builtin_trap(); }
 RULE(Hangs) {
@@ -98,4 +105,5 @@ static void describe() {
   SHAPED(Widest, {F32 | VARIADIC});
   SHAPED(Squeeze);
   SHAPED(Static);
+  SHAPED(Logs);
 }

@@ -24,6 +24,7 @@ from .values import (
     is_tensor as is_tensor,
     load_tensor as load_tensor,
     merged as merged,
+    numbers_in as numbers_in,
     shapes_conflict as shapes_conflict,
     type_names as type_names,
 )

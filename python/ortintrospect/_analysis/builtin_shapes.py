@@ -5,13 +5,12 @@ corrected: ORT infers as onnx does when it loads a model, so it might refuse one
 """
 
 import math
-import struct
 from collections.abc import Callable
 from dataclasses import replace
 
 from ortintrospect._analysis import standard
 from ortintrospect._analysis.shape_functions import size_variables, with_sizes
-from ortintrospect._analysis.values import UNKNOWN, NodeSpec, broadcast, cleaned
+from ortintrospect._analysis.values import STRUCT_CODES, UNKNOWN, NodeSpec, broadcast, cleaned, numbers_in
 from ortintrospect._model import Shape
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType, float32
@@ -20,7 +19,6 @@ _SAMPLE = 3840  # a size with many divisors
 _POOLS_CORRECTED = 22  # From this opset, onnx drops a window that starts in the padding, as ORT does in all.
 _AXES_CORRECTED = 11
 _TO_THE_END = (2**31 - 1, 2**63 - 1)
-_CODES = {"float": "f", "double": "d", "int32": "i", "int64": "q"}
 
 
 def infer(op: Op, spec: NodeSpec) -> list[TensorType]:
@@ -47,7 +45,7 @@ def _by_onnx(op: Op, spec: NodeSpec) -> list[TensorType]:
 
 
 def _agreed(shape: Shape, other: Shape | None) -> Shape:
-    """Open the sizes that a second opinion of the same rank does not share."""
+    """Open the sizes of `shape` that differ in `other`, if that has the same rank."""
     if other is None or len(shape) != len(other):
         return shape
     return tuple(None if isinstance(a, int) and a != b else a for a, b in zip(shape, other, strict=True))
@@ -214,6 +212,4 @@ def _ints(spec: NodeSpec, name: str) -> tuple[int, ...]:
 def _constant(spec: NodeSpec, index: int) -> list[int | float] | None:
     """Read the numbers in an input that is a small constant."""
     tensor = spec.tensors(standard.SHAPE_DATA).get(index)
-    if tensor is None or tensor.element not in _CODES:
-        return None
-    return [number for (number,) in struct.iter_unpack(f"<{_CODES[tensor.element]}", tensor.data)]
+    return numbers_in(tensor) if tensor and tensor.element in STRUCT_CODES else None

@@ -12,8 +12,9 @@ from ortintrospect._analysis.shape_functions import (
     ShapeAnswer,
     ShapeFunctions,
     custom_output_types,
+    with_shapes,
 )
-from ortintrospect._analysis.values import UNKNOWN, NodeSpec, cleaned, type_names
+from ortintrospect._analysis.values import UNKNOWN, NodeSpec, type_names
 from ortintrospect._process import Confinement, TrialOutcome
 from ortintrospect._semantics import arity, kernels, needs
 from ortintrospect._util import Source, elements
@@ -56,7 +57,10 @@ class Inferred:
 
 
 class LoadedLibraries(ExitStack):
-    """A worker for each library whose code is needed. Each starts on first use."""
+    """A worker for each library whose code is needed. Each starts on first use.
+
+    `most_nodes` limits the different nodes that each op's shape function is asked about.
+    """
 
     def __init__(
         self,
@@ -65,7 +69,6 @@ class LoadedLibraries(ExitStack):
         confinement: Confinement = Confinement.IN_PLACE,
         most_nodes: int | None = None,
     ) -> None:
-        """`most_nodes` limits the different nodes that each op's shape function is asked about."""
         super().__init__()
         self._release, self._timeout, self._confinement = release, timeout, confinement
         self._most_nodes = most_nodes
@@ -73,6 +76,7 @@ class LoadedLibraries(ExitStack):
         self._asked: Counter[str] = Counter()
 
     def of(self, op: Op) -> ShapeFunctions:
+        """Give the loaded library that defines the op."""
         assert op.source
         if op.source not in self._libraries:
             library = ShapeFunctions(op.source, self._timeout, self._release, self._confinement)
@@ -88,7 +92,7 @@ class LoadedLibraries(ExitStack):
 
 
 class NodeInference:
-    """Infers the outputs of one model's nodes, and remembers them. `as_loaded` is that of `Walk`."""
+    """Infers the outputs of one model's nodes, and remembers them. `Walk` explains `as_loaded`."""
 
     def __init__(self, release: int, libraries: LoadedLibraries | None, as_loaded: bool) -> None:
         self._release, self._libraries, self._as_loaded = release, libraries, as_loaded
@@ -125,7 +129,7 @@ class NodeInference:
         types = custom_output_types(op, spec.inputs, len(spec.outputs), None, self._release)
         if types is None:
             return replace(unknown, no_kernel_takes_inputs=True)
-        return Inferred(op, _custom_outputs(types, ()), types)
+        return Inferred(op, with_shapes(types, ()), types)
 
     def _with_builtin_shapes(self, typed: Inferred, spec: NodeSpec) -> Inferred:
         if (key := standard.inference_key(typed.op, spec)) not in self._with_shapes:
@@ -141,11 +145,10 @@ class NodeInference:
         if (key := (typed, spec.inputs, spec.attributes)) not in self._with_shapes:
             if (answer := self._libraries.ask(op, spec)) is None:
                 return typed
-            set_types = _types_as_loaded(answer) if self._as_loaded else _types_in_runs(answer)
+            meant = [each.type for each in answer.outputs] or None  # also those that ORT loses
+            set_types = _types_as_loaded(answer) if self._as_loaded else meant
             types = custom_output_types(op, spec.inputs, len(spec.outputs), set_types, self._release) or []
-            self._with_shapes[key] = Inferred(
-                op, _custom_outputs(types, answer.outputs), types, answer=answer
-            )
+            self._with_shapes[key] = Inferred(op, with_shapes(types, answer.outputs), types, answer=answer)
         return self._with_shapes[key]
 
     def _is_worth_asking(self, op: Op, spec: NodeSpec) -> bool:
@@ -232,15 +235,3 @@ def _types_as_loaded(answer: ShapeAnswer) -> list[str | None] | None:
     if result.blocked or result.outcome not in (TrialOutcome.OK, TrialOutcome.REFUSED):
         return None
     return [None if each is None else each.type or elements.ANY for each in result.output_types]
-
-
-def _types_in_runs(answer: ShapeAnswer) -> list[str | None] | None:
-    """Give the types that a shape function means, also where ORT loses them. None if it gave nothing."""
-    return [each.type for each in answer.outputs] or None
-
-
-def _custom_outputs(types: Sequence[str | None], said: Sequence[TensorType]) -> list[TensorType]:
-    return [
-        cleaned(TensorType(None if kind == elements.ANY else kind, said[index].shape if said else None))
-        for index, kind in enumerate(types)
-    ]

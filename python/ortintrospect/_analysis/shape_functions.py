@@ -43,6 +43,7 @@ class ShapeAnswer(NamedTuple):
     unset: frozenset[int] = frozenset()  # the outputs for which it sets no shape
     unconfirmed: frozenset[int] = frozenset()  # those with a rank or a size that the samples did not bear out
     was_called: bool = True  # False: it hung on an earlier node, and the results are of that call
+    sample_obstacle: str | None = None  # why a sample could not be tried: it was blocked, or one has hung
 
     @property
     def has_failed(self) -> bool:
@@ -51,7 +52,11 @@ class ShapeAnswer(NamedTuple):
 
 
 class ShapeFunctions(LiveLibrary):
-    """A loaded library whose shape functions get the answers that one release of ORT would give them."""
+    """A loaded library whose shape functions get the answers that one release of ORT would give them.
+
+    `call_shape_function` gives one call's raw result, and lets SetDimensions accept every size unless it gets
+    other `quirks`. For a node with open dimensions, use `ask`.
+    """
 
     def __init__(
         self,
@@ -93,7 +98,7 @@ class ShapeFunctions(LiveLibrary):
         self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None = None
     ) -> tuple[TensorType, ...]:
         """Give the outputs that one call sets, right or wrong. Raises `ShapeInferenceError` if it fails."""
-        result = self.call_once(op, inputs, attributes, outputs)
+        result = self.call_shape_function(op, inputs, attributes, outputs)
         if result.outcome is not TrialOutcome.OK:
             raise shape_error(op, result)
         return tuple(each or UNKNOWN for each in result.output_types)
@@ -115,8 +120,9 @@ class ShapeFunctions(LiveLibrary):
     def _ask(
         self, op: Op, inputs: Values, attributes: Mapping[str, Value], outputs: int | None
     ) -> ShapeAnswer:
-        as_loaded = self.call_once(op, inputs, attributes, outputs, self._exact)
-        result = self.call_once(op, inputs, attributes, outputs) if as_loaded.size_was_refused else as_loaded
+        result = as_loaded = self.call_shape_function(op, inputs, attributes, outputs, self._exact)
+        if as_loaded.size_was_refused:
+            result = self.call_shape_function(op, inputs, attributes, outputs)
         if result.outcome is TrialOutcome.HUNG:
             self._hung[op.qualified_name] = result
         said = _meant_outputs(result)
@@ -125,7 +131,7 @@ class ShapeFunctions(LiveLibrary):
             return ShapeAnswer(as_loaded, result, [TensorType(each.type) for each in said])
         if result.outcome in (TrialOutcome.CRASHED, TrialOutcome.HUNG):
             return ShapeAnswer(as_loaded, result)
-        trials = list(self._try_samples(op, inputs, attributes, outputs))
+        trials, obstacle = self._try_samples(op, inputs, attributes, outputs)
         if not said and not trials:
             return ShapeAnswer(as_loaded, result)
         found, unset, unconfirmed = [], set(), set()
@@ -138,21 +144,28 @@ class ShapeFunctions(LiveLibrary):
                 unset.add(index)
             elif shape is None or _loses_a_size(claim, shape):
                 unconfirmed.add(index)
-        return ShapeAnswer(as_loaded, result, found, frozenset(unset), frozenset(unconfirmed))
+        return ShapeAnswer(
+            as_loaded, result, found, frozenset(unset), frozenset(unconfirmed), sample_obstacle=obstacle
+        )
 
     def _try_samples(
         self, op: Op, inputs: Values, attributes: Mapping[str, Value], outputs: int | None
-    ) -> Iterator[tuple[_Sample, list[TensorType]]]:
-        """Yield each sample that the function accepts, with the outputs that it gives."""
-        library = self._confined or self
+    ) -> tuple[list[tuple[_Sample, list[TensorType]]], str | None]:
+        """List each sample that the function accepts, with its outputs. Also returns `sample_obstacle`."""
+        library, obstacle = self._confined or self, None
+        trials: list[tuple[_Sample, list[TensorType]]] = []
         for sample in _samples(size_variables(inputs)):
             if op.qualified_name in self._hung_on_sample:
-                return
-            result = library.call_once(op, with_sizes(inputs, sample), attributes, outputs)
-            if result.outcome is TrialOutcome.HUNG:
+                return trials, "it hung"
+            result = library.call_shape_function(op, with_sizes(inputs, sample), attributes, outputs)
+            if result.blocked:
+                obstacle = result.message
+            elif result.outcome is TrialOutcome.HUNG:
                 self._hung_on_sample.add(op.qualified_name)
-            if given := _meant_outputs(result):
-                yield sample, given
+                obstacle = "it hung"
+            elif given := _meant_outputs(result):
+                trials.append((sample, given))
+        return trials, obstacle
 
 
 # Reading one call's result.
@@ -299,10 +312,13 @@ def custom_outputs(
     `said` is empty if the op has no answer. Returns None if no kernel takes the inputs.
     """
     types = custom_output_types(op, inputs, outputs, [each.type for each in said], releases.NEWEST)
-    if types is None:
-        return None
+    return None if types is None else with_shapes(types, said)
+
+
+def with_shapes(types: Sequence[str | None], said: Sequence[TensorType]) -> tuple[TensorType, ...]:
+    """Join the result of `custom_output_types` with the shapes in `said`, which may be empty."""
     return tuple(
-        TensorType(None if kind == elements.ANY else kind, said[index].shape if said else None)
+        cleaned(TensorType(None if kind == elements.ANY else kind, said[index].shape if said else None))
         for index, kind in enumerate(types)
     )
 

@@ -44,6 +44,7 @@ def _schemas() -> dict[tuple[str, str, int], _Schema]:
 
 
 def first_opset(domain: str, name: str) -> int | None:
+    """Give the opset that introduced an op. Returns None if the standard lacks the op."""
     return next((key[2] for key in _schemas() if key[:2] == (domain, name)), None)
 
 

@@ -1,4 +1,4 @@
-"""What is known of a graph's values, and how two partial accounts of one value are compared and merged."""
+"""What is known of a graph's values, and how a declared type is compared and merged with an inferred one."""
 
 import struct
 from collections.abc import Container, Sequence
@@ -13,6 +13,8 @@ UNKNOWN = TensorType(None)
 Dimension = int | str | None  # a size, a symbolic name, or neither. The last two are called open.
 Values = tuple[TensorType | None, ...]  # a node's inputs or outputs. None is a value that is left out.
 Constant = Weight | Tensor
+
+STRUCT_CODES = {"float": "f", "double": "d", "int8": "b", "int16": "h", "int32": "i", "int64": "q"}
 
 
 class Known(NamedTuple):
@@ -67,6 +69,11 @@ def load_tensor(constant: Constant) -> Tensor | None:
         return None
 
 
+def numbers_in(tensor: Tensor) -> list[int | float]:
+    """Unpack a tensor whose element type is in `STRUCT_CODES`."""
+    return [number for (number,) in struct.iter_unpack(f"<{STRUCT_CODES[tensor.element]}", tensor.data)]
+
+
 def constant_output(attributes: Sequence[NodeAttribute]) -> Known:
     """Give the output of a Constant node. ORT makes an initializer of its first attribute."""
     for attribute in attributes[:1]:
@@ -80,8 +87,8 @@ def constant_output(attributes: Sequence[NodeAttribute]) -> Known:
             strings = Tensor("string", shape, strings=tuple(map(str, items)))
             return Known(TensorType("tensor(string)", shape), strings)
         if attribute.type.startswith(("int", "float")):
-            element, code = ("int64", "q") if attribute.type.startswith("int") else ("float", "f")
-            data = struct.pack(f"<{len(items)}{code}", *items)
+            element = "int64" if attribute.type.startswith("int") else "float"
+            data = struct.pack(f"<{len(items)}{STRUCT_CODES[element]}", *items)
             return Known(TensorType(f"tensor({element})", shape), Tensor(element, shape, data))
     return Known(UNKNOWN)
 
@@ -123,7 +130,7 @@ def contradict(one: TensorType, other: TensorType) -> bool:
 
 
 def merged(declared: TensorType, inferred: TensorType, input_names: Container[str] | None) -> TensorType:
-    """Combine two accounts of a value that do not contradict each other.
+    """Combine a declared and an inferred type that do not contradict each other.
 
     For each dimension a size is best, then one of `input_names`, which are the dimensions of the model's
     inputs. Any other name is usually one that an exporter made up. Without `input_names`, every declared

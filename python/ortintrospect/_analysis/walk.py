@@ -111,12 +111,12 @@ class Step(NamedTuple):
 
 
 class Visitor:
-    """Is told what a walk finds. A function's body is walked once for each different call."""
+    """The callbacks of a walk. A function's body is walked once for each different call."""
 
     def enter_graph(self, graph: Graph, scope: Scope) -> None:
         """Called before the graph's nodes. `scope.values` are those of the graphs around it."""
 
-    def find_cycle(self, graph: Graph) -> None:
+    def visit_cycle(self, graph: Graph) -> None:
         """Called for a graph whose nodes have no order. They are visited as the file has them."""
 
     def read_weight(self, name: str, weight: Weight) -> None:
@@ -231,7 +231,7 @@ class Walk:
     def _nodes(self, graph: Graph, scope: Scope, declarations: _DeclaredTypes) -> None:
         """Visit a graph's nodes, and add their outputs to the scope. Large models spend their time here."""
         if (order := producers_first(graph)) is None:
-            self._visitor.find_cycle(graph)
+            self._visitor.visit_cycle(graph)
         nodes, values, holders, declared = graph.nodes, scope.values, graph.holders, declarations.in_force
         repeats: dict[Hashable, Sequence[Known]] = {}
         for position in order or range(len(nodes)):
@@ -289,7 +289,8 @@ class Walk:
     def _with_op(self, step: Step, op: Op) -> Step:
         spec, given, is_custom = step.spec, step.given, op.origin != BUILTIN
         if op.source or self._follows_shapes:
-            constants = tuple([value and value.constant for value in given])
+            # ORT may not fold the sizes that the walk has computed, so a constructor cannot count on them.
+            constants = tuple([v.constant if v and not (is_custom and v.computed) else None for v in given])
             computed = tuple([index for index, value in enumerate(given) if value and value.computed])
             spec = NodeSpec(spec.inputs, spec.outputs, spec.attributes, constants, computed)
         is_declared = self._as_loaded and not is_custom and _have_shapes(spec.outputs)

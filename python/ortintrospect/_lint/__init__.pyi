@@ -10,6 +10,7 @@ from .problems import (
     Problem as Problem,
     Problems as Problems,
     describe_types as describe_types,
+    list_names as list_names,
     misfit_problem as misfit_problem,
     type_not_taken as type_not_taken,
 )

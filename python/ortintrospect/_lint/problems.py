@@ -1,5 +1,6 @@
 """What is wrong with a node of a model: the words for a misfit, and the grouping of repeats into findings."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ortintrospect._analysis import Misfit, MisfitKind, Step, Values
@@ -8,8 +9,6 @@ from ortintrospect._semantics import arity, releases
 from ortintrospect._util import count, elements, some
 from ortintrospect.findings import Finding, Rule
 from ortintrospect.schema import Parameter
-
-_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,7 @@ class Problems:
         """Make one finding of each problem. One that is not sure is a warning, or else left out."""
         found = []
         for (problem, op), nodes in self._nodes.items():
-            lead = "Node" if len(nodes) == 1 else f"{count(len(nodes), 'node')}:"
-            message = f"{problem.message} {lead} {some(nodes, _NAMED)}." if nodes else problem.message
+            message = f"{problem.message} {list_names('node', nodes)}" if nodes else problem.message
             finding = problem.rule.finding(
                 message, op=op, subject=subject, nodes=tuple(nodes), remedy=problem.remedy
             )
@@ -52,6 +50,12 @@ class Problems:
                     replace(finding, severity="warning", message=f"{message} The model may not load.")
                 )
         return found
+
+
+def list_names(noun: str, names: Collection[str]) -> str:
+    """Write the sentence that ends a message, like `Node a.` or `5 nodes: a, b, c and 2 more.`"""
+    lead = noun.capitalize() if len(names) == 1 else f"{count(len(names), noun)}:"
+    return f"{lead} {some(names, 3)}."
 
 
 def misfit_problem(step: Step, misfit: Misfit) -> Problem:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ortintrospect._analysis import LoadedLibraries, Walk, contradict, is_tensor, merged, standard
 from ortintrospect._features.annotate.results import Annotation, Written
-from ortintrospect._features.annotate.stops import Gatherer
+from ortintrospect._features.annotate.stops import ValueCollector
 from ortintrospect._lint import UnknownOps
 from ortintrospect._model import (
     Declarations,
@@ -72,14 +72,14 @@ def _refuse_harm(model: Model, output: str) -> None:
 
 def annotate_with(model: Model, catalog: Catalog, output: str, timeout: float | None) -> Annotation:
     """Walk the model with the ops of `catalog`, and write the copy."""
-    gatherer = Gatherer(UnknownOps(model, catalog))
+    collector = ValueCollector(UnknownOps(model, catalog))
     with LoadedLibraries(catalog.release, timeout) as libraries:
-        walk = Walk(model, catalog, gatherer, libraries, as_loaded=False)
+        walk = Walk(model, catalog, collector, libraries, as_loaded=False)
         walk.follow_calls()
     graphs = list(model.graph.all_graphs())
     changes = {
         id(graph): _changes(
-            graph, gatherer.values.get(id(graph), {}), walk.input_names, is_main=graph is model.graph
+            graph, collector.values.get(id(graph), {}), walk.input_names, is_main=graph is model.graph
         )
         for graph in graphs
     }
@@ -88,7 +88,7 @@ def annotate_with(model: Model, catalog: Catalog, output: str, timeout: float | 
         return _input_names(node, walk.op_of(node))
 
     write_annotations(model, changes, entry_of, output)
-    values = [value for found in gatherer.values.values() for value in found.values()]
+    values = [value for found in collector.values.values() for value in found.values()]
     return Annotation(
         model.name,
         output,
@@ -97,8 +97,8 @@ def annotate_with(model: Model, catalog: Catalog, output: str, timeout: float | 
         shaped=sum(value.type is not None and value.shape is not None for value in values),
         named_nodes=sum(entry_of(node) is not None for node in model.all_nodes()),
         written=tuple(each for graph in graphs for each in _written(graph, changes[id(graph)])),
-        stops=gatherer.stops,
-        conflicts=tuple(gatherer.conflicts),
+        stops=collector.stops,
+        conflicts=tuple(collector.conflicts),
     )
 
 

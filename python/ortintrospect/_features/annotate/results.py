@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, cast
 
-from ortintrospect._util import count, printable, some, spelt
+from ortintrospect._lint import list_names
+from ortintrospect._util import count, printable, spelt
 from ortintrospect.values import TensorType
 
 Reason = Literal[
@@ -20,7 +21,6 @@ Reason = Literal[
     "not-inferred",
 ]
 
-_NAMED = 3  # nodes of a stop
 _SHOWN = 20  # stops, and conflicts
 
 
@@ -35,8 +35,7 @@ class Stop:
     nodes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        lead = "Node" if len(self.nodes) == 1 else f"{count(len(self.nodes), 'node')}:"
-        return printable(f"stop[{self.reason}] {self.op}: {self.message} {lead} {some(self.nodes, _NAMED)}.")
+        return printable(f"stop[{self.reason}] {self.op}: {self.message} {list_names('node', self.nodes)}")
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ _OPEN = Stop(
 )
 
 
-class Gatherer(Visitor):
+class ValueCollector(Visitor):
     """Gathers the values that nodes define, the nodes at which inference stops, and the conflicts.
 
     The values of functions are left out, because each call may give them other shapes.

@@ -1,4 +1,4 @@
-"""A node's attributes against a schema, a manifest, or what the op's own code was seen to ask for."""
+"""Checking a node's attributes against a schema, a manifest, or what the op's code was seen to ask for."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
@@ -13,7 +13,7 @@ Asked = Mapping[str, Collection[str | None]]  # the types under which each name 
 
 
 def of_builtin(op: Op, spec: NodeSpec) -> Iterator[Problem]:
-    """Hold a built-in node's attributes against the op's schema."""
+    """Check a built-in node's attributes against the op's schema."""
     for attribute in op.attributes:
         if attribute.required and not spec.attribute(attribute.name):
             yield _missing(attribute, spec)
@@ -48,7 +48,7 @@ def unmet(op: Op, kernel: Kernel | None, spec: NodeSpec) -> Iterator[Problem]:
 
 
 def from_scan(op: Op, kernel: Kernel | None, spec: NodeSpec) -> Iterator[Problem]:
-    """Hold a custom node's attributes against the scan, where the kernel cannot be constructed."""
+    """Check a custom node's attributes against the scan, where the kernel cannot be constructed."""
     yield from unmet(op, kernel, spec)
     required = {each.name for each in op.attributes if is_required(each, op, kernel)}
     rest = spec._replace(attributes=tuple(each for each in spec.attributes if each.name not in required))

@@ -1,4 +1,4 @@
-"""What passes into and out of subgraphs and functions, and what ORT refuses in a function's definition."""
+"""Checking the values that pass into and out of subgraphs and functions, and the functions' definitions."""
 
 import graphlib
 from collections.abc import Container, Iterator, Sequence
@@ -16,7 +16,7 @@ _Types = Sequence[str | None]
 
 
 def subgraph_problems(step: Step) -> Iterator[Problem]:
-    """Hold the inputs and outputs of each subgraph of an If, Loop or Scan against the node's."""
+    """Check the inputs and outputs of each subgraph of an If, Loop or Scan against the node's."""
     node = step.node
     # The types of the node's outputs: as declared, or else as an earlier branch returned them.
     expected = [value.type if value else None for value in step.spec.outputs]
@@ -69,13 +69,7 @@ def _outputs(node: Node, name: str, given: _Types, returned: _Types, expected: _
         yield Problem(rules.WRONG_ARITY, message)
     for index, (found, declared) in enumerate(zip(returned[extra:], expected, strict=True)):
         wanted = declared or (carried[index] if index < len(carried) else None)
-        if (
-            found
-            and wanted
-            and found != wanted
-            and found.startswith("tensor(")
-            and wanted.startswith("tensor(")
-        ):
+        if found != wanted and all((kind or "").startswith("tensor(") for kind in (found, wanted)):
             yield Problem(rules.WRONG_TYPE, f"Output {index} must be {wanted}, and its {name} gives {found}.")
 
 

@@ -104,6 +104,7 @@ def check_model(
 def _check(
     model: Model, catalog: Catalog, asked: Providers, ort: OrtClient, static: bool, running: Running | None
 ) -> Report:
+    """Inspect, load and run the model. `asked` are the providers that the user named, if any."""
     libraries, report = catalog.libraries, Collector()
     permissions = running.permissions if running else None
     inspection = _inspect(model, catalog, asked, ort, static, permissions, report)

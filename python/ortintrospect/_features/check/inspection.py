@@ -65,7 +65,7 @@ class GraphInspection(Visitor):
             if weight.name in overridable:
                 self._tensors.load(weight.name, weight)
 
-    def find_cycle(self, graph: Graph) -> None:
+    def visit_cycle(self, graph: Graph) -> None:
         self.problems.add(graphs.broken(f"The graph {graph.name} has a cycle."))
 
     def read_weight(self, name: str, weight: Weight) -> None:

@@ -43,7 +43,7 @@ _NO_ML_DTYPES = "A .npy file keeps no type of ml_dtypes, like bfloat16: give suc
 
 
 def read_feeds(model: Model, given: Mapping[str, object]) -> dict[str, Array]:
-    """Convert what the user gave for the model's inputs to arrays, and hold them against the declarations."""
+    """Convert the user's inputs for the model to arrays, and check them against the declarations."""
     declared = {value.name: value for value in model.graph.inputs}
     feeds = {}
     for name, source in given.items():

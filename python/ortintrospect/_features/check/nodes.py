@@ -1,4 +1,4 @@
-"""A node against its op: the signature, the kernel that ORT would choose, and the attributes."""
+"""Checking a node against its op: the signature, the kernel that ORT would choose, and the attributes."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -94,9 +94,8 @@ class NodeChecks:
         if kernel := kernels.choose_with_casts(op, self._providers, inputs, outputs):
             self.needed_providers.add(kernel.provider)
             return []
-        if not op.kernels and (
-            origin := foreign_export(op.domain, op.name)
-        ):  # ORT has some plugins' schemas.
+        # ORT has the schemas of some TensorRT plugins.
+        if not op.kernels and (origin := foreign_export(op.domain, op.name)):
             return [Problem(rules.NO_KERNEL, *origin, sure=self._knows_kernels)]
         is_standard = standard.is_standard(op)
         if is_standard and standard.has_body(op):

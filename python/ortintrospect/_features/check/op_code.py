@@ -52,6 +52,7 @@ class OpCode:
         self._skipped.setdefault((check, part, reason), {})[op.qualified_name] = None
 
     def may_run(self, op: Op) -> bool:
+        """Whether the op's code is at hand, and has not yet run on as many nodes as the limit allows."""
         return op.source is not None and self._admitted[op.qualified_name] < limits.USES
 
     def admit(self, op: Op) -> bool:
@@ -87,6 +88,9 @@ class OpCode:
             # ORT ignores a refusal. That is harmless if it is only about an open size, and costs no type.
             if leaves_a_type_open(op, result) or not (answer.outputs or result.size_was_refused):
                 yield Problem(rules.SHAPE_CONFLICT, error.cause, error.remedy)
+        if answer.unconfirmed and answer.sample_obstacle:
+            why = f"with sample sizes for the open dimensions, {answer.sample_obstacle}"
+            self._skip(Check.SHAPE_FUNCTION, op, "the output shapes", why)
         for index, (declared, inferred) in enumerate(zip(spec.outputs, answer.outputs, strict=False)):
             if declared and shapes_conflict(declared.shape, inferred.shape):
                 given = TensorType(declared.type, inferred.shape)
@@ -147,7 +151,7 @@ class OpCode:
                 shaped = step.inferred.answer.as_loaded
             else:
                 spec = step.spec
-                shaped = self.libraries.of(op).call_once(
+                shaped = self.libraries.of(op).call_shape_function(
                     op, spec.inputs, spec.attribute_values, len(spec.outputs)
                 )
             asks += shaped.asks.items()

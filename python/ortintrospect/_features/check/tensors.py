@@ -8,13 +8,12 @@ import itertools
 import math
 import os
 import re
-import struct
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
-from ortintrospect._analysis import Scope, Step, load_tensor
-from ortintrospect._lint import Problem, check_rules as rules
+from ortintrospect._analysis import Scope, Step, load_tensor, numbers_in
+from ortintrospect._lint import Problem, check_rules as rules, list_names
 from ortintrospect._model import (
     SMALL,
     DataField,
@@ -28,12 +27,11 @@ from ortintrospect._model import (
     whole_number,
 )
 from ortintrospect._semantics import releases
-from ortintrospect._util import count, some
+from ortintrospect._util import count
 from ortintrospect.schema import BUILTIN, Op
 from ortintrospect.values import TensorType
 
-_NAMED = 3
-_INDEX_CODES = {"tensor(int8)": "b", "tensor(int16)": "h", "tensor(int32)": "i", "tensor(int64)": "q"}
+_INDEX_TYPES = ("tensor(int8)", "tensor(int16)", "tensor(int32)", "tensor(int64)")
 _KEYS = ("location", "offset", "length", "checksum")
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 _DECIDE_A_SHAPE = {
@@ -47,7 +45,7 @@ _COPY = "Put the file itself in the model's folder, and name it by a plain relat
 
 
 class TensorChecks:
-    """Notes what becomes of each tensor, under the name that a user knows, and then checks them all."""
+    """Checks a model's tensors. The walk first notes where each is held, and whether ORT loads it."""
 
     def __init__(self, model: Model, release: int) -> None:
         self._release, self._is_onnx = release, model.format == "onnx"
@@ -85,9 +83,8 @@ class TensorChecks:
             for problem in problems:
                 names.setdefault(problem, {})[name] = None
         for problem, found in names.items():
-            lead = "Tensor" if len(found) == 1 else f"{count(len(found), 'tensor')}:"
             if problem.sure or replace(problem, sure=True) not in names:
-                yield replace(problem, message=f"{problem.message} {lead} {some(found, _NAMED)}.")
+                yield replace(problem, message=f"{problem.message} {list_names('tensor', found)}")
         yield from self._external.shortfalls()
 
     def _faults(self) -> Iterator[tuple[str, Iterable[Problem]]]:
@@ -113,7 +110,7 @@ class TensorChecks:
         """Check what is refused even in a tensor that nothing reads."""
         if "unknown:" in weight.type:
             sure = weight.type == "tensor(unknown:0)" or self._release <= releases.NEWEST
-            yield _bad(f"There is no element type {weight.type[15:-1]}.", sure)
+            yield _tensor_problem(f"There is no element type {weight.type[15:-1]}.", sure)
             return
         if weight.parts:  # ORT makes it dense at once, whether or not it is read.
             yield from _sparse_problems(weight, self._release, is_checked)
@@ -134,9 +131,9 @@ class TensorChecks:
             sure = is_validated or not any(field.most for field in weight.data_fields)
             yield from _as_sure_as(sure, self._external.when_loaded(weight, is_sparse=is_sparse))
         elif "unknown:" not in weight.type:
-            field, needed = _data(weight)
+            field, needed = _field_to_read(weight)
             if field.name == "raw_data" and weight.type == "tensor(string)":
-                yield _bad("Strings cannot be in raw_data.")
+                yield _tensor_problem("Strings cannot be in raw_data.")
             elif not field.least <= needed <= field.most:
                 yield _wrong_size(weight, field, needed, is_validated or is_indices)
 
@@ -148,13 +145,13 @@ class TensorChecks:
         elif not is_possible(weight.shape):
             yield _impossible(weight, self._release >= releases.CHECKS_DIMENSIONS)
         elif len(filled) > 1:
-            yield _bad(f"The data is in both {filled[0]} and {filled[1]}.")
+            yield _tensor_problem(f"The data is in both {filled[0]} and {filled[1]}.")
         elif filled == ["raw_data"] and weight.type == "tensor(string)":
-            yield _bad("Strings cannot be in raw_data.")
+            yield _tensor_problem("Strings cannot be in raw_data.")
         else:
-            field, needed = _data(weight)
+            field, needed = _field_to_read(weight)
             if filled and not needed:
-                yield _bad(f"The shape has no elements, and {filled[0]} has data.")
+                yield _tensor_problem(f"The shape has no elements, and {filled[0]} has data.")
             elif needed and not field.most:
                 yield _wrong_size(weight, field, needed)
             elif field.most < needed:
@@ -165,7 +162,7 @@ def _as_sure_as(sure: bool, problems: Iterable[Problem]) -> Iterable[Problem]:
     return problems if sure else (replace(each, sure=False) for each in problems)
 
 
-def _data(weight: Weight) -> tuple[DataField, int]:
+def _field_to_read(weight: Weight) -> tuple[DataField, int]:
     """Give the field that ORT reads, and the number of items that it needs there."""
     fields = {field.name: field for field in weight.data_fields}
     if "raw_data" in fields:
@@ -174,12 +171,12 @@ def _data(weight: Weight) -> tuple[DataField, int]:
     return fields.get(name, DataField(name, 0, 0)), needed
 
 
-def _bad(message: str, sure: bool = True) -> Problem:
+def _tensor_problem(message: str, sure: bool = True) -> Problem:
     return Problem(rules.BROKEN_TENSOR, message, sure=sure)
 
 
 def _impossible(weight: Weight, sure: bool = True) -> Problem:
-    return _bad(f"The shape {list(weight.shape)!s:.80} is impossible.", sure)
+    return _tensor_problem(f"The shape {list(weight.shape)!s:.80} is impossible.", sure)
 
 
 def _wrong_size(weight: Weight, field: DataField, needed: int, sure: bool = True) -> Problem:
@@ -188,7 +185,7 @@ def _wrong_size(weight: Weight, field: DataField, needed: int, sure: bool = True
     if field.least < field.most:
         found = f"at most {found}" if field.most < needed else f"at least {count(field.least, unit)}"
     described = TensorType(weight.type, weight.shape)
-    return _bad(f"The data has {found} in {field.name}, and {described} needs {needed:,}.", sure)
+    return _tensor_problem(f"The data has {found} in {field.name}, and {described} needs {needed:,}.", sure)
 
 
 def _sparse_problems(weight: Weight, release: int, is_checked: bool) -> Iterator[Problem]:
@@ -199,35 +196,37 @@ def _sparse_problems(weight: Weight, release: int, is_checked: bool) -> Iterator
     values, indices = weight.parts
     is_validated = is_checked or release >= releases.VALIDATES_SPARSE
     shapes = (values.shape, (*values.shape, len(weight.shape)))
-    wrong_type = _bad(f"The sparse indices are {indices.type}, not tensor(int64).")
+    wrong_type = _tensor_problem(f"The sparse indices are {indices.type}, not tensor(int64).")
     if not is_possible(weight.shape):
         yield _impossible(weight)
     elif len(values.shape) != 1 or indices.shape not in shapes:
         found = f"{list(values.shape)} and {list(indices.shape)}"
-        yield _bad(
+        yield _tensor_problem(
             f"The sparse values and indices have the shapes {found:.80}, which do not match.", is_validated
         )
-        if not is_validated and math.prod(values.shape) > 0 and indices.type not in _INDEX_CODES:
+        if not is_validated and math.prod(values.shape) > 0 and indices.type not in _INDEX_TYPES:
             yield wrong_type
     elif not values.shape[0]:
         return
     elif values.type == "tensor(string)":
-        yield _bad("A sparse tensor cannot hold strings.", True)
-    elif indices.type not in (["tensor(int64)"] if is_checked else _INDEX_CODES):
+        yield _tensor_problem("A sparse tensor cannot hold strings.")
+    elif indices.type not in (["tensor(int64)"] if is_checked else _INDEX_TYPES):
         yield wrong_type
     elif indices.location is not None and release < releases.CONFINES_SPARSE_DATA:
         sure = is_validated or not any(field.most for field in indices.data_fields)
-        yield _bad(f"External sparse indices need ONNX Runtime 1.{releases.CONFINES_SPARSE_DATA}.", sure)
+        yield _tensor_problem(
+            f"External sparse indices need ONNX Runtime 1.{releases.CONFINES_SPARSE_DATA}.", sure
+        )
     elif indices.size <= SMALL and (tensor := load_tensor(indices)):
-        numbers = [number for (number,) in struct.iter_unpack(f"<{_INDEX_CODES[indices.type]}", tensor.data)]
+        numbers = numbers_in(tensor)
         bounds = weight.shape if len(indices.shape) == 2 else (math.prod(weight.shape),)
         places = [numbers[at : at + len(bounds)] for at in range(0, len(numbers), len(bounds) or 1)]
         if any(not 0 <= number < bound for number, bound in zip(numbers, itertools.cycle(bounds))):
-            yield _bad(
+            yield _tensor_problem(
                 f"A sparse index is outside the shape {list(weight.shape)}.", is_validated and all(bounds)
             )
         elif is_checked and any(one >= other for one, other in itertools.pairwise(places)):
-            yield _bad("The sparse indices are not in ascending order.", True)
+            yield _tensor_problem("The sparse indices are not in ascending order.")
 
 
 class _ExternalData:
@@ -243,26 +242,26 @@ class _ExternalData:
         """Check the entries and the path as ORT does when it loads the data, and note the size needed."""
         yield from self._entries(weight)
         if weight.type == "tensor(string)":
-            yield _entry("Strings cannot be external data.")
+            yield _entry_problem("Strings cannot be external data.")
         if not (location := weight.location):
             return
         self._needed[location] = max(self._needed.get(location, 0), weight.offset + weight.size)
         confined = self._release >= (releases.CONFINES_SPARSE_DATA if is_sparse else releases.CONFINES_DATA)
         if os.path.isabs(location):
-            yield _file(
+            yield _file_problem(
                 location, "has an absolute path", confined or self._release < releases.READS_ABSOLUTE_DATA
             )
         elif self._escapes(location):
             is_link = os.path.normpath(location).split(os.sep)[0] != os.pardir
             words = "is a link that leads outside" if is_link else "is outside"
-            yield _file(location, f"{words} the model's folder", confined)
+            yield _file_problem(location, f"{words} the model's folder", confined)
 
     def when_checked(self, weight: Weight) -> Iterator[Problem]:
         """Check the entries and the path as ONNX's checker does."""
         if any(field.most for field in weight.data_fields):
-            yield _entry("The data is both external and in the model.")
+            yield _entry_problem("The data is both external and in the model.")
         if not (location := weight.location):
-            yield _entry("The external data has no location.")
+            yield _entry_problem("The external data has no location.")
             return
         if not location.endswith(os.sep) or self._release >= releases.CONFINES_DATA:
             self._needed.setdefault(location, 0)
@@ -285,24 +284,26 @@ class _ExternalData:
 
     def _entries(self, weight: Weight) -> Iterator[Problem]:
         if not weight.location:
-            yield _entry("The external data has no location.")
+            yield _entry_problem("The external data has no location.")
         if [key for key, _ in weight.entries].count("location") > 1:
             sure = self._release >= releases.REFUSES_TWO_LOCATIONS
-            yield _entry("The external data has two locations.", sure)
+            yield _entry_problem("The external data has two locations.", sure)
         for key, value in weight.entries:
             if key and key.startswith("prepacked") and value is not None:
                 if self._release < releases.PREPACKED_DATA:
-                    yield _entry(f"Prepacked weights need ONNX Runtime 1.{releases.PREPACKED_DATA}.")
+                    yield _entry_problem(f"Prepacked weights need ONNX Runtime 1.{releases.PREPACKED_DATA}.")
             elif key not in _KEYS:
-                yield _entry(f'The external data has the unknown key "{key or "":.40}".')
+                yield _entry_problem(f'The external data has the unknown key "{key or "":.40}".')
             elif not value and (key != "location" or weight.location):
-                yield _entry(f"The external data has an empty {key}.")
+                yield _entry_problem(f"The external data has an empty {key}.")
             elif value and key in ("offset", "length") and self._number(key, value) is None:
-                yield _entry(f'The external data has the {key} "{value:.40}", which is not a plain number.')
+                yield _entry_problem(
+                    f'The external data has the {key} "{value:.40}", which is not a plain number.'
+                )
         length = self._number("length", dict(weight.entries).get("length") or "")
         if length and length != weight.size:
             needed = count(weight.size, "byte")
-            yield _entry(f"The external data has the length {length:,}, and the tensor has {needed}.")
+            yield _entry_problem(f"The external data has the length {length:,}, and the tensor has {needed}.")
 
     def _number(self, key: str, text: str) -> int | None:
         if self._release < releases.PLAIN_DATA_NUMBERS:
@@ -319,23 +320,23 @@ class _ExternalData:
         path, strict = os.path.join(self._folder, location), self._release >= releases.REFUSES_LINKED_DATA
         where = "which ONNX refuses for a tensor in a subgraph or an attribute"
         if os.path.isabs(location):
-            return _file(location, "has an absolute path", True)
+            return _file_problem(location, "has an absolute path")
         if os.pardir in os.path.normpath(location):
-            return _file(location, f'has ".." in its path, {where}', True)
+            return _file_problem(location, f'has ".." in its path, {where}')
         if not os.path.isfile(path):
             return None
         if os.path.islink(path) or self._escapes(location):
-            return _file(location, f"is reached through a link, {where}", strict)
+            return _file_problem(location, f"is reached through a link, {where}", strict)
         if os.stat(path).st_nlink > 1:
-            return _file(location, f"has several hard links, {where}", strict)
+            return _file_problem(location, f"has several hard links, {where}", strict)
         return None
 
 
-def _entry(message: str, sure: bool = True) -> Problem:
+def _entry_problem(message: str, sure: bool = True) -> Problem:
     return Problem(rules.EXTERNAL_DATA, message, _SAVE_AGAIN, sure)
 
 
-def _file(location: str, words: str, sure: bool) -> Problem:
+def _file_problem(location: str, words: str, sure: bool = True) -> Problem:
     return Problem(rules.EXTERNAL_DATA, f"The external data file {location} {words}.", _COPY, sure)
 
 

@@ -151,14 +151,14 @@ class Watcher:
         records = saving if isinstance(saving, PlacementRecords) else self._watch(level)
         if isinstance(records, Refusal):
             return records
-        compilers = {provider for key, provider in records.logged if _is_partition((key, provider))}
+        compilers = {provider for _, provider in filter(_is_partition, records.logged)}
         compilers |= {claim.provider for claim in records.claims if len(claim.nodes) > 1}
         if saving is None and not compilers:
             saving = self._watch(level, save=True)
         if isinstance(saving, Refusal) and failure_kind(saving.message) is FailureKind.HAS_COMPILED_NODES:
             compilers = set(records.counts) - {CPU}
         for graph in _graph_of(saving), self._stored_graph():
-            if graph and not compilers and _size(graph) == sum(records.counts.values()):
+            if graph and not compilers and len(_keys(graph)) == sum(records.counts.values()):
                 return WatchedSessions(records, frozenset(), graph)
 
         early: Level = "basic" if LEVELS[level] > LEVELS["basic"] else level
@@ -189,10 +189,6 @@ def _graph_of(records: PlacementRecords | Refusal | None) -> Graph | None:
     return (
         read_model(records.saved).graph if isinstance(records, PlacementRecords) and records.saved else None
     )
-
-
-def _size(graph: Graph) -> int:
-    return sum(len(each.nodes) for each in graph.all_graphs())
 
 
 def is_inserted_cast(key: NodeKey) -> bool:

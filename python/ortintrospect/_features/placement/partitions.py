@@ -147,6 +147,7 @@ def count_partitions(provider: str, nodes: Sequence[LinkedNode] | None, seen: Wa
 
 
 def find_crossings(nodes: Sequence[LinkedNode]) -> tuple[Crossing, ...]:
+    """Find the values that one provider computes and another reads."""
     consumers: dict[tuple[int, str, str], list[str]] = {}
     for node in nodes:
         for source, value in node.reads:

@@ -70,7 +70,7 @@ class Placement:
 
     @cached_property
     def left_on_cpu(self) -> tuple[tuple[str, int, str | None], ...]:
-        """Op type, number of nodes and reason, the commonest first. None are if the CPU was first choice."""
+        """The op type, number and reason of the nodes left on the CPU. Empty if that was the first choice."""
         if self.asked[:1] in ((), (CPU,)):
             return ()
         found = Counter((node.op_type, node.reason) for node in self.nodes if node.provider == CPU)
@@ -92,7 +92,7 @@ class Placement:
 
     @property
     def overview(self) -> str:
-        """All that `str` gives but the report."""
+        """The tables of providers, nodes and ops: the text of `str` without the findings."""
         providers = {"asked for": self.asked, "available": self.available, "used": self.used}
         head = {title: ", ".join(names) or "none" for title, names in providers.items()}
         ops = {
