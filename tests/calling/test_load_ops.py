@@ -378,6 +378,7 @@ def test_session_options():
 
 @pytest.mark.runtime
 @pytest.mark.slow
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="onnxruntime-extensions has no wheel to import")
 def test_a_real_library_and_its_python_ops(tmp_path, monkeypatch):
     (tmp_path / "my_ops.py").write_text(
         "from onnxruntime_extensions import PyCustomOpDef as P, onnx_op\n"

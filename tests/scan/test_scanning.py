@@ -108,6 +108,7 @@ def test_scans_from_several_threads():
         assert [library.ops[0].name for library in pool.map(scan, paths)] == [f"Op{n}" for n in range(16)]
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="onnxruntime-extensions has no wheel to import")
 def test_imports(tmp_path):
     (tmp_path / "my_ops.py").write_text(
         "from onnxruntime_extensions import PyCustomOpDef as P, onnx_op\n"
