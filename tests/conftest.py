@@ -1,6 +1,7 @@
 import os
 import tempfile
 
+import pytest
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -17,6 +18,14 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="shared-scans-")
         config.add_cleanup(folder.cleanup)
         os.environ["PYTEST_SHARED_SCANS"] = folder.name
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    """Have `support.cache` refuse to download or compile while a module is collected."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTEST_IS_COLLECTING", "1")
+        return (yield)
 
 
 def pytest_collection_modifyitems(items):
