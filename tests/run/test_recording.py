@@ -39,8 +39,9 @@ def test_what_was_seen_stands_beside_what_is_declared(recorded):
     assert sound.inputs[0].ranks == (0, 1, 2, 3, 4, 5)
 
 
-@pytest.mark.ort_library(kernels.path())
-def test_the_working_call_works(recorded, run_op):
+def test_the_working_call_works(recorded, request):
+    request.node.add_marker(pytest.mark.ort_library(kernels.path()))
+    run_op = request.getfixturevalue("run_op")
     call = recorded["SoundImage"].kernels[0].working_call
     outputs = run_op(
         "SoundImage", *map(array_from_tensor, call.inputs), _outputs=call.outputs, **call.attributes

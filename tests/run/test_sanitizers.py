@@ -33,9 +33,10 @@ def test_a_run_shows_the_start_of_the_report():
 
 
 @pytest.mark.runtime
-@pytest.mark.ort_library(kernels.path(*ASAN), probe=False)
-def test_the_fixtures(run_op, request):
+def test_the_fixtures(request):
     """Neither the arena nor ORT's padding hides an overflow of two bytes."""
+    request.node.add_marker(pytest.mark.ort_library(kernels.path(*ASAN), probe=False))
+    run_op = request.getfixturevalue("run_op")
     assert run_op("PeakScale", X)[0].tolist() == [1, 1, 1]
     with pytest.raises(ortintrospect.CrashError, match="HalfAbs") as caught:
         run_op("HalfAbs", np.ones(7, np.float16))
