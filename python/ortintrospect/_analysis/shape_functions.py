@@ -15,7 +15,7 @@ from ortintrospect._binary import installed_or_newest
 from ortintrospect._model import Shape
 from ortintrospect._process import Confinement, NodeResult, TrialOutcome
 from ortintrospect._scan import LiveLibrary
-from ortintrospect._semantics import ApiQuirks, Types, arity, kernels, needs, releases
+from ortintrospect._semantics import Types, arity, kernels, needs, releases
 from ortintrospect._util import Source, count, elements, printable
 from ortintrospect.errors import InputError, ShapeInferenceError
 from ortintrospect.schema import Op
@@ -79,20 +79,6 @@ class ShapeFunctions(LiveLibrary):
         if self._confined:
             self._confined.close()
         super().__exit__(None, None, None)
-
-    def call_once(
-        self,
-        op: Op,
-        inputs: Types,
-        attributes: Mapping[str, Value],
-        outputs: int | None,
-        quirks: ApiQuirks | None = None,
-    ) -> NodeResult:
-        """Call the op's function, and return its raw result. For a node with open dimensions, use `ask`.
-
-        `outputs` is the number that the node has. Without `quirks`, SetDimensions accepts every size.
-        """
-        return self.call_shape_function(op, inputs, attributes, outputs, quirks=quirks)
 
     def raw_outputs(
         self, op: Op, inputs: Types, attributes: Mapping[str, Value], outputs: int | None = None

@@ -241,7 +241,7 @@ class _Suppliers:
 
     def _in_package(self, package: Package, library: str) -> _Candidate | None:
         """Find the installed package's library that a stamp's name for it means."""
-        own = [each for each in self._installed if packages.is_same_name(each.package, package)]
+        own = [each for each in self._installed if is_same_name(each.package, package)]
         stem = library.partition(".")[0]  # An extension module's name goes on with its Python's version.
         named = (
             each for each in own if each.is_alone or os.path.basename(each.path).partition(".")[0] == stem
