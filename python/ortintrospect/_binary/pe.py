@@ -59,7 +59,7 @@ class PeReader:
         require_size(len(self._data), max(ends, default=0))
         if not sections or len(sections) != header.NumberOfSections:
             raise DamagedError("damaged: its table of sections cannot be read")
-        if self._directory(_CLR_HEADER) and not self._directory(_EXPORTS):
+        if self._directory(_CLR_HEADER) and not self._directory(_EXPORTS):  # C++/CLI may have both.
             raise OtherKindError("a .NET assembly")
         if not header.IMAGE_FILE_DLL:
             raise OtherKindError("an executable")
@@ -70,7 +70,8 @@ class PeReader:
         imports: list[Import] = []
         for names_at, library_at, addresses_at in self._descriptors(_IMPORTS, _IMPORT, name_index=1):
             dependencies[library := self._text(library_at)] = "required"
-            imports += self._imports(library, names_at or addresses_at)
+            # Some linkers and packers leave no table of names, and the loader then reads its copy.
+            imports += self._imports(library, names_at if self._is_mapped(names_at) else addresses_at)
             if len(imports) > _MOST_IMPORTS:
                 raise DamagedError("damaged: it claims more imports than a DLL can have")
         for (library_at,) in self._descriptors(_DELAY_IMPORTS, _DELAY_IMPORT, name_index=0):
@@ -163,8 +164,16 @@ class PeReader:
             function = self._record(_FUNCTION, function[2] + 4 + 2 * (codes + codes % 2))
         return None
 
+    def _is_mapped(self, address: int) -> bool:
+        """Whether it lies in a section, as that is in memory."""
+        return self._pe.get_section_by_rva(address) is not None
+
     def _record(self, layout: struct.Struct, address: int) -> tuple[int, ...]:
-        return layout.unpack(self._pe.get_data(address, layout.size))
+        data = self._pe.get_data(address, layout.size)
+        # A section may be longer in memory than in the file. The rest is zeros, which may end a table.
+        if len(data) < layout.size and self._is_mapped(address + layout.size - 1):
+            data = data.ljust(layout.size, b"\0")
+        return layout.unpack(data)
 
     def _array(self, code: str, length: int, address: int) -> tuple[int, ...]:
         return self._record(struct.Struct(f"<{length}{code}"), address) if length else ()

@@ -72,6 +72,7 @@ def test_a_file_that_is_no_dll_for_this_machine_is_named(tmp_path):
         "arm.dll": (dll(machine=foreign.ARM64), "arm64, where this machine is x86-64"),
         "program.exe": (as_program(dll()), "an executable"),
         "managed.dll": (dll((), machine=foreign.X86, managed=True), ".NET assembly"),
+        "managed64.dll": (dll((), managed=True), ".NET assembly"),
         "cut.dll": (dll()[:600], "truncated: it has 600 bytes"),
         "stump.dll": (dll()[:70], "truncated or damaged"),
         "libops.so": (elf(), "a Linux binary (ELF). Give the Windows build"),
@@ -81,8 +82,15 @@ def test_a_file_that_is_no_dll_for_this_machine_is_named(tmp_path):
         "text.dll": (b"hello", "no PE header"),
         "bare": (dll(), "Rename it to bare.dll"),
     }
-    write(tmp_path, {name: content for name, (content, _) in files.items()} | {"ops.PYD": dll()})
-    sound = "import sys; require_loadable('ops.PYD'); assert 'elftools' not in sys.modules"
+    write(tmp_path, {name: content for name, (content, _) in files.items()})
+    write(tmp_path, {"ops.PYD": dll(), "mixed.dll": dll(managed=True)})  # C++/CLI, with the entry point
+    sound = """
+    import sys
+    assert 'pefile' not in sys.modules
+    require_loadable('ops.PYD')
+    require_loadable('mixed.dll')
+    assert 'elftools' not in sys.modules
+    """
     said = ask(tmp_path, f"[outcome(require_loadable, name) for name in {list(files)}]", sound)
     for (kind, text, _), (_, words) in zip(said, files.values(), strict=True):
         assert kind == "NotALibraryError"
