@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import onnx.helper
@@ -181,3 +182,13 @@ def test_onnx_runtime_itself():
         done = run_cli("scan", path)
         assert done.returncode == 2
         assert "is ONNX Runtime itself" in done.stderr
+
+
+def test_a_library_that_is_too_large_to_map_gets_a_remedy(tmp_path):
+    (path := tmp_path / "libops.so").write_bytes(example_library().read_bytes())
+    os.truncate(path, 8 << 30)  # sparse
+    limited = ["sh", "-c", 'ulimit -v 4000000 && exec "$@"', "sh", sys.executable, "-m", "ortintrospect"]
+    done = subprocess.run([*limited, "scan", path, "--no-probe"], capture_output=True, text=True, check=False)
+    path.unlink()
+    assert "ulimit -v" in done.stderr
+    assert "Traceback" not in done.stderr

@@ -24,7 +24,7 @@ from .system import (
     foreign_platform as foreign_platform,
     is_candidate as is_candidate,
     is_op_library as is_op_library,
+    load_stubs as load_stubs,
     loader as loader,
     require_loadable as require_loadable,
-    stubs as stubs,
 )

@@ -5,17 +5,18 @@ Each backend has the modules `loader` and `stubs`, with the same public names.
 
 import os
 import sys
+from collections.abc import Callable
 
 from ortintrospect._binary import formats
 from ortintrospect._binary.image import DamagedError, Image, OtherKindError
 from ortintrospect._binary.kinds import HEAD_SIZE, FileKind, kind_of
 from ortintrospect._util import reading
-from ortintrospect.errors import MissingFileError, NotALibraryError
+from ortintrospect.errors import MissingFileError, NotALibraryError, explain_os_error
 
 if sys.platform == "win32":
-    from ortintrospect._binary.windows import loader as loader, stubs as stubs
+    from ortintrospect._binary.windows import loader as loader
 else:
-    from ortintrospect._binary.linux import loader as loader, stubs as stubs
+    from ortintrospect._binary.linux import loader as loader
 
 _DAMAGED = {FileKind.PE: "Windows, damaged", FileKind.MACH_O: "macOS or iOS, damaged"}
 
@@ -26,8 +27,22 @@ def require_loadable(path: str) -> None:
         raise MissingFileError(f"{path} is not a regular file.", loader.GIVE_LIBRARY)
     with reading(path) as file:
         kind = kind_of(file.read(HEAD_SIZE))
-    if problem := loader.find_problem(path, kind):
+    try:
+        problem = loader.find_problem(path, kind)
+    except OSError as error:  # The file is mapped whole, which a limit on memory may refuse.
+        raise explain_os_error(error) from None
+    if problem:
         raise NotALibraryError(f"{path} is {problem[0]}.", problem[1])
+
+
+def load_stubs(path: str, scratch: Callable[[], str]) -> tuple[str, ...]:
+    """Load a stub for each missing dependency of `path`, and return their names. Runs in a worker."""
+    # Every scan imports this module, and few need stubs.
+    if sys.platform == "win32":
+        from ortintrospect._binary.windows import stubs
+    else:
+        from ortintrospect._binary.linux import stubs
+    return stubs.load_stubs(path, scratch)
 
 
 def is_candidate(path: str, entry: str | None) -> bool:

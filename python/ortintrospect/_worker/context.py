@@ -104,7 +104,7 @@ class Context(ABC):
         if not source.stub_missing:
             return ()
         set_stage(Stage.STUBBING)
-        return _binary.stubs.load_stubs(source.path, self.scratch)
+        return _binary.load_stubs(source.path, self.scratch)
 
     def load(self, source: Source) -> Registration:
         """Load and register the library, after `prepare`."""
