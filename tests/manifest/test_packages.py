@@ -7,7 +7,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from ortintrospect import diff, load_manifest, manifest, save_manifest, scan
+from ortintrospect import BrokenOpError, diff, load_manifest, manifest, save_manifest, scan
 from ortintrospect._binary.packages import owner
 from ortintrospect.library import Package
 from support import cases, packages, real
@@ -30,6 +30,13 @@ def test_only_the_file_that_was_installed_is_the_packages(file, tmp_path):
     file.write_bytes(file.read_bytes() + b"rebuilt")
     assert owner(str(file)) is None
     assert owner(str(real.library("onnxruntime-extensions"))).name == "onnxruntime-extensions"
+
+
+def test_a_library_with_a_broken_op_has_its_package_too(tmp_path):
+    file = packages.install(tmp_path, "Acme_Ops", "1.10", {"lib/libx.so": cases.library("null_op")})
+    with pytest.raises(BrokenOpError) as caught:
+        scan(file)
+    assert caught.value.library.package == ACME
 
 
 @pytest.mark.parametrize("name", ["RECORD", "METADATA"])

@@ -44,6 +44,8 @@ def driver(tmp_path_factory):
 
 
 def stubbed(path, **options):
+    with pytest.raises(ortintrospect.MissingDependencyError):
+        ortintrospect.scan(path, probe=False)
     library = ortintrospect.scan(path, stub_missing=True, **{"probe": False, **options})
     assert library["Foo"].signature == "(float) -> float"
     return library
@@ -68,8 +70,6 @@ def test_indirect_dependencies_with_no_compiler_and_the_library_untouched(tmp_pa
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(ortintrospect.MissingDependencyError):
-        ortintrospect.scan(ops, probe=False)
     library = stubbed(ops, probe=True)
     assert library.stubbed == ("libdriver.so.1", "libunused.so")
     assert library["Foo"].attributes["alpha"].default == 0.5
@@ -92,8 +92,6 @@ def test_a_dependency_named_by_its_path(tmp_path):
     subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", driver], input=DRIVER, text=True, check=True)
     ops = link(tmp_path / "libops.so", USER, driver, ops=True)
     driver.unlink()
-    with pytest.raises(ortintrospect.MissingDependencyError):
-        ortintrospect.scan(ops, probe=False)
     assert stubbed(ops).stubbed == ("libdriver.so",)
 
 
