@@ -1,7 +1,7 @@
 """Reading an ELF file of any architecture, word size and byte order.
 
-What the loader needs is read as the loader reads it, through the segments, since sections may be stripped or
-damaged. pyelftools reads the hash tables, the sections and the debug information. The few other records are
+What the loader needs is read as the loader reads it, through the segments, since sections may be stripped.
+pyelftools reads the hash tables, the sections and the debug information. The few other records are
 unpacked with `struct`: pyelftools needs 45 ms to import, which the check before each scan cannot spare, and
 seconds for the 100,000 symbols of a large dependency.
 """

@@ -107,8 +107,7 @@ def _protect_modules(modules: Iterable[str]) -> None:
 class ExampleValues:
     """Real attribute values from the user, for constructors that no generated value satisfies.
 
-    They come from models, and from mappings like
-    `{op: {attribute: value}}` or, for every op, `{attribute: value}`.
+    They come from models, and from mappings: `{op: {attribute: value}}`, or `{attribute: value}` for all ops.
     """
 
     def __init__(self, sources: Iterable[object]) -> None:

@@ -26,7 +26,6 @@ from ortintrospect.errors import Error, InputError, MissingFileError
 if TYPE_CHECKING:
     from ortintrospect.library import Library, Skipped, Target, Targets
 
-_LIBRARY_FILE = re.compile(r"\.(so(\.\d+)*|dll|dylib|pyd)$")
 _OTHER_FILES = (".whl", ".json", ".onnx")
 _SHELL_PIPES = ("/dev/fd/", "/dev/stdin")
 
@@ -166,7 +165,7 @@ def _is_copy(one: str, other: str) -> bool:
 
 def _no_candidate(subject: str, files: list[str], skipped: dict[str, str], entry: str | None) -> InputError:
     """Explain that a target has no op library, and what it has instead."""
-    libraries = [file for file in files if _LIBRARY_FILE.search(os.path.normcase(file))]
+    libraries = list(filter(_binary.has_library_name, files))
     seen = f" among its {count(len(libraries), 'shared library', 'shared libraries')}" if libraries else ""
     here = " for this machine" if skipped else ""
     cause = f"{subject} has no library that exports {entry or ENTRY}{seen}{here}."
@@ -263,7 +262,7 @@ def nothing_there(target: str) -> MissingFileError:
     with suppress(OSError, ValueError):
         similar = [os.path.join(folder, other) for other in near(name, os.listdir(folder or "."))]
     hint = f" Did you mean {' or '.join(similar)}?" if similar else ""
-    if folder or _LIBRARY_FILE.search(plain := os.path.normcase(name)) or plain.endswith(_OTHER_FILES):
+    if folder or _binary.has_library_name(name) or os.path.normcase(name).endswith(_OTHER_FILES):
         return MissingFileError(f"There is no file {target}.", f"Check the path.{hint}")
     return MissingFileError(
         f"There is no file, folder or installed package {target or repr(target)}.",

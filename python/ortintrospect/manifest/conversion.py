@@ -19,7 +19,7 @@ from ortintrospect.schema import Attribute, Kernel, Op, Parameter, WorkingCall
 from ortintrospect.values import ATTRIBUTE_TYPES, Tensor, Value, to_value, type_of
 
 T = TypeVar("T")
-Reader = Callable[[Any], Any]
+_Reader = Callable[[Any], Any]
 
 _WORDS = {str: "a string", int: "an integer", bool: "true or false", list: "a list", dict: "an object"}
 
@@ -87,7 +87,7 @@ def from_json(kind: type[T], document: object) -> T:
     return result
 
 
-def _at(step: str | int, read: Reader, item: object) -> Any:
+def _at(step: str | int, read: _Reader, item: object) -> Any:
     """Read the item at a key or an index, and add that step to the place of an error."""
     try:
         return read(item)
@@ -108,7 +108,7 @@ def _expect(kind: type[T], item: object) -> T:
 
 
 @functools.cache
-def _reader(kind: Any) -> Reader:
+def _reader(kind: Any) -> _Reader:
     """Make the function that reads a value with the annotation `kind`."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if kind == Value:
@@ -135,14 +135,14 @@ def _choice(allowed: tuple[str, ...], item: object) -> object:
     return item
 
 
-def _sequence(kind: Any, read: Reader, length: int | None, item: object) -> object:
+def _sequence(kind: Any, read: _Reader, length: int | None, item: object) -> object:
     items = _expect(list, item)
     if length not in (None, len(items)):
         raise MisfitError(f"expected {length} items, found {len(items)}")
     return kind([_at(index, read, each) for index, each in enumerate(items)])
 
 
-def _record(kind: Any) -> Reader:
+def _record(kind: Any) -> _Reader:
     """Make the function that reads a dataclass."""
     fields = [field for field in dataclasses.fields(kind) if field.metadata.get("manifest") != "local"]
     scope = vars(sys.modules[kind.__module__])
@@ -236,7 +236,7 @@ def _working_call(call: WorkingCall) -> WorkingCall:
 
 
 # What the annotations cannot say about a record. Each function checks one, and returns it.
-_FINISHERS: dict[type, Reader] = {
+_FINISHERS: dict[type, _Reader] = {
     WorkingCall: _working_call,
     Attribute: _attribute,
     Kernel: _kernel,

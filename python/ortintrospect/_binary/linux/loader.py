@@ -59,13 +59,13 @@ _ASAN_RUNTIME = re.compile(r"libasan[.-]|libclang_rt\.asan")
 # AddressSanitizer looks for the function that throws exceptions when it starts, and Python has none.
 _CXX_RUNTIME = "libstdc++.so.6"
 
-ImageReader = Callable[[str], Image | None]
+_ImageReader = Callable[[str], Image | None]
 
 
 # Which files it takes
 
 
-def read_elf(path: str) -> Image | None:
+def _read_elf(path: str) -> Image | None:
     """Read a library or a program. Returns None if it is unreadable, damaged or not linked dynamically."""
     return read_image(path, FORMAT)
 
@@ -101,7 +101,7 @@ def find_problem(path: str, kind: FileKind) -> Problem | None:
 def is_candidate(path: str, entry: str | None) -> bool:
     """Whether a file exports the entry point, or is damaged and may have, so that its failure is reported."""
     is_named_so = bool(LIBRARY_NAME.search(path))
-    if image := read_elf(path):
+    if image := _read_elf(path):
         is_program = image.interpreter and not is_named_so
         return not is_program and not image.exports.isdisjoint(entry_names(entry))
     if not is_named_so:
@@ -127,7 +127,7 @@ def _library_path() -> tuple[str, ...]:
 def find_dependencies(path: str) -> Dependencies:
     """Ask the loader for all of a library's dependencies, as ldd does. dlopen stops at a missing one."""
     result = Dependencies()
-    library, python = read_elf(path), read_elf(os.path.realpath(_THIS_PROGRAM))
+    library, python = _read_elf(path), _read_elf(os.path.realpath(_THIS_PROGRAM))
     if library is None or python is None or python.interpreter is None:
         return result
     # The program's RPATH (conda's Python has one) serves every library that has no RUNPATH.
@@ -144,7 +144,7 @@ def find_dependencies(path: str) -> Dependencies:
                 result.loaded[name] = handle
             elif name in places and places[name] is None:
                 result.missing[name] = Missing(name, needer, search_folders(image, rpath))
-            elif (place := places.get(name)) and (dependency := read_elf(place)):
+            elif (place := places.get(name)) and (dependency := _read_elf(place)):
                 result.found[place], result.paths[name] = dependency, place
                 queue.append((place, dependency, rpath))
     return result
@@ -175,7 +175,7 @@ def _find_loaded(name: str) -> int | None:
 
 def find_entry(path: str, entry: str | None) -> str | None:
     """Find the name of the entry point that a load would use, without loading anything."""
-    found = _find_definer(path, entry, read_elf)
+    found = _find_definer(path, entry, _read_elf)
     return found[0] if found else None
 
 
@@ -185,7 +185,7 @@ def choose_op_libraries(files: Iterable[str], exporters: Sequence[str], entry: s
     A library whose dependency has the entry point is chosen if that dependency is no exporter, or if it is
     only a part that needs the library's symbols. Otherwise the library merely has the exporter's ops.
     """
-    read = functools.cache(read_elf)
+    read = functools.cache(_read_elf)
     by_real_path = {os.path.realpath(file): file for file in exporters}
     chosen, parts = list(exporters), set()
     for file in filter(LIBRARY_NAME.search, files):
@@ -201,7 +201,7 @@ def choose_op_libraries(files: Iterable[str], exporters: Sequence[str], entry: s
     return [file for file in chosen if file not in parts]
 
 
-def _find_definer(path: str, entry: str | None, read: ImageReader) -> tuple[str, str] | None:
+def _find_definer(path: str, entry: str | None, read: _ImageReader) -> tuple[str, str] | None:
     """The entry point's name, and the file that has it."""
     for name in entry_names(entry):
         for file, image in _load_order(path, read):
@@ -210,7 +210,7 @@ def _find_definer(path: str, entry: str | None, read: ImageReader) -> tuple[str,
     return None
 
 
-def _load_order(path: str, read: ImageReader) -> Iterator[tuple[str, Image]]:
+def _load_order(path: str, read: _ImageReader) -> Iterator[tuple[str, Image]]:
     """The library and its dependencies, except those in the system's folders."""
     queue: list[tuple[str, tuple[str, ...]]] = [(path, ())]
     seen = set()
@@ -232,7 +232,7 @@ def _load_order(path: str, read: ImageReader) -> Iterator[tuple[str, Image]]:
 
 def explain_missing_entry(path: str, entry: str | None) -> EntryPointError:
     """Say why dlsym did not find the entry point."""
-    return explain_no_entry_point(path, read_elf(path) or Image(FORMAT), entry)
+    return explain_no_entry_point(path, _read_elf(path) or Image(FORMAT), entry)
 
 
 def explain_load_failure(path: str, dlerror: str, entry: str | None) -> LoadError:
@@ -240,7 +240,7 @@ def explain_load_failure(path: str, dlerror: str, entry: str | None) -> LoadErro
     error = (
         _missing_dependencies(path, dlerror) or _undefined_symbol(path, dlerror) or _refused(path, dlerror)
     )
-    return explain_refusal(path, read_elf(path), entry, error)
+    return explain_refusal(path, _read_elf(path), entry, error)
 
 
 def _missing_dependencies(path: str, dlerror: str) -> MissingDependencyError | None:

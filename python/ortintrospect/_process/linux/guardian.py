@@ -30,7 +30,7 @@ from ortintrospect.errors import explain_os_error
 _POLLS_BEFORE_SEARCH = 5
 
 
-class GuardedHost(PipeHost):
+class _GuardedHost(PipeHost):
     """The caller's host for a worker. Its child is the guardian, whose own child serves the requests."""
 
     def __init__(self, guardian: PipedChild) -> None:
@@ -59,7 +59,7 @@ def worker_host(variables: Mapping[str, str], preload: Sequence[str] = ()) -> Ho
     parent = next((name for name in folders if os.path.isdir(name) and os.access(name, os.W_OK)), "/tmp")
     scratch = os.path.join(os.path.abspath(parent), f"ortintrospect-{os.urandom(8).hex()}")
     pipes = (REQUESTS, REPLIES, OUTPUT, LIFELINE, STATUS)
-    return GuardedHost(PipedChild(lambda child: spawn(child, "guardian", "", scratch, variables), pipes))
+    return _GuardedHost(PipedChild(lambda child: spawn(child, "guardian", "", scratch, variables), pipes))
 
 
 def start_worker(scratch: str) -> Channel:

@@ -32,7 +32,7 @@ from ortintrospect._process.linux.resources import keep_exit_statuses, usage_of
 from ortintrospect._process.requests.base import Ending, Message, Reply, Request
 
 # The descriptors that a child is started with. The numbers are high, to stay out of a library's way.
-DESCRIPTORS = REQUESTS, REPLIES, PAGE, LIFELINE, STATUS = range(100, 105)
+_DESCRIPTORS = REQUESTS, REPLIES, PAGE, LIFELINE, STATUS = range(100, 105)
 OUTPUT = 1
 PRELOAD_VARIABLE = "ORTINTROSPECT_WORKER_PRELOAD"
 # Python leaks by design, a crash must stay a signal, and probing reads the real stack. The user's come last.
@@ -63,16 +63,16 @@ class PipedChild:
             os.ftruncate(self.ours[PAGE], PAGE_SIZE)
             self.pid = start(self)
         except BaseException:
-            close_all(self.ours)
+            _close_all(self.ours)
             raise
         finally:
-            close_all(self.theirs)
+            _close_all(self.theirs)
 
     def _share(self, number: int, ours: int, theirs: int) -> None:
-        """Keep a pipe's ends: ours clear of a closed stdout's number, and theirs clear of `DESCRIPTORS`."""
+        """Keep a pipe's ends: ours clear of a closed stdout's number, and theirs clear of `_DESCRIPTORS`."""
         try:
             self.ours[number] = fcntl.fcntl(ours, fcntl.F_DUPFD_CLOEXEC, 3)
-            self.theirs[number] = fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, DESCRIPTORS.stop)
+            self.theirs[number] = fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, _DESCRIPTORS.stop)
         except OSError:  # EINVAL, if the limit is below that number
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE)) from None
         finally:
@@ -80,7 +80,7 @@ class PipedChild:
                 os.close(descriptor)
 
 
-def close_all(descriptors: dict[int, int]) -> None:
+def _close_all(descriptors: dict[int, int]) -> None:
     while descriptors:
         os.close(descriptors.popitem()[1])
 
@@ -264,7 +264,7 @@ class PipeHost(Host):
         try:
             self._stop()
         finally:
-            close_all(self._child.ours)
+            _close_all(self._child.ours)
 
 
 def fork_host(serve: Callable[[Channel], object]) -> Host:
@@ -277,7 +277,7 @@ def fork_host(serve: Callable[[Channel], object]) -> Host:
             for number, descriptor in child.theirs.items():
                 os.dup2(descriptor, number)
             os.dup2(OUTPUT, 2)
-            close_all(child.theirs)
+            _close_all(child.theirs)
             serve(PipeChannel(child.ours[REQUESTS], child.ours[REPLIES]))
         finally:
             os._exit(1)

@@ -51,18 +51,18 @@ _ENDING_SECONDS = 5
 
 
 def worker_host(variables: Mapping[str, str], preload: Sequence[str] = ()) -> Host:
-    return JobHost(variables, None)
+    return _JobHost(variables, None)
 
 
 def spawn_host(scratch: str) -> Host:
-    return JobHost({}, scratch)
+    return _JobHost({}, scratch)
 
 
 def connect(address: str) -> Channel:
     return StreamChannel(address)
 
 
-class JobHost(SubprocessHost):
+class _JobHost(SubprocessHost):
     """A process that has the native core, and a job object to clean up after it."""
 
     _main = "server"
