@@ -20,9 +20,14 @@ def precious(tmp_path):
     return file
 
 
+@pytest.fixture(scope="module")
+def scanned():
+    """A scan that is made before any test sets one of the library's variables."""
+    return kernels.scanned("effects.cc")
+
+
 @pytest.fixture
 def server(monkeypatch):
-    effects.scanned("CallsServer")
     with effects.listening() as server:
         monkeypatch.setenv("SERVER_PORT", str(server.getsockname()[1]))
         yield server
@@ -56,13 +61,12 @@ def test_only_a_folder_can_be_allowed(precious):
         ortintrospect.scan(effects.library(), allow_write=precious)
 
 
-@pytest.mark.runtime
-def test_a_blocked_kernel_did_not_run_and_has_no_fault(precious, server, tmp_path):
+def test_a_blocked_kernel_did_not_run_and_has_no_fault(scanned, precious, server, tmp_path):
     models = [
         save_model(tmp_path / "saves.onnx", f'SavesInput <path = "{precious}">'),
         save_model(tmp_path / "calls.onnx", f"CallsServer <port = {server.getsockname()[1]}>"),
     ]
-    library = effects.scanned("SavesInput", "CallsServer", "ReadsSettings")
+    library = kernels.only(scanned, "SavesInput", "CallsServer", "ReadsSettings")
     report = ortintrospect.verify(library, run=True, examples=models)
     assert (report.findings, precious.read_text(), was_reached(server)) == ((), "precious", False)
     assert "ran 1 of 3 kernels" in report.checked[-1]
@@ -70,11 +74,10 @@ def test_a_blocked_kernel_did_not_run_and_has_no_fault(precious, server, tmp_pat
     assert "running CallsServer: it was blocked from reaching 127.0.0.1" in gaps(report)
 
 
-@pytest.mark.runtime
-def test_check_confines_made_up_inputs_and_not_the_users(precious, server, tmp_path):
+def test_check_confines_made_up_inputs_and_not_the_users(scanned, precious, server, tmp_path):
     saves = save_model(tmp_path / "saves.onnx", f'SavesInput <path = "{precious}">')
     calls = save_model(tmp_path / "calls.onnx", f"CallsServer <port = {server.getsockname()[1]}>")
-    library = effects.scanned("SavesInput", "CallsServer")
+    library = kernels.only(scanned, "SavesInput", "CallsServer")
     for model, option in ((saves, "--allow-write DIR"), (calls, "--allow-network")):
         report = ortintrospect.check(model, library, run=True)
         assert (

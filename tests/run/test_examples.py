@@ -10,11 +10,10 @@ from ortintrospect import InputError, opcheck
 from support import kernels
 from support.kernels import found, model, only, scanned
 
-pytestmark = pytest.mark.runtime
-
 X = np.arange(1, 7, dtype=np.float32).reshape(2, 3)
 
 
+@pytest.mark.runtime
 def test_an_example_supplies_attributes_shapes_and_constants():
     example = model("""(float[7, 11, 13] x) => (float[7, 11, 13] y) <int64[1] code = {31337}> {
         positive = Relu (x)
@@ -74,6 +73,7 @@ def test_opcheck_of_a_sound_call():
     assert "cases::SoundScale on (float[1, 2] = [1, 2], alpha=3.0)" in report.checked[0]
 
 
+@pytest.mark.runtime
 def test_opcheck_makes_a_constant_of_an_input_that_must_be_one():
     table = np.arange(256, dtype=np.uint8)
     report = opcheck(scanned("sound_kernels.cc"), "SoundConstantTable", table[:3], table)

@@ -55,14 +55,38 @@ def expected(faults):
     )
 
 
-def assert_reproduces(finding):
-    assert "ortintrospect" not in finding.reproduction.replace("ortintrospect-tests", "")
-    done = subprocess.run([sys.executable, "-c", finding.reproduction], capture_output=True, text=True)
-    assert done.returncode < 0 or "AssertionError" in done.stderr, (finding, done.stderr)
+# Runs each script in a fork, which saves importing the three packages again, and prints how each ended.
+RUN_SCRIPTS = """
+import json, os, runpy, signal, sys, traceback
+import numpy, onnx, onnxruntime
+
+def ending(path):
+    if os.fork() == 0:
+        try:
+            runpy.run_path(path, run_name="__main__")
+        except BaseException as error:
+            traceback.print_exc()
+            os._exit(1 if isinstance(error, AssertionError) else 2)
+        os._exit(0)
+    status = os.waitstatus_to_exitcode(os.wait()[1])
+    return signal.Signals(-status).name if status < 0 else ("passed", "AssertionError", "other error")[status]
+
+print(json.dumps([ending(path) for path in sys.argv[1:]]))
+"""
+
+
+def assert_scripts_end(folder, findings, endings):
+    """Run the reproduction scripts of the ops in `endings`, with nothing but ONNX Runtime."""
+    for op in endings:
+        assert "ortintrospect" not in findings[op].reproduction.replace("ortintrospect-tests", "")
+        (folder / f"{op}.py").write_text(findings[op].reproduction)
+    command = [sys.executable, "-c", RUN_SCRIPTS, *(f"{op}.py" for op in endings)]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    assert dict(zip(endings, json.loads(done.stdout), strict=True)) == endings, done.stderr
 
 
 @pytest.mark.runtime
-def test_the_usual_mistakes():
+def test_the_usual_mistakes(tmp_path):
     report = ortintrospect.verify(scanned(), run=True)
     assert found(report) == expected(USUAL_FAULTS)
     assert "ran 16 of 16 kernels" in report.checked[-1] and "SoundImage" in report.checked[-1]
@@ -72,33 +96,34 @@ def test_the_usual_mistakes():
     assert by_op["WritesPastEnd"].message == "On (float[1, 1]), the kernel writes past the end of output 0."
     assert "without its optional output 1" in by_op["NeedsOptionalOutput"].message
     assert "(kernels.h:" in by_op["NeedsOptionalInput"].message
-    for finding in report.findings:
-        assert_reproduces(finding)
+    crashes = dict.fromkeys(["NeedsOptionalInput", "NeedsOptionalOutput", "TrustsShapes"], "SIGSEGV")
+    endings = {**dict.fromkeys(USUAL_FAULTS, "AssertionError"), **crashes, "CrashesOnEmpty": "SIGFPE"}
+    assert_scripts_end(tmp_path, by_op, endings)
 
 
 @pytest.mark.slow
-def test_other_mistakes():
+def test_other_mistakes(tmp_path):
     report = ortintrospect.verify(only(scanned("faulty_kernels.cc"), *OTHER_FAULTS), run=True)
-    assert set(expected(OTHER_FAULTS)) <= set(found(report))  # Damage to the heap may show in more ways.
-    assert [op for op, _, severity in found(report) if severity == "error"] == ["Take"]
-    named = [(finding.op.removeprefix("cases::"), finding) for finding in report.findings]
-    by_op = {op: finding for op, finding in named if finding.rule == OTHER_FAULTS[op]}
+    without_a_run = ("AddOffset", "absent-attribute-uninitialised", "warning")
+    assert found(report) == sorted([*expected(OTHER_FAULTS), without_a_run])
+    by_op = {finding.op.removeprefix("cases::"): finding for finding in report.findings}
     assert 'mode="gelu"' in by_op["Activation"].message
     assert "faulty_kernels.cc:" in by_op["Activation"].message  # It calls a null pointer.
     assert "int32" in by_op["Divide"].message
     assert "No input that was tried works." in by_op["AlwaysCrashes"].message
-    for op in ("Difference", "Mean", "ElementCount", "Noise", "MakesNoOutput", "SignCode", "ReluWithMask"):
-        assert_reproduces(by_op[op])
+    asserting = dict.fromkeys(
+        ["Mean", "ElementCount", "Noise", "MakesNoOutput", "SignCode"], "AssertionError"
+    )
+    assert_scripts_end(tmp_path, by_op, {**asserting, "Difference": "SIGSEGV", "ReluWithMask": "SIGSEGV"})
 
 
 @pytest.mark.runtime
-def test_a_leak_that_leaves_us_no_memory_is_the_kernels_and_ends_nothing():
+def test_a_leak_that_leaves_us_no_memory_is_reported_and_ends_nothing():
     library = only(scanned("faulty_kernels.cc"), "LeaksAllThatIsLeft", "Take")
     report = ortintrospect.verify(library, run=True)
-    assert ("Take", "input-changed", "error") in found(report)
-    rules = {rule for op, rule, _ in found(report) if op == "LeaksAllThatIsLeft"}
-    is_unrun = any("LeaksAllThatIsLeft" in line and "cap on memory" in line for line in report.not_checked)
-    assert rules == {"memory-grows"} or (is_unrun and not rules)
+    assert found(report) == [("Take", "input-changed", "error")]
+    (skipped,) = report.skipped_checks
+    assert skipped.ops == ("cases::LeaksAllThatIsLeft",) and "cap on memory" in skipped.reason
 
 
 @pytest.mark.runtime

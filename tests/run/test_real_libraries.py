@@ -3,18 +3,18 @@
 import pytest
 
 import ortintrospect
-from support import real
+from support import real, scans
 
 pytestmark = pytest.mark.slow
 
 
 def test_mmdeploy():
-    library = ortintrospect.scan(real.library("mmdeploy"), run=True)
+    library = ortintrospect.scan(scans.scan(real.library("mmdeploy")), run=True)
     assert len({op.name for op in library.ops if op.kernels[0].working_call}) >= 4
 
 
 def test_onnxruntime_extensions_gets_warnings_that_fit_a_screen():
-    report = ortintrospect.verify("onnxruntime-extensions", run=True)
+    report = ortintrospect.verify(scans.scan(real.library("onnxruntime-extensions")), run=True)
     assert report.ok
     assert len(report.checked[-1].partition("with seed 0: ")[2].split(", ")) >= 40
     assert len(str(report).splitlines()) <= 45

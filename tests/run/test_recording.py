@@ -9,13 +9,11 @@ import pytest
 
 import ortintrospect
 from ortintrospect._runtime import array_from_tensor
-from support import kernels, real
+from support import kernels, real, scans
 from support.cli import run_cli
 from support.foreign import dylib
 from support.kernels import found, model, only, scanned
 from support.linking import example_library
-
-pytestmark = pytest.mark.runtime
 
 ONE_OUTPUT = model("(float[3] x) => (float[3] y) { y = ai.onnx.contrib.NegPos (x) }")
 
@@ -27,9 +25,10 @@ def recorded():
 
 @pytest.fixture(scope="module")
 def neg_pos():
-    return only(ortintrospect.scan(real.library("onnxruntime-extensions"), probe=False), "NegPos")
+    return only(scans.scan(real.library("onnxruntime-extensions"), probe=False), "NegPos")
 
 
+@pytest.mark.runtime
 def test_what_was_seen_stands_beside_what_is_declared(recorded):
     needs, sound = recorded["NeedsOptionalInput"], recorded["SoundBias"]
     assert [(each.option, each.needed) for each in needs.inputs] == [("single", None), ("optional", True)]
@@ -39,6 +38,7 @@ def test_what_was_seen_stands_beside_what_is_declared(recorded):
     assert sound.inputs[0].ranks == (0, 1, 2, 3, 4, 5)
 
 
+@pytest.mark.runtime
 def test_the_working_call_works(recorded, request):
     request.node.add_marker(pytest.mark.ort_library(kernels.path()))
     run_op = request.getfixturevalue("run_op")
@@ -69,6 +69,7 @@ def test_scan_says_what_did_not_run():
     assert "not running SoundBrainFloat: numpy has no bfloat16" in done.stderr
 
 
+@pytest.mark.runtime
 def test_check_tries_a_node_that_leaves_a_value_out(neg_pos):
     report = ortintrospect.check(ONE_OUTPUT, neg_pos, strict=True)
     assert not report and found(report) == [("NegPos", "needed-parameter", "warning")]

@@ -10,8 +10,6 @@ from ortintrospect._semantics import releases
 from support import kernels, models
 from support.scripted import domain, make, op
 
-pytestmark = pytest.mark.runtime
-
 RELEASE = releases.parse(onnxruntime.__version__)
 SETS_TYPES = RELEASE >= releases.SHAPE_FUNCTION_SETS_TYPES
 INNER_OPS = {
@@ -41,6 +39,7 @@ def agreed(folder, library, text):
     return report
 
 
+@pytest.mark.runtime
 def test_only_the_faulty_kernels_are_blamed(findings):
     assert {name: each.rule for name, each in findings.items()} == {
         **dict.fromkeys([*INNER_OPS, "LacksAttribute", "NoSuchInput", "Uninitialised"], "runtime-failure"),
@@ -57,6 +56,7 @@ def test_only_the_faulty_kernels_are_blamed(findings):
     assert "gives output 0 the type float" in findings["DeadOverload"].message
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("name", ["Uninitialised", "SoundWithLength"])
 def test_a_constructor_that_a_scan_passes_by_luck(findings, name):
     assert "uninitialised memory" in findings[name].message
@@ -70,10 +70,11 @@ def test_an_example_that_was_given_is_not_advised_again(library):
 
 def test_inner_ops_are_known_only_for_the_installed_release(library):
     for release, is_open in (RELEASE, False), (RELEASE - 1, True):
-        report = ortintrospect.verify(library, runtime=f"1.{release}")
+        report = ortintrospect.verify(kernels.only(library, "SoundInner"), runtime=f"1.{release}")
         assert any("ask CreateOp for" in line for line in report.not_checked) == is_open
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("name", INNER_OPS)
 def test_an_inner_op_that_does_not_exist(tmp_path, library, findings, name):
     assert INNER_OPS[name] in findings[name].message and "--example" not in findings[name].remedy
@@ -81,6 +82,7 @@ def test_an_inner_op_that_does_not_exist(tmp_path, library, findings, name):
     assert (finding.rule, INNER_OPS[name] in finding.message) == ("node-refused", True)
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize(
     ("node", "loads"),
     [
@@ -93,6 +95,7 @@ def test_inner_ops_that_depend_on_the_host_or_the_node(tmp_path, library, node, 
     assert agreed(tmp_path, library, f"(float[2] x) => (float[2] y) {{ y = cases.{node} }}").ok == loads
 
 
+@pytest.mark.runtime
 def test_a_constructor_sees_each_nodes_own_names(tmp_path, library):
     first = "(float[2] x) => (float[2] z) { y = cases.SoundNamed(x) z = "
     assert agreed(tmp_path, library, first + "cases.SoundNamed(x) }").findings == ()
@@ -106,6 +109,7 @@ def test_the_shape_function_is_judged_without_ort(library, monkeypatch):
     assert kernels.found(report) == [("DeadOverload", "kernel-never-loads", "error")]
 
 
+@pytest.mark.runtime
 def test_an_unreachable_overload_is_named(tmp_path, library):
     report = agreed(tmp_path, library, "(double[2] x) => (double y) { y = cases.DeadOverload(x) }")
     if SETS_TYPES:
@@ -115,6 +119,7 @@ def test_an_unreachable_overload_is_named(tmp_path, library):
     assert "Kernel 1" in finding.message and "Cast" not in finding.remedy
 
 
+@pytest.mark.runtime
 def test_infer_shapes_answers_as_the_installed_release(library):
     assert library["Symbolic"].infer_shapes([[2, 3]])[0].shape == (2, 3)
     counted = library["CountsOnNul"].infer_shapes([[2]], text="abc")[0].shape
@@ -126,6 +131,7 @@ def test_infer_shapes_answers_as_the_installed_release(library):
             assert library["SoundSymbolic"].infer_shapes([["N", 3]])[0].shape == ("N", 3)
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("size", ["2", "N"])
 def test_a_refused_size_matters_only_where_the_type_is_lost(tmp_path, library, size):
     text = f"(float[{size}] x) => (float[{size}] z) {{ y = cases.Symbolic(x) z = Cast<to=1>(y) }}"

@@ -9,11 +9,9 @@ import pytest
 
 import ortintrospect
 from ortintrospect._semantics import needs, releases
-from support import models, real
+from support import models, real, scans
 from support.building import build
 from support.plugins import PROVIDER, needs_plugin_ops, needs_plugins, plugin
-
-pytestmark = pytest.mark.runtime
 
 OPSETS = {"": 17, "test.plugin": 1}
 OWN_OP = "g (float[2] x) => (float[2] y) { a = Neg(x) y = test.plugin.Twice(a) }"
@@ -46,6 +44,7 @@ NEED_ORT = {
 }
 
 
+@pytest.mark.runtime
 @needs_plugins
 def test_a_plugin_without_a_device_does_not_keep_ort_from_judging_a_model():
     model = models.parse("g (float[2] x, float[3] z) => (float[2] y) { y = Add(x, z) }")
@@ -59,7 +58,7 @@ def test_a_plugin_that_cannot_be_registered_fails_a_static_check():
 
 
 def test_a_plugin_needs_the_api_that_it_asks_for_although_a_scan_sees_no_use_of_it():
-    assert ortintrospect.scan(build("idle_provider.c")).minimum_runtime.release == "1.23"
+    assert scans.scanned("idle_provider.c").minimum_runtime.release == "1.23"
 
 
 def rules_of(report):
@@ -77,7 +76,7 @@ def assert_only_errors(cases):
 
 @pytest.fixture(scope="module")
 def taker():
-    return ortintrospect.scan(plugin())
+    return scans.scan(plugin())
 
 
 @pytest.mark.slow
@@ -86,6 +85,7 @@ def test_a_faulty_plugin_is_an_error_without_ort(monkeypatch):
     assert_only_errors(SEEN)
 
 
+@pytest.mark.runtime
 @pytest.mark.slow
 @needs_plugins
 def test_ort_agrees_and_finds_the_rest():
@@ -95,6 +95,7 @@ def test_ort_agrees_and_finds_the_rest():
     assert sum("agrees" in line for line in report.checked) == explained
 
 
+@pytest.mark.runtime
 def test_a_sound_plugin_is_registered_or_the_runtime_is_too_old():
     report = ortintrospect.verify(build("idle_provider.c"), probe=False, strict=True)
     assert report.ok
@@ -110,15 +111,17 @@ def test_a_manifest_keeps_what_a_factory_lacks(tmp_path):
     assert rules_of(ortintrospect.verify(tmp_path / "plugin.json")) == {"incomplete-plugin"}
 
 
+@pytest.mark.runtime
 @pytest.mark.slow
 @needs_plugin_ops
 def test_a_plugins_own_kernel_is_loaded_and_run(taker):
     report = ortintrospect.verify(taker, run=True, strict=True)
     assert report.ok and not report.findings
     assert any("a node for 1 of 1 kernel" in line for line in report.checked)
-    assert ortintrospect.scan(plugin(), run=True)["Twice"].kernels[0].working_call
+    assert ortintrospect.scan(taker, run=True)["Twice"].kernels[0].working_call
 
 
+@pytest.mark.runtime
 @pytest.mark.slow
 @needs_plugin_ops
 def test_the_script_for_a_plugins_fault_reproduces_it(taker):
@@ -126,10 +129,11 @@ def test_the_script_for_a_plugins_fault_reproduces_it(taker):
     assert subprocess.run([sys.executable, "-c", finding.reproduction]).returncode == -6
 
 
+@pytest.mark.runtime
 @pytest.mark.slow
 @needs_plugin_ops
 def test_a_plugin_without_a_device_is_not_at_fault(tmp_path):
-    library = ortintrospect.scan(plugin("NO_DEVICE"))
+    library = scans.scan(plugin("NO_DEVICE"))
     model = models.save(tmp_path, OWN_OP, opsets=OPSETS)
     for report in (
         ortintrospect.verify(library, run=True),
@@ -140,6 +144,7 @@ def test_a_plugin_without_a_device_is_not_at_fault(tmp_path):
         assert any("finds no device here" in line for line in report.not_checked)
 
 
+@pytest.mark.runtime
 @needs_plugin_ops
 def test_check_takes_a_given_plugin_for_its_provider(taker, tmp_path):
     model = models.save(tmp_path, OWN_OP, opsets=OPSETS)
@@ -148,6 +153,7 @@ def test_check_takes_a_given_plugin_for_its_provider(taker, tmp_path):
     assert not report.findings and any(f"loads the model with {PROVIDER}" in line for line in report.checked)
 
 
+@pytest.mark.runtime
 @pytest.mark.slow
 @needs_plugin_ops
 def test_check_with_providers_that_are_asked_for(taker, tmp_path):
@@ -158,6 +164,7 @@ def test_check_with_providers_that_are_asked_for(taker, tmp_path):
     assert rules_of(ortintrospect.check(model, taker, providers="cpu")) == {"no-kernel"}
 
 
+@pytest.mark.runtime
 @pytest.mark.slow
 @needs_plugins
 def test_check_finds_a_plugin_that_the_caller_has_registered(tmp_path):
@@ -177,11 +184,12 @@ def test_check_finds_a_plugin_that_the_caller_has_registered(tmp_path):
         )
 
 
+@pytest.mark.runtime
 @pytest.mark.slow
 @needs_plugins
 @pytest.mark.parametrize("requirement", ["onnxruntime-ep-openvino==1.8.1", "onnxruntime-ep-webgpu==0.4.0"])
 def test_real_plugins(requirement, tmp_path):
-    library = ortintrospect.scan(real.unpacked(requirement))
+    library = scans.scan(real.unpacked(requirement))
     if needs.of_library(library).release > releases.parse(onnxruntime.__version__):
         pytest.skip("the plugin needs a newer release")
     report = ortintrospect.verify(library)

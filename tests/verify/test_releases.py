@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import sys
 
 import onnxruntime
 import pytest
@@ -12,15 +13,21 @@ from history.predicting import Prediction
 from history.witnesses import WITNESSES
 from ortintrospect._semantics import releases
 from ortintrospect.library import MinimumRuntime
-from support import models
+from support import models, scans
 from support.cli import run_cli
 from support.scripted import domain, make, op, step
 
 INSTALLED = releases.parse(onnxruntime.__version__)
 
 
+@pytest.fixture
+def without_ort(monkeypatch):
+    """For the answers that come from the table alone."""
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+
+
 def scanned(name):
-    return ortintrospect.scan(next(case for case in WITNESSES if case.name == name).library())
+    return scans.scan(next(case for case in WITNESSES if case.name == name).library())
 
 
 def rules_of(library, **options):
@@ -62,7 +69,7 @@ def test_a_blank_input_with_a_shape_function():
     assert found == (set() if is_fixed else {"blank-input"})
 
 
-def test_a_shape_function_that_sets_an_output_which_the_node_lacks():
+def test_a_shape_function_that_sets_an_output_which_the_node_lacks(without_ort):
     def found(library, runtime):
         return [
             (each.rule, each.severity) for each in ortintrospect.verify(library, runtime=runtime).findings
@@ -71,28 +78,36 @@ def test_a_shape_function_that_sets_an_output_which_the_node_lacks():
     optional, always = scanned("missing_output"), make(domain(op(shape="two_outputs")))
     assert found(optional, "1.27") == [("missing-output-crashes", "warning")]
     assert ("missing-output-crashes", "error") in found(always, "1.27")
-    assert bool(found(optional, "1.28")) == (INSTALLED < releases.CHECKS_OUTPUT_INDEX)
+    assert found(optional, "1.28") == []
 
 
-def test_a_library_that_needs_a_patch_release():
+@pytest.mark.runtime
+def test_an_output_that_the_node_lacks_matters_on_the_installed_release_too():
+    is_fixed = INSTALLED >= releases.CHECKS_OUTPUT_INDEX
+    assert rules_of(scanned("missing_output"), runtime="1.28") == (
+        [] if is_fixed else ["missing-output-crashes"]
+    )
+
+
+def test_a_library_that_needs_a_patch_release(without_ort):
     refusal = step("if_before", "1.18.2") + step("return", "too old") + step("end_if")
-    library = ortintrospect.scan(make(refusal + domain(op())))
+    library = scans.scan(make(refusal + domain(op())))
     assert library.minimum_runtime.release == "1.18.2"
     assert rules_of(library, runtime="1.18.2") == rules_of(library, runtime="1.19") == []
     (finding,) = ortintrospect.verify(library, runtime="1.18.1").findings
     assert "needs ONNX Runtime 1.18.2, which is newer than 1.18.1. With 1.18.1," in finding.message
 
 
-def test_below_the_oldest_release_that_was_measured():
+def test_below_the_oldest_release_that_was_measured(without_ort):
     path = make(step("api", 12) + domain(op(version=8)))
-    library = ortintrospect.scan(path)
+    library = scans.scan(path)
     assert (library.minimum_runtime.release, library.minimum_runtime.lower_bound) == ("1.14", "1.12")
     assert "every ONNX Runtime release from 1.14" in run_cli("scan", path).stdout
     found = [rules_of(library, runtime=release) for release in ("1.11", "1.13", "1.14")]
     assert found == [["runtime-too-old"], ["runtime-unknown"], []]
 
 
-def test_a_manifest_from_before_a_row_of_the_table(tmp_path):
+def test_a_manifest_from_before_a_row_of_the_table(tmp_path, without_ort):
     """It understates what its ops need. That must neither pass nor make the same library a break."""
     library, path = scanned("two_untyped_outputs"), tmp_path / "old.json"
     ortintrospect.save_manifest(

@@ -16,9 +16,8 @@ from support.building import build
 from support.cases import CASES, library
 from support.judge import judging, node_of
 from support.linking import example_library
+from support.scans import scan
 from support.scripted import domain, make, op, step
-
-pytestmark = pytest.mark.runtime
 
 RELEASE = int(importlib.metadata.version("onnxruntime").split(".")[1])
 NEED_ORT = {"shadows-builtin", "runtime-failure", "kernel-not-confirmed"}
@@ -53,6 +52,7 @@ def without_ort(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.since <= RELEASE])
 def test_ort_does_what_the_case_says(judge, name):
     case = CASES[name]
@@ -61,6 +61,7 @@ def test_ort_does_what_the_case_says(judge, name):
     assert case.fails or case.writes in (None, written)
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("name", [name for name in CASES if name != HANGS])
 def test_verify_names_the_fault_and_nothing_else(everything, name):
     case = CASES[name]
@@ -118,23 +119,25 @@ def test_an_example_confirms_what_no_search_can(tmp_path):
     assert report.ok and "kernel-not-confirmed" not in rules_of(report)
 
 
+@pytest.mark.runtime
 def test_two_libraries_that_claim_one_domain(judge, without_ort):
-    pair = [library("plain"), make(domain(op(name="Bar")), "libother.so")]
-    assert judge(pair, node_of(CASES["plain"]))[0] == "unused"
+    pair = [scan(library("plain")), scan(make(domain(op(name="Bar")), "libother.so"))]
+    assert judge([each.path for each in pair], node_of(CASES["plain"]))[0] == "unused"
     (finding,) = ortintrospect.verify(pair).findings
     assert (finding.rule, finding.subject) == ("domain-clash", "libother.so")
     assert not ortintrospect.verify([library("plain"), library("plain"), example_library()]).findings
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("name", ["any_output_infer_fn", "version_24", "api_24", "calls_api_18", "int4"])
-def test_the_oldest_runtime(scans, judge, without_ort, name):
-    (scanned,) = (each for each in scans if each.name == f"lib{name}.so")
-    since = CASES[name].since
+def test_the_oldest_runtime(judge, without_ort, name):
+    scanned, since = scan(library(name)), CASES[name].since
     assert rules_of(ortintrospect.verify(scanned, runtime=f"1.{since - 1}")) == {"runtime-too-old"}
     assert not ortintrospect.verify(scanned, runtime=f"1.{since}.2").findings
     assert (judge([scanned.path], node_of(CASES[name]))[0] is None) == (since <= RELEASE)
 
 
+@pytest.mark.runtime
 def test_a_library_for_the_next_release(judge):
     steps = step("api", RELEASE + 1) + domain(op())
     assert judge([make(steps)], node_of(CASES["plain"]))[0] == "register"
@@ -142,10 +145,11 @@ def test_a_library_for_the_next_release(judge):
     assert rules_of(report) == {"installed-runtime-too-old"} and "newer release" in report.not_checked[0]
 
 
+@pytest.mark.runtime
 def test_fewer_ops_in_an_older_release(judge, without_ort):
-    path = library("more_ops_from_20")
-    assert rules_of(ortintrospect.verify(path, runtime="1.19")) == {"fewer-ops-at-runtime"}
-    assert not ortintrospect.verify(path, runtime="1.20").findings
+    scanned = scan(path := library("more_ops_from_20"))
+    assert rules_of(ortintrospect.verify(scanned, runtime="1.19")) == {"fewer-ops-at-runtime"}
+    assert not ortintrospect.verify(scanned, runtime="1.20").findings
     node = {**node_of(CASES["plain"]), "name": "Bar", "domain": "test.more"}
     assert judge([path], node)[0] == (None if RELEASE >= 20 else "used")
 
@@ -203,10 +207,11 @@ def test_odd_paths(tmp_path, folder):
     assert not report.findings and "registering again" in report.checked[-1]
 
 
+@pytest.mark.runtime
 @pytest.mark.parametrize("name", [*real.KEYED, "onnx-extended-optim"])
 @pytest.mark.slow
 def test_real_libraries_get_no_error(name):
-    report = ortintrospect.verify(real.library(name))
+    report = ortintrospect.verify(scan(real.library(name)))
     assert report.ok, str(report)
     assert "installed-runtime-too-old" in rules_of(report) or "registering again" in report.checked[-1]
 
