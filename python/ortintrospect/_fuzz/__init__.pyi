@@ -1,5 +1,4 @@
 from .calls import Call as Call
-from .examiner import Examination as Examination
 from .examples import Example as Example, Sample as Sample
 from .faults import FaultKind as FaultKind, KernelFault as KernelFault
 from .library_run import (
@@ -13,6 +12,6 @@ from .reproduction import reproduction_script as reproduction_script
 from .wording import (
     describe_failure as describe_failure,
     describe_fault as describe_fault,
-    describe_gaps as describe_gaps,
     name_kernels as name_kernels,
+    skipped_checks as skipped_checks,
 )

@@ -44,9 +44,8 @@ class ConfirmedFaults:
         """
         if FaultKind.DEPENDS_ON_EARLIER_RUNS in self.by_kind:
             self._skipped_kinds.add(FaultKind.RESULT_VARIES)
-        if (
-            FaultKind.UNINITIALISED_RESULT in self.by_kind
-        ):  # Adding zero to an output looks like not writing it.
+        # Adding zero to an output looks like not writing it.
+        if FaultKind.UNINITIALISED_RESULT in self.by_kind:
             self._skipped_kinds.add(FaultKind.OUTPUT_NOT_WRITTEN)
         new = [fault for fault in quick.faults if fault.kind not in (*self.by_kind, *self._skipped_kinds)]
         if not new or self.has_given_up:

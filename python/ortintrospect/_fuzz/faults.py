@@ -1,4 +1,4 @@
-"""What can go wrong in a kernel, and the reading of that from a run's ending or from its results.
+"""What can go wrong in a kernel, and how that is recognised from a run's ending or from its results.
 
 A fault has a kind, which says what is wrong with the kernel, and a symptom, which is what was observed. The
 two are independent: a crash may be the symptom of a race, or of an optional input that is needed.

@@ -76,6 +76,7 @@ def templates(op: Op, kernel: Kernel) -> list[Template]:
 
 
 def placeholder(type_name: str) -> Array:
+    """Make an input of one element, which holds a place in a template until a search fills it."""
     return make_array(type_name, (1,), Style.ONES, random.Random(0))
 
 

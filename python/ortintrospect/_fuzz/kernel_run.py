@@ -49,7 +49,7 @@ class KernelRun:
         self._examiner, self._confirmed, self._rng = examiner, confirmed, rng
         self._tried: dict[object, Examination] = {}
         self._refused: list[Template] = []  # samples, whose shapes may be right and whose values wrong
-        self._is_own = False  # `base` is the user's own call
+        self._base_is_sample = False  # `base` is the user's call, with inputs that are known to be valid
         self.base: Examination | None = None  # the call that works, which the others vary
         self.closest: Examination | None = None  # without one, the call that came closest
         self.working: list[Examination] = []
@@ -68,7 +68,7 @@ class KernelRun:
         ]
         if self.base is None:
             self.base = next((outcome for outcome in outcomes if outcome.result), None)
-            self._is_own = self.base is not None and sample.inputs_are_valid
+            self._base_is_sample = self.base is not None and sample.inputs_are_valid
         for outcome in outcomes:
             own = [fault for fault in outcome.faults if sample.inputs_are_valid and fault.kind in shared]
             self._confirmed.add_confirmed(self._examiner, replace(outcome, faults=own), on_sample=True)
@@ -101,14 +101,14 @@ class KernelRun:
         """Try other sizes, values, types, numbers of values and modes, and repeated and parallel runs."""
         assert self.base and self.base.result
         base = self.base.call
-        self._vary(base, self._is_own)
+        self._vary(base, self._base_is_sample)
         for call in variations.other_types(base, self._rng):
             if (outcome := self._try(call)) and outcome.result:
                 self._try_all(variations.odd_sizes(call))
         self._try_all(variations.other_counts(base))
         for call in variations.other_modes(base):
             if (outcome := self._try(call)) and outcome.result:
-                self._vary(call, is_own=False)
+                self._vary(call, is_sample=False)
         if not self.base.result.was_fenced:
             self.skipped_trials.append(SkippedTrial.BOUNDS)
         if self.base.result.outputs is None:
@@ -118,8 +118,8 @@ class KernelRun:
         if not self._examiner.has_time:
             self.skipped_trials.append(SkippedTrial.SOME_INPUTS)
 
-    def _vary(self, call: Call, is_own: bool) -> None:
-        self._check_repeated_runs(call, is_own)
+    def _vary(self, call: Call, is_sample: bool) -> None:
+        self._check_repeated_runs(call, is_sample)
         for vary in (variations.odd_sizes, variations.long_axes, variations.empty, variations.other_values):
             self._try_all(vary(call))
 
@@ -145,8 +145,8 @@ class KernelRun:
             if endings >= _MOST_ENDINGS:
                 return
 
-    def _check_repeated_runs(self, call: Call, is_own: bool) -> None:
-        """Look for leftover state, races and leaks. `is_own` says that the call is the user's."""
+    def _check_repeated_runs(self, call: Call, is_sample: bool) -> None:
+        """Look for leftover state, races and leaks. `is_sample` says that the user gave the call."""
         examiner, confirmed = self._examiner, self._confirmed
         first = self._try(call)
         if first is None or first.result is None or any(fault.failure for fault in first.faults):
@@ -164,28 +164,25 @@ class KernelRun:
             fault = repeated_runs.check_history(
                 examiner, [*dict.fromkeys([call, other, large or call])], declared
             )
-            confirmed.add(fault, is_own and fault is not None and {fault.call, *fault.earlier} == {call})
+            confirmed.add(fault, is_sample and fault is not None and {fault.call, *fault.earlier} == {call})
             is_steady = fault is None
         if first.result.seconds > _SLOW_SECONDS * 5 or not examiner.has_time:
             self.skipped_trials.append(SkippedTrial.THREADS_AND_GROWTH)
             return
-        groups = [[call, other] * 2] if is_own or not large else []
+        groups = [[call, other] * 2] if is_sample or not large else []
         if large:
             groups.append([large, self._with_new_values(large), call, large])
         for calls in groups:
             if FaultKind.NOT_THREAD_SAFE not in confirmed.by_kind:
                 fault = repeated_runs.check_threads(examiner, calls, declared, is_steady)
-                confirmed.add(fault, is_own and fault is not None and fault.call is call)
+                confirmed.add(fault, is_sample and fault is not None and fault.call is call)
         if first.result.seconds > _SLOW_SECONDS:
             self.skipped_trials.append(SkippedTrial.GROWTH)
-        elif FaultKind.MEMORY_GROWS not in confirmed.by_kind:
+            return
+        if FaultKind.MEMORY_GROWS not in confirmed.by_kind:
             # An op that is meant to have state may be meant to collect it.
-            confirmed.add(repeated_runs.check_growth(examiner, call), is_own and is_steady)
-        if (
-            large
-            and FaultKind.MEMORY_GROWS not in confirmed.by_kind
-            and first.result.seconds <= _SLOW_SECONDS
-        ):
+            confirmed.add(repeated_runs.check_growth(examiner, call), is_sample and is_steady)
+        if large and FaultKind.MEMORY_GROWS not in confirmed.by_kind:
             confirmed.add(repeated_runs.check_growth(examiner, large, first_window=3))
 
     def _find_larger(self, call: Call) -> Call | None:

@@ -7,10 +7,11 @@ from ortintrospect import limits
 from ortintrospect._fuzz.faults import Side
 from ortintrospect._fuzz.kernel_run import KernelRun
 from ortintrospect._fuzz.library_run import OpRun, run_library
-from ortintrospect._fuzz.wording import describe_gaps
+from ortintrospect._fuzz.wording import skipped_checks
 from ortintrospect._runtime import installed_runtime, obstacle
 from ortintrospect._scan import ScanOptions
 from ortintrospect._util import FrozenMap, Named
+from ortintrospect.findings import Check, SkippedCheck
 from ortintrospect.library import Libraries, Library
 from ortintrospect.schema import Op, Parameter, WorkingCall
 from ortintrospect.values import to_tensor
@@ -19,10 +20,10 @@ from ortintrospect.values import to_tensor
 def with_runs(library: Library, options: ScanOptions, seed: int) -> Library:
     """Run a library's kernels, and add what they need. Its `not_run` says which did not run, and why."""
     if why := obstacle(library):
-        return replace(library, not_run=(f"running its kernels: it {why}",))
+        return replace(library, not_run=(str(SkippedCheck(Check.RUN_KERNEL, f"it {why}")),))
     installed_runtime.require("Running kernels")
     results = run_library(library, options, seed, look_for_faults=False)
-    not_run = tuple(f"{gap.what}: {gap.why}" for gap in describe_gaps(results))
+    not_run = tuple(map(str, skipped_checks(results)))
     return replace(library, ops=tuple(map(as_run, results)), not_run=not_run)
 
 

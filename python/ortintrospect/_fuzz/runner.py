@@ -58,6 +58,7 @@ class Runner:
             self.ort.call(request)
 
     def has_run_only(self, call: Call) -> bool:
+        """Whether the present process has met this call and no other."""
         return self._calls == {call}
 
     def restart(self) -> None:

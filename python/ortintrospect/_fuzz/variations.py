@@ -69,6 +69,7 @@ def long_axes(call: Call) -> Iterator[Call]:
 
 
 def empty(call: Call) -> Iterator[Call]:
+    """Give each group of axes the size 0, and then make each input an empty vector."""
     yield from (with_size(call, axes, 0) for axes in tied_axes(call))
     yield from (call.with_shapes({index: (0,)}) for index, _ in _some_inputs(call))
 

@@ -1,7 +1,6 @@
 """The English for faults, failed calls and kernels that were not run. The search itself never reads it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from ortintrospect._fuzz import faults
 from ortintrospect._fuzz.examiner import Examination
@@ -10,6 +9,7 @@ from ortintrospect._fuzz.kernel_run import SkippedTrial
 from ortintrospect._fuzz.library_run import OpRun, SkippedKernel, SkipReason
 from ortintrospect._runtime import locate
 from ortintrospect._util import Source, count, element_name, hide, last_words, some
+from ortintrospect.findings import Check, SkippedCheck
 from ortintrospect.schema import Kernel, Op
 
 _LONGEST_FAILURE = 160  # characters
@@ -122,33 +122,25 @@ def describe_failure(outcome: Examination, file: Source | None = None) -> str:
     return f"It is refused: {failure.error.text}"
 
 
-class CoverageGap(NamedTuple):
-    """Something that was not tried on some kernels, in words."""
-
-    what: str
-    why: str
-    ops: tuple[str, ...]  # qualified names
-    has_run: bool  # The kernels did run, and only some trials were left out.
-
-
-def describe_gaps(results: Sequence[OpRun]) -> list[CoverageGap]:
+def skipped_checks(results: Sequence[OpRun]) -> list[SkippedCheck]:
     """Say what was not tried, with one entry for all the kernels that share a reason."""
-    groups: dict[tuple[str, str, bool], list[tuple[Op, int]]] = {}
+    groups: dict[tuple[Check, str, str], list[tuple[Op, int]]] = {}
     for result in results:
-        for index, what, why in _gaps(result):
-            groups.setdefault((what, why, index in result.runs), []).append((result.op, index))
+        for index, what, why in _not_tried(result):
+            check = Check.VARIATIONS if index in result.runs else Check.RUN_KERNEL
+            groups.setdefault((check, what, why), []).append((result.op, index))
     return [
-        CoverageGap(
-            f"{what} {name_kernels(kernels)}",
+        SkippedCheck(
+            check,
             why,
-            tuple(dict.fromkeys(op.qualified_name for op, _ in kernels)),
-            has_run,
+            what=f"{what} {name_kernels(kernels)}",
+            ops=tuple(dict.fromkeys(op.qualified_name for op, _ in kernels)),
         )
-        for (what, why, has_run), kernels in groups.items()
+        for (check, what, why), kernels in groups.items()
     ]
 
 
-def _gaps(result: OpRun) -> Iterator[tuple[int, str, str]]:
+def _not_tried(result: OpRun) -> Iterator[tuple[int, str, str]]:
     """Give the overload, what was not done, and why."""
     for index, skipped in result.skipped.items():
         yield index, "running", _why_skipped(skipped, result.op.kernels[index], result.secrets)

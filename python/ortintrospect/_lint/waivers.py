@@ -101,7 +101,10 @@ def _settings(path: StrPath, table: object) -> Settings:
 def _waiver(entry: object) -> Waiver:
     if isinstance(entry, str):
         return _parse_waiver(entry)
-    is_table = isinstance(entry, dict) and all(isinstance(value, str) for value in entry.values())
-    if is_table and isinstance(entry, dict) and {"rule"} <= set(entry) <= {"rule", "op", "reason"}:
+    if (
+        isinstance(entry, dict)
+        and all(isinstance(value, str) for value in entry.values())
+        and {"rule"} <= set(entry) <= {"rule", "op", "reason"}
+    ):
         return Waiver(lookup(entry["rule"]).id, entry.get("op"))
     raise InputError(f"{entry!r:.120} is not a waiver.", _FORMS)

@@ -13,11 +13,11 @@ from ortintrospect._fuzz import (
     as_run,
     describe_failure,
     describe_fault,
-    describe_gaps,
     name_kernels,
     open_fuzzer,
     reproduction_script,
     run_library,
+    skipped_checks,
 )
 from ortintrospect._lint import Collector, run_rules as rules
 from ortintrospect._runtime import (
@@ -75,7 +75,7 @@ def run_kernels(
     if ran := [(result.op, index) for result in results for index in result.runs]:
         total = count(sum(len(result.op.kernels) for result in results), "kernel")
         report.done(f"ran {len(ran)} of {total} in {ort.name}, with seed {seed}: {name_kernels(ran)}")
-    _skip_gaps(results, report)
+    report.skipped_checks += skipped_checks(results)
     return list(map(as_run, results))
 
 
@@ -103,7 +103,7 @@ def check_call(library: Library, op: Op, given: CallArguments, timeout: float | 
         for blocked in result.blocked.values():
             report.skip(Check.VARIATIONS, f"it {blocked.describe()}", ops=[name])
     elif run.base:
-        _skip_gaps([result], report)
+        report.skipped_checks += skipped_checks([result])
         checked += f", and on variations of that with seed {seed}"
     else:
         report.skip(Check.VARIATIONS, "it does not return", ops=[name])
@@ -146,9 +146,3 @@ def _finding(result: OpRun, fault: KernelFault, file: Source) -> Finding:
         message += " No input that was tried works."
     finding = rule.finding(message, op=result.op.qualified_name)
     return replace(finding, severity=severity, reproduction=reproduction_script(fault, result.op, file.entry))
-
-
-def _skip_gaps(results: Sequence[OpRun], report: Collector) -> None:
-    for gap in describe_gaps(results):
-        check = Check.VARIATIONS if gap.has_run else Check.RUN_KERNEL
-        report.skip(check, gap.why, what=gap.what, ops=gap.ops)

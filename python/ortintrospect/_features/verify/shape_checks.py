@@ -1,7 +1,6 @@
 """The rules of `verify` on what shape functions do. They call the library, and need no ONNX Runtime."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import replace
 
 from ortintrospect._analysis import SIZE_REFUSED, ShapeFunctions, loses_a_type
@@ -10,7 +9,7 @@ from ortintrospect._lint import Collector, verify_rules as rules
 from ortintrospect._model import CustomNode
 from ortintrospect._process import Confinement, NodeResult, TrialOutcome
 from ortintrospect._semantics import kernels, releases
-from ortintrospect._util import BlockedError, Source, elements
+from ortintrospect._util import BlockedError, elements
 from ortintrospect.findings import Check, Finding, Report
 from ortintrospect.library import Library
 from ortintrospect.schema import Kernel, Op
@@ -29,8 +28,9 @@ def check(library: Library, timeout: float | None, release: int | None) -> Repor
     ops = [op for op in library.ops if op.has_shape_function]
     if not (ops and library.source and can_check(library)):
         return Report()
-    report = Collector()
-    with _ShapeChecks(library.source, timeout, release or releases.NEWEST) as checks:
+    report, release = Collector(), release or releases.NEWEST
+    with ShapeFunctions(library.source, timeout, release, Confinement.FULL) as functions:
+        checks = _ShapeChecks(functions, release)
         for op in ops:
             name = op.qualified_name
             try:
@@ -42,11 +42,11 @@ def check(library: Library, timeout: float | None, release: int | None) -> Repor
     return report.report()
 
 
-class _ShapeChecks(ExitStack):
-    def __init__(self, source: Source, timeout: float | None, release: int) -> None:
-        super().__init__()
-        self._release = release
-        self._functions = self.enter_context(ShapeFunctions(source, timeout, release, Confinement.FULL))
+class _ShapeChecks:
+    """Checks the shape functions of one library, for `release` and later ones."""
+
+    def __init__(self, functions: ShapeFunctions, release: int) -> None:
+        self._functions, self._release = functions, release
 
     def of_op(self, op: Op) -> Iterator[Finding]:
         """Check one op. A kernel whose made-up nodes the function all refuses is left to ONNX Runtime."""

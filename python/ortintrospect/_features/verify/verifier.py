@@ -106,7 +106,7 @@ def _verify_scanned(
         what = f"whether 1.{wanted} has the kernels that constructors ask CreateOp for"
         report.skip(Check.BUILTIN_KERNELS, some(inner), what=what)
     if why_not := _why_not_loaded(library, ort):
-        report.skip(Check.LOAD, f"it {why_not}")
+        report.skip(Check.LOAD, why_not)
     elif ort.works:
         confirm(ort, library, report)
     return report
@@ -166,13 +166,12 @@ def _skip_unknowns(library: Library, report: Collector) -> None:
 
 
 def _why_not_loaded(library: Library, ort: OrtClient) -> str | None:
-    """Say why the library cannot be tried in ORT, in words that follow "it"."""
-    if not ort.works:
-        return obstacle(library)
-    need = needs.of_library(library)
-    if not ort.obstacle(library) and need and not need.is_met_by(ort.build.version):
-        return f"needs a newer release than the installed {ort.build.version}"
-    return ort.obstacle(library)
+    """Say why the library cannot be tried in ORT, or return None."""
+    if why := ort.obstacle(library) if ort.works else obstacle(library):
+        return f"it {why}"
+    if ort.works and (need := needs.of_library(library)) and not need.is_met_by(ort.build.version):
+        return f"it needs a newer release than the installed {ort.build.version}"
+    return None
 
 
 def _after_examples(finding: Finding) -> Finding:
@@ -199,9 +198,9 @@ def _run(
     errors = [finding for finding in report.findings if finding.severity == "error"]
     why_not = _why_not_loaded(library, ort)
     if not why_not and any(map(stops_every_node, errors)):
-        why_not = "does not load"
+        why_not = "it does not load"
     if why_not:
-        report.skip(Check.RUN_KERNEL, f"it {why_not}")
+        report.skip(Check.RUN_KERNEL, why_not)
         return library.ops
     from ortintrospect._features.verify.kernel_runs import run_kernels  # This imports numpy.
 
