@@ -2,7 +2,7 @@
 
 import ortintrospect
 from support import real
-from support.scoring import Score
+from support.real import Score
 
 
 def _score(with_examples: bool) -> Score:

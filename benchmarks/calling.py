@@ -16,7 +16,7 @@ _ROUNDS = 15
 
 
 def run() -> Iterator[Row]:
-    from support.linking import example_library
+    from support.building import example_library
 
     library = ortintrospect.scan(example_library())
     session = _plain_session(library)

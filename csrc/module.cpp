@@ -29,7 +29,7 @@ using namespace py::literals;
 using Strings = std::vector<std::string>;
 using Dims = std::vector<int64_t>;
 
-// The next three read the named tuples of _protocol/search.py by position. Letting pybind11 convert them
+// The next three read the named tuples of _worker/search/nodes.py by position. Letting pybind11 convert them
 // to std::tuple takes as long as most constructors do.
 std::optional<OrtTensorTypeAndShapeInfo> to_type(const py::handle raw_type) {
   if (raw_type.is_none()) return std::nullopt;
@@ -133,9 +133,9 @@ py::object variadic_terms(uintptr_t address) {
                         fields.GetVariadicOutputMinArity(op), fields.GetVariadicOutputHomogeneity(op) != 0);
 }
 
-py::tuple try_constructor(uintptr_t address, const py::tuple& node, uint8_t fill, bool snapshot, bool clues,
-                          const std::string& watched) {
-  const auto result = construct(op_at(address), to_node(node), {fill, snapshot, clues, watched});
+py::tuple try_constructor(uintptr_t address, const py::tuple& node, uint8_t fill, bool snapshot,
+                          bool call_sites, const std::string& watched) {
+  const auto result = construct(op_at(address), to_node(node), {fill, snapshot, call_sites, watched});
   py::dict parts;
   for (const auto& part : result.snapshot) {
     const auto* content = part.content.data();
@@ -147,9 +147,9 @@ py::tuple try_constructor(uintptr_t address, const py::tuple& node, uint8_t fill
   return py::make_tuple(plain(result.failure), result.is_null, parts);
 }
 
-py::tuple try_shape_function(uintptr_t address, const py::tuple& node, uint8_t fill, bool clues,
+py::tuple try_shape_function(uintptr_t address, const py::tuple& node, uint8_t fill, bool call_sites,
                              const std::string& watched) {
-  const auto result = infer_shapes(op_at(address), to_node(node), {fill, false, clues, watched});
+  const auto result = infer_shapes(op_at(address), to_node(node), {fill, false, call_sites, watched});
   py::list outputs;
   for (const auto& type : result.outputs) {
     outputs.append(
@@ -219,9 +219,9 @@ void define(py::module_& m) {
   });
 
   m.def("become_the_runtime", linker::become_the_runtime);
-  m.def("pose_as", pose_as);
+  m.def("emulate_release", emulate_release);
   // With a clock that is back, Python's timed wait for the GIL ends at once, and its threads fight over it.
-  m.def("pose_as_machine", [](int processors) { machine::pose(processors, Py_None); });
+  m.def("emulate_machine", [](int processors) { machine::emulate(processors, Py_None); });
   m.def("processors_were_counted", machine::processors_were_counted);
   m.def("note_all_variables", [](bool on) { lookups::note_all_variables(on, Py_None); });
   m.def("hide_files", lookups::hide_files);
@@ -240,8 +240,8 @@ void define(py::module_& m) {
   m.def("describe", describe);
   m.def("variadic_terms", variadic_terms);
 
-  m.def("set_manner", [](bool counts_nul, bool checks_sizes, const Strings& missing_ops) {
-    manner() = {counts_nul, checks_sizes, {missing_ops.begin(), missing_ops.end()}};
+  m.def("set_api_quirks", [](bool counts_nul, bool checks_sizes, const Strings& missing_ops) {
+    api_quirks() = {counts_nul, checks_sizes, {missing_ops.begin(), missing_ops.end()}};
   });
   m.def("try_constructor", try_constructor);
   m.def("destroy_kernel", destroy_kernel);

@@ -55,9 +55,9 @@ enum SlotNumber : uint16_t {
 };
 
 std::array<std::atomic<bool>, kTableSize> called;
-uint32_t posed_minor = 0;
+uint32_t emulated_minor = 0;
 bool refuses_later = false;
-std::array<char, 32> posed_version{};
+std::array<char, 32> emulated_version{};
 
 void record(size_t number) noexcept {
   if (!called[number].exchange(true)) journal::note("call", kSlots[number].name, kSlots[number].since);
@@ -121,12 +121,12 @@ std::array<void*, kTableSize> make_table(std::index_sequence<numbers...> /*all*/
 const OrtApi* get_api(uint32_t version) noexcept {
   const heap::Scope ours(heap::Mode::kOff);
   journal::note("api", std::to_string(version));
-  return refuses_later && version > posed_minor ? nullptr : recording_api();
+  return refuses_later && version > emulated_minor ? nullptr : recording_api();
 }
 
 const char* get_version_string() noexcept {
   journal::note("version", "");
-  return posed_version.data();
+  return emulated_version.data();
 }
 
 }  // namespace
@@ -136,12 +136,12 @@ const OrtApi* recording_api() {
   return reinterpret_cast<const OrtApi*>(table.data());
 }
 
-void pose_as(uint32_t minor, uint32_t patch, bool strictly) {
-  posed_minor = minor;
+void emulate_release(uint32_t minor, uint32_t patch, bool strictly) {
+  emulated_minor = minor;
   refuses_later = strictly;
-  posed_version = {};
+  emulated_version = {};
   ("1." + std::to_string(minor) + "." + std::to_string(patch))
-      .copy(posed_version.data(), posed_version.size() - 1);
+      .copy(emulated_version.data(), emulated_version.size() - 1);
 }
 
 void start_recording() {

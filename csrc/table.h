@@ -13,7 +13,7 @@ namespace ortintrospect {
 const OrtApi* recording_api();
 
 // Claim to be release 1.`minor`. If `strictly`, refuse later API versions as that release does.
-void pose_as(uint32_t minor, uint32_t patch, bool strictly);
+void emulate_release(uint32_t minor, uint32_t patch, bool strictly);
 
 // Empty the journal. It notes each function the first time that it is called after this.
 void start_recording();

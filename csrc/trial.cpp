@@ -20,9 +20,9 @@ constexpr int kNearFrames = 3;  // of the library: an API wrapper, a helper with
 constexpr size_t kNearBytes = 128;
 
 struct Current {
-  uintptr_t stack_top = 0;                        // set while clues are wanted
+  uintptr_t stack_top = 0;                        // set while call sites are wanted
   uint64_t thrown_at = 0, refused_at = 0;         // each stands for the latest such call's chain of callers
-  size_t held_at_throw = 0, held_at_refusal = 0;  // bytes, while clues are wanted
+  size_t held_at_throw = 0, held_at_refusal = 0;  // bytes, while call sites are wanted
   std::vector<std::string> passed_on;
   std::unique_ptr<OrtKernelInfo> node;
   void* kernel = nullptr;
@@ -39,12 +39,12 @@ template <typename Call>
   heap::note_handle(last.node.get());
   last.passed_on.clear();
   last.thrown_at = last.refused_at = last.held_at_throw = last.held_at_refusal = 0;
-  last.stack_top = options.clues ? reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) : 0;
+  last.stack_top = options.call_sites ? reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) : 0;
   running = &last;
   comparisons::watch(options.watched);
   errno = 0;
   auto failure =
-      call_foreign(options.snapshot || options.clues ? heap::Mode::kTrack : heap::Mode::kFill, [&] {
+      call_foreign(options.snapshot || options.call_sites ? heap::Mode::kTrack : heap::Mode::kFill, [&] {
         heap::fill_stack(kStackFilled);
         return call();
       });
@@ -59,7 +59,7 @@ template <typename Call>
   return failure;
 }
 
-bool wants_clues() { return running != nullptr && running->stack_top != 0; }
+bool wants_call_sites() { return running != nullptr && running->stack_top != 0; }
 
 // A number that is a default is often an argument of the helper that asks, which keeps it during the call.
 void note_near(const stack::Frame& frame) {
@@ -96,7 +96,7 @@ uint64_t note_callers() {
   uint64_t number = 0;
   for (const void* caller : stack::nearest_callers()) {
     const auto address = reinterpret_cast<uintptr_t>(caller);
-    if (wants_clues()) note_place("failing", address);
+    if (wants_call_sites()) note_place("failing", address);
     for (const auto& segment : library_constants()) {
       if (segment.holds(address)) number = (number * kMixer) + (address - segment.start);
     }
@@ -109,16 +109,16 @@ uint64_t note_callers() {
 void note_throw_site() {
   const heap::Scope ours(heap::Mode::kOff);
   if (running != nullptr) running->thrown_at = note_callers();
-  if (wants_clues()) running->held_at_throw = heap::tracked_bytes();
+  if (wants_call_sites()) running->held_at_throw = heap::tracked_bytes();
 }
 
 void note_failure_site() {
   if (running != nullptr) running->refused_at = note_callers();
-  if (wants_clues()) running->held_at_refusal = heap::tracked_bytes();
+  if (wants_call_sites()) running->held_at_refusal = heap::tracked_bytes();
 }
 
-Manner& manner() {
-  static auto* current = new Manner;
+ApiQuirks& api_quirks() {
+  static auto* current = new ApiQuirks;
   return *current;
 }
 
@@ -163,8 +163,8 @@ Inferred infer_shapes(const OrtCustomOp* op, const OrtKernelInfo& node, const Tr
   return {std::move(failure), std::move(context.outputs)};
 }
 
-void leave_clues() {
-  if (!wants_clues()) return;
+void note_call_site() {
+  if (!wants_call_sites()) return;
   note_sites();
   // A default is often an argument of the helper that asks, so it lies in the frames above ours.
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
@@ -176,7 +176,7 @@ void leave_clues() {
 }
 
 void note_held(const void* out, size_t size) {
-  if (!wants_clues()) return;
+  if (!wants_call_sites()) return;
   uint64_t bits = 0;
   std::memcpy(&bits, out, size);
   journal::note("held", std::to_string(bits));

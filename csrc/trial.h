@@ -14,18 +14,18 @@ namespace ortintrospect {
 struct TrialOptions {
   uint8_t fill;         // what uninitialised memory holds
   bool snapshot;        // take one of the kernel
-  bool clues;           // note where each question comes from, and the values that lie around it
+  bool call_sites;      // note where each question comes from, and the values that lie around it
   std::string watched;  // note what these bytes are compared with
 };
 
 // How api/ answers where releases of ORT differ. Python has the table of those, and sets this.
-struct Manner {
+struct ApiQuirks {
   bool counts_nul = false;            // after a string that ReadOpAttr writes
   bool checks_sizes = false;          // SetDimensions refuses those below -1
   std::set<std::string> missing_ops;  // CreateOp refuses these, each as the journal describes it
 };
 
-Manner& manner();
+ApiQuirks& api_quirks();
 
 struct Constructed {
   std::optional<Failure> failure;
@@ -47,7 +47,7 @@ Inferred infer_shapes(const OrtCustomOp* op, const OrtKernelInfo& node, const Tr
 // For api/ and exceptions.h, during a trial.
 void note_throw_site();
 void note_failure_site();
-void leave_clues();
+void note_call_site();
 void note_held(const void* out, size_t size);  // in the out-parameter for an absent attribute
 void note_passed_on(std::string value);
 

@@ -19,7 +19,7 @@ import ortintrospect
 from ortintrospect import TensorType, limits
 from ortintrospect._model import CustomNode, serialize
 from ortintrospect.cli import commands
-from support.linking import example_library
+from support.building import example_library
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

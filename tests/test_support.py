@@ -8,8 +8,8 @@ import pytest
 
 import ortintrospect
 from support import scans
+from support.building import EXAMPLE, example_library
 from support.cli import run_cli, run_cli_process
-from support.linking import EXAMPLE, example_library
 
 TESTS = Path(__file__).parent
 

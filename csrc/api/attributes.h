@@ -18,7 +18,7 @@ inline const OrtOpAttr* find_attribute(const OrtKernelInfo* info, std::string_vi
 inline const OrtOpAttr* ask(const OrtKernelInfo* info, const char* name, OrtOpAttrType type) {
   journal::note("ask", name, std::to_string(type));
   if (info->is_copy) journal::note("copy", "read");
-  leave_clues();
+  note_call_site();
   return find_attribute(info, name);
 }
 

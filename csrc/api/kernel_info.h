@@ -91,7 +91,7 @@ inline OrtStatus* KernelInfo_GetLogger(const OrtKernelInfo* /*info*/, const OrtL
 inline OrtStatus* KernelInfoGetConstantInput_tensor(const OrtKernelInfo* info, size_t index, int* is_constant,
                                                     const OrtValue** out) {
   journal::note("constant", std::to_string(index));
-  leave_clues();
+  note_call_site();
   const auto found = info->constants.find(index);
   if (found != info->constants.end()) *out = &found->second;
   return give(is_constant, found != info->constants.end() ? 1 : 0);
@@ -132,7 +132,7 @@ inline OrtStatus* CreateOp(const OrtKernelInfo* info, const char* name, const ch
   std::string attribute_names;
   for (int i = 0; i < attribute_count; ++i) (attribute_names += attributes[i]->name) += '\n';
   journal::note("inner", described, attribute_names);
-  if (manner().missing_ops.count(described) != 0) return make_status(ORT_FAIL, "Kernel not found");
+  if (api_quirks().missing_ops.count(described) != 0) return make_status(ORT_FAIL, "Kernel not found");
   return give(out, new OrtOp);
 }
 

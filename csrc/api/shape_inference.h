@@ -55,7 +55,7 @@ inline OrtStatus* ReadOpAttr(const OrtOpAttr* attribute, OrtOpAttrType type, voi
   if (type == ORT_OP_ATTR_FLOAT) *size = sizeof(float);
   auto bytes = attribute_bytes(*attribute, type);
   if (!bytes) return invalid("Attribute has no value of that type.");
-  if (type == ORT_OP_ATTR_STRING && manner().counts_nul) bytes->push_back('\0');
+  if (type == ORT_OP_ATTR_STRING && api_quirks().counts_nul) bytes->push_back('\0');
   *size = bytes->size();
   if (room < bytes->size()) return invalid("Size of data not large enough to hold the attribute.");
   bytes->copy(static_cast<char*>(out), bytes->size());

@@ -43,7 +43,7 @@ inline OrtStatus* SetTensorElementType(OrtTensorTypeAndShapeInfo* type, ONNXTens
 }
 
 inline OrtStatus* SetDimensions(OrtTensorTypeAndShapeInfo* type, const int64_t* dims, size_t count) {
-  if (manner().checks_sizes && std::any_of(dims, dims + count, [](int64_t dim) { return dim < -1; })) {
+  if (api_quirks().checks_sizes && std::any_of(dims, dims + count, [](int64_t dim) { return dim < -1; })) {
     journal::note("refused", "size");
     return invalid("SetDimensions takes no size below -1");
   }

@@ -95,7 +95,7 @@ int on_getaffinity(Thread /*thread*/, size_t size, cpu_set_t* set) {
 
 }  // namespace
 
-void pose(int processors, const void* spared) {
+void emulate(int processors, const void* spared) {
   if (counted == nullptr) {
     void* shared = mmap(nullptr, sizeof(bool), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");

@@ -84,7 +84,7 @@ BOOL on_computer_name(Character* out, DWORD* size) {
 
 }  // namespace
 
-void pose(int processors, const void* spared) {
+void emulate(int processors, const void* spared) {
   if (milliseconds_back == 0) milliseconds_back = GetTickCount64() / 2;
   processor_count = processors;
   const Replacements replacements{

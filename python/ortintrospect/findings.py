@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Literal, NamedTuple
 
-from ortintrospect._util import count, printable, shortened, some, spelt
+from ortintrospect._util import count, escape_invalid_bytes, printable, shortened, some
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -53,7 +53,7 @@ class Finding:
         return f"<Finding {shortened(str(self).splitlines()[0])}>"
 
     def to_json(self) -> dict[str, object]:
-        return {name: spelt(value) for name, value in vars(self).items()}
+        return {name: escape_invalid_bytes(value) for name, value in vars(self).items()}
 
 
 @dataclass(frozen=True)
@@ -192,8 +192,8 @@ class Report:
             "ok": self.ok,
             "findings": [finding.to_json() for finding in self.findings],
             "waived": [finding.to_json() for finding in self.waived],
-            "checked": spelt(self.checked),
-            "not_checked": spelt(self.not_checked),
+            "checked": escape_invalid_bytes(self.checked),
+            "not_checked": escape_invalid_bytes(self.not_checked),
         }
 
 

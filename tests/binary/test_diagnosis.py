@@ -13,9 +13,9 @@ from hypothesis import given, strategies as st
 import ortintrospect
 from ortintrospect._binary import loader, require_loadable
 from support import headers
+from support.building import example_library, link
 from support.cases import library
 from support.cli import run_cli
-from support.linking import example_library, link
 
 ENTRY_POINT = "void* RegisterCustomOps(void) { return 0; }"
 

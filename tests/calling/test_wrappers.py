@@ -15,8 +15,8 @@ import ortintrospect
 from ortintrospect import Attribute, Kernel, Library, Op, Parameter, export
 from ortintrospect._util import Named
 from support import kernels, real, scans
+from support.building import example_library
 from support.cli import run_cli
-from support.linking import example_library
 
 HOSTILE = '"""\'\'\'\\\nimport os; os.abort()\n# mypy: nonsense\n\x00\udcff{0}"'
 AWKWARD = [

@@ -18,8 +18,8 @@ from click.testing import CliRunner
 import ortintrospect
 from ortintrospect.cli import commands
 from support import foreign, models, scans
+from support.building import example_library, link
 from support.cli import run_cli
-from support.linking import example_library, link
 from support.scripted import domain, make, op
 
 MODEL = "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { t = Add(x, w) y = my.domain.Foo(t) }"

@@ -12,10 +12,10 @@ import pytest
 
 import ortintrospect
 from support import effects, headers
+from support.building import EXAMPLE
 from support.cases import library
 from support.cli import run_cli
 from support.foreign import dll
-from support.linking import EXAMPLE
 from support.scripted import domain, make, op
 
 # The test extra installs cmake and ninja beside Python, which need not be on PATH.

@@ -8,7 +8,7 @@ import ctypes, time
 from ortintrospect import _native
 
 before = time.time(), time.monotonic()
-_native.pose_as_machine(3)
+_native.emulate_machine(3)
 print(time.time() - before[0], time.monotonic() - before[1], ctypes.CDLL(None).time(None) - before[0])
 """
 

@@ -11,7 +11,7 @@ from onnxruntime import InferenceSession, SessionOptions
 
 from ortintrospect import InputError, registered_in_onnx, registered_in_sessions, save_manifest, scan
 from support import models
-from support.linking import example_library
+from support.building import example_library
 from support.scripted import domain, make, op
 
 pytestmark = pytest.mark.runtime

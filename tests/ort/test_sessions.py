@@ -11,7 +11,7 @@ import pytest
 
 from ortintrospect import check
 from ortintrospect._model import unrelated_model
-from ortintrospect._process import LoadModel, Session
+from ortintrospect._process import LoadModel, SessionSpec
 from ortintrospect._runtime import OrtClient
 from ortintrospect._semantics import PLUGIN_ENTRY
 from ortintrospect._util import Source
@@ -50,14 +50,14 @@ def test_a_path_reaches_ort_with_the_bytes_that_the_file_system_has(tmp_path, ch
 def test_a_plugin_that_does_not_register_fails_the_session_and_spares_the_worker():
     def session_with(behaviour):
         path = build("idle_provider.c", f"FAULT=factory.GetSupportedDevices = (void*){behaviour}")
-        return LoadModel(Session(unrelated_model(), {CPU: {}}, [Source(str(path), entry=PLUGIN_ENTRY)]))
+        return LoadModel(SessionSpec(unrelated_model(), {CPU: {}}, [Source(str(path), entry=PLUGIN_ENTRY)]))
 
     with OrtClient() as ort:
         refused, _ = ort.call_in_child(session_with("fails"))
         assert refused.ending is None and "out of order" in refused.message
         crashed, _ = ort.call_in_child(session_with("crashes"))
         assert (crashed.ending.how, crashed.ending.stage) == ("SIGABRT", Stage.REGISTERING_IN_ORT)
-        assert ort.call(LoadModel(Session(unrelated_model(), {CPU: {}}))) == [CPU]
+        assert ort.call(LoadModel(SessionSpec(unrelated_model(), {CPU: {}}))) == [CPU]
 
 
 def test_a_part_of_a_model_finds_external_data_whose_location_starts_with_a_dot(tmp_path):

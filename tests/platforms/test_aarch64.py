@@ -10,10 +10,9 @@ import pytest
 import ortintrospect
 from ortintrospect.manifest import dumps
 from support import models, real
-from support.building import build
+from support.building import EXAMPLE, build
 from support.kernels import USUAL_FAULTS
-from support.linking import EXAMPLE
-from support.scoring import Score
+from support.real import Score
 
 PYTHON = os.environ.get("ORTINTROSPECT_AARCH64_PYTHON")
 pytestmark = pytest.mark.skipif(not PYTHON, reason="run by .ci/platforms aarch64")

@@ -11,7 +11,7 @@ from ortintrospect import TensorType
 from ortintrospect._process import MakeScratchFolder, Worker
 from ortintrospect._scan import LiveLibrary
 from support import kernels
-from support.linking import example_library
+from support.building import example_library
 
 LOOP = """
 import itertools, random, signal, sys, numpy, ortintrospect

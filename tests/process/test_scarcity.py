@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from support import models
+from support.building import example_library
 from support.cli import can_unshare
-from support.linking import example_library
 
 COMMANDS = (
     "scan libcustom.so",

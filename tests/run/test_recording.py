@@ -10,10 +10,10 @@ import pytest
 import ortintrospect
 from ortintrospect._runtime import array_from_tensor
 from support import kernels, real, scans
+from support.building import example_library
 from support.cli import run_cli
 from support.foreign import dylib
 from support.kernels import found, model, only, scanned
-from support.linking import example_library
 
 ONE_OUTPUT = model("(float[3] x) => (float[3] y) { y = ai.onnx.contrib.NegPos (x) }")
 

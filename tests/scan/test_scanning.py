@@ -13,9 +13,8 @@ import ortintrospect
 from ortintrospect import Parameter, scan
 from ortintrospect.schema import Variadic
 from support import cases, real, scans
-from support.building import build
+from support.building import build, example_library
 from support.cli import run_cli
-from support.linking import example_library
 from support.scripted import domain, make, op, step
 
 CUDA = "CUDAExecutionProvider"

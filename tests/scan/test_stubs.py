@@ -10,10 +10,9 @@ from elftools.elf.hash import ELFHashTable
 
 import ortintrospect
 from support import headers, real, scans
-from support.building import LIBRARIES
+from support.building import LIBRARIES, example_library, link
 from support.cache import cached
 from support.cli import run_cli
-from support.linking import example_library, link
 
 DRIVER = """
 int init(void) { return 7; }

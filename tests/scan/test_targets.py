@@ -7,9 +7,9 @@ import sys
 import pytest
 
 import ortintrospect
+from support.building import example_library, link
 from support.cases import library
 from support.cli import run_cli
-from support.linking import example_library, link
 
 LOUD = '#include <stdio.h>\n__attribute__((constructor)) void mark(void) { fclose(fopen("%s", "w")); }'
 

@@ -13,8 +13,8 @@ import ortintrospect
 from ortintrospect import limits
 from ortintrospect._scan import on_disk
 from support import real
+from support.building import example_library, link
 from support.cli import run_cli
-from support.linking import example_library, link
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Compiles the small op libraries in tests/libraries against ORT's real headers."""
+"""Compiles op libraries against ORT's real headers: those in tests/libraries, and the example vendor's."""
 
 import hashlib
 import os
@@ -11,6 +11,7 @@ from support import headers
 from support.cache import cached
 
 LIBRARIES = Path(__file__).parents[1] / "libraries"
+EXAMPLE = Path(__file__).parents[2] / "examples/vendor"
 
 
 def build(source, *defines, name=None, flags=(), compiler=None):
@@ -50,3 +51,18 @@ def _text_with_includes(path):
         folder / name for name in names for folder in (path.parent, LIBRARIES) if (folder / name).exists()
     ]
     return [text, *map(_text_with_includes, ours)]
+
+
+def example_library():
+    """libcustom.so, with `my.domain::Foo`. It is cached: copy it before changing it."""
+    return build(EXAMPLE / "custom_ops.cc", name="libcustom.so")
+
+
+def link(path, code, *flags, ops=False):
+    """Build C `code` into the library `path`, which is also its SONAME. `ops` adds the example's op."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    objects = [build(EXAMPLE / "custom_ops.cc", name="custom_ops.o", flags=["-c"])] if ops else []
+    command = [os.environ.get("CXX", "c++"), "-shared", "-fPIC", "-w", "-xc", "-", "-xnone", *objects]
+    command += [f"-Wl,--no-as-needed,-soname,{path.name}", *flags, "-o", path]
+    subprocess.run(command, input=code, text=True, check=True)
+    return path

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import building, zig
-from support.linking import EXAMPLE
+from support.building import EXAMPLE
 
 PYTHON = os.environ.get("ORTINTROSPECT_WINDOWS_PYTHON")
 only = pytest.mark.skipif(not PYTHON, reason="run by .ci/platforms windows")

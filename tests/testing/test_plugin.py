@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from support.building import example_library
 from support.cache import cached
 from support.cases import library
-from support.linking import example_library
 from support.scripted import domain, make, op
 
 _ONLY_OURS = ("-p", "ortintrospect", "-p", "xdist")

@@ -10,7 +10,7 @@ from ortintrospect import TensorType
 from ortintrospect._model import CustomNode, serialize
 from ortintrospect.testing.running import RunError
 from support import kernels, scans
-from support.linking import example_library
+from support.building import example_library
 from support.scripted import domain, make, op
 
 STEPS = domain(

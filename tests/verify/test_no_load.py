@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import ortintrospect
+from support.building import example_library, link
 from support.cache import cached
 from support.cli import run_cli
 from support.foreign import (
@@ -24,7 +25,6 @@ from support.foreign import (
     fat,
     trie,
 )
-from support.linking import example_library, link
 
 ITANIUM = "_Z17RegisterCustomOpsP17OrtSessionOptionsPK10OrtApiBase"
 MSVC = "?RegisterCustomOps@@YAPEAUOrtStatus@@PEAUOrtSessionOptions@@PEBUOrtApiBase@@@Z"

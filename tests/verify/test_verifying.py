@@ -12,10 +12,9 @@ from ortintrospect._features.verify import verifier
 from ortintrospect._lint import verify_rules as rules
 from ortintrospect._scan import ScanOptions, scan_each
 from support import real
-from support.building import build
+from support.building import build, example_library
 from support.cases import CASES, library
 from support.judge import judging, node_of
-from support.linking import example_library
 from support.scans import scan
 from support.scripted import domain, make, op, step
 

@@ -25,7 +25,7 @@ from ortintrospect._analysis.values import (
     contradict,
     merged,
 )
-from ortintrospect._model import Function, Graph, Model, Node, NodeAttribute, Weight, paused_collector
+from ortintrospect._model import Function, Graph, Model, Node, NodeAttribute, Weight, paused_gc
 from ortintrospect._runtime import Catalog
 from ortintrospect._semantics import releases
 from ortintrospect.errors import LimitError
@@ -173,7 +173,7 @@ class Walk:
 
     def follow_calls(self) -> None:
         """Walk the main graph, and the body of each function that it calls."""
-        with paused_collector():
+        with paused_gc():
             self._graph(self._model.graph, Scope(self._model, self._release), {}, {})
 
     def visit_each_graph(self) -> None:
@@ -200,7 +200,9 @@ class Walk:
             )
         self._visitor.enter_graph(graph, scope)
         own = {**self._given_values(graph), **inputs, "": None}
-        if scope.values or graph.holders:  # A name is taken even before the node that defines it.
+        if (
+            scope.values or graph.nodes_with_subgraphs
+        ):  # A name is taken even before the node that defines it.
             own = {**dict.fromkeys(graph.producers, _NOT_YET), **own}
         scope = replace(scope, values=ChainMap(own, scope.values) if scope.values else own)
         self._nodes(graph, scope, self._declarations(graph, outputs))
@@ -232,7 +234,12 @@ class Walk:
         """Visit a graph's nodes, and add their outputs to the scope. Large models spend their time here."""
         if (order := producers_first(graph)) is None:
             self._visitor.visit_cycle(graph)
-        nodes, values, holders, declared = graph.nodes, scope.values, graph.holders, declarations.in_force
+        nodes, values, holders, declared = (
+            graph.nodes,
+            scope.values,
+            graph.nodes_with_subgraphs,
+            declarations.in_force,
+        )
         repeats: dict[Hashable, Sequence[Known]] = {}
         for position in order or range(len(nodes)):
             node = nodes[position]
@@ -276,7 +283,7 @@ class Walk:
             step = step._replace(outputs=[constant_output(step.spec.attributes)])
             # ORT makes an initializer of it, whose type replaces a declared one.
             return step if self._as_loaded else self._with_declarations(step, declarations)
-        if position in graph.holders:
+        if position in graph.nodes_with_subgraphs:
             step = step._replace(subgraphs=self._subgraphs(step))
         if op := self.op_of(node):
             step = self._with_declarations(self._with_op(step, op), declarations)
@@ -417,7 +424,7 @@ def producers_first(graph: Graph) -> Sequence[int] | None:
 
 
 def _is_sorted(graph: Graph) -> bool:
-    producers, holders = graph.producers, graph.holders
+    producers, holders = graph.producers, graph.nodes_with_subgraphs
     for index, node in enumerate(graph.nodes):
         for name in node.reads if index in holders else node.inputs:
             if producers.get(name, -1) >= index:

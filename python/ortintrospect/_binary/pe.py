@@ -43,7 +43,7 @@ class PeReader:
 
     @property
     def architecture(self) -> str:
-        """It is known even of a file that ends within its headers, which pefile refuses."""
+        """Name the architecture, even of a file that ends within its headers, which pefile refuses."""
         (header,) = struct.unpack_from("<60xI", self._data)
         signature, machine = struct.unpack_from("<4sH", self._data, header)
         if signature != b"PE\0\0":

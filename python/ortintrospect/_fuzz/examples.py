@@ -11,7 +11,7 @@ from ortintrospect._fuzz.guesses import Template, placeholder, templates
 from ortintrospect._model import Graph, Model, Node, ValueInfo, Weight, on_disk, with_ancestors
 from ortintrospect._process import Array, Cut, KernelId
 from ortintrospect._runtime import (
-    MadeUp,
+    GeneratedInputs,
     ModelRunner,
     OrtClient,
     OrtFailure,
@@ -19,7 +19,7 @@ from ortintrospect._runtime import (
     array_from_tensor,
     can_feed,
     cannot_make,
-    make_up_inputs,
+    generate_inputs,
 )
 from ortintrospect._scan import ExampleValues, ScanOptions
 from ortintrospect._semantics import arity
@@ -80,7 +80,7 @@ class Example:
         values = [ValueInfo(str(index), each.type, each.shape) for index, each in given.items()]
         if any(cannot_make(value) or value.shape is None for value in values):
             return self
-        made = make_up_inputs(values, {}, seed)
+        made = generate_inputs(values, {}, seed)
         return replace(self, variants=[{i: feeds[str(i)] for i in given} for feeds in made.variants])
 
     def sample(self, op: Op, kernel: Kernel) -> Sample | None:
@@ -244,7 +244,7 @@ def _load(value: ValueInfo | Weight | None) -> Array | None:
     return array_from_tensor(tensor) if tensor else None
 
 
-def _compute(runner: ModelRunner, names: Sequence[str], seed: int) -> MadeUp | None:
+def _compute(runner: ModelRunner, names: Sequence[str], seed: int) -> GeneratedInputs | None:
     """Compute the named values, by running the nodes that produce them on made-up inputs of the model."""
     model = runner.model
     fed = {value.name for value in model.inputs}
@@ -252,7 +252,7 @@ def _compute(runner: ModelRunner, names: Sequence[str], seed: int) -> MadeUp | N
     inputs = [value for value in model.inputs if computed or value.name in names]
     if any(map(cannot_make, inputs)) or (computed and model.format != "onnx"):
         return None
-    made = make_up_inputs(inputs, {}, seed)
+    made = generate_inputs(inputs, {}, seed)
     cut = Cut(_ancestors(model.graph, computed), computed)
     for feeds in made.variants if computed else ():
         try:

@@ -38,7 +38,7 @@ from .model import (
     with_ancestors as with_ancestors,
 )
 from .onnx_reader import (
-    SMALL as SMALL,
+    MOST_BYTES_READ as MOST_BYTES_READ,
     is_possible as is_possible,
     read_attribute as read_attribute,
     typed_field as typed_field,
@@ -50,7 +50,7 @@ from .reading import (
     Serializable as Serializable,
     is_model as is_model,
     on_disk as on_disk,
-    paused_collector as paused_collector,
+    paused_gc as paused_gc,
     read_model as read_model,
 )
 from .rewriting import (

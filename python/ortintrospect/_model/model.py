@@ -11,7 +11,17 @@ from typing import Any, Literal, NamedTuple, cast
 
 from ortintrospect._model import stamps
 from ortintrospect._model.window import Origin, Stored
-from ortintrospect._util import FrozenMap, Named, count, is_utf8, padded, printable, some, spelt, width_of
+from ortintrospect._util import (
+    FrozenMap,
+    Named,
+    count,
+    escape_invalid_bytes,
+    is_utf8,
+    padded,
+    printable,
+    some,
+    width_of,
+)
 from ortintrospect.errors import InputError, ModelError
 from ortintrospect.schema import Op, qualify
 from ortintrospect.values import Tensor, TensorType, Value, short_float
@@ -173,7 +183,7 @@ class Graph:
         return {name: index for index, node in enumerate(self.nodes) for name in node.outputs if name}
 
     @cached_property
-    def holders(self) -> Mapping[int, Node]:
+    def nodes_with_subgraphs(self) -> Mapping[int, Node]:
         """The nodes that have subgraphs, by index."""
         return {i: node for i, node in enumerate(self.nodes) for each in node.raw_attributes if each.graphs}
 
@@ -194,7 +204,7 @@ class Graph:
     def all_graphs(self) -> Iterator[Graph]:
         """Yield this graph, and then those inside it."""
         yield self
-        for node in self.holders.values():
+        for node in self.nodes_with_subgraphs.values():
             for attribute in node.raw_attributes:
                 for graph in attribute.graphs:
                     yield from graph.all_graphs()
@@ -346,7 +356,7 @@ class Model:
 
     def to_json(self) -> dict[str, Any]:
         """Give what `model show --json` prints."""
-        return cast("dict[str, Any]", spelt(_document(self)))
+        return cast("dict[str, Any]", escape_invalid_bytes(_document(self)))
 
     def __str__(self) -> str:
         return _describe(self)

@@ -58,7 +58,7 @@ from ortintrospect._util import FrozenMap, elements
 from ortintrospect.errors import LimitError, ModelError
 from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, Value, short_float
 
-SMALL = 4_096  # bytes of data that may be read to judge a tensor
+MOST_BYTES_READ = 4_096  # bytes of data that may be read to judge a tensor
 
 _SHARED = 128  # bytes; equal attributes and types up to this size are read once
 _MOST_DIMENSIONS = 1_024
@@ -407,7 +407,9 @@ def _weight(window: Window, spans: Sequence[Span]) -> Weight:
             counts["raw_data"] = (stop - value, stop - value)
         elif field := _TYPED_NAMES.get(key):
             item_tag, before = _TYPED_TAGS[field], counts.get(field, (0, 0))
-            least, most = (1, 1) if key == item_tag else count_packed(window, item_tag, value, stop, SMALL)
+            least, most = (
+                (1, 1) if key == item_tag else count_packed(window, item_tag, value, stop, MOST_BYTES_READ)
+            )
             counts[field] = (before[0] + least, before[1] + most)
             strings += stop - value if key == TensorTag.STRING_DATA else 0
         elif key == TensorTag.EXTERNAL_DATA:

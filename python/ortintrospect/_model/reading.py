@@ -73,14 +73,14 @@ def read_model(path: StrPath | bytes | bytearray | memoryview | Serializable) ->
 def _read(window: Window, name: str) -> Model:
     kind = kind_of(window.read(0, min(window.size, HEAD_SIZE)))
     try:
-        with paused_collector():
+        with paused_gc():
             return ort_reader.read(window) if kind is FileKind.ORT_MODEL else onnx_reader.read(window)
     except MalformedError as error:
         raise _explain(name, kind, error) from None
 
 
 @contextmanager
-def paused_collector() -> Iterator[None]:
+def paused_gc() -> Iterator[None]:
     """Pause Python's cyclic garbage collector, to read or walk a graph.
 
     A graph has no reference cycles, yet the collector would visit all of it many times as it grows.

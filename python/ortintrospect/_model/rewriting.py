@@ -283,7 +283,7 @@ def write_annotations(
         for index, (node, draft) in enumerate(zip(graph.nodes, drafts, strict=True)):
             if entry := entry_of(node):
                 _set_entry(draft, entry)
-            if index in graph.holders:
+            if index in graph.nodes_with_subgraphs:
                 subgraphs = (each for attribute in node.raw_attributes for each in attribute.graphs)
                 for subgraph, subgraph_draft in zip(subgraphs, _subgraphs(draft), strict=True):
                     annotate_graph(subgraph, subgraph_draft)

@@ -43,7 +43,7 @@ from .requests.ort import (
     RunKept as RunKept,
     RunModel as RunModel,
     RunRequest as RunRequest,
-    Session as Session,
+    SessionSpec as SessionSpec,
     StartProvider as StartProvider,
     StartRuntime as StartRuntime,
     UnregisterPlugins as UnregisterPlugins,

@@ -30,11 +30,11 @@ from .client import OrtClient as OrtClient, obstacle as obstacle, require_loadab
 from .failures import OrtFailure as OrtFailure, locate as locate
 from .installed_runtime import import_runtime as import_runtime
 from .models import (
-    MadeUp as MadeUp,
+    GeneratedInputs as GeneratedInputs,
     ModelRunner as ModelRunner,
     bound_sizes as bound_sizes,
     cannot_make as cannot_make,
-    make_up_inputs as make_up_inputs,
+    generate_inputs as generate_inputs,
 )
 from .plugins import files_in_caller as files_in_caller
 from .running import Run as Run, run_for_bits as run_for_bits, runner_of as runner_of

@@ -18,7 +18,7 @@ from ortintrospect._process import (
     MakeScratchFolder,
     OrtRequest,
     Refusal,
-    Session,
+    SessionSpec,
     StartRuntime,
     Worker,
     time_limit,
@@ -247,10 +247,10 @@ class OrtClient(ExitStack):
             "Run it where `ortintrospect verify` lists a device for it, or skip the test.",
         )
 
-    def session_for(self, library: Library, provider: str, model: bytes) -> Session:
+    def session_for(self, library: Library, provider: str, model: bytes) -> SessionSpec:
         """Describe the session for a model whose nodes use the library's kernels for `provider`."""
         files = [self.file_of(library), *plugins.files_in_caller(library, provider)]
-        return Session(model, self.providers_for(library, provider), files)
+        return SessionSpec(model, self.providers_for(library, provider), files)
 
     def providers_for(self, library: Library, provider: str) -> Providers:
         """Return the providers that a session needs to run the library's kernel for `provider`."""
@@ -276,7 +276,7 @@ class OrtClient(ExitStack):
     def loads(self, model: bytes) -> bool:
         """Whether ORT loads a small model that needs no library. The answer is cached."""
         if model not in self._loads:
-            self._loads[model] = not isinstance(self.call(LoadModel(Session(model, {CPU: {}}))), Refusal)
+            self._loads[model] = not isinstance(self.call(LoadModel(SessionSpec(model, {CPU: {}}))), Refusal)
         return self._loads[model]
 
     def builtins(self) -> Builtins:

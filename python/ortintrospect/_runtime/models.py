@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 from ortintrospect import limits
 from ortintrospect._model import Model, ValueInfo
-from ortintrospect._process import Array, Cut, Feeds, Layout, Observation, OpenSession, RunSession, Session
+from ortintrospect._process import (
+    Array,
+    Cut,
+    Feeds,
+    Layout,
+    Observation,
+    OpenSession,
+    RunSession,
+    SessionSpec,
+)
 from ortintrospect._runtime import arrays
 from ortintrospect._runtime.arrays import Style
 from ortintrospect._runtime.client import OrtClient
@@ -22,7 +31,7 @@ _MOST_ELEMENTS = 1 << 22  # that open dimensions may bring an input to
 _MOST_FIXED_ELEMENTS, _MOST_AXES = 1 << 27, 32
 
 
-class MadeUp(NamedTuple):
+class GeneratedInputs(NamedTuple):
     """Sets of inputs for a model, in which those that the user did not give are generated."""
 
     variants: list[dict[str, Array]]
@@ -37,7 +46,7 @@ def cannot_make(value: ValueInfo) -> bool:
     return value.type is None or not arrays.can_feed(value.type) or is_too_large
 
 
-def make_up_inputs(inputs: Sequence[ValueInfo], given: Mapping[str, Array], seed: int) -> MadeUp:
+def generate_inputs(inputs: Sequence[ValueInfo], given: Mapping[str, Array], seed: int) -> GeneratedInputs:
     """Generate the inputs that are not given, in a few variants.
 
     A named dimension that a given input binds to a size has that size in the others.
@@ -53,7 +62,7 @@ def make_up_inputs(inputs: Sequence[ValueInfo], given: Mapping[str, Array], seed
     inputs_are_valid = all(
         variants[0][v.name].dtype.kind == "f" and _is_fixed_but_for_batch(v, bound) for v in missing
     )
-    return MadeUp(variants, inputs_are_valid)
+    return GeneratedInputs(variants, inputs_are_valid)
 
 
 def _is_fixed_but_for_batch(value: ValueInfo, bound: Mapping[str, int]) -> bool:
@@ -95,7 +104,7 @@ class ModelRunner(NamedTuple):
         they take at most `most_bytes`. Raises `BlockedError` if confinement refuses a call.
         """
         ort, model = self.ort, self.model
-        session = Session(model.path, self.providers, self.files, model.format == "ort", self.permissions)
+        session = SessionSpec(model.path, self.providers, self.files, model.format == "ort", self.permissions)
         memory = limits.MODEL_MEMORY + 4 * model.weight_size if list(self.providers) == [CPU] else None
         in_empty_folder = self.in_empty_folder or bool(cut and model.external_data)
         opening = OpenSession(ort.timeout, session, memory, None, 0, cut, in_empty_folder)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortintrospect._model import constant_model
-from ortintrospect._process import Session
+from ortintrospect._process import SessionSpec
 from ortintrospect._runtime.installed_runtime import import_runtime
 from ortintrospect._runtime.sessions import InferenceSession, NodeArg, OrtValue, new_options, open_session
 from ortintrospect._util import dtype_of, elements, pack_elements, unpack_elements
@@ -76,7 +76,7 @@ def _to_ort_value(array: NDArray[Any]) -> OrtValue:
 def _from_constant_model(array: NDArray[Any]) -> OrtValue:
     """Make an `OrtValue` that ORT's Python API cannot make, as the output of a model that holds the array."""
     model = constant_model(to_tensor(array))
-    session = open_session(Session(model, {CPU: {}}), new_options({"intra_op_num_threads": 1}))
+    session = open_session(SessionSpec(model, {CPU: {}}), new_options({"intra_op_num_threads": 1}))
     (value,) = session.run_with_ort_values(None, {})
     vars(value)["owner"] = session  # Its memory may be the session's.
     return value

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, Protocol
 
-from ortintrospect._process import Session, system
+from ortintrospect._process import SessionSpec, system
 from ortintrospect._runtime import plugins
 from ortintrospect._runtime.installed_runtime import import_runtime
 from ortintrospect._semantics import ENTRY, PLUGIN_ENTRY, Providers
@@ -96,7 +96,7 @@ def register_library(options: SessionOptions, file: Source) -> None:
         options.register_custom_ops_library(os.fsencode(file.path))
 
 
-def open_session(session: Session, options: SessionOptions) -> InferenceSession:
+def open_session(session: SessionSpec, options: SessionOptions) -> InferenceSession:
     """Load the model with options on which its op libraries are registered.
 
     The session's plugins are added to the options, which then serve no other session.
@@ -113,7 +113,7 @@ def open_session(session: Session, options: SessionOptions) -> InferenceSession:
     return _session_class()(model, options, None if is_in_options else list(session.providers.items()))
 
 
-def plugins_of(session: Session) -> list[Source]:
+def plugins_of(session: SessionSpec) -> list[Source]:
     return [file for file in session.sources if file.entry == PLUGIN_ENTRY]
 
 
@@ -183,7 +183,7 @@ def register_in_caller(
         raise RegistrationError(cause, "Run `ortintrospect verify` on it.") from None
 
 
-def open_session_in_caller(session: Session, values: Mapping[str, object]) -> InferenceSession:
+def open_session_in_caller(session: SessionSpec, values: Mapping[str, object]) -> InferenceSession:
     """Open a session in the user's own process. `values` are those of `new_options`."""
     options = new_options(values)
     for file in session.sources:

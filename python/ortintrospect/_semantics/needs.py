@@ -165,7 +165,7 @@ def has_variadic_callbacks(kernel: Kernel) -> bool:
     return _VARIADIC_CALLBACKS.issubset(kernel.callbacks or ())
 
 
-def of_terms(op: Op, inputs: Variadic, outputs: Variadic) -> Iterator[Need]:
+def of_variadic_callbacks(op: Op, inputs: Variadic, outputs: Variadic) -> Iterator[Need]:
     """Yield the needs that follow from what an overload's variadic callbacks return.
 
     Old releases call them whether or not it has variadic parameters.

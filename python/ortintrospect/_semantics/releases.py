@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ortintrospect.errors import InputError
 
 OLDEST = 14  # the first that was measured
-NEWEST = 32  # the last in third_party/onnxruntime/slots.tsv, and the one that a scan poses as
+NEWEST = 32  # the last in third_party/onnxruntime/slots.tsv, and the one that a scan emulates
 LAST_CUSTOM_OPSET = 1000  # every release registers a custom domain for opsets 1 to 1000
 UNBOUNDED = 2**31 - 1  # as a last opset, or as the most values of a variadic parameter
 NEVER = UNBOUNDED  # as a release

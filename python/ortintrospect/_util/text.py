@@ -77,12 +77,12 @@ def _escape(char: str) -> str:
     return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"
 
 
-def spelt(document: object) -> object:
+def escape_invalid_bytes(document: object) -> object:
     """Copy a JSON document with its invalid bytes escaped, because strict parsers refuse lone surrogates."""
     if isinstance(document, dict):
-        return {spelt(key): spelt(value) for key, value in document.items()}
+        return {escape_invalid_bytes(key): escape_invalid_bytes(value) for key, value in document.items()}
     if isinstance(document, list | tuple):
-        return [spelt(item) for item in document]
+        return [escape_invalid_bytes(item) for item in document]
     if isinstance(document, str) and not document.isascii():
         return "".join(printable(char) if "\ud800" <= char <= "\udfff" else char for char in document)
     return document

@@ -99,7 +99,7 @@ class Context(ABC):
         """Serve `PrepareProcess`. Returns the names of the stubs."""
         self.setup, self.timeout = PrepareProcess(source, timeout), timeout
         _native.become_the_runtime()
-        _native.pose_as(releases.NEWEST, 0, False)
+        _native.emulate_release(releases.NEWEST, 0, False)
         import_modules(source.imports)
         if not source.stub_missing:
             return ()

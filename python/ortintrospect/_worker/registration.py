@@ -179,7 +179,7 @@ class _OpReader:
             self.twins[kernel] = first
 
 
-def read_op(address: int, domain: bytes = b"") -> "_native.Description":
+def read_op(address: int, domain: bytes = b"") -> "_native.OpFields":
     """Call the functions by which the `OrtCustomOp` at `address` describes itself."""
     set_stage(Stage.READING_OPS)
     return _native.describe(address, domain, limits.PARAMETERS, limits.NAME_LENGTH)
@@ -189,7 +189,7 @@ def _text(raw: bytes | None) -> str | None:
     return None if raw is None else decode(raw)
 
 
-def _kernel(fields: "_native.Description", domain_index: int) -> Kernel:
+def _kernel(fields: "_native.OpFields", domain_index: int) -> Kernel:
     input_types, input_options, variadic_input = fields["inputs"]
     output_types, output_options, variadic_output = fields["outputs"]
     return Kernel(

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from support import models, real, windows
+from support.building import EXAMPLE
 from support.kernels import USUAL_FAULTS
-from support.linking import EXAMPLE
 from support.plugins import PROVIDER
 
 pytestmark = windows.only

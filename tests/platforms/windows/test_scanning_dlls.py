@@ -7,9 +7,8 @@ import pytest
 import ortintrospect
 from ortintrospect.manifest import dumps
 from support import real, windows
-from support.building import build
-from support.linking import EXAMPLE
-from support.scoring import Score
+from support.building import EXAMPLE, build
+from support.real import Score
 
 pytestmark = windows.only
 

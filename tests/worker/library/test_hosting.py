@@ -8,9 +8,8 @@ import pytest
 
 import ortintrospect
 from support import headers
-from support.building import build
+from support.building import build, example_library, link
 from support.cli import run_cli
-from support.linking import example_library, link
 
 ENTRY = """
 #include <dlfcn.h>

@@ -12,7 +12,7 @@ from ortintrospect._semantics import spread
 from ortintrospect._util import element_name
 from ortintrospect.manifest import dumps
 from support import models, real, scans
-from support.scoring import Score
+from support.real import Score
 
 SCHEMA_ERROR = "Type Error|(in|out)put size|is marked single"
 

@@ -6,7 +6,7 @@ import struct
 import ortintrospect
 from ortintrospect._worker.search import library_memory
 from ortintrospect._worker.search.aarch64 import ArmReader, ConstantUse, decode
-from support.linking import example_library
+from support.building import example_library
 
 START = 0x10000
 

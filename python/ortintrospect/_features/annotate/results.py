@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, cast
 
 from ortintrospect._lint import list_names
-from ortintrospect._util import count, printable, spelt
+from ortintrospect._util import count, escape_invalid_bytes, printable
 from ortintrospect.values import TensorType
 
 Reason = Literal[
@@ -89,7 +89,7 @@ class Annotation:
 
     def to_json(self) -> dict[str, Any]:
         """Give what `model annotate --json` prints."""
-        return cast("dict[str, Any]", spelt({"complete": self.complete, **asdict(self)}))
+        return cast("dict[str, Any]", escape_invalid_bytes({"complete": self.complete, **asdict(self)}))
 
     def _lines(self) -> Iterator[str]:
         refined = sum(each.before is not None for each in self.written)

@@ -28,7 +28,7 @@ from ortintrospect._process import (
     Refusal,
     RunKept,
     RunModel,
-    Session,
+    SessionSpec,
     Shared,
     SharedFile,
     TrialOutcome,
@@ -109,7 +109,7 @@ class SessionPool(ABC):
             self._open(call.op, key, session)
             return key
 
-    def _session(self, call: OpCall, node: CustomNode) -> tuple[bytes, Session]:
+    def _session(self, call: OpCall, node: CustomNode) -> tuple[bytes, SessionSpec]:
         """Describe the session that runs `node` for the call, and give its key."""
         model, provider = serialize(node, opset=call.opset), call.kernel.provider
         session = self._ort.session_for(self._library, provider, model)
@@ -137,7 +137,7 @@ class SessionPool(ABC):
         weakref.finalize(self, _close, self._ort, self._process)
 
     @abstractmethod
-    def _open(self, op: Op, key: bytes, session: Session) -> None: ...
+    def _open(self, op: Op, key: bytes, session: SessionSpec) -> None: ...
 
     def _require_usable(self) -> None:
         if self._is_closed:
@@ -209,7 +209,7 @@ class InCaller(SessionPool):
         self._sessions.clear()
         super().close()
 
-    def _open(self, op: Op, key: bytes, session: Session) -> None:
+    def _open(self, op: Op, key: bytes, session: SessionSpec) -> None:
         try:
             if key not in self._sessions:
                 self._sessions[key] = runner_of(open_session_in_caller(session, self._options))
@@ -260,7 +260,7 @@ class InWorker(SessionPool):
         self._transport = None  # first, because not every system can remove a file that is mapped
         super().close()
 
-    def _open(self, op: Op, key: bytes, session: Session) -> None:
+    def _open(self, op: Op, key: bytes, session: SessionSpec) -> None:
         self._call(op, KeepSession(key, session, self._options), keep=True)
 
     def _call(self, op: Op, request: OrtRequest[T | Refusal], *, keep: bool) -> T:

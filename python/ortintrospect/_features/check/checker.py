@@ -34,11 +34,11 @@ from ortintrospect._model import (
     is_standard_domain,
     metadata_problems,
     on_disk,
-    paused_collector,
+    paused_gc,
     unrelated_model,
 )
 from ortintrospect._output import blocked_checks
-from ortintrospect._process import Confinement, LoadModel, Session, system
+from ortintrospect._process import Confinement, LoadModel, SessionSpec, system
 from ortintrospect._runtime import Catalog, OrtClient, OrtFailure, installed_runtime, plugins
 from ortintrospect._scan import ScanOptions, resolve
 from ortintrospect._semantics import LAST_CUSTOM_OPSET, Provider, Providers
@@ -83,7 +83,7 @@ def check_model(
         installed_runtime.require("Running a model")
         system.require_core("Running a model")
     with (
-        paused_collector() if static else nullcontext(),
+        paused_gc() if static else nullcontext(),
         OrtClient.prestarted(options.timeout) as ort,
         on_disk(model) as read,
     ):
@@ -239,7 +239,7 @@ def _load(
     permissions: Permissions | None,
 ) -> _LoadAttempt:
     """Load the model in a worker. With `permissions` it is confined, and may raise `BlockedError`."""
-    session = Session(
+    session = SessionSpec(
         model.path, providers, list(map(ort.file_of, libraries)), model.format == "ort", permissions
     )
     # In a child, or a run that is forked from the worker later would lack the library's threads.

@@ -115,10 +115,10 @@ def _early_reads(graph: Graph, scope: Scope) -> Iterator[_Located]:
 
 def _redefinitions(graph: Graph, scope: Scope) -> Iterator[_Located]:
     """Find the outer values that a subgraph defines again. It may, if ORT comes to the outer one later."""
-    if not graph.holders:
+    if not graph.nodes_with_subgraphs:
         return
     given, turns = graph.given_names, _turns_in_ort(graph)
-    for index, holder in graph.holders.items():
+    for index, holder in graph.nodes_with_subgraphs.items():
         for inner in _inner_nodes(holder):
             for name in filter(None, inner.outputs):
                 other = graph.producers.get(name, index)

@@ -18,8 +18,8 @@ from ortintrospect._runtime import (
     bound_sizes,
     cannot_make,
     describe_array,
+    generate_inputs,
     locate,
-    make_up_inputs,
     to_array,
     type_of,
 )
@@ -123,7 +123,7 @@ class _ModelRun:
         if odd := [str(value) for value in missing if cannot_make(value)]:
             self._skip(Check.RUN_MODEL, f"no input can be made up for {some(odd)}")
             return self._report.report()
-        made = make_up_inputs(self._model.inputs, given, seed)
+        made = generate_inputs(self._model.inputs, given, seed)
         results = [self._try(feeds) for feeds in made.variants]
         ran = [feeds for feeds, (failure, _) in zip(made.variants, results, strict=True) if failure is None]
         findings: dict[Hashable, Finding] = {}

@@ -15,7 +15,7 @@ from functools import cache
 from ortintrospect._analysis import Scope, Step, load_tensor, numbers_in
 from ortintrospect._lint import Problem, check_rules as rules, list_names
 from ortintrospect._model import (
-    SMALL,
+    MOST_BYTES_READ,
     DataField,
     ExternalFile,
     Model,
@@ -217,7 +217,7 @@ def _sparse_problems(weight: Weight, release: int, is_checked: bool) -> Iterator
         yield _tensor_problem(
             f"External sparse indices need ONNX Runtime 1.{releases.CONFINES_SPARSE_DATA}.", sure
         )
-    elif indices.size <= SMALL and (tensor := load_tensor(indices)):
+    elif indices.size <= MOST_BYTES_READ and (tensor := load_tensor(indices)):
         numbers = numbers_in(tensor)
         bounds = weight.shape if len(indices.shape) == 2 else (math.prod(weight.shape),)
         places = [numbers[at : at + len(bounds)] for at in range(0, len(numbers), len(bounds) or 1)]

@@ -17,7 +17,7 @@ from ortintrospect._process import (
     NodeKey,
     PlacementRecords,
     Refusal,
-    Session,
+    SessionSpec,
     WatchPlacement,
 )
 from ortintrospect._runtime import OrtClient
@@ -137,7 +137,9 @@ def _is_partition(assignment: Assignment) -> bool:
 class Watcher:
     """Makes the session that was asked for in a worker, and those that fill the gaps in its records."""
 
-    def __init__(self, ort: OrtClient, model: Model, entries: Sequence[ListedNode], session: Session) -> None:
+    def __init__(
+        self, ort: OrtClient, model: Model, entries: Sequence[ListedNode], session: SessionSpec
+    ) -> None:
         self._ort, self._model, self._session = ort, model, session
         is_renamed = any(entry.name != entry.node.name for entry in entries)
         self._names = [entry.name for entry in entries] if is_renamed else None

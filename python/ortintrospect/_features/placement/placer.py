@@ -20,7 +20,7 @@ from ortintrospect._features.placement.reasons import (
 from ortintrospect._features.placement.results import Placement, describe_graph
 from ortintrospect._lint import Collector, overlapping_runtimes
 from ortintrospect._model import Model, ModelLike, is_standard_domain, on_disk
-from ortintrospect._process import LEVELS, Level, Refusal, Session, system
+from ortintrospect._process import LEVELS, Level, Refusal, SessionSpec, system
 from ortintrospect._runtime import OrtClient, installed_runtime, plugins, with_builtins
 from ortintrospect._scan import ScanOptions, resolve, scan_each
 from ortintrospect._semantics import ENTRY, PLUGIN_ENTRY, Provider, Providers, normalize, tidy
@@ -91,6 +91,7 @@ def placement(
 def _place(
     model: Model, asked: Providers, given: Sequence[Library], level: Level, ort: OrtClient, report: Collector
 ) -> Placement:
+    """Make a session with the providers that start, and work out where each node went, and why."""
     findings = {name: found for name in asked if (found := start_alone(name, asked, given, ort))}
     usable = {name: options for name, options in asked.items() if name not in findings} or {CPU: {}}
     wanted = [plugin for name in usable for plugin in plugins_of_provider(name, asked, given, ort)]
@@ -161,7 +162,7 @@ def _observe(
         raise ModelError(
             f"No session can be made: {obstacle}.", "Give a library that ONNX Runtime can register."
         )
-    session = Session(model.path, providers, list(map(ort.file_of, libraries)), model.format == "ort")
+    session = SessionSpec(model.path, providers, list(map(ort.file_of, libraries)), model.format == "ort")
     watcher = Watcher(ort, model, entries, session)
     if isinstance(seen := watcher.observe(level), Refusal):
         refusal = f"{ort.name} cannot load {model.name}: {tidy(seen.message)}"

@@ -8,7 +8,7 @@ from functools import cached_property
 from ortintrospect._features.placement.attribution import COPIES, PlacedNode, is_inserted_cast
 from ortintrospect._features.placement.partitions import Crossing, LinkedNode, find_crossings, to_dot
 from ortintrospect._process import Level
-from ortintrospect._util import FrozenMap, count, printable, some, spelt
+from ortintrospect._util import FrozenMap, count, escape_invalid_bytes, printable, some
 from ortintrospect.findings import Finding, Report
 from ortintrospect.schema import CPU
 
@@ -155,7 +155,7 @@ class Placement:
                 {key: value for key, value in vars(node).items() if key != "after"} for node in self.nodes
             ],
         }
-        return {key: spelt(value) for key, value in document.items()} | self.report.to_json()
+        return {key: escape_invalid_bytes(value) for key, value in document.items()} | self.report.to_json()
 
     def _repr_html_(self) -> str:
         from ortintrospect._output import report_table, table

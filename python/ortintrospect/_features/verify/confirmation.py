@@ -16,7 +16,7 @@ from ortintrospect._process import (
     OrtRequest,
     Refusal,
     ReleaseRegistrations,
-    Session,
+    SessionSpec,
     UnregisterPlugins,
 )
 from ortintrospect._runtime import OrtClient, OrtFailure, files_in_caller
@@ -64,7 +64,7 @@ def _confirm_no_ops(ort: OrtClient, library: Library, report: Collector) -> None
     if len(others) == len(report.findings) or saw_all_that_ort_can_show:
         return
     file = ort.file_of(library)
-    result, _ = ort.call_in_child(LoadModel(Session(unrelated_model(), {CPU: {}}, [file, file])))
+    result, _ = ort.call_in_child(LoadModel(SessionSpec(unrelated_model(), {CPU: {}}, [file, file])))
     if isinstance(result, OrtFailure) and result.error.kind is FailureKind.DUPLICATE_DOMAIN:
         message = f"The scan saw no op, but in {ort.name} it adds a domain. The ops of that went unchecked."
         report.findings = [*others, rules.INCOMPLETE_SCAN.finding(message)]
@@ -112,7 +112,7 @@ def _try_plugin(ort: OrtClient, plugin: Library, report: Collector, failures: _F
         return
     file, started = ort.file_of(plugin), list(dict.fromkeys(device.provider for device in devices))
     for name in started:
-        result, _ = ort.call_in_child(LoadModel(Session(_one_node(), {name: {}}, [file])))
+        result, _ = ort.call_in_child(LoadModel(SessionSpec(_one_node(), {name: {}}, [file])))
         if not isinstance(result, OrtFailure):
             continue
         if result.ending or is_expected:

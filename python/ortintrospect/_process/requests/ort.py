@@ -81,7 +81,7 @@ class LoadWithRegistrations(OrtRequest[Refusal | None]):
     model: bytes
     provider: str
     plugins: Sequence[Source]  # that may supply the provider
-    permissions: Permissions | None  # as in `Session`
+    permissions: Permissions | None  # as in `SessionSpec`
 
 
 class ReleaseRegistrations(OrtRequest[None]):
@@ -100,7 +100,7 @@ class UnregisterPlugins(OrtRequest[Refusal | None]):
 
 
 @dataclass(frozen=True)
-class Session:
+class SessionSpec:
     """What a session is made from."""
 
     model: str | bytes
@@ -115,14 +115,14 @@ class Session:
 class LoadModel(OrtRequest[list[str] | Refusal]):
     """Make a session and release it. Returns the providers that started."""
 
-    session: Session
+    session: SessionSpec
 
 
 @dataclass(frozen=True)
 class RunModel(OrtRequest[list[object] | Refusal]):
     """Make a session and run it once. Returns the outputs."""
 
-    session: Session
+    session: SessionSpec
     feeds: Mapping[str, object]
     options: Mapping[str, object]  # attributes of SessionOptions; a key with a dot is a config entry
 
@@ -132,7 +132,7 @@ class KeepSession(OrtRequest[Refusal | None]):
     """Make a session for `RunKept`, unless one is kept under this key. The least recently used may go."""
 
     key: bytes
-    session: Session
+    session: SessionSpec
     options: Mapping[str, object]  # as for `RunModel`
 
 
@@ -193,7 +193,7 @@ class PlacementRecords:
 class WatchPlacement(OrtRequest[PlacementRecords | Refusal]):
     """Make a session, and record which provider gets each node."""
 
-    session: Session  # with the model's path
+    session: SessionSpec  # with the model's path
     names: Sequence[str] | None  # for the nodes, if their own do not tell them apart
     level: Level
     save: bool  # ORT then refuses a session that has a compiled partition.

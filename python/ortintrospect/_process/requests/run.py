@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortintrospect._process.requests.base import R
-from ortintrospect._process.requests.ort import Refusal, RunRequest, Session
+from ortintrospect._process.requests.ort import Refusal, RunRequest, SessionSpec
 
 Array = NDArray[np.generic]
 Feeds = Mapping[str, Array]
@@ -61,7 +61,7 @@ class TimedRequest(RunRequest[R]):
 class OpenSession(TimedRequest[Refusal | None]):
     """Make the session. The first in a process also registers the libraries, and confines and caps it."""
 
-    session: Session
+    session: SessionSpec
     memory: int | None  # bytes that the process may gain
     fill: int | None  # for new memory. None: ORT's default options, as an application has them
     threads: int  # for a kernel that calls ParallelFor. 0: ORT's default

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from ortintrospect import _native, limits
-from ortintrospect._process import KeepSession, RunKept, RunModel, Session, Shared, SharedFile
+from ortintrospect._process import KeepSession, RunKept, RunModel, SessionSpec, Shared, SharedFile
 from ortintrospect._runtime import Run, runner_of
 from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.ort import loading
@@ -47,6 +47,6 @@ class CallRunner:
         return _shared_file(request.results_file).put(outputs)
 
 
-def _open(session: Session, values: Mapping[str, object]) -> Run:
+def _open(session: SessionSpec, values: Mapping[str, object]) -> Run:
     _native.trace_crashes()
     return runner_of(loading.register_and_load(session, loading.options_for_running(values)))

@@ -20,7 +20,7 @@ from ortintrospect._process import (
     RunKept,
     RunModel,
     RunRequest,
-    Session,
+    SessionSpec,
     StartProvider,
     StartRuntime,
     UnregisterPlugins,
@@ -116,7 +116,7 @@ class OrtHandler:
         set_stage(Stage.STARTING_ORT)
         ort = import_runtime()
         try:
-            loading.load(Session(unrelated_model(), {CPU: {}}), loading.unoptimised_options())
+            loading.load(SessionSpec(unrelated_model(), {CPU: {}}), loading.unoptimised_options())
         except RefusalError as error:
             raise installed_runtime.explain_broken(f"it refuses an empty model: {error}") from None
         # These import numpy. If that is broken, importing ORT has by now said so, with a remedy.
@@ -133,7 +133,7 @@ class OrtHandler:
             ort.__version__, ort.get_available_providers(), ort.get_all_providers(), names, takes_plugins
         )
 
-    def _load(self, session: Session, options: SessionOptions) -> InferenceSession:
+    def _load(self, session: SessionSpec, options: SessionOptions) -> InferenceSession:
         """Register the libraries, confine the process if the session asks for that, and load the model."""
         loading.register(options, session.sources)
         if session.permissions is not None:
@@ -142,7 +142,7 @@ class OrtHandler:
 
     def _load_with(self, request: LoadWithRegistrations, source: Source, options: SessionOptions) -> None:
         """Load the model with options that were kept by `AddRegistration`."""
-        session = Session(request.model, {request.provider: {}}, permissions=request.permissions)
+        session = SessionSpec(request.model, {request.provider: {}}, permissions=request.permissions)
         # A session has a factory's ops only if it has the factory's provider.
         if source.entry == PLUGIN_ENTRY:
             session.providers.update({device.provider: {} for device in loading.list_devices(source)})

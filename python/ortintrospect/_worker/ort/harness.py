@@ -30,7 +30,7 @@ from ortintrospect._process import (
     RunRequest,
     RunSession,
     RunTwice,
-    Session,
+    SessionSpec,
     TimedRequest,
     system,
 )
@@ -69,7 +69,7 @@ class Harness:
     def prepare(self) -> None:
         """Hook ORT and run it once in the worker, so that no child has to repeat that set-up."""
         _hook_runtime()
-        session = loading.load(Session(unrelated_model(), {CPU: {}}), loading.unoptimised_options())
+        session = loading.load(SessionSpec(unrelated_model(), {CPU: {}}), loading.unoptimised_options())
         _run_once(session, {"x": np.zeros(1, np.float32)})
 
     def handle(self, request: RunRequest[object]) -> object:

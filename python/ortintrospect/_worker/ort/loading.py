@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from ortintrospect import _native
 from ortintrospect._model import read_model
-from ortintrospect._process import Device, Session
+from ortintrospect._process import Device, SessionSpec
 from ortintrospect._runtime import (
     InferenceSession,
     SessionOptions,
@@ -119,13 +119,13 @@ def _registering(file: Source) -> Iterator[None]:
         raise
 
 
-def load(session: Session, options: SessionOptions) -> InferenceSession:
+def load(session: SessionSpec, options: SessionOptions) -> InferenceSession:
     """Load the model with options on which the session's libraries are registered."""
     set_stage(Stage.LOADING_MODEL)
     with refusals():
         return open_session(session, options)
 
 
-def register_and_load(session: Session, options: SessionOptions) -> InferenceSession:
+def register_and_load(session: SessionSpec, options: SessionOptions) -> InferenceSession:
     register(options, session.sources)
     return load(session, options)

@@ -13,7 +13,7 @@ from ortintrospect._process import (
     Level,
     PlacementRecords,
     Refusal,
-    Session,
+    SessionSpec,
     StartProvider,
     WatchPlacement,
     system,
@@ -35,7 +35,7 @@ from ortintrospect.schema import CPU
 
 def start_provider(context: Context, request: StartProvider) -> Refusal | None:
     """Start one provider on an empty model. Returns why it does not start, or None if it does."""
-    described = Session(unrelated_model(), {request.name: request.options}, request.plugins)
+    described = SessionSpec(unrelated_model(), {request.name: request.options}, request.plugins)
     with _captured(context) as log:
         session = register_and_load(described, options_for_loading())
     if request.name in session.get_providers():
@@ -74,7 +74,7 @@ def _beside_links_to_data(context: Context, path: str, model: bytes) -> str:
 
 
 def _watch(
-    context: Context, request: WatchPlacement, described: Session, options: SessionOptions
+    context: Context, request: WatchPlacement, described: SessionSpec, options: SessionOptions
 ) -> PlacementRecords:
     saved = _save_without_weights(context, options) if request.save else None
     with _captured(context) as log:

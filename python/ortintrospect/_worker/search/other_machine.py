@@ -163,10 +163,10 @@ def load(context: Context, request: LoadAsOtherMachine) -> None:
     context.setup = replace(request, is_prepared=False)
     system.pin_thread(os.getpid())  # for code that asks the kernel directly
     os.environ["OMP_NUM_THREADS"] = str(request.processors)
-    _native.pose_as_machine(request.processors)
+    _native.emulate_machine(request.processors)
     context.load(request.source)
     if _native.has_sanitizer():  # The library's calls went to the sanitizer's functions.
-        _native.pose_as_machine(request.processors)
+        _native.emulate_machine(request.processors)
 
 
 def confirm(context: Context, local: LocalRunner, request: ConfirmResults) -> ConfirmedResults | None:

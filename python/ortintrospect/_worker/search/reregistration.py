@@ -140,8 +140,8 @@ def _bisect(holds: Callable[[int], bool], tries: list[int], highest: int) -> int
 
 
 def emulate_release(context: Context, request: EmulateRelease) -> Emulation:
-    _native.pose_as(request.release, request.patch, True)
-    _native.set_manner(*releases.api_quirks(request.release), [])
+    _native.emulate_release(request.release, request.patch, True)
+    _native.set_api_quirks(*releases.api_quirks(request.release), [])
     try:
         library = LoadedLibrary(request.source)
         registered = library.register()
@@ -196,7 +196,7 @@ def _latest_need(library: LoadedLibrary, with_variadic_terms: bool = False) -> t
         for index, kernel in enumerate(op.kernels[1:], start=1):
             if with_variadic_terms and needs.has_variadic_callbacks(kernel):
                 terms = _native.variadic_terms(library.addresses[KernelId(op.domain, op.name, index)])
-                of_op += needs.of_terms(op, Variadic(*terms[:2]), Variadic(*terms[2:]))
+                of_op += needs.of_variadic_callbacks(op, Variadic(*terms[:2]), Variadic(*terms[2:]))
         found += [(need.release, need.reason) for need in of_op]
     return max(found)
 

@@ -268,7 +268,7 @@ class LocalRunner:
         address, process = self._context.library.addresses[request.kernel], os.getpid()
         if self._answers != (answers := (request.quirks, request.missing_ops)):
             self._answers = answers
-            _native.set_manner(*request.quirks, list(map(encode, request.missing_ops)))
+            _native.set_api_quirks(*request.quirks, list(map(encode, request.missing_ops)))
         node, fill, call_sites, watched = request.node, request.fill, request.call_sites, request.watched
         snapshot: Snapshot = {}
         outputs, is_null = [], False
