@@ -103,7 +103,7 @@ def test_renaming(encodings):
 def test_a_long_list_in_an_attribute_is_not_taken_apart(tmp_path):
     """A tree ensemble has millions of numbers, each in a field of its own."""
     model = models.parse("g (float[1] x) => (float[1] y) { y = test.ops.Trees(x) }")
-    model.graph.node[0].attribute.append(helper.make_attribute("weights", [0.5] * 10_000))
+    model.graph.node[0].attribute.append(helper.make_attribute("weights", [0.5] * 100_000))
     path = models.save(tmp_path, model)
     tracemalloc.start()
     try:
