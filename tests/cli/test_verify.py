@@ -69,6 +69,13 @@ def test_settings_in_pyproject(folder, tmp_path):
     assert diff(folder, "--no-strict", "--config", tmp_path / "pyproject.toml").returncode == 0
 
 
+def test_verify_notes_an_unused_waiver_of_a_rule_about_loading(folder, tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.ortintrospect]\nwaive = ["api-not-linked"]')
+    assert (
+        "The waiver api-not-linked matches no" in run_cli("verify", folder / "new.json", cwd=tmp_path).stdout
+    )
+
+
 @pytest.mark.parametrize("style", ["text", "json", "junit", "github"])
 def test_a_hostile_library(style):
     text = "\x1b[2J\n::error::forged <&]]>\udcff"
