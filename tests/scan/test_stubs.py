@@ -60,6 +60,15 @@ def test_functions_objects_and_thread_locals(tmp_path, script, flag):
     assert stubbed(link(tmp_path / "libops.so", USER, driver, flag, ops=True)).stubbed == ("libdriver.so.1",)
 
 
+def test_a_wrong_count_of_sections_which_the_loader_ignores(tmp_path, driver):
+    path = link(tmp_path / "libops.so", USER, driver, ops=True)
+    data = bytearray(path.read_bytes())
+    data[60:62] = (60_000).to_bytes(2, "little")  # e_shnum
+    path.write_bytes(data)
+    assert stubbed(path).stubbed == ("libdriver.so.1",)
+    assert not ortintrospect.verify(path, load=False)
+
+
 def test_indirect_dependencies_with_no_compiler_and_the_library_untouched(tmp_path, monkeypatch, driver):
     folder = tmp_path / "мои ops"
     middle = link(folder / "libmiddle.so", USER, driver)

@@ -97,10 +97,13 @@ class ElfReader:
         if any(flags & _DF_1_PIE for flags in self._values(_DT_FLAGS_1)):
             raise OtherKindError("an executable")
 
+    @property
+    def sections_end(self) -> int:
+        """Where the table of sections ends. The loader ignores it, so that may be past the file's end."""
+        return self._header.sections_offset + self._header.sections * self._header.section_entry_size
+
     def image(self) -> Image:
         """Read a library, or a program that is linked dynamically."""
-        header = self._header
-        require_size(len(self._data), header.sections_offset + header.sections * header.section_entry_size)
         versions = dict(self._needed_versions())
         exports, imports = set(), []
         for name, binding, symbol_type, is_defined, version in self._dynamic_symbols():
@@ -111,7 +114,9 @@ class ElfReader:
                 imports.append(
                     Import(name, library, version_name, _SYMBOL_TYPES.get(symbol_type, "function"))
                 )
-        system = "Android" if self._with_sections.has_section(".note.android.ident") else "ELF"
+        has_sections = self.sections_end <= len(self._data)
+        is_android = has_sections and self._with_sections.has_section(".note.android.ident")
+        system = "Android" if is_android else "ELF"
         interpreters = (self._data[at : at + size] for _, at, _, size in self._segments_of(_PT_INTERP))
         return Image(
             FileKind.ELF,

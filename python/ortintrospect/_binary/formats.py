@@ -7,10 +7,17 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal, overload
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, cast, overload
 
 from ortintrospect import limits
-from ortintrospect._binary.image import BUILD_AGAIN, DamagedError, Image, OtherKindError, UnreadableError
+from ortintrospect._binary.image import (
+    BUILD_AGAIN,
+    DamagedError,
+    Image,
+    OtherKindError,
+    UnreadableError,
+    require_size,
+)
 from ortintrospect._binary.kinds import HEAD_SIZE, FileKind, kind_of
 from ortintrospect._semantics import entry_names
 from ortintrospect._util import encode, has_controls
@@ -62,6 +69,8 @@ def read_images(path: str, file: BinaryIO) -> tuple[Image, ...]:
             return macho.read_images(path, data)
         reader = _reader(kind, path, data)
         reader.check_library()
+        if kind is FileKind.ELF:  # A download that was cut short loses the sections first.
+            require_size(len(data), cast("ElfReader", reader).sections_end)
         return (reader.image(),)
 
 
