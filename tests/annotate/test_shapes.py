@@ -8,7 +8,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType, annotate_model, read_model
-from ortintrospect._features.annotate.annotator import annotate_with
+from ortintrospect._features.annotate import annotate_with
 from support import annotated, kernels, models, real, scripted
 from support.loaded import shared_workers  # noqa: F401
 

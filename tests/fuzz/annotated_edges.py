@@ -18,7 +18,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 import ortintrospect
-from ortintrospect._features.annotate.annotator import annotate_with
+from ortintrospect._features.annotate import annotate_with
 from support import annotated
 
 rng = random.Random()

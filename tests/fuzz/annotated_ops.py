@@ -19,7 +19,7 @@ import onnx
 from onnx.backend.test.case.node import collect_testcases
 
 import ortintrospect
-from ortintrospect._features.annotate.annotator import annotate_with
+from ortintrospect._features.annotate import annotate_with
 from support import annotated
 
 

@@ -1,7 +1,6 @@
 from . import (
     check_rules as check_rules,
     diff_rules as diff_rules,
-    placement_rules as placement_rules,
     run_rules as run_rules,
     verify_rules as verify_rules,
 )

@@ -1,4 +1,4 @@
-"""The rules of `check`."""
+"""The rules about a model: those of `check` and of `placement`."""
 
 from ortintrospect.findings import Rule
 
@@ -225,5 +225,26 @@ RUN_RULES = (
         "warning",
         "A custom op's output has another shape than the model declares. ONNX Runtime plans with that one.",
         "Correct the declared shape, or remove it.",
+    ),
+)
+
+PLACEMENT_RULES = (
+    PROVIDER_UNAVAILABLE := Rule(
+        "provider-unavailable",
+        "error",
+        "A provider that was asked for is not in this build of ONNX Runtime, which goes on without it.",
+        "Give the provider's plugin with `--lib`, or replace ONNX Runtime by the build that has it.",
+    ),
+    PROVIDER_FAILS := Rule(
+        "provider-fails",
+        "error",
+        "A provider that was asked for is in the build but does not start. ONNX Runtime goes on without it.",
+        "Check the provider's options, device, driver and shared libraries.",
+    ),
+    PROVIDER_IDLE := Rule(
+        "provider-idle",
+        "error",
+        "A provider that was asked for started and took no node, although `get_providers()` lists it.",
+        "Leave the provider out, or change the model to ops and types that it supports.",
     ),
 )

@@ -1,6 +1,6 @@
 """Every rule, by the command that applies it, and the few rules that all commands share."""
 
-from ortintrospect._lint import check_rules, diff_rules, placement_rules, run_rules, verify_rules
+from ortintrospect._lint import check_rules, diff_rules, run_rules, verify_rules
 from ortintrospect._runtime import installed_runtime
 from ortintrospect._util import did_you_mean, last_words, near
 from ortintrospect.errors import Error, InputError
@@ -35,7 +35,7 @@ GROUPS: dict[str, tuple[Rule, ...]] = {
     "diff of models": diff_rules.MODEL_RULES,
     "check": check_rules.RULES,
     "check --run": check_rules.RUN_RULES,
-    "placement": placement_rules.RULES,
+    "placement": check_rules.PLACEMENT_RULES,
     "any command": _COMMON_RULES,
 }
 RULES = {rule.id: rule for rules in GROUPS.values() for rule in rules}

@@ -3,7 +3,6 @@ from .host import Channel as Channel, Host as Host
 from .requests.base import (
     Cause as Cause,
     Ending as Ending,
-    InChild as InChild,
     MakeScratchFolder as MakeScratchFolder,
     Message as Message,
     OrtRequest as OrtRequest,
@@ -29,6 +28,7 @@ from .requests.ort import (
     Build as Build,
     Claim as Claim,
     Device as Device,
+    InChild as InChild,
     KeepLoaded as KeepLoaded,
     KeepSession as KeepSession,
     Level as Level,

@@ -4,7 +4,6 @@ import importlib.util
 import os
 import re
 from contextlib import suppress
-from importlib import metadata
 from types import ModuleType
 from typing import NamedTuple
 
@@ -47,6 +46,8 @@ def import_runtime() -> ModuleType:
 
 def find_overlap() -> OverlappingBuilds | None:
     """Find builds that are installed over each other, from pip's lists of files. Nothing is imported."""
+    from importlib import metadata  # It would add a tenth to the start of every worker.
+
     spec = importlib.util.find_spec("onnxruntime")
     folders = [os.path.dirname(path) for path in spec.submodule_search_locations or ()] if spec else []
     versions = {}
@@ -71,6 +72,8 @@ def explain_broken(reason: str) -> MissingRuntimeError:
 
     The commonest cause is a numpy that is too new, and the exception for that has no message.
     """
+    from importlib import metadata
+
     build = next(iter(metadata.packages_distributions().get("onnxruntime", ())), "onnxruntime")
     try:
         version, numpy = metadata.version(build), metadata.version("numpy")

@@ -4,11 +4,11 @@ from .live import (
 )
 from .options import (
     Example as Example,
-    ExampleValues as ExampleValues,
     LoadKeywords as LoadKeywords,
     ScanKeywords as ScanKeywords,
     ScanOptions as ScanOptions,
 )
+from .probing import ExampleValues as ExampleValues
 from .progress import ProgressBar as ProgressBar
 from .scans import (
     resolve as resolve,

@@ -5,13 +5,14 @@ Where an op's overloads disagree, the answer is unknown.
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from ortintrospect import limits
+from ortintrospect import _model, limits
 from ortintrospect._process import (
     Caps,
+    Examples,
     FoundAttribute,
     KernelId,
     KernelResult,
@@ -24,15 +25,27 @@ from ortintrospect._process import (
     plain_value,
     written_size,
 )
-from ortintrospect._scan.options import ExampleValues, ScanOptions
+from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.progress import ProgressBar
-from ortintrospect._util import FrozenMap, Named, hide, one_line, shortened, without_folders
+from ortintrospect._util import (
+    FrozenMap,
+    Named,
+    did_you_mean,
+    hide,
+    near,
+    one_line,
+    shortened,
+    without_folders,
+)
+from ortintrospect.errors import InputError
 from ortintrospect.library import Library
 from ortintrospect.schema import Attribute, Kernel, Op, Reading
-from ortintrospect.values import Value
+from ortintrospect.values import Value, to_value, type_of
 
 T = TypeVar("T")
 
+_MOST_PER_OP = 8
+_GIVE_EXAMPLE = 'Give a model, or a mapping like {"MyOp": {"attribute": value}}.'
 _LONGEST_REASON = 400
 _LONGEST_CONTEXT = 1_000  # characters in the values of one `Reading`
 # What would make a manifest differ between runs or machines.
@@ -41,10 +54,13 @@ _VARYING = re.compile(
 )
 
 
-def probe(worker: Worker, library: Library, options: ScanOptions, examples: ExampleValues) -> Library:
+def probe(
+    worker: Worker, library: Library, options: ScanOptions, examples: "ExampleValues | None"
+) -> Library:
     """Probe the library that `worker` has registered."""
     caps = Caps(options.timeout, options.memory * limits.MIB if options.memory else limits.TRIAL_MEMORY)
-    values = examples.by_kernel(kernel for op in library.ops for kernel in _kernel_ids(op))
+    kernels = [kernel for op in library.ops for kernel in _kernel_ids(op)]
+    values = examples.by_kernel(kernels) if examples else {}
     worker.submit(request := ProbeLibrary(values, caps, options.only))
     with ProgressBar(f"Probing {library.name}") as bar:
         result = worker.result(request, bar.update)
@@ -240,3 +256,69 @@ def _has_path(given: TypedValue) -> bool:
     kind, value = given
     texts = {"string": (value,), "strings": value}.get(kind, ())
     return any(text.startswith("/") or os.path.isabs(text) for text in texts)
+
+
+class ExampleValues:
+    """Real attribute values from the user, for constructors that no generated value satisfies.
+
+    They come from models, and from mappings: `{op: {attribute: value}}`, or `{attribute: value}` for all ops.
+    """
+
+    def __init__(self, sources: Iterable[object]) -> None:
+        self._by_op: dict[str, dict[object, dict[str, Value]]] = {}
+        self._for_all: dict[str, Value] = {}
+        self._named: list[str] = []
+        for source in sources:
+            if isinstance(source, Mapping):
+                self._add_mapping(source)
+            else:
+                self._add_model(source)
+
+    def _add_mapping(self, mapping: Mapping[str, object]) -> None:
+        for key, value in mapping.items():
+            nodes = value if isinstance(value, list | tuple) and value else [value]
+            if not isinstance(key, str):
+                raise InputError(f"The example's key {key!r} is not a name.", _GIVE_EXAMPLE)
+            if len(mappings := [node for node in nodes if isinstance(node, Mapping)]) == len(nodes):
+                self._named.append(key)
+                for node in mappings:
+                    self._add(key, node)
+            else:
+                self._for_all[key] = to_value(value)
+
+    def _add_model(self, model: object) -> None:
+        if not isinstance(model, str | os.PathLike | bytes | _model.Model | _model.Serializable):
+            raise InputError(f"A {type(model).__name__} cannot serve as an example.", _GIVE_EXAMPLE)
+        with _model.on_disk(model) as found:
+            for node in found.all_nodes():
+                key = f"{node.domain}::{node.op_type}"
+                if node.op_type != "Constant" and len(self._by_op.get(key, ())) < _MOST_PER_OP:
+                    self._add(key, node.attributes)
+
+    def _add(self, op: str, attributes: Mapping[str, object]) -> None:
+        if values := {str(name): to_value(value) for name, value in attributes.items()}:
+            key = frozenset((name, type_of(value), value) for name, value in values.items())  # 1 is not 1.0
+            self._by_op.setdefault(op, {})[key] = values
+
+    def by_kernel(self, kernels: Iterable[KernelId]) -> Examples:
+        """List the examples for each kernel. A model's node also serves for its op in another domain."""
+        by_name: dict[str, list[dict[str, Value]]] = {}
+        for key, nodes in self._by_op.items():
+            if key not in self._named:
+                by_name.setdefault(key.rpartition("::")[2], []).extend(nodes.values())
+        found = {}
+        for kernel in kernels:
+            keys = f"{kernel.domain}::{kernel.name}", kernel.name
+            own = [node for key in keys for node in self._by_op.get(key, {}).values()]
+            own = own or by_name.get(kernel.name, [])[:_MOST_PER_OP]
+            if own or self._for_all:
+                found[kernel] = [self._for_all | node for node in own or [{}]]
+        return found
+
+    def check_used(self, libraries: Iterable[Library]) -> None:
+        """Raise if an example names an op that no library has, so that a misspelling is noticed."""
+        known = [name for each in libraries for op in each for name in (op.name, f"{op.domain}::{op.name}")]
+        for name in self._named:
+            if name not in known:
+                remedy = did_you_mean(near(name, known)) or _GIVE_EXAMPLE
+                raise InputError(f"There is an example for {name}, but no such op.", remedy)

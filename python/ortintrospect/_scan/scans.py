@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from ortintrospect import _binary, _docs, _process
 from ortintrospect._process import Worker
-from ortintrospect._scan.options import ExampleValues, ScanOptions
+from ortintrospect._scan.options import ScanOptions
 from ortintrospect._scan.targets import expand, listed, on_disk
 from ortintrospect._util import Permissions, Source, count
 from ortintrospect.errors import (
@@ -29,6 +29,7 @@ from ortintrospect.errors import (
 )
 
 if TYPE_CHECKING:
+    from ortintrospect._scan.probing import ExampleValues
     from ortintrospect.library import Fault, Libraries, Library, Package, Target, Targets
 
 _SHOWN_FAULTS = 5
@@ -71,9 +72,7 @@ def resolve(targets: Targets, options: ScanOptions) -> tuple[Library, ...]:
 
 
 def _scan_targets(targets: list[Target], options: ScanOptions, only_one: bool = False) -> Libraries:
-    if options.example_sources and not options.probe:
-        raise InputError("Examples are used only when probing.", "Leave out --no-probe (probe=False).")
-    examples = ExampleValues(options.example_sources)
+    examples = _read_examples(options)
     libraries, failures, scanned = [], [], set()
     with ExitStack() as unpacked_wheels:
         expanded = [expand(target, options.entry, unpacked_wheels) for target in targets]
@@ -97,7 +96,7 @@ def _scan_targets(targets: list[Target], options: ScanOptions, only_one: bool = 
                     if only_one or type(error) in (InputError, ResourceError):  # not the library's fault
                         raise
                     failures.append((source, error))
-    if scanned and not failures:
+    if examples and scanned and not failures:
         examples.check_used(libraries)
     if options.docs:
         libraries = [_docs.documented(library, options.docs) for library in libraries]
@@ -109,7 +108,17 @@ def _scan_targets(targets: list[Target], options: ScanOptions, only_one: bool = 
     return result
 
 
-def _scan_source(source: Source, options: ScanOptions, examples: ExampleValues) -> Library:
+def _read_examples(options: ScanOptions) -> ExampleValues | None:
+    if not options.example_sources:
+        return None
+    if not options.probe:
+        raise InputError("Examples are used only when probing.", "Leave out --no-probe (probe=False).")
+    from ortintrospect._scan.probing import ExampleValues
+
+    return ExampleValues(options.example_sources)
+
+
+def _scan_source(source: Source, options: ScanOptions, examples: ExampleValues | None) -> Library:
     """Scan one library. If it does not load for want of a sanitizer's runtime, try again with that."""
     with on_disk(source) as file:
         try:
@@ -126,7 +135,9 @@ def _scan_source(source: Source, options: ScanOptions, examples: ExampleValues) 
         return _scan_in_worker(source, file, options, examples)
 
 
-def _scan_in_worker(source: Source, file: Source, options: ScanOptions, examples: ExampleValues) -> Library:
+def _scan_in_worker(
+    source: Source, file: Source, options: ScanOptions, examples: ExampleValues | None
+) -> Library:
     """Register the library and, if asked, probe its kernels. `file` is where `source` is on disk."""
     with Worker(source.name, options.timeout, preload=file.preload) as worker:
         if not options.probe:

@@ -4,8 +4,6 @@ It holds the stage that the process is in, and the journal in which the native s
 does. docs/architecture.md lists the journal's events.
 """
 
-from dataclasses import replace
-
 from ortintrospect import _native
 from ortintrospect._process import Cause, Ending, Stray, Trace
 from ortintrospect._semantics import releases
@@ -54,5 +52,5 @@ class Journal:
             stray = Stray(facts["owner"], facts["offset"], facts["size"], bool(facts["is_stale"]), is_write)
         reasons = self.subjects("ended")
         if "out of time" in reasons:
-            ending = replace(ending, cause=Cause.TIMEOUT, how="timeout")
-        return replace(ending, trace=Trace(frames, stray, "out of memory" in reasons))
+            ending = ending._replace(cause=Cause.TIMEOUT, how="timeout")
+        return ending._replace(trace=Trace(frames, stray, "out of memory" in reasons))

@@ -11,15 +11,11 @@ from typing import TYPE_CHECKING, NoReturn
 from ortintrospect import _native
 from ortintrospect._process import (
     Channel,
-    Ending,
-    Host,
-    InChild,
     MakeScratchFolder,
     Message,
     OrtRequest,
     PrepareProcess,
     PrepareSearch,
-    R,
     RegisterLibrary,
     Registration,
     Reply,
@@ -27,9 +23,7 @@ from ortintrospect._process import (
     SearchRequest,
     system,
 )
-from ortintrospect._util import BlockedError
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.journal import Journal
 from ortintrospect.errors import Error, WorkerError, explain_os_error
 
 if TYPE_CHECKING:
@@ -52,13 +46,11 @@ def main(role: str, address: str, scratch: str) -> None:
 class Server(Context):
     """Passes each request to its handler. A handler is imported on first use, for few processes need both."""
 
-    _child: Host | None = None
-
     def serve(self, channel: Channel) -> NoReturn:
         try:
             _native.die_with_parent()
             _native.attach_page(channel.page)
-            self.channel, self._child, process = channel, None, os.getpid()
+            self.channel, process = channel, os.getpid()
             while request := channel.receive():
                 _native.set_stage(b"")
                 reply = self._reply(request)
@@ -105,8 +97,6 @@ class Server(Context):
             case PrepareSearch():
                 self._search.prepare_probing()
                 return None
-            case InChild():
-                return self._in_child(request)
             case MakeScratchFolder():
                 return self.scratch()
         raise TypeError(request)
@@ -130,19 +120,3 @@ class Server(Context):
         self.setup = RegisterLibrary(request.source, request.timeout, will_probe=False)
         registration = self.load(request.source)
         return replace(registration, library=replace(registration.library, stubbed=stubbed))
-
-    def _in_child(self, request: InChild[R]) -> tuple[R | Ending, str]:
-        if self._child and request.fresh:
-            self._child.close()
-            self._child = None
-        child = self._child = self._child or self.start_child()
-        result = child.call(request.request, request.timeout)
-        journal = Journal(_native.read_journal_of(child.page))
-        if isinstance(result, Ending):
-            result = journal.with_trace(result)
-        if isinstance(result, Ending) or journal.blocked or not request.keep:
-            child.close()
-            self._child = None
-        if journal.blocked:
-            raise BlockedError(journal.blocked)
-        return result, child.take_output()

@@ -25,7 +25,6 @@ from ortintrospect._lint import (
     diff_rules,
     lookup,
     parse_waivers,
-    placement_rules,
     read_settings,
     run_rules,
     verify_rules,
@@ -336,7 +335,7 @@ def placement(
     if dot is not None and dot != "-":
         with replacing(dot) as file:
             file.write(f"{found.to_dot()}\n".encode())
-    report = reporter.conclude(found.report, placement_rules.RULES)
+    report = reporter.conclude(found.report, check_rules.PLACEMENT_RULES)
     if dot == "-":
         print(found.to_dot())
     with redirect_stdout(sys.stderr) if dot == "-" else nullcontext():

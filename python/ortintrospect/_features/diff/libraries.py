@@ -11,10 +11,9 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from ortintrospect._features.diff import affected
-from ortintrospect._features.diff.affected import Change
+from ortintrospect._features.diff.affected import Change, ModelFilter
 from ortintrospect._features.diff.attribute_changes import AttributeChanges, Question, Undecided
 from ortintrospect._features.diff.evidence import Compatibility, ScanEvidence, pair_overloads
-from ortintrospect._features.diff.model_filter import ModelFilter
 from ortintrospect._features.diff.replay import Replay, Replayer
 from ortintrospect._features.diff.report import DiffReport, to_finding
 from ortintrospect._features.diff.signature_changes import compare_signatures

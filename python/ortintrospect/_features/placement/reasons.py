@@ -5,7 +5,7 @@ from itertools import groupby, zip_longest
 
 from ortintrospect._analysis import Step, Values, Visitor, Walk
 from ortintrospect._features.placement.attribution import ListedNode, WatchedSessions
-from ortintrospect._lint import describe_types, placement_rules as rules
+from ortintrospect._lint import check_rules as rules, describe_types
 from ortintrospect._model import Model, Node
 from ortintrospect._process import PlacementRecords, StartProvider
 from ortintrospect._runtime import Catalog, OrtClient, OrtFailure, installed_runtime, plugins

@@ -1,8 +1,7 @@
 """What all requests share: the base classes, the kinds of reply, and the record of a process that ended."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from ortintrospect.errors import Stage
 
@@ -42,8 +41,7 @@ class Cause(Enum):
     STRAY_WRITE = auto()  # Foreign code wrote to the pipe that carries the replies.
 
 
-@dataclass(frozen=True)
-class Stray:
+class Stray(NamedTuple):
     """A memory access that missed a fenced tensor."""
 
     owner: int  # the input's place among the feeds, or -1 for memory that ORT allocated
@@ -53,8 +51,7 @@ class Stray:
     is_write: bool | None = None
 
 
-@dataclass(frozen=True)
-class Trace:
+class Trace(NamedTuple):
     """Where and why a process ended while it ran a model."""
 
     frames: tuple[tuple[str, int], ...] = ()  # a file and an address in it, the innermost first
@@ -62,8 +59,7 @@ class Trace:
     is_out_of_memory: bool = False
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(NamedTuple):
     """How a process ended, or was ended, before it gave a result."""
 
     cause: Cause
@@ -80,16 +76,3 @@ class MakeScratchFolder(Request[str]):
 
 class PrepareSearch(Request[None]):
     """Import all that a trial needs, so that the time for this is not taken from the first one."""
-
-
-@dataclass(frozen=True)
-class InChild(Request[tuple[R | Ending, str]]):
-    """Serve `request` in a child, so that a crash spares the worker. Also returns what the child printed.
-
-    Raises `BlockedError`, and ends the child, if that is confined and a call of it was refused.
-    """
-
-    request: Request[R]
-    fresh: bool  # False: in the child that an earlier request kept
-    keep: bool
-    timeout: float

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ortintrospect._process.requests.base import OrtRequest, R
+from ortintrospect._process.requests.base import Ending, OrtRequest, R
 from ortintrospect._semantics import Providers
 from ortintrospect._util import Permissions, Source
 from ortintrospect.schema import Op
@@ -47,6 +47,19 @@ class StartRuntime(OrtRequest[Build]):
     imports: tuple[str, ...]
     timeout: float
     will_fence: bool
+
+
+@dataclass(frozen=True)
+class InChild(OrtRequest[tuple[R | Ending, str]]):
+    """Serve `request` in a child, so that a crash spares the worker. Also returns what the child printed.
+
+    Raises `BlockedError`, and ends the child, if that is confined and a call of it was refused.
+    """
+
+    request: OrtRequest[R]
+    fresh: bool  # False: in the child that an earlier request kept
+    keep: bool
+    timeout: float
 
 
 class RunRequest(OrtRequest[R]):

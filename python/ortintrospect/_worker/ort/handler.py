@@ -8,6 +8,9 @@ from ortintrospect._model import unrelated_model
 from ortintrospect._process import (
     AddRegistration,
     Build,
+    Ending,
+    Host,
+    InChild,
     KeepLoaded,
     KeepSession,
     ListDevices,
@@ -15,6 +18,7 @@ from ortintrospect._process import (
     LoadModel,
     LoadWithRegistrations,
     OrtRequest,
+    R,
     Refusal,
     ReleaseRegistrations,
     RunKept,
@@ -35,9 +39,9 @@ from ortintrospect._runtime import (
     plugins,
 )
 from ortintrospect._semantics import PLUGIN_ENTRY
-from ortintrospect._util import Source
+from ortintrospect._util import BlockedError, Source
 from ortintrospect._worker.context import Context
-from ortintrospect._worker.journal import set_stage
+from ortintrospect._worker.journal import Journal, set_stage
 from ortintrospect._worker.ort import loading, placement, schemas
 from ortintrospect._worker.ort.loading import RefusalError
 from ortintrospect._worker.registration import import_modules
@@ -58,6 +62,7 @@ class OrtHandler:
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._child: Host | None = None  # the one that `InChild` has kept
         self._registrations: list[tuple[Source, SessionOptions]] = []
 
     def handle(self, request: OrtRequest[object]) -> object:
@@ -70,6 +75,8 @@ class OrtHandler:
         match request:
             case StartRuntime():
                 return self._start(request)
+            case InChild():
+                return self._in_child(request)
             case ListOps():
                 return schemas.list_ops(request.with_kernels)
             case KeepLoaded():
@@ -132,6 +139,22 @@ class OrtHandler:
         return Build(
             ort.__version__, ort.get_available_providers(), ort.get_all_providers(), names, takes_plugins
         )
+
+    def _in_child(self, request: InChild[R]) -> tuple[R | Ending, str]:
+        if self._child and request.fresh:
+            self._child.close()
+            self._child = None
+        child = self._child = self._child or self._context.start_child()
+        result = child.call(request.request, request.timeout)
+        journal = Journal(_native.read_journal_of(child.page))
+        if isinstance(result, Ending):
+            result = journal.with_trace(result)
+        if isinstance(result, Ending) or journal.blocked or not request.keep:
+            child.close()
+            self._child = None
+        if journal.blocked:
+            raise BlockedError(journal.blocked)
+        return result, child.take_output()
 
     def _load(self, session: SessionSpec, options: SessionOptions) -> InferenceSession:
         """Register the libraries, confine the process if the session asks for that, and load the model."""

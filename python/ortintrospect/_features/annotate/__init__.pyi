@@ -1,2 +1,0 @@
-from .annotator import annotate_model as annotate_model
-from .results import Annotation as Annotation
