@@ -17,10 +17,9 @@ import pytest
 
 import ortintrospect
 from ortintrospect import ArgumentError, CrashError, InputError, RunError, UnknownOpError, limits, load_ops
-from ortintrospect._binary import installed_or_newest
-from ortintrospect._semantics import releases
 from ortintrospect.testing.running import Clients, OpRunner
 from support import kernels
+from support.runtime import RELEASE
 from support.scripted import domain, make, op
 
 X = np.array([1, 2], np.float32)
@@ -195,7 +194,7 @@ def test_constant_inputs_and_static_sizes(ops):
 
 
 @pytest.mark.runtime
-@pytest.mark.skipif(installed_or_newest() < releases.SHAPE_FUNCTION_SETS_TYPES, reason="ORT is too old")
+@pytest.mark.skipif(RELEASE < 19, reason="a shape function sets types from ONNX Runtime 1.19")
 def test_the_overload_that_the_outputs_select_decides_which_inputs_are_constant():
     with load_ops(kernels.scanned("output_overloads.cc")) as ops:
         picked = [shown(ops.Pick(X, [weight], _outputs=[np.int32])) for weight in (3, 4)]

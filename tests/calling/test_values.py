@@ -9,20 +9,18 @@ import pytest
 
 import ortintrospect
 from ortintrospect import ArgumentError, InputError, load_ops
-from ortintrospect._binary import installed_or_newest
 from ortintrospect._runtime import calls, make_call, to_array
-from ortintrospect._semantics import releases
 from ortintrospect._util import C_NAMES
 from ortintrospect._util.elements import ML_DTYPES
 from ortintrospect.testing.running import Clients, OpRunner
 from ortintrospect.values import to_tensor
 from support import kernels
+from support.runtime import RELEASE
 
-RELEASE = installed_or_newest()
 LAST_TYPE = 26 if RELEASE >= 31 else 23 if RELEASE >= 24 else 22 if RELEASE >= 19 else 20
 DTYPES = [np.dtype(getattr(ml_dtypes, ML_DTYPES[C_NAMES[number]])) for number in range(16, LAST_TYPE + 1)]
 SOURCE = ("values.cc", f"-DLAST_TYPE={LAST_TYPE}")
-INFERS_FLOAT8 = RELEASE >= releases.SHAPE_FUNCTION_GIVES_TYPES
+INFERS_FLOAT8 = RELEASE >= 22  # From then on, a shape function can give an untyped output its type.
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 X = np.array([1, 2], np.float32)
 MASKED = np.ma.array(X, mask=[False, True])

@@ -5,15 +5,14 @@ tests/fuzz/damaged_models.py runs any number of seeds.
 
 import random
 
-import onnxruntime
 import pytest
 
 from ortintrospect import check
 from ortintrospect._semantics import releases
 from support import damage, models, sound_models, verdicts
+from support.runtime import RELEASE
 
 pytestmark = [pytest.mark.runtime, pytest.mark.usefixtures("no_installed_libraries")]
-RELEASE = releases.parse(onnxruntime.__version__)
 
 # Every wrong verdict among the seeds: what we say, words of ORT's refusal, and why we cannot do better.
 WRONG = {

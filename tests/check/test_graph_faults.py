@@ -1,13 +1,12 @@
 """Faults in the wiring, subgraphs, functions and imports of a model, and their harmless neighbours."""
 
 import onnx
-import onnxruntime
 import pytest
 from onnx import helper
 
 from ortintrospect import check
-from ortintrospect._semantics import releases
 from support import models, verdicts
+from support.runtime import RELEASE
 from support.scripted import domain, make, op
 
 pytestmark = pytest.mark.runtime
@@ -130,7 +129,7 @@ def test_an_attribute_against_its_own_type(fields, words, tmp_path):
 
 @pytest.mark.parametrize("depth", [31, 33])
 def test_protobuf_limits_the_nesting(depth, tmp_path):
-    if depth == 31 and releases.parse(onnxruntime.__version__) < 29:
+    if depth == 31 and RELEASE < 29:
         pytest.skip("its time to load doubles with each level")
     model = models.parse(NEG)
     inner = model.graph

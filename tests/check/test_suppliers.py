@@ -14,9 +14,9 @@ from ortintrospect import check, read_model, scan, set_metadata, stamp_model
 from ortintrospect._features.check.libraries import provenance_problems
 from ortintrospect._lint import UnknownOps
 from ortintrospect._runtime import Catalog
-from ortintrospect._semantics import releases
 from support import cases, models, packages, real
 from support.cli import run_cli
+from support.runtime import RELEASE
 from support.scripted import domain, make, op
 
 
@@ -198,7 +198,7 @@ def test_a_function_of_another_overload_needs_no_library(tmp_path):
     model = models.parse("g (float[2] x) => (float[2] y) { y = l.F(x) } " + function, {"": 17, "l": 1})
     model.ir_version, model.graph.node[0].overload = 10, "other"
     findings = check(models.save(tmp_path, model), static=True).findings
-    if releases.parse(onnxruntime.__version__) < 18:  # which cannot read IR version 10
+    if RELEASE < 18:  # which cannot read IR version 10
         findings = [each for each in findings if each.rule != "unsupported-version"]
     (finding,) = findings
     assert finding.rule == "unknown-op" and 'not its overload "other"' in finding.message

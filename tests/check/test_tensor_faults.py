@@ -3,16 +3,15 @@
 import os
 
 import onnx
-import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
 from ortintrospect import InputError, check, read_model, set_metadata
 from ortintrospect._semantics import releases
 from support import models, sound_models, verdicts
+from support.runtime import RELEASE
 
 pytestmark = pytest.mark.runtime
-RELEASE = releases.parse(onnxruntime.__version__)
 SEVEN, INITIALIZER = "float[1] {7}", "<float[1] w = {7}>"
 CONSTANT = f"w = Constant<value = {SEVEN}>()"
 REFERENCE = "w = Constant<value: tensor = @t>() b = Add(a, w)"

@@ -8,9 +8,9 @@ from ortintrospect._lint import lookup
 from support import cases, models, scans
 from support.loaded import shared_workers  # noqa: F401
 from support.model_cases import MODELS
+from support.runtime import RELEASE
 
 pytestmark = [pytest.mark.runtime, pytest.mark.usefixtures("no_installed_libraries", "shared_workers")]
-RELEASE = int(onnxruntime.__version__.split(".")[1])
 
 
 def rules_of(report):

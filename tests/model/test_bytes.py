@@ -5,12 +5,12 @@ import pickle
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 from onnx import numpy_helper
 
 import ortintrospect
 from ortintrospect import InputError, ModelError, read_model
-from ortintrospect._runtime import import_runtime
 from support import models
 from support.cli import run_cli
 
@@ -24,7 +24,6 @@ def proto():
 
 
 def as_ort(folder):
-    ort = import_runtime()
     options = ort.SessionOptions()
     options.optimized_model_filepath, options.log_severity_level = str(folder / "model.ort"), 4
     ort.InferenceSession(proto().SerializeToString(), options, providers=["CPUExecutionProvider"])

@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 from onnx import helper, numpy_helper
@@ -23,7 +24,6 @@ from ortintrospect import (
     read_model,
     set_metadata,
 )
-from ortintrospect._runtime import import_runtime
 from support import model_strategies, models
 from support.cli import run_cli, run_cli_process
 from support.wire_damage import field, field_header, tag
@@ -194,7 +194,6 @@ def test_foreign_text_stays_text(tmp_path):
 def test_ort_format_reads_as_the_session_does(tmp_path):
     proto = models.parse(RICH)
     helper.set_model_props(proto, {"author": "日本"})
-    ort = import_runtime()
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.optimized_model_filepath = str(path := tmp_path / "model.ort")

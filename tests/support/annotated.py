@@ -1,8 +1,8 @@
 """Holding what an annotated model declares against what real ORT computes."""
 
 import onnx
+import onnxruntime as ort
 
-from ortintrospect._runtime import import_runtime
 from support import kernels, scans
 
 
@@ -25,7 +25,6 @@ def run(model, feeds, *libraries):
 
 
 def session(model, *libraries, optimised=False):
-    ort = import_runtime()
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     if not optimised:

@@ -1,16 +1,14 @@
 """The plugin execution provider of tests/libraries/provider.cc, which takes nodes and runs them."""
 
-import importlib.metadata
-
 import pytest
 
 from support.building import build
+from support.runtime import RELEASE
 
 PROVIDER = "TestExecutionProvider"
-_RELEASE = int(importlib.metadata.version("onnxruntime").split(".")[1])
 
-needs_plugins = pytest.mark.skipif(_RELEASE < 23, reason="Python registers plugins from ONNX Runtime 1.23")
-needs_plugin_ops = pytest.mark.skipif(_RELEASE < 24, reason="plugins publish ops from ONNX Runtime 1.24")
+needs_plugins = pytest.mark.skipif(RELEASE < 23, reason="Python registers plugins from ONNX Runtime 1.23")
+needs_plugin_ops = pytest.mark.skipif(RELEASE < 24, reason="plugins publish ops from ONNX Runtime 1.24")
 
 
 def plugin(*defines, provider=PROVIDER):

@@ -2,16 +2,16 @@
 
 import sys
 
-import onnxruntime
 import pytest
 
 import ortintrospect
-from ortintrospect._semantics import releases
 from support import kernels, models
+from support.runtime import RELEASE
 from support.scripted import domain, make, op
 
-RELEASE = releases.parse(onnxruntime.__version__)
-SETS_TYPES = RELEASE >= releases.SHAPE_FUNCTION_SETS_TYPES
+SETS_TYPES = RELEASE >= 19  # Before, only the shape that a shape function set was used.
+COUNTS_NUL = RELEASE < 23  # ReadOpAttr wrote a NUL after a string, and counted it.
+CHECKS_SIZES = RELEASE >= 22  # SetDimensions refuses sizes below -1.
 INNER_OPS = {
     "Misspelt": "asks CreateOp for SoftMax, which ONNX Runtime does not have (it has Softmax)",
     "MisspeltWithAxis": "asks CreateOp for SoftMax",
@@ -123,8 +123,8 @@ def test_an_unreachable_overload_is_named(tmp_path, library):
 def test_infer_shapes_answers_as_the_installed_release(library):
     assert library["Symbolic"].infer_shapes([[2, 3]])[0].shape == (2, 3)
     counted = library["CountsOnNul"].infer_shapes([[2]], text="abc")[0].shape
-    assert counted == ((3,) if RELEASE < releases.STRINGS_WITHOUT_NUL else (2,))
-    if RELEASE >= releases.CHECKS_SIZES:
+    assert counted == ((3,) if COUNTS_NUL else (2,))
+    if CHECKS_SIZES:
         with pytest.raises(ortintrospect.ShapeInferenceError, match="below -1"):
             library["Symbolic"].infer_shapes([["N", 3]])
         with pytest.warns(UserWarning, match="below -1"):
@@ -137,7 +137,7 @@ def test_a_refused_size_matters_only_where_the_type_is_lost(tmp_path, library, s
     text = f"(float[{size}] x) => (float[{size}] z) {{ y = cases.Symbolic(x) z = Cast<to=1>(y) }}"
     assert agreed(tmp_path, library, text.replace("Symbolic", "SoundSymbolic")).findings == ()
     if SETS_TYPES:
-        is_lost = size == "N" and RELEASE >= releases.CHECKS_SIZES
+        is_lost = size == "N" and CHECKS_SIZES
         assert ("below -1" in str(agreed(tmp_path, library, text))) == is_lost
 
 

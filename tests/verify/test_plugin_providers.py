@@ -4,14 +4,14 @@ import subprocess
 import sys
 
 import numpy as np
-import onnxruntime
 import pytest
 
 import ortintrospect
-from ortintrospect._semantics import needs, releases
+from ortintrospect._semantics import needs
 from support import models, real, scans
 from support.building import build
 from support.plugins import PROVIDER, needs_plugin_ops, needs_plugins, plugin
+from support.runtime import RELEASE
 
 OPSETS = {"": 17, "test.plugin": 1}
 OWN_OP = "g (float[2] x) => (float[2] y) { a = Neg(x) y = test.plugin.Twice(a) }"
@@ -175,7 +175,7 @@ def test_check_finds_a_plugin_that_the_caller_has_registered(tmp_path):
     """
     command = [sys.executable, "-c", script, plugin("NO_OPS", provider=None), models.save(tmp_path, BUILT_IN)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if releases.parse(onnxruntime.__version__) == 23:
+    if RELEASE == 23:
         assert "does not say from which file" in done.stderr
     else:
         assert done.returncode == 0, done.stderr
@@ -190,7 +190,7 @@ def test_check_finds_a_plugin_that_the_caller_has_registered(tmp_path):
 @pytest.mark.parametrize("requirement", ["onnxruntime-ep-openvino==1.8.1", "onnxruntime-ep-webgpu==0.4.0"])
 def test_real_plugins(requirement, tmp_path):
     library = scans.scan(real.unpacked(requirement))
-    if needs.of_library(library).release > releases.parse(onnxruntime.__version__):
+    if needs.of_library(library).release > RELEASE:
         pytest.skip("the plugin needs a newer release")
     report = ortintrospect.verify(library)
     assert not report.findings and any("unregistering" in line for line in report.checked)

@@ -4,20 +4,17 @@ import dataclasses
 import json
 import sys
 
-import onnxruntime
 import pytest
 
 import ortintrospect
 from history import runtimes
 from history.predicting import Prediction
 from history.witnesses import WITNESSES
-from ortintrospect._semantics import releases
 from ortintrospect.library import MinimumRuntime
 from support import models, scans
 from support.cli import run_cli
+from support.runtime import RELEASE
 from support.scripted import domain, make, op, step
-
-INSTALLED = releases.parse(onnxruntime.__version__)
 
 
 @pytest.fixture
@@ -55,14 +52,14 @@ def test_check_agrees_with_the_installed_release():
     predictions = list(map(Prediction, WITNESSES))
     _, answers = runtimes.ask(None, [(each.path, each.models) for each in predictions])
     for prediction, given in zip(predictions, answers, strict=True):
-        assert list(prediction.against_check(INSTALLED, given)) == [], prediction.case
+        assert list(prediction.against_check(RELEASE, given)) == [], prediction.case
 
 
 @pytest.mark.runtime
 def test_a_blank_input_with_a_shape_function():
     library = scanned("blank")
     assert rules_of(library, runtime="1.23") == ["blank-input-crashes"]
-    is_fixed = INSTALLED >= releases.SHAPE_FUNCTION_TAKES_BLANKS
+    is_fixed = RELEASE >= 24
     assert rules_of(library, runtime="1.24") == ([] if is_fixed else ["blank-input-crashes"])
     model = models.parse('g (float[2] x) => (float[2] y) { y = test.ops.Foo(x, "", x) }')
     found = {each.rule for each in ortintrospect.check(model, library, static=True).findings}
@@ -83,7 +80,7 @@ def test_a_shape_function_that_sets_an_output_which_the_node_lacks(without_ort):
 
 @pytest.mark.runtime
 def test_an_output_that_the_node_lacks_matters_on_the_installed_release_too():
-    is_fixed = INSTALLED >= releases.CHECKS_OUTPUT_INDEX
+    is_fixed = RELEASE >= 28
     assert rules_of(scanned("missing_output"), runtime="1.28") == (
         [] if is_fixed else ["missing-output-crashes"]
     )

@@ -1,6 +1,5 @@
 """Every case of support/cases.py: what real ORT does, and what `verify` says, with and without ORT."""
 
-import importlib.metadata
 import json
 import shutil
 import sys
@@ -15,10 +14,10 @@ from support import real
 from support.building import build, example_library
 from support.cases import CASES, library
 from support.judge import judging, node_of
+from support.runtime import RELEASE
 from support.scans import scan
 from support.scripted import domain, make, op, step
 
-RELEASE = int(importlib.metadata.version("onnxruntime").split(".")[1])
 NEED_ORT = {"shadows-builtin", "runtime-failure", "kernel-not-confirmed"}
 HANGS = "endless_loop"
 

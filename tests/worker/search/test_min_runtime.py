@@ -1,13 +1,11 @@
 """The oldest runtime and the second registration, as a scan records them."""
 
-import onnxruntime
 import pytest
 
 from support import cases, real, scans
 from support.judge import judging, node_of
+from support.runtime import RELEASE
 from support.scripted import make
-
-INSTALLED = int(onnxruntime.__version__.split(".")[1])
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +34,7 @@ def test_the_installed_runtime_works_just_if_it_is_new_enough(judge, name, relea
     assert (minimum.release, minimum.all_ops_from) == (f"1.{release}", None)
     assert said in minimum.reason
     failed_at, _ = judge([cases.library(name)], node_of(cases.CASES[name]))
-    assert (failed_at is None) == (release <= INSTALLED)
+    assert (failed_at is None) == (release <= RELEASE)
 
 
 def test_a_library_that_gives_older_releases_fewer_ops():
