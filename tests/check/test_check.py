@@ -11,11 +11,11 @@ import pytest
 from onnx import numpy_helper
 
 from ortintrospect import InputError, LimitError, check, limits, save_manifest, scan, stamp_model
-from ortintrospect._lint.check_rules import RULES
 from ortintrospect.errors import ModelWarning
 from support import cases, models, real, scans
 from support.cli import run_cli
 from support.model_cases import FOO, MODELS
+from support.rules import rule_ids
 
 pytestmark = pytest.mark.usefixtures("no_installed_libraries")
 
@@ -233,4 +233,4 @@ def test_every_rule_is_tripped(tmp_path, monkeypatch):
     tripped |= {"processor-specific", "other-package-version"}  # in test_suppliers.py
     tripped |= {"blank-input", "cpu-kernel-only"}  # in tests/verify
     tripped |= {"broken-tensor"}  # in test_tensor_faults.py
-    assert tripped == {rule.id for rule in RULES}
+    assert tripped == rule_ids("check")

@@ -4,10 +4,10 @@ import onnxruntime
 import pytest
 
 from ortintrospect import check, load_manifest, save_manifest
-from ortintrospect._lint import lookup
 from support import cases, models, scans
 from support.loaded import shared_workers  # noqa: F401
 from support.model_cases import MODELS
+from support.rules import listed_rules
 from support.runtime import RELEASE
 
 pytestmark = [pytest.mark.runtime, pytest.mark.usefixtures("no_installed_libraries", "shared_workers")]
@@ -36,7 +36,7 @@ def test_the_static_verdict_is_orts(name, tmp_path):
 
 
 def breaks_every_model(case):
-    return bool(case.rule) and lookup(case.rule).breaks_every_model
+    return bool(case.rule) and listed_rules()[case.rule]["breaks_every_model"]
 
 
 def test_the_rules_know_which_faults_break_every_model():

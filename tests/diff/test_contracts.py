@@ -10,12 +10,12 @@ import pytest
 import ortintrospect
 from ortintrospect import Op, Parameter
 from ortintrospect._features.diff.signature_changes import compare_signatures
-from ortintrospect._lint import diff_rules as contract_rules
 from ortintrospect._util import Named
 from ortintrospect.library import Factory
 from support import scans
 from support.cases import CUDA, Case, library
 from support.judge import judging, node_of
+from support.rules import rule_ids
 from support.scripted import domain, make, op
 
 
@@ -186,7 +186,7 @@ def test_changes_to_a_whole_library():
     assert [rules for rules, _ in found] == [{rule} for _, rule in found]
     elsewhere = ("op-extended", "attribute-value-refused")  # the second in test_replay.py
     tripped = {*elsewhere, *(rule for _, rule in found), *(each[2] for each in BREAKS.values())}
-    assert tripped == {rule.id for rule in contract_rules.RULES}
+    assert tripped == rule_ids("diff")
     assert not rules_of([plain, two], [replace(two, name="b.so"), replace(plain, name="a.so")])
 
 

@@ -9,9 +9,9 @@ import pytest
 from onnx import helper
 
 from ortintrospect import InputError, MissingFileError, diff, read_model
-from ortintrospect._lint.diff_rules import MODEL_RULES
 from support import cases, models
 from support.cli import run_cli
+from support.rules import rule_ids
 
 
 def model(inputs="float[N, 3] x", outputs="float[N, 3] y, float[N, 3] z", entries=(), **options):
@@ -80,7 +80,7 @@ def test_every_kind_of_change_is_listed():
     new.producer_name, new.model_version, new.graph.doc_string = "me", 2, "Words"
     new.graph.node[2].op_type = "Relu"
     report = diff(old, new.SerializeToString())
-    assert set(rules(report)) == {rule.id for rule in MODEL_RULES}
+    assert set(rules(report)) == rule_ids("diff of models")
     for words in (
         "The input gone is gone",
         'The entry lost is gone. It was "1"',

@@ -12,6 +12,7 @@ from ortintrospect._output import print_report
 from ortintrospect._util import Named
 from support import real, scans
 from support.cli import run_cli
+from support.rules import listed_rules
 from support.scripted import domain, make, op
 from support.terminal import on_a_terminal
 
@@ -93,7 +94,7 @@ def test_a_contract_is_advised_on_once(contract, sides):
 
 
 def test_each_remedy_for_a_contract_is_its_rules(manifests):
-    listed = {rule["id"]: rule for rule in json.loads(run_cli("rules", "--json").stdout)["rules"]}
+    listed = listed_rules()
     findings = ortintrospect.diff(*manifests).findings
     assert findings and all(finding.remedy == listed[finding.rule]["remedy"] for finding in findings)
     assert list(listed["op-removed"]) == list(listed["null-op"])

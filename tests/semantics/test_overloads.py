@@ -6,12 +6,13 @@ from collections import Counter
 import pytest
 
 import ortintrospect
-from ortintrospect._lint import check_op, lookup
+from ortintrospect._lint import check_op
 from ortintrospect._semantics import kernels
 from ortintrospect._util import element_name
 from ortintrospect._util.elements import NUMBERS
 from ortintrospect.schema import CPU
 from support.judge import judging
+from support.rules import listed_rules
 from support.scripted import domain, make, op
 
 pytestmark = pytest.mark.runtime
@@ -57,7 +58,7 @@ def test_the_rules_predict_ort():
     with judging() as judge:
         for scanned in ortintrospect.scan(make(domain(*scripts.values())), probe=False):
             found = {finding.rule for finding in check_op(scanned, [CPU, CUDA], 99)}
-            breaks_every_model = any(lookup(rule).breaks_every_model for rule in found)
+            breaks_every_model = any(listed_rules()[rule]["breaks_every_model"] for rule in found)
             usable = kernels.usable(scanned)
             alone = [make(domain(scripts[scanned.name]))]
             for number, kernel in enumerate(scanned.kernels):

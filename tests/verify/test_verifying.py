@@ -8,12 +8,12 @@ import pytest
 
 import ortintrospect
 from ortintrospect._features.verify import verifier
-from ortintrospect._lint import verify_rules as rules
 from ortintrospect._scan import ScanOptions, scan_each
 from support import real
 from support.building import build, example_library
 from support.cases import CASES, library
 from support.judge import judging, node_of
+from support.rules import rule_ids
 from support.runtime import RELEASE
 from support.scans import scan
 from support.scripted import domain, make, op, step
@@ -92,7 +92,7 @@ def test_every_rule_has_a_library_that_trips_it():
         *("api-not-linked", "ops-depend-on-build"),  # in test_hosting.py
     }
     tripped = {case.rule for case in CASES.values() if case.rule} | tested_below
-    assert tripped == {rule.id for rule in rules.RULES}
+    assert tripped == rule_ids("verify")
 
 
 def test_hangs():
