@@ -17,9 +17,9 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType, limits
-from ortintrospect._model import CustomNode, serialize
 from ortintrospect.cli import commands
 from support.building import example_library
+from support.nodes import model_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,7 +34,7 @@ def blocks(page):
 def test_examples(page, tmp_path):
     foo = ortintrospect.scan(shutil.copy(example_library(), tmp_path), probe=False)["Foo"]
     value = TensorType("tensor(float)", ("batch", 3))
-    (tmp_path / "model.onnx").write_bytes(serialize(CustomNode(foo, [value], [value])))
+    (tmp_path / "model.onnx").write_bytes(model_of(foo, [value], [value]))
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     options = {"cwd": tmp_path, "env": environment, "text": True, "stdout": -1, "stderr": subprocess.STDOUT}
     code = ""

@@ -7,10 +7,10 @@ import pytest
 
 import ortintrospect
 from ortintrospect import Tensor, TensorType
-from ortintrospect._model import CustomNode, serialize
 from ortintrospect._process import TrialOutcome
 from ortintrospect._scan import LiveLibrary
 from support.building import build
+from support.nodes import model_of
 
 TENSOR = Tensor("float", (1, 2), struct.pack("2f", 3, 4))
 ATTRIBUTES = {"i": 5, "f": 0.5, "s": "abc", "is": (6, 7), "fs": (1.5, 2.5), "ss": ("x", "yz"), "t": TENSOR}
@@ -24,8 +24,8 @@ def test_constructor_and_shape_function(tmp_path, given):
     options = onnxruntime.SessionOptions()
     options.register_custom_ops_library(str(path))
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    node = CustomNode(op, [given], outputs, {**ATTRIBUTES, "out": str(tmp_path / "theirs")})
-    onnxruntime.InferenceSession(serialize(node), options)
+    model = model_of(op, [given], outputs, {**ATTRIBUTES, "out": str(tmp_path / "theirs")})
+    onnxruntime.InferenceSession(model, options)
 
     attributes = {**ATTRIBUTES, "out": str(tmp_path / "ours")}
     inputs, constants = (

@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 import ortintrospect
-from ortintrospect import TensorType
-from ortintrospect._model import CustomNode, serialize
 from ortintrospect._runtime import to_arrays
 from support import models, scans
 from support.scripted import domain, make, op
@@ -21,7 +19,6 @@ SIGNATURES = [
     ("float float?", 1),
 ]
 NUMBERS = range(1, 5)
-VALUE = TensorType("tensor(float)", (1,))
 
 
 @pytest.fixture(scope="module")
@@ -41,25 +38,30 @@ def accepts(function, *arguments):
     return True
 
 
-def passes_check(nodes, library):
-    """Whether `check` finds no error in each of the nodes, which share one model."""
-    model = serialize(*nodes)
+def model_with(name, numbers):
+    """A model with a node of the op for each number of inputs."""
+    outputs = ", ".join(f"float[1] y{number}" for number in numbers)
+    nodes = " ".join(f"y{number} = test.ops.{name}({', '.join('x' * number)})" for number in numbers)
+    return models.parse(f"g (float[1] x) => ({outputs}) {{ {nodes} }}")
+
+
+def passes_check(name, library):
+    """Whether `check` finds no error with each number of inputs. The nodes share one model."""
+    model = model_with(name, NUMBERS)
     findings = ortintrospect.check(model, library, static=True).findings
     errors = [finding for finding in findings if finding.severity == "error"]
     graph = ortintrospect.read_model(model).graph
     assert all(finding.nodes for finding in errors)
-    return [all(graph.label(index) not in each.nodes for each in errors) for index in range(len(nodes))]
+    return [all(graph.label(index) not in each.nodes for each in errors) for index in range(len(NUMBERS))]
 
 
 @pytest.mark.parametrize("index", range(len(SIGNATURES)), ids=[f"{a}-{b}" for a, b in SIGNATURES])
 def test_the_fewest_inputs(library, tmp_path, index):
-    foo, model = library[f"Op{index}"], tmp_path / "model.onnx"
-    nodes = [CustomNode(foo, [VALUE] * number, [VALUE]) for number in NUMBERS]
-    loading = []
-    for node in nodes:
-        model.write_bytes(serialize(node))
+    foo, loading = library[f"Op{index}"], []
+    for number in NUMBERS:
+        model = models.save(tmp_path, model_with(foo.name, [number]))
         loading.append(models.refusal(model, library.path) is None)
-    assert passes_check(nodes, library) == loading
+    assert passes_check(foo.name, library) == loading
     assert [accepts(foo.infer_shapes, [[1]] * number) for number in NUMBERS] == loading
     assert [accepts(to_arrays, foo, [np.ones(1, np.float32)] * number) for number in NUMBERS] == loading
     (schema,) = (each for each in ortintrospect.get_all_operator_schema(library) if each.name == foo.name)

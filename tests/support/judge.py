@@ -13,20 +13,18 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from ortintrospect._model import CustomNode, serialize
-from ortintrospect._util import Named, type_string
-from ortintrospect._util.elements import NUMBERS
-from ortintrospect.schema import Op
-from ortintrospect.values import TensorType
+_UNRELATED = {"name": "Neg", "domain": "", "opset": 17, "inputs": [1], "outputs": [1], "attributes": {}}
 
 
 def node_of(case):
     """The terms of a node for the case's first op."""
+    from support.nodes import element_number
+
     steps = case.steps if any(verb == "op" for verb, _ in case.steps) else [("op", "Foo"), ("add_op", "")]
     own = steps[: steps.index(("add_op", ""))]
     said = dict(own)
     if case.node:
-        sides = [[NUMBERS[word] for word in side.split()] for side in case.node.split("->")]
+        sides = [[element_number(word) for word in side.split()] for side in case.node.split("->")]
     else:
         sides = [[int(text.split()[0]) for verb, text in own if verb == side] for side in ("input", "output")]
         sides = [[number if 0 < number < 14 else 1 for number in side] for side in sides]
@@ -51,35 +49,40 @@ def judging():
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(folders), "OPENBLAS_NUM_THREADS": "1"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-m", __name__], env=environment, **pipes) as server:
+        pickle.dump(_model(_UNRELATED), server.stdin)
+        server.stdin.flush()
 
         def judge(paths, node):
-            pickle.dump(([str(path) for path in paths], node), server.stdin)
+            pickle.dump(([str(path) for path in paths], _model(node), node["inputs"]), server.stdin)
             server.stdin.flush()
             return pickle.load(server.stdout)
 
         yield judge
 
 
-def _load(options, node=None):
+def _model(node):
+    """The bytes of a model with the node. The server gets these, so that it need not import onnx."""
+    from onnx import TensorProto, helper
+
+    from ortintrospect import TensorType
+    from support import nodes
+
+    inputs, outputs = (
+        [TensorType(f"tensor({TensorProto.DataType.Name(number).lower()})", shape) for number in node[side]]
+        for side, shape in (("inputs", (1, 1)), ("outputs", None))
+    )
+    attributes = [helper.make_attribute(*item) for item in node["attributes"].items()]
+    return nodes.model(node["domain"], node["name"], inputs, outputs, attributes, node["opset"])
+
+
+def _load(options, model):
     import onnxruntime
 
-    terms = node or {
-        "name": "Neg",
-        "domain": "",
-        "opset": 17,
-        "inputs": [1],
-        "outputs": [1],
-        "attributes": {},
-    }
-    inputs = [TensorType(type_string(number), (1, 1)) for number in terms["inputs"]]
-    outputs = [TensorType(type_string(number)) for number in terms["outputs"]]
-    op = Op(terms["domain"], terms["name"], 1, Named(), Named())
-    model = serialize(CustomNode(op, inputs, outputs, terms["attributes"]), opset=terms["opset"])
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
-def _stages(paths, node):
+def _stages(unrelated, paths, model, input_types):
     """Yields each stage's name before it starts, and the number written."""
     import numpy as np
     import onnxruntime
@@ -89,19 +92,19 @@ def _stages(paths, node):
     for path in paths:
         first.register_custom_ops_library(path)
     yield "unused"
-    _load(first)
+    _load(first, unrelated)
     yield "used"
-    session = _load(first, node)
+    session = _load(first, model)
     yield "run"
     dtypes = {1: "float32", 6: "int32", 7: "int64", 8: "str", 11: "float64"}
-    feeds = {f"input{i}": np.ones((1, 1), dtypes[number]) for i, number in enumerate(node["inputs"])}
+    feeds = {f"input{i}": np.ones((1, 1), dtypes[number]) for i, number in enumerate(input_types)}
     yield session.run(None, feeds)[0].item()
     del session
     yield "again"
     for path in paths:
         second.register_custom_ops_library(path)
-    _load(second, node)
-    _load(first, node)
+    _load(second, model)
+    _load(first, model)
     yield None
 
 
@@ -111,14 +114,15 @@ def _serve():
     replies = os.fdopen(os.dup(1), "wb")
     for descriptor in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-    _load(onnxruntime.SessionOptions())
+    unrelated = pickle.load(sys.stdin.buffer)
+    _load(onnxruntime.SessionOptions(), unrelated)
     while sys.stdin.buffer.peek(1):
         request = pickle.load(sys.stdin.buffer)
         ours, theirs = os.pipe()
         if os.fork() == 0:
             try:
                 signal.setitimer(signal.ITIMER_REAL, 3)
-                for event in _stages(*request):
+                for event in _stages(unrelated, *request):
                     os.write(theirs, pickle.dumps(event))
             finally:
                 os._exit(0)

@@ -3,8 +3,6 @@
 import functools
 import hashlib
 
-from ortintrospect._util import encode
-from ortintrospect._util.elements import C_NUMBERS
 from support.building import build
 from support.cache import cached
 
@@ -14,6 +12,10 @@ GetOutputTypeCount KernelCompute KernelDestroy GetInputCharacteristic GetOutputC
 GetInputMemoryType GetVariadicInputMinArity GetVariadicInputHomogeneity GetVariadicOutputMinArity
 GetVariadicOutputHomogeneity CreateKernelV2 KernelComputeV2 InferOutputShapeFn GetStartVersion GetEndVersion
 GetMayInplace ReleaseMayInplace GetAliasMap ReleaseAliasMap""".split()  # noqa: SIM905
+# ONNXTensorElementDataType of ORT's C API, in order. 0 is UNDEFINED, which a custom op gives for any type.
+_ELEMENTS = """any float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 uint64
+complex64 complex128 bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1
+uint2 int2 float8e8m0""".split()  # noqa: SIM905
 _OPEN = 2**31 - 1
 
 
@@ -32,7 +34,7 @@ def op(signature="float -> float", name="Foo", *, opsets=(1, None), null="", att
     for verb, side in zip(("input", "output"), signature.split("->"), strict=True):
         for word in side.split():
             element = word.rstrip("?.")
-            number = {"any": 0, **C_NUMBERS}.get(element, element)
+            number = _ELEMENTS.index(element) if element in _ELEMENTS else element
             steps += step(verb, f"{number} {('', '?', '...').index(word[len(element) :])}")
     for attribute, kind, absent in attributes:
         terms = f"{absent[0]} 0" if isinstance(absent, str) else f"o {absent}"
@@ -68,12 +70,16 @@ def _binary(variant):
     return build("cases.c")
 
 
+def _encode(text):
+    return text.encode("utf-8", "surrogateescape")
+
+
 def make(steps, name="libscripted.so", variant=None):
     """The path of a library that runs `steps` after GetApi(17). It is cached: copy it before changing it."""
-    script = b"".join(encode(word) + b"\0" for pair in step("api", 17) + steps for word in pair) + b"\0"
+    script = b"".join(_encode(word) + b"\0" for pair in step("api", 17) + steps for word in pair) + b"\0"
     assert len(script) <= 32768
     before, after = _binary(variant).read_bytes().split(b"@script@")
     content = before + script + after[len(script) - len(b"@script@") :]
     content = content[:3000] if variant == "truncated" else content
-    digest = hashlib.sha256(content + encode(name)).hexdigest()[:16]
+    digest = hashlib.sha256(content + _encode(name)).hexdigest()[:16]
     return cached(f"scripted/{digest}", lambda folder: (folder / name).write_bytes(content)) / name

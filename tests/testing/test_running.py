@@ -7,10 +7,10 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType
-from ortintrospect._model import CustomNode, serialize
 from ortintrospect.testing.running import RunError
 from support import kernels, scans
 from support.building import example_library
+from support.nodes import model_of
 from support.scripted import domain, make, op
 
 STEPS = domain(
@@ -139,7 +139,7 @@ def test_a_crash_fails_one_test_and_a_wheel_lasts_for_the_session(pytester, monk
         wheel.write(example_library(), "ops/libcustom.so")
     float_ = TensorType("tensor(float)")
     foo = scans.scan(example_library(), probe=False)["Foo"]
-    (pytester.path / "foo.onnx").write_bytes(serialize(CustomNode(foo, [float_], [float_])))
+    (pytester.path / "foo.onnx").write_bytes(model_of(foo, [float_], [float_]))
     pytester.makepyfile("""
         import onnxruntime
 

@@ -7,11 +7,9 @@ import pytest
 
 import ortintrospect
 from ortintrospect import TensorType
-from ortintrospect._model import CustomNode, serialize
-from ortintrospect._semantics import spread
-from ortintrospect._util import element_name
 from ortintrospect.manifest import dumps
 from support import models, real, scans
+from support.nodes import model_of
 from support.real import Score
 
 SCHEMA_ERROR = "Type Error|(in|out)put size|is marked single"
@@ -19,6 +17,16 @@ SCHEMA_ERROR = "Type Error|(in|out)put size|is marked single"
 
 def scanned(name):
     return scans.scan(real.library(name))
+
+
+def element_names(types):
+    return [name.removeprefix("tensor(").removesuffix(")") for name in types]
+
+
+def spread(types, parameters):
+    """A kernel's types, with that of a variadic parameter as often as the op demands."""
+    is_variadic = parameters and parameters[-1].option == "variadic"
+    return [*types, *types[-1:] * ((parameters[-1].min_arity or 1) - 1 if is_variadic else 0)]
 
 
 def assert_ort_has_the_signature(op, library, folder):
@@ -30,7 +38,7 @@ def assert_ort_has_the_signature(op, library, folder):
 
     def model(inputs, outputs):
         sides = ([name and TensorType(name) for name in side] for side in (inputs, outputs))
-        return serialize(CustomNode(op, *sides, kernel.example or {}))
+        return model_of(op, *sides, kernel.example)
 
     def others(types):
         yield [*types, "tensor(float)"]
@@ -64,7 +72,7 @@ def test_ops_and_signatures(name, tmp_path):
     for entry in key:
         kernel = library.get(entry["domain"], entry["name"]).kernels[0]
         if "inputs" in entry:
-            assert [[*map(element_name, side)] for side in (kernel.inputs, kernel.outputs)] == [
+            assert [element_names(kernel.inputs), element_names(kernel.outputs)] == [
                 entry["inputs"],
                 entry["outputs"],
             ]
@@ -116,7 +124,7 @@ def test_real_ort_accepts_a_node_built_from_each_signature(name):
                 [TensorType(each.replace("any", "tensor(float)")) for each in spread(types, side)]
                 for types, side in ((kernel.inputs, op.inputs), (kernel.outputs, op.outputs))
             )
-            model = serialize(CustomNode(op, inputs, outputs, kernel.example or {}))
+            model = model_of(op, inputs, outputs, kernel.example)
             if kernel.example is not None:
                 onnxruntime.InferenceSession(model, options)
             else:  # The signature passes, and then the constructor lacks its content.

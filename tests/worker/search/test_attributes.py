@@ -9,13 +9,13 @@ import pytest
 
 import ortintrospect
 from ortintrospect import InputError, ShapeInferenceError, TensorType
-from ortintrospect._model import CustomNode, serialize
 from ortintrospect._scan import ScanOptions, scan_one
 from ortintrospect._util import Named
 from ortintrospect.manifest import dumps
 from support import scans
 from support.building import build
 from support.cli import run_cli
+from support.nodes import model_of
 from support.scripted import domain, make, op
 
 KEY = "kkkkkkkkk!"
@@ -176,9 +176,7 @@ def test_real_ort_agrees_on_what_is_required():
 
     def loads(op, attributes):
         try:
-            return bool(
-                onnxruntime.InferenceSession(serialize(CustomNode(op, [FLOAT], [FLOAT], attributes)), options)
-            )
+            return bool(onnxruntime.InferenceSession(model_of(op, [FLOAT], [FLOAT], attributes), options))
         except Exception:
             return False
 
@@ -211,7 +209,7 @@ def test_examples_take_the_search_further(examples):
 @at_one_level
 def test_a_model_as_the_example(tmp_path, library):
     (tmp_path / "m.onnx").write_bytes(
-        serialize(CustomNode(library["Secret"], [FLOAT], [FLOAT], {"key": KEY, "unread": 1}))
+        model_of(library["Secret"], [FLOAT], [FLOAT], {"key": KEY, "unread": 1})
     )
     page = run_cli("scan", library.path, "--op", "Secret", "--example", tmp_path / "m.onnx").stdout
     assert "level" in page and "unread" not in page
