@@ -12,11 +12,11 @@ import pytest
 from hypothesis import example, given, strategies as st
 
 import ortintrospect
-from ortintrospect import Attribute, Kernel, Library, Op, Parameter, export
-from ortintrospect._util import Named
+from ortintrospect import Attribute, Kernel, Library, Parameter, export
 from support import kernels, real, scans
 from support.building import example_library
 from support.cli import run_cli
+from support.ops import changed_op, make_op
 
 HOSTILE = '"""\'\'\'\\\nimport os; os.abort()\n# mypy: nonsense\n\x00\udcff{0}"'
 AWKWARD = [
@@ -41,13 +41,10 @@ PIECES = st.sampled_from([*AWKWARD, *"\"'\\\n\r#{}(),:=*\udcff\u2028", '"""', "c
 def library_of(names):
     """With each name as that of an op, and in every op as that of an input, an output and an attribute."""
     text = "".join(names)
-    parameters = Named(Parameter(name, (f"x{name}",), "optional", doc=text) for name in names)
-    attributes = Named(Attribute(name, "string", False, text[:9], doc=text) for name in names)
-    kernel = Kernel(text, (), ())
-    ops = (
-        Op(text, name, 1, parameters, parameters, attributes, False, text, (kernel,), doc=text)
-        for name in names
-    )
+    parameters = [Parameter(name, (f"x{name}",), "optional", doc=text) for name in names]
+    attributes = [Attribute(name, "string", False, text[:9], doc=text) for name in names]
+    fields = {"incomplete_reason": text, "kernels": (Kernel(text, (), ()),), "doc": text}
+    ops = (make_op(text, name, parameters, parameters, attributes, **fields) for name in names)
     return Library(text, tuple(ops), entry=text, title=text, doc=text)
 
 
@@ -106,8 +103,10 @@ def test_they_find_the_library_beside_them(tmp_path):
 def test_mypy_accepts_them_and_finds_a_wrong_call(tmp_path):
     defaults = {"ints": (), "floats": (float("inf"),), "strings": ("a", "\udcff"), "float": float("nan")}
     odd = library_of([*AWKWARD, HOSTILE])
-    attributes = Named(Attribute(kind, kind, False, value) for kind, value in defaults.items())
-    odd = replace(odd, ops=(*odd.ops, Op("d", "Defaults", 1, Named(), Named(), attributes, True)))
+    attributes = [Attribute(kind, kind, False, value) for kind, value in defaults.items()]
+    odd = replace(
+        odd, ops=(*odd.ops, make_op("d", "Defaults", attributes=attributes, attributes_complete=True))
+    )
     for name, library in {
         "odd": odd,
         "calls": kernels.scanned("calls.cc"),
@@ -130,7 +129,7 @@ def test_mypy_accepts_them_and_finds_a_wrong_call(tmp_path):
 
 def test_a_default_is_the_modules_own_whatever_the_build():
     scanned = kernels.only(kernels.scanned("calls.cc"), "Scale")
-    older = replace(scanned["Scale"], attributes=Named([Attribute("alpha", "float", False, 3.0)]))
+    older = changed_op(scanned["Scale"], attributes=[Attribute("alpha", "float", False, 3.0)])
     module = imported(export(replace(scanned, ops=(older,)), format="python"))
     with module["load"](scanned, isolated=False):
         assert module["Scale"]([1]) == module["Scale"]([1], alpha=3.0) == 3

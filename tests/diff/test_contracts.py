@@ -8,13 +8,13 @@ from dataclasses import replace
 import pytest
 
 import ortintrospect
-from ortintrospect import Op, Parameter
+from ortintrospect import Parameter
 from ortintrospect._features.diff.signature_changes import compare_signatures
-from ortintrospect._util import Named
 from ortintrospect.library import Factory
 from support import scans
 from support.cases import CUDA, Case, library
 from support.judge import judging, node_of
+from support.ops import make_op
 from support.rules import rule_ids
 from support.scripted import domain, make, op
 
@@ -155,7 +155,7 @@ def test_every_change_of_arity():
 
     def with_inputs(terms):
         rest = ((term,) if isinstance(term, str) else ("variadic", term, True) for term in terms)
-        return Op("d", "Foo", 1, Named(Parameter("", ("any",), *each) for each in rest), Named())
+        return make_op("d", "Foo", [Parameter("", ("any",), *each) for each in rest])
 
     heads = [head for size in range(3) for head in itertools.product(["single", "optional"], repeat=size)]
     signatures = [head + tail for head in heads for tail in [(), (0,), (1,), (2,)]]

@@ -8,14 +8,14 @@ from dataclasses import replace
 import pytest
 
 import ortintrospect
-from ortintrospect import Library, Op, Parameter
+from ortintrospect import Library, Parameter
 from ortintrospect._semantics import arity
-from ortintrospect._util import Named
 from ortintrospect.errors import InputError, ModelError
 from ortintrospect.library import Factory
 from support import models, scans
 from support.cases import CUDA, library
 from support.cli import run_cli
+from support.ops import make_op
 from support.scripted import domain, make, op
 
 VALUES = "float[1] x, double[1] d, int64[1] n, bool c"
@@ -141,8 +141,8 @@ def test_every_change_of_arity():
 
     def with_inputs(terms):
         rest = ((term,) if isinstance(term, str) else ("variadic", term, False) for term in terms)
-        inputs = Named(Parameter("", ("any",), *each) for each in rest)
-        return Library("lib.so", (Op("test.ops", "Foo", 1, inputs, Named()),))
+        inputs = [Parameter("", ("any",), *each) for each in rest]
+        return Library("lib.so", (make_op("test.ops", "Foo", inputs),))
 
     def takes(side, names):
         return arity.takes_inputs(side.ops[0], [name or None for name in names])

@@ -9,9 +9,9 @@ import pytest
 import ortintrospect
 from ortintrospect import Finding, Report
 from ortintrospect._output import print_report
-from ortintrospect._util import Named
 from support import real, scans
 from support.cli import run_cli
+from support.ops import changed_op
 from support.rules import listed_rules
 from support.scripted import domain, make, op
 from support.terminal import on_a_terminal
@@ -133,15 +133,15 @@ def test_foreign_text_stays_text():
 
 def test_documentation_is_no_change(sides):
     def described(parameters):
-        return Named(replace(each, name=f"my_{each.name}", doc="Text.", needed=True) for each in parameters)
+        return [replace(each, name=f"my_{each.name}", doc="Text.", needed=True) for each in parameters]
 
     ops = (
-        replace(
+        changed_op(
             each,
             doc="Text.",
             inputs=described(each.inputs),
             outputs=described(each.outputs),
-            attributes=Named(replace(attribute, doc="Text.") for attribute in each.attributes),
+            attributes=[replace(attribute, doc="Text.") for attribute in each.attributes],
         )
         for each in sides[0].ops
     )

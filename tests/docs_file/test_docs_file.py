@@ -10,9 +10,9 @@ import pytest
 import ortintrospect
 from ortintrospect import InputError, export, scan, verify
 from ortintrospect._docs import contradictions, new_skeleton, read_docs, write_skeleton
-from ortintrospect._util import Named
 from support import kernels
 from support.cli import run_cli
+from support.ops import changed_op
 from support.scripted import domain, make, op
 
 DOCS = """\
@@ -214,7 +214,7 @@ def test_what_contradicts_the_binary_is_not_shown(write):
 
 def test_an_attribute_that_the_scan_could_not_reach_is_shown_and_not_judged(write):
     unsure = replace(
-        library(), ops=(replace(library()["Scale"], attributes=Named(), attributes_complete=False),)
+        library(), ops=(changed_op(library()["Scale"], attributes=[], attributes_complete=False),)
     )
     assert scan(unsure, docs=write())["Scale"].attributes["alpha"].type is None
     report = verify(as_manifest(unsure), docs=write())

@@ -13,9 +13,9 @@ from hypothesis import given, strategies as st
 
 import ortintrospect
 from ortintrospect import Attribute, ManifestError, load_manifest, save_manifest
-from ortintrospect._util import Named
 from ortintrospect.manifest import dumps, loads
 from support import real, scans
+from support.ops import changed_op
 
 STORED = Path(__file__).parents[1] / "data/manifests/format-1.json"
 DOCUMENT = json.loads(STORED.read_text())
@@ -79,7 +79,7 @@ def test_as_editors_and_shells_save_it(tmp_path, encoding):
 def test_awkward_values(default):
     (library,) = loads(MINIMAL)
     attribute = Attribute("a", ortintrospect.values.type_of(default), False, default)
-    library = replace(library, ops=(replace(library["Foo"], attributes=Named([attribute])),))
+    library = replace(library, ops=(changed_op(library["Foo"], attributes=[attribute]),))
     json.loads(dumps(library), parse_constant=pytest.fail)
     assert loads(dumps(library)) == (library,)
 

@@ -16,8 +16,8 @@ from onnx.shape_inference import InferenceError, infer_shapes
 
 import ortintrospect
 from ortintrospect import Attribute, registered_in_onnx
-from ortintrospect._util import Named
 from support import cases, scans
+from support.ops import changed_op
 from support.scripted import domain, make, op
 
 
@@ -55,7 +55,7 @@ def state():
 
 
 def with_op(library, **changes):
-    return replace(library, ops=(replace(library.ops[0], **changes),))
+    return replace(library, ops=(changed_op(library.ops[0], **changes),))
 
 
 def test_the_checker_knows_the_op_only_inside_the_block():
@@ -213,7 +213,7 @@ def test_nor_a_file_with_external_data(incomplete, tmp_path):
 
 
 def test_an_attribute_that_onnx_cannot_declare_exactly_is_accepted(incomplete):
-    attributes = Named([Attribute("flag", None), Attribute("size", "int", True, other_types=("ints",))])
+    attributes = [Attribute("flag", None), Attribute("size", "int", True, other_types=("ints",))]
     with registered_in_onnx(with_op(incomplete, attributes=attributes, attributes_complete=True)):
         check(model("a = test.ops.Foo<size = 1>(x) y = test.ops.Foo<size = [1, 2], flag = 1.0>(a)"))
         with pytest.raises(ValidationError, match="Mismatched"):

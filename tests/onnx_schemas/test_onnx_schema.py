@@ -1,7 +1,5 @@
 """Ops as onnx schemas, and what other packages make of those."""
 
-from dataclasses import replace
-
 import numpy as np
 import onnx
 import pytest
@@ -10,9 +8,9 @@ from onnxscript import FLOAT, opset18, script, values
 
 import ortintrospect
 from ortintrospect import Attribute, InputError, Tensor
-from ortintrospect._util import Named
 from ortintrospect.values import to_value
 from support import cases, real, scans
+from support.ops import changed_op
 
 
 def first_op(case):
@@ -39,7 +37,7 @@ def test_attributes_and_defaults():
     ],
 )
 def test_each_kind_of_default(kind, default):
-    op = replace(first_op("plain"), attributes=Named([Attribute("a", kind, False, default)]))
+    op = changed_op(first_op("plain"), attributes=[Attribute("a", kind, False, default)])
     attribute = op.to_onnx().attributes["a"]
     value = onnx.helper.get_attribute_value(attribute.default_value)
     assert attribute.type.name == kind.upper()
@@ -47,7 +45,7 @@ def test_each_kind_of_default(kind, default):
 
 
 def test_an_attribute_that_may_be_required_is_optional_and_says_so():
-    op = replace(first_op("plain"), attributes=Named([Attribute("a", "int"), Attribute("b", None)]))
+    op = changed_op(first_op("plain"), attributes=[Attribute("a", "int"), Attribute("b", None)])
     ((name, attribute),) = op.to_onnx().attributes.items()
     assert (name, attribute.required) == ("a", False)
     assert "unknown" in attribute.description

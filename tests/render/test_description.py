@@ -2,9 +2,9 @@
 
 import pytest
 
-from ortintrospect import Attribute, Catalog, Library, Op
-from ortintrospect._output import print_op, render_html, render_markdown
-from ortintrospect._util import Named
+from ortintrospect import Attribute, Library, export
+from ortintrospect._output import print_op
+from support.ops import make_op
 
 PHRASES = {"crash": "absence crashes", "uninitialised": "uninitialised memory", "refused": "needed when"}
 
@@ -12,10 +12,9 @@ PHRASES = {"crash": "absence crashes", "uninitialised": "uninitialised memory", 
 @pytest.mark.parametrize("when_absent", PHRASES)
 def test_what_absence_does(when_absent, capsys):
     attribute = Attribute("n", "int", None, other_types=("float",), when_absent=when_absent)
-    op = Op("my.domain", "Foo", 1, Named(), Named(), Named([attribute]), attributes_complete=True)
-    catalog = Catalog((Library("lib.so", (op,)),))
+    op = make_op("my.domain", "Foo", attributes=[attribute], attributes_complete=True)
     print_op(op)
-    pages = [render(catalog) for render in (render_markdown, render_html)]
+    pages = [export(Library("lib.so", (op,)), format=format) for format in ("markdown", "html")]
     for text in (capsys.readouterr().out, *pages, op.to_onnx().attributes["n"].description):
         assert [name for name, phrase in PHRASES.items() if phrase in text] == [when_absent]
         assert "also read as float" in text and "unknown" in text

@@ -11,11 +11,12 @@ from hypothesis import example, given, strategies as st
 from markdown_it import MarkdownIt
 
 import ortintrospect
-from ortintrospect import Attribute, Catalog, Kernel, Library, Op, Parameter
+from ortintrospect import Attribute, Catalog, Kernel, Library, Parameter
 from ortintrospect._output import render_html, render_markdown
-from ortintrospect._util import Named, printable
+from ortintrospect._util import printable
 from support import browser, cases, real, scans
 from support.cli import run_cli
+from support.ops import changed_op, make_op
 from support.scripted import domain, make, op
 
 HOSTILE = "</script></title><img src=x onerror=\"document.title='run'\">"
@@ -45,10 +46,10 @@ def rendered(text):
 
 def with_everywhere(text):
     """A catalog, as a manifest could give it, with `text` in each place that holds a name or a message."""
-    parameters = Named([Parameter(text, (text,), type_variable=text, doc=text), Parameter(text, (text,))])
-    attributes = Named([Attribute(text, text, None, text, (text,), (text,), doc=text)])
-    kernels = (Kernel(text, (text,), (text,)),)
-    only = Op(text, text, 1, parameters, parameters, attributes, False, text, kernels, doc=text)
+    parameters = [Parameter(text, (text,), type_variable=text, doc=text), Parameter(text, (text,))]
+    attributes = [Attribute(text, text, None, text, (text,), (text,), doc=text)]
+    fields = {"incomplete_reason": text, "kernels": (Kernel(text, (text,), (text,)),), "doc": text}
+    only = make_op(text, text, parameters, parameters, attributes, **fields)
     return Catalog((Library(text, (only,), stubbed=(text,)),))
 
 
@@ -95,17 +96,19 @@ def test_what_is_unknown_is_marked_and_nothing_else():
     library = scans.scan(cases.library("attrs"))
 
     def marks(**changes):
-        known = Catalog((replace(library, ops=(replace(library.ops[0], **changes),)),))
-        found = [render(known).split("Version")[-1] for render in (render_markdown, render_html)]
+        known = replace(library, ops=(changed_op(library.ops[0], **changes),))
+        found = [
+            ortintrospect.export(known, format=each).split("Version")[-1] for each in ("markdown", "html")
+        ]
         first, second = ([part.split("</mark>")[0] for part in text.split("<mark>")[1:]] for text in found)
         assert first == second
         return [mark.removesuffix(" unknown") for mark in first]
 
     assert marks() == []
     assert marks(attributes_complete=False) == ["Further attributes"]
-    assert marks(attributes_complete=False, attributes=Named()) == ["Attributes"]
-    assert marks(attributes=Named([Attribute("a", "int", False)])) == ["default"]
-    assert marks(attributes=Named([Attribute("a", None)])) == ["type", "required or optional"]
+    assert marks(attributes_complete=False, attributes=[]) == ["Attributes"]
+    assert marks(attributes=[Attribute("a", "int", False)]) == ["default"]
+    assert marks(attributes=[Attribute("a", None)]) == ["type", "required or optional"]
 
 
 def test_a_manifest_gives_the_same_page_as_its_library(tmp_path):
@@ -225,8 +228,10 @@ def test_links_and_themes_in_a_browser(site):
 
 def makers_pages(markdown_text):
     """Both formats, as a browser reads them, with the text as each description of a docs file."""
-    parameters = Named([Parameter("x", ("tensor(float)",), doc=markdown_text)])
-    only = Op("d", "Foo", 1, parameters, parameters, Named(), True, doc=markdown_text, has_docs_file=True)
+    parameters = [Parameter("x", ("tensor(float)",), doc=markdown_text)]
+    only = make_op(
+        "d", "Foo", parameters, parameters, attributes_complete=True, doc=markdown_text, has_docs_file=True
+    )
     library = Library("lib.so", (only,), title="Acme", doc=markdown_text)
     return rendered(ortintrospect.export(library)), Document(ortintrospect.export(library, format="html"))
 

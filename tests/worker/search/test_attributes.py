@@ -10,12 +10,12 @@ import pytest
 import ortintrospect
 from ortintrospect import InputError, ShapeInferenceError, TensorType
 from ortintrospect._scan import ScanOptions, scan_one
-from ortintrospect._util import Named
 from ortintrospect.manifest import dumps
 from support import scans
 from support.building import build
 from support.cli import run_cli
 from support.nodes import model_of
+from support.ops import changed_op
 from support.scripted import domain, make, op
 
 KEY = "kkkkkkkkk!"
@@ -137,7 +137,7 @@ def test_neither_our_node_s_name_nor_a_buffer_s_end_is_the_library_s_doing(libra
 
 
 def test_an_attribute_that_the_default_way_needs_breaks_a_contract(library):
-    before = replace(library["Bypass"], attributes=Named(library["Bypass"].attributes[:1]))
+    before = changed_op(library["Bypass"], attributes=library["Bypass"].attributes[:1])
     report = ortintrospect.diff(replace(library, ops=(before,)), replace(library, ops=(library["Bypass"],)))
     assert [finding.severity for finding in report.findings] == ["error"]
 
