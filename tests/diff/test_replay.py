@@ -209,9 +209,14 @@ def test_on_a_machine_without_the_device(library, monkeypatch):
 
 
 def test_a_timeout_proves_nothing(library, monkeypatch):
-    monkeypatch.setenv("TEST_BUSY", "1")
+    monkeypatch.setenv("TEST_BUSY", "for ever")
     new = edited(library, "Slow", "rounds", required=True, default=None)
     assert is_open(ortintrospect.diff(only(library, "Slow"), new, timeout=2), "now need Slow.rounds")
+
+
+@pytest.mark.slow
+def test_a_variable_that_makes_a_constructor_hang_changes_no_op(library):
+    assert scans.scanned("rebuilt.cc", "BUSY_WITH_ANY_VALUE").ops == library.ops
 
 
 def test_a_library_that_no_longer_loads(library, tmp_path):
