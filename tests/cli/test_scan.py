@@ -103,4 +103,4 @@ def test_text_stays_text(tmp_path):
 
 @pytest.mark.slow
 def test_progress_shows_on_a_terminal_when_probing_is_slow():
-    assert "Probing libunruly.so" in on_a_terminal("scan", build("unruly.cc"))
+    assert "Probing libunruly.so" in on_a_terminal("scan", build("unruly.cc", "ONLY_SLOW"))

@@ -51,6 +51,13 @@ struct Writes {
   std::string name;
 };
 
+#ifdef ONLY_SLOW
+// Probing four of these takes twice the second for which a progress bar stays hidden.
+struct Sleeps {
+  explicit Sleeps(Info) { usleep(500000); }
+};
+#endif
+
 #ifdef WITH_RUST
 extern "C" void panics();
 struct Panics {
@@ -61,6 +68,9 @@ struct Panics {
 }  // namespace
 
 std::vector<OrtCustomOp*> ops() {
+#ifdef ONLY_SLOW
+  return {make<Sleeps>("A"), make<Sleeps>("B"), make<Sleeps>("C"), make<Sleeps>("D")};
+#endif
 #ifdef WITH_RUST
   return {make<Panics>("Panics")};
 #endif
