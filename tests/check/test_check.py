@@ -10,7 +10,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from ortintrospect import InputError, LimitError, check, limits, save_manifest, scan, stamp_model
+from ortintrospect import InputError, LimitError, check, limits, save_manifest, stamp_model
 from ortintrospect.errors import ModelWarning
 from support import cases, models, real, scans
 from support.cli import run_cli
@@ -123,7 +123,7 @@ def test_libraries_that_clash():
 
 
 def test_a_manifest_says_what_was_not_checked(tmp_path):
-    save_manifest(scan(cases.library("attrs"), probe=False), manifest := tmp_path / "ops.json")
+    save_manifest(scans.scan(cases.library("attrs"), probe=False), manifest := tmp_path / "ops.json")
     report = check(models.parse(f"g {FOO}"), manifest)
     assert report.ok and "incomplete" in report.not_checked[1] and "manifest" in report.not_checked[2]
 

@@ -44,7 +44,10 @@ def node_of(case):
 
 @contextmanager
 def judging():
-    """Gives `judge(paths, node) -> (the stage that failed or None, the first number written)`."""
+    """Gives `judge(paths, node) -> (the stage that failed or None, the first number written)`.
+
+    A stage that is still running after `seconds` has failed.
+    """
     folders = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(folders), "OPENBLAS_NUM_THREADS": "1"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -52,8 +55,8 @@ def judging():
         pickle.dump(_model(_UNRELATED), server.stdin)
         server.stdin.flush()
 
-        def judge(paths, node):
-            pickle.dump(([str(path) for path in paths], _model(node), node["inputs"]), server.stdin)
+        def judge(paths, node, seconds=3):
+            pickle.dump(([str(path) for path in paths], _model(node), node["inputs"], seconds), server.stdin)
             server.stdin.flush()
             return pickle.load(server.stdout)
 
@@ -117,11 +120,11 @@ def _serve():
     unrelated = pickle.load(sys.stdin.buffer)
     _load(onnxruntime.SessionOptions(), unrelated)
     while sys.stdin.buffer.peek(1):
-        request = pickle.load(sys.stdin.buffer)
+        *request, seconds = pickle.load(sys.stdin.buffer)
         ours, theirs = os.pipe()
         if os.fork() == 0:
             try:
-                signal.setitimer(signal.ITIMER_REAL, 3)
+                signal.setitimer(signal.ITIMER_REAL, seconds)
                 for event in _stages(unrelated, *request):
                     os.write(theirs, pickle.dumps(event))
             finally:

@@ -54,7 +54,7 @@ def without_ort(monkeypatch):
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.since <= RELEASE])
 def test_ort_does_what_the_case_says(judge, name):
     case = CASES[name]
-    stage, written = judge([library(name)], node_of(case))
+    stage, written = judge([library(name)], node_of(case), seconds=1 if name == HANGS else 3)
     assert stage == case.fails
     assert case.fails or case.writes in (None, written)
 
