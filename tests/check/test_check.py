@@ -10,12 +10,12 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from ortintrospect import InputError, LimitError, check, limits, save_manifest, scan, stamp_model
-from ortintrospect._lint.check_rules import RULES
+from ortintrospect import InputError, LimitError, check, limits, save_manifest, stamp_model
 from ortintrospect.errors import ModelWarning
 from support import cases, models, real, scans
 from support.cli import run_cli
 from support.model_cases import FOO, MODELS
+from support.rules import rule_ids
 
 pytestmark = pytest.mark.usefixtures("no_installed_libraries")
 
@@ -123,7 +123,7 @@ def test_libraries_that_clash():
 
 
 def test_a_manifest_says_what_was_not_checked(tmp_path):
-    save_manifest(scan(cases.library("attrs"), probe=False), manifest := tmp_path / "ops.json")
+    save_manifest(scans.scan(cases.library("attrs"), probe=False), manifest := tmp_path / "ops.json")
     report = check(models.parse(f"g {FOO}"), manifest)
     assert report.ok and "incomplete" in report.not_checked[1] and "manifest" in report.not_checked[2]
 
@@ -233,4 +233,4 @@ def test_every_rule_is_tripped(tmp_path, monkeypatch):
     tripped |= {"processor-specific", "other-package-version"}  # in test_suppliers.py
     tripped |= {"blank-input", "cpu-kernel-only"}  # in tests/verify
     tripped |= {"broken-tensor"}  # in test_tensor_faults.py
-    assert tripped == {rule.id for rule in RULES}
+    assert tripped == rule_ids("check")

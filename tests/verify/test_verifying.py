@@ -1,6 +1,5 @@
 """Every case of support/cases.py: what real ORT does, and what `verify` says, with and without ORT."""
 
-import importlib.metadata
 import json
 import shutil
 import sys
@@ -9,16 +8,16 @@ import pytest
 
 import ortintrospect
 from ortintrospect._features.verify import verifier
-from ortintrospect._lint import verify_rules as rules
 from ortintrospect._scan import ScanOptions, scan_each
 from support import real
 from support.building import build, example_library
 from support.cases import CASES, library
 from support.judge import judging, node_of
+from support.rules import rule_ids
+from support.runtime import RELEASE
 from support.scans import scan
 from support.scripted import domain, make, op, step
 
-RELEASE = int(importlib.metadata.version("onnxruntime").split(".")[1])
 NEED_ORT = {"shadows-builtin", "runtime-failure", "kernel-not-confirmed"}
 HANGS = "endless_loop"
 
@@ -55,7 +54,7 @@ def without_ort(monkeypatch):
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.since <= RELEASE])
 def test_ort_does_what_the_case_says(judge, name):
     case = CASES[name]
-    stage, written = judge([library(name)], node_of(case))
+    stage, written = judge([library(name)], node_of(case), seconds=1 if name == HANGS else 3)
     assert stage == case.fails
     assert case.fails or case.writes in (None, written)
 
@@ -93,7 +92,7 @@ def test_every_rule_has_a_library_that_trips_it():
         *("api-not-linked", "ops-depend-on-build"),  # in test_hosting.py
     }
     tripped = {case.rule for case in CASES.values() if case.rule} | tested_below
-    assert tripped == {rule.id for rule in rules.RULES}
+    assert tripped == rule_ids("verify")
 
 
 def test_hangs():
