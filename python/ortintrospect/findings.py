@@ -34,6 +34,11 @@ class Finding:
     subject: str | None = None  # the library or model
     nodes: tuple[str, ...] = ()  # of a model, where one problem repeats
     reproduction: str | None = None  # a Python script that shows a kernel's fault with plain ONNX Runtime
+    # Where in the library a kernel goes wrong. The function needs symbols, and the others debug information.
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    input_looks_valid: bool = False  # The kernel's fault shows on an input like those that it is meant for.
 
     def lines(self) -> Iterator[ReportLine]:
         """Give the finding as it is printed: the message, the fix and the script."""
