@@ -7,7 +7,9 @@
 #include <cstring>
 #include <mutex>
 #include <optional>
+#include <string_view>
 #include <thread>
+#include <utility>
 
 #include "heap.h"
 #include "journal.h"
@@ -29,6 +31,7 @@ struct Slot {
   size_t mapped = 0;  // 0: the slot is free
   size_t run = 0;
   bool is_held = false;  // ONNX Runtime has not freed it
+  uint8_t fill = 0;
 };
 
 std::array<Slot, kSlots> slots;
@@ -37,6 +40,7 @@ char* region = nullptr;
 size_t next_slot = 0;  // Slots are used in turn, so that a pointer kept from the last run finds nothing.
 size_t run = 0;
 uint8_t filler = 0;
+std::vector<size_t> ending_sizes;
 std::atomic<bool> is_fencing = false;
 std::atomic<bool> is_pairing = false;
 
@@ -73,13 +77,16 @@ void hook(const std::string& path, size_t size) {
   }
 }
 
-void* on_allocate(const void* site, size_t size, const std::function<void*(size_t)>& plain) {
+void* on_allocate(const void* site, size_t size, bool is_tensor, const std::function<void*(size_t)>& plain) {
   if (tensor_site == nullptr && size >= first_size && size <= first_size + kMostPadding) {
     tensor_site = site;
     padding = size - first_size;
   }
-  if (site != tensor_site || size < padding) return plain(size);
-  if (void* fenced = is_fencing ? allocate(kFromRuntime, size - padding, false) : nullptr) return fenced;
+  if ((site != tensor_site && !is_tensor) || size < padding) return plain(size);
+  if (is_fencing) {
+    const bool at_end = std::count(ending_sizes.begin(), ending_sizes.end(), size - padding) > 0;
+    if (void* fenced = allocate(kFromRuntime, size - padding, at_end)) return fenced;
+  }
   // The padding would hide a small overflow from AddressSanitizer.
   void* memory = plain(heap::has_sanitizer() ? size - padding : size);
   if (is_pairing) wait_for_partner();
@@ -94,7 +101,7 @@ bool release(void* memory) {
   return true;
 }
 
-void begin(uint8_t fill) {
+void begin(uint8_t fill, std::vector<size_t> sizes_at_end) {
   const std::scoped_lock guard(lock);
   if (region == nullptr) region = virtual_memory::reserve(kSlots * kSlotSize);
   for (size_t index = 0; index < kSlots; ++index) {
@@ -105,6 +112,7 @@ void begin(uint8_t fill) {
   }
   ++run;
   filler = fill;
+  ending_sizes = std::move(sizes_at_end);
   is_fencing = true;
 }
 
@@ -114,12 +122,25 @@ std::vector<Block> end() {
   std::vector<Block> blocks;
   for (size_t index = 0; index < kSlots; ++index) {
     const auto& slot = slots[index];
-    if (slot.mapped == 0 || slot.run != run) continue;
+    if (slot.mapped == 0 || (slot.run != run && !slot.is_held)) continue;
     Block& block = blocks.emplace_back(slot.block);
     block.overrun = std::any_of(block.data + block.size, pages_of(index) + slot.mapped,
-                                [](char byte) { return static_cast<uint8_t>(byte) != filler; });
+                                [&](char byte) { return static_cast<uint8_t>(byte) != slot.fill; });
   }
   return blocks;
+}
+
+bool mark_constant(int owner, const std::string& content) {
+  const std::scoped_lock guard(lock);
+  for (auto& slot : slots) {
+    Block& block = slot.block;
+    if (slot.is_held && slot.run == run && block.owner == kFromRuntime &&
+        std::string_view(block.data, block.size) == content) {
+      block.owner = owner;
+      return true;
+    }
+  }
+  return false;
 }
 
 char* allocate(int owner, size_t size, bool at_end) {
@@ -135,7 +156,7 @@ char* allocate(int owner, size_t size, bool at_end) {
     if (!virtual_memory::commit(pages, mapped)) break;
     std::memset(pages, filler, mapped);
     char* data = at_end ? pages + mapped - size : pages;
-    slots[index] = {{owner, data, size, false}, mapped, run, owner == kFromRuntime};
+    slots[index] = {{owner, data, size, false}, mapped, run, owner == kFromRuntime, filler};
     return data;
   }
   return nullptr;

@@ -12,7 +12,8 @@
 
 namespace ortintrospect::fence {
 
-constexpr int kFromRuntime = -1;  // the owner of an output, or of scratch memory. An input's is its index.
+// The owner of an output, or of scratch memory. A fed input's is its index, and a constant's lies below this.
+constexpr int kFromRuntime = -1;
 
 struct Block {
   int owner;
@@ -25,10 +26,14 @@ struct Block {
 // of `size` bytes: that shows where it allocates tensors, and how much padding it adds to them.
 void hook(const std::string& path, size_t size);
 
-// From here on its tensors are fenced and filled with `fill`. The blocks of earlier runs become untouchable.
-void begin(uint8_t fill);
-// Stop fencing, and give the blocks made since `begin`.
+// From here on its tensors are fenced and filled with `fill`. Those that have one of `sizes_at_end` end where
+// their last page does. The blocks of earlier runs become untouchable, unless it still holds them.
+void begin(uint8_t fill, std::vector<size_t> sizes_at_end);
+// Stop fencing, and give the blocks that were made since `begin` or are still held.
 std::vector<Block> end();
+
+// Give `owner` to the block in which ONNX Runtime holds a constant with this content. False if there is none.
+bool mark_constant(int owner, const std::string& content);
 
 // A block that starts on a page, or that ends where its last page does. Null if there is no room.
 char* allocate(int owner, size_t size, bool at_end);
@@ -42,8 +47,8 @@ bool note_stray(uintptr_t address);
 
 // Each platform has this, which sends the runtime's calls to the two that follow.
 void redirect_tensors(const LoadedObject& runtime);
-// `plain` is the call that ONNX Runtime made, from `site`.
-void* on_allocate(const void* site, size_t size, const std::function<void*(size_t)>& plain);
+// `plain` is the call that ONNX Runtime made, from `site`. `is_tensor`: that is known whatever the site.
+void* on_allocate(const void* site, size_t size, bool is_tensor, const std::function<void*(size_t)>& plain);
 // False if the memory is not ours.
 bool release(void* memory);
 

@@ -252,6 +252,7 @@ void define(py::module_& m) {
   m.def("set_time_limit", crash::set_time_limit);
   m.def("hook_runtime", fence::hook);
   m.def("begin_fencing", fence::begin);
+  m.def("mark_constant", fence::mark_constant);
   m.def("fence_input", fence_input);
   m.def("end_fencing", end_fencing);
   m.def("pair_threads", fence::pair_threads);

@@ -9,7 +9,7 @@ namespace {
 // Older releases allocate tensors with the first two of these, and newer ones with the others.
 int on_posix_memalign(void** out, size_t alignment, size_t size) {
   int error = 0;
-  *out = on_allocate(__builtin_return_address(0), size, [&](size_t bytes) {
+  *out = on_allocate(__builtin_return_address(0), size, false, [&](size_t bytes) {
     void* memory = nullptr;
     error = posix_memalign(&memory, alignment, bytes);
     return memory;
@@ -22,7 +22,11 @@ void on_free(void* memory) {
 }
 
 void* on_aligned_new(size_t size, std::align_val_t alignment) {
-  return on_allocate(__builtin_return_address(0), size,
+  // Newer releases reach this by a tail call, so the site may be anywhere, even in a kernel. But an object's
+  // size is a multiple of its alignment, and that of a padded tensor seldom is.
+  constexpr size_t kLeastAlignment = 32;
+  const auto step = static_cast<size_t>(alignment);
+  return on_allocate(__builtin_return_address(0), size, step >= kLeastAlignment && size % step != 0,
                      [=](size_t bytes) { return ::operator new(bytes, alignment); });
 }
 

@@ -6,7 +6,7 @@ namespace ortintrospect::fence {
 namespace {
 
 void* on_aligned_malloc(size_t size, size_t alignment) {
-  return on_allocate(__builtin_return_address(0), size,
+  return on_allocate(__builtin_return_address(0), size, false,
                      [=](size_t bytes) { return _aligned_malloc(bytes, alignment); });
 }
 

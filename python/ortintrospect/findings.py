@@ -1,6 +1,6 @@
 """Rules, their findings, and the report that `verify`, `diff`, `check` and `placement` return."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Literal, NamedTuple
@@ -11,7 +11,9 @@ Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 _MOST_SCRIPTS = 2
+_MOST_FAULTS = 50  # errors of kernels that each get a line of their own
 _SMALLEST_GROUP = 3
+_ALWAYS_GROUPED = "optional-is-needed"  # One choice of API causes it in all of a library's ops.
 _MOST_NAMES = 12
 
 
@@ -39,6 +41,10 @@ class Finding:
     file: str | None = None
     line: int | None = None
     input_looks_valid: bool = False  # The kernel's fault shows on an input like those that it is meant for.
+
+    def at(self, function: str | None, file: str | None, line: int | None) -> "Finding":
+        """Give a copy with this place in the library's source."""
+        return replace(self, function=function, file=file, line=line)
 
     def lines(self) -> Iterator[ReportLine]:
         """Give the finding as it is printed: the message, the fix and the script."""
@@ -132,6 +138,9 @@ class Report:
     strict: bool = False  # warnings fail too
     # The texts of examples and of the environment that JUnit files and annotations must not have.
     secrets: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
+    # Both are 0 unless kernels were to be run.
+    kernels_run: int = field(default=0, kw_only=True)
+    kernels_not_run: int = field(default=0, kw_only=True)
 
     @property
     def not_checked(self) -> tuple[str, ...]:
@@ -155,15 +164,19 @@ class Report:
     def summary(self) -> str:
         counts = [count(sum(f.severity == level for f in self.findings), level) for level in SEVERITIES]
         waived = [f"{len(self.waived)} waived"] if self.waived else []
-        return f"{'ok' if self.ok else 'failed'}: {', '.join(counts + waived)}"
+        kernels = count(self.kernels_run + self.kernels_not_run, "kernel")
+        not_run = f"; {self.kernels_not_run:,} of {kernels} did not run" if self.kernels_not_run else ""
+        return f"{'ok' if self.ok else 'failed'}: {', '.join(counts + waived)}{not_run}"
 
     def lines(self, *, verbose: bool = False) -> Iterator[ReportLine]:
         """Give the report as it is printed.
 
-        Unless `verbose`, many faults of kernels are grouped by rule, and come without their scripts.
+        Unless `verbose`, many faults of kernels come without their scripts, and warnings are grouped by rule.
         """
-        findings = _worst_first(self.findings)
-        is_long = not verbose and sum(bool(finding.reproduction) for finding in findings) > _MOST_SCRIPTS
+        findings = _worst_first(self.findings if verbose else without_twins(self.findings))
+        scripts = sum(bool(finding.reproduction) for finding in findings)
+        has_group = sum(finding.rule == _ALWAYS_GROUPED for finding in findings) > 1
+        is_long = not verbose and (scripts > _MOST_SCRIPTS or has_group)
         if is_long:
             yield from _grouped(findings)
         else:
@@ -193,12 +206,14 @@ class Report:
 
     def to_json(self) -> dict[str, object]:
         """Give what the command prints with `--json`."""
+        runs = {"kernels_run": self.kernels_run, "kernels_not_run": self.kernels_not_run}
         return {
             "ok": self.ok,
             "findings": [finding.to_json() for finding in self.findings],
             "waived": [finding.to_json() for finding in self.waived],
             "checked": escape_invalid_bytes(self.checked),
             "not_checked": escape_invalid_bytes(self.not_checked),
+            **(runs if self.kernels_run or self.kernels_not_run else {}),
         }
 
 
@@ -206,18 +221,51 @@ def _worst_first(findings: Sequence[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
+def without_twins(findings: Iterable[Finding]) -> list[Finding]:
+    """Give one finding for those that say the same of an op in several domains. It names the others."""
+    twins: dict[object, list[Finding]] = {}
+    for number, finding in enumerate(findings):
+        name = (finding.op or "").rpartition("::")[2]
+        same = twins.setdefault(replace(finding, op=name, reproduction=None), [])
+        if finding.nodes or any(other.op == finding.op for other in same):
+            same = twins.setdefault(number, [])
+        same.append(finding)
+    merged = []
+    for first, *others in filter(None, twins.values()):
+        also = f" The same goes for {some(each.op or '' for each in others)}." if others else ""
+        merged.append(replace(first, message=first.message + also))
+    return merged
+
+
 def _grouped(findings: Sequence[Finding]) -> Iterator[ReportLine]:
-    """Print the findings without scripts, and those that many ops share as one entry with an example."""
+    """Print the findings without scripts, and each fix once.
+
+    The first errors of kernels get a line each. Other findings that many ops share get one entry.
+    """
+    faults = [finding for finding in findings if finding.reproduction and finding.severity == "error"]
+    alone = set(faults[:_MOST_FAULTS])
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
-        kind = finding.severity, finding.rule, finding.subject, finding.remedy
-        groups.setdefault(kind if finding.op else finding, []).append(replace(finding, reproduction=None))
+        remedy = None if finding.rule == _ALWAYS_GROUPED else finding.remedy
+        kind = finding.severity, finding.rule, finding.subject, remedy
+        key = finding if finding in alone or not finding.op else kind
+        groups.setdefault(key, []).append(replace(finding, reproduction=None))
+    shown_fixes = set()
     for group in groups.values():
-        if len(group) < _SMALLEST_GROUP:
-            yield from (line for finding in group for line in finding.lines())
-            continue
-        names = dict.fromkeys((finding.op or "").rpartition("::")[2] for finding in group)
-        message = f"{count(len({finding.op for finding in group}), 'op')}: {some(names, _MOST_NAMES)}"
-        heading, *fix = replace(group[0], op=None, message=message).lines()
-        sample = min(group, key=lambda finding: len(finding.message))
-        yield from (heading, ReportLine(printable(f"  such as {sample.op}: {sample.message}")), *fix)
+        is_one_entry = len(group) >= (2 if group[0].rule == _ALWAYS_GROUPED else _SMALLEST_GROUP)
+        if is_one_entry:
+            yield from _entry(group)
+        for finding in group:
+            heading, *fix = finding.lines()
+            yield from [] if is_one_entry else [heading]
+            yield from (line for line in fix if line not in shown_fixes)
+            shown_fixes.update(fix)
+
+
+def _entry(group: Sequence[Finding]) -> Iterator[ReportLine]:
+    """Name the ops that have one kind of finding, and give the shortest as an example."""
+    names = dict.fromkeys((finding.op or "").rpartition("::")[2] for finding in group)
+    message = f"{count(len(names), 'op')}: {some(names, _MOST_NAMES)}"
+    yield next(replace(group[0], op=None, message=message).lines())
+    sample = min(group, key=lambda finding: len(finding.message))
+    yield ReportLine(printable(f"  such as {sample.op}: {sample.message}"))

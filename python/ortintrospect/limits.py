@@ -31,4 +31,5 @@ MODEL_MEMORY = 8_192 * MIB  # the same for a whole model, beyond four times its 
 COMPARED_BYTES = 64 * MIB  # of one run's outputs
 RECORDED_BYTES = 64 * 1024  # of the inputs of a working call in a manifest
 KEPT_SESSIONS = 32  # that `load_ops` keeps for one library
+EXAMPLE_NODES = 24  # different ones of one op, that are run
 HIGHEST_RANK = 5  # of a generated input

@@ -8,6 +8,7 @@ import itertools
 import os
 import re
 import subprocess
+import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _PLAIN_MSVC_NAME = re.compile(r"\?((?:[A-Za-z_]\w*@)+)@")
 _ADDR2LINE_SECONDS = 30
+_reader_lock = threading.Lock()  # The debug information is one stream, which all threads would seek in.
 
 
 class SourcePlace(NamedTuple):
@@ -55,11 +57,16 @@ def places_at(path: str, address: int) -> list[SourcePlace]:
 
     There is always one place, which may be unknown. A DLL's address is relative to its base.
     """
-    with suppress(OSError, UnreadableError):
-        return [_place_in_dll(path, address)]
-    with suppress(OSError, UnreadableError):
-        return _places_in_elf(path, address)
+    with suppress(OSError, UnreadableError), _reader_lock:
+        return _places_at(path, os.stat(path).st_mtime_ns, address)
     return [SourcePlace(None)]
+
+
+@functools.lru_cache(maxsize=1024)  # A faulty kernel crashes at the same place again and again.
+def _places_at(path: str, _modified: int, address: int) -> list[SourcePlace]:
+    with suppress(UnreadableError):
+        return [_place_in_dll(path, address)]
+    return _places_in_elf(path, address)
 
 
 def _place_in_dll(path: str, address: int) -> SourcePlace:

@@ -1,9 +1,17 @@
 from .calls import Call as Call
 from .examples import Example as Example, Sample as Sample
-from .faults import FaultKind as FaultKind, KernelFault as KernelFault
+from .faults import (
+    FaultKind as FaultKind,
+    KernelFault as KernelFault,
+    OutputNeverMade as OutputNeverMade,
+    OutputNotMade as OutputNotMade,
+    ProcessEnded as ProcessEnded,
+    StrayAccess as StrayAccess,
+)
 from .library_run import (
     OpFuzzer as OpFuzzer,
     OpRun as OpRun,
+    SkipReason as SkipReason,
     open_fuzzer as open_fuzzer,
     run_library as run_library,
 )
@@ -14,4 +22,5 @@ from .wording import (
     describe_fault as describe_fault,
     name_kernels as name_kernels,
     skipped_checks as skipped_checks,
+    why_not_run as why_not_run,
 )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ortintrospect._process import Array
-from ortintrospect._runtime import INFERRED, OpCall, Shape, describe_array, resized, type_of
+from ortintrospect._runtime import INFERRED, OpCall, Shape, describe_array, kind_of, resized, type_of
 from ortintrospect._semantics import arity, kernels
 from ortintrospect._util import ANY, HIDDEN, element_name, some
 from ortintrospect.schema import Kernel, Op
@@ -93,6 +93,10 @@ class Call(OpCall):
     @property
     def has_strings(self) -> bool:
         return any(array.dtype.kind == "O" for _, array in self.given())
+
+    @property
+    def has_integers(self) -> bool:
+        return any(kind_of(array) in "iu" for _, array in self.given())
 
     @property
     def made(self) -> list[int]:

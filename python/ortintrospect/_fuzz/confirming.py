@@ -1,75 +1,117 @@
 """Confirming an op's faults: each is reproduced in a new process, and its input is shrunk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from ortintrospect._fuzz import repeated_runs, variations
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.examiner import Examination, Examiner
-from ortintrospect._fuzz.faults import MAY_BE_INTENDED, FaultKind, KernelFault
+from ortintrospect._fuzz.faults import MAY_BE_INTENDED, FaultKind, KernelFault, PaddingOverwritten
 from ortintrospect._runtime import Declared
 from ortintrospect._util import BlockedError
 
 _MOST_UNREPRODUCED = 4  # faults that a new process did not show, after which no more are looked into
+_MOST_PLACES = 8  # for one kind of fault in one op
 _SHRINKING_STEPS = 14
 
 
 class ConfirmedFaults:
-    """The faults of one op, one of each kind. `on_sample` has the kinds that showed on the user's input."""
+    """The faults of one op: for each kind and place in the code, the one on the most telling input."""
 
     def __init__(self) -> None:
-        self.by_kind: dict[FaultKind, KernelFault] = {}
-        self.on_sample: set[FaultKind] = set()
+        self.faults: list[KernelFault] = []
+        self.has_given_up = False  # Some faults were seen and not looked into.
+        self._examined: set[object] = set()  # quick faults, by all that tells them apart
         self._skipped_kinds: set[FaultKind] = set()  # Looking into these would show nothing new.
         self._unreproduced = 0
 
-    @property
-    def has_given_up(self) -> bool:
-        return self._unreproduced >= _MOST_UNREPRODUCED
+    def has(self, *kinds: FaultKind) -> bool:
+        return any(fault.kind in kinds for fault in self.faults)
 
     def add(self, fault: KernelFault | None, on_sample: bool = False) -> None:
-        """Record a fault without reproducing it. One on the user's input replaces another of its kind."""
+        """Record a fault without reproducing it. It replaces a duller one at the same place."""
         if fault is None:
             return
-        may_be_harmless = fault.may_be_harmless or fault.kind in MAY_BE_INTENDED
-        if on_sample and not may_be_harmless and fault.kind not in self.on_sample:
-            self.on_sample.add(fault.kind)
-            self.by_kind[fault.kind] = fault
-        self.by_kind.setdefault(fault.kind, fault)
+        if on_sample and not (fault.may_be_harmless or fault.kind in MAY_BE_INTENDED):
+            fault = replace(fault, on_sample=True, looks_valid=True)
+        for index, known in enumerate(self.faults):
+            if known.is_same_as(fault):
+                self.faults[index] = min(known, fault, key=lambda each: each.dullness)
+                return
+        self.faults.append(fault)
 
-    def confirm_new_faults(self, examiner: Examiner, quick: Examination) -> Examination:
-        """Reproduce and record those faults of a quick examination whose kinds are new.
+    def confirm_new_faults(
+        self, examiner: Examiner, quick: Examination, looks_valid: bool = False
+    ) -> Examination:
+        """Reproduce and record those faults of a quick examination that are new, or on a more telling input.
 
         Returns the more thorough examination of the same call if one was made, and otherwise `quick`.
         """
-        if FaultKind.DEPENDS_ON_EARLIER_RUNS in self.by_kind:
+        if self.has(FaultKind.DEPENDS_ON_EARLIER_RUNS):
             self._skipped_kinds.add(FaultKind.RESULT_VARIES)
         # Adding zero to an output looks like not writing it.
-        if FaultKind.UNINITIALISED_RESULT in self.by_kind:
+        if self.has(FaultKind.UNINITIALISED_RESULT):
             self._skipped_kinds.add(FaultKind.OUTPUT_NOT_WRITTEN)
-        new = [fault for fault in quick.faults if fault.kind not in (*self.by_kind, *self._skipped_kinds)]
-        if not new or self.has_given_up:
+        new = list(filter(self._is_new, (replace(fault, looks_valid=looks_valid) for fault in quick.faults)))
+        if not new:
             return quick
         is_plain = len(new) == 1 and new[0].kind is not FaultKind.RESULT_VARIES
         if is_plain and (smallest := _shrink(examiner, new[0])):
             self.add(smallest)
+            self._examined.add(_signature(new[0]))
             return quick
         outcome = examiner.confirm(quick.call)
-        self.add_confirmed(examiner, outcome)
-        if not outcome.faults and not self._find_cause_in_session(examiner, quick, outcome):
+        self.add_confirmed(examiner, outcome, looks_valid=looks_valid, seen_before=quick.faults)
+        if outcome.faults or self._find_cause_in_session(examiner, quick, outcome):
+            self._examined.update(map(_signature, new))
+        else:
             self._unreproduced += 1
         return outcome
 
-    def add_confirmed(self, examiner: Examiner, outcome: Examination, on_sample: bool = False) -> None:
-        """Record the faults of an examination in a new process, each with its smallest input."""
+    def _is_new(self, fault: KernelFault) -> bool:
+        """Whether a quick fault is worth the new process that confirms it."""
+        if fault.kind in self._skipped_kinds or _signature(fault) in self._examined:
+            return False
+        # Only a thorough examination finds the place of a small overrun.
+        if not isinstance(fault.symptom, PaddingOverwritten) and self._knows(fault):
+            return False
+        places = sum(known.kind is fault.kind for known in self.faults)
+        if self._unreproduced >= _MOST_UNREPRODUCED or (places >= _MOST_PLACES and not fault.looks_valid):
+            self.has_given_up = True
+            return False
+        return True
+
+    def _knows(self, fault: KernelFault) -> bool:
+        return any(known.is_same_as(fault) and known.dullness <= fault.dullness for known in self.faults)
+
+    def add_confirmed(
+        self,
+        examiner: Examiner,
+        outcome: Examination,
+        *,
+        on_sample: bool = False,
+        looks_valid: bool = False,
+        seen_before: Sequence[KernelFault] = (),
+    ) -> None:
+        """Record the faults of an examination in a new process, each with its smallest input.
+
+        One that is not among those `seen_before` must show a second time, or it may be harmless.
+        """
         for fault in outcome.faults:
-            refined, varies = None, fault.kind is FaultKind.RESULT_VARIES
+            varies = fault.kind is FaultKind.RESULT_VARIES
+            fault = replace(fault, on_sample=on_sample and not varies, looks_valid=looks_valid or on_sample)
+            if self._knows(fault):
+                continue
+            refined = None
             with suppress(BlockedError):  # The fault stands, whatever happens to the calls that refine it.
                 if varies:  # State in a static variable looks the same from here.
                     refined = repeated_runs.check_history(examiner, [fault.call], Declared.SHAPES)
-                elif fault.kind not in (self.on_sample if on_sample else self.by_kind):
+                elif fault.kind is FaultKind.HANG or any(each.kind is fault.kind for each in seen_before):
                     refined = _shrink(examiner, fault)
-            self.add(refined or fault, on_sample and not varies)
+                else:
+                    refined = confirm_smallest(examiner, fault) or replace(fault, may_be_harmless=True)
+            self.add(replace(refined or fault, on_sample=False), fault.on_sample)
 
     def _find_cause_in_session(self, examiner: Examiner, quick: Examination, alone: Examination) -> bool:
         """Explain a fault that showed only in the shared session, and say whether that succeeded.
@@ -98,18 +140,34 @@ class ConfirmedFaults:
         return fault is not None
 
 
+def _signature(fault: KernelFault) -> object:
+    """Give all that tells two quick faults apart. Without a place, another mode may mean other code."""
+    where = fault.site or (fault.input, fault.output, tuple(fault.call.attributes.items()))
+    return fault.kind, where, fault.looks_valid
+
+
 def confirm_smallest(examiner: Examiner, fault: KernelFault) -> KernelFault | None:
     """Shrink the fault's input and reproduce it in a new process. Returns None if it does not reproduce."""
     return _shrink(examiner, fault) or _confirm(examiner, fault, fault.call)
 
 
 def _confirm(examiner: Examiner, fault: KernelFault, call: Call) -> KernelFault | None:
-    return next((other for other in examiner.confirm(call).faults if fault.matches(other)), None)
+    found = _find(fault, examiner.confirm(call))
+    return found and replace(found, looks_valid=fault.looks_valid)
+
+
+def _find(fault: KernelFault, outcome: Examination) -> KernelFault | None:
+    """Find the same fault, about the same tensor, among those of another call."""
+    same = filter(fault.is_same_as, outcome.faults)
+    wanted = fault.input, fault.output, fault.is_before_start
+    return next((each for each in same if (each.input, each.output, each.is_before_start) == wanted), None)
 
 
 def _shrink(examiner: Examiner, fault: KernelFault) -> KernelFault | None:
     """Find the same fault on a smaller input, and reproduce that. Returns None if there is none."""
     if fault.kind is FaultKind.HANG:  # Each step would take the whole time limit.
+        return None
+    if fault.looks_valid and not fault.on_sample and fault.call.has_integers:  # Indices would no longer fit.
         return None
     smallest, tried = fault.call, set[object]()
     ones = smallest.with_shapes({i: tuple(min(n, 1) for n in array.shape) for i, array in smallest.given()})
@@ -122,7 +180,7 @@ def _shrink(examiner: Examiner, fault: KernelFault) -> KernelFault | None:
         if call is None:
             break
         tried.add(call.shapes)
-        if any(fault.matches(other) for other in examiner.examine(call).faults):
+        if _find(fault, examiner.examine(call)):
             smallest = call
     return None if smallest is fault.call else _confirm(examiner, fault, smallest)
 

@@ -1,7 +1,8 @@
 """Running one call several times, with different layouts and fills of memory, to find all its faults."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -38,6 +39,17 @@ class Examination:
     def is_clean(self) -> bool:
         return self.result is not None and not self.faults
 
+    @property
+    def is_refused(self) -> bool:
+        """Whether the kernel ran, and returned an error without a fault."""
+        has_error = self.failure is not None and not self.failure.spoils_the_process
+        return has_error and self.has_loaded and not self.faults
+
+    @property
+    def reason_for_refusal(self) -> str:
+        """The error message without its numbers, which is the same for all calls that fail one check."""
+        return re.sub(r"[-\d, ]+", "", self.failure.error.text) if self.failure else ""
+
 
 class Examiner:
     """Examines the calls of one kernel."""
@@ -46,6 +58,7 @@ class Examiner:
         self.runner, self._functions = runner, functions
         self.clock = KernelClock(runner.ort.timeout)
         self.declared = Declared.NOTHING  # in the sessions that calls share
+        self.refusals: dict[str, Examination] = {}  # the first call to get each of the kernel's errors
         runner.restart()
 
     @property
@@ -54,7 +67,10 @@ class Examiner:
 
     def examine(self, call: Call) -> Examination:
         """Examine a call quickly, in a session that other calls have used. A fault may be due to those."""
-        return _CallRuns(self, call, self.clock.quick_limit(call), is_thorough=False).run()
+        outcome = _CallRuns(self, call, self.clock.quick_limit(call), is_thorough=False).run()
+        if outcome.is_refused:
+            self.refusals.setdefault(outcome.reason_for_refusal, outcome)
+        return outcome
 
     def confirm(self, call: Call, is_sample: bool = False) -> Examination:
         """Examine a call in a new process, with more time and a new session of fixed shapes for each run."""
@@ -110,14 +126,22 @@ class _CallRuns:
             self._run(Layout.PLAIN, FILLS[0])
         if outcome.failure is None and (self._is_thorough or self._needs_closer_look()):
             self._run_in_steps()
+        if call.constants and (self._is_thorough or outcome.result) and not self._has_ended:
+            self._run_with_constants_at_end()
         if outcome.result:
             outcome.has_returned = True
             outcome.faults += faults.shape_mismatches(call, predicted, outcome.result)
-        first_of_each: dict[FaultKind, KernelFault] = {}
-        for fault in outcome.faults:
-            first_of_each.setdefault(fault.kind, fault)
-        outcome.faults = list(first_of_each.values())
+        seen, outcome.faults = outcome.faults, []
+        for fault in seen:
+            if not any(map(fault.is_same_as, outcome.faults)):
+                outcome.faults.append(self._with_place(fault) if self._is_thorough else fault)
         return outcome
+
+    @property
+    def _has_ended(self) -> bool:
+        """Whether a run has ended its process."""
+        failures = [self._outcome.failure, *(fault.failure for fault in self._outcome.faults)]
+        return any(failure and failure.spoils_the_process for failure in failures)
 
     def _needs_closer_look(self) -> bool:
         """Run the call twice in one request, and say whether more runs are needed to explain the result."""
@@ -139,12 +163,56 @@ class _CallRuns:
         return False
 
     def _run_in_steps(self) -> None:
-        if first := self._run(Layout.AT_START, FILLS[0]):
-            self._outcome.result = first
-            if self._is_thorough:
-                self._run(Layout.AT_END, FILLS[0])
-            if not any(fault.failure for fault in self._outcome.faults):
-                self._compare_fills(first)
+        first = self._run(Layout.AT_START, FILLS[0])
+        self._outcome.result = first or self._outcome.result
+        if self._is_thorough and self._outcome.has_loaded and not self._has_ended:
+            self._run(Layout.AT_END, FILLS[0])
+        if first and not any(fault.failure for fault in self._outcome.faults):
+            self._compare_fills(first)
+        if first and self._call.kernel.provider == CPU and not self._has_ended:
+            self._run_unaligned()
+
+    def _run_unaligned(self) -> None:
+        """Look for a crash on inputs that are not aligned for vectors, as a slice of an array is not."""
+        fault = self._fault_of_run(Layout.UNALIGNED)
+        if fault and fault.kind is FaultKind.CRASH:
+            # An earlier run may be to blame, so it must also crash as the first run of the next process.
+            fault = self._fault_of_run(Layout.UNALIGNED)
+        if fault and fault.kind is FaultKind.CRASH:
+            self._outcome.faults.append(replace(fault, is_unaligned=True))
+
+    def _run_with_constants_at_end(self) -> None:
+        """Look for an access past a constant. Other crashes do not count, for ORT aligns its constants."""
+        fault = self._fault_of_run(Layout.AT_START, of_constants=Layout.AT_END)
+        if fault and isinstance(fault.symptom, faults.StrayAccess):
+            self._outcome.faults.append(fault)
+
+    def _with_place(self, fault: KernelFault) -> KernelFault:
+        """Find the instruction that writes just past a tensor, by ending the tensor where its page does."""
+        if not isinstance(fault.symptom, faults.PaddingOverwritten):
+            return fault
+        if fault.input in self._call.weights:
+            again = self._fault_of_run(Layout.AT_START, of_constants=Layout.AT_END)
+        elif fault.input:
+            again = self._fault_of_run(Layout.AT_END)
+        else:
+            again = self._fault_of_run(Layout.AT_START, sizes_at_end=[fault.symptom.size])
+        return replace(fault, place=again.place) if again and again.kind is fault.kind else fault
+
+    def _fault_of_run(
+        self, layout: Layout, of_constants: Layout = Layout.AT_START, sizes_at_end: Sequence[int] = ()
+    ) -> KernelFault | None:
+        """Run the call once more, and give the fault with which that fails. Nothing is recorded."""
+        call, runner = self._call, self._runner
+        declared = Declared.SHAPES if self._is_thorough else self._examiner.declared
+        seen = runner.open(call, declared, layout=of_constants) or runner.run(
+            call, self._seconds, layout, sizes_at_end=sizes_at_end
+        )
+        if self._is_thorough:
+            runner.close()
+        if isinstance(seen, OrtFailure):
+            return faults.from_failure(call, seen, self._seconds, runner.file)
+        return None
 
     def _open(self, fill: int) -> bool:
         outcome, call, runner = self._outcome, self._call, self._runner
@@ -154,6 +222,7 @@ class _CallRuns:
             failure = self._examiner.open_shared(call)
         if failure and outcome.result is None:
             outcome.failure, outcome.has_loaded = failure, False
+            self._note_failure(failure, Layout.AT_START)
         outcome.previous = outcome.previous or runner.last_call
         return failure is None
 
@@ -173,7 +242,7 @@ class _CallRuns:
             if self._is_thorough:
                 runner.close()
             self._note_failure(seen, layout)
-            outcome.failure = None if outcome.result else seen
+            outcome.failure = None if outcome.result else outcome.failure or seen
             return None
         self._note_result(seen)
         if self._is_thorough and (failure := runner.close()):
@@ -181,10 +250,10 @@ class _CallRuns:
         return seen
 
     def _note_failure(self, failure: OrtFailure, layout: Layout) -> None:
-        # A kernel may count on aligned inputs, so a run with unaligned ones tells only of their bounds.
+        # Such a run tells only of the inputs' bounds. `_run_unaligned` looks into its other crashes.
         if layout is Layout.AT_END and not (failure.ending and failure.ending.trace.stray):
             return
-        if fault := faults.from_failure(self._call, failure, self._seconds):
+        if fault := faults.from_failure(self._call, failure, self._seconds, self._runner.file):
             self._outcome.faults.append(fault)
 
     def _compare_fills(self, first: Observation) -> None:

@@ -1,6 +1,7 @@
 """Real nodes of a library's ops, from the user's examples: their attributes, constants and inputs."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -28,8 +29,6 @@ from ortintrospect.errors import ModelError
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op
 from ortintrospect.values import TensorType, Value
-
-_MOST_PER_OP = 3
 
 Types = tuple[TensorType | None, ...]  # None: the node leaves the value out
 
@@ -131,10 +130,14 @@ class _ExampleFile(NamedTuple):
 
 def find_examples(
     options: ScanOptions, library: Library, ort: OrtClient, seed: int
-) -> dict[str, list[Example]]:
-    """Read the nodes of the library's ops from the examples, by qualified name."""
+) -> tuple[dict[str, list[Example]], Counter[str]]:
+    """Read the nodes of the library's ops from the examples, by qualified name.
+
+    Also counts each op's nodes that are left out: those past the limit, and those that cannot run alone.
+    """
     sources = options.example_sources
     found: dict[str, list[Example]] = {}
+    left_out = Counter[str]()
     for source in sources:
         if not isinstance(source, Mapping):
             with on_disk(source) as model:
@@ -142,8 +145,11 @@ def find_examples(
                 runner = ModelRunner(ort, model, [file], ort.providers_for(library, CPU), file.permissions)
                 reader = _ExampleFile(_lasting_path(source) if model.format == "onnx" else None)
                 for op, graph, node in _nodes(model, library):
-                    example = _example(runner, reader, graph, node, seed)
-                    found.setdefault(op.qualified_name, []).append(example)
+                    name = op.qualified_name
+                    if _can_run_alone(op, node) and len(found.get(name, ())) < limits.EXAMPLE_NODES:
+                        found.setdefault(name, []).append(_example(runner, reader, graph, node, seed))
+                    else:
+                        left_out[name] += 1
     values = ExampleValues(sources)
     for op in library.ops:  # A mapping, or a node of another domain, gives attributes alone.
         for named in values.by_kernel([KernelId(op.domain, op.name, 0)]).values():
@@ -151,9 +157,9 @@ def find_examples(
             if any(read) and op.qualified_name not in found:
                 found[op.qualified_name] = [
                     Example(each, private=PrivateValues([(*item, None) for item in each.items()]))
-                    for each in read[:_MOST_PER_OP]
+                    for each in read
                 ]
-    return found
+    return found, left_out
 
 
 def _lasting_path(source: object) -> str | None:
@@ -164,20 +170,25 @@ def _lasting_path(source: object) -> str | None:
 
 
 def _nodes(model: Model, library: Library) -> Iterator[tuple[Op, Graph, Node]]:
-    """Give the first few different nodes of each op."""
-    seen: dict[str, set[object]] = {}
+    """Give each different node of the library's ops."""
+    seen: set[object] = set()
     for graph in model.all_graphs():
         declared = _declared(graph)
+        constants = {weight.name for weight in graph.weights}
+        constants |= {node.outputs[0] for node in graph.nodes if node.is_constant and node.outputs}
         for node in graph.nodes:
-            op = library.get(node.domain, node.op_type)
-            if op is None or any(attribute.reference for attribute in node.raw_attributes):
+            if (op := library.get(node.domain, node.op_type)) is None:
                 continue
-            if not (arity.fits(op.inputs, len(node.inputs)) and arity.fits(op.outputs, len(node.outputs))):
-                continue
-            key = node.raw_attributes, _types(node.inputs, declared), len(node.outputs)
-            if key not in (kinds := seen.setdefault(op.qualified_name, set())) and len(kinds) < _MOST_PER_OP:
-                kinds.add(key)
+            inputs = _types(node.inputs, declared), tuple(name for name in node.inputs if name in constants)
+            if (key := (op.qualified_name, node.raw_attributes, inputs, len(node.outputs))) not in seen:
+                seen.add(key)
                 yield op, graph, node
+
+
+def _can_run_alone(op: Op, node: Node) -> bool:
+    """Whether the node suits its op, and takes no attribute from a function that holds it."""
+    fits = arity.fits(op.inputs, len(node.inputs)) and arity.fits(op.outputs, len(node.outputs))
+    return fits and not any(attribute.reference for attribute in node.raw_attributes)
 
 
 def _declared(graph: Graph) -> dict[str, ValueInfo | Weight]:

@@ -4,23 +4,24 @@ A fault has a kind, which says what is wrong with the kernel, and a symptom, whi
 two are independent: a crash may be the symptom of a race, or of an optional input that is needed.
 """
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from ortintrospect._analysis import shapes_conflict
 from ortintrospect._fuzz.calls import Call
-from ortintrospect._process import Cause, Observation, Stray
-from ortintrospect._runtime import INFERRED, OrtFailure, Shape
-from ortintrospect._semantics import arity
-from ortintrospect._util import ANY, sanitizer_report
+from ortintrospect._process import Cause, Observation, Repeated, SharedBuffer, Stray
+from ortintrospect._runtime import INFERRED, CodePlace, OrtFailure, Shape, locate
+from ortintrospect._semantics import FailureKind, arity
+from ortintrospect._util import ANY, Source, sanitizer_report
 from ortintrospect.errors import Stage
 from ortintrospect.values import TensorType
 
 
 class FaultKind(Enum):
-    """What is wrong with a kernel. An op keeps one fault of each kind."""
+    """What is wrong with a kernel."""
 
     CRASH = auto()
     HANG = auto()
@@ -36,10 +37,31 @@ class FaultKind(Enum):
     OUTPUT_MISMATCH = auto()
     MEMORY_GROWS = auto()
     SANITIZER_REPORT = auto()
+    WRONG_IN_PLACE = auto()
+    OUTPUT_NOT_UTF8 = auto()
 
 
 # An op may be meant to have state, or to be random.
 MAY_BE_INTENDED = frozenset({FaultKind.DEPENDS_ON_EARLIER_RUNS, FaultKind.RESULT_VARIES})
+# For these, the place at which a process ends does not tell one fault from another.
+_ONE_FOR_EACH_OP = MAY_BE_INTENDED | {FaultKind.HANG, FaultKind.OPTIONAL_IS_NEEDED, FaultKind.NOT_THREAD_SAFE}
+
+
+class SkippedTrial(Enum):
+    """What could not be tried on a kernel that did run."""
+
+    BOUNDS = auto()  # The tensors could not be fenced.
+    RESULTS = auto()  # They are too large to compare.
+    FURTHER_FAULTS = auto()  # Too many did not reproduce, or are of one kind. Later ones were passed over.
+    SOME_INPUTS = auto()  # The kernel's time ran out.
+    INPUTS_AFTER_HANGS = auto()  # Each would take the whole time limit.
+    REPEATING_SLOW_RUNS = auto()  # in threads, and to find leaks
+    GROWTH = auto()  # A run is too slow to repeat thousands of times.
+    SESSION_GROWTH = auto()  # A session is too slow to make again and again, or its one run would leak.
+    REPEATING_FAULTY_RUNS = auto()  # Without a fence, a stray access would be blamed on threads.
+    REPEATING_FAILED = auto()  # A call that had worked did not when it was repeated.
+    COMPARISONS = auto()  # Its results are not the same even when nothing changes.
+    IN_PLACE = auto()  # ORT's Python API cannot give its inputs' memory to an output.
 
 
 @dataclass(frozen=True)
@@ -81,6 +103,8 @@ class StrayAccess:
 class PaddingOverwritten:
     """The kernel wrote between a tensor's end and its fence."""
 
+    size: int  # of the tensor, in bytes
+
 
 @dataclass(frozen=True)
 class InputOverwritten:
@@ -90,6 +114,21 @@ class InputOverwritten:
 @dataclass(frozen=True)
 class OutputNotMade:
     """The kernel returned without allocating an output."""
+
+
+@dataclass(frozen=True)
+class OutputNeverMade:
+    """No run allocated an optional output that the node has."""
+
+
+@dataclass(frozen=True)
+class OutputIsNotText:
+    """A string of an output is not UTF-8."""
+
+
+@dataclass(frozen=True)
+class OutputDiffersInPlace:
+    """An output differs when it shares the memory of an input."""
 
 
 @dataclass(frozen=True)
@@ -137,13 +176,12 @@ class OutputSometimesDiffers:
 
 @dataclass(frozen=True)
 class MemoryKept:
-    bytes_per_run: int
-    runs: int
+    bytes_each_time: int
 
 
 @dataclass(frozen=True)
 class MemoryCapReached:
-    runs: int
+    """Memory grew until it reached our cap."""
 
 
 Symptom = (
@@ -155,6 +193,9 @@ Symptom = (
     | PaddingOverwritten
     | InputOverwritten
     | OutputNotMade
+    | OutputNeverMade
+    | OutputIsNotText
+    | OutputDiffersInPlace
     | ElementsUnwritten
     | WrongOutputType
     | WrongOutputShape
@@ -186,9 +227,15 @@ class KernelFault:
     symptom: Symptom
     call: Call
     failure: OrtFailure | None = None  # with the trace, and what was printed
-    input: str | None = None  # the feed that it is about
+    place: CodePlace | None = None
+    input: str | None = None  # the feed or constant that it is about
     output: int | None = None  # or the place of the output among those that a run returns
     may_be_harmless: bool = False  # The evidence is weak, even on the user's own input.
+    on_sample: bool = False  # It shows on the user's input too.
+    looks_valid: bool = False  # The input differs from one that works only as a real one might.
+    is_unaligned: bool = False  # It shows only if an input starts at no multiple of a vector's width.
+    repeated: Repeated | None = None  # It shows only when this is done many times.
+    shared: SharedBuffer | None = None  # It shows only when this output has that input's memory.
     earlier: tuple[Call, ...] = ()  # It shows only after these ran in the same session.
     beside: tuple[Call, ...] = ()  # or while these run in other threads
     without: tuple[OmittedValue, ...] = ()  # the one that the call lacks, then others that are needed too
@@ -198,20 +245,59 @@ class KernelFault:
         """Whether it is an access before a tensor's start."""
         return isinstance(self.symptom, StrayAccess) and self.symptom.is_before
 
-    def matches(self, other: "KernelFault") -> bool:
-        """Whether the other fault, on another call, is of the same kind and at the same place."""
-        ours, theirs = ((each.kind, each.input, each.output, each.is_before_start) for each in (self, other))
-        return ours == theirs
+    @property
+    def is_in_constructor(self) -> bool:
+        ending = self.failure and self.failure.ending
+        return ending is not None and ending.stage is Stage.LOADING_MODEL
+
+    @property
+    def dullness(self) -> tuple[bool, bool, bool]:
+        """A key by which the most telling of several faults at one place is the least."""
+        return self.may_be_harmless, not self.on_sample, not self.looks_valid
+
+    @property
+    def site(self) -> object:
+        """A value that is equal for faults at one place in the code, or None if that place is unknown."""
+        if self.place:  # One line may have many addresses.
+            return self.place.calls if self.place.calls[0].line else (self.place.calls, self.place.address)
+        if self.kind is FaultKind.SANITIZER_REPORT and self.failure:  # UBSan starts with the file and line.
+            found = re.match(r"\S+:\d+", sanitizer_report(self.failure.printed)[0])
+            return found and found[0]
+        return None
+
+    def is_same_as(self, other: "KernelFault") -> bool:
+        """Whether the other fault, on another call, is of the same kind and at the same place.
+
+        Where the place in the code is unknown, the tensor that a fault is about stands for it.
+        """
+        if self.kind is not other.kind or self.kind in _ONE_FOR_EACH_OP:
+            return self.kind is other.kind
+        if self.site and other.site:
+            return self.site == other.site
+        # A write far past a tensor does not show which output that is.
+        is_same_output = self.output == other.output or None in (self.output, other.output)
+        return is_same_output and (self.input, self.repeated) == (other.input, other.repeated)
 
 
-def from_failure(call: Call, failure: OrtFailure, seconds: float) -> KernelFault | None:
-    """Classify a failed run as a sanitizer's report, a hang, a stray access or a crash.
+def from_failure(call: Call, failure: OrtFailure, seconds: float, file: Source) -> KernelFault | None:
+    """Classify a failed run as a sanitizer's report, a hang, a stray access or a crash, and find its place.
 
     Returns None for a refusal, which is correct behaviour, and for what our own caps cause.
     """
-    ending = failure.ending
-    if fault := from_sanitizer(call, failure):
+    fault = from_sanitizer(call, failure) or _classify(call, failure, seconds)
+    if fault is None or failure.ending is None:
         return fault
+    fault = replace(fault, place=locate(failure.ending, [file.path]))
+    # ORT itself crashes on loading some nodes, and a constructor may rightly take long.
+    if fault.is_in_constructor and (fault.place is None or fault.kind is FaultKind.HANG):
+        return None
+    return fault
+
+
+def _classify(call: Call, failure: OrtFailure, seconds: float) -> KernelFault | None:
+    ending = failure.ending
+    if failure.error.kind is FailureKind.OUTPUT_NOT_UTF8:
+        return KernelFault(FaultKind.OUTPUT_NOT_UTF8, OutputIsNotText(), call)
     if ending is None or failure.is_out_of_memory:
         return None
     if ending.cause is Cause.TIMEOUT:
@@ -235,17 +321,24 @@ def _from_stray(call: Call, failure: OrtFailure, stray: Stray) -> KernelFault:
     if stray.is_stale:
         return KernelFault(kind, StrayAccess(stray.is_write, is_before=False, is_stale=True), call, failure)
     symptom = StrayAccess(stray.is_write, is_before=stray.offset < 0, is_stale=False)
-    name = list(call.feeds)[stray.owner] if stray.owner >= 0 else None
-    return KernelFault(kind, symptom, call, failure, input=name)
+    fault = KernelFault(kind, symptom, call, failure)
+    if stray.owner >= 0:
+        return replace(fault, input=list(call.feeds)[stray.owner])
+    if stray.owner < -1:
+        return replace(fault, input=list(call.weights)[-2 - stray.owner])
+    # Until a session is made, only its size tells a constant from the rest of ORT's memory.
+    constants = [name for name, array in call.weights.items() if array.nbytes == stray.size]
+    return replace(fault, input=constants[0]) if fault.is_in_constructor and len(constants) == 1 else fault
 
 
 def from_observation(call: Call, seen: Observation) -> Iterator[KernelFault]:
     """Find the overruns, changed inputs and missing outputs of a run that returned."""
-    for name, place in seen.overruns:
+    for name, place, size in seen.overruns:
         yield KernelFault(
-            FaultKind.WRITES_OUT_OF_BOUNDS, PaddingOverwritten(), call, input=name, output=place
+            FaultKind.WRITES_OUT_OF_BOUNDS, PaddingOverwritten(size), call, input=name, output=place
         )
-    aliased = {f"input{index}" for index, _ in (*call.kernel.aliases, *call.kernel.may_inplace)}
+    # "May be in place" gives no such right: ORT reuses the input only where nothing else reads it.
+    aliased = {f"input{index}" for index, _ in call.kernel.aliases}
     for name in seen.changed:
         if name not in aliased:
             yield KernelFault(FaultKind.INPUT_CHANGED, InputOverwritten(), call, input=name)

@@ -19,9 +19,19 @@ from ortintrospect._fuzz.calls import Call, usual_outputs, with_rank
 from ortintrospect._fuzz.examiner import Examination
 from ortintrospect._fuzz.faults import FaultKind
 from ortintrospect._process import Array
-from ortintrospect._runtime import INFERRED, Shape, Style, make_array, resized, tiled, type_of
+from ortintrospect._runtime import (
+    INFERRED,
+    Shape,
+    Style,
+    kind_of,
+    make_array,
+    resized,
+    tiled,
+    type_of,
+    types_for_any,
+)
 from ortintrospect._semantics import arity, read_error
-from ortintrospect._util import ANY, NUMPY_DTYPES
+from ortintrospect._util import ANY
 from ortintrospect.schema import Attribute, Kernel, Op, Parameter
 from ortintrospect.values import Value
 
@@ -64,7 +74,7 @@ def templates(op: Op, kernel: Kernel) -> list[Template]:
 
     They have each type for an untyped input, and each likely number of inputs and outputs.
     """
-    fillers = [f"tensor({name})" for name in NUMPY_DTYPES] if ANY in kernel.inputs else [ANY]
+    fillers = types_for_any() if ANY in kernel.inputs else [ANY]
     found = []
     for inputs, outputs, filler in itertools.product(_counts(op.inputs), _counts(op.outputs), fillers):
         types = [arity.at(kernel.inputs, index) for index in range(inputs)]
@@ -164,7 +174,7 @@ def around(template: Template, outcome: Examination, rng: random.Random) -> Iter
     changes += [{i: shape for i, _ in free} for _, array in free[:1] for shape in _hinted(array.shape, hints)]
     changes += [{i: shape} for i, array in free for shape in _hinted(array.shape, hints)]
     yield from (template.with_call(call.with_shapes(change)) for change in changes)
-    integers = [(index, array) for index, array in free if array.dtype.kind in "iu"]
+    integers = [(index, array) for index, array in free if kind_of(array) in "iu"]
     for number in (0, 1, 4, 64):
         values = {index: tiled([number], array.dtype, array.shape) for index, array in integers}
         yield template.with_call(call.with_inputs(values))

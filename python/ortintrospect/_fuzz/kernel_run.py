@@ -1,10 +1,10 @@
 """All that is tried on one kernel, in order: finding a call that works, then varying it to find faults."""
 
+import itertools
 import random
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 
 from ortintrospect import limits
 from ortintrospect._fuzz import repeated_runs, variations
@@ -12,31 +12,41 @@ from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.confirming import ConfirmedFaults, confirm_smallest
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.examples import Sample
-from ortintrospect._fuzz.faults import MAY_BE_INTENDED, FaultKind, KernelFault, OmittedValue, Side
+from ortintrospect._fuzz.faults import (
+    MAY_BE_INTENDED,
+    FaultKind,
+    KernelFault,
+    OmittedValue,
+    OutputNeverMade,
+    Side,
+    SkippedTrial,
+)
 from ortintrospect._fuzz.guesses import Template
 from ortintrospect._fuzz.search import Search
+from ortintrospect._process import Repeated
 from ortintrospect._runtime import Declared
+from ortintrospect._semantics import arity
 from ortintrospect.schema import Parameter
 
 # Elements of the larger inputs: past a small buffer, past a large one, and past 16 bits.
 _LARGER = (300, 5_000, 70_000)
 _LARGER_STRINGS = (70, 1_100)
-_MOST_ENDINGS = 3  # in one kind of variation. More would be the same crash again.
+_MOST_TIMEOUTS = 3  # in one kind of variation
+_MOST_REFUSALS = 4  # different ones, that are repeated to find a leak
 _QUICK_SECONDS, _SLOW_SECONDS = 0.003, 0.2  # for one run
 
+# A call with one of these faults is not run without a fence.
+_HARMFUL = {
+    FaultKind.CRASH,
+    FaultKind.HANG,
+    FaultKind.READS_OUT_OF_BOUNDS,
+    FaultKind.WRITES_OUT_OF_BOUNDS,
+    FaultKind.SANITIZER_REPORT,
+}
+# With one of these, two runs of a call may differ for no further reason.
+_UNSTEADY = {FaultKind.OUTPUT_NOT_WRITTEN, FaultKind.UNINITIALISED_RESULT, *MAY_BE_INTENDED}
 
 Position = tuple[Side, int]  # of one input or output
-
-
-class SkippedTrial(Enum):
-    """What could not be tried on a kernel that did run."""
-
-    BOUNDS = auto()  # The tensors could not be fenced.
-    RESULTS = auto()  # They are too large to compare.
-    UNREPRODUCED_FAULTS = auto()  # Too many did not reproduce, so later ones were not looked into.
-    SOME_INPUTS = auto()  # The kernel's time ran out.
-    THREADS_AND_GROWTH = auto()  # A run is too slow to repeat.
-    GROWTH = auto()  # A run is too slow to repeat thousands of times.
 
 
 class KernelRun:
@@ -54,7 +64,7 @@ class KernelRun:
         self.closest: Examination | None = None  # without one, the call that came closest
         self.working: list[Examination] = []
         self.needed: dict[Position, bool] = {}  # for the optional values that could be left out
-        self.skipped_trials: list[SkippedTrial] = []
+        self.skipped_trials: set[SkippedTrial] = set()
 
     def try_sample(self, sample: Sample) -> None:
         """Run the user's calls and record their faults. The first that returns becomes `base`."""
@@ -72,7 +82,7 @@ class KernelRun:
         for outcome in outcomes:
             own = [fault for fault in outcome.faults if sample.inputs_are_valid and fault.kind in shared]
             self._confirmed.add_confirmed(self._examiner, replace(outcome, faults=own), on_sample=True)
-            self._confirmed.add_confirmed(self._examiner, outcome)  # its other faults
+            self._confirmed.add_confirmed(self._examiner, outcome, looks_valid=True)  # its other faults
 
     def _confirm_sample(self, call: Call) -> Examination:
         outcome, asked = self._examiner.confirm(call, is_sample=True), frozenset(call.kernel.constant_inputs)
@@ -107,83 +117,156 @@ class KernelRun:
                 self._try_all(variations.odd_sizes(call))
         self._try_all(variations.other_counts(base))
         for call in variations.other_modes(base):
-            if (outcome := self._try(call)) and outcome.result:
+            if (outcome := self._try(call, looks_valid=True)) and outcome.result:
                 self._vary(call, is_sample=False)
+        self._check_optional_outputs(base)
+        self._check_growth_elsewhere()
         if not self.base.result.was_fenced:
-            self.skipped_trials.append(SkippedTrial.BOUNDS)
+            self.skipped_trials.add(SkippedTrial.BOUNDS)
         if self.base.result.outputs is None:
-            self.skipped_trials.append(SkippedTrial.RESULTS)
+            self.skipped_trials.add(SkippedTrial.RESULTS)
         if self._confirmed.has_given_up:
-            self.skipped_trials.append(SkippedTrial.UNREPRODUCED_FAULTS)
+            self.skipped_trials.add(SkippedTrial.FURTHER_FAULTS)
         if not self._examiner.has_time:
-            self.skipped_trials.append(SkippedTrial.SOME_INPUTS)
+            self.skipped_trials.add(SkippedTrial.SOME_INPUTS)
 
     def _vary(self, call: Call, is_sample: bool) -> None:
-        self._check_repeated_runs(call, is_sample)
-        for vary in (variations.odd_sizes, variations.long_axes, variations.empty, variations.other_values):
+        first = self._try(call)
+        is_harmless = first is not None and _is_harmless(first)
+        if is_harmless:
+            self._check_repeated_runs(call, is_sample)
+        for resize in (variations.odd_sizes, variations.long_axes):
+            self._try_all(resize(call), resized_from=call)
+        for vary in (variations.empty, variations.other_values):
             self._try_all(vary(call))
+        if is_harmless:
+            return
+        others = (each.call for each in self.working if each.call.attributes == call.attributes)
+        if other := next((each for each in others if each.size), None):
+            self._check_repeated_runs(other, is_sample=False)
+        else:
+            self.skipped_trials.add(SkippedTrial.REPEATING_FAULTY_RUNS)
 
-    def _try(self, call: Call) -> Examination | None:
+    def _try(self, call: Call, looks_valid: bool = False) -> Examination | None:
         """Examine a call, once. Returns None if it would not reach this kernel, or there is no time."""
         if not (self._examiner.has_time and call.reaches_kernel):
             return None
-        if (key := call.key) not in self._tried:
-            self._tried[key] = outcome = self._confirmed.confirm_new_faults(
-                self._examiner, self._examiner.examine(call)
-            )
-            self.working += [outcome] if outcome.is_clean else []
-        return self._tried[key]
+        is_new = call.key not in self._tried
+        outcome = self._examiner.examine(call) if is_new else self._tried[call.key]
+        if is_new or looks_valid:
+            outcome = self._confirmed.confirm_new_faults(self._examiner, outcome, looks_valid)
+            self._tried[call.key] = outcome
+        self.working += [outcome] if is_new and outcome.is_clean else []
+        return outcome
 
-    def _try_all(self, calls: Iterable[Call]) -> None:
-        endings = 0
+    def _try_all(self, calls: Iterable[Call], resized_from: Call | None = None) -> None:
+        timeouts = 0
         for call in calls:
-            outcome = self._try(call)
-            if outcome and outcome.failure and outcome.failure.timed_out:
-                endings += 1
-            if outcome and any(fault.failure for fault in outcome.faults):
-                endings += 1
-            if endings >= _MOST_ENDINGS:
+            if timeouts >= _MOST_TIMEOUTS:
+                self.skipped_trials.add(SkippedTrial.INPUTS_AFTER_HANGS)
                 return
+            outcome = self._try(
+                call, resized_from is not None and variations.sizes_still_agree(resized_from, call)
+            )
+            timeouts += bool(outcome and outcome.failure and outcome.failure.timed_out)
+
+    def _record(self, found: KernelFault | SkippedTrial | None, on_sample: bool = False) -> None:
+        """Record what a check of repeated runs gave."""
+        if isinstance(found, SkippedTrial):
+            self.skipped_trials.add(found)
+        else:
+            self._confirmed.add(found, on_sample)
 
     def _check_repeated_runs(self, call: Call, is_sample: bool) -> None:
-        """Look for leftover state, races and leaks. `is_sample` says that the user gave the call."""
+        """Look for leftover state, races, leaks and a wrong result in place.
+
+        `is_sample` says that the user gave the call.
+        """
         examiner, confirmed = self._examiner, self._confirmed
-        first = self._try(call)
-        if first is None or first.result is None or any(fault.failure for fault in first.faults):
+        if (first := self._try(call)) is None or first.result is None:
+            self.skipped_trials.add(SkippedTrial.REPEATING_FAILED)
             return
-        if any(fault.kind is FaultKind.WRITES_OUT_OF_BOUNDS for fault in first.faults):
-            return  # Without a fence it would damage the heap, and the crash would be blamed on threads.
         other = self._with_new_values(call)
         large = self._find_larger(other)
         declared = Declared.RANKS
         if examiner.runner.open(call, declared) or (examiner.declared is Declared.SHAPES and not large):
             declared, large = Declared.SHAPES, None
         large = large if large and large.node(declared) == call.node(declared) else None
-        is_steady = not first.faults and not confirmed.by_kind.keys() & MAY_BE_INTENDED
-        if is_steady and examiner.has_time:
-            fault = repeated_runs.check_history(
-                examiner, [*dict.fromkeys([call, other, large or call])], declared
-            )
+        distinct = list(dict.fromkeys([call, other, large or call]))
+        is_steady = not any(each.kind in _UNSTEADY for each in first.faults) and not confirmed.has(
+            *MAY_BE_INTENDED
+        )
+        if is_steady and not first.faults and examiner.has_time:
+            fault = repeated_runs.check_history(examiner, distinct, declared)
             confirmed.add(fault, is_sample and fault is not None and {fault.call, *fault.earlier} == {call})
             is_steady = fault is None
+        if not is_steady:
+            self.skipped_trials.add(SkippedTrial.COMPARISONS)
+        elif call.kernel.may_inplace or call.kernel.aliases:
+            for each in distinct:
+                self._record(repeated_runs.check_in_place(examiner, each), is_sample and each is call)
         if first.result.seconds > _SLOW_SECONDS * 5 or not examiner.has_time:
-            self.skipped_trials.append(SkippedTrial.THREADS_AND_GROWTH)
+            self.skipped_trials.add(SkippedTrial.REPEATING_SLOW_RUNS)
             return
         groups = [[call, other] * 2] if is_sample or not large else []
         if large:
             groups.append([large, self._with_new_values(large), call, large])
         for calls in groups:
-            if FaultKind.NOT_THREAD_SAFE not in confirmed.by_kind:
-                fault = repeated_runs.check_threads(examiner, calls, declared, is_steady)
-                confirmed.add(fault, is_sample and fault is not None and fault.call is call)
+            if not confirmed.has(FaultKind.NOT_THREAD_SAFE):
+                found = repeated_runs.check_threads(examiner, calls, declared, is_steady)
+                self._record(found, is_sample and isinstance(found, KernelFault) and found.call is call)
         if first.result.seconds > _SLOW_SECONDS:
-            self.skipped_trials.append(SkippedTrial.GROWTH)
+            self.skipped_trials.add(SkippedTrial.GROWTH)
             return
-        if FaultKind.MEMORY_GROWS not in confirmed.by_kind:
-            # An op that is meant to have state may be meant to collect it.
-            confirmed.add(repeated_runs.check_growth(examiner, call), is_sample and is_steady)
-        if large and FaultKind.MEMORY_GROWS not in confirmed.by_kind:
-            confirmed.add(repeated_runs.check_growth(examiner, large, first_window=3))
+        # An op that is meant to have state may be meant to collect it.
+        self._check_growth(call, Repeated.RUN, 32, is_sample and is_steady)
+        if large:
+            self._check_growth(large, Repeated.RUN, 3)
+
+    def _leaks(self, repeated: Repeated) -> bool:
+        faults = self._confirmed.faults
+        return any(fault.kind is FaultKind.MEMORY_GROWS and fault.repeated is repeated for fault in faults)
+
+    def _check_growth(
+        self, call: Call, repeated: Repeated, first_window: int, on_sample: bool = False
+    ) -> None:
+        if not self._leaks(repeated) and self._examiner.has_time:
+            self._record(repeated_runs.check_growth(self._examiner, call, repeated, first_window), on_sample)
+
+    def _check_growth_elsewhere(self) -> None:
+        """Look for a leak in each way of refusing a call, and in making and releasing a session."""
+        quick = [each for each in self._examiner.refusals.values() if each.seconds < _SLOW_SECONDS / 10]
+        for refusal in quick[:_MOST_REFUSALS]:
+            self._check_growth(refusal.call, Repeated.REFUSED_RUN, 8)
+        harmless = next(filter(_is_harmless, [*self.working, *self._tried.values()]), None)
+        if harmless is None:  # `_vary` has said so.
+            return
+        runner = self._examiner.runner
+        runner.close()
+        self._examiner.open_shared(harmless.call)
+        if runner.seconds + harmless.seconds > _SLOW_SECONDS * 2 or self._leaks(Repeated.RUN):
+            self.skipped_trials.add(SkippedTrial.SESSION_GROWTH)
+        else:
+            self._check_growth(harmless.call, Repeated.SESSION, 2)
+
+    def _check_optional_outputs(self, call: Call) -> None:
+        """Look for an optional output that no run makes, although the node has it."""
+
+        def is_made(index: int, outcomes: Iterable[Examination]) -> bool:
+            shapes = (
+                zip(each.call.made, each.result.shapes, strict=True) for each in outcomes if each.result
+            )
+            return any(dict(each).get(index) is not None for each in shapes)
+
+        for place, index in enumerate(call.made):
+            if arity.at(call.op.outputs, index).option != "optional":
+                continue
+            # Nothing vouches for these attributes, so a fault with them is not reported.
+            switched = map(self._examiner.examine, variations.other_flags(call))
+            if not is_made(index, itertools.chain(self._tried.values(), self.working, switched)):
+                # An input or an attribute that was not tried may ask for it.
+                fault = KernelFault(FaultKind.OUTPUT_NOT_WRITTEN, OutputNeverMade(), call, output=place)
+                self._confirmed.add(replace(fault, may_be_harmless=True))
 
     def _find_larger(self, call: Call) -> Call | None:
         """Try ever larger inputs. Returns the largest that works and is quick enough to run many times."""
@@ -193,7 +276,7 @@ class KernelRun:
                 larger = variations.larger(call, axes, elements)
                 if larger.size <= (found or call).size:
                     continue
-                outcome = self._try(larger)
+                outcome = self._try(larger, variations.sizes_still_agree(call, larger))
                 if outcome is None or outcome.faults or (outcome.failure and outcome.failure.ending):
                     return found
                 if outcome.result is None:  # These axes cannot grow, or not so far.
@@ -208,9 +291,14 @@ class KernelRun:
     def _with_new_values(self, call: Call) -> Call:
         """Find a working call with other values in the same shapes, or else return the call itself."""
         for other in variations.with_new_values(call, self._rng):
-            if (outcome := self._try(other)) and outcome.is_clean:
+            if (outcome := self._try(other, looks_valid=not call.has_integers)) and outcome.is_clean:
                 return other
         return call
+
+
+def _is_harmless(outcome: Examination) -> bool:
+    """Whether a call returned, and can be run without a fence."""
+    return outcome.result is not None and not any(fault.kind in _HARMFUL for fault in outcome.faults)
 
 
 @dataclass
@@ -241,7 +329,7 @@ class _OptionalValues:
                     self._needed[side, index] = True
                 else:
                     self._leave_out((side, index))
-        if self._crashes and FaultKind.OPTIONAL_IS_NEEDED not in self.confirmed.by_kind:
+        if self._crashes and not self.confirmed.has(FaultKind.OPTIONAL_IS_NEEDED):
             self._record_fault()
         return self._needed
 

@@ -34,7 +34,7 @@ class SkipReason(Enum):
     PLUGIN_UNUSABLE = auto()
     PROVIDER_MISSING = auto()
     UNREACHABLE = auto()
-    TYPE_NOT_IN_NUMPY = auto()
+    TYPE_WITHOUT_DTYPE = auto()
     NO_OUTPUTS = auto()
     NO_ATTRIBUTE_VALUES = auto()
     NO_WORKING_INPUT = auto()
@@ -57,6 +57,15 @@ class OpRun:
     skipped: dict[int, SkippedKernel] = field(default_factory=dict)  # for the others, why
     blocked: dict[int, Blocked] = field(default_factory=dict)  # or what confinement kept them from
     secrets: tuple[str, ...] = ()  # the texts by which its messages may quote an example
+    nodes_left_out: int = 0  # of the example models
+
+    @property
+    def ran(self) -> list[int]:
+        """The overloads that a call worked on, or that got as far as a fault of their own."""
+        faulty = (
+            index for index, skipped in self.skipped.items() if skipped.closest and skipped.closest.faults
+        )
+        return sorted([*self.runs, *(faulty if self.confirmed.faults else ())])
 
 
 @dataclass(frozen=True)
@@ -155,7 +164,7 @@ class OpFuzzer:
             return SkippedKernel(SkipReason.UNREACHABLE)
         for kind in (*kernel.inputs, *kernel.outputs):
             if kind != ANY and not can_feed(kind):
-                return SkippedKernel(SkipReason.TYPE_NOT_IN_NUMPY, kind)
+                return SkippedKernel(SkipReason.TYPE_WITHOUT_DTYPE, kind)
         if not kernel.outputs:
             return SkippedKernel(SkipReason.NO_OUTPUTS)
         if kernel.example is None and op.attributes and not examples and not op.blocked:
@@ -230,11 +239,13 @@ def run_library(
         if op.qualified_name in faulty
     }
     with _open_fuzzers(library, options.timeout, seed, max(number, 1)) as fuzzers:
-        examples = find_examples(options, library, fuzzers[0].ort, seed)
+        examples, left_out = find_examples(options, library, fuzzers[0].ort, seed)
         ops = [op for op in library.ops if op.qualified_name not in results]
         twins = _twins([op for op in ops if op.qualified_name not in examples], fuzzers[0].functions)
         jobs = [(op, examples.get(op.qualified_name, ())) for op in ops if op.qualified_name not in twins]
         results |= _run_jobs(fuzzers, jobs, look_for_faults, f"Running {library.name}")
+    for name, number in left_out.items():
+        results[name].nodes_left_out = number
     return [replace(results[twins.get(op.qualified_name, op.qualified_name)], op=op) for op in library.ops]
 
 

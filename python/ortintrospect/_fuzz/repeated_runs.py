@@ -1,22 +1,33 @@
-"""The faults that show only over several runs of one session: leftover state, races and leaks."""
+"""The faults that show only over several runs: leftover state, races, leaks and reused inputs."""
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ortintrospect._fuzz import faults
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.examiner import Examiner
-from ortintrospect._fuzz.faults import FaultKind, KernelFault
-from ortintrospect._process import Layout, MeasureGrowth, Observation, Outputs, RunInThreads
-from ortintrospect._runtime import Declared, OrtFailure, first_difference
+from ortintrospect._fuzz.faults import FaultKind, KernelFault, SkippedTrial
+from ortintrospect._process import (
+    Layout,
+    MeasureGrowth,
+    Observation,
+    Outputs,
+    Repeated,
+    RunInThreads,
+    SharedBuffer,
+)
+from ortintrospect._runtime import Declared, OrtFailure, first_difference, used_in_place
+from ortintrospect._util import Source
 from ortintrospect.limits import MIB
+from ortintrospect.schema import CPU
 
 _THREAD_SECONDS, _LEAST_SECONDS = 0.012, 0.0003  # for all runs in threads, and what one takes at least
 _GROWTH_SECONDS, _FEWEST_WINDOWS, _ENOUGH_RUNS = 1.0, 3, 4_096
 _SURE_GROWTH, _MOST_GROWTH = 5 * MIB, 64 * MIB  # in one window
-_LEAST_LEAK = 8  # bytes for each run
+# Bytes each time. ORT itself keeps a little from a session, and some releases keep a kernel's error status.
+_LEAST_LEAK = {Repeated.RUN: 8, Repeated.REFUSED_RUN: 1_024, Repeated.SESSION: 4_096}
 
 
 def run_in_order(
@@ -39,7 +50,7 @@ def run_in_order(
         failure = seen if isinstance(seen, OrtFailure) else None
         if number == len(calls) - 1 and not (failure and failure.spoils_the_process):
             failure = runner.close()  # Damage to the heap often shows only now.
-        if fault := (failure and faults.from_failure(call, failure, seconds)) or found:
+        if fault := (failure and faults.from_failure(call, failure, seconds, runner.file)) or found:
             return replace(fault, earlier=tuple(calls[:number]))
         if failure and failure.spoils_the_process:
             return [*results, *[None] * (len(calls) - number)]
@@ -110,17 +121,17 @@ def _with_fewest_earlier(examiner: Examiner, fault: KernelFault, declared: Decla
 
 def check_threads(
     examiner: Examiner, calls: Sequence[Call], declared: Declared, compare: bool
-) -> KernelFault | None:
+) -> KernelFault | SkippedTrial | None:
     """Look for races, by running each call many times in a thread of its own, on one session.
 
     Without `compare`, only a crash or a refusal counts.
     """
     runner, alone = examiner.runner, dict[Call, Observation]()
     if runner.open(calls[0], declared):
-        return None
+        return SkippedTrial.REPEATING_FAILED
     for call in dict.fromkeys(calls):
         if isinstance(seen := runner.run(call, examiner.clock.hang_limit(call), Layout.PLAIN), OrtFailure):
-            return None
+            return SkippedTrial.REPEATING_FAILED
         alone[call] = seen
     slowest = max(seen.seconds for seen in alone.values())
     is_brief = slowest < _LEAST_SECONDS / 4  # Such runs overlap for nanoseconds, and seldom.
@@ -131,7 +142,7 @@ def check_threads(
             return None
         seconds = examiner.clock.hang_limit(calls[0]) + 10 * slowest * rounds * len(group)
         results = runner.ask(RunInThreads(seconds, [call.feeds for call in group], rounds))
-        return _thread_fault(group, [alone[call] for call in group], results, seconds, compare)
+        return _thread_fault(group, [alone[call] for call in group], results, seconds, compare, runner.file)
 
     def rounds_within(seconds: float) -> int:
         return max(3, int(seconds / (max(slowest, _LEAST_SECONDS) * len(calls))))
@@ -141,11 +152,14 @@ def check_threads(
     # A kernel that is seldom random must show that in one thread, over many more runs.
     for call in alone:
         if control := run([call], 10 * rounds * len(calls)):
-            return None if control.failure else replace(control, kind=FaultKind.RESULT_VARIES, beside=())
+            if control.failure:
+                return SkippedTrial.REPEATING_FAILED
+            return replace(control, kind=FaultKind.RESULT_VARIES, beside=())
     repeats = (run(calls, 4 * rounds) for _ in range(4))
-    again = list(itertools.islice(filter(None, repeats), 2)) if fault.failure is None else [fault]
+    needed = 1 if fault.failure else 2  # A crash is better evidence than a difference.
+    again = list(itertools.islice(filter(None, repeats), needed))
     own = next((each for each in (fault, *again) if each.call is calls[0]), fault)
-    return replace(own, may_be_harmless=fault.failure is None and len(again) < 2)
+    return replace(own, may_be_harmless=len(again) < needed)
 
 
 def _thread_fault(
@@ -154,6 +168,7 @@ def _thread_fault(
     results: list[list[Outputs]] | OrtFailure,
     seconds: float,
     compare: bool,
+    file: Source,
 ) -> KernelFault | None:
     """Classify the outcome of running `calls` in threads. `expected` has the result of each alone."""
 
@@ -165,7 +180,7 @@ def _thread_fault(
         if results.ending is None and not results.is_out_of_memory:
             refused = faults.RunRefused(results.error.text)
             return in_threads(KernelFault(FaultKind.NOT_THREAD_SAFE, refused, calls[0]))
-        found = faults.from_failure(calls[0], results, round(seconds))
+        found = faults.from_failure(calls[0], results, round(seconds), file)
         return found and in_threads(found)
     if not compare:
         return None
@@ -177,29 +192,84 @@ def _thread_fault(
     return None
 
 
-def check_growth(examiner: Examiner, call: Call, first_window: int = 32) -> KernelFault | None:
-    """Look for a leak, by measuring the process's memory over windows of runs.
+def check_growth(
+    examiner: Examiner, call: Call, repeated: Repeated, first_window: int
+) -> KernelFault | SkippedTrial | None:
+    """Look for a leak, by measuring the process's memory over windows of repetitions.
 
-    The windows double, so a cache that fills up passes, and a list that doubles its capacity does not.
+    A crash on the way is a fault too, if a new process shows it again.
+    """
+    found = _measure_growth(examiner, call, repeated, first_window)
+    if isinstance(found, KernelFault) and found.failure:
+        again = _measure_growth(examiner, call, repeated, first_window)
+        if not (isinstance(again, KernelFault) and again.kind is found.kind):
+            found = replace(found, may_be_harmless=True)
+    return replace(found, repeated=repeated) if isinstance(found, KernelFault) else found
+
+
+def _measure_growth(
+    examiner: Examiner, call: Call, repeated: Repeated, first_window: int
+) -> KernelFault | SkippedTrial | None:
+    """Double the window until memory stops growing, or surely does not.
+
+    So a cache that fills up passes, and a list that doubles its capacity does not.
     """
     runner, started, total = examiner.runner, time.monotonic(), 0
     if examiner.open_shared(call):
-        return None
+        return SkippedTrial.REPEATING_FAILED
     for number in itertools.count():
-        runs = total or first_window
-        total += runs
-        growth = runner.ask(MeasureGrowth(examiner.clock.hang_limit(call), call.feeds, runs))
+        times, seconds = total or first_window, examiner.clock.hang_limit(call)
+        total += times
+        growth = runner.ask(MeasureGrowth(seconds, call.feeds, repeated, times))
         if isinstance(growth, OrtFailure):
             runner.restart()
-            if not growth.is_out_of_memory:
-                return None
-            return KernelFault(FaultKind.MEMORY_GROWS, faults.MemoryCapReached(total), call)
-        if number > 0 and growth < _LEAST_LEAK * runs:  # The first window is for setting up.
+            if growth.is_out_of_memory:
+                return KernelFault(FaultKind.MEMORY_GROWS, faults.MemoryCapReached(), call)
+            fault = None if growth.timed_out else faults.from_failure(call, growth, seconds, runner.file)
+            return fault or SkippedTrial.REPEATING_FAILED
+        if number > 0 and growth < _LEAST_LEAK[repeated] * times:  # The first window is for setting up.
             break
         patience = _GROWTH_SECONDS * (1 if total >= _ENOUGH_RUNS else 10)
         is_enough = growth > _MOST_GROWTH or time.monotonic() - started > patience
         if number >= _FEWEST_WINDOWS and is_enough:
             runner.restart()
-            kept = faults.MemoryKept(growth // runs, total)
+            kept = faults.MemoryKept(growth // times)
             return KernelFault(FaultKind.MEMORY_GROWS, kept, call, may_be_harmless=growth < _SURE_GROWTH)
     return None
+
+
+def check_in_place(examiner: Examiner, call: Call) -> KernelFault | SkippedTrial | None:
+    """Run a call with each output that may reuse an input in that input's memory. It must give the same."""
+    if call.kernel.provider != CPU or not all(map(used_in_place, call.feeds.values())):
+        return SkippedTrial.IN_PLACE
+    found = _run_in_place(examiner, call)
+    return _run_in_place(examiner, call) if isinstance(found, KernelFault) else found
+
+
+def _run_in_place(examiner: Examiner, call: Call) -> KernelFault | SkippedTrial | None:
+    runner, seconds = examiner.runner, examiner.clock.hang_limit(call)
+    runner.restart()
+    apart = runner.open(call, Declared.SHAPES) or runner.run(call, seconds, Layout.AT_START)
+    if isinstance(apart, OrtFailure) or apart.outputs is None:
+        return SkippedTrial.REPEATING_FAILED
+    for shared in _shared_buffers(call, apart.outputs):
+        seen = runner.run(call, seconds, Layout.AT_START, shared=[shared])
+        if isinstance(seen, OrtFailure):
+            # A kernel that refuses one buffer computes nothing wrong, and ORT may refuse the binding.
+            fault = faults.from_failure(call, seen, seconds, runner.file)
+            return replace(fault, shared=shared) if fault else SkippedTrial.IN_PLACE
+        if (place := first_difference(apart.outputs, seen.outputs)) is not None:
+            differs = faults.OutputDiffersInPlace()
+            return KernelFault(FaultKind.WRONG_IN_PLACE, differs, call, output=place, shared=shared)
+    return None
+
+
+def _shared_buffers(call: Call, outputs: Outputs) -> Iterator[SharedBuffer]:
+    """List the pairs that ORT may put in one buffer: declared so, with one shape and one element size."""
+    for source, target in dict.fromkeys((*call.kernel.may_inplace, *call.kernel.aliases)):
+        given = call.feeds.get(name := f"input{source}")
+        made = outputs[call.made.index(target)] if target in call.made else None
+        if given is None or made is None or not used_in_place(made):
+            continue
+        if (given.shape, given.itemsize) == (made.shape, made.itemsize):
+            yield SharedBuffer(name, call.made.index(target), made.dtype)

@@ -2,15 +2,30 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect._fuzz.calls import UNKNOWN_VALUE, Call
-from ortintrospect._fuzz.faults import FaultKind, KernelFault, WrongOutputShape, WrongOutputType
+from ortintrospect._fuzz.faults import (
+    FaultKind,
+    KernelFault,
+    PaddingOverwritten,
+    WrongOutputShape,
+    WrongOutputType,
+)
 from ortintrospect._model import IR_VERSION, ONNX_OPSET
-from ortintrospect._process import Array
-from ortintrospect._runtime import LONGEST, Declared, array_code, array_from_tensor, can_feed, literal
+from ortintrospect._process import Array, Repeated
+from ortintrospect._runtime import (
+    LONGEST,
+    Declared,
+    array_code,
+    array_from_tensor,
+    can_feed,
+    is_numpy_type,
+    literal,
+    type_of,
+)
 from ortintrospect._semantics import PLUGIN_ENTRY
 from ortintrospect._util import Source, elements
 from ortintrospect.schema import CPU, Op
@@ -19,30 +34,56 @@ from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, TensorType, Value
 _RUN = "session.run(None, feeds)"
 _UNSURE = "  # The stray access may go unnoticed here. Valgrind shows it."
 _FENCE_INPUT = """\
-x, room = feeds[{name!r}], 1 << 26
+x, room = {given}[{name!r}], 1 << 26
 memory = np.frombuffer(mmap.mmap(-1, 3 * room), "uint8")
 for gap in (memory, memory[2 * room :]):  # Make both sides untouchable.
-    {protect}
-feeds[{name!r}] = np.ndarray(x.shape, x.dtype, memory, {start})
-feeds[{name!r}][...] = x
+    {protect_gap}
+{given}[{name!r}] = np.ndarray(x.shape, x.dtype, memory, {start})
+{given}[{name!r}][...] = x
+{run}"""
+_RUN_WITH_WEIGHT = """\
+weight = {value}(weights[{name!r}])
+options.add_initializer({name!r}, weight)  # ONNX Runtime then uses this memory for the constant.
+new_session().run(None, feeds)"""
+_UNALIGNED = """\
+for name, x in feeds.items():
+    if x.dtype != object:
+        room = np.empty(x.nbytes + 128, "uint8")
+        feeds[name] = np.ndarray(x.shape, x.dtype, room, -room.ctypes.data % 64 + x.itemsize)
+        feeds[name][...] = x
 session.run(None, feeds)"""
+_IN_PLACE = """\
+expected, binding = session.run(None, feeds)[{output}], session.io_binding()
+for name, x in feeds.items():
+    binding.bind_ortvalue_input(name, {value}(x))
+y = feeds[{name!r}].view(expected.dtype)
+binding.bind_ortvalue_output(session.get_outputs()[{output}].name, {value}(y))
+session.run_with_iobinding(binding)
+np.testing.assert_array_equal(y, expected)"""
+_NOT_UTF8 = """\
+try:
+    session.run(None, feeds)
+except UnicodeDecodeError as error:
+    raise AssertionError(error.object) from None"""
 _MARGINS = """\
 binding, buffers = session.io_binding(), []
 for name, x in feeds.items():
-    binding.bind_cpu_input(name, x)
+    binding.bind_ortvalue_input(name, {value}(x))
 for info, y in zip(session.get_outputs(), session.run(None, feeds)):
-    buffers.append(np.full(y.nbytes + 2 * 65536, 123, "uint8"))
-    binding.bind_output(info.name, "cpu", 0, y.dtype, y.shape, buffers[-1].ctypes.data + 65536)
+    if y is not None and y.size and y.dtype != object:
+        buffers.append(np.full(y.nbytes + 2 * 65536, 123, "uint8"))
+        binding.bind_ortvalue_output(info.name, {value}(np.ndarray(y.shape, y.dtype, buffers[-1], 65536)))
 session.run_with_iobinding(binding)
 assert all((b[:65536] == 123).all() and (b[-65536:] == 123).all() for b in buffers)"""
 _UNWRITTEN = """\
 y, binding = session.run(None, feeds)[{output}], session.io_binding()
 assert y is not None
 for name, x in feeds.items():
-    binding.bind_cpu_input(name, x)
+    binding.bind_ortvalue_input(name, {value}(x))
 buffers = [np.full(y.nbytes, fill, "uint8") for fill in (0x7B, 0xFF)]
 for buffer in buffers:
-    binding.bind_output(session.get_outputs()[{output}].name, "cpu", 0, y.dtype, y.shape, buffer.ctypes.data)
+    output = {value}(np.ndarray(y.shape, y.dtype, buffer))
+    binding.bind_ortvalue_output(session.get_outputs()[{output}].name, output)
     session.run_with_iobinding(binding)
 np.testing.assert_array_equal(*buffers)"""
 _FILLS = """\
@@ -54,9 +95,9 @@ assert all(y is not None for y in results)
 for y in results:
     np.testing.assert_array_equal(y, results[0])"""
 _CHANGED = """\
-before = feeds[{name!r}].copy()
-session.run(None, feeds)
-np.testing.assert_array_equal(feeds[{name!r}], before)"""
+before = {given}[{name!r}].copy()
+{run}
+np.testing.assert_array_equal({given}[{name!r}], before)"""
 _HISTORY = """\
 def alone():
     return new_session().run(None, feeds)[{output}]
@@ -73,6 +114,7 @@ del session"""
 _SHAPE = """\
 said, shape = {sizes}, session.run(None, feeds)[{output}].shape
 assert len(shape) == len(said) and all(a in (b, None) for a, b in zip(said, shape)), shape"""
+_TYPE = "assert session.get_outputs()[{output}].type == {predicted!r}  # the shape function's"
 _VARIES = """\
 first = session.run(None, feeds)[{output}]
 for _ in range(2000):
@@ -85,18 +127,43 @@ calls = [feeds, *beside]
 with concurrent.futures.ThreadPoolExecutor(len(calls)) as pool:
     list(pool.map(repeat, calls, [session.run(None, each) for each in calls]))"""
 _GROWTH = """\
-session.run(None, feeds)
+def repeat():
+    {repeat}
+repeat()
 {pages}
 start = pages()
 for _ in range(1_000_000):
-    session.run(None, feeds)
+    repeat()
     assert pages() < start + 2500"""
+_REPEATS = {
+    Repeated.RUN: _RUN,
+    Repeated.REFUSED_RUN: f"with contextlib.suppress(Exception):\n        {_RUN}",
+    Repeated.SESSION: "new_session().run(None, feeds)",
+}
+# For the element types that numpy lacks, which `InferenceSession.run` does not take or give.
+_ANY_TYPE = """\
+def to_value(x):
+    tensor = numpy_helper.from_array(x)
+    if len(tensor.raw_data) == x.nbytes > 0:
+        return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(x.view(f"u{x.itemsize}"), tensor.data_type)
+    value = ort.OrtValue.ortvalue_from_shape_and_type(x.shape, tensor.data_type)
+    ctypes.memmove(value.data_ptr() if x.size else 0, tensor.raw_data, len(tensor.raw_data))
+    return value
+def to_array(value):
+    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes()) if all(value.shape()) else b""
+    tensor = onnx.TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=data)
+    return numpy_helper.to_array(tensor)
+class Session(ort.InferenceSession):
+    def run(self, names, feeds):
+        values = self.run_with_ort_values(names, {name: to_value(x) for name, x in feeds.items()})
+        return [to_array(y) if y.has_value() and "string" not in y.data_type() else None for y in values]"""
 _MODULES = (
     "concurrent.futures",
     "contextlib",
     "ctypes",
     "mmap",
     "multiprocessing",
+    "onnx",
     "pickle",
     "subprocess",
     "sys",
@@ -197,14 +264,26 @@ def reproduction_script(fault: KernelFault, op: Op, entry: str | None) -> str:
     if others:
         lines.append(f"{'earlier' if fault.earlier else 'beside'} = [{', '.join(map(_feeds, others))}]")
     trigger = _trigger(fault)
-    modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", trigger)]
-    readers = _readers_for("\n".join(lines))
-    imports = ", ".join(
-        [*modules, *source.imports, *(["onnx"] if readers else []), "numpy as np", "onnxruntime as ort"]
-    )
+    helpers = [*_readers_for("\n".join(lines)), *([_ANY_TYPE] if _needs_ort_values(call) else [])]
+    modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", "\n".join([*helpers, trigger]))]
+    modules += ["ml_dtypes"] if _uses_ml_dtypes(call) else []
+    imports = ", ".join([*source.imports, *modules, "numpy as np", "onnxruntime as ort"])
     return "\n".join(
-        [f"import {imports}", "from onnx import helper as h, numpy_helper", *readers, *lines, trigger]
+        [f"import {imports}", "from onnx import helper as h, numpy_helper", *helpers, *lines, trigger]
     )
+
+
+def _needs_ort_values(call: Call) -> bool:
+    """Whether a value that passes into or out of the session has a type that numpy lacks."""
+    types = [*map(type_of, call.feeds.values()), *(each.type for each in call.output_types() if each)]
+    return any(kind and not is_numpy_type(kind) for kind in types)
+
+
+def _uses_ml_dtypes(call: Call) -> bool:
+    """Whether the script makes an array of a type that numpy lacks."""
+    tensors = [value.element for value in call.attributes.values() if isinstance(value, Tensor)]
+    types = [*tensors, *(type_of(array) for _, array in call.given())]
+    return any(can_feed(kind) and not is_numpy_type(kind) for kind in types)
 
 
 def _readers_for(code: str) -> list[str]:
@@ -224,11 +303,9 @@ def _model(call: Call, declared: Declared) -> list[str]:
     types = zip(inputs, call.input_types(declared), strict=True)
     fed = [_value_info(name, kind) for name, kind in types if kind and name in call.feeds]
     made = [_value_info(name, kind) for name, kind in zip(outputs, call.output_types(), strict=True) if kind]
-    weights = [
-        f"numpy_helper.from_array({_array(call, array, inputs[index])}, {inputs[index]!r})"
-        for index, array in call.given()
-        if index in call.constants
-    ]
+    if call.weights:
+        lines.append(f"weights = {_arrays(call, call.weights)}")
+    weights = ["numpy_helper.from_array(x, name) for name, x in weights.items()"] if call.weights else []
     parts = ", ".join(f"[{', '.join(part)}]" for part in (fed, made, weights))
     opsets = {"": ONNX_OPSET, op.domain: call.opset or op.since_version}
     imports = ", ".join(f"h.make_opsetid({domain!a}, {version})" for domain, version in opsets.items())
@@ -254,8 +331,9 @@ def _options(call: Call, source: Source) -> list[str]:
 def _session(call: Call, source: Source) -> list[str]:
     is_in_options = call.kernel.provider == CPU or source.entry == PLUGIN_ENTRY
     providers = "" if is_in_options else f", [{call.kernel.provider!a}]"
+    session = "Session" if _needs_ort_values(call) else "ort.InferenceSession"
     return [
-        f"new_session = lambda: ort.InferenceSession(model.SerializeToString(), options{providers})",
+        f"new_session = lambda: {session}(model.SerializeToString(), options{providers})",
         "session = new_session()",
     ]
 
@@ -273,40 +351,61 @@ def _plugin(path: str, name: str, provider: str) -> list[str]:
 
 def _trigger(fault: KernelFault) -> str:
     """Give the lines that run the session and expose the fault."""
-    kind, output = fault.kind, fault.output
+    call, name = fault.call, fault.shared.input if fault.shared else fault.input
+    value = "to_value" if _needs_ort_values(call) else "ort.OrtValue.ortvalue_from_numpy"
+    predicted = (
+        fault.symptom.predicted if isinstance(fault.symptom, WrongOutputShape | WrongOutputType) else ()
+    )
+    return _template(fault).format(
+        name=name,
+        output=fault.shared.output if fault.shared else fault.output or 0,
+        given="weights" if name in call.weights else "feeds",
+        run=_RUN_WITH_WEIGHT.format(name=name, value=value) if name in call.weights else _RUN,
+        value=value,
+        start="room" if fault.is_before_start else "2 * room - x.nbytes",
+        repeat=_REPEATS[fault.repeated or Repeated.RUN],
+        predicted=predicted,
+        sizes=[size if isinstance(size, int) and size >= 0 else None for size in predicted],
+        **_SYSTEM._asdict(),
+    )
+
+
+def _template(fault: KernelFault) -> str:
+    kind = fault.kind
     is_stray = kind in (FaultKind.READS_OUT_OF_BOUNDS, FaultKind.WRITES_OUT_OF_BOUNDS)
     if kind is FaultKind.DEPENDS_ON_EARLIER_RUNS:
-        return _HISTORY.format(output=output, alone=_SYSTEM.alone)
+        return _HISTORY
     if fault.earlier:
         return _AFTER_EARLIER + (_UNSURE if is_stray else "")
+    if fault.repeated:
+        return _GROWTH
+    if fault.shared:
+        return _IN_PLACE
+    if fault.is_unaligned:
+        return _UNALIGNED
     if fault.input and (is_stray or kind is FaultKind.OPTIONAL_IS_NEEDED):
-        start = "room" if fault.is_before_start else "2 * room - x.nbytes"
-        return _FENCE_INPUT.format(name=fault.input, start=start, protect=_SYSTEM.protect_gap)
-    has_strings = any(array.dtype.kind == "O" for array in fault.call.feeds.values())
-    if kind is FaultKind.WRITES_OUT_OF_BOUNDS and not has_strings:  # ORT binds no strings.
-        return _MARGINS
+        return _FENCE_INPUT
+    can_bind = not any(
+        array.dtype.kind == "O" for array in fault.call.feeds.values()
+    )  # ORT binds no strings.
     if is_stray:
-        return _RUN + _UNSURE
-    if isinstance(fault.symptom, WrongOutputType):
-        predicted = fault.symptom.predicted
-        return f"assert session.get_outputs()[{output}].type == {predicted!r}  # the shape function's"
-    if isinstance(fault.symptom, WrongOutputShape):
-        sizes = [size if isinstance(size, int) and size >= 0 else None for size in fault.symptom.predicted]
-        return _SHAPE.format(sizes=sizes, output=output)
-    triggers = {
-        FaultKind.OUTPUT_NOT_WRITTEN: _FILLS if has_strings else _UNWRITTEN,
+        is_about_output = fault.output is not None or not isinstance(fault.symptom, PaddingOverwritten)
+        return (
+            _MARGINS
+            if kind is FaultKind.WRITES_OUT_OF_BOUNDS and can_bind and is_about_output
+            else _RUN + _UNSURE
+        )
+    if kind is FaultKind.OUTPUT_MISMATCH:
+        return _TYPE if isinstance(fault.symptom, WrongOutputType) else _SHAPE
+    templates = {
+        FaultKind.OUTPUT_NOT_WRITTEN: _UNWRITTEN if can_bind else _FILLS,
         FaultKind.UNINITIALISED_RESULT: _FILLS,
         FaultKind.INPUT_CHANGED: _CHANGED,
         FaultKind.RESULT_VARIES: _VARIES,
         FaultKind.NOT_THREAD_SAFE: _THREADS,
-        FaultKind.MEMORY_GROWS: _GROWTH,
+        FaultKind.OUTPUT_NOT_UTF8: _NOT_UTF8,
     }
-    return triggers.get(kind, _RUN).format(
-        name=fault.input,
-        output=output or 0,
-        filled_session=_SYSTEM.filled_session,
-        pages=_SYSTEM.pages,
-    )
+    return templates.get(kind, _RUN)
 
 
 def _names(word: str, values: Sequence[object]) -> list[str]:
@@ -321,7 +420,11 @@ def _value_info(name: str, kind: TensorType) -> str:
 
 
 def _feeds(call: Call) -> str:
-    items = (f"{name!r}: {_array(call, array, name)}" for name, array in call.feeds.items())
+    return _arrays(call, call.feeds)
+
+
+def _arrays(call: Call, arrays: Mapping[str, Array]) -> str:
+    items = (f"{name!r}: {_array(call, array, name)}" for name, array in arrays.items())
     return "{" + ", ".join(items) + "}"
 
 

@@ -1,7 +1,7 @@
 """The caller's side of the process in which one library's kernels run, and the time limits for a run."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
@@ -18,6 +18,7 @@ from ortintrospect._process import (
     Refusal,
     RunSession,
     RunTwice,
+    SharedBuffer,
     TimedRequest,
     system,
 )
@@ -50,7 +51,7 @@ class Runner:
         self.printed, self.seconds = "", 0.0  # of the last request
         self._is_fresh = self.is_confined = True
         self._calls: set[Call] = set()  # that this process has met
-        self._node: CustomNode | None = None  # of the open session
+        self._session: tuple[CustomNode, Layout] | None = None  # what the open one was made for
 
     def preload(self) -> None:
         """Load the library in the worker, so that its forks have it. That saves a fifth of their cost."""
@@ -64,7 +65,7 @@ class Runner:
     def restart(self) -> None:
         """Have the next request served by a new process."""
         self._calls = set()
-        self._is_fresh, self._node, self.last_call = True, None, None
+        self._is_fresh, self._session, self.last_call = True, None, None
 
     @contextmanager
     def unconfined(self) -> Iterator[None]:
@@ -94,11 +95,15 @@ class Runner:
             self.restart()
         return result
 
-    def open(self, call: Call, declared: Declared, fill: int = FILLS[0]) -> OrtFailure | None:
-        """Open a session for the call, unless the open one serves it."""
+    def open(
+        self, call: Call, declared: Declared, fill: int = FILLS[0], layout: Layout = Layout.AT_START
+    ) -> OrtFailure | None:
+        """Open a session for the call, unless the open one serves it. `layout` is that of its constants."""
         self._calls.add(call)
         node = call.node(declared)
-        if node == self._node:
+        if self.file.preload:  # A sanitizer says more than the fence, and sees only the plain heap.
+            layout = Layout.PLAIN
+        if (node, layout) == self._session:
             return None
         self.close()
         self.loads += 1
@@ -110,25 +115,38 @@ class Runner:
             memory = limits.RUN_MEMORY + 16 * sum(array.nbytes for _, array in call.given())
         seconds = min(self.ort.timeout, limits.EXAMPLE_SECONDS)
         threads = 1 if declared is Declared.NOTHING else 2  # Most sessions are of the first kind, and brief.
-        failure = self.ask(OpenSession(seconds, session, memory, fill, threads, None, in_empty_folder=True))
-        self._node = None if failure else node
+        opening = OpenSession(seconds, session, memory, fill, threads, None, in_empty_folder=True)
+        failure = self.ask(replace(opening, layout=layout, constants=call.weights))
+        self._session = None if failure else (node, layout)
         return failure
 
     def close(self) -> OrtFailure | None:
         """Release the session, if one is open. Damage to the heap may crash the process here."""
-        if self._node is None:
+        if self._session is None:
             return None
-        self._node = self.last_call = None
+        self._session = self.last_call = None
         return self.ask(CloseSession(min(self.ort.timeout, limits.HANG_SECONDS)))
 
     def run(
-        self, call: Call, seconds: float, layout: Layout, fill: int = FILLS[0], heap_fill: int | None = None
+        self,
+        call: Call,
+        seconds: float,
+        layout: Layout,
+        fill: int = FILLS[0],
+        heap_fill: int | None = None,
+        *,
+        sizes_at_end: Sequence[int] = (),
+        shared: Sequence[SharedBuffer] = (),
     ) -> Observation | OrtFailure:
         """Run the call once. `fill` is for new tensors, and for other new memory unless `heap_fill` is."""
         self.last_call = call
         self._calls.add(call)
         heap_fill = fill if heap_fill is None else heap_fill
-        return self.ask(RunSession(seconds, call.feeds, layout, fill, heap_fill, limits.COMPARED_BYTES))
+        return self.ask(
+            RunSession(
+                seconds, call.feeds, layout, fill, heap_fill, limits.COMPARED_BYTES, sizes_at_end, shared
+            )
+        )
 
     def run_twice(self, call: Call, seconds: float) -> tuple[Observation, bool] | OrtFailure:
         """Run the call in two layouts with two fills. Gives the first result, and whether the two agree."""

@@ -6,7 +6,6 @@ and the search goes on with small changes to it.
 
 import itertools
 import random
-import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 
@@ -24,7 +23,7 @@ _LOAD_COST, _ENDING_COST = 4, 20
 _RUNAWAY_SECONDS, _RUNAWAY_COST = 0.2, 500  # for a call that fails only at the cap on time or on memory
 _MOST_ELEMENTS = 1 << 18  # that are made up for one call
 _MOST_NEAR = 24
-_MOST_TEMPLATES = 26  # that are tried before any lead
+_MOST_TEMPLATES = 42  # that are tried before any lead
 
 
 class Search:
@@ -72,7 +71,8 @@ class Search:
                 return outcome
         if self._faulty is None:
             return None
-        self._confirmed.add_confirmed(self._examiner, outcome := self._examiner.confirm(self._faulty.call))
+        outcome = self._examiner.confirm(self._faulty.call)
+        self._confirmed.add_confirmed(self._examiner, outcome, looks_valid=True)  # No input does better.
         return outcome if outcome.result else None
 
     def find_near(self, template: Template) -> Examination | None:
@@ -214,5 +214,5 @@ def _way_of_failing(outcome: Examination) -> object:
         fault = outcome.faults[0]
         return type(fault.symptom), fault.input is None, fault.output is None
     if failure and not failure.is_out_of_memory:
-        return re.sub(r"[-\d, ]+", "", failure.error.text)
+        return outcome.reason_for_refusal
     return _exact_failure(outcome)

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from ortintrospect._fuzz.calls import Call, with_rank
 from ortintrospect._process import Array
-from ortintrospect._runtime import Shape, Style, make_array, tiled, type_of
+from ortintrospect._runtime import Shape, Style, kind_of, make_array, tiled, type_of, types_for_any
 from ortintrospect._semantics import arity
-from ortintrospect._util import ANY, NUMPY_DTYPES
+from ortintrospect._util import ANY
 
 T = TypeVar("T")
 Axes = tuple[tuple[int, int], ...]  # an input and an axis of it, for each size that is to change
@@ -50,6 +50,20 @@ def with_size(call: Call, axes: Axes, size: int) -> Call:
         shapes[index] = (*shape[:axis], size, *shape[axis + 1 :])
     is_too_large = any(math.prod(shape) > max(_MOST_ELEMENTS, call.size) for shape in shapes.values())
     return call if is_too_large else call.with_shapes(shapes)
+
+
+def sizes_still_agree(working: Call, resized: Call) -> bool:
+    """Whether a resized call looks as valid as the working one.
+
+    Sizes that were equal in different inputs must still be, and none shrinks if an input may hold indices.
+    """
+    new_sizes: dict[int, set[int]] = {}
+    for old_shape, new_shape in zip(working.shapes, resized.shapes, strict=True):
+        for old, new in zip(old_shape or (), new_shape or (), strict=True):
+            if new < (old if working.has_integers else 1):
+                return False
+            new_sizes.setdefault(old, set()).add(new)
+    return len(_some_inputs(working)) < 2 or all(len(sizes) == 1 for sizes in new_sizes.values())
 
 
 def odd_sizes(call: Call) -> Iterator[Call]:
@@ -101,12 +115,12 @@ def other_values(call: Call) -> Iterator[Call]:
     They are zero, negative numbers, NaN, infinity, indices at and past each size, and empty and long strings.
     """
     for index, array in _some_inputs(call):
-        lists: Sequence[Sequence[object]] = _FLOATS if array.dtype.kind == "f" else _STRINGS
-        if array.dtype.kind in "biu":
+        lists: Sequence[Sequence[object]] = _FLOATS if kind_of(array) == "f" else _STRINGS
+        if kind_of(array) in "biu":
             lists = [[number] for number in (0, 1, *_likely_bounds(call), -1, -1000)]
         for values in lists:
             yield call.with_inputs({index: tiled(values, array.dtype, array.shape)})
-        if array.dtype.kind in "iuf" and array.size and array.itemsize > 1:
+        if kind_of(array) in "iuf" and array.size and array.itemsize > 1:
             far = array.copy()  # Several such sizes would overflow when multiplied.
             far.flat[-1] = _FAR if array.itemsize > 2 else 32767
             yield replace(call.with_inputs({index: far}), may_be_slow=True)
@@ -120,10 +134,10 @@ def _likely_bounds(call: Call) -> list[int]:
 
 
 def other_types(call: Call, rng: random.Random) -> Iterator[Call]:
-    """Give each type that numpy can feed to all untyped inputs at once, and then to the last alone."""
+    """Give each element type to all untyped inputs at once, and then to the last alone."""
     untyped = [(index, array) for index, array in call.given() if arity.at(call.kernel.inputs, index) == ANY]
     for group in (untyped, untyped[-1:]) if untyped else ():
-        for name in NUMPY_DTYPES:
+        for name in types_for_any():
             yield call.with_inputs(
                 {i: make_array(name, array.shape, Style.TYPICAL, rng) for i, array in group}
             )
@@ -156,6 +170,13 @@ def other_modes(call: Call) -> Iterator[Call]:
             )
 
 
+def other_flags(call: Call) -> Iterator[Call]:
+    """Set each integer attribute to 0 and to 1, for it may be a switch."""
+    for attribute in call.op.attributes:
+        if attribute.type == "int":
+            yield from (call.with_attribute(attribute.name, value) for value in (1, 0))
+
+
 def larger(call: Call, axes: Axes, elements: int) -> Call:
     """Make these axes so long that an input has about that many elements."""
     powers = Counter(index for index, _ in axes)
@@ -171,7 +192,7 @@ def with_new_values(call: Call, rng: random.Random) -> Iterator[Call]:
     """
     free = [(index, array) for index, array in call.given() if index not in call.constants]
     for style, kinds in ((Style.WIDE, "biufO"), (Style.TYPICAL, "biufO"), (Style.TYPICAL, "fO")):
-        chosen = [(index, array) for index, array in free if array.dtype.kind in kinds]
+        chosen = [(index, array) for index, array in free if kind_of(array) in kinds]
         changes = {i: make_array(type_of(array), array.shape, style, rng) for i, array in chosen}
         yield call.with_inputs(changes)
 

@@ -2,37 +2,42 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from ortintrospect import limits
 from ortintrospect._fuzz import faults
 from ortintrospect._fuzz.examiner import Examination
-from ortintrospect._fuzz.faults import KernelFault, OmittedValue
-from ortintrospect._fuzz.kernel_run import SkippedTrial
-from ortintrospect._fuzz.library_run import OpRun, SkippedKernel, SkipReason
-from ortintrospect._runtime import locate
-from ortintrospect._util import Source, count, element_name, hide, last_words, some
+from ortintrospect._fuzz.faults import KernelFault, OmittedValue, SkippedTrial
+from ortintrospect._fuzz.library_run import OpRun, SkipReason
+from ortintrospect._process import Repeated
+from ortintrospect._util import count, element_name, hide, last_words, some
 from ortintrospect.findings import Check, SkippedCheck
-from ortintrospect.schema import Kernel, Op
+from ortintrospect.schema import Op
 
 _LONGEST_FAILURE = 160  # characters
 _SKIPPED_TRIALS = {
     SkippedTrial.BOUNDS: (
-        "the bounds of tensors",
-        "they could not be fenced; is there a limit on addresses (ulimit -v)?",
+        "the bounds of some tensors",
+        "they could not be fenced, for their element type or for a limit on addresses (ulimit -v)",
     ),
     SkippedTrial.RESULTS: ("the results", "they are too large to compare"),
-    SkippedTrial.UNREPRODUCED_FAULTS: ("some faults", "several showed once, and not again in a new process"),
+    SkippedTrial.FURTHER_FAULTS: ("further faults", "there are many, or several showed only once"),
     SkippedTrial.SOME_INPUTS: ("some inputs", "the time for a kernel ran out; a longer timeout gives more"),
-    SkippedTrial.THREADS_AND_GROWTH: ("threads and the growth of memory", "the kernel is too slow"),
-    SkippedTrial.GROWTH: ("the growth of memory", "the kernel is too slow"),
+    SkippedTrial.INPUTS_AFTER_HANGS: ("some inputs", "several before them did not finish in time"),
+    SkippedTrial.REPEATING_SLOW_RUNS: ("threads and leaks", "the kernel is too slow"),
+    SkippedTrial.GROWTH: ("leaks", "the kernel is too slow"),
+    SkippedTrial.SESSION_GROWTH: ("leaks from the sessions", "making one is too slow, or each run leaks"),
+    SkippedTrial.REPEATING_FAULTY_RUNS: (
+        "uninitialised results, threads and leaks",
+        "no input was found without a crash or a stray access",
+    ),
+    SkippedTrial.REPEATING_FAILED: ("threads and leaks", "a call that had worked failed when repeated"),
+    SkippedTrial.COMPARISONS: ("the results in threads", "they differ even in one thread"),
+    SkippedTrial.IN_PLACE: ("an output in an input's memory", "such a run could not be made"),
 }
+_REPETITIONS = {Repeated.RUN: "run", Repeated.REFUSED_RUN: "refusal", Repeated.SESSION: "session"}
 
 
-def describe_fault(fault: KernelFault, file: Source) -> str:
-    """Say on which call the kernel does what, and where in its code.
-
-    `file` is the library as ORT loaded it, and must still exist.
-    """
-    ending = fault.failure and fault.failure.ending
-    place = locate(ending, [file.path]) if ending else ""
+def describe_fault(fault: KernelFault) -> str:
+    """Say on which call the kernel does what, and where in its code."""
     omitted = list(map(_omitted_value, fault.without))
     message = f"On {fault.call}"
     if omitted:
@@ -43,7 +48,15 @@ def describe_fault(fault: KernelFault, file: Source) -> str:
         message += f" after {some(map(str, fault.earlier), 2)}"
     if fault.beside:
         message += ", while other threads run the session"
-    message += f", the kernel {_symptom(fault)}{place}."
+    if fault.is_unaligned:
+        message += ", at an address that is aligned only for one element"
+    if fault.shared:
+        output = fault.call.made[fault.shared.output]
+        message += f", with output {output} in the memory of {_input(fault.shared.input)}"
+    if fault.repeated and fault.failure:
+        message += f", after some {_REPETITIONS[fault.repeated]}s"
+    place = f" in {fault.place}" if fault.place else ""
+    message += f", the {'constructor' if fault.is_in_constructor else 'kernel'} {_symptom(fault)}{place}."
     if omitted[1:]:
         message += f" The same goes for {some(omitted[1:], 8)}."
     return message + (last_words(fault.failure.printed) if fault.failure else "")
@@ -55,7 +68,7 @@ def _omitted_value(value: OmittedValue) -> str:
 
 def _symptom(fault: KernelFault) -> str:
     """Give the words that follow "The kernel"."""
-    tensor = _tensor(fault)
+    tensor, repetition = _tensor(fault), _REPETITIONS[fault.repeated or Repeated.RUN]
     match fault.symptom:
         case faults.ProcessEnded(how, by_signal, on_release):
             when = " when its session is released after a run" if on_release else ""
@@ -78,6 +91,8 @@ def _symptom(fault: KernelFault) -> str:
             return f"changes {tensor}"
         case faults.OutputNotMade():
             return f"returns without making {tensor}"
+        case faults.OutputNeverMade():
+            return f"returns without making {tensor}, and no other call makes it"
         case faults.ElementsUnwritten(number, total):
             return f"leaves {number:,} of the {count(total, 'element')} of {tensor} unwritten"
         case faults.WrongOutputType(declared, predicted):
@@ -94,25 +109,34 @@ def _symptom(fault: KernelFault) -> str:
             return f"gives another {tensor} than in a new process"
         case faults.OutputSometimesDiffers():
             return f"gives another {tensor}"
-        case faults.MemoryKept(bytes_per_run, runs):
-            return f"keeps {count(bytes_per_run, 'byte')} from each run, still after {runs:,} runs"
-        case faults.MemoryCapReached(runs):
-            return f"works once, and reaches our cap on memory within {runs:,} runs"
+        case faults.OutputDiffersInPlace():
+            return f"gives another {tensor} than with two buffers"
+        case faults.OutputIsNotText():
+            return "gives a string that is not UTF-8"
+        case faults.MemoryKept(size):
+            rounded = int(float(f"{size:.1g}"))  # The measure differs a little from one time to the next.
+            return f"keeps about {count(rounded, 'byte')} from each {repetition}"
+        case faults.MemoryCapReached():
+            return f"keeps memory from each {repetition}, up to our cap"
 
 
 def _tensor(fault: KernelFault) -> str | None:
     """Name the input or output that a fault is about, if it is about one."""
     if fault.input:
-        return fault.input.replace("input", "input ")
+        return ("the constant " if fault.input in fault.call.weights else "") + _input(fault.input)
     return None if fault.output is None else f"output {fault.call.made[fault.output]}"
 
 
-def describe_failure(outcome: Examination, file: Source | None = None) -> str:
-    """Say why a call did not work. With the library's `file`, a fault is described in full."""
+def _input(name: str) -> str:
+    return name.replace("input", "input ")
+
+
+def describe_failure(outcome: Examination, *, in_full: bool = False) -> str:
+    """Say why a call did not work. `in_full` adds a fault's call and place."""
     failure = outcome.failure
     if outcome.faults:
         fault = outcome.faults[0]
-        return describe_fault(fault, file) if file else f"The kernel {_symptom(fault)}."
+        return describe_fault(fault) if in_full else f"The kernel {_symptom(fault)}."
     if failure is None:
         return ""
     if failure.is_out_of_memory:
@@ -127,7 +151,7 @@ def skipped_checks(results: Sequence[OpRun]) -> list[SkippedCheck]:
     groups: dict[tuple[Check, str, str], list[tuple[Op, int]]] = {}
     for result in results:
         for index, what, why in _not_tried(result):
-            check = Check.VARIATIONS if index in result.runs else Check.RUN_KERNEL
+            check = Check.VARIATIONS if index in result.ran else Check.RUN_KERNEL
             groups.setdefault((check, what, why), []).append((result.op, index))
     return [
         SkippedCheck(
@@ -142,17 +166,30 @@ def skipped_checks(results: Sequence[OpRun]) -> list[SkippedCheck]:
 
 def _not_tried(result: OpRun) -> Iterator[tuple[int, str, str]]:
     """Give the overload, what was not done, and why."""
-    for index, skipped in result.skipped.items():
-        yield index, "running", _why_skipped(skipped, result.op.kernels[index], result.secrets)
-    for index, blocked in result.blocked.items():
-        yield index, "running", f"it {blocked.describe()}"
+    for index in result.skipped:
+        if index in result.ran:
+            yield index, "other inputs, threads and leaks of", "no input was found that works (try --example)"
+        else:
+            yield index, "running", why_not_run(result, index)
+    for index in result.blocked:
+        yield index, "running", why_not_run(result, index)
     for index, run in result.runs.items():
-        for trial in run.skipped_trials:
-            what, why = _SKIPPED_TRIALS[trial]
-            yield index, f"{what} of", why
+        for trial, (what, why) in _SKIPPED_TRIALS.items():
+            if trial in run.skipped_trials:
+                yield index, f"{what} of", why
+    if result.nodes_left_out:
+        why = (
+            f"at most {limits.EXAMPLE_NODES} run, and none that misfits the op or uses a function's attribute"
+        )
+        for index in range(len(result.op.kernels)):
+            yield index, f"{count(result.nodes_left_out, 'node')} in the examples of", why
 
 
-def _why_skipped(skipped: SkippedKernel, kernel: Kernel, secrets: Sequence[str]) -> str:
+def why_not_run(result: OpRun, index: int) -> str:
+    """Say why an overload did not run."""
+    if index in result.blocked:
+        return f"it {result.blocked[index].describe()}"
+    skipped, kernel, secrets = result.skipped[index], result.op.kernels[index], result.secrets
     match skipped.reason:
         case SkipReason.OP_HAS_ERRORS:
             return "the op has errors"
@@ -162,8 +199,8 @@ def _why_skipped(skipped: SkippedKernel, kernel: Kernel, secrets: Sequence[str])
             return f"{skipped.detail} here has no {kernel.provider}"
         case SkipReason.UNREACHABLE:
             return "no node can reach the kernel"
-        case SkipReason.TYPE_NOT_IN_NUMPY:
-            return f"numpy has no {element_name(skipped.detail)}"
+        case SkipReason.TYPE_WITHOUT_DTYPE:
+            return f"neither numpy nor an installed ml_dtypes has {element_name(skipped.detail)}"
         case SkipReason.NO_OUTPUTS:
             return "ONNX Runtime runs no model without outputs"
         case SkipReason.NO_ATTRIBUTE_VALUES:

@@ -15,6 +15,7 @@ class Collector:
         self.checked: list[str] = []
         self.skipped_checks: list[SkippedCheck] = []
         self.secrets: list[str] = []
+        self.kernels_run = self.kernels_not_run = 0
 
     def add(self, *findings: Finding) -> None:
         self.findings += findings
@@ -35,6 +36,8 @@ class Collector:
         With a `subject`, each part names that library, and the findings quote none of its secrets.
         """
         self.secrets += part.secrets
+        self.kernels_run += part.kernels_run
+        self.kernels_not_run += part.kernels_not_run
         if subject is None:
             self.findings += part.findings
             self.checked += part.checked
@@ -51,4 +54,6 @@ class Collector:
             tuple(self.checked),
             tuple(self.skipped_checks),
             secrets=tuple(dict.fromkeys(self.secrets)),
+            kernels_run=self.kernels_run,
+            kernels_not_run=self.kernels_not_run,
         )

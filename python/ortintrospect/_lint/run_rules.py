@@ -1,11 +1,17 @@
-"""The rules of `verify --run` and `opcheck`. A warning is an error if it shows on the user's own input."""
+"""The rules of `verify --run` and `opcheck`.
 
-from ortintrospect.findings import Rule
+A fault that proves damage is an error on any input, for ORT has let that input through. The other faults are
+errors only on the user's own input, and those that may be meant never are.
+"""
+
+from collections.abc import Iterable
+
+from ortintrospect.findings import Finding, Rule
 
 RULES = (
     KERNEL_CRASHES := Rule(
         "kernel-crashes",
-        "warning",
+        "error",
         "A kernel ends the process on some input, and the application with it.",
         "Check ranks, sizes and values before using them, and return an error status for the wrong ones.",
     ),
@@ -19,29 +25,29 @@ RULES = (
         "optional-is-needed",
         "warning",
         "A kernel crashes on a node without an input or output that it declares optional. Such a node loads.",
-        "Declare it required, or test for it. With the lite API, use `std::optional` or waive this.",
+        "Declare it required, or test for it.",
     ),
     READS_OUT_OF_BOUNDS := Rule(
         "reads-out-of-bounds",
-        "warning",
+        "error",
         "A kernel reads outside a tensor. In an application it gets other data, and only sometimes crashes.",
         "Check that the shapes agree and that indices are in range, and check each loop's bounds.",
     ),
     WRITES_OUT_OF_BOUNDS := Rule(
         "writes-out-of-bounds",
-        "warning",
+        "error",
         "A kernel writes outside a tensor. In an application it silently damages other data.",
         "Check the output's shape and element size against what is written, and check each loop's bounds.",
     ),
     OUTPUT_NOT_WRITTEN := Rule(
         "output-not-written",
-        "warning",
+        "error",
         "A kernel leaves an output, or some of it, unwritten. ONNX Runtime does not clear that memory.",
         "Write every element of every output, on every path.",
     ),
     UNINITIALISED_RESULT := Rule(
         "uninitialised-result",
-        "warning",
+        "error",
         "A result depends on what memory held before the kernel got it.",
         "Clear outputs before adding to them, and initialise members, locals and scratch buffers.",
     ),
@@ -49,7 +55,19 @@ RULES = (
         "input-changed",
         "error",
         "A kernel changes an input that it does not declare as aliased. Other nodes then read the change.",
-        "Work on a copy, or on the output.",
+        'Work on a copy, or on the output. "May be in place" does not allow a write to the input.',
+    ),
+    WRONG_IN_PLACE := Rule(
+        "wrong-in-place",
+        "error",
+        "A kernel lets an output share an input's memory, and then computes something else.",
+        "Read each element before it is overwritten, or drop the pair from `GetMayInplace` or `GetAliasMap`.",
+    ),
+    OUTPUT_NOT_UTF8 := Rule(
+        "output-not-utf8",
+        "warning",
+        "A kernel makes a string that is not UTF-8, as ONNX requires. In Python the whole run then raises.",
+        "Cut strings only between characters, and give other bytes as a uint8 tensor.",
     ),
     DEPENDS_ON_EARLIER_RUNS := Rule(
         "depends-on-earlier-runs",
@@ -78,14 +96,26 @@ RULES = (
     MEMORY_GROWS := Rule(
         "memory-grows",
         "warning",
-        "Memory grows with each run of the same input.",
+        "Memory grows with each run of the same input, with each refusal, or with each session.",
         "Release what a run allocates, statuses and `OrtTensorTypeAndShapeInfo` included.",
     ),
     SANITIZER_REPORT := Rule(
         "sanitizer-report",
-        "warning",
+        "error",
         "The sanitizer that the library is built with reports a fault.",
         "Fix the fault at the place that the report names.",
+    ),
+    KERNEL_NOT_RUN := Rule(
+        "kernel-not-run",
+        "warning",
+        "A kernel whose provider is here did not run, so nothing is known of its faults.",
+        "Give `--example` a model that uses the op, or test it with `opcheck` and waive this.",
+    ),
+    NO_KERNEL_RAN := Rule(
+        "no-kernel-ran",
+        "error",
+        "Kernels were to be run, and none was.",
+        "Remove the causes that the other findings and the `not checked` lines name, or leave out `--run`.",
     ),
     CALL_REFUSED := Rule(
         "call-refused",
@@ -94,3 +124,20 @@ RULES = (
         "Give inputs and attributes that the op accepts.",
     ),
 )
+
+_WORST_FIRST = [WRITES_OUT_OF_BOUNDS.id, READS_OUT_OF_BOUNDS.id, KERNEL_CRASHES.id]
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Order the kernels' faults: those on an input that looks valid, then writes, reads and crashes.
+
+    All other findings come before them, as they are.
+    """
+
+    def rank(finding: Finding) -> tuple[bool, bool, int]:
+        if finding.reproduction is None:
+            return False, False, 0
+        place = _WORST_FIRST.index(finding.rule) if finding.rule in _WORST_FIRST else len(_WORST_FIRST)
+        return True, not finding.input_looks_valid, place
+
+    return sorted(findings, key=rank)

@@ -4,12 +4,15 @@ Others will read these, so private values and absolute paths are left out. Text 
 stays text.
 """
 
+import os
+import posixpath
 from dataclasses import replace
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from ortintrospect._util import printable, privacy
-from ortintrospect.findings import Finding, Report
+from ortintrospect.findings import Finding, Report, without_twins
 
 
 class _Published(NamedTuple):
@@ -96,17 +99,41 @@ def to_github(report: Report) -> str:
     """
     parts = _published(report)
     lines = []
-    for finding in parts.findings:
-        level = "error" if finding in parts.failing else finding.severity.replace("note", "notice")
+    failing = {(finding.rule, finding.severity) for finding in parts.failing}
+    for finding in without_twins(parts.findings):
+        level = (
+            "error"
+            if (finding.rule, finding.severity) in failing
+            else finding.severity.replace("note", "notice")
+        )
         place = "".join(f"{part}: " for part in (finding.subject, finding.op) if part)
         fix = [f"fix: {finding.remedy}"] if finding.remedy else []
-        lines.append(_command(level, _title(finding), [place + finding.message, *fix]))
+        source = {"file": _in_workspace(finding.file), "line": str(finding.line)} if finding.file else {}
+        lines.append(_command(level, [place + finding.message, *fix], title=_title(finding), **source))
     if parts.not_checked:
-        lines.append(_command("notice", "not checked", parts.not_checked))
+        lines.append(_command("notice", parts.not_checked, title="not checked"))
     return "\n".join([*lines, report.summary])
 
 
-def _command(level: str, title: str, lines: list[str]) -> str:
+def _in_workspace(file: str) -> str:
+    """Give a source file's path from the repository's root, which is what GitHub matches.
+
+    The library may have been built in another folder, so this is the longest end of the path that exists
+    there, or else the file's name.
+    """
+    root = Path(os.environ.get("GITHUB_WORKSPACE", "."))
+    parts = [part for part in PurePosixPath(posixpath.normpath(file)).parts if part not in ("/", "//", "..")]
+    ends = ("/".join(parts[start:]) for start in range(len(parts)))
+    return next((end for end in ends if os.path.isfile(root / end)), posixpath.basename(file))
+
+
+def _command(level: str, lines: list[str], **properties: str) -> str:
     """Write one workflow command, with the escapes that GitHub requires."""
-    title, *lines = (printable(text).replace("%", "%25") for text in (title, *lines))
-    return f"::{level} title={title.replace(':', '%3A').replace(',', '%2C')}::{'%0A'.join(lines)}"
+
+    def escaped(text: str) -> str:
+        return printable(text).replace("%", "%25")
+
+    given = (
+        f"{key}={escaped(text).replace(':', '%3A').replace(',', '%2C')}" for key, text in properties.items()
+    )
+    return f"::{level} {','.join(given)}::{'%0A'.join(map(escaped, lines))}"

@@ -19,7 +19,7 @@ from ortintrospect._output.python_signature import (
     identifiers,
     signature_of,
 )
-from ortintrospect._runtime import LONGEST, array_code, array_from_tensor, can_feed, literal
+from ortintrospect._runtime import LONGEST, array_code, array_from_tensor, is_numpy_type, literal
 from ortintrospect._semantics import ENTRY, PLUGIN_ENTRY, arity, kernels
 from ortintrospect._util import ANY, NUMPY_DTYPES, element_name, printable, some
 from ortintrospect.errors import InputError
@@ -218,7 +218,7 @@ def _keyword_arguments(attributes: Mapping[str, Value | None], keywords: Mapping
 def _value_code(value: Value | None, what: str) -> str:
     """Write a value as code, or as `...` for the reader to fill in."""
     if isinstance(value, Tensor):
-        return array_code(array_from_tensor(value), what) if can_feed(value.element) else "..."
+        return array_code(array_from_tensor(value), what) if is_numpy_type(value.element) else "..."
     return "..." if value is None or len(code := literal(value)) > LONGEST else code
 
 

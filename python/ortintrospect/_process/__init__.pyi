@@ -60,9 +60,11 @@ from .requests.run import (
     OpenSession as OpenSession,
     Outputs as Outputs,
     Overrun as Overrun,
+    Repeated as Repeated,
     RunInThreads as RunInThreads,
     RunSession as RunSession,
     RunTwice as RunTwice,
+    SharedBuffer as SharedBuffer,
     TimedRequest as TimedRequest,
 )
 from .requests.search import (

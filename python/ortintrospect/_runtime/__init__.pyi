@@ -8,6 +8,8 @@ from .arrays import (
     can_feed as can_feed,
     describe_array as describe_array,
     first_difference as first_difference,
+    is_numpy_type as is_numpy_type,
+    kind_of as kind_of,
     literal as literal,
     make_array as make_array,
     resized as resized,
@@ -24,10 +26,11 @@ from .calls import (
     require_types_of_library as require_types_of_library,
     to_arrays as to_arrays,
     to_test_values as to_test_values,
+    types_for_any as types_for_any,
 )
 from .catalogs import Catalog as Catalog, catalog as catalog, with_builtins as with_builtins
 from .client import OrtClient as OrtClient, obstacle as obstacle, require_loadable as require_loadable
-from .failures import OrtFailure as OrtFailure, locate as locate
+from .failures import CodePlace as CodePlace, OrtFailure as OrtFailure, locate as locate
 from .installed_runtime import import_runtime as import_runtime
 from .models import (
     GeneratedInputs as GeneratedInputs,
@@ -37,7 +40,7 @@ from .models import (
     generate_inputs as generate_inputs,
 )
 from .plugins import files_in_caller as files_in_caller
-from .running import Run as Run, run_for_bits as run_for_bits, runner_of as runner_of
+from .running import Run as Run, run_once as run_once, runner_of as runner_of, used_in_place as used_in_place
 from .sessions import (
     MODEL_FORMAT_KEY as MODEL_FORMAT_KEY,
     InferenceSession as InferenceSession,

@@ -20,9 +20,11 @@ from ortintrospect._util import (
     element_name,
     elements,
     encode,
+    has_dtype,
     in_native_order,
     is_utf8,
     refuse_masked,
+    unpack_elements,
 )
 from ortintrospect.errors import InputError
 from ortintrospect.values import Tensor, numpy_element, show_value
@@ -34,12 +36,29 @@ _PERIOD = 13  # the number of values after which a generated array repeats
 _MOST_AXES = 64  # numpy's limit. It ends the walk of a list that holds itself.
 _SHOWN_VALUES = 4
 # Sums in another order differ by about this much of the largest value, by the size of a float.
-_TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-9}
+_TOLERANCES = {1: 0.25, 2: 1e-2, 4: 1e-4, 8: 1e-9}
 
 
 def can_feed(type_name: str) -> bool:
-    """Whether numpy itself has the type, so that arrays of it can be generated."""
+    """Whether numpy or ml_dtypes has the type, so that arrays of it can be generated."""
+    return has_dtype(element_name(type_name))
+
+
+def is_numpy_type(type_name: str) -> bool:
+    """Whether numpy itself has the type."""
     return element_name(type_name) in NUMPY_DTYPES
+
+
+def kind_of(array: Array) -> str:
+    """Give `array.dtype.kind`, but "f" or "i" for a type of ml_dtypes, to most of which numpy gives "V"."""
+    return _kind_of(array.dtype)
+
+
+@functools.cache
+def _kind_of(dtype: np.dtype[np.generic]) -> str:
+    if (element := numpy_element(dtype)) not in elements.ML_DTYPES:
+        return dtype.kind
+    return "f" if elements.is_float(element) else "i"
 
 
 def type_of(array: Array) -> str:
@@ -55,7 +74,8 @@ def _type_name(dtype: np.dtype[np.generic]) -> str:
 def array_from_tensor(tensor: Tensor) -> Array:
     if tensor.element == "string":
         return np.array(tensor.strings, object).reshape(tensor.shape)
-    return np.frombuffer(tensor.data, NUMPY_DTYPES[tensor.element]).reshape(tensor.shape)
+    bits = unpack_elements(np.frombuffer(tensor.data, np.uint8), tensor.element, tensor.shape)
+    return bits.view(dtype_of(tensor.element))
 
 
 # Generating arrays. Their values repeat after a few elements, so that a script can quote them in one line.
@@ -73,14 +93,14 @@ class Style(Enum):
 
 def make_array(type_name: str, shape: Shape, style: Style, rng: random.Random) -> Array:
     """Generate an array of a type for which `can_feed` holds."""
-    dtype = np.dtype(NUMPY_DTYPES[element_name(type_name)])
+    dtype = dtype_of(element_name(type_name))
     values: Sequence[object]
     if style not in (Style.TYPICAL, Style.WIDE):
         numbers = range(_PERIOD) if style is Style.RISING else [int(style is Style.ONES)]
         values = [str(number) for number in numbers] if dtype.kind == "O" else numbers
     elif dtype.kind == "O":
         values = [_words(rng, 1 + index % 3) for index in range(_PERIOD)]
-    elif dtype.kind == "f":
+    elif _kind_of(dtype) == "f":
         steps = range(8, 64) if style is Style.TYPICAL else range(-512, 512, 8)
         values = [step / 64 for step in rng.sample(steps, _PERIOD)]
     elif style is Style.TYPICAL or dtype.kind == "b":
@@ -92,7 +112,8 @@ def make_array(type_name: str, shape: Shape, style: Style, rng: random.Random) -
 
 def tiled(values: Sequence[object], dtype: np.dtype[np.generic], shape: Shape) -> Array:
     """Fill an array by repeating `values`. An integer that does not fit the type wraps around."""
-    period = np.array(values, object) if dtype.kind == "O" else np.array(values).astype(dtype)
+    with np.errstate(all="ignore"):  # A float of 8 bits may have no NaN, and no room for the number.
+        period = np.array(values, object) if dtype.kind == "O" else np.array(values).astype(dtype)
     return resized(period, shape)
 
 
@@ -130,7 +151,7 @@ def _is_close(one: Array | None, other: Array | None) -> bool:
         return bool(np.array_equal(one, other))
     if one.tobytes() == other.tobytes():
         return True
-    if one.dtype.kind != "f":
+    if kind_of(one) != "f":
         return False
     with np.errstate(all="ignore"):
         wide, other_wide = one.astype(np.float64), other.astype(np.float64)
@@ -174,7 +195,7 @@ def array_code(array: Array, name: str) -> str:
 
 
 def _repeats(values: Array, period: int) -> bool:
-    return bool(np.array_equal(values[period:], values[:-period], equal_nan=values.dtype.kind == "f"))
+    return bool(np.array_equal(values[period:], values[:-period], equal_nan=kind_of(values) == "f"))
 
 
 # Converting a user's input, without silently changing a value. An array keeps its type. Plain numbers take

@@ -15,7 +15,7 @@ from ortintrospect._binary import installed_or_newest
 from ortintrospect._model import CustomNode
 from ortintrospect._process import Array
 from ortintrospect._runtime import installed_runtime
-from ortintrospect._runtime.arrays import Numbers, can_feed, convert_input, read_input, type_of
+from ortintrospect._runtime.arrays import Numbers, convert_input, is_numpy_type, read_input, type_of
 from ortintrospect._semantics import (
     arity,
     exact_value,
@@ -26,7 +26,18 @@ from ortintrospect._semantics import (
     warn_if_ignored,
     without_trailing_blanks,
 )
-from ortintrospect._util import ANY, count, did_you_mean, element_name, is_float, near, warn_caller
+from ortintrospect._util import (
+    ANY,
+    NUMPY_DTYPES,
+    count,
+    did_you_mean,
+    element_name,
+    elements,
+    has_dtype,
+    is_float,
+    near,
+    warn_caller,
+)
 from ortintrospect.errors import ArgumentError, InputError
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op
@@ -73,6 +84,11 @@ class OpCall:
     def feeds(self) -> dict[str, Array]:
         arrays = dict(self.given())
         return {name: arrays[index] for name, index in self.fed.items()}
+
+    @property
+    def weights(self) -> dict[str, Array]:
+        """The inputs that are initializers, by their names in the model."""
+        return {f"input{index}": array for index, array in self.given() if index in self.constants}
 
     def input_types(self, declared: Declared = Declared.SHAPES) -> list[TensorType | None]:
         return _types_of(self.inputs, declared)
@@ -226,7 +242,7 @@ def _distance(given: _Given, arrays: Sequence[Array | None]) -> tuple[int, int, 
     foreign_types, changed_kinds, rounding = 0, 0, 0.0
     for value, array in zip(given, arrays, strict=True):
         if isinstance(value, Numbers) and array is not None:
-            foreign_types += not can_feed(type_of(array))
+            foreign_types += not is_numpy_type(type_of(array))
             changed_kinds += value.has_floats != is_float(element_name(type_of(array)))
             rounding += value.rounding_in(array)
     return foreign_types, changed_kinds, rounding
@@ -288,6 +304,14 @@ def _require_types_of_call(call: OpCall) -> None:
     for kind, first in first_releases:
         if release < first < releases.NEVER:
             raise _too_old(f"This call of {call.op.qualified_name}", kind, first, release)
+
+
+def types_for_any() -> list[str]:
+    """List the types that can be fed to an untyped input in the installed ORT, the commonest first."""
+    release = installed_or_newest()
+    others = [name for name in elements.ML_DTYPES if f"tensor({name})" in elements.ORT_TENSORS]
+    names = [name for name in others if has_dtype(name) and _first_release(name, ANY) <= release]
+    return [f"tensor({name})" for name in (*NUMPY_DTYPES, *names)]
 
 
 def _first_release(kind: str, declared: str) -> int:

@@ -53,26 +53,47 @@ class OrtFailure(NamedTuple):
         return f"ends the process with {self.ending.how}." if self.ending else f"fails: {tidy(self.message)}"
 
 
-def locate(ending: Ending, paths: Sequence[str]) -> str:
-    """Say where in the libraries of `paths` the process ended, like ` in Foo::Compute (foo.cc:12)`.
+class CodePlace(NamedTuple):
+    """Where in a library a process ended."""
 
-    Returns "" if none of them was on the stack.
-    """
+    calls: tuple[SourcePlace, ...]  # the author's own frames, the innermost first
+    library: str  # the file's name
+    address: int  # of the innermost of those
+
+    @property
+    def source(self) -> SourcePlace:
+        """The line to look at: the innermost, unless that is a helper in a header and its caller is not."""
+        return next((each for each in self.calls if _is_in_source_file(each)), self.calls[0])
+
+    def __str__(self) -> str:
+        """Describe it like `Foo::Compute (foo.cc:12)`, with up to two callers."""
+        return ", called from ".join(map(self._describe, self.calls))
+
+    def _describe(self, place: SourcePlace) -> str:
+        if place.function is None:
+            return f"{self.library}+{self.address:#x}"
+        return place.function + (f" ({os.path.basename(place.file)}:{place.line})" if place.file else "")
+
+
+def locate(ending: Ending, paths: Sequence[str]) -> CodePlace | None:
+    """Find where in the libraries of `paths` the process ended. Returns None if none was on the stack."""
     wanted = set(map(_identity, paths))
-    frames = [(path, address) for path, address in ending.trace.frames if _identity(path) in wanted]
+    ours = {path for path in dict(ending.trace.frames) if _identity(path) in wanted}
+    frames = [(path, address) for path, address in ending.trace.frames if path in ours]
     if not frames:
-        return ""
-    if shown := list(dict.fromkeys(islice(_own_places(frames[:_MOST_FRAMES]), _SHOWN))):
-        return " in " + ", called from ".join(shown)
-    return " in " + _describe(places_at(*frames[0])[0], *frames[0])
+        return None
+    own = list(islice(_own_places(frames[:_MOST_FRAMES]), _SHOWN)) or [(places_at(*frames[0])[0], frames[0])]
+    calls = (place._replace(function=place.function and _short(place)) for place, _ in own)
+    path, address = own[0][1]
+    return CodePlace(tuple(dict.fromkeys(calls)), os.path.basename(path), address)
 
 
 def _identity(path: str) -> str:
     return os.path.normcase(os.path.realpath(path))
 
 
-def _own_places(frames: Sequence[tuple[str, int]]) -> Iterator[str]:
-    """Describe the frames of the author's own code, from the innermost to the first in a source file.
+def _own_places(frames: Sequence[tuple[str, int]]) -> Iterator[tuple[SourcePlace, tuple[str, int]]]:
+    """List the frames of the author's own code, from the innermost to the first in a source file.
 
     A helper in a header does not say which kernel called it. A bare address or a lambda is named only if it
     is the innermost.
@@ -84,15 +105,13 @@ def _own_places(frames: Sequence[tuple[str, int]]) -> Iterator[str]:
                 continue
             if not (_BORROWED_FILE.search(place.file or "") or _BORROWED_FUNCTION.match(_short(place))):
                 is_first = False
-                yield _describe(place, path, address)
-                if place.file and not _HEADER.search(place.file):
+                yield place, (path, address)
+                if _is_in_source_file(place):
                     return
 
 
-def _describe(place: SourcePlace, path: str, address: int) -> str:
-    if place.function is None:
-        return f"{os.path.basename(path)}+{address:#x}"
-    return _short(place) + (f" ({os.path.basename(place.file)}:{place.line})" if place.file else "")
+def _is_in_source_file(place: SourcePlace) -> bool:
+    return place.file is not None and not _HEADER.search(place.file)
 
 
 def _short(place: SourcePlace) -> str:

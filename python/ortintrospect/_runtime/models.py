@@ -40,7 +40,7 @@ class GeneratedInputs(NamedTuple):
 
 
 def cannot_make(value: ValueInfo) -> bool:
-    """Whether no array can be generated for the input: numpy lacks its type, or it is too large."""
+    """Whether no array can be generated for the input: no dtype has its type, or it is too large."""
     shape = _shape(value, {}, 2)
     is_too_large = len(shape) > _MOST_AXES or math.prod(shape) > _MOST_FIXED_ELEMENTS
     return value.type is None or not arrays.can_feed(value.type) or is_too_large
@@ -60,7 +60,7 @@ def generate_inputs(inputs: Sequence[ValueInfo], given: Mapping[str, Array], see
         made = {v.name: arrays.make_array(v.type or "", _shape(v, bound, size), style, rng) for v in missing}
         variants.append({**made, **given})
     inputs_are_valid = all(
-        variants[0][v.name].dtype.kind == "f" and _is_fixed_but_for_batch(v, bound) for v in missing
+        arrays.kind_of(variants[0][v.name]) == "f" and _is_fixed_but_for_batch(v, bound) for v in missing
     )
     return GeneratedInputs(variants, inputs_are_valid)
 

@@ -17,7 +17,7 @@ from ortintrospect._model import constant_model
 from ortintrospect._process import SessionSpec
 from ortintrospect._runtime.installed_runtime import import_runtime
 from ortintrospect._runtime.sessions import InferenceSession, NodeArg, OrtValue, new_options, open_session
-from ortintrospect._util import dtype_of, elements, pack_elements, unpack_elements
+from ortintrospect._util import dtype_of, elements, has_dtype, pack_elements, unpack_elements
 from ortintrospect.schema import CPU
 from ortintrospect.values import numpy_element, to_tensor
 
@@ -42,12 +42,53 @@ def runner_of(session: InferenceSession) -> Run:
     return run
 
 
-def run_for_bits(session: InferenceSession, feeds: Mapping[str, Any]) -> list[Any]:
-    """Run the session once. An output whose type numpy lacks comes as unsigned integers with its bits."""
-    inputs = [numpy_element(array.dtype) for array in feeds.values()]
-    if elements.ML_DTYPES.keys().isdisjoint(inputs + _elements(session.get_outputs())):
+def run_once(
+    session: InferenceSession, feeds: Mapping[str, Any], buffers: Mapping[int, NDArray[Any]] = {}
+) -> list[Any]:
+    """Run the session once. Without ml_dtypes, an output that needs it comes as integers with its bits.
+
+    `buffers` has the memory for some outputs, by their place. It and the feeds must be `used_in_place`.
+    """
+    inputs, outputs = (
+        [numpy_element(array.dtype) for array in feeds.values()],
+        _elements(session.get_outputs()),
+    )
+    if not buffers and elements.ML_DTYPES.keys().isdisjoint(inputs + outputs):
         return list(session.run(None, feeds))
-    return _run_on_ort_values(session, feeds)
+    results = _run_bound(session, feeds, buffers) if buffers else _run_on_ort_values(session, feeds)
+    return [
+        bits.view(dtype_of(name))
+        if bits is not None and name in elements.ML_DTYPES and has_dtype(name)
+        else bits
+        for bits, name in zip(results, outputs, strict=True)
+    ]
+
+
+def used_in_place(array: NDArray[Any]) -> bool:
+    """Whether a kernel gets the array's own memory. Strings are copied, and values under 8 bits packed."""
+    if (element := numpy_element(array.dtype)) in elements.ML_DTYPES:
+        return elements.BITS[element] >= 8 and _takes_element_numbers()
+    return element != "string"
+
+
+def _takes_element_numbers() -> bool:
+    """Whether an `OrtValue` can be made from an element type's number, which came with ORT 1.20."""
+    return hasattr(import_runtime().OrtValue, "ortvalue_from_numpy_with_onnx_type")
+
+
+def _run_bound(
+    session: InferenceSession, feeds: Mapping[str, Any], buffers: Mapping[int, NDArray[Any]]
+) -> list[NDArray[Any] | None]:
+    binding = session.io_binding()
+    for name, array in feeds.items():
+        binding.bind_ortvalue_input(name, _to_ort_value(array))
+    for place, output in enumerate(session.get_outputs()):
+        if place in buffers:
+            binding.bind_ortvalue_output(output.name, _to_ort_value(buffers[place]))
+        else:
+            binding.bind_output(output.name)
+    session.run_with_iobinding(binding)
+    return [_from_ort_value(value) for value in binding.get_outputs()]
 
 
 def _elements(declared: Sequence[NodeArg]) -> list[str]:
@@ -64,9 +105,11 @@ def _to_ort_value(array: NDArray[Any]) -> OrtValue:
     value: OrtValue
     if element != "string" and element not in elements.ML_DTYPES:
         value = makers.ortvalue_from_numpy(np.asarray(array, order="C"))
-    # ORT 1.20 brought both this method and the element types as numbers.
-    elif element == "string" or not hasattr(makers, "ortvalue_from_numpy_with_onnx_type"):
+    elif element == "string" or not _takes_element_numbers():
         value = _from_constant_model(array)
+    elif used_in_place(array) and array.size:
+        bits = np.asarray(array, order="C").view(f"u{array.itemsize}")
+        value = makers.ortvalue_from_numpy_with_onnx_type(bits, elements.NUMBERS[element])
     else:
         value = makers.ortvalue_from_shape_and_type(list(array.shape), elements.NUMBERS[element])
         _memory_of(value)[:] = pack_elements(array, element)

@@ -12,6 +12,7 @@ from .messages import (
     OrtError as OrtError,
     failure_kind as failure_kind,
     first_warning as first_warning,
+    is_status as is_status,
     read_error as read_error,
     read_placement_log as read_placement_log,
     tidy as tidy,

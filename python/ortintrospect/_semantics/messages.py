@@ -25,6 +25,7 @@ class FailureKind(Enum):
     NEEDS_MODEL_PATH = auto()  # An optimiser cannot find the external data of a model in memory.
     HAS_COMPILED_NODES = auto()  # The optimised model cannot be saved.
     NO_NUMPY_TYPE = auto()  # The run succeeded, but numpy has no type for an output.
+    OUTPUT_NOT_UTF8 = auto()  # The run succeeded, but Python cannot decode a string of an output.
     OTHER = auto()
 
 
@@ -49,6 +50,8 @@ _KINDS = {
     FailureKind.NO_NUMPY_TYPE: ("corresponding Numpy type",),
 }
 
+_STATUS = "[ONNXRuntimeError]"
+_UNDECODABLE = "'utf-8' codec can't decode"  # Python's words, with which ORT's binding raises
 _INITIALIZING = "Exception during initialization"
 _STATUS_MESSAGE = "Status Message: "
 _FAILED_NODE = re.compile(
@@ -96,7 +99,12 @@ def failure_kind(message: str) -> FailureKind:
     for kind, phrases in _KINDS.items():
         if any(phrase in message for phrase in phrases):
             return kind
-    return FailureKind.OTHER
+    return FailureKind.OUTPUT_NOT_UTF8 if message.startswith(_UNDECODABLE) else FailureKind.OTHER
+
+
+def is_status(message: str) -> bool:
+    """Whether the text is an error status of ORT's, as that of every failed run is."""
+    return _STATUS in message
 
 
 def tidy(message: str) -> str:

@@ -2,6 +2,7 @@ from . import elements as elements, privacy as privacy
 from .dtypes import (
     NUMPY_DTYPES as NUMPY_DTYPES,
     dtype_of as dtype_of,
+    has_dtype as has_dtype,
     in_native_order as in_native_order,
     pack_elements as pack_elements,
     refuse_masked as refuse_masked,

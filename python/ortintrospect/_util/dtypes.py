@@ -40,6 +40,17 @@ def dtype_of(element: str) -> np.dtype[Any]:
     return np.dtype(scalar_type)
 
 
+def has_dtype(element: str) -> bool:
+    """Whether `dtype_of` has an answer here."""
+    if element not in NUMPY_DTYPES and element not in elements.ML_DTYPES:
+        return False
+    try:
+        dtype_of(element)
+    except InputError:
+        return False
+    return True
+
+
 def refuse_masked(value: object) -> None:
     """Raise for a masked array, whose hidden values would pass for real ones."""
     if isinstance(value, np.ma.MaskedArray):

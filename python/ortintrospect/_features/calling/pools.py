@@ -282,7 +282,8 @@ class InWorker(SessionPool):
             cause = f"{name} did not finish within {self._ort.timeout:g} seconds."
             error = WorkerTimeoutError(cause, self.slow_remedy)
         else:
-            how = failure.ending.how + locate(failure.ending, [self._ort.file_of(self._library).path])
+            place = locate(failure.ending, [self._ort.file_of(self._library).path])
+            how = failure.ending.how + (f" in {place}" if place else "")
             error = CrashError(f"Running {name} ended the process with {how}.", self.crash_remedy)
             error.how = failure.ending.how
         error.op, error.output = name, failure.printed

@@ -269,7 +269,7 @@ class Omissions(ExitStack):
                 if (outcome := fuzzer.try_omission(op, kernel, node)) is None:
                     tried[key] = None
                 else:
-                    tried[key] = "" if outcome.result else describe_failure(outcome, fuzzer.file)
+                    tried[key] = "" if outcome.result else describe_failure(outcome, in_full=True)
             except BlockedError as error:
                 tried[key], self._blocked[op.qualified_name] = None, error.cause
         return tried.get(key)

@@ -1,6 +1,6 @@
 """`verify --run` and `opcheck`: running kernels, and turning their faults into findings."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +9,12 @@ from ortintrospect._fuzz import (
     FaultKind,
     KernelFault,
     OpRun,
+    OutputNeverMade,
+    OutputNotMade,
+    ProcessEnded,
     Sample,
+    SkipReason,
+    StrayAccess,
     as_run,
     describe_failure,
     describe_fault,
@@ -18,8 +23,10 @@ from ortintrospect._fuzz import (
     reproduction_script,
     run_library,
     skipped_checks,
+    why_not_run,
 )
 from ortintrospect._lint import Collector, run_rules as rules
+from ortintrospect._process import Repeated
 from ortintrospect._runtime import (
     OrtClient,
     can_feed,
@@ -33,7 +40,7 @@ from ortintrospect._runtime import (
 from ortintrospect._scan import ScanOptions
 from ortintrospect._util import Source, count
 from ortintrospect.errors import InputError
-from ortintrospect.findings import Check, Finding, Report
+from ortintrospect.findings import Check, Finding, Report, Severity
 from ortintrospect.library import Library
 from ortintrospect.schema import Op
 
@@ -52,6 +59,24 @@ _RULES = {
     FaultKind.OUTPUT_MISMATCH: rules.OUTPUT_MISMATCH,
     FaultKind.MEMORY_GROWS: rules.MEMORY_GROWS,
     FaultKind.SANITIZER_REPORT: rules.SANITIZER_REPORT,
+    FaultKind.WRONG_IN_PLACE: rules.WRONG_IN_PLACE,
+    FaultKind.OUTPUT_NOT_UTF8: rules.OUTPUT_NOT_UTF8,
+}
+# Why a kernel may be left out without a warning: it is for another machine, or another finding says so.
+_EXPECTED_SKIPS = (
+    SkipReason.PROVIDER_MISSING,
+    SkipReason.PLUGIN_UNUSABLE,
+    SkipReason.OP_HAS_ERRORS,
+    SkipReason.UNREACHABLE,
+)
+_LITE_API = (
+    "The lite API declares every input and output optional, whatever its C++ type. On the op that"
+    " CreateLiteCustomOp returns, set GetInputCharacteristic and GetOutputCharacteristic to say which are"
+    " required. If all your models give every value, waive this."
+)
+_LEAKS = {
+    Repeated.REFUSED_RUN: "Release what the run has allocated on the path that returns the error too.",
+    Repeated.SESSION: "Release in the kernel's destructor what its constructor and its first run allocate.",
 }
 
 
@@ -70,13 +95,42 @@ def run_kernels(
     results = run_library(library, options, seed, look_for_faults=True, faulty=faulty)
     file = ort.file_of(library)
     for result in results:
-        report.add(*_findings(result, file))
+        report.add(*_findings(result, file), *_not_run(result))
         report.secrets += result.secrets
-    if ran := [(result.op, index) for result in results for index in result.runs]:
-        total = count(sum(len(result.op.kernels) for result in results), "kernel")
-        report.done(f"ran {len(ran)} of {total} in {ort.name}, with seed {seed}: {name_kernels(ran)}")
+    ran = [(result.op, index) for result in results for index in result.ran]
+    total = sum(len(result.op.kernels) for result in results)
+    if ran:
+        names = name_kernels(ran)
+        report.done(f"ran {len(ran)} of {count(total, 'kernel')} in {ort.name}, with seed {seed}: {names}")
+    report.kernels_run += len(ran)
+    report.kernels_not_run += total - len(ran)
     report.skipped_checks += skipped_checks(results)
     return list(map(as_run, results))
+
+
+def _not_run(result: OpRun) -> Iterator[Finding]:
+    """Give a finding for each reason why kernels of an op did not run, although their provider is here."""
+    groups: dict[tuple[str, str], list[int]] = {}
+    for index in sorted({*result.skipped, *result.blocked} - {*result.ran}):
+        reason = result.skipped[index].reason if index in result.skipped else None
+        if reason not in _EXPECTED_SKIPS:
+            groups.setdefault((why_not_run(result, index), _remedy_for_skip(reason)), []).append(index)
+    for (why, remedy), overloads in groups.items():
+        names = name_kernels((result.op, index) for index in overloads)
+        message = f"{'Its kernel' if len(result.op.kernels) == 1 else names} did not run: {why.rstrip('.')}."
+        yield rules.KERNEL_NOT_RUN.finding(message, op=result.op.qualified_name, remedy=remedy)
+
+
+def _remedy_for_skip(reason: SkipReason | None) -> str:
+    """Say how to get a kernel run. Without a `reason`, it was blocked."""
+    match reason:
+        case None:
+            return "If the op may safely do that with any values, permit it. Otherwise waive this."
+        case SkipReason.TYPE_WITHOUT_DTYPE:
+            return "Install or upgrade ml_dtypes. If that lacks the type too, waive this."
+        case SkipReason.NO_OUTPUTS:
+            return "Test it in a model of your own, and waive this."
+    return rules.KERNEL_NOT_RUN.remedy
 
 
 class CallArguments(NamedTuple):
@@ -107,12 +161,12 @@ def check_call(library: Library, op: Op, given: CallArguments, timeout: float | 
         checked += f", and on variations of that with seed {seed}"
     else:
         report.skip(Check.VARIATIONS, "it does not return", ops=[name])
-    if run.base or result.confirmed.on_sample:
+    if run.base or result.confirmed.faults:
         report.done(checked)
     elif run.closest:
         message = f"The call {call} did not run. {describe_failure(run.closest)}"
         findings.append(rules.CALL_REFUSED.finding(message, op=name))
-    report.add(*(replace(finding, subject=op.origin) for finding in findings))
+    report.add(*(replace(finding, subject=op.origin) for finding in rules.worst_first(findings)))
     return report.report()
 
 
@@ -126,23 +180,70 @@ def _to_call(op: Op, given: CallArguments, providers: Sequence[str]) -> Call:
     if not (call.reaches_kernel and all(map(can_feed, declared))):
         raise InputError(
             f"No kernel of {op.qualified_name} can be run on ({', '.join(declared)}).",
-            "Give numpy's own types, and outputs that suit the overload for those inputs.",
+            "Give outputs that suit the inputs' overload. For a type that numpy lacks, install ml_dtypes.",
         )
     return call
 
 
 def _findings(result: OpRun, file: Source) -> list[Finding]:
-    """Give a finding for each fault. `file` is the library as ORT loaded it, and must still exist."""
-    return [_finding(result, fault, file) for fault in result.confirmed.by_kind.values()]
+    """Give a finding for each fault. `file` is the library as ORT loaded it."""
+    return [_finding(result, fault, file) for fault in result.confirmed.faults]
 
 
 def _finding(result: OpRun, fault: KernelFault, file: Source) -> Finding:
-    rule = _RULES[fault.kind]
-    message, severity = describe_fault(fault, file), rule.severity
-    if fault.kind in result.confirmed.on_sample:
-        severity = "error"
+    rule, message = _RULES[fault.kind], describe_fault(fault)
+    if fault.on_sample:
         message += " It also shows on the call or example that you gave." if fault.call.inputs else ""
     elif result.skipped and not result.runs:
         message += " No input that was tried works."
-    finding = rule.finding(message, op=result.op.qualified_name)
-    return replace(finding, severity=severity, reproduction=reproduction_script(fault, result.op, file.entry))
+    elif fault.looks_valid and rule.severity == "error":
+        message += " That input looks valid."
+    if fault.may_be_harmless and fault.failure:
+        message += " That showed only once."
+    finding = replace(
+        rule.finding(message, op=result.op.qualified_name, remedy=_remedy(fault, bool(result.runs))),
+        severity=_severity(fault),
+        reproduction=reproduction_script(fault, result.op, file.entry),
+        input_looks_valid=fault.looks_valid,
+    )
+    # A hang is stopped anywhere in its loop.
+    return finding.at(*fault.place.source) if fault.place and fault.kind is not FaultKind.HANG else finding
+
+
+def _severity(fault: KernelFault) -> Severity:
+    if fault.may_be_harmless:
+        return "warning"
+    is_crash = isinstance(fault.symptom, ProcessEnded | StrayAccess)
+    if fault.on_sample or (is_crash and fault.kind is FaultKind.NOT_THREAD_SAFE):
+        return "error"
+    return _RULES[fault.kind].severity
+
+
+def _remedy(fault: KernelFault, ever_works: bool) -> str | None:
+    """Give the fix for a cause that the rule's own does not fit."""
+    op, symptom = fault.call.op, fault.symptom
+    if fault.kind is FaultKind.OPTIONAL_IS_NEEDED:
+        return _LITE_API if all(each.option != "single" for each in (*op.inputs, *op.outputs)) else None
+    if fault.kind is FaultKind.MEMORY_GROWS:
+        return _LEAKS.get(fault.repeated or Repeated.RUN)
+    if fault.kind is FaultKind.NOT_THREAD_SAFE:
+        return None
+    if fault.is_unaligned:
+        return "Use unaligned loads. ONNX Runtime passes the caller's memory on as it is."
+    if fault.shared:
+        return rules.WRONG_IN_PLACE.remedy
+    if isinstance(symptom, OutputNotMade | OutputNeverMade):
+        return "Ask KernelContext_GetOutput for each output that the node has, on every path."
+    if isinstance(symptom, StrayAccess) and symptom.is_stale:
+        return "Keep no pointer to a tensor after the run: copy what you need."
+    if isinstance(symptom, ProcessEnded) and symptom.on_release:
+        return "Check the destructor, and look for an earlier write outside one of the kernel's own buffers."
+    if fault.failure and (fault.earlier or fault.repeated):
+        return "Check what the kernel keeps from one run to the next, such as a buffer of an earlier size."
+    if isinstance(symptom, ProcessEnded) and not symptom.by_signal:
+        return "Return an error status in place of ending the process."
+    if fault.kind is FaultKind.CRASH and fault.is_in_constructor:
+        return "Check attributes, constants and declared shapes before use, and return an error status."
+    if fault.kind is FaultKind.CRASH and not ever_works:
+        return "Run the script under a debugger. If the op needs particular inputs, refuse the others."
+    return None

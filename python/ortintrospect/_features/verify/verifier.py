@@ -14,6 +14,7 @@ from ortintrospect._lint import (
     check_library,
     check_op,
     overlapping_runtimes,
+    run_rules,
     verify_rules as rules,
 )
 from ortintrospect._output import blocked_checks, supported_releases
@@ -71,6 +72,9 @@ def verify_targets(
             part.secrets += library.secrets
             report.include(part, library.name)
         _check_runtime(ort, libraries, report)
+    if report.kernels_not_run and not report.kernels_run:
+        report.add(run_rules.NO_KERNEL_RAN.finding("No kernel ran, so no kernel's faults were looked for."))
+    report.findings = run_rules.worst_first(report.findings)
     report.add(*check_clashes(libraries))
     for line in describe_skipped(libraries.skipped):
         report.skip(Check.FILE, what=line)
@@ -201,6 +205,12 @@ def _run(
         why_not = "it does not load"
     if why_not:
         report.skip(Check.RUN_KERNEL, why_not)
+        report.kernels_not_run += sum(len(op.kernels) for op in library.ops)
+        if not errors and any(name in ort.build.providers for op in library.ops for name in op.providers):
+            remedy = "Run it where ONNX Runtime can load the library itself, or waive this."
+            report.add(
+                run_rules.KERNEL_NOT_RUN.finding(f"Its kernels did not run: {why_not}.", remedy=remedy)
+            )
         return library.ops
     from ortintrospect._features.verify.kernel_runs import run_kernels  # This imports numpy.
 

@@ -44,7 +44,7 @@ class Cause(Enum):
 class Stray(NamedTuple):
     """A memory access that missed a fenced tensor."""
 
-    owner: int  # the input's place among the feeds, or -1 for memory that ORT allocated
+    owner: int  # an input's place among the feeds; -1 for ORT's memory; -2 for the first constant, and so on
     offset: int  # in bytes, from the tensor's start
     size: int
     is_stale: bool  # The tensor is of an earlier run.

@@ -1,7 +1,7 @@
 """Running a model in real ONNX Runtime while its memory is watched. A child holds one session at a time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -21,7 +21,24 @@ class Layout(Enum):
 
     PLAIN = auto()  # where ORT and numpy put them
     AT_START = auto()  # each in its own fenced block, at the start of a page
-    AT_END = auto()  # the same, but each input ends where its page does, and so is not aligned
+    AT_END = auto()  # the same, but each input ends where its page does, and so is seldom aligned
+    UNALIGNED = auto()  # the same, but each input starts one element into its page
+
+
+class Repeated(Enum):
+    """What is done again and again, to see whether memory grows."""
+
+    RUN = auto()
+    REFUSED_RUN = auto()
+    SESSION = auto()  # making a session, running it once and releasing it
+
+
+class SharedBuffer(NamedTuple):
+    """An output that is to be written into an input's memory."""
+
+    input: str
+    output: int
+    dtype: np.dtype[np.generic]  # the output's
 
 
 class Cut(NamedTuple):
@@ -36,6 +53,7 @@ class Overrun(NamedTuple):
 
     input: str | None
     output: int | None
+    size: int  # of the tensor, in bytes
 
 
 @dataclass(frozen=True)
@@ -67,6 +85,8 @@ class OpenSession(TimedRequest[Refusal | None]):
     threads: int  # for a kernel that calls ParallelFor. 0: ORT's default
     cut: Cut | None
     in_empty_folder: bool  # False: in the caller's, where a relative path means what it does to the user
+    layout: Layout = Layout.PLAIN  # of the constants, and of what constructors get from ORT's allocator
+    constants: Feeds = field(default_factory=dict)  # the model's initializers, to watch as inputs
 
 
 class CloseSession(TimedRequest[None]):
@@ -82,11 +102,13 @@ class RunSession(TimedRequest[Observation | Refusal]):
     fill: int  # for fenced tensors
     heap_fill: int | None  # for all other new memory
     most_bytes: int
+    sizes_at_end: Sequence[int] = ()  # ORT's tensors of so many bytes end where their page does.
+    shared: Sequence[SharedBuffer] = ()
 
 
 @dataclass(frozen=True)
 class RunTwice(TimedRequest[tuple[Observation, bool] | Refusal]):
-    """Run `AT_START` with one fill, then `AT_END` with another.
+    """Run `AT_START` with one fill, then `AT_END` with another, also if the first run is refused.
 
     Returns the first run without its outputs, and whether the second had the same ones. This saves sending
     the outputs of the many calls with which nothing is wrong.
@@ -106,7 +128,8 @@ class RunInThreads(TimedRequest[list[list[Outputs]] | Refusal]):
 
 @dataclass(frozen=True)
 class MeasureGrowth(TimedRequest[int | Refusal]):
-    """Measure the bytes by which the heap, or all writable memory, grows over `runs` runs."""
+    """Measure the bytes by which the heap, or all writable memory, grows over `times` repetitions."""
 
     feeds: Feeds
-    runs: int
+    repeated: Repeated
+    times: int

@@ -22,7 +22,7 @@ class CallRunner:
     def run_once(self, request: RunModel) -> list[object]:
         run = _open(request.session, request.options)
         set_stage(Stage.RUNNING_MODEL)
-        with loading.refusals():
+        with loading.refusals(is_run=True):
             outputs = run(request.feeds)
             set_stage(Stage.RELEASING_SESSION)
             del run  # A kernel's destructor is under test too.
@@ -42,7 +42,7 @@ class CallRunner:
         inputs = _shared_file(request.inputs_file)
         feeds = {name: inputs.view(x) if isinstance(x, Shared) else x for name, x in request.feeds.items()}
         set_stage(Stage.RUNNING_MODEL)
-        with loading.refusals():
+        with loading.refusals(is_run=True):
             outputs = run(feeds)
         return _shared_file(request.results_file).put(outputs)
 

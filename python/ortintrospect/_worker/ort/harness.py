@@ -7,7 +7,7 @@ their process for good, so only a child serves them.
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -26,6 +26,7 @@ from ortintrospect._process import (
     OpenSession,
     Outputs,
     Overrun,
+    Repeated,
     RunInThreads,
     RunRequest,
     RunSession,
@@ -34,8 +35,15 @@ from ortintrospect._process import (
     TimedRequest,
     system,
 )
-from ortintrospect._runtime import InferenceSession, SessionOptions, import_runtime, plugins_of, run_for_bits
-from ortintrospect._semantics import BAD_ALLOC
+from ortintrospect._runtime import (
+    InferenceSession,
+    SessionOptions,
+    import_runtime,
+    plugins_of,
+    run_once,
+    used_in_place,
+)
+from ortintrospect._semantics import BAD_ALLOC, FailureKind
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.ort import loading
@@ -46,7 +54,7 @@ from ortintrospect.schema import CPU
 _MOST_RESULTS = 4  # kept by each thread
 _ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
 _MARKER_SIZE = 77_777  # No other allocation of ORT's is likely to have it.
-_FROM_RUNTIME = -1  # as the owner of a block: ORT allocated it. Other owners are indices of inputs.
+_FROM_RUNTIME = -1  # as the owner of a block. `Stray.owner` has the other numbers.
 
 _Block = tuple[int, memoryview, bool]  # its owner, its content, and whether it was overrun
 
@@ -58,6 +66,8 @@ class Harness:
         self._context = context
         self._options: SessionOptions | None = None
         self._opened: InferenceSession | None = None
+        self._opening: OpenSession | None = None  # the request that made it
+        self._has_fenced_constants = True
         self._has_plugin = False
         self._is_capped = False
 
@@ -110,7 +120,7 @@ class Harness:
                 set_stage(Stage.RELEASING_SESSION)
                 self._opened = None
             case RunSession():
-                return _observe(self._session, request)
+                return self._observe(request)
             case RunTwice():
                 return self._run_twice(request)
             case RunInThreads():
@@ -148,7 +158,32 @@ class Harness:
         if request.fill is not None:
             _native.fill_memory(request.fill)
         self._options.intra_op_num_threads = request.threads
-        self._opened = loading.load(session, self._options)
+        self._opening = request
+        if request.layout is Layout.PLAIN:
+            self._opened, self._has_fenced_constants = loading.load(session, self._options), True
+        else:
+            self._load_fenced(request, self._options)
+
+    def _load_fenced(self, request: OpenSession, options: SessionOptions) -> None:
+        """Load the model while ORT's allocations are fenced, and find the constants among them."""
+        constants = request.constants.values()
+        sizes = [array.nbytes for array in constants] if request.layout is Layout.AT_END else []
+        _native.begin_fencing(request.fill or 0, sizes)
+        try:
+            self._opened = loading.load(request.session, options)
+        finally:
+            _native.end_fencing()
+        were_found = [
+            _native.mark_constant(_constant_owner(index), array.tobytes())
+            for index, array in enumerate(constants)
+            if array.dtype != object and array.size
+        ]
+        self._has_fenced_constants = all(were_found)
+
+    def _observe(self, request: RunSession) -> Observation:
+        assert self._opening
+        seen = _observe(self._session, request, self._opening.constants)
+        return replace(seen, was_fenced=seen.was_fenced and self._has_fenced_constants)
 
     def _run_twice(self, request: RunTwice) -> tuple[Observation, bool]:
         """Run with two layouts and fills. Returns the first observation, and whether the outputs agree."""
@@ -156,9 +191,15 @@ class Harness:
         def observe(layout: Layout, fill: int) -> Observation:
             _native.set_time_limit(request.seconds)
             each = RunSession(request.seconds, request.feeds, layout, fill, fill, limits.COMPARED_BYTES)
-            return _observe(self._session, each)
+            return self._observe(each)
 
-        first, is_steady = observe(Layout.AT_START, request.fills[0]), False
+        try:
+            first, is_steady = observe(Layout.AT_START, request.fills[0]), False
+        except RefusalError as error:
+            if error.kind is not FailureKind.OUT_OF_MEMORY:
+                with suppress(RefusalError):  # A kernel may read too far before it refuses.
+                    observe(Layout.AT_END, request.fills[1])
+            raise
         set_stage(Stage.RUNNING_AGAIN)
         with suppress(RefusalError):
             second = observe(Layout.AT_END, request.fills[1])
@@ -185,13 +226,26 @@ class Harness:
 
     def _measure_growth(self, request: MeasureGrowth) -> int:
         heap, mapped = _native.bytes_in_use(), system.count_mapped_bytes()
-        with refusals():
-            for _ in range(request.runs):
-                _native.set_time_limit(request.seconds)
-                self._session.run(None, request.feeds)
+        for _ in range(request.times):
+            _native.set_time_limit(request.seconds)
+            self._repeat(request)
         # A sanitizer keeps freed memory mapped for a long time.
         more_mapped = 0 if _native.has_sanitizer() else system.count_mapped_bytes() - mapped
         return max(_native.bytes_in_use() - heap, more_mapped)
+
+    def _repeat(self, request: MeasureGrowth) -> None:
+        """Do once what the request repeats."""
+        if request.repeated is Repeated.SESSION:
+            assert self._opening
+            set_stage(Stage.RELEASING_SESSION)
+            self._opened = None
+            self._open(replace(self._opening, layout=Layout.PLAIN, constants={}))
+            set_stage(Stage.RUNNING_MODEL)
+        try:
+            _run_once(self._session, {name: array.copy() for name, array in request.feeds.items()})
+        except RefusalError as error:
+            if request.repeated is not Repeated.REFUSED_RUN or error.kind is FailureKind.OUT_OF_MEMORY:
+                raise
 
 
 def _options(request: OpenSession) -> SessionOptions:
@@ -217,26 +271,31 @@ def _hook_runtime() -> None:
     ort.OrtValue.ortvalue_from_shape_and_type([_MARKER_SIZE], np.uint8)
 
 
-def _run_once(session: InferenceSession, feeds: Feeds) -> Outputs:
-    with refusals():
-        outputs = run_for_bits(session, feeds)
+def _constant_owner(index: int) -> int:
+    return _FROM_RUNTIME - 1 - index
+
+
+def _run_once(session: InferenceSession, feeds: Feeds, buffers: Mapping[int, Array] = {}) -> Outputs:
+    with refusals(is_run=True):
+        outputs = run_once(session, feeds, buffers)
     return [output if isinstance(output, np.ndarray) else None for output in outputs]
 
 
-def _observe(session: InferenceSession, request: RunSession) -> Observation:
+def _observe(session: InferenceSession, request: RunSession, constants: Feeds) -> Observation:
     """Run the session once, and report what it did to its inputs, its outputs and the memory around them."""
     is_fenced = request.layout is not Layout.PLAIN
     if is_fenced:
-        _native.begin_fencing(request.fill)
+        _native.begin_fencing(request.fill, list(request.sizes_at_end))
     try:
         feeds = {
             name: _place(index, array, request.layout)
             for index, (name, array) in enumerate(request.feeds.items())
         }
+        buffers = {each.output: feeds[each.input].view(each.dtype) for each in request.shared}
         if request.heap_fill is not None:
             _native.fill_memory(request.heap_fill)
         started = time.perf_counter()
-        outputs = _run_once(session, feeds)
+        outputs = _run_once(session, feeds, buffers)
         seconds = time.perf_counter() - started
     finally:
         blocks = _native.end_fencing() if is_fenced else []
@@ -248,12 +307,18 @@ def _observe(session: InferenceSession, request: RunSession) -> Observation:
         for name, array in feeds.items()
         if array.dtype != object and array.tobytes() != request.feeds[name].tobytes()
     ]
+    names = dict(enumerate(feeds)) | {_constant_owner(index): name for index, name in enumerate(constants)}
+    changed += [
+        names[owner]
+        for owner, content, _ in blocks
+        if owner < _FROM_RUNTIME and content != constants[names[owner]].tobytes()
+    ]
     return Observation(
         [None if output is None else output.shape for output in outputs],
         copies,
         changed,
-        [_name_overrun(block, list(feeds), outputs) for block in blocks if block[2]],
-        _has_blocks(blocks, [*feeds.values(), *outputs]),
+        [_name_overrun(block, names, outputs) for block in blocks if block[2]],
+        _were_fenced(blocks, list(feeds.values()), outputs),
         seconds,
     )
 
@@ -262,27 +327,30 @@ def _place(index: int, array: Array, layout: Layout) -> Array:
     """Copy an input to where the layout puts it. ORT uses a numeric array in place, and copies strings."""
     if layout is Layout.PLAIN or array.dtype == object:
         return array.copy()
-    memory = _native.fence_input(index, array.nbytes, layout is Layout.AT_END)
+    offset = array.itemsize if layout is Layout.UNALIGNED else 0
+    memory = _native.fence_input(index, offset + array.nbytes, layout is Layout.AT_END)
     if memory is None:
         return array.copy()
-    placed: Array = np.ndarray(array.shape, array.dtype, memory)
+    placed: Array = np.ndarray(array.shape, array.dtype, memory, offset)
     placed[...] = array
     return placed
 
 
-def _name_overrun(block: _Block, inputs: Sequence[str], outputs: Outputs) -> Overrun:
+def _name_overrun(block: _Block, inputs: Mapping[int, str], outputs: Outputs) -> Overrun:
     """Say which tensor an overrun block holds.
 
     An output is recognised by its content, because older releases hand out copies of their outputs.
     """
     owner, content, _ = block
     if owner != _FROM_RUNTIME:
-        return Overrun(inputs[owner], None)
+        return Overrun(inputs[owner], None, len(content))
     matches = (i for i, output in enumerate(outputs) if output is not None and output.tobytes() == content)
-    return Overrun(None, next(matches, None))
+    return Overrun(None, next(matches, None), len(content))
 
 
-def _has_blocks(blocks: Sequence[_Block], arrays: Outputs) -> bool:
-    """Whether every numeric array was in a fenced block, judged by their sizes."""
+def _were_fenced(blocks: Sequence[_Block], inputs: Sequence[Array], outputs: Outputs) -> bool:
+    """Whether the kernel had every numeric array in a fenced block, judged by their sizes."""
     sizes = {0, *(len(content) for _, content, _ in blocks)}
-    return all(array is None or array.dtype == object or array.nbytes in sizes for array in arrays)
+    numeric = [array for array in (*inputs, *outputs) if array is not None and array.dtype != object]
+    were_copied = any(array.dtype != object and not used_in_place(array) for array in inputs)
+    return not were_copied and all(array.nbytes in sizes for array in numeric)

@@ -22,7 +22,7 @@ from ortintrospect._runtime import (
     plugins,
     register_library,
 )
-from ortintrospect._semantics import BAD_ALLOC, FailureKind, failure_kind
+from ortintrospect._semantics import BAD_ALLOC, FailureKind, failure_kind, is_status
 from ortintrospect._util import Source, decode, file_calls
 from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.registration import import_modules
@@ -40,14 +40,16 @@ class RefusalError(Exception):
 
 
 @contextmanager
-def refusals() -> Iterator[None]:
+def refusals(*, is_run: bool = False) -> Iterator[None]:
     """Raise `RefusalError` for whatever ORT raises in the block, and silence its warnings."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
-    except UnicodeDecodeError as error:  # ORT's message quotes text that is not UTF-8.
-        raise RefusalError(decode(error.object)) from None
+    except UnicodeDecodeError as error:
+        if is_run and not is_status(decode(error.object)):
+            raise RefusalError(f"{error}, in a string that the kernel gave as an output") from None
+        raise RefusalError(decode(error.object)) from None  # ORT's message quotes text that is not UTF-8.
     except MemoryError:
         raise RefusalError(BAD_ALLOC) from None
     except Exception as error:  # ORT's exceptions have no common root.
