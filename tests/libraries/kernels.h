@@ -178,7 +178,10 @@ OrtStatus* caught(Work work) {
   }
 }
 
-constexpr uint32_t kVersion = 17;
+#ifndef CASES_VERSION
+#define CASES_VERSION 17
+#endif
+constexpr uint32_t kVersion = CASES_VERSION;
 
 template <class Kernel>
 Op& add(const char* name, std::vector<int> in = {F32}, std::vector<int> out = {F32}) {

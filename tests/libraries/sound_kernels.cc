@@ -249,10 +249,10 @@ KERNEL(SoundFillBytes) {
   std::copy_n(bytes, 4, put<uint8_t>(run, 0, {4}).data);
 }
 
-// Counts on the alignment that ONNX Runtime's own tensors have.
+// Counts on the alignment that an output has, which ONNX Runtime allocates. An input may lie anywhere.
 KERNEL(SoundAligned) {
-  auto x = run.in(0);
-  if (x.size && reinterpret_cast<uintptr_t>(x.data) % 16) __builtin_trap();
+  auto y = run.out(0, run.in(0).shape);
+  if (y.size && reinterpret_cast<uintptr_t>(y.data) % 16) __builtin_trap();
   Copy()(run);
 }
 

@@ -26,6 +26,15 @@ class ConfirmedFaults:
         self._skipped_kinds: set[FaultKind] = set()  # Looking into these would show nothing new.
         self._unreproduced = 0
 
+    @property
+    def causes(self) -> list[KernelFault]:
+        """The faults, without varying results if the op also reads memory that it has not written.
+
+        Those then come and go with what the heap happens to hold.
+        """
+        reads_garbage = self.has(FaultKind.UNINITIALISED_RESULT, FaultKind.OUTPUT_NOT_WRITTEN)
+        return [fault for fault in self.faults if not (reads_garbage and fault.kind in MAY_BE_INTENDED)]
+
     def has(self, *kinds: FaultKind) -> bool:
         return any(fault.kind in kinds for fault in self.faults)
 
@@ -96,22 +105,24 @@ class ConfirmedFaults:
     ) -> None:
         """Record the faults of an examination in a new process, each with its smallest input.
 
-        One that is not among those `seen_before` must show a second time, or it may be harmless.
+        On a generated input, one that is not among those `seen_before` must show a second time.
         """
         for fault in outcome.faults:
             varies = fault.kind is FaultKind.RESULT_VARIES
             fault = replace(fault, on_sample=on_sample and not varies, looks_valid=looks_valid or on_sample)
             if self._knows(fault):
                 continue
-            refined = None
+            is_proven = on_sample or fault.kind is FaultKind.HANG or any(map(fault.is_same_as, seen_before))
+            refined: KernelFault | None = fault
             with suppress(BlockedError):  # The fault stands, whatever happens to the calls that refine it.
                 if varies:  # State in a static variable looks the same from here.
-                    refined = repeated_runs.check_history(examiner, [fault.call], Declared.SHAPES)
-                elif fault.kind is FaultKind.HANG or any(each.kind is fault.kind for each in seen_before):
-                    refined = _shrink(examiner, fault)
+                    refined = repeated_runs.check_history(examiner, [fault.call], Declared.SHAPES) or fault
+                elif is_proven:
+                    refined = _shrink(examiner, fault) or fault
                 else:
-                    refined = confirm_smallest(examiner, fault) or replace(fault, may_be_harmless=True)
-            self.add(replace(refined or fault, on_sample=False), fault.on_sample)
+                    refined = confirm_smallest(examiner, fault)
+            self.has_given_up |= refined is None
+            self.add(refined and replace(refined, on_sample=False), fault.on_sample)
 
     def _find_cause_in_session(self, examiner: Examiner, quick: Examination, alone: Examination) -> bool:
         """Explain a fault that showed only in the shared session, and say whether that succeeded.

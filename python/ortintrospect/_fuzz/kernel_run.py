@@ -119,6 +119,7 @@ class KernelRun:
         for call in variations.other_modes(base):
             if (outcome := self._try(call, looks_valid=True)) and outcome.result:
                 self._vary(call, is_sample=False)
+        self._check_other_process()
         self._check_optional_outputs(base)
         self._check_growth_elsewhere()
         if not self.base.result.was_fenced:
@@ -199,7 +200,7 @@ class KernelRun:
         if is_steady and not first.faults and examiner.has_time:
             fault = repeated_runs.check_history(examiner, distinct, declared)
             confirmed.add(fault, is_sample and fault is not None and {fault.call, *fault.earlier} == {call})
-            is_steady = fault is None
+            is_steady = fault is None and not confirmed.has(*MAY_BE_INTENDED)
         if not is_steady:
             self.skipped_trials.add(SkippedTrial.COMPARISONS)
         elif call.kernel.may_inplace or call.kernel.aliases:
@@ -222,6 +223,15 @@ class KernelRun:
         self._check_growth(call, Repeated.RUN, 32, is_sample and is_steady)
         if large:
             self._check_growth(large, Repeated.RUN, 3)
+
+    def _check_other_process(self) -> None:
+        """Compare the result for each working shape between two processes, unless results are known to vary."""
+        calls = {
+            each.call.shapes: each.call for each in reversed(self.working) if each.call.size <= _LARGER[0]
+        }
+        if not self._confirmed.has(*_UNSTEADY):
+            zeros = list(map(variations.with_zeros, calls.values()))
+            self._confirmed.add(repeated_runs.check_other_process(self._examiner, zeros))
 
     def _leaks(self, repeated: Repeated) -> bool:
         faults = self._confirmed.faults

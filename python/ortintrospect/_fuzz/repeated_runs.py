@@ -24,6 +24,8 @@ from ortintrospect.limits import MIB
 from ortintrospect.schema import CPU
 
 _THREAD_SECONDS, _LEAST_SECONDS = 0.012, 0.0003  # for all runs in threads, and what one takes at least
+_DISGUISES = 8  # new processes in which a result must be the same
+_THREAD_REPEATS = 16  # tries to show a race again
 _GROWTH_SECONDS, _FEWEST_WINDOWS, _ENOUGH_RUNS = 1.0, 3, 4_096
 _SURE_GROWTH, _MOST_GROWTH = 5 * MIB, 64 * MIB  # in one window
 # Bytes each time. ORT itself keeps a little from a session, and some releases keep a kernel's error status.
@@ -31,7 +33,7 @@ _LEAST_LEAK = {Repeated.RUN: 8, Repeated.REFUSED_RUN: 1_024, Repeated.SESSION: 4
 
 
 def run_in_order(
-    examiner: Examiner, calls: Sequence[Call], declared: Declared, *, restart: bool = True
+    examiner: Examiner, calls: Sequence[Call], declared: Declared, *, restart: bool = True, disguise: int = 0
 ) -> list[Observation | None] | KernelFault:
     """Run the calls one after another in a new session, which is in a new process if `restart`.
 
@@ -39,7 +41,7 @@ def run_in_order(
     """
     runner, results = examiner.runner, list[Observation | None]()
     if restart:
-        runner.restart()
+        runner.restart(disguise)
     elif runner.last_call:
         runner.close()
     if runner.open(calls[0], declared):
@@ -67,12 +69,14 @@ def check_history(examiner: Examiner, calls: Sequence[Call], declared: Declared)
     results: list[tuple[Call, tuple[Call, ...], Observation | None]] = []
     for order in orders:
         # The first order is that of the present process, which serves for as long as all goes well.
-        seen = run_in_order(examiner, order, declared, restart=order is not orders[0])
+        seen = run_in_order(examiner, order, declared, restart=order is not orders[0], disguise=1)
         if isinstance(seen, KernelFault) and order is orders[0]:
             seen = run_in_order(examiner, order, declared)
         if isinstance(seen, KernelFault):
             return _with_fewest_earlier(examiner, seen, declared) if seen.earlier else None
-        if seen[0] is None:
+        if seen[0] is None and order is not orders[0]:  # It may check a licence's date, or the host's name.
+            seen = run_in_order(examiner, order, declared)
+        if isinstance(seen, KernelFault) or seen[0] is None:
             return None
         results += [(call, tuple(order[:number]), seen[number]) for number, call in enumerate(order)]
     results.sort(key=lambda entry: len(entry[1]))
@@ -85,11 +89,35 @@ def check_history(examiner: Examiner, calls: Sequence[Call], declared: Declared)
     return None
 
 
+def check_other_process(examiner: Examiner, calls: Sequence[Call]) -> KernelFault | None:
+    """Make the calls in two processes with different heaps, and look for a result that differs.
+
+    A result that is read from outside a heap block would otherwise show only by chance.
+    """
+    runner, results = examiner.runner, dict[Call, Outputs | None]()
+    for disguise in (1, 2):
+        runner.restart(disguise)
+        for call in calls if examiner.has_time else ():
+            seen = examiner.open_shared(call) or runner.run(
+                call, examiner.clock.quick_limit(call), Layout.AT_START
+            )
+            if isinstance(seen, OrtFailure):
+                continue
+            if (place := first_difference(results.setdefault(call, seen.outputs), seen.outputs)) is not None:
+                return _find_earlier_calls(examiner, call, place, ((), ()), examiner.declared)
+    runner.restart()
+    return None
+
+
 def _find_earlier_calls(
     examiner: Examiner, call: Call, place: int, histories: Sequence[tuple[Call, ...]], declared: Declared
-) -> KernelFault | None:
-    """Find the fewest earlier calls that change an output, unless it varies even without any."""
-    alone = [_last_outputs(examiner, [call], declared) for _ in range(6)]
+) -> KernelFault:
+    """Find the fewest earlier calls that change an output, unless it varies even without any.
+
+    Forks have one heap and nearly one clock. Without disguises, a result that follows those would by chance
+    look steady, or like state.
+    """
+    alone = [_last_outputs(examiner, [call], declared, disguise) for disguise in range(_DISGUISES)]
     if any(first_difference(alone[0], each) is not None for each in alone):
         return KernelFault(FaultKind.RESULT_VARIES, faults.OutputAlwaysDiffers(), call, output=place)
     singles = [(earlier,) for earlier in dict.fromkeys((call, *histories[0], *histories[1]))]
@@ -99,11 +127,13 @@ def _find_earlier_calls(
             return KernelFault(
                 FaultKind.DEPENDS_ON_EARLIER_RUNS, symptom, call, output=place, earlier=earlier
             )
-    return None
+    return KernelFault(FaultKind.RESULT_VARIES, faults.OutputSometimesDiffers(), call, output=place)
 
 
-def _last_outputs(examiner: Examiner, calls: Sequence[Call], declared: Declared) -> Outputs | None:
-    results = run_in_order(examiner, calls, declared)
+def _last_outputs(
+    examiner: Examiner, calls: Sequence[Call], declared: Declared, disguise: int = 0
+) -> Outputs | None:
+    results = run_in_order(examiner, calls, declared, disguise=disguise)
     return results[-1].outputs if isinstance(results, list) and results[-1] else None
 
 
@@ -155,11 +185,12 @@ def check_threads(
             if control.failure:
                 return SkippedTrial.REPEATING_FAILED
             return replace(control, kind=FaultKind.RESULT_VARIES, beside=())
-    repeats = (run(calls, 4 * rounds) for _ in range(4))
+    repeats = (run(calls, 4 * rounds) for _ in range(_THREAD_REPEATS))
     needed = 1 if fault.failure else 2  # A crash is better evidence than a difference.
     again = list(itertools.islice(filter(None, repeats), needed))
-    own = next((each for each in (fault, *again) if each.call is calls[0]), fault)
-    return replace(own, may_be_harmless=len(again) < needed)
+    if len(again) < needed:
+        return SkippedTrial.FURTHER_FAULTS
+    return next((each for each in (fault, *again) if each.call is calls[0]), fault)
 
 
 def _thread_fault(
@@ -203,7 +234,7 @@ def check_growth(
     if isinstance(found, KernelFault) and found.failure:
         again = _measure_growth(examiner, call, repeated, first_window)
         if not (isinstance(again, KernelFault) and again.kind is found.kind):
-            found = replace(found, may_be_harmless=True)
+            return SkippedTrial.FURTHER_FAULTS
     return replace(found, repeated=repeated) if isinstance(found, KernelFault) else found
 
 

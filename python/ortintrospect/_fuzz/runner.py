@@ -50,6 +50,7 @@ class Runner:
         self.last_call: Call | None = None  # in this session
         self.printed, self.seconds = "", 0.0  # of the last request
         self._is_fresh = self.is_confined = True
+        self._disguise = 0
         self._calls: set[Call] = set()  # that this process has met
         self._session: tuple[CustomNode, Layout] | None = None  # what the open one was made for
 
@@ -62,9 +63,9 @@ class Runner:
         """Whether the present process has met this call and no other."""
         return self._calls == {call}
 
-    def restart(self) -> None:
-        """Have the next request served by a new process."""
-        self._calls = set()
+    def restart(self, disguise: int = 0) -> None:
+        """Have the next request served by a new process. `disguise` is that of `OpenSession`."""
+        self._calls, self._disguise = set(), disguise
         self._is_fresh, self._session, self.last_call = True, None, None
 
     @contextmanager
@@ -116,7 +117,7 @@ class Runner:
         seconds = min(self.ort.timeout, limits.EXAMPLE_SECONDS)
         threads = 1 if declared is Declared.NOTHING else 2  # Most sessions are of the first kind, and brief.
         opening = OpenSession(seconds, session, memory, fill, threads, None, in_empty_folder=True)
-        failure = self.ask(replace(opening, layout=layout, constants=call.weights))
+        failure = self.ask(replace(opening, layout=layout, constants=call.weights, disguise=self._disguise))
         self._session = None if failure else (node, layout)
         return failure
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
 from ortintrospect._fuzz.calls import Call, with_rank
 from ortintrospect._process import Array
 from ortintrospect._runtime import Shape, Style, kind_of, make_array, tiled, type_of, types_for_any
@@ -55,11 +57,14 @@ def with_size(call: Call, axes: Axes, size: int) -> Call:
 def sizes_still_agree(working: Call, resized: Call) -> bool:
     """Whether a resized call looks as valid as the working one.
 
-    Sizes that were equal in different inputs must still be, and none shrinks if an input may hold indices.
+    Sizes that were equal in different inputs must still be. Integers may be indices or offsets, so with
+    those no size may shrink, and their own shapes must stay.
     """
     new_sizes: dict[int, set[int]] = {}
-    for old_shape, new_shape in zip(working.shapes, resized.shapes, strict=True):
-        for old, new in zip(old_shape or (), new_shape or (), strict=True):
+    for (_, before), (_, after) in zip(working.given(), resized.given(), strict=True):
+        if kind_of(before) in "iu" and before.shape != after.shape:
+            return False
+        for old, new in zip(before.shape, after.shape, strict=True):
             if new < (old if working.has_integers else 1):
                 return False
             new_sizes.setdefault(old, set()).add(new)
@@ -195,6 +200,12 @@ def with_new_values(call: Call, rng: random.Random) -> Iterator[Call]:
         chosen = [(index, array) for index, array in free if kind_of(array) in kinds]
         changes = {i: make_array(type_of(array), array.shape, style, rng) for i, array in chosen}
         yield call.with_inputs(changes)
+
+
+def with_zeros(call: Call) -> Call:
+    """Set the fed floats to zero. A result that is only slightly wrong then does not pass for rounding."""
+    floats = [(i, array) for i, array in call.given() if kind_of(array) == "f" and i not in call.constants]
+    return call.with_inputs({index: np.zeros_like(array) for index, array in floats})
 
 
 def _some_inputs(call: Call) -> list[tuple[int, Array]]:

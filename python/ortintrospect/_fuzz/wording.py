@@ -19,7 +19,7 @@ _SKIPPED_TRIALS = {
         "they could not be fenced, for their element type or for a limit on addresses (ulimit -v)",
     ),
     SkippedTrial.RESULTS: ("the results", "they are too large to compare"),
-    SkippedTrial.FURTHER_FAULTS: ("further faults", "there are many, or several showed only once"),
+    SkippedTrial.FURTHER_FAULTS: ("further faults", "there are many, or some showed only once"),
     SkippedTrial.SOME_INPUTS: ("some inputs", "the time for a kernel ran out; a longer timeout gives more"),
     SkippedTrial.INPUTS_AFTER_HANGS: ("some inputs", "several before them did not finish in time"),
     SkippedTrial.REPEATING_SLOW_RUNS: ("threads and leaks", "the kernel is too slow"),
@@ -104,7 +104,7 @@ def _symptom(fault: KernelFault) -> str:
         case faults.SuccessFollowsFill():
             return "works or fails by what uninitialised memory holds"
         case faults.OutputAlwaysDiffers():
-            return f"gives another {tensor} each time"
+            return f"gives another {tensor} from one process to the next"
         case faults.OutputFollowsHistory():
             return f"gives another {tensor} than in a new process"
         case faults.OutputSometimesDiffers():

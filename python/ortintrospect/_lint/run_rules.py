@@ -83,7 +83,7 @@ RULES = (
     ),
     NOT_THREAD_SAFE := Rule(
         "not-thread-safe",
-        "warning",
+        "error",
         "A kernel goes wrong when threads run one session at once, which ONNX Runtime allows.",
         "Keep scratch data in local variables, or guard members and statics with a lock.",
     ),

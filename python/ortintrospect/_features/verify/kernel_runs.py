@@ -187,7 +187,7 @@ def _to_call(op: Op, given: CallArguments, providers: Sequence[str]) -> Call:
 
 def _findings(result: OpRun, file: Source) -> list[Finding]:
     """Give a finding for each fault. `file` is the library as ORT loaded it."""
-    return [_finding(result, fault, file) for fault in result.confirmed.faults]
+    return [_finding(result, fault, file) for fault in result.confirmed.causes]
 
 
 def _finding(result: OpRun, fault: KernelFault, file: Source) -> Finding:
@@ -198,25 +198,21 @@ def _finding(result: OpRun, fault: KernelFault, file: Source) -> Finding:
         message += " No input that was tried works."
     elif fault.looks_valid and rule.severity == "error":
         message += " That input looks valid."
-    if fault.may_be_harmless and fault.failure:
-        message += " That showed only once."
     finding = replace(
         rule.finding(message, op=result.op.qualified_name, remedy=_remedy(fault, bool(result.runs))),
         severity=_severity(fault),
         reproduction=reproduction_script(fault, result.op, file.entry),
         input_looks_valid=fault.looks_valid,
     )
-    # A hang is stopped anywhere in its loop.
-    return finding.at(*fault.place.source) if fault.place and fault.kind is not FaultKind.HANG else finding
+    # A hang is stopped anywhere in its loop, and a race ends anywhere.
+    has_place = fault.kind not in (FaultKind.HANG, FaultKind.NOT_THREAD_SAFE)
+    return finding.at(*fault.place.source) if fault.place and has_place else finding
 
 
 def _severity(fault: KernelFault) -> Severity:
     if fault.may_be_harmless:
         return "warning"
-    is_crash = isinstance(fault.symptom, ProcessEnded | StrayAccess)
-    if fault.on_sample or (is_crash and fault.kind is FaultKind.NOT_THREAD_SAFE):
-        return "error"
-    return _RULES[fault.kind].severity
+    return "error" if fault.on_sample else _RULES[fault.kind].severity
 
 
 def _remedy(fault: KernelFault, ever_works: bool) -> str | None:

@@ -87,6 +87,7 @@ class OpenSession(TimedRequest[Refusal | None]):
     in_empty_folder: bool  # False: in the caller's, where a relative path means what it does to the user
     layout: Layout = Layout.PLAIN  # of the constants, and of what constructors get from ORT's allocator
     constants: Feeds = field(default_factory=dict)  # the model's initializers, to watch as inputs
+    disguise: int = 0  # For the first. Above 0, the clock is another, and each number gives another heap.
 
 
 class CloseSession(TimedRequest[None]):

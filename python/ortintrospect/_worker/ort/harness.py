@@ -5,6 +5,7 @@ their process for good, so only a child serves them.
 """
 
 import os
+import random
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ortintrospect import _native, limits
 from ortintrospect._model import cut_graph, unrelated_model
@@ -44,15 +46,18 @@ from ortintrospect._runtime import (
     used_in_place,
 )
 from ortintrospect._semantics import BAD_ALLOC, FailureKind
+from ortintrospect._util import pack_elements
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.ort import loading
 from ortintrospect._worker.ort.loading import RefusalError, refusals
 from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
+from ortintrospect.values import numpy_element
 
 _MOST_RESULTS = 4  # kept by each thread
 _ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
+_CLUTTER = 200  # blocks, of which half are freed
 _MARKER_SIZE = 77_777  # No other allocation of ORT's is likely to have it.
 _FROM_RUNTIME = -1  # as the owner of a block. `Stray.owner` has the other numbers.
 
@@ -68,6 +73,7 @@ class Harness:
         self._opened: InferenceSession | None = None
         self._opening: OpenSession | None = None  # the request that made it
         self._has_fenced_constants = True
+        self._clutter: list[NDArray[np.uint8]] = []
         self._has_plugin = False
         self._is_capped = False
 
@@ -140,6 +146,8 @@ class Harness:
             self._options, self._has_plugin = _options(request), has_plugin
             loading.register(self._options, session.sources)
         if is_first:
+            if request.disguise:
+                self._disguise(request.disguise)
             if session.permissions is not None:
                 self._context.confine(session.permissions)
             if request.in_empty_folder:
@@ -163,6 +171,15 @@ class Harness:
             self._opened, self._has_fenced_constants = loading.load(session, self._options), True
         else:
             self._load_fenced(request, self._options)
+
+    def _disguise(self, number: int) -> None:
+        """Make this process differ from its siblings in what must not matter: the clock and the heap."""
+        _native.emulate_machine(system.count_processors())
+        rng = random.Random(number)
+        blocks = [
+            np.full(rng.randrange(1, 1 << rng.randrange(4, 12)), number, np.uint8) for _ in range(_CLUTTER)
+        ]
+        self._clutter = rng.sample(blocks, _CLUTTER // 2)
 
     def _load_fenced(self, request: OpenSession, options: SessionOptions) -> None:
         """Load the model while ORT's allocations are fenced, and find the constants among them."""
@@ -344,8 +361,15 @@ def _name_overrun(block: _Block, inputs: Mapping[int, str], outputs: Outputs) ->
     owner, content, _ = block
     if owner != _FROM_RUNTIME:
         return Overrun(inputs[owner], None, len(content))
-    matches = (i for i, output in enumerate(outputs) if output is not None and output.tobytes() == content)
+    matches = (
+        i for i, output in enumerate(outputs) if output is not None and _stored(output) == bytes(content)
+    )
     return Overrun(None, next(matches, None), len(content))
+
+
+def _stored(array: Array) -> bytes | None:
+    """Give the bytes that ORT holds for a numeric array."""
+    return None if array.dtype == object else pack_elements(array, numpy_element(array.dtype)).tobytes()
 
 
 def _were_fenced(blocks: Sequence[_Block], inputs: Sequence[Array], outputs: Outputs) -> bool:
