@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, cast
 
 from ortintrospect import _fuzz, _lint, _model
 from ortintrospect._features import check as _check, diff as _diff, verify as _verify
-from ortintrospect._scan import ScanOptions, scan_many, scan_one
+from ortintrospect._scan import OpChoice, ScanOptions, scan_many, scan_one
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ortintrospect._scan import Example, ScanKeywords
     from ortintrospect._semantics import Provider
     from ortintrospect._util import StrPath
-    from ortintrospect.findings import Report
+    from ortintrospect.findings import Report, Rule
     from ortintrospect.library import Libraries, Library, Target, Targets
     from ortintrospect.schema import Op
 
@@ -89,7 +89,9 @@ def verify(
     against: Targets | None = None,
     runtime: str | None = None,
     *,
+    op: str | Iterable[str] = (),
     waive: str | Iterable[str] = (),
+    baseline: StrPath | Report | None = None,
     strict: bool = False,
     run: bool = False,
     seed: int = 0,
@@ -102,16 +104,35 @@ def verify(
     with. `waive` holds `RULE` or `RULE:OP`, and `strict` makes warnings fail. `run` also runs each kernel,
     on inputs made from `seed`. `options` are those of `scan`.
 
+    `op` chooses ops by name or glob, and a leading ! excludes. `baseline` is an earlier report or its JSON
+    file, whose findings are accepted.
+
     With `load=False` nothing runs: binaries of any platform are read, for their entry point and imports.
     """
-    accepted = _lint.parse_waivers(waive)
+    policy, choice = _lint.read_policy(waive, baseline, strict), OpChoice(op)
     if load:
         contract = None if against is None else _verify.ContractCheck(against, _diff.compare_contract)
-        report = _verify.verify_targets(lib, contract, runtime, ScanOptions(**options), seed if run else None)
+        how = ScanOptions(**options)
+        report = _verify.verify_targets(lib, contract, runtime, how, seed if run else None, choice)
+        rules = _verify_rules(runtime is not None, run, how.docs is not None, against is not None)
     else:
-        _verify.refuse_loading({"against": against, "runtime": runtime, "run": run, **options})
+        _verify.refuse_loading(
+            {"against": against, "runtime": runtime, "run": run, "op": choice.patterns, **options}
+        )
         report = _verify.read_targets(lib, ScanOptions(**options).entry)
-    return replace(_lint.apply_waivers(report, accepted), strict=strict)
+        rules = list(_verify.NO_LOAD_RULES)
+    return policy.apply(_lint.with_scope(report, "verify", rules))
+
+
+def _verify_rules(has_runtime: bool, runs: bool, has_docs: bool, has_contract: bool) -> list[Rule]:
+    """List the rules that `verify` applies with these options."""
+    rules = _lint.verify_rules
+    return [
+        *(rule for rule in rules.RULES if has_runtime or rule not in rules.RUNTIME_RULES),
+        *(_lint.run_rules.RULES if runs else ()),
+        *(rules.DOCS_RULES if has_docs else ()),
+        *(_lint.diff_rules.RULES if has_contract else ()),
+    ]
 
 
 def opcheck(
@@ -123,6 +144,7 @@ def opcheck(
     _provider: str | None = None,
     _opset: int | None = None,
     _waive: str | Iterable[str] = (),
+    _baseline: StrPath | Report | None = None,
     _strict: bool = False,
     _seed: int = 0,
     _timeout: float | None = None,
@@ -138,14 +160,15 @@ def opcheck(
     """
     from ortintrospect.schema import Op  # A scan imports the data model while its worker starts.
 
-    accepted = _lint.parse_waivers(_waive)
+    policy = _lint.read_policy(_waive, _baseline, _strict)
     library = scan_one(
         lib, ScanOptions(timeout=_timeout, allow_network=_allow_network, allow_write=_allow_write)
     )
     found = library[op.qualified_name if isinstance(op, Op) else op]
     given = _verify.CallArguments(inputs, attributes, _outputs, _provider, _opset)
     report = _verify.check_call(library, found, given, _timeout, _seed)
-    return replace(_lint.apply_waivers(report, accepted), strict=_strict)
+    report = replace(report, scope=report.scope._replace(is_sample=True))
+    return policy.apply(_lint.with_scope(report, "opcheck", _lint.run_rules.RULES))
 
 
 def diff(
@@ -154,6 +177,7 @@ def diff(
     *,
     model: ModelLike | None = None,
     waive: str | Iterable[str] = (),
+    baseline: StrPath | Report | None = None,
     strict: bool = False,
     **options: Unpack[ScanKeywords],
 ) -> Report:
@@ -161,13 +185,14 @@ def diff(
 
     `model`, a path, bytes or an `onnx.ModelProto`, keeps only the changes that may affect that model.
     Of two models, given as to `check`, it compares the metadata, inputs, outputs, opsets and op counts.
-    `waive` and `strict` are those of `verify`, and `options` those of `scan`.
+    `waive`, `baseline` and `strict` are those of `verify`, and `options` those of `scan`.
     """
-    accepted, how = _lint.parse_waivers(waive), ScanOptions(**options)
+    policy, how = _lint.read_policy(waive, baseline, strict), ScanOptions(**options)
     if _model.is_model(old) or _model.is_model(new):
-        return replace(_lint.apply_waivers(_diff.diff_models(old, new, model), accepted), strict=strict)
+        report = _diff.diff_models(old, new, model)
+        return policy.apply(_lint.with_scope(report, "diff", _lint.diff_rules.MODEL_RULES))
     report = _diff.diff_libraries(cast("Targets", old), cast("Targets", new), model, how)
-    return replace(_lint.apply_waivers(report, accepted, report.waivers_left_out(accepted)), strict=strict)
+    return policy.apply(_lint.with_scope(report, "diff", _lint.diff_rules.RULES))
 
 
 def check(
@@ -177,6 +202,7 @@ def check(
     static: bool = False,
     providers: Provider | Iterable[Provider] | None = None,
     waive: str | Iterable[str] = (),
+    baseline: StrPath | Report | None = None,
     strict: bool = False,
     entry: str | None = None,
     imports: str | Iterable[str] = (),
@@ -194,12 +220,13 @@ def check(
     `model` is a path, bytes or an `onnx.ModelProto`. Unless `static` is set, the installed ONNX Runtime then
     loads it in a worker, and has the last word. `providers` are those of the intended session; by default,
     any of the installed build. `entry`, `imports`, `timeout`, `stub_missing` and `docs` are `scan`'s.
+    `waive`, `baseline` and `strict` are those of `verify`.
 
     `run` also runs the model. `inputs`, which implies that, has arrays or `.npy` files for some or all of its
     inputs, and the others are made up from `seed`. The check is then confined, with `scan`'s
     `allow_network` and `allow_write`.
     """
-    accepted = _lint.parse_waivers(waive)
+    policy = _lint.read_policy(waive, baseline, strict)
     options = ScanOptions(
         entry=entry,
         imports=imports,
@@ -211,4 +238,5 @@ def check(
     )
     running = _check.Running(inputs or {}, seed) if run or inputs else None
     report = _check.check_model(model, libraries, providers, options, static=static, running=running)
-    return replace(_lint.apply_waivers(report, accepted), strict=strict)
+    rules = _lint.check_rules.RULES + (_lint.check_rules.RUN_RULES if running else ())
+    return policy.apply(_lint.with_scope(report, "check", rules))

@@ -90,6 +90,7 @@ class Check(Enum):
     FILE = "a file"
     SYMBOLS = "its exports and imports"
     SCAN = "its ops"
+    OPS = "some ops"
     ATTRIBUTES = "its attributes"
     CONSTRUCTOR = "its constructors"
     SHAPE_FUNCTION = "its shape functions"
@@ -121,6 +122,27 @@ class SkippedCheck:
         return ": ".join(filter(None, (self.subject, self.what or self.check.value, self.reason)))
 
 
+class Scope(NamedTuple):
+    """What a command looked for. It tells a waiver or a baseline's finding that is out of date."""
+
+    command: str | None = None
+    rules: frozenset[str] = frozenset()  # the ids of those that it applied
+    subjects: tuple[str, ...] = ()  # the libraries or the model
+    ops_left_out: tuple[str, ...] = ()  # by --op
+    findings_left_out: tuple[Finding, ...] = ()  # by --model
+    is_sample: bool = False  # It tried one call, so what it did not find may be there even so.
+
+
+class BaselineEntry(NamedTuple):
+    """A finding of an earlier report, and the command that found it, if the report says."""
+
+    finding: Finding
+    command: str | None
+
+    def to_json(self) -> dict[str, object]:
+        return {**self.finding.to_json(), "command": escape_invalid_bytes(self.command)}
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """What a command found, what it checked, and what it could not check. It is true if it is `ok`."""
@@ -132,6 +154,9 @@ class Report:
     strict: bool = False  # warnings fail too
     # The texts of examples and of the environment that JUnit files and annotations must not have.
     secrets: tuple[str, ...] = field(default=(), compare=False, kw_only=True)
+    accepted: tuple[Finding, ...] = field(default=(), kw_only=True)  # by the baseline
+    carried_over: tuple[BaselineEntry, ...] = field(default=(), kw_only=True)  # from it, and not looked for
+    scope: Scope = field(default=Scope(), compare=False, kw_only=True)
 
     @property
     def not_checked(self) -> tuple[str, ...]:
@@ -155,7 +180,8 @@ class Report:
     def summary(self) -> str:
         counts = [count(sum(f.severity == level for f in self.findings), level) for level in SEVERITIES]
         waived = [f"{len(self.waived)} waived"] if self.waived else []
-        return f"{'ok' if self.ok else 'failed'}: {', '.join(counts + waived)}"
+        accepted = [f"{len(self.accepted)} accepted by the baseline"] if self.accepted else []
+        return f"{'ok' if self.ok else 'failed'}: {', '.join(counts + waived + accepted)}"
 
     def lines(self, *, verbose: bool = False) -> Iterator[ReportLine]:
         """Give the report as it is printed.
@@ -195,8 +221,11 @@ class Report:
         """Give what the command prints with `--json`."""
         return {
             "ok": self.ok,
+            **({"command": self.scope.command} if self.scope.command else {}),
             "findings": [finding.to_json() for finding in self.findings],
             "waived": [finding.to_json() for finding in self.waived],
+            "accepted": [finding.to_json() for finding in self.accepted],
+            "carried_over": [entry.to_json() for entry in self.carried_over],
             "checked": escape_invalid_bytes(self.checked),
             "not_checked": escape_invalid_bytes(self.not_checked),
         }

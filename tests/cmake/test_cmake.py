@@ -142,6 +142,22 @@ def test_options_reach_verify(project):
     assert VERIFYING in project.build()
 
 
+@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.slow
+def test_a_baseline_and_a_choice_of_ops(project, generator):
+    binary = make(domain(op(provider="CPU"), op(name="Bar", provider="CPU")))
+    baseline = project.source / "наш known.json"
+    project.write(f'TARGET ops BASELINE "{baseline.name}" OP * !B*', binary)
+    assert "known.json yet" in project.configure(generator)
+    assert "does not exist" in project.build(fails=True)
+    baseline.write_text(run_cli("verify", binary, "--op=Foo", "--json").stdout)
+    project.configure(generator)
+    assert "1 accepted by the baseline" in project.build()
+    assert VERIFYING not in project.build()
+    baseline.write_text('{"findings": []}')
+    assert "unknown-provider" in project.build(fails=True)
+
+
 @pytest.mark.slow
 def test_permissions_and_examples_reach_the_contract(project, monkeypatch):
     (cache := project.source / "cache/cache.bin").parent.mkdir()
@@ -175,6 +191,7 @@ def test_a_cross_build_only_reads_the_library(project, tmp_path):
         ("TARGET nothing", "none named 'nothing'"),
         ("TARGET ops CONTRAKT x", "unknown arguments"),
         ('TARGET ops CONTRACT "${unset}"', "CONTRACT has no value"),
+        ("TARGET ops BASELINE ${unset}", "BASELINE has no value"),
     ],
 )
 def test_bad_arguments(project, arguments, words):

@@ -4,7 +4,9 @@ from . import (
     run_rules as run_rules,
     verify_rules as verify_rules,
 )
+from .baselines import read_baseline as read_baseline
 from .collector import Collector as Collector
+from .policy import Policy as Policy, read_policy as read_policy
 from .problems import (
     Problem as Problem,
     Problems as Problems,
@@ -18,6 +20,7 @@ from .registry import (
     broken_runtime as broken_runtime,
     lookup as lookup,
     overlapping_runtimes as overlapping_runtimes,
+    with_scope as with_scope,
 )
 from .static_checks import (
     check_clashes as check_clashes,

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ortintrospect._util import hide
-from ortintrospect.findings import Check, Finding, Report, SkippedCheck
+from ortintrospect.findings import Check, Finding, Report, Scope, SkippedCheck
 
 
 class Collector:
@@ -15,6 +15,7 @@ class Collector:
         self.checked: list[str] = []
         self.skipped_checks: list[SkippedCheck] = []
         self.secrets: list[str] = []
+        self.subjects: list[str] = []  # the libraries or the model that it is about
 
     def add(self, *findings: Finding) -> None:
         self.findings += findings
@@ -36,10 +37,12 @@ class Collector:
         """
         self.secrets += part.secrets
         if subject is None:
+            self.subjects += part.subjects if isinstance(part, Collector) else part.scope.subjects
             self.findings += part.findings
             self.checked += part.checked
             self.skipped_checks += part.skipped_checks
             return
+        self.subjects.append(subject)
         for finding in part.findings:
             self.add(replace(finding, subject=subject, message=hide(finding.message, part.secrets)))
         self.checked += (f"{subject}: {sentence}" for sentence in part.checked)
@@ -51,4 +54,5 @@ class Collector:
             tuple(self.checked),
             tuple(self.skipped_checks),
             secrets=tuple(dict.fromkeys(self.secrets)),
+            scope=Scope(subjects=tuple(dict.fromkeys(self.subjects))),
         )

@@ -1,10 +1,13 @@
 """Every rule, by the command that applies it, and the few rules that all commands share."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 from ortintrospect._lint import check_rules, diff_rules, run_rules, verify_rules
 from ortintrospect._runtime import installed_runtime
 from ortintrospect._util import did_you_mean, last_words, near
 from ortintrospect.errors import Error, InputError
-from ortintrospect.findings import Finding, Rule
+from ortintrospect.findings import Finding, Report, Rule
 
 _COMMON_RULES = (
     BROKEN_RUNTIME := Rule(
@@ -24,6 +27,12 @@ _COMMON_RULES = (
         "note",
         "A waiver matches no finding. It would hide the problem if that came back.",
         "Remove the waiver, or correct its op.",
+    ),
+    GONE_FROM_BASELINE := Rule(
+        "gone-from-baseline",
+        "note",
+        "A finding of the baseline was looked for and not found. It would be accepted if it came back.",
+        "If it is fixed, write the baseline again.",
     ),
 )
 
@@ -47,6 +56,12 @@ def lookup(name: str) -> Rule:
         remedy = did_you_mean(near(name, RULES)) or "`ortintrospect rules` lists them."
         raise InputError(f"There is no rule {name}.", remedy)
     return RULES[name]
+
+
+def with_scope(report: Report, command: str | None, rules: Iterable[Rule]) -> Report:
+    """Record which command made a report, and which rules it applied."""
+    scope = report.scope._replace(command=command, rules=frozenset(rule.id for rule in rules))
+    return replace(report, scope=scope)
 
 
 def broken_runtime(error: Error) -> Finding:

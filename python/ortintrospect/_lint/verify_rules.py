@@ -445,3 +445,11 @@ UNDOCUMENTED = Rule(
 )
 
 DOCS_RULES = (DOCS_DRIFT, UNDOCUMENTED)
+# What these find depends on the release that --runtime names.
+RUNTIME_RULES = (
+    RUNTIME_TOO_OLD,
+    RUNTIME_UNKNOWN,
+    FEWER_OPS_AT_RUNTIME,
+    BLANK_INPUT_CRASHES,
+    MISSING_OUTPUT_CRASHES,
+)

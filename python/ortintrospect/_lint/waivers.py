@@ -3,18 +3,19 @@
 import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 
 from ortintrospect._docs import find_table
-from ortintrospect._lint.registry import UNUSED_WAIVER, lookup
+from ortintrospect._lint.registry import GONE_FROM_BASELINE, UNUSED_WAIVER, lookup
+from ortintrospect._scan import matches_op
 from ortintrospect._util import StrPath
 from ortintrospect.errors import InputError
-from ortintrospect.findings import Finding, Report, Rule
+from ortintrospect.findings import Finding, Report, Scope
 
 _FORMS = (
-    'Write `waive = ["RULE", "RULE:OP", {rule = "RULE", op = "OP", reason = "..."}]`, `strict = true` and'
-    ' `docs = "FILE"`.'
+    'Write `waive = ["RULE", "RULE:OP", {rule = "RULE", op = "OP", reason = "..."}]`, `strict = true`,'
+    ' `baseline = "FILE"` and `docs = "FILE"`.'
 )
+_KINDS = {"waive": list, "strict": bool, "baseline": str, "docs": str}
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,12 @@ class Waiver:
     def covers(self, finding: Finding) -> bool:
         if finding.rule != self.rule or self.op is None:
             return finding.rule == self.rule
-        names = () if finding.op is None else (finding.op, finding.op.rpartition("::")[2])
-        return any(name == self.op or fnmatchcase(name, self.op) for name in names)
+        return finding.op is not None and matches_op(self.op, finding.op)
+
+    def may_cover_left_out(self, scope: Scope) -> bool:
+        """Whether it may be meant for an op or a finding that the command left out."""
+        is_for_op = any(self.op is None or matches_op(self.op, op) for op in scope.ops_left_out)
+        return is_for_op or any(map(self.covers, scope.findings_left_out))
 
     def __str__(self) -> str:
         return self.rule if self.op is None else f"{self.rule}:{self.op}"
@@ -40,8 +45,9 @@ def apply_waivers(report: Report, waivers: Iterable[Waiver], quiet_about: Collec
     unused = [
         UNUSED_WAIVER.finding(f"The waiver {waiver} matches no finding.")
         for waiver in waivers
-        if waiver.rule != UNUSED_WAIVER.id
+        if waiver.rule not in (UNUSED_WAIVER.id, GONE_FROM_BASELINE.id)
         and waiver not in quiet_about
+        and not waiver.may_cover_left_out(report.scope)
         and not any(map(waiver.covers, report.findings))
     ]
     kept: list[Finding] = []
@@ -70,11 +76,7 @@ class Settings:
 
     waivers: tuple[Waiver, ...] = ()
     strict: bool = False
-
-    def beyond(self, rules: Iterable[Rule]) -> set[Waiver]:
-        """Give the waivers that are meant for other commands than the one with these rules."""
-        names = {rule.id for rule in rules}
-        return {waiver for waiver in self.waivers if waiver.rule not in names}
+    baseline: str | None = None  # its path, which in the table is relative to the table's file
 
 
 def read_settings(path: StrPath | None = None, start: StrPath = ".") -> Settings:
@@ -91,9 +93,10 @@ def _settings(path: StrPath, table: object) -> Settings:
         if not isinstance(table, dict):
             raise InputError("It is not a table.", _FORMS)
         for key, value in table.items():
-            if not isinstance(value, {"waive": list, "strict": bool, "docs": str}.get(key, ())):
+            if not isinstance(value, _KINDS.get(key, ())) or (key, value) == ("baseline", ""):
                 raise InputError(f"`{key} = {value!r:.80}` is not a setting.", _FORMS)
-        return Settings(tuple(map(_waiver, table.get("waive", ()))), table.get("strict", False))
+        baseline = os.path.join(os.path.dirname(path), table["baseline"]) if "baseline" in table else None
+        return Settings(tuple(map(_waiver, table.get("waive", ()))), table.get("strict", False), baseline)
     except InputError as error:
         raise InputError(f"{os.fspath(path)}, [tool.ortintrospect]: {error.cause}", error.remedy) from None
 

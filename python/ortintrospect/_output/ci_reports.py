@@ -18,6 +18,7 @@ class _Published(NamedTuple):
     findings: list[Finding]
     failing: set[Finding]
     waived: list[Finding]
+    accepted: list[Finding]
     checked: list[str]
     not_checked: list[str]
 
@@ -41,6 +42,7 @@ def _published(report: Report) -> _Published:
         findings=list(map(of_finding, report.findings)),
         failing=set(map(of_finding, report.failing)),
         waived=list(map(of_finding, report.waived)),
+        accepted=list(map(of_finding, report.accepted)),
         checked=list(map(public, report.checked)),
         not_checked=list(map(public, report.not_checked)),
     )
@@ -49,11 +51,12 @@ def _published(report: Report) -> _Published:
 def to_junit(report: Report, name: str) -> str:
     """Write JUnit XML in ASCII, with a test case for each finding and each check, whether made or skipped."""
     parts = _published(report)
+    skipped = len(parts.waived) + len(parts.accepted) + len(parts.not_checked)
     counts = {
-        "tests": len(parts.findings) + len(parts.waived) + len(parts.checked) + len(parts.not_checked),
+        "tests": len(parts.findings) + len(parts.checked) + skipped,
         "failures": sum(finding in parts.failing for finding in parts.findings),
         "errors": 0,
-        "skipped": len(parts.waived) + len(parts.not_checked),
+        "skipped": skipped,
     }
     totals = {"name": name, **{key: str(number) for key, number in counts.items()}}
     root = ElementTree.Element("testsuites", totals)
@@ -76,6 +79,8 @@ def to_junit(report: Report, name: str) -> str:
             add(*place, "system-out", str(finding))
     for finding in parts.waived:
         add(finding.subject or name, _title(finding), "skipped", str(finding), message="waived")
+    for finding in parts.accepted:
+        add(finding.subject or name, _title(finding), "skipped", str(finding), message="in the baseline")
     for line in parts.checked:
         add(name, line)
     for line in parts.not_checked:

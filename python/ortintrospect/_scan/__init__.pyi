@@ -1,3 +1,4 @@
+from .choice import OpChoice as OpChoice, matches_op as matches_op
 from .live import (
     LiveLibrary as LiveLibrary,
     find_missing as find_missing,

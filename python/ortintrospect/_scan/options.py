@@ -7,7 +7,7 @@ import glob
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias, TypedDict, cast
 
 from ortintrospect import _docs, _model
@@ -15,7 +15,7 @@ from ortintrospect._util import StrPath, protect, to_permissions
 from ortintrospect.errors import InputError
 
 if TYPE_CHECKING:
-    pass
+    from ortintrospect.schema import Op
 
 Example: TypeAlias = "Mapping[str, object] | _model.ModelLike"
 
@@ -72,12 +72,21 @@ class ScanOptions:
         self.keep_examples = keep_examples
         self.permissions = to_permissions(allow_network, allow_write)
         self.docs = None if docs is None else _docs.read_docs(docs)
-        self.only: frozenset[str] | None = None  # the names of the ops to probe, if not all
+        self.should_probe: Callable[[Op], bool] = lambda _: True
 
     def for_ops(self, names: Iterable[str]) -> ScanOptions:
         """A copy with which only the ops of these names are probed."""
+        wanted = frozenset(names)
+        return self.probing_only(lambda op: op.name in wanted)
+
+    def probing_only(self, should_probe: Callable[[Op], bool]) -> ScanOptions:
         options = copy.copy(self)
-        options.only = frozenset(names)
+        options.should_probe = should_probe
+        return options
+
+    def without_probing(self) -> ScanOptions:
+        options = copy.copy(self)
+        options.probe, options.example_sources = False, []
         return options
 
     def without_docs(self) -> ScanOptions:

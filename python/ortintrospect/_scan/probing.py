@@ -59,9 +59,9 @@ def probe(
 ) -> Library:
     """Probe the library that `worker` has registered."""
     caps = Caps(options.timeout, options.memory * limits.MIB if options.memory else limits.TRIAL_MEMORY)
-    kernels = [kernel for op in library.ops for kernel in _kernel_ids(op)]
+    kernels = [kernel for op in filter(options.should_probe, library.ops) for kernel in _kernel_ids(op)]
     values = examples.by_kernel(kernels) if examples else {}
-    worker.submit(request := ProbeLibrary(values, caps, options.only))
+    worker.submit(request := ProbeLibrary(values, caps, frozenset(kernels)))
     with ProgressBar(f"Probing {library.name}") as bar:
         result = worker.result(request, bar.update)
     return with_probe_result(library, result, options.keep_examples)

@@ -5,7 +5,7 @@ They share their options for waivers, formats and the exit status, which `Report
 
 import functools
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass, fields, replace
 from typing import NoReturn
@@ -14,22 +14,17 @@ import click
 
 from ortintrospect import _api
 from ortintrospect._docs import find_table
-from ortintrospect._features import placement as placement_feature, verify as verify_feature
-from ortintrospect._features.diff import DiffReport
+from ortintrospect._features import placement as placement_feature
 from ortintrospect._lint import (
     GROUPS,
-    Settings,
-    Waiver,
-    apply_waivers,
+    Policy,
     check_rules,
-    diff_rules,
     lookup,
     parse_waivers,
+    read_baseline,
     read_settings,
-    run_rules,
-    verify_rules,
+    with_scope,
 )
-from ortintrospect._model import is_model
 from ortintrospect._output import (
     print_heading,
     print_json,
@@ -41,7 +36,7 @@ from ortintrospect._output import (
 )
 from ortintrospect._process import LEVELS, Level
 from ortintrospect._util import printable
-from ortintrospect._writing import replacing
+from ortintrospect._writing import check_target, replacing
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
 from ortintrospect.findings import Check, Report, Rule, SkippedCheck
@@ -55,6 +50,14 @@ and a note never does. In a run, a warning may [become an error](run.md#error-or
 
 This page is the output of `ortintrospect rules --markdown`."""
 
+_BASELINE_OPTIONS = (
+    click.option(
+        "--baseline",
+        metavar="REPORT.json",
+        help="Accept the findings of this earlier --json report. [default: from pyproject.toml]",
+    ),
+    click.option("--no-baseline", is_flag=True, help="Do without the baseline of pyproject.toml."),
+)
 _REPORT_OPTIONS = (
     options.as_json,
     click.option(
@@ -79,42 +82,34 @@ _REPORT_OPTIONS = (
 
 @dataclass(frozen=True)
 class Reporter:
-    """Applies the waivers to a command's report, prints it in the chosen format, and exits."""
+    """Applies the policy to a command's report, prints it in the chosen format, and exits."""
 
     style: str
     junit: str | None
-    strict: bool
     quiet: bool
     verbose: bool
-    waive: tuple[Waiver, ...]
-    settings: Settings
+    policy: Policy
 
     @property
     def is_text(self) -> bool:
         """Whether a command may print more for people, before the report."""
         return self.style == "text" and not self.quiet
 
-    def conclude(self, report: Report, rules: Iterable[Rule]) -> Report:
-        """Apply the waivers, write `--junit`, and return the final report.
+    def conclude(self, report: Report) -> Report:
+        """Apply the waivers and the baseline, write `--junit`, and return the final report.
 
-        `rules` are those that the command applied. A project's waiver of another rule is not unused. The
-        file is written before anything is printed, because the reader of stdout may leave early.
+        The file is written before anything is printed, because the reader of stdout may leave early.
         """
-        given = self.waive + self.settings.waivers
-        elsewhere = self.settings.beyond(rules) - set(self.waive)
-        if isinstance(report, DiffReport):
-            elsewhere |= report.waivers_left_out(given)
-        report = apply_waivers(report, given, elsewhere)
-        report = replace(report, strict=self.strict)
+        report = self.policy.apply(report)
         if self.junit is not None:
             text = to_junit(report, click.get_current_context().command_path)
             with replacing(self.junit) as file:
                 file.write(f"{text}\n".encode())
         return report
 
-    def finish(self, report: Report, rules: Iterable[Rule]) -> NoReturn:
+    def finish(self, report: Report) -> NoReturn:
         """`conclude` the report, print it and exit."""
-        self.print_and_exit(self.conclude(report, rules))
+        self.print_and_exit(self.conclude(report))
 
     def print_and_exit(self, report: Report, more: Mapping[str, object] = {}) -> NoReturn:
         """Print the final report, and exit with status 1 if it fails. `more` adds keys to the JSON."""
@@ -139,7 +134,7 @@ def _failures_only(report: Report) -> Report:
 def _report_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the report's options to a command, which gets them as one argument, `reporter`.
 
-    A bad waiver or setting is refused before the command starts its work.
+    A bad waiver, setting or baseline is refused before the command starts its work.
     """
 
     @functools.wraps(command)
@@ -159,11 +154,29 @@ def _report_options(command: Callable[..., None]) -> Callable[..., None]:
         settings = read_settings(config)
         style = "json" if as_json else style or "text"
         strict = settings.strict if strict is None else strict
-        command(
-            reporter=Reporter(style, junit, strict, quiet, verbose, parse_waivers(waive), settings), **rest
-        )
+        baseline = read_baseline(_choose_baseline(rest, settings.baseline))
+        if junit is not None:
+            check_target(junit)
+        policy = Policy(parse_waivers(waive), baseline, strict, settings.waivers)
+        command(reporter=Reporter(style, junit, quiet, verbose, policy), **rest)
 
     return options.add(with_reporter, _REPORT_OPTIONS)
+
+
+def _report_and_baseline_options(command: Callable[..., None]) -> Callable[..., None]:
+    return options.add(_report_options(command), _BASELINE_OPTIONS)
+
+
+def _choose_baseline(given: dict[str, Keyword], of_project: str | None) -> str | None:
+    """Take the baseline's options out of `given`, and return its path. A command without them has none."""
+    if "baseline" not in given:
+        return None
+    path, is_off = given.pop("baseline"), given.pop("no_baseline")
+    if is_off and path is not None:
+        raise click.UsageError("--baseline and --no-baseline cannot both be given.")
+    if path == "":
+        raise click.UsageError("--baseline names no file. To do without one, give --no-baseline.")
+    return None if is_off else path or of_project
 
 
 @click.command(
@@ -171,6 +184,7 @@ def _report_options(command: Callable[..., None]) -> Callable[..., None]:
     epilog=options.examples(
         "verify libcustom.so --run",
         "verify libcustom.so --against ops.json --docs ops.toml",
+        "verify libcustom.so --run --baseline known.json --op '!Legacy*'",
         "verify ops.jar --no-load",
     ),
 )
@@ -181,10 +195,13 @@ def _report_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--no-load", is_flag=True, help="Only read the files, which may be for any platform. Nothing runs."
 )
+@click.option(
+    "--op", multiple=True, metavar="PATTERN", help="Verify only these ops: a name or a glob. ! excludes."
+)
 @options.seed
 @options.docs
 @options.loading_and_probing
-@_report_options
+@_report_and_baseline_options
 def verify(
     libraries: tuple[str, ...],
     against: str | None,
@@ -199,17 +216,10 @@ def verify(
     This runs their code, unless --no-load is given. LIB is a library, a manifest, a wheel or other archive, a
     folder or an installed package. Where ONNX Runtime is installed, each library is also tried in it.
     """
+    report = _api.verify(libraries, against, runtime, run=run, load=not no_load, **how)
     if no_load:
-        report = _api.verify(libraries, against, runtime, run=run, load=False, **how)
         report = replace(report, skipped_checks=(*_unchecked_docs(), *report.skipped_checks))
-        reporter.finish(report, verify_feature.NO_LOAD_RULES)
-    report = _api.verify(libraries, against, runtime, run=run, **how)
-    rules = (
-        verify_rules.RULES
-        + (run_rules.RULES if run else ())
-        + (verify_rules.DOCS_RULES if how["docs"] else ())
-    )
-    reporter.finish(report, rules + (() if against is None else diff_rules.RULES))
+    reporter.finish(report)
 
 
 def _unchecked_docs() -> Iterator[SkippedCheck]:
@@ -233,7 +243,7 @@ def _unchecked_docs() -> Iterator[SkippedCheck]:
 @click.argument("new")
 @click.option("--model", metavar="MODEL", help="Keep only the changes that may affect this model.")
 @options.loading_and_probing
-@_report_options
+@_report_and_baseline_options
 def diff(old: str, new: str, model: str | None, reporter: Reporter, **how: Keyword) -> None:
     """Show what changed between two libraries or two models.
 
@@ -242,7 +252,7 @@ def diff(old: str, new: str, model: str | None, reporter: Reporter, **how: Keywo
     are compared.
     """
     report = _api.diff(old, new, model=model, **how)
-    reporter.finish(report, diff_rules.MODEL_RULES if is_model(old) else diff_rules.RULES)
+    reporter.finish(report)
 
 
 def _parse_inputs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -278,7 +288,7 @@ def _parse_inputs(_: click.Context, __: click.Parameter, given: tuple[str, ...])
 @options.docs
 @options.confining
 @options.loading
-@_report_options
+@_report_and_baseline_options
 def check(
     model: str,
     libraries: tuple[str, ...],
@@ -291,7 +301,7 @@ def check(
 ) -> None:
     """Say whether a model will load, and every reason why not."""
     report = _api.check(model, libraries, static=static, providers=providers, run=run, inputs=inputs, **how)
-    reporter.finish(report, check_rules.RULES + (check_rules.RUN_RULES if run or inputs else ()))
+    reporter.finish(report)
 
 
 @click.command(
@@ -335,7 +345,7 @@ def placement(
     if dot is not None and dot != "-":
         with replacing(dot) as file:
             file.write(f"{found.to_dot()}\n".encode())
-    report = reporter.conclude(found.report, check_rules.PLACEMENT_RULES)
+    report = reporter.conclude(with_scope(found.report, None, check_rules.PLACEMENT_RULES))
     if dot == "-":
         print(found.to_dot())
     with redirect_stdout(sys.stderr) if dot == "-" else nullcontext():

@@ -1,7 +1,7 @@
 # ortintrospect_verify(TARGET <target> [CONTRACT <file>] [RUNTIME <release>] [STRICT] [WAIVE <waiver>...]
 #                      [ENTRY <symbol>] [IMPORTS <module>...] [EXAMPLES <model>...] [TIMEOUT <seconds>]
 #                      [STUB_MISSING] [RUN] [DOCS <file>] [LOAD] [ALLOW_NETWORK]
-#                      [ALLOW_WRITE <folder>...] [KEEP_EXAMPLES])
+#                      [ALLOW_WRITE <folder>...] [KEEP_EXAMPLES] [BASELINE <file>] [OP <pattern>...])
 #
 # Adds <target>_verify, which is part of the default build, a CTest test of the same name and, with
 # CONTRACT, <target>_update_contract. A library that the build machine cannot load is only read, unless LOAD
@@ -27,13 +27,13 @@ endfunction()
 
 function(ortintrospect_verify)
   cmake_parse_arguments(PARSE_ARGV 0 arg
-    "STRICT;STUB_MISSING;RUN;LOAD;ALLOW_NETWORK;KEEP_EXAMPLES" "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS"
-    "WAIVE;IMPORTS;EXAMPLES;ALLOW_WRITE")
+    "STRICT;STUB_MISSING;RUN;LOAD;ALLOW_NETWORK;KEEP_EXAMPLES"
+    "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS;BASELINE" "WAIVE;IMPORTS;EXAMPLES;ALLOW_WRITE;OP")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "ortintrospect_verify: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
   # An unset variable after CONTRACT must not quietly turn the comparison off, quoted or not.
-  foreach(keyword IN ITEMS CONTRACT RUNTIME ENTRY TIMEOUT DOCS)
+  foreach(keyword IN ITEMS CONTRACT RUNTIME ENTRY TIMEOUT DOCS BASELINE)
     if(keyword IN_LIST ARGV AND "${arg_${keyword}}" STREQUAL "")
       message(FATAL_ERROR "ortintrospect_verify: ${keyword} has no value.")
     endif()
@@ -55,7 +55,7 @@ function(ortintrospect_verify)
   if(why AND NOT arg_LOAD)
     set(reading --no-load)
     set(skipped "")
-    foreach(keyword IN ITEMS CONTRACT RUNTIME RUN DOCS EXAMPLES IMPORTS STUB_MISSING TIMEOUT)
+    foreach(keyword IN ITEMS CONTRACT RUNTIME RUN DOCS EXAMPLES IMPORTS STUB_MISSING TIMEOUT OP)
       if(keyword IN_LIST ARGV)
         list(APPEND skipped ${keyword})
       endif()
@@ -119,6 +119,9 @@ function(ortintrospect_verify)
   foreach(waiver IN LISTS arg_WAIVE)
     list(APPEND verify "--waive=${waiver}")
   endforeach()
+  foreach(pattern IN LISTS arg_OP)
+    list(APPEND verify "--op=${pattern}")
+  endforeach()
   foreach(folder IN ITEMS "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}")
     if(EXISTS "${folder}/pyproject.toml") # it may hold waivers
       list(APPEND inputs "${folder}/pyproject.toml")
@@ -130,6 +133,17 @@ function(ortintrospect_verify)
   string(REPLACE "::" "_" name "${arg_TARGET}")
   set(stamp "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}_verified$<CONFIG>.stamp")
   set(record_success COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}")
+
+  if(DEFINED arg_BASELINE)
+    cmake_path(ABSOLUTE_PATH arg_BASELINE)
+    list(APPEND verify "--baseline=${arg_BASELINE}")
+    if(EXISTS "${arg_BASELINE}")
+      list(APPEND inputs "${arg_BASELINE}")
+    else()
+      set(record_success "") # as for a missing contract, below
+      message(WARNING "There is no ${arg_BASELINE} yet. Write it with `ortintrospect verify LIB --json`.")
+    endif()
+  endif()
 
   if(DEFINED arg_CONTRACT)
     cmake_path(ABSOLUTE_PATH arg_CONTRACT)

@@ -6,6 +6,7 @@ For the same reason it uses nothing that pytest 6 lacks, such as the stash.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pytest
@@ -30,6 +31,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--ort-update-contract", action="store_true", help="Make ort_contract rewrite its manifest."
     )
+    accepts = "An earlier --json report, whose findings opcheck and ort_contract accept."
+    group.addoption("--ort-baseline", metavar="REPORT.json", help=accepts)
+    parser.addini("ort_baseline", accepts)
     parser.addini("ort_library", f"One {what} per line.", type="linelist")
     parser.addini("ort_contract", "The manifest for ort_contract.", default="ort-contract.json")
 
@@ -106,7 +110,7 @@ def ort_contract(request: pytest.FixtureRequest) -> Iterator[Contract]:
     """`ort_contract(path=None)` fails the test if the libraries break that manifest, or if it is missing."""
     from ortintrospect.testing.scanning import Contract
 
-    contract = Contract(request.node, _selector(request.config).select(request.node))
+    contract = Contract(request.node, _selector(request.config))
     _contracts[request.node] = contract
     yield contract
     del _contracts[request.node]
@@ -132,5 +136,6 @@ def opcheck(request: pytest.FixtureRequest, _ort_clients: Clients) -> Callable[.
     """`assert opcheck("Foo", x, alpha=1.0)` looks for crashes, memory faults and races around one call."""
     from ortintrospect.testing.running import OpRunner
 
-    selection = _selector(request.config).select(request.node)
-    return OpRunner(_ort_clients, selection.require(), selection.timeout).check
+    selector = _selector(request.config)
+    selection = selector.select(request.node)
+    return partial(OpRunner(_ort_clients, selection.require(), selection.timeout).check, selector.policy())

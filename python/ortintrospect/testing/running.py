@@ -7,6 +7,7 @@ from typing import Any
 
 from ortintrospect._api import opcheck
 from ortintrospect._features.calling import InWorker
+from ortintrospect._lint import Policy, parse_waivers, read_baseline
 from ortintrospect._process import time_limit
 from ortintrospect._runtime import (
     OrtClient,
@@ -96,10 +97,17 @@ class OpRunner:
         # Every input is fed, so that a test can see what the kernel does without a constant.
         return pool.run_once(replace(call, constants=frozenset()))
 
-    def check(self, op: str | Op, /, *inputs: object, **keywords: Any) -> Report:
-        """Call `opcheck` with the library that has the op. This is the `opcheck` fixture."""
+    def check(self, policy: Policy, op: str | Op, /, *inputs: object, **keywords: Any) -> Report:
+        """Call `opcheck` with the library that has the op, under the project's `policy`: the fixture."""
         library, op = self._find(op)
-        return opcheck(library, op, *inputs, **{"_timeout": self._timeout, **keywords})
+        if "_strict" in keywords:
+            policy = replace(policy, strict=keywords.pop("_strict"))
+        if "_baseline" in keywords:
+            policy = replace(policy, baseline=read_baseline(keywords.pop("_baseline")))
+        if "_waive" in keywords:
+            waivers = parse_waivers(keywords.pop("_waive"))
+            policy = replace(policy, waivers=waivers) if waivers else replace(policy, project_waivers=())
+        return policy.apply(opcheck(library, op, *inputs, **{"_timeout": self._timeout, **keywords}))
 
     def _find(self, op: str | Op) -> tuple[Library, Op]:
         """Find the op, and the one of the test's libraries that has it."""

@@ -15,7 +15,7 @@ import pytest
 
 from ortintrospect._api import diff, scan, scan_all
 from ortintrospect._features.diff import DiffReport
-from ortintrospect._lint import apply_waivers, read_settings
+from ortintrospect._lint import Policy, read_baseline, read_settings
 from ortintrospect._util import Protected, StrPath, printable, protecting_inputs
 from ortintrospect.errors import Error
 from ortintrospect.findings import Report
@@ -58,6 +58,30 @@ class Selector:
         if not given:
             given, folder = config.getini("ort_library"), _ini_folder(config)
         self._default = [_locate(name, folder) for name in given]
+        self._policy: Policy | None = None
+        self.settings_files: Protected = {}
+
+    def policy(self) -> Policy:
+        """Return the project's waivers, `strict` and baseline. A mistake in them fails the test."""
+        if self._policy is None:
+            try:
+                with protecting_inputs() as self.settings_files:
+                    settings = read_settings(start=self._config.rootpath)
+                    baseline = read_baseline(self._baseline_path() or settings.baseline)
+            except Error as error:
+                raise pytest.fail.Exception(str(error), pytrace=False) from None
+            self._policy = Policy(
+                (), baseline, settings.strict, settings.waivers, notes_project_waivers=False
+            )
+        return self._policy
+
+    def _baseline_path(self) -> str | None:
+        """Return the baseline that the command line names, or else the ini file."""
+        if given := self._config.getoption("ort_baseline"):
+            return os.path.join(self._config.invocation_params.dir, given)
+        if given := self._config.getini("ort_baseline"):
+            return os.path.join(_ini_folder(self._config), given)
+        return None
 
     def select(self, test: pytest.Item) -> Selection:
         """Return the scanned libraries of a test: those of its marker, or else the default ones."""
@@ -124,9 +148,10 @@ def _scan(targets: list[Target], options: dict[str, Any]) -> Selection:
 class Contract:
     """The `ort_contract` fixture: compares a test's libraries with a manifest."""
 
-    def __init__(self, test: pytest.Item, selection: Selection) -> None:
-        self._test, self._libraries = test, selection.require()
-        self._timeout, self._inputs = selection.timeout, selection.inputs
+    def __init__(self, test: pytest.Item, selector: Selector) -> None:
+        selection = selector.select(test)
+        self._test, self._libraries, self._policy = test, selection.require(), selector.policy()
+        self._timeout, self._inputs = selection.timeout, selection.inputs | selector.settings_files
         self.called = False
 
     def __call__(self, path: StrPath | None = None) -> Report:
@@ -140,9 +165,7 @@ class Contract:
                     save_manifest(self._libraries, manifest)
             if not os.path.exists(manifest):
                 pytest.fail(f"The contract {manifest} is missing. To write it, {_UPDATE}.", pytrace=False)
-            settings = read_settings(start=self._test.config.rootpath)
-            report = diff(manifest, self._libraries, strict=settings.strict, timeout=self._timeout)
-            report = apply_waivers(report, settings.waivers, quiet_about=settings.waivers)
+            report = self._policy.apply(diff(manifest, self._libraries, timeout=self._timeout))
         except Error as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if isinstance(report, DiffReport):

@@ -106,6 +106,7 @@ def _check(
 ) -> Report:
     """Inspect, load and run the model. `asked` are the providers that the user named, if any."""
     libraries, report = catalog.libraries, Collector()
+    report.subjects.append(model.name)
     permissions = running.permissions if running else None
     inspection = _inspect(model, catalog, asked, ort, static, permissions, report)
 

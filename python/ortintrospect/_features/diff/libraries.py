@@ -20,7 +20,7 @@ from ortintrospect._features.diff.signature_changes import compare_signatures
 from ortintrospect._lint import Collector, diff_rules as rules
 from ortintrospect._model import ModelLike, on_disk, stamps
 from ortintrospect._output import blocked_checks
-from ortintrospect._scan import ScanOptions, resolve
+from ortintrospect._scan import OpChoice, ScanOptions, resolve
 from ortintrospect._semantics import needs
 from ortintrospect._util import Blocked, count, some
 from ortintrospect.errors import InputError
@@ -31,12 +31,15 @@ from ortintrospect.schema import Op
 # Two reasons for a minimum runtime. A manifest stores the reason only as text.
 _CALL = re.compile(r"the (?:constructor|shape function) of (.+) calls (\w+)")
 _TIMEOUT = "it does not return"
+_ALL_OPS = OpChoice()
 
 
-def compare_contract(old: Sequence[Library], new: Sequence[Library], timeout: float | None = None) -> Report:
-    """Compare scanned libraries with a contract. `timeout` limits each call into a new library."""
+def compare_contract(
+    old: Sequence[Library], new: Sequence[Library], timeout: float | None, choice: OpChoice
+) -> Report:
+    """Compare the chosen ops of scanned libraries with a contract. `timeout` limits each call into them."""
     report = Collector()
-    changes = _find_changes(old, new, report, timeout, is_contract=True)
+    changes = _find_changes(old, new, report, timeout, is_contract=True, choice=choice)
     report.add(*(to_finding(change, is_contract=True) for change in changes))
     return report.report()
 
@@ -58,13 +61,15 @@ def diff_libraries(old: Targets, new: Targets, model: ModelLike | None, options:
     report.add(*(to_finding(change, is_contract) for change in changes))
     report.secrets += (secret for library in (*before, *after) for secret in library.secrets)
     by_package = _package(before) != _package(after)
+    unaffecting = tuple(to_finding(change, is_contract) for change in left_out or ())
+    made = report.report()
     return DiffReport(
-        **vars(report.report()),
+        **vars(replace(made, scope=made.scope._replace(findings_left_out=unaffecting))),
         old=_describe_side(old, before, by_package),
         new=_describe_side(new, after, by_package),
         library=after[0].name if len(before) == len(after) == 1 else None,
         is_contract=is_contract,
-        left_out=None if left_out is None else tuple(to_finding(change, is_contract) for change in left_out),
+        left_out=None if left_out is None else unaffecting,
     )
 
 
@@ -99,10 +104,12 @@ def _find_changes(
     timeout: float | None,
     is_contract: bool,
     is_wanted: Callable[[Op], bool] = lambda _: True,
+    choice: OpChoice = _ALL_OPS,
 ) -> list[Change]:
     """List all changes, and tell `report` what was and was not checked.
 
-    A skipped check of an op's attributes is reported only if the op `is_wanted`.
+    A skipped check of an op's attributes is reported only if the op `is_wanted`. Ops outside
+    the `choice` are not compared at all.
     """
     if not (old and new):
         raise InputError("There is nothing to compare.", "Give a library or a manifest on each side.")
@@ -115,7 +122,7 @@ def _find_changes(
             changes.append(_whole_library(rules.LIBRARY_REMOVED, message, before))
             continue
         after = new[successors[index]]
-        comparison = _LibraryComparison(before, after, is_contract, is_wanted)
+        comparison = _LibraryComparison(before, after, is_contract, is_wanted, choice)
         changes += (replace(change, library=after.name) for change in comparison.run(timeout))
         was, now = (stamps.label(each.name, each.package) for each in (before, after))
         report.done(f"{now}: changes from the earlier {was}, of {ops}")
@@ -157,8 +164,9 @@ class _LibraryComparison:
     """Compares one old library with its successor. `report` collects the checks that it has to skip."""
 
     def __init__(
-        self, old: Library, new: Library, is_contract: bool, is_wanted: Callable[[Op], bool]
+        self, old: Library, new: Library, is_contract: bool, is_wanted: Callable[[Op], bool], choice: OpChoice
     ) -> None:
+        self._choice = choice
         self._old, self._new, self._is_wanted = old, new, is_wanted
         self._old_values = "the contract's values" if is_contract else "the old values"
         self.report = Collector()
@@ -175,9 +183,13 @@ class _LibraryComparison:
         return changes
 
     def _compare(self, evidence: ScanEvidence) -> list[Change]:
-        pairs = [(op, after) for op in self._old.ops if (after := self._new.get(op.domain, op.name))]
+        chosen = [op for op in self._old.ops if self._choice.includes(op.qualified_name)]
+        pairs = [(op, after) for op in chosen if (after := self._new.get(op.domain, op.name))]
         attributes = {op.qualified_name: AttributeChanges(op, after, evidence) for op, after in pairs}
-        changes = [*_op_changes(self._old, self._new, attributes), *self._runtime_changes(evidence)]
+        changes = [
+            *_op_changes(self._old, self._new, attributes, self._choice),
+            *self._runtime_changes(evidence),
+        ]
         wanted = [(op, after) for op, after in pairs if self._is_wanted(op)]
         self._skip_incomplete(wanted)
         self._skip_undecided([each for op, _ in wanted for each in attributes[op.qualified_name].undecided])
@@ -192,7 +204,11 @@ class _LibraryComparison:
         elif needs.name(was.release) != needs.name(now.release):
             change = f"was {needs.name(was.release)}, and is now {needs.name(now.release)}"
             message = f"The oldest ONNX Runtime that can use the library {change}."
-            if now.release < was.release:
+            is_whole = all(self._choice.includes(op.qualified_name) for op in self._new.ops)
+            if now.release < was.release and not is_whole:
+                what = "a change of the oldest runtime"
+                self.report.skip(Check.MINIMUM_RUNTIME, "an op that is left out may decide it", what=what)
+            elif now.release < was.release:
                 yield Change(rules.RUNTIME_LOWERED, message)
             elif _is_really_raised(self._old, self._new, was, now, evidence):
                 yield Change(rules.RUNTIME_RAISED, message)
@@ -235,11 +251,15 @@ class _LibraryComparison:
                 )
 
 
-def _op_changes(old: Library, new: Library, attributes: Mapping[str, AttributeChanges]) -> Iterator[Change]:
-    """Yield the changes of each op, and the ops, domains and plugin providers that came or went."""
+def _op_changes(
+    old: Library, new: Library, attributes: Mapping[str, AttributeChanges], choice: OpChoice
+) -> Iterator[Change]:
+    """Yield the changes of each chosen op, and the ops, domains and plugin providers that came or went."""
     domains = {op.domain for op in new.ops}
     lost: dict[str, list[Op]] = {}
     for before in old.ops:
+        if not choice.includes(before.qualified_name):
+            continue
         if after := new.get(before.domain, before.name):
             yield from compare_signatures(before, after)
             yield from attributes[before.qualified_name].changes
@@ -253,7 +273,7 @@ def _op_changes(old: Library, new: Library, attributes: Mapping[str, AttributeCh
         message = f"The domain '{domain}' is gone, so models that use {names} fail to load."
         yield Change(rules.DOMAIN_REMOVED, message, affected.using(ops))
     for after in new.ops:
-        if not old.get(after.domain, after.name):
+        if choice.includes(after.qualified_name) and not old.get(after.domain, after.name):
             yield Change(rules.OP_ADDED, f"It is new: {after.signature}.", op=after.qualified_name)
     plugins = [factory.name for factory in new.factories]
     for factory in old.factories:

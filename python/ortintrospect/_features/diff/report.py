@@ -7,11 +7,11 @@ only received two builds can do neither. The text shows a change once for all th
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ortintrospect._features.diff.affected import Change
-from ortintrospect._lint import Waiver, diff_rules as rules
+from ortintrospect._lint import diff_rules as rules
 from ortintrospect._util import count, printable, some
 from ortintrospect.findings import SEVERITIES, Finding, Report, ReportLine
 from ortintrospect.schema import qualify
@@ -75,10 +75,6 @@ class DiffReport(Report):
     left_out: tuple[Finding, ...] | None = None  # the changes that do not affect the model; None: no model
     is_contract: bool = False  # whether the old side is one that the reader keeps
     rewrite: str = "write the contract again with `ortintrospect scan LIB -o FILE`"  # how to update it
-
-    def waivers_left_out(self, waivers: Iterable[Waiver]) -> set[Waiver]:
-        """Return the waivers that match a change that was left out. They do not count as unused."""
-        return {waiver for waiver in waivers if any(map(waiver.covers, self.left_out or ()))}
 
     def lines(self, *, verbose: bool = False) -> Iterator[ReportLine]:
         """Yield the report's text. Unless `verbose`, it names only the first few nodes of each change."""

@@ -58,6 +58,7 @@ _NEED_LOADING = {
     "against": "--against",
     "runtime": "--runtime",
     "run": "--run",
+    "op": "--op",
     "docs": "--docs",
     "examples": "--example",
     "imports": "--import",

@@ -13,12 +13,13 @@ from ortintrospect._lint import (
     check_clashes,
     check_library,
     check_op,
+    lookup,
     overlapping_runtimes,
     verify_rules as rules,
 )
 from ortintrospect._output import blocked_checks, supported_releases
 from ortintrospect._runtime import OrtClient, installed_runtime, obstacle, plugins
-from ortintrospect._scan import ScanOptions, describe_skipped, resolve, scan_each
+from ortintrospect._scan import OpChoice, ScanOptions, describe_skipped, listed, resolve, scan_each
 from ortintrospect._semantics import KNOWN_PROVIDERS, needs, releases
 from ortintrospect._util import count, some
 from ortintrospect.errors import BrokenOpError, InputError
@@ -33,7 +34,8 @@ class ContractCheck(NamedTuple):
     """What `--against` names, and the function that compares its libraries with the verified ones."""
 
     targets: Targets
-    compare: Callable[[Sequence[Library], Sequence[Library], float | None], Report]  # old, new, timeout
+    # It takes the old libraries, the new ones, the timeout and the chosen ops.
+    compare: Callable[[Sequence[Library], Sequence[Library], float | None, OpChoice], Report]
 
 
 def verify_targets(
@@ -42,6 +44,7 @@ def verify_targets(
     runtime: str | None,
     options: ScanOptions,
     seed: int | None,
+    choice: OpChoice,
 ) -> Report:
     """Scan the targets and apply all of `verify`'s rules. With a `seed`, the kernels are run too."""
     if seed is not None:
@@ -49,7 +52,9 @@ def verify_targets(
     if runtime is not None:
         releases.parse(runtime)  # A mistake in it should not wait for the scan.
     docs, options = options.docs, options.without_docs()  # The binary is judged by itself.
+    targets, options = listed(targets), options.probing_only(lambda op: choice.includes(op.qualified_name))
     contract = resolve(against.targets, options) if against else ()
+    _check_choice(choice, targets, contract, options)
     report, ops = Collector(), list[Op]()
     with OrtClient(options.timeout) as ort:
         if installed_runtime.is_installed():
@@ -58,47 +63,76 @@ def verify_targets(
         if not (libraries or libraries.failures):
             raise InputError("There is nothing to verify.", "Give a library, a wheel, a folder or a package.")
         for failure in libraries.failures:
-            part = _verify_unscanned(failure, ort, runtime)
+            part = _verify_unscanned(failure, ort, runtime, choice)
             if against and part.report().ok:
                 cause = f"Without a scan, no contract can be compared: {failure.error.cause}"
                 raise InputError(cause, "Verify it without one, and please report this.")
             report.include(part, failure.name)
-        for library in libraries:
-            part = _verify_scanned(library, libraries, ort, runtime)
+        for whole in libraries:
+            library = replace(whole, ops=tuple(filter(options.should_probe, whole.ops)))
+            part = _verify_scanned(library, whole, libraries, ort, runtime, choice)
             if options.example_sources:
                 part.findings = list(map(_after_examples, part.findings))
             ops += _run(library, ort, options, seed, part)
-            part.secrets += library.secrets
+            part.secrets += whole.secrets
             report.include(part, library.name)
         _check_runtime(ort, libraries, report)
     report.add(*check_clashes(libraries))
     for line in describe_skipped(libraries.skipped):
         report.skip(Check.FILE, what=line)
+    left_out = _left_out(libraries, choice)
     if docs and libraries.failures:
         report.skip(Check.DOCS, _NOT_SCANNED, what=str(docs.path))
     elif docs:
-        _check_docs(docs, ops, report)
+        _check_docs(docs, ops, left_out, choice, report)
     if against and libraries.failures:
         report.skip(Check.CONTRACT, _NOT_SCANNED)
     elif against:
-        report.include(against.compare(contract, libraries, options.timeout))
-    return report.report()
+        report.include(against.compare(contract, libraries, options.timeout, choice))
+    made = report.report()
+    names = dict.fromkeys(op.qualified_name for op in (*left_out, *_left_out(contract, choice)))
+    return replace(made, scope=made.scope._replace(ops_left_out=tuple(names)))
+
+
+def _check_choice(
+    choice: OpChoice, targets: Targets, contract: Sequence[Library], options: ScanOptions
+) -> None:
+    """Raise `InputError` for a mistake in the patterns, before an op that was to be left out is probed."""
+    if not choice.patterns:
+        return
+    libraries = scan_each(targets, options.without_probing())
+    if not libraries.failures:  # Otherwise a pattern may be meant for an op that could not be read.
+        choice.check([op.qualified_name for library in (*libraries, *contract) for op in library.ops])
+
+
+def _left_out(libraries: Sequence[Library], choice: OpChoice) -> list[Op]:
+    return [op for library in libraries for op in library.ops if not choice.includes(op.qualified_name)]
 
 
 def _verify_scanned(
-    library: Library, together: Sequence[Library], ort: OrtClient, runtime: str | None
+    library: Library,
+    whole: Library,
+    together: Sequence[Library],
+    ort: OrtClient,
+    runtime: str | None,
+    choice: OpChoice,
 ) -> Collector:
-    """Apply the rules to one of the libraries that are verified `together`, and then try it in ORT."""
+    """Apply the rules to one of the libraries that are verified `together`, and then try it in ORT.
+
+    `library` has only the chosen ops, and `whole` has all.
+    """
     installed = ort.build.version if ort.works else None
     release = releases.parse(installed, "The installed version") if installed else None
     wanted = releases.parse(runtime) if runtime else None
     newest = max(releases.NEWEST, release or 0, wanted or 0)
     report = Collector()
-    report.add(*check_library(library), *_check_ops(library, together, ort, newest))
+    report.add(*check_library(whole), *_check_ops(whole, together, ort, newest, choice))
     kernels = count(sum(len(op.kernels) for op in library.ops), "kernel")
     report.done(f"static checks of {count(len(library.ops), 'op')} and {kernels}")
     if need := needs.of_library(library):
         report.done(f"it {supported_releases(need)}")
+    if names := [op.qualified_name for op in _left_out([whole], choice)]:
+        report.skip(Check.OPS, some(names), what=f"{count(len(names), 'op')} left out by --op", ops=names)
     _skip_unknowns(library, report)
     report.include(shape_checks.check(library, ort.timeout, release_checks.oldest_of(runtime, installed)))
     report.add(*release_checks.check(library, runtime, installed, newest))
@@ -112,13 +146,13 @@ def _verify_scanned(
     return report
 
 
-def _verify_unscanned(failure: Failure, ort: OrtClient, runtime: str | None) -> Collector:
+def _verify_unscanned(failure: Failure, ort: OrtClient, runtime: str | None, choice: OpChoice) -> Collector:
     """Report why a library could not be scanned, and check as much of it as can be."""
     error, report = failure.error, Collector()
     report.add(*scan_failures.explain(error))
     if isinstance(error, BrokenOpError) and error.library:
         newest = max(releases.NEWEST, releases.parse(runtime) if runtime else 0)
-        report.add(*_check_ops(error.library, [error.library], ort, newest))
+        report.add(*_check_ops(error.library, [error.library], ort, newest, choice))
         report.skip(Check.SCAN, "some cannot be read", what="all but its ops' signatures")
         return report
     if report.findings[0].rule in (rules.REGISTRATION_FAILS.id, rules.REGISTRATION_CRASHES.id):
@@ -132,14 +166,21 @@ def _verify_unscanned(failure: Failure, ort: OrtClient, runtime: str | None) -> 
 
 
 def _check_ops(
-    library: Library, together: Sequence[Library], ort: OrtClient, newest: int
+    library: Library, together: Sequence[Library], ort: OrtClient, newest: int, choice: OpChoice
 ) -> Iterator[Finding]:
-    """Check each op, with the providers and the built-in ops that the installed ORT adds."""
+    """Check each op, with the providers and the built-in ops that the installed ORT adds.
+
+    Of an op that is not chosen, only a fault that also keeps the chosen ones from loading is reported.
+    """
     installed = ort.build if ort.works else None
     of_plugins = [*plugins.provider_names(together), *plugins.registered_in_caller()]
     providers = sorted({*KNOWN_PROVIDERS, *of_plugins, *(installed.provider_names if installed else ())})
     for op in library.ops:
-        yield from check_op(op, providers, newest)
+        findings = check_op(op, providers, newest)
+        if not choice.includes(op.qualified_name):
+            yield from (finding for finding in findings if lookup(finding.rule).breaks_every_model)
+            continue
+        yield from findings
         if installed and (op.domain, op.name) in installed.op_names:
             yield rules.SHADOWS_BUILTIN.finding(
                 f"ONNX Runtime {installed.version} has this op built in. The library silently replaces it,"
@@ -219,10 +260,13 @@ def _check_runtime(ort: OrtClient, libraries: Sequence[Library], report: Collect
         report.skip(Check.LOAD, ort.absence, what="loading in ONNX Runtime, and clashes with its ops")
 
 
-def _check_docs(docs: Docs, ops: Sequence[Op], report: Collector) -> None:
-    """Compare a docs file with the ops as they were scanned, without the file's additions."""
-    for each in contradictions(docs, ops):
-        report.add(rules.DOCS_DRIFT.finding(each.message, op=each.op))
+def _check_docs(
+    docs: Docs, ops: Sequence[Op], left_out: Sequence[Op], choice: OpChoice, report: Collector
+) -> None:
+    """Compare a docs file with the chosen ops as they were scanned, without the file's additions."""
+    for each in contradictions(docs, [*ops, *left_out]):
+        if choice.includes(each.op):
+            report.add(rules.DOCS_DRIFT.finding(each.message, op=each.op))
     for op in ops:
         name, missing = op.qualified_name, undescribed(docs, op)
         if missing is None:

@@ -133,7 +133,7 @@ class ProbeLibrary(SearchRequest[ProbeResult]):
 
     examples: Examples
     caps: Caps
-    only: Collection[str] | None  # the names of the ops to search, if not all
+    kernels: Collection[KernelId]  # those to search
 
 
 # Trying a node of a model

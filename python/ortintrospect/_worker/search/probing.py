@@ -183,9 +183,7 @@ def _call_samples(results: Results) -> list[ApiCallSample]:
 
 def _search_all(context: Context, request: ProbeLibrary) -> Results:
     """Share the batches out among searchers. Returns the results in order of registration."""
-    kernels = [
-        each for each in context.library.addresses if request.only is None or each.name in request.only
-    ]
+    kernels = [each for each in context.library.addresses if each in request.kernels]
     waiting = _make_batches(context, kernels, request)
     busy: dict[Host, SearchBatch] = {}
     results: Results = {}
