@@ -20,14 +20,14 @@ registered_in_onnx registered_in_sessions save_manifest scan scan_all set_metada
 PARAMETERS = {
     "annotate_model": "model libraries output options",
     "catalog": "libraries builtins probe timeout options",
-    "check": "model libraries static providers waive strict entry imports timeout stub_missing"
+    "check": "model libraries static providers waive baseline strict entry imports timeout stub_missing"
     " run inputs seed docs allow_network allow_write",
-    "diff": "old new model waive strict options",
+    "diff": "old new model waive baseline strict options",
     "export": "lib output format builtins title options",
     "get_all_operator_schema": "libraries timeout options",
     "load_manifest": "path",
     "load_ops": "lib isolated session_options options",
-    "opcheck": "lib op inputs _outputs _provider _opset _waive _strict _seed _timeout"
+    "opcheck": "lib op inputs _outputs _provider _opset _waive _baseline _strict _seed _timeout"
     " _allow_network _allow_write attributes",
     "placement": "model_or_session providers libraries imports timeout entry stub_missing level",
     "read_model": "path",
@@ -39,7 +39,7 @@ PARAMETERS = {
     "scan_all": "targets run seed options",
     "set_metadata": "path values replace remove output description producer producer_version domain version",
     "stamp_model": "path libraries output timeout options",
-    "verify": "lib against runtime waive strict run seed load options",
+    "verify": "lib against runtime op waive baseline strict run seed load options",
 }
 
 

@@ -147,7 +147,7 @@ def test_options_reach_verify(project):
 def test_a_baseline_and_a_choice_of_ops(project, generator):
     binary = make(domain(op(provider="CPU"), op(name="Bar", provider="CPU")))
     baseline = project.source / "наш known.json"
-    project.write(f'TARGET ops BASELINE "{baseline.name}" OP * !B*', binary)
+    project.write(f'TARGET ops STRICT BASELINE "{baseline.name}" OP * !B*', binary)
     assert "known.json yet" in project.configure(generator)
     assert "does not exist" in project.build(fails=True)
     baseline.write_text(run_cli("verify", binary, "--op=Foo", "--json").stdout)

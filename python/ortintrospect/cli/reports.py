@@ -4,6 +4,7 @@ They share their options for waivers, formats and the exit status, which `Report
 """
 
 import functools
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext, redirect_stdout
@@ -35,7 +36,7 @@ from ortintrospect._output import (
     to_junit,
 )
 from ortintrospect._process import LEVELS, Level
-from ortintrospect._util import printable
+from ortintrospect._util import printable, protected_as_input
 from ortintrospect._writing import check_target, replacing
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
@@ -155,8 +156,8 @@ def _report_options(command: Callable[..., None]) -> Callable[..., None]:
         style = "json" if as_json else style or "text"
         strict = settings.strict if strict is None else strict
         baseline = read_baseline(_choose_baseline(rest, settings.baseline))
-        if junit is not None:
-            check_target(junit)
+        if junit is not None and os.path.isfile(junit) and protected_as_input(junit):
+            check_target(junit)  # This refuses it now, and not after the work.
         policy = Policy(parse_waivers(waive), baseline, strict, settings.waivers)
         command(reporter=Reporter(style, junit, quiet, verbose, policy), **rest)
 
