@@ -225,7 +225,7 @@ class KernelRun:
             self._check_growth(large, Repeated.RUN, 3)
 
     def _check_other_process(self) -> None:
-        """Compare the result for each working shape between two processes, unless results are known to vary."""
+        """Compare the result for each working shape between two processes, unless it is known to vary."""
         calls = {
             each.call.shapes: each.call for each in reversed(self.working) if each.call.size <= _LARGER[0]
         }

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ortintrospect._util import hide
-from ortintrospect.findings import Check, Finding, Report, SkippedCheck
+from ortintrospect.findings import Check, Finding, Report, Scope, SkippedCheck
 
 
 class Collector:
@@ -16,6 +16,7 @@ class Collector:
         self.skipped_checks: list[SkippedCheck] = []
         self.secrets: list[str] = []
         self.kernels_run = self.kernels_not_run = 0
+        self.subjects: list[str] = []  # the libraries or the model that it is about
 
     def add(self, *findings: Finding) -> None:
         self.findings += findings
@@ -39,10 +40,12 @@ class Collector:
         self.kernels_run += part.kernels_run
         self.kernels_not_run += part.kernels_not_run
         if subject is None:
+            self.subjects += part.subjects if isinstance(part, Collector) else part.scope.subjects
             self.findings += part.findings
             self.checked += part.checked
             self.skipped_checks += part.skipped_checks
             return
+        self.subjects.append(subject)
         for finding in part.findings:
             self.add(replace(finding, subject=subject, message=hide(finding.message, part.secrets)))
         self.checked += (f"{subject}: {sentence}" for sentence in part.checked)
@@ -56,4 +59,5 @@ class Collector:
             secrets=tuple(dict.fromkeys(self.secrets)),
             kernels_run=self.kernels_run,
             kernels_not_run=self.kernels_not_run,
+            scope=Scope(subjects=tuple(dict.fromkeys(self.subjects))),
         )
