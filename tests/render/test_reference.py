@@ -123,7 +123,7 @@ def test_a_manifest_gives_the_same_page_as_its_library(tmp_path):
 def test_a_library_that_fails_is_named_and_hides_no_other():
     done = run_cli("export", cases.library("crash"), cases.library("plain"), cases.library("empty"))
     assert done.returncode == 2 and "SIGSEGV" in done.stderr
-    for said in ("test.ops::Foo", "## libcrash.so\n\n<mark>Ops unknown", "It registers no ops."):
+    for said in ("test.ops::Foo", "## libcrash.so\n\n<p><mark>Ops unknown", "It registers no ops."):
         assert said in done.stdout
 
 
@@ -271,3 +271,16 @@ def test_markdown_in_a_docs_file_runs_and_fetches_nothing(text):
         ]
         assert {name for name, _ in page.attributes} <= {name for name, _ in plain.attributes} | {"class"}
         assert not [url for url in page.values("href") if re.match(r"(?!https?:)\s*\w+:", url)]
+
+
+@pytest.mark.parametrize("text", ["[UNK]", "a|b*", "^\\w{2,3}$", "##ing", "_x_ `y` ~z!", '{"a": [1]}', "@@"])
+def test_a_value_reads_in_the_source_as_it_is(text):
+    only = make_op("d", "Foo", attributes=[Attribute("a", "int", False, doc=text)], doc=text)
+    for form, read in (("markdown", rendered), ("html", Document)):
+        source = ortintrospect.export(Library("lib.so", (only,)), format=form)
+        assert source.count(text) >= 2 and read(source).text.count(text) >= 2
+
+
+@pytest.mark.parametrize("name", ["Acme [beta]", "C# ops!"])
+def test_a_heading_reads_in_the_source_as_it_is(name):
+    assert f"\n## {name}\n" in ortintrospect.export(Library(name, ()))

@@ -16,10 +16,19 @@ from ortintrospect._util import count, printable
 from ortintrospect.findings import SEVERITIES, Report
 from ortintrospect.schema import Op
 
-# What HTML, Markdown (with GitHub's links, emoji and maths) or a site's templates would act on.
-_ACTIVE = re.compile(
-    r"""[&<>\\`*{}\[\]#|~!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.""", re.IGNORECASE
+_ACTIVE_IN_HTML = (
+    r"[&<>]",
+    r"\{(?=[{%#]|$)",  # a site's templates
+    r"\](?=[(\[:])",  # a link, for a site that reads Markdown even inside HTML
+    r"@(?=\w)|:(?=//|\w+:)|(?<=www)\.",  # GitHub's mentions, emoji and bare links
 )
+_ACTIVE_IN_MARKDOWN = (
+    r"[\\`*~{|]|(?<![^\W_])_|_(?![^\W_])",
+    r"\[(?=[\[^])",  # a wiki's links, and footnotes
+    r"(?<![^\s#])#|#(?=\d)",  # the end of a heading, and GitHub's references
+)
+_IN_HTML = re.compile("|".join(_ACTIVE_IN_HTML), re.IGNORECASE)
+_IN_MARKDOWN = re.compile("|".join(_ACTIVE_IN_HTML + _ACTIVE_IN_MARKDOWN), re.IGNORECASE)
 _NAMED = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 _SAFE_SCHEMES = ("http", "https", "mailto")
 _MOST_ROWS = 500  # of a table in a notebook
@@ -27,8 +36,21 @@ _LEFT = 'style="text-align: left"'
 
 
 def escape(text: str, *, keep: str = "") -> str:
-    """Make text safe in both HTML and Markdown. The control characters in `keep` stay as they are."""
-    return _ACTIVE.sub(lambda found: _NAMED.get(found[0], f"&#{ord(found[0])};"), printable(text, keep=keep))
+    """Make text safe in HTML, and in a Markdown page's block of HTML, where `[a]` and `*` are plain text.
+
+    The control characters in `keep` stay as they are.
+    """
+    return _with_entities(_IN_HTML, printable(text, keep=keep))
+
+
+def escape_markdown(text: str) -> str:
+    """Make text safe in a line of Markdown, such as a heading. It must not start the line."""
+    return _with_entities(_IN_MARKDOWN, printable(text))
+
+
+def _with_entities(active: re.Pattern[str], text: str) -> str:
+    escaped = active.sub(lambda found: _NAMED.get(found[0], f"&#{ord(found[0])};"), text)
+    return escaped.replace("$", "&#36;") if text.count("$") > 1 else escaped  # Two may enclose a formula.
 
 
 def markdown_to_html(markdown: str, top_heading: int = 5) -> str:
@@ -118,7 +140,8 @@ def op_tables(op: Op) -> str:
     description = describe(op)
     parts = [f"<p><b>{escape(op.qualified_name + op.signature)}</b></p>"]
     if description.doc:
-        parts.append("<pre>" + escape(description.doc, keep="\n") + "</pre>")
+        lines = map(escape, description.doc.split("\n"))  # An empty line would end the block of HTML.
+        parts.append(f"<pre>{'&#10;'.join(lines)}</pre>")
     for section in description.sections:
         if section.entries:
             parts.append(table(section.title, section.columns, (entry.cells for entry in section.entries)))
