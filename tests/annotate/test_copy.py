@@ -152,7 +152,13 @@ def test_the_command(tmp_path):
     assert (done.returncode, json.loads(done.stdout)) == (0, result.to_json())
     assert repr(result) == "<Annotation of model.onnx: 2 of 3 shapes, 1 stop, 0 conflicts>"
     assert "stop[no-shape-function] cases::Plain: It has no shape function. Node #1 (b)." in str(result)
-    assert run_cli("model", "annotate", path, "-o", output).returncode == 2
+    assert "stop[unknown-op]" in run_cli("model", "annotate", path, "-o", output).stdout
+
+
+def test_a_model_of_built_in_ops_needs_no_library(tmp_path):
+    path = models.save(tmp_path, "g (float[n, 4] x) => (float[n, 4] y) { a = Relu(x) y = Neg(a) }")
+    assert run_cli("model", "annotate", path, "-o", tmp_path / "out.onnx").returncode == 0
+    assert [value.name for value in onnx.load(tmp_path / "out.onnx").graph.value_info] == ["a"]
 
 
 @pytest.mark.slow

@@ -146,8 +146,6 @@ def annotate(model: str, libraries: tuple[str, ...], output: str, as_json: bool,
     """
     from ortintrospect._features.annotate import annotate_model
 
-    if not libraries:
-        raise click.UsageError("Give at least one --lib.")
     with redirect_stdout(sys.stderr) if _is_stdout(output) else nullcontext():
         with _printing_warnings():
             annotation = annotate_model(model, libraries, output, **how)
