@@ -140,3 +140,78 @@ def test_what_cannot_run_is_not_checked():
     assert "running the model: it does not load" in unloaded.not_checked
     unfetched = check(model("(float[2] x) => (bfloat16[2] y) { y = Cast <to = 16> (x) }"), run=True)
     assert not unfetched.findings
+
+
+def reshaping(declared, shape):
+    constant = f"int64[{len(shape)}] s = {{{str(shape)[1:-1]}}}"
+    sizes = ", ".join("?" * len(shape))
+    return model(f"(float[{declared}] x) => (float[{sizes}] y) <{constant}> {{ y = Reshape (x, s) }}")
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize(
+    ("declared", "shape"),
+    [
+        ("batch, 4", [1, 4]),
+        ("batch, 4", [32, 4]),
+        ("?, 4", [2, 4]),
+        ("1, length, 4", [1, 1, 4]),
+        ("batch, height, width", [1, 32, 32]),
+    ],
+)
+def test_a_size_that_is_declared_open_and_is_fixed(declared, shape):
+    report = check(reshaping(declared, shape), run=True)
+    assert shown(report) == [("run-fails", "warning", ("#0 (y)",))]
+    assert "It runs on (x: float[" in report.findings[0].message and "-1" in report.findings[0].remedy
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(float[frames, 4] x) => (float[?, 4] y) <int64[1] k = {5}> { y, i = TopK <axis = 0> (x, k) }",
+        "(float[batch, 4] x, int64[2] i) => (float[2, 4] y) { y = Gather (x, i) }",
+    ],
+)
+def test_a_run_that_is_refused_for_another_reason_is_mentioned(text):
+    report = check(model(text), run=True)
+    assert not report.findings and "other made-up inputs" in report.not_checked[0]
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize(
+    ("element", "body", "words"),
+    [
+        ("float", "y = Div (z, z)", "is all NaN"),
+        ("float", "y = Div (x, z)", "is all infinite"),
+        ("float", "n = Div (z, z) y = Concat <axis = 0> (n, x)", "has NaN in 4 of its 8 elements"),
+        ("float16", "n = Div (z, z) y = Cast <to = 10> (n)", "is all NaN"),
+        ("bfloat16", "n = Div (z, z) y = Cast <to = 16> (n)", "is all NaN"),
+        ("float", "n = Log (z) y = Concat <axis = 0> (n, x)", None),
+        ("float", "y = Div (x, x)", None),
+    ],
+)
+def test_an_output_that_is_not_finite(element, body, words):
+    report = check(
+        model(f"(float[4] x) => (float[4] z, {element}[?] y) {{ z = Sub (x, x) {body} }}"), run=True
+    )
+    assert [(each.rule, each.severity) for each in report.findings] == [("output-not-finite", "note")] * bool(
+        words
+    )
+    assert not words or f"the output y {words}." in report.findings[0].message
+
+
+def test_nan_from_the_users_inputs():
+    root = model("(float[2] x) => (float[2] y) { y = Sqrt (x) }")
+    assert shown(check(root, inputs={"x": [-1, 1]})) == [("output-not-finite", "warning", ("#0 (y)",))]
+    assert not check(root, inputs={"x": [np.nan, 1]}).findings
+
+
+def test_a_run_that_only_fails_when_it_is_optimised():
+    """The fused SkipLayerNormalization does not broadcast as Add does."""
+    fused = model("""(float[a, b, 2] x, float[a, b, 2] skip) => (float[?, ?, 2] y) <float[2] s = {1, 1}> {
+        sum = Add (x, skip)
+        y = LayerNormalization (sum, s, s)
+    }""")
+    inputs = {"x": np.ones((1, 1, 2), np.float32), "skip": np.ones((2, 3, 2), np.float32)}
+    (finding,) = check(fused, inputs=inputs).findings
+    assert finding.message.endswith("It runs without optimisations.") and not finding.nodes

@@ -5,7 +5,6 @@ import os
 import pickle
 import shutil
 import subprocess
-import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,8 +16,7 @@ from onnx import numpy_helper
 from ortintrospect import InputError, ModelError, placement
 from ortintrospect._features.placement.partitions import Crossing
 from ortintrospect._semantics import providers
-from support import models
-from support.cache import cached
+from support import models, openvino
 from support.cli import run_cli
 from support.scripted import domain, make, op
 
@@ -169,23 +167,9 @@ def test_names_stay_text_in_the_drawing(tmp_path):
 
 
 def run_with_openvino(release, tmp_path, device):
-    if sys.version_info[:2] not in {"1.20.0": [(3, 10), (3, 11), (3, 12)]}.get(
-        release, [(3, 11), (3, 12), (3, 13)]
-    ):
-        pytest.skip("that release has no wheel for this Python")
-
-    def install(folder):
-        options = "--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", f"--target={folder}"
-        subprocess.run(
-            [sys.executable, "-m", "pip", "install", *options, f"onnxruntime-openvino=={release}"], check=True
-        )
-
-    build = cached(f"openvino-{release}-{sys.implementation.cache_tag}", install)
     path = models.save(tmp_path, MIXED, opsets={"": 17, "ai.onnx.ml": 1})
-    options = "--provider", f"openvino:device_type={device}", "--json", "--dot", tmp_path / "split.dot"
-    search_path = os.pathsep.join(filter(None, [str(build), os.environ.get("PYTHONPATH")]))
-    done = run_cli("placement", path, *options, env={**os.environ, "PYTHONPATH": search_path})
-    return done.returncode, json.loads(done.stdout)
+    options = "--provider", f"openvino:device_type={device}", "--dot", tmp_path / "split.dot"
+    return openvino.run_json("placement", path, *options, release=release)
 
 
 @pytest.mark.parametrize("release", ["1.20.0", "1.24.1"])

@@ -1,9 +1,12 @@
 """`verify --no-load` on binaries of every format, alone and in packages; and what `scan` skips."""
 
+import ctypes
 import random
 import shutil
+import stat
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -234,3 +237,95 @@ def test_cross_compiled(tmp_path, compiler):
         command = [compiler, "-shared", "-xc++", "-", "-o", tmp_path / "ops.bin"]
         subprocess.run(command, input=f"{linkage} void {ENTRY}() {{}}", text=True, check=True)
         assert rules(read(tmp_path / "ops.bin")) == expected
+
+
+def versioned(tmp_path, symbol):
+    (tmp_path / "versions.map").write_text(f"V1 {{ global: {ENTRY}; local: *; }};")
+    code = f'void* entry() {{ return 0; }} __asm__(".symver entry, {symbol}");'
+    return link(tmp_path / "libops.so", code, f"-Wl,--version-script={tmp_path / 'versions.map'}")
+
+
+@pytest.mark.parametrize("load", [False, True])
+def test_an_entry_point_with_a_hidden_version(tmp_path, load):
+    path = versioned(tmp_path, f"{ENTRY}@V1")
+    assert not hasattr(ctypes.CDLL(str(path)), ENTRY)
+    for target in (path, tmp_path):
+        (finding,) = ortintrospect.verify(target, load=load).findings
+        assert (finding.rule, finding.severity) == ("no-entry-point", "error")
+        assert f"{ENTRY}@@VERSION" in finding.remedy and "It exports" not in finding.remedy
+
+
+def test_an_entry_point_with_a_default_version(tmp_path):
+    assert rules(read(versioned(tmp_path, f"{ENTRY}@@V1"))) == []
+
+
+def test_an_entry_point_that_is_a_variable(tmp_path):
+    (finding,) = read(link(tmp_path / "libops.so", f"static void f() {{}} void (*{ENTRY})() = f;")).findings
+    assert finding.rule == "no-entry-point" and "is a variable" in finding.message
+
+
+@pytest.mark.parametrize("load", [False, True])
+def test_a_library_that_dlopen_refuses(tmp_path, load):
+    closed = link(tmp_path / "libclosed.so", f"void {ENTRY}() {{}}", "-Wl,-z,nodlopen")
+    for path in (closed, link(tmp_path / "libops.so", f"void {ENTRY}() {{}}", closed, "-Wl,-rpath,$ORIGIN")):
+        (finding,) = ortintrospect.verify(path, load=load).findings
+        assert (finding.rule, finding.severity) == ("not-a-library", "error")
+        assert "libclosed.so" in finding.message and "-z nodlopen" in finding.remedy
+
+
+@pytest.mark.parametrize(
+    ("size", "model", "opens"),
+    [(8, "initial-exec", True), (1 << 16, "initial-exec", False), (1 << 16, "global-dynamic", True)],
+)
+def test_thread_local_storage_that_dlopen_has_no_room_for(tmp_path, size, model, opens):
+    code = f"__thread char state[{size}]; char* {ENTRY}() {{ return state; }}"
+    path = link(tmp_path / "libops.so", code, f"-ftls-model={model}")
+    opening = subprocess.run(
+        [sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(path)!r})"], capture_output=True
+    )
+    assert (opening.returncode == 0) == opens
+    assert rules(read(path)) == ([] if opens else ["not-a-library"])
+
+
+def symbolic_link(name):
+    entry = zipfile.ZipInfo(name)
+    entry.create_system, entry.external_attr = 3, (stat.S_IFLNK | 0o755) << 16
+    return entry
+
+
+@pytest.mark.parametrize("name", ["ops.zip", "ops.whl"])
+@pytest.mark.parametrize("entry", [symbolic_link, str])
+def test_a_framework_with_its_links(tmp_path, name, entry):
+    members = {
+        "Ops.framework/Versions/A/Ops": dylib(),
+        entry("Ops.framework/Versions/Current"): b"A",
+        entry("Ops.framework/Ops"): b"Versions/Current/Ops",
+    }
+    report = read(archive(tmp_path / name, members))
+    assert rules(report) == [] and str(report).count("it exports") == 1
+
+
+def test_a_dependency_behind_links_in_an_archive(tmp_path):
+    core = link(tmp_path / "libcore.so.1", "")
+    members = {
+        "libops.so": link(tmp_path / "libops.so", "", core, "-Wl,-rpath,$ORIGIN", ops=True).read_bytes(),
+        symbolic_link("libcore.so.1"): b"libcore.so.1.2",
+        symbolic_link("libcore.so.1.2"): b"real/libcore.so.1.2.3",
+        "real/libcore.so.1.2.3": core.read_bytes(),
+    }
+    assert "Foo" in ortintrospect.scan(archive(tmp_path / "ops.zip", members), probe=False)
+
+
+def test_no_link_leads_out_of_an_archive(tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "libmore.so").write_bytes(dll([MSVC]))
+    members = {
+        "ops.dll": dll(),
+        symbolic_link("libabsolute.so"): bytes(outside / "libmore.so"),
+        symbolic_link("librelative.so"): b"../" * 30 + bytes(outside / "libmore.so"),
+        symbolic_link("libloop.so"): b"libloop.so",
+        symbolic_link("out"): b"../" * 30 + bytes(outside),
+        "out/escaped": b"x",
+    }
+    assert rules(read(archive(tmp_path / "ops.zip", members))) == []
+    assert [file.name for file in outside.iterdir()] == ["libmore.so"]

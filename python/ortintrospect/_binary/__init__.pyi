@@ -9,7 +9,11 @@ from .formats import (
     held_strings as held_strings,
     read_images as read_images,
 )
-from .image import DamagedError as DamagedError, Image as Image, UnreadableError as UnreadableError
+from .image import (
+    DamagedError as DamagedError,
+    Image as Image,
+    UnreadableError as UnreadableError,
+)
 from .kinds import (
     HEAD_SIZE as HEAD_SIZE,
     MODEL_SUFFIXES as MODEL_SUFFIXES,

@@ -10,7 +10,7 @@ from ortintrospect._binary.formats import Problem
 from ortintrospect._binary.image import Image
 from ortintrospect._binary.symbols import demangle
 from ortintrospect._semantics import ENTRY, entry_names
-from ortintrospect._util import near
+from ortintrospect._util import misspelt
 from ortintrospect.errors import EntryPointError, LoadError, MissingDependencyError
 
 NO_LOAD = "`ortintrospect verify --no-load` checks a library of any platform by reading it."
@@ -92,7 +92,7 @@ def explain_no_entry_point(path: str, image: Image, entry: str | None) -> EntryP
         return mistake
     wanted = entry or ENTRY
     plain = sorted(symbol for symbol in image.exports if not symbol.startswith(("_Z", "?")))
-    likely = [*near(wanted, plain), *filter(re.compile("(?i)regist.*op|CreateEpFactories").search, plain)]
+    likely = [*misspelt(wanted, plain), *filter(re.compile("(?i)regist.*op|CreateEpFactories").search, plain)]
     how = "__declspec(dllexport) or a .def file" if image.is_dll else "default visibility"
     remedy = f'Define it as extern "C" with {how}, or name another with --entry (entry= in Python).'
     if likely:
@@ -158,8 +158,13 @@ def _mangled(name: str, symbol: str) -> EntryPointError:
 
 
 def _mistake(path: str, image: Image, entry: str | None) -> EntryPointError | None:
-    """Recognise an entry point with a mangled name, or a library that is made for something else."""
+    """Recognise an entry point with a hidden version or a mangled name, or a library for something else."""
     name = os.path.basename(path)
+    if hidden := next((each for each in entry_names(entry) if each in image.hidden_versions), None):
+        return EntryPointError(
+            f"{name} has {hidden} only under a hidden symbol version, where dlsym does not find it.",
+            f"Make that version the default: in `.symver`, write {hidden}@@VERSION with two @.",
+        )
     if symbol := mangled_entry(image.exports, entry):
         return _mangled(name, symbol)
     if not image.exports.isdisjoint(entry_names(None)):  # an op library, whatever else it is

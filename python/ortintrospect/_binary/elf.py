@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 from ortintrospect._binary.image import (
     DamagedError,
+    DlopenObstacle,
     Image,
     Import,
     ObjectFileError,
@@ -36,15 +37,19 @@ _MACHINES = {
     183: "aarch64", 190: "CUDA devices", 243: "RISC-V", 258: "LoongArch",
 }  # fmt: skip
 _ET_REL, _ET_EXEC, _ET_DYN, _ET_CORE = 1, 2, 3, 4
-_PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_TLS = 1, 2, 3, 7
 _DT_NEEDED, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_RPATH, _DT_RUNPATH = 1, 5, 6, 10, 15, 29
-_DT_VERSYM, _DT_FLAGS_1, _DT_VERNEED = 0x6FFFFFF0, 0x6FFFFFFB, 0x6FFFFFFE
+_DT_FLAGS, _DT_VERSYM, _DT_FLAGS_1, _DT_VERNEED = 30, 0x6FFFFFF0, 0x6FFFFFFB, 0x6FFFFFFE
 _OTHER_TYPES = {_ET_EXEC: "an executable", _ET_CORE: "a core dump"}
 _SYMBOL_TYPES: dict[int, SymbolType] = {_STT_OBJECT: "object", _STT_TLS: "thread-local"}
 _HEADER_SIZE = 64
 _STB_LOCAL, _STB_WEAK = 0, 2
-_DF_1_PIE = 0x8000000
-_VERSION_INDEX = 0x7FFF  # The top bit marks a hidden version.
+_STV_INTERNAL, _STV_HIDDEN = 1, 2
+_DF_1_NOOPEN, _DF_1_PIE = 0x40, 0x8000000
+_VERSION_INDEX, _VERSION_HIDDEN = 0x7FFF, 0x8000
+_NO_VERSION = 1  # the highest index that names none
+_DF_STATIC_TLS = 0x10
+_SPARE_STATIC_TLS = 4096  # bytes. By default, glibc keeps less than half of that for dlopen.
 _MOST_TAGS = 4096
 
 
@@ -64,6 +69,16 @@ class _Segment(NamedTuple):
     offset: int
     address: int
     size: int  # in the file
+    memory_size: int
+
+
+class _Symbol(NamedTuple):
+    name: str
+    binding: int
+    type: int
+    is_defined: bool
+    version: int  # an index
+    has_hidden_version: bool  # as `name@version` gives it, where `name@@version` is the default
 
 
 class ElfReader:
@@ -94,7 +109,7 @@ class ElfReader:
             raise OtherKindError("a file without a dynamic section (debug information, perhaps)")
         mapped = self._segments_of(_PT_LOAD) + self._segments_of(_PT_DYNAMIC)
         require_size(len(self._data), max(each.offset + each.size for each in mapped))
-        if any(flags & _DF_1_PIE for flags in self._values(_DT_FLAGS_1)):
+        if self._has_flag(_DT_FLAGS_1, _DF_1_PIE):
             raise OtherKindError("an executable")
 
     @property
@@ -105,19 +120,25 @@ class ElfReader:
     def image(self) -> Image:
         """Read a library, or a program that is linked dynamically."""
         versions = dict(self._needed_versions())
-        exports, imports = set(), []
-        for name, binding, symbol_type, is_defined, version in self._dynamic_symbols():
-            if is_defined:
-                exports.add(name)
-            elif binding != _STB_WEAK:
-                library, version_name = versions.get(version, (None, None))
-                imports.append(
-                    Import(name, library, version_name, _SYMBOL_TYPES.get(symbol_type, "function"))
-                )
+        exports, hidden, variables, imports = set(), set(), set(), []
+        for symbol in self._dynamic_symbols():
+            if symbol.is_defined and symbol.has_hidden_version:
+                hidden.add(symbol.name)
+            elif symbol.is_defined:
+                exports.add(symbol.name)
+                if symbol.type in _SYMBOL_TYPES:
+                    variables.add(symbol.name)
+            elif symbol.binding != _STB_WEAK:
+                library, version = versions.get(symbol.version, (None, None))
+                symbol_type = _SYMBOL_TYPES.get(symbol.type, "function")
+                imports.append(Import(symbol.name, library, version, symbol_type))
         has_sections = self.sections_end <= len(self._data)
         is_android = has_sections and self._with_sections.has_section(".note.android.ident")
+        is_for_glibc = not is_android and not self._needs_other_libc()
         system = "Android" if is_android else "ELF"
-        interpreters = (self._data[at : at + size] for _, at, _, size in self._segments_of(_PT_INTERP))
+        interpreters = (
+            self._data[each.offset : each.offset + each.size] for each in self._segments_of(_PT_INTERP)
+        )
         return Image(
             FileKind.ELF,
             f"{system} {self.architecture}",
@@ -128,7 +149,26 @@ class ElfReader:
             runpath=self._folders(_DT_RUNPATH),
             interpreter=next((decode(name.partition(b"\0")[0]) for name in interpreters), None),
             versions=tuple(versions.values()),
+            hidden_versions=frozenset(hidden - exports),
+            variables=frozenset(variables),
+            dlopen_obstacle=self._dlopen_obstacle(imports) if is_for_glibc else None,
         )
+
+    def _dlopen_obstacle(self, imports: list[Import]) -> DlopenObstacle | None:
+        if self._has_flag(_DT_FLAGS_1, _DF_1_NOOPEN):
+            return DlopenObstacle.NO_DLOPEN
+        # The flag may be about another library's variable, if it uses one.
+        if self._has_flag(_DT_FLAGS, _DF_STATIC_TLS) and all(each.type != "thread-local" for each in imports):
+            size = sum(each.memory_size for each in self._segments if each.type == _PT_TLS)
+            return DlopenObstacle.STATIC_TLS if size > _SPARE_STATIC_TLS else None
+        return None
+
+    def _has_flag(self, tag: int, flag: int) -> bool:
+        return any(flags & flag for flags in self._values(tag))
+
+    def _needs_other_libc(self) -> bool:
+        """Whether it is built for musl or Android, whose loaders have other rules than glibc's."""
+        return any(name == "libc.so" or name.startswith("libc.musl") for name in self._paths(_DT_NEEDED))
 
     def may_export(self, name: str) -> bool:
         """Whether a dynamic symbol may have this name. It is far quicker than `image`."""
@@ -168,7 +208,7 @@ class ElfReader:
 
     @cached_property
     def _segments(self) -> list[_Segment]:
-        start, layout = self._header.segments_offset, self._layout("III4xI12x", "I4xQQ8xQ16x")
+        start, layout = self._header.segments_offset, self._layout("III4xII8x", "I4xQQ8xQQ8x")
         if self._header.segment_entry_size != layout.size:
             raise DamagedError("damaged: its program headers have the wrong size")
         require_size(len(self._data), end := start + self._header.segments * layout.size)
@@ -214,17 +254,19 @@ class ElfReader:
     def _folders(self, tag: int) -> tuple[str, ...]:
         return tuple(folder for text in self._paths(tag) for folder in text.split(":") if folder)
 
-    def _dynamic_symbols(self) -> Iterator[tuple[str, int, int, bool, int]]:
-        """The name, binding, type, whether it is defined, and version index of each that is not local."""
-        layout = self._layout("I8xBxH", "IBxH16x")
+    def _dynamic_symbols(self) -> Iterator[_Symbol]:
+        """Those that are not local, by their binding or by their visibility."""
+        layout = self._layout("I8xBBH", "IBBH16x")
         number = self._count_symbols(layout.size)
         symbols = self._table(_DT_SYMTAB, number * layout.size)
         versions = self._table(_DT_VERSYM, number * 2) or bytes(len(symbols))
-        for (name, info, section), (version,) in zip(
+        for (name, info, other, section), (version,) in zip(
             layout.iter_unpack(symbols), struct.iter_unpack(self._order + "H", versions), strict=False
         ):
-            if info >> 4 != _STB_LOCAL:
-                yield self._text(name), info >> 4, info & 0xF, section != 0, version & _VERSION_INDEX
+            binding, visibility, index = info >> 4, other & 0x3, version & _VERSION_INDEX
+            if binding != _STB_LOCAL and visibility not in (_STV_INTERNAL, _STV_HIDDEN):
+                is_hidden = bool(version & _VERSION_HIDDEN) and index > _NO_VERSION
+                yield _Symbol(self._text(name), binding, info & 0xF, section != 0, index, is_hidden)
 
     def _count_symbols(self, entry_size: int) -> int:
         """Count them by the hash table. That is empty in a library without exports, so its section tells."""

@@ -135,9 +135,7 @@ def _explain_other_file(path: str, kind: FileKind, head: bytes) -> UnreadableErr
         return OtherKindError("a static library")
     if kind is FileKind.LINKER_SCRIPT:
         return OtherKindError("a linker script")
-    # An archive keeps a link as a file that holds the target's path.
-    target = head.decode("utf-8", "replace")
-    if not has_controls(target) and os.path.isfile(os.path.join(os.path.dirname(path), target)):
+    if (target := _link_text(head)) and _leads_to_a_file(os.path.dirname(path), target):
         return OtherKindError(f"the text of a link to {target}")
     if kind in OTHER_FILES:
         return DamagedError(*OTHER_FILES[kind])
@@ -145,6 +143,24 @@ def _explain_other_file(path: str, kind: FileKind, head: bytes) -> UnreadableErr
         "not a shared library: it has no ELF, PE or Mach-O header",
         "If it is meant to be one, build or download it again.",
     )
+
+
+def _link_text(head: bytes) -> str | None:
+    """Read a file as a link. pip, and git on Windows, write a link as a file with its target's path."""
+    text = head.decode("utf-8", "replace")
+    return None if has_controls(text) else text
+
+
+def _leads_to_a_file(folder: str, target: str) -> bool:
+    """Whether a path leads to a file, if each folder on the way may be the text of a link too."""
+    *folders, name = target.split("/")
+    place = os.sep if target.startswith("/") else folder
+    for part in folders:
+        parent, place = place, os.path.join(place, part)
+        if os.path.isfile(place):
+            with suppress(OSError), open(place, "rb") as file:
+                place = os.path.join(parent, _link_text(file.read(HEAD_SIZE)) or part)
+    return os.path.isfile(os.path.join(place, name))
 
 
 def is_op_library(path: str, kind: FileKind) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Literal
 
 from ortintrospect._binary.kinds import FileKind
@@ -12,6 +13,19 @@ BUILD_AGAIN = "Build or download it again."
 Linkage = Literal["required", "lazy", "weak", "re-exported"]
 SymbolType = Literal["function", "object", "thread-local"]
 Symbol = str | int  # a name or, in a DLL, an ordinal
+
+
+class DlopenObstacle(Enum):
+    """Why glibc loads a library only at a program's start: words that follow its name, and the remedy."""
+
+    NO_DLOPEN = "is marked so that dlopen refuses it", "Link that file without `-z nodlopen`."
+    STATIC_TLS = (
+        "needs more static thread-local storage than glibc keeps for dlopen",
+        "Build it without -ftls-model=initial-exec, or name that library in LD_PRELOAD.",
+    )
+
+    def __init__(self, what: str, remedy: str) -> None:
+        self.what, self.remedy = what, remedy
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,14 @@ class Image:
     interpreter: str | None = None  # ELF: the dynamic loader that a program names
     versions: tuple[tuple[str, str], ...] = ()  # ELF: each library and symbol version that it needs
     ordinals: frozenset[int] = frozenset()  # PE: those that it exports
+    # ELF: the symbols that have only a hidden version. A library can import them, but dlsym finds none.
+    hidden_versions: frozenset[str] = frozenset()
+    variables: frozenset[str] = frozenset()  # ELF: the exports that are data
+    dlopen_obstacle: DlopenObstacle | None = None  # ELF
+
+    def defines(self, name: str) -> bool:
+        """Whether it has a dynamic symbol of this name, even one that dlsym does not find."""
+        return name in self.exports or name in self.hidden_versions
 
     @property
     def is_dll(self) -> bool:

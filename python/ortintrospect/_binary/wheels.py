@@ -3,7 +3,10 @@
 import os
 import re
 import shutil
+import stat
 import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import BinaryIO
 
 from ortintrospect import limits
@@ -11,6 +14,7 @@ from ortintrospect._util import reading
 from ortintrospect.errors import Error, InputError, LimitError
 
 SUFFIXES = (".whl", ".jar", ".aar", ".apk", ".nupkg", ".zip")
+_LONGEST_LINK = 4096
 _CHECK = "Check that it is the file you meant, or unpack it yourself and give the folder."
 
 
@@ -32,11 +36,18 @@ def unpack(path: str, folder: str) -> None:
     """Write its files into `folder`. Raises if it is damaged, is past a limit or points outside itself."""
     try:
         with reading(path) as file, _open(path, file) as archive:
+            links = {}
             for name, member in _members(path, archive).items():
                 target = os.path.join(folder, name)
                 os.makedirs(os.path.dirname(target), exist_ok=True)
-                with archive.open(member) as packed, open(target, "wb") as plain:  # a symlink stays data
-                    shutil.copyfileobj(packed, plain, limits.MIB)
+                with archive.open(member) as packed:
+                    # pip writes a wheel's link as a plain file, so that is what its user gets.
+                    if stat.S_ISLNK(member.external_attr >> 16) and noun_for(path) != "wheel":
+                        links[target] = os.fsdecode(packed.read(_LONGEST_LINK))
+                        continue
+                    with open(target, "wb") as plain:
+                        shutil.copyfileobj(packed, plain, limits.MIB)
+            _make_links(links, folder)
     except Error:
         raise
     except OSError as error:
@@ -47,6 +58,23 @@ def unpack(path: str, folder: str) -> None:
     except Exception as error:  # zipfile passes on what each decompressor and decoder raises
         cause = f"{path} is not a readable {noun_for(path)}: {error}."
         raise InputError(cause, "Build or download it again.") from None
+
+
+def _make_links(links: Mapping[str, str], folder: str) -> None:
+    """Make the symbolic links that lead to something within `folder`. `links` has the text of each path.
+
+    All files and folders must exist by now, so that nothing is ever written through a link.
+    """
+    made = []
+    for link, text in links.items():
+        if not os.path.isabs(text) and not os.path.splitdrive(text)[0]:
+            with suppress(OSError, ValueError):  # Its name may be taken, and Windows may allow no links.
+                os.symlink(text.replace("/", os.sep), link)
+                made.append(link)
+    root = os.path.join(os.path.realpath(folder), "")
+    strays = [link for link in made if not os.path.join(os.path.realpath(link), "").startswith(root)]
+    for link in strays:
+        os.unlink(link)
 
 
 def _open(path: str, file: BinaryIO) -> zipfile.ZipFile:

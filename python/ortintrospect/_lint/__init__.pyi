@@ -13,6 +13,7 @@ from .problems import (
     misfit_problem as misfit_problem,
     type_not_taken as type_not_taken,
 )
+from .providers import plugins_of_provider as plugins_of_provider, start_alone as start_alone
 from .registry import (
     GROUPS as GROUPS,
     broken_runtime as broken_runtime,
@@ -26,7 +27,11 @@ from .static_checks import (
     is_runtime_library as is_runtime_library,
     links_runtime as links_runtime,
 )
-from .unknown_ops import UnknownOps as UnknownOps, foreign_export as foreign_export
+from .unknown_ops import (
+    UnknownOps as UnknownOps,
+    foreign_export as foreign_export,
+    foreign_runners as foreign_runners,
+)
 from .waivers import (
     Settings as Settings,
     Waiver as Waiver,

@@ -212,7 +212,7 @@ RULES = (
     ),
 )
 
-# Each is an error when it shows on the user's own inputs.
+# Each is more severe when it shows on the user's own inputs.
 RUN_RULES = (
     RUN_FAILS := Rule(
         "run-fails",
@@ -225,6 +225,12 @@ RUN_RULES = (
         "warning",
         "A custom op's output has another shape than the model declares. ONNX Runtime plans with that one.",
         "Correct the declared shape, or remove it.",
+    ),
+    NOT_FINITE := Rule(
+        "output-not-finite",
+        "note",
+        "An output holds NaN, or only infinities, although the inputs are finite. A warning on your inputs.",
+        "Look for a division by zero, an overflow or a bad weight. Rule out made-up inputs with `--input`.",
     ),
 )
 

@@ -22,6 +22,8 @@ class Problem:
     message: str
     remedy: str | None = None
     sure: bool = True  # False: only ORT can tell, so this is at most a warning
+    # A provider whose kernels or ops are unknown here may take the node. It counts only if ORT refuses.
+    unknown_providers: tuple[str, ...] = ()
 
 
 class Problems:
@@ -34,6 +36,15 @@ class Problems:
         nodes = self._nodes.setdefault((problem, op), {})
         if node is not None:
             nodes[node] = None
+
+    def remove_unknown(self) -> dict[tuple[str, ...], list[str]]:
+        """Remove the problems that have `unknown_providers`. Returns their ops, by those providers."""
+        ops: dict[tuple[str, ...], dict[str, None]] = {}
+        for problem, op in list(self._nodes):
+            if problem.unknown_providers and op:
+                del self._nodes[problem, op]
+                ops.setdefault(problem.unknown_providers, {})[op] = None
+        return {providers: list(names) for providers, names in ops.items()}
 
     def findings(self, subject: str, *, with_doubts: bool) -> list[Finding]:
         """Make one finding of each problem. One that is not sure is a warning, or else left out."""

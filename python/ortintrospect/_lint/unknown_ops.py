@@ -31,6 +31,7 @@ _TENSORRT = (
     "It looks like a TensorRT plugin, which only TensorrtExecutionProvider can run.",
     "Export the model for ONNX Runtime, or load it with that provider and the plugin.",
 )
+_RUN_TENSORRT = ("TensorrtExecutionProvider", "NvTensorRTRTXExecutionProvider")
 _PYTORCH = (
     "It looks like a PyTorch op that the exporter did not translate.",
     "Export the model again, with a newer opset or a translation for this op and without fall-through.",
@@ -170,6 +171,15 @@ def foreign_export(
     if words & {"aten", "prim", "prims", "pytorch", "torch", "torchvision", "caffe2", "_caffe2", "pythonop"}:
         return _PYTORCH
     return None
+
+
+def foreign_runners(
+    domain: str, name: str, providers: Sequence[str], attributes: frozenset[str] = frozenset()
+) -> tuple[str, ...]:
+    """Give those of the providers that may bring the op themselves, as TensorRT does its plugins."""
+    if foreign_export(domain, name, attributes) is not _TENSORRT:
+        return ()
+    return tuple(each for each in providers if each in _RUN_TENSORRT)
 
 
 class _Candidate(NamedTuple):

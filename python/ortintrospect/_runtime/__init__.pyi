@@ -10,6 +10,7 @@ from .arrays import (
     first_difference as first_difference,
     literal as literal,
     make_array as make_array,
+    not_finite as not_finite,
     resized as resized,
     tiled as tiled,
     to_array as to_array,
@@ -32,9 +33,11 @@ from .installed_runtime import import_runtime as import_runtime
 from .models import (
     GeneratedInputs as GeneratedInputs,
     ModelRunner as ModelRunner,
+    OpenAxes as OpenAxes,
     bound_sizes as bound_sizes,
     cannot_make as cannot_make,
     generate_inputs as generate_inputs,
+    independent_axes as independent_axes,
 )
 from .plugins import files_in_caller as files_in_caller
 from .running import Run as Run, run_for_bits as run_for_bits, runner_of as runner_of

@@ -138,6 +138,16 @@ def _is_close(one: Array | None, other: Array | None) -> bool:
         return np.allclose(wide, other_wide, 0, _TOLERANCES[one.itemsize] * largest, equal_nan=True)
 
 
+def not_finite(array: Array, type_name: str | None) -> tuple[int, int]:
+    """Count the NaNs and the infinities. For a type that numpy lacks, the array may hold only the bits."""
+    element = element_name(type_name or "")
+    if element in elements.ML_DTYPES and array.dtype.kind == "u":
+        array = array.view(dtype_of(element))
+    if array.dtype.kind not in "fV":  # Most types of ml_dtypes are of the second kind.
+        return 0, 0
+    return int(np.count_nonzero(np.isnan(array))), int(np.count_nonzero(np.isinf(array)))
+
+
 def describe_array(array: Array) -> str:
     """Give the type and shape in words, and the first values unless they are ordinary fractions."""
     text = f"{element_name(type_of(array))}{list(array.shape)}"

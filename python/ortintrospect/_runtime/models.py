@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from ortintrospect.schema import CPU
 _VARIANTS = ((2, Style.TYPICAL), (1, Style.ONES), (32, Style.ZEROS))
 _MOST_ELEMENTS = 1 << 22  # that open dimensions may bring an input to
 _MOST_FIXED_ELEMENTS, _MOST_AXES = 1 << 27, 32
+_BATCH_NAME = re.compile(r"batch|^bs?$", re.IGNORECASE)
 
 
 class GeneratedInputs(NamedTuple):
@@ -69,6 +71,54 @@ def _is_fixed_but_for_batch(value: ValueInfo, bound: Mapping[str, int]) -> bool:
     """Whether only the first axis is open. That of a vector is a length, as of a sound, and no batch."""
     first = 1 if len(value.shape or ()) > 1 else 0
     return value.shape is not None and _shape(value, bound, 1)[first:] == _shape(value, bound, 2)[first:]
+
+
+class OpenAxes(NamedTuple):
+    """Open dimensions of a model's inputs that are meant to have one size."""
+
+    axes: dict[str, list[int]]  # by input
+    is_batch: bool  # by its name, so every size should work
+
+    def size_in(self, feeds: Feeds) -> int:
+        name, axes = next(iter(self.axes.items()))
+        return int(feeds[name].shape[axes[0]])
+
+    def resized(self, feeds: Feeds, size: int) -> dict[str, Array]:
+        """Give the feeds with another size on these axes, and the same values, repeated or cut."""
+        changed = dict(feeds)
+        for name, axes in self.axes.items():
+            shape = tuple(size if axis in axes else old for axis, old in enumerate(feeds[name].shape))
+            changed[name] = arrays.resized(feeds[name], shape)
+        return changed
+
+
+def independent_axes(inputs: Sequence[ValueInfo], given: Mapping[str, Array]) -> list[OpenAxes]:
+    """Find the open dimensions whose size can change while all others stay: the batch, and a lone other one.
+
+    Several other dimensions may depend on each other, as the lengths of a mask and of a cache do. So may any
+    on an open dimension of a given input.
+    """
+    dims = {
+        (value.name, axis): dim if isinstance(dim, str) and dim.isidentifier() else None
+        for value in inputs
+        for axis, dim in enumerate(value.shape or ())
+        if not isinstance(dim, int) or dim < 0
+    }
+    if any(name in given for name, _ in dims):
+        return []
+    first = {(value.name, 0) for value in inputs if len(value.shape or ()) > 1} & dims.keys()
+    batch_names = {dim for dim in dims.values() if dim and _BATCH_NAME.search(dim)}
+    names = batch_names or {dims[place] for place in first} - {None}
+    batch = [place for place, dim in dims.items() if dim in names or (dim is None and place in first)]
+    others = [place for place in dims if place not in batch]
+    found = []
+    for places in (batch, others):
+        if len({dims[place] or place[1] for place in places}) == 1 or (places is batch and batch_names):
+            axes: dict[str, list[int]] = {}
+            for name, axis in places:
+                axes.setdefault(name, []).append(axis)
+            found.append(OpenAxes(axes, is_batch=places is batch and bool(batch_names)))
+    return found
 
 
 def bound_sizes(inputs: Sequence[ValueInfo], feeds: Feeds) -> dict[str, int]:

@@ -20,7 +20,7 @@ from ortintrospect._process import (
 )
 from ortintrospect._scan.targets import on_disk
 from ortintrospect._semantics import ApiQuirks, Types, serves_version
-from ortintrospect._util import BlockedError, Source, elements, near, some
+from ortintrospect._util import BlockedError, Source, elements, misspelt, some
 from ortintrospect.errors import ShapeInferenceError
 from ortintrospect.schema import Kernel, Op, qualify
 from ortintrospect.values import Tensor, Value
@@ -149,7 +149,7 @@ def _why_missing(inner: InnerOp, builtins: Sequence[Op], provider: str) -> str |
     """Say why `CreateOp` finds none of the provider's kernels for the op, in words that follow its name."""
     versions = [op for op in builtins if (op.domain, op.name) == (inner.domain, inner.name)]
     if not versions:
-        similar = near(inner.name, {op.name: None for op in builtins}, 1)
+        similar = misspelt(inner.name, {op.name: None for op in builtins}, 1)
         has = next((op.qualified_name for op in builtins if [op.name] == similar), None)
         return ", which ONNX Runtime does not have" + (f" (it has {has})" if has else "")
     own = [kernel for op in versions for kernel in op.kernels if kernel.provider == provider]

@@ -152,6 +152,14 @@ def _infer_for_declared_arity(op: Op, inputs: Types, count: int) -> list[str | N
     return found
 
 
+def listed_providers(builtins: Sequence[Op]) -> set[str]:
+    """Return the providers whose kernels are known from ORT's list.
+
+    One that compiles partitions lists no kernels but those that copy memory.
+    """
+    return {provider for op in builtins if not op.name.startswith("Memcpy") for provider in op.providers}
+
+
 def is_open(parameter: Parameter) -> bool:
     """Whether a shape function can set the parameter's type. If there is only one, ORT takes that."""
     return len(parameter.types) > 1 or ANY in parameter.types

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ortintrospect._semantics import arity
-from ortintrospect._util import count, did_you_mean, near, some, warn_caller
+from ortintrospect._util import count, did_you_mean, misspelt, near, some, warn_caller
 from ortintrospect.errors import ArgumentError, InputError
 from ortintrospect.schema import Attribute, Kernel, Op, Parameter
 from ortintrospect.values import Value, float32, to_value, type_of
@@ -112,7 +112,7 @@ def warn_if_ignored(op: Op, name: str, value: Value) -> None:
         warn_caller(f"{op.qualified_name} reads {name} as {known.type}, and ignores it as {type_of(value)}.")
     elif not op.probed and type_of(value) in ("int", "ints"):
         warn_caller(f"{op.qualified_name} was not probed. If it reads {name} as a float, it ignores an int.")
-    elif not known and (hint := did_you_mean(near(name, [each.name for each in op.attributes], most=1))):
+    elif not known and (hint := did_you_mean(misspelt(name, [each.name for each in op.attributes], most=1))):
         warn_caller(f"{op.qualified_name} was not seen to read the attribute {name}. {hint}")
 
 

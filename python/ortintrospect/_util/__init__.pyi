@@ -58,6 +58,7 @@ from .text import (
     inert_json as inert_json,
     is_utf8 as is_utf8,
     last_words as last_words,
+    misspelt as misspelt,
     near as near,
     one_line as one_line,
     padded as padded,

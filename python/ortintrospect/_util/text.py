@@ -25,6 +25,7 @@ _LINE_COMMAND = rf"(?m)^([^\w!-~\n]*):(?={_MARK}*:)"
 _INLINE_COMMAND = rf"#(?={_MARK}*#(?:\w|{_MARK})*\[)"
 _LONG_UNION = 24  # A word such as `float|double|int64` that is longer than this may break after a bar.
 _PLAIN_SPACE = r"[ \t-\r\x1c-\x1f\x85\u2028\u2029]+"
+_LONGEST_ABBREVIATED = 64
 
 
 def decode(raw: bytes) -> str:
@@ -105,6 +106,39 @@ def shortened(text: str, most: int = 160) -> str:
 
 
 def near(name: str, known: Iterable[str], most: int = 3) -> list[str]:
+    """Find the known names that may be meant by `name`, best first.
+
+    It may be a typo or, failing that, a shorter or longer form, as `eps` is of `epsilon`.
+    """
+    names = list(dict.fromkeys(known))
+    if found := misspelt(name, names, most):
+        return found
+    forms = (other for other in names if _abbreviates(name, other) or _abbreviates(other, name))
+    return sorted(forms, key=lambda other: abs(len(other) - len(name)))[:most]
+
+
+def _abbreviates(short: str, long: str) -> bool:
+    """Whether `short` joins the starts of at least half of the words of `long`, like `lr` or `ksize`."""
+    if not len(short) < len(long) <= _LONGEST_ABBREVIATED:
+        return False
+    letters, words = "".join(_words(short)), _words(long)
+    if len(letters) < 2 and letters not in words:
+        return False
+    used = {0: 0}  # for each number of letters that the words so far can spell, the most words that do
+    for word in words:
+        for start, number in list(used.items()):
+            for size in range(1, len(word) + 1):
+                if letters.startswith(word[:size], start):
+                    used[start + size] = max(used.get(start + size, 0), number + 1)
+    return 2 * used.get(len(letters), 0) >= max(len(words), 1)
+
+
+def _words(name: str) -> list[str]:
+    """Split a name in snake case or camel case into words in lower case."""
+    return [word.casefold() for word in re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name) if word]
+
+
+def misspelt(name: str, known: Iterable[str], most: int = 3) -> list[str]:
     """Find the known names that `name` may be a typo for, best first. Letter case does not count."""
     folded: dict[str, list[str]] = {}
     for candidate in dict.fromkeys(known):

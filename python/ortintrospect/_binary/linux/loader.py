@@ -19,7 +19,7 @@ from ortintrospect._binary.diagnosis import (
     explain_refusal,
 )
 from ortintrospect._binary.formats import OTHER_FILES, Problem, is_op_library, open_binary, read_image
-from ortintrospect._binary.image import DamagedError, Image, ObjectFileError, OtherKindError
+from ortintrospect._binary.image import DamagedError, DlopenObstacle, Image, ObjectFileError, OtherKindError
 from ortintrospect._binary.kinds import HEAD_SIZE, FileKind, kind_of
 from ortintrospect._binary.symbols import demangle
 from ortintrospect._semantics import entry_names
@@ -52,7 +52,8 @@ _SYMBOLS_END = 8 << 20  # how much of a damaged file is searched for the entry p
 _REMEDIES = (
     ("version `", "It was built against a newer library than this one. Upgrade that, or build it here."),
     ("failed to map segment", "Move it off a file system mounted noexec; for a wheel, set TMPDIR."),
-    ("static TLS", "Build it without -ftls-model=initial-exec, or name that library in LD_PRELOAD."),
+    ("static TLS", DlopenObstacle.STATIC_TLS.remedy),
+    ("cannot be dlopen()ed", DlopenObstacle.NO_DLOPEN.remedy),
     ("executable stack", "Link it with -Wl,-z,noexecstack."),
 )
 _ASAN_RUNTIME = re.compile(r"libasan[.-]|libclang_rt\.asan")
@@ -103,7 +104,7 @@ def is_candidate(path: str, entry: str | None) -> bool:
     is_named_so = bool(LIBRARY_NAME.search(path))
     if image := _read_elf(path):
         is_program = image.interpreter and not is_named_so
-        return not is_program and not image.exports.isdisjoint(entry_names(entry))
+        return not is_program and any(map(image.defines, entry_names(entry)))
     if not is_named_so:
         return False
     with open(path, "rb") as file:

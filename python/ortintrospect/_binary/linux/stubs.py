@@ -79,7 +79,7 @@ def _undefined(dependencies: Dependencies, scope: list[Image]) -> list[Import]:
         for library in dependencies.found.values()
         for symbol in library.imports
         if symbol.library is None
-        and not any(symbol.name in image.exports for image in scope)
+        and not any(image.defines(symbol.name) for image in scope)
         and not any(dlsym(handle, encode(symbol.name)) for handle in handles)
     ]
 

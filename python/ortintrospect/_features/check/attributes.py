@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from ortintrospect._analysis import NodeSpec, standard
 from ortintrospect._lint import Problem, check_rules as rules
 from ortintrospect._semantics import is_required, reads_as, types_of
-from ortintrospect._util import did_you_mean, near, some
+from ortintrospect._util import did_you_mean, misspelt, near, some
 from ortintrospect.schema import Attribute, Kernel, Op
 from ortintrospect.values import show_value
 
@@ -16,7 +16,7 @@ def of_builtin(op: Op, spec: NodeSpec) -> Iterator[Problem]:
     """Check a built-in node's attributes against the op's schema."""
     for attribute in op.attributes:
         if attribute.required and not spec.attribute(attribute.name):
-            yield _missing(attribute, spec)
+            yield _missing(op, attribute, spec)
     for given in spec.attributes:
         if (known := op.attributes.get(given.name)) is None:
             if not given.name.startswith("__"):
@@ -42,7 +42,7 @@ def unmet(op: Op, kernel: Kernel | None, spec: NodeSpec) -> Iterator[Problem]:
         if not is_required(attribute, op, kernel):
             continue
         if given is None:
-            yield _missing(attribute, spec)
+            yield _missing(op, attribute, spec)
         elif not reads_as(types, given.type):
             yield Problem(rules.INVALID_ATTRIBUTE, _mistyped(given.name, given.type, types))
 
@@ -77,7 +77,7 @@ def ineffective(op: Op, spec: NodeSpec, asked: Asked, *, complete: bool) -> Iter
             if complete and op.attributes.get(given.name):
                 message = f"The kernel does not read the attribute {given.name} with the node's other values."
                 yield Problem(rules.UNREAD_ATTRIBUTE, message)
-            elif complete or remedy:
+            elif complete or misspelt(given.name, absent):
                 verb = "never reads" if complete else "was not seen to read"
                 yield Problem(
                     rules.UNREAD_ATTRIBUTE, f"The kernel {verb} the attribute {given.name}.", remedy
@@ -95,8 +95,10 @@ def uninitialised(op: Op, spec: NodeSpec) -> Iterator[Problem]:
             yield Problem(rules.UNSET_ATTRIBUTE, message)
 
 
-def _missing(attribute: Attribute, spec: NodeSpec) -> Problem:
-    typos = near(attribute.name, (each.name for each in spec.attributes), 1)
+def _missing(op: Op, attribute: Attribute, spec: NodeSpec) -> Problem:
+    typos = near(
+        attribute.name, (each.name for each in spec.attributes if not op.attributes.get(each.name)), 1
+    )
     message = f"The required attribute {attribute.name} ({attribute.type or 'any type'}) is missing."
     return Problem(
         rules.MISSING_ATTRIBUTE, message, f"Rename {typos[0]} to {attribute.name}." if typos else None

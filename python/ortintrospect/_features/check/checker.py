@@ -1,7 +1,7 @@
 """`check`: inspect the model, have ORT load it, reconcile the two answers, and run it if asked."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import reduce
 from itertools import chain
@@ -11,6 +11,7 @@ from ortintrospect import limits
 from ortintrospect._analysis import LoadedLibraries, standard
 from ortintrospect._features.check.inspection import GraphInspection
 from ortintrospect._features.check.libraries import (
+    REMOVE_IMPORT,
     choose_providers,
     lack_of_device,
     library_problems,
@@ -26,11 +27,13 @@ from ortintrospect._lint import (
     broken_runtime,
     check_rules as rules,
     overlapping_runtimes,
+    start_alone,
 )
 from ortintrospect._model import (
     Model,
     ModelLike,
     Node,
+    canonical_domain,
     is_standard_domain,
     metadata_problems,
     on_disk,
@@ -38,17 +41,22 @@ from ortintrospect._model import (
     unrelated_model,
 )
 from ortintrospect._output import blocked_checks
-from ortintrospect._process import Confinement, LoadModel, SessionSpec, system
+from ortintrospect._process import Confinement, Level, LoadModel, SessionSpec, system
 from ortintrospect._runtime import Catalog, OrtClient, OrtFailure, installed_runtime, plugins
 from ortintrospect._scan import ScanOptions, resolve
 from ortintrospect._semantics import LAST_CUSTOM_OPSET, Provider, Providers
-from ortintrospect._util import BlockedError, Permissions, count
+from ortintrospect._util import BlockedError, Permissions, count, some
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Check, Finding, Report
 from ortintrospect.library import Library, Targets
 from ortintrospect.schema import CPU
 
 _STANDARD_NODE = Node("", "", "Identity", ("x",), ("y",))
+_LEVEL_NAMES: dict[Level, str] = {
+    "disabled": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+}
 
 
 class _LoadAttempt(NamedTuple):
@@ -57,6 +65,7 @@ class _LoadAttempt(NamedTuple):
     failure: str | None  # a sentence
     remedy: str | None = None
     providers: Sequence[str] = ()  # those that started
+    level: Level | None = None  # after a failure: the highest level of optimisation at which it loads
 
 
 class Running(NamedTuple):
@@ -125,16 +134,24 @@ def _check(
             answer = _load(ort, model, libraries, providers, permissions)
         except BlockedError as error:
             obstacle = error.cause
+        else:
+            unstarted = _unstarted(asked, answer, libraries, ort)
+            report.add(*(replace(each, subject=model.name) for each in unstarted.values()))
+            if unstarted and answer.failure:  # That says nothing about the model.
+                obstacle = f"{next(iter(unstarted))} does not start"
     if obstacle:
         if catalog.kernels_unknown:
             report.skip(Check.BUILTIN_KERNELS, catalog.kernels_unknown)
+        for names, ops in inspection.problems.remove_unknown().items():
+            reason = f"{ort.name if ort.works else 'the ONNX standard'} lists no kernels of {some(names)}"
+            report.skip(Check.BUILTIN_KERNELS, reason, what=f"the kernels for {some(ops)}", ops=ops)
         report.skip(Check.LOAD, obstacle)
         report.add(*inspection.problems.findings(model.name, with_doubts=True))
     else:
         report.add(*_reconciled(inspection.problems, answer, model.name))
         report.done(answer.failure or f"{ort.name} loads the model with {', '.join(answer.providers)}")
         for name in () if answer.failure else providers:
-            if name not in answer.providers:
+            if name not in answer.providers and name not in asked:
                 report.skip(Check.PROVIDER, "it did not start", what=name)
 
     if running and (obstacle or answer.failure):
@@ -226,9 +243,27 @@ def _version_problems(
             trials.setdefault(
                 f"opset {opset} of {domain or 'ai.onnx'}", unrelated_model(imports=imports, node=node)
             )
+    remedies = {
+        f"opset {opset} of {domain or 'ai.onnx'}": remedy for (domain, opset), remedy in _idle_imports(model)
+    }
     for version, trial in trials.items():
         if not ort.loads(trial):
-            yield Problem(rules.UNSUPPORTED_VERSION, f"{ort.name} does not support {version}.")
+            message = f"{ort.name} does not support {version}."
+            yield Problem(rules.UNSUPPORTED_VERSION, message, remedies.get(version))
+
+
+def _idle_imports(model: Model) -> Iterator[tuple[tuple[str, int], str]]:
+    """Find the imports that serve no node, in the model or in a function, each with its remedy."""
+    # ORT inlines a function's nodes, which then need the model's import too.
+    used = {(domain, model.opsets.get(domain)) for domain in model.op_counts}
+    for function in model.functions:
+        nodes = (node for graph in function.body.all_graphs() for node in graph.nodes)
+        used.update((node.domain, function.opsets.get(node.domain)) for node in nodes)
+    for imports in (model.imports, *(function.imports for function in model.functions)):
+        for name, opset in imports:
+            if (canonical_domain(name), opset) not in used:
+                remedy = REMOVE_IMPORT if len(imports) > 1 else "Import a lower opset: no node uses this one."
+                yield (name, opset), remedy
 
 
 def _load(
@@ -244,16 +279,49 @@ def _load(
     )
     # In a child, or a run that is forked from the worker later would lack the library's threads.
     result, _ = ort.call_in_child(LoadModel(session))
-    if isinstance(result, OrtFailure):
-        if result.ending is None:
-            return _LoadAttempt(f"{ort.name} refuses the model: {result.error.text}")
-        if result.timed_out:
-            remedy = "If it is only slow, raise the timeout."
-            return _LoadAttempt(
-                f"{ort.name} takes over {ort.timeout:g} seconds {result.ending.activity}.", remedy
-            )
-        return _LoadAttempt(f"{ort.name} ends with {result.ending.how} while {result.ending.activity}.")
-    return _LoadAttempt(None, providers=result)
+    if not isinstance(result, OrtFailure):
+        return _LoadAttempt(None, providers=result)
+    remedy = None
+    if result.ending is None:
+        failure = f"{ort.name} refuses the model: {result.error.text}"
+    elif result.timed_out:
+        failure = f"{ort.name} takes over {ort.timeout:g} seconds {result.ending.activity}."
+        remedy = "If it is only slow, raise the timeout."
+    else:
+        failure = f"{ort.name} ends with {result.ending.how} while {result.ending.activity}."
+    if level := _level_that_loads(ort, session):
+        how = "without optimisations" if level == "disabled" else f"with only the {level} optimisations"
+        failure += f" An optimisation is to blame: it loads {how}."
+        lower = f"Set the session's `graph_optimization_level` to {_LEVEL_NAMES[level]}, or change the nodes."
+        remedy = f"{lower} {remedy}" if remedy else lower
+    return _LoadAttempt(failure, remedy, level=level)
+
+
+def _level_that_loads(ort: OrtClient, session: SessionSpec) -> Level | None:
+    """Find the highest level of optimisation that loads a model, which fails at ORT's default."""
+    highest = None
+    with suppress(BlockedError):
+        for level in _LEVEL_NAMES:
+            if isinstance(ort.call_in_child(LoadModel(session, level))[0], OrtFailure):
+                break
+            highest = level
+    return highest
+
+
+def _unstarted(
+    asked: Providers, answer: _LoadAttempt, libraries: Sequence[Library], ort: OrtClient
+) -> dict[str, Finding]:
+    """Give a finding for each provider that was asked for and does not start, by its name."""
+    findings = {}
+    for name in asked:
+        if name in answer.providers:
+            continue
+        if finding := start_alone(name, asked, libraries, ort):
+            findings[name] = finding
+        elif not answer.failure:
+            message = f"{name} starts by itself, but not in this model's session."
+            findings[name] = rules.PROVIDER_FAILS.finding(message)
+    return findings
 
 
 def _is_settled_by_a_run(finding: Finding, model: Model) -> bool:
@@ -273,6 +341,6 @@ def _reconciled(problems: Problems, answer: _LoadAttempt, subject: str) -> list[
             else each
             for each in findings
         ]
-    if not any(each.severity == "error" for each in findings):
+    if answer.level or not any(each.severity == "error" for each in findings):
         findings.append(rules.LOAD_FAILS.finding(answer.failure, subject=subject, remedy=answer.remedy))
     return findings

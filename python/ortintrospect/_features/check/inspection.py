@@ -8,8 +8,8 @@ from ortintrospect._analysis import Scope, Step, Visitor, Walk, overridable_name
 from ortintrospect._features.check import calls, graphs, tensors
 from ortintrospect._features.check.nodes import NodeChecks
 from ortintrospect._features.check.op_code import Omissions, OpCode
-from ortintrospect._lint import Problem, Problems, UnknownOps, check_rules as rules
-from ortintrospect._model import Graph, Model, Weight
+from ortintrospect._lint import Problem, Problems, UnknownOps, check_rules as rules, foreign_runners
+from ortintrospect._model import Graph, Model, Node, Weight
 from ortintrospect._runtime import Catalog
 from ortintrospect.schema import BUILTIN, Op
 
@@ -33,6 +33,7 @@ class GraphInspection(Visitor):
         omissions: Omissions | None = None,
     ) -> None:
         self._model, self._catalog, self._code = model, catalog, code
+        self._providers = providers
         self._has_external_data = bool(model.external_data)
         self._tensors = tensors.TensorChecks(model, catalog.release)
         self.node_checks = NodeChecks(model, catalog, providers, code, omissions)
@@ -88,8 +89,15 @@ class GraphInspection(Visitor):
             self.called.add(id(step.function))
             self._add(calls.call_problems(step, step.function), node.qualified_name, step)
         else:
-            self._add([self.unknown_ops.problem(node)], node.qualified_name, step)
+            self._add([self._unknown_op(node)], node.qualified_name, step)
         return False
+
+    def _unknown_op(self, node: Node) -> Problem:
+        problem = self.unknown_ops.problem(node)
+        attributes = frozenset(each.name for each in node.raw_attributes)
+        if runners := foreign_runners(node.domain, node.op_type, self._providers, attributes):
+            return replace(problem, sure=False, unknown_providers=runners)
+        return problem
 
     def _visit_op(self, op: Op, step: Step) -> bool:
         """Check a node of a built-in or custom op. Returns whether its repeats are sure to be sound."""

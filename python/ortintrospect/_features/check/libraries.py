@@ -30,6 +30,7 @@ from ortintrospect.findings import Finding
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU
 
+REMOVE_IMPORT = "Remove that import from `opset_import`: no node uses it."
 _NCHWC = "com.microsoft.nchwc"
 
 
@@ -50,7 +51,8 @@ def library_problems(
         for domain in filter(None, library.domains):
             if (opset := model.opsets.get(domain, 0)) > last:
                 message = f"The model imports {domain} at {opset}, past the last custom opset, {last}."
-                yield Problem(rules.UNSUPPORTED_VERSION, message, "Import a lower opset.")
+                remedy = "Import a lower opset." if domain in model.op_counts else REMOVE_IMPORT
+                yield Problem(rules.UNSUPPORTED_VERSION, message, remedy)
         if not (library.factories or library.name in wanted or any(map(model.uses, library.ops))):
             yield Problem(rules.UNUSED_LIBRARY, f"The model uses no op of {library.name}.")
 

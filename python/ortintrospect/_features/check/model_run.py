@@ -4,22 +4,27 @@ import bisect
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from ortintrospect import limits
 from ortintrospect._analysis import producers_first, shapes_conflict
 from ortintrospect._lint import Collector, check_rules as rules
 from ortintrospect._model import Model, Node, ValueInfo, is_standard_domain, with_ancestors
-from ortintrospect._process import Array, Cut, Feeds
+from ortintrospect._process import Array, Cut, Feeds, Observation
 from ortintrospect._runtime import (
     ModelRunner,
+    OpenAxes,
     OrtClient,
     OrtFailure,
     bound_sizes,
     cannot_make,
     describe_array,
     generate_inputs,
+    independent_axes,
     locate,
+    not_finite,
     to_array,
     type_of,
 )
@@ -39,6 +44,11 @@ from ortintrospect.findings import Check, Finding, Report, SkippedCheck
 from ortintrospect.library import Library
 from ortintrospect.values import TensorType
 
+_TAKE_ANY_SIZE = (
+    "The model declares that dimension open. Make the node take any size, as -1 does in a Reshape, or declare"
+    " the size that works."
+)
+_OPTIMISE_LESS = "Lower the session's `graph_optimization_level`, or change the nodes that are optimised."
 _NO_ML_DTYPES = "A .npy file keeps no type of ml_dtypes, like bfloat16: give such an array to check(inputs=)."
 
 
@@ -107,6 +117,16 @@ def _names_a_file_here(model: Model) -> bool:
     return any(isinstance(text, str) and not os.path.isabs(text) and os.path.exists(text) for text in texts)
 
 
+class _Blame(NamedTuple):
+    """The cause of a failed run, as far as it was found."""
+
+    node: int | None = None  # its index in the main graph
+    refusal: OrtFailure | None = (
+        None  # that node's own. Where several nodes fail, the run's may be another's.
+    )
+    is_optimiser: bool = False
+
+
 class _ModelRun:
     """Runs one model, and names the nodes that fail or give another shape than is declared."""
 
@@ -115,7 +135,8 @@ class _ModelRun:
         self._order = list(producers_first(self._graph) or ())
         self._custom = {(op.domain, op.name) for library in libraries for op in library.ops}
         self._report = Collector()
-        self._blamed: dict[Hashable, int | None] = {}
+        self._blamed: dict[Hashable, _Blame] = {}
+        self._first_result: tuple[Feeds, Observation] | None = None  # of the whole model
 
     def report(self, given: Mapping[str, Array], seed: int) -> Report:
         """Run the model on the given inputs, with each variant of generated values for the others."""
@@ -128,24 +149,101 @@ class _ModelRun:
         ran = [feeds for feeds, (failure, _) in zip(made.variants, results, strict=True) if failure is None]
         findings: dict[Hashable, Finding] = {}
         excused = []  # A kernel is right to refuse generated inputs that do not fit.
-        for failure, found in results:
+        for feeds, (failure, found) in zip(made.variants, results, strict=True):
             for finding in found:
                 has_failed = finding.rule == rules.RUN_FAILS.id
                 has_crashed = has_failed and failure is not None and failure.ending is not None
                 if has_failed and not has_crashed and missing and (ran or not made.inputs_are_valid):
-                    excused.append(finding)
+                    excused.append((feeds, finding))
                     continue
                 is_everywhere = all(_key(finding) in map(_key, others) for _, others in results)
                 if not missing or (has_crashed and made.inputs_are_valid and is_everywhere):
                     finding = replace(finding, severity="error")
                 findings.setdefault(_key(finding), finding)
-        self._report.add(*findings.values())
+        dimensions = independent_axes(self._model.inputs, given) if excused else []
+        ran = ran or self._runs_at_size_one(dimensions, made.variants[-1])
+        for axes in dimensions if ran else ():
+            if fixed := self._fixed_size(axes, ran, [feeds for feeds, _ in excused]):
+                findings.setdefault(_key(fixed), fixed)
+        self._report.add(*findings.values(), *self._outputs_not_finite(are_own_inputs=not missing))
         if ran:
             source = f", with made-up values for {some(value.name for value in missing)}" if missing else ""
             self._report.done(f"{self._runner.ort.name} runs the model on {_describe(ran[0])}{source}")
+            if unreported := [finding for _, finding in excused if _key(finding) not in findings]:
+                reason = f"they may not fit (try --input). {unreported[0].message}"
+                self._skip(Check.RUN_MODEL, reason, "running the model on other made-up inputs")
         elif excused:
-            self._skip(Check.RUN_MODEL, f"no made-up input fits (try --input). {excused[0].message}")
+            self._skip(Check.RUN_MODEL, f"no made-up input fits (try --input). {excused[0][1].message}")
         return self._report.report()
+
+    def _runs_at_size_one(self, dimensions: Sequence[OpenAxes], largest: Feeds) -> list[dict[str, Array]]:
+        """Try a batch of 1 beside large other sizes, which no variant has. Returns the feeds if they run."""
+        if not dimensions:
+            return []
+        feeds = dimensions[0].resized(largest, 1)
+        return [feeds] if self._failure(feeds) is None else []
+
+    def _fixed_size(self, axes: OpenAxes, ran: Sequence[Feeds], refused: Sequence[Feeds]) -> Finding | None:
+        """Find that the model refuses a size of an open dimension, whatever the values and the other sizes.
+
+        A batch should take every size. Another dimension may have a least or a greatest one, so it must work
+        at one size only, below one that is refused.
+        """
+        working = {axes.size_in(feeds) for feeds in ran}
+        sizes = sorted({axes.size_in(feeds) for feeds in refused} - working)
+        if not axes.is_batch:
+            is_fixed = len(working) == 1 and max(sizes, default=0) > max(working)
+            sizes = [2 * max(working)] if is_fixed else []
+        for size in sizes:
+            feeds = axes.resized(ran[0], size)
+            failure = self._failure(feeds)
+            if failure is None or failure.is_out_of_memory:
+                continue
+            # An index that was in range may not be at this size, so the other values are tried too.
+            if all(self._failure(axes.resized(other, size)) for other in ran[1:]):
+                blame = self._blame(feeds, failure)
+                finding = self._finding(feeds, failure, blame)
+                message = f"{finding.message} It runs on {_describe(ran[0])}."
+                remedy = finding.remedy if blame.is_optimiser or failure.ending else _TAKE_ANY_SIZE
+                return replace(finding, message=message, remedy=remedy)
+        return None
+
+    def _outputs_not_finite(self, *, are_own_inputs: bool) -> Iterator[Finding]:
+        """Find the outputs of the first run that worked which hold NaN, or nothing but infinities.
+
+        Some infinities are usual, as in a mask.
+        """
+        if self._first_result is None:
+            return
+        feeds, seen = self._first_result
+        if any(any(not_finite(array, None)) for array in feeds.values()):
+            return
+        if seen.outputs is None:
+            self._skip(Check.RUN_MODEL, "they are too large", "whether the outputs are finite")
+            return
+        for value, array in zip(self._graph.outputs, seen.outputs, strict=False):
+            if array is None or not array.size:
+                continue
+            try:
+                nans, infinities = not_finite(array, value.type)
+            except InputError as error:
+                self._skip(Check.RUN_MODEL, error.cause, f"whether {value.name} is finite")
+                continue
+            if not nans and infinities < array.size:
+                continue
+            what = "is all NaN" if nans else "is all infinite"
+            if 0 < nans < array.size:
+                what = f"has NaN in {nans:,} of its {array.size:,} elements"
+            index = self._graph.producers.get(value.name)
+            finding = rules.NOT_FINITE.finding(
+                f"On {_describe(feeds)}, the output {value.name} {what}.",
+                subject=self._model.name,
+                nodes=() if index is None else (self._graph.label(index),),
+                remedy="Look for a division by zero, an overflow or a bad weight."
+                if are_own_inputs
+                else None,
+            )
+            yield replace(finding, severity="warning") if are_own_inputs else finding
 
     def _skip(self, check: Check, reason: str | None = None, what: str | None = None) -> None:
         """Note a skipped check once, although each variant of the inputs may come to it."""
@@ -162,21 +260,24 @@ class _ModelRun:
                 Check.RUN_MODEL, "it passes our cap on memory", f"running the model on {_describe(feeds)}"
             )
             return failure, []
-        kind = failure.ending.trace.frames[:8] if failure.ending else failure.error.nodes
+        kind = failure.ending.trace.frames[:8] if failure.ending else failure.message
         if (key := repr(kind)) not in self._blamed:
             self._blamed[key] = self._blame(feeds, failure)
-        index = self._blamed[key]
-        before = self._order if index is None else self._order[: self._order.index(index)]
-        return failure, [self._finding(feeds, failure, index), *self._wrong_shapes(feeds, before)]
+        blame = self._blamed[key]
+        before = self._order if blame.node is None else self._order[: self._order.index(blame.node)]
+        return failure, [self._finding(feeds, failure, blame), *self._wrong_shapes(feeds, before)]
 
     def _failure(self, feeds: Feeds, cut: Cut | None = None) -> OrtFailure | None:
-        seen = self._runner.run(feeds, cut)
+        wants_outputs = cut is None and self._first_result is None
+        seen = self._runner.run(feeds, cut, limits.COMPARED_BYTES if wants_outputs else 0)
+        if wants_outputs and isinstance(seen, Observation):
+            self._first_result = feeds, seen
         # Only after the run does ORT find that numpy has no type for an output.
         if isinstance(seen, OrtFailure) and seen.error.kind is not FailureKind.NO_NUMPY_TYPE:
             return seen
         return None
 
-    def _blame(self, feeds: Feeds, failure: OrtFailure) -> int | None:
+    def _blame(self, feeds: Feeds, failure: OrtFailure) -> _Blame:
         """Find the node of the main graph at which the run stops, by ORT's word or by running fewer nodes."""
         nodes, suspects = self._graph.nodes, self._order
         if failure.ending and locate(failure.ending, [file.path for file in self._runner.files]):
@@ -184,29 +285,57 @@ class _ModelRun:
         elif named := failure.error.nodes:
             same = [index for index in suspects if (nodes[index].op_type, nodes[index].name) == named[0]]
             suspects = same or suspects
-        if len(suspects) == 1 or self._model.format != "onnx":
-            return suspects[0] if len(suspects) == 1 else None
+        if self._model.format != "onnx":
+            return _Blame(suspects[0] if len(suspects) == 1 else None)
+        # A cut is not optimised. It also lays out memory otherwise, which may hide a library's crash.
+        may_be_hidden = failure.ending is not None and (failure.timed_out or bool(self._custom))
+        if not may_be_hidden and self._failure(feeds, self._cut(self._order)) is None:
+            return _Blame(is_optimiser=True)
+        if len(suspects) == 1:
+            return _Blame(suspects[0])
+        failures: dict[int, OrtFailure | None] = {}
 
         def fails_by(index: int) -> bool:
-            prefix = self._order[: self._order.index(index) + 1]
-            cut = Cut(with_ancestors(self._graph, prefix), _first_output(nodes[index]))
-            found = self._failure(feeds, cut)
-            return found is not None and bool(found.ending) == bool(failure.ending)
+            failures[index] = self._failure(feeds, self._cut(self._order[: self._order.index(index) + 1]))
+            return _is_alike(failures[index], failure)
 
         place = bisect.bisect_left(suspects, True, key=fails_by)
-        return suspects[place] if place < len(suspects) else None
+        if place == len(suspects) or not self._inputs_are_computed(feeds, nodes[suspects[place]]):
+            return _Blame()
+        return _Blame(suspects[place], None if failure.ending else failures[suspects[place]])
+
+    def _cut(self, indices: Sequence[int]) -> Cut:
+        """Cut the graph down to these nodes.
+
+        Each value that none of them reads is an output, because a provider that compiles the graph drops the
+        nodes that no output needs.
+        """
+        kept = with_ancestors(self._graph, indices)
+        nodes = [self._graph.nodes[index] for index in sorted(kept)]
+        inner = {name for node in nodes for name in node.reads} - {each.name for each in self._graph.outputs}
+        return Cut(kept, tuple(name for node in nodes for name in node.outputs if name and name not in inner))
+
+    def _inputs_are_computed(self, feeds: Feeds, node: Node) -> bool:
+        """Whether all that the node reads can be fetched. If not, the fault is in an earlier node."""
+        names = tuple(name for name in dict.fromkeys(node.reads) if name in self._graph.producers)
+        producers = with_ancestors(self._graph, (self._graph.producers[name] for name in names))
+        return not names or self._failure(feeds, Cut(producers, names)) is None
 
     def _may_hold_custom_op(self, node: Node) -> bool:
         is_call = not is_standard_domain(node.domain) or (node.domain, node.op_type) in self._custom
         return is_call or any(attribute.graphs for attribute in node.raw_attributes)
 
-    def _finding(self, feeds: Feeds, failure: OrtFailure, index: int | None) -> Finding:
+    def _finding(self, feeds: Feeds, failure: OrtFailure, blame: _Blame) -> Finding:
+        failure, index = blame.refusal or failure, blame.node
         if failure.ending is None:
             # Further names in the message are those of nodes inside this one.
             what = f"fails: {failure.error.text if index is None else failure.error.text_within_node}"
         else:
             place = locate(failure.ending, [file.path for file in self._runner.files])
             what = f"{str(failure).rstrip('.')}{place}.{last_words(failure.printed)}"
+        if blame.is_optimiser:
+            message = f"On {_describe(feeds)}, the run {what} It runs without optimisations."
+            return rules.RUN_FAILS.finding(message, subject=self._model.name, remedy=_OPTIMISE_LESS)
         if index is None:
             is_onnx = self._model.format == "onnx"
             why = "No single node was found to cause it" if is_onnx else "The .onnx model would show the node"
@@ -261,8 +390,11 @@ def _key(finding: Finding) -> Hashable:
     return finding.rule, finding.nodes
 
 
-def _first_output(node: Node) -> tuple[str, ...]:
-    return tuple(filter(None, node.outputs))[:1]
+def _is_alike(found: OrtFailure | None, failure: OrtFailure) -> bool:
+    """Whether a cut fails in the way that the whole model does: by a crash, or by a node's refusal."""
+    if found is None or found.is_out_of_memory:
+        return False
+    return bool(found.ending) == bool(failure.ending) and bool(found.error.nodes) == bool(failure.error.nodes)
 
 
 def _describe(feeds: Feeds) -> str:

@@ -11,6 +11,7 @@ from ortintrospect._lint import (
     check_rules as rules,
     describe_types,
     foreign_export,
+    foreign_runners,
     misfit_problem,
     type_not_taken,
 )
@@ -43,8 +44,8 @@ class NodeChecks:
         self._of_builtin: dict[Hashable, list[Problem]] = {}
         self._from_code: dict[Hashable, list[Problem]] = {}
         self._from_scan: dict[Hashable, list[Problem]] = {}
-        listed = {kernel.provider for op in catalog.builtins for kernel in op.kernels}
-        self._knows_kernels = listed.issuperset(set(providers) - {_REMOTE})
+        listed = {_REMOTE, *kernels.listed_providers(catalog.builtins)}
+        self._unlisted = tuple(name for name in providers if name not in listed)
         self.needed_providers: set[str] = set()  # those whose kernels the nodes get
 
     def problems(self, step: Step) -> list[Problem]:
@@ -96,12 +97,14 @@ class NodeChecks:
             return []
         # ORT has the schemas of some TensorRT plugins.
         if not op.kernels and (origin := foreign_export(op.domain, op.name)):
-            return [Problem(rules.NO_KERNEL, *origin, sure=self._knows_kernels)]
+            unknown = foreign_runners(op.domain, op.name, self._providers)
+            return [Problem(rules.NO_KERNEL, *origin, sure=not self._unlisted, unknown_providers=unknown)]
         is_standard = standard.is_standard(op)
         if is_standard and standard.has_body(op):
             return []
-        sure = is_standard and self._knows_kernels and op.name not in _REMOVABLE
-        return [replace(_no_kernel(op, self._providers, inputs, outputs), sure=sure)]
+        sure = is_standard and not self._unlisted and op.name not in _REMOVABLE
+        problem = _no_kernel(op, self._providers, inputs, outputs)
+        return [replace(problem, sure=sure, unknown_providers=self._unlisted)]
 
     def _custom_node(self, step: Step, inferred: Inferred) -> list[Problem]:
         """Check a custom node with the op's own code if that may run, and otherwise against the scan."""

@@ -14,11 +14,9 @@ from ortintrospect._features.placement.reasons import (
     Reasons,
     idle_provider,
     logged_reason,
-    plugins_of_provider,
-    start_alone,
 )
 from ortintrospect._features.placement.results import Placement, describe_graph
-from ortintrospect._lint import Collector, overlapping_runtimes
+from ortintrospect._lint import Collector, overlapping_runtimes, plugins_of_provider, start_alone
 from ortintrospect._model import Model, ModelLike, is_standard_domain, on_disk
 from ortintrospect._process import LEVELS, Level, Refusal, SessionSpec, system
 from ortintrospect._runtime import OrtClient, installed_runtime, plugins, with_builtins

@@ -1,4 +1,4 @@
-"""Why a provider takes fewer nodes than was hoped: it does not start, or it has no kernel for them."""
+"""Why a provider that has started takes fewer nodes than was hoped."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby, zip_longest
@@ -7,58 +7,12 @@ from ortintrospect._analysis import Step, Values, Visitor, Walk
 from ortintrospect._features.placement.attribution import ListedNode, WatchedSessions
 from ortintrospect._lint import check_rules as rules, describe_types
 from ortintrospect._model import Model, Node
-from ortintrospect._process import PlacementRecords, StartProvider
-from ortintrospect._runtime import Catalog, OrtClient, OrtFailure, installed_runtime, plugins
-from ortintrospect._semantics import Providers, kernels, tidy
-from ortintrospect._util import did_you_mean, near, some
+from ortintrospect._process import PlacementRecords
+from ortintrospect._runtime import Catalog
+from ortintrospect._semantics import kernels
+from ortintrospect._util import some
 from ortintrospect.findings import Finding
-from ortintrospect.library import Library
-from ortintrospect.schema import BUILTIN, CPU, Op
-
-
-def plugins_of_provider(
-    name: str, asked: Providers, libraries: Sequence[Library], ort: OrtClient
-) -> list[Library]:
-    """Find the plugins that may give the provider. One that takes any name prefers a name unknown to ORT."""
-    named = [library for library in libraries if name in plugins.provider_names([library])]
-    known = {*ort.build.provider_names, *plugins.provider_names(libraries)}
-    if named or name in ort.build.providers or (name in known and not known.issuperset(asked)):
-        return named
-    return list(filter(plugins.takes_any_name, libraries))
-
-
-def start_alone(name: str, asked: Providers, libraries: Sequence[Library], ort: OrtClient) -> Finding | None:
-    """Start one provider alone, so that a failure is named and does not spoil the session.
-
-    Returns None if it starts.
-    """
-    supplying = plugins_of_provider(name, asked, libraries, ort)
-    if not supplying and name not in ort.build.providers:
-        return _unavailable(name, ort.providers_with(libraries), ort)
-    for plugin in supplying:
-        if obstacle := ort.obstacle(plugin):
-            remedy = "Give the plugin itself, with its dependencies, to ONNX Runtime 1.23 or later."
-            return rules.PROVIDER_UNAVAILABLE.finding(f"{name}: {plugin.name} {obstacle}.", remedy=remedy)
-        if isinstance(failure := ort.devices_of(plugin), OrtFailure):
-            message = f"{name} does not start: registering {plugin.name} {failure}"
-            return rules.PROVIDER_FAILS.finding(
-                message, remedy="`ortintrospect verify` finds a plugin's faults."
-            )
-    files = list(map(ort.file_of, supplying))
-    if name != CPU and (refusal := ort.call(StartProvider(name, asked[name], files))):
-        return rules.PROVIDER_FAILS.finding(f"{name} does not start: {tidy(refusal.message)}")
-    return None
-
-
-def _unavailable(name: str, available: Sequence[str], ort: OrtClient) -> Finding:
-    known = [*ort.build.provider_names, *available]
-    if name not in known:
-        similar = near(name, known, 1) or near(f"{name}ExecutionProvider", known, 1)
-        remedy = did_you_mean(similar) or f"There are {', '.join(available)}. Give a plugin with `--lib`."
-        return rules.PROVIDER_UNAVAILABLE.finding(f"{ort.name} knows no provider {name}.", remedy=remedy)
-    message = f"{name} is not in this build of {ort.name}, which has {', '.join(ort.build.providers)}."
-    overlap = installed_runtime.find_overlap()
-    return rules.PROVIDER_UNAVAILABLE.finding(message, remedy=overlap.remedy if overlap else None)
+from ortintrospect.schema import BUILTIN, Op
 
 
 class Reasons(Visitor):
@@ -68,9 +22,7 @@ class Reasons(Visitor):
         self._catalog, self._opsets = catalog, model.opsets
         self._typed: dict[int, tuple[Op, Values, Values]] = {}  # by the `id` of the node
         Walk(model, catalog, self).follow_calls()
-        # A provider that compiles partitions lists no kernels but those that copy memory.
-        real = (op for op in catalog.builtins if not op.name.startswith("Memcpy"))
-        self._listed = {provider for op in real for provider in op.providers}
+        self._listed = kernels.listed_providers(catalog.builtins)
 
     def visit_node(self, step: Step) -> bool:
         if step.inferred:

@@ -264,7 +264,7 @@ def _op_libraries(libraries: list[_Binary], binaries: _Binaries, entry: str | No
     """Choose the libraries that have the entry point or should have it, and the damaged ones, which may."""
     names = entry_names(entry)
     sound = [
-        (each.path, image) for each in libraries for image in each.images if image.exports.intersection(names)
+        (each.path, image) for each in libraries for image in each.images if any(map(image.defines, names))
     ]
     # What an op library links may well have a C++ function of the same name.
     parts = {file for path, image in sound for file, _ in binaries.load_order(path, image)[1:]}
@@ -336,6 +336,7 @@ class _ImageChecks:
         self._report = Collector()
 
     def run(self, entry: str | None) -> Collector:
+        self._check_can_be_opened()
         self._check_entry_point(entry)
         self._check_dependencies()
         self._check_api_is_linked()
@@ -344,6 +345,14 @@ class _ImageChecks:
     def _definer(self, symbol: str) -> str | None:
         return self._binaries.definer(self._path, self._image, symbol)
 
+    def _check_can_be_opened(self) -> None:
+        for file, image in self._binaries.load_order(self._path, self._image):
+            if obstacle := image.dlopen_obstacle:
+                name = os.path.basename(file)
+                which = name if file == self._path else f"Its dependency {name}"
+                message = f"{which} {obstacle.what}. {_CANNOT_REGISTER}"
+                self._report.add(rules.NOT_A_LIBRARY.finding(message, remedy=obstacle.remedy))
+
     def _check_entry_point(self, entry: str | None) -> None:
         for name in entry_names(entry):
             if definer := self._definer(name):
@@ -351,7 +360,11 @@ class _ImageChecks:
         else:
             self._report.add(self._no_entry_point(entry))
             return
-        if name in self._image.forwards:
+        if any(name in image.variables for image in self._binaries.read(definer).images):
+            message = f"{name} is a variable, and ONNX Runtime would call it as a function."
+            remedy = "Define it as a function, not as a pointer to one."
+            self._report.add(rules.NO_ENTRY_POINT.finding(message, remedy=remedy))
+        elif name in self._image.forwards:
             self._check_forwarded(name)
         elif definer == self._path:
             self._report.done(f"it exports {name}")

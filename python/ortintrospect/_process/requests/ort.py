@@ -9,6 +9,10 @@ from ortintrospect._semantics import Providers
 from ortintrospect._util import Permissions, Source
 from ortintrospect.schema import Op
 
+Level = Literal["disabled", "basic", "extended", "layout", "all"]
+# The values of ORT's GraphOptimizationLevel.
+LEVELS: dict[Level, int] = {"disabled": 0, "basic": 1, "extended": 2, "layout": 3, "all": 99}
+
 
 @dataclass(frozen=True)
 class Refusal:
@@ -129,6 +133,7 @@ class LoadModel(OrtRequest[list[str] | Refusal]):
     """Make a session and release it. Returns the providers that started."""
 
     session: SessionSpec
+    level: Level = "all"
 
 
 @dataclass(frozen=True)
@@ -163,10 +168,6 @@ class RunKept(OrtRequest[list[object] | Refusal | None]):
 
 
 # Where nodes are placed
-
-Level = Literal["disabled", "basic", "extended", "layout", "all"]
-# The values of ORT's GraphOptimizationLevel.
-LEVELS: dict[Level, int] = {"disabled": 0, "basic": 1, "extended": 2, "layout": 3, "all": 99}
 
 NodeKey = tuple[str, str]  # a node's name and op type
 Assignment = tuple[NodeKey, str]  # and its provider

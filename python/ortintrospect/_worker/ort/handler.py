@@ -96,7 +96,7 @@ class OrtHandler:
                 with loading.refusals():
                     plugins.unregister_plugins()
             case LoadModel():
-                return self._load(request.session, loading.options_for_loading()).get_providers()
+                return self._load(request.session, loading.options_for_loading(request.level)).get_providers()
             case RunModel():
                 return self._calls.run_once(request)
             case KeepSession():

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from ortintrospect import _native
 from ortintrospect._model import read_model
-from ortintrospect._process import Device, SessionSpec
+from ortintrospect._process import LEVELS, Device, Level, SessionSpec
 from ortintrospect._runtime import (
     InferenceSession,
     SessionOptions,
@@ -56,16 +56,19 @@ def refusals() -> Iterator[None]:
         raise RefusalError(str(error) or type(error).__name__) from None
 
 
-def options_for_loading() -> SessionOptions:
+def options_for_loading(level: Level = "all") -> SessionOptions:
     """Make options for a session that is not run, and so needs no threads."""
-    return new_options({"intra_op_num_threads": 1})
+    options, levels = new_options({"intra_op_num_threads": 1}), import_runtime().GraphOptimizationLevel
+    if level == "layout" and not hasattr(levels, "ORT_ENABLE_LAYOUT"):  # Older releases have none above it.
+        level = "all"
+    options.graph_optimization_level = levels(LEVELS[level])
+    return options
 
 
 def unoptimised_options() -> SessionOptions:
     """Make quiet options without graph optimisations, whose constant folding would run kernels."""
-    options = options_for_loading()
+    options = options_for_loading("disabled")
     options.log_severity_level = _FATAL_ONLY
-    options.graph_optimization_level = import_runtime().GraphOptimizationLevel.ORT_DISABLE_ALL
     return options
 
 

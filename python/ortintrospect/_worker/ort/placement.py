@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from ortintrospect._model import renamed, unrelated_model
 from ortintrospect._process import (
-    LEVELS,
     Claim,
     Level,
     PlacementRecords,
@@ -18,7 +17,7 @@ from ortintrospect._process import (
     WatchPlacement,
     system,
 )
-from ortintrospect._runtime import InferenceSession, SessionOptions, import_runtime
+from ortintrospect._runtime import InferenceSession, SessionOptions
 from ortintrospect._semantics import FailureKind, first_warning, read_placement_log
 from ortintrospect._util import file_calls
 from ortintrospect._worker.context import Context
@@ -96,10 +95,7 @@ def _watch(
 
 
 def _options(level: Level) -> SessionOptions:
-    options, levels = options_for_loading(), import_runtime().GraphOptimizationLevel
-    if level == "layout" and not hasattr(levels, "ORT_ENABLE_LAYOUT"):  # Older releases have none above it.
-        level = "all"
-    options.graph_optimization_level = levels(LEVELS[level])
+    options = options_for_loading(level)
     options.log_severity_level = 0
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     return options
