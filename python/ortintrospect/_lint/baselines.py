@@ -8,7 +8,7 @@ from typing import Any
 
 from ortintrospect import limits
 from ortintrospect._lint import check_rules, diff_rules, run_rules, verify_rules
-from ortintrospect._lint.matching import KERNEL_FAULTS, KERNEL_NOT_RUN, pair_findings, pair_subjects
+from ortintrospect._lint.matching import KERNEL_FAULTS, pair_findings, pair_subjects
 from ortintrospect._lint.registry import GONE_FROM_BASELINE, UNUSED_WAIVER
 from ortintrospect._lint.waivers import Waiver
 from ortintrospect._util import StrPath, escape_invalid_bytes, parse_json, read_text, shortened
@@ -17,9 +17,8 @@ from ortintrospect.findings import SEVERITIES, BaselineEntry, Check, Finding, Re
 
 Baseline = tuple[BaselineEntry, ...]
 
-_NO_KERNEL_RAN = "no-kernel-ran"
 # The first two say that nothing was checked. The others are about the settings, and not the library.
-_NEVER_ACCEPTED = {_NO_KERNEL_RAN, run_rules.CALL_REFUSED.id, UNUSED_WAIVER.id, GONE_FROM_BASELINE.id}
+_NEVER_ACCEPTED = {run_rules.NO_KERNEL_RAN.id, run_rules.CALL_REFUSED.id, UNUSED_WAIVER.id, GONE_FROM_BASELINE.id}
 _WRITE = "To write a baseline, run verify, diff or check with `--no-baseline --json > FILE`."
 _OPTIONAL_KEYS = {
     "remedy": str,
@@ -275,7 +274,7 @@ def _was_looked_for(entry: BaselineEntry, subject: str | None, report: Report) -
     if old.rule in KERNEL_FAULTS:
         for each in (*report.findings, *report.waived):
             ops = [each.op] if each.op else []
-            if each.rule in (KERNEL_NOT_RUN, _NO_KERNEL_RAN) and concerns(ops, each.subject):
+            if each.rule in _ids(run_rules.KERNEL_NOT_RUN, run_rules.NO_KERNEL_RAN) and concerns(ops, each.subject):
                 return False
     return True
 

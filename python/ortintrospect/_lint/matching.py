@@ -19,12 +19,11 @@ from ortintrospect._lint.registry import BROKEN_RUNTIME, OVERLAPPING_RUNTIMES
 from ortintrospect._util import one_line, without_folders
 from ortintrospect.findings import SEVERITIES, Finding
 
-KERNEL_NOT_RUN = "kernel-not-run"
-KERNEL_FAULTS = {rule.id for rule in run_rules.RULES} - {KERNEL_NOT_RUN}
+KERNEL_FAULTS = {rule.id for rule in run_rules.RULES} - {run_rules.KERNEL_NOT_RUN.id}
 
 # Their messages tell of inputs, counts or this machine, and not of which finding it is.
 _KNOWN_WITHOUT_MESSAGE = {
-    KERNEL_NOT_RUN,
+    run_rules.KERNEL_NOT_RUN.id,
     BROKEN_RUNTIME.id,
     OVERLAPPING_RUNTIMES.id,
     verify_rules.NOT_A_LIBRARY.id,
