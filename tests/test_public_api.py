@@ -15,8 +15,9 @@ InputError Kernel Libraries Library LimitError LoadError ManifestError MissingDe
 MissingFileError MissingRuntimeError Model ModelError NotALibraryError Op OpFunction Ops Parameter Placement
 RegistrationError Report ResourceError Rule RunError ShapeInferenceError Tensor TensorType
 UndefinedSymbolError UnknownOpError UnsupportedError WorkerError WorkerTimeoutError WorkingCall annotate_model
-catalog check diff export get_all_operator_schema load_manifest load_ops opcheck placement read_model
-registered_in_onnx registered_in_sessions save_manifest scan scan_all set_metadata stamp_model verify"""
+catalog check diff export get_all_operator_schema get_all_opkernel_def load_manifest load_ops opcheck
+placement read_model registered_in_onnx registered_in_sessions save_manifest scan scan_all set_metadata
+stamp_model verify"""
 PARAMETERS = {
     "annotate_model": "model libraries output options",
     "catalog": "libraries builtins probe timeout options",
@@ -25,6 +26,7 @@ PARAMETERS = {
     "diff": "old new model waive strict options",
     "export": "lib output format builtins title options",
     "get_all_operator_schema": "libraries timeout options",
+    "get_all_opkernel_def": "libraries timeout options",
     "load_manifest": "path",
     "load_ops": "lib isolated session_options options",
     "opcheck": "lib op inputs _outputs _provider _opset _waive _strict _seed _timeout"

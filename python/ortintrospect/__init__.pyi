@@ -11,6 +11,7 @@ from ._features.calling import OpFunction as OpFunction, Ops as Ops, load_ops as
 from ._features.export import export as export
 from ._features.onnx import (
     get_all_operator_schema as get_all_operator_schema,
+    get_all_opkernel_def as get_all_opkernel_def,
     registered_in_onnx as registered_in_onnx,
     registered_in_sessions as registered_in_sessions,
 )

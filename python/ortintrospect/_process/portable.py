@@ -237,6 +237,11 @@ def loaded_libraries(symbol: str) -> list[str]:
     return []
 
 
+def replaced_libraries(symbol: str) -> list[str]:
+    """List no library, as `loaded_libraries` does."""
+    return []
+
+
 def wait_for_any(hosts: Iterable[Host], seconds: float) -> None:
     """Return when one of the hosts may have replied, or after `seconds`."""
     queues = [cast(SubprocessHost, host)._replies for host in hosts]

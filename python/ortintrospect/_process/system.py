@@ -31,6 +31,7 @@ if TYPE_CHECKING or CAN_FORK:
         loaded_libraries,
         pin_thread,
         reading_memory,
+        replaced_libraries,
     )
     from ortintrospect._util import decode as decode_output
 elif HAS_CORE:
@@ -43,12 +44,14 @@ elif HAS_CORE:
         loaded_libraries,
         pin_thread,
         reading_memory,
+        replaced_libraries,
     )
 else:
     from ortintrospect._process.portable import (
         connect,
         count_processors,
         loaded_libraries,
+        replaced_libraries,
         spawn_host,
         worker_host,
     )
@@ -71,6 +74,7 @@ __all__ = [
     "loaded_libraries",
     "pin_thread",
     "reading_memory",
+    "replaced_libraries",
     "require_core",
     "spawn_host",
     "start_worker",

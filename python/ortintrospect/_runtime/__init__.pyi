@@ -39,7 +39,6 @@ from .models import (
 from .plugins import files_in_caller as files_in_caller
 from .running import Run as Run, run_for_bits as run_for_bits, runner_of as runner_of
 from .sessions import (
-    MODEL_FORMAT_KEY as MODEL_FORMAT_KEY,
     InferenceSession as InferenceSession,
     SessionOptions as SessionOptions,
     new_options as new_options,

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from ortintrospect._model import canonical_domain
 from ortintrospect._runtime import installed_runtime
 from ortintrospect._runtime.client import OrtClient
-from ortintrospect._scan import ScanOptions, resolve
+from ortintrospect._scan import ScanOptions, listed, resolve
 from ortintrospect._semantics import releases
 from ortintrospect._util import Named, count, did_you_mean, near
 from ortintrospect.errors import UnknownOpError
-from ortintrospect.library import Library, Target
+from ortintrospect.library import Library, Targets
 from ortintrospect.schema import BUILTIN, Op, Parameter, qualify
 
 if TYPE_CHECKING:
@@ -198,14 +198,15 @@ class Catalog:
 
 
 def catalog(
-    *libraries: Target,
+    *libraries: Targets,
     builtins: bool = True,
     probe: bool = True,
     timeout: float | None = None,
     **options: Unpack[LoadKeywords],
 ) -> Catalog:
     """List the ops of `libraries`, and those of the installed ONNX Runtime unless `builtins` is False."""
-    scanned = resolve(libraries, ScanOptions(probe=probe, timeout=timeout, **options))
+    targets = [target for each in libraries for target in listed(each)]
+    scanned = resolve(targets, ScanOptions(probe=probe, timeout=timeout, **options))
     if not builtins:
         return Catalog(scanned)
     installed_runtime.require("Listing the built-in ops")

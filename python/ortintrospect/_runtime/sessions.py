@@ -20,7 +20,7 @@ from ortintrospect._util import Source, did_you_mean, near
 from ortintrospect.errors import InputError, RegistrationError
 from ortintrospect.schema import CPU
 
-MODEL_FORMAT_KEY = "session.load_model_format"
+_MODEL_FORMAT_KEY = "session.load_model_format"
 
 _first_inodes: dict[str, int] = {}  # of the libraries that `open_session_in_caller` has loaded, by path
 
@@ -105,7 +105,7 @@ def open_session(session: SessionSpec, options: SessionOptions) -> InferenceSess
     if isinstance(session.model, str):
         model = _BytesPath(session.model)
         # ORT would go by the file's name.
-        options.add_session_config_entry(MODEL_FORMAT_KEY, "ORT" if session.is_ort_format else "ONNX")
+        options.add_session_config_entry(_MODEL_FORMAT_KEY, "ORT" if session.is_ort_format else "ONNX")
     else:
         model = session.model
     files = plugins_of(session)

@@ -80,6 +80,12 @@ class ScanOptions:
         options.only = frozenset(names)
         return options
 
+    def for_loaded(self, *, probe: bool) -> ScanOptions:
+        """A copy for the libraries that ORT has loaded, which it enters only by the standard names."""
+        options = copy.copy(self)
+        options.entry, options.probe = None, probe
+        return options
+
     def without_docs(self) -> ScanOptions:
         options = copy.copy(self)
         options.docs = None

@@ -10,9 +10,12 @@ from .messages import (
     BAD_ALLOC as BAD_ALLOC,
     FailureKind as FailureKind,
     OrtError as OrtError,
+    RefusedCount as RefusedCount,
+    RefusedType as RefusedType,
     failure_kind as failure_kind,
     first_warning as first_warning,
     read_error as read_error,
+    read_node_refusal as read_node_refusal,
     read_placement_log as read_placement_log,
     tidy as tidy,
 )

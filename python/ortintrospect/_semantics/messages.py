@@ -104,6 +104,32 @@ def tidy(message: str) -> str:
     return one_line(_NOISE.sub("", message[:4000]))[:1000].rstrip(".") + "."
 
 
+_REFUSED_COUNT = re.compile(r"has (input|output) size \d+ not in range \[min=(-?\d+), max=(\d+)\]")
+_REFUSED_TYPE = re.compile(r"Type Error: Type '[^']*' of input parameter \((.*?)\) of operator ")
+
+
+class RefusedCount(NamedTuple):
+    """A node has too few or too many values, and the op's schema takes from `least` to `most`."""
+
+    side: str  # input or output
+    least: int
+    most: int
+
+
+class RefusedType(NamedTuple):
+    """The first of a node's inputs whose type the op's schema does not take."""
+
+    value: str  # its name
+
+
+def read_node_refusal(message: str) -> RefusedCount | RefusedType | None:
+    """Read how a node does not fit its op's schema. Returns None for any other message."""
+    if found := _REFUSED_COUNT.search(message):
+        return RefusedCount(found[1], int(found[2]), int(found[3]))
+    found = _REFUSED_TYPE.search(message)
+    return RefusedType(found[1]) if found else None
+
+
 _LOG_MARK = ":onnxruntime:"
 _WARNING = re.compile(r" \[[EW]:onnxruntime:[^\]]*\] (.*?)(?:\x1b\[m|$)", re.MULTILINE)
 _PLACEMENT = re.compile(

@@ -1,19 +1,25 @@
-"""`get_all_operator_schema`. ORT's `OpSchema` cannot be made from Python, so its fields are imitated."""
+"""`get_all_operator_schema` and `get_all_opkernel_def`: ORT's own lists, with custom ops added.
+
+ORT's `OpSchema` and `KernelDef` cannot be made from Python, so their fields are imitated.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from ortintrospect._features.onnx.session_options import registered_ops
 from ortintrospect._model import attribute_proto
 from ortintrospect._output import attribute_doc
-from ortintrospect._runtime import installed_runtime
-from ortintrospect._scan import ScanOptions, resolve
-from ortintrospect._semantics import UNBOUNDED, arity
-from ortintrospect._util import elements
-from ortintrospect.library import Target
-from ortintrospect.schema import Attribute, Op, Parameter
+from ortintrospect._runtime import OrtClient, SessionOptions, installed_runtime
+from ortintrospect._scan import ScanOptions, listed, resolve
+from ortintrospect._semantics import UNBOUNDED, arity, kernels, releases
+from ortintrospect._util import elements, printable
+from ortintrospect.errors import MissingRuntimeError
+from ortintrospect.library import Targets
+from ortintrospect.schema import Attribute, Kernel, Op, Parameter
 from ortintrospect.values import ATTRIBUTE_KINDS
 
 if TYPE_CHECKING:
@@ -25,14 +31,75 @@ _OrtObject = Any  # onnxruntime has no type information.
 
 
 def get_all_operator_schema(
-    *libraries: Target, timeout: float | None = None, **options: Unpack[LoadKeywords]
+    *libraries: Targets | SessionOptions, timeout: float | None = None, **options: Unpack[LoadKeywords]
 ) -> list[_OrtObject]:
-    """Return ORT's own `get_all_operator_schema()`, followed by a similar object for each custom op."""
+    """Return ORT's own `get_all_operator_schema()`, followed by a similar object for each custom op.
+
+    An `onnxruntime.SessionOptions` stands for the custom ops that are registered on it. What cannot be found
+    out about those is a warning.
+    """
     installed_runtime.require("get_all_operator_schema")
-    scanned = resolve(libraries, ScanOptions(timeout=timeout, **options))
+    ops = _custom_ops(libraries, ScanOptions(timeout=timeout, **options))
     binding = installed_runtime.import_runtime().capi.onnxruntime_pybind11_state
-    custom = [_imitate(op, binding.schemadef.OpSchema) for library in scanned for op in library.ops]
-    return [*binding.get_all_operator_schema(), *custom]
+    return [*binding.get_all_operator_schema(), *(_imitate(op, binding.schemadef.OpSchema) for op in ops)]
+
+
+def get_all_opkernel_def(
+    *libraries: Targets | SessionOptions, timeout: float | None = None, **options: Unpack[LoadKeywords]
+) -> list[_OrtObject]:
+    """Return ORT's own `get_all_opkernel_def()`, followed by a similar object for each custom kernel.
+
+    The arguments are those of `get_all_operator_schema`.
+    """
+    installed_runtime.require("get_all_opkernel_def")
+    ops = _custom_ops(libraries, ScanOptions(probe=False, timeout=timeout, **options))
+    with OrtClient(timeout) as ort:  # Some builds crash when they list their kernels, so a worker goes first.
+        if why := ort.builtins().kernels_unknown:
+            raise MissingRuntimeError(
+                f"{ort.name} cannot list its kernels: {why.rstrip('.')}.",
+                "The ops from `get_all_operator_schema` have the custom kernels, in `.op.kernels`.",
+            )
+    binding = installed_runtime.import_runtime().capi.onnxruntime_pybind11_state
+    return [*binding.get_all_opkernel_def(), *(_kernel_def(op, each) for op in ops for each in op.kernels)]
+
+
+def _custom_ops(given: Iterable[Targets | SessionOptions], how: ScanOptions) -> list[Op]:
+    """List the ops of the libraries, then the others that are registered on the session options."""
+    options_class = installed_runtime.import_runtime().SessionOptions
+    targets = [target for each in given for target in listed(cast("Targets", each))]
+    libraries = resolve([each for each in targets if not isinstance(each, options_class)], how)
+    ops = [op for library in libraries for op in library.ops]
+    for options in targets:
+        if isinstance(options, options_class):
+            found = registered_ops(options, how)
+            known = {(op.domain, op.name, op.origin) for op in ops}
+            ops += [op for op in found.ops if (op.domain, op.name, op.origin) not in known]
+            for doubt in found.doubts:
+                warnings.warn(printable(doubt), stacklevel=3)
+    return ops
+
+
+@dataclass(frozen=True)
+class CustomKernelDef:
+    """A custom op's kernel with the fields of ORT's `KernelDef`. `op` and `kernel` have everything else."""
+
+    op_name: str
+    domain: str
+    provider: str
+    version_range: tuple[int, int]
+    type_constraints: dict[str, list[str]]
+    op: Op
+    kernel: Kernel
+
+
+def _kernel_def(op: Op, kernel: Kernel) -> CustomKernelDef:
+    """Describe the kernel as ORT does, with a constraint for each input and output."""
+    sides = ("Input", kernel.inputs), ("Output", kernel.outputs)
+    constraints = {
+        f"{side}{index}": _types([kind]) for side, kinds in sides for index, kind in enumerate(kinds)
+    }
+    opsets = kernel.start_version, UNBOUNDED if kernel.end_version is None else kernel.end_version
+    return CustomKernelDef(op.name, op.domain, kernel.provider, opsets, constraints, op, kernel)
 
 
 @dataclass(frozen=True)
@@ -69,7 +136,7 @@ class CustomOpSchema:
     domain: str
     since_version: int
     doc: str
-    file: str  # the library's name
+    file: str  # the library's name, or "" if that is not known
     inputs: list[FormalParameter]
     outputs: list[FormalParameter]
     attributes: dict[str, SchemaAttribute]
@@ -108,7 +175,7 @@ def _imitate(op: Op, original: _OrtObject) -> CustomOpSchema:
         [_formal(*pair, original) for pair in zip(op.inputs, inputs, strict=True)],
         [_formal(*pair, original) for pair in zip(op.outputs, outputs, strict=True)],
         {attribute.name: _attribute(op, attribute, original) for attribute in op.attributes},
-        [TypeConstraintParam(variable, _types(parameter), "") for variable, parameter in variables],
+        [TypeConstraintParam(variable, _types(parameter.types), "") for variable, parameter in variables],
         *_counts(op.inputs),
         *_counts(op.outputs),
         original.SupportType.COMMON,
@@ -118,15 +185,19 @@ def _imitate(op: Op, original: _OrtObject) -> CustomOpSchema:
     )
 
 
-def _types(parameter: Parameter) -> list[str]:
-    return list(elements.ORT_TENSORS if elements.ANY in parameter.types else parameter.types)
+def _types(declared: Sequence[str]) -> list[str]:
+    """List the types, with `any` spelt out as the installed ORT understands it."""
+    if elements.ANY not in declared:
+        return list(declared)
+    release = releases.parse(installed_runtime.import_runtime().__version__)
+    return [kind for kind in elements.ORT_TENSORS if kernels.allows(declared, kind, release)]
 
 
 def _formal(parameter: Parameter, variable: str, original: _OrtObject) -> FormalParameter:
     option = getattr(original.FormalParameterOption, parameter.option.title())
     homogeneous = parameter.homogeneous is not False
     return FormalParameter(
-        parameter.name, variable, set(_types(parameter)), option, homogeneous, parameter.doc
+        parameter.name, variable, set(_types(parameter.types)), option, homogeneous, parameter.doc
     )
 
 

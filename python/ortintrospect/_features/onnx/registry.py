@@ -22,11 +22,11 @@ from onnx.shape_inference import InferenceError
 from ortintrospect._analysis import ShapeFunctions, custom_outputs, shape_error
 from ortintrospect._binary import installed_or_newest
 from ortintrospect._features.onnx.schema import ELEMENTS, is_declared, is_text, to_onnx
-from ortintrospect._scan import ScanOptions, resolve
+from ortintrospect._scan import ScanOptions, listed, resolve
 from ortintrospect._semantics import kernels
 from ortintrospect._util import Source, printable, type_string
 from ortintrospect.errors import Error, InputError
-from ortintrospect.library import Library, Target
+from ortintrospect.library import Library, Targets
 from ortintrospect.schema import Op
 from ortintrospect.values import TensorType, Value, to_value
 
@@ -86,20 +86,21 @@ _hooks = ExitStack()
 
 @contextmanager
 def registered_in_onnx(
-    *libraries: Target, timeout: float | None = None, **options: Unpack[LoadKeywords]
+    *libraries: Targets, timeout: float | None = None, **options: Unpack[LoadKeywords]
 ) -> Iterator[tuple[Library, ...]]:
     """Make the libraries' ops known to onnx's checker and shape inference, and to what builds on them.
 
     An op that onnx knows already, or cannot describe, is left out with a warning. Yields the libraries.
     """
-    if not libraries:
+    targets = [target for each in libraries for target in listed(each)]
+    if not targets:
         raise InputError("registered_in_onnx was given no library.", "Give a path, a Library or a manifest.")
     old_onnx, upgrade = f"onnx {onnx.__version__}", 'Upgrade it: pip install "onnx>=1.19"'
     if not hasattr(onnx.defs, "register_schema"):
         raise InputError(f"{old_onnx} cannot register a schema.", upgrade)
     if not _TAKES_INFERENCE:
         warnings.warn(f"{old_onnx} can check custom ops, but not infer their types. {upgrade}", stacklevel=3)
-    scanned = resolve(libraries, ScanOptions(timeout=timeout, **options))
+    scanned = resolve(targets, ScanOptions(timeout=timeout, **options))
     with ExitStack() as held:
         for library in scanned:
             shapes = _SharedShapeFunctions(library.source, timeout) if library.source else None

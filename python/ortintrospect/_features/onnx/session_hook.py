@@ -6,14 +6,14 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
-from ortintrospect._model import Node, is_standard_domain, unrelated_model
+from ortintrospect._features.onnx.session_options import has_op_of, read_with
+from ortintrospect._model import unrelated_model
 from ortintrospect._process import system
 from ortintrospect._runtime import (
-    MODEL_FORMAT_KEY,
     SessionOptions,
     installed_runtime,
     new_options,
@@ -21,7 +21,7 @@ from ortintrospect._runtime import (
     register_in_caller,
 )
 from ortintrospect._scan import ScanOptions, on_disk, resolve
-from ortintrospect._semantics import ENTRY, FailureKind, failure_kind
+from ortintrospect._semantics import ENTRY
 from ortintrospect._util import Source
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library, Targets
@@ -120,7 +120,7 @@ def _with_libraries(given: SessionOptions | None) -> SessionOptions | None:
         for path, (library, file) in entries.items():
             added = _added.setdefault(options, set())
             # ORT refuses a domain that the options have twice.
-            if path not in added and not (options is given and _holds(given, library)):
+            if path not in added and not (options is given and has_op_of(given, library)):
                 register_in_caller(options, library.name, file)
                 added.add(path)
         return options
@@ -135,54 +135,5 @@ def _copy(options: SessionOptions, paths: Sequence[str]) -> SessionOptions | Non
     others = set(map(os.path.realpath, system.loaded_libraries(ENTRY))) - set(paths)
     if others or getattr(options, "has_providers", bool)():
         return None
-    copy = _read_with(options, unrelated_model())
+    copy = read_with(options, unrelated_model())
     return None if isinstance(copy, str) else copy
-
-
-def _holds(options: SessionOptions, library: Library) -> bool:
-    """Whether the options hold the library, which shows only in whether they know one of its ops."""
-    op = next((op for op in library.ops if not is_standard_domain(op.domain)), None)
-    op = op or next(iter(library.ops), None)
-    if op is None or isinstance(_read_with(options, unrelated_model()), str):
-        return False
-    node = Node("", op.domain, op.name, (), ("unused",))
-    imports = ((op.domain, op.since_version),) if op.domain else ()
-    answer = _read_with(options, unrelated_model(imports=imports, node=node))
-    return not (isinstance(answer, str) and failure_kind(answer) is FailureKind.UNKNOWN_OP)
-
-
-def _read_with(options: SessionOptions, model: bytes) -> SessionOptions | str:
-    """Let ORT read a model with the options. Returns its copy of them, or its message if it refuses.
-
-    No kernel is made, and no file is written.
-    """
-    binding = installed_runtime.import_runtime().capi.onnxruntime_pybind11_state
-    try:
-        with _without_side_effects(options) as restore:
-            copy: SessionOptions = binding.InferenceSession(options, model, False, False).session_options
-    except Exception as error:  # ORT's exceptions have no common root.
-        return str(error)
-    restore(copy)
-    return copy
-
-
-@contextmanager
-def _without_side_effects(options: SessionOptions) -> Iterator[Callable[[SessionOptions], None]]:
-    """Make the options write no profile and read ONNX, for the block.
-
-    Yields a function that restores both settings on a copy.
-    """
-    profiles, model_format = options.enable_profiling, "ONNX"
-    with suppress(RuntimeError):  # There is no such entry.
-        model_format = options.get_session_config_entry(MODEL_FORMAT_KEY)
-
-    def change(each: SessionOptions, profiling: bool = profiles, kind: str = model_format) -> None:
-        each.enable_profiling = profiling
-        if model_format != "ONNX":
-            each.add_session_config_entry(MODEL_FORMAT_KEY, kind)
-
-    change(options, False, "ONNX")
-    try:
-        yield change
-    finally:
-        change(options)

@@ -5,6 +5,8 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+_DELETED = " (deleted)"  # ends the path of a mapped file that no longer has it
+
 
 def count_processors() -> int:
     return len(os.sched_getaffinity(0))
@@ -79,14 +81,40 @@ def load_quietly(path: str) -> bool:
 
 
 def loaded_libraries(symbol: str) -> list[str]:
-    """List the paths of the libraries in this process that have `symbol`."""
+    """List the paths of the libraries in this process that have `symbol`, and are still on disk."""
+    return [path for path in _mapped_code() if not path.endswith(_DELETED) and _has_symbol(path, symbol)]
+
+
+def replaced_libraries(symbol: str) -> list[str]:
+    """List those that have `symbol`, and whose files have been replaced or removed since they were loaded."""
     import ctypes
 
+    found = []
+    for path, address in _mapped_code().items():
+        # Only the name under which it was loaded still leads to it. That is the first field of a Dl_info.
+        info = (ctypes.c_char_p * 4)()
+        is_known = path.endswith(_DELETED) and ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), info)
+        if is_known and info[0] and _has_symbol(os.fsdecode(info[0]), symbol):
+            found.append(path.removesuffix(_DELETED))
+    return found
+
+
+def _mapped_code() -> dict[str, int]:
+    """Give an address in the code of each file that this process has mapped, by its path."""
     with open("/proc/self/maps", errors="surrogateescape") as maps:
         rows = [line.rstrip("\n").split(maxsplit=5) for line in maps]
-    found = []
-    for path in dict.fromkeys(row[5] for row in rows if len(row) == 6 and "x" in row[1]):
-        with suppress(OSError):  # the program itself, or a file that is gone
-            if hasattr(ctypes.CDLL(path, os.RTLD_NOLOAD | os.RTLD_LAZY), symbol):
-                found.append(path)
-    return found
+    return {row[5]: int(row[0].partition("-")[0], 16) for row in rows if len(row) == 6 and "x" in row[1]}
+
+
+def _has_symbol(name: str, symbol: str) -> bool:
+    """Whether a library that is loaded has the symbol. Asking does not keep it from being unloaded."""
+    import ctypes
+
+    try:
+        library = ctypes.CDLL(name, os.RTLD_NOLOAD | os.RTLD_LAZY)
+    except OSError:  # the program itself, or no library
+        return False
+    try:
+        return hasattr(library, symbol)
+    finally:
+        ctypes.CDLL(None).dlclose(ctypes.c_void_p(library._handle))

@@ -95,3 +95,8 @@ def loaded_libraries(symbol: str) -> list[str]:
         if has_symbol and kernel32.GetModuleFileNameW(module, path, len(path)):
             found.append(path.value)
     return found
+
+
+def replaced_libraries(symbol: str) -> list[str]:
+    """List no library, because Windows does not let a loaded one be overwritten or removed."""
+    return []
