@@ -80,8 +80,9 @@ class Rule:
         nodes: tuple[str, ...] = (),
         remedy: str | None = None,
     ) -> Finding:
-        """Make a finding of this rule. `remedy` replaces the rule's general one."""
-        return Finding(self.id, self.severity, message, remedy or self.remedy, op, subject, nodes)
+        """Make a finding of this rule. `remedy` replaces the rule's general one, and "" gives no fix."""
+        fix = self.remedy if remedy is None else remedy
+        return Finding(self.id, self.severity, message, fix, op, subject, nodes)
 
 
 class Check(Enum):

@@ -39,7 +39,7 @@ RULES = (
         "function-hidden",
         "warning",
         "A local function has the name of a registered op. The op is used, and the function is not.",
-        "Rename or remove the function.",
+        "To have the function used, rename it and its calls. Otherwise remove it.",
     ),
     BUILTIN_REPLACED := Rule(
         "builtin-replaced",
@@ -208,7 +208,7 @@ RULES = (
         "load-fails",
         "error",
         "ONNX Runtime fails, crashes or hangs when it loads the model.",
-        "Remove the cause that the message names. `ortintrospect verify` finds the faults of a library.",
+        "If the message names a cause, remove that. `ortintrospect verify` finds the faults of a library.",
     ),
 )
 

@@ -105,7 +105,7 @@ RULES: tuple[Rule, ...] = (
         "minimum-runtime-raised",
         "error",
         "The library needs a newer ONNX Runtime than before, so it stops working with the releases between.",
-        "Build with the older headers.",
+        "Build with the older headers, and avoid what `verify --runtime` names for the older release.",
     ),
     SHAPE_FUNCTION_REMOVED := _breaking(
         "shape-function-removed",

@@ -15,7 +15,8 @@ from ortintrospect.schema import Parameter
 class Problem:
     """A finding that is not yet tied to its nodes.
 
-    The message names no node and no value where it can, so that repeats are equal.
+    The message names no node and no value where it can, so that repeats are equal. A `remedy` of None is
+    the rule's general one, and "" is none.
     """
 
     rule: Rule
@@ -65,7 +66,7 @@ def misfit_problem(step: Step, misfit: Misfit) -> Problem:
     if step.function:
         formals = step.function.body.inputs if side == "input" else step.function.body.outputs
         message = f"The node has {len(values)} {side}s, and the function has {len(formals)}."
-        return Problem(rules.WRONG_ARITY, message)
+        return Problem(rules.WRONG_ARITY, message, f"Give the node the {side}s that the function has.")
     assert step.inferred
     op = step.inferred.op
     parameters = op.inputs if side == "input" else op.outputs
@@ -83,23 +84,37 @@ def misfit_problem(step: Step, misfit: Misfit) -> Problem:
         case MisfitKind.LEFT_OUT:
             return Problem(rules.WRONG_ARITY, f"The node leaves out {side} {index}, which is not optional.")
         case MisfitKind.WRONG_TYPE:
-            return type_not_taken(f"Input {index}", types[index], arity.at(parameters, index))
+            return type_not_taken("input", index, types[index], arity.at(parameters, index))
         case MisfitKind.MIXED_TYPES:
             first = misfit.earlier
             message = (
                 f"Inputs {first} and {index} must have one type, and are {types[first]} and {types[index]}."
             )
-            return Problem(rules.WRONG_TYPE, message)
+            are_tensors = _is_tensor(types[first]) and _is_tensor(types[index])
+            return Problem(rules.WRONG_TYPE, message, "Cast one to the other's type." if are_tensors else "")
 
 
-def type_not_taken(value: str, kind: str, parameter: Parameter) -> Problem:
-    """Say that a parameter does not take the type `kind`. `value` is like `Input 0`."""
-    if elements.ANY not in parameter.types or not kind.startswith("tensor("):
+def type_not_taken(side: str, index: int, kind: str, parameter: Parameter) -> Problem:
+    """Say that the parameter of a node's input or output does not take the type `kind`."""
+    value = f"{side.capitalize()} {index}"
+    if elements.ANY not in parameter.types or not _is_tensor(kind):
         taken = some((name.replace(elements.ANY, "any tensor") for name in parameter.types), 6)
-        return Problem(rules.WRONG_TYPE, f"{value} is {kind}, and the op takes {taken}.")
+        # A Cast makes only one tensor from another.
+        can_cast = _is_tensor(kind) and any(map(_is_tensor, parameter.types))
+        remedy = (
+            "Cast it to one of those types." if can_cast else "Give the node a value of one of those types."
+        )
+        return Problem(rules.WRONG_TYPE, f"{value} is {kind}, and the op takes {taken}.", remedy)
     first = releases.ANY_TAKES[elements.element_name(kind)]
     when = "in no release" if first == releases.NEVER else f"only from ONNX Runtime 1.{first}"
-    return Problem(rules.WRONG_TYPE, f"{value} is {kind}, which an untyped parameter takes {when}.")
+    remedy = f"Give the {side} another type" + (
+        "." if first == releases.NEVER else ", or upgrade ONNX Runtime."
+    )
+    return Problem(rules.WRONG_TYPE, f"{value} is {kind}, which an untyped parameter takes {when}.", remedy)
+
+
+def _is_tensor(kind: str) -> bool:
+    return kind.startswith("tensor(")
 
 
 def describe_types(inputs: Values, outputs: Values) -> str:

@@ -23,7 +23,7 @@ _COMMON_RULES = (
         "unused-waiver",
         "note",
         "A waiver matches no finding. It would hide the problem if that came back.",
-        "Remove the waiver, or correct its op.",
+        "Remove the waiver or, if it names an op, correct that.",
     ),
 )
 

@@ -211,7 +211,10 @@ def _sides(kernel: Kernel) -> tuple[_Side, _Side]:
 def _not_last(word: str, options: tuple[Option, ...]) -> Iterator[Finding]:
     if "variadic" in options[:-1]:
         place = f"{word.capitalize()} {options.index('variadic')}"
-        yield rules.VARIADIC_NOT_LAST.finding(f"{place} is variadic but is not the last, {_BREAKS_ALL}.")
+        remedy = f"Make only the last {word} variadic." if options.count("variadic") > 1 else None
+        yield rules.VARIADIC_NOT_LAST.finding(
+            f"{place} is variadic but is not the last, {_BREAKS_ALL}.", remedy=remedy
+        )
 
 
 def _schema(op: Op) -> Iterator[Finding]:
@@ -299,13 +302,20 @@ def _overloads(op: Op) -> Iterator[Finding]:
             effect = "never runs"
             if kernel.start_version < op.since_version:
                 effect = f"serves no model below opset {op.since_version}: those fail to load"
+            # A kernel for other types or another provider is an overload, and no new version of the op.
+            is_version = sum(_serves_alike(kernel, other) for other in op.kernels) > 1
             yield rules.SEVERAL_OPSET_RANGES.finding(
-                f"{this} {effect}. Every node counts as opset {op.since_version}, the first of kernel 0."
+                f"{this} {effect}. Every node counts as opset {op.since_version}, the first of kernel 0.",
+                remedy=None if is_version else "Give all kernels of the op one start version.",
             )
         elif (rival := hidden_by(op, index)) is not None:
             yield rules.UNREACHABLE_KERNEL.finding(
                 f"{this} never runs: kernel {rival}, {op.kernels[rival]}, takes the same inputs first."
             )
+
+
+def _serves_alike(one: Kernel, other: Kernel) -> bool:
+    return (one.provider, one.inputs, one.outputs) == (other.provider, other.inputs, other.outputs)
 
 
 def _difference(first: Kernel, other: Kernel) -> str | None:

@@ -204,7 +204,8 @@ UNTYPED_OUTPUT = Rule(
     "error",
     "A required output has no type, and the op has neither exactly one untyped input nor a shape function to"
     " take it from. Registering succeeds, and then every model fails to load.",
-    "Give the output a type, or set its type in a shape function.",
+    "Give the output a type or, for ONNX Runtime"
+    f" 1.{releases.SHAPE_FUNCTION_GIVES_TYPES} and later, set its type in a shape function.",
     breaks_every_model=True,
 )
 UNSUPPORTED_TYPE = Rule(
@@ -300,7 +301,7 @@ MISSING_OUTPUT_CRASHES = Rule(
     "warning",
     f"The shape function sets an output that the node lacks. Before 1.{releases.CHECKS_OUTPUT_INDEX}, that"
     " crashes ONNX Runtime as it loads. It is an error if a node with every output does so too.",
-    "Set only the outputs that every node has, or require that release.",
+    f"Set only the outputs that every node has, or require ONNX Runtime 1.{releases.CHECKS_OUTPUT_INDEX}.",
 )
 BLANK_INPUT_CRASHES = Rule(
     "blank-input-crashes",
@@ -361,7 +362,7 @@ INSTALLED_RUNTIME_TOO_OLD = Rule(
     "installed-runtime-too-old",
     "warning",
     "The library needs a newer release than the one installed here, which therefore confirms nothing.",
-    "Upgrade onnxruntime, or build with older headers.",
+    "Install the release that it needs, or a later one.",
 )
 RUNTIME_FAILURE = Rule(
     "runtime-failure",

@@ -20,14 +20,19 @@ def of_builtin(op: Op, spec: NodeSpec) -> Iterator[Problem]:
     for given in spec.attributes:
         if (known := op.attributes.get(given.name)) is None:
             if not given.name.startswith("__"):
-                yield from _not_in_schema(op, given.name)
+                yield from _not_in_schema(op, given.name, spec)
         elif known.type and known.type != given.type:
             yield Problem(rules.INVALID_ATTRIBUTE, _mistyped(given.name, given.type, [known.type]))
 
 
-def _not_in_schema(op: Op, name: str) -> Iterator[Problem]:
+def _not_in_schema(op: Op, name: str, spec: NodeSpec) -> Iterator[Problem]:
     message = f"Version {op.since_version} of the op has no attribute {name}."
-    remedy = did_you_mean(near(name, (each.name for each in op.attributes)))
+    inputs = [each.name for each in op.inputs]
+    if name in inputs:  # Many attributes have become inputs in a later opset.
+        remedy = f"Give {name} as input {inputs.index(name)}, in place of the attribute."
+    else:
+        absent = (each.name for each in op.attributes if not spec.attribute(each.name))
+        remedy = did_you_mean(near(name, absent)) or "Remove it, or import an opset in which the op has it."
     if not standard.is_standard(op):
         yield Problem(rules.INVALID_ATTRIBUTE, message, remedy, sure=False)
     else:
@@ -80,7 +85,7 @@ def ineffective(op: Op, spec: NodeSpec, asked: Asked, *, complete: bool) -> Iter
             elif complete or remedy:
                 verb = "never reads" if complete else "was not seen to read"
                 yield Problem(
-                    rules.UNREAD_ATTRIBUTE, f"The kernel {verb} the attribute {given.name}.", remedy
+                    rules.UNREAD_ATTRIBUTE, f"The kernel {verb} the attribute {given.name}.", remedy or None
                 )
         elif not reads_as(asked[given.name], given.type):
             message = _mistyped(given.name, given.type, asked[given.name])

@@ -48,7 +48,9 @@ def _inputs(name: str, graph: Graph, types: _Types) -> Iterator[Problem]:
     for formal, given in zip(formals, types, strict=True):
         if formal.type and given and formal.type != given:
             message = f"Its {name} declares the input {formal.name} as {formal.type}, and is given {given}."
-            yield Problem(rules.WRONG_TYPE, message)
+            yield Problem(
+                rules.WRONG_TYPE, message, f"Declare it as {given}, or give the node a {formal.type}."
+            )
 
 
 def _outputs(node: Node, name: str, given: _Types, returned: _Types, expected: _Types) -> Iterator[Problem]:
@@ -66,7 +68,9 @@ def _outputs(node: Node, name: str, given: _Types, returned: _Types, expected: _
         message = (
             f"The node carries {count(len(carried), 'value')}, and has {count(len(node.outputs), 'output')}."
         )
-        yield Problem(rules.WRONG_ARITY, message)
+        yield Problem(
+            rules.WRONG_ARITY, message, "Give the node and its body an output for each carried value."
+        )
     for index, (found, declared) in enumerate(zip(returned[extra:], expected, strict=True)):
         wanted = declared or (carried[index] if index < len(carried) else None)
         if found != wanted and all((kind or "").startswith("tensor(") for kind in (found, wanted)):

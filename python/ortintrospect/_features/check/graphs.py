@@ -164,7 +164,8 @@ def _outer_declarations(graph: Graph, scope: Scope) -> Iterator[Problem]:
         actual = known.type.type if (known := scope.values.get(name)) else None
         if actual and declared.get(name) not in (None, actual):
             message = f"The graph {graph.name} declares {name} as {declared[name]}, and it is {actual}."
-            yield Problem(rules.WRONG_TYPE, message, sure=any(name in node.inputs for node in graph.nodes))
+            is_read = any(name in node.inputs for node in graph.nodes)
+            yield Problem(rules.WRONG_TYPE, message, f"Declare it as {actual}, or not at all.", is_read)
 
 
 def _declarations(graph: Graph, scope: Scope) -> Iterator[Problem]:
@@ -176,7 +177,8 @@ def _declarations(graph: Graph, scope: Scope) -> Iterator[Problem]:
         if scope.is_subgraph or name not in weights:
             yield broken(f"The graph {graph.name} has the input {name} twice.")
     if scope.level == _TOO_DEEP:
-        yield broken(f"Subgraphs are nested {_TOO_DEEP} deep, which is more than protobuf parses.")
+        message = f"Subgraphs are nested {_TOO_DEEP} deep, which is more than protobuf parses."
+        yield Problem(rules.BROKEN_GRAPH, message, "Nest them less deeply.")
     if scope.is_subgraph and not graph.name:
         yield broken("A subgraph has no name.")
     if not scope.is_inlined and not all(value.name for value in graph.inputs):
@@ -321,6 +323,6 @@ def constant_problems(attributes: Sequence[NodeAttribute], scope: Scope) -> Iter
     if kind not in _CONSTANTS.values():
         yield Problem(rules.INVALID_ATTRIBUTE, f"A Constant cannot have a value of the type {kind}.")
     elif kind.endswith("tensor") and not attributes[0].weights:
-        yield Problem(rules.INVALID_ATTRIBUTE, "The Constant's attribute holds no tensor.")
+        yield Problem(rules.INVALID_ATTRIBUTE, "The Constant's attribute holds no tensor.", "Give it one.")
     elif (scope.checker_sees_constants or scope.is_inlined) and _CONSTANTS.get(name) != kind:
         yield Problem(rules.INVALID_ATTRIBUTE, f"A Constant has no attribute {name} of the type {kind}.")

@@ -211,10 +211,23 @@ class _ModelRun:
             is_onnx = self._model.format == "onnx"
             why = "No single node was found to cause it" if is_onnx else "The .onnx model would show the node"
             message = f"On {_describe(feeds)}, the run {what} {why}."
-            return rules.RUN_FAILS.finding(message, subject=self._model.name)
+            return rules.RUN_FAILS.finding(message, subject=self._model.name, remedy=self._remedy(failure))
         label, op = self._graph.label(index), self._graph.nodes[index].qualified_name
         message = f"On {_describe(feeds)}, node {label} {what}"
-        return rules.RUN_FAILS.finding(message, op=op, subject=self._model.name, nodes=(label,))
+        remedy = self._remedy(failure)
+        return rules.RUN_FAILS.finding(
+            message, op=op, subject=self._model.name, nodes=(label,), remedy=remedy
+        )
+
+    def _remedy(self, failure: OrtFailure) -> str | None:
+        """Choose the fix for a failed run. The rule's own is for one that made-up inputs may explain."""
+        if failure.timed_out:
+            return "If it is only slow, raise `--timeout`."
+        if self._runner.permissions is not None:  # Only a run on made-up inputs is confined.
+            return None
+        if failure.ending:
+            return "Correct the kernel, which must refuse the inputs that it cannot take."
+        return "Correct what the message names, in the inputs or in the model."
 
     def _wrong_shapes(self, feeds: Feeds, nodes: Sequence[int]) -> Iterator[Finding]:
         """Fetch the declared outputs of the custom nodes among `nodes`, and compare their shapes."""

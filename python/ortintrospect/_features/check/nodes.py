@@ -173,7 +173,8 @@ class NodeChecks:
         else:
             has = f"no kernel {'of these types ' if wanted in op.providers else ''}for {wanted}"
         message = f"The op has {has}, so the node runs on the CPU and not on {wanted}."
-        yield Problem(rules.CPU_KERNEL_ONLY, message)
+        remedy = f"If speed matters here, cast the values to the types of a kernel for {wanted}."
+        yield Problem(rules.CPU_KERNEL_ONLY, message, remedy if wanted in op.providers else None)
 
     def _for_another_opset(self, op: Op, kernel: Kernel) -> Iterator[Problem]:
         """Find that the kernel which will run was written for other opsets than the model's."""
@@ -189,7 +190,10 @@ class NodeChecks:
         if newer or (kernel.end_version is not None and opset > kernel.end_version):
             message = f"The model imports opset {opset}, and the kernel for opset {kernel.opsets} will run"
             message += f", not the one for {newer[0].opsets}." if newer else "."
-            yield Problem(rules.KERNEL_VERSION, message)
+            remedy = f"If that kernel computes what the model means, import opset {kernel.start_version}."
+            if newer:
+                remedy = "Have the library's maker give the newer kernel a name or a domain of its own."
+            yield Problem(rules.KERNEL_VERSION, message, remedy)
 
 
 def _blank_input(op: Op, spec: NodeSpec, release: int) -> Iterator[Problem]:
@@ -215,14 +219,14 @@ def _declared_otherwise(declared: Values, types: Sequence[str | None]) -> Iterat
     for index, (value, kind) in enumerate(zip(declared, types, strict=True)):
         if value and value.type and kind and value.type != kind:
             message = f"Output {index} is declared as {value.type}, and the op gives {kind}."
-            yield Problem(rules.WRONG_TYPE, message)
+            yield Problem(rules.WRONG_TYPE, message, f"Declare it as {kind}.")
 
 
 def _outputs_not_taken(op: Op, outputs: Values, release: int) -> Iterator[Problem]:
     """Find the untyped outputs that have a type which this release does not count as "any"."""
     for index, parameter, value in arity.paired(op.outputs, outputs):
         if value.type and ANY in parameter.types and not kernels.allows(parameter.types, value.type, release):
-            yield type_not_taken(f"Output {index}", value.type, parameter)
+            yield type_not_taken("output", index, value.type, parameter)
 
 
 def _unreachable_kernel(

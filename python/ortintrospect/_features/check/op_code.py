@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 
 _MOST_TRIES = 4  # different nodes of one op whose kernel is run
+_REPORT_CRASH = "Check the node against the op's documentation, and report this to the library's maker."
 
 
 class OpCode:
@@ -83,7 +84,8 @@ class OpCode:
         if result.outcome is not TrialOutcome.OK:
             error = shape_error(op, result)
             if error.fatal:
-                yield Problem(rules.NODE_REFUSED, error.cause)
+                has_reason = result.outcome is TrialOutcome.THREW
+                yield Problem(rules.NODE_REFUSED, error.cause, None if has_reason else _REPORT_CRASH)
                 return
             # ORT ignores a refusal. That is harmless if it is only about an open size, and costs no type.
             if leaves_a_type_open(op, result) or not (answer.outputs or result.size_was_refused):
@@ -185,9 +187,12 @@ def _refusal(
     problems = list(attributes.from_scan(op, kernel, spec))
     yield from (problem for problem in problems if problem.sure)
     if not any(attributes.unmet(op, kernel, spec)):
-        what = "crashes" if made.outcome in (TrialOutcome.CRASHED, TrialOutcome.HUNG) else "refuses the node"
+        has_crashed = made.outcome in (TrialOutcome.CRASHED, TrialOutcome.HUNG)
+        what = "crashes" if has_crashed else "refuses the node"
         message = f"The kernel's constructor {what}: {made.message.strip().rstrip('.') or 'no message'}."
         hint = next((problem.remedy for problem in problems if not problem.sure), None)
+        if hint is None and (has_crashed or not made.message.strip()):  # There is no message to follow.
+            hint = _REPORT_CRASH if has_crashed else ""
         sure = _saw_all(kernel, spec) and not (is_renamed and made.read_names)
         yield Problem(rules.NODE_REFUSED, message, hint, sure)
 

@@ -214,8 +214,9 @@ def _sparse_problems(weight: Weight, release: int, is_checked: bool) -> Iterator
         yield wrong_type
     elif indices.location is not None and release < releases.CONFINES_SPARSE_DATA:
         sure = is_validated or not any(field.most for field in indices.data_fields)
-        yield _tensor_problem(
-            f"External sparse indices need ONNX Runtime 1.{releases.CONFINES_SPARSE_DATA}.", sure
+        message = f"External sparse indices need ONNX Runtime 1.{releases.CONFINES_SPARSE_DATA}."
+        yield Problem(
+            rules.BROKEN_TENSOR, message, "Keep the indices in the model, or upgrade ONNX Runtime.", sure
         )
     elif indices.size <= MOST_BYTES_READ and (tensor := load_tensor(indices)):
         numbers = numbers_in(tensor)
@@ -242,7 +243,7 @@ class _ExternalData:
         """Check the entries and the path as ORT does when it loads the data, and note the size needed."""
         yield from self._entries(weight)
         if weight.type == "tensor(string)":
-            yield _entry_problem("Strings cannot be external data.")
+            yield Problem(rules.EXTERNAL_DATA, "Strings cannot be external data.", "Keep them in the model.")
         if not (location := weight.location):
             return
         self._needed[location] = max(self._needed.get(location, 0), weight.offset + weight.size)
@@ -275,11 +276,15 @@ class _ExternalData:
         """
         for file in self._model.external_data:
             needed = ExternalFile(file.location, file.path, self._needed.get(file.location, 0))
+            remedy = None if file.path else "Give the model by its path."
             if file.location in self._needed and (words := needed.shortfall):
-                yield Problem(rules.EXTERNAL_DATA, f"The external data file {file.location} {words}.")
+                yield Problem(rules.EXTERNAL_DATA, f"The external data file {file.location} {words}.", remedy)
             elif file.location and (words := file.shortfall):
                 yield Problem(
-                    rules.EXTERNAL_DATA, f"The external data file {file.location} {words}.", sure=False
+                    rules.EXTERNAL_DATA,
+                    f"The external data file {file.location} {words}.",
+                    remedy,
+                    sure=False,
                 )
 
     def _entries(self, weight: Weight) -> Iterator[Problem]:
@@ -291,7 +296,9 @@ class _ExternalData:
         for key, value in weight.entries:
             if key and key.startswith("prepacked") and value is not None:
                 if self._release < releases.PREPACKED_DATA:
-                    yield _entry_problem(f"Prepacked weights need ONNX Runtime 1.{releases.PREPACKED_DATA}.")
+                    message = f"Prepacked weights need ONNX Runtime 1.{releases.PREPACKED_DATA}."
+                    remedy = "Upgrade ONNX Runtime, or save the model without them."
+                    yield Problem(rules.EXTERNAL_DATA, message, remedy)
             elif key not in _KEYS:
                 yield _entry_problem(f'The external data has the unknown key "{key or "":.40}".')
             elif not value and (key != "location" or weight.location):
@@ -328,7 +335,8 @@ class _ExternalData:
         if os.path.islink(path) or self._escapes(location):
             return _file_problem(location, f"is reached through a link, {where}", strict)
         if os.stat(path).st_nlink > 1:
-            return _file_problem(location, f"has several hard links, {where}", strict)
+            problem = _file_problem(location, f"has several hard links, {where}", strict)
+            return replace(problem, remedy="Replace the file by a copy of it.")
         return None
 
 

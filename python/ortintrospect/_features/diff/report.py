@@ -24,6 +24,8 @@ _MOST_NODES = 3
 _STAY = "Stay on the old library, or change the models that this affects."
 _RECEIVER_FIXES = {
     rules.RUNTIME_RAISED.id: "Use that release of ONNX Runtime or a later one, or stay on the old library.",
+    rules.PROVIDER_REMOVED.id: "Stay on the old library, or use a provider that the new one serves.",
+    rules.LIBRARY_REMOVED.id: "If the new side has that library too, give it. Otherwise keep the old one.",
     rules.SHAPE_FUNCTION_REMOVED.id: "Where the shapes matter, declare them in the model.",
 }
 
@@ -45,6 +47,8 @@ def _specific_advice(finding: Finding, is_contract: bool) -> str:
         return ""
     if not is_contract:
         return _RECEIVER_FIXES.get(rule.id, "")
+    if _is_whole_plugin(finding):
+        return "Keep a factory under the provider's old name."
     if finding.severity != rule.severity:  # It was lowered, because the machine may be the cause.
         return f"If the contract was written on a machine like this one, it is a break. {rule.fix}"
     return rule.fix
@@ -145,9 +149,12 @@ class DiffReport(Report):
             yield f"not checked: {skipped}"
 
 
+def _is_whole_plugin(finding: Finding) -> bool:
+    return finding.rule == rules.PROVIDER_REMOVED.id and finding.op is None
+
+
 def _section(finding: Finding) -> str:
-    is_whole_plugin = finding.rule == rules.PROVIDER_REMOVED.id and finding.op is None
-    if finding.rule in _REMOVALS or is_whole_plugin:
+    if finding.rule in _REMOVALS or _is_whole_plugin(finding):
         return "Removed"
     return "Added" if finding.rule == rules.OP_ADDED.id else "Changed"
 

@@ -129,21 +129,22 @@ def idle_provider(
     """Explain a provider that was asked for and took no node. `placed` has each node with its provider."""
     started, taken = seen.records.started, seen.records.counts
     if name not in started:
-        return rules.PROVIDER_FAILS.finding(f"{name} starts alone, but not in the session for this model.")
+        message = f"{name} starts alone, but not in the session for this model."
+        return rules.PROVIDER_FAILS.finding(message, remedy="")
     earlier = started[: started.index(name)]
     if not taken:
-        why = "the optimisations leave none"
-    elif set(taken) <= set(earlier):
+        message = f"{name} took no node: the optimisations leave none."
+        return rules.PROVIDER_IDLE.finding(message, remedy=f"Leave {name} out.")
+    if set(taken) <= set(earlier):
         remedy = f"Put {name} first, or leave it out."
         message = f"{name} took no node: {some(earlier)} came before it and took them all."
         return rules.PROVIDER_IDLE.finding(message, remedy=remedy)
-    else:
-        left: dict[str, dict[str, None]] = {}
-        for entry, provider in placed:
-            if provider and provider not in earlier:
-                reason = reasons.of(entry.node, name) if reasons else None
-                if not reason and entry.name in seen.records.without_kernel:
-                    reason = "has no kernel at this opset with these types"
-                left.setdefault(reason or "makes no claim", {})[entry.node.op_type] = None
-        why = "; ".join(f"for {some(ops, 5)} it {reason}" for reason, ops in left.items()) or "it claims none"
+    left: dict[str, dict[str, None]] = {}
+    for entry, provider in placed:
+        if provider and provider not in earlier:
+            reason = reasons.of(entry.node, name) if reasons else None
+            if not reason and entry.name in seen.records.without_kernel:
+                reason = "has no kernel at this opset with these types"
+            left.setdefault(reason or "makes no claim", {})[entry.node.op_type] = None
+    why = "; ".join(f"for {some(ops, 5)} it {reason}" for reason, ops in left.items()) or "it claims none"
     return rules.PROVIDER_IDLE.finding(f"{name} took no node: {why}.")

@@ -99,7 +99,18 @@ class _Failures:
         self.has_failed_in_general |= op is None
         printed = last_words(failure.printed) if failure.ending else ""
         message = f"In {self._ort.name}, {doing} {failure}{printed}"
-        self._report.add(rules.RUNTIME_FAILURE.finding(message, op=op))
+        self._report.add(rules.RUNTIME_FAILURE.finding(message, op=op, remedy=_remedy_for(failure)))
+
+
+def _remedy_for(failure: OrtFailure) -> str | None:
+    """Choose the fix for a step that fails in ORT. The rule's own, a debugger, is for a crash."""
+    if failure.timed_out:
+        return rules.REGISTRATION_HANGS.remedy
+    if failure.ending:
+        return None
+    if failure.error.kind is FailureKind.UNKNOWN_OP:
+        return "Find out why the entry point registers the op in a scan, and not in ONNX Runtime."
+    return "Remove the cause that the message names."
 
 
 def _try_plugin(ort: OrtClient, plugin: Library, report: Collector, failures: _Failures) -> None:
@@ -289,12 +300,13 @@ class _KernelLoading:
             name, reason = op.qualified_name, f"it is not registered in {self._ort.name}"
             self._report.skip(Check.LOAD_KERNEL, reason, what=f"loading {name}", ops=[name])
         elif not op.probed:
-            self._note(op, f"With made-up values, {doing} {failure} A real model may do better.")
+            message = f"With made-up values, {doing} {failure} A real model may do better."
+            self._note(op, message, "Verify it with probing, which looks for values that work.")
         elif refusal is None or is_unknown:
             self._failures.add(doing, failure, op=op.qualified_name)
         else:
             self._refused.append(RefusedKernel(self._ort, op, kernel, tried))
         return []
 
-    def _note(self, op: Op, message: str) -> None:
-        self._report.add(rules.KERNEL_NOT_CONFIRMED.finding(message, op=op.qualified_name))
+    def _note(self, op: Op, message: str, remedy: str | None = None) -> None:
+        self._report.add(rules.KERNEL_NOT_CONFIRMED.finding(message, op=op.qualified_name, remedy=remedy))

@@ -20,6 +20,7 @@ from ortintrospect.values import Tensor, TensorType, Value
 # Nothing says which inputs a constructor or shape function expects, so a kernel passes if any of these do.
 _SHAPES = ((2, 2), (2, 2, 2, 2), (2, 2, 2), (2,), (2, 2, 2, 2, 2), (1,), ())
 _FOR_ANY = ("tensor(float)", "tensor(int64)", "tensor(string)", "tensor(double)", "tensor(uint8)")
+_REMOVE_CAUSE = "Remove the cause that the message names."
 _OTHER_VALUES: dict[str, tuple[Value, ...]] = {
     "int": (0, 1, 2, 13), "float": (0.0, 1.0), "string": ("Relu",),
     "ints": ((1,), (1, 1)), "floats": ((1.0,),), "strings": (("Relu",),),
@@ -75,7 +76,7 @@ class RefusedKernel:
                 if finding := self._by_one_node(live, node, failure):
                     return finding
         except BlockedError as error:
-            return self._note(refusal, f"When we looked for the cause, {error.cause}.")
+            return self._note(refusal, f"When we looked for the cause, {error.cause}.", "")
         return self._note(refusal, "A real model may do better.")
 
     def _by_one_node(self, live: ShapeFunctions, node: CustomNode, failure: OrtFailure) -> Finding | None:
@@ -86,14 +87,14 @@ class RefusedKernel:
                 self.op, node.input_types, node.attributes, len(node.outputs), quirks
             )
             if shaped.outcome is TrialOutcome.THREW and not shaped.looked:
-                return self._error(failure, "The shape function throws, whatever the node.")
+                return self._error(failure, "The shape function throws, whatever the node.", _REMOVE_CAUSE)
             if shaped.outcome not in (TrialOutcome.OK, TrialOutcome.REFUSED):
                 return None
         made = self._construct(live, node)
         if made is None or made.was_unanswered:
             return None
         if made.outcome in (TrialOutcome.REFUSED, TrialOutcome.THREW) and not made.looked:
-            return self._error(failure, "The constructor refuses without a look at the node.")
+            return self._error(failure, "The constructor refuses without a look at the node.", _REMOVE_CAUSE)
         is_fixed = all(each.option != "variadic" for each in (*self.op.inputs, *self.op.outputs))
         if (
             made.outcome is not TrialOutcome.OK
@@ -101,7 +102,10 @@ class RefusedKernel:
             and is_fixed
             and not made.asks
         ):
-            return self._error(failure, "The constructor asks about an input or output that the op lacks.")
+            why = "The constructor asks about an input or output that the op lacks."
+            return self._error(
+                failure, why, "Declare that parameter, or ask only about those that the op has."
+            )
         # Another provider may have failed to start.
         if (
             made.outcome is not TrialOutcome.OK
@@ -112,9 +116,8 @@ class RefusedKernel:
         filled = self._construct(live, node, is_filled=True)
         if filled and filled.outcome is not TrialOutcome.OK:
             why = "The constructor reads uninitialised memory, and accepts this node only by luck."
-            if made.looked:
-                return self._note(failure, why)
-            return self._error(failure, why, "Initialise its members, locals and buffers.")
+            report = self._note if made.looked else self._error
+            return report(failure, why, "Initialise its members, locals and buffers.")
         if made.inner_ops:
             return self._by_inner_ops(live, node, made, failure)
         # A string may name a file or a device.
@@ -179,9 +182,9 @@ class RefusedKernel:
         message = f"In {self.ort.name}, loading a node for {name_of(self.op, self.kernel)} {failure} {why}"
         return rules.RUNTIME_FAILURE.finding(message, op=self.op.qualified_name, remedy=remedy)
 
-    def _note(self, failure: OrtFailure, why: str) -> Finding:
+    def _note(self, failure: OrtFailure, why: str, remedy: str | None = None) -> Finding:
         message = f"With made-up values, loading a node for {name_of(self.op, self.kernel)} {failure} {why}"
-        return rules.KERNEL_NOT_CONFIRMED.finding(message, op=self.op.qualified_name)
+        return rules.KERNEL_NOT_CONFIRMED.finding(message, op=self.op.qualified_name, remedy=remedy)
 
 
 def _with_other_values(node: CustomNode, made: NodeResult) -> Iterator[CustomNode]:

@@ -27,7 +27,11 @@ def check(library: Library, runtime: str | None, installed: str | None, newest: 
     if need is None:
         if wanted is not None:
             why = "could not be worked out" if library.probed else "is not known without probing"
-            yield rules.RUNTIME_UNKNOWN.finding(f"Its oldest release {why}, so it may fail with 1.{wanted}.")
+            how = "Verify the library itself, with probing."
+            if library.probed:
+                how = f"Verify it with ONNX Runtime 1.{wanted} installed, and leave out `--runtime`."
+            message = f"Its oldest release {why}, so it may fail with 1.{wanted}."
+            yield rules.RUNTIME_UNKNOWN.finding(message, remedy=how)
         return
     needed = f"It needs ONNX Runtime {need.version}"
     reason = f" With {need.version_before}, {need.reason.rstrip('.')}." if need.reason else ""
@@ -35,14 +39,20 @@ def check(library: Library, runtime: str | None, installed: str | None, newest: 
         yield rules.UNRELEASED_API.finding(f"{needed}, and the newest known release is 1.{newest}.{reason}")
     elif runtime and not need.is_met_by(runtime):
         given = runtime if need.patch else f"1.{wanted}"
-        yield rules.RUNTIME_TOO_OLD.finding(f"{needed}, which is newer than {given}.{reason}")
+        # Older headers change nothing about a signature.
+        is_of_signature = any(each.reason == need.reason for op in library.ops for each in needs.of_op(op))
+        remedy = "Change the op's signature, or raise `--runtime`." if is_of_signature else None
+        yield rules.RUNTIME_TOO_OLD.finding(f"{needed}, which is newer than {given}.{reason}", remedy=remedy)
     elif wanted is not None and wanted < releases.OLDEST:
         yield rules.RUNTIME_UNKNOWN.finding(
             f"Nothing seen rules out 1.{wanted}, but releases before 1.{releases.OLDEST} were not measured.",
             remedy=f"Give `--runtime 1.{releases.OLDEST}`, and try older releases themselves.",
         )
     elif installed and not need.is_met_by(installed):
-        yield rules.INSTALLED_RUNTIME_TOO_OLD.finding(f"{needed}, and {installed} is installed.{reason}")
+        yield rules.INSTALLED_RUNTIME_TOO_OLD.finding(
+            f"{needed}, and {installed} is installed.{reason}",
+            remedy=f"Install onnxruntime {need.version} or later.",
+        )
     if wanted is not None and need.release <= wanted and not needs.has_all_ops(library, wanted):
         assert library.minimum_runtime
         yield rules.FEWER_OPS_AT_RUNTIME.finding(

@@ -62,7 +62,10 @@ class _ShapeChecks:
                 message = f"No node can use {name_of(op, kernel)}, {kernel}: the shape function {wrong}."
                 if kernel is not op.kernels[0]:
                     message += " ONNX Runtime uses the first kernel's function for all."
-                yield rules.KERNEL_NEVER_LOADS.finding(message)
+                # The inputs' types cannot choose between kernels that share them.
+                has_twin = any(k.inputs == kernel.inputs and k.outputs != kernel.outputs for k in op.kernels)
+                remedy = "Give the kernel a name of its own, or choose the output's type by an attribute."
+                yield rules.KERNEL_NEVER_LOADS.finding(message, remedy=remedy if has_twin else None)
 
     def _call(self, node: CustomNode, quirks: releases.ApiQuirks = _NEWEST) -> NodeResult:
         outputs = len(node.outputs)
@@ -92,7 +95,10 @@ class _ShapeChecks:
             result = self._call(node, releases.ApiQuirks())
             if result.output_was_missing:
                 message = f"The shape function sets an output that the op does not have, {crashes}"
-                yield replace(rules.MISSING_OUTPUT_CRASHES.finding(message), severity="error")
+                finding = rules.MISSING_OUTPUT_CRASHES.finding(
+                    message, remedy="Set only the op's own outputs."
+                )
+                yield replace(finding, severity="error")
             elif result.outcome is TrialOutcome.OK:
                 shortest = replace(node, outputs=node.outputs[:fewest])
                 if self._call(shortest, releases.ApiQuirks()).output_was_missing:
