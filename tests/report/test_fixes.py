@@ -34,7 +34,8 @@ class Advice(NamedTuple):
 
 ONE = "g (float[2] x) => (float[2] y)"
 LOOP = """g (float[2] x, int64 n, bool c) => (float[2] y) {
-    y = Loop<body = b (int64 i, bool k, %s[2] p) => (bool l, float[2] q) { l = Identity(k) q = Neg(x) }>(n, c, x)
+    y = Loop<body = b (int64 i, bool k, %s[2] p) => (bool l, float[2] q) { l = Identity(k) q = Neg(x) }>
+        (n, c, x)
 }"""
 FOR_MODELS = {
     "declared_output": Advice(
@@ -97,12 +98,15 @@ def test_external_data_is_not_asked_for_where_it_is(tmp_path):
         "g (bool c) => (float[2] y) { y = If<then_branch = t () => (float[2] p) { p = Neg(w) },"
         " else_branch = e () => (float[2] q) { q = Constant<value_floats = [1.0, 2.0]>() }>(c) }"
     )
-    model.graph.node[0].attribute[0].g.initializer.append(onnx.numpy_helper.from_array(np.ones(2, "f"), "w"))
-    path = models.save(tmp_path, model, save_as_external_data=True, location="w.bin", size_threshold=0)
-    from_bytes = ortintrospect.check(
-        onnx.load(path, load_external_data=False).SerializeToString(), static=True
-    )
-    assert all("beside the model" not in fix for fix in fixes(from_bytes, "external-data"))
+    weight = onnx.numpy_helper.from_array(np.ones(2, "f"), "w")
+    (tmp_path / "w.bin").write_bytes(weight.raw_data)
+    onnx.external_data_helper.set_external_data(weight, "w.bin")
+    weight.ClearField("raw_data")
+    model.graph.node[0].attribute[0].g.initializer.append(weight)
+    path = tmp_path / "model.onnx"
+    path.write_bytes(model.SerializeToString())
+    from_bytes = ortintrospect.check(path.read_bytes(), static=True)
+    assert fixes(from_bytes, "external-data") == ["Give the model by its path."]
     os.link(tmp_path / "w.bin", tmp_path / "other.bin")
     assert fixes(ortintrospect.check(path, static=True), "external-data") == [
         "Replace the file by a copy of it."
