@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
 from ortintrospect._binary import HEAD_SIZE, FileKind, intended_kind, kind_of
@@ -112,7 +113,8 @@ def on_disk(model: ModelLike) -> Iterator[Model]:
         with tempfile.TemporaryDirectory(prefix="ortintrospect-") as folder:
             with open(path := os.path.join(folder, _NAMELESS), "wb") as file:
                 file.write(model if isinstance(model, bytes) else model.SerializeToString())
-            yield read_model(path)
+            copy = read_model(path)
+            yield replace(copy, origin=copy.origin._replace(is_temporary=True))
     else:
         yield read_model(model)
 

@@ -32,6 +32,7 @@ class Origin(NamedTuple):
     size: int
     modified: int
     content: bytes | None = None
+    is_temporary: bool = False  # The model was given as bytes, and `path` is our copy of them.
 
     @property
     def folder(self) -> str | None:

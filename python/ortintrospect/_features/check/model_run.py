@@ -201,6 +201,7 @@ class _ModelRun:
         return is_call or any(attribute.graphs for attribute in node.raw_attributes)
 
     def _finding(self, feeds: Feeds, failure: OrtFailure, index: int | None) -> Finding:
+        remedy = self._remedy(failure)
         if failure.ending is None:
             # Further names in the message are those of nodes inside this one.
             what = f"fails: {failure.error.text if index is None else failure.error.text_within_node}"
@@ -211,10 +212,9 @@ class _ModelRun:
             is_onnx = self._model.format == "onnx"
             why = "No single node was found to cause it" if is_onnx else "The .onnx model would show the node"
             message = f"On {_describe(feeds)}, the run {what} {why}."
-            return rules.RUN_FAILS.finding(message, subject=self._model.name, remedy=self._remedy(failure))
+            return rules.RUN_FAILS.finding(message, subject=self._model.name, remedy=remedy)
         label, op = self._graph.label(index), self._graph.nodes[index].qualified_name
         message = f"On {_describe(feeds)}, node {label} {what}"
-        remedy = self._remedy(failure)
         return rules.RUN_FAILS.finding(
             message, op=op, subject=self._model.name, nodes=(label,), remedy=remedy
         )

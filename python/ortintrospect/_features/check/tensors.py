@@ -274,9 +274,9 @@ class _ExternalData:
 
         A file that ORT will not open is not a sure problem, but other tools open it.
         """
+        remedy = "Give the model by its path." if self._model.origin.is_temporary else None
         for file in self._model.external_data:
             needed = ExternalFile(file.location, file.path, self._needed.get(file.location, 0))
-            remedy = None if file.path else "Give the model by its path."
             if file.location in self._needed and (words := needed.shortfall):
                 yield Problem(rules.EXTERNAL_DATA, f"The external data file {file.location} {words}.", remedy)
             elif file.location and (words := file.shortfall):
