@@ -18,7 +18,12 @@ from ortintrospect.findings import SEVERITIES, BaselineEntry, Check, Finding, Re
 Baseline = tuple[BaselineEntry, ...]
 
 # The first two say that nothing was checked. The others are about the settings, and not the library.
-_NEVER_ACCEPTED = {run_rules.NO_KERNEL_RAN.id, run_rules.CALL_REFUSED.id, UNUSED_WAIVER.id, GONE_FROM_BASELINE.id}
+_NEVER_ACCEPTED = {
+    run_rules.NO_KERNEL_RAN.id,
+    run_rules.CALL_REFUSED.id,
+    UNUSED_WAIVER.id,
+    GONE_FROM_BASELINE.id,
+}
 _WRITE = "To write a baseline, run verify, diff or check with `--no-baseline --json > FILE`."
 _OPTIONAL_KEYS = {
     "remedy": str,
@@ -274,7 +279,9 @@ def _was_looked_for(entry: BaselineEntry, subject: str | None, report: Report) -
     if old.rule in KERNEL_FAULTS:
         for each in (*report.findings, *report.waived):
             ops = [each.op] if each.op else []
-            if each.rule in _ids(run_rules.KERNEL_NOT_RUN, run_rules.NO_KERNEL_RAN) and concerns(ops, each.subject):
+            if each.rule in _ids(run_rules.KERNEL_NOT_RUN, run_rules.NO_KERNEL_RAN) and concerns(
+                ops, each.subject
+            ):
                 return False
     return True
 

@@ -45,7 +45,6 @@ from .models import (
 from .plugins import files_in_caller as files_in_caller
 from .running import Run as Run, run_once as run_once, runner_of as runner_of, used_in_place as used_in_place
 from .sessions import (
-    MODEL_FORMAT_KEY as MODEL_FORMAT_KEY,
     InferenceSession as InferenceSession,
     SessionOptions as SessionOptions,
     new_options as new_options,

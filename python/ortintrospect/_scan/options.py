@@ -89,6 +89,12 @@ class ScanOptions:
         options.probe, options.example_sources = False, []
         return options
 
+    def for_loaded(self, *, probe: bool) -> ScanOptions:
+        """A copy for the libraries that ORT has loaded, which it enters only by the standard names."""
+        options = copy.copy(self)
+        options.entry, options.probe = None, probe
+        return options
+
     def without_docs(self) -> ScanOptions:
         options = copy.copy(self)
         options.docs = None

@@ -321,7 +321,7 @@ def _unstarted(
             findings[name] = finding
         elif not answer.failure:
             message = f"{name} starts by itself, but not in this model's session."
-            findings[name] = rules.PROVIDER_FAILS.finding(message)
+            findings[name] = rules.PROVIDER_FAILS.finding(message, remedy="")
     return findings
 
 

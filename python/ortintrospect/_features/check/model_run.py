@@ -328,6 +328,7 @@ class _ModelRun:
     def _finding(self, feeds: Feeds, failure: OrtFailure, blame: _Blame) -> Finding:
         failure, index = blame.refusal or failure, blame.node
         place = failure.ending and locate(failure.ending, [file.path for file in self._runner.files])
+        remedy = self._remedy(failure)
         if failure.ending is None:
             # Further names in the message are those of nodes inside this one.
             what = f"fails: {failure.error.text if index is None else failure.error.text_within_node}"
@@ -341,12 +342,24 @@ class _ModelRun:
             is_onnx = self._model.format == "onnx"
             why = "No single node was found to cause it" if is_onnx else "The .onnx model would show the node"
             message = f"On {_describe(feeds)}, the run {what} {why}."
-            finding = rules.RUN_FAILS.finding(message, subject=self._model.name)
+            finding = rules.RUN_FAILS.finding(message, subject=self._model.name, remedy=remedy)
         else:
             label, op = self._graph.label(index), self._graph.nodes[index].qualified_name
             message = f"On {_describe(feeds)}, node {label} {what}"
-            finding = rules.RUN_FAILS.finding(message, op=op, subject=self._model.name, nodes=(label,))
+            finding = rules.RUN_FAILS.finding(
+                message, op=op, subject=self._model.name, nodes=(label,), remedy=remedy
+            )
         return finding.at(*place.source) if place else finding
+
+    def _remedy(self, failure: OrtFailure) -> str | None:
+        """Choose the fix for a failed run. The rule's own is for one that made-up inputs may explain."""
+        if failure.timed_out:
+            return "If it is only slow, raise `--timeout`."
+        if self._runner.permissions is not None:  # Only a run on made-up inputs is confined.
+            return None
+        if failure.ending:
+            return "Correct the kernel, which must refuse the inputs that it cannot take."
+        return "Correct what the message names, in the inputs or in the model."
 
     def _wrong_shapes(self, feeds: Feeds, nodes: Sequence[int]) -> Iterator[Finding]:
         """Fetch the declared outputs of the custom nodes among `nodes`, and compare their shapes."""
