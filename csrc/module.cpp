@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <iostream>
 
+#include "api_watch.h"
 #include "confinement.h"
 #include "controls.h"
 #include "crash.h"
@@ -248,6 +249,7 @@ void define(py::module_& m) {
   m.def("try_shape_function", try_shape_function);
   m.def("constant_segments", constant_segments);
 
+  m.def("watch_api_calls", api_watch::hook);
   m.def("trace_crashes", crash::trace);
   m.def("set_time_limit", crash::set_time_limit);
   m.def("hook_runtime", fence::hook);

@@ -13,6 +13,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "api_watch.h"
 #include "fence.h"
 #include "journal.h"
 
@@ -89,6 +90,7 @@ void on_signal(int number, siginfo_t* info, void* context) {
   if (number == SIGSEGV && fence::note_stray(reinterpret_cast<uintptr_t>(info->si_addr))) {
     note_access(static_cast<const ucontext_t*>(context));
   }
+  if (number == SIGSEGV) api_watch::note_unfinished_calls();
   undo_wild_call(info, static_cast<ucontext_t*>(context));
   note_frames();
   static_cast<void>(std::signal(number, SIG_DFL));

@@ -94,6 +94,7 @@ class Check(Enum):
     CONSTRUCTOR = "its constructors"
     SHAPE_FUNCTION = "its shape functions"
     MINIMUM_RUNTIME = "the oldest runtime"
+    API_CALLS = "the functions that its kernels call"
     LOAD = "loading in ONNX Runtime"
     LOAD_KERNEL = "loading its kernels"
     UNLOAD = "using it twice and unloading it"

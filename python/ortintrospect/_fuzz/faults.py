@@ -207,12 +207,12 @@ class KernelFault:
 def from_failure(call: Call, failure: OrtFailure, seconds: float) -> KernelFault | None:
     """Classify a failed run as a sanitizer's report, a hang, a stray access or a crash.
 
-    Returns None for a refusal, which is correct behaviour, and for what our own caps cause.
+    Returns None for a refusal, which is correct behaviour, and for what our caps or ORT's bugs cause.
     """
     ending = failure.ending
     if fault := from_sanitizer(call, failure):
         return fault
-    if ending is None or failure.is_out_of_memory:
+    if ending is None or failure.is_out_of_memory or failure.is_runtimes_fault:
         return None
     if ending.cause is Cause.TIMEOUT:
         return None if call.may_be_slow else KernelFault(FaultKind.HANG, RunTimedOut(seconds), call, failure)

@@ -19,7 +19,7 @@ from ortintrospect._fuzz.runner import Runner
 from ortintrospect._process import Confinement, KernelId, system
 from ortintrospect._runtime import OrtClient, can_feed
 from ortintrospect._scan import LiveLibrary, ProgressBar, ScanOptions
-from ortintrospect._semantics import kernels, releases
+from ortintrospect._semantics import ApiUse, kernels, releases
 from ortintrospect._util import ANY, Blocked, BlockedError, Source
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op
@@ -57,6 +57,7 @@ class OpRun:
     skipped: dict[int, SkippedKernel] = field(default_factory=dict)  # for the others, why
     blocked: dict[int, Blocked] = field(default_factory=dict)  # or what confinement kept them from
     secrets: tuple[str, ...] = ()  # the texts by which its messages may quote an example
+    api_use: ApiUse = field(default_factory=ApiUse)  # by all its kernels
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class OpFuzzer:
         """Run each kernel. Without `look_for_faults`, only learn which parameters and ranks work."""
         values = join_private([example.private for example in examples])
         result = OpRun(op, secrets=(*op.secrets, *values.texts()))
+        self.runner.api_use = ApiUse()
         for index, kernel in enumerate(op.kernels):
             if why := self._why_not(op, kernel, examples):
                 result.skipped[index] = why
@@ -98,6 +100,7 @@ class OpFuzzer:
                 result.runs[index] = run
             except BlockedError as error:  # The faults that were found by then stand.
                 result.blocked[index] = error.blocked
+        result.api_use = self.runner.api_use
         return result
 
     def run_sample(self, sample: Sample) -> tuple[OpRun, KernelRun]:
@@ -114,6 +117,7 @@ class OpFuzzer:
                 result.runs[index] = run
         except BlockedError as error:
             result.blocked[index] = error.blocked
+        result.api_use = self.runner.api_use
         return result, run
 
     def try_omission(self, op: Op, kernel: Kernel, node: Example) -> Examination | None:

@@ -22,6 +22,7 @@ from ortintrospect._process import (
     system,
 )
 from ortintrospect._runtime import Declared, OrtClient, OrtFailure
+from ortintrospect._semantics import ApiUse
 from ortintrospect._util import BlockedError
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU
@@ -48,6 +49,7 @@ class Runner:
         self.loads = self.endings = 0  # so far; they are what costs time
         self.last_call: Call | None = None  # in this session
         self.printed, self.seconds = "", 0.0  # of the last request
+        self.api_use = ApiUse()  # in all processes since it was last reset
         self._is_fresh = self.is_confined = True
         self._calls: set[Call] = set()  # that this process has met
         self._node: CustomNode | None = None  # of the open session
@@ -89,6 +91,7 @@ class Runner:
             self.restart()
             raise
         self.seconds = time.monotonic() - started
+        self.api_use = self.api_use.joined_with(self.ort.api_use)
         if isinstance(result, OrtFailure) and result.spoils_the_process:
             self.endings += 1
             self.restart()

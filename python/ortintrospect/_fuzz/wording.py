@@ -115,6 +115,8 @@ def describe_failure(outcome: Examination, file: Source | None = None) -> str:
         return describe_fault(fault, file) if file else f"The kernel {_symptom(fault)}."
     if failure is None:
         return ""
+    if failure.is_runtimes_fault:
+        return f"{failure.runtime_bug}."
     if failure.is_out_of_memory:
         return "It passes our cap on memory."
     if failure.ending:
@@ -143,10 +145,15 @@ def skipped_checks(results: Sequence[OpRun]) -> list[SkippedCheck]:
 def _not_tried(result: OpRun) -> Iterator[tuple[int, str, str]]:
     """Give the overload, what was not done, and why."""
     for index, skipped in result.skipped.items():
-        yield index, "running", _why_skipped(skipped, result.op.kernels[index], result.secrets)
+        if result.api_use.bug and skipped.reason is SkipReason.NO_WORKING_INPUT:
+            yield index, "running", str(result.api_use.bug)
+        else:
+            yield index, "running", _why_skipped(skipped, result.op.kernels[index], result.secrets)
     for index, blocked in result.blocked.items():
         yield index, "running", f"it {blocked.describe()}"
     for index, run in result.runs.items():
+        if result.api_use.bug:
+            yield index, "some inputs of", str(result.api_use.bug)
         for trial in run.skipped_trials:
             what, why = _SKIPPED_TRIALS[trial]
             yield index, f"{what} of", why

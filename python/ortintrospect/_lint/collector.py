@@ -23,6 +23,10 @@ class Collector:
         """Say what was checked."""
         self.checked += sentences
 
+    def correct(self, said: str, right: str) -> None:
+        """Replace a sentence of `done` that a later check has contradicted."""
+        self.checked = [right if sentence == said else sentence for sentence in self.checked]
+
     def skip(
         self, check: Check, reason: str | None = None, *, what: str | None = None, ops: Iterable[str] = ()
     ) -> None:

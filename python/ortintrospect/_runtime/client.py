@@ -26,7 +26,7 @@ from ortintrospect._process import (
 from ortintrospect._runtime import installed_runtime, plugins
 from ortintrospect._runtime.failures import OrtFailure
 from ortintrospect._scan import on_disk
-from ortintrospect._semantics import ENTRY, PLUGIN_ENTRY, Providers
+from ortintrospect._semantics import ENTRY, PLUGIN_ENTRY, ApiUse, Providers
 from ortintrospect._util import Source, without_colour
 from ortintrospect.errors import InputError, MissingRuntimeError, Stage, WorkerError
 from ortintrospect.library import Library
@@ -59,6 +59,7 @@ class OrtClient(ExitStack):
     ) -> None:
         super().__init__()
         self.timeout = time_limit(timeout)
+        self.api_use = ApiUse()  # in the child that served the last `call_in_child`
         self._startup = StartRuntime(imports, self.timeout + limits.DEFAULT_TIMEOUT, will_fence)
         self._preload: tuple[str, ...] = ()
         self._worker: Worker | None = None
@@ -173,7 +174,8 @@ class OrtClient(ExitStack):
         """
         worker, in_child = self._ready_worker(), InChild(request, fresh, keep, self.timeout + seconds)
         worker.submit(in_child)
-        result, printed = worker.result(in_child, timeout=2 * in_child.timeout + limits.DEFAULT_TIMEOUT)
+        timeout = 2 * in_child.timeout + limits.DEFAULT_TIMEOUT
+        result, printed, self.api_use = worker.result(in_child, timeout=timeout)
         printed = without_colour(printed)
         if isinstance(result, Ending):
             return OrtFailure(result, "", printed), printed

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ortintrospect._binary import SourcePlace, places_at
 from ortintrospect._process import Cause, Ending
-from ortintrospect._semantics import FailureKind, OrtError, failure_kind, read_error, tidy
+from ortintrospect._semantics import FailureKind, OrtError, RuntimeBug, failure_kind, read_error, tidy
 
 # Helpers that are compiled into a library, and that its author did not write.
 _BORROWED_FILE = re.compile(r"/include/c\+\+/|^/usr/(include|lib)/|/onnxruntime_\w+\.h$")
@@ -42,6 +42,15 @@ class OrtFailure(NamedTuple):
         return failure_kind(self.message or self.printed) is FailureKind.OUT_OF_MEMORY
 
     @property
+    def runtime_bug(self) -> RuntimeBug | None:
+        """The fault of ORT's own by which the process crashed. The kernel is then not to blame."""
+        return self.ending.trace.runtime_bug if self.ending else None
+
+    @property
+    def is_runtimes_fault(self) -> bool:
+        return self.runtime_bug is not None
+
+    @property
     def spoils_the_process(self) -> bool:
         """Whether the process is gone, or unfit for further requests."""
         return self.ending is not None or self.is_out_of_memory
@@ -50,6 +59,8 @@ class OrtFailure(NamedTuple):
         """Describe the failure as the end of a sentence, like "fails: ..."."""
         if self.timed_out:
             return "does not finish in time."
+        if self.runtime_bug:
+            return f"ends the process, for {self.runtime_bug}."
         return f"ends the process with {self.ending.how}." if self.ending else f"fails: {tidy(self.message)}"
 
 

@@ -1,4 +1,12 @@
 from . import arity as arity, kernels as kernels, needs as needs, releases as releases
+from .api_calls import (
+    ApiFunction as ApiFunction,
+    ApiUse as ApiUse,
+    CallNeed as CallNeed,
+    RuntimeBug as RuntimeBug,
+    bug_behind_crash as bug_behind_crash,
+    call_needs as call_needs,
+)
 from .arity import spread as spread
 from .kernels import (
     Types as Types,

@@ -30,6 +30,7 @@ COUNTS_ONLY_UNTYPED_INPUTS = 22  # From 1.17, the one untyped input was sought a
 SHAPE_FUNCTION_GIVES_TYPES = 22  # An untyped output needed its one untyped input even so.
 CHECKS_SIZES = 22  # SetDimensions took sizes below -1, like the -2 that the C++ API gives for a name.
 STRINGS_WITHOUT_NUL = 23  # ReadOpAttr wrote a NUL after a string, and counted it.
+SCRATCH_BUFFERS_ON_THE_CPU = 23  # KernelContext_GetScratchBuffer, from 1.18, crashed unless the size was 0.
 NULL_DIMENSION_NAMES = 24  # SetSymbolicDimensions crashed on a null name.
 SHAPE_FUNCTION_TAKES_BLANKS = 24  # A blank input crashed the loading of an op with a shape function.
 TOLERATES_NEWER_OPS = 28  # A kernel whose op.version was above the runtime's was refused.

@@ -6,7 +6,7 @@ does. docs/architecture.md lists the journal's events.
 
 from ortintrospect import _native
 from ortintrospect._process import Cause, Ending, Stray, Trace
-from ortintrospect._semantics import releases
+from ortintrospect._semantics import ApiFunction, ApiUse, RuntimeBug, bug_behind_crash, releases
 from ortintrospect._util import Blocked, decode, encode
 from ortintrospect.errors import Stage
 
@@ -42,6 +42,32 @@ class Journal:
         names = (name for event, name, detail in self.events if event == "lookup" and detail == kind)
         return list(dict.fromkeys(filter(None, names)))
 
+    def api_use(self) -> ApiUse:
+        """Say how the libraries in this process have used the API of real ORT."""
+        names = [event for event, _, _ in self.events]
+        if "registered" not in names or "overflow" in names:
+            return ApiUse()
+        later = self.events[names.index("registered") :]
+        return ApiUse(
+            is_known=True,
+            functions=frozenset(
+                ApiFunction(name, int(since)) for event, name, since in later if event == "call"
+            ),
+            newest_api=max(map(int, self.subjects("api")), default=0),
+            reads_version="version" in names or "GetBuildInfoString" in self.calls,
+            bug=self._runtime_bug(),
+        )
+
+    def _runtime_bug(self) -> RuntimeBug | None:
+        """Return the bug of real ORT by which the process crashed, if that is why."""
+        release = next((int(detail) for event, _, detail in self.events if event == "registered"), None)
+        for event, function, bits in self.events:
+            if event == "unfinished" and release:
+                pointers = [place for place in range(int(bits).bit_length()) if int(bits) >> place & 1]
+                if bug := bug_behind_crash(release, function, pointers):
+                    return bug
+        return None
+
     def with_trace(self, ending: Ending) -> Ending:
         """Add to `ending` what the process noted as it ended: its stack, a stray access or a cap."""
         frames = tuple((path, int(address)) for event, path, address in self.events if event == "frame")
@@ -53,4 +79,4 @@ class Journal:
         reasons = self.subjects("ended")
         if "out of time" in reasons:
             ending = ending._replace(cause=Cause.TIMEOUT, how="timeout")
-        return ending._replace(trace=Trace(frames, stray, "out of memory" in reasons))
+        return ending._replace(trace=Trace(frames, stray, "out of memory" in reasons, self._runtime_bug()))

@@ -201,9 +201,15 @@ class _ModelRun:
         return is_call or any(attribute.graphs for attribute in node.raw_attributes)
 
     def _finding(self, feeds: Feeds, failure: OrtFailure, index: int | None) -> Finding:
+        remedy = None
         if failure.ending is None:
             # Further names in the message are those of nodes inside this one.
             what = f"fails: {failure.error.text if index is None else failure.error.text_within_node}"
+        elif bug := failure.runtime_bug:
+            what = f"{failure} The kernel is not at fault."
+            remedy = (
+                f"Use ONNX Runtime 1.{bug.fixed_in} or later, or a kernel that does without {bug.function}."
+            )
         else:
             place = locate(failure.ending, [file.path for file in self._runner.files])
             what = f"{str(failure).rstrip('.')}{place}.{last_words(failure.printed)}"
@@ -211,10 +217,12 @@ class _ModelRun:
             is_onnx = self._model.format == "onnx"
             why = "No single node was found to cause it" if is_onnx else "The .onnx model would show the node"
             message = f"On {_describe(feeds)}, the run {what} {why}."
-            return rules.RUN_FAILS.finding(message, subject=self._model.name)
+            return rules.RUN_FAILS.finding(message, subject=self._model.name, remedy=remedy)
         label, op = self._graph.label(index), self._graph.nodes[index].qualified_name
         message = f"On {_describe(feeds)}, node {label} {what}"
-        return rules.RUN_FAILS.finding(message, op=op, subject=self._model.name, nodes=(label,))
+        return rules.RUN_FAILS.finding(
+            message, op=op, subject=self._model.name, nodes=(label,), remedy=remedy
+        )
 
     def _wrong_shapes(self, feeds: Feeds, nodes: Sequence[int]) -> Iterator[Finding]:
         """Fetch the declared outputs of the custom nodes among `nodes`, and compare their shapes."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ortintrospect._features.verify import api_calls
 from ortintrospect._fuzz import (
     Call,
     FaultKind,
@@ -61,6 +62,7 @@ def run_kernels(
     options: ScanOptions,
     seed: int,
     faulty: Collection[str | None],
+    runtime: str | None,
     report: Collector,
 ) -> list[Op]:
     """Run a library's kernels, but for those of the `faulty` ops, and add their faults to `report`.
@@ -76,6 +78,8 @@ def run_kernels(
         total = count(sum(len(result.op.kernels) for result in results), "kernel")
         report.done(f"ran {len(ran)} of {total} in {ort.name}, with seed {seed}: {name_kernels(ran)}")
     report.skipped_checks += skipped_checks(results)
+    uses = {each.op.qualified_name: each.api_use for each in results if each.runs or each.api_use.is_known}
+    api_calls.check(library, uses, runtime, report)
     return list(map(as_run, results))
 
 

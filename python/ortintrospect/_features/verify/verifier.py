@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect._docs import Docs, contradictions, unconfirmed, undescribed
-from ortintrospect._features.verify import release_checks, scan_failures, shape_checks
+from ortintrospect._features.verify import api_calls, release_checks, scan_failures, shape_checks
 from ortintrospect._features.verify.confirmation import confirm, stops_every_node
 from ortintrospect._lint import (
     Collector,
@@ -67,7 +67,7 @@ def verify_targets(
             part = _verify_scanned(library, libraries, ort, runtime)
             if options.example_sources:
                 part.findings = list(map(_after_examples, part.findings))
-            ops += _run(library, ort, options, seed, part)
+            ops += _run(library, ort, options, seed, runtime, part)
             part.secrets += library.secrets
             report.include(part, library.name)
         _check_runtime(ort, libraries, report)
@@ -185,13 +185,19 @@ def _after_examples(finding: Finding) -> Finding:
 
 
 def _run(
-    library: Library, ort: OrtClient, options: ScanOptions, seed: int | None, report: Collector
+    library: Library,
+    ort: OrtClient,
+    options: ScanOptions,
+    seed: int | None,
+    runtime: str | None,
+    report: Collector,
 ) -> Sequence[Op]:
     """Run the kernels, if there is a `seed` and they load. Returns the ops, with what running them showed."""
     if not library.ops:
         return ()
     if seed is None:
         report.skip(Check.RUN_KERNEL, "none ran, for that needs --run")
+        api_calls.skip(runtime, "that needs --run", report)
         return library.ops
     if ort.defect:
         raise ort.defect
@@ -205,7 +211,7 @@ def _run(
     from ortintrospect._features.verify.kernel_runs import run_kernels  # This imports numpy.
 
     faulty = {finding.op for finding in errors if finding.rule == rules.RUNTIME_FAILURE.id}
-    return run_kernels(library, ort, options, seed, faulty, report)
+    return run_kernels(library, ort, options, seed, faulty, runtime, report)
 
 
 def _check_runtime(ort: OrtClient, libraries: Sequence[Library], report: Collector) -> None:

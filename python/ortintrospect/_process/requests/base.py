@@ -3,6 +3,7 @@
 from enum import Enum, auto
 from typing import Generic, NamedTuple, TypeVar
 
+from ortintrospect._semantics import RuntimeBug
 from ortintrospect.errors import Stage
 
 R = TypeVar("R", covariant=True)
@@ -57,6 +58,7 @@ class Trace(NamedTuple):
     frames: tuple[tuple[str, int], ...] = ()  # a file and an address in it, the innermost first
     stray: Stray | None = None
     is_out_of_memory: bool = False
+    runtime_bug: RuntimeBug | None = None  # It crashed by this fault of ORT's own.
 
 
 class Ending(NamedTuple):

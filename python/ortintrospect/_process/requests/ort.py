@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ortintrospect._process.requests.base import Ending, OrtRequest, R
-from ortintrospect._semantics import Providers
+from ortintrospect._semantics import ApiUse, Providers
 from ortintrospect._util import Permissions, Source
 from ortintrospect.schema import Op
 
@@ -50,9 +50,10 @@ class StartRuntime(OrtRequest[Build]):
 
 
 @dataclass(frozen=True)
-class InChild(OrtRequest[tuple[R | Ending, str]]):
-    """Serve `request` in a child, so that a crash spares the worker. Also returns what the child printed.
+class InChild(OrtRequest[tuple[R | Ending, str, ApiUse]]):
+    """Serve `request` in a child, so that a crash spares the worker.
 
+    Also returns what the child printed, and how its libraries have used the API since it started.
     Raises `BlockedError`, and ends the child, if that is confined and a call of it was refused.
     """
 

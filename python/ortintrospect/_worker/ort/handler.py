@@ -38,7 +38,7 @@ from ortintrospect._runtime import (
     installed_runtime,
     plugins,
 )
-from ortintrospect._semantics import PLUGIN_ENTRY
+from ortintrospect._semantics import PLUGIN_ENTRY, ApiUse
 from ortintrospect._util import BlockedError, Source
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.journal import Journal, set_stage
@@ -140,7 +140,7 @@ class OrtHandler:
             ort.__version__, ort.get_available_providers(), ort.get_all_providers(), names, takes_plugins
         )
 
-    def _in_child(self, request: InChild[R]) -> tuple[R | Ending, str]:
+    def _in_child(self, request: InChild[R]) -> tuple[R | Ending, str, ApiUse]:
         if self._child and request.fresh:
             self._child.close()
             self._child = None
@@ -154,7 +154,7 @@ class OrtHandler:
             self._child = None
         if journal.blocked:
             raise BlockedError(journal.blocked)
-        return result, child.take_output()
+        return result, child.take_output(), journal.api_use()
 
     def _load(self, session: SessionSpec, options: SessionOptions) -> InferenceSession:
         """Register the libraries, confine the process if the session asks for that, and load the model."""

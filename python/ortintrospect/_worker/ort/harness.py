@@ -69,6 +69,7 @@ class Harness:
     def prepare(self) -> None:
         """Hook ORT and run it once in the worker, so that no child has to repeat that set-up."""
         _hook_runtime()
+        loading.watch_api_calls()
         session = loading.load(SessionSpec(unrelated_model(), {CPU: {}}), loading.unoptimised_options())
         _run_once(session, {"x": np.zeros(1, np.float32)})
 
@@ -76,6 +77,7 @@ class Harness:
         assert isinstance(request, TimedRequest)
         if self._options is None:
             _native.trace_crashes()
+            loading.watch_api_calls()
         _native.set_time_limit(request.seconds)
         try:
             return self._handle_under_cap(request)

@@ -22,7 +22,7 @@ from ortintrospect._runtime import (
     plugins,
     register_library,
 )
-from ortintrospect._semantics import BAD_ALLOC, FailureKind, failure_kind
+from ortintrospect._semantics import BAD_ALLOC, FailureKind, failure_kind, releases
 from ortintrospect._util import Source, decode, file_calls
 from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.registration import import_modules
@@ -86,6 +86,13 @@ def link_external_data(path: str, folder: str) -> None:
     files = (file for file in read_model(path).external_data if not file.problem)
     for name in {os.path.normpath(file.location).split(os.sep)[0] for file in files}:
         os.symlink(os.path.join(os.path.dirname(path), name), os.path.join(folder, name))
+
+
+def watch_api_calls() -> None:
+    """Have the journal note the API functions that the libraries call which are registered from now on."""
+    ort = import_runtime()
+    path = os.fsencode(ort.capi.onnxruntime_pybind11_state.__file__)
+    _native.watch_api_calls(path, releases.OLDEST, releases.parse(ort.__version__))
 
 
 def register(options: SessionOptions, files: Iterable[Source]) -> None:
