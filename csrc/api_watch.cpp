@@ -7,8 +7,8 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <iterator>
 #include <memory>
-#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -43,7 +43,7 @@ struct Watched {
   std::array<std::atomic<uintptr_t>, kKeptArguments> arguments{};  // of the latest call
 };
 
-std::optional<LoadedObject> runtime;
+LoadedObject runtime;
 uint32_t oldest_release = 0;
 uint32_t runtime_release = 0;
 const OrtApiBase* runtime_base = nullptr;
@@ -64,7 +64,7 @@ bool is_foreign(const void* caller) {
 
 // The runtime's providers are in its folder, and their calls are its own.
 void find_foreign_code() {
-  const std::string folder = runtime->path.substr(0, runtime->path.find_last_of("/\\") + 1);
+  const std::string folder = runtime.path.substr(0, runtime.path.find_last_of("/\\") + 1);
   auto code = std::make_unique<std::vector<Segment>>();
   for (const auto& object : loaded_objects()) {
     const bool is_ours = object.holds(reinterpret_cast<uintptr_t>(&hook));
@@ -131,9 +131,9 @@ bool install(const OrtApiBase* base, std::index_sequence<numbers...> /*known*/) 
   const std::array from_anyone{untyped(Thunks::from_anyone<numbers>)...};
   const OrtApi* table = base->GetApi(runtime_release);
   const auto start = reinterpret_cast<uintptr_t>(table);
-  const auto segment = std::find_if(runtime->segments.begin(), runtime->segments.end(),
+  const auto segment = std::find_if(runtime.segments.begin(), runtime.segments.end(),
                                     [=](const Segment& each) { return each.holds(start); });
-  if (segment == runtime->segments.end() || base->GetApi(1) != table) return false;
+  if (segment == runtime.segments.end() || base->GetApi(1) != table) return false;
   std::memcpy(library_table.data(), table, std::min<size_t>(sizeof library_table, segment->end - start));
   auto patched = library_table;
   size_t count = 0;
@@ -143,7 +143,7 @@ bool install(const OrtApiBase* base, std::index_sequence<numbers...> /*known*/) 
     patched[count] = from_anyone[count];
   }
   runtime_base = base;
-  return overwrite_constants(*runtime, table, patched.data(), count * sizeof(void*));
+  return overwrite_constants(runtime, table, patched.data(), count * sizeof(void*));
 }
 
 const OrtApi* get_api(uint32_t version) {
@@ -187,11 +187,13 @@ OrtStatus* create_factories(const char* name, const OrtApiBase* base, const OrtL
 }  // namespace
 
 void hook(const std::string& path, uint32_t oldest, uint32_t release) {
-  if (runtime) return;
+  if (runtime_release != 0) return;
   oldest_release = oldest;
   runtime_release = release;
   for (const auto& object : loaded_objects()) {
-    if (object.is_file(path)) redirect_lookups(runtime.emplace(object));
+    if (!object.is_file(path)) continue;
+    runtime = object;
+    redirect_lookups(runtime);
   }
 }
 
