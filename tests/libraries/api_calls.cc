@@ -65,6 +65,10 @@ KERNEL(UsesScratchIfLarge) { run.in(0).size > 100 ? copy_through_scratch(run, cp
 
 KERNEL(GivesNoMemoryInfo) { copy_through_scratch(run, nullptr); }
 
+KERNEL(GivesWildMemoryInfo) {
+  copy_through_scratch(run, reinterpret_cast<OrtMemoryInfo*>(0x7B7B7B7B7B7B7B7B));
+}
+
 // A request for no bytes returns in every release.
 KERNEL(GivesNullValue) {
   void* scratch;
@@ -80,6 +84,7 @@ void describe() {
   ADD(UsesScratch);
   ADD(UsesScratchIfLarge);
   ADD(GivesNoMemoryInfo);
+  ADD(GivesWildMemoryInfo);
   ADD(GivesNullValue);
 }
 

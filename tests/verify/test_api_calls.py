@@ -111,7 +111,7 @@ def test_check_says_whose_fault_the_crash_is(tmp_path):
 
 @has_scratch
 @pytest.mark.slow
-@pytest.mark.parametrize("op", ["GivesNoMemoryInfo", "GivesNullValue"])
+@pytest.mark.parametrize("op", ["GivesNoMemoryInfo", "GivesWildMemoryInfo", "GivesNullValue"])
 def test_a_kernel_is_blamed_for_its_own_crash_inside_ort(op, tmp_path):
     verified, checked = ortintrospect.verify(library(op), run=True), check_run(op, tmp_path)
     assert "kernel-crashes" in [finding.rule for finding in verified.findings]
