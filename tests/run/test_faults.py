@@ -12,8 +12,12 @@ from ortintrospect._fuzz import repeated_runs
 from ortintrospect._lint.run_rules import RULES
 from support import kernels
 from support.cli import run_cli
-from support.kernels import USUAL_FAULTS, found, only, scanned
+from support.kernels import USUAL_FAULTS, assert_scripts_end, found, only, scanned
 
+WARNINGS = {
+    *("optional-is-needed", "depends-on-earlier-runs", "result-varies"),  # These may be meant.
+    *("kernel-hangs", "output-mismatch", "memory-grows"),
+}
 OTHER_FAULTS = {
     "RowCenter": "kernel-crashes",
     "NewtonSqrt": "kernel-hangs",
@@ -49,40 +53,7 @@ OTHER_FAULTS = {
 
 
 def expected(faults):
-    """Only a changed input is an error, for no input excuses it."""
-    return sorted(
-        (op, rule, "error" if rule == "input-changed" else "warning") for op, rule in faults.items()
-    )
-
-
-# Runs each script in a fork, which saves importing the three packages again, and prints how each ended.
-RUN_SCRIPTS = """
-import json, os, runpy, signal, sys, traceback
-import numpy, onnx, onnxruntime
-
-def ending(path):
-    if os.fork() == 0:
-        try:
-            runpy.run_path(path, run_name="__main__")
-        except BaseException as error:
-            traceback.print_exc()
-            os._exit(1 if isinstance(error, AssertionError) else 2)
-        os._exit(0)
-    status = os.waitstatus_to_exitcode(os.wait()[1])
-    return signal.Signals(-status).name if status < 0 else ("passed", "AssertionError", "other error")[status]
-
-print(json.dumps([ending(path) for path in sys.argv[1:]]))
-"""
-
-
-def assert_scripts_end(folder, findings, endings):
-    """Run the reproduction scripts of the ops in `endings`, with nothing but ONNX Runtime."""
-    for op in endings:
-        assert "ortintrospect" not in findings[op].reproduction.replace("ortintrospect-tests", "")
-        (folder / f"{op}.py").write_text(findings[op].reproduction)
-    command = [sys.executable, "-c", RUN_SCRIPTS, *(f"{op}.py" for op in endings)]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-    assert dict(zip(endings, json.loads(done.stdout), strict=True)) == endings, done.stderr
+    return sorted((op, rule, "warning" if rule in WARNINGS else "error") for op, rule in faults.items())
 
 
 @pytest.mark.runtime

@@ -282,7 +282,7 @@ class KernelFault:
 def from_failure(call: Call, failure: OrtFailure, seconds: float, file: Source) -> KernelFault | None:
     """Classify a failed run as a sanitizer's report, a hang, a stray access or a crash, and find its place.
 
-    Returns None for a refusal, which is correct behaviour, and for what our own caps cause.
+    Returns None for a refusal, which is correct behaviour, and for what our caps or ORT's bugs cause.
     """
     fault = from_sanitizer(call, failure) or _classify(call, failure, seconds)
     if fault is None or failure.ending is None:
@@ -298,7 +298,7 @@ def _classify(call: Call, failure: OrtFailure, seconds: float) -> KernelFault | 
     ending = failure.ending
     if failure.error.kind is FailureKind.OUTPUT_NOT_UTF8:
         return KernelFault(FaultKind.OUTPUT_NOT_UTF8, OutputIsNotText(), call)
-    if ending is None or failure.is_out_of_memory:
+    if ending is None or failure.is_out_of_memory or failure.is_runtimes_fault:
         return None
     if ending.cause is Cause.TIMEOUT:
         return None if call.may_be_slow else KernelFault(FaultKind.HANG, RunTimedOut(seconds), call, failure)

@@ -19,7 +19,7 @@ from ortintrospect._fuzz.runner import Runner
 from ortintrospect._process import Confinement, KernelId, system
 from ortintrospect._runtime import OrtClient, can_feed
 from ortintrospect._scan import LiveLibrary, ProgressBar, ScanOptions
-from ortintrospect._semantics import kernels, releases
+from ortintrospect._semantics import ApiUse, kernels, releases
 from ortintrospect._util import ANY, Blocked, BlockedError, Source
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op
@@ -38,12 +38,13 @@ class SkipReason(Enum):
     NO_OUTPUTS = auto()
     NO_ATTRIBUTE_VALUES = auto()
     NO_WORKING_INPUT = auto()
+    RUNTIME_CRASHES = auto()  # ORT itself, in a function that the kernel calls
 
 
 @dataclass(frozen=True)
 class SkippedKernel:
     reason: SkipReason
-    detail: str = ""  # why the plugin is unusable, the runtime that lacks the provider, or the type
+    detail: str = ""  # why the plugin is unusable, the runtime that lacks the provider, the type, or the bug
     closest: Examination | None = None  # without a working input, the call that got furthest
 
 
@@ -57,6 +58,7 @@ class OpRun:
     skipped: dict[int, SkippedKernel] = field(default_factory=dict)  # for the others, why
     blocked: dict[int, Blocked] = field(default_factory=dict)  # or what confinement kept them from
     secrets: tuple[str, ...] = ()  # the texts by which its messages may quote an example
+    api_use: ApiUse = field(default_factory=ApiUse)  # by all its kernels
     nodes_left_out: int = 0  # of the example models
 
     @property
@@ -89,6 +91,7 @@ class OpFuzzer:
         """Run each kernel. Without `look_for_faults`, only learn which parameters and ranks work."""
         values = join_private([example.private for example in examples])
         result = OpRun(op, secrets=(*op.secrets, *values.texts()))
+        self.runner.api_use = ApiUse()
         for index, kernel in enumerate(op.kernels):
             if why := self._why_not(op, kernel, examples):
                 result.skipped[index] = why
@@ -99,7 +102,9 @@ class OpFuzzer:
             try:
                 run = self._find_base(op, kernel, examples, values, result.confirmed)
                 if run.base is None:
-                    result.skipped[index] = SkippedKernel(SkipReason.NO_WORKING_INPUT, closest=run.closest)
+                    bug = self.runner.api_use.bug
+                    reason = SkipReason.RUNTIME_CRASHES if bug else SkipReason.NO_WORKING_INPUT
+                    result.skipped[index] = SkippedKernel(reason, str(bug or ""), run.closest)
                     continue
                 run.survey()
                 if look_for_faults:
@@ -107,6 +112,7 @@ class OpFuzzer:
                 result.runs[index] = run
             except BlockedError as error:  # The faults that were found by then stand.
                 result.blocked[index] = error.blocked
+        result.api_use = self.runner.api_use
         return result
 
     def run_sample(self, sample: Sample) -> tuple[OpRun, KernelRun]:
@@ -123,6 +129,7 @@ class OpFuzzer:
                 result.runs[index] = run
         except BlockedError as error:
             result.blocked[index] = error.blocked
+        result.api_use = self.runner.api_use
         return result, run
 
     def try_omission(self, op: Op, kernel: Kernel, node: Example) -> Examination | None:

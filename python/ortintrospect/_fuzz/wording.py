@@ -139,6 +139,8 @@ def describe_failure(outcome: Examination, *, in_full: bool = False) -> str:
         return describe_fault(fault) if in_full else f"The kernel {_symptom(fault)}."
     if failure is None:
         return ""
+    if failure.is_runtimes_fault:
+        return f"{failure.runtime_bug}."
     if failure.is_out_of_memory:
         return "It passes our cap on memory."
     if failure.ending:
@@ -174,6 +176,8 @@ def _not_tried(result: OpRun) -> Iterator[tuple[int, str, str]]:
     for index in result.blocked:
         yield index, "running", why_not_run(result, index)
     for index, run in result.runs.items():
+        if result.api_use.bug:
+            yield index, "some inputs of", str(result.api_use.bug)
         for trial, (what, why) in _SKIPPED_TRIALS.items():
             if trial in run.skipped_trials:
                 yield index, f"{what} of", why
@@ -205,6 +209,8 @@ def why_not_run(result: OpRun, index: int) -> str:
             return "ONNX Runtime runs no model without outputs"
         case SkipReason.NO_ATTRIBUTE_VALUES:
             return "no attribute values were found that the constructor accepts (try --example)"
+        case SkipReason.RUNTIME_CRASHES:
+            return skipped.detail
         case SkipReason.NO_WORKING_INPUT:
             closest = "No node reaches it."
             if skipped.closest:

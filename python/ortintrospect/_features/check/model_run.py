@@ -332,6 +332,11 @@ class _ModelRun:
         if failure.ending is None:
             # Further names in the message are those of nodes inside this one.
             what = f"fails: {failure.error.text if index is None else failure.error.text_within_node}"
+        elif bug := failure.runtime_bug:
+            what, place = f"{failure} The kernel is not at fault.", None
+            remedy = (
+                f"Use ONNX Runtime 1.{bug.fixed_in} or later, or a kernel that does without {bug.function}."
+            )
         else:
             where = f" in {place}" if place else ""
             what = f"{str(failure).rstrip('.')}{where}.{last_words(failure.printed)}"

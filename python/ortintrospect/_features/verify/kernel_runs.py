@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ortintrospect._features.verify import api_calls
 from ortintrospect._fuzz import (
     Call,
     FaultKind,
@@ -86,6 +87,7 @@ def run_kernels(
     options: ScanOptions,
     seed: int,
     faulty: Collection[str | None],
+    runtime: str | None,
     report: Collector,
 ) -> list[Op]:
     """Run a library's kernels, but for those of the `faulty` ops, and add their faults to `report`.
@@ -105,6 +107,8 @@ def run_kernels(
     report.kernels_run += len(ran)
     report.kernels_not_run += total - len(ran)
     report.skipped_checks += skipped_checks(results)
+    uses = {each.op.qualified_name: each.api_use for each in results if each.runs or each.api_use.is_known}
+    api_calls.check(library, uses, runtime, report)
     return list(map(as_run, results))
 
 
@@ -128,6 +132,8 @@ def _remedy_for_skip(reason: SkipReason | None) -> str:
             return "If the op may safely do that with any values, permit it. Otherwise waive this."
         case SkipReason.TYPE_WITHOUT_DTYPE:
             return "Install or upgrade ml_dtypes. If that lacks the type too, waive this."
+        case SkipReason.RUNTIME_CRASHES:
+            return "Run it, and ship it, with a release of ONNX Runtime that does not have this fault."
         case SkipReason.NO_OUTPUTS:
             return "Test it in a model of your own, and waive this."
     return rules.KERNEL_NOT_RUN.remedy
@@ -163,6 +169,10 @@ def check_call(library: Library, op: Op, given: CallArguments, timeout: float | 
         report.skip(Check.VARIATIONS, "it does not return", ops=[name])
     if run.base or result.confirmed.faults:
         report.done(checked)
+    elif run.closest and run.closest.failure and run.closest.failure.is_runtimes_fault:
+        message = f"The call {call} did not run. {describe_failure(run.closest)}"
+        remedy = _remedy_for_skip(SkipReason.RUNTIME_CRASHES)
+        findings.append(rules.NO_KERNEL_RAN.finding(message, op=name, remedy=remedy))
     elif run.closest:
         message = f"The call {call} did not run. {describe_failure(run.closest)}"
         findings.append(rules.CALL_REFUSED.finding(message, op=name))

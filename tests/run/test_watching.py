@@ -1,0 +1,131 @@
+"""Each way of running a kernel finds the faults that only it shows, and leaves sound kernels alone."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ortintrospect
+from support.cli import run_cli
+from support.kernels import assert_scripts_end, found, model, only, path, scanned
+from support.runtime import RELEASE
+
+pytestmark = [pytest.mark.runtime, pytest.mark.skipif(RELEASE < 18, reason="the library needs API 18")]
+
+X = np.arange(1, 7, dtype=np.float32).reshape(2, 3)
+
+# For each op: the rule, the severity, words of the message, and how its script ends.
+FAULTS = {
+    "Bfloat16Crashes": ("kernel-crashes", "error", "No input that was tried works", "SIGSEGV"),
+    "Bfloat16Overreads": ("reads-out-of-bounds", "error", "past the end of input 0", "SIGSEGV"),
+    "Float8LeavesTail": ("output-not-written", "error", "float8e4m3fn", "AssertionError"),
+    "NeedsAlignedInput": ("kernel-crashes", "error", "aligned only for one element", "SIGSEGV"),
+    "OverreadsThenRefuses": ("reads-out-of-bounds", "error", "past the end of input 0", "SIGSEGV"),
+    "OverreadsConstant": ("reads-out-of-bounds", "error", "the constant input 1", "SIGSEGV"),
+    "ChangesConstant": ("input-changed", "error", "changes the constant input 1", "AssertionError"),
+    "OverrunsRuntimeScratch": ("writes-out-of-bounds", "error", "a scratch buffer in UsesRuntime", None),
+    "NeverMakesOutput": ("output-not-written", "warning", "without making output 1", "AssertionError"),
+    "WritesInvalidUtf8": ("output-not-utf8", "warning", "not UTF-8", "AssertionError"),
+    "ChangesReusableInput": ("input-changed", "error", "changes input 0", "AssertionError"),
+    "ReversesInPlace": ("wrong-in-place", "error", "output 0 in the memory of input 0", "AssertionError"),
+    "LeaksWhenRefusing": ("memory-grows", "warning", "1,000,000 bytes from each refusal", "AssertionError"),
+    "LeaksPerSession": ("memory-grows", "warning", "4,000,000 bytes from each session", "AssertionError"),
+    "CrashesAfterManyRuns": ("kernel-crashes", "error", "SIGSEGV", "SIGSEGV"),
+    "FollowsTheClock": ("result-varies", "warning", "from one process to the next", None),
+    "SecondOutputIsRandom": ("result-varies", "warning", "another output 1", "AssertionError"),
+}
+
+
+def library(*names):
+    return only(scanned("watched.cc"), *names)
+
+
+@pytest.fixture(scope="module")
+def faults():
+    return ortintrospect.verify(library(*FAULTS), run=True)
+
+
+def test_each_fault_is_named(faults, tmp_path):
+    assert found(faults) == sorted((op, rule, severity) for op, (rule, severity, *_) in FAULTS.items())
+    by_op = {finding.op.removeprefix("cases::"): finding for finding in faults.findings}
+    assert [op for op, (_, _, words, _) in FAULTS.items() if words not in by_op[op].message] == []
+    assert faults.kernels_not_run == 0
+    endings = {op: ending for op, (*_, ending) in FAULTS.items() if ending}
+    if RELEASE < 23:  # Python cannot read the size of an OrtValue.
+        endings = {op: ending for op, ending in endings.items() if "loat" not in op}
+    assert_scripts_end(tmp_path, by_op, endings)
+
+
+def test_sound_kernels_that_are_run_in_the_same_ways():
+    sound = [op.name for op in scanned("watched.cc") if op.name.startswith("Sound")]
+    report = ortintrospect.verify(library(*sound), run=True)
+    assert not report.findings and not report.not_checked
+    assert (report.kernels_run, report.kernels_not_run) == (7, 0)
+
+
+def test_each_place_has_a_finding_and_the_worst_input_is_shown_first():
+    report = ortintrospect.verify(library("CrashesInTwoPlaces", "DullBeforeWorst"), run=True)
+    worst, *crashes = report.findings
+    assert (worst.rule, worst.input_looks_valid) == ("reads-out-of-bounds", True)
+    assert worst.message.startswith("On (float[1, 17], float[1, 17])")
+    source = Path(worst.file).read_text().splitlines()
+    assert [source[each.line - 1].split()[-3] for each in crashes] == ["nowhere[0]", "nowhere[1]"]
+    assert {each.function for each in crashes} == {"CrashesInTwoPlaces::operator()"}
+    assert str(report).startswith("error[reads-out-of-bounds]")
+
+
+def test_a_baseline_accepts_its_places_with_another_seed_and_build_and_no_further_place():
+    report = ortintrospect.verify(library("CrashesInTwoPlaces"), run=True)
+    rebuilt = only(scanned("watched.cc", "-O0"), "CrashesInTwoPlaces")
+    again = ortintrospect.verify(rebuilt, run=True, seed=7, baseline=report)
+    assert again.ok and len(again.accepted) == 2 and not again.findings
+    fewer = ortintrospect.Report(report.findings[:1])
+    assert not ortintrospect.verify(rebuilt, run=True, baseline=fewer).ok
+
+
+def test_a_crash_of_the_constructor_in_opcheck():
+    (finding,) = ortintrospect.opcheck(
+        scanned("watched.cc"), "CrashesInConstructor", X, groups=31337
+    ).findings
+    assert (finding.rule, finding.severity) == ("kernel-crashes", "error")
+    assert "the constructor crashes with SIGSEGV" in finding.message
+
+
+def nodes_with_groups(*groups):
+    nodes = " ".join(f"y{i} = cases.CrashesInConstructor <groups = {n}> (x)" for i, n in enumerate(groups))
+    return model(f"(float[2, 3] x) => (float[2, 3] y0) {{ {nodes} }}")
+
+
+def test_every_different_node_of_an_example_is_run():
+    example = nodes_with_groups(1, 2, 3, 31337)
+    report = ortintrospect.verify(library("CrashesInConstructor"), run=True, examples=example)
+    assert found(report) == [("CrashesInConstructor", "kernel-crashes", "error")]
+
+
+@pytest.mark.slow
+def test_the_nodes_past_the_limit_are_not_checked():
+    example = nodes_with_groups(*range(26))
+    report = ortintrospect.verify(library("CrashesInConstructor"), run=True, examples=example)
+    assert "2 nodes in the examples of CrashesInConstructor: at most 24 run" in report.not_checked[-1]
+
+
+def test_an_annotation_has_the_file_from_the_workspace_and_the_line(monkeypatch, request, tmp_path):
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(request.config.rootpath))
+    place = "file=tests/libraries/watched.cc,line="
+    done = run_cli(
+        "verify", path("watched.cc"), "--run", "--op", "OverrunsRuntimeScratch", "--format", "github"
+    )
+    assert done.returncode == 1
+    assert done.stdout.startswith(
+        f"::error title=writes-out-of-bounds cases%3A%3AOverrunsRuntimeScratch,{place}"
+    )
+    crashing = model("(float x) => (float y) { y = cases.CrashesInTwoPlaces (x) }")
+    (tmp_path / "m.onnx").write_bytes(crashing.SerializeToString())
+    done = run_cli("check", tmp_path / "m.onnx", "--lib", path("watched.cc"), "--run", "--format", "github")
+    assert place in done.stdout
+
+
+def test_a_string_that_is_not_utf8_is_no_refusal_of_the_kernel():
+    with ortintrospect.load_ops(library("WritesInvalidUtf8")) as ops:
+        with pytest.raises(ortintrospect.RunError, match="in a string that the kernel gave as an output"):
+            ops.WritesInvalidUtf8(X)
