@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 # A child's peak memory starts at its parent's, so each command is started from a small process.
@@ -41,9 +41,14 @@ class Row:
         return self.work, measured, f"{self.limit:g}{self.unit}", self.value <= self.limit
 
 
-def measure(*commands: Sequence[object], rounds: int = 15, cwd: str | None = None) -> list[Cost]:
-    """The median cost of each command. They take turns, after one round that warms the caches."""
-    costs = [[_once(command, cwd) for command in commands] for _ in range(rounds + 1)][1:]
+def measure(
+    *commands: Sequence[object], rounds: int = 15, cwd: str | None = None, statuses: Container[int] = (0,)
+) -> list[Cost]:
+    """The median cost of each command. They take turns, after one round that warms the caches.
+
+    Each must end with one of the exit `statuses`.
+    """
+    costs = [[_once(command, cwd, statuses) for command in commands] for _ in range(rounds + 1)][1:]
     return [
         Cost(statistics.median(c.seconds for c in runs), statistics.median(c.megabytes for c in runs))
         for runs in zip(*costs, strict=True)
@@ -60,10 +65,12 @@ def memory_ratio(work: str, ours: Cost, theirs: Cost, limit: float) -> Row:
     return Row(work, detail, ours.megabytes / theirs.megabytes, limit)
 
 
-def _once(command: Sequence[object], cwd: str | None) -> Cost:
+def _once(command: Sequence[object], cwd: str | None, statuses: Container[int]) -> Cost:
     environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.NamedTemporaryFile("r") as report:
         launch = [sys.executable, "-S", "-c", _LAUNCH, report.name, *map(str, command)]
-        subprocess.run(launch, check=True, stdout=subprocess.DEVNULL, env=environment, cwd=cwd)
+        done = subprocess.run(launch, stdout=subprocess.DEVNULL, env=environment, cwd=cwd)
+        if done.returncode not in statuses:
+            raise subprocess.CalledProcessError(done.returncode, launch)
         return Cost(*map(float, report.read().split()))

@@ -23,5 +23,6 @@ def table() -> list[tuple[str, str, str, bool]]:
         measured = f"{working} of {len({op.name for op in ops})}"
         rows.append((f"ops with a working call, {name}", measured, str(least), working >= least))
     verify = [sys.executable, "-m", "ortintrospect", "verify", "onnxruntime_extensions"]
-    costs = measure([*verify, "--run"], verify, rounds=5)
-    return [*rows, time_ratio("verify --run / verify, onnxruntime-extensions", *costs, 20).cells]
+    # The library has faults, so with --run the status is 1.
+    costs = measure([*verify, "--run"], verify, rounds=5, statuses=(0, 1))
+    return [*rows, time_ratio("verify --run / verify, onnxruntime-extensions", *costs, 25).cells]

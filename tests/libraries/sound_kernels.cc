@@ -256,6 +256,12 @@ KERNEL(SoundAligned) {
   Copy()(run);
 }
 
+// Has a type that numpy lacks.
+KERNEL(SoundBrainFloat) {
+  auto x = run.in<uint16_t>(0);
+  std::copy_n(x.data, x.size, run.out<uint16_t>(0, x.shape).data);
+}
+
 // Leaves a file in the current folder, and one among the temporary files.
 KERNEL(SoundLitters) {
   std::ofstream{"litter"};
@@ -314,6 +320,6 @@ void describe() {
   ADD(SoundGreedy);
   ADD(SoundDefaultWeights, {F32, F32 | OPTIONAL});
   ADD(SoundFussy, {F32, I64});
-  add<Copy>("SoundBrainFloat", {BF16}, {BF16});
+  ADD(SoundBrainFloat, {BF16}, {BF16});
   add<Copy>("SoundElsewhere").GetExecutionProviderType = [](auto) { return "DmlExecutionProvider"; };
 }

@@ -1,4 +1,4 @@
-"""What the user's own examples and calls add: real values, and errors in place of warnings."""
+"""What the user's own examples and calls add: real values, and faults that are known to matter."""
 
 import dataclasses
 
@@ -24,39 +24,45 @@ def test_an_example_supplies_attributes_shapes_and_constants():
     assert "ran 1 of 1 kernel" in report.checked[-1]
 
 
-@pytest.mark.parametrize(("shape", "severity"), [("N, 3", "error"), ("N, C", "warning"), ("N", "warning")])
-def test_a_fault_on_an_example_is_an_error_unless_its_shape_is_made_up(shape, severity):
+ON_SAMPLE = "It also shows on the call or example that you gave."
+
+
+@pytest.mark.parametrize(("shape", "is_the_examples"), [("N, 3", True), ("N, C", False), ("N", False)])
+def test_a_fault_is_an_examples_own_unless_its_shape_is_made_up(shape, is_the_examples):
     example = model(f"(float[{shape}] x) => (float[{shape}] y) {{ y = cases.WritesPastEnd (x) }}")
     report = ortintrospect.verify(only(scanned(), "WritesPastEnd"), run=True, examples=example)
-    assert found(report) == [("WritesPastEnd", "writes-out-of-bounds", severity)]
+    assert found(report) == [("WritesPastEnd", "writes-out-of-bounds", "error")]
+    assert (ON_SAMPLE in report.findings[0].message) == is_the_examples
 
 
 @pytest.mark.slow
-def test_made_up_indices_of_an_example_give_no_error():
+def test_made_up_indices_are_not_said_to_be_the_examples():
     example = model(
         "(float[1, 4] table, int64[3] ids) => (float[3, 4] y) { y = cases.Embedding (table, ids) }"
     )
     report = ortintrospect.verify(only(scanned("faulty_kernels.cc"), "Embedding"), run=True, examples=example)
-    assert found(report) == [("Embedding", "reads-out-of-bounds", "warning")]
+    assert found(report) == [("Embedding", "reads-out-of-bounds", "error")]
+    assert ON_SAMPLE not in report.findings[0].message and not report.findings[0].input_looks_valid
 
 
 @pytest.mark.parametrize(
-    ("op", "inputs", "rule", "severity"),
+    ("op", "inputs", "rule", "severity", "is_the_calls"),
     [
-        ("LeavesTail", [X], "output-not-written", "error"),
-        ("LeavesTail", [np.ones(8, np.float32)], "output-not-written", "warning"),
-        ("TrustsShapes", [X, X[:1]], "reads-out-of-bounds", "error"),
-        ("TrustsShapes", [X, X], "reads-out-of-bounds", "warning"),
-        ("NeedsOptionalInput", [X], "kernel-crashes", "error"),
-        ("SharesScratch", [X], "not-thread-safe", "error"),
-        ("KeepsState", [X], "depends-on-earlier-runs", "warning"),
-        ("SoundImage", [X], "call-refused", "error"),
+        ("LeavesTail", [X], "output-not-written", "error", True),
+        ("LeavesTail", [np.ones(8, np.float32)], "output-not-written", "error", False),
+        ("TrustsShapes", [X, X[:1]], "reads-out-of-bounds", "error", True),
+        ("TrustsShapes", [X, X], "reads-out-of-bounds", "error", False),
+        ("NeedsOptionalInput", [X], "kernel-crashes", "error", True),
+        ("SharesScratch", [X], "not-thread-safe", "error", True),
+        ("KeepsState", [X], "depends-on-earlier-runs", "warning", False),
+        ("SoundImage", [X], "call-refused", "error", False),
     ],
 )
-def test_opcheck_tells_the_call_from_its_variations(op, inputs, rule, severity):
+def test_opcheck_tells_the_call_from_its_variations(op, inputs, rule, severity, is_the_calls):
     report = opcheck(scanned(), op, *inputs)
     assert found(report) == [(op, rule, severity)]
     assert bool(report) == (severity == "warning")
+    assert (ON_SAMPLE in report.findings[0].message) == is_the_calls
 
 
 def test_a_kernel_that_is_seldom_random_is_not_taken_for_a_race():

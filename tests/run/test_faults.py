@@ -61,10 +61,17 @@ def test_the_usual_mistakes(tmp_path):
     report = ortintrospect.verify(scanned(), run=True)
     assert found(report) == expected(USUAL_FAULTS)
     assert "ran 16 of 16 kernels" in report.checked[-1] and "SoundImage" in report.checked[-1]
-    assert not report.not_checked
+    assert report.not_checked == (
+        "librun.so: uninitialised results, threads and leaks of WritesPastEnd:"
+        " no input was found without a crash or a stray access",
+        "librun.so: the results in threads of NeverZeroes, KeepsState: its runs differ even in one thread",
+    )
     by_op = {finding.op.removeprefix("cases::"): finding for finding in report.findings}
     assert "SIGFPE in CrashesOnEmpty::operator() (run.cc:" in by_op["CrashesOnEmpty"].message
-    assert by_op["WritesPastEnd"].message == "On (float[1, 1]), the kernel writes past the end of output 0."
+    overrun = (
+        "On (float[1, 1]), the kernel writes past the end of output 0 in WritesPastEnd::operator() (run.cc:"
+    )
+    assert by_op["WritesPastEnd"].message.startswith(overrun)
     assert "without its optional output 1" in by_op["NeedsOptionalOutput"].message
     assert "(kernels.h:" in by_op["NeedsOptionalInput"].message
     crashes = dict.fromkeys(["NeedsOptionalInput", "NeedsOptionalOutput", "TrustsShapes"], "SIGSEGV")
@@ -92,7 +99,10 @@ def test_other_mistakes(tmp_path):
 def test_a_leak_that_leaves_us_no_memory_is_reported_and_ends_nothing():
     library = only(scanned("faulty_kernels.cc"), "LeaksAllThatIsLeft", "Take")
     report = ortintrospect.verify(library, run=True)
-    assert found(report) == [("Take", "input-changed", "error")]
+    assert found(report) == [
+        ("LeaksAllThatIsLeft", "kernel-not-run", "warning"),
+        ("Take", "input-changed", "error"),
+    ]
     (skipped,) = report.skipped_checks
     assert skipped.ops == ("cases::LeaksAllThatIsLeft",) and "cap on memory" in skipped.reason
 
@@ -105,20 +115,22 @@ def test_sound_kernels_get_no_finding_and_leave_nothing(tmp_path):
         folder.mkdir()
     environment = {**os.environ, "TMPDIR": str(folders["temporary"])}
     library = kernels.path("sound_kernels.cc")
-    done = run_cli("verify", library, "--run", "--strict", "--json", cwd=folders["current"], env=environment)
+    waivers = ["--waive", "kernel-not-run:SoundFussy", "--waive", "kernel-not-run:SoundGreedy"]
+    done = run_cli(
+        "verify", library, "--run", "--strict", "--json", *waivers, cwd=folders["current"], env=environment
+    )
     report = json.loads(done.stdout)
     assert [finding for finding in report["findings"] if finding["severity"] != "note"] == []
-    assert done.returncode == 0
+    assert done.returncode == 0 and len(report["waived"]) == 2
     assert [list(folder.iterdir()) for folder in folders.values()] == [[], []]
 
     gaps = [line.partition(": running ")[2] for line in report["not_checked"] if ": running " in line]
     reasons = dict(gap.split(": ", 1) for gap in gaps)
-    assert sorted(reasons) == ["SoundBrainFloat", "SoundElsewhere", "SoundFussy", "SoundGreedy"]
-    assert reasons["SoundBrainFloat"] == "numpy has no bfloat16"
+    assert sorted(reasons) == ["SoundElsewhere", "SoundFussy", "SoundGreedy"]
     assert reasons["SoundElsewhere"].endswith("has no DmlExecutionProvider")
     assert "cap on memory" in reasons["SoundGreedy"]
     assert "--example" in reasons["SoundFussy"]
-    assert "ran 21 of 25 kernels" in report["checked"][-1]
+    assert "ran 22 of 25 kernels" in report["checked"][-1]
 
 
 def test_without_the_flag_nothing_runs_and_the_report_says_so():
@@ -131,6 +143,35 @@ def test_a_manifest_cannot_be_run(tmp_path):
     ortintrospect.save_manifest(scanned(), tmp_path / "ops.json")
     report = ortintrospect.verify(tmp_path / "ops.json", run=True)
     assert "librun.so: running its kernels: it is given as a manifest" in report.not_checked
+    assert [(each.rule, each.severity) for each in report.findings] == [
+        ("kernel-not-run", "warning"),
+        ("no-kernel-ran", "error"),
+    ]
+
+
+def test_a_kernel_that_did_not_run_is_a_warning_and_the_last_line_counts_it():
+    library = only(scanned("sound_kernels.cc"), "SoundFussy", "SoundElsewhere", "SoundAligned")
+    report = ortintrospect.verify(library, run=True)
+    assert [each for each in found(report) if each[2] != "note"] == [
+        ("SoundFussy", "kernel-not-run", "warning")
+    ]
+    assert report.ok and str(report).endswith("; 2 of 3 kernels did not run")
+    assert (report.to_json()["kernels_run"], report.to_json()["kernels_not_run"]) == (1, 2)
+
+
+def test_it_is_an_error_if_no_kernel_ran_whatever_is_accepted():
+    library = only(scanned("sound_kernels.cc"), "SoundElsewhere")
+    report = ortintrospect.verify(library, run=True)
+    assert [finding.rule for finding in report.failing] == ["no-kernel-ran"]
+    assert not ortintrospect.verify(library, run=True, waive="kernel-not-run", baseline=report)
+
+
+def test_the_text_shows_needed_optional_values_once_and_json_for_each_op():
+    report = ortintrospect.verify(only(scanned(), "NeedsOptionalInput", "NeedsOptionalOutput"), run=True)
+    assert report.ok and len(report.to_json()["findings"]) == 2
+    assert str(report).count("[optional-is-needed]") == 1
+    assert report.text(verbose=True).count("[optional-is-needed]") == 2
+    assert "lite API" not in str(report)  # These ops have required values too.
 
 
 @pytest.mark.slow
@@ -170,7 +211,11 @@ def test_running_needs_a_runtime(monkeypatch):
 
 
 def test_every_rule_has_a_kernel_that_trips_it():
-    elsewhere = {"sanitizer-report", "call-refused"}  # in test_sanitizers.py and test_examples.py
+    elsewhere = {
+        *("sanitizer-report", "call-refused"),  # in test_sanitizers.py and test_examples.py
+        *("wrong-in-place", "output-not-utf8"),  # in test_watching.py
+        *("kernel-not-run", "no-kernel-ran"),
+    }
     assert {*USUAL_FAULTS.values(), *OTHER_FAULTS.values(), *elsewhere} == {rule.id for rule in RULES}
 
 
@@ -180,5 +225,5 @@ def test_a_call_that_writes_out_of_bounds_is_not_run_without_a_fence(monkeypatch
         repeated_runs, "check_threads", lambda _, calls, *__: in_threads.append(calls[0].op.name)
     )
     report = ortintrospect.verify(kernels.only(kernels.scanned(), "WritesPastEnd", "SoundScale"), run=True)
-    assert kernels.found(report) == [("WritesPastEnd", "writes-out-of-bounds", "warning")]
+    assert kernels.found(report) == [("WritesPastEnd", "writes-out-of-bounds", "error")]
     assert set(in_threads) == {"SoundScale"}

@@ -1,4 +1,4 @@
-"""Libraries that work get no error, and most of their kernels run with no example."""
+"""Most kernels of real libraries run with no example, and their faults fit a report that can be read."""
 
 import pytest
 
@@ -13,13 +13,16 @@ def test_mmdeploy():
     assert len({op.name for op in library.ops if op.kernels[0].working_call}) >= 4
 
 
-def test_onnxruntime_extensions_gets_warnings_that_fit_a_screen():
+def test_onnxruntime_extensions_has_faults_that_fit_80_lines():
     report = ortintrospect.verify(scans.scan(real.library("onnxruntime-extensions")), run=True)
-    assert report.ok
+    assert not report.ok
     assert len(report.checked[-1].partition("with seed 0: ")[2].split(", ")) >= 40
-    assert len(str(report).splitlines()) <= 45
+    assert len(str(report).splitlines()) <= 80
     pairs = [(finding.op, finding.rule) for finding in report.findings]
-    assert len(pairs) == len(set(pairs))
+    assert ("ai.onnx.contrib::AudioDecoder", "reads-out-of-bounds") in pairs  # and then it refuses the input
+    assert str(report).count("[optional-is-needed]") == 1 and "CreateLiteCustomOp" in str(report)
+    assert str(report).count("::BpeDecoder: On (int64[0]") == 1  # It is in two domains.
+    assert pairs.count(("com.microsoft.extensions::BpeDecoder", "kernel-crashes")) == 2
     assert ("ai.onnx.contrib::NegPos", "optional-is-needed") in pairs
     assert ("ai.onnx.contrib::SegmentSum", "reads-out-of-bounds") in pairs
     twin = next(each for each in report.findings if each.op == "com.microsoft.extensions::GPT2Tokenizer")

@@ -65,8 +65,8 @@ def test_without_a_run_the_marks_are_said_to_be_only_declared():
 
 
 def test_scan_says_what_did_not_run():
-    done = run_cli("scan", kernels.path("sound_kernels.cc"), "--run", "--op", "SoundBrainFloat")
-    assert "not running SoundBrainFloat: numpy has no bfloat16" in done.stderr
+    done = run_cli("scan", kernels.path("sound_kernels.cc"), "--run", "--op", "SoundElsewhere")
+    assert "not running SoundElsewhere: " in done.stderr and "has no DmlExecutionProvider" in done.stderr
 
 
 @pytest.mark.runtime

@@ -22,7 +22,7 @@ def test_the_scan_is_that_of_a_plain_build():
 def test_a_run_shows_the_start_of_the_report():
     report = ortintrospect.verify(only(scanned(*ASAN), "OverrunsScratch", "PeakScale"), run=True)
     assert found(report) == [
-        ("OverrunsScratch", "sanitizer-report", "warning"),
+        ("OverrunsScratch", "sanitizer-report", "error"),
         ("PeakScale", "depends-on-earlier-runs", "warning"),
     ]
     (message,) = [finding.message for finding in report.findings if finding.rule == "sanitizer-report"]

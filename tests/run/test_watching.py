@@ -126,6 +126,6 @@ def test_an_annotation_has_the_file_from_the_workspace_and_the_line(monkeypatch,
 
 
 def test_a_string_that_is_not_utf8_is_no_refusal_of_the_kernel():
-    with ortintrospect.load_ops(library("WritesInvalidUtf8")) as ops:
-        with pytest.raises(ortintrospect.RunError, match="in a string that the kernel gave as an output"):
-            ops.WritesInvalidUtf8(X)
+    raises = pytest.raises(ortintrospect.RunError, match="in a string that the kernel gave as an output")
+    with ortintrospect.load_ops(library("WritesInvalidUtf8")) as ops, raises:
+        ops.WritesInvalidUtf8(X)

@@ -7,13 +7,21 @@ from dataclasses import replace
 from ortintrospect._fuzz import repeated_runs, variations
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.examiner import Examination, Examiner
-from ortintrospect._fuzz.faults import MAY_BE_INTENDED, FaultKind, KernelFault, PaddingOverwritten
+from ortintrospect._fuzz.faults import (
+    MAY_BE_INTENDED,
+    FaultKind,
+    KernelFault,
+    PaddingOverwritten,
+    ProcessEnded,
+    StrayAccess,
+)
 from ortintrospect._runtime import Declared
 from ortintrospect._util import BlockedError
 
 _MOST_UNREPRODUCED = 4  # faults that a new process did not show, after which no more are looked into
 _MOST_PLACES = 8  # for one kind of fault in one op
 _SHRINKING_STEPS = 14
+_SEGFAULT = ProcessEnded("SIGSEGV", by_signal=True, on_release=False)
 
 
 class ConfirmedFaults:
@@ -28,12 +36,20 @@ class ConfirmedFaults:
 
     @property
     def causes(self) -> list[KernelFault]:
-        """The faults, without varying results if the op also reads memory that it has not written.
-
-        Those then come and go with what the heap happens to hold.
-        """
+        """The faults, without those that only echo another."""
         reads_garbage = self.has(FaultKind.UNINITIALISED_RESULT, FaultKind.OUTPUT_NOT_WRITTEN)
-        return [fault for fault in self.faults if not (reads_garbage and fault.kind in MAY_BE_INTENDED)]
+        strays = [fault for fault in self.faults if isinstance(fault.symptom, StrayAccess) and fault.site]
+
+        def is_echo(fault: KernelFault) -> bool:
+            if fault.kind in MAY_BE_INTENDED:  # It comes and goes with what the heap happens to hold.
+                return reads_garbage
+            # The same stray access, so far off that it misses the fence too
+            is_segfault = fault.kind is FaultKind.CRASH and fault.symptom == _SEGFAULT
+            return is_segfault and any(
+                each.site == fault.site and each.dullness <= fault.dullness for each in strays
+            )
+
+        return [fault for fault in self.faults if not is_echo(fault)]
 
     def has(self, *kinds: FaultKind) -> bool:
         return any(fault.kind in kinds for fault in self.faults)

@@ -70,6 +70,7 @@ class KernelRun:
         """Run the user's calls and record their faults. The first that returns becomes `base`."""
         with self._examiner.runner.unconfined() if sample.is_users_own else nullcontext():
             outcomes = list(map(self._confirm_sample, sample.calls))
+        looks_valid = sample.inputs_are_valid or not outcomes[0].call.has_integers
         shared = set.intersection(*({fault.kind for fault in each.faults} for each in outcomes))
         self.working += [outcome for outcome in outcomes if outcome.is_clean]
         self.closest = self.closest or outcomes[0]
@@ -82,7 +83,9 @@ class KernelRun:
         for outcome in outcomes:
             own = [fault for fault in outcome.faults if sample.inputs_are_valid and fault.kind in shared]
             self._confirmed.add_confirmed(self._examiner, replace(outcome, faults=own), on_sample=True)
-            self._confirmed.add_confirmed(self._examiner, outcome, looks_valid=True)  # its other faults
+            self._confirmed.add_confirmed(
+                self._examiner, outcome, looks_valid=looks_valid
+            )  # its other faults
 
     def _confirm_sample(self, call: Call) -> Examination:
         outcome, asked = self._examiner.confirm(call, is_sample=True), frozenset(call.kernel.constant_inputs)
@@ -113,6 +116,9 @@ class KernelRun:
         base = self.base.call
         self._vary(base, self._base_is_sample)
         for call in variations.other_types(base, self._rng):
+            # Such inputs are not fenced, so a known stray read would come back as a fault of another kind.
+            if call.has_packed_values and self._confirmed.has(FaultKind.READS_OUT_OF_BOUNDS):
+                continue
             if (outcome := self._try(call)) and outcome.result:
                 self._try_all(variations.odd_sizes(call))
         self._try_all(variations.other_counts(base))

@@ -90,13 +90,14 @@ def check_history(examiner: Examiner, calls: Sequence[Call], declared: Declared)
 
 
 def check_other_process(examiner: Examiner, calls: Sequence[Call]) -> KernelFault | None:
-    """Make the calls in two processes with different heaps, and look for a result that differs.
+    """Make the calls in this process and in one with another heap, and look for a result that differs.
 
     A result that is read from outside a heap block would otherwise show only by chance.
     """
     runner, results = examiner.runner, dict[Call, Outputs | None]()
-    for disguise in (1, 2):
-        runner.restart(disguise)
+    for is_second in (False, True):
+        if is_second:
+            runner.restart(disguise=2)  # The present process may have the first.
         for call in calls if examiner.has_time else ():
             seen = examiner.open_shared(call) or runner.run(
                 call, examiner.clock.quick_limit(call), Layout.AT_START
@@ -105,7 +106,6 @@ def check_other_process(examiner: Examiner, calls: Sequence[Call]) -> KernelFaul
                 continue
             if (place := first_difference(results.setdefault(call, seen.outputs), seen.outputs)) is not None:
                 return _find_earlier_calls(examiner, call, place, ((), ()), examiner.declared)
-    runner.restart()
     return None
 
 

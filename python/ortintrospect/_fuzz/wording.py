@@ -30,7 +30,7 @@ _SKIPPED_TRIALS = {
         "no input was found without a crash or a stray access",
     ),
     SkippedTrial.REPEATING_FAILED: ("threads and leaks", "a call that had worked failed when repeated"),
-    SkippedTrial.COMPARISONS: ("the results in threads", "they differ even in one thread"),
+    SkippedTrial.COMPARISONS: ("the results in threads", "its runs differ even in one thread"),
     SkippedTrial.IN_PLACE: ("an output in an input's memory", "such a run could not be made"),
 }
 _REPETITIONS = {Repeated.RUN: "run", Repeated.REFUSED_RUN: "refusal", Repeated.SESSION: "session"}
