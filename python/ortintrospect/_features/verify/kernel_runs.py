@@ -167,7 +167,7 @@ def check_call(library: Library, op: Op, given: CallArguments, timeout: float | 
         checked += f", and on variations of that with seed {seed}"
     else:
         report.skip(Check.VARIATIONS, "it does not return", ops=[name])
-    if run.base or result.confirmed.faults:
+    if run.base or any(fault.on_sample for fault in result.confirmed.faults):
         report.done(checked)
     elif run.closest and run.closest.failure and run.closest.failure.is_runtimes_fault:
         message = f"The call {call} did not run. {describe_failure(run.closest)}"
