@@ -259,6 +259,7 @@ void define(py::module_& m) {
   m.def("end_fencing", end_fencing);
   m.def("pair_threads", fence::pair_threads);
   m.def("fill_memory", heap::fill_everything);
+  m.def("add_heap_margins", heap::add_margins);
   m.def("bytes_in_use", heap::bytes_in_use);
   m.def("has_sanitizer", heap::has_sanitizer);
 }

@@ -100,6 +100,14 @@ struct UsesRuntimeScratch : Copy {
   }
 };
 
+// It reads one element past a buffer of its own, where the allocator keeps pointers and leftovers.
+KERNEL(ReadsPastOwnBuffer) {
+  auto x = run.in(0);
+  auto y = run.out(0, x.shape);
+  const std::vector<float> copy(x.data, x.data + x.size);
+  EACH(i, x.size) y[i] = static_cast<const volatile float*>(copy.data())[x.size == 1 ? 1 : i];
+}
+
 // Outputs
 
 KERNEL(NeverMakesOutput) { Copy()(run); }
@@ -217,6 +225,7 @@ static void describe() {
   ADD(ChangesConstant, {F32, F32});
   add<UsesRuntimeScratch<1>>("OverrunsRuntimeScratch");
   add<UsesRuntimeScratch<0>>("SoundRuntimeScratch");
+  ADD(ReadsPastOwnBuffer);
   ADD(NeverMakesOutput, {F32}, {F32, F32 | OPTIONAL});
   ADD(SoundOutputOnRequest, {F32}, {F32, F32 | OPTIONAL});
   ADD(WritesInvalidUtf8, {F32}, {TEXT});

@@ -155,6 +155,11 @@ class OutputFollowsFill:
 
 
 @dataclass(frozen=True)
+class OutputFollowsMargin:
+    """An output changes with the fill when that also follows each heap block."""
+
+
+@dataclass(frozen=True)
 class SuccessFollowsFill:
     """Whether the run succeeds changes with the byte that new memory is filled with."""
 
@@ -200,6 +205,7 @@ Symptom = (
     | WrongOutputType
     | WrongOutputShape
     | OutputFollowsFill
+    | OutputFollowsMargin
     | SuccessFollowsFill
     | OutputAlwaysDiffers
     | OutputFollowsHistory

@@ -17,6 +17,7 @@ from ortintrospect._fuzz.faults import (
     FaultKind,
     KernelFault,
     OmittedValue,
+    OutputFollowsMargin,
     OutputNeverMade,
     Side,
     SkippedTrial,
@@ -125,9 +126,10 @@ class KernelRun:
         for call in variations.other_modes(base):
             if (outcome := self._try(call, looks_valid=True)) and outcome.result:
                 self._vary(call, is_sample=False)
-        self._check_other_process()
         self._check_optional_outputs(base)
         self._check_growth_elsewhere()
+        if not self._examiner.runner.file.preload:  # A sanitizer sees such a read itself.
+            self._check_heap_reads()
         if not self.base.result.was_fenced:
             self.skipped_trials.add(SkippedTrial.BOUNDS)
         if self.base.result.outputs is None:
@@ -230,14 +232,26 @@ class KernelRun:
         if large:
             self._check_growth(large, Repeated.RUN, 3)
 
-    def _check_other_process(self) -> None:
-        """Compare the result for each working shape between two processes, unless it is known to vary."""
-        calls = {
-            each.call.shapes: each.call for each in reversed(self.working) if each.call.size <= _LARGER[0]
-        }
-        if not self._confirmed.has(*_UNSTEADY):
-            zeros = list(map(variations.with_zeros, calls.values()))
-            self._confirmed.add(repeated_runs.check_other_process(self._examiner, zeros))
+    def _check_heap_reads(self) -> None:
+        """Look for a result that is read from just past a heap block, with one call of each small shape.
+
+        Otherwise that shows only by chance, and as one fault or another.
+        """
+        examiner, confirmed = self._examiner, self._confirmed
+        returned = (each.call for each in (*self.working, *self._tried.values()) if _is_harmless(each))
+        calls = {call.shapes: call for call in reversed(list(returned)) if call.size <= _LARGER[0]}
+        with examiner.runner.heap_margins():
+            for call in sorted(calls.values(), key=lambda call: call.size):
+                if (
+                    confirmed.has(FaultKind.UNINITIALISED_RESULT, FaultKind.OUTPUT_NOT_WRITTEN)
+                    or not examiner.has_time
+                ):
+                    return
+                for fault in examiner.examine(variations.with_zeros(call)).faults:
+                    if fault.kind is FaultKind.UNINITIALISED_RESULT and (
+                        found := confirm_smallest(examiner, fault)
+                    ):
+                        confirmed.add(replace(found, symptom=OutputFollowsMargin()))
 
     def _leaks(self, repeated: Repeated) -> bool:
         faults = self._confirmed.faults
@@ -253,7 +267,7 @@ class KernelRun:
         """Look for a leak in each way of refusing a call, and in making and releasing a session."""
         quick = [each for each in self._examiner.refusals.values() if each.seconds < _SLOW_SECONDS / 10]
         for refusal in quick[:_MOST_REFUSALS]:
-            self._check_growth(refusal.call, Repeated.REFUSED_RUN, 8)
+            self._check_growth(refusal.call, Repeated.REFUSED_RUN, 2)
         harmless = next(filter(_is_harmless, [*self.working, *self._tried.values()]), None)
         if harmless is None:  # `_vary` has said so.
             return

@@ -17,7 +17,7 @@ from ortintrospect._fuzz.guesses import templates
 from ortintrospect._fuzz.kernel_run import KernelRun
 from ortintrospect._fuzz.runner import Runner
 from ortintrospect._process import Confinement, KernelId, system
-from ortintrospect._runtime import OrtClient, can_feed
+from ortintrospect._runtime import OrtClient, SplitRandom, can_feed
 from ortintrospect._scan import LiveLibrary, ProgressBar, ScanOptions
 from ortintrospect._semantics import ApiUse, kernels, releases
 from ortintrospect._util import ANY, Blocked, BlockedError, Source
@@ -156,8 +156,12 @@ class OpFuzzer:
         return outcome if outcome.faults or outcome.has_loaded else None
 
     def _start(self, op: Op, kernel: Kernel, confirmed: ConfirmedFaults) -> KernelRun:
-        """Begin a kernel's trials. Its inputs depend on the seed and on itself, and not on other ops."""
-        rng = random.Random(ascii((self.seed, op.name, kernel.inputs)))
+        """Begin a kernel's trials. Its inputs depend on itself, and not on other ops.
+
+        The seed chooses only floats and strings, so another one finds much the same, and a baseline holds.
+        """
+        rng = SplitRandom(ascii((op.name, kernel.inputs)))
+        rng.contents = random.Random(ascii((self.seed, op.name, kernel.inputs)))
         return KernelRun(Examiner(self.runner, self.functions), confirmed, rng)
 
     def _why_not(self, op: Op, kernel: Kernel, examples: Sequence[Example]) -> SkippedKernel | None:

@@ -89,26 +89,6 @@ def check_history(examiner: Examiner, calls: Sequence[Call], declared: Declared)
     return None
 
 
-def check_other_process(examiner: Examiner, calls: Sequence[Call]) -> KernelFault | None:
-    """Make the calls in this process and in one with another heap, and look for a result that differs.
-
-    A result that is read from outside a heap block would otherwise show only by chance.
-    """
-    runner, results = examiner.runner, dict[Call, Outputs | None]()
-    for is_second in (False, True):
-        if is_second:
-            runner.restart(disguise=2)  # The present process may have the first.
-        for call in calls if examiner.has_time else ():
-            seen = examiner.open_shared(call) or runner.run(
-                call, examiner.clock.quick_limit(call), Layout.AT_START
-            )
-            if isinstance(seen, OrtFailure):
-                continue
-            if (place := first_difference(results.setdefault(call, seen.outputs), seen.outputs)) is not None:
-                return _find_earlier_calls(examiner, call, place, ((), ()), examiner.declared)
-    return None
-
-
 def _find_earlier_calls(
     examiner: Examiner, call: Call, place: int, histories: Sequence[tuple[Call, ...]], declared: Declared
 ) -> KernelFault:
@@ -246,6 +226,7 @@ def _measure_growth(
     So a cache that fills up passes, and a list that doubles its capacity does not.
     """
     runner, started, total = examiner.runner, time.monotonic(), 0
+    has_grown = False
     if examiner.open_shared(call):
         return SkippedTrial.REPEATING_FAILED
     for number in itertools.count():
@@ -254,10 +235,12 @@ def _measure_growth(
         growth = runner.ask(MeasureGrowth(seconds, call.feeds, repeated, times))
         if isinstance(growth, OrtFailure):
             runner.restart()
-            if growth.is_out_of_memory:
+            # A call that is refused may ask for any amount, if it takes a size from beyond its shape.
+            if growth.is_out_of_memory and (has_grown or repeated is not Repeated.REFUSED_RUN):
                 return KernelFault(FaultKind.MEMORY_GROWS, faults.MemoryCapReached(), call)
             fault = None if growth.timed_out else faults.from_failure(call, growth, seconds, runner.file)
             return fault or SkippedTrial.REPEATING_FAILED
+        has_grown = growth > MIB
         if number > 0 and growth < _LEAST_LEAK[repeated] * times:  # The first window is for setting up.
             break
         patience = _GROWTH_SECONDS * (1 if total >= _ENOUGH_RUNS else 10)

@@ -10,6 +10,7 @@ from ortintrospect._fuzz.calls import UNKNOWN_VALUE, Call
 from ortintrospect._fuzz.faults import (
     FaultKind,
     KernelFault,
+    OutputFollowsMargin,
     PaddingOverwritten,
     WrongOutputShape,
     WrongOutputType,
@@ -395,6 +396,8 @@ def _template(fault: KernelFault) -> str:
             if kind is FaultKind.WRITES_OUT_OF_BOUNDS and can_bind and is_about_output
             else _RUN + _UNSURE
         )
+    if isinstance(fault.symptom, OutputFollowsMargin):
+        return _FILLS + _UNSURE
     if kind is FaultKind.OUTPUT_MISMATCH:
         return _TYPE if isinstance(fault.symptom, WrongOutputType) else _SHAPE
     templates = {

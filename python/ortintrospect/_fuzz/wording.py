@@ -101,6 +101,8 @@ def _symptom(fault: KernelFault) -> str:
             return f"gives {tensor} the shape {list(actual)} where its shape function says {list(predicted)}"
         case faults.OutputFollowsFill():
             return f"computes {tensor} from uninitialised memory"
+        case faults.OutputFollowsMargin():
+            return f"computes {tensor} from uninitialised memory, or from beyond one of its heap blocks"
         case faults.SuccessFollowsFill():
             return "works or fails by what uninitialised memory holds"
         case faults.OutputAlwaysDiffers():

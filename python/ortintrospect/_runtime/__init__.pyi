@@ -2,6 +2,7 @@ from . import installed_runtime as installed_runtime, plugins as plugins
 from .arrays import (
     LONGEST as LONGEST,
     Shape as Shape,
+    SplitRandom as SplitRandom,
     Style as Style,
     array_code as array_code,
     array_from_tensor as array_from_tensor,

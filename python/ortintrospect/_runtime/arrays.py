@@ -91,10 +91,21 @@ class Style(Enum):
     RISING = auto()
 
 
+class SplitRandom(random.Random):
+    """A source of choices that leaves the floats and the strings of an array to a second one.
+
+    Those can then change while the shapes and the integers, on which a kernel's path mostly depends, stay.
+    """
+
+    contents: random.Random
+
+
 def make_array(type_name: str, shape: Shape, style: Style, rng: random.Random) -> Array:
     """Generate an array of a type for which `can_feed` holds."""
     dtype = dtype_of(element_name(type_name))
     values: Sequence[object]
+    if isinstance(rng, SplitRandom) and _kind_of(dtype) in "fO":
+        rng = rng.contents
     if style not in (Style.TYPICAL, Style.WIDE):
         numbers = range(_PERIOD) if style is Style.RISING else [int(style is Style.ONES)]
         values = [str(number) for number in numbers] if dtype.kind == "O" else numbers

@@ -10,6 +10,7 @@ from ortintrospect._fuzz import (
     FaultKind,
     KernelFault,
     OpRun,
+    OutputFollowsMargin,
     OutputNeverMade,
     OutputNotMade,
     ProcessEnded,
@@ -238,6 +239,8 @@ def _remedy(fault: KernelFault, ever_works: bool) -> str | None:
         return "Use unaligned loads. ONNX Runtime passes the caller's memory on as it is."
     if fault.shared:
         return rules.WRONG_IN_PLACE.remedy
+    if isinstance(symptom, OutputFollowsMargin):
+        return "Check the indices into the kernel's own buffers. AddressSanitizer or Valgrind names the line."
     if isinstance(symptom, OutputNotMade | OutputNeverMade):
         return "Ask KernelContext_GetOutput for each output that the node has, on every path."
     if isinstance(symptom, StrayAccess) and symptom.is_stale:

@@ -150,6 +150,8 @@ class Harness:
         if is_first:
             if request.disguise:
                 self._disguise(request.disguise)
+            for source in session.sources if request.has_heap_margins else ():
+                _native.add_heap_margins(os.fsencode(source.path))
             if session.permissions is not None:
                 self._context.confine(session.permissions)
             if request.in_empty_folder:
