@@ -251,6 +251,10 @@ def reproduction_script(fault: KernelFault, op: Op, entry: str | None) -> str:
     """Write the script for a fault. `op` is the fault's own, or the same op in another domain."""
     assert op.source
     source = op.source._replace(entry=entry)
+    binds_outputs = _template(fault) in (_MARGINS, _UNWRITTEN)
+    if binds_outputs:  # ORT binds no strings, so those become constants.
+        strings = {index for index, array in fault.call.given() if array.dtype.kind == "O"}
+        fault = replace(fault, call=replace(fault.call, constants=fault.call.constants | strings))
     call, others = replace(fault.call, op=op), (*fault.earlier, *fault.beside)
     declared = Declared.SHAPES
     if any(other.shapes != call.shapes for other in others):
@@ -319,6 +323,8 @@ def _model(call: Call, declared: Declared) -> list[str]:
 
 def _options(call: Call, source: Source) -> list[str]:
     lines = ["options = ort.SessionOptions()", "options.enable_cpu_mem_arena = False"]
+    if call.weights:  # Folding a node of constants would run its kernel too early.
+        lines.append("options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL")
     if source.preload:
         lines.insert(0, f"# Start Python with LD_PRELOAD={' '.join(source.preload)!a}.")
     if source.member:
@@ -386,22 +392,17 @@ def _template(fault: KernelFault) -> str:
         return _UNALIGNED
     if fault.input and (is_stray or kind is FaultKind.OPTIONAL_IS_NEEDED):
         return _FENCE_INPUT
-    can_bind = not any(
-        array.dtype.kind == "O" for array in fault.call.feeds.values()
-    )  # ORT binds no strings.
+    is_about_scratch = fault.output is None and isinstance(fault.symptom, PaddingOverwritten)
+    if kind is FaultKind.WRITES_OUT_OF_BOUNDS and not is_about_scratch:
+        return _MARGINS
     if is_stray:
-        is_about_output = fault.output is not None or not isinstance(fault.symptom, PaddingOverwritten)
-        return (
-            _MARGINS
-            if kind is FaultKind.WRITES_OUT_OF_BOUNDS and can_bind and is_about_output
-            else _RUN + _UNSURE
-        )
+        return _RUN + _UNSURE
     if isinstance(fault.symptom, OutputFollowsMargin):
         return _FILLS + _UNSURE
     if kind is FaultKind.OUTPUT_MISMATCH:
         return _TYPE if isinstance(fault.symptom, WrongOutputType) else _SHAPE
     templates = {
-        FaultKind.OUTPUT_NOT_WRITTEN: _UNWRITTEN if can_bind else _FILLS,
+        FaultKind.OUTPUT_NOT_WRITTEN: _UNWRITTEN,
         FaultKind.UNINITIALISED_RESULT: _FILLS,
         FaultKind.INPUT_CHANGED: _CHANGED,
         FaultKind.RESULT_VARIES: _VARIES,
