@@ -239,4 +239,5 @@ def check(
     running = _check.Running(inputs or {}, seed) if run or inputs else None
     report = _check.check_model(model, libraries, providers, options, static=static, running=running)
     rules = _lint.check_rules.RULES + (_lint.check_rules.RUN_RULES if running else ())
+    rules += (_lint.check_rules.PROVIDER_FAILS,) if providers else ()
     return policy.apply(_lint.with_scope(report, "check", rules))

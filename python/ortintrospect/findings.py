@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Literal, NamedTuple
 
-from ortintrospect._util import count, escape_invalid_bytes, printable, shortened, some
+from ortintrospect._util import count, escape_invalid_bytes, hide, printable, shortened, some
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -41,6 +41,8 @@ class Finding:
     file: str | None = None
     line: int | None = None
     input_looks_valid: bool = False  # The kernel's fault shows on an input like those that it is meant for.
+    on_every_input: bool = False  # No input was found on which the kernel works.
+    is_crash: bool = False  # A model's run ends the process, and is not just refused.
 
     def at(self, function: str | None, file: str | None, line: int | None) -> "Finding":
         """Give a copy with this place in the library's source."""
@@ -243,7 +245,8 @@ class Report:
             "accepted": [finding.to_json() for finding in self.accepted],
             "carried_over": [entry.to_json() for entry in self.carried_over],
             "checked": escape_invalid_bytes(self.checked),
-            "not_checked": escape_invalid_bytes(self.not_checked),
+            # People commit this as a baseline.
+            "not_checked": escape_invalid_bytes(tuple(hide(line, self.secrets) for line in self.not_checked)),
             **(runs if self.kernels_run or self.kernels_not_run else {}),
         }
 

@@ -68,7 +68,11 @@ def test_a_blocked_kernel_did_not_run_and_has_no_fault(scanned, precious, server
     ]
     library = kernels.only(scanned, "SavesInput", "CallsServer", "ReadsSettings")
     report = ortintrospect.verify(library, run=True, examples=models)
-    assert (report.findings, precious.read_text(), was_reached(server)) == ((), "precious", False)
+    assert kernels.found(report) == [
+        (op, "kernel-not-run", "warning") for op in ("CallsServer", "SavesInput")
+    ]
+    assert (precious.read_text(), was_reached(server)) == ("precious", False)
+    assert precious.name not in str(report.to_json())
     assert "ran 1 of 3 kernels" in report.checked[-1]
     assert f"running SavesInput: it was blocked from writing to {precious} (--allow-write DIR" in gaps(report)
     assert "running CallsServer: it was blocked from reaching 127.0.0.1" in gaps(report)

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <ctime>
+#include <fstream>
 #include <random>
 
 #include "kernels.h"
@@ -174,7 +175,7 @@ struct CrashesAfterManyRuns : Copy {
 
 KERNEL(CrashesInTwoPlaces) {
   auto x = run.in(0);
-  if (x.shape.empty()) nowhere[0] = 1;
+  if (x.shape.empty() || std::getenv("CRASH_ALWAYS")) nowhere[0] = 1;
   Copy()(run);
   if (x.size && std::isnan(x[0])) nowhere[1] = 2;
 }
@@ -193,6 +194,15 @@ struct CrashesInConstructor : Copy {
     if (info.integer("groups", 1) == 31337) crash();
   }
 };
+
+// Kernels that run in part, or not at all
+
+KERNEL(RefusesAllAndMistypes) { need(false, "never"); }
+KERNEL(LogsWhenEmpty) {
+  const char* log = std::getenv("LOG_FILE");
+  if (log && !run.in(0).size) std::ofstream{log};
+  Copy()(run);
+}
 
 // Results that may be meant to vary
 
@@ -240,6 +250,8 @@ static void describe() {
   ADD(CrashesInTwoPlaces);
   ADD(DullBeforeWorst, {F32, F32});
   ADD(CrashesInConstructor);
+  ADD(RefusesAllAndMistypes, {F32}, {I32}).InferOutputShapeFn = like_input;
+  ADD(LogsWhenEmpty);
   ADD(FollowsTheClock);
   ADD(SecondOutputIsRandom, {F32}, {F32, F32});
 }

@@ -62,9 +62,10 @@ def test_the_usual_mistakes(tmp_path):
     assert found(report) == expected(USUAL_FAULTS)
     assert "ran 16 of 16 kernels" in report.checked[-1] and "SoundImage" in report.checked[-1]
     assert report.not_checked == (
-        "librun.so: uninitialised results, threads and leaks of WritesPastEnd:"
+        "librun.so: uninitialised results, state, threads and leaks of WritesPastEnd:"
         " no input was found without a crash or a stray access",
         "librun.so: the results in threads of NeverZeroes, KeepsState: its runs differ even in one thread",
+        "librun.so: state between runs of NeverZeroes, ChangesInput: another fault hides it",
     )
     by_op = {finding.op.removeprefix("cases::"): finding for finding in report.findings}
     assert "SIGFPE in CrashesOnEmpty::operator() (run.cc:" in by_op["CrashesOnEmpty"].message
@@ -227,3 +228,9 @@ def test_a_call_that_writes_out_of_bounds_is_not_run_without_a_fence(monkeypatch
     report = ortintrospect.verify(kernels.only(kernels.scanned(), "WritesPastEnd", "SoundScale"), run=True)
     assert kernels.found(report) == [("WritesPastEnd", "writes-out-of-bounds", "error")]
     assert set(in_threads) == {"SoundScale"}
+
+
+def test_no_kernel_of_a_library_that_cannot_be_scanned_has_run(tmp_path):
+    (tmp_path / "libempty.so").write_bytes(b"")
+    report = ortintrospect.verify(tmp_path / "libempty.so", run=True, waive="not-a-library")
+    assert [finding.rule for finding in report.failing] == ["no-kernel-ran"]

@@ -1,5 +1,6 @@
 """Each way of running a kernel finds the faults that only it shows, and leaves sound kernels alone."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,42 @@ def test_a_baseline_accepts_its_places_with_another_seed_and_build_and_no_furthe
     assert again.ok and len(again.accepted) == 2 and not again.findings
     fewer = ortintrospect.Report(report.findings[:1])
     assert not ortintrospect.verify(rebuilt, run=True, baseline=fewer).ok
+
+
+def test_a_baseline_does_not_accept_a_known_crash_on_every_input_or_on_the_users(monkeypatch):
+    crashing = library("CrashesInTwoPlaces")
+    known = ortintrospect.verify(crashing, run=True)
+    monkeypatch.setenv("CRASH_ALWAYS", "1")
+    (finding,) = ortintrospect.verify(crashing, run=True, baseline=known).failing
+    assert (finding.rule, finding.on_every_input) == ("kernel-crashes", True)
+    assert not ortintrospect.opcheck(crashing, "CrashesInTwoPlaces", X, _baseline=known)
+
+
+def test_a_baseline_of_check_does_not_accept_a_crash_for_a_refusal():
+    refusing = model("(float[N] x) => (float[N] y) { y = cases.NeedsAlignedInput (x) }").SerializeToString()
+    ops, three = library("NeedsAlignedInput"), {"x": np.ones(3, np.float32)}
+    known = ortintrospect.check(refusing, ops, inputs=three)
+    assert not known and ortintrospect.check(refusing, ops, inputs=three, baseline=known)
+    crashing = model("(float[N] x) => (float[N] y) { y = cases.CrashesInTwoPlaces (x) }").SerializeToString()
+    known = replace(
+        known, findings=tuple(replace(each, op="cases::CrashesInTwoPlaces") for each in known.findings)
+    )
+    nan = {"x": np.full(3, np.nan, np.float32)}
+    assert not ortintrospect.check(crashing, library("CrashesInTwoPlaces"), inputs=nan, baseline=known)
+
+
+def test_a_warning_does_not_make_a_kernel_count_as_run():
+    report = ortintrospect.verify(library("RefusesAllAndMistypes"), run=True)
+    assert [finding.rule for finding in report.failing] == ["no-kernel-ran"]
+    assert {"output-mismatch", "kernel-not-run"} <= {finding.rule for finding in report.findings}
+
+
+def test_a_kernel_that_is_blocked_on_one_variation_has_run(monkeypatch, tmp_path):
+    logging = library("LogsWhenEmpty")
+    monkeypatch.setenv("LOG_FILE", str(tmp_path / "log"))
+    report = ortintrospect.verify(logging, run=True)
+    assert not report.findings and report.kernels_run == 1
+    assert "further inputs, threads and leaks of LogsWhenEmpty: it was blocked" in report.not_checked[-1]
 
 
 def test_a_crash_of_the_constructor_in_opcheck():

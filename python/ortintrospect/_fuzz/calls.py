@@ -49,8 +49,12 @@ class PrivateValues(NamedTuple):
             code = unknown if alike[: original.size].mean() >= 0.5 else code
         return code
 
-    def texts(self) -> Iterator[str]:
-        """Give the strings in the tensors, which a kernel's message may quote."""
+    def texts(self, op: Op) -> Iterator[str]:
+        """Give the private strings in the attributes and the tensors, which a kernel's message may quote."""
+        for name, value, _ in self.attributes:
+            is_private = all(self.attribute_code(op, kernel, name, value) for kernel in op.kernels)
+            if is_private and isinstance(value, str) and len(value) > 2:
+                yield value
         strings = (tensor.reshape(-1).tolist() for tensor, _ in self.tensors if tensor.dtype.kind == "O")
         for each in strings:
             yield from ["\n".join(each)] if len(each) > 64 else (text for text in each if len(text) > 2)

@@ -61,7 +61,8 @@ class SkippedTrial(Enum):
     REPEATING_FAULTY_RUNS = auto()  # Without a fence, a stray access would be blamed on threads.
     REPEATING_FAILED = auto()  # A call that had worked did not when it was repeated.
     COMPARISONS = auto()  # Its results are not the same even when nothing changes.
-    IN_PLACE = auto()  # ORT's Python API cannot give its inputs' memory to an output.
+    IN_PLACE = auto()  # ORT's Python API cannot bind its values, or another fault is in the way.
+    HISTORY = auto()  # Another fault makes its runs differ.
 
 
 @dataclass(frozen=True)

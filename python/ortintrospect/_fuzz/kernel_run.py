@@ -24,7 +24,7 @@ from ortintrospect._fuzz.faults import (
 )
 from ortintrospect._fuzz.guesses import Template
 from ortintrospect._fuzz.search import Search
-from ortintrospect._process import Repeated
+from ortintrospect._process import Repeated, system
 from ortintrospect._runtime import Declared
 from ortintrospect._semantics import arity
 from ortintrospect.schema import Parameter
@@ -128,7 +128,8 @@ class KernelRun:
                 self._vary(call, is_sample=False)
         self._check_optional_outputs(base)
         self._check_growth_elsewhere()
-        if not self._examiner.runner.file.preload:  # A sanitizer sees such a read itself.
+        # A sanitizer sees such a read itself.
+        if system.HAS_HEAP_MARGINS and not self._examiner.runner.file.preload:
             self._check_heap_reads()
         if not self.base.result.was_fenced:
             self.skipped_trials.add(SkippedTrial.BOUNDS)
@@ -154,7 +155,12 @@ class KernelRun:
         if other := next((each for each in others if each.size), None):
             self._check_repeated_runs(other, is_sample=False)
         else:
-            self.skipped_trials.add(SkippedTrial.REPEATING_FAULTY_RUNS)
+            self._skip_comparisons(call, SkippedTrial.REPEATING_FAULTY_RUNS)
+
+    def _skip_comparisons(self, call: Call, why: SkippedTrial) -> None:
+        self.skipped_trials.add(why)
+        if call.kernel.may_inplace or call.kernel.aliases:
+            self.skipped_trials.add(SkippedTrial.IN_PLACE)
 
     def _try(self, call: Call, looks_valid: bool = False) -> Examination | None:
         """Examine a call, once. Returns None if it would not reach this kernel, or there is no time."""
@@ -205,12 +211,15 @@ class KernelRun:
         is_steady = not any(each.kind in _UNSTEADY for each in first.faults) and not confirmed.has(
             *MAY_BE_INTENDED
         )
-        if is_steady and not first.faults and examiner.has_time:
+        changes_input = any(each.kind is FaultKind.INPUT_CHANGED for each in first.faults)
+        if (changes_input or not is_steady) and not confirmed.has(*MAY_BE_INTENDED):
+            self.skipped_trials.add(SkippedTrial.HISTORY)
+        elif is_steady and examiner.has_time:
             fault = repeated_runs.check_history(examiner, distinct, declared)
             confirmed.add(fault, is_sample and fault is not None and {fault.call, *fault.earlier} == {call})
             is_steady = fault is None and not confirmed.has(*MAY_BE_INTENDED)
         if not is_steady:
-            self.skipped_trials.add(SkippedTrial.COMPARISONS)
+            self._skip_comparisons(call, SkippedTrial.COMPARISONS)
         elif call.kernel.may_inplace or call.kernel.aliases:
             for each in distinct:
                 self._record(repeated_runs.check_in_place(examiner, each), is_sample and each is call)

@@ -13,6 +13,7 @@ from ortintrospect._fuzz.calls import PrivateValues, join_private
 from ortintrospect._fuzz.confirming import ConfirmedFaults
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.examples import Example, Sample, find_examples
+from ortintrospect._fuzz.faults import FaultKind
 from ortintrospect._fuzz.guesses import templates
 from ortintrospect._fuzz.kernel_run import KernelRun
 from ortintrospect._fuzz.runner import Runner
@@ -25,6 +26,14 @@ from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op
 
 _MOST_WORKERS = 4
+# A kernel without a working call counts as run if it has one of these faults.
+_SHOW_A_RUN = {
+    FaultKind.CRASH,
+    FaultKind.READS_OUT_OF_BOUNDS,
+    FaultKind.WRITES_OUT_OF_BOUNDS,
+    FaultKind.SANITIZER_REPORT,
+    FaultKind.OUTPUT_NOT_UTF8,
+}
 
 
 class SkipReason(Enum):
@@ -56,18 +65,20 @@ class OpRun:
     confirmed: ConfirmedFaults = field(default_factory=ConfirmedFaults)
     runs: dict[int, KernelRun] = field(default_factory=dict)  # by overload, for those that a call worked on
     skipped: dict[int, SkippedKernel] = field(default_factory=dict)  # for the others, why
-    blocked: dict[int, Blocked] = field(default_factory=dict)  # or what confinement kept them from
+    blocked: dict[int, Blocked] = field(default_factory=dict)  # what confinement stopped, sooner or later
     secrets: tuple[str, ...] = ()  # the texts by which its messages may quote an example
     api_use: ApiUse = field(default_factory=ApiUse)  # by all its kernels
     nodes_left_out: int = 0  # of the example models
 
     @property
     def ran(self) -> list[int]:
-        """The overloads that a call worked on, or that got as far as a fault of their own."""
-        faulty = (
+        """The overloads that a call worked on, or that got as far as a fault in every call."""
+        faults = [fault for fault in self.confirmed.faults if fault.kind in _SHOW_A_RUN]
+        faulty = {fault.call.op.kernels.index(fault.call.kernel) for fault in faults}
+        stopped = {
             index for index, skipped in self.skipped.items() if skipped.closest and skipped.closest.faults
-        )
-        return sorted([*self.runs, *(faulty if self.confirmed.faults else ())])
+        }
+        return sorted({*self.runs, *(faulty & stopped)})
 
 
 @dataclass(frozen=True)
@@ -90,7 +101,7 @@ class OpFuzzer:
     def run(self, op: Op, examples: Sequence[Example], look_for_faults: bool) -> OpRun:
         """Run each kernel. Without `look_for_faults`, only learn which parameters and ranks work."""
         values = join_private([example.private for example in examples])
-        result = OpRun(op, secrets=(*op.secrets, *values.texts()))
+        result = OpRun(op, secrets=(*op.secrets, *values.texts(op)))
         self.runner.api_use = ApiUse()
         for index, kernel in enumerate(op.kernels):
             if why := self._why_not(op, kernel, examples):
@@ -106,10 +117,10 @@ class OpFuzzer:
                     reason = SkipReason.RUNTIME_CRASHES if bug else SkipReason.NO_WORKING_INPUT
                     result.skipped[index] = SkippedKernel(reason, str(bug or ""), run.closest)
                     continue
+                result.runs[index] = run
                 run.survey()
                 if look_for_faults:
                     run.look_for_faults()
-                result.runs[index] = run
             except BlockedError as error:  # The faults that were found by then stand.
                 result.blocked[index] = error.blocked
         result.api_use = self.runner.api_use

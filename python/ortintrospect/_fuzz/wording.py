@@ -26,12 +26,13 @@ _SKIPPED_TRIALS = {
     SkippedTrial.GROWTH: ("leaks", "the kernel is too slow"),
     SkippedTrial.SESSION_GROWTH: ("leaks from the sessions", "making one is too slow, or each run leaks"),
     SkippedTrial.REPEATING_FAULTY_RUNS: (
-        "uninitialised results, threads and leaks",
+        "uninitialised results, state, threads and leaks",
         "no input was found without a crash or a stray access",
     ),
     SkippedTrial.REPEATING_FAILED: ("threads and leaks", "a call that had worked failed when repeated"),
     SkippedTrial.COMPARISONS: ("the results in threads", "its runs differ even in one thread"),
-    SkippedTrial.IN_PLACE: ("an output in an input's memory", "such a run could not be made"),
+    SkippedTrial.IN_PLACE: ("an output in an input's memory", "such a run could not be made, or compared"),
+    SkippedTrial.HISTORY: ("state between runs", "another fault hides it"),
 }
 _REPETITIONS = {Repeated.RUN: "run", Repeated.REFUSED_RUN: "refusal", Repeated.SESSION: "session"}
 
@@ -176,7 +177,8 @@ def _not_tried(result: OpRun) -> Iterator[tuple[int, str, str]]:
         else:
             yield index, "running", why_not_run(result, index)
     for index in result.blocked:
-        yield index, "running", why_not_run(result, index)
+        what = "further inputs, threads and leaks of" if index in result.runs else "running"
+        yield index, what, why_not_run(result, index)
     for index, run in result.runs.items():
         if result.api_use.bug:
             yield index, "some inputs of", str(result.api_use.bug)

@@ -35,6 +35,8 @@ _OPTIONAL_KEYS = {
     "file": str,
     "line": int,
     "input_looks_valid": bool,
+    "on_every_input": bool,
+    "is_crash": bool,
     "command": str,
 }
 
@@ -75,6 +77,7 @@ _OF_PROBING = _ids(
     diff_rules.DEFAULT_CHANGED,
 )
 _OF_RUNNING = _ids(*run_rules.RULES)
+_OF_KERNEL_RUNS = (Check.RUN_KERNEL, Check.VARIATIONS)
 # The rules whose findings may be missed when a check is skipped.
 _MISSED_WITHOUT = {
     Check.SCAN: _ids(*verify_rules.RULES) | _OF_RUNNING,
@@ -89,10 +92,12 @@ _MISSED_WITHOUT = {
         verify_rules.INSTALLED_RUNTIME_TOO_OLD,
         verify_rules.INCOMPLETE_PLUGIN,
         check_rules.LOAD_FAILS,
+        check_rules.PROVIDER_FAILS,
     ),
     Check.LOAD_KERNEL: _OF_LOADING,
     Check.UNLOAD: _OF_LOADING,
     Check.PROVIDER: _OF_LOADING,
+    Check.API_CALLS: _ids(verify_rules.RUNTIME_TOO_OLD),
     Check.RUN_KERNEL: _OF_RUNNING,
     Check.VARIATIONS: _OF_RUNNING,
     Check.DOCS: _ids(*verify_rules.DOCS_RULES),
@@ -172,8 +177,11 @@ def _entry(item: Mapping[str, Any], command: str | None = None) -> BaselineEntry
     fields = {key: item[key] for key in _OPTIONAL_KEYS if item.get(key) is not None and key != "command"}
     fields["nodes"] = tuple(fields.get("nodes", ()))
     finding = Finding(item["rule"], item["severity"], item["message"], **fields)
-    if finding.rule in KERNEL_FAULTS and "function" not in item:  # Older releases called them warnings.
-        finding = replace(finding, severity="error")
+    if "function" not in item:  # An older release did not say how bad a fault is, and called most warnings.
+        severity = "error" if finding.rule in KERNEL_FAULTS else finding.severity
+        finding = replace(
+            finding, severity=severity, input_looks_valid=True, on_every_input=True, is_crash=True
+        )
     return BaselineEntry(finding, item.get("command", command))
 
 
@@ -275,6 +283,11 @@ def _was_looked_for(entry: BaselineEntry, subject: str | None, report: Report) -
         return False
     for skipped in report.skipped_checks:
         if old.rule in _MISSED_WITHOUT.get(skipped.check, ()) and concerns(skipped.ops, skipped.subject):
+            return False
+        is_about_kernel = old.rule == verify_rules.RUNTIME_TOO_OLD.id and skipped.check in _OF_KERNEL_RUNS
+        if is_about_kernel and is_among(
+            skipped.ops
+        ):  # It may be for a call that the kernel makes as it runs.
             return False
     if old.rule in KERNEL_FAULTS:
         for each in (*report.findings, *report.waived):

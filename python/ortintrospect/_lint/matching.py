@@ -37,7 +37,14 @@ _KNOWN_WITHOUT_MESSAGE = {
     verify_rules.STRUCT_TOO_NEW.id,
     verify_rules.UNRELEASED_API.id,
     verify_rules.KERNEL_NOT_CONFIRMED.id,
-    *(rule.id for rule in check_rules.RUN_RULES),
+}
+_KNOWN_BY_NODES = {rule.id for rule in check_rules.RUN_RULES}  # Their messages tell of generated inputs.
+# Which input shows these first depends on what memory holds, or on timing.
+_FOUND_BY_CHANCE = {
+    run_rules.UNINITIALISED_RESULT.id,
+    run_rules.RESULT_VARIES.id,
+    run_rules.DEPENDS_ON_EARLIER_RUNS.id,
+    run_rules.NOT_THREAD_SAFE.id,
 }
 # Their messages name a step and then, after a colon, quote ORT, whose words change with its release.
 _KNOWN_BY_STEP = {verify_rules.RUNTIME_FAILURE.id, verify_rules.PLUGIN_DOES_NOT_START.id}
@@ -118,8 +125,13 @@ def pair_findings(earlier: Sequence[Finding], present: Sequence[Finding]) -> Pai
 
 
 def _is_no_worse(old: Finding, new: Finding) -> bool:
-    """Whether its severity has not risen, and it has not spread to more nodes."""
-    has_spread = 0 < len(old.nodes) < len(new.nodes)
+    """Whether its severity has not risen, and it has not spread to more nodes or more ordinary inputs."""
+    has_spread = (
+        0 < len(old.nodes) < len(new.nodes)
+        or new.on_every_input > old.on_every_input
+        or new.is_crash > old.is_crash
+        or (new.rule not in _FOUND_BY_CHANCE and new.input_looks_valid > old.input_looks_valid)
+    )
     return SEVERITIES.index(new.severity) >= SEVERITIES.index(old.severity) and not has_spread
 
 
@@ -150,6 +162,8 @@ def _has_same_words(old: Finding, new: Finding) -> bool:
 
 def _has_same_meaning(old: Finding, new: Finding) -> bool:
     """Whether the messages agree. One may go on with further sentences, on what this machine showed."""
+    if old.rule in _KNOWN_BY_NODES:
+        return old.nodes == new.nodes and _may_be_same_place(old, new)
     return old.rule in _KNOWN_WITHOUT_MESSAGE or all(map(operator.eq, _sentences(old), _sentences(new)))
 
 

@@ -129,7 +129,7 @@ _WORST_FIRST = [WRITES_OUT_OF_BOUNDS.id, READS_OUT_OF_BOUNDS.id, KERNEL_CRASHES.
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    """Order the kernels' faults: those on an input that looks valid, then writes, reads and crashes.
+    """Order the kernels' faults: those on a valid-looking or every input, then writes, reads and crashes.
 
     All other findings come before them, as they are.
     """
@@ -138,6 +138,6 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
         if finding.reproduction is None:
             return False, False, 0
         place = _WORST_FIRST.index(finding.rule) if finding.rule in _WORST_FIRST else len(_WORST_FIRST)
-        return True, not finding.input_looks_valid, place
+        return True, not (finding.input_looks_valid or finding.on_every_input), place
 
     return sorted(findings, key=rank)

@@ -354,6 +354,7 @@ class _ModelRun:
             finding = rules.RUN_FAILS.finding(
                 message, op=op, subject=self._model.name, nodes=(label,), remedy=remedy
             )
+        finding = replace(finding, is_crash=failure.ending is not None)
         return finding.at(*place.source) if place else finding
 
     def _remedy(self, failure: OrtFailure) -> str | None:

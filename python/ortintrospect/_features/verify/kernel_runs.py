@@ -203,17 +203,19 @@ def _findings(result: OpRun, file: Source) -> list[Finding]:
 
 def _finding(result: OpRun, fault: KernelFault, file: Source) -> Finding:
     rule, message = _RULES[fault.kind], describe_fault(fault)
+    never_works = fault.call.op.kernels.index(fault.call.kernel) in result.skipped
     if fault.on_sample:
         message += " It also shows on the call or example that you gave." if fault.call.inputs else ""
-    elif result.skipped and not result.runs:
+    elif never_works:
         message += " No input that was tried works."
     elif fault.looks_valid and rule.severity == "error":
         message += " That input looks valid."
     finding = replace(
-        rule.finding(message, op=result.op.qualified_name, remedy=_remedy(fault, bool(result.runs))),
+        rule.finding(message, op=result.op.qualified_name, remedy=_remedy(fault, never_works)),
         severity=_severity(fault),
         reproduction=reproduction_script(fault, result.op, file.entry),
         input_looks_valid=fault.looks_valid,
+        on_every_input=never_works,
     )
     # A hang is stopped anywhere in its loop, and a race ends anywhere.
     has_place = fault.kind not in (FaultKind.HANG, FaultKind.NOT_THREAD_SAFE)
@@ -226,7 +228,7 @@ def _severity(fault: KernelFault) -> Severity:
     return "error" if fault.on_sample else _RULES[fault.kind].severity
 
 
-def _remedy(fault: KernelFault, ever_works: bool) -> str | None:
+def _remedy(fault: KernelFault, never_works: bool) -> str | None:
     """Give the fix for a cause that the rule's own does not fit."""
     op, symptom = fault.call.op, fault.symptom
     if fault.kind is FaultKind.OPTIONAL_IS_NEEDED:
@@ -253,6 +255,6 @@ def _remedy(fault: KernelFault, ever_works: bool) -> str | None:
         return "Return an error status in place of ending the process."
     if fault.kind is FaultKind.CRASH and fault.is_in_constructor:
         return "Check attributes, constants and declared shapes before use, and return an error status."
-    if fault.kind is FaultKind.CRASH and not ever_works:
+    if fault.kind is FaultKind.CRASH and never_works:
         return "Run the script under a debugger. If the op needs particular inputs, refuse the others."
     return None

@@ -68,6 +68,8 @@ def verify_targets(
             if against and part.report().ok:
                 cause = f"Without a scan, no contract can be compared: {failure.error.cause}"
                 raise InputError(cause, "Verify it without one, and please report this.")
+            if seed is not None:
+                _skip_running("it could not be scanned", part, is_for_this_machine=True)
             report.include(part, failure.name)
         for whole in libraries:
             library = replace(whole, ops=tuple(filter(options.should_probe, whole.ops)))
@@ -78,7 +80,7 @@ def verify_targets(
             part.secrets += whole.secrets
             report.include(part, library.name)
         _check_runtime(ort, libraries, report)
-    if report.kernels_not_run and not report.kernels_run:
+    if seed is not None and (report.kernels_not_run or libraries.failures) and not report.kernels_run:
         report.add(run_rules.NO_KERNEL_RAN.finding("No kernel ran, so no kernel's faults were looked for."))
     report.findings = run_rules.worst_first(report.findings)
     report.add(*check_clashes(libraries))
@@ -251,18 +253,22 @@ def _run(
     if not why_not and any(map(stops_every_node, errors)):
         why_not = "it does not load"
     if why_not:
-        report.skip(Check.RUN_KERNEL, why_not)
         report.kernels_not_run += sum(len(op.kernels) for op in library.ops)
-        if not errors and any(name in ort.build.providers for op in library.ops for name in op.providers):
-            remedy = "Run it where ONNX Runtime can load the library itself, or waive this."
-            report.add(
-                run_rules.KERNEL_NOT_RUN.finding(f"Its kernels did not run: {why_not}.", remedy=remedy)
-            )
+        providers = {name for op in library.ops for name in op.providers}
+        _skip_running(why_not, report, is_for_this_machine=not providers.isdisjoint(ort.build.providers))
         return library.ops
     from ortintrospect._features.verify.kernel_runs import run_kernels  # This imports numpy.
 
     faulty = {finding.op for finding in errors if finding.rule == rules.RUNTIME_FAILURE.id}
     return run_kernels(library, ort, options, seed, faulty, runtime, report)
+
+
+def _skip_running(why: str, report: Collector, *, is_for_this_machine: bool) -> None:
+    """Say that none of a library's kernels ran. That is a warning too, unless an error says more."""
+    report.skip(Check.RUN_KERNEL, why)
+    if is_for_this_machine and report.report().ok:
+        remedy = "Remove that cause, or waive this."
+        report.add(run_rules.KERNEL_NOT_RUN.finding(f"Its kernels did not run: {why}.", remedy=remedy))
 
 
 def _check_runtime(ort: OrtClient, libraries: Sequence[Library], report: Collector) -> None:
