@@ -41,6 +41,7 @@ class Finding:
     file: str | None = None
     line: int | None = None
     input_looks_valid: bool = False  # The kernel's fault shows on an input like those that it is meant for.
+    about: str | None = None  # What tells apart faults that have no place, like `input 1` or `session`
     on_every_input: bool = False  # No input was found on which the kernel works.
     is_crash: bool = False  # A model's run ends the process, and is not just refused.
 

@@ -52,6 +52,20 @@ KERNEL(OverreadsThenRefuses) {
   run.out(0, {1})[0] = fourth;
 }
 
+KERNEL(OverrunsThenRefuses) {
+  auto x = run.in(0);
+  auto y = run.out(0, x.shape);
+  if (x.shape.size() == 3 && x.size) y[x.size] = 1;
+  need(x.shape.size() == 2, "expected a matrix");
+  Copy()(run);
+}
+KERNEL(ChangesThenRefuses) {
+  auto x = run.in(0);
+  if (x.shape.size() == 3 && x.size) x[0] += 1;
+  need(x.shape.size() == 2, "expected a matrix");
+  Copy()(run);
+}
+
 // Constants, and memory from ONNX Runtime's allocator
 
 static const OrtValue* constant(Info info) {
@@ -80,6 +94,21 @@ struct ChangesConstant : SoundConstant {
     if (w.size) w[0] = 9;
     Copy()(run);
   }
+};
+struct ConstructorChangesConstant : Copy {
+  ConstructorChangesConstant(Info info) {
+    Tensor<float> w(constant(info));
+    EACH(i, w.size) w[i] += 1;
+  }
+};
+// It takes its weights either way, and has a fast path for constant ones.
+struct CrashesIfConstant : Copy {
+  int is_constant = 0;
+  CrashesIfConstant(Info info) {
+    const OrtValue* value;
+    must(api->KernelInfoGetConstantInput_tensor(info.p, 1, &is_constant, &value));
+  }
+  void operator()(Run run) { is_constant ? crash() : Copy()(run); }
 };
 template <size_t kShift>
 struct UsesRuntimeScratch : Copy {
@@ -112,6 +141,11 @@ KERNEL(ReadsPastOwnBuffer) {
 // Outputs
 
 KERNEL(NeverMakesOutput) { Copy()(run); }
+KERNEL(NeverMakesItsOnlyOutput) {}
+KERNEL(OverrunsSecondOfEqualOutputs) {
+  std::fill_n(run.out(0, {3}).data, 3, 0);
+  std::fill_n(run.out(1, {3}).data, 4, 0);
+}
 struct SoundOutputOnRequest {
   bool is_wanted;
   SoundOutputOnRequest(Info info) : is_wanted(info.integer("with_count", 0) != 0) {}
@@ -206,6 +240,16 @@ KERNEL(LogsWhenEmpty) {
 
 // Results that may be meant to vary
 
+// It sums in four parts if no other thread is in it, and otherwise in one. Only the rounding differs.
+KERNEL(SoundSumInParts) {
+  static std::mutex team;
+  const std::unique_lock lock(team, std::try_to_lock);
+  auto x = run.in(0);
+  float* total = run.out(0, {}).data;
+  float sums[4] = {};
+  EACH(i, x.size) sums[lock ? i * 4 / x.size : 0] += x[i] * x[i];
+  *total = sums[0] + sums[1] + sums[2] + sums[3];
+}
 KERNEL(FollowsTheClock) {
   auto x = run.in(0);
   std::fill_n(run.out(0, x.shape).data, x.size, std::time(nullptr) / 60 % 1000);
@@ -230,13 +274,19 @@ static void describe() {
   ADD(SoundBfloat16, {BF16}, {BF16});
   ADD(NeedsAlignedInput);
   ADD(OverreadsThenRefuses, {U8});
+  ADD(OverrunsThenRefuses);
+  ADD(ChangesThenRefuses);
   ADD(SoundConstant, {F32, F32});
+  ADD(ConstructorChangesConstant, {F32, F32});
+  ADD(CrashesIfConstant, {F32, F32});
   ADD(OverreadsConstant, {F32, F32});
   ADD(ChangesConstant, {F32, F32});
   add<UsesRuntimeScratch<1>>("OverrunsRuntimeScratch");
   add<UsesRuntimeScratch<0>>("SoundRuntimeScratch");
   ADD(ReadsPastOwnBuffer);
   ADD(NeverMakesOutput, {F32}, {F32, F32 | OPTIONAL});
+  ADD(NeverMakesItsOnlyOutput, {F32}, {F32 | OPTIONAL});
+  ADD(OverrunsSecondOfEqualOutputs, {F32}, {F32, F32});
   ADD(SoundOutputOnRequest, {F32}, {F32, F32 | OPTIONAL});
   ADD(WritesInvalidUtf8, {F32}, {TEXT});
   ADD(SoundRefusesInLatin1);
@@ -252,6 +302,7 @@ static void describe() {
   ADD(CrashesInConstructor);
   ADD(RefusesAllAndMistypes, {F32}, {I32}).InferOutputShapeFn = like_input;
   ADD(LogsWhenEmpty);
+  ADD(SoundSumInParts);
   ADD(FollowsTheClock);
   ADD(SecondOutputIsRandom, {F32}, {F32, F32});
 }

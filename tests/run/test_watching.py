@@ -22,6 +22,12 @@ FAULTS = {
     "Float8LeavesTail": ("output-not-written", "error", "float8e4m3fn", "AssertionError"),
     "NeedsAlignedInput": ("kernel-crashes", "error", "aligned only for one element", "SIGSEGV"),
     "OverreadsThenRefuses": ("reads-out-of-bounds", "error", "past the end of input 0", "SIGSEGV"),
+    "OverrunsThenRefuses": ("writes-out-of-bounds", "error", "It then refuses the call", None),
+    "ChangesThenRefuses": ("input-changed", "error", "It then refuses the call", "AssertionError"),
+    "ConstructorChangesConstant": ("input-changed", "error", "the constant input 1", "AssertionError"),
+    "CrashesIfConstant": ("kernel-crashes", "error", "SIGSEGV", "SIGSEGV"),
+    "NeverMakesItsOnlyOutput": ("output-not-written", "error", "without making output 0", "AssertionError"),
+    "OverrunsSecondOfEqualOutputs": ("writes-out-of-bounds", "error", "end of output 1", "AssertionError"),
     "OverreadsConstant": ("reads-out-of-bounds", "error", "the constant input 1", "SIGSEGV"),
     "ChangesConstant": ("input-changed", "error", "changes the constant input 1", "AssertionError"),
     "OverrunsRuntimeScratch": ("writes-out-of-bounds", "error", "a scratch buffer in UsesRuntime", None),
@@ -62,7 +68,7 @@ def test_sound_kernels_that_are_run_in_the_same_ways():
     sound = [op.name for op in scanned("watched.cc") if op.name.startswith("Sound")]
     report = ortintrospect.verify(library(*sound), run=True)
     assert not report.findings and not report.not_checked
-    assert (report.kernels_run, report.kernels_not_run) == (7, 0)
+    assert (report.kernels_run, report.kernels_not_run) == (8, 0)
 
 
 def test_each_place_has_a_finding_and_the_worst_input_is_shown_first():
@@ -92,6 +98,14 @@ def test_a_baseline_does_not_accept_a_known_crash_on_every_input_or_on_the_users
     (finding,) = ortintrospect.verify(crashing, run=True, baseline=known).failing
     assert (finding.rule, finding.on_every_input) == ("kernel-crashes", True)
     assert not ortintrospect.opcheck(crashing, "CrashesInTwoPlaces", X, _baseline=known)
+
+
+def test_a_baseline_tells_apart_the_faults_that_have_no_place(faults):
+    (leak,) = (each for each in faults.findings if each.op == "cases::LeaksPerSession")
+    for about, is_accepted in (("session", True), ("run", False)):
+        known = ortintrospect.Report((replace(leak, about=about),))
+        report = ortintrospect.verify(library("LeaksPerSession"), run=True, baseline=known, strict=True)
+        assert report.ok == is_accepted
 
 
 def test_a_baseline_of_check_does_not_accept_a_crash_for_a_refusal():

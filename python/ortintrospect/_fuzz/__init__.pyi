@@ -6,6 +6,7 @@ from .faults import (
     OutputFollowsMargin as OutputFollowsMargin,
     OutputNeverMade as OutputNeverMade,
     OutputNotMade as OutputNotMade,
+    PaddingOverwritten as PaddingOverwritten,
     ProcessEnded as ProcessEnded,
     StrayAccess as StrayAccess,
 )
@@ -23,5 +24,6 @@ from .wording import (
     describe_fault as describe_fault,
     name_kernels as name_kernels,
     skipped_checks as skipped_checks,
+    subject_of as subject_of,
     why_not_run as why_not_run,
 )

@@ -262,7 +262,7 @@ class _CallRuns:
             if (seen := self._run(Layout.AT_START, fill)) is None:
                 self._explain_refusal(fill)
                 return
-            if (place := first_difference(first.outputs, seen.outputs)) is not None:
+            if (place := first_difference(first.outputs, seen.outputs, self._call.size)) is not None:
                 if fault := self._explain_difference(place, (FILLS[0], fill), (first.outputs, seen.outputs)):
                     self._outcome.faults.append(fault)
                 return
@@ -289,7 +289,7 @@ class _CallRuns:
             if not self._examiner.has_time or (seen := self._run(Layout.AT_START, fills[which])) is None:
                 return None
             runs.append((fills[which], seen.outputs))
-            follows_fill &= first_difference(results[which], seen.outputs) is None
+            follows_fill &= first_difference(results[which], seen.outputs, call.size) is None
         # An output that is added to, or copied from other new memory, differs from this fill.
         if seen := self._run(Layout.AT_START, 0, heap_fill=FILLS[0]):
             runs.append((0, seen.outputs))

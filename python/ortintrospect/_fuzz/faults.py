@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from ortintrospect._analysis import shapes_conflict
 from ortintrospect._fuzz.calls import Call
-from ortintrospect._process import Cause, Observation, Repeated, SharedBuffer, Stray
+from ortintrospect._process import Cause, Damage, Observation, Repeated, SharedBuffer, Stray
 from ortintrospect._runtime import INFERRED, CodePlace, OrtFailure, Shape, locate
 from ortintrospect._semantics import FailureKind, arity
 from ortintrospect._util import ANY, Source, sanitizer_report
@@ -105,6 +105,7 @@ class PaddingOverwritten:
     """The kernel wrote between a tensor's end and its fence."""
 
     size: int  # of the tensor, in bytes
+    is_scratch: bool  # It is known to be no input and no output.
 
 
 @dataclass(frozen=True)
@@ -240,6 +241,7 @@ class KernelFault:
     may_be_harmless: bool = False  # The evidence is weak, even on the user's own input.
     on_sample: bool = False  # It shows on the user's input too.
     looks_valid: bool = False  # The input differs from one that works only as a real one might.
+    before_refusal: bool = False  # The kernel goes on to refuse the call.
     is_unaligned: bool = False  # It shows only if an input starts at no multiple of a vector's width.
     repeated: Repeated | None = None  # It shows only when this is done many times.
     shared: SharedBuffer | None = None  # It shows only when this output has that input's memory.
@@ -303,6 +305,8 @@ def from_failure(call: Call, failure: OrtFailure, seconds: float, file: Source) 
 
 def _classify(call: Call, failure: OrtFailure, seconds: float) -> KernelFault | None:
     ending = failure.ending
+    if failure.damage and (fault := next(_from_damage(call, failure.damage), None)):
+        return replace(fault, before_refusal=True)
     if failure.error.kind is FailureKind.OUTPUT_NOT_UTF8:
         return KernelFault(FaultKind.OUTPUT_NOT_UTF8, OutputIsNotText(), call)
     if ending is None or failure.is_out_of_memory or failure.is_runtimes_fault:
@@ -338,17 +342,22 @@ def _from_stray(call: Call, failure: OrtFailure, stray: Stray) -> KernelFault:
     return replace(fault, input=constants[0]) if fault.is_in_constructor and len(constants) == 1 else fault
 
 
-def from_observation(call: Call, seen: Observation) -> Iterator[KernelFault]:
-    """Find the overruns, changed inputs and missing outputs of a run that returned."""
-    for name, place, size in seen.overruns:
+def _from_damage(call: Call, damage: Damage) -> Iterator[KernelFault]:
+    for overrun in damage.overruns:
+        symptom = PaddingOverwritten(overrun.size, overrun.is_scratch)
         yield KernelFault(
-            FaultKind.WRITES_OUT_OF_BOUNDS, PaddingOverwritten(size), call, input=name, output=place
+            FaultKind.WRITES_OUT_OF_BOUNDS, symptom, call, input=overrun.input, output=overrun.output
         )
     # "May be in place" gives no such right: ORT reuses the input only where nothing else reads it.
     aliased = {f"input{index}" for index, _ in call.kernel.aliases}
-    for name in seen.changed:
+    for name in damage.changed:
         if name not in aliased:
             yield KernelFault(FaultKind.INPUT_CHANGED, InputOverwritten(), call, input=name)
+
+
+def from_observation(call: Call, seen: Observation) -> Iterator[KernelFault]:
+    """Find the overruns, changed inputs and missing outputs of a run that returned."""
+    yield from _from_damage(call, seen.damage)
     for place, (index, shape) in enumerate(zip(call.made, seen.shapes, strict=True)):
         if shape is None and arity.at(call.op.outputs, index).option != "optional":
             yield KernelFault(FaultKind.OUTPUT_NOT_WRITTEN, OutputNotMade(), call, output=place)

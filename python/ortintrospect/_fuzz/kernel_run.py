@@ -123,7 +123,7 @@ class KernelRun:
             if (outcome := self._try(call)) and outcome.result:
                 self._try_all(variations.odd_sizes(call))
         self._try_all(variations.other_counts(base))
-        for call in variations.other_modes(base):
+        for call in (*variations.other_modes(base), *variations.other_constants(base)):
             if (outcome := self._try(call, looks_valid=True)) and outcome.result:
                 self._vary(call, is_sample=False)
         self._check_optional_outputs(base)
@@ -166,6 +166,8 @@ class KernelRun:
         """Examine a call, once. Returns None if it would not reach this kernel, or there is no time."""
         if not (self._examiner.has_time and call.reaches_kernel):
             return None
+        if self.base and self.base.faults and call.has_integers:  # Its indices may have been wrong all along.
+            looks_valid = False
         is_new = call.key not in self._tried
         outcome = self._examiner.examine(call) if is_new else self._tried[call.key]
         if is_new or looks_valid:
@@ -303,9 +305,9 @@ class KernelRun:
             # Nothing vouches for these attributes, so a fault with them is not reported.
             switched = map(self._examiner.examine, variations.other_flags(call))
             if not is_made(index, itertools.chain(self._tried.values(), self.working, switched)):
-                # An input or an attribute that was not tried may ask for it.
+                # An untried input or attribute may ask for it, unless the op gives nothing else.
                 fault = KernelFault(FaultKind.OUTPUT_NOT_WRITTEN, OutputNeverMade(), call, output=place)
-                self._confirmed.add(replace(fault, may_be_harmless=True))
+                self._confirmed.add(replace(fault, may_be_harmless=len(call.op.outputs) > 1))
 
     def _find_larger(self, call: Call) -> Call | None:
         """Try ever larger inputs. Returns the largest that works and is quick enough to run many times."""

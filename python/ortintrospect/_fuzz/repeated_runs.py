@@ -83,7 +83,7 @@ def check_history(examiner: Examiner, calls: Sequence[Call], declared: Declared)
     for call in calls:
         (_, few, first), *others = [entry for entry in results if entry[0] is call]
         for _, earlier, later in others:
-            place = first_difference(first.outputs, later.outputs) if first and later else None
+            place = first_difference(first.outputs, later.outputs, call.size) if first and later else None
             if place is not None:
                 return _find_earlier_calls(examiner, call, place, (few, earlier), declared)
     return None
@@ -98,11 +98,13 @@ def _find_earlier_calls(
     look steady, or like state.
     """
     alone = [_last_outputs(examiner, [call], declared, disguise) for disguise in range(_DISGUISES)]
-    if any(first_difference(alone[0], each) is not None for each in alone):
+    if any(first_difference(alone[0], each, call.size) is not None for each in alone):
         return KernelFault(FaultKind.RESULT_VARIES, faults.OutputAlwaysDiffers(), call, output=place)
     singles = [(earlier,) for earlier in dict.fromkeys((call, *histories[0], *histories[1]))]
     for earlier in (*singles, *histories):
-        if first_difference(alone[0], _last_outputs(examiner, [*earlier, call], declared)) is not None:
+        # A kernel that is only sometimes random would not differ each time.
+        later = (_last_outputs(examiner, [*earlier, call], declared) for _ in range(4))
+        if all(first_difference(alone[0], each, call.size) is not None for each in later):
             symptom = faults.OutputFollowsHistory()
             return KernelFault(
                 FaultKind.DEPENDS_ON_EARLIER_RUNS, symptom, call, output=place, earlier=earlier
@@ -197,7 +199,7 @@ def _thread_fault(
         return None
     for call, seen, outputs in zip(calls, expected, results, strict=True):
         for each in outputs:
-            if (place := first_difference(seen.outputs, each)) is not None:
+            if (place := first_difference(seen.outputs, each, call.size)) is not None:
                 differs = faults.OutputSometimesDiffers()
                 return in_threads(KernelFault(FaultKind.NOT_THREAD_SAFE, differs, call, output=place))
     return None
@@ -272,7 +274,7 @@ def _run_in_place(examiner: Examiner, call: Call) -> KernelFault | SkippedTrial 
             # A kernel that refuses one buffer computes nothing wrong, and ORT may refuse the binding.
             fault = faults.from_failure(call, seen, seconds, runner.file)
             return replace(fault, shared=shared) if fault else SkippedTrial.IN_PLACE
-        if (place := first_difference(apart.outputs, seen.outputs)) is not None:
+        if (place := first_difference(apart.outputs, seen.outputs, call.size)) is not None:
             differs = faults.OutputDiffersInPlace()
             return KernelFault(FaultKind.WRONG_IN_PLACE, differs, call, output=place, shared=shared)
     return None

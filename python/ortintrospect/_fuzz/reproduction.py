@@ -54,13 +54,18 @@ for name, x in feeds.items():
         feeds[name][...] = x
 session.run(None, feeds)"""
 _IN_PLACE = """\
-expected, binding = session.run(None, feeds)[{output}], session.io_binding()
+expected, binding = session.run(None, feeds), session.io_binding()
 for name, x in feeds.items():
     binding.bind_ortvalue_input(name, {value}(x))
-y = feeds[{name!r}].view(expected.dtype)
-binding.bind_ortvalue_output(session.get_outputs()[{output}].name, {value}(y))
+results = [None if y is None or y.dtype == object else np.empty_like(y) for y in expected]
+results[{output}] = feeds[{name!r}].view(expected[{output}].dtype)
+for info, y in zip(session.get_outputs(), results):
+    if y is not None:
+        binding.bind_ortvalue_output(info.name, {value}(y))
 session.run_with_iobinding(binding)
-np.testing.assert_array_equal(y, expected)"""
+for y, wanted in zip(results, expected):
+    if y is not None:
+        np.testing.assert_array_equal(y, wanted)"""
 _NOT_UTF8 = """\
 try:
     session.run(None, feeds)
@@ -97,7 +102,8 @@ for y in results:
     np.testing.assert_array_equal(y, results[0])"""
 _CHANGED = """\
 before = {given}[{name!r}].copy()
-{run}
+with contextlib.suppress(Exception):  # It may be refused.
+    {indented_run}
 np.testing.assert_array_equal({given}[{name!r}], before)"""
 _HISTORY = """\
 def alone():
@@ -119,7 +125,8 @@ _TYPE = "assert session.get_outputs()[{output}].type == {predicted!r}  # the sha
 _VARIES = """\
 first = session.run(None, feeds)[{output}]
 for _ in range(2000):
-    np.testing.assert_array_equal(new_session().run(None, feeds)[{output}], first)"""
+    for each in (session, new_session()):
+        np.testing.assert_array_equal(each.run(None, feeds)[{output}], first)"""
 _THREADS = """\
 def repeat(feeds, expected):
     for _ in range(20000):
@@ -363,11 +370,13 @@ def _trigger(fault: KernelFault) -> str:
     predicted = (
         fault.symptom.predicted if isinstance(fault.symptom, WrongOutputShape | WrongOutputType) else ()
     )
+    run = _RUN_WITH_WEIGHT.format(name=name, value=value) if name in call.weights else _RUN
     return _template(fault).format(
         name=name,
         output=fault.shared.output if fault.shared else fault.output or 0,
         given="weights" if name in call.weights else "feeds",
-        run=_RUN_WITH_WEIGHT.format(name=name, value=value) if name in call.weights else _RUN,
+        run=run,
+        indented_run=run.replace("\n", "\n    "),
         value=value,
         start="room" if fault.is_before_start else "2 * room - x.nbytes",
         repeat=_REPEATS[fault.repeated or Repeated.RUN],
@@ -392,8 +401,8 @@ def _template(fault: KernelFault) -> str:
         return _UNALIGNED
     if fault.input and (is_stray or kind is FaultKind.OPTIONAL_IS_NEEDED):
         return _FENCE_INPUT
-    is_about_scratch = fault.output is None and isinstance(fault.symptom, PaddingOverwritten)
-    if kind is FaultKind.WRITES_OUT_OF_BOUNDS and not is_about_scratch:
+    is_scratch = isinstance(fault.symptom, PaddingOverwritten) and fault.symptom.is_scratch
+    if kind is FaultKind.WRITES_OUT_OF_BOUNDS and not (is_scratch or fault.before_refusal):
         return _MARGINS
     if is_stray:
         return _RUN + _UNSURE

@@ -175,6 +175,14 @@ def other_modes(call: Call) -> Iterator[Call]:
             )
 
 
+def other_constants(call: Call) -> Iterator[Call]:
+    """Give the inputs that the constructor asks about as constants, all and one by one, and then none."""
+    asked = frozenset(index for index, _ in call.given() if index in call.kernel.constant_inputs)
+    for constants in dict.fromkeys([asked, *(frozenset({index}) for index in sorted(asked)), frozenset()]):
+        if asked and constants != call.constants:
+            yield replace(call, constants=constants)
+
+
 def other_flags(call: Call) -> Iterator[Call]:
     """Set each integer attribute to 0 and to 1, for it may be a switch."""
     for attribute in call.op.attributes:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ortintrospect import limits
 from ortintrospect._fuzz import faults
 from ortintrospect._fuzz.examiner import Examination
-from ortintrospect._fuzz.faults import KernelFault, OmittedValue, SkippedTrial
+from ortintrospect._fuzz.faults import FaultKind, KernelFault, OmittedValue, SkippedTrial
 from ortintrospect._fuzz.library_run import OpRun, SkipReason
 from ortintrospect._process import Repeated
 from ortintrospect._util import count, element_name, hide, last_words, some
@@ -49,6 +49,8 @@ def describe_fault(fault: KernelFault) -> str:
         message += f" after {some(map(str, fault.earlier), 2)}"
     if fault.beside:
         message += ", while other threads run the session"
+    if (constants := fault.call.weights) and fault.input not in constants:
+        message += f", with {some(map(_input, constants))} constant"
     if fault.is_unaligned:
         message += ", at an address that is aligned only for one element"
     if fault.shared:
@@ -58,6 +60,8 @@ def describe_fault(fault: KernelFault) -> str:
         message += f", after some {_REPETITIONS[fault.repeated]}s"
     place = f" in {fault.place}" if fault.place else ""
     message += f", the {'constructor' if fault.is_in_constructor else 'kernel'} {_symptom(fault)}{place}."
+    if fault.before_refusal:
+        message += " It then refuses the call."
     if omitted[1:]:
         message += f" The same goes for {some(omitted[1:], 8)}."
     return message + (last_words(fault.failure.printed) if fault.failure else "")
@@ -86,8 +90,9 @@ def _symptom(fault: KernelFault) -> str:
                 return f"{verb} a tensor of an earlier run"
             side = "before the start" if is_before else "past the end"
             return f"{verb} {side} of {tensor or 'an output or a scratch buffer'}"
-        case faults.PaddingOverwritten():
-            return f"writes past the end of {tensor or 'a scratch buffer'}"
+        case faults.PaddingOverwritten(_, is_scratch):
+            unnamed = "a scratch buffer" if is_scratch else "an output or a scratch buffer"
+            return f"writes past the end of {tensor or unnamed}"
         case faults.InputOverwritten():
             return f"changes {tensor}"
         case faults.OutputNotMade():
@@ -128,6 +133,20 @@ def _tensor(fault: KernelFault) -> str | None:
     if fault.input:
         return ("the constant " if fault.input in fault.call.weights else "") + _input(fault.input)
     return None if fault.output is None else f"output {fault.call.made[fault.output]}"
+
+
+def subject_of(fault: KernelFault) -> str | None:
+    """Name what tells a fault from others of its kind, for the kinds that have no place in the code."""
+    if fault.kind is FaultKind.MEMORY_GROWS:
+        return _REPETITIONS[fault.repeated or Repeated.RUN]
+    if fault.kind is FaultKind.INPUT_CHANGED and fault.input:
+        return _input(fault.input)
+    is_about_output = fault.kind in (
+        FaultKind.OUTPUT_NOT_WRITTEN,
+        FaultKind.OUTPUT_MISMATCH,
+        FaultKind.WRONG_IN_PLACE,
+    )
+    return _tensor(fault) if is_about_output else None
 
 
 def _input(name: str) -> str:

@@ -35,6 +35,7 @@ _OPTIONAL_KEYS = {
     "file": str,
     "line": int,
     "input_looks_valid": bool,
+    "about": str,
     "on_every_input": bool,
     "is_crash": bool,
     "command": str,

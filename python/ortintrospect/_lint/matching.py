@@ -109,7 +109,8 @@ def pair_findings(earlier: Sequence[Finding], present: Sequence[Finding]) -> Pai
     # A finding that got worse is paired last. It is new, but the earlier one is not gone.
     for grade, fits in itertools.product((_is_as_bad, _is_no_worse, None), tests):
         for index, new in list(waiting.items()):
-            fitting = (i for i, old in unpaired.items() if fits(old, new) and (not grade or grade(old, new)))
+            alike = {i: old for i, old in unpaired.items() if _may_be_about_same(old, new) and fits(old, new)}
+            fitting = (i for i, old in alike.items() if not grade or grade(old, new))
             if (partner := next(fitting, None)) is not None:
                 del unpaired[partner], waiting[index]
                 if grade:
@@ -117,7 +118,7 @@ def pair_findings(earlier: Sequence[Finding], present: Sequence[Finding]) -> Pai
     recurring = set(range(len(earlier))) - unpaired.keys()
     if is_fault:  # Without lines, the number of places says nothing: a compiler copies and merges code.
         for (i, old), (index, new) in itertools.product(enumerate(earlier), enumerate(present)):
-            if _may_be_same_place(old, new) and None in (old.line, new.line):
+            if _may_be_about_same(old, new) and _may_be_same_place(old, new) and None in (old.line, new.line):
                 recurring.add(i)
                 if _is_no_worse(old, new):
                     accepted.add(index)
@@ -149,6 +150,10 @@ def _is_in_same_function(old: Finding, new: Finding) -> bool:
 
 def _may_be_same_place(old: Finding, new: Finding) -> bool:
     return old.function == new.function or None in (old.function, new.function)
+
+
+def _may_be_about_same(old: Finding, new: Finding) -> bool:
+    return old.about == new.about or None in (old.about, new.about)
 
 
 def _may_be_inlined(old: Finding, new: Finding) -> bool:

@@ -37,6 +37,7 @@ _MOST_AXES = 64  # numpy's limit. It ends the walk of a list that holds itself.
 _SHOWN_VALUES = 4
 # Sums in another order differ by about this much of the largest value, by the size of a float.
 _TOLERANCES = {1: 0.25, 2: 1e-2, 4: 1e-4, 8: 1e-9}
+_SHORT_SUM, _MOST_TOLERANCE = 1_000, 0.25  # The tolerance grows in step with a longer one, up to this.
 
 
 def can_feed(type_name: str) -> bool:
@@ -144,16 +145,17 @@ def _words(rng: random.Random, number: int) -> str:
 # Comparing and showing arrays
 
 
-def first_difference(one: Outputs | None, other: Outputs | None) -> int | None:
+def first_difference(one: Outputs | None, other: Outputs | None, terms: int = 0) -> int | None:
     """Return the index of the first output that differs by more than rounding, or None.
 
+    `terms` is how many values a sum may have, for a long one gathers more rounding.
     Outputs that were too large to fetch count as equal.
     """
     pairs = zip(one or (), other or (), strict=False)
-    return next((index for index, pair in enumerate(pairs) if not _is_close(*pair)), None)
+    return next((index for index, pair in enumerate(pairs) if not _is_close(*pair, terms)), None)
 
 
-def _is_close(one: Array | None, other: Array | None) -> bool:
+def _is_close(one: Array | None, other: Array | None, terms: int) -> bool:
     if one is None or other is None:
         return one is other
     if one.shape != other.shape:
@@ -167,7 +169,8 @@ def _is_close(one: Array | None, other: Array | None) -> bool:
     with np.errstate(all="ignore"):
         wide, other_wide = one.astype(np.float64), other.astype(np.float64)
         largest = np.abs(wide[np.isfinite(wide)]).max(initial=0)
-        return np.allclose(wide, other_wide, 0, _TOLERANCES[one.itemsize] * largest, equal_nan=True)
+        tolerance = _TOLERANCES[one.itemsize] * max(1, terms / _SHORT_SUM)
+        return np.allclose(wide, other_wide, 0, min(tolerance, _MOST_TOLERANCE) * largest, equal_nan=True)
 
 
 def not_finite(array: Array, type_name: str | None) -> tuple[int, int]:

@@ -180,7 +180,7 @@ class OrtClient(ExitStack):
         if isinstance(result, Ending):
             return OrtFailure(result, "", printed), printed
         if isinstance(result, Refusal):
-            return OrtFailure(None, without_colour(result.message), printed), printed
+            return OrtFailure(None, without_colour(result.message), printed, result.damage), printed
         return result, printed
 
     def file_of(self, library: Library) -> Source:

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ortintrospect._binary import SourcePlace, places_at
-from ortintrospect._process import Cause, Ending
+from ortintrospect._process import Cause, Damage, Ending
 from ortintrospect._semantics import FailureKind, OrtError, RuntimeBug, failure_kind, read_error, tidy
 
 # Helpers that are compiled into a library, and that its author did not write.
@@ -24,6 +24,7 @@ class OrtFailure(NamedTuple):
     ending: Ending | None
     message: str
     printed: str
+    damage: Damage | None = None  # that a watched run did before it was refused
 
     @property
     def error(self) -> OrtError:

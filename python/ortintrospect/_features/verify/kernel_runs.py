@@ -13,6 +13,7 @@ from ortintrospect._fuzz import (
     OutputFollowsMargin,
     OutputNeverMade,
     OutputNotMade,
+    PaddingOverwritten,
     ProcessEnded,
     Sample,
     SkipReason,
@@ -25,6 +26,7 @@ from ortintrospect._fuzz import (
     reproduction_script,
     run_library,
     skipped_checks,
+    subject_of,
     why_not_run,
 )
 from ortintrospect._lint import Collector, run_rules as rules
@@ -215,6 +217,7 @@ def _finding(result: OpRun, fault: KernelFault, file: Source) -> Finding:
         severity=_severity(fault),
         reproduction=reproduction_script(fault, result.op, file.entry),
         input_looks_valid=fault.looks_valid,
+        about=subject_of(fault),
         on_every_input=never_works,
     )
     # A hang is stopped anywhere in its loop, and a race ends anywhere.
@@ -241,6 +244,8 @@ def _remedy(fault: KernelFault, never_works: bool) -> str | None:
         return "Use unaligned loads. ONNX Runtime passes the caller's memory on as it is."
     if fault.shared:
         return rules.WRONG_IN_PLACE.remedy
+    if isinstance(symptom, PaddingOverwritten) and symptom.is_scratch:
+        return "Check the bytes that the kernel asks of ONNX Runtime's allocator against what it writes."
     if isinstance(symptom, OutputFollowsMargin):
         return "Check the indices into the kernel's own buffers. AddressSanitizer or Valgrind names the line."
     if isinstance(symptom, OutputNotMade | OutputNeverMade):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ortintrospect._process.requests.base import Ending, OrtRequest, R
 from ortintrospect._semantics import ApiUse, Providers
@@ -14,11 +14,28 @@ Level = Literal["disabled", "basic", "extended", "layout", "all"]
 LEVELS: dict[Level, int] = {"disabled": 0, "basic": 1, "extended": 2, "layout": 3, "all": 99}
 
 
+class Overrun(NamedTuple):
+    """The bytes just past a tensor were written to."""
+
+    size: int  # of the tensor, in bytes
+    input: str | None = None
+    output: int | None = None
+    is_scratch: bool = False  # It is known to be neither.
+
+
+class Damage(NamedTuple):
+    """What a watched run did to memory that it must leave alone."""
+
+    changed: tuple[str, ...] = ()  # inputs
+    overruns: tuple[Overrun, ...] = ()
+
+
 @dataclass(frozen=True)
 class Refusal:
     """ONNX Runtime raised an error."""
 
     message: str  # ORT's own
+    damage: Damage | None = None  # of a watched run
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortintrospect._process.requests.base import R
-from ortintrospect._process.requests.ort import Refusal, RunRequest, SessionSpec
+from ortintrospect._process.requests.ort import Damage, Refusal, RunRequest, SessionSpec
 
 Array = NDArray[np.generic]
 Feeds = Mapping[str, Array]
@@ -48,22 +48,13 @@ class Cut(NamedTuple):
     outputs: tuple[str, ...]
 
 
-class Overrun(NamedTuple):
-    """The bytes just past a tensor were written to. With no `input` or `output`, it is scratch memory."""
-
-    input: str | None
-    output: int | None
-    size: int  # of the tensor, in bytes
-
-
 @dataclass(frozen=True)
 class Observation:
     """What one watched run showed."""
 
     shapes: list[tuple[int, ...] | None]
     outputs: Outputs | None  # None: they are larger than was asked for
-    changed: list[str]  # inputs
-    overruns: list[Overrun]
+    damage: Damage
     was_fenced: bool  # Every numeric tensor was.
     seconds: float
 

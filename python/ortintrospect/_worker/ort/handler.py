@@ -69,7 +69,7 @@ class OrtHandler:
         try:
             return self._handle(request)
         except RefusalError as error:
-            return Refusal(str(error))
+            return Refusal(str(error), error.damage)
 
     def _handle(self, request: OrtRequest[object]) -> object:
         match request:

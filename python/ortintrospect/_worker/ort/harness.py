@@ -1,14 +1,11 @@
 """Running a model while its memory is watched: the `RunRequest`s of the fuzzer and of `check --run`.
 
-In a fenced run (csrc/fence.h), each tensor lies between pages that must not be touched. These requests change
-their process for good, so only a child serves them.
+These requests change their process for good, so only a child serves them.
 """
 
 import os
 import random
 import threading
-import time
-from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortintrospect import _native, limits
-from ortintrospect._model import cut_graph, unrelated_model
+from ortintrospect._model import constant_model, cut_graph, unrelated_model
 from ortintrospect._process import (
     Array,
     CloseSession,
@@ -27,7 +24,6 @@ from ortintrospect._process import (
     Observation,
     OpenSession,
     Outputs,
-    Overrun,
     Repeated,
     RunInThreads,
     RunRequest,
@@ -42,26 +38,21 @@ from ortintrospect._runtime import (
     SessionOptions,
     import_runtime,
     plugins_of,
-    run_once,
-    used_in_place,
 )
 from ortintrospect._semantics import BAD_ALLOC, FailureKind
-from ortintrospect._util import pack_elements
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.ort import loading
-from ortintrospect._worker.ort.loading import RefusalError, refusals
+from ortintrospect._worker.ort.loading import RefusalError
+from ortintrospect._worker.ort.observing import constant_owner, observe, run_plainly
 from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
-from ortintrospect.values import numpy_element
+from ortintrospect.values import to_tensor
 
 _MOST_RESULTS = 4  # kept by each thread
 _ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
 _CLUTTER = 200  # blocks, of which half are freed
 _MARKER_SIZE = 77_777  # No other allocation of ORT's is likely to have it.
-_FROM_RUNTIME = -1  # as the owner of a block. `Stray.owner` has the other numbers.
-
-_Block = tuple[int, memoryview, bool]  # its owner, its content, and whether it was overrun
 
 
 class Harness:
@@ -72,7 +63,8 @@ class Harness:
         self._options: SessionOptions | None = None
         self._opened: InferenceSession | None = None
         self._opening: OpenSession | None = None  # the request that made it
-        self._has_fenced_constants = True
+        self._lost_constants: list[str] = []  # No fenced block had their content after loading.
+        self._changed_constants: list[str] = []  # those of them that a constructor has changed
         self._clutter: list[NDArray[np.uint8]] = []
         self._has_plugin = False
         self._is_capped = False
@@ -87,7 +79,7 @@ class Harness:
         _hook_runtime()
         loading.watch_api_calls()
         session = loading.load(SessionSpec(unrelated_model(), {CPU: {}}), loading.unoptimised_options())
-        _run_once(session, {"x": np.zeros(1, np.float32)})
+        run_plainly(session, {"x": np.zeros(1, np.float32)})
 
     def handle(self, request: RunRequest[object]) -> object:
         assert isinstance(request, TimedRequest)
@@ -170,9 +162,9 @@ class Harness:
         if request.fill is not None:
             _native.fill_memory(request.fill)
         self._options.intra_op_num_threads = request.threads
-        self._opening = request
+        self._opening, self._lost_constants, self._changed_constants = request, [], []
         if request.layout is Layout.PLAIN:
-            self._opened, self._has_fenced_constants = loading.load(session, self._options), True
+            self._opened = loading.load(session, self._options)
         else:
             self._load_fenced(request, self._options)
 
@@ -187,43 +179,45 @@ class Harness:
 
     def _load_fenced(self, request: OpenSession, options: SessionOptions) -> None:
         """Load the model while ORT's allocations are fenced, and find the constants among them."""
-        constants = request.constants.values()
-        sizes = [array.nbytes for array in constants] if request.layout is Layout.AT_END else []
-        _native.begin_fencing(request.fill or 0, sizes)
-        try:
-            self._opened = loading.load(request.session, options)
-        finally:
-            _native.end_fencing()
-        were_found = [
-            _native.mark_constant(_constant_owner(index), array.tobytes())
-            for index, array in enumerate(constants)
-            if array.dtype != object and array.size
+        constants = request.constants
+        sizes = [array.nbytes for array in constants.values()] if request.layout is Layout.AT_END else []
+        self._opened = _load_in_fences(request.session, options, request.fill or 0, sizes)
+        self._lost_constants = [
+            name
+            for index, (name, array) in enumerate(constants.items())
+            if array.dtype != object
+            and array.size
+            and not _native.mark_constant(constant_owner(index), array.tobytes())
         ]
-        self._has_fenced_constants = all(were_found)
+        # A device's copy is not ours to find.
+        lost = self._lost_constants if list(request.session.providers) == [CPU] else []
+        self._changed_constants = [name for name in lost if _is_fenced_as_constant(constants[name])]
 
     def _observe(self, request: RunSession) -> Observation:
         assert self._opening
-        seen = _observe(self._session, request, self._opening.constants)
-        return replace(seen, was_fenced=seen.was_fenced and self._has_fenced_constants)
+        seen = observe(self._session, request, self._opening.constants)
+        damage = seen.damage._replace(changed=(*seen.damage.changed, *self._changed_constants))
+        was_fenced = seen.was_fenced and self._lost_constants == self._changed_constants
+        return replace(seen, damage=damage, was_fenced=was_fenced)
 
     def _run_twice(self, request: RunTwice) -> tuple[Observation, bool]:
         """Run with two layouts and fills. Returns the first observation, and whether the outputs agree."""
 
-        def observe(layout: Layout, fill: int) -> Observation:
+        def run(layout: Layout, fill: int) -> Observation:
             _native.set_time_limit(request.seconds)
             each = RunSession(request.seconds, request.feeds, layout, fill, fill, limits.COMPARED_BYTES)
             return self._observe(each)
 
         try:
-            first, is_steady = observe(Layout.AT_START, request.fills[0]), False
+            first, is_steady = run(Layout.AT_START, request.fills[0]), False
         except RefusalError as error:
             if error.kind is not FailureKind.OUT_OF_MEMORY:
                 with suppress(RefusalError):  # A kernel may read too far before it refuses.
-                    observe(Layout.AT_END, request.fills[1])
+                    run(Layout.AT_END, request.fills[1])
             raise
         set_stage(Stage.RUNNING_AGAIN)
         with suppress(RefusalError):
-            second = observe(Layout.AT_END, request.fills[1])
+            second = run(Layout.AT_END, request.fills[1])
             is_steady = _digest(first.outputs or []) == _digest(second.outputs or [])
         return replace(first, outputs=None), is_steady
 
@@ -235,7 +229,7 @@ class Harness:
             start.wait(request.seconds)
             # A kernel may change an input that it declares as aliased.
             copies = ({name: array.copy() for name, array in feeds.items()} for _ in range(request.rounds))
-            results = (_run_once(self._session, each) for each in copies)
+            results = (run_plainly(self._session, each) for each in copies)
             return list({_digest(outputs): outputs for outputs in results}.values())[:_MOST_RESULTS]
 
         _native.pair_threads(len(request.feeds) > 1)
@@ -263,7 +257,7 @@ class Harness:
             self._open(replace(self._opening, layout=Layout.PLAIN, constants={}))
             set_stage(Stage.RUNNING_MODEL)
         try:
-            _run_once(self._session, {name: array.copy() for name, array in request.feeds.items()})
+            run_plainly(self._session, {name: array.copy() for name, array in request.feeds.items()})
         except RefusalError as error:
             if request.repeated is not Repeated.REFUSED_RUN or error.kind is FailureKind.OUT_OF_MEMORY:
                 raise
@@ -279,6 +273,27 @@ def _options(request: OpenSession) -> SessionOptions:
     return options
 
 
+def _load_in_fences(
+    session: SessionSpec, options: SessionOptions, fill: int, sizes_at_end: list[int]
+) -> InferenceSession:
+    _native.begin_fencing(fill, sizes_at_end)
+    try:
+        return loading.load(session, options)
+    finally:
+        _native.end_fencing()
+
+
+def _is_fenced_as_constant(array: Array) -> bool:
+    """Whether this constant would be found in a fenced block, in a model that has no kernel to change it."""
+    options = loading.unoptimised_options()
+    options.enable_cpu_mem_arena = False
+    with suppress(RefusalError):
+        spec = SessionSpec(constant_model(to_tensor(array)), {CPU: {}})
+        _session = _load_in_fences(spec, options, 0, [])  # It holds the block until we return.
+        return _native.mark_constant(constant_owner(0), array.tobytes())
+    return False
+
+
 def _digest(outputs: Outputs) -> int:
     """Hash the outputs by their shapes and contents."""
     arrays = [output for output in outputs if output is not None]
@@ -290,95 +305,3 @@ def _hook_runtime() -> None:
     ort = import_runtime()
     _native.hook_runtime(os.fsencode(ort.capi.onnxruntime_pybind11_state.__file__), _MARKER_SIZE)
     ort.OrtValue.ortvalue_from_shape_and_type([_MARKER_SIZE], np.uint8)
-
-
-def _constant_owner(index: int) -> int:
-    return _FROM_RUNTIME - 1 - index
-
-
-def _run_once(session: InferenceSession, feeds: Feeds, buffers: Mapping[int, Array] = {}) -> Outputs:
-    with refusals(is_run=True):
-        outputs = run_once(session, feeds, buffers)
-    return [output if isinstance(output, np.ndarray) else None for output in outputs]
-
-
-def _observe(session: InferenceSession, request: RunSession, constants: Feeds) -> Observation:
-    """Run the session once, and report what it did to its inputs, its outputs and the memory around them."""
-    is_fenced = request.layout is not Layout.PLAIN
-    if is_fenced:
-        _native.begin_fencing(request.fill, list(request.sizes_at_end))
-    try:
-        feeds = {
-            name: _place(index, array, request.layout)
-            for index, (name, array) in enumerate(request.feeds.items())
-        }
-        buffers = {each.output: feeds[each.input].view(each.dtype) for each in request.shared}
-        if request.heap_fill is not None:
-            _native.fill_memory(request.heap_fill)
-        started = time.perf_counter()
-        outputs = _run_once(session, feeds, buffers)
-        seconds = time.perf_counter() - started
-    finally:
-        blocks = _native.end_fencing() if is_fenced else []
-    copies = None
-    if sum(output.nbytes for output in outputs if output is not None) <= request.most_bytes:
-        copies = [None if output is None else output.copy() for output in outputs]
-    changed = [
-        name
-        for name, array in feeds.items()
-        if array.dtype != object and array.tobytes() != request.feeds[name].tobytes()
-    ]
-    names = dict(enumerate(feeds)) | {_constant_owner(index): name for index, name in enumerate(constants)}
-    changed += [
-        names[owner]
-        for owner, content, _ in blocks
-        if owner < _FROM_RUNTIME and content != constants[names[owner]].tobytes()
-    ]
-    return Observation(
-        [None if output is None else output.shape for output in outputs],
-        copies,
-        changed,
-        [_name_overrun(block, names, outputs) for block in blocks if block[2]],
-        _were_fenced(blocks, list(feeds.values()), outputs),
-        seconds,
-    )
-
-
-def _place(index: int, array: Array, layout: Layout) -> Array:
-    """Copy an input to where the layout puts it. ORT uses a numeric array in place, and copies strings."""
-    if layout is Layout.PLAIN or array.dtype == object:
-        return array.copy()
-    offset = array.itemsize if layout is Layout.UNALIGNED else 0
-    memory = _native.fence_input(index, offset + array.nbytes, layout is Layout.AT_END)
-    if memory is None:
-        return array.copy()
-    placed: Array = np.ndarray(array.shape, array.dtype, memory, offset)
-    placed[...] = array
-    return placed
-
-
-def _name_overrun(block: _Block, inputs: Mapping[int, str], outputs: Outputs) -> Overrun:
-    """Say which tensor an overrun block holds.
-
-    An output is recognised by its content, because older releases hand out copies of their outputs.
-    """
-    owner, content, _ = block
-    if owner != _FROM_RUNTIME:
-        return Overrun(inputs[owner], None, len(content))
-    matches = (
-        i for i, output in enumerate(outputs) if output is not None and _stored(output) == bytes(content)
-    )
-    return Overrun(None, next(matches, None), len(content))
-
-
-def _stored(array: Array) -> bytes | None:
-    """Give the bytes that ORT holds for a numeric array."""
-    return None if array.dtype == object else pack_elements(array, numpy_element(array.dtype)).tobytes()
-
-
-def _were_fenced(blocks: Sequence[_Block], inputs: Sequence[Array], outputs: Outputs) -> bool:
-    """Whether the kernel had every numeric array in a fenced block, judged by their sizes."""
-    sizes = {0, *(len(content) for _, content, _ in blocks)}
-    numeric = [array for array in (*inputs, *outputs) if array is not None and array.dtype != object]
-    were_copied = any(array.dtype != object and not used_in_place(array) for array in inputs)
-    return not were_copied and all(array.nbytes in sizes for array in numeric)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from ortintrospect import _native
 from ortintrospect._model import read_model
-from ortintrospect._process import LEVELS, Device, Level, SessionSpec
+from ortintrospect._process import LEVELS, Damage, Device, Level, SessionSpec
 from ortintrospect._runtime import (
     InferenceSession,
     SessionOptions,
@@ -33,6 +33,8 @@ _FATAL_ONLY = 4  # as a log severity
 
 class RefusalError(Exception):
     """ORT refused a step. The argument is its own message."""
+
+    damage: Damage | None = None  # that a watched run has done
 
     @property
     def kind(self) -> FailureKind:

@@ -1,0 +1,127 @@
+"""Running a session once with its tensors fenced (csrc/fence.h), and reading what the run did to them."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ortintrospect import _native
+from ortintrospect._process import Array, Damage, Feeds, Layout, Observation, Outputs, Overrun, RunSession
+from ortintrospect._runtime import InferenceSession, run_once, used_in_place
+from ortintrospect._util import pack_elements
+from ortintrospect._worker.ort.loading import RefusalError, refusals
+from ortintrospect.values import numpy_element
+
+_FROM_RUNTIME = -1  # as the owner of a block. `Stray.owner` has the other numbers.
+
+_Block = tuple[int, memoryview, bool]  # its owner, its content, and whether it was overrun
+
+
+def constant_owner(index: int) -> int:
+    """Give the number that marks the block of a session's constant."""
+    return _FROM_RUNTIME - 1 - index
+
+
+def run_plainly(session: InferenceSession, feeds: Feeds, buffers: Mapping[int, Array] = {}) -> Outputs:
+    """Run the session once, and give its tensors. Raises `RefusalError` if it fails."""
+    with refusals(is_run=True):
+        outputs = run_once(session, feeds, buffers)
+    return [output if isinstance(output, np.ndarray) else None for output in outputs]
+
+
+def observe(session: InferenceSession, request: RunSession, constants: Feeds) -> Observation:
+    """Run the session once, and report what it did to its inputs, its outputs and the memory around them.
+
+    The `RefusalError` of a run that fails has the damage that was done until then.
+    """
+    is_fenced = request.layout is not Layout.PLAIN
+    outputs: Outputs | RefusalError
+    if is_fenced:
+        _native.begin_fencing(request.fill, list(request.sizes_at_end))
+    try:
+        feeds = {
+            name: _place(index, array, request.layout)
+            for index, (name, array) in enumerate(request.feeds.items())
+        }
+        buffers = {each.output: feeds[each.input].view(each.dtype) for each in request.shared}
+        if request.heap_fill is not None:
+            _native.fill_memory(request.heap_fill)
+        started = time.perf_counter()
+        try:
+            outputs = run_plainly(session, feeds, buffers)
+        except RefusalError as refusal:
+            outputs = refusal
+        seconds = time.perf_counter() - started
+    finally:
+        blocks = _native.end_fencing() if is_fenced else []
+    if isinstance(outputs, RefusalError):
+        outputs.damage = _damage(request.feeds, feeds, constants, blocks, None)
+        raise outputs
+    copies = None
+    if sum(output.nbytes for output in outputs if output is not None) <= request.most_bytes:
+        copies = [None if output is None else output.copy() for output in outputs]
+    return Observation(
+        [None if output is None else output.shape for output in outputs],
+        copies,
+        _damage(request.feeds, feeds, constants, blocks, outputs),
+        _were_fenced(blocks, list(feeds.values()), outputs),
+        seconds,
+    )
+
+
+def _place(index: int, array: Array, layout: Layout) -> Array:
+    """Copy an input to where the layout puts it. ORT uses a numeric array in place, and copies strings."""
+    if layout is Layout.PLAIN or array.dtype == object:
+        return array.copy()
+    offset = array.itemsize if layout is Layout.UNALIGNED else 0
+    memory = _native.fence_input(index, offset + array.nbytes, layout is Layout.AT_END)
+    if memory is None:
+        return array.copy()
+    placed: Array = np.ndarray(array.shape, array.dtype, memory, offset)
+    placed[...] = array
+    return placed
+
+
+def _damage(
+    given: Feeds, placed: Feeds, constants: Feeds, blocks: Sequence[_Block], outputs: Outputs | None
+) -> Damage:
+    """Find the changed inputs and the overrun blocks. A run that was refused has no `outputs`."""
+    names = dict(enumerate(given)) | {constant_owner(index): name for index, name in enumerate(constants)}
+    changed = [
+        name
+        for name, array in placed.items()
+        if array.dtype != object and array.tobytes() != given[name].tobytes()
+    ]
+    changed += [
+        names[owner]
+        for owner, content, _ in blocks
+        if owner < _FROM_RUNTIME and content != constants[names[owner]].tobytes()
+    ]
+    overruns = [
+        Overrun(len(content), names[owner]) if owner in names else _name_overrun(content, outputs)
+        for owner, content, is_overrun in blocks
+        if is_overrun
+    ]
+    return Damage(tuple(changed), tuple(overruns))
+
+
+def _name_overrun(content: memoryview, outputs: Outputs | None) -> Overrun:
+    """Say which output a block of ORT's holds: by its address or, where ORT hands out copies, its content."""
+    if outputs is None:
+        return Overrun(len(content))
+    numeric = {i: each for i, each in enumerate(outputs) if each is not None and each.dtype != object}
+    address = np.frombuffer(content, np.uint8).ctypes.data
+    matches = [i for i, each in numeric.items() if each.ctypes.data == address] or [
+        i
+        for i, each in numeric.items()
+        if pack_elements(each, numpy_element(each.dtype)).tobytes() == bytes(content)
+    ]
+    return Overrun(len(content), output=matches[0] if len(matches) == 1 else None, is_scratch=not matches)
+
+
+def _were_fenced(blocks: Sequence[_Block], inputs: Sequence[Array], outputs: Outputs) -> bool:
+    """Whether the kernel had every numeric array in a fenced block, judged by their sizes."""
+    sizes = {0, *(len(content) for _, content, _ in blocks)}
+    numeric = [array for array in (*inputs, *outputs) if array is not None and array.dtype != object]
+    were_copied = any(array.dtype != object and not used_in_place(array) for array in inputs)
+    return not were_copied and all(array.nbytes in sizes for array in numeric)
