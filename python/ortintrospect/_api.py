@@ -154,7 +154,7 @@ def opcheck(
 ) -> Report:
     """Run one call of an op in ONNX Runtime, and variations of it, and report the kernel's faults.
 
-    A fault on the call itself is an error, and one on a variation a warning. The keywords that are not the
+    A proven fault is an error, whether the call or a variation shows it. The keywords that are not the
     op's attributes start with an underscore. To choose how the library is loaded, give the result of `scan`.
     The variations are confined, as far as `_allow_network` and `_allow_write` do not lift that.
     """

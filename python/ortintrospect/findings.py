@@ -133,7 +133,7 @@ class SkippedCheck:
         return ": ".join(filter(None, (self.subject, self.what or self.check.value, self.reason)))
 
 
-class Scope(NamedTuple):
+class ReportScope(NamedTuple):
     """What a command looked for. It tells a waiver or a baseline's finding that is out of date."""
 
     command: str | None = None
@@ -170,7 +170,7 @@ class Report:
     kernels_not_run: int = field(default=0, kw_only=True)
     accepted: tuple[Finding, ...] = field(default=(), kw_only=True)  # by the baseline
     carried_over: tuple[BaselineEntry, ...] = field(default=(), kw_only=True)  # from it, and not looked for
-    scope: Scope = field(default=Scope(), compare=False, kw_only=True)
+    scope: ReportScope = field(default=ReportScope(), compare=False, kw_only=True)
 
     @property
     def not_checked(self) -> tuple[str, ...]:

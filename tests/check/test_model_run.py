@@ -132,8 +132,10 @@ def test_a_pickle_is_not_loaded(tmp_path):
 
 @pytest.mark.runtime
 def test_what_cannot_run_is_not_checked():
-    unfed = check(model("(bfloat16[2] x) => (bfloat16[2] y) { y = Identity (x) }"), run=True)
-    assert unfed.not_checked == ("running the model: no input can be made up for x: tensor(bfloat16)[2]",)
+    unfed = check(model("(seq(float[2]) x) => (seq(float[2]) y) { y = Identity (x) }"), run=True)
+    assert unfed.not_checked[0].startswith("running the model: no input can be made up for x: seq(")
+    fed = check(model("(bfloat16[2] x) => (bfloat16[2] y) { y = Identity (x) }"), run=True)
+    assert not fed.not_checked and "runs the model" in fed.checked[-1]
     huge = check(model("(float[999999, 999999] x) => (float[999999, 999999] y) { y = Relu (x) }"), run=True)
     assert "no input can be made up" in huge.not_checked[0]
     unloaded = check(model("(float[2] x) => (float[2] y) { y = cases.Absent (x) }"), kernels.path(), run=True)

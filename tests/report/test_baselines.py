@@ -11,7 +11,7 @@ import pytest
 import ortintrospect
 from ortintrospect import Finding, InputError, Report
 from ortintrospect._lint import GROUPS, read_policy
-from ortintrospect.findings import Check, Scope, SkippedCheck
+from ortintrospect.findings import Check, ReportScope, SkippedCheck
 from support import cases, kernels, scans
 from support.cli import run_cli
 from support.scripted import domain, make, op
@@ -29,7 +29,7 @@ def fault(function=None, line=None, severity="error", **more):
 def compare(earlier, present, subjects=("libops.so",), **more):
     """Apply a baseline of the `earlier` findings, or a file, to a report that has looked for everything."""
     baseline = Report(tuple(earlier)) if isinstance(earlier, list) else earlier
-    report = Report(tuple(present), scope=Scope("verify", ALL_RULES, subjects), **more)
+    report = Report(tuple(present), scope=ReportScope("verify", ALL_RULES, subjects), **more)
     return read_policy((), baseline, strict=True).apply(report)
 
 

@@ -65,7 +65,7 @@ def test_the_usual_mistakes(tmp_path):
         "librun.so: uninitialised results, state, threads and leaks of WritesPastEnd:"
         " no input was found without a crash or a stray access",
         "librun.so: the results in threads of NeverZeroes, KeepsState: its runs differ even in one thread",
-        "librun.so: state between runs of NeverZeroes, ChangesInput: another fault hides it",
+        "librun.so: state between runs of LeavesTail, NeverZeroes, ChangesInput: another fault hides it",
     )
     by_op = {finding.op.removeprefix("cases::"): finding for finding in report.findings}
     assert "SIGFPE in CrashesOnEmpty::operator() (run.cc:" in by_op["CrashesOnEmpty"].message
@@ -214,7 +214,7 @@ def test_running_needs_a_runtime(monkeypatch):
 def test_every_rule_has_a_kernel_that_trips_it():
     elsewhere = {
         *("sanitizer-report", "call-refused"),  # in test_sanitizers.py and test_examples.py
-        *("wrong-in-place", "output-not-utf8"),  # in test_watching.py
+        *("wrong-in-place", "output-not-text"),  # in test_watching.py
         *("kernel-not-run", "no-kernel-ran"),
     }
     assert {*USUAL_FAULTS.values(), *OTHER_FAULTS.values(), *elsewhere} == {rule.id for rule in RULES}

@@ -33,7 +33,7 @@ FAULTS = {
     "OverrunsRuntimeScratch": ("writes-out-of-bounds", "error", "a scratch buffer in UsesRuntime", None),
     "ReadsPastOwnBuffer": ("uninitialised-result", "error", "computes output 0 from uninitialised", None),
     "NeverMakesOutput": ("output-not-written", "warning", "without making output 1", "AssertionError"),
-    "WritesInvalidUtf8": ("output-not-utf8", "warning", "not UTF-8", "AssertionError"),
+    "WritesInvalidUtf8": ("output-not-text", "warning", "not UTF-8", "AssertionError"),
     "ChangesReusableInput": ("input-changed", "error", "changes input 0", "AssertionError"),
     "ReversesInPlace": ("wrong-in-place", "error", "output 0 in the memory of input 0", "AssertionError"),
     "LeaksWhenRefusing": ("memory-grows", "warning", "1,000,000 bytes from each refusal", "AssertionError"),

@@ -9,6 +9,7 @@ from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.faults import (
     MAY_BE_INTENDED,
+    ElementsUnwritten,
     FaultKind,
     KernelFault,
     PaddingOverwritten,
@@ -35,14 +36,19 @@ class ConfirmedFaults:
         self._unreproduced = 0
 
     @property
+    def reads_garbage(self) -> bool:
+        """Whether a result is known to hold what happened to be in memory."""
+        is_unwritten = any(isinstance(fault.symptom, ElementsUnwritten) for fault in self.faults)
+        return is_unwritten or self.has(FaultKind.UNINITIALISED_RESULT)
+
+    @property
     def causes(self) -> list[KernelFault]:
         """The faults, without those that only echo another."""
-        reads_garbage = self.has(FaultKind.UNINITIALISED_RESULT, FaultKind.OUTPUT_NOT_WRITTEN)
         strays = [fault for fault in self.faults if isinstance(fault.symptom, StrayAccess) and fault.site]
 
         def is_echo(fault: KernelFault) -> bool:
             if fault.kind in MAY_BE_INTENDED:  # It comes and goes with what the heap happens to hold.
-                return reads_garbage
+                return self.reads_garbage
             # The same stray access, so far off that it misses the fence too
             is_segfault = fault.kind is FaultKind.CRASH and fault.symptom == _SEGFAULT
             return is_segfault and any(

@@ -4,7 +4,7 @@ import itertools
 import random
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from ortintrospect import limits
 from ortintrospect._fuzz import repeated_runs, variations
@@ -16,18 +16,16 @@ from ortintrospect._fuzz.faults import (
     MAY_BE_INTENDED,
     FaultKind,
     KernelFault,
-    OmittedValue,
     OutputFollowsMargin,
     OutputNeverMade,
-    Side,
     SkippedTrial,
 )
 from ortintrospect._fuzz.guesses import Template
+from ortintrospect._fuzz.optional_values import OptionalValues, Position
 from ortintrospect._fuzz.search import Search
 from ortintrospect._process import Repeated, system
 from ortintrospect._runtime import Declared
 from ortintrospect._semantics import arity
-from ortintrospect.schema import Parameter
 
 # Elements of the larger inputs: past a small buffer, past a large one, and past 16 bits.
 _LARGER = (300, 5_000, 70_000)
@@ -46,8 +44,6 @@ _HARMFUL = {
 }
 # With one of these, two runs of a call may differ for no further reason.
 _UNSTEADY = {FaultKind.OUTPUT_NOT_WRITTEN, FaultKind.UNINITIALISED_RESULT, *MAY_BE_INTENDED}
-
-Position = tuple[Side, int]  # of one input or output
 
 
 class KernelRun:
@@ -84,9 +80,7 @@ class KernelRun:
         for outcome in outcomes:
             own = [fault for fault in outcome.faults if sample.inputs_are_valid and fault.kind in shared]
             self._confirmed.add_confirmed(self._examiner, replace(outcome, faults=own), on_sample=True)
-            self._confirmed.add_confirmed(
-                self._examiner, outcome, looks_valid=looks_valid
-            )  # its other faults
+            self._confirmed.add_confirmed(self._examiner, outcome, looks_valid=looks_valid)  # the others
 
     def _confirm_sample(self, call: Call) -> Examination:
         outcome, asked = self._examiner.confirm(call, is_sample=True), frozenset(call.kernel.constant_inputs)
@@ -104,7 +98,7 @@ class KernelRun:
     def survey(self) -> None:
         """Learn which optional parameters are needed, and which ranks work."""
         assert self.base
-        self.needed = _OptionalValues(self._examiner, self._confirmed, self._rng, self.base).leave_out_each()
+        self.needed = OptionalValues(self._examiner, self._confirmed, self._rng, self.base).leave_out_each()
         for rank in range(limits.HIGHEST_RANK + 1):
             for call in variations.at_rank(self.base.call, rank):
                 if (outcome := self._try(call)) is None or outcome.has_returned or outcome.faults:
@@ -135,6 +129,8 @@ class KernelRun:
             self.skipped_trials.add(SkippedTrial.BOUNDS)
         if self.base.result.outputs is None:
             self.skipped_trials.add(SkippedTrial.RESULTS)
+        if self._confirmed.reads_garbage:
+            self.skipped_trials.add(SkippedTrial.HISTORY)
         if self._confirmed.has_given_up:
             self.skipped_trials.add(SkippedTrial.FURTHER_FAULTS)
         if not self._examiner.has_time:
@@ -182,9 +178,8 @@ class KernelRun:
             if timeouts >= _MOST_TIMEOUTS:
                 self.skipped_trials.add(SkippedTrial.INPUTS_AFTER_HANGS)
                 return
-            outcome = self._try(
-                call, resized_from is not None and variations.sizes_still_agree(resized_from, call)
-            )
+            looks_valid = resized_from is not None and variations.sizes_still_agree(resized_from, call)
+            outcome = self._try(call, looks_valid)
             timeouts += bool(outcome and outcome.failure and outcome.failure.timed_out)
 
     def _record(self, found: KernelFault | SkippedTrial | None, on_sample: bool = False) -> None:
@@ -210,11 +205,9 @@ class KernelRun:
             declared, large = Declared.SHAPES, None
         large = large if large and large.node(declared) == call.node(declared) else None
         distinct = list(dict.fromkeys([call, other, large or call]))
-        is_steady = not any(each.kind in _UNSTEADY for each in first.faults) and not confirmed.has(
-            *MAY_BE_INTENDED
-        )
-        changes_input = any(each.kind is FaultKind.INPUT_CHANGED for each in first.faults)
-        if (changes_input or not is_steady) and not confirmed.has(*MAY_BE_INTENDED):
+        kinds = {fault.kind for fault in first.faults}
+        is_steady = kinds.isdisjoint(_UNSTEADY) and not confirmed.has(*MAY_BE_INTENDED)
+        if (FaultKind.INPUT_CHANGED in kinds or not is_steady) and not confirmed.has(*MAY_BE_INTENDED):
             self.skipped_trials.add(SkippedTrial.HISTORY)
         elif is_steady and examiner.has_time:
             fault = repeated_runs.check_history(examiner, distinct, declared)
@@ -253,15 +246,11 @@ class KernelRun:
         calls = {call.shapes: call for call in reversed(list(returned)) if call.size <= _LARGER[0]}
         with examiner.runner.heap_margins():
             for call in sorted(calls.values(), key=lambda call: call.size):
-                if (
-                    confirmed.has(FaultKind.UNINITIALISED_RESULT, FaultKind.OUTPUT_NOT_WRITTEN)
-                    or not examiner.has_time
-                ):
+                if confirmed.has(FaultKind.UNINITIALISED_RESULT) or not examiner.has_time:
                     return
-                for fault in examiner.examine(variations.with_zeros(call)).faults:
-                    if fault.kind is FaultKind.UNINITIALISED_RESULT and (
-                        found := confirm_smallest(examiner, fault)
-                    ):
+                faults = examiner.examine(variations.with_zeros(call)).faults
+                for fault in (each for each in faults if each.kind is FaultKind.UNINITIALISED_RESULT):
+                    if found := confirm_smallest(examiner, fault):
                         confirmed.add(replace(found, symptom=OutputFollowsMargin()))
 
     def _leaks(self, repeated: Repeated) -> bool:
@@ -276,7 +265,7 @@ class KernelRun:
 
     def _check_growth_elsewhere(self) -> None:
         """Look for a leak in each way of refusing a call, and in making and releasing a session."""
-        quick = [each for each in self._examiner.refusals.values() if each.seconds < _SLOW_SECONDS / 10]
+        quick = [each for each in self._examiner.refusals.values() if each.seconds < _SLOW_SECONDS]
         for refusal in quick[:_MOST_REFUSALS]:
             self._check_growth(refusal.call, Repeated.REFUSED_RUN, 2)
         harmless = next(filter(_is_harmless, [*self.working, *self._tried.values()]), None)
@@ -340,79 +329,3 @@ class KernelRun:
 def _is_harmless(outcome: Examination) -> bool:
     """Whether a call returned, and can be run without a fence."""
     return outcome.result is not None and not any(fault.kind in _HARMFUL for fault in outcome.faults)
-
-
-@dataclass
-class _OptionalValues:
-    """Leaves out each optional input and output of a working call, to learn which the kernel needs."""
-
-    examiner: Examiner
-    confirmed: ConfirmedFaults
-    rng: random.Random
-    base: Examination
-    _needed: dict[Position, bool] = field(default_factory=dict)
-    _crashes: dict[Position, KernelFault] = field(default_factory=dict)
-
-    def leave_out_each(self) -> dict[Position, bool]:
-        """Say for each optional value whether it is needed, where that could be tried."""
-        call = self.base.call
-        sides: list[tuple[Side, Sequence[Parameter], Sequence[object]]] = [
-            ("output", call.op.outputs, call.outputs),
-            ("input", call.op.inputs, call.inputs),
-        ]
-        for side, parameters, values in sides:
-            for index in reversed(range(len(parameters))):
-                if parameters[index].option != "optional":
-                    continue
-                if index >= len(values) or values[index] is None:
-                    self._needed[side, index] = False
-                elif side == "output" and len(parameters) == 1:  # No model can fetch a result without it.
-                    self._needed[side, index] = True
-                else:
-                    self._leave_out((side, index))
-        if self._crashes and not self.confirmed.has(FaultKind.OPTIONAL_IS_NEEDED):
-            self._record_fault()
-        return self._needed
-
-    def _forms(self, side: Side, index: int) -> list[Call]:
-        """Give the calls that lack a value: the node's list ends before it, or has a blank name for it."""
-        call = self.base.call
-        if side == "input":
-            short, blank = replace(call, inputs=call.inputs[:index]), call.with_inputs({index: None})
-        else:
-            before, after = call.outputs[:index], call.outputs[index + 1 :]
-            short, blank = replace(call, outputs=before), replace(call, outputs=(*before, None, *after))
-        later_is_needed = any(
-            self._needed[each] for each in self._needed if each[0] == side and each[1] > index
-        )
-        return [form for form in ([blank] if later_is_needed else [short, blank]) if form.reaches_kernel]
-
-    def _leave_out(self, place: Position) -> None:
-        usual, works = {fault.kind for fault in self.base.faults}, list[bool]()
-        for form in self._forms(*place) if self.examiner.has_time else ():
-            outcome = self.examiner.examine(form)
-            if crashes := [fault for fault in outcome.faults if fault.failure and fault.kind not in usual]:
-                self._crashes[place] = crashes[0]
-                works.append(False)
-                break
-            if not outcome.has_loaded and outcome.failure and outcome.failure.ending:
-                continue  # Some releases of ORT crash on a blank name when the op has a shape function.
-            outcome = self.confirmed.confirm_new_faults(self.examiner, outcome)
-            works.append(outcome.has_returned or (not works and self._works_on_other_inputs(form)))
-        if works:
-            self._needed[place] = not any(works)
-
-    def _works_on_other_inputs(self, refused: Call) -> bool:
-        """Whether a refused call works with other shapes. A built-in default may suit only some."""
-        template = Template(refused, is_speculative=True)
-        search = Search(self.examiner, self.confirmed, self.rng)
-        return search.find_near(template) is not None
-
-    def _record_fault(self) -> None:
-        """Record one fault for all the values without which the kernel crashes."""
-        first, *others = self._crashes
-        if fault := confirm_smallest(self.examiner, self._crashes[first]):
-            without = tuple(
-                OmittedValue(*each, only_if_blank=not self._needed[each]) for each in (first, *sorted(others))
-            )
-            self.confirmed.add(replace(fault, kind=FaultKind.OPTIONAL_IS_NEEDED, without=without))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ortintrospect._util import hide
-from ortintrospect.findings import Check, Finding, Report, Scope, SkippedCheck
+from ortintrospect.findings import Check, Finding, Report, ReportScope, SkippedCheck
 
 
 class Collector:
@@ -63,5 +63,5 @@ class Collector:
             secrets=tuple(dict.fromkeys(self.secrets)),
             kernels_run=self.kernels_run,
             kernels_not_run=self.kernels_not_run,
-            scope=Scope(subjects=tuple(dict.fromkeys(self.subjects))),
+            scope=ReportScope(subjects=tuple(dict.fromkeys(self.subjects))),
         )

@@ -63,8 +63,8 @@ RULES = (
         "A kernel lets an output share an input's memory, and then computes something else.",
         "Read each element before it is overwritten, or drop the pair from `GetMayInplace` or `GetAliasMap`.",
     ),
-    OUTPUT_NOT_UTF8 := Rule(
-        "output-not-utf8",
+    OUTPUT_NOT_TEXT := Rule(
+        "output-not-text",
         "warning",
         "A kernel makes a string that is not UTF-8, as ONNX requires. In Python the whole run then raises.",
         "Cut strings only between characters, and give other bytes as a uint8 tensor.",

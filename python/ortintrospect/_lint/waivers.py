@@ -9,7 +9,7 @@ from ortintrospect._lint.registry import GONE_FROM_BASELINE, UNUSED_WAIVER, look
 from ortintrospect._scan import matches_op
 from ortintrospect._util import StrPath
 from ortintrospect.errors import InputError
-from ortintrospect.findings import Finding, Report, Scope
+from ortintrospect.findings import Finding, Report, ReportScope
 
 _FORMS = (
     'Write `waive = ["RULE", "RULE:OP", {rule = "RULE", op = "OP", reason = "..."}]`, `strict = true`,'
@@ -30,7 +30,7 @@ class Waiver:
             return finding.rule == self.rule
         return finding.op is not None and matches_op(self.op, finding.op)
 
-    def may_cover_left_out(self, scope: Scope) -> bool:
+    def may_cover_left_out(self, scope: ReportScope) -> bool:
         """Whether it may be meant for an op or a finding that the command left out."""
         is_for_op = any(self.op is None or matches_op(self.op, op) for op in scope.ops_left_out)
         return is_for_op or any(map(self.covers, scope.findings_left_out))

@@ -139,7 +139,7 @@ def reopened(origin: Origin) -> Iterator[Window]:
         yield Window(origin.content, origin.path)
         return
     with opened(origin.path) as window:
-        if window.origin != origin:
+        if window.origin != origin._replace(is_temporary=False):
             raise _changed(origin.path)
         yield window
 

@@ -185,7 +185,7 @@ def _choose_baseline(given: dict[str, Keyword], of_project: str | None) -> str |
     epilog=options.examples(
         "verify libcustom.so --run",
         "verify libcustom.so --against ops.json --docs ops.toml",
-        "verify libcustom.so --run --baseline known.json --op '!Legacy*'",
+        "verify libcustom.so --run --baseline known.json --op '!Old*'",
         "verify ops.jar --no-load",
     ),
 )

@@ -64,7 +64,7 @@ _RULES = {
     FaultKind.MEMORY_GROWS: rules.MEMORY_GROWS,
     FaultKind.SANITIZER_REPORT: rules.SANITIZER_REPORT,
     FaultKind.WRONG_IN_PLACE: rules.WRONG_IN_PLACE,
-    FaultKind.OUTPUT_NOT_UTF8: rules.OUTPUT_NOT_UTF8,
+    FaultKind.OUTPUT_NOT_UTF8: rules.OUTPUT_NOT_TEXT,
 }
 # Why a kernel may be left out without a warning: it is for another machine, or another finding says so.
 _EXPECTED_SKIPS = (
