@@ -64,8 +64,8 @@ def test_the_usual_mistakes(tmp_path):
     assert report.not_checked == (
         "librun.so: uninitialised results, state, threads and leaks of WritesPastEnd:"
         " no input was found without a crash or a stray access",
-        "librun.so: the results in threads of NeverZeroes, KeepsState: its runs differ even in one thread",
         "librun.so: state between runs of LeavesTail, NeverZeroes, ChangesInput: another fault hides it",
+        "librun.so: the results in threads of NeverZeroes, KeepsState: its runs differ even in one thread",
     )
     by_op = {finding.op.removeprefix("cases::"): finding for finding in report.findings}
     assert "SIGFPE in CrashesOnEmpty::operator() (run.cc:" in by_op["CrashesOnEmpty"].message
