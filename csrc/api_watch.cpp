@@ -146,6 +146,12 @@ bool install(const OrtApiBase* base, std::index_sequence<numbers...> /*known*/) 
   return overwrite_constants(runtime, table, patched.data(), count * sizeof(void*));
 }
 
+// Not in a template, which would have a flag for each kind of entry point, and patch the table twice.
+bool install_once(const OrtApiBase* base) {
+  static const bool is_installed = install(base, std::make_index_sequence<kKnownSlots>());
+  return is_installed;
+}
+
 const OrtApi* get_api(uint32_t version) {
   if (!noted_versions[std::min<size_t>(version, kTableSize - 1)].exchange(true)) {
     journal::note("api", std::to_string(version));
@@ -163,8 +169,7 @@ const char* get_version_string() {
 template <typename Call>
 OrtStatus* watch_entry_point(const OrtApiBase* base, Call call) {
   static constexpr OrtApiBase kLibraryBase{get_api, get_version_string};
-  static const bool is_installed = install(base, std::make_index_sequence<kKnownSlots>());
-  if (!is_installed || base != runtime_base) return call(base);
+  if (!install_once(base) || base != runtime_base) return call(base);
   OrtStatus* status = call(&kLibraryBase);
   find_foreign_code();
   for (auto& slot : watched) slot.is_noted = false;

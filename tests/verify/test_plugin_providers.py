@@ -135,12 +135,12 @@ def test_the_script_for_a_plugins_fault_reproduces_it(taker):
 def test_a_plugin_without_a_device_is_not_at_fault(tmp_path):
     library = scans.scan(plugin("NO_DEVICE"))
     model = models.save(tmp_path, OWN_OP, opsets=OPSETS)
-    for report in (
-        ortintrospect.verify(library, run=True),
-        ortintrospect.check(model, library, run=True),
-        ortintrospect.check(model, library, providers=PROVIDER),
+    for report, rules in (
+        (ortintrospect.verify(library, run=True), ["no-kernel-ran"]),  # It was asked to run them.
+        (ortintrospect.check(model, library, run=True), []),
+        (ortintrospect.check(model, library, providers=PROVIDER), []),
     ):
-        assert not report.findings
+        assert [finding.rule for finding in report.findings] == rules
         assert any("finds no device here" in line for line in report.not_checked)
 
 

@@ -260,6 +260,10 @@ class KernelFault:
         return ending is not None and ending.stage is Stage.LOADING_MODEL
 
     @property
+    def needs_earlier_runs(self) -> bool:
+        return bool(self.earlier or self.repeated)
+
+    @property
     def dullness(self) -> tuple[bool, bool, bool]:
         """A key by which the most telling of several faults at one place is the least."""
         return self.may_be_harmless, not self.on_sample, not self.looks_valid
@@ -281,6 +285,8 @@ class KernelFault:
         """
         if self.kind is not other.kind or self.kind in _ONE_FOR_EACH_OP:
             return self.kind is other.kind
+        if self.kind is FaultKind.CRASH and (self.needs_earlier_runs or other.needs_earlier_runs):
+            return self.needs_earlier_runs == other.needs_earlier_runs  # A damaged heap crashes anywhere.
         if self.site and other.site:
             return self.site == other.site
         # A write far past a tensor does not show which output that is.
@@ -296,6 +302,8 @@ def from_failure(call: Call, failure: OrtFailure, seconds: float, file: Source) 
     fault = from_sanitizer(call, failure) or _classify(call, failure, seconds)
     if fault is None or failure.ending is None:
         return fault
+    if failure.ending.stage in (Stage.IMPORTING, Stage.REGISTERING_IN_ORT):  # No kernel exists yet.
+        return None
     fault = replace(fault, place=locate(failure.ending, [file.path]))
     # ORT itself crashes on loading some nodes, and a constructor may rightly take long.
     if fault.is_in_constructor and (fault.place is None or fault.kind is FaultKind.HANG):

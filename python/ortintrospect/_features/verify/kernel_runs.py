@@ -220,8 +220,8 @@ def _finding(result: OpRun, fault: KernelFault, file: Source) -> Finding:
         about=subject_of(fault),
         on_every_input=never_works,
     )
-    # A hang is stopped anywhere in its loop, and a race ends anywhere.
-    has_place = fault.kind not in (FaultKind.HANG, FaultKind.NOT_THREAD_SAFE)
+    # A hang is stopped anywhere in its loop, and a race or a damaged heap ends anywhere.
+    has_place = fault.kind not in (FaultKind.HANG, FaultKind.NOT_THREAD_SAFE) and not fault.earlier
     return finding.at(*fault.place.source) if fault.place and has_place else finding
 
 
