@@ -285,8 +285,8 @@ class KernelFault:
         """
         if self.kind is not other.kind or self.kind in _ONE_FOR_EACH_OP:
             return self.kind is other.kind
-        if self.kind is FaultKind.CRASH and (self.needs_earlier_runs or other.needs_earlier_runs):
-            return self.needs_earlier_runs == other.needs_earlier_runs  # A damaged heap crashes anywhere.
+        if self.kind is FaultKind.CRASH and self.needs_earlier_runs and other.needs_earlier_runs:
+            return True  # A damaged heap crashes anywhere.
         if self.site and other.site:
             return self.site == other.site
         # A write far past a tensor does not show which output that is.
