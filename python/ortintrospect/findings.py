@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Literal, NamedTuple
 
-from ortintrospect._util import count, escape_invalid_bytes, hide, printable, shortened, some
+from ortintrospect._util import bare_name, count, escape_invalid_bytes, hide, printable, shortened, some
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -260,7 +260,7 @@ def without_twins(findings: Iterable[Finding]) -> list[Finding]:
     """Give one finding for those that say the same of an op in several domains. It names the others."""
     twins: dict[object, list[Finding]] = {}
     for number, finding in enumerate(findings):
-        name = (finding.op or "").rpartition("::")[2]
+        name = bare_name(finding.op or "")
         same = twins.setdefault(replace(finding, op=name, reproduction=None), [])
         if finding.nodes or any(other.op == finding.op for other in same):
             same = twins.setdefault(number, [])
@@ -292,14 +292,15 @@ def _grouped(findings: Sequence[Finding]) -> Iterator[ReportLine]:
             yield from _entry(group)
         for finding in group:
             heading, *fix = finding.lines()
-            yield from [] if is_one_entry else [heading]
+            if not is_one_entry:
+                yield heading
             yield from (line for line in fix if line not in shown_fixes)
             shown_fixes.update(fix)
 
 
 def _entry(group: Sequence[Finding]) -> Iterator[ReportLine]:
     """Name the ops that have one kind of finding, and give the shortest as an example."""
-    names = dict.fromkeys((finding.op or "").rpartition("::")[2] for finding in group)
+    names = dict.fromkeys(bare_name(finding.op or "") for finding in group)
     message = f"{count(len(names), 'op')}: {some(names, _MOST_NAMES)}"
     yield next(replace(group[0], op=None, message=message).lines())
     sample = min(group, key=lambda finding: len(finding.message))

@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from ortintrospect._model import NodeAttribute, Shape, Weight
+from ortintrospect._util import elements
 from ortintrospect.errors import ModelError
 from ortintrospect.values import Tensor, TensorType, Value
 
@@ -99,7 +100,7 @@ def type_names(values: Values) -> tuple[str | None, ...]:
 
 
 def is_tensor(value: TensorType) -> bool:
-    return (value.type or "").startswith("tensor(")
+    return elements.is_tensor_type(value.type)
 
 
 def cleaned(value: TensorType) -> TensorType:

@@ -18,6 +18,7 @@ from ortintrospect._util import (
     Named,
     StrPath,
     Toml,
+    bare_name,
     count,
     did_you_mean,
     inert_json,
@@ -283,12 +284,12 @@ def _unknown_ops(docs: Docs, ops: Sequence[Op], speller: _Speller) -> Iterator[D
     """Find the entries that name no op."""
     keys: dict[str, set[str]] = {}  # the qualified keys for each name
     for op in ops:
-        keys.setdefault(op.name.rpartition("::")[2], set()).add(f"{op.domain}::{op.name}")
+        keys.setdefault(bare_name(op.name), set()).add(f"{op.domain}::{op.name}")
     known = {op.name for op in ops}.union(*keys.values())
     in_order = sorted(known)
     for key in docs.ops:
         if key not in known:
-            in_other_domains = sorted(keys.get(key.rpartition("::")[2], ()))
+            in_other_domains = sorted(keys.get(bare_name(key), ()))
             hint = did_you_mean(in_other_domains or speller.suggest(key, in_order))
             yield Drift(key, f"{docs.place_of(('ops', key))} is not a registered op. {hint}".rstrip())
 

@@ -51,6 +51,11 @@ from ortintrospect.library import Targets
 from ortintrospect.schema import BUILTIN, Op
 from ortintrospect.values import TensorType
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ortintrospect._scan import ScanKeywords
+
 # The result
 
 
@@ -166,11 +171,6 @@ class Annotation:
 
 # Writing the copy
 
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from ortintrospect._scan import ScanKeywords
 
 _NAMES_KEY = "input_names"
 _NETRON_SYNTAX = re.compile(r"[',\\]")  # Netron splits the list at commas, and reads no escapes.

@@ -317,7 +317,7 @@ def _classify(call: Call, failure: OrtFailure, seconds: float) -> KernelFault | 
         return replace(fault, before_refusal=True)
     if failure.error.kind is FailureKind.OUTPUT_NOT_UTF8:
         return KernelFault(FaultKind.OUTPUT_NOT_UTF8, OutputIsNotText(), call)
-    if ending is None or failure.is_out_of_memory or failure.is_runtimes_fault:
+    if ending is None or failure.is_out_of_memory or failure.runtime_bug:
         return None
     if ending.cause is Cause.TIMEOUT:
         return None if call.may_be_slow else KernelFault(FaultKind.HANG, RunTimedOut(seconds), call, failure)

@@ -133,16 +133,20 @@ class Runner:
             memory = limits.RUN_MEMORY + 16 * sum(array.nbytes for _, array in call.given())
         seconds = min(self.ort.timeout, limits.EXAMPLE_SECONDS)
         threads = 1 if declared is Declared.NOTHING else 2  # Most sessions are of the first kind, and brief.
-        opening = OpenSession(seconds, session, memory, fill, threads, None, in_empty_folder=True)
-        failure = self.ask(
-            replace(
-                opening,
-                layout=layout,
-                constants=call.weights,
-                disguise=self._disguise,
-                has_heap_margins=self._has_heap_margins,
-            )
+        opening = OpenSession(
+            seconds,
+            session,
+            memory,
+            fill,
+            threads,
+            cut=None,
+            in_empty_folder=True,
+            layout=layout,
+            constants=call.weights,
+            disguise=self._disguise,
+            has_heap_margins=self._has_heap_margins,
         )
+        failure = self.ask(opening)
         self._session = None if failure else (node, layout)
         return failure
 

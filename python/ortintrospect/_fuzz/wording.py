@@ -161,7 +161,7 @@ def describe_failure(outcome: Examination, *, in_full: bool = False) -> str:
         return describe_fault(fault) if in_full else f"The kernel {_symptom(fault)}."
     if failure is None:
         return ""
-    if failure.is_runtimes_fault:
+    if failure.runtime_bug:
         return f"{failure.runtime_bug}."
     if failure.is_out_of_memory:
         return "It passes our cap on memory."

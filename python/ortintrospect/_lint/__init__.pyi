@@ -37,7 +37,6 @@ from .unknown_ops import (
 )
 from .waivers import (
     Settings as Settings,
-    Waiver as Waiver,
     apply_waivers as apply_waivers,
     parse_waivers as parse_waivers,
     read_settings as read_settings,

@@ -78,6 +78,7 @@ _OF_PROBING = _ids(
     diff_rules.DEFAULT_CHANGED,
 )
 _OF_RUNNING = _ids(*run_rules.RULES)
+_NOT_RUN = _ids(run_rules.KERNEL_NOT_RUN, run_rules.NO_KERNEL_RAN)
 _OF_KERNEL_RUNS = (Check.RUN_KERNEL, Check.VARIATIONS)
 # The rules whose findings may be missed when a check is skipped.
 _MISSED_WITHOUT = {
@@ -285,17 +286,13 @@ def _was_looked_for(entry: BaselineEntry, subject: str | None, report: Report) -
     for skipped in report.skipped_checks:
         if old.rule in _MISSED_WITHOUT.get(skipped.check, ()) and concerns(skipped.ops, skipped.subject):
             return False
+        # It may be for a call that the kernel makes as it runs.
         is_about_kernel = old.rule == verify_rules.RUNTIME_TOO_OLD.id and skipped.check in _OF_KERNEL_RUNS
-        if is_about_kernel and is_among(
-            skipped.ops
-        ):  # It may be for a call that the kernel makes as it runs.
+        if is_about_kernel and is_among(skipped.ops):
             return False
     if old.rule in KERNEL_FAULTS:
         for each in (*report.findings, *report.waived):
-            ops = [each.op] if each.op else []
-            if each.rule in _ids(run_rules.KERNEL_NOT_RUN, run_rules.NO_KERNEL_RAN) and concerns(
-                ops, each.subject
-            ):
+            if each.rule in _NOT_RUN and concerns([each.op] if each.op else [], each.subject):
                 return False
     return True
 

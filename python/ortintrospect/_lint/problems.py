@@ -101,17 +101,17 @@ def misfit_problem(step: Step, misfit: Misfit) -> Problem:
             message = (
                 f"Inputs {first} and {index} must have one type, and are {types[first]} and {types[index]}."
             )
-            are_tensors = _is_tensor(types[first]) and _is_tensor(types[index])
+            are_tensors = elements.is_tensor_type(types[first]) and elements.is_tensor_type(types[index])
             return Problem(rules.WRONG_TYPE, message, "Cast one to the other's type." if are_tensors else "")
 
 
 def type_not_taken(side: str, index: int, kind: str, parameter: Parameter) -> Problem:
     """Say that the parameter of a node's input or output does not take the type `kind`."""
     value = f"{side.capitalize()} {index}"
-    if elements.ANY not in parameter.types or not _is_tensor(kind):
+    if elements.ANY not in parameter.types or not elements.is_tensor_type(kind):
         taken = some((name.replace(elements.ANY, "any tensor") for name in parameter.types), 6)
         # A Cast makes only one tensor from another.
-        can_cast = _is_tensor(kind) and any(map(_is_tensor, parameter.types))
+        can_cast = elements.is_tensor_type(kind) and any(map(elements.is_tensor_type, parameter.types))
         remedy = (
             "Cast it to one of those types." if can_cast else "Give the node a value of one of those types."
         )
@@ -122,10 +122,6 @@ def type_not_taken(side: str, index: int, kind: str, parameter: Parameter) -> Pr
         "." if first == releases.NEVER else ", or upgrade ONNX Runtime."
     )
     return Problem(rules.WRONG_TYPE, f"{value} is {kind}, which an untyped parameter takes {when}.", remedy)
-
-
-def _is_tensor(kind: str) -> bool:
-    return kind.startswith("tensor(")
 
 
 def describe_types(inputs: Values, outputs: Values) -> str:

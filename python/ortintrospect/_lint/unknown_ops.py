@@ -18,7 +18,7 @@ from ortintrospect._lint.problems import Problem
 from ortintrospect._model import Model, Node, is_standard_domain, model_stamp, stamps
 from ortintrospect._runtime import Catalog
 from ortintrospect._semantics import opsets_with_op
-from ortintrospect._util import near, some
+from ortintrospect._util import bare_name, near, some
 from ortintrospect.library import Library, Package
 from ortintrospect.schema import BUILTIN, Op, qualify
 
@@ -141,9 +141,9 @@ class UnknownOps:
             return None
         similar = self._catalog.suggest(qualified)
         functions = (qualify(each.domain, each.name) for each in self._model.functions)
-        bare = qualified.rpartition("::")[2].casefold()
-        similar += [name for name in functions if name.rpartition("::")[2].casefold() == bare]
-        same = [name for name in similar if name.rpartition("::")[2].casefold() == bare]
+        bare = bare_name(qualified).casefold()
+        similar += [name for name in functions if bare_name(name).casefold() == bare]
+        same = [name for name in similar if bare_name(name).casefold() == bare]
         names = [
             name if "::" in name else f"ai.onnx::{name}" for name in same or similar if name != qualified
         ]

@@ -205,8 +205,7 @@ def catalog(
     **options: Unpack[LoadKeywords],
 ) -> Catalog:
     """List the ops of `libraries`, and those of the installed ONNX Runtime unless `builtins` is False."""
-    targets = [target for each in libraries for target in listed(each)]
-    scanned = resolve(targets, ScanOptions(probe=probe, timeout=timeout, **options))
+    scanned = resolve(listed(*libraries), ScanOptions(probe=probe, timeout=timeout, **options))
     if not builtins:
         return Catalog(scanned)
     installed_runtime.require("Listing the built-in ops")

@@ -48,10 +48,6 @@ class OrtFailure(NamedTuple):
         return self.ending.trace.runtime_bug if self.ending else None
 
     @property
-    def is_runtimes_fault(self) -> bool:
-        return self.runtime_bug is not None
-
-    @property
     def spoils_the_process(self) -> bool:
         """Whether the process is gone, or unfit for further requests."""
         return self.ending is not None or self.is_out_of_memory

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
-from ortintrospect._util import did_you_mean, near, some
+from ortintrospect._util import bare_name, did_you_mean, near, some
 from ortintrospect.errors import InputError
 
 _FORMS = "Give an op's name, with or without its domain, or a glob of either. A leading ! excludes."
@@ -11,11 +11,7 @@ _FORMS = "Give an op's name, with or without its domain, or a glob of either. A 
 
 def matches_op(pattern: str, op: str) -> bool:
     """Whether a qualified name, a bare name or a glob of either fits the op with this qualified name."""
-    return any(name == pattern or fnmatchcase(name, pattern) for name in (op, _bare(op)))
-
-
-def _bare(op: str) -> str:
-    return op.rpartition("::")[2]
+    return any(name == pattern or fnmatchcase(name, pattern) for name in (op, bare_name(op)))
 
 
 class OpChoice:
@@ -39,11 +35,13 @@ class OpChoice:
 
     def check(self, ops: Collection[str]) -> None:
         """Raise `InputError` if a pattern matches none of these qualified names, or if none is chosen."""
-        listing = f"The ops are {some(dict.fromkeys(map(_bare, ops)), 10)}." if ops else "There are no ops."
+        listing = (
+            f"The ops are {some(dict.fromkeys(map(bare_name, ops)), 10)}." if ops else "There are no ops."
+        )
         for given in self.patterns:
             pattern = given.removeprefix("!")
             if not any(matches_op(pattern, op) for op in ops):
-                similar = near(pattern, ops if "::" in pattern else map(_bare, ops))
+                similar = near(pattern, ops if "::" in pattern else map(bare_name, ops))
                 raise InputError(f"The pattern {given} matches no op.", did_you_mean(similar) or listing)
         if self.patterns and not any(map(self.includes, ops)):
             raise InputError(

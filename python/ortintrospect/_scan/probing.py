@@ -30,6 +30,7 @@ from ortintrospect._scan.progress import ProgressBar
 from ortintrospect._util import (
     FrozenMap,
     Named,
+    bare_name,
     did_you_mean,
     hide,
     near,
@@ -305,7 +306,7 @@ class ExampleValues:
         by_name: dict[str, list[dict[str, Value]]] = {}
         for key, nodes in self._by_op.items():
             if key not in self._named:
-                by_name.setdefault(key.rpartition("::")[2], []).extend(nodes.values())
+                by_name.setdefault(bare_name(key), []).extend(nodes.values())
         found = {}
         for kernel in kernels:
             keys = f"{kernel.domain}::{kernel.name}", kernel.name

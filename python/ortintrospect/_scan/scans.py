@@ -50,7 +50,7 @@ def scan_one(target: Target, options: ScanOptions) -> Library:
 
 def scan_many(targets: Iterable[Targets], options: ScanOptions) -> Libraries:
     """Scan every library in the targets. Raises only if none could be scanned."""
-    found = scan_each([each for target in targets for each in listed(target)], options)
+    found = scan_each(listed(*targets), options)
     if found.failures and not found:
         raise found.failures[0].error
     if not found:

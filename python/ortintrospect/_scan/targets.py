@@ -30,13 +30,17 @@ _OTHER_FILES = (".whl", ".json", ".onnx")
 _SHELL_PIPES = ("/dev/fd/", "/dev/stdin")
 
 
-def listed(targets: Targets) -> list[Target]:
-    """One target or several, as a list."""
-    if isinstance(targets, list | tuple):
-        return list(targets)
-    if isinstance(targets, str | bytes) or not isinstance(targets, Iterable) or _is_library(targets):
-        return [cast("Target", targets)]
-    return list(cast("Iterable[Target]", targets))
+def listed(*given: Targets) -> list[Target]:
+    """Join the arguments, each of which is one target or several, into one list."""
+    found: list[Target] = []
+    for each in given:
+        if isinstance(each, list | tuple):  # Asking `_is_library` would import the data model too early.
+            found += each
+        elif isinstance(each, str | bytes) or not isinstance(each, Iterable) or _is_library(each):
+            found.append(cast("Target", each))
+        else:
+            found += cast("Iterable[Target]", each)
+    return found
 
 
 def _is_library(target: object) -> bool:

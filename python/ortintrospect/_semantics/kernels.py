@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from ortintrospect._semantics import arity, releases
 from ortintrospect._semantics.releases import NEWEST
-from ortintrospect._util import ANY, element_name
+from ortintrospect._util import ANY, element_name, elements
 from ortintrospect.schema import CPU, Kernel, Op, Parameter
 from ortintrospect.values import TensorType
 
@@ -26,7 +26,7 @@ def allows(declared: Sequence[str], actual: str | None, release: int = NEWEST) -
     """
     if actual is None or actual in declared:
         return True
-    is_tensor = actual.startswith("tensor(")
+    is_tensor = elements.is_tensor_type(actual)
     return ANY in declared and is_tensor and releases.ANY_TAKES.get(element_name(actual), 0) <= release
 
 

@@ -50,6 +50,7 @@ from .parsing import (
 from .privacy import HIDDEN as HIDDEN, hide as hide, without_folders as without_folders
 from .text import (
     CONTROL as CONTROL,
+    bare_name as bare_name,
     count as count,
     decode as decode,
     did_you_mean as did_you_mean,

@@ -40,6 +40,10 @@ def is_float(element: str) -> bool:
     return element == "double" or "float" in element
 
 
+def is_tensor_type(type_text: str | None) -> bool:
+    return (type_text or "").startswith("tensor(")
+
+
 def element_name(type_text: str) -> str:
     """Take `float` from `tensor(float)`. Anything else is returned as it is."""
-    return type_text[7:-1] if type_text.startswith("tensor(") else type_text
+    return type_text[7:-1] if is_tensor_type(type_text) else type_text

@@ -105,6 +105,11 @@ def shortened(text: str, most: int = 160) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
+def bare_name(op: str) -> str:
+    """Take `Name` from an op's `domain::Name`."""
+    return op.rpartition("::")[2]
+
+
 def near(name: str, known: Iterable[str], most: int = 3) -> list[str]:
     """Find the known names that may be meant by `name`, best first.
 

@@ -25,6 +25,18 @@ function(_ortintrospect_why_not_load result)
   set(${result} "${why}" PARENT_SCOPE)
 endfunction()
 
+# Makes the check depend on the file in the variable `file_variable`. `how_to_write` is for a missing one.
+# Nothing can depend on a file that is not there, so until the next configure every build then verifies.
+function(_ortintrospect_depend_on file_variable how_to_write)
+  if(EXISTS "${${file_variable}}")
+    list(APPEND inputs "${${file_variable}}")
+    set(inputs "${inputs}" PARENT_SCOPE)
+  else()
+    set(record_success "" PARENT_SCOPE)
+    message(WARNING "There is no ${${file_variable}} yet. ${how_to_write}")
+  endif()
+endfunction()
+
 function(ortintrospect_verify)
   cmake_parse_arguments(PARSE_ARGV 0 arg
     "STRICT;STUB_MISSING;RUN;LOAD;ALLOW_NETWORK;KEEP_EXAMPLES"
@@ -137,24 +149,13 @@ function(ortintrospect_verify)
   if(DEFINED arg_BASELINE)
     cmake_path(ABSOLUTE_PATH arg_BASELINE)
     list(APPEND verify "--baseline=${arg_BASELINE}")
-    if(EXISTS "${arg_BASELINE}")
-      list(APPEND inputs "${arg_BASELINE}")
-    else()
-      set(record_success "") # as for a missing contract, below
-      message(WARNING "There is no ${arg_BASELINE} yet. Write it with `ortintrospect verify LIB --json`.")
-    endif()
+    _ortintrospect_depend_on(arg_BASELINE "Write it with `ortintrospect verify LIB --json`.")
   endif()
 
   if(DEFINED arg_CONTRACT)
     cmake_path(ABSOLUTE_PATH arg_CONTRACT)
     list(APPEND verify "--against=${arg_CONTRACT}")
-    if(EXISTS "${arg_CONTRACT}")
-      list(APPEND inputs "${arg_CONTRACT}")
-    else()
-      # Nothing can depend on a file that is not there, so until the next configure every build verifies.
-      set(record_success "")
-      message(WARNING "There is no ${arg_CONTRACT} yet. Build the target ${name}_update_contract to write it.")
-    endif()
+    _ortintrospect_depend_on(arg_CONTRACT "Build the target ${name}_update_contract to write it.")
     if(arg_KEEP_EXAMPLES)
       list(APPEND scanning --keep-examples)
     endif()

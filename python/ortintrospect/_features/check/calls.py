@@ -9,7 +9,7 @@ from ortintrospect._lint import Problem, check_rules as rules, misfit_problem
 from ortintrospect._model import Function, Graph, Model, Node, ValueInfo
 from ortintrospect._runtime import Catalog
 from ortintrospect._semantics import arity, releases
-from ortintrospect._util import count
+from ortintrospect._util import count, elements
 from ortintrospect.schema import BUILTIN
 
 _Types = Sequence[str | None]
@@ -73,7 +73,7 @@ def _outputs(node: Node, name: str, given: _Types, returned: _Types, expected: _
         )
     for index, (found, declared) in enumerate(zip(returned[extra:], expected, strict=True)):
         wanted = declared or (carried[index] if index < len(carried) else None)
-        if found != wanted and all((kind or "").startswith("tensor(") for kind in (found, wanted)):
+        if found != wanted and all(map(elements.is_tensor_type, (found, wanted))):
             yield Problem(rules.WRONG_TYPE, f"Output {index} must be {wanted}, and its {name} gives {found}.")
 
 

@@ -236,25 +236,25 @@ def _version_problems(
         if is_standard_domain(domain) and (
             domain not in raised or (not domain and opset > LAST_CUSTOM_OPSET)
         ):
-            trials[f"opset {opset} of {domain or 'ai.onnx'}"] = unrelated_model(imports=((domain, opset),))
+            trials[_import_name(domain, opset)] = unrelated_model(imports=((domain, opset),))
     # Even then, ORT does not find its own ops at an opset that it does not know.
     for domain, opset in model.opsets.items():
         if domain in builtin_domains:
             imports, node = ((domain or "ai.onnx", opset),), None if domain else _STANDARD_NODE
-            trials.setdefault(
-                f"opset {opset} of {domain or 'ai.onnx'}", unrelated_model(imports=imports, node=node)
-            )
-    remedies = {
-        f"opset {opset} of {domain or 'ai.onnx'}": remedy for (domain, opset), remedy in _idle_imports(model)
-    }
+            trials.setdefault(_import_name(domain, opset), unrelated_model(imports=imports, node=node))
+    remedies = dict(_idle_imports(model))
     for version, trial in trials.items():
         if not ort.loads(trial):
             message = f"{ort.name} does not support {version}."
             yield Problem(rules.UNSUPPORTED_VERSION, message, remedies.get(version))
 
 
-def _idle_imports(model: Model) -> Iterator[tuple[tuple[str, int], str]]:
-    """Find the imports that serve no node, in the model or in a function, each with its remedy."""
+def _import_name(domain: str, opset: int) -> str:
+    return f"opset {opset} of {domain or 'ai.onnx'}"
+
+
+def _idle_imports(model: Model) -> Iterator[tuple[str, str]]:
+    """Name the imports that serve no node, in the model or in a function, each with its remedy."""
     # ORT inlines a function's nodes, which then need the model's import too.
     used = {(domain, model.opsets.get(domain)) for domain in model.op_counts}
     for function in model.functions:
@@ -264,7 +264,7 @@ def _idle_imports(model: Model) -> Iterator[tuple[tuple[str, int], str]]:
         for name, opset in imports:
             if (canonical_domain(name), opset) not in used:
                 remedy = REMOVE_IMPORT if len(imports) > 1 else "Import a lower opset: no node uses this one."
-                yield (name, opset), remedy
+                yield _import_name(name, opset), remedy
 
 
 def _load(

@@ -121,9 +121,8 @@ class _Blame(NamedTuple):
     """The cause of a failed run, as far as it was found."""
 
     node: int | None = None  # its index in the main graph
-    refusal: OrtFailure | None = (
-        None  # that node's own. Where several nodes fail, the run's may be another's.
-    )
+    # That node's own. Where several nodes fail, the run's may be another's.
+    refusal: OrtFailure | None = None
     is_optimiser: bool = False
 
 

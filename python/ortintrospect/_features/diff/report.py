@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from ortintrospect._features.diff.affected import Change
 from ortintrospect._lint import diff_rules as rules
-from ortintrospect._util import count, printable, some
+from ortintrospect._util import bare_name, count, printable, some
 from ortintrospect.findings import SEVERITIES, Finding, Report, ReportLine
 from ortintrospect.schema import qualify
 
@@ -186,4 +186,4 @@ def _domain(finding: Finding) -> str:
 
 
 def _name(finding: Finding) -> str:
-    return (finding.op or "").rpartition("::")[2]
+    return bare_name(finding.op or "")

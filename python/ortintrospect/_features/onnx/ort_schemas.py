@@ -66,7 +66,7 @@ def get_all_opkernel_def(
 def _custom_ops(given: Iterable[Targets | SessionOptions], how: ScanOptions) -> list[Op]:
     """List the ops of the libraries, then the others that are registered on the session options."""
     options_class = installed_runtime.import_runtime().SessionOptions
-    targets = [target for each in given for target in listed(cast("Targets", each))]
+    targets = listed(*cast("Iterable[Targets]", given))
     libraries = resolve([each for each in targets if not isinstance(each, options_class)], how)
     ops = [op for library in libraries for op in library.ops]
     for options in targets:

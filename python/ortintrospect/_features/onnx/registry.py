@@ -92,7 +92,7 @@ def registered_in_onnx(
 
     An op that onnx knows already, or cannot describe, is left out with a warning. Yields the libraries.
     """
-    targets = [target for each in libraries for target in listed(each)]
+    targets = listed(*libraries)
     if not targets:
         raise InputError("registered_in_onnx was given no library.", "Give a path, a Library or a manifest.")
     old_onnx, upgrade = f"onnx {onnx.__version__}", 'Upgrade it: pip install "onnx>=1.19"'

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ortintrospect._analysis import ShapeFunctions
-from ortintrospect._features.verify.nodes import RefusedKernel, name_of, nodes_for
+from ortintrospect._features.verify.nodes import REMOVE_CAUSE, RefusedKernel, name_of, nodes_for
 from ortintrospect._lint import Collector, lookup, verify_rules as rules
 from ortintrospect._model import CustomNode, serialize, unrelated_model
 from ortintrospect._process import (
@@ -110,7 +110,7 @@ def _remedy_for(failure: OrtFailure) -> str | None:
         return None
     if failure.error.kind is FailureKind.UNKNOWN_OP:
         return "Find out why the entry point registers the op in a scan, and not in ONNX Runtime."
-    return "Remove the cause that the message names."
+    return REMOVE_CAUSE
 
 
 def _try_plugin(ort: OrtClient, plugin: Library, report: Collector, failures: _Failures) -> None:

@@ -172,13 +172,13 @@ def check_call(library: Library, op: Op, given: CallArguments, timeout: float | 
         report.skip(Check.VARIATIONS, "it does not return", ops=[name])
     if run.base or any(fault.on_sample for fault in result.confirmed.faults):
         report.done(checked)
-    elif run.closest and run.closest.failure and run.closest.failure.is_runtimes_fault:
-        message = f"The call {call} did not run. {describe_failure(run.closest)}"
-        remedy = _remedy_for_skip(SkipReason.RUNTIME_CRASHES)
-        findings.append(rules.NO_KERNEL_RAN.finding(message, op=name, remedy=remedy))
     elif run.closest:
         message = f"The call {call} did not run. {describe_failure(run.closest)}"
-        findings.append(rules.CALL_REFUSED.finding(message, op=name))
+        if run.closest.failure and run.closest.failure.runtime_bug:
+            remedy = _remedy_for_skip(SkipReason.RUNTIME_CRASHES)
+            findings.append(rules.NO_KERNEL_RAN.finding(message, op=name, remedy=remedy))
+        else:
+            findings.append(rules.CALL_REFUSED.finding(message, op=name))
     report.add(*(replace(finding, subject=op.origin) for finding in rules.worst_first(findings)))
     return report.report()
 

@@ -20,7 +20,7 @@ from ortintrospect.values import Tensor, TensorType, Value
 # Nothing says which inputs a constructor or shape function expects, so a kernel passes if any of these do.
 _SHAPES = ((2, 2), (2, 2, 2, 2), (2, 2, 2), (2,), (2, 2, 2, 2, 2), (1,), ())
 _FOR_ANY = ("tensor(float)", "tensor(int64)", "tensor(string)", "tensor(double)", "tensor(uint8)")
-_REMOVE_CAUSE = "Remove the cause that the message names."
+REMOVE_CAUSE = "Remove the cause that the message names."
 _OTHER_VALUES: dict[str, tuple[Value, ...]] = {
     "int": (0, 1, 2, 13), "float": (0.0, 1.0), "string": ("Relu",),
     "ints": ((1,), (1, 1)), "floats": ((1.0,),), "strings": (("Relu",),),
@@ -87,14 +87,14 @@ class RefusedKernel:
                 self.op, node.input_types, node.attributes, len(node.outputs), quirks
             )
             if shaped.outcome is TrialOutcome.THREW and not shaped.looked:
-                return self._error(failure, "The shape function throws, whatever the node.", _REMOVE_CAUSE)
+                return self._error(failure, "The shape function throws, whatever the node.", REMOVE_CAUSE)
             if shaped.outcome not in (TrialOutcome.OK, TrialOutcome.REFUSED):
                 return None
         made = self._construct(live, node)
         if made is None or made.was_unanswered:
             return None
         if made.outcome in (TrialOutcome.REFUSED, TrialOutcome.THREW) and not made.looked:
-            return self._error(failure, "The constructor refuses without a look at the node.", _REMOVE_CAUSE)
+            return self._error(failure, "The constructor refuses without a look at the node.", REMOVE_CAUSE)
         is_fixed = all(each.option != "variadic" for each in (*self.op.inputs, *self.op.outputs))
         if (
             made.outcome is not TrialOutcome.OK
