@@ -43,6 +43,15 @@ int64_t thread() { return std::hash<std::thread::id>()(std::this_thread::get_id(
 int64_t group() { return getpgrp(); }
 int64_t session() { return getsid(0); }
 int64_t processor() { return sched_getcpu() + 100; }
+// Its low byte is that of the number which the scan puts into environment variables.
+int64_t like_the_marker() { return (drawn_once() * 256) + (7341 % 256); }
+// It is steady here, and differs from call to call on the machine that a scan emulates.
+int64_t restless_elsewhere() {
+  static int64_t calls = 0;
+  char host[256] = "";
+  gethostname(host, sizeof host);
+  return std::string(host) == "elsewhere" ? 100 + ++calls : 7;
+}
 int64_t seven() { return 7; }
 
 template <int64_t (*usual)()>
@@ -178,6 +187,8 @@ void describe() {
   add<Defaulted<group> >("Group");
   add<Defaulted<session> >("Session");
   add<Defaulted<processor> >("Processor");
+  add<Defaulted<like_the_marker> >("LikeTheMarker");
+  add<Defaulted<restless_elsewhere> >("RestlessElsewhere");
   add<Defaulted<at_load<drawn_once> > >("DrawnAtLoad");
   add<Defaulted<at_load<uptime> > >("UptimeAtLoad");
   add<Defaulted<at_load<year> > >("YearAtLoad");

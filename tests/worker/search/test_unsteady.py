@@ -24,6 +24,10 @@ def test_only_a_default_that_holds_elsewhere_is_one(library):
     assert {name: value for name, value in defaults.items() if value is not None} == {"Steady": 7}
 
 
+def test_no_default_is_put_down_to_a_variable_that_another_op_reads(library):
+    assert [op.name for op in library if op.attributes["n"].from_environment] == []
+
+
 def test_nothing_is_required_or_faulty(library):
     assert [
         (op.name, each) for op in library for each in op.attributes if each.required or each.when_absent

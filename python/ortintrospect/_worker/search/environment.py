@@ -348,7 +348,10 @@ def _follows(runner: LocalRunner, suspect: Suspect, caps: Caps) -> bool | None:
     texts = (text for part, _ in kept_at if isinstance(text := absent.get(part), str))
     if any(str(_VARIABLE_MARKER) in text for text in texts):
         return True
-    return bool(kept_at) and kept_at.isdisjoint(snapshots.differences(absent, given))
+    # Two markers differ only in their low byte, which any other number may share with them.
+    number = {each for position in kept_at for each in snapshots.word_around(position)} - noise
+    changed = snapshots.differences(absent, given) & number
+    return bool(kept_at) and kept_at.isdisjoint(changed) and snapshots.are_flags(changed, absent, given)
 
 
 def _snapshot(

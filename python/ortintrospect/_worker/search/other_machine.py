@@ -226,17 +226,17 @@ class _Confirmer:
         """Name the defaults that do not have the effect of absence here."""
         if (absent := self._snapshot(found.node, {})) is None:
             return list(found.defaults)
-        filled = self._snapshot(
-            found.node, {}, FILL
-        )  # before any value, which the code may keep as a default
         defaults = {name: default for name, (default, _) in found.defaults.items()}
         if self._snapshot(found.node, defaults) == absent:
             return []
-        noise = snapshots.noise(absent, filled or absent)
         refuted = []
         for name, (default, flags) in found.defaults.items():
-            present = self._snapshot(found.node, {name: default})
-            if present is None or snapshots.differences(absent, present) - noise - flags:
+            if (present := self._snapshot(found.node, {name: default})) is None:
+                refuted.append(name)
+                continue
+            # Noise is measured with the value given. Without it, a default that varies would pass for noise.
+            noise = snapshots.noise(present, self._snapshot(found.node, {name: default}, FILL) or present)
+            if snapshots.differences(absent, present) - noise - flags:
                 refuted.append(name)
         return refuted
 

@@ -59,8 +59,14 @@ def noise(zeroed: Snapshot, filled: Snapshot) -> set[Position]:
         if offset == WHOLE or filled[part][offset] == FILL:
             found.add((part, offset))
         else:  # It is an address or a time, whose other bytes may be equal by chance.
-            found.update((part, (offset & ~7) + step) for step in range(8))
+            found |= word_around((part, offset))
     return found
+
+
+def word_around(position: Position) -> set[Position]:
+    """Give the positions of the aligned eight bytes that hold this one."""
+    part, offset = position
+    return {position} if offset == WHOLE else {(part, (offset & ~7) + step) for step in range(8)}
 
 
 def are_flags(positions: set[Position], one: Snapshot, other: Snapshot) -> bool:
