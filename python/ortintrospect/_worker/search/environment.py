@@ -332,9 +332,9 @@ def _follows(runner: LocalRunner, suspect: Suspect, caps: Caps) -> bool | None:
     def snapshot(value: TypedValue | None, fill: int = 0) -> Snapshot | None:
         return _snapshot(runner, suspect, {suspect.name: value} if value else {}, caps, fill)
 
+    absent = snapshot(None)  # before any value, which the code may keep as a default
     if (given := snapshot(suspect.value)) is None:
         return _verdict_on_failure(suspect)
-    absent = snapshot(None)
     if suspect.flags is not None:
         if absent is None or absent == given:
             return absent is None
