@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string>
 
 #include "segments.h"
 
@@ -74,10 +73,6 @@ void fill_stack(size_t size) noexcept;
 // For code that runs in no Scope: fill every new block of the process, and the unused stack.
 void fill_everything(uint8_t fill);
 void fill_new_blocks(uint8_t fill);
-
-// Add a margin to each block that the library at `path` allocates from now on. It is filled like the block,
-// so a read just past the block gives the fill, and not whatever happens to lie there. Only on Linux.
-void add_margins(const std::string& path);
 
 // What the whole process has allocated and not freed.
 size_t bytes_in_use();

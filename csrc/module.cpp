@@ -11,6 +11,7 @@
 #include "controls.h"
 #include "crash.h"
 #include "fence.h"
+#include "guarded_heap.h"
 #include "journal.h"
 #include "linker.h"
 #include "loader.h"
@@ -259,7 +260,10 @@ void define(py::module_& m) {
   m.def("end_fencing", end_fencing);
   m.def("pair_threads", fence::pair_threads);
   m.def("fill_memory", heap::fill_everything);
-  m.def("add_heap_margins", heap::add_margins);
+  m.def("prepare_guarded_heap", guarded_heap::prepare);
+  m.def("hook_heap", guarded_heap::hook);
+  m.def("begin_guarding_heap", guarded_heap::begin);
+  m.def("end_guarding_heap", guarded_heap::end);
   m.def("bytes_in_use", heap::bytes_in_use);
   m.def("has_sanitizer", heap::has_sanitizer);
 }

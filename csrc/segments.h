@@ -38,8 +38,9 @@ struct LoadedObject {
   [[nodiscard]] bool is_runtime() const;  // of the language: it allocates and compares on a library's behalf
   // Whether it cannot load without a symbol for which it names no library.
   [[nodiscard]] bool needs_global(std::string_view name) const;
-  // Make its calls to the named functions of other objects go to ours.
-  void redirect(const Replacements& replacements) const;
+  // Make its calls to the named functions of other objects go to ours. `also_its_own` is for an object that
+  // calls its own functions through the loader, so that they can be replaced.
+  void redirect(const Replacements& replacements, bool also_its_own = false) const;
 };
 
 std::vector<LoadedObject> loaded_objects();

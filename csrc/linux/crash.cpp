@@ -15,6 +15,7 @@
 
 #include "api_watch.h"
 #include "fence.h"
+#include "guarded_heap.h"
 #include "journal.h"
 
 // Nothing here may allocate: the heap is often what the library has damaged.
@@ -87,7 +88,8 @@ void on_signal(int number, siginfo_t* info, void* context) {
   while (is_dying.exchange(true)) pause();  // Another thread came first.
   if (errno == ENOMEM) journal::note("ended", "out of memory");
   if (number == SIGALRM) journal::note("ended", "out of time");
-  if (number == SIGSEGV && fence::note_stray(reinterpret_cast<uintptr_t>(info->si_addr))) {
+  const auto address = reinterpret_cast<uintptr_t>(info->si_addr);
+  if (number == SIGSEGV && (fence::note_stray(address) || guarded_heap::note_stray(address))) {
     note_access(static_cast<const ucontext_t*>(context));
   }
   if (number == SIGSEGV) api_watch::note_unfinished_calls();

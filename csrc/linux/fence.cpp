@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <new>
 
+#include "guarded_heap.h"
+
 namespace ortintrospect::fence {
 namespace {
 
@@ -18,7 +20,7 @@ int on_posix_memalign(void** out, size_t alignment, size_t size) {
 }
 
 void on_free(void* memory) {
-  if (!release(memory)) std::free(memory);
+  if (!release(memory) && !guarded_heap::release(memory)) std::free(memory);
 }
 
 void* on_aligned_new(size_t size, std::align_val_t alignment) {

@@ -35,12 +35,6 @@ void on_free(void* memory) {
   if (may_free(ours.outer(), memory, size)) real(memory);
 }
 
-template <void* (*real)(size_t)>
-void* with_margin(size_t size) {
-  constexpr size_t kMargin = 128;
-  return real(std::max(size, size + kMargin));  // The sum may wrap around.
-}
-
 void* on_calloc(size_t count, size_t size) {
   return watched(count * size, false, [=] { return std::calloc(count, size); });
 }
@@ -110,17 +104,6 @@ void release(void* memory) { on_free<std::free>(memory); }
 
 // glibc fills with the complement of the low byte, and not at all for 0.
 void fill_new_blocks(uint8_t fill) { mallopt(M_PERTURB, static_cast<int>(0x1FFU ^ fill)); }
-
-void add_margins(const std::string& path) {
-  for (const auto& object : loaded_objects()) {
-    if (!object.is_file(path)) continue;
-    object.redirect({
-        {"malloc", untyped(with_margin<std::malloc>)},
-        {"_Znwm", untyped(with_margin < ::operator new>)},
-        {"_Znam", untyped(with_margin < ::operator new[]>)},
-    });
-  }
-}
 
 size_t bytes_in_use() {
   if (void* counter = dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes")) {

@@ -110,7 +110,7 @@ bool LoadedObject::needs_global(std::string_view name) const {
   return false;
 }
 
-void LoadedObject::redirect(const Replacements& replacements) const {
+void LoadedObject::redirect(const Replacements& replacements, bool also_its_own) const {
   const char* strings = dynamic_table<char>(*this, DT_STRTAB);
   const auto* symbols = dynamic_table<Elf64_Sym>(*this, DT_SYMTAB);
   for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, std::pair{DT_RELA, DT_RELASZ}}) {
@@ -121,7 +121,7 @@ void LoadedObject::redirect(const Replacements& replacements) const {
       if (!holds_a_function_address(relocations[i])) continue;
       const auto& symbol = symbols[ELF64_R_SYM(relocations[i].r_info)];
       // An object with its own allocator keeps it. The C++ runtime's is everyone's, and may be replaced.
-      if (symbol.st_shndx != SHN_UNDEF && !is_runtime()) continue;
+      if (symbol.st_shndx != SHN_UNDEF && !also_its_own && !is_runtime()) continue;
       const auto found = replacements.find(strings + symbol.st_name);
       if (found != replacements.end()) overwrite(*this, base + relocations[i].r_offset, found->second);
     }

@@ -147,9 +147,6 @@ void fill_new_blocks(uint8_t fill) {
   fill_of_all = fill;
 }
 
-// Blocks are hooked at HeapAlloc here, where nothing says which library has asked for one.
-void add_margins(const std::string& /*path*/) {}
-
 size_t bytes_in_use() {
   hook_all();
   return in_use;

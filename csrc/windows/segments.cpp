@@ -171,7 +171,7 @@ bool LoadedObject::is_runtime() const {
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it needs the object on Linux
 bool LoadedObject::needs_global(std::string_view /*name*/) const { return false; }
 
-void LoadedObject::redirect(const Replacements& replacements) const {
+void LoadedObject::redirect(const Replacements& replacements, bool /*also_its_own*/) const {
   if (is_below_our_replacements(*this)) return;
   for (const auto* library : imported_libraries(*this)) {
     if (library->OriginalFirstThunk == 0) continue;  // The addresses have replaced the names.

@@ -25,7 +25,7 @@ OTHER_FAULTS = {
     "Activation": "kernel-crashes",
     "Divide": "kernel-crashes",
     "SumAll": "kernel-crashes",
-    "Reverse": "kernel-crashes",
+    "Reverse": "writes-out-of-bounds",
     "ReluWithMask": "optional-is-needed",
     "GammaTable": "kernel-crashes",
     "Difference": "reads-out-of-bounds",

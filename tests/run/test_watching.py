@@ -181,3 +181,11 @@ def test_a_string_that_is_not_utf8_is_no_refusal_of_the_kernel():
     raises = pytest.raises(ortintrospect.RunError, match="in a string that the kernel gave as an output")
     with ortintrospect.load_ops(library("WritesInvalidUtf8")) as ops, raises:
         ops.WritesInvalidUtf8(X)
+
+
+@pytest.mark.skipif(RELEASE < 23, reason="Python cannot read the size of an OrtValue")
+def test_a_read_past_an_input_of_four_bits(tmp_path):
+    report = ortintrospect.verify(scanned("packed.cc"), run=True)
+    assert found(report) == [("Int4Overreads", "reads-out-of-bounds", "error")]
+    assert not [line for line in report.not_checked if "bounds" in line]
+    assert_scripts_end(tmp_path, {"Int4Overreads": report.findings[0]}, {"Int4Overreads": "SIGSEGV"})

@@ -3,7 +3,6 @@ from .examples import Example as Example, Sample as Sample
 from .faults import (
     FaultKind as FaultKind,
     KernelFault as KernelFault,
-    OutputFollowsMargin as OutputFollowsMargin,
     OutputNeverMade as OutputNeverMade,
     OutputNotMade as OutputNotMade,
     PaddingOverwritten as PaddingOverwritten,

@@ -13,7 +13,7 @@ import numpy as np
 from ortintrospect._process import Array
 from ortintrospect._runtime import INFERRED, OpCall, Shape, describe_array, kind_of, resized, type_of
 from ortintrospect._semantics import arity, kernels
-from ortintrospect._util import ANY, HIDDEN, element_name, elements, some
+from ortintrospect._util import ANY, HIDDEN, element_name, some
 from ortintrospect.schema import Kernel, Op
 from ortintrospect.values import TensorType, Value, show_value
 
@@ -101,11 +101,6 @@ class Call(OpCall):
     @property
     def has_integers(self) -> bool:
         return any(kind_of(array) in "iu" for _, array in self.given())
-
-    @property
-    def has_packed_values(self) -> bool:
-        """Whether an input has values of under 8 bits, which ORT packs into bytes."""
-        return any(0 < elements.BITS[element_name(type_of(array))] < 8 for _, array in self.given())
 
     @property
     def made(self) -> list[int]:

@@ -93,19 +93,21 @@ class SanitizerTripped:
 
 @dataclass(frozen=True)
 class StrayAccess:
-    """The kernel touched the fence around a tensor."""
+    """The kernel touched the fence around a tensor, or the guard of one of its own heap blocks."""
 
     is_write: bool | None  # None: the system does not say
     is_before: bool  # the tensor's start, rather than past its end
-    is_stale: bool  # The tensor is of an earlier run.
+    is_stale: bool  # The tensor is of an earlier run, or the block is freed.
+    is_heap: bool = False
 
 
 @dataclass(frozen=True)
 class PaddingOverwritten:
-    """The kernel wrote between a tensor's end and its fence."""
+    """The kernel wrote between a tensor's end and its fence, or just beside one of its heap blocks."""
 
     size: int  # of the tensor, in bytes
     is_scratch: bool  # It is known to be no input and no output.
+    is_heap: bool = False
 
 
 @dataclass(frozen=True)
@@ -157,11 +159,6 @@ class OutputFollowsFill:
 
 
 @dataclass(frozen=True)
-class OutputFollowsMargin:
-    """An output changes with the fill when that also follows each heap block."""
-
-
-@dataclass(frozen=True)
 class SuccessFollowsFill:
     """Whether the run succeeds changes with the byte that new memory is filled with."""
 
@@ -207,7 +204,6 @@ Symptom = (
     | WrongOutputType
     | WrongOutputShape
     | OutputFollowsFill
-    | OutputFollowsMargin
     | SuccessFollowsFill
     | OutputAlwaysDiffers
     | OutputFollowsHistory
@@ -255,6 +251,11 @@ class KernelFault:
         return isinstance(self.symptom, StrayAccess) and self.symptom.is_before
 
     @property
+    def is_on_heap(self) -> bool:
+        """Whether it is an access outside one of the kernel's own heap blocks."""
+        return isinstance(self.symptom, StrayAccess | PaddingOverwritten) and self.symptom.is_heap
+
+    @property
     def is_in_constructor(self) -> bool:
         ending = self.failure and self.failure.ending
         return ending is not None and ending.stage is Stage.LOADING_MODEL
@@ -291,7 +292,8 @@ class KernelFault:
             return self.site == other.site
         # A write far past a tensor does not show which output that is.
         is_same_output = self.output == other.output or None in (self.output, other.output)
-        return is_same_output and (self.input, self.repeated) == (other.input, other.repeated)
+        is_same_memory = (self.input, self.is_on_heap) == (other.input, other.is_on_heap)
+        return is_same_output and is_same_memory and self.repeated == other.repeated
 
 
 def from_failure(call: Call, failure: OrtFailure, seconds: float, file: Source) -> KernelFault | None:
@@ -337,6 +339,9 @@ def from_sanitizer(call: Call, failure: OrtFailure) -> KernelFault | None:
 
 def _from_stray(call: Call, failure: OrtFailure, stray: Stray) -> KernelFault:
     kind = FaultKind.WRITES_OUT_OF_BOUNDS if stray.is_write else FaultKind.READS_OUT_OF_BOUNDS
+    if stray.owner is None:
+        access = StrayAccess(stray.is_write, stray.offset < 0, stray.is_stale, is_heap=True)
+        return KernelFault(kind, access, call, failure)
     if stray.is_stale:
         return KernelFault(kind, StrayAccess(stray.is_write, is_before=False, is_stale=True), call, failure)
     symptom = StrayAccess(stray.is_write, is_before=stray.offset < 0, is_stale=False)
@@ -352,7 +357,7 @@ def _from_stray(call: Call, failure: OrtFailure, stray: Stray) -> KernelFault:
 
 def _from_damage(call: Call, damage: Damage) -> Iterator[KernelFault]:
     for overrun in damage.overruns:
-        symptom = PaddingOverwritten(overrun.size, overrun.is_scratch)
+        symptom = PaddingOverwritten(overrun.size, overrun.is_scratch, overrun.is_heap)
         yield KernelFault(
             FaultKind.WRITES_OUT_OF_BOUNDS, symptom, call, input=overrun.input, output=overrun.output
         )

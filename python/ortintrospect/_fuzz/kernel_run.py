@@ -9,21 +9,20 @@ from dataclasses import replace
 from ortintrospect import limits
 from ortintrospect._fuzz import repeated_runs, variations
 from ortintrospect._fuzz.calls import Call
-from ortintrospect._fuzz.confirming import ConfirmedFaults, confirm_smallest
+from ortintrospect._fuzz.confirming import ConfirmedFaults
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.examples import Sample
 from ortintrospect._fuzz.faults import (
     MAY_BE_INTENDED,
     FaultKind,
     KernelFault,
-    OutputFollowsMargin,
     OutputNeverMade,
     SkippedTrial,
 )
 from ortintrospect._fuzz.guesses import Template
 from ortintrospect._fuzz.optional_values import OptionalValues, Position
 from ortintrospect._fuzz.search import Search
-from ortintrospect._process import Repeated, system
+from ortintrospect._process import Repeated
 from ortintrospect._runtime import Declared
 from ortintrospect._semantics import arity
 
@@ -111,9 +110,6 @@ class KernelRun:
         base = self.base.call
         self._vary(base, self._base_is_sample)
         for call in variations.other_types(base, self._rng):
-            # Such inputs are not fenced, so a known stray read would come back as a fault of another kind.
-            if call.has_packed_values and self._confirmed.has(FaultKind.READS_OUT_OF_BOUNDS):
-                continue
             if (outcome := self._try(call)) and outcome.result:
                 self._try_all(variations.odd_sizes(call))
         self._try_all(variations.other_counts(base))
@@ -122,9 +118,6 @@ class KernelRun:
                 self._vary(call, is_sample=False)
         self._check_optional_outputs(base)
         self._check_growth_elsewhere()
-        # A sanitizer sees such a read itself.
-        if system.HAS_HEAP_MARGINS and not self._examiner.runner.file.preload:
-            self._check_heap_reads()
         if not self.base.result.was_fenced:
             self.skipped_trials.add(SkippedTrial.BOUNDS)
         if self.base.result.outputs is None:
@@ -235,23 +228,6 @@ class KernelRun:
         self._check_growth(call, Repeated.RUN, 32, is_sample and is_steady)
         if large:
             self._check_growth(large, Repeated.RUN, 3)
-
-    def _check_heap_reads(self) -> None:
-        """Look for a result that is read from just past a heap block, with one call of each small shape.
-
-        Otherwise that shows only by chance, and as one fault or another.
-        """
-        examiner, confirmed = self._examiner, self._confirmed
-        returned = (each.call for each in (*self.working, *self._tried.values()) if _is_harmless(each))
-        calls = {call.shapes: call for call in reversed(list(returned)) if call.size <= _LARGER[0]}
-        with examiner.runner.heap_margins():
-            for call in sorted(calls.values(), key=lambda call: call.size):
-                if confirmed.has(FaultKind.UNINITIALISED_RESULT) or not examiner.has_time:
-                    return
-                faults = examiner.examine(variations.with_zeros(call)).faults
-                for fault in (each for each in faults if each.kind is FaultKind.UNINITIALISED_RESULT):
-                    if found := confirm_smallest(examiner, fault):
-                        confirmed.add(replace(found, symptom=OutputFollowsMargin()))
 
     def _leaks(self, repeated: Repeated) -> bool:
         faults = self._confirmed.faults

@@ -10,7 +10,6 @@ from ortintrospect._fuzz.calls import UNKNOWN_VALUE, Call
 from ortintrospect._fuzz.faults import (
     FaultKind,
     KernelFault,
-    OutputFollowsMargin,
     PaddingOverwritten,
     WrongOutputShape,
     WrongOutputType,
@@ -42,6 +41,16 @@ for gap in (memory, memory[2 * room :]):  # Make both sides untouchable.
 {given}[{name!r}] = np.ndarray(x.shape, x.dtype, memory, {start})
 {given}[{name!r}][...] = x
 {run}"""
+_FENCE_PACKED_INPUT = """\
+tensor, room = numpy_helper.from_array(feeds[{name!r}]), 1 << 26
+x = np.frombuffer(tensor.raw_data, "uint8")  # Several values share a byte.
+memory = np.frombuffer(mmap.mmap(-1, 3 * room), "uint8")
+for gap in (memory, memory[2 * room :]):  # Make both sides untouchable.
+    {protect_gap}
+memory[{start} :][: x.size] = x
+view, values = np.ndarray(tensor.dims, "uint8", memory, {start}), {{k: to_value(v) for k, v in feeds.items()}}
+values[{name!r}] = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(view, tensor.data_type)
+session.run_with_ort_values(None, values)"""
 _RUN_WITH_WEIGHT = """\
 weight = {value}(weights[{name!r}])
 options.add_initializer({name!r}, weight)  # ONNX Runtime then uses this memory for the constant.
@@ -400,14 +409,16 @@ def _template(fault: KernelFault) -> str:
     if fault.is_unaligned:
         return _UNALIGNED
     if fault.input and (is_stray or kind is FaultKind.OPTIONAL_IS_NEEDED):
-        return _FENCE_INPUT
+        fed = fault.call.feeds.get(fault.input)
+        is_packed = fed is not None and fed.size and elements.BITS[elements.element_name(type_of(fed))] < 8
+        return _FENCE_PACKED_INPUT if is_packed else _FENCE_INPUT
     is_scratch = isinstance(fault.symptom, PaddingOverwritten) and fault.symptom.is_scratch
-    if kind is FaultKind.WRITES_OUT_OF_BOUNDS and not (is_scratch or fault.before_refusal):
+    if kind is FaultKind.WRITES_OUT_OF_BOUNDS and not (
+        is_scratch or fault.is_on_heap or fault.before_refusal
+    ):
         return _MARGINS
     if is_stray:
         return _RUN + _UNSURE
-    if isinstance(fault.symptom, OutputFollowsMargin):
-        return _FILLS + _UNSURE
     if kind is FaultKind.OUTPUT_MISMATCH:
         return _TYPE if isinstance(fault.symptom, WrongOutputType) else _SHAPE
     templates = {

@@ -52,7 +52,7 @@ class Runner:
         self.printed, self.seconds = "", 0.0  # of the last request
         self.api_use = ApiUse()  # in all processes since it was last reset
         self._is_fresh = self.is_confined = True
-        self._disguise, self._has_heap_margins = 0, False
+        self._disguise = 0
         self._calls: set[Call] = set()  # that this process has met
         self._session: tuple[CustomNode, Layout] | None = None  # what the open one was made for
 
@@ -79,20 +79,6 @@ class Runner:
             yield
         finally:
             self.is_confined = True
-            self.restart()
-
-    @contextmanager
-    def heap_margins(self) -> Iterator[None]:
-        """Use processes in which a read just past a heap block gives the fill.
-
-        Other runs do without, because a margin would also keep a write there from crashing.
-        """
-        self.restart()
-        self._has_heap_margins = True
-        try:
-            yield
-        finally:
-            self._has_heap_margins = False
             self.restart()
 
     def ask(self, request: TimedRequest[T | Refusal]) -> T | OrtFailure:
@@ -144,7 +130,6 @@ class Runner:
             layout=layout,
             constants=call.weights,
             disguise=self._disguise,
-            has_heap_margins=self._has_heap_margins,
         )
         failure = self.ask(opening)
         self._session = None if failure else (node, layout)

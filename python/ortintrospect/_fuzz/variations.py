@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-
 from ortintrospect._fuzz.calls import Call, with_rank
 from ortintrospect._process import Array
 from ortintrospect._runtime import Shape, Style, kind_of, make_array, tiled, type_of, types_for_any
@@ -208,12 +206,6 @@ def with_new_values(call: Call, rng: random.Random) -> Iterator[Call]:
         chosen = [(index, array) for index, array in free if kind_of(array) in kinds]
         changes = {i: make_array(type_of(array), array.shape, style, rng) for i, array in chosen}
         yield call.with_inputs(changes)
-
-
-def with_zeros(call: Call) -> Call:
-    """Set the fed floats to zero. A result that is only slightly wrong then does not pass for rounding."""
-    floats = [(i, array) for i, array in call.given() if kind_of(array) == "f" and i not in call.constants]
-    return call.with_inputs({index: np.zeros_like(array) for index, array in floats})
 
 
 def _some_inputs(call: Call) -> list[tuple[int, Array]]:

@@ -84,12 +84,14 @@ def _symptom(fault: KernelFault) -> str:
             return f'refuses with "{text[-200:].rstrip(".")}"'
         case faults.SanitizerTripped():
             return "trips its sanitizer"
-        case faults.StrayAccess(is_write, is_before, is_stale):
+        case faults.StrayAccess(is_write, is_before, is_stale, is_heap):
             verb = {True: "writes", False: "reads", None: "reads or writes"}[is_write]
             if is_stale:
-                return f"{verb} a tensor of an earlier run"
+                return f"{verb} {'a heap block that is freed' if is_heap else 'a tensor of an earlier run'}"
             side = "before the start" if is_before else "past the end"
             return f"{verb} {side} of {tensor or 'an output or a scratch buffer'}"
+        case faults.PaddingOverwritten(is_heap=True):
+            return f"writes outside {tensor}"
         case faults.PaddingOverwritten(_, is_scratch):
             unnamed = "a scratch buffer" if is_scratch else "an output or a scratch buffer"
             return f"writes past the end of {tensor or unnamed}"
@@ -107,8 +109,6 @@ def _symptom(fault: KernelFault) -> str:
             return f"gives {tensor} the shape {list(actual)} where its shape function says {list(predicted)}"
         case faults.OutputFollowsFill():
             return f"computes {tensor} from uninitialised memory"
-        case faults.OutputFollowsMargin():
-            return f"computes {tensor} from uninitialised memory, or from beyond one of its heap blocks"
         case faults.SuccessFollowsFill():
             return "works or fails by what uninitialised memory holds"
         case faults.OutputAlwaysDiffers():
@@ -129,7 +129,9 @@ def _symptom(fault: KernelFault) -> str:
 
 
 def _tensor(fault: KernelFault) -> str | None:
-    """Name the input or output that a fault is about, if it is about one."""
+    """Name the input, output or heap block that a fault is about, if it is about one."""
+    if fault.is_on_heap:
+        return "one of its heap blocks"
     if fault.input:
         return ("the constant " if fault.input in fault.call.weights else "") + _input(fault.input)
     return None if fault.output is None else f"output {fault.call.made[fault.output]}"

@@ -18,7 +18,6 @@ def _is_core_installed() -> bool:
 
 HAS_CORE = sys.platform in ("linux", "win32") and _is_core_installed()
 CAN_FORK = HAS_CORE and sys.platform == "linux"
-HAS_HEAP_MARGINS = CAN_FORK  # `_native.add_heap_margins` does something.
 
 if TYPE_CHECKING or CAN_FORK:
     from ortintrospect._process.linux.guardian import start_worker, worker_host
@@ -64,7 +63,6 @@ else:
 __all__ = [
     "CAN_FORK",
     "HAS_CORE",
-    "HAS_HEAP_MARGINS",
     "connect",
     "count_mapped_bytes",
     "count_processors",

@@ -44,7 +44,14 @@ from .models import (
     independent_axes as independent_axes,
 )
 from .plugins import files_in_caller as files_in_caller
-from .running import Run as Run, run_once as run_once, runner_of as runner_of, used_in_place as used_in_place
+from .running import (
+    Packed as Packed,
+    Run as Run,
+    can_pack as can_pack,
+    run_once as run_once,
+    runner_of as runner_of,
+    used_in_place as used_in_place,
+)
 from .sessions import (
     InferenceSession as InferenceSession,
     SessionOptions as SessionOptions,

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,19 @@ from ortintrospect.values import numpy_element, to_tensor
 
 # Beside arrays, a session takes and gives lists, mappings and None.
 Run = Callable[[Mapping[str, Any]], list[Any]]
+
+
+class Packed(NamedTuple):
+    """An input whose values have under 8 bits, in the very bytes that the kernel is to get."""
+
+    data: NDArray[Any]
+    element: str
+    shape: tuple[int, ...]
+
+
+def can_pack(array: NDArray[Any]) -> bool:
+    """Whether the array has values of under 8 bits, and ORT would take it as `Packed`."""
+    return 0 < elements.BITS[numpy_element(array.dtype)] < 8 and array.size > 0 and _takes_element_numbers()
 
 
 def runner_of(session: InferenceSession) -> Run:
@@ -49,10 +62,10 @@ def run_once(
 
     `buffers` has the memory for some outputs, by their place. It and the feeds must be `used_in_place`.
     """
-    inputs, outputs = (
-        [numpy_element(array.dtype) for array in feeds.values()],
-        _elements(session.get_outputs()),
-    )
+    inputs = [
+        each.element if isinstance(each, Packed) else numpy_element(each.dtype) for each in feeds.values()
+    ]
+    outputs = _elements(session.get_outputs())
     if not buffers and elements.ML_DTYPES.keys().isdisjoint(inputs + outputs):
         return list(session.run(None, feeds))
     results = _run_bound(session, feeds, buffers) if buffers else _run_on_ort_values(session, feeds)
@@ -100,8 +113,14 @@ def _run_on_ort_values(session: InferenceSession, feeds: Mapping[str, Any]) -> l
     return [_from_ort_value(value) for value in session.run_with_ort_values(None, inputs)]
 
 
-def _to_ort_value(array: NDArray[Any]) -> OrtValue:
-    makers, element = import_runtime().OrtValue, numpy_element(array.dtype)
+def _to_ort_value(array: NDArray[Any] | Packed) -> OrtValue:
+    makers = import_runtime().OrtValue
+    if isinstance(array, Packed):
+        # ORT takes the address and the shape from this view, and reads only the bytes that the values fill.
+        view = np.lib.stride_tricks.as_strided(array.data, [math.prod(array.shape)], [1]).reshape(array.shape)
+        packed: OrtValue = makers.ortvalue_from_numpy_with_onnx_type(view, elements.NUMBERS[array.element])
+        return packed
+    element = numpy_element(array.dtype)
     value: OrtValue
     if element != "string" and element not in elements.ML_DTYPES:
         value = makers.ortvalue_from_numpy(np.asarray(array, order="C"))

@@ -75,7 +75,9 @@ class Journal:
         stray = None
         if facts:
             is_write = bool(facts["is_write"]) if "is_write" in facts else None
-            stray = Stray(facts["owner"], facts["offset"], facts["size"], bool(facts["is_stale"]), is_write)
+            stray = Stray(
+                facts.get("owner"), facts["offset"], facts["size"], bool(facts["is_stale"]), is_write
+            )
         reasons = self.subjects("ended")
         if "out of time" in reasons:
             ending = ending._replace(cause=Cause.TIMEOUT, how="timeout")

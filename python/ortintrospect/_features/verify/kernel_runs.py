@@ -10,7 +10,6 @@ from ortintrospect._fuzz import (
     FaultKind,
     KernelFault,
     OpRun,
-    OutputFollowsMargin,
     OutputNeverMade,
     OutputNotMade,
     PaddingOverwritten,
@@ -72,6 +71,10 @@ _EXPECTED_SKIPS = (
     SkipReason.PLUGIN_UNUSABLE,
     SkipReason.OP_HAS_ERRORS,
     SkipReason.UNREACHABLE,
+)
+_HEAP = (
+    "Check the indices into the kernel's own buffers, such as a shape's dimensions, and how long they live."
+    " This showed on our guarded heap. In plain ONNX Runtime it may take Valgrind or AddressSanitizer."
 )
 _LITE_API = (
     "The lite API declares every input and output optional, whatever its C++ type. On the op that"
@@ -246,8 +249,8 @@ def _remedy(fault: KernelFault, never_works: bool) -> str | None:
         return rules.WRONG_IN_PLACE.remedy
     if isinstance(symptom, PaddingOverwritten) and symptom.is_scratch:
         return "Check the bytes that the kernel asks of ONNX Runtime's allocator against what it writes."
-    if isinstance(symptom, OutputFollowsMargin):
-        return "Check the indices into the kernel's own buffers. AddressSanitizer or Valgrind names the line."
+    if fault.is_on_heap:
+        return _HEAP
     if isinstance(symptom, OutputNotMade | OutputNeverMade):
         return "Ask KernelContext_GetOutput for each output that the node has, on every path."
     if isinstance(symptom, StrayAccess) and symptom.is_stale:

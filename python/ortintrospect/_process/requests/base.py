@@ -43,12 +43,13 @@ class Cause(Enum):
 
 
 class Stray(NamedTuple):
-    """A memory access that missed a fenced tensor."""
+    """A memory access that missed a fenced tensor, or a block of the guarded heap."""
 
-    owner: int  # an input's place among the feeds; -1 for ORT's memory; -2 for the first constant, and so on
+    # An input's place among the feeds; -1 for ORT's memory; -2 for the first constant, and so on.
+    owner: int | None  # None: it is one of the library's heap blocks
     offset: int  # in bytes, from the tensor's start
     size: int
-    is_stale: bool  # The tensor is of an earlier run.
+    is_stale: bool  # The tensor is of an earlier run, or the block is freed.
     is_write: bool | None = None
 
 

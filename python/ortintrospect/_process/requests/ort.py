@@ -15,12 +15,13 @@ LEVELS: dict[Level, int] = {"disabled": 0, "basic": 1, "extended": 2, "layout": 
 
 
 class Overrun(NamedTuple):
-    """The bytes just past a tensor were written to."""
+    """The bytes just past a tensor, or around one of the library's heap blocks, were written to."""
 
     size: int  # of the tensor, in bytes
     input: str | None = None
     output: int | None = None
     is_scratch: bool = False  # It is known to be neither.
+    is_heap: bool = False
 
 
 class Damage(NamedTuple):

@@ -79,7 +79,6 @@ class OpenSession(TimedRequest[Refusal | None]):
     layout: Layout = Layout.PLAIN  # of the constants, and of what constructors get from ORT's allocator
     constants: Feeds = field(default_factory=dict)  # the model's initializers, to watch as inputs
     disguise: int = 0  # For the first. Above 0, the clock is another, and each number gives another heap.
-    has_heap_margins: bool = False  # For the first. The libraries' heap blocks are followed by the fill.
 
 
 class CloseSession(TimedRequest[None]):
@@ -95,7 +94,9 @@ class RunSession(TimedRequest[Observation | Refusal]):
     fill: int  # for fenced tensors
     heap_fill: int | None  # for all other new memory
     most_bytes: int
-    sizes_at_end: Sequence[int] = ()  # ORT's tensors of so many bytes end where their page does.
+    sizes_at_end: Sequence[
+        int
+    ] = ()  # ORT's tensors and heap blocks of so many bytes end where their page does.
     shared: Sequence[SharedBuffer] = ()
 
 

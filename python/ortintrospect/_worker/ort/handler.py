@@ -119,6 +119,8 @@ class OrtHandler:
         It loads an empty model too, so that ORT's own set-up is done once for all forks.
         """
         self._context.setup, self._context.timeout = request, request.timeout
+        if request.will_fence:
+            _native.prepare_guarded_heap()
         import_modules(request.imports)
         set_stage(Stage.STARTING_ORT)
         ort = import_runtime()

@@ -18,12 +18,14 @@ from ortintrospect._model import constant_model, cut_graph, unrelated_model
 from ortintrospect._process import (
     Array,
     CloseSession,
+    Damage,
     Feeds,
     Layout,
     MeasureGrowth,
     Observation,
     OpenSession,
     Outputs,
+    Overrun,
     Repeated,
     RunInThreads,
     RunRequest,
@@ -44,7 +46,7 @@ from ortintrospect._worker.context import Context
 from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.ort import loading
 from ortintrospect._worker.ort.loading import RefusalError
-from ortintrospect._worker.ort.observing import constant_owner, observe, run_plainly
+from ortintrospect._worker.ort.observing import constant_owner, heap_overruns, observe, run_plainly
 from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
 from ortintrospect.values import to_tensor
@@ -65,6 +67,7 @@ class Harness:
         self._opening: OpenSession | None = None  # the request that made it
         self._lost_constants: list[str] = []  # No fenced block had their content after loading.
         self._changed_constants: list[str] = []  # those of them that a constructor has changed
+        self._overruns: tuple[Overrun, ...] = ()  # by the constructors
         self._clutter: list[NDArray[np.uint8]] = []
         self._has_plugin = False
         self._is_capped = False
@@ -142,8 +145,9 @@ class Harness:
         if is_first:
             if request.disguise:
                 self._disguise(request.disguise)
-            for source in session.sources if request.has_heap_margins else ():
-                _native.add_heap_margins(os.fsencode(source.path))
+            # A device's driver may pin or map the memory that it is given.
+            for source in session.sources if list(session.providers) == [CPU] else ():
+                _native.hook_heap(os.fsencode(source.path))
             if session.permissions is not None:
                 self._context.confine(session.permissions)
             if request.in_empty_folder:
@@ -163,6 +167,7 @@ class Harness:
             _native.fill_memory(request.fill)
         self._options.intra_op_num_threads = request.threads
         self._opening, self._lost_constants, self._changed_constants = request, [], []
+        self._overruns = ()
         if request.layout is Layout.PLAIN:
             self._opened = loading.load(session, self._options)
         else:
@@ -181,7 +186,11 @@ class Harness:
         """Load the model while ORT's allocations are fenced, and find the constants among them."""
         constants = request.constants
         sizes = [array.nbytes for array in constants.values()] if request.layout is Layout.AT_END else []
-        self._opened = _load_in_fences(request.session, options, request.fill or 0, sizes)
+        _native.begin_guarding_heap([])
+        try:
+            self._opened = _load_in_fences(request.session, options, request.fill or 0, sizes)
+        finally:
+            self._overruns = heap_overruns()
         self._lost_constants = [
             name
             for index, (name, array) in enumerate(constants.items())
@@ -196,7 +205,9 @@ class Harness:
     def _observe(self, request: RunSession) -> Observation:
         assert self._opening
         seen = observe(self._session, request, self._opening.constants)
-        damage = seen.damage._replace(changed=(*seen.damage.changed, *self._changed_constants))
+        damage = Damage(
+            (*seen.damage.changed, *self._changed_constants), (*seen.damage.overruns, *self._overruns)
+        )
         was_fenced = seen.was_fenced and self._lost_constants == self._changed_constants
         return replace(seen, damage=damage, was_fenced=was_fenced)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ortintrospect import _native
 from ortintrospect._process import Array, Damage, Feeds, Layout, Observation, Outputs, Overrun, RunSession
-from ortintrospect._runtime import InferenceSession, run_once, used_in_place
+from ortintrospect._runtime import InferenceSession, Packed, can_pack, run_once, used_in_place
 from ortintrospect._util import pack_elements
 from ortintrospect._worker.ort.loading import RefusalError, refusals
 from ortintrospect.values import numpy_element
@@ -22,7 +22,9 @@ def constant_owner(index: int) -> int:
     return _FROM_RUNTIME - 1 - index
 
 
-def run_plainly(session: InferenceSession, feeds: Feeds, buffers: Mapping[int, Array] = {}) -> Outputs:
+def run_plainly(
+    session: InferenceSession, feeds: Mapping[str, Array | Packed], buffers: Mapping[int, Array] = {}
+) -> Outputs:
     """Run the session once, and give its tensors. Raises `RefusalError` if it fails."""
     with refusals(is_run=True):
         outputs = run_once(session, feeds, buffers)
@@ -35,15 +37,22 @@ def observe(session: InferenceSession, request: RunSession, constants: Feeds) ->
     The `RefusalError` of a run that fails has the damage that was done until then.
     """
     is_fenced = request.layout is not Layout.PLAIN
+    given = {name: _as_stored(array) for name, array in request.feeds.items()}
     outputs: Outputs | RefusalError
     if is_fenced:
         _native.begin_fencing(request.fill, list(request.sizes_at_end))
+        _native.begin_guarding_heap(list(request.sizes_at_end))
     try:
-        feeds = {
-            name: _place(index, array, request.layout)
-            for index, (name, array) in enumerate(request.feeds.items())
+        placed = {
+            name: _place(index, array, request.layout) for index, (name, array) in enumerate(given.items())
         }
-        buffers = {each.output: feeds[each.input].view(each.dtype) for each in request.shared}
+        feeds = {
+            name: Packed(placed[name], numpy_element(array.dtype), array.shape)
+            if can_pack(array)
+            else placed[name]
+            for name, array in request.feeds.items()
+        }
+        buffers = {each.output: placed[each.input].view(each.dtype) for each in request.shared}
         if request.heap_fill is not None:
             _native.fill_memory(request.heap_fill)
         started = time.perf_counter()
@@ -54,8 +63,11 @@ def observe(session: InferenceSession, request: RunSession, constants: Feeds) ->
         seconds = time.perf_counter() - started
     finally:
         blocks = _native.end_fencing() if is_fenced else []
+        on_heap = heap_overruns()
+    damage = _damage(given, placed, constants, blocks, outputs if isinstance(outputs, list) else None)
+    damage = damage._replace(overruns=(*damage.overruns, *on_heap))
     if isinstance(outputs, RefusalError):
-        outputs.damage = _damage(request.feeds, feeds, constants, blocks, None)
+        outputs.damage = damage
         raise outputs
     copies = None
     if sum(output.nbytes for output in outputs if output is not None) <= request.most_bytes:
@@ -63,10 +75,20 @@ def observe(session: InferenceSession, request: RunSession, constants: Feeds) ->
     return Observation(
         [None if output is None else output.shape for output in outputs],
         copies,
-        _damage(request.feeds, feeds, constants, blocks, outputs),
-        _were_fenced(blocks, list(feeds.values()), outputs),
+        damage,
+        _were_fenced(blocks, list(placed.values()), outputs),
         seconds,
     )
+
+
+def heap_overruns() -> tuple[Overrun, ...]:
+    """Stop guarding new heap blocks, and give those of the library's that were overrun."""
+    return tuple(Overrun(size, is_heap=True) for size in _native.end_guarding_heap())
+
+
+def _as_stored(array: Array) -> Array:
+    """Give values of under 8 bits as the bytes that hold them, and any other array as it is."""
+    return pack_elements(array, numpy_element(array.dtype)) if can_pack(array) else array
 
 
 def _place(index: int, array: Array, layout: Layout) -> Array:
@@ -123,5 +145,5 @@ def _were_fenced(blocks: Sequence[_Block], inputs: Sequence[Array], outputs: Out
     """Whether the kernel had every numeric array in a fenced block, judged by their sizes."""
     sizes = {0, *(len(content) for _, content, _ in blocks)}
     numeric = [array for array in (*inputs, *outputs) if array is not None and array.dtype != object]
-    were_copied = any(array.dtype != object and not used_in_place(array) for array in inputs)
-    return not were_copied and all(array.nbytes in sizes for array in numeric)
+    were_copied = any(array.size and array.dtype != object and not used_in_place(array) for array in inputs)
+    return not were_copied and all(_as_stored(array).nbytes in sizes for array in numeric)
