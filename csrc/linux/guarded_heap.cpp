@@ -2,13 +2,16 @@
 
 #include <dlfcn.h>
 #include <malloc.h>
+#include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
 #include <new>
+#include <set>
 #include <utility>
 
 #include "heap.h"
@@ -25,6 +28,8 @@ constexpr size_t kLargest = kSlotSize / 4;
 constexpr size_t kSlots = 4096;
 // Each takes two system calls. Further blocks of one run, or of one constructor, are the system's.
 constexpr size_t kMostAtOnce = 256;
+// So many freed blocks stay untouchable. A new slot costs three times as much as an old one.
+constexpr size_t kQuarantined = 64;
 constexpr size_t kAlignment = alignof(std::max_align_t);
 constexpr size_t kMargin = 128;  // before a block
 
@@ -41,7 +46,9 @@ std::vector<size_t>& overrun_sizes = *new std::vector<size_t>;  // NOLINT(cert-e
 std::vector<size_t> ending_sizes;
 std::mutex lock;
 char* region = nullptr;
-size_t next_slot = 0;  // Slots are used in turn, so that a freed block stays untouchable for long.
+std::array<Slot*, kSlots> freed;  // a queue
+size_t freed_count = 0;
+size_t reused_count = 0;
 std::atomic<size_t> allowance = 0;
 
 char* guard_of(const Slot& slot) { return region + ((&slot - slots.data()) * kSlotSize) + (kSlotSize / 2); }
@@ -54,7 +61,7 @@ Slot* slot_at(const void* address) {
 
 size_t rounded_up(size_t size, size_t step) { return (size + step - 1) / step * step; }
 
-// Notes a write just before or after the block, and repairs it. The capacity saves a call of the allocator.
+// Notes a write just before or after the block, and repairs it. Nothing may allocate under the lock.
 void check_margins(const Slot& slot) {
   bool is_damaged = false;
   for (const auto& [from, to] :
@@ -65,13 +72,11 @@ void check_margins(const Slot& slot) {
   if (is_damaged && overrun_sizes.size() < overrun_sizes.capacity()) overrun_sizes.push_back(slot.size);
 }
 
+// Null if all are in use.
 Slot* free_slot() {
-  for (size_t tries = 0; tries < kSlots; ++tries) {
-    const size_t index = next_slot++ % kSlots;
-    if (index == slots.size()) slots.emplace_back();
-    if (slots[index].mapped == 0) return &slots[index];
-  }
-  return nullptr;
+  const size_t waiting = freed_count - reused_count;
+  if (waiting <= kQuarantined && slots.size() < kSlots) return &slots.emplace_back();
+  return waiting > 0 ? freed[reused_count++ % kSlots] : nullptr;
 }
 
 // Null if the block is to come from the system's heap.
@@ -89,7 +94,7 @@ void* allocate(size_t size, size_t alignment = kAlignment) {
   const bool at_end = std::count(ending_sizes.begin(), ending_sizes.end(), size) > 0;
   const size_t room = at_end ? size : rounded_up(std::max<size_t>(size, 1), std::max(alignment, kAlignment));
   const size_t mapped = rounded_up(kMargin + room, page);
-  if (!virtual_memory::commit(guard_of(*slot) - mapped, mapped)) return nullptr;
+  if (mprotect(guard_of(*slot) - mapped, mapped, PROT_READ | PROT_WRITE) != 0) return nullptr;
   *slot = {guard_of(*slot) - room, size, mapped, heap::fill_byte()};
   std::memset(slot->data - kMargin, slot->fill, kMargin + room);
   return slot->data;
@@ -159,8 +164,9 @@ bool prepare() {
 }
 
 void hook(const std::string& path) {
+  static std::set<uintptr_t> hooked;
   for (const auto& object : loaded_objects()) {
-    if (region == nullptr || !object.is_file(path)) continue;
+    if (region == nullptr || !object.is_file(path) || !hooked.insert(object.base).second) continue;
     object.redirect({
         {"malloc", untyped(on_allocate<std::malloc>)},
         {"calloc", untyped(on_calloc)},
@@ -194,7 +200,13 @@ bool release(void* memory) {
   const std::scoped_lock guard(lock);
   if (slot->mapped == 0 || slot->data != memory) std::abort();  // as glibc does, where it notices
   check_margins(*slot);
-  if (virtual_memory::decommit(guard_of(*slot) - slot->mapped, slot->mapped)) slot->mapped = 0;
+  const size_t mapped = std::exchange(slot->mapped, 0);
+  if (mapped > virtual_memory::page_size()) {
+    virtual_memory::decommit(guard_of(*slot) - mapped, mapped);
+  } else {
+    mprotect(guard_of(*slot) - mapped, mapped, PROT_NONE);  // The page stays, for the slot's next block.
+  }
+  freed[freed_count++ % kSlots] = slot;
   return true;
 }
 

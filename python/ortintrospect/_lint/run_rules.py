@@ -30,13 +30,13 @@ RULES = (
     READS_OUT_OF_BOUNDS := Rule(
         "reads-out-of-bounds",
         "error",
-        "A kernel reads outside a tensor. In an application it gets other data, and only sometimes crashes.",
+        "A kernel reads outside a tensor or a heap block. It gets other data, and only sometimes crashes.",
         "Check that the shapes agree and that indices are in range, and check each loop's bounds.",
     ),
     WRITES_OUT_OF_BOUNDS := Rule(
         "writes-out-of-bounds",
         "error",
-        "A kernel writes outside a tensor. In an application it silently damages other data.",
+        "A kernel writes outside a tensor or a heap block. In an application it silently damages other data.",
         "Check the output's shape and element size against what is written, and check each loop's bounds.",
     ),
     OUTPUT_NOT_WRITTEN := Rule(

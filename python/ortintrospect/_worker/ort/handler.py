@@ -1,5 +1,6 @@
 """Serves the requests for ONNX Runtime. It crashes on faulty libraries, which is why it runs in a worker."""
 
+import os
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -80,7 +81,9 @@ class OrtHandler:
             case ListOps():
                 return schemas.list_ops(request.with_kernels)
             case KeepLoaded():
-                return system.load_quietly(request.source.path)
+                is_quiet = system.load_quietly(request.source.path)
+                _native.hook_heap(os.fsencode(request.source.path))  # once for all forks
+                return is_quiet
             case AddRegistration():
                 self._registrations.append((request.source, loading.unoptimised_options()))
                 loading.register(self._registrations[-1][1], [request.source])

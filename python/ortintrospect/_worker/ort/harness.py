@@ -145,8 +145,7 @@ class Harness:
         if is_first:
             if request.disguise:
                 self._disguise(request.disguise)
-            # A device's driver may pin or map the memory that it is given.
-            for source in session.sources if list(session.providers) == [CPU] else ():
+            for source in session.sources:
                 _native.hook_heap(os.fsencode(source.path))
             if session.permissions is not None:
                 self._context.confine(session.permissions)
