@@ -117,6 +117,7 @@ class Check(Enum):
     BUILTIN_KERNELS = "the kernels of built-in ops"
     NODES = "some nodes"
     RUN_MODEL = "running the model"
+    RESULTS = "the results"
 
 
 @dataclass(frozen=True)

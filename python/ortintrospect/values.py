@@ -57,6 +57,26 @@ class TensorType:
         return printable((self.type or "unknown") + ("" if self.shape is None else f"[{dims}]"))
 
 
+@dataclass(frozen=True)
+class Tolerance:
+    """The user's bounds for floats that count as equal. None leaves a bound to the element type."""
+
+    rtol: float | None = None  # a share of the expected element's size
+    atol: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, bound in vars(self).items():
+            is_number = isinstance(bound, numbers.Real) and not isinstance(bound, bool)
+            if bound is not None and not (is_number and 0 <= bound < float("inf")):
+                raise InputError(f"{name} is {bound!r:.40}.", "Give a number of 0 or more, such as 1e-3.")
+
+    def over(self, other: Tolerance) -> Tolerance:
+        """Give these bounds, and the other's where these have none."""
+        return Tolerance(
+            other.rtol if self.rtol is None else self.rtol, other.atol if self.atol is None else self.atol
+        )
+
+
 Value = int | float | str | tuple[int, ...] | tuple[float, ...] | tuple[str, ...] | Tensor
 
 

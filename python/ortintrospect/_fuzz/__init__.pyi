@@ -18,6 +18,9 @@ from .library_run import (
 )
 from .recording import all_with_runs as all_with_runs, as_run as as_run, with_runs as with_runs
 from .reproduction import reproduction_script as reproduction_script
+from .result_wording import describe_difference as describe_difference
+from .telling import Range as Range, telling_arrays as telling_arrays
+from .tolerance import Aspect as Aspect, Difference as Difference, find_difference as find_difference
 from .wording import (
     describe_failure as describe_failure,
     describe_fault as describe_fault,

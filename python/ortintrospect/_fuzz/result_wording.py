@@ -1,0 +1,47 @@
+"""The English for results that differ."""
+
+from ortintrospect._fuzz.tolerance import Aspect, Difference
+from ortintrospect._process import Array
+from ortintrospect._runtime import kind_of, type_of
+from ortintrospect._util import count, element_name
+from ortintrospect.values import show_value
+
+_SHOWN_VALUES = 4
+
+
+def describe_difference(found: Difference, name: str, source: str, *, is_private: bool = False) -> str:
+    """Say how an output differs, in words that start with its `name` and end without a full stop.
+
+    `source` leads to the expected result, like "the old build gives". With `is_private`, no value is shown.
+    """
+    actual, expected = (_describe(each, is_private) for each in (found.actual, found.expected))
+    if found.aspect is not Aspect.VALUES:
+        return f"{name} is {actual}, where {source} {expected}"
+    assert found.actual is not None and found.expected is not None
+    share = f"{found.number:,} of {count(found.expected.size, 'element')}"
+    if is_private:
+        return f"{name} is not what {source}, in {share}. The worst is at {list(found.worst)}"
+    text = f"{name} is {actual}, where {source} {_values(found.expected)}"
+    if found.expected.size == 1:
+        return text
+    now, was = (_element(each, found.worst) for each in (found.actual, found.expected))
+    return f"{text}. That differs in {share}, and most at {list(found.worst)}: {now} for {was}"
+
+
+def _describe(array: Array | None, is_private: bool) -> str:
+    if array is None:
+        return "missing"
+    form = f"{element_name(type_of(array))}{list(array.shape)}"
+    return form if is_private or not array.size else f"{form} = {_values(array)}"
+
+
+def _values(array: Array) -> str:
+    flat = array.reshape(-1)
+    shown = [_element(flat, (index,)) for index in range(min(flat.size, _SHOWN_VALUES))]
+    return f"[{', '.join(shown)}{', ...' if flat.size > _SHOWN_VALUES else ''}]"
+
+
+def _element(array: Array, index: tuple[int, ...]) -> str:
+    """Show one element. A float gets the digits that its type holds."""
+    value = array[index]
+    return show_value(value, 40) if kind_of(array) == "O" else str(value)
