@@ -5,13 +5,15 @@ A feature is named through its package, so that it is imported only when it is c
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from ortintrospect import _fuzz, _lint, _model
 from ortintrospect._features import check as _check, diff as _diff, verify as _verify
 from ortintrospect._scan import OpChoice, ScanOptions, scan_many, scan_one
+from ortintrospect.values import Tolerance
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -94,6 +96,9 @@ def verify(
     baseline: StrPath | Report | None = None,
     strict: bool = False,
     run: bool = False,
+    reference: StrPath | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     seed: int = 0,
     load: bool = True,
     **options: Unpack[ScanKeywords],
@@ -107,17 +112,34 @@ def verify(
     `op` chooses ops by name or glob, and a leading ! excludes. `baseline` is an earlier report or its JSON
     file, whose findings are accepted.
 
+    `reference`, which implies `run`, is a Python file with what the ops should compute. `rtol` and `atol`
+    bound the floats that count as equal, to it and to a contract's results.
+
     With `load=False` nothing runs: binaries of any platform are read, for their entry point and imports.
     """
     policy, choice = _lint.read_policy(waive, baseline, strict), OpChoice(op)
+    tolerance = Tolerance(rtol, atol)
     if load:
-        contract = None if against is None else _verify.ContractCheck(against, _diff.compare_contract)
-        how = ScanOptions(**options)
-        report = _verify.verify_targets(lib, contract, runtime, how, seed if run else None, choice)
-        rules = _verify_rules(runtime is not None, run, how.docs is not None, against is not None)
+        contract, how = None, ScanOptions(**options)
+        if against is not None:
+            compare = partial(_diff.compare_contract, how=_diff.Comparing(tolerance=tolerance, seed=seed))
+            contract = _verify.ContractCheck(against, compare)
+        running = _verify.Running(seed, tolerance, reference) if run or reference is not None else None
+        report = _verify.verify_targets(lib, contract, runtime, how, running, choice)
+        rules = _verify_rules(
+            runtime is not None, running is not None, how.docs is not None, against is not None
+        )
+        rules += _lint.run_rules.REFERENCE_RULES if reference is not None else ()
     else:
         _verify.refuse_loading(
-            {"against": against, "runtime": runtime, "run": run, "op": choice.patterns, **options}
+            {
+                "against": against,
+                "runtime": runtime,
+                "run": run,
+                "reference": reference,
+                "op": choice.patterns,
+                **options,
+            }
         )
         report = _verify.read_targets(lib, ScanOptions(**options).entry)
         rules = list(_verify.NO_LOAD_RULES)
@@ -146,6 +168,9 @@ def opcheck(
     _waive: str | Iterable[str] = (),
     _baseline: StrPath | Report | None = None,
     _strict: bool = False,
+    _reference: Callable[..., object] | None = None,
+    _rtol: float | None = None,
+    _atol: float | None = None,
     _seed: int = 0,
     _timeout: float | None = None,
     _allow_network: bool = False,
@@ -156,6 +181,7 @@ def opcheck(
 
     A proven fault is an error, whether the call or a variation shows it. The keywords that are not the
     op's attributes start with an underscore. To choose how the library is loaded, give the result of `scan`.
+    `_reference` is a function or an `OpRun` class that computes the op, to within `_rtol` and `_atol`.
     The variations are confined, as far as `_allow_network` and `_allow_write` do not lift that.
     """
     from ortintrospect.schema import Op  # A scan imports the data model while its worker starts.
@@ -166,9 +192,10 @@ def opcheck(
     )
     found = library[op.qualified_name if isinstance(op, Op) else op]
     given = _verify.CallArguments(inputs, attributes, _outputs, _provider, _opset)
-    report = _verify.check_call(library, found, given, _timeout, _seed)
+    report = _verify.check_call(library, found, given, _timeout, _seed, _reference, Tolerance(_rtol, _atol))
     report = replace(report, scope=report.scope._replace(is_sample=True))
-    return policy.apply(_lint.with_scope(report, "opcheck", _lint.run_rules.RULES))
+    rules = _lint.run_rules.RULES + (_lint.run_rules.REFERENCE_RULES if _reference is not None else ())
+    return policy.apply(_lint.with_scope(report, "opcheck", rules))
 
 
 def diff(
@@ -176,12 +203,19 @@ def diff(
     new: Targets | ModelLike,
     *,
     model: ModelLike | None = None,
+    static: bool = False,
+    rtol: float | None = None,
+    atol: float | None = None,
+    seed: int = 0,
     waive: str | Iterable[str] = (),
     baseline: StrPath | Report | None = None,
     strict: bool = False,
     **options: Unpack[ScanKeywords],
 ) -> Report:
     """Compare libraries or manifests. A break is an error, an addition is a note, and unknown is neither.
+
+    Unless `static` is set, both sides run the same calls, made from `seed`, and their results are compared.
+    `rtol` and `atol` bound the floats that count as equal.
 
     `model`, a path, bytes or an `onnx.ModelProto`, keeps only the changes that may affect that model.
     Of two models, given as to `check`, it compares the metadata, inputs, outputs, opsets and op counts.
@@ -191,7 +225,8 @@ def diff(
     if _model.is_model(old) or _model.is_model(new):
         report = _diff.diff_models(old, new, model)
         return policy.apply(_lint.with_scope(report, "diff", _lint.diff_rules.MODEL_RULES))
-    report = _diff.diff_libraries(cast("Targets", old), cast("Targets", new), model, how)
+    comparing = _diff.Comparing(static, Tolerance(rtol, atol), seed)
+    report = _diff.diff_libraries(cast("Targets", old), cast("Targets", new), model, how, comparing)
     return policy.apply(_lint.with_scope(report, "diff", _lint.diff_rules.RULES))
 
 

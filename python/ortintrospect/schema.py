@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from ortintrospect._util import Blocked, FrozenMap, Named, Source, element_name, printable, shortened
-from ortintrospect.values import Tensor, TensorType, Value, show_value
+from ortintrospect.values import Tensor, TensorType, Tolerance, Value, show_value
 
 if TYPE_CHECKING:
     import onnx
@@ -198,6 +198,7 @@ class Op:
     blocked: Blocked | None = field(default=None, compare=False, metadata=LOCAL)  # while it was probed
     # The values from examples or the environment that are to be hidden in a message about it.
     secrets: tuple[str, ...] = field(default=(), compare=False, metadata=LOCAL)
+    tolerance: Tolerance = field(default=Tolerance(), compare=False, metadata=LOCAL)  # from a docs file
 
     @property
     def qualified_name(self) -> str:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,7 +45,7 @@ def _precision(dtype: np.dtype[np.generic]) -> _Precision:
     else:
         import ml_dtypes  # The array has one of its types.
 
-        info = ml_dtypes.finfo(dtype)
+        info = cast(Any, ml_dtypes).finfo(dtype)
     step, tiny = float(info.eps), float(info.tiny)
     if dtype.itemsize >= 4:
         return _Precision(step, 3e-5 if dtype.itemsize == 4 else 1e-9, tiny, nudge=2, factor=16)
@@ -172,7 +172,7 @@ def _allowed(expected: Array, inputs: Inputs, tolerance: Tolerance, spread: _Flo
     terms = max((array.size for array in given), default=0)
     share = min(precision.share * math.sqrt(max(1, terms / _SHORT_SUM)), _MOST_SHARE)
     size = np.nan_to_num(np.abs(expected.astype(np.float64)), nan=0, posinf=0)
-    relative = size * (share if tolerance.rtol is None else tolerance.rtol)
+    relative: _Floats = size * (share if tolerance.rtol is None else tolerance.rtol)
     if tolerance.atol is not None:
         return relative + tolerance.atol + spread
     return relative + _precision(expected.dtype).tiny + precision.factor * spread

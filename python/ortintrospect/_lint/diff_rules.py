@@ -101,6 +101,20 @@ RULES: tuple[Rule, ...] = (
         "An attribute's default has changed, so nodes that leave it out may silently compute something else.",
         "Keep the old default.",
     ),
+    RESULT_CHANGED := _breaking(
+        "result-changed",
+        "error",
+        "The same call gives other values, shapes or types. It is a warning if that shows only on NaN,"
+        " infinity or an empty tensor.",
+        "Compute what the old build did, or give the new behaviour another name, opset or attribute.",
+    ),
+    CALL_FAILS := _breaking(
+        "call-now-fails",
+        "error",
+        "A call that worked is refused, or now has a fault such as a crash. It is a warning if that shows"
+        " only on NaN, infinity or an empty tensor.",
+        "Keep accepting such calls.",
+    ),
     RUNTIME_RAISED := _breaking(
         "minimum-runtime-raised",
         "error",
@@ -119,6 +133,9 @@ RULES: tuple[Rule, ...] = (
         "note",
         "An op takes more than before: a provider, type, opset, optional parameter or attribute.",
         RECORD,
+    ),
+    CALL_WORKS := Rule(
+        "call-now-works", "note", "A call that was refused, or had a fault, now works.", RECORD
     ),
     RUNTIME_LOWERED := Rule(
         "minimum-runtime-lowered", "note", "The library works with older releases than before.", RECORD

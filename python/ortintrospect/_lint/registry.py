@@ -39,6 +39,7 @@ _COMMON_RULES = (
 GROUPS: dict[str, tuple[Rule, ...]] = {
     "verify": verify_rules.RULES,
     "verify --run": run_rules.RULES,
+    "verify --reference": run_rules.REFERENCE_RULES,
     "verify --docs": verify_rules.DOCS_RULES,
     "diff": diff_rules.RULES,
     "diff of models": diff_rules.MODEL_RULES,

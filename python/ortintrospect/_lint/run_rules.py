@@ -105,6 +105,12 @@ RULES = (
         "The sanitizer that the library is built with reports a fault.",
         "Fix the fault at the place that the report names.",
     ),
+    KERNELS_DISAGREE := Rule(
+        "kernels-disagree",
+        "warning",
+        "An op's kernels for two types of float, or for a device and the CPU, compute different things.",
+        "Find out which is right, for example with `--reference`. If they are meant to differ, waive this.",
+    ),
     KERNEL_NOT_RUN := Rule(
         "kernel-not-run",
         "warning",
@@ -122,6 +128,22 @@ RULES = (
         "error",
         "ONNX Runtime or the kernel refuses the call given to `opcheck`, so nothing was checked on it.",
         "Give inputs and attributes that the op accepts.",
+    ),
+)
+
+REFERENCE_RULES = (
+    WRONG_RESULT := Rule(
+        "wrong-result",
+        "error",
+        "A kernel computes something else than its reference. It is a warning if that shows only on NaN,"
+        " infinity or an empty tensor.",
+        "Correct the kernel or the reference. Have either refuse an input that the op is not meant for.",
+    ),
+    REFERENCE_NOT_COMPARED := Rule(
+        "reference-not-compared",
+        "warning",
+        "An op has a reference, and no call could be compared with it, or the reference hangs.",
+        "Have the reference take the op's inputs in order, and its attributes as keywords.",
     ),
 )
 

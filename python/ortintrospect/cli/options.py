@@ -51,7 +51,7 @@ seed = click.option(
     default=0,
     show_default=True,
     metavar="N",
-    help="With --run: choose the made-up inputs.",
+    help="Choose the made-up inputs on which kernels run.",
 )
 _PROBING = (
     click.option(
@@ -84,6 +84,20 @@ _CONFINING = (
         multiple=True,
         metavar="DIR",
         help="Let code that runs on made-up values write in this folder.",
+    ),
+)
+_TOLERANCES = (
+    click.option(
+        "--rtol",
+        type=float,
+        metavar="SHARE",
+        help="Let a float differ by this share of its size. [default: by its type]",
+    ),
+    click.option(
+        "--atol",
+        type=float,
+        metavar="AMOUNT",
+        help="Let a float differ by this much more. [default: what rounding the inputs causes]",
     ),
 )
 _LOADING = (
@@ -123,6 +137,11 @@ def loading(command: F) -> F:
 def confining(command: F) -> F:
     """Add the options of a command that runs foreign code on made-up values."""
     return add(command, _CONFINING)
+
+
+def tolerances(command: F) -> F:
+    """Add the options of a command that compares results."""
+    return add(command, _TOLERANCES)
 
 
 def loading_and_probing(command: F) -> F:

@@ -184,6 +184,7 @@ def _choose_baseline(given: dict[str, Keyword], of_project: str | None) -> str |
     "verify",
     epilog=options.examples(
         "verify libcustom.so --run",
+        "verify libcustom.so --reference reference.py",
         "verify libcustom.so --against ops.json --docs ops.toml",
         "verify libcustom.so --run --baseline known.json --op '!Old*'",
         "verify ops.jar --no-load",
@@ -194,12 +195,18 @@ def _choose_baseline(given: dict[str, Keyword], of_project: str | None) -> str |
 @click.option("--runtime", metavar="RELEASE", help="Fail unless it works with this release, such as 1.17.")
 @click.option("--run", is_flag=True, help="Also run each kernel, to find crashes, memory faults and races.")
 @click.option(
+    "--reference",
+    metavar="FILE.py",
+    help="Hold each kernel against the Python function of its name. Implies --run.",
+)
+@click.option(
     "--no-load", is_flag=True, help="Only read the files, which may be for any platform. Nothing runs."
 )
 @click.option(
     "--op", multiple=True, metavar="PATTERN", help="Verify only these ops: a name or a glob. ! excludes."
 )
 @options.seed
+@options.tolerances
 @options.docs
 @options.loading_and_probing
 @_report_and_baseline_options
@@ -243,6 +250,10 @@ def _unchecked_docs() -> Iterator[SkippedCheck]:
 @click.argument("old")
 @click.argument("new")
 @click.option("--model", metavar="MODEL", help="Keep only the changes that may affect this model.")
+@click.option("--static", is_flag=True, help="Run no kernel, and so compare no results.")
+@options.seed
+@options.tolerances
+@options.docs
 @options.loading_and_probing
 @_report_and_baseline_options
 def diff(old: str, new: str, model: str | None, reporter: Reporter, **how: Keyword) -> None:

@@ -63,10 +63,14 @@ class Change:
     library: str | None = None
     nodes: tuple[str, ...] = ()  # the labels of the affected nodes, once a model has been given
     machine_lookup: str | None = None  # a variable or file that the op reads, and that may explain the change
+    attribute: str | None = None  # whose default has changed
+    lowered_to: Severity | None = None  # by what running the kernels has shown
+    reproduction: str | None = None  # as in `Finding`
+    about: str | None = None
 
     @property
     def severity(self) -> Severity:
-        return "warning" if self.machine_lookup else self.rule.severity
+        return self.lowered_to or ("warning" if self.machine_lookup else self.rule.severity)
 
 
 def using(ops: Iterable[Op]) -> NodeTest:

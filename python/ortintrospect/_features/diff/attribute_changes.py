@@ -175,6 +175,7 @@ class AttributeChanges:
                     rules.DEFAULT_CHANGED,
                     f"The default of {name} {change}{_in_kernels(changed, readers)}, so nodes without it may"
                     " silently compute something else.",
+                    attribute=name,
                 )
 
     def _refusals(self, readers: Sequence[Pair], name: str) -> Iterator[Change]:

@@ -14,6 +14,7 @@ from ortintrospect._features.diff import affected
 from ortintrospect._features.diff.affected import Change, ModelFilter
 from ortintrospect._features.diff.attribute_changes import AttributeChanges, Question, Undecided
 from ortintrospect._features.diff.evidence import Compatibility, ScanEvidence, pair_overloads
+from ortintrospect._features.diff.options import Comparing
 from ortintrospect._features.diff.replay import Replay, Replayer
 from ortintrospect._features.diff.report import DiffReport, to_finding
 from ortintrospect._features.diff.signature_changes import compare_signatures
@@ -35,16 +36,18 @@ _ALL_OPS = OpChoice()
 
 
 def compare_contract(
-    old: Sequence[Library], new: Sequence[Library], timeout: float | None, choice: OpChoice
+    old: Sequence[Library], new: Sequence[Library], options: ScanOptions, choice: OpChoice, how: Comparing
 ) -> Report:
-    """Compare the chosen ops of scanned libraries with a contract. `timeout` limits each call into them."""
+    """Compare the chosen ops of scanned libraries with a contract."""
     report = Collector()
-    changes = _find_changes(old, new, report, timeout, is_contract=True, choice=choice)
+    changes = _find_changes(old, new, report, options.timeout, is_contract=True, choice=choice)
     report.add(*(to_finding(change, is_contract=True) for change in changes))
     return report.report()
 
 
-def diff_libraries(old: Targets, new: Targets, model: ModelLike | None, options: ScanOptions) -> DiffReport:
+def diff_libraries(
+    old: Targets, new: Targets, model: ModelLike | None, options: ScanOptions, how: Comparing
+) -> DiffReport:
     """Scan both sides and compare them. With a `model`, keep only the changes that may affect it."""
     report, left_out = Collector(), None
     # The model is read first, so that a mistake in it does not wait for the scans.

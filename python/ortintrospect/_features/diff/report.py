@@ -20,7 +20,9 @@ _RULES = {rule.id: rule for rule in rules.RULES}
 _ORDER = list(_RULES)
 _REMOVALS = (rules.LIBRARY_REMOVED.id, rules.DOMAIN_REMOVED.id, rules.OP_REMOVED.id)
 _MOST_NODES = 3
+_CODE = " " * 4  # Only the lines of a script are indented so far within an entry.
 
+_SCRIPTS = "--verbose shows a script that reproduces each change of results."
 _STAY = "Stay on the old library, or change the models that this affects."
 _RECEIVER_FIXES = {
     rules.RUNTIME_RAISED.id: "Use that release of ONNX Runtime or a later one, or stay on the old library.",
@@ -36,6 +38,7 @@ def to_finding(change: Change, is_contract: bool) -> Finding:
     if change.machine_lookup:
         message += f" The op looks at {change.machine_lookup}, so the cause may be this machine."
     finding = Finding(change.rule.id, change.severity, message, "", change.op, change.library, change.nodes)
+    finding = replace(finding, reproduction=change.reproduction, about=change.about)
     advice = _specific_advice(finding, is_contract), _general_advice(finding, is_contract)
     return replace(finding, remedy=" ".join(filter(None, advice)))
 
@@ -43,13 +46,13 @@ def to_finding(change: Change, is_contract: bool) -> Finding:
 def _specific_advice(finding: Finding, is_contract: bool) -> str:
     """Return the part of a remedy that is particular to the rule, or ""."""
     rule = _RULES[finding.rule]
-    if not isinstance(rule, rules.BreakingRule):
+    if not isinstance(rule, rules.BreakingRule) or not _is_break(finding):
         return ""
     if not is_contract:
         return _RECEIVER_FIXES.get(rule.id, "")
     if _is_whole_plugin(finding):
         return "Keep a factory under the provider's old name."
-    if finding.severity != rule.severity:  # It was lowered, because the machine may be the cause.
+    if finding.severity != rule.severity and finding.about is None:  # The machine may be the cause.
         return f"If the contract was written on a machine like this one, it is a break. {rule.fix}"
     return rule.fix
 
@@ -81,19 +84,20 @@ class DiffReport(Report):
     rewrite: str = "write the contract again with `ortintrospect scan LIB -o FILE`"  # how to update it
 
     def lines(self, *, verbose: bool = False) -> Iterator[ReportLine]:
-        """Yield the report's text. Unless `verbose`, it names only the first few nodes of each change."""
+        """Yield the report's text. Unless `verbose`, it has no scripts, and few nodes of each change."""
         changes = [finding for finding in self.findings if finding.rule in _RULES]
         others = [finding for finding in self.findings if finding.rule not in _RULES]
+        has_scripts = any(finding.reproduction for finding in changes)
         blocks = [
             [f"old: {self.old}", f"new: {self.new}"],
             *self._sections(changes, verbose),
-            self._closing_advice(changes),
+            self._closing_advice(changes) + ([_SCRIPTS] if has_scripts and not verbose else []),
             [*(line.text for each in others for line in each.lines()), *self._coverage(), self.summary],
         ]
         for index, block in enumerate(filter(None, blocks)):
             if index and changes:
                 yield ReportLine("")
-            yield from (ReportLine(printable(line)) for line in block)
+            yield from (ReportLine(printable(line), line.startswith(f"  {_CODE}")) for line in block)
 
     def _sections(self, changes: Sequence[Finding], verbose: bool) -> Iterator[list[str]]:
         advised: set[str] = set()
@@ -118,6 +122,8 @@ class DiffReport(Report):
                 if nodes := [label for finding in group for label in finding.nodes]:
                     shown = some(nodes, len(nodes) if verbose else _MOST_NODES)
                     yield f"  {count(len(nodes), 'node')}: {shown}"
+                if verbose and (script := group[0].reproduction):
+                    yield from ("  to reproduce:", *(f"{_CODE}{line}" for line in script.split("\n")))
             if fix and fix not in advised:
                 advised.add(fix)
                 yield f"  fix: {fix}"
@@ -159,7 +165,9 @@ def _merged(findings: Sequence[Finding]) -> list[list[Finding]]:
     """Group equal changes. Each group has the change for each of some op names in each of some domains."""
     twins: dict[tuple[Finding, str], list[Finding]] = {}
     for finding in findings:
-        twins.setdefault((replace(finding, op=None, nodes=()), _name(finding)), []).append(finding)
+        twins.setdefault((replace(finding, op=None, nodes=(), reproduction=None), _name(finding)), []).append(
+            finding
+        )
     groups: dict[tuple[Finding, frozenset[str]], list[Finding]] = {}
     for (change, _), same in twins.items():
         groups.setdefault((change, frozenset(map(_domain, same))), []).extend(same)

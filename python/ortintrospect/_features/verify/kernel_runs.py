@@ -46,6 +46,7 @@ from ortintrospect.errors import InputError
 from ortintrospect.findings import Check, Finding, Report, Severity
 from ortintrospect.library import Library
 from ortintrospect.schema import Op
+from ortintrospect.values import Tolerance
 
 _RULES = {
     FaultKind.CRASH: rules.KERNEL_CRASHES,
@@ -155,7 +156,15 @@ class CallArguments(NamedTuple):
     opset: int | None
 
 
-def check_call(library: Library, op: Op, given: CallArguments, timeout: float | None, seed: int) -> Report:
+def check_call(
+    library: Library,
+    op: Op,
+    given: CallArguments,
+    timeout: float | None,
+    seed: int,
+    reference: object,
+    tolerance: Tolerance,
+) -> Report:
     """Run one call of the user's and variations of it, and report the kernel's faults."""
     require_loadable(library)
     installed_runtime.require("opcheck")

@@ -57,6 +57,7 @@ _GIVE_BINARY = "Give a library, an archive, a folder or a package."
 _NEED_LOADING = {
     "against": "--against",
     "runtime": "--runtime",
+    "reference": "--reference",
     "run": "--run",
     "op": "--op",
     "docs": "--docs",

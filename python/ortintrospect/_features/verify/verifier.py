@@ -22,11 +22,12 @@ from ortintrospect._output import blocked_checks, supported_releases
 from ortintrospect._runtime import OrtClient, installed_runtime, obstacle, plugins
 from ortintrospect._scan import OpChoice, ScanOptions, describe_skipped, listed, resolve, scan_each
 from ortintrospect._semantics import KNOWN_PROVIDERS, needs, releases
-from ortintrospect._util import count, some
+from ortintrospect._util import StrPath, count, some
 from ortintrospect.errors import BrokenOpError, InputError
 from ortintrospect.findings import Check, Finding, Report
 from ortintrospect.library import Failure, Library, Targets
 from ortintrospect.schema import Op
+from ortintrospect.values import Tolerance
 
 _NOT_SCANNED = "a library could not be scanned"
 
@@ -35,8 +36,16 @@ class ContractCheck(NamedTuple):
     """What `--against` names, and the function that compares its libraries with the verified ones."""
 
     targets: Targets
-    # It takes the old libraries, the new ones, the timeout and the chosen ops.
-    compare: Callable[[Sequence[Library], Sequence[Library], float | None, OpChoice], Report]
+    # It takes the old libraries, the new ones, the options and the chosen ops.
+    compare: Callable[[Sequence[Library], Sequence[Library], ScanOptions, OpChoice], Report]
+
+
+class Running(NamedTuple):
+    """The options of `--run`."""
+
+    seed: int
+    tolerance: Tolerance
+    reference: StrPath | None
 
 
 def verify_targets(
@@ -44,10 +53,11 @@ def verify_targets(
     against: ContractCheck | None,
     runtime: str | None,
     options: ScanOptions,
-    seed: int | None,
+    running: Running | None,
     choice: OpChoice,
 ) -> Report:
-    """Scan the targets and apply all of `verify`'s rules. With a `seed`, the kernels are run too."""
+    """Scan the targets and apply all of `verify`'s rules. With `running`, the kernels are run too."""
+    seed = running.seed if running else None
     if seed is not None:
         installed_runtime.require("Running kernels")
     if runtime is not None:
@@ -94,7 +104,7 @@ def verify_targets(
     if against and libraries.failures:
         report.skip(Check.CONTRACT, _NOT_SCANNED)
     elif against:
-        report.include(against.compare(contract, libraries, options.timeout, choice))
+        report.include(against.compare(contract, libraries, options, choice))
     made = report.report()
     names = dict.fromkeys(op.qualified_name for op in (*left_out, *_left_out(contract, choice)))
     return replace(made, scope=made.scope._replace(ops_left_out=tuple(names)))
