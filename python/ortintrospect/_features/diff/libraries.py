@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-from ortintrospect._features.diff import affected
+from ortintrospect._features.diff import affected, model_results
 from ortintrospect._features.diff.affected import Change, ModelFilter
 from ortintrospect._features.diff.attribute_changes import AttributeChanges, Question, Undecided
 from ortintrospect._features.diff.evidence import Compatibility, ScanEvidence, pair_overloads
@@ -61,6 +61,7 @@ def diff_libraries(
             model_filter = ModelFilter(read, [*before, *after])
             changes = _find_changes(before, after, report, options.timeout, is_contract, read.uses)
             changes, left_out = model_filter.split(changes, report)
+            changes = model_results.compare_on_model(read, before, after, changes, options, how, report)
     report.add(*(to_finding(change, is_contract) for change in changes))
     report.secrets += (secret for library in (*before, *after) for secret in library.secrets)
     by_package = _package(before) != _package(after)
