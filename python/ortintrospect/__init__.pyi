@@ -50,8 +50,10 @@ from .manifest import load_manifest as load_manifest, save_manifest as save_mani
 from .schema import (
     Attribute as Attribute,
     Kernel as Kernel,
+    ListedTensor as ListedTensor,
     Op as Op,
     Parameter as Parameter,
+    RecordedCall as RecordedCall,
     WorkingCall as WorkingCall,
 )
 from .values import Tensor as Tensor, TensorType as TensorType

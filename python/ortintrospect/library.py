@@ -114,6 +114,11 @@ class Library:
     doc: str = field(default="", metadata=SPARSE)
 
     @property
+    def has_results(self) -> bool:
+        """Whether `scan --run` has kept results of its kernels."""
+        return any(kernel.results for op in self.ops for kernel in op.kernels)
+
+    @property
     def path(self) -> str | None:
         """The library's file, or the wheel that holds it. None for a manifest's library."""
         return self.source.path if self.source else None

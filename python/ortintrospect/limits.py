@@ -30,6 +30,7 @@ RUN_MEMORY = 512 * MIB  # that a process which runs kernels may gain
 MODEL_MEMORY = 8_192 * MIB  # the same for a whole model, beyond four times its weights
 COMPARED_BYTES = 64 * MIB  # of one run's outputs
 RECORDED_BYTES = 64 * 1024  # of the inputs of a working call in a manifest
+RECORDED_ELEMENTS = 256  # in the inputs, and in the outputs, of a call whose results a contract keeps
 KEPT_SESSIONS = 32  # that `load_ops` keeps for one library
 EXAMPLE_NODES = 24  # different ones of one op, that are run
 HIGHEST_RANK = 5  # of a generated input

@@ -111,6 +111,32 @@ class WorkingCall:
     is_private: bool = field(default=False, metadata=SPARSE)  # It has a value from the user's examples.
 
 
+Item = int | float | str
+
+
+@dataclass(frozen=True)
+class ListedTensor:
+    """A small tensor, with its elements spelt out in row-major order."""
+
+    element: str
+    shape: tuple[int, ...]
+    items: tuple[Item, ...]
+
+
+@dataclass(frozen=True)
+class RecordedCall:
+    """A call with its results, which a later build must give too. None is a value that is not there."""
+
+    attributes: FrozenMap[Value]
+    inputs: tuple[ListedTensor | None, ...]
+    outputs: tuple[ListedTensor | None, ...]
+    from_example: tuple[str, ...] = field(
+        default=(), metadata=SPARSE
+    )  # long attributes, as the kernel has them
+    constant_inputs: tuple[int, ...] = field(default=(), metadata=SPARSE)
+    is_private: bool = field(default=False, metadata=SPARSE)  # It has a value from the user's examples.
+
+
 @dataclass(frozen=True)
 class Reading:
     """How one overload reads an attribute, where its example and the op's attribute do not say so.
@@ -155,6 +181,7 @@ class Kernel:
     readings: FrozenMap[Reading] | None = field(default=None, metadata=SPARSE)
     private: tuple[str, ...] = field(default=(), metadata=SPARSE)  # those of `example` that are the user's
     keeps_private: bool = field(default=False, metadata=SPARSE)  # A manifest may hold the user's values.
+    results: tuple[RecordedCall, ...] = field(default=(), metadata=SPARSE)  # from `scan --run`
 
     @property
     def opsets(self) -> str:

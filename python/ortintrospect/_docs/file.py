@@ -5,6 +5,7 @@ A mistake in the file is refused with its line and key. What contradicts the bin
 """
 
 import json
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,6 +30,7 @@ from ortintrospect._util import (
 from ortintrospect.errors import InputError
 from ortintrospect.library import Library
 from ortintrospect.schema import Attribute, Op, Parameter
+from ortintrospect.values import Tolerance
 
 _SHOWN_MISTAKES = 10
 _MOST_COMPARISONS = 20_000  # of a stale name with a known one, in one file
@@ -42,6 +44,8 @@ _OP: _Form = {
     "inputs": _PARAMETERS,
     "outputs": _PARAMETERS,
     "attributes": {_ANY_NAME: {"doc": str}},
+    "rtol": float,
+    "atol": float,
 }
 _FILE: _Form = {"title": str, "doc": str, "ops": {_ANY_NAME: _OP}}
 _KINDS = {
@@ -70,6 +74,7 @@ class OpDocs(NamedTuple):
     inputs: tuple[ParameterDocs, ...] | None  # by position
     outputs: tuple[ParameterDocs, ...] | None
     attributes: dict[str, str]  # each one's description
+    tolerance: Tolerance
 
     def unseen_in(self, op: Op) -> list[str]:
         """List the attributes that the entry describes and the scan did not find."""
@@ -118,7 +123,14 @@ def _op_docs(key: str, table: Mapping[str, Any]) -> OpDocs:
         for side in ("inputs", "outputs")
     )
     attributes = {name: each.get("doc", "") for name, each in table.get("attributes", {}).items()}
-    return OpDocs(key, table.get("doc", ""), inputs, outputs, attributes)
+    return OpDocs(
+        key,
+        table.get("doc", ""),
+        inputs,
+        outputs,
+        attributes,
+        Tolerance(table.get("rtol"), table.get("atol")),
+    )
 
 
 def _refuse(path: str, toml: Toml, mistakes: Sequence[tuple[KeyPath, str]]) -> None:
@@ -134,7 +146,10 @@ def _refuse(path: str, toml: Toml, mistakes: Sequence[tuple[KeyPath, str]]) -> N
 def _mistakes(value: object, form: _Form, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
     """Find the unknown keys and the values of a wrong type."""
     wanted = form if isinstance(form, type) else type(form)
-    if type(value) is not wanted:
+    if wanted is float and isinstance(value, int | float) and not isinstance(value, bool):
+        if not 0 <= value < math.inf:
+            yield path, f"is {value}, and must be 0 or more, like 1e-3."
+    elif type(value) is not wanted:
         yield path, f"is {_KINDS.get(type(value), 'a date')}, and must be {_KINDS[wanted]}{_sample(form)}."
     elif isinstance(value, list) and isinstance(form, list):
         for index, item in enumerate(value):
@@ -198,6 +213,14 @@ def documented(library: Library, docs: Docs) -> Library:
     return replace(library, ops=ops, title=docs.title or library.title, doc=docs.doc or library.doc)
 
 
+def with_tolerances(library: Library, docs: Docs | None) -> Library:
+    """Add only the file's tolerances to a library, which is otherwise to be judged by itself."""
+    if docs is None:
+        return library
+    ops = (replace(op, tolerance=entry.tolerance) if (entry := docs.about(op)) else op for op in library.ops)
+    return replace(library, ops=tuple(ops))
+
+
 def _documented_op(op: Op, entry: OpDocs) -> Op:
     attributes = [replace(each, doc=entry.attributes.get(each.name) or each.doc) for each in op.attributes]
     if not op.attributes_complete:  # The vendor knows of attributes that the scan could not reach.
@@ -209,6 +232,7 @@ def _documented_op(op: Op, entry: OpDocs) -> Op:
         outputs=_documented_parameters(op.outputs, entry.outputs or ()),
         attributes=Named(attributes),
         has_docs_file=True,
+        tolerance=entry.tolerance,
     )
 
 

@@ -1,4 +1,16 @@
+from .builds import (
+    DefaultTrial as DefaultTrial,
+    OpPair as OpPair,
+    PairRun as PairRun,
+    compare_builds as compare_builds,
+)
 from .calls import Call as Call
+from .comparing import (
+    Comparison as Comparison,
+    Mismatch as Mismatch,
+    MismatchKind as MismatchKind,
+    NotCompared as NotCompared,
+)
 from .examples import Example as Example, Sample as Sample
 from .faults import (
     FaultKind as FaultKind,
@@ -16,9 +28,15 @@ from .library_run import (
     open_fuzzer as open_fuzzer,
     run_library as run_library,
 )
+from .own_results import OwnResults as OwnResults, judge_results as judge_results
 from .recording import all_with_runs as all_with_runs, as_run as as_run, with_runs as with_runs
-from .reproduction import reproduction_script as reproduction_script
-from .result_wording import describe_difference as describe_difference
+from .references import Reference as Reference, read_references as read_references
+from .reproduction import comparison_script as comparison_script, reproduction_script as reproduction_script
+from .result_wording import (
+    describe_difference as describe_difference,
+    describe_mismatch as describe_mismatch,
+    kernel_types as kernel_types,
+)
 from .telling import Range as Range, telling_arrays as telling_arrays
 from .tolerance import Aspect as Aspect, Difference as Difference, find_difference as find_difference
 from .wording import (

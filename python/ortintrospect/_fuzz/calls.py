@@ -3,7 +3,7 @@
 Those values are private: no message shows them, and a reproduction script reads them from the example anew.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -114,7 +114,7 @@ class Call(OpCall):
             (array.dtype, tuple(array.flat) if array.dtype.kind == "O" else hash(array.tobytes()))
             for _, array in self.given()
         )
-        return self.shapes, values, self.outputs, tuple(self.attributes.items()), self.constants
+        return self.shapes, values, self.outputs, frozenset(self.attributes.items()), self.constants
 
     def with_inputs(self, changes: Mapping[int, Array | None]) -> "Call":
         return replace(self, inputs=tuple(changes.get(i, array) for i, array in enumerate(self.inputs)))
@@ -125,6 +125,10 @@ class Call(OpCall):
 
     def with_attribute(self, name: str, value: Value) -> "Call":
         return replace(self, attributes={**self.attributes, name: value})
+
+    def with_defaults(self, defaults: Mapping[str, Value]) -> "Call":
+        """Give it those of these attributes that it lacks."""
+        return replace(self, attributes={**defaults, **self.attributes})
 
     @cached_property
     def reaches_kernel(self) -> bool:
@@ -145,18 +149,21 @@ class Call(OpCall):
         return has_tensor or any(map(self.private_attribute, self.attributes))
 
     def __str__(self) -> str:
+        return self.describe(describe_array)
+
+    def describe(self, show: Callable[[Array], str]) -> str:
         """Describe the call like `(float[2, 3], int64[1] = [-1], mode="max")`, without private values."""
-        inputs = ["none" if array is None else self._describe(array) for array in self.inputs]
+
+        def describe_input(array: Array) -> str:
+            is_private = self.private.tensor_code(array, "")
+            return f"{element_name(type_of(array))}{list(array.shape)}" if is_private else show(array)
+
+        inputs = ["none" if array is None else describe_input(array) for array in self.inputs]
         attributes = [
             f"{name}={HIDDEN if self.private_attribute(name) else show_value(value, 20)}"
             for name, value in self.attributes.items()
         ]
         return f"({', '.join(filter(None, [some(inputs, 8), some(attributes, 4)]))})"
-
-    def _describe(self, array: Array) -> str:
-        if self.private.tensor_code(array, ""):
-            return f"{element_name(type_of(array))}{list(array.shape)}"
-        return describe_array(array)
 
 
 def usual_outputs(op: Op, kernel: Kernel, inputs: Sequence[Array | None], number: int) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Confirming an op's faults: each is reproduced in a new process, and its input is shrunk."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -173,6 +173,18 @@ class ConfirmedFaults:
         return fault is not None
 
 
+class IgnoredFaults(ConfirmedFaults):
+    """For a search that wants only a working call. No time is spent on the faults that it meets."""
+
+    def confirm_new_faults(
+        self, examiner: Examiner, quick: Examination, looks_valid: bool = False
+    ) -> Examination:
+        return quick
+
+    def add_confirmed(self, examiner: Examiner, outcome: Examination, **_: object) -> None:
+        pass
+
+
 def _signature(fault: KernelFault) -> object:
     """Give all that tells two quick faults apart. Without a place, another mode may mean other code."""
     where = fault.site or (fault.input, fault.output, tuple(fault.call.attributes.items()))
@@ -209,22 +221,10 @@ def _shrink(examiner: Examiner, fault: KernelFault) -> KernelFault | None:
             return found
         tried.add(ones.shapes)
     while len(tried) < _SHRINKING_STEPS and examiner.has_time:
-        call = next((each for each in _smaller(smallest) if each.shapes not in tried), None)
+        call = next((each for each in variations.smaller(smallest) if each.shapes not in tried), None)
         if call is None:
             break
         tried.add(call.shapes)
         if _find(fault, examiner.examine(call)):
             smallest = call
     return None if smallest is fault.call else _confirm(examiner, fault, smallest)
-
-
-def _smaller(call: Call) -> Iterator[Call]:
-    """Give smaller calls. All axes of one size shrink together, so that shapes that agreed still do."""
-    sizes = sorted({size for _, array in call.given() for size in array.shape if size > 1}, reverse=True)
-    for size in sizes:
-        axes = tuple(
-            (i, axis) for i, array in call.given() for axis, n in enumerate(array.shape) if n == size
-        )
-        for new in dict.fromkeys((1, 2, size // 16, size // 2)):
-            if 0 < new < size:
-                yield variations.with_size(call, axes, new)

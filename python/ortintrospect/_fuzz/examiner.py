@@ -58,6 +58,7 @@ class Examiner:
         self.runner, self._functions = runner, functions
         self.clock = KernelClock(runner.ort.timeout)
         self.declared = Declared.NOTHING  # in the sessions that calls share
+        self.keeps_outputs = False  # of a quick examination too
         self.refusals: dict[str, Examination] = {}  # the first call to get each of the kernel's errors
         runner.restart()
 
@@ -148,7 +149,7 @@ class _CallRuns:
         outcome, call, runner = self._outcome, self._call, self._runner
         if not self._open(FILLS[0]):
             return False
-        seen = runner.run_twice(call, self._seconds)
+        seen = runner.run_twice(call, self._seconds, self._examiner.keeps_outputs)
         outcome.seconds = max(outcome.seconds, runner.seconds)
         if not isinstance(seen, OrtFailure):
             outcome.result, is_steady = seen

@@ -55,12 +55,24 @@ class KernelRun:
         self._examiner, self._confirmed, self._rng = examiner, confirmed, rng
         self._tried: dict[object, Examination] = {}
         self._refused: list[Template] = []  # samples, whose shapes may be right and whose values wrong
+        self._samples: list[Call] = []  # that work
         self._base_is_sample = False  # `base` is the user's call, with inputs that are known to be valid
         self.base: Examination | None = None  # the call that works, which the others vary
         self.closest: Examination | None = None  # without one, the call that came closest
         self.working: list[Examination] = []
         self.needed: dict[Position, bool] = {}  # for the optional values that could be left out
         self.skipped_trials: set[SkippedTrial] = set()
+
+    @property
+    def declared(self) -> Declared:
+        """How much of the shapes the kernel needs a session to declare."""
+        return self._examiner.declared
+
+    @property
+    def bases(self) -> list[Call]:
+        """The call that works, followed by the other samples that do."""
+        assert self.base
+        return list(dict.fromkeys([self.base.call, *self._samples]))
 
     def try_sample(self, sample: Sample) -> None:
         """Run the user's calls and record their faults. The first that returns becomes `base`."""
@@ -69,6 +81,7 @@ class KernelRun:
         looks_valid = sample.inputs_are_valid or not outcomes[0].call.has_integers
         shared = set.intersection(*({fault.kind for fault in each.faults} for each in outcomes))
         self.working += [outcome for outcome in outcomes if outcome.is_clean]
+        self._samples += [outcome.call for outcome in outcomes[:1] if outcome.is_clean]
         self.closest = self.closest or outcomes[0]
         self._refused += [
             Template(outcome.call, sample.fixed) for outcome in outcomes[:1] if outcome.result is None

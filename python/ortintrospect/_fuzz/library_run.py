@@ -1,29 +1,35 @@
 """Running a library's ops: which of an op's kernels can run, and spreading the ops over several workers."""
 
+import functools
 import queue
 import random
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import TypeVar
 
 from ortintrospect._analysis import ShapeFunctions
 from ortintrospect._fuzz.calls import PrivateValues, join_private
-from ortintrospect._fuzz.confirming import ConfirmedFaults
+from ortintrospect._fuzz.confirming import ConfirmedFaults, IgnoredFaults
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.examples import Example, Sample, find_examples
 from ortintrospect._fuzz.faults import FaultKind
 from ortintrospect._fuzz.guesses import templates
 from ortintrospect._fuzz.kernel_run import KernelRun
 from ortintrospect._fuzz.runner import Runner
+from ortintrospect._fuzz.sides import KernelSide, WitnessSide
 from ortintrospect._process import Confinement, KernelId, system
-from ortintrospect._runtime import OrtClient, SplitRandom, can_feed
+from ortintrospect._runtime import Declared, OrtClient, SplitRandom, can_feed
 from ortintrospect._scan import LiveLibrary, ProgressBar, ScanOptions
 from ortintrospect._semantics import ApiUse, kernels, releases
 from ortintrospect._util import ANY, Blocked, BlockedError, Source
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Kernel, Op
+
+Job = TypeVar("Job")
+T = TypeVar("T")
 
 _MOST_WORKERS = 4
 # A kernel without a working call counts as run if it has one of these faults.
@@ -68,6 +74,7 @@ class OpRun:
     blocked: dict[int, Blocked] = field(default_factory=dict)  # what confinement stopped, sooner or later
     secrets: tuple[str, ...] = ()  # the texts by which its messages may quote an example
     api_use: ApiUse = field(default_factory=ApiUse)  # by all its kernels
+    has_examples: bool = False
     nodes_left_out: int = 0  # of the example models
 
     @property
@@ -88,6 +95,7 @@ class OpFuzzer:
     runner: Runner
     functions: ShapeFunctions
     seed: int
+    second_runner: Callable[[], Runner]
 
     @property
     def ort(self) -> OrtClient:
@@ -100,8 +108,21 @@ class OpFuzzer:
 
     def run(self, op: Op, examples: Sequence[Example], look_for_faults: bool) -> OpRun:
         """Run each kernel. Without `look_for_faults`, only learn which parameters and ranks work."""
-        values = join_private([example.private for example in examples])
-        result = OpRun(op, secrets=(*op.secrets, *values.texts(op)))
+
+        def explore(run: KernelRun) -> None:
+            run.survey()
+            if look_for_faults:
+                run.look_for_faults()
+
+        return self._run(OpRun(op), examples, explore)
+
+    def find_working_calls(self, op: Op, examples: Sequence[Example]) -> OpRun:
+        """Find a working call for each kernel, and do no more."""
+        return self._run(OpRun(op, IgnoredFaults()), examples, lambda _: None)
+
+    def _run(self, result: OpRun, examples: Sequence[Example], explore: Callable[[KernelRun], None]) -> OpRun:
+        op, values = result.op, join_private([example.private for example in examples])
+        result.secrets, result.has_examples = (*op.secrets, *values.texts(op)), bool(examples)
         self.runner.api_use = ApiUse()
         for index, kernel in enumerate(op.kernels):
             if why := self._why_not(op, kernel, examples):
@@ -118,13 +139,21 @@ class OpFuzzer:
                     result.skipped[index] = SkippedKernel(reason, str(bug or ""), run.closest)
                     continue
                 result.runs[index] = run
-                run.survey()
-                if look_for_faults:
-                    run.look_for_faults()
+                explore(run)
             except BlockedError as error:  # The faults that were found by then stand.
                 result.blocked[index] = error.blocked
         result.api_use = self.runner.api_use
         return result
+
+    def side(self, op: Op, provider: str, declared: Declared) -> KernelSide:
+        """Make a side of a comparison, whose calls run in this worker."""
+        examiner = Examiner(self.runner, self.functions)
+        examiner.declared = declared
+        return KernelSide(examiner, op, provider)
+
+    def witness(self, op: Op, provider: str) -> WitnessSide:
+        """Make a side whose calls run in a second worker, which starts when it is first needed."""
+        return WitnessSide(self.second_runner, self.functions, op, provider)
 
     def run_sample(self, sample: Sample) -> tuple[OpRun, KernelRun]:
         """Run a sample and variations of it, on the one kernel that it reaches."""
@@ -176,7 +205,15 @@ class OpFuzzer:
         return KernelRun(Examiner(self.runner, self.functions), confirmed, rng)
 
     def _why_not(self, op: Op, kernel: Kernel, examples: Sequence[Example]) -> SkippedKernel | None:
-        """Say why a kernel cannot be run, if that is known without trying."""
+        """Say why no search for a working call can start, if that is so."""
+        if why := self.why_not_runnable(op, kernel):
+            return why
+        if kernel.example is None and op.attributes and not examples and not op.blocked:
+            return SkippedKernel(SkipReason.NO_ATTRIBUTE_VALUES)
+        return None
+
+    def why_not_runnable(self, op: Op, kernel: Kernel) -> SkippedKernel | None:
+        """Say why a kernel can be run on no call, if that is known without trying."""
         ort = self.ort
         if not (usable := ort.usable_providers(self.runner.library)):
             return SkippedKernel(SkipReason.PLUGIN_UNUSABLE, ort.why_unusable(self.runner.library))
@@ -189,8 +226,6 @@ class OpFuzzer:
                 return SkippedKernel(SkipReason.TYPE_WITHOUT_DTYPE, kind)
         if not kernel.outputs:
             return SkippedKernel(SkipReason.NO_OUTPUTS)
-        if kernel.example is None and op.attributes and not examples and not op.blocked:
-            return SkippedKernel(SkipReason.NO_ATTRIBUTE_VALUES)
         return None
 
     def _find_base(
@@ -219,59 +254,73 @@ class OpFuzzer:
 
 
 @contextmanager
-def _open_fuzzers(
-    library: Library, timeout: float | None, seed: int, number: int = 1
-) -> Iterator[list[OpFuzzer]]:
+def open_fuzzers(library: Library, timeout: float | None, seed: int, number: int) -> Iterator[list[OpFuzzer]]:
     """Start `number` workers for a library that has no `obstacle`."""
-    assert library.source
+    source = library.source
+    assert source
     with ExitStack() as stack:
-        runners = []
-        for _ in range(number):
-            ort = stack.enter_context(OrtClient(timeout, library.source.imports, will_fence=True))
-            runners.append(Runner(ort, library))
+
+        def start_runner() -> Runner:
+            ort = stack.enter_context(OrtClient(timeout, source.imports, will_fence=True))
+            runner = Runner(ort, library)
             ort.start()
+            return runner
+
+        runners = [start_runner() for _ in range(number)]
         release = releases.parse(runners[0].ort.build.version)
-        functions = stack.enter_context(ShapeFunctions(library.source, timeout, release, Confinement.FULL))
-        yield [OpFuzzer(runner, functions, seed) for runner in runners]
+        functions = stack.enter_context(ShapeFunctions(source, timeout, release, Confinement.FULL))
+        yield [OpFuzzer(runner, functions, seed, functools.cache(start_runner)) for runner in runners]
 
 
 @contextmanager
 def open_fuzzer(library: Library, timeout: float | None, seed: int) -> Iterator[OpFuzzer]:
     """Start a worker in which to run the kernels of a library that has no `obstacle`."""
-    with _open_fuzzers(library, timeout, seed) as (fuzzer,):
+    with open_fuzzers(library, timeout, seed, 1) as (fuzzer,):
         yield fuzzer
+
+
+def count_workers(ops: Sequence[Op]) -> int:
+    """Choose how many of the ops run at once."""
+    if any(provider != CPU for op in ops for provider in op.providers):
+        return 1  # They would share one device's memory.
+    return max(min(system.count_processors(), _MOST_WORKERS, len(ops)), 1)
 
 
 def run_library(
     library: Library,
     options: ScanOptions,
     seed: int,
+    afterwards: Callable[[OpFuzzer, OpRun], T],
     *,
     look_for_faults: bool,
     faulty: Collection[str | None] = (),
-) -> list[OpRun]:
-    """Run all ops, and give their results in the library's order. `faulty` names ops that do not load."""
-    number = min(system.count_processors(), _MOST_WORKERS, len(library.ops))
-    if any(provider != CPU for op in library.ops for provider in op.providers):
-        number = 1  # They would share one device's memory.
-    has_errors = SkippedKernel(SkipReason.OP_HAS_ERRORS)
-    results = {
-        op.qualified_name: OpRun(op, skipped=dict.fromkeys(range(len(op.kernels)), has_errors))
-        for op in library.ops
-        if op.qualified_name in faulty
-    }
-    with _open_fuzzers(library, options.timeout, seed, max(number, 1)) as fuzzers:
+) -> list[tuple[OpRun, T]]:
+    """Run all ops, and give their results in the library's order. `faulty` names ops that do not load.
+
+    `afterwards` goes on with each op in the same worker, and its result is given too.
+    """
+    with open_fuzzers(library, options.timeout, seed, count_workers(library.ops)) as fuzzers:
         examples, left_out = find_examples(options, library, fuzzers[0].ort, seed)
-        ops = [op for op in library.ops if op.qualified_name not in results]
-        twins = _twins([op for op in ops if op.qualified_name not in examples], fuzzers[0].functions)
-        jobs = [(op, examples.get(op.qualified_name, ())) for op in ops if op.qualified_name not in twins]
-        results |= _run_jobs(fuzzers, jobs, look_for_faults, f"Running {library.name}")
-    for name, number in left_out.items():
-        results[name].nodes_left_out = number
-    return [replace(results[twins.get(op.qualified_name, op.qualified_name)], op=op) for op in library.ops]
+        plain = [op for op in library.ops if op.qualified_name not in {*examples, *faulty}]
+        twins = twins_among(plain, fuzzers[0].functions)
+
+        def run(team: Sequence[OpFuzzer], op: Op) -> tuple[OpRun, T]:
+            if op.qualified_name in faulty:
+                has_errors = SkippedKernel(SkipReason.OP_HAS_ERRORS)
+                result = OpRun(op, skipped=dict.fromkeys(range(len(op.kernels)), has_errors))
+            else:
+                result = team[0].run(op, examples.get(op.qualified_name, ()), look_for_faults)
+            result.nodes_left_out = left_out[op.qualified_name]
+            return result, afterwards(team[0], result)
+
+        jobs = [op for op in library.ops if op.qualified_name not in twins]
+        done = run_jobs([[each] for each in fuzzers], jobs, run, f"Running {library.name}")
+    results = {op.qualified_name: each for op, each in zip(jobs, done, strict=True)}
+    shared = (results[twins.get(op.qualified_name, op.qualified_name)] for op in library.ops)
+    return [(replace(result, op=op), more) for op, (result, more) in zip(library.ops, shared, strict=True)]
 
 
-def _twins(ops: Sequence[Op], live: LiveLibrary) -> Mapping[str, str]:
+def twins_among(ops: Sequence[Op], live: LiveLibrary) -> Mapping[str, str]:
     """Map each op to the first that has the very same `OrtCustomOp`s, so that those are run only once."""
     if len({op.name for op in ops}) == len(ops):
         return {}
@@ -280,41 +329,46 @@ def _twins(ops: Sequence[Op], live: LiveLibrary) -> Mapping[str, str]:
     for op in ops:
         first = first_named.setdefault(op.name, op)
         ours, theirs = ([KernelId(o.domain, o.name, i) for i in range(len(o.kernels))] for o in (op, first))
-        if list(map(same.get, ours)) == theirs and op.attributes == first.attributes:
+        if list(map(same.get, ours)) == theirs and (op.attributes, op.tolerance) == (
+            first.attributes,
+            first.tolerance,
+        ):
             found[op.qualified_name] = first.qualified_name
     return found
 
 
-def _run_jobs(
-    fuzzers: Sequence[OpFuzzer],
-    jobs: Sequence[tuple[Op, Sequence[Example]]],
-    look_for_faults: bool,
+def run_jobs(
+    teams: Sequence[Sequence[OpFuzzer]],
+    jobs: Sequence[Job],
+    work: Callable[[Sequence[OpFuzzer], Job], T],
     title: str,
-) -> dict[str, OpRun]:
-    """Run each op on whichever fuzzer is idle, with a progress bar."""
-    idle: queue.SimpleQueue[OpFuzzer] = queue.SimpleQueue()
+) -> list[T]:
+    """Do each job with whichever team of fuzzers is idle, with a progress bar. Gives the results in order."""
+    fuzzers = list({id(each): each for team in teams for each in team}.values())
     for fuzzer in fuzzers:
         fuzzer.runner.preload()
-        idle.put(fuzzer)
+    idle: queue.SimpleQueue[Sequence[OpFuzzer]] = queue.SimpleQueue()
+    for team in teams:
+        idle.put(team)
 
-    def run(op: Op, examples: Sequence[Example]) -> OpRun:
-        fuzzer = idle.get()
+    def run(job: Job) -> T:
+        team = idle.get()
         try:
-            return fuzzer.run(op, examples, look_for_faults)
+            return work(team, job)
         finally:
-            idle.put(fuzzer)
+            idle.put(team)
 
-    pool, results = ThreadPoolExecutor(len(fuzzers)), {}
+    pool = ThreadPoolExecutor(len(teams))
     try:
+        futures = [pool.submit(run, job) for job in jobs]
         with ProgressBar(title) as bar:
-            for future in as_completed([pool.submit(run, *job) for job in jobs]):
-                result = future.result()
-                results[result.op.qualified_name] = result
-                bar.update((len(results), len(jobs)))
+            for done, future in enumerate(as_completed(futures), 1):
+                future.result()
+                bar.update((done, len(jobs)))
     except BaseException:
         for fuzzer in fuzzers:
             fuzzer.ort.interrupt()
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-    return results
+    return [future.result() for future in futures]

@@ -1,30 +1,51 @@
-"""`scan --run`: adding to a library what running its kernels showed."""
+"""`scan --run`: adding to a library what running its kernels showed, and reading the results back."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from ortintrospect import limits
+from ortintrospect._fuzz.calls import Call, PrivateValues, usual_outputs
+from ortintrospect._fuzz.comparing import random_modes
 from ortintrospect._fuzz.faults import Side
 from ortintrospect._fuzz.kernel_run import KernelRun
-from ortintrospect._fuzz.library_run import OpRun, run_library
-from ortintrospect._fuzz.wording import skipped_checks
-from ortintrospect._runtime import installed_runtime, obstacle
+from ortintrospect._fuzz.library_run import OpFuzzer, OpRun, run_library
+from ortintrospect._fuzz.telling_calls import telling_calls
+from ortintrospect._fuzz.tolerance import find_difference
+from ortintrospect._fuzz.wording import name_kernels, skipped_checks
+from ortintrospect._process import Array, Outputs
+from ortintrospect._runtime import can_feed, installed_runtime, kind_of, obstacle, type_of
 from ortintrospect._scan import ScanOptions
-from ortintrospect._util import FrozenMap, Named
+from ortintrospect._util import BlockedError, FrozenMap, Named, dtype_of
 from ortintrospect.findings import Check, SkippedCheck
 from ortintrospect.library import Libraries, Library
-from ortintrospect.schema import Op, Parameter, WorkingCall
-from ortintrospect.values import to_tensor
+from ortintrospect.schema import Kernel, ListedTensor, Op, Parameter, RecordedCall, WorkingCall
+from ortintrospect.values import Tolerance, Value, numpy_element, to_tensor
+
+_MOST_CALLS = 12  # that are kept for one kernel with one set of attributes
+_LONG_VALUE = 200  # characters of an attribute that a recorded call does not repeat
+
+_Results = dict[int, tuple[RecordedCall, ...]]  # by overload
 
 
-def with_runs(library: Library, options: ScanOptions, seed: int) -> Library:
-    """Run a library's kernels, and add what they need. Its `not_run` says which did not run, and why."""
+def with_runs(library: Library, options: ScanOptions, seed: int, *, keeps_results: bool = True) -> Library:
+    """Run a library's kernels, and add what they need and compute. Its `not_run` says what is missing."""
     if why := obstacle(library):
         return replace(library, not_run=(str(SkippedCheck(Check.RUN_KERNEL, f"it {why}")),))
     installed_runtime.require("Running kernels")
-    results = run_library(library, options, seed, look_for_faults=False)
-    not_run = tuple(map(str, skipped_checks(results)))
-    return replace(library, ops=tuple(map(as_run, results)), not_run=not_run)
+    done = run_library(
+        library, options, seed, _record if keeps_results else lambda *_: {}, look_for_faults=False
+    )
+    skipped = skipped_checks([result for result, _ in done])
+    if lacking := [(result.op, index) for result, kept in done for index in kept if not kept[index]]:
+        reason = "no small call was found that has no fault and no value of an example, and repeats itself"
+        skipped.append(SkippedCheck(Check.RESULTS, reason, f"keeping results of {name_kernels(lacking)}"))
+    ops = tuple(_with_results(as_run(result), kept) for result, kept in done)
+    return replace(library, ops=ops, not_run=tuple(map(str, skipped)))
 
 
 def all_with_runs(libraries: Libraries, options: ScanOptions, seed: int) -> Libraries:
@@ -80,3 +101,101 @@ def _working_call(run: KernelRun) -> WorkingCall | None:
                 call.is_private,
             )
     return None
+
+
+# Results for a contract
+
+
+def _with_results(op: Op, kept: _Results) -> Op:
+    kernels = (replace(kernel, results=kept.get(index, ())) for index, kernel in enumerate(op.kernels))
+    return replace(op, kernels=tuple(kernels))
+
+
+def _record(fuzzer: OpFuzzer, result: OpRun) -> _Results:
+    """Choose the calls to keep for each kernel that has run."""
+    op, runs = result.op, result.runs
+    kept: _Results = dict.fromkeys(runs, ())
+    if result.has_examples and not all(kernel.keeps_private for kernel in op.kernels):
+        public = fuzzer.find_working_calls(op, ()).runs  # Even an example's shapes are left out.
+        runs = {index: run for index, run in public.items() if not op.kernels[index].private}
+    for index, run in runs.items():
+        with suppress(BlockedError):
+            kept[index] = tuple(_steady_calls(fuzzer, op, op.kernels[index], run))
+    return kept
+
+
+def _steady_calls(fuzzer: OpFuzzer, op: Op, kernel: Kernel, run: KernelRun) -> Iterator[RecordedCall]:
+    """Give the small, plain calls for which another worker gives the very same results."""
+    side, witness = fuzzer.side(op, kernel.provider, run.declared), fuzzer.witness(op, kernel.provider)
+    trials = telling_calls(run.bases, side.works)
+    calls = [call for call, is_plain in trials if is_plain and None not in call.outputs]
+    outcomes = {call: side.run(call) for call in calls if call.size <= limits.RECORDED_ELEMENTS}
+    random, numbers = random_modes(outcomes), Counter[object]()
+    for call, outcome in outcomes.items():
+        mode, outputs = frozenset(call.attributes.items()), outcome.outputs
+        if outputs is None or call.attributes in random or numbers[mode] >= _MOST_CALLS:
+            continue
+        size = sum(0 if each is None else each.size for each in outputs)
+        if size <= limits.RECORDED_ELEMENTS and any(each is not None for each in outputs):
+            again = witness.compute(call).outputs
+            if again is not None and find_difference(outputs, again, call.inputs, Tolerance(0, 0)) is None:
+                numbers[mode] += 1
+                yield _to_record(call, outputs)
+
+
+def _to_record(call: Call, outputs: Outputs) -> RecordedCall:
+    example = call.kernel.example or FrozenMap[Value]()
+    long = [name for name, value in example.items() if len(repr(value)) > _LONG_VALUE]
+    shared = tuple(name for name in long if call.attributes.get(name) == example[name])
+    return RecordedCall(
+        FrozenMap(item for item in call.attributes.items() if item[0] not in shared),
+        tuple(map(_listed, call.inputs)),
+        tuple(map(_listed, outputs)),
+        shared,
+        tuple(sorted(call.constants)),
+        call.is_private,
+    )
+
+
+def _listed(array: Array | None) -> ListedTensor | None:
+    """Spell out an array. A float gets the fewest digits that give it back."""
+    if array is None:
+        return None
+    items = array.reshape(-1).tolist()
+    if kind_of(array) == "f":
+        items = [math.nan if math.isnan(each) else each for each in items]  # NaN is equal only to itself.
+        if array.dtype.kind == "f" and 1 < array.itemsize < 8:
+            items = [
+                each if math.isnan(each) else float(str(own))
+                for each, own in zip(items, array.flat, strict=True)
+            ]
+    elif kind_of(array) == "b":
+        items = list(map(int, items))
+    return ListedTensor(numpy_element(array.dtype), array.shape, tuple(items))
+
+
+def recorded_calls(op: Op, kernel: Kernel) -> Iterator[tuple[Call, Outputs]]:
+    """Give a kernel's recorded calls with their results, as far as numpy has their types."""
+    example = kernel.example or FrozenMap[Value]()
+    for record in kernel.results:
+        if not all(can_feed(each.element) for each in (*record.inputs, *record.outputs) if each):
+            continue
+        inputs, outputs = (list(map(_array, side)) for side in (record.inputs, record.outputs))
+        usual = usual_outputs(op, kernel, inputs, len(outputs))
+        types = tuple(
+            kind if each is None else type_of(each) for each, kind in zip(outputs, usual, strict=True)
+        )
+        attributes = {name: example[name] for name in record.from_example} | dict(record.attributes)
+        private = PrivateValues()
+        if record.is_private:
+            tensors = [(each, None) for each in inputs if each is not None]
+            private = PrivateValues([(name, value, None) for name, value in attributes.items()], tensors)
+        constants = frozenset(record.constant_inputs)
+        yield Call(op, kernel, tuple(inputs), types, attributes, constants, private=private), outputs
+
+
+def _array(tensor: ListedTensor | None) -> Array | None:
+    if tensor is None:
+        return None
+    with np.errstate(all="ignore"):
+        return np.array(tensor.items, dtype_of(tensor.element)).reshape(tensor.shape)

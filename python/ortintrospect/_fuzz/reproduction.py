@@ -1,5 +1,6 @@
-"""Writing a script that shows a fault with plain ONNX Runtime: it crashes, hangs or fails an assertion."""
+"""Writing a script that shows a fault or a mismatch in plain ONNX Runtime. It crashes, hangs or raises."""
 
+import posixpath
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -7,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect._fuzz.calls import UNKNOWN_VALUE, Call
+from ortintrospect._fuzz.comparing import Mismatch
 from ortintrospect._fuzz.faults import (
     FaultKind,
     KernelFault,
@@ -14,6 +16,7 @@ from ortintrospect._fuzz.faults import (
     WrongOutputShape,
     WrongOutputType,
 )
+from ortintrospect._fuzz.tolerance import Aspect
 from ortintrospect._model import IR_VERSION, ONNX_OPSET
 from ortintrospect._process import Array, Repeated
 from ortintrospect._runtime import (
@@ -23,11 +26,13 @@ from ortintrospect._runtime import (
     array_from_tensor,
     can_feed,
     is_numpy_type,
+    kind_of,
     literal,
     type_of,
 )
 from ortintrospect._semantics import PLUGIN_ENTRY
 from ortintrospect._util import Source, elements
+from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Op
 from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, TensorType, Value
 
@@ -121,6 +126,11 @@ def alone():
 for each in earlier:
     session.run(None, each)
 np.testing.assert_array_equal(session.run(None, feeds)[{output}], expected)"""
+_BOTH_BUILDS = """\
+def alone():  # The two builds must not share a process.
+    return run({old!a})
+{alone}
+actual = run({new!a})"""
 _AFTER_EARLIER = """\
 for each in earlier:
     with contextlib.suppress(Exception):
@@ -277,14 +287,62 @@ def reproduction_script(fault: KernelFault, op: Op, entry: str | None) -> str:
         ranks = {tuple(array.ndim for _, array in each.given()) for each in (call, *others)}
         declared = Declared.RANKS if len(ranks) == 1 else Declared.NOTHING
     lines = [
-        *_options(call, source),
+        *_preparation(source),
+        *_options(call, source, ascii(_path_of(source))),
         *_model(call, declared),
         *_session(call, source),
         f"feeds = {_feeds(call)}",
     ]
     if others:
         lines.append(f"{'earlier' if fault.earlier else 'beside'} = [{', '.join(map(_feeds, others))}]")
-    trigger = _trigger(fault)
+    return _script(call, source, lines, _trigger(fault))
+
+
+def comparison_script(mismatch: Mismatch, op: Op, new: Library, old: Library | None = None) -> str:
+    """Write the script for a result that differs, or a call that fails in `new`.
+
+    If `old` is a build that can run, the script runs both. Otherwise it quotes what is expected.
+    """
+    if mismatch.actual.fault:
+        return reproduction_script(mismatch.actual.fault, op, new.entry)
+    assert new.source
+    call, source = replace(mismatch.call, op=op), new.source._replace(entry=new.entry)
+    body = [*_model(call, Declared.SHAPES), *_session(call, source), f"feeds = {_feeds(call)}"]
+    if old is None or old.source is None:
+        lines = [*_preparation(source), *_options(call, source, ascii(_path_of(source))), *body]
+        return _script(call, source, lines, f"actual = {_RUN}{_assertion(mismatch, is_quoted=True)}")
+    body = ["global options", *_options(call, source, "path"), *body, f"return {_RUN}"]
+    lines = [*_preparation(old.source, "old"), *_preparation(source, "new"), "def run(path):"]
+    lines += [f"    {line}" for line in body]
+    paths = {"old": _path_of(old.source, "old"), "new": _path_of(source, "new")}
+    trigger = _BOTH_BUILDS.format(**paths, alone=_SYSTEM.alone) + _assertion(mismatch, is_quoted=False)
+    return _script(call, source, lines, trigger)
+
+
+def _assertion(mismatch: Mismatch, is_quoted: bool) -> str:
+    """Give the line that fails on a difference, if any. Unless `is_quoted`, the script has `expected`."""
+    if (found := mismatch.difference) is None:
+        return ""
+    wanted, old, new = found.expected, f"expected[{found.output}]", f"actual[{found.output}]"
+    if found.aspect is Aspect.PRESENCE or wanted is None:
+        return f"\nassert ({new} is None) == {wanted is None}"
+    if found.aspect is not Aspect.VALUES:
+        form = repr((wanted.dtype.name, wanted.shape)) if is_quoted else f"({old}.dtype.name, {old}.shape)"
+        return f"\nnp.testing.assert_equal(({new}.dtype.name, {new}.shape), {form})"
+    value = f"{old}[{found.worst}]"
+    if is_quoted:
+        value = (
+            UNKNOWN_VALUE if mismatch.call.is_private else literal(wanted.reshape(-1).tolist()[found.place])
+        )
+    if kind_of(wanted) != "f":
+        return f"\nnp.testing.assert_equal({new}[{found.worst}], {value})"
+    return (
+        f"\nnp.testing.assert_allclose(float({new}[{found.worst}]), float({value}), 0, {found.allowed:.3g})"
+    )
+
+
+def _script(call: Call, source: Source, lines: Sequence[str], trigger: str) -> str:
+    """Join the parts of a script, after the imports and the functions that they need."""
     helpers = [*_readers_for("\n".join(lines)), *([_ANY_TYPE] if _needs_ort_values(call) else [])]
     modules = [name for name in _MODULES if re.search(rf"(?<![\w.]){name}\.", "\n".join([*helpers, trigger]))]
     modules += ["ml_dtypes"] if _uses_ml_dtypes(call) else []
@@ -337,18 +395,30 @@ def _model(call: Call, declared: Declared) -> list[str]:
     ]
 
 
-def _options(call: Call, source: Source) -> list[str]:
+def _preparation(source: Source, folder: str = "") -> list[str]:
+    """Give comments on what must be done before the script is run. An archive is unpacked into `folder`."""
+    lines = []
+    if source.member:
+        lines.append(
+            f"# Unpack {source.path!a} into the {f'folder {folder}' if folder else 'current folder'} first."
+        )
+    if source.preload:
+        lines.append(f"# Start Python with LD_PRELOAD={' '.join(source.preload)!a}.")
+    return lines
+
+
+def _path_of(source: Source, folder: str = "") -> str:
+    return posixpath.join(".", folder, source.member) if source.member else source.path
+
+
+def _options(call: Call, source: Source, path: str) -> list[str]:
+    """Give the lines that make the options. `path` is the code for the library's path."""
     lines = ["options = ort.SessionOptions()", "options.enable_cpu_mem_arena = False"]
     if call.weights:  # Folding a node of constants would run its kernel too early.
         lines.append("options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL")
-    if source.preload:
-        lines.insert(0, f"# Start Python with LD_PRELOAD={' '.join(source.preload)!a}.")
-    if source.member:
-        lines.insert(0, f"# Unpack {source.path!a} into the current folder first.")
-    path = f"./{source.member}" if source.member else source.path
     if source.entry == PLUGIN_ENTRY:
         return [*lines, *_plugin(path, source.name, call.kernel.provider)]
-    return [*lines, f"options.register_custom_ops_library({path!a})"]
+    return [*lines, f"options.register_custom_ops_library({path})"]
 
 
 def _session(call: Call, source: Source) -> list[str]:
@@ -365,7 +435,7 @@ def _plugin(path: str, name: str, provider: str) -> list[str]:
     return [
         "import os",
         "earlier = len(ort.get_ep_devices())",
-        f"ort.register_execution_provider_library({name!a}, os.path.abspath({path!a}))",
+        f"ort.register_execution_provider_library({name!a}, os.path.abspath({path}))",
         "devices = ort.get_ep_devices()[earlier:]",
         f"devices.sort(key=lambda device: device.ep_name != {provider!a})",
         "options.add_provider_for_devices(devices[:1], {})",

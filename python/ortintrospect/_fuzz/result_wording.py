@@ -1,12 +1,42 @@
 """The English for results that differ."""
 
+from ortintrospect._fuzz.comparing import Mismatch
 from ortintrospect._fuzz.tolerance import Aspect, Difference
+from ortintrospect._fuzz.wording import describe_fault
 from ortintrospect._process import Array
 from ortintrospect._runtime import kind_of, type_of
 from ortintrospect._util import count, element_name
+from ortintrospect.schema import CPU, Kernel
 from ortintrospect.values import show_value
 
 _SHOWN_VALUES = 4
+_LONGEST_REFUSAL = 200  # characters
+
+
+def describe_mismatch(mismatch: Mismatch, source: str) -> str:
+    """Say on which call the sides disagree, and how. `source` is as for `describe_difference`."""
+    call, actual = mismatch.call, mismatch.actual
+    start = f"On {call.describe(lambda array: _describe(array, is_private=False))}"
+    if mismatch.difference:
+        name = f"output {call.made[mismatch.difference.output]}"
+        return (
+            f"{start}, {describe_difference(mismatch.difference, name, source, is_private=call.is_private)}."
+        )
+    if actual.fault:
+        return f"{describe_fault(actual.fault)} That call used to work."
+    if actual.refusal is not None:
+        what = "call" if actual.has_loaded else "node"
+        said = actual.refusal[-_LONGEST_REFUSAL:].rstrip(".")
+        return f'{start}, it refuses the {what}, which used to work: "{said}".'
+    return f"{start}, it now works. That call was refused."
+
+
+def kernel_types(kernel: Kernel) -> str:
+    """Name a kernel among those of its op, like `double` or `float on CUDA`."""
+    types = ", ".join(dict.fromkeys(map(element_name, (*kernel.inputs, *kernel.outputs))))
+    return (
+        types if kernel.provider == CPU else f"{types} on {kernel.provider.removesuffix('ExecutionProvider')}"
+    )
 
 
 def describe_difference(found: Difference, name: str, source: str, *, is_private: bool = False) -> str:

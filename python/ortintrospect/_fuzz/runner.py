@@ -163,10 +163,12 @@ class Runner:
             )
         )
 
-    def run_twice(self, call: Call, seconds: float) -> tuple[Observation, bool] | OrtFailure:
+    def run_twice(
+        self, call: Call, seconds: float, keeps_outputs: bool
+    ) -> tuple[Observation, bool] | OrtFailure:
         """Run the call in two layouts with two fills. Gives the first result, and whether the two agree."""
         self.last_call = call
-        return self.ask(RunTwice(seconds, call.feeds, (FILLS[0], FILLS[1])))
+        return self.ask(RunTwice(seconds, call.feeds, (FILLS[0], FILLS[1]), keeps_outputs))
 
 
 class KernelClock:

@@ -52,18 +52,19 @@ _TEXTS = (
     "-1.5",
     "A line of more than sixty-four bytes, for code that takes text in blocks.\nAnd one more.",
 )
-_MOST_PARTS = 4  # of one list, for an array that is too small for it
+_MOST_PARTS = 4  # of one list of numbers, for an array that is too small for it
 
 
-def telling_arrays(like: Array, turn: int = 0) -> Iterator[tuple[Array, Range]]:
+def telling_arrays(like: Array, turn: int = 0, *, is_brief: bool = False) -> Iterator[tuple[Array, Range]]:
     """Give arrays of the same type and shape, with telling values.
 
-    `turn` starts each list elsewhere, so that two inputs are not equal. All arrays of floats of one size give
-    the same number of arrays, in the same order.
+    `turn` starts each list elsewhere, so that two inputs are not equal. An array that is too small for a list
+    gets it in parts, unless `is_brief`. Arrays of one type and size give the same series.
     """
     for values, usual in _lists(like):
         starts = range(0, len(values), max(like.size, 1))
-        for start in starts[: _MOST_PARTS if usual is not Range.EDGE else 1]:
+        parts = len(values) if kind_of(like) == "O" else _MOST_PARTS
+        for start in starts[: 1 if is_brief or usual is Range.EDGE else parts]:
             first = (start + 3 * turn) % len(values)
             array = tiled([*values[first:], *values[:first]], like.dtype, like.shape)
             overflows = kind_of(array) == "f" and not np.isfinite(array.astype(np.float64)).all()

@@ -74,6 +74,15 @@ class Difference:
     allowed: float = 0  # for the worst one
 
     @property
+    def place(self) -> int:
+        """The worst element's place in row-major order."""
+        return (
+            0
+            if self.expected is None or not self.worst
+            else int(np.ravel_multi_index(self.worst, self.expected.shape))
+        )
+
+    @property
     def is_on_non_finite(self) -> bool:
         """Whether only elements differ that were expected to be NaN or infinite."""
         if self.aspect is not Aspect.VALUES or self.expected is None or kind_of(self.expected) != "f":

@@ -210,3 +210,15 @@ def with_new_values(call: Call, rng: random.Random) -> Iterator[Call]:
 
 def _some_inputs(call: Call) -> list[tuple[int, Array]]:
     return list(call.given())[:_MOST_INPUTS]
+
+
+def smaller(call: Call) -> Iterator[Call]:
+    """Give smaller calls. All axes of one size shrink together, so that shapes that agreed still do."""
+    sizes = sorted({size for _, array in call.given() for size in array.shape if size > 1}, reverse=True)
+    for size in sizes:
+        axes = tuple(
+            (i, axis) for i, array in call.given() for axis, n in enumerate(array.shape) if n == size
+        )
+        for new in dict.fromkeys((1, 2, size // 16, size // 2)):
+            if 0 < new < size:
+                yield with_size(call, axes, new)

@@ -77,7 +77,7 @@ _OF_PROBING = _ids(
     diff_rules.VALUE_REFUSED,
     diff_rules.DEFAULT_CHANGED,
 )
-_OF_RUNNING = _ids(*run_rules.RULES)
+_OF_RUNNING = _ids(*run_rules.RULES, *run_rules.REFERENCE_RULES)
 _NOT_RUN = _ids(run_rules.KERNEL_NOT_RUN, run_rules.NO_KERNEL_RAN)
 _OF_KERNEL_RUNS = (Check.RUN_KERNEL, Check.VARIATIONS)
 # The rules whose findings may be missed when a check is skipped.
@@ -106,6 +106,7 @@ _MISSED_WITHOUT = {
     Check.CONTRACT: _ids(*diff_rules.RULES),
     Check.BUILTIN_KERNELS: _ids(check_rules.NO_KERNEL),
     Check.NODES: _ids(check_rules.SHAPE_DIFFERS, check_rules.NEEDED_PARAMETER),
+    Check.RESULTS: _ids(*diff_rules.RESULT_RULES, run_rules.WRONG_RESULT),
     Check.RUN_MODEL: _ids(*check_rules.RUN_RULES),
 }
 

@@ -142,6 +142,8 @@ RULES: tuple[Rule, ...] = (
     ),
 )
 
+RESULT_RULES = (RESULT_CHANGED, CALL_FAILS, CALL_WORKS)
+
 # Between two models, an error is a change that can break a program that ran the old one.
 _REVIEW = "Check that the change is intended."
 

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ortintrospect._binary import MODEL_SUFFIXES
-from ortintrospect._lint import check_rules, run_rules, verify_rules
+from ortintrospect._lint import check_rules, diff_rules, run_rules, verify_rules
 from ortintrospect._lint.problems import list_names
 from ortintrospect._lint.registry import BROKEN_RUNTIME, OVERLAPPING_RUNTIMES
 from ortintrospect._util import one_line, without_folders
@@ -24,6 +24,7 @@ KERNEL_FAULTS = {rule.id for rule in run_rules.RULES} - {run_rules.KERNEL_NOT_RU
 # Their messages tell of inputs, counts or this machine, and not of which finding it is.
 _KNOWN_WITHOUT_MESSAGE = {
     run_rules.KERNEL_NOT_RUN.id,
+    *(rule.id for rule in (*run_rules.REFERENCE_RULES, *diff_rules.RESULT_RULES)),
     BROKEN_RUNTIME.id,
     OVERLAPPING_RUNTIMES.id,
     verify_rules.NOT_A_LIBRARY.id,

@@ -33,7 +33,7 @@ _MOST_DRIFT_WARNINGS = 5
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...")
 @click.option("--op", "names", multiple=True, metavar="NAME", help="Show only this op, in full.")
 @click.option("-o", "--output", metavar="FILE", help="Also save the manifest to this file.")
-@click.option("--run", is_flag=True, help="Run the kernels, and record which parameters and ranks they need.")
+@click.option("--run", is_flag=True, help="Run the kernels, and record what they need and compute.")
 @click.option("--keep-examples", is_flag=True, help="Let the manifest hold the values of --example models.")
 @options.seed
 @options.docs
@@ -144,7 +144,9 @@ def docs(targets: tuple[str, ...], output: str | None, run: bool, seed: int, **h
     """
     libraries = resolve(targets, scanning := ScanOptions(**how))
     if run:
-        libraries = tuple(_fuzz.with_runs(library, scanning, seed) for library in libraries)
+        libraries = tuple(
+            _fuzz.with_runs(library, scanning, seed, keeps_results=False) for library in libraries
+        )
     if output is None or output == "-":
         _output.print_file(_docs.new_skeleton(libraries))
     else:

@@ -95,8 +95,11 @@ def _checked(library: Library, malformed: str) -> Library:
     return replace(library, ops=tuple(replace(op, origin=library.name) for op in library.ops))
 
 
-def _render(document: object, indent: str = "") -> str:
-    """Write indented JSON in which a small object takes one line, so that a diff shows it whole."""
+def _render(document: object, indent: str = "", is_filled: bool = False) -> str:
+    """Write indented JSON in which a small object takes one line, so that a diff shows it whole.
+
+    A list that `is_filled` has as many items on a line as fit.
+    """
     if not isinstance(document, dict | list) or not document:
         return json.dumps(document)
     items = document.values() if isinstance(document, dict) else document
@@ -106,10 +109,26 @@ def _render(document: object, indent: str = "") -> str:
     if is_leaf and len(flat := json.dumps(document)) + len(indent) <= _WIDTH:
         return flat
     inner = indent + "  "
+    if isinstance(document, list) and is_filled:
+        return (
+            "[\n" + ",\n".join(inner + row for row in _rows(document, _WIDTH - len(inner))) + f"\n{indent}]"
+        )
     if isinstance(document, list):
         return "[\n" + ",\n".join(inner + _render(item, inner) for item in document) + f"\n{indent}]"
-    lines = (f"{inner}{json.dumps(key)}: {_render(item, inner)}" for key, item in document.items())
+    lines = (
+        f"{inner}{json.dumps(key)}: {_render(item, inner, key == 'items')}" for key, item in document.items()
+    )
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+
+
+def _rows(items: list[object], width: int) -> list[str]:
+    rows: list[str] = []
+    for text in map(json.dumps, items):
+        if rows and len(rows[-1]) + len(text) + 2 < width:
+            rows[-1] += f", {text}"
+        else:
+            rows.append(text)
+    return rows
 
 
 def _holds_objects(items: list[object]) -> bool:

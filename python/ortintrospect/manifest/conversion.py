@@ -13,14 +13,15 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar
 
 from ortintrospect import limits
-from ortintrospect._util import FrozenMap, Named, elements
+from ortintrospect._util import FrozenMap, Named, elements, is_utf8
 from ortintrospect.errors import InputError
-from ortintrospect.schema import Attribute, Kernel, Op, Parameter, WorkingCall
+from ortintrospect.schema import Attribute, Item, Kernel, ListedTensor, Op, Parameter, WorkingCall
 from ortintrospect.values import ATTRIBUTE_TYPES, Tensor, Value, to_value, type_of
 
 T = TypeVar("T")
 _Reader = Callable[[Any], Any]
 
+_MOST_AXES = 32
 _WORDS = {str: "a string", int: "an integer", bool: "true or false", list: "a list", dict: "an object"}
 
 
@@ -62,6 +63,9 @@ def _without_private(kernel: Kernel) -> Kernel:
         kernel = dataclasses.replace(kernel, example=None)
     if kernel.working_call and kernel.working_call.is_private:
         kernel = dataclasses.replace(kernel, working_call=None)
+    kernel = dataclasses.replace(
+        kernel, results=tuple(call for call in kernel.results if not call.is_private)
+    )
     if not kernel.readings:
         return kernel
     readings = FrozenMap(
@@ -113,6 +117,8 @@ def _reader(kind: Any) -> _Reader:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if kind == Value:
         return _value
+    if kind == Item:
+        return _item
     if origin in (types.UnionType, typing.Union):
         read = _value if Tensor in arguments else _reader(arguments[0])
         return lambda item: None if item is None else read(item)
@@ -176,6 +182,15 @@ def _value(item: object) -> Value:
     return _expect(str, item) if isinstance(item, str) else _converted(item, None)
 
 
+def _item(item: object) -> Item:
+    """Read an element of a `ListedTensor`. Unlike an attribute, it may be a double."""
+    if isinstance(item, dict) and item.get("float") in ("inf", "-inf", "nan"):
+        return math.nan if item["float"] == "nan" else float(item["float"])
+    if isinstance(item, int | float) and not isinstance(item, bool):
+        return item
+    return _expect(str, item)
+
+
 def _converted(item: object, wanted: str | None) -> Value:
     try:
         return to_value(item, wanted)
@@ -214,6 +229,10 @@ def _kernel(kernel: Kernel) -> Kernel:
     for side, options in ((kernel.inputs, kernel.input_options), (kernel.outputs, kernel.output_options)):
         if len(options) not in (0, len(side)):
             raise MisfitError("the options and the types differ in number")
+    if any(name not in (kernel.example or ()) for call in kernel.results for name in call.from_example):
+        raise MisfitError('one of "results" takes an attribute from "example", which lacks it')
+    if not all(call.outputs for call in kernel.results):
+        raise MisfitError('one of "results" has no outputs')
     return kernel
 
 
@@ -235,9 +254,31 @@ def _working_call(call: WorkingCall) -> WorkingCall:
     return call
 
 
+def _listed_tensor(tensor: ListedTensor) -> ListedTensor:
+    _at("element", functools.partial(_choice, tuple(elements.NUMBERS)), tensor.element)
+    is_small = len(tensor.shape) <= _MOST_AXES and math.prod(filter(None, tensor.shape)) < 2**32
+    if not is_small or min(tensor.shape, default=0) < 0 or math.prod(tensor.shape) != len(tensor.items):
+        raise MisfitError("the tensor's items do not fit its shape")
+    for index, item in enumerate(tensor.items):
+        if not _fits(item, tensor.element):
+            raise MisfitError(f"items[{index}] is {item!r:.40}, which is no {tensor.element}")
+    return tensor
+
+
+def _fits(item: Item, element: str) -> bool:
+    if element == "string" or isinstance(item, str):
+        return element == "string" and isinstance(item, str) and is_utf8(item)
+    if elements.is_float(element):
+        return isinstance(item, float) or abs(item) < 2**1000
+    bits = 1 if element == "bool" else elements.BITS[element]
+    least = -(2 ** (bits - 1)) if element.startswith("int") else 0
+    return isinstance(item, int) and least <= item < least + 2**bits
+
+
 # What the annotations cannot say about a record. Each function checks one, and returns it.
 _FINISHERS: dict[type, _Reader] = {
     WorkingCall: _working_call,
+    ListedTensor: _listed_tensor,
     Attribute: _attribute,
     Kernel: _kernel,
     Op: _op,

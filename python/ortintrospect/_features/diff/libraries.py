@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
+from ortintrospect._docs import with_tolerances
 from ortintrospect._features.diff import affected, model_results
 from ortintrospect._features.diff.affected import Change, ModelFilter
 from ortintrospect._features.diff.attribute_changes import AttributeChanges, Question, Undecided
@@ -21,6 +22,7 @@ from ortintrospect._features.diff.signature_changes import compare_signatures
 from ortintrospect._lint import Collector, diff_rules as rules
 from ortintrospect._model import ModelLike, on_disk, stamps
 from ortintrospect._output import blocked_checks
+from ortintrospect._runtime import OrtClient, obstacle
 from ortintrospect._scan import OpChoice, ScanOptions, resolve
 from ortintrospect._semantics import needs
 from ortintrospect._util import Blocked, count, some
@@ -40,7 +42,7 @@ def compare_contract(
 ) -> Report:
     """Compare the chosen ops of scanned libraries with a contract."""
     report = Collector()
-    changes = _find_changes(old, new, report, options.timeout, is_contract=True, choice=choice)
+    changes = _find_changes(old, new, report, options, how, is_contract=True, choice=choice)
     report.add(*(to_finding(change, is_contract=True) for change in changes))
     return report.report()
 
@@ -52,14 +54,15 @@ def diff_libraries(
     report, left_out = Collector(), None
     # The model is read first, so that a mistake in it does not wait for the scans.
     with nullcontext() if model is None else on_disk(model) as read:
-        before, after = (resolve(side, options) for side in (old, new))
+        before, after = (resolve(side, options.without_docs()) for side in (old, new))
+        after = tuple(with_tolerances(library, options.docs) for library in after)
         # A report on only some of the changes is no ground for rewriting a contract.
         is_contract = read is None and all(library.source is None for library in before)
         if read is None:
-            changes = _find_changes(before, after, report, options.timeout, is_contract)
+            changes = _find_changes(before, after, report, options, how, is_contract)
         else:
             model_filter = ModelFilter(read, [*before, *after])
-            changes = _find_changes(before, after, report, options.timeout, is_contract, read.uses)
+            changes = _find_changes(before, after, report, options, None, is_contract, read.uses)
             changes, left_out = model_filter.split(changes, report)
             changes = model_results.compare_on_model(read, before, after, changes, options, how, report)
     report.add(*(to_finding(change, is_contract) for change in changes))
@@ -73,6 +76,7 @@ def diff_libraries(
         new=_describe_side(new, after, by_package),
         library=after[0].name if len(before) == len(after) == 1 else None,
         is_contract=is_contract,
+        has_results=any(library.has_results for library in before),
         left_out=None if left_out is None else unaffecting,
     )
 
@@ -105,7 +109,8 @@ def _find_changes(
     old: Sequence[Library],
     new: Sequence[Library],
     report: Collector,
-    timeout: float | None,
+    options: ScanOptions,
+    how: Comparing | None,
     is_contract: bool,
     is_wanted: Callable[[Op], bool] = lambda _: True,
     choice: OpChoice = _ALL_OPS,
@@ -113,7 +118,7 @@ def _find_changes(
     """List all changes, and tell `report` what was and was not checked.
 
     A skipped check of an op's attributes is reported only if the op `is_wanted`. Ops outside
-    the `choice` are not compared at all.
+    the `choice` are not compared at all. Without `how`, results are left to the caller.
     """
     if not (old and new):
         raise InputError("There is nothing to compare.", "Give a library or a manifest on each side.")
@@ -127,7 +132,7 @@ def _find_changes(
             continue
         after = new[successors[index]]
         comparison = _LibraryComparison(before, after, is_contract, is_wanted, choice)
-        changes += (replace(change, library=after.name) for change in comparison.run(timeout))
+        changes += (replace(change, library=after.name) for change in comparison.run(options, how))
         was, now = (stamps.label(each.name, each.package) for each in (before, after))
         report.done(f"{now}: changes from the earlier {was}, of {ops}")
         report.include(comparison.report, after.name)
@@ -174,9 +179,23 @@ class _LibraryComparison:
         self._old, self._new, self._is_wanted = old, new, is_wanted
         self._old_values = "the contract's values" if is_contract else "the old values"
         self.report = Collector()
+        chosen = [op for op in old.ops if choice.includes(op.qualified_name)]
+        self._pairs = [(op, after) for op in chosen if (after := new.get(op.domain, op.name))]
 
-    def run(self, timeout: float | None) -> list[Change]:
-        """List the changes. Unless the new side is a manifest, suspected breaks are tried on the library."""
+    def run(self, options: ScanOptions, how: Comparing | None) -> list[Change]:
+        """List the changes of the ops' interfaces and, with `how`, of their results."""
+        changes = self._interface_changes(options.timeout)
+        if how is None or not self._pairs:
+            return changes
+        if why := _why_no_results(self._old, self._new, options, how):
+            self.report.skip(Check.RESULTS, why)
+            return changes
+        from ortintrospect._features.diff.results import compare_results  # This imports numpy.
+
+        return compare_results(self._old, self._new, self._pairs, changes, options, how, self.report)
+
+    def _interface_changes(self, timeout: float | None) -> list[Change]:
+        """List what the scans show. Unless the new side is a manifest, suspected breaks are tried on it."""
         if self._new.source is None:
             return self._compare(ScanEvidence())
         with Replayer(self._new, self._new.source, timeout) as replayer:
@@ -187,8 +206,7 @@ class _LibraryComparison:
         return changes
 
     def _compare(self, evidence: ScanEvidence) -> list[Change]:
-        chosen = [op for op in self._old.ops if self._choice.includes(op.qualified_name)]
-        pairs = [(op, after) for op in chosen if (after := self._new.get(op.domain, op.name))]
+        pairs = self._pairs
         attributes = {op.qualified_name: AttributeChanges(op, after, evidence) for op, after in pairs}
         changes = [
             *_op_changes(self._old, self._new, attributes, self._choice),
@@ -253,6 +271,27 @@ class _LibraryComparison:
                     what=what.format(attributes=some(attributes)),
                     ops=dict.fromkeys(each.op.qualified_name for each in group),
                 )
+
+
+def _why_no_results(old: Library, new: Library, options: ScanOptions, how: Comparing) -> str | None:
+    """Say why no kernel can be compared, if that is so."""
+    if how.static:
+        return "--static runs no kernel"
+    if old.source is None and not old.has_results:
+        return "the contract has none (write it with `scan --run`)"
+    if not (old.probed and new.probed):
+        return "a library was not probed"
+    sides = {"new": new} | ({"old": old} if old.source else {})
+    for name, library in sides.items():
+        if why := obstacle(library):
+            return f"the {name} library {why}"
+    with OrtClient(options.timeout) as ort:
+        if not ort.works:
+            return f"that needs ONNX Runtime, and {ort.absence}"
+        for name, library in sides.items():
+            if (need := needs.of_library(library)) and not need.is_met_by(ort.build.version):
+                return f"the {name} library needs a newer release than the installed {ort.name}"
+    return None
 
 
 def _op_changes(

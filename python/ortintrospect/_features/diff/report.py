@@ -81,7 +81,8 @@ class DiffReport(Report):
     library: str | None = None  # the subject of every finding, where each side has one library
     left_out: tuple[Finding, ...] | None = None  # the changes that do not affect the model; None: no model
     is_contract: bool = False  # whether the old side is one that the reader keeps
-    rewrite: str = "write the contract again with `ortintrospect scan LIB -o FILE`"  # how to update it
+    has_results: bool = False  # whether that has results
+    rewrite: str | None = None  # how to update it, if not with `scan`
 
     def lines(self, *, verbose: bool = False) -> Iterator[ReportLine]:
         """Yield the report's text. Unless `verbose`, it has no scripts, and few nodes of each change."""
@@ -129,10 +130,12 @@ class DiffReport(Report):
                 yield f"  fix: {fix}"
 
     def _closing_advice(self, changes: Sequence[Finding]) -> list[str]:
+        command = f"ortintrospect scan LIB{' --run' if self.has_results else ''} -o FILE"
+        rewrite = self.rewrite or f"write the contract again with `{command}`"
         if self.is_contract and any(map(_is_break, changes)):
-            return [f"If the break is intended, {self.rewrite}."]
+            return [f"If the break is intended, {rewrite}."]
         if self.is_contract and changes:
-            return [f"To keep these changes from now on, {self.rewrite}."]
+            return [f"To keep these changes from now on, {rewrite}."]
         if not any(map(_has_no_workaround, changes)):
             return []
         if self.left_out is None:

@@ -5,21 +5,26 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect._features.verify import api_calls
+from ortintrospect._features.verify.results import report_kernel_pairs, report_references
 from ortintrospect._fuzz import (
     Call,
     FaultKind,
     KernelFault,
+    OpFuzzer,
     OpRun,
     OutputNeverMade,
     OutputNotMade,
+    OwnResults,
     PaddingOverwritten,
     ProcessEnded,
+    Reference,
     Sample,
     SkipReason,
     StrayAccess,
     as_run,
     describe_failure,
     describe_fault,
+    judge_results,
     name_kernels,
     open_fuzzer,
     reproduction_script,
@@ -88,11 +93,19 @@ _LEAKS = {
 }
 
 
+class Judging(NamedTuple):
+    """How kernels are run, and what their results are held against."""
+
+    seed: int
+    tolerance: Tolerance
+    references: Mapping[str, Reference] | None  # by the op's name
+
+
 def run_kernels(
     library: Library,
     ort: OrtClient,
     options: ScanOptions,
-    seed: int,
+    how: Judging,
     faulty: Collection[str | None],
     runtime: str | None,
     report: Collector,
@@ -101,7 +114,13 @@ def run_kernels(
 
     Returns the ops, with what running them showed.
     """
-    results = run_library(library, options, seed, look_for_faults=True, faulty=faulty)
+    seed, references = how.seed, how.references or {}
+
+    def judge(fuzzer: OpFuzzer, result: OpRun) -> OwnResults:
+        return judge_results(fuzzer, result, references.get(result.op.name), how.tolerance)
+
+    judged = run_library(library, options, seed, judge, look_for_faults=True, faulty=faulty)
+    results = [result for result, _ in judged]
     file = ort.file_of(library)
     for result in results:
         report.add(*_findings(result, file), *_not_run(result))
@@ -114,6 +133,12 @@ def run_kernels(
     report.kernels_run += len(ran)
     report.kernels_not_run += total - len(ran)
     report.skipped_checks += skipped_checks(results)
+    report_kernel_pairs(library, judged, report)
+    if how.references is not None:
+        without = [op for op in library.ops if op.name not in references]
+        report_references(
+            library, [each for each in judged if each[0].op.name in references], without, report
+        )
     uses = {each.op.qualified_name: each.api_use for each in results if each.runs or each.api_use.is_known}
     api_calls.check(library, uses, runtime, report)
     return list(map(as_run, results))
@@ -162,16 +187,21 @@ def check_call(
     given: CallArguments,
     timeout: float | None,
     seed: int,
-    reference: object,
+    reference: Reference | None,
     tolerance: Tolerance,
 ) -> Report:
     """Run one call of the user's and variations of it, and report the kernel's faults."""
+    if reference is not None and not callable(reference):
+        raise InputError(
+            f"_reference is {reference!r:.60}.", "Give a function, or a subclass of onnx's OpRun."
+        )
     require_loadable(library)
     installed_runtime.require("opcheck")
     report, name = Collector(), op.qualified_name
     with open_fuzzer(library, timeout, seed) as fuzzer:
         call = _to_call(op, given, fuzzer.ort.require_providers(library))
         result, run = fuzzer.run_sample(Sample([call], inputs_are_valid=True, is_users_own=True))
+        own = judge_results(fuzzer, result, reference, tolerance)
         findings = _findings(result, fuzzer.file)
         checked = f"ran {name} on {call} in {fuzzer.ort.name}"
     if result.blocked:
@@ -191,7 +221,10 @@ def check_call(
             findings.append(rules.NO_KERNEL_RAN.finding(message, op=name, remedy=remedy))
         else:
             findings.append(rules.CALL_REFUSED.finding(message, op=name))
-    report.add(*(replace(finding, subject=op.origin) for finding in rules.worst_first(findings)))
+    if reference is not None:
+        report_references(library, [(result, own)], (), report)
+    findings = rules.worst_first([*findings, *report.findings])
+    report.findings = [replace(finding, subject=op.origin) for finding in findings]
     return report.report()
 
 

@@ -1,10 +1,11 @@
 """The steps of `verify`, for each library and for all of them together."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ortintrospect._docs import Docs, contradictions, unconfirmed, undescribed
+from ortintrospect import _fuzz
+from ortintrospect._docs import Docs, contradictions, unconfirmed, undescribed, with_tolerances
 from ortintrospect._features.verify import api_calls, release_checks, scan_failures, shape_checks
 from ortintrospect._features.verify.confirmation import confirm, stops_every_node
 from ortintrospect._lint import (
@@ -19,6 +20,7 @@ from ortintrospect._lint import (
     verify_rules as rules,
 )
 from ortintrospect._output import blocked_checks, supported_releases
+from ortintrospect._process import time_limit
 from ortintrospect._runtime import OrtClient, installed_runtime, obstacle, plugins
 from ortintrospect._scan import OpChoice, ScanOptions, describe_skipped, listed, resolve, scan_each
 from ortintrospect._semantics import KNOWN_PROVIDERS, needs, releases
@@ -57,9 +59,11 @@ def verify_targets(
     choice: OpChoice,
 ) -> Report:
     """Scan the targets and apply all of `verify`'s rules. With `running`, the kernels are run too."""
-    seed = running.seed if running else None
-    if seed is not None:
+    if running:
         installed_runtime.require("Running kernels")
+    references = None
+    if running and running.reference is not None:
+        references = _fuzz.read_references(running.reference, time_limit(options.timeout))
     if runtime is not None:
         releases.parse(runtime)  # A mistake in it should not wait for the scan.
     docs, options = options.docs, options.without_docs()  # The binary is judged by itself.
@@ -73,12 +77,14 @@ def verify_targets(
         libraries = scan_each(targets, options)
         if not (libraries or libraries.failures):
             raise InputError("There is nothing to verify.", "Give a library, a wheel, a folder or a package.")
+        if references is not None and not libraries.failures:
+            _require_a_reference(references, libraries)
         for failure in libraries.failures:
             part = _verify_unscanned(failure, ort, runtime, choice)
             if against and part.report().ok:
                 cause = f"Without a scan, no contract can be compared: {failure.error.cause}"
                 raise InputError(cause, "Verify it without one, and please report this.")
-            if seed is not None:
+            if running:
                 _skip_running("it could not be scanned", part, is_for_this_machine=True)
             report.include(part, failure.name)
         for whole in libraries:
@@ -86,11 +92,11 @@ def verify_targets(
             part = _verify_scanned(library, whole, libraries, ort, runtime, choice)
             if options.example_sources:
                 part.findings = list(map(_after_examples, part.findings))
-            ops += _run(library, ort, options, seed, runtime, part)
+            ops += _run(with_tolerances(library, docs), ort, options, running, references, runtime, part)
             part.secrets += whole.secrets
             report.include(part, library.name)
         _check_runtime(ort, libraries, report)
-    if seed is not None and (report.kernels_not_run or libraries.failures) and not report.kernels_run:
+    if running and (report.kernels_not_run or libraries.failures) and not report.kernels_run:
         report.add(run_rules.NO_KERNEL_RAN.finding("No kernel ran, so no kernel's faults were looked for."))
     report.findings = run_rules.worst_first(report.findings)
     report.add(*check_clashes(libraries))
@@ -104,7 +110,9 @@ def verify_targets(
     if against and libraries.failures:
         report.skip(Check.CONTRACT, _NOT_SCANNED)
     elif against:
-        report.include(against.compare(contract, libraries, options, choice))
+        report.include(
+            against.compare(contract, [with_tolerances(each, docs) for each in libraries], options, choice)
+        )
     made = report.report()
     names = dict.fromkeys(op.qualified_name for op in (*left_out, *_left_out(contract, choice)))
     return replace(made, scope=made.scope._replace(ops_left_out=tuple(names)))
@@ -119,6 +127,15 @@ def _check_choice(
     libraries = scan_each(targets, options.without_probing())
     if not libraries.failures:  # Otherwise a pattern may be meant for an op that could not be read.
         choice.check([op.qualified_name for library in (*libraries, *contract) for op in library.ops])
+
+
+def _require_a_reference(references: Collection[str], libraries: Sequence[Library]) -> None:
+    names = dict.fromkeys(op.name for library in libraries for op in library.ops)
+    if not any(name in references for name in names):
+        raise InputError(
+            "The reference has no function or class for any op.",
+            f"Name each as its op is named: {some(names) or 'there is none'}.",
+        )
 
 
 def _left_out(libraries: Sequence[Library], choice: OpChoice) -> list[Op]:
@@ -245,14 +262,15 @@ def _run(
     library: Library,
     ort: OrtClient,
     options: ScanOptions,
-    seed: int | None,
+    running: Running | None,
+    references: Mapping[str, Callable[..., object]] | None,
     runtime: str | None,
     report: Collector,
 ) -> Sequence[Op]:
-    """Run the kernels, if there is a `seed` and they load. Returns the ops, with what running them showed."""
+    """Run the kernels, if that is asked and they load. Returns the ops, with what running them showed."""
     if not library.ops:
         return ()
-    if seed is None:
+    if running is None:
         report.skip(Check.RUN_KERNEL, "none ran, for that needs --run")
         api_calls.skip(runtime, "that needs --run", report)
         return library.ops
@@ -267,10 +285,12 @@ def _run(
         providers = {name for op in library.ops for name in op.providers}
         _skip_running(why_not, report, is_for_this_machine=not providers.isdisjoint(ort.build.providers))
         return library.ops
-    from ortintrospect._features.verify.kernel_runs import run_kernels  # This imports numpy.
+    from ortintrospect._features.verify.kernel_runs import Judging, run_kernels  # This imports numpy.
 
     faulty = {finding.op for finding in errors if finding.rule == rules.RUNTIME_FAILURE.id}
-    return run_kernels(library, ort, options, seed, faulty, runtime, report)
+    return run_kernels(
+        library, ort, options, Judging(running.seed, running.tolerance, references), faulty, runtime, report
+    )
 
 
 def _skip_running(why: str, report: Collector, *, is_for_this_machine: bool) -> None:

@@ -104,12 +104,12 @@ class RunSession(TimedRequest[Observation | Refusal]):
 class RunTwice(TimedRequest[tuple[Observation, bool] | Refusal]):
     """Run `AT_START` with one fill, then `AT_END` with another, also if the first run is refused.
 
-    Returns the first run without its outputs, and whether the second had the same ones. This saves sending
-    the outputs of the many calls with which nothing is wrong.
+    Returns the first run, and whether the second had the same outputs. Most calls can do without those.
     """
 
     feeds: Feeds
     fills: tuple[int, int]
+    keeps_outputs: bool
 
 
 @dataclass(frozen=True)

@@ -229,7 +229,7 @@ class Harness:
         with suppress(RefusalError):
             second = run(Layout.AT_END, request.fills[1])
             is_steady = _digest(first.outputs or []) == _digest(second.outputs or [])
-        return replace(first, outputs=None), is_steady
+        return first if request.keeps_outputs else replace(first, outputs=None), is_steady
 
     def _run_in_threads(self, request: RunInThreads) -> list[list[Outputs]]:
         start = threading.Barrier(len(request.feeds))
