@@ -13,7 +13,7 @@ from ortintrospect._fuzz.faults import FaultKind
 from ortintrospect._fuzz.sides import Outcome, Side
 from ortintrospect._fuzz.tolerance import Difference, Inputs, Rerun, find_difference
 from ortintrospect._process import Array, Outputs
-from ortintrospect._runtime import kind_of, not_finite, tiled
+from ortintrospect._runtime import first_difference, kind_of, not_finite, tiled
 from ortintrospect.values import Tolerance
 
 _SHRINKING_STEPS = 10
@@ -151,7 +151,13 @@ class Comparer:
         reruns = rerun_of(self.expected), rerun_of(self.actual)
         wanted = converted(self.expected, expected)
         return find_difference(
-            wanted, actual, call.inputs, self.tolerance, reruns, allows_flips=self.allows_flips
+            wanted,
+            actual,
+            call.inputs,
+            self.tolerance,
+            reruns,
+            allows_flips=self.allows_flips,
+            scales=self.expected.scales,
         )
 
     def _confirm_smallest(self, mismatch: Mismatch) -> Mismatch | None:
@@ -168,7 +174,7 @@ class Comparer:
         if self.witness is None or expected.outputs is None:
             return True
         outputs = self.witness.compute(call).outputs
-        return outputs is None or self._difference(call, expected.outputs, outputs) is None
+        return outputs is None or first_difference(expected.outputs, outputs, call.size) is None
 
     def _shrink(self, mismatch: Mismatch) -> Call:
         if mismatch.actual.fault and mismatch.actual.fault.kind is FaultKind.HANG:

@@ -10,6 +10,7 @@ from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.faults import FaultKind, KernelFault
 from ortintrospect._fuzz.runner import Runner
+from ortintrospect._fuzz.tolerance import largest_of
 from ortintrospect._process import Outputs
 from ortintrospect._runtime import Declared
 from ortintrospect._semantics import arity, kernels
@@ -43,6 +44,7 @@ class Side(ABC):
 
     def __init__(self) -> None:
         self._known: dict[object, Outcome] = {}
+        self.scales: dict[int, float] = {}  # the largest float that `run` has given in each output
 
     @abstractmethod
     def compute(self, call: Call) -> Outcome:
@@ -54,7 +56,9 @@ class Side(ABC):
 
     def run(self, call: Call) -> Outcome:
         if call.key not in self._known:
-            self._known[call.key] = self.compute(call)
+            outcome = self._known[call.key] = self.compute(call)
+            for place, output in enumerate(outcome.outputs or ()):
+                self.scales[place] = max(self.scales.get(place, 0), largest_of(output))
         return self._known[call.key]
 
     def works(self, call: Call) -> bool:

@@ -1,13 +1,17 @@
 """Whether two results of one computation differ by more than rounding.
 
-Integers, strings, types and shapes must be equal. A float may be off by a share of its own size, and by a few
-times what changing the last bits of the inputs does to it. The second part allows for another order of
-summing where terms cancel. It takes further runs, so it is measured only where the first is not enough.
+Integers, strings, types and shapes must be equal. A float may be off by the sum of three parts:
+
+- a share of its own size;
+- a few of the type's steps at 1, which is what remains of `1 + erf(x)` or `exp(x) - 1` where they cancel;
+- a few times what changing the last bits of the inputs does to it, which allows for another order of summing.
+
+The third takes further runs, so it is measured only where the others are not enough.
 """
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple, cast
@@ -25,6 +29,7 @@ Rerun = Callable[[Inputs], Outputs | None]
 _Floats = NDArray[np.float64]
 
 _PAIRS = 8  # of runs on nudged inputs, for each side
+_FEW_TERMS, _MOST_DRIFT = 32, 64  # The effect of nudging counts more in a longer sum, up to so many times.
 _SHORT_SUM, _MOST_SHARE = 100, 0.25  # The share grows with the root of a longer sum's terms, up to this.
 
 
@@ -90,6 +95,22 @@ class Difference:
         return not math.isfinite(self.expected[self.worst])
 
 
+class _Bounds(NamedTuple):
+    """What decides how far one output may be off."""
+
+    inputs: Inputs
+    tolerance: Tolerance
+    scale: float  # If even its largest value is under 1, so is what cancels in it.
+
+
+def largest_of(array: Array | None) -> float:
+    """Give the size of the largest finite float in an array, or 0."""
+    if array is None or kind_of(array) != "f":
+        return 0
+    sizes = np.abs(array.astype(np.float64))
+    return float(sizes.max(initial=0, where=np.isfinite(sizes)))
+
+
 def find_difference(
     expected: Outputs,
     actual: Outputs,
@@ -98,15 +119,18 @@ def find_difference(
     reruns: tuple[Rerun | None, Rerun | None] = (None, None),
     *,
     allows_flips: bool = False,
+    scales: Mapping[int, float] = {},
 ) -> Difference | None:
     """Find the first output that differs by more than rounding, between two results for these inputs.
 
     `reruns` has a function for each side that can be run again. With `allows_flips`, rounding may also have
     flipped a floor or an argmax: an element or a shape that jumps when the inputs are nudged does not count.
+    `scales` has the largest value that each output has had on other inputs.
     """
     nudged: list[list[Outputs | None]] = []  # for each side
     for place, (one, other) in enumerate(zip(expected, actual, strict=False)):
-        if (found := _compare(place, one, other, inputs, tolerance)) is None:
+        bounds = _Bounds(inputs, tolerance, max(scales.get(place, 0), largest_of(one)))
+        if (found := _compare(place, one, other, bounds)) is None:
             continue
         if one is None or other is None or found.aspect is Aspect.TYPE:
             return found
@@ -115,13 +139,13 @@ def find_difference(
             return found
         nudged = nudged or [list(map(run, _nudged(inputs, allows_flips))) if run else [] for run in reruns]
         spreads = [
-            _spread(result, [each[place] if each else None for each in results], allows_flips)
+            _spread(result, [each[place] if each else None for each in results], inputs, allows_flips)
             for result, results in zip((one, other), nudged, strict=True)
         ]
         if spreads[0] is None or spreads[1] is None:
             continue
         if found.aspect is Aspect.VALUES:
-            found = _compare(place, one, other, inputs, tolerance, np.maximum(spreads[0], spreads[1]))
+            found = _compare(place, one, other, bounds, np.maximum(spreads[0], spreads[1]))
         if found:
             return found
     return None
@@ -131,8 +155,7 @@ def _compare(
     place: int,
     expected: Array | None,
     actual: Array | None,
-    inputs: Inputs,
-    tolerance: Tolerance,
+    bounds: _Bounds,
     spread: _Floats | float = 0.0,
 ) -> Difference | None:
     """Compare one output. `spread` is how far nudging the inputs moves each element."""
@@ -145,7 +168,7 @@ def _compare(
     distance = _distance(expected, actual)
     if not distance.any():
         return None
-    allowed = np.broadcast_to(_allowed(expected, inputs, tolerance, spread), distance.shape)
+    allowed = np.broadcast_to(_allowed(expected, bounds, spread), distance.shape)
     if not (differs := distance > allowed).any():
         return None
     with np.errstate(all="ignore"):
@@ -171,10 +194,11 @@ def _distance(one: Array, other: Array) -> _Floats:
     return np.where(is_same, 0.0, np.where(np.isnan(distance), np.inf, distance))
 
 
-def _allowed(expected: Array, inputs: Inputs, tolerance: Tolerance, spread: _Floats | float) -> _Floats:
+def _allowed(expected: Array, bounds: _Bounds, spread: _Floats | float) -> _Floats:
     """Give the distance that each element may have. The coarsest float among inputs and output decides."""
     if kind_of(expected) != "f":
         return np.asarray(spread)
+    inputs, tolerance, scale = bounds
     given = [array for array in inputs if array is not None]
     floats = [array for array in (expected, *given) if kind_of(array) == "f"]
     precision = max(_precision(array.dtype) for array in floats)
@@ -184,7 +208,10 @@ def _allowed(expected: Array, inputs: Inputs, tolerance: Tolerance, spread: _Flo
     relative: _Floats = size * (share if tolerance.rtol is None else tolerance.rtol)
     if tolerance.atol is not None:
         return relative + tolerance.atol + spread
-    return relative + _precision(expected.dtype).tiny + precision.factor * spread
+    least = max(precision.factor * precision.step * min(scale, 1), _precision(expected.dtype).tiny)
+    # In a long sum of similar terms, rounding goes the same way again and again, whatever their last bits.
+    drift = min(max(1, terms / _FEW_TERMS), _MOST_DRIFT) if precision.step < 1e-6 else 1
+    return relative + least + precision.factor * drift * spread
 
 
 def _nudged(inputs: Inputs, allows_flips: bool) -> Iterator[Inputs]:
@@ -207,12 +234,16 @@ def _nudged(inputs: Inputs, allows_flips: bool) -> Iterator[Inputs]:
         yield from (up, down)
 
 
-def _spread(result: Array, nudged: Sequence[Array | None], allows_flips: bool) -> _Floats | None:
+def _spread(
+    result: Array, nudged: Sequence[Array | None], inputs: Inputs, allows_flips: bool
+) -> _Floats | None:
     """Measure how far nudging the inputs moves each element. Returns None if a flip changes the shape.
 
     At a tie or a step, a result jumps in only one direction. Unless flips are allowed, that must not excuse
-    another rule for ties, so the smaller move of each pair counts.
+    another rule for ties, so the smaller move of each pair counts. A move by an input's last bits is no jump.
     """
+    floats = [array for array in inputs if array is not None and kind_of(array) == "f"]
+    last_bits = max((4 * _precision(array.dtype).step * largest_of(array) for array in floats), default=0)
     spread = np.zeros(result.shape)
     for pair in zip(nudged[::2], nudged[1::2], strict=True):
         made = [each for each in pair if each is not None]
@@ -220,7 +251,8 @@ def _spread(result: Array, nudged: Sequence[Array | None], allows_flips: bool) -
             return None
         moves = [_distance(result, each) for each in made if each.shape == result.shape]
         if len(moves) == 2 or (moves and allows_flips):
-            spread = np.maximum(spread, np.max(moves, axis=0) if allows_flips else np.min(moves, axis=0))
+            least, most = np.min(moves, axis=0), np.max(moves, axis=0)
+            spread = np.maximum(spread, np.where(allows_flips | (most <= last_bits), most, least))
     if allows_flips and kind_of(result) != "f":  # An index that flips may become any other.
         return np.where(spread > 0, np.inf, 0.0)
     return spread
