@@ -8,7 +8,7 @@ import importlib
 import sys
 from pathlib import Path
 
-TOPICS = ("accuracy", "scanning", "verifying", "running", "calling", "models", "pytest_startup")
+TOPICS = ("accuracy", "scanning", "verifying", "running", "comparing", "calling", "models", "pytest_startup")
 
 
 def rows(topic: str) -> list[tuple[str, str, str, bool]]:

@@ -216,5 +216,9 @@ def test_the_example_project(project):
     source = project.source / "custom_ops.cc"
     source.write_text(source.read_text().replace("alpha_ = 0.5F", "alpha_ = 0.25F"))
     assert "alpha" in project.build(fails=True)
-    source.write_text(source.read_text().replace("0.25F", "0.5F").replace("i < count;", "i <= count;"))
+    faithful = source.read_text().replace("0.25F", "0.5F")
+    source.write_text(faithful.replace("alpha_ * x", "1.01F * alpha_ * x"))
+    said = project.build(fails=True)
+    assert "error[result-changed]" in said and "error[wrong-result]" in said
+    source.write_text(faithful.replace("i < count;", "i <= count;"))
     assert "out-of-bounds" in project.build(fails=True)

@@ -113,7 +113,7 @@ def changes():
     old, new = (
         make([s for name, pair in pairs.items() for s in domain(pair[side], name=name)]) for side in (0, 1)
     )
-    findings = ortintrospect.diff(old, new).findings
+    findings = ortintrospect.diff(old, new, static=True).findings
     return {name: [f for f in findings if f.op.startswith(f"{name}::")] for name in pairs}
 
 
@@ -166,7 +166,7 @@ def test_every_change_of_arity():
 
 
 def rules_of(old, new):
-    return {finding.rule for finding in ortintrospect.diff(old, new).findings}
+    return {finding.rule for finding in ortintrospect.diff(old, new, static=True).findings}
 
 
 def test_changes_to_a_whole_library():
@@ -185,6 +185,7 @@ def test_changes_to_a_whole_library():
     ]
     assert [rules for rules, _ in found] == [{rule} for _, rule in found]
     elsewhere = ("op-extended", "attribute-value-refused")  # the second in test_replay.py
+    elsewhere += ("result-changed", "call-now-fails", "call-now-works")  # in tests/results
     tripped = {*elsewhere, *(rule for _, rule in found), *(each[2] for each in BREAKS.values())}
     assert tripped == rule_ids("diff")
     assert not rules_of([plain, two], [replace(two, name="b.so"), replace(plain, name="a.so")])
@@ -193,7 +194,7 @@ def test_changes_to_a_whole_library():
 def test_what_was_not_probed_is_never_a_break():
     probed, unprobed = scans.scan(library("attrs")), scans.scan(library("attrs"), probe=False)
     for report in (ortintrospect.diff(probed, unprobed), ortintrospect.diff(unprobed, probed)):
-        assert not report.findings and len(report.not_checked) == 2
+        assert not report.findings and len(report.not_checked) == 3
 
 
 TYPES = ["tensor(float)", "tensor(double)"]

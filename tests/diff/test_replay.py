@@ -12,6 +12,7 @@ from ortintrospect._features.diff.replay import Replayer
 from ortintrospect._process import FoundAttribute, OpCallback, Replayed, SearchResult
 from ortintrospect._scan.probing import readings_of
 from ortintrospect._util import Blocked, FrozenMap, Named
+from ortintrospect.findings import Check
 from ortintrospect.library import MinimumRuntime
 from ortintrospect.manifest import dumps, loads
 from ortintrospect.schema import Reading
@@ -26,6 +27,14 @@ def library():
 @pytest.fixture(scope="module")
 def changed():
     return scans.scanned("rebuilt.cc", "CHANGED")
+
+
+def diff(old, new, **options):
+    """Compare without results. These kernels are only constructed."""
+    report = ortintrospect.diff(old, new, static=True, **options)
+    return replace(
+        report, skipped_checks=tuple(c for c in report.skipped_checks if c.check is not Check.RESULTS)
+    )
 
 
 def stored(library):
@@ -79,7 +88,7 @@ def test_a_path_or_a_large_value_is_no_context(word):
 
 
 def test_real_breaks(library, changed):
-    report = ortintrospect.diff(stored(library), changed)
+    report = diff(stored(library), changed)
     assert errors(report) == [
         ("Branches", "attribute-removed"),
         ("Branches", "attribute-required"),
@@ -102,8 +111,8 @@ def test_real_breaks(library, changed):
 
 def test_a_new_attribute_that_an_accepted_word_needs(library, changed):
     before = edited(library, "Branches", "radius")
-    assert ("Branches", "attribute-required") in errors(ortintrospect.diff(before, only(changed, "Branches")))
-    assert ortintrospect.diff(before, only(library, "Branches")).ok
+    assert ("Branches", "attribute-required") in errors(diff(before, only(changed, "Branches")))
+    assert diff(before, only(library, "Branches")).ok
 
 
 def test_verify_replays_too(library, changed):
@@ -113,16 +122,16 @@ def test_verify_replays_too(library, changed):
 
 def test_a_contract_without_readings_is_replayed_with_what_it_has(library, changed):
     contract = with_kernels(stored(library), readings=None)
-    assert not ortintrospect.diff(contract, library).findings
-    assert not ortintrospect.diff(with_kernels(stored(changed), readings=None), changed).findings
-    found = errors(ortintrospect.diff(contract, changed))
+    assert not diff(contract, library).findings
+    assert not diff(with_kernels(stored(changed), readings=None), changed).findings
+    found = errors(diff(contract, changed))
     assert {("Branches", "attribute-removed"), ("Overloaded", "default-changed")} <= set(found)
     missed = edited(library, "Branches", "t")
-    assert not ortintrospect.diff(only(contract, "Branches"), missed).findings
+    assert not diff(only(contract, "Branches"), missed).findings
 
 
 def test_between_manifests_only_what_the_example_shows_is_a_break(library, changed):
-    report = ortintrospect.diff(stored(library), stored(changed))
+    report = diff(stored(library), stored(changed))
     assert errors(report) == [
         ("Overloaded", "attribute-removed"),
         ("Overloaded", "default-changed"),
@@ -138,10 +147,10 @@ def test_an_attribute_that_the_new_search_missed(library):
     old = read_under(
         only(new, "InlinedCompare", attributes=Named([*new.ops[0].attributes, p])), "p", norm="lp"
     )
-    assert not ortintrospect.diff(old, new).findings
-    assert is_open(ortintrospect.diff(old, stored(new)), "still reads InlinedCompare.p")
+    assert not diff(old, new).findings
+    assert is_open(diff(old, stored(new)), "still reads InlinedCompare.p")
     elsewhere = read_under(old, "p", norm="l1")
-    assert errors(ortintrospect.diff(elsewhere, new)) == [("InlinedCompare", "attribute-removed")]
+    assert errors(diff(elsewhere, new)) == [("InlinedCompare", "attribute-removed")]
 
 
 def test_manifests_whose_examples_take_different_ways(library):
@@ -149,31 +158,31 @@ def test_manifests_whose_examples_take_different_ways(library):
         only(stored(library), "Branches"), example=FrozenMap({"kind": "smooth"}), readings=None
     )
     new = with_kernels(edited(old, "Branches", "t"), example=FrozenMap({"kind": "plain"}))
-    assert is_open(ortintrospect.diff(old, new), "still reads Branches.t")
+    assert is_open(diff(old, new), "still reads Branches.t")
 
 
 def test_a_string_that_the_new_search_missed(library):
     new = edited(library, "Choices", "mode", accepted=("sum",))
-    report = ortintrospect.diff(only(library, "Choices"), new)
+    report = diff(only(library, "Choices"), new)
     assert not report.findings and not report.not_checked
 
 
 def test_an_attribute_that_the_new_search_took_for_required(library):
     new = edited(library, "Flag", "on", required=True, default=None)
-    assert not ortintrospect.diff(only(library, "Flag"), new).findings
+    assert not diff(only(library, "Flag"), new).findings
 
 
 def test_one_default_in_two_spellings(library):
     new = edited(library, "Flag", "on", default=1)
-    report = ortintrospect.diff(edited(library, "Flag", "on", default=3), new)
+    report = diff(edited(library, "Flag", "on", default=3), new)
     assert not report.findings and not report.not_checked
-    report = ortintrospect.diff(edited(library, "Flag", "on", default=0), new)
+    report = diff(edited(library, "Flag", "on", default=0), new)
     assert errors(report) == [("Flag", "default-changed")]
 
 
 def test_two_strings_that_the_example_knows_neither_of(library):
     old, new = (edited(library, "Token", "token", default=word) for word in ("[END]", "[SEP]"))
-    assert errors(ortintrospect.diff(old, new)) == [("Token", "default-changed")]
+    assert errors(diff(old, new)) == [("Token", "default-changed")]
 
 
 def test_a_type_that_follows_another_attribute(library):
@@ -183,15 +192,15 @@ def test_a_type_that_follows_another_attribute(library):
         )
         for kind, unit in (("int", "count"), ("float", "share"))
     )
-    assert not ortintrospect.diff(old, new).findings
-    assert is_open(ortintrospect.diff(old, stored(new)), "the type of Typed.limit")
+    assert not diff(old, new).findings
+    assert is_open(diff(old, stored(new)), "the type of Typed.limit")
 
 
 @pytest.mark.slow
 def test_on_a_machine_without_the_device(library, monkeypatch):
     monkeypatch.setenv("TEST_NO_DEVICE", "1")
     without_device = ortintrospect.scan(library.path)
-    report = ortintrospect.diff(stored(library), without_device)
+    report = diff(stored(library), without_device)
     assert all(is_open(report, each) for each in ("Backend.streams", '"cuda"', "Fallback.priority"))
     assert without_device["CurrentDevice"].attributes["device_id"].required is None
     warnings = [finding for finding in report.findings if finding.severity == "warning"]
@@ -203,15 +212,15 @@ def test_on_a_machine_without_the_device(library, monkeypatch):
     assert f"fix: {fix}\n" in str(report) and all(each.remedy.startswith(fix) for each in warnings)
     for op in ("Device", "DeviceOrCpu"):
         new = edited(without_device, op, "device_id", required=True, default=None)
-        assert is_open(ortintrospect.diff(only(library, op), new), f"now need {op}.device_id")
+        assert is_open(diff(only(library, op), new), f"now need {op}.device_id")
     monkeypatch.delenv("TEST_NO_DEVICE")
-    assert ortintrospect.diff(stored(without_device), library).ok
+    assert diff(stored(without_device), library).ok
 
 
 def test_a_timeout_proves_nothing(library, monkeypatch):
     monkeypatch.setenv("TEST_BUSY", "for ever")
     new = edited(library, "Slow", "rounds", required=True, default=None)
-    assert is_open(ortintrospect.diff(only(library, "Slow"), new, timeout=2), "now need Slow.rounds")
+    assert is_open(diff(only(library, "Slow"), new, timeout=2), "now need Slow.rounds")
 
 
 @pytest.mark.slow
@@ -223,8 +232,8 @@ def test_a_library_that_no_longer_loads(library, tmp_path):
     new = edited(library, "Branches", "t")
     new = replace(new, source=new.source._replace(path=str(tmp_path / "gone.so")))
     old = only(library, "Branches")
-    assert is_open(ortintrospect.diff(stored(old), new), "the contract's values on the library")
-    report = ortintrospect.diff(old, new)
+    assert is_open(diff(stored(old), new), "the contract's values on the library")
+    report = diff(old, new)
     assert is_open(report, "the old values on the library") and "contract" not in json.dumps(report.to_json())
     assert {skipped.subject for skipped in report.skipped_checks} == {new.name}
 
@@ -236,7 +245,7 @@ def test_a_blocked_replay_is_one_line_for_an_op_in_two_domains(library, monkeypa
     blocked = Replayed(None, "", {}, (), has_blind_spot=True, blocked=Blocked("write", "/log"))
     monkeypatch.setattr(Replayer, "_call", lambda *_: blocked)
     new = in_two_domains(edited(library, "Branches", "t"))
-    report = ortintrospect.diff(in_two_domains(library), new)
+    report = diff(in_two_domains(library), new)
     (skipped,) = (each for each in report.skipped_checks if "blocked" in str(each))
     assert skipped.what == "the old values on Branches"
     assert skipped.ops == tuple(op.qualified_name for op in new.ops)
@@ -244,8 +253,8 @@ def test_a_blocked_replay_is_one_line_for_an_op_in_two_domains(library, monkeypa
 
 def test_equal_scans_start_no_worker(library, changed, monkeypatch):
     monkeypatch.setattr(Replayer, "_call", lambda *_: pytest.fail("There was nothing to replay."))
-    assert not ortintrospect.diff(stored(library), library).findings
-    assert not ortintrospect.diff(stored(changed), changed).findings
+    assert not diff(stored(library), library).findings
+    assert not diff(stored(changed), changed).findings
 
 
 @pytest.mark.parametrize(
@@ -258,6 +267,6 @@ def test_equal_scans_start_no_worker(library, changed, monkeypatch):
 )
 def test_a_later_runtime_counts_where_the_contracts_nodes_need_it(library, reason, is_break):
     old = only(library, "Flag")
-    report = ortintrospect.diff(old, replace(old, minimum_runtime=MinimumRuntime("1.23", reason)))
+    report = diff(old, replace(old, minimum_runtime=MinimumRuntime("1.23", reason)))
     assert [finding.rule for finding in report.findings] == (["minimum-runtime-raised"] if is_break else [])
     assert is_open(report, "the oldest runtime") != is_break

@@ -53,7 +53,7 @@ def contract(manifests):
 
 def test_two_binaries(paths, sides):
     silently = "so nodes without it may silently compute something else."
-    report = ortintrospect.diff(*sides)
+    report = ortintrospect.diff(*sides, static=True)
     assert str(report).split("\n") == [
         f"old: {paths[0]} (7 ops)",
         f"new: {paths[1]} (5 ops)",
@@ -73,9 +73,10 @@ def test_two_binaries(paths, sides):
         "Stay on the old library, or change the models that this affects."
         " --model MODEL shows only what affects one model.",
         "",
+        "not checked: the results: --static runs no kernel",
         "failed: 7 errors, 0 warnings, 1 note",
     ]
-    assert run_cli("diff", *paths).stdout == f"{report}\n"
+    assert run_cli("diff", *paths, "--static").stdout == f"{report}\n"
     findings = report.to_json()["findings"]
     assert len(findings) == 8 and "contract" not in json.dumps(report.to_json())
     assert set(findings[0]) == set(vars(Finding("rule", "note", "")))
@@ -116,7 +117,7 @@ def test_waivers_and_quiet_keep_the_form(manifests):
 
 def test_several_libraries_are_named(sides):
     other = scans.scan(make(domain(op()), "libother.so"))
-    text = str(ortintrospect.diff([sides[0], other], [sides[1]]))
+    text = str(ortintrospect.diff([sides[0], other], [sides[1]], static=True))
     assert "(8 ops in 2 libraries)" in text and "checked: libscripted.so: changes from" in text
     assert (
         "[library-removed] libother.so: " in text and "[op-removed] libscripted.so: Gone in a and b" in text
@@ -147,7 +148,7 @@ def test_documentation_is_no_change(sides):
     )
     documented = replace(sides[0], ops=tuple(ops))
     for pair in ((sides[0], documented), (documented, sides[0])):
-        assert not ortintrospect.diff(*pair).findings
+        assert not ortintrospect.diff(*pair, static=True).findings
 
 
 @pytest.mark.parametrize("command", ["diff {old} {new}", "verify {new} --against {old}"])
@@ -182,6 +183,8 @@ def test_two_releases_of_a_real_package():
     report = ortintrospect.diff(*wheels)
     text = str(report)
     assert text.startswith("old: onnxruntime-extensions 0.12.0 (67 ops)\nnew: onnxruntime-extensions 0.15.2 ")
+    changed = {each.op for each in report.findings if each.rule == "result-changed"}
+    assert {"ai.onnx.contrib::StringToHashBucketFast", "ai.onnx.contrib::StringLower"} <= changed
     assert sum(finding.op is not None and "GPT2Tokenizer" in finding.op for finding in report.findings) == 2
     assert text.count("Input 1 is new and optional") == 1
-    assert "contract" not in text and ".so" not in text
+    assert "contract" not in text and ".so" not in text.partition("checked:")[0]

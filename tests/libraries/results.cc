@@ -177,6 +177,11 @@ KERNEL(SoundSeededAtLoad) {
   each(run, [](float v) { return v + kDrawnAtLoad; });
 }
 
+KERNEL(SoundFollowsVariable) {
+  const char* offset = std::getenv("RESULTS_OFFSET");
+  each(run, [&](float v) { return v + (offset ? std::atof(offset) : 0); });
+}
+
 static void describe() {
   ADD(Everywhere);
   ADD(InTheTail);
@@ -208,4 +213,5 @@ static void describe() {
   ADD(SoundNowTakesEmpty);
   ADD(SoundRandom);
   ADD(SoundSeededAtLoad);
+  ADD(SoundFollowsVariable);
 }

@@ -226,10 +226,12 @@ def test_diff():
     three, two, one = (
         scans.scan(make(domain(*(op(name=name) for name in names)))) for names in ("ABC", "AB", "A")
     )
-    known = ortintrospect.diff(three, two)
-    assert not known and ortintrospect.diff(three, two, baseline=known)
-    assert [each.op for each in ortintrospect.diff(three, one, baseline=known).findings] == ["test.ops::B"]
-    assert GONE in str(ortintrospect.diff(three, three, baseline=known))
+    known = ortintrospect.diff(three, two, static=True)
+    assert not known and ortintrospect.diff(three, two, static=True, baseline=known)
+    assert [each.op for each in ortintrospect.diff(three, one, static=True, baseline=known).findings] == [
+        "test.ops::B"
+    ]
+    assert GONE in str(ortintrospect.diff(three, three, static=True, baseline=known))
     assert ortintrospect.verify(two, against=three, baseline=known)
     assert rules(ortintrospect.verify(three, against=three, baseline=known)) == []
 

@@ -216,6 +216,7 @@ def test_every_rule_has_a_kernel_that_trips_it():
         *("sanitizer-report", "call-refused"),  # in test_sanitizers.py and test_examples.py
         *("wrong-in-place", "output-not-text"),  # in test_watching.py
         *("kernel-not-run", "no-kernel-ran"),
+        "kernels-disagree",  # in tests/results
     }
     assert {*USUAL_FAULTS.values(), *OTHER_FAULTS.values(), *elsewhere} == {rule.id for rule in RULES}
 

@@ -21,9 +21,9 @@ def find_table(path: StrPath | None, start: StrPath = ".") -> tuple[StrPath, obj
     return None
 
 
-def docs_file(path: StrPath | None) -> str | None:
+def docs_file(path: StrPath | None, start: StrPath = ".") -> str | None:
     """Find the docs file that the table names. A relative path starts at the table's own file."""
-    file, table = find_table(path) or ("", None)
+    file, table = find_table(path, start) or ("", None)
     if not isinstance(table, dict) or "docs" not in table:
         return None
     place = f"{os.fspath(file)}, [tool.ortintrospect]"

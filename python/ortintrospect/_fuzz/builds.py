@@ -38,6 +38,11 @@ class OpPair(NamedTuple):
     tolerance: Tolerance
     old_defaults: Sequence[Mapping[str, Value]]  # that have changed, for each old kernel
     has_known_break: bool  # Some of its nodes are known not to load any more.
+    lost_attributes: frozenset[str]  # known to be no longer read as they were, and so not varied
+
+    def keeps(self, call: Call, base: Call) -> bool:
+        """Whether a call's results may show more than what is known already."""
+        return self.lost_attributes.isdisjoint(call.attributes.keys() - base.attributes.keys())
 
 
 class DefaultTrial(NamedTuple):
@@ -100,7 +105,7 @@ def _compare_live(old: OpFuzzer, new: OpFuzzer, pair: OpPair, examples: Sequence
         comparer = _comparer(pair, before, after, witness=old.witness(pair.old, provider))
         try:
             trials = telling_calls([call.with_defaults(defaults) for call in run.bases], before.works)
-            calls = [trial.call for trial in trials]
+            calls = [trial.call for trial in trials if pair.keeps(trial.call, run.bases[0])]
             result.comparisons[index] = comparer.compare(calls)
             result.defaults[index] = {
                 name: _try_absence(comparer, calls, name, defaults) for name in defaults
@@ -122,6 +127,7 @@ def _replay(new: OpFuzzer, pair: OpPair) -> PairRun:
         recorded = {
             call.with_defaults(defaults): outputs for call, outputs in recorded_calls(pair.old, kernel)
         }
+        recorded = {call: each for call, each in recorded.items() if pair.keeps(call, next(iter(recorded)))}
         after = new.side(pair.new, kernel.provider, Declared.SHAPES)
         try:
             found = result.comparisons[index] = _comparer(pair, RecordedSide(recorded), after).compare(

@@ -173,8 +173,8 @@ class Comparer:
         """Whether the witness agrees. A library may draw a seed as it loads, or read the clock."""
         if self.witness is None or expected.outputs is None:
             return True
-        outputs = self.witness.compute(call).outputs
-        return outputs is None or first_difference(expected.outputs, outputs, call.size) is None
+        again = self.witness.compute(call)  # It may refuse, as for a licence that has not begun by its clock.
+        return not again.fault and first_difference(expected.outputs, again.outputs, call.size) is None
 
     def _shrink(self, mismatch: Mismatch) -> Call:
         if mismatch.actual.fault and mismatch.actual.fault.kind is FaultKind.HANG:

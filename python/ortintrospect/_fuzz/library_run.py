@@ -151,9 +151,15 @@ class OpFuzzer:
         examiner.declared = declared
         return KernelSide(examiner, op, provider)
 
-    def witness(self, op: Op, provider: str) -> WitnessSide:
-        """Make a side whose calls run in a second worker, which starts when it is first needed."""
-        return WitnessSide(self.second_runner, self.functions, op, provider)
+    def witness(self, op: Op, provider: str, *, hides_environment: bool = False) -> WitnessSide:
+        """Make a side whose calls run in a second worker, with another clock and another heap."""
+
+        def start() -> KernelSide:
+            runner = self.second_runner()
+            runner.is_disguised, runner.hides_environment = True, hides_environment
+            return replace(self, runner=runner).side(op, provider, Declared.SHAPES)
+
+        return WitnessSide(start)
 
     def run_sample(self, sample: Sample) -> tuple[OpRun, KernelRun]:
         """Run a sample and variations of it, on the one kernel that it reaches."""

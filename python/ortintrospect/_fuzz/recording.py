@@ -42,7 +42,7 @@ def with_runs(library: Library, options: ScanOptions, seed: int, *, keeps_result
     )
     skipped = skipped_checks([result for result, _ in done])
     if lacking := [(result.op, index) for result, kept in done for index in kept if not kept[index]]:
-        reason = "no small call was found that has no fault and no value of an example, and repeats itself"
+        reason = "no small call without a fault or an example's values gives the same in another process"
         skipped.append(SkippedCheck(Check.RESULTS, reason, f"keeping results of {name_kernels(lacking)}"))
     ops = tuple(_with_results(as_run(result), kept) for result, kept in done)
     return replace(library, ops=ops, not_run=tuple(map(str, skipped)))
@@ -125,8 +125,12 @@ def _record(fuzzer: OpFuzzer, result: OpRun) -> _Results:
 
 
 def _steady_calls(fuzzer: OpFuzzer, op: Op, kernel: Kernel, run: KernelRun) -> Iterator[RecordedCall]:
-    """Give the small, plain calls for which another worker gives the very same results."""
-    side, witness = fuzzer.side(op, kernel.provider, run.declared), fuzzer.witness(op, kernel.provider)
+    """Give the small, plain calls for which another worker gives the very same results.
+
+    That one lacks the environment's variables. A result that follows those holds only here, or is a secret.
+    """
+    side = fuzzer.side(op, kernel.provider, run.declared)
+    witness = fuzzer.witness(op, kernel.provider, hides_environment=True)
     trials = telling_calls(run.bases, side.works)
     calls = [call for call, is_plain in trials if is_plain and None not in call.outputs]
     outcomes = {call: side.run(call) for call in calls if call.size <= limits.RECORDED_ELEMENTS}

@@ -53,6 +53,7 @@ class Runner:
         self.api_use = ApiUse()  # in all processes since it was last reset
         self._is_fresh = self.is_confined = True
         self._disguise = 0
+        self.is_disguised = self.hides_environment = False  # in each new process, as for `OpenSession`
         self._calls: set[Call] = set()  # that this process has met
         self._session: tuple[CustomNode, Layout] | None = None  # what the open one was made for
 
@@ -129,7 +130,8 @@ class Runner:
             in_empty_folder=True,
             layout=layout,
             constants=call.weights,
-            disguise=self._disguise,
+            disguise=self._disguise or int(self.is_disguised),
+            hides_environment=self.hides_environment,
         )
         failure = self.ask(opening)
         self._session = None if failure else (node, layout)

@@ -1,18 +1,15 @@
 """The two sides of a comparison. Each gives a call's outcome: a kernel does, or a contract's results do."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
-from ortintrospect._analysis import ShapeFunctions
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.faults import FaultKind, KernelFault
-from ortintrospect._fuzz.runner import Runner
 from ortintrospect._fuzz.tolerance import largest_of
 from ortintrospect._process import Outputs
-from ortintrospect._runtime import Declared
 from ortintrospect._semantics import arity, kernels
 from ortintrospect._util import ANY, dtype_of, element_name
 from ortintrospect.schema import Kernel, Op
@@ -128,23 +125,14 @@ class OtherKernelSide(KernelSide):
 
 
 class WitnessSide(Side):
-    """An op in a worker that has loaded the library anew, and whose clock and heap differ."""
+    """An op in a second worker, which has loaded the library anew. `start` is called on first use."""
 
-    def __init__(
-        self, runner: Callable[[], Runner], functions: ShapeFunctions, op: Op, provider: str
-    ) -> None:
+    def __init__(self, start: Callable[[], KernelSide]) -> None:
         super().__init__()
-        self._runner, self._functions, self._op, self._provider = runner, functions, op, provider
-
-    @cached_property
-    def _side(self) -> KernelSide:
-        examiner = Examiner(self._runner(), self._functions)
-        examiner.declared = Declared.SHAPES
-        examiner.runner.restart(disguise=1)
-        return KernelSide(examiner, self._op, self._provider)
+        self._side = functools.cache(start)
 
     def compute(self, call: Call) -> Outcome:
-        return self._side.compute(call)
+        return self._side().compute(call)
 
 
 class RecordedSide(Side):

@@ -1,7 +1,8 @@
 # ortintrospect_verify(TARGET <target> [CONTRACT <file>] [RUNTIME <release>] [STRICT] [WAIVE <waiver>...]
 #                      [ENTRY <symbol>] [IMPORTS <module>...] [EXAMPLES <model>...] [TIMEOUT <seconds>]
 #                      [STUB_MISSING] [RUN] [DOCS <file>] [LOAD] [ALLOW_NETWORK]
-#                      [ALLOW_WRITE <folder>...] [KEEP_EXAMPLES] [BASELINE <file>] [OP <pattern>...])
+#                      [ALLOW_WRITE <folder>...] [KEEP_EXAMPLES] [BASELINE <file>] [OP <pattern>...]
+#                      [REFERENCE <file>] [RTOL <number>] [ATOL <number>])
 #
 # Adds <target>_verify, which is part of the default build, a CTest test of the same name and, with
 # CONTRACT, <target>_update_contract. A library that the build machine cannot load is only read, unless LOAD
@@ -40,12 +41,13 @@ endfunction()
 function(ortintrospect_verify)
   cmake_parse_arguments(PARSE_ARGV 0 arg
     "STRICT;STUB_MISSING;RUN;LOAD;ALLOW_NETWORK;KEEP_EXAMPLES"
-    "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS;BASELINE" "WAIVE;IMPORTS;EXAMPLES;ALLOW_WRITE;OP")
+    "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS;BASELINE;REFERENCE;RTOL;ATOL"
+    "WAIVE;IMPORTS;EXAMPLES;ALLOW_WRITE;OP")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "ortintrospect_verify: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
   # An unset variable after CONTRACT must not quietly turn the comparison off, quoted or not.
-  foreach(keyword IN ITEMS CONTRACT RUNTIME ENTRY TIMEOUT DOCS BASELINE)
+  foreach(keyword IN ITEMS CONTRACT RUNTIME ENTRY TIMEOUT DOCS BASELINE REFERENCE RTOL ATOL)
     if(keyword IN_LIST ARGV AND "${arg_${keyword}}" STREQUAL "")
       message(FATAL_ERROR "ortintrospect_verify: ${keyword} has no value.")
     endif()
@@ -67,7 +69,7 @@ function(ortintrospect_verify)
   if(why AND NOT arg_LOAD)
     set(reading --no-load)
     set(skipped "")
-    foreach(keyword IN ITEMS CONTRACT RUNTIME RUN DOCS EXAMPLES IMPORTS STUB_MISSING TIMEOUT OP)
+    foreach(keyword IN ITEMS CONTRACT RUNTIME RUN DOCS EXAMPLES IMPORTS STUB_MISSING TIMEOUT OP REFERENCE RTOL ATOL)
       if(keyword IN_LIST ARGV)
         list(APPEND skipped ${keyword})
       endif()
@@ -114,8 +116,16 @@ function(ortintrospect_verify)
   endif()
 
   set(verify ${command} verify ${scanning} ${reading})
-  if(DEFINED arg_RUNTIME)
-    list(APPEND verify "--runtime=${arg_RUNTIME}")
+  foreach(keyword IN ITEMS RUNTIME RTOL ATOL)
+    if(DEFINED arg_${keyword})
+      string(TOLOWER "${keyword}" option)
+      list(APPEND verify "--${option}=${arg_${keyword}}")
+    endif()
+  endforeach()
+  if(DEFINED arg_REFERENCE)
+    cmake_path(ABSOLUTE_PATH arg_REFERENCE)
+    list(APPEND verify "--reference=${arg_REFERENCE}")
+    list(APPEND inputs "${arg_REFERENCE}")
   endif()
   if(arg_RUN)
     list(APPEND verify --run)
@@ -156,6 +166,14 @@ function(ortintrospect_verify)
     cmake_path(ABSOLUTE_PATH arg_CONTRACT)
     list(APPEND verify "--against=${arg_CONTRACT}")
     _ortintrospect_depend_on(arg_CONTRACT "Build the target ${name}_update_contract to write it.")
+    set(kept_results "")
+    if(EXISTS "${arg_CONTRACT}") # One that has results keeps them.
+      file(STRINGS "${arg_CONTRACT}" kept_results REGEX "\"results\": *\\[" LIMIT_COUNT 1)
+      set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${arg_CONTRACT}")
+    endif()
+    if(arg_RUN OR DEFINED arg_REFERENCE OR NOT kept_results STREQUAL "")
+      list(APPEND scanning --run)
+    endif()
     if(arg_KEEP_EXAMPLES)
       list(APPEND scanning --keep-examples)
     endif()

@@ -7,6 +7,8 @@ from __future__ import annotations  # pytest 6 has no `pytest.Config`.
 
 import inspect
 import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,13 +16,14 @@ from typing import Any
 import pytest
 
 from ortintrospect._api import diff, scan, scan_all
+from ortintrospect._docs import docs_file
 from ortintrospect._features.diff import DiffReport
 from ortintrospect._lint import Policy, read_baseline, read_settings
 from ortintrospect._util import Protected, StrPath, printable, protecting_inputs
 from ortintrospect.errors import Error
 from ortintrospect.findings import Report
 from ortintrospect.library import Library, Target
-from ortintrospect.manifest import save_manifest
+from ortintrospect.manifest import load_manifest, save_manifest
 
 _NONE_NAMED = (
     "No custom-op library is named. Pass --ort-library=PATH, set ort_library in pytest's ini file, "
@@ -40,6 +43,7 @@ class Selection:
     problem: str = ""
     timeout: float | None = None
     inputs: Protected = field(default_factory=dict)  # the files that the scan read
+    options: Mapping[str, Any] = field(default_factory=dict)  # of the marker
 
     def require(self) -> tuple[Library, ...]:
         """Return the libraries, or fail the test."""
@@ -140,7 +144,7 @@ def _scan(targets: list[Target], options: dict[str, Any]) -> Selection:
             libraries = scan_all(targets, **options)
         if libraries.failures:
             raise libraries.failures[0].error
-        return Selection(tuple(libraries), timeout=options.get("timeout"), inputs=inputs)
+        return Selection(tuple(libraries), timeout=options.get("timeout"), inputs=inputs, options=options)
     except Error as error:
         return Selection(problem=f"{type(error).__name__}: {error}")
 
@@ -152,20 +156,26 @@ class Contract:
         selection = selector.select(test)
         self._test, self._libraries, self._policy = test, selection.require(), selector.policy()
         self._timeout, self._inputs = selection.timeout, selection.inputs | selector.settings_files
+        self._options = selection.options
         self.called = False
 
-    def __call__(self, path: StrPath | None = None) -> Report:
+    def __call__(
+        self, path: StrPath | None = None, *, rtol: float | None = None, atol: float | None = None
+    ) -> Report:
         """Fail if the libraries break the manifest at `path`. The report holds the harmless changes."""
         __tracebackhide__ = True
         self.called = True
         manifest = self._manifest_path(path)
         try:
             if self._test.config.getoption("ort_update_contract"):
+                libraries = self._for_contract(manifest)
                 with protecting_inputs(self._inputs):
-                    save_manifest(self._libraries, manifest)
+                    save_manifest(libraries, manifest)
             if not os.path.exists(manifest):
                 pytest.fail(f"The contract {manifest} is missing. To write it, {_UPDATE}.", pytrace=False)
-            report = self._policy.apply(diff(manifest, self._libraries, timeout=self._timeout))
+            docs = self._options.get("docs") or docs_file(None, self._test.config.rootpath)
+            report = diff(manifest, self._libraries, timeout=self._timeout, docs=docs, rtol=rtol, atol=atol)
+            report = self._policy.apply(report)
         except Error as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if isinstance(report, DiffReport):
@@ -173,6 +183,15 @@ class Contract:
         if not report.ok:
             pytest.fail(f"The contract {manifest} is broken.\n\n{report}", pytrace=False)
         return report
+
+    def _for_contract(self, manifest: str) -> Sequence[Library]:
+        """Give the libraries to write. If the contract has results, the new one gets them too."""
+        has_results = False
+        with suppress(Error):  # It is missing, or is being rewritten because it is broken.
+            has_results = any(library.has_results for library in load_manifest(manifest))
+        if has_results and not self._options.get("run"):
+            return scan_all(self._libraries, **{**self._options, "run": True})
+        return self._libraries
 
     def _manifest_path(self, path: StrPath | None) -> str:
         """Find the manifest beside the test or in pytest's root folder. By default the ini file names it."""

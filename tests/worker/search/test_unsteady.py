@@ -47,7 +47,7 @@ def test_a_contract_from_a_larger_machine_holds(library, monkeypatch):
         larger = ortintrospect.scan(library.path, memory=8192)
     assert [larger[name].attributes["n"].default for name in WORKSPACES] == [2048] * 3
     assert larger["DefaultDevice"].attributes["n"].accepted == ("cpu", "cuda")
-    assert ortintrospect.diff(larger, library).ok and ortintrospect.diff(library, larger).ok
+    assert all(ortintrospect.diff(*sides, static=True).ok for sides in ((larger, library), (library, larger)))
 
 
 @pytest.mark.parametrize("memory", [0, 1.5, "1G"])

@@ -63,7 +63,9 @@ def _pair(old: Op, new: Op, changes: Sequence[Change], how: Comparing) -> OpPair
         for index in range(len(old.kernels))
     ]
     has_break = any(change.rule.severity == "error" and not change.attribute for change in own)
-    return OpPair(old, new, new.tolerance.over(how.tolerance), defaults, has_break)
+    read = {(each.name, kind) for each in new.attributes for kind in (each.type, *each.other_types)}
+    lost = frozenset(each.name for each in old.attributes if has_break and (each.name, each.type) not in read)
+    return OpPair(old, new, new.tolerance.over(how.tolerance), defaults, has_break, lost)
 
 
 def _changes(run: PairRun, old: Library, new: Library, source: str) -> Iterator[Change]:

@@ -79,6 +79,7 @@ class OpenSession(TimedRequest[Refusal | None]):
     layout: Layout = Layout.PLAIN  # of the constants, and of what constructors get from ORT's allocator
     constants: Feeds = field(default_factory=dict)  # the model's initializers, to watch as inputs
     disguise: int = 0  # For the first. Above 0, the clock is another, and each number gives another heap.
+    hides_environment: bool = False  # For the first. The libraries see only the variables that any needs.
 
 
 class CloseSession(TimedRequest[None]):

@@ -54,6 +54,7 @@ from ortintrospect.values import to_tensor
 _MOST_RESULTS = 4  # kept by each thread
 _ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
 _CLUTTER = 200  # blocks, of which half are freed
+_NEEDED_VARIABLES = ("PATH", "SYSTEM", "TMP", "TEMP", "CUDA_", "ORT_")  # by how their names start
 _MARKER_SIZE = 77_777  # No other allocation of ORT's is likely to have it.
 
 
@@ -138,6 +139,9 @@ class Harness:
         """Open a session. The first one also confines the process and sets its caps."""
         session, is_first = request.session, self._options is None
         has_plugin = bool(plugins_of(session))
+        for name in list(os.environ) if is_first and request.hides_environment else ():
+            if not name.startswith(_NEEDED_VARIABLES):
+                del os.environ[name]
         # Options with a plugin serve one session.
         if self._options is None or has_plugin or self._has_plugin:
             self._options, self._has_plugin = _options(request), has_plugin
