@@ -128,6 +128,7 @@ def _replay(new: OpFuzzer, pair: OpPair) -> PairRun:
             call.with_defaults(defaults): outputs for call, outputs in recorded_calls(pair.old, kernel)
         }
         recorded = {call: each for call, each in recorded.items() if pair.keeps(call, next(iter(recorded)))}
+        result.old_run.secrets += tuple({text for call in recorded for text in call.private.texts(pair.old)})
         after = new.side(pair.new, kernel.provider, Declared.SHAPES)
         try:
             found = result.comparisons[index] = _comparer(pair, RecordedSide(recorded), after).compare(
