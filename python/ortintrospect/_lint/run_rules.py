@@ -49,7 +49,7 @@ RULES = (
         "uninitialised-result",
         "error",
         "A result depends on what memory held before the kernel got it.",
-        "Clear outputs before adding to them, and initialise members, locals and scratch buffers.",
+        "Clear outputs before adding to them. Initialise locals and buffers, and read none past its end.",
     ),
     INPUT_CHANGED := Rule(
         "input-changed",
