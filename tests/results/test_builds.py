@@ -31,7 +31,7 @@ CHANGES = {
     "NowRefusesRank3": ("call-now-fails", "error", "rank 3 is not supported"),
     "NowStrays": ("call-now-fails", "error", "reads past the end of input 0"),
     "RaisedLimit": ("default-changed", "error", "With most=2048, the results are the old ones."),
-    "UnseenDefault": ("default-changed", "warning", "no value of it changed a result"),
+    "UnseenDefault": ("default-changed", "warning", "may be unable to tell"),
     "SoundOtherSentinel": ("default-changed", "note", "they do not"),
     "SoundNowTakesEmpty": ("call-now-works", "note", "float[1, 0]"),
 }

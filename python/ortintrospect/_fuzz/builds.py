@@ -19,8 +19,8 @@ from ortintrospect._fuzz.library_run import (
 )
 from ortintrospect._fuzz.recording import recorded_calls
 from ortintrospect._fuzz.sides import KernelSide, RecordedSide, Side, SideWithDefaults
-from ortintrospect._fuzz.telling_calls import other_attribute_values, telling_calls
-from ortintrospect._runtime import Declared, first_difference, kind_of, tiled
+from ortintrospect._fuzz.telling_calls import other_attribute_values, telling_calls, with_values
+from ortintrospect._runtime import Declared, first_difference
 from ortintrospect._scan import ScanOptions
 from ortintrospect._util import BlockedError
 from ortintrospect.library import Library
@@ -50,7 +50,7 @@ class DefaultTrial(NamedTuple):
 
     compared: int  # calls
     mismatch: Mismatch | None
-    has_effect: bool  # Some value of the attribute gave another result, so the calls are able to tell.
+    can_tell: bool  # Other values of the attribute, also beyond the defaults, gave other results.
 
 
 @dataclass
@@ -107,9 +107,7 @@ def _compare_live(old: OpFuzzer, new: OpFuzzer, pair: OpPair, examples: Sequence
             trials = telling_calls([call.with_defaults(defaults) for call in run.bases], before.works)
             calls = [trial.call for trial in trials if pair.keeps(trial.call, run.bases[0])]
             result.comparisons[index] = comparer.compare(calls)
-            result.defaults[index] = {
-                name: _try_absence(comparer, calls, name, defaults) for name in defaults
-            }
+            result.defaults[index] = _try_defaults(comparer, calls, pair, index)
         except BlockedError as error:
             result.old_run.blocked[index] = error.blocked
     return result
@@ -138,9 +136,7 @@ def _replay(new: OpFuzzer, pair: OpPair) -> PairRun:
                 # A contract has too few calls to settle a default. The new build, given that, stands in.
                 comparer = _comparer(pair, SideWithDefaults(after, defaults), after)
                 calls = [trial.call for trial in telling_calls([next(iter(recorded))], after.works)]
-                result.defaults[index] = {
-                    name: _try_absence(comparer, calls, name, defaults) for name in defaults
-                }
+                result.defaults[index] = _try_defaults(comparer, calls, pair, index)
         except BlockedError as error:
             result.old_run.blocked[index] = error.blocked
     return result
@@ -153,39 +149,47 @@ def _comparer(pair: OpPair, before: Side, after: KernelSide, witness: Side | Non
     )
 
 
+def _try_defaults(
+    comparer: Comparer, calls: Sequence[Call], pair: OpPair, index: int
+) -> dict[str, DefaultTrial]:
+    return {
+        name: _try_absence(comparer, calls, name, was, pair.new.attributes[name].default)
+        for name, was in pair.old_defaults[index].items()
+    }
+
+
 def _try_absence(
-    comparer: Comparer, calls: Sequence[Call], name: str, defaults: Mapping[str, Value]
+    comparer: Comparer, calls: Sequence[Call], name: str, was: Value, now: Value | None
 ) -> DefaultTrial:
     """Compare the calls that have an attribute's old default without it."""
-    given = [call for call in calls if call.attributes.get(name) == defaults[name]]
-    working = list(filter(comparer.expected.works, given))
-    if not working:
-        return DefaultTrial(0, None, has_effect=False)
-    attribute = working[0].op.attributes[name]
-    given += _beyond(working[0], defaults[name])
+    given = [call for call in calls if call.attributes.get(name) == was]
+    if not (working := list(filter(comparer.expected.works, given))[:8]):
+        return DefaultTrial(0, None, can_tell=False)
+    bounds = [each for each in (was, now) if isinstance(each, int | float) and 0 < each < _LONGEST_AXIS]
+    beyond = [call for bound in bounds for call in _beyond(working[0], bound)]
     found = comparer.compare(
         replace(call, attributes={key: value for key, value in call.attributes.items() if key != name})
-        for call in given
+        for call in (*given, *beyond)
     )
+
+    def differ(one: Value, other: Value) -> bool:
+        """Whether some call gives other results in the new build with one value than with the other."""
+        for call in (*working, *beyond):
+            first, second = (comparer.actual.run(call.with_attribute(name, each)) for each in (one, other))
+            if first_difference(first.outputs, second.outputs) is not None:
+                return True
+        return False
+
+    others = other_attribute_values(working[0], working[0].op.attributes[name])
+    can_tell = all(differ(bound, bound * 2) for bound in bounds) and any(differ(was, each) for each in others)
     mismatch = found.mismatches.get(MismatchKind.RESULT) or found.mismatches.get(MismatchKind.FAILS)
-    changed = (
-        (comparer.actual.run(call), comparer.actual.run(call.with_attribute(name, value)))
-        for value in other_attribute_values(working[0], attribute)
-        for call in working[:8]
-    )
-    has_effect = any(first_difference(one.outputs, other.outputs) is not None for one, other in changed)
-    return DefaultTrial(found.compared, mismatch, has_effect)
+    return DefaultTrial(found.compared, mismatch, can_tell)
 
 
-def _beyond(call: Call, default: Value) -> Iterator[Call]:
-    """Give calls whose sizes and values lie on both sides of a default, which may be a bound on either."""
-    if not isinstance(default, int | float) or not 0 < abs(default) < _LONGEST_AXIS:
-        return
-    for axes in variations.tied_axes(call) if isinstance(default, int) and default > 0 else ():
-        yield replace(variations.with_size(call, axes, 2 * int(default) + 1), may_be_slow=True)
-    for index, array in call.given():
-        if kind_of(array) in "fi":
-            values = [default * factor for factor in (0.5, 0.999, 1.001, 2, -2)]
-            yield replace(
-                call.with_inputs({index: tiled(values, array.dtype, array.shape)}), may_be_slow=True
-            )
+def _beyond(call: Call, bound: float) -> Iterator[Call]:
+    """Give calls whose values, sizes and strings pass a default, which may be a bound on any of those."""
+    call = replace(call, may_be_slow=True)
+    yield with_values(call, [bound * factor for factor in (0.5, 0.999, 1.001, 2, -2)], "fi")
+    if isinstance(bound, int):
+        yield from (variations.with_size(call, axes, 2 * bound + 1) for axes in variations.tied_axes(call))
+        yield with_values(call, ["a " * (2 * bound + 1), "a" * (2 * bound + 1)], "O")

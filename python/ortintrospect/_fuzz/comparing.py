@@ -85,7 +85,8 @@ class Comparer:
     def compare(self, calls: Iterable[Call]) -> Comparison:
         """Compare the calls. All of them run on the expected side first, which then keeps its session."""
         found, expected = Comparison(), {call: self.expected.run(call) for call in calls}
-        random = random_modes(expected)
+        # With attributes under which one result has varied, another may repeat by chance.
+        random = [call.attributes for call, outcome in expected.items() if outcome.varies]
         hangs = 0
         for call, outcome in expected.items():
             if call.attributes in random:
@@ -195,11 +196,6 @@ class Comparer:
         return smallest.call
 
 
-def random_modes(outcomes: dict[Call, Outcome]) -> list[object]:
-    """List the attributes with which a result has varied. With those, a small one may repeat by chance."""
-    return [call.attributes for call, outcome in outcomes.items() if outcome.varies]
-
-
 def _skip(found: Comparison, expected: Outcome, actual: Outcome | None = None) -> None:
     reason = NotCompared.UNKNOWN
     if expected.refusal is not None:
@@ -228,7 +224,9 @@ def _in_types_of(outputs: Sequence[Array | None], model: Outputs) -> Outputs:
     """Convert each output to the type of its counterpart. Floats are rounded, and integers never changed."""
     converted: Outputs = []
     for array, other in zip(outputs, model, strict=False):
-        if array is not None and other is not None and "O" not in (kind_of(array), kind_of(other)):
+        if array is not None and other is not None and not array.size:  # An empty list has no type.
+            array = np.empty(array.shape, other.dtype)
+        elif array is not None and other is not None and "O" not in (kind_of(array), kind_of(other)):
             with np.errstate(all="ignore"):
                 cast = array.astype(other.dtype)
             array = cast if kind_of(other) == "f" or cast.tolist() == array.tolist() else array

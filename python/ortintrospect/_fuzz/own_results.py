@@ -28,6 +28,7 @@ class OwnResults:
 
     with_reference: dict[int, Comparison] = field(default_factory=dict)
     reference_hung_on: Call | None = None
+    missing_outputs: set[int] = field(default_factory=set)  # that the reference did not give
     with_kernel: dict[int, tuple[int, Comparison]] = field(default_factory=dict)  # and the other's index
 
 
@@ -49,7 +50,7 @@ def judge_results(
                 calls += (each.call for each in run.working if each.call.size <= _MOST_FOR_REFERENCE)
                 working = filter(own.works, {call.key: call for call in calls}.values())
                 found.with_reference[index] = Comparer(expected, own, tolerance).compare(working)
-                found.reference_hung_on = expected.hung_on
+                found.reference_hung_on, found.missing_outputs = expected.hung_on, expected.missing_outputs
             elif other is not None:
                 wider = OtherKernelSide(own.examiner, op, op.kernels[other])
                 comparer = Comparer(wider, own, tolerance, allows_flips=True)

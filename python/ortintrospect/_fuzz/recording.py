@@ -10,10 +10,10 @@ import numpy as np
 
 from ortintrospect import limits
 from ortintrospect._fuzz.calls import Call, PrivateValues, usual_outputs
-from ortintrospect._fuzz.comparing import random_modes
 from ortintrospect._fuzz.faults import Side
 from ortintrospect._fuzz.kernel_run import KernelRun
 from ortintrospect._fuzz.library_run import OpFuzzer, OpRun, run_library
+from ortintrospect._fuzz.sides import KernelSide
 from ortintrospect._fuzz.telling_calls import telling_calls
 from ortintrospect._fuzz.tolerance import find_difference
 from ortintrospect._fuzz.wording import name_kernels, skipped_checks
@@ -26,7 +26,7 @@ from ortintrospect.library import Libraries, Library
 from ortintrospect.schema import Kernel, ListedTensor, Op, Parameter, RecordedCall, WorkingCall
 from ortintrospect.values import Tolerance, Value, numpy_element, to_tensor
 
-_MOST_CALLS = 12  # that are kept for one kernel with one set of attributes
+_MOST_CALLS = 20  # that are kept for one kernel with one set of attributes
 _LONG_VALUE = 200  # characters of an attribute that a recorded call does not repeat
 
 _Results = dict[int, tuple[RecordedCall, ...]]  # by overload
@@ -133,18 +133,37 @@ def _steady_calls(fuzzer: OpFuzzer, op: Op, kernel: Kernel, run: KernelRun) -> I
     witness = fuzzer.witness(op, kernel.provider, hides_environment=True)
     trials = telling_calls(run.bases, side.works)
     calls = [call for call, is_plain in trials if is_plain and None not in call.outputs]
-    outcomes = {call: side.run(call) for call in calls if call.size <= limits.RECORDED_ELEMENTS}
-    random, numbers = random_modes(outcomes), Counter[object]()
-    for call, outcome in outcomes.items():
-        mode, outputs = frozenset(call.attributes.items()), outcome.outputs
-        if outputs is None or call.attributes in random or numbers[mode] >= _MOST_CALLS:
-            continue
-        size = sum(0 if each is None else each.size for each in outputs)
-        if size <= limits.RECORDED_ELEMENTS and any(each is not None for each in outputs):
+    small = (_without_ties(call, side) for call in calls if call.size <= limits.RECORDED_ELEMENTS)
+    outcomes = {call: side.run(call) for call in small}
+    working = {call: outcome.outputs for call, outcome in outcomes.items() if outcome.outputs is not None}
+    # A kernel that is random on one call may be so on any, however seldom.
+    if any(outcome.varies for outcome in outcomes.values()) or not all(map(side.repeats_itself, working)):
+        return
+    numbers = Counter[object]()
+    for call, outputs in working.items():
+        mode, made = frozenset(call.attributes.items()), [each for each in outputs if each is not None]
+        if (
+            made
+            and sum(each.size for each in made) <= limits.RECORDED_ELEMENTS
+            and numbers[mode] < _MOST_CALLS
+        ):
             again = witness.compute(call).outputs
             if again is not None and find_difference(outputs, again, call.inputs, Tolerance(0, 0)) is None:
                 numbers[mode] += 1
                 yield _to_record(call, outputs)
+
+
+def _without_ties(call: Call, side: KernelSide) -> Call:
+    """Make repeated floats differ, if the kernel takes that. Which of two equals wins may vary by machine."""
+    changes = {}
+    for index, array in call.given():
+        if kind_of(array) == "f" and not call.private.tensor_code(array, ""):
+            seen, values = Counter[float](), []
+            for value in array.reshape(-1).tolist():
+                values.append(float(f"{value * (1 + 0.0137 * seen[value]):.5g}") if seen[value] else value)
+                seen[value] += 1
+            changes[index] = np.array(values).astype(array.dtype).reshape(array.shape)
+    return other if side.works(other := call.with_inputs(changes)) else call
 
 
 def _to_record(call: Call, outputs: Outputs) -> RecordedCall:

@@ -19,7 +19,7 @@ from ortintrospect._fuzz.sides import Outcome, Side
 from ortintrospect._model import serialize
 from ortintrospect._process import Array
 from ortintrospect._runtime import Declared, array_from_tensor, to_array
-from ortintrospect._util import StrPath, one_line, protect, shortened
+from ortintrospect._util import StrPath, credentials, hide, one_line, protect, shortened
 from ortintrospect.errors import InputError, MissingFileError
 from ortintrospect.values import Tensor, Value, float32
 
@@ -35,7 +35,11 @@ class _TooSlowError(Exception):
 
 
 class _RaisedError(Exception):
-    """The user's code has raised. The argument says what."""
+    """The user's code has raised."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.kind = type(error).__name__
+        super().__init__(shortened(hide(one_line(f"{self.kind}: {error}"), credentials()), _LONGEST_ERROR))
 
 
 def _call_users_code(function: Callable[[], T], seconds: float) -> T:
@@ -47,9 +51,7 @@ def _call_users_code(function: Callable[[], T], seconds: float) -> T:
             with np.errstate(all="ignore"):
                 outcomes.append(function())
         except BaseException as error:  # It may call sys.exit, or pytest.skip.
-            outcomes.append(
-                _RaisedError(shortened(one_line(f"{type(error).__name__}: {error}"), _LONGEST_ERROR))
-            )
+            outcomes.append(_RaisedError(error))
 
     with _ONE_AT_A_TIME, contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -90,6 +92,8 @@ def read_references(path: StrPath, seconds: float) -> dict[str, Reference]:
         ) from None
     finally:
         sys.path.remove(folder)
+    if folder not in sys.path:  # A function may import when it is called.
+        sys.path.append(folder)
     return {key: value for key, value in names.items() if callable(value)}
 
 
@@ -102,6 +106,7 @@ class ReferenceSide(Side):
         super().__init__()
         self._reference, self._seconds = reference, seconds
         self.hung_on: Call | None = None
+        self.missing_outputs: set[int] = set()  # that it did not give
 
     def compute(self, call: Call) -> Outcome:
         if self.hung_on:
@@ -109,7 +114,7 @@ class ReferenceSide(Side):
         try:
             return Outcome(_call_users_code(lambda: self._outputs(call), self._seconds))
         except _RaisedError as error:
-            return Outcome(refusal=str(error))
+            return Outcome(refusal=error.kind if call.is_private else str(error))
         except _TooSlowError:
             self.hung_on = call
             return Outcome()
@@ -129,8 +134,16 @@ class ReferenceSide(Side):
         results: Sequence[object] = given if is_several and isinstance(given, Sequence) else [given]
         if all(each is None for each in results):
             raise ValueError("it returns nothing")
-        wanted = [results[index] for index in call.made if index < len(results)]
-        return [None if each is None else to_array(each, None) for each in wanted]
+        outputs = [_as_array(results[index]) for index in call.made if index < len(results)]
+        self.missing_outputs.update(call.made[len(outputs) :])
+        return outputs
+
+
+def _as_array(result: object) -> Array | None:
+    try:
+        return None if result is None else to_array(result, None)
+    except InputError:
+        raise TypeError(f"it returns a {type(result).__name__} that is no tensor") from None
 
 
 def _is_op_run(reference: Reference) -> bool:

@@ -31,7 +31,7 @@ from ortintrospect._runtime import (
     type_of,
 )
 from ortintrospect._semantics import PLUGIN_ENTRY
-from ortintrospect._util import Source, elements
+from ortintrospect._util import Source, credentials, elements, hide
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Op
 from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, TensorType, Value
@@ -334,6 +334,7 @@ def _assertion(mismatch: Mismatch, is_quoted: bool) -> str:
         value = (
             UNKNOWN_VALUE if mismatch.call.is_private else literal(wanted.reshape(-1).tolist()[found.place])
         )
+        value = value if hide(value, credentials()) == value else UNKNOWN_VALUE
     if kind_of(wanted) != "f":
         return f"\nnp.testing.assert_equal({new}[{found.worst}], {value})"
     return (

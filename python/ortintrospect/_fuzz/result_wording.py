@@ -5,7 +5,7 @@ from ortintrospect._fuzz.tolerance import Aspect, Difference
 from ortintrospect._fuzz.wording import describe_fault
 from ortintrospect._process import Array
 from ortintrospect._runtime import kind_of, type_of
-from ortintrospect._util import count, element_name
+from ortintrospect._util import count, credentials, element_name, hide
 from ortintrospect.schema import CPU, Kernel
 from ortintrospect.values import show_value
 
@@ -26,7 +26,7 @@ def describe_mismatch(mismatch: Mismatch, source: str) -> str:
         return f"{describe_fault(actual.fault)} That call used to work."
     if actual.refusal is not None:
         what = "call" if actual.has_loaded else "node"
-        said = actual.refusal[-_LONGEST_REFUSAL:].rstrip(".")
+        said = hide(actual.refusal, credentials())[-_LONGEST_REFUSAL:].rstrip(".")
         return f'{start}, it refuses the {what}, which used to work: "{said}".'
     return f"{start}, it now works. That call was refused."
 
@@ -74,4 +74,4 @@ def _values(array: Array) -> str:
 def _element(array: Array, index: tuple[int, ...]) -> str:
     """Show one element. A float gets the digits that its type holds."""
     value = array[index]
-    return show_value(value, 40) if kind_of(array) == "O" else str(value)
+    return show_value(hide(value, credentials()), 40) if kind_of(array) == "O" else str(value)

@@ -7,13 +7,16 @@ from dataclasses import dataclass, replace
 
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.examiner import Examination, Examiner
-from ortintrospect._fuzz.faults import FaultKind, KernelFault
+from ortintrospect._fuzz.faults import FaultKind, KernelFault, OutputSometimesDiffers
 from ortintrospect._fuzz.tolerance import largest_of
-from ortintrospect._process import Outputs
+from ortintrospect._process import Layout, Outputs, RunInThreads
+from ortintrospect._runtime import OrtFailure, first_difference
 from ortintrospect._semantics import arity, kernels
 from ortintrospect._util import ANY, dtype_of, element_name
 from ortintrospect.schema import Kernel, Op
 from ortintrospect.values import Value
+
+_MOST_REPEATS, _REPEATING_SECONDS = 200, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +79,26 @@ class KernelSide(Side):
 
     def confirm(self, call: Call) -> Outcome:
         own = self._own_call(call)
-        return _outcome(self.examiner.confirm(own)) if own else Outcome()
+        outcome = _outcome(self.examiner.confirm(own)) if own else Outcome()
+        if own and outcome.outputs is not None and not self.repeats_itself(call):
+            return Outcome(
+                fault=KernelFault(FaultKind.RESULT_VARIES, OutputSometimesDiffers(), own, output=0)
+            )
+        return outcome
+
+    def repeats_itself(self, call: Call) -> bool:
+        """Run a working call many times. A random op may give one result most of the time."""
+        own, runner = self._own_call(call), self.examiner.runner
+        if own is None or self.examiner.open_shared(own):
+            return False
+        seconds = self.examiner.clock.hang_limit(own)
+        if isinstance(once := runner.run(own, seconds, Layout.AT_START), OrtFailure):
+            return False
+        rounds = int(min(_MOST_REPEATS, 2 + _REPEATING_SECONDS / max(once.seconds, 1e-6)))
+        results = runner.ask(RunInThreads(3 * seconds, [own.feeds], rounds))
+        if isinstance(results, OrtFailure):
+            return False
+        return all(first_difference(once.outputs, each, own.size) is None for each in results[0])
 
     def _own_call(self, call: Call) -> Call | None:
         if not (

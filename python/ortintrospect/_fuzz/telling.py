@@ -41,9 +41,9 @@ _FLOATS: Sequence[tuple[Sequence[float], Range]] = (
 )
 _TEXTS = (
     "HELLO Мир",
-    "the Quick brown fox, it's 42!",
+    "A lazy Zebra, it's 1902!",
     "Straße ÀÉÎ naïve İ",
-    "  two  spaces\tand a tab ",
+    "  two  spaces\tand a tab \r\n",
     "你好世界 こんにちは 한국어",
     "ΟΔΟΣ ελληνικά مرحبا",
     "a \U0001f600 e\u0301 \ufb01",

@@ -3,7 +3,8 @@
 Integers, strings, types and shapes must be equal. A float may be off by the sum of three parts:
 
 - a share of its own size;
-- a few of the type's steps at 1, which is what remains of `1 + erf(x)` or `exp(x) - 1` where they cancel;
+- a few of the type's steps at 1, which is what remains of `1 + erf(x)` or `exp(x) - 1` where they cancel, or
+  else of the last position on an axis;
 - a few times what changing the last bits of the inputs does to it, which allows for another order of summing.
 
 The third takes further runs, so it is measured only where the others are not enough.
@@ -28,6 +29,7 @@ Inputs = Sequence[Array | None]
 Rerun = Callable[[Inputs], Outputs | None]
 _Floats = NDArray[np.float64]
 
+_FLOAT_STEP, _LONGEST_AXIS = 2.0**-23, 4_096
 _PAIRS = 8  # of runs on nudged inputs, for each side
 _FEW_TERMS, _MOST_DRIFT = 32, 64  # The effect of nudging counts more in a longer sum, up to so many times.
 _SHORT_SUM, _MOST_SHARE = 100, 0.25  # The share grows with the root of a longer sum's terms, up to this.
@@ -209,9 +211,18 @@ def _allowed(expected: Array, bounds: _Bounds, spread: _Floats | float) -> _Floa
     if tolerance.atol is not None:
         return relative + tolerance.atol + spread
     least = max(precision.factor * precision.step * min(scale, 1), _precision(expected.dtype).tiny)
+    least = max(least, _index_rounding(given, min(precision.step, _FLOAT_STEP), scale))
     # In a long sum of similar terms, rounding goes the same way again and again, whatever their last bits.
     drift = min(max(1, terms / _FEW_TERMS), _MOST_DRIFT) if precision.step < 1e-6 else 1
     return relative + least + precision.factor * drift * spread
+
+
+def _index_rounding(inputs: Sequence[Array], step: float, scale: float) -> float:
+    """Estimate the error of computing with a position or an integer as a float, as `sin(i * f)` does."""
+    longest = min(max((size for array in inputs for size in array.shape), default=0), _LONGEST_AXIS)
+    integers = (largest_of(array.astype(np.float64)) for array in inputs if kind_of(array) in "iu")
+    weight = min(scale, max([1, *map(largest_of, inputs)]))
+    return 4 * step * max([longest, *integers]) * weight
 
 
 def _nudged(inputs: Inputs, allows_flips: bool) -> Iterator[Inputs]:

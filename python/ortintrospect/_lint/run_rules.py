@@ -142,8 +142,8 @@ REFERENCE_RULES = (
     REFERENCE_NOT_COMPARED := Rule(
         "reference-not-compared",
         "warning",
-        "An op has a reference, and no call could be compared with it, or the reference hangs.",
-        "Have the reference take the op's inputs in order, and its attributes as keywords.",
+        "No call of an op could be compared with its reference, or that hangs or lacks an output.",
+        "Have the reference take the inputs in order and the attributes as keywords, and return each output.",
     ),
 )
 

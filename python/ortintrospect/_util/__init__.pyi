@@ -47,7 +47,12 @@ from .parsing import (
     parse_json as parse_json,
     parse_toml as parse_toml,
 )
-from .privacy import HIDDEN as HIDDEN, hide as hide, without_folders as without_folders
+from .privacy import (
+    HIDDEN as HIDDEN,
+    credentials as credentials,
+    hide as hide,
+    without_folders as without_folders,
+)
 from .text import (
     CONTROL as CONTROL,
     bare_name as bare_name,

@@ -103,9 +103,9 @@ def _settled(change: Change, run: PairRun, source: str) -> Change:
         return change
     calls = count(sum(trial.compared for trial in trials.values()), "call")
     message = f"{change.message} On the {calls} that were compared, they do not."
-    if all(trial.has_effect for trial in trials.values()):
+    if all(trial.can_tell for trial in trials.values()):
         return replace(change, message=message, lowered_to="note", about=name)
-    message += " But no value of it changed a result, so other inputs may tell."
+    message += " But those may be unable to tell, for other values gave the same too."
     return replace(change, message=message, lowered_to="warning", about=name)
 
 

@@ -90,6 +90,8 @@ def _why_not_compared(own: OwnResults) -> str | None:
     comparisons = own.with_reference.values()
     if own.reference_hung_on:
         return f"Its reference passes the timeout on {own.reference_hung_on}, and was not called again."
+    if own.missing_outputs:
+        return f"Its reference does not return output {some(map(str, sorted(own.missing_outputs)))}."
     if any(found.compared for found in comparisons):
         return None
     if refusal := next((found.first_refusal for found in comparisons if found.first_refusal), None):
