@@ -71,6 +71,23 @@ KERNEL(OtherShape) {
   std::copy_n(x.data, x.size, run.out(0, kIsNew ? flat(x.size) : Shape{1, int64_t(x.size)}).data);
 }
 
+// Square matrices hide this.
+KERNEL(WrongStride) {
+  auto a = run.in(0), b = run.in(1);
+  need(a.shape.size() == 2 && b.shape.size() == 2 && a.shape[1] == b.shape[0], "these do not fit");
+  const size_t rows = a.shape[0], inner = a.shape[1], columns = b.shape[1];
+  auto y = run.out(0, {int64_t(rows), int64_t(columns)});
+  std::fill_n(y.data, y.size, 0);
+  EACH(i, rows) EACH(j, columns) EACH(k, inner) {
+    y[i * columns + j] += a[i * inner + k] * b[(k * (kIsNew ? inner : columns) + j) % b.size];
+  }
+}
+KERNEL(OnlyInTiles) {
+  auto x = run.in(0);
+  const bool is_tiled = x.shape.size() == 2 && x.shape[0] >= 8 && x.shape[1] >= 8;
+  each(run, [&](float v) { return kIsNew && is_tiled ? -v : v; });
+}
+
 // Attributes
 
 struct InOneMode {
@@ -90,6 +107,22 @@ struct AwayFromDefault {
     each(run, [&](float v) { return kIsNew ? v / alpha : v * alpha; });
   }
   float alpha;
+};
+struct TwoFlags {
+  explicit TwoFlags(Info info) : negates(info.integer("negates", 0)), doubles(info.integer("doubles", 0)) {}
+  void operator()(Run run) {
+    each(run, [&](float v) { return kIsNew && negates ? -v : (negates ? -v : v) * (doubles ? 2 : 1); });
+  }
+  int64_t negates, doubles;
+};
+struct ShorterText {
+  explicit ShorterText(Info info) : most(info.integer("most", kIsNew ? 256 : 512)) {}
+  void operator()(Run run) {
+    auto texts = strings(run.given(0));
+    for (auto& text : texts) text = text.size() > size_t(most) ? "too long" : text;
+    put_strings(run, 0, Meta(run.given(0)).shape, texts);
+  }
+  int64_t most;
 };
 // It keeps the first `most` elements, or all unless that is above 0.
 template <int64_t was, int64_t now>
@@ -164,6 +197,11 @@ KERNEL(SoundFusedProducts) {
   auto z = run.out(0, x.shape);
   EACH(i, x.size) z[i] = kIsNew ? std::fma(x[i], x[i], -y[i] * y[i]) : x[i] * x[i] - y[i] * y[i];
 }
+KERNEL(SoundSineOfPosition) {
+  auto x = run.in(0);
+  auto y = run.out(0, x.shape);
+  EACH(i, x.size) y[i] = x[i] * (kIsNew ? std::sin(i * 0.345f + 0.7f) : std::sin(i * 0.345 + 0.7));
+}
 KERNEL(SoundNowTakesEmpty) {
   need(kIsNew || run.in(0).size, "empty");
   Copy()(run);
@@ -171,6 +209,11 @@ KERNEL(SoundNowTakesEmpty) {
 KERNEL(SoundRandom) {
   std::mt19937 random(std::random_device{}());
   each(run, [&](float) { return float(random() % 1000); });
+}
+KERNEL(SoundSeldomRandom) {
+  static std::mt19937 random(std::random_device{}());
+  const float sign = random() % 10 ? 1 : -1;
+  each(run, [&](float v) { return v * sign; });
 }
 static const float kDrawnAtLoad = std::random_device{}() % 1'000'000;
 KERNEL(SoundSeededAtLoad) {
@@ -195,7 +238,11 @@ static void describe() {
   ADD(SmallBesideLarge);
   ADD(InOtherScripts, {TEXT}, {TEXT});
   ADD(OtherShape);
+  ADD(WrongStride, {F32, F32});
+  ADD(OnlyInTiles);
   ADD(InOneMode);
+  ADD(TwoFlags);
+  ADD(ShorterText, {TEXT}, {TEXT});
   ADD(AwayFromDefault);
   add<Cut<2048, 4096>>("RaisedLimit");
   add<Cut<0, -1>>("SoundOtherSentinel");
@@ -212,6 +259,8 @@ static void describe() {
   ADD(SoundFusedProducts, {F32, F32});
   ADD(SoundNowTakesEmpty);
   ADD(SoundRandom);
+  ADD(SoundSeldomRandom);
   ADD(SoundSeededAtLoad);
+  ADD(SoundSineOfPosition);
   ADD(SoundFollowsVariable);
 }

@@ -25,6 +25,10 @@ CHANGES = {
     "SmallBesideLarge": ("result-changed", "error", "most at [1]"),
     "InOtherScripts": ("result-changed", "error", "HELLO"),
     "OtherShape": ("result-changed", "error", "where the old build gives float[1, 1]"),
+    "WrongStride": ("result-changed", "error", "output 0"),
+    "OnlyInTiles": ("result-changed", "error", "output 0"),
+    "TwoFlags": ("result-changed", "error", "negates=1, doubles=1"),
+    "ShorterText": ("default-changed", "error", "too long"),
     "InOneMode": ("result-changed", "error", 'mode="floor"'),
     "AwayFromDefault": ("result-changed", "error", "alpha=1.75"),
     "Square": ("result-changed", "error", "double[1, 1]"),
@@ -47,8 +51,9 @@ def test_each_change_is_named_and_its_script_shows_it(report, tmp_path):
     assert found(report) == sorted((op, rule, severity) for op, (rule, severity, _) in CHANGES.items())
     by_op = {finding.op.removeprefix("cases::"): finding for finding in report.findings}
     assert [op for op, (*_, words) in CHANGES.items() if words not in by_op[op].message] == []
-    assert "libresults.so: the results of SoundRandom: the old build does not repeat" in str(
-        report.not_checked
+    assert (
+        "libresults.so: the results of SoundRandom, SoundSeldomRandom: the old build does not repeat"
+        in str(report.not_checked)
     )
     assert "SoundSeededAtLoad" in str(report.not_checked)
     asserting = dict.fromkeys(["InTheTail", "OnlyOnNan", "InOtherScripts", "OtherShape"], "AssertionError")
@@ -92,7 +97,8 @@ def test_other_compilers_and_optimisations_compute_the_same():
         builds.append(scans.scan(build("results.cc", flags=["-O2"], compiler="clang++")))
     for other in builds:
         report = ortintrospect.diff(plain, other)
-        assert not report.findings and "the results of 30 of 31 kernels" in str(report)
+        unchecked = {op for each in report.skipped_checks for op in each.ops if "Sound" not in op}
+        assert not report.findings and not unchecked and "of 37 kernels" in str(report)
 
 
 @pytest.mark.slow

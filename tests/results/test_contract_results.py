@@ -15,7 +15,7 @@ from support.kernels import found, model, only
 from support.results import new, old
 
 CHANGED = ("InTheTail", "ForNegatives", "InOneMode", "InOtherScripts", "Square")
-SOUND = ("SoundCancellingSum", "SoundOtherSentinel", "SoundRandom", "SoundSeededAtLoad")
+SOUND = ("SoundCancellingSum", "SoundOtherSentinel", "SoundSeldomRandom", "SoundSeededAtLoad")
 NAMES = (*CHANGED, *SOUND, "RaisedLimit")
 
 
@@ -31,8 +31,13 @@ def test_changes_show_without_the_old_build(text):
         ("SoundOtherSentinel", "default-changed", "note"),
     ]
     assert found(report) == sorted([*((op, "result-changed", "error") for op in CHANGED), *defaults])
-    assert "SoundRandom, SoundSeededAtLoad: the contract has none" in str(report)
+    assert "SoundSeldomRandom, SoundSeededAtLoad: the contract has none" in str(report)
     assert "scan LIB --run -o FILE" in str(report)
+
+
+@pytest.mark.slow
+def test_it_is_the_same_on_a_rerun(text):
+    assert dumps(ortintrospect.scan(old(*NAMES), run=True)) == text
 
 
 def test_verify_replays_it_without_run(text):

@@ -42,6 +42,17 @@ def test_overloads_must_agree_but_for_flips():
     assert "the results of Square(float), SoundFlips(float) against another kernel" in str(report)
 
 
+def test_a_secret_of_the_environment_is_not_quoted(monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", secret := "hunter2-b81f-77")
+
+    def reference(x):
+        assert x.size > 1, secret
+        return np.full(x.shape, secret, object)
+
+    report = ortintrospect.opcheck(old(), "InOtherScripts", ["a", "b"], _reference=reference)
+    assert not report.ok and secret not in str(report.to_json())
+
+
 def test_opcheck_takes_any_function():
     factor = 2.01
     assert ortintrospect.opcheck(new(), "Everywhere", X, _reference=lambda x: x * factor, _strict=True)

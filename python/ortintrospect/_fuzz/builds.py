@@ -190,6 +190,6 @@ def _beyond(call: Call, bound: float) -> Iterator[Call]:
     """Give calls whose values, sizes and strings pass a default, which may be a bound on any of those."""
     call = replace(call, may_be_slow=True)
     yield with_values(call, [bound * factor for factor in (0.5, 0.999, 1.001, 2, -2)], "fi")
-    if isinstance(bound, int):
-        yield from (variations.with_size(call, axes, 2 * bound + 1) for axes in variations.tied_axes(call))
-        yield with_values(call, ["a " * (2 * bound + 1), "a" * (2 * bound + 1)], "O")
+    for size in (bound + 1, 2 * bound + 1) if isinstance(bound, int) else ():
+        yield from (variations.with_size(call, axes, size) for axes in variations.tied_axes(call))
+        yield with_values(call, ["a " * size, "a" * size], "O")

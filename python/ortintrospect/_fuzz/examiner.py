@@ -37,7 +37,8 @@ class Examination:
 
     @property
     def is_clean(self) -> bool:
-        return self.result is not None and not self.faults
+        """Whether it returned without a fault. A varying result may be meant, and shows only by chance."""
+        return self.result is not None and all(each.kind is FaultKind.RESULT_VARIES for each in self.faults)
 
     @property
     def is_refused(self) -> bool:
