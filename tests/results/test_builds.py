@@ -51,10 +51,8 @@ def test_each_change_is_named_and_its_script_shows_it(report, tmp_path):
     assert found(report) == sorted((op, rule, severity) for op, (rule, severity, _) in CHANGES.items())
     by_op = {finding.op.removeprefix("cases::"): finding for finding in report.findings}
     assert [op for op, (*_, words) in CHANGES.items() if words not in by_op[op].message] == []
-    assert (
-        "libresults.so: the results of SoundRandom, SoundSeldomRandom: the old build does not repeat"
-        in str(report.not_checked)
-    )
+    varying = next(each.ops for each in report.skipped_checks if "does not repeat itself" in each.reason)
+    assert "cases::SoundRandom" in varying and "SoundSeldomRandom" in str(report.not_checked)
     assert "SoundSeededAtLoad" in str(report.not_checked)
     asserting = dict.fromkeys(["InTheTail", "OnlyOnNan", "InOtherScripts", "OtherShape"], "AssertionError")
     assert_scripts_end(

@@ -87,6 +87,9 @@ class Comparer:
         found, expected = Comparison(), {call: self.expected.run(call) for call in calls}
         # With attributes under which one result has varied, another may repeat by chance.
         random = [call.attributes for call, outcome in expected.items() if outcome.varies]
+        first = next((call for call, outcome in expected.items() if outcome.outputs is not None), None)
+        if first and first.attributes not in random and not self.expected.repeats_itself(first):
+            random = [call.attributes for call in expected]  # It is seldom random, so none can be trusted.
         hangs = 0
         for call, outcome in expected.items():
             if call.attributes in random:

@@ -54,6 +54,10 @@ class Side(ABC):
         """Make the call again, so that no earlier one can have a part in its outcome."""
         return self.compute(call)
 
+    def repeats_itself(self, call: Call) -> bool:
+        """Whether a working call gives one result many times over."""
+        return True
+
     def run(self, call: Call) -> Outcome:
         if call.key not in self._known:
             outcome = self._known[call.key] = self.compute(call)
