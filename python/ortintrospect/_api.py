@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, cast
 from ortintrospect import _fuzz, _lint, _model
 from ortintrospect._features import check as _check, diff as _diff, verify as _verify
 from ortintrospect._scan import OpChoice, ScanOptions, scan_many, scan_one
+from ortintrospect.errors import InputError
 from ortintrospect.values import Tolerance
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+    from ortintrospect._fuzz import InputSources
     from ortintrospect._model import ModelLike
     from ortintrospect._scan import Example, ScanKeywords
     from ortintrospect._semantics import Provider
@@ -203,6 +205,8 @@ def diff(
     new: Targets | ModelLike,
     *,
     model: ModelLike | None = None,
+    inputs: InputSources | None = None,
+    dims: Mapping[str, int] | None = None,
     static: bool = False,
     rtol: float | None = None,
     atol: float | None = None,
@@ -218,14 +222,19 @@ def diff(
     `rtol` and `atol` bound the floats that count as equal.
 
     `model`, a path, bytes or an `onnx.ModelProto`, keeps only the changes that may affect that model.
+    It is run with each side, on `inputs` and with `dims` as in `check`.
     Of two models, given as to `check`, it compares the metadata, inputs, outputs, opsets and op counts.
     `waive`, `baseline` and `strict` are those of `verify`, and `options` those of `scan`.
     """
     policy, how = _lint.read_policy(waive, baseline, strict), ScanOptions(**options)
+    if (inputs or dims) and model is None:
+        raise InputError("--input and --dim are for running a model.", "Give that model with --model.")
+    if (inputs or dims) and static:
+        raise InputError("A static diff does not run the model.", "Leave out --static, or --input and --dim.")
     if _model.is_model(old) or _model.is_model(new):
         report = _diff.diff_models(old, new, model)
         return policy.apply(_lint.with_scope(report, "diff", _lint.diff_rules.MODEL_RULES))
-    comparing = _diff.Comparing(static, Tolerance(rtol, atol), seed)
+    comparing = _diff.Comparing(static, Tolerance(rtol, atol), seed, inputs or (), dims)
     report = _diff.diff_libraries(cast("Targets", old), cast("Targets", new), model, how, comparing)
     return policy.apply(_lint.with_scope(report, "diff", _lint.diff_rules.RULES))
 
@@ -244,7 +253,10 @@ def check(
     timeout: float | None = None,
     stub_missing: bool = False,
     run: bool = False,
-    inputs: Mapping[str, object] | None = None,
+    inputs: InputSources | None = None,
+    dims: Mapping[str, int] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     seed: int = 0,
     docs: StrPath | None = None,
     allow_network: bool = False,
@@ -257,9 +269,11 @@ def check(
     any of the installed build. `entry`, `imports`, `timeout`, `stub_missing` and `docs` are `scan`'s.
     `waive`, `baseline` and `strict` are those of `verify`.
 
-    `run` also runs the model. `inputs`, which implies that, has arrays or `.npy` files for some or all of its
-    inputs, and the others are made up from `seed`. The check is then confined, with `scan`'s
-    `allow_network` and `allow_write`.
+    `run` also runs the model. It compares the optimised graph with the plain one, and the first provider
+    with the CPU, to within `rtol` and `atol`. `inputs` maps some or all of the model's inputs to arrays,
+    files, texts or bytes, or is an `.npz` file or ONNX's test data. The others are made up from `seed`, with
+    the sizes that `dims` gives to named dimensions. The check is then confined, with `scan`'s `allow_network`
+    and `allow_write`. Each of `inputs`, `dims`, `rtol` and `atol` implies `run`.
     """
     policy = _lint.read_policy(waive, baseline, strict)
     options = ScanOptions(
@@ -271,7 +285,9 @@ def check(
         allow_network=allow_network,
         allow_write=allow_write,
     )
-    running = _check.Running(inputs or {}, seed) if run or inputs else None
+    tolerance, running = Tolerance(rtol, atol), None
+    if run or inputs or dims or tolerance != Tolerance():
+        running = _check.Running(inputs or (), dims, seed, tolerance)
     report = _check.check_model(model, libraries, providers, options, static=static, running=running)
     rules = _lint.check_rules.RULES + (_lint.check_rules.RUN_RULES if running else ())
     rules += (_lint.check_rules.PROVIDER_FAILS,) if providers else ()

@@ -30,6 +30,7 @@ from ortintrospect._model import (
     Node,
     NodeEntry,
     on_disk,
+    with_sizes,
     write_annotations,
 )
 from ortintrospect._process import NodeResult, TrialOutcome
@@ -177,11 +178,17 @@ _NETRON_SYNTAX = re.compile(r"[',\\]")  # Netron splits the list at commas, and 
 
 
 def annotate_model(
-    model: ModelLike, libraries: Targets, output: StrPath, **options: Unpack[ScanKeywords]
+    model: ModelLike,
+    libraries: Targets,
+    output: StrPath,
+    *,
+    dims: Mapping[str, int] | None = None,
+    **options: Unpack[ScanKeywords],
 ) -> Annotation:
     """Write a copy of `model` to `output`, with the types, shapes and input names that the libraries give.
 
-    The keywords are those of `scan`. Nothing here needs the attributes, so `probe` is off by default.
+    `dims` fixes named dimensions of the inputs, in the copy too. The other keywords are those of `scan`.
+    Nothing here needs the attributes, so `probe` is off by default.
     """
     if not isinstance(output, str | os.PathLike):
         raise InputError(f"A {type(output).__name__} is not a path for the copy.", "Give a new file's path.")
@@ -189,10 +196,11 @@ def annotate_model(
     with protecting_inputs(), on_disk(model) as read:
         how = ScanOptions(**options)
         _refuse_harm(read, os.fspath(output))
+        sized = with_sizes(read, dims)
         with OrtClient.prestarted(how.timeout) as ort:
             used = (name for ops in read.op_counts.values() for name in ops)
             catalog = standard.catalog_of(resolve(libraries, how.for_ops(used)), ort)
-        return annotate_with(read, catalog, os.fspath(output), how.timeout)
+        return annotate_with(sized, catalog, os.fspath(output), how.timeout, read.graph)
 
 
 def _refuse_harm(model: Model, output: str) -> None:
@@ -206,8 +214,14 @@ def _refuse_harm(model: Model, output: str) -> None:
     check_target(output, is_model=True)
 
 
-def annotate_with(model: Model, catalog: Catalog, output: str, timeout: float | None) -> Annotation:
-    """Walk the model with the ops of `catalog`, and write the copy."""
+def annotate_with(
+    model: Model, catalog: Catalog, output: str, timeout: float | None, in_file: Graph | None = None
+) -> Annotation:
+    """Walk the model with the ops of `catalog`, and write the copy.
+
+    `in_file` is the main graph as the file declares it, if the model has been given other sizes.
+    """
+    in_file = in_file or model.graph
     collector = ValueCollector(UnknownOps(model, catalog))
     with LoadedLibraries(catalog.release, timeout) as libraries:
         walk = Walk(model, catalog, collector, libraries, as_loaded=False)
@@ -219,6 +233,7 @@ def annotate_with(model: Model, catalog: Catalog, output: str, timeout: float | 
         )
         for graph in graphs
     }
+    _add_sizes(changes[id(model.graph)], in_file, model.graph)
 
     def entry_of(node: Node) -> NodeEntry | None:
         return _input_names(node, walk.op_of(node))
@@ -232,7 +247,11 @@ def annotate_with(model: Model, catalog: Catalog, output: str, timeout: float | 
         typed=sum(value.type is not None for value in values),
         shaped=sum(value.type is not None and value.shape is not None for value in values),
         named_nodes=sum(entry_of(node) is not None for node in model.all_nodes()),
-        written=tuple(each for graph in graphs for each in _written(graph, changes[id(graph)])),
+        written=tuple(
+            each
+            for graph in graphs
+            for each in _written(in_file if graph is model.graph else graph, changes[id(graph)])
+        ),
         stops=collector.stops,
         conflicts=tuple(collector.conflicts),
     )
@@ -260,8 +279,24 @@ def _changes(
     return result
 
 
+def _add_sizes(changes: Declarations, in_file: Graph, sized: Graph) -> None:
+    """Also declare the sizes that the user has set, where inference has changed nothing else."""
+    for before, after, changed in (
+        (in_file.inputs, sized.inputs, changes.inputs),
+        (in_file.outputs, sized.outputs, changes.outputs),
+        (in_file.values, sized.values, changes.values),
+    ):
+        for index, (old, new) in enumerate(zip(before, after, strict=True)):
+            if old != new and _can_be_written(kind := TensorType(new.type, new.shape)):
+                changed.setdefault(index, kind)
+
+
 def _written(graph: Graph, declarations: Declarations) -> Iterator[Written]:
-    for declared, changed in (graph.outputs, declarations.outputs), (graph.values, declarations.values):
+    for declared, changed in (
+        (graph.inputs, declarations.inputs),
+        (graph.outputs, declarations.outputs),
+        (graph.values, declarations.values),
+    ):
         for index, new in changed.items():
             old = declared[index]
             yield Written(old.name, graph.name, new, TensorType(old.type, old.shape) if old.type else None)
@@ -306,7 +341,7 @@ _UNSET = Stop("shape-not-set", "Its shape function sets no shape for an output."
 _OPEN = Stop(
     "open-size",
     "Its shape function's answer for an open dimension was not confirmed with sample sizes.",
-    "Give the model's inputs fixed sizes, or have the function leave such a dimension open.",
+    "Give the model's inputs fixed sizes (--dim), or have the function leave such a dimension open.",
 )
 
 

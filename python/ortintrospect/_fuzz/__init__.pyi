@@ -9,12 +9,21 @@ from .faults import (
     ProcessEnded as ProcessEnded,
     StrayAccess as StrayAccess,
 )
+from .given_inputs import GivenInputs as GivenInputs, InputSources as InputSources, read_inputs as read_inputs
 from .library_run import (
     OpFuzzer as OpFuzzer,
     OpRun as OpRun,
     SkipReason as SkipReason,
     open_fuzzer as open_fuzzer,
     run_library as run_library,
+)
+from .model_comparison import Doubt as Doubt, ModelComparison as ModelComparison, Verdict as Verdict
+from .model_failures import Blame as Blame, FailureSearch as FailureSearch, failure_of as failure_of
+from .model_inputs import is_edge as is_edge, other_values as other_values, starting_inputs as starting_inputs
+from .model_wording import (
+    describe_divergence as describe_divergence,
+    describe_doubts as describe_doubts,
+    model_script as model_script,
 )
 from .recording import all_with_runs as all_with_runs, as_run as as_run, with_runs as with_runs
 from .reproduction import reproduction_script as reproduction_script

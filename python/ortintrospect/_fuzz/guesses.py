@@ -121,13 +121,13 @@ def filled(template: Template, shapes: Sequence[Shape], style: Style, rng: rando
 def with_files(template: Template) -> Iterator[Template]:
     """Put a small encoded file into each uint8 input, for a kernel that decodes one."""
     for index, array in template.free_inputs:
-        for file in _encoded_files() if array.dtype.name == "uint8" else ():
+        for file in encoded_files() if array.dtype.name == "uint8" else ():
             call = template.call.with_inputs({index: file})
             for inputs in (call.inputs, call.inputs[: index + 1]):
                 yield Template(replace(call, inputs=inputs), template.fixed | {index}, is_speculative=True)
 
 
-def _encoded_files() -> list[Array]:
+def encoded_files() -> list[Array]:
     """Make a tiny PNG and a tiny WAV. A vector of bytes is often a file, which no search would hit on."""
 
     def chunk(kind: bytes, content: bytes) -> bytes:

@@ -212,7 +212,7 @@ RULES = (
     ),
 )
 
-# Each is more severe when it shows on the user's own inputs.
+# The first three are more severe when they show on the user's own inputs.
 RUN_RULES = (
     RUN_FAILS := Rule(
         "run-fails",
@@ -231,6 +231,20 @@ RUN_RULES = (
         "note",
         "An output holds NaN, or only infinities, although the inputs are finite. A warning on your inputs.",
         "Look for a division by zero, an overflow or a bad weight. Rule out made-up inputs with `--input`.",
+    ),
+    OPTIMISER_DIFFERS := Rule(
+        "optimiser-changes-result",
+        "error",
+        "The model gives other results with ONNX Runtime's graph optimisations than without them.",
+        "Lower the session's `graph_optimization_level`, use another release of ONNX Runtime, or change the"
+        " nodes that it fuses.",
+    ),
+    PROVIDER_DIFFERS := Rule(
+        "provider-changes-result",
+        "error",
+        "The model gives other results on the session's first provider than on the CPU.",
+        "Keep the node off that provider, or have the provider compute with more precision. If the difference"
+        " is acceptable, allow it with `--rtol` and `--atol`.",
     ),
 )
 

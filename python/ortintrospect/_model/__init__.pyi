@@ -36,11 +36,13 @@ from .model import (
     model_stamp as model_stamp,
     reading_problems as reading_problems,
     with_ancestors as with_ancestors,
+    with_sizes as with_sizes,
 )
 from .onnx_reader import (
     MOST_BYTES_READ as MOST_BYTES_READ,
     is_possible as is_possible,
     read_attribute as read_attribute,
+    read_tensor as read_tensor,
     typed_field as typed_field,
     whole_number as whole_number,
 )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, cast
 
@@ -15,8 +16,10 @@ from ortintrospect._util import (
     FrozenMap,
     Named,
     count,
+    did_you_mean,
     escape_invalid_bytes,
     is_utf8,
+    near,
     padded,
     printable,
     some,
@@ -319,6 +322,17 @@ class Model:
         """Yield every node once, through subgraphs and the bodies of functions."""
         return (node for graph in self.all_graphs() for node in graph.nodes)
 
+    def nodes_within(self, node: Node) -> Iterator[Node]:
+        """Yield a node, those of its subgraphs, and those of the functions that any of them calls."""
+        functions = {(each.domain, each.name, each.overload): each for each in self.functions}
+        waiting = [node]
+        while waiting:
+            yield (node := waiting.pop())
+            graphs = [graph for attribute in node.raw_attributes for graph in attribute.graphs]
+            if function := functions.pop((node.domain, node.op_type, node.overload), None):
+                graphs.append(function.body)
+            waiting += (inner for graph in graphs for inner in graph.nodes)
+
     def all_weights(self) -> Iterator[Weight]:
         """Yield the initializers, and the tensors that attributes hold."""
         for graph in self.all_graphs():
@@ -333,6 +347,13 @@ class Model:
         for (domain, op), number in Counter((n.domain, n.op_type) for n in self.all_nodes()).most_common():
             domains.setdefault(domain, {})[op] = number
         return FrozenMap((domain, FrozenMap(domains[domain])) for domain in sorted(domains))
+
+    def custom_texts(self) -> Iterator[str]:
+        """Yield the strings in the attributes of custom nodes."""
+        nodes = (node for node in self.all_nodes() if not is_standard_domain(node.domain))
+        for value in (value for node in nodes for value in node.attributes.values()):
+            items = value if isinstance(value, tuple) else (value,)
+            yield from (item for item in items if isinstance(item, str))
 
     def uses(self, op: Op) -> bool:
         return op.name in self.op_counts.get(op.domain, ())
@@ -363,6 +384,31 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {printable(self.name)}: {count(len(self.graph.nodes), 'node')}>"
+
+
+def with_sizes(model: Model, sizes: Mapping[str, int] | None) -> Model:
+    """Give the model as if its main graph declared these sizes for named dimensions."""
+    if sizes is None:
+        return model
+    if not isinstance(sizes, Mapping):
+        raise InputError(f"dims is a {type(sizes).__name__}.", 'Give a mapping, such as {"batch": 8}.')
+    graph = model.graph
+    names = dict.fromkeys(dim for value in graph.inputs for dim in value.shape or () if isinstance(dim, str))
+    for name, size in sizes.items():
+        if name not in names:
+            remedy = did_you_mean(near(str(name), names)) or f"The named ones are: {some(names) or 'none'}."
+            raise InputError(f"No input of {model.name} has a dimension called {name}.", remedy)
+        if not isinstance(size, numbers.Integral) or isinstance(size, bool) or not 0 <= int(size) < 2**63:
+            raise InputError(f"The size of {name} is {size!r:.40}.", "Give a whole number of 0 or more.")
+
+    def sized(value: ValueInfo) -> ValueInfo:
+        dims = (int(sizes[d]) if isinstance(d, str) and d in sizes else d for d in value.shape or ())
+        return replace(value, shape=tuple(dims)) if value.shape else value
+
+    inputs, outputs, values = (
+        tuple(map(sized, each)) for each in (graph.inputs, graph.outputs, graph.values)
+    )
+    return replace(model, graph=replace(graph, inputs=inputs, outputs=outputs, values=values))
 
 
 def header_of(model: Model) -> Header:

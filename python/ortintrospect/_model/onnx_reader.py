@@ -4,6 +4,7 @@ It accepts what protobuf accepts. A faulty tensor is left for `check` to judge, 
 """
 
 import math
+import os
 import re
 import struct
 import sys
@@ -54,8 +55,8 @@ from ortintrospect._model.protobuf import (
     packed,
 )
 from ortintrospect._model.window import MalformedError, Stored, Window, opened
-from ortintrospect._util import FrozenMap, elements
-from ortintrospect.errors import LimitError, ModelError
+from ortintrospect._util import FrozenMap, StrPath, elements
+from ortintrospect.errors import InputError, LimitError, ModelError
 from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, Value, short_float
 
 MOST_BYTES_READ = 4_096  # bytes of data that may be read to judge a tensor
@@ -99,6 +100,19 @@ def read(window: Window) -> Model:
 def read_attribute(serialized: bytes) -> NodeAttribute:
     """Read an AttributeProto, such as the default in one of ORT's schemas."""
     return _OnnxReader(Window(serialized, "an attribute")).attribute(0, len(serialized), 0)
+
+
+def read_tensor(path: StrPath) -> tuple[str, Tensor]:
+    """Read a file that holds one TensorProto, as ONNX's test data does. Returns its name, and the tensor."""
+    with opened(path) as window:
+        spans = [(0, window.size)]
+        try:
+            return _weight(window, spans).name, _tensor(window, spans)
+        except MalformedError as error:
+            raise InputError(
+                f"{os.fspath(path)} cannot be read as an ONNX tensor: {error}.",
+                "Give a serialised TensorProto. Sequences, maps and optional values cannot be given.",
+            ) from None
 
 
 def read_entry(window: Window, start: int, end: int) -> tuple[str, str]:

@@ -230,8 +230,10 @@ def _rename(graph: _Draft, names: Iterator[str]) -> None:
             _rename(subgraph, names)
 
 
-def cut_graph(path: str, nodes: Collection[int], outputs: Sequence[str]) -> bytes:
-    """Copy a model with only these nodes of its main graph, and with other outputs.
+def cut_graph(
+    path: str, nodes: Collection[int], outputs: Sequence[str], inputs: Sequence[tuple[str, TensorType]] = ()
+) -> bytes:
+    """Copy a model with only these nodes of its main graph, with other outputs, and with further inputs.
 
     An output keeps the type that the model declares for it. Otherwise ORT infers one.
     """
@@ -242,6 +244,9 @@ def cut_graph(path: str, nodes: Collection[int], outputs: Sequence[str]) -> byte
                 Message(window, [each.contents]).text(ValueInfoTag.NAME): window.read(*each.contents)
                 for each in (*graph.fields(GraphTag.OUTPUT), *graph.fields(GraphTag.VALUE_INFO))
             }
+            for name, _ in inputs:
+                declared.pop(name, None)
+            graph.add(GraphTag.INPUT, *(builder.value_info(*each) for each in inputs))
             graph.replace(GraphTag.NODE, kept)
             graph.set(
                 GraphTag.OUTPUT, *[declared.pop(name, encoded(ValueInfoTag.NAME, name)) for name in outputs]
@@ -254,6 +259,7 @@ def cut_graph(path: str, nodes: Collection[int], outputs: Sequence[str]) -> byte
 class Declarations:
     """The tensor types to declare in one graph. A shape that is declared already keeps its rank."""
 
+    inputs: dict[int, TensorType] = field(default_factory=dict)  # by place in `Graph.inputs`
     outputs: dict[int, TensorType] = field(default_factory=dict)  # by place in `Graph.outputs`
     values: dict[int, TensorType] = field(default_factory=dict)  # by place in `Graph.values`
     added: dict[str, TensorType] = field(default_factory=dict)
@@ -312,7 +318,8 @@ def _set_entry(node: _Draft, new: NodeEntry) -> None:
 
 
 def _declare(graph: _Draft, changes: Declarations) -> None:
-    for tag, changed in (GraphTag.OUTPUT, changes.outputs), (GraphTag.VALUE_INFO, changes.values):
+    tags = GraphTag.INPUT, GraphTag.OUTPUT, GraphTag.VALUE_INFO
+    for tag, changed in zip(tags, (changes.inputs, changes.outputs, changes.values), strict=True):
         values = graph.fields(tag)
         for index, new in changed.items():
             graph.change(values[index], [_with_type(graph.window, values[index].contents, new)])

@@ -42,6 +42,7 @@ from .models import (
     cannot_make as cannot_make,
     generate_inputs as generate_inputs,
     independent_axes as independent_axes,
+    uneven_shapes as uneven_shapes,
 )
 from .plugins import files_in_caller as files_in_caller
 from .running import (

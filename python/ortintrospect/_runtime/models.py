@@ -1,6 +1,7 @@
 """Running a whole model, or a part of it, on the user's inputs or on generated ones."""
 
 import math
+import os
 import random
 import re
 from collections.abc import Mapping, Sequence
@@ -24,10 +25,12 @@ from ortintrospect._runtime.client import OrtClient
 from ortintrospect._runtime.failures import OrtFailure
 from ortintrospect._semantics import Providers
 from ortintrospect._util import Permissions, Source
+from ortintrospect.library import Library
 from ortintrospect.schema import CPU
 
 # For each set of made-up inputs: the size of every open dimension, and the values.
 _VARIANTS = ((2, Style.TYPICAL), (1, Style.ONES), (32, Style.ZEROS))
+_UNEVEN_SIZES = (37, 19, 3)  # of the last axis, of the one before it, and of the first and any other
 _MOST_ELEMENTS = 1 << 22  # that open dimensions may bring an input to
 _MOST_FIXED_ELEMENTS, _MOST_AXES = 1 << 27, 32
 _BATCH_NAME = re.compile(r"batch|^bs?$", re.IGNORECASE)
@@ -65,6 +68,24 @@ def generate_inputs(inputs: Sequence[ValueInfo], given: Mapping[str, Array], see
         arrays.kind_of(variants[0][v.name]) == "f" and _is_fixed_but_for_batch(v, bound) for v in missing
     )
     return GeneratedInputs(variants, inputs_are_valid)
+
+
+def uneven_shapes(inputs: Sequence[ValueInfo], given: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:
+    """Choose shapes for the inputs that are not given, with several rows and sizes that fill no vector.
+
+    Returns none if one would be too large.
+    """
+    sizes, shapes = bound_sizes(inputs, given), {}
+    for value in (each for each in inputs if each.name not in given):
+        dims = (None, None) if value.shape is None else value.shape
+        shape = []
+        for axis, dim in enumerate(dims):
+            size = _UNEVEN_SIZES[min(len(dims) - 1 - axis, 2) if axis or len(dims) == 1 else 2]
+            if isinstance(dim, str) and dim.isidentifier():
+                size = sizes.setdefault(dim, size)
+            shape.append(dim if isinstance(dim, int) and dim >= 0 else size)
+        shapes[value.name] = tuple(shape)
+    return shapes if all(math.prod(shape) <= _MOST_ELEMENTS for shape in shapes.values()) else {}
 
 
 def _is_fixed_but_for_batch(value: ValueInfo, bound: Mapping[str, int]) -> bool:
@@ -138,7 +159,7 @@ def _shape(value: ValueInfo, bound: Mapping[str, int], size: int) -> tuple[int, 
 
 
 class ModelRunner(NamedTuple):
-    """Runs one model in children of a client's worker."""
+    """Runs one model in children of a client's worker. A refused call raises `BlockedError`."""
 
     ort: OrtClient
     model: Model
@@ -146,20 +167,52 @@ class ModelRunner(NamedTuple):
     providers: Providers
     permissions: Permissions | None  # None: the inputs are the user's own, and the run is not confined
     in_empty_folder: bool = True
+    optimised: bool | None = None  # None: the whole model is, and a cut is not
+
+    @classmethod
+    def of(
+        cls,
+        ort: OrtClient,
+        model: Model,
+        libraries: Sequence[Library],
+        providers: Providers,
+        permissions: Permissions | None,
+    ) -> "ModelRunner":
+        """Make a runner that stays in the current folder if it is not confined, or a node needs that."""
+        in_empty_folder = permissions is not None and not _names_a_file_here(model)
+        return cls(ort, model, list(map(ort.file_of, libraries)), providers, permissions, in_empty_folder)
 
     def run(self, feeds: Feeds, cut: Cut | None = None, most_bytes: int = 0) -> Observation | OrtFailure:
         """Run the model, or a `cut` of it, in a new process.
 
-        The whole model has ORT's default options, and a cut is not optimised. The outputs come back only if
-        they take at most `most_bytes`. Raises `BlockedError` if confinement refuses a call.
+        The outputs come back only if they take at most `most_bytes`.
         """
+        return self.open(cut) or self.run_opened(feeds, most_bytes)
+
+    def open(self, cut: Cut | None = None) -> OrtFailure | None:
+        """Make a session in a new process, which lasts until the client starts another."""
         ort, model = self.ort, self.model
         session = SessionSpec(model.path, self.providers, self.files, model.format == "ort", self.permissions)
         memory = limits.MODEL_MEMORY + 4 * model.weight_size if list(self.providers) == [CPU] else None
         in_empty_folder = self.in_empty_folder or bool(cut and model.external_data)
-        opening = OpenSession(ort.timeout, session, memory, None, 0, cut, in_empty_folder)
-        failure, _ = ort.call_in_child(opening, keep=True, seconds=1)
-        if failure:
-            return failure
-        request = RunSession(ort.timeout, feeds, Layout.PLAIN, 0, None, most_bytes)
-        return ort.call_in_child(request, fresh=False, seconds=1)[0]
+        opening = OpenSession(
+            ort.timeout, session, memory, None, 0, cut, in_empty_folder, optimised=self.optimised
+        )
+        return ort.call_in_child(opening, keep=True, seconds=1)[0]
+
+    def run_opened(
+        self, feeds: Feeds, most_bytes: int, *, fill: int | None = None, seconds: float | None = None
+    ) -> Observation | OrtFailure:
+        """Run the session that `open` has made. `seconds` shortens the time limit.
+
+        With a `fill`, new memory holds that byte. If the client `will_fence`, a read past an input crashes.
+        """
+        layout = Layout.PLAIN if fill is None else Layout.AT_END
+        limit = min(seconds or self.ort.timeout, self.ort.timeout)
+        request = RunSession(limit, feeds, layout, fill or 0, fill, most_bytes)
+        return self.ort.call_in_child(request, fresh=False, keep=True, seconds=1)[0]
+
+
+def _names_a_file_here(model: Model) -> bool:
+    """Whether a custom node has a relative path that leads somewhere from the current folder."""
+    return any(not os.path.isabs(text) and os.path.exists(text) for text in model.custom_texts())

@@ -134,6 +134,7 @@ def stamp(model: str, libraries: tuple[str, ...], output: str | None, **how: Key
 @click.argument("model")
 @options.libraries
 @click.option("-o", "--output", metavar="OUT", required=True, help="Where to write the copy.")
+@options.dims
 @options.docs
 @options.as_json
 @options.confining

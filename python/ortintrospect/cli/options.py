@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -7,6 +9,7 @@ import click
 
 from ortintrospect import limits
 from ortintrospect._docs import docs_file
+from ortintrospect._util import printable
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -21,6 +24,29 @@ def _docs_of_project(context: click.Context, _: click.Parameter, given: str | No
     if given is None and not context.params.get("no_load"):
         return docs_file(context.params.get("config"))
     return given or None
+
+
+def _parse_inputs(
+    _: click.Context, __: click.Parameter, given: tuple[str, ...]
+) -> list[str | dict[str, str]]:
+    """Split each NAME=VALUE. Anything else is a file or a folder that names its inputs by itself."""
+    sources: list[str | dict[str, str]] = []
+    for text in given:
+        name, equals, value = text.partition("=")
+        sources.append({name: value} if name and equals and not os.path.exists(text) else text)
+    return sources
+
+
+def _parse_dims(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, int]:
+    sizes = {}
+    for text in given:
+        found = re.fullmatch(r"(.+)=([0-9]{1,18})", text)
+        if not found or found[1] in sizes:
+            raise click.BadParameter(
+                f"{printable(text)}: write NAME=N with a whole number, once for each name."
+            )
+        sizes[found[1]] = int(found[2])
+    return sizes
 
 
 def examples(*commands: str) -> str:
@@ -52,6 +78,22 @@ seed = click.option(
     show_default=True,
     metavar="N",
     help="Choose the made-up inputs on which kernels run.",
+)
+inputs = click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="[NAME=]VALUE",
+    callback=_parse_inputs,
+    help="An input of the model: a .npy, .npz or .pb file, a text, or any file for its bytes.",
+)
+dims = click.option(
+    "--dim",
+    "dims",
+    multiple=True,
+    metavar="NAME=N",
+    callback=_parse_dims,
+    help="Set the size of a named dimension of the model's inputs.",
 )
 _PROBING = (
     click.option(

@@ -36,7 +36,7 @@ from ortintrospect._output import (
     to_junit,
 )
 from ortintrospect._process import LEVELS, Level
-from ortintrospect._util import printable, protected_as_input
+from ortintrospect._util import protected_as_input
 from ortintrospect._writing import check_target, replacing
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
@@ -249,7 +249,11 @@ def _unchecked_docs() -> Iterator[SkippedCheck]:
 )
 @click.argument("old")
 @click.argument("new")
-@click.option("--model", metavar="MODEL", help="Keep only the changes that may affect this model.")
+@click.option(
+    "--model", metavar="MODEL", help="Keep only the changes that may affect this model, and run it."
+)
+@options.inputs
+@options.dims
 @click.option("--static", is_flag=True, help="Run no kernel, and so compare no results.")
 @options.seed
 @options.tolerances
@@ -267,16 +271,6 @@ def diff(old: str, new: str, model: str | None, reporter: Reporter, **how: Keywo
     reporter.finish(report)
 
 
-def _parse_inputs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    inputs = {}
-    for text in given:
-        name, _equals, path = text.partition("=")
-        if not (name and path) or name in inputs:
-            raise click.BadParameter(f"{printable(text)}: write NAME=FILE.npy, once for each name.")
-        inputs[name] = path
-    return inputs
-
-
 @click.command(
     "check",
     epilog=options.examples(
@@ -286,16 +280,11 @@ def _parse_inputs(_: click.Context, __: click.Parameter, given: tuple[str, ...])
 @click.argument("model")
 @options.libraries
 @click.option("--static", is_flag=True, help="Do not let ONNX Runtime load the model.")
-@click.option("--run", is_flag=True, help="Also run the model, on inputs made from its declared shapes.")
-@click.option(
-    "--input",
-    "inputs",
-    multiple=True,
-    metavar="NAME=FILE.npy",
-    callback=_parse_inputs,
-    help="Run the model with this array for one of its inputs.",
-)
+@click.option("--run", is_flag=True, help="Also run the model, and compare its optimised and plain results.")
+@options.inputs
+@options.dims
 @options.seed
+@options.tolerances
 @options.providers
 @options.docs
 @options.confining
@@ -306,13 +295,12 @@ def check(
     libraries: tuple[str, ...],
     static: bool,
     run: bool,
-    inputs: dict[str, str],
     providers: tuple[str, ...],
     reporter: Reporter,
     **how: Keyword,
 ) -> None:
     """Say whether a model will load, and every reason why not."""
-    report = _api.check(model, libraries, static=static, providers=providers, run=run, inputs=inputs, **how)
+    report = _api.check(model, libraries, static=static, providers=providers, run=run, **how)
     reporter.finish(report)
 
 

@@ -5,9 +5,9 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import reduce
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ortintrospect import limits
+from ortintrospect import _fuzz, _runtime, limits
 from ortintrospect._analysis import LoadedLibraries, standard
 from ortintrospect._features.check.inspection import GraphInspection
 from ortintrospect._features.check.libraries import (
@@ -39,6 +39,7 @@ from ortintrospect._model import (
     on_disk,
     paused_gc,
     unrelated_model,
+    with_sizes,
 )
 from ortintrospect._output import blocked_checks
 from ortintrospect._process import Confinement, Level, LoadModel, SessionSpec, system
@@ -50,6 +51,7 @@ from ortintrospect.errors import InputError
 from ortintrospect.findings import Check, Finding, Report
 from ortintrospect.library import Library, Targets
 from ortintrospect.schema import CPU
+from ortintrospect.values import Tolerance
 
 _STANDARD_NODE = Node("", "", "Identity", ("x",), ("y",))
 _LEVEL_NAMES: dict[Level, str] = {
@@ -71,8 +73,18 @@ class _LoadAttempt(NamedTuple):
 class Running(NamedTuple):
     """How `check --run` is to run the model."""
 
-    inputs: Mapping[str, Any]  # by name: arrays, or what `read_feeds` makes them from
+    inputs: "_fuzz.InputSources"
+    dims: Mapping[str, int] | None
     seed: int
+    tolerance: Tolerance
+
+
+class _Run(NamedTuple):
+    """A run whose inputs have been read."""
+
+    how: Running
+    model: Model  # with the sizes that the user has set
+    given: "_fuzz.GivenInputs"
     permissions: Permissions | None = None  # If inputs are made up, all that runs the model is confined.
 
 
@@ -87,7 +99,9 @@ def check_model(
 ) -> Report:
     """Serve `check`, which describes the arguments. Waivers are left to the caller."""
     if running and static:
-        raise InputError("A static check does not run the model.", "Leave out --static or --run.")
+        raise InputError(
+            "A static check does not run the model.", "Leave out --static, or --run and its options."
+        )
     if running:
         installed_runtime.require("Running a model")
         system.require_core("Running a model")
@@ -96,27 +110,27 @@ def check_model(
         OrtClient.prestarted(options.timeout) as ort,
         on_disk(model) as read,
     ):
+        run = None
         if running:
-            from ortintrospect._features.check.model_run import read_feeds  # It needs numpy.
-
-            running = running._replace(inputs=read_feeds(read, running.inputs))
+            sized = with_sizes(read, running.dims)
+            run = _Run(running, sized, _fuzz.read_inputs(sized, running.inputs))
         scanned = resolve(libraries, options.for_ops(name for ops in read.op_counts.values() for name in ops))
         asked: Providers = {}
         if providers is not None:
             scanned, asked = choose_providers(providers, scanned, options, ort)
-        if running and any(value.name not in running.inputs for value in read.inputs):
+        if run and any(value.name not in run.given.arrays for value in read.inputs):
             given = (library.source.permissions for library in scanned if library.source)
-            running = running._replace(permissions=reduce(Permissions.joined, given, options.permissions))
-        return _check(read, standard.catalog_of(scanned, ort), asked, ort, static, running)
+            run = run._replace(permissions=reduce(Permissions.joined, given, options.permissions))
+        return _check(read, standard.catalog_of(scanned, ort), asked, ort, static, run)
 
 
 def _check(
-    model: Model, catalog: Catalog, asked: Providers, ort: OrtClient, static: bool, running: Running | None
+    model: Model, catalog: Catalog, asked: Providers, ort: OrtClient, static: bool, run: _Run | None
 ) -> Report:
     """Inspect, load and run the model. `asked` are the providers that the user named, if any."""
     libraries, report = catalog.libraries, Collector()
     report.subjects.append(model.name)
-    permissions = running.permissions if running else None
+    permissions = run.permissions if run else None
     inspection = _inspect(model, catalog, asked, ort, static, permissions, report)
 
     needed = sorted(inspection.node_checks.needed_providers - {CPU})
@@ -155,12 +169,13 @@ def _check(
             if name not in answer.providers and name not in asked:
                 report.skip(Check.PROVIDER, "it did not start", what=name)
 
-    if running and (obstacle or answer.failure):
+    if run and (obstacle or answer.failure):
         report.skip(Check.RUN_MODEL, obstacle or "it does not load")
-    elif running:
-        from ortintrospect._features.check.model_run import run_model
+    elif run:
+        from ortintrospect._features.check.model_run import run_model  # It needs numpy.
 
-        ran = run_model(ort, model, libraries, providers, running.inputs, running.seed, permissions)
+        runner = _runtime.ModelRunner.of(ort, run.model, libraries, providers, permissions)
+        ran = run_model(runner, libraries, answer.providers, run.given, run.how.seed, run.how.tolerance)
         if ran.checked and not ran.findings:  # A node of the main graph has then run as it is.
             report.findings = [each for each in report.findings if not _is_settled_by_a_run(each, model)]
         report.include(ran)

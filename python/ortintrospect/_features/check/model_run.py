@@ -1,148 +1,85 @@
-"""`check --run`: reading the user's inputs, running a model that loads, and finding the node that fails."""
+"""`check --run`: running a model that loads, and finding the node that fails."""
 
-import bisect
-import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
-
-import numpy as np
 
 from ortintrospect import limits
 from ortintrospect._analysis import producers_first, shapes_conflict
+from ortintrospect._features.check.model_results import ResultCheck
+from ortintrospect._fuzz import Blame, FailureSearch, GivenInputs, failure_of
 from ortintrospect._lint import Collector, check_rules as rules
-from ortintrospect._model import Model, Node, ValueInfo, is_standard_domain, with_ancestors
+from ortintrospect._model import with_ancestors
 from ortintrospect._process import Array, Cut, Feeds, Observation
 from ortintrospect._runtime import (
     ModelRunner,
     OpenAxes,
-    OrtClient,
     OrtFailure,
     bound_sizes,
     cannot_make,
-    describe_array,
     generate_inputs,
     independent_axes,
     locate,
     not_finite,
-    to_array,
-    type_of,
 )
-from ortintrospect._semantics import FailureKind, Providers
 from ortintrospect._util import (
     BlockedError,
-    Permissions,
     count,
-    did_you_mean,
+    hide,
     last_words,
-    near,
-    reading,
     some,
 )
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Check, Finding, Report, SkippedCheck
 from ortintrospect.library import Library
-from ortintrospect.values import TensorType
+from ortintrospect.values import TensorType, Tolerance
 
 _TAKE_ANY_SIZE = (
     "The model declares that dimension open. Make the node take any size, as -1 does in a Reshape, or declare"
     " the size that works."
 )
 _OPTIMISE_LESS = "Lower the session's `graph_optimization_level`, or change the nodes that are optimised."
-_NO_ML_DTYPES = "A .npy file keeps no type of ml_dtypes, like bfloat16: give such an array to check(inputs=)."
-
-
-def read_feeds(model: Model, given: Mapping[str, object]) -> dict[str, Array]:
-    """Convert the user's inputs for the model to arrays, and check them against the declarations."""
-    declared = {value.name: value for value in model.graph.inputs}
-    feeds = {}
-    for name, source in given.items():
-        if name not in declared:
-            remedy = did_you_mean(near(name, declared)) or f"It has {some(declared) or 'none'}."
-            raise InputError(f"{model.name} has no input {name}.", remedy)
-        value = _load(source) if isinstance(source, str | os.PathLike) else source
-        feeds[name] = _checked(declared[name], to_array(value, declared[name].type))
-    return feeds
-
-
-def _load(path: str | os.PathLike[str]) -> Array:
-    remedy = (
-        f"Save one array with numpy.save. For text, use a dtype of strings, not of objects. {_NO_ML_DTYPES}"
-    )
-    with reading(path) as file:
-        try:
-            array = np.lib.format.read_array(file, allow_pickle=False)
-        except Exception as error:  # numpy has no one error for a damaged header
-            raise InputError(f"{os.fspath(path)} cannot be read as a .npy file: {error}.", remedy) from None
-    if array.dtype.kind == "V":
-        raise InputError(f"{os.fspath(path)} holds bytes of an unknown type.", _NO_ML_DTYPES)
-    return array
-
-
-def _checked(declared: ValueInfo, array: Array) -> Array:
-    actual = TensorType(type_of(array), array.shape)
-    if actual.type != declared.type or shapes_conflict(declared.shape, array.shape):
-        raise InputError(
-            f"The array for {declared.name} is {actual}, and the model takes"
-            f" {TensorType(declared.type, declared.shape)}.",
-            "Convert it with astype or reshape.",
-        )
-    return array
 
 
 def run_model(
-    ort: OrtClient,
-    model: Model,
+    runner: ModelRunner,
     libraries: Sequence[Library],
-    providers: Providers,
-    feeds: Mapping[str, Array],
+    started: Sequence[str],
+    given: GivenInputs,
     seed: int,
-    permissions: Permissions | None,
+    tolerance: Tolerance,
 ) -> Report:
-    """Run a model that loads, in a worker. With `permissions` the run is confined."""
-    files = list(map(ort.file_of, libraries))
-    in_empty_folder = permissions is not None and not _names_a_file_here(model)
-    runner = ModelRunner(ort, model, files, providers, permissions, in_empty_folder)
+    """Run a model that loads with the `started` providers, and compare its results."""
+    run = _ModelRun(runner, libraries, given)
     try:
-        return _ModelRun(runner, libraries).report(feeds, seed)
+        ran = run.try_inputs(seed)
     except BlockedError as error:
         return Report(skipped_checks=(SkippedCheck(Check.RUN_MODEL, error.cause),))
-
-
-def _names_a_file_here(model: Model) -> bool:
-    """Whether a custom node has a relative path that leads somewhere from the current folder."""
-    nodes = (node for node in model.all_nodes() if not is_standard_domain(node.domain))
-    values = (value for node in nodes for value in node.attributes.values())
-    texts = (item for value in values for item in (value if isinstance(value, tuple) else [value]))
-    return any(isinstance(text, str) and not os.path.isabs(text) and os.path.exists(text) for text in texts)
-
-
-class _Blame(NamedTuple):
-    """The cause of a failed run, as far as it was found."""
-
-    node: int | None = None  # its index in the main graph
-    # That node's own. Where several nodes fail, the run's may be another's.
-    refusal: OrtFailure | None = None
-    is_optimiser: bool = False
+    if ran:
+        sources = [each.source._replace(entry=each.entry) for each in libraries if each.source]
+        ResultCheck(runner, sources, given, tolerance, run.report).compare(ran, started)
+    run.report.secrets += given.texts
+    return run.report.report()
 
 
 class _ModelRun:
     """Runs one model, and names the nodes that fail or give another shape than is declared."""
 
-    def __init__(self, runner: ModelRunner, libraries: Sequence[Library]) -> None:
+    def __init__(self, runner: ModelRunner, libraries: Sequence[Library], given: GivenInputs) -> None:
         self._runner, self._model, self._graph = runner, runner.model, runner.model.graph
         self._order = list(producers_first(self._graph) or ())
         self._custom = {(op.domain, op.name) for library in libraries for op in library.ops}
-        self._report = Collector()
-        self._blamed: dict[Hashable, _Blame] = {}
+        self._given, self._search = given, FailureSearch(runner, self._custom)
+        self.report = Collector()
+        self._blamed: dict[Hashable, Blame] = {}
         self._first_result: tuple[Feeds, Observation] | None = None  # of the whole model
 
-    def report(self, given: Mapping[str, Array], seed: int) -> Report:
-        """Run the model on the given inputs, with each variant of generated values for the others."""
+    def try_inputs(self, seed: int) -> Sequence[Feeds]:
+        """Run the model with each variant of the inputs that are not given. Returns the feeds that ran."""
+        given = self._given.arrays
         missing = [value for value in self._model.inputs if value.name not in given]
         if odd := [str(value) for value in missing if cannot_make(value)]:
             self._skip(Check.RUN_MODEL, f"no input can be made up for {some(odd)}")
-            return self._report.report()
+            return []
         made = generate_inputs(self._model.inputs, given, seed)
         results = [self._try(feeds) for feeds in made.variants]
         ran = [feeds for feeds, (failure, _) in zip(made.variants, results, strict=True) if failure is None]
@@ -164,16 +101,18 @@ class _ModelRun:
         for axes in dimensions if ran else ():
             if fixed := self._fixed_size(axes, ran, [feeds for feeds, _ in excused]):
                 findings.setdefault(_key(fixed), fixed)
-        self._report.add(*findings.values(), *self._outputs_not_finite(are_own_inputs=not missing))
+        self.report.add(*findings.values(), *self._outputs_not_finite(are_own_inputs=not missing))
         if ran:
             source = f", with made-up values for {some(value.name for value in missing)}" if missing else ""
-            self._report.done(f"{self._runner.ort.name} runs the model on {_describe(ran[0])}{source}")
+            self.report.done(
+                f"{self._runner.ort.name} runs the model on {self._given.describe(ran[0])}{source}"
+            )
             if unreported := [finding for _, finding in excused if _key(finding) not in findings]:
                 reason = f"they may not fit (try --input). {unreported[0].message}"
                 self._skip(Check.RUN_MODEL, reason, "running the model on other made-up inputs")
         elif excused:
             self._skip(Check.RUN_MODEL, f"no made-up input fits (try --input). {excused[0][1].message}")
-        return self._report.report()
+        return ran
 
     def _runs_at_size_one(self, dimensions: Sequence[OpenAxes], largest: Feeds) -> list[dict[str, Array]]:
         """Try a batch of 1 beside large other sizes, which no variant has. Returns the feeds if they run."""
@@ -200,9 +139,9 @@ class _ModelRun:
                 continue
             # An index that was in range may not be at this size, so the other values are tried too.
             if all(self._failure(axes.resized(other, size)) for other in ran[1:]):
-                blame = self._blame(feeds, failure)
+                blame = self._search.blame(feeds, failure)
                 finding = self._finding(feeds, failure, blame)
-                message = f"{finding.message} It runs on {_describe(ran[0])}."
+                message = f"{finding.message} It runs on {self._given.describe(ran[0])}."
                 remedy = finding.remedy if blame.is_optimiser or failure.ending else _TAKE_ANY_SIZE
                 return replace(finding, message=message, remedy=remedy)
         return None
@@ -235,7 +174,7 @@ class _ModelRun:
                 what = f"has NaN in {nans:,} of its {array.size:,} elements"
             index = self._graph.producers.get(value.name)
             finding = rules.NOT_FINITE.finding(
-                f"On {_describe(feeds)}, the output {value.name} {what}.",
+                f"On {self._given.describe(feeds)}, the output {value.name} {what}.",
                 subject=self._model.name,
                 nodes=() if index is None else (self._graph.label(index),),
                 remedy="Look for a division by zero, an overflow or a bad weight."
@@ -246,8 +185,8 @@ class _ModelRun:
 
     def _skip(self, check: Check, reason: str | None = None, what: str | None = None) -> None:
         """Note a skipped check once, although each variant of the inputs may come to it."""
-        if SkippedCheck(check, reason, what) not in self._report.skipped_checks:
-            self._report.skip(check, reason, what=what)
+        if SkippedCheck(check, reason, what) not in self.report.skipped_checks:
+            self.report.skip(check, reason, what=what)
 
     def _try(self, feeds: Feeds) -> tuple[OrtFailure | None, list[Finding]]:
         """Run the model once. Returns its failure, if any, and the findings."""
@@ -256,75 +195,26 @@ class _ModelRun:
             return None, list(self._wrong_shapes(feeds, self._order))
         if failure.is_out_of_memory:
             self._skip(
-                Check.RUN_MODEL, "it passes our cap on memory", f"running the model on {_describe(feeds)}"
+                Check.RUN_MODEL,
+                "it passes our cap on memory",
+                f"running the model on {self._given.describe(feeds)}",
             )
             return failure, []
         kind = failure.ending.trace.frames[:8] if failure.ending else failure.message
         if (key := repr(kind)) not in self._blamed:
-            self._blamed[key] = self._blame(feeds, failure)
+            self._blamed[key] = self._search.blame(feeds, failure)
         blame = self._blamed[key]
         before = self._order if blame.node is None else self._order[: self._order.index(blame.node)]
         return failure, [self._finding(feeds, failure, blame), *self._wrong_shapes(feeds, before)]
 
-    def _failure(self, feeds: Feeds, cut: Cut | None = None) -> OrtFailure | None:
-        wants_outputs = cut is None and self._first_result is None
-        seen = self._runner.run(feeds, cut, limits.COMPARED_BYTES if wants_outputs else 0)
+    def _failure(self, feeds: Feeds) -> OrtFailure | None:
+        wants_outputs = self._first_result is None
+        seen = self._runner.run(feeds, None, limits.COMPARED_BYTES if wants_outputs else 0)
         if wants_outputs and isinstance(seen, Observation):
             self._first_result = feeds, seen
-        # Only after the run does ORT find that numpy has no type for an output.
-        if isinstance(seen, OrtFailure) and seen.error.kind is not FailureKind.NO_NUMPY_TYPE:
-            return seen
-        return None
+        return failure_of(seen)
 
-    def _blame(self, feeds: Feeds, failure: OrtFailure) -> _Blame:
-        """Find the node of the main graph at which the run stops, by ORT's word or by running fewer nodes."""
-        nodes, suspects = self._graph.nodes, self._order
-        if failure.ending and locate(failure.ending, [file.path for file in self._runner.files]):
-            suspects = [index for index in suspects if self._may_hold_custom_op(nodes[index])]
-        elif named := failure.error.nodes:
-            same = [index for index in suspects if (nodes[index].op_type, nodes[index].name) == named[0]]
-            suspects = same or suspects
-        if self._model.format != "onnx":
-            return _Blame(suspects[0] if len(suspects) == 1 else None)
-        # A cut is not optimised. It also lays out memory otherwise, which may hide a library's crash.
-        may_be_hidden = failure.ending is not None and (failure.timed_out or bool(self._custom))
-        if not may_be_hidden and self._failure(feeds, self._cut(self._order)) is None:
-            return _Blame(is_optimiser=True)
-        if len(suspects) == 1:
-            return _Blame(suspects[0])
-        failures: dict[int, OrtFailure | None] = {}
-
-        def fails_by(index: int) -> bool:
-            failures[index] = self._failure(feeds, self._cut(self._order[: self._order.index(index) + 1]))
-            return _is_alike(failures[index], failure)
-
-        place = bisect.bisect_left(suspects, True, key=fails_by)
-        if place == len(suspects) or not self._inputs_are_computed(feeds, nodes[suspects[place]]):
-            return _Blame()
-        return _Blame(suspects[place], None if failure.ending else failures[suspects[place]])
-
-    def _cut(self, indices: Sequence[int]) -> Cut:
-        """Cut the graph down to these nodes.
-
-        Each value that none of them reads is an output, because a provider that compiles the graph drops the
-        nodes that no output needs.
-        """
-        kept = with_ancestors(self._graph, indices)
-        nodes = [self._graph.nodes[index] for index in sorted(kept)]
-        inner = {name for node in nodes for name in node.reads} - {each.name for each in self._graph.outputs}
-        return Cut(kept, tuple(name for node in nodes for name in node.outputs if name and name not in inner))
-
-    def _inputs_are_computed(self, feeds: Feeds, node: Node) -> bool:
-        """Whether all that the node reads can be fetched. If not, the fault is in an earlier node."""
-        names = tuple(name for name in dict.fromkeys(node.reads) if name in self._graph.producers)
-        producers = with_ancestors(self._graph, (self._graph.producers[name] for name in names))
-        return not names or self._failure(feeds, Cut(producers, names)) is None
-
-    def _may_hold_custom_op(self, node: Node) -> bool:
-        is_call = not is_standard_domain(node.domain) or (node.domain, node.op_type) in self._custom
-        return is_call or any(attribute.graphs for attribute in node.raw_attributes)
-
-    def _finding(self, feeds: Feeds, failure: OrtFailure, blame: _Blame) -> Finding:
+    def _finding(self, feeds: Feeds, failure: OrtFailure, blame: Blame) -> Finding:
         failure, index = blame.refusal or failure, blame.node
         place = failure.ending and locate(failure.ending, [file.path for file in self._runner.files])
         remedy = self._remedy(failure)
@@ -339,17 +229,18 @@ class _ModelRun:
         else:
             where = f" in {place}" if place else ""
             what = f"{str(failure).rstrip('.')}{where}.{last_words(failure.printed)}"
+        what = hide(what, self._given.texts)
         if blame.is_optimiser:
-            message = f"On {_describe(feeds)}, the run {what} It runs without optimisations."
+            message = f"On {self._given.describe(feeds)}, the run {what} It runs without optimisations."
             return rules.RUN_FAILS.finding(message, subject=self._model.name, remedy=_OPTIMISE_LESS)
         if index is None:
             is_onnx = self._model.format == "onnx"
             why = "No single node was found to cause it" if is_onnx else "The .onnx model would show the node"
-            message = f"On {_describe(feeds)}, the run {what} {why}."
+            message = f"On {self._given.describe(feeds)}, the run {what} {why}."
             finding = rules.RUN_FAILS.finding(message, subject=self._model.name, remedy=remedy)
         else:
             label, op = self._graph.label(index), self._graph.nodes[index].qualified_name
-            message = f"On {_describe(feeds)}, node {label} {what}"
+            message = f"On {self._given.describe(feeds)}, node {label} {what}"
             finding = rules.RUN_FAILS.finding(
                 message, op=op, subject=self._model.name, nodes=(label,), remedy=remedy
             )
@@ -395,8 +286,9 @@ class _ModelRun:
             if shape is not None and shapes_conflict(expected, shape):
                 op, label = graph.nodes[index].qualified_name, graph.label(index)
                 message = (
-                    f"On {_describe(feeds)}, output {name} of node {label} has the shape {list(shape)},"
-                    f" and the model declares {TensorType(declared[name].type, declared[name].shape)}"
+                    f"On {self._given.describe(feeds)}, output {name} of node {label} has the shape"
+                    f" {list(shape)}, and the model declares"
+                    f" {TensorType(declared[name].type, declared[name].shape)}"
                 )
                 bound = [
                     f"{dim} is {sizes[dim]}"
@@ -409,14 +301,3 @@ class _ModelRun:
 
 def _key(finding: Finding) -> Hashable:
     return finding.rule, finding.nodes
-
-
-def _is_alike(found: OrtFailure | None, failure: OrtFailure) -> bool:
-    """Whether a cut fails in the way that the whole model does: by a crash, or by a node's refusal."""
-    if found is None or found.is_out_of_memory:
-        return False
-    return bool(found.ending) == bool(failure.ending) and bool(found.error.nodes) == bool(failure.error.nodes)
-
-
-def _describe(feeds: Feeds) -> str:
-    return f"({some(f'{name}: {describe_array(array)}' for name, array in feeds.items())})"

@@ -1,8 +1,12 @@
 """How `diff` and `verify --against` compare what two builds compute."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from ortintrospect.values import Tolerance
+
+if TYPE_CHECKING:
+    from ortintrospect._fuzz import InputSources
 
 
 class Comparing(NamedTuple):
@@ -11,3 +15,5 @@ class Comparing(NamedTuple):
     static: bool = False  # No kernel is run.
     tolerance: Tolerance = Tolerance()
     seed: int = 0
+    inputs: "InputSources" = ()  # the user's, for a model
+    dims: Mapping[str, int] | None = None

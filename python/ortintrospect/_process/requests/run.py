@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ortintrospect._process.requests.base import R
 from ortintrospect._process.requests.ort import Damage, Refusal, RunRequest, SessionSpec
+from ortintrospect.values import TensorType
 
 Array = NDArray[np.generic]
 Feeds = Mapping[str, Array]
@@ -46,6 +47,7 @@ class Cut(NamedTuple):
 
     nodes: frozenset[int]
     outputs: tuple[str, ...]
+    inputs: tuple[tuple[str, TensorType], ...] = ()  # values that are fed in place of their nodes
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class OpenSession(TimedRequest[Refusal | None]):
     layout: Layout = Layout.PLAIN  # of the constants, and of what constructors get from ORT's allocator
     constants: Feeds = field(default_factory=dict)  # the model's initializers, to watch as inputs
     disguise: int = 0  # For the first. Above 0, the clock is another, and each number gives another heap.
+    optimised: bool | None = None  # None: unless it is a watched run or a cut
 
 
 class CloseSession(TimedRequest[None]):

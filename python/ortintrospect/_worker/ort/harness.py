@@ -275,7 +275,7 @@ class Harness:
 
 def _options(request: OpenSession) -> SessionOptions:
     """Make an application's options for a plain run, and unoptimised ones for a watched run or a cut."""
-    if request.fill is None and request.cut is None:
+    if request.optimised or (request.optimised is None and request.fill is None and request.cut is None):
         return loading.options_for_running()
     options = loading.unoptimised_options()
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # Each tensor gets its own block.
