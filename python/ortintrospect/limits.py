@@ -14,6 +14,7 @@ WHEEL_SIZE = 16_384 * MIB  # unpacked
 WHEEL_ENTRIES = 200_000
 GRAPH_NESTING = 64
 METADATA_SIZE = 64 * MIB  # of a file of entries
+INPUT_FILE_SIZE = 256 * MIB  # of a file whose bytes or text are a model's input
 USES = 500  # different uses of one op with which `check` calls its code
 
 TRIALS = 2_000  # calls of one kernel's constructor, or of one shape function

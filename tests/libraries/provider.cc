@@ -1,6 +1,6 @@
 // A plugin execution provider on the CPU device. It fuses each chain of float Relu, Neg and Abs nodes, and
-// runs it. Its option `skip` names an op to leave alone. It also publishes test.plugin::Twice, and claims
-// every node of a domain that starts with "test.".
+// runs it. Its option `skip` names an op to leave alone, and `wrong` one to add 1 after. It also publishes
+// test.plugin::Twice, and claims every node of a domain that starts with "test.".
 // NAME is the provider's name; without one, it takes the name that it is registered under.
 // With NO_DEVICE it finds no device, and with NO_OPS it publishes no op. Twice crashes on 1234.
 #define ORT_API_MANUAL_INIT
@@ -27,7 +27,7 @@ void map_floats(OrtKernelContext* raw, Function function) {
 }
 
 struct Chain : OrtNodeComputeInfo {
-  explicit Chain(Ort::ConstGraph graph) : OrtNodeComputeInfo{} {
+  Chain(Ort::ConstGraph graph, std::string faulty) : OrtNodeComputeInfo{}, wrong(faulty) {
     for (const auto& node : graph.GetNodes()) ops.push_back(node.GetOperatorType());
     ort_version_supported = ORT_API_VERSION;
     CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void**) -> OrtStatus* { return nullptr; };
@@ -38,22 +38,28 @@ struct Chain : OrtNodeComputeInfo {
     };
   }
   float apply(float x) const {
-    for (const auto& op : ops) x = op == "Relu" ? std::max(x, 0.0F) : op == "Neg" ? -x : std::fabs(x);
+    for (const auto& op : ops) {
+      x = op == "Relu" ? std::max(x, 0.0F) : op == "Neg" ? -x : std::fabs(x);
+      if (op == wrong) x += 1;
+    }
     return x;
   }
   std::vector<std::string> ops;
+  std::string wrong;
 };
 
 struct Provider : OrtEp {
-  Provider(std::string given, std::string skipped) : OrtEp{}, name(given), skip(skipped) {
+  Provider(std::string given, std::string skipped, std::string faulty)
+      : OrtEp{}, name(given), skip(skipped), wrong(faulty) {
     ort_version_supported = ORT_API_VERSION;
     GetName = [](const OrtEp* self) noexcept { return static_cast<const Provider*>(self)->name.c_str(); };
     GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* info) noexcept {
       return static_cast<Provider*>(self)->claim(Ort::ConstGraph(graph), info);
     };
-    Compile = [](OrtEp*, const OrtGraph** graphs, const OrtNode**, size_t count, OrtNodeComputeInfo** out,
-                 OrtNode**) noexcept -> OrtStatus* {
-      for (size_t i = 0; i < count; ++i) out[i] = new Chain(Ort::ConstGraph(graphs[i]));
+    Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode**, size_t count,
+                 OrtNodeComputeInfo** out, OrtNode**) noexcept -> OrtStatus* {
+      const std::string& wrong = static_cast<Provider*>(self)->wrong;
+      for (size_t i = 0; i < count; ++i) out[i] = new Chain(Ort::ConstGraph(graphs[i]), wrong);
       return nullptr;
     };
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** chains, size_t count) noexcept {
@@ -91,7 +97,7 @@ struct Provider : OrtEp {
     return nullptr;
   }
 
-  std::string name, skip;
+  std::string name, skip, wrong;
 };
 
 struct TwiceKernel {
@@ -155,9 +161,12 @@ struct Factory : OrtEpFactory {
                                     const OrtKeyValuePairs* const*, size_t, const OrtSessionOptions* options,
                                     const OrtLogger*, OrtEp** out) noexcept {
     const std::string& name = static_cast<Factory*>(self)->name;
-    std::string key = "ep." + name + ".skip";
-    std::transform(key.begin(), key.end(), key.begin(), ::tolower);
-    *out = new Provider(name, Ort::ConstSessionOptions(options).GetConfigEntryOrDefault(key.c_str(), ""));
+    const auto option = [&](const char* word) {
+      std::string key = "ep." + name + "." + word;
+      std::transform(key.begin(), key.end(), key.begin(), ::tolower);
+      return Ort::ConstSessionOptions(options).GetConfigEntryOrDefault(key.c_str(), "");
+    };
+    *out = new Provider(name, option("skip"), option("wrong"));
     return nullptr;
   }
 

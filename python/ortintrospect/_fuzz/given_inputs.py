@@ -9,20 +9,20 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from ortintrospect import limits
 from ortintrospect._analysis import shapes_conflict
 from ortintrospect._model import Model, ValueInfo, read_tensor
 from ortintrospect._process import Array, Feeds
 from ortintrospect._runtime import array_from_tensor, describe_array, to_array, type_of
 from ortintrospect._util import (
     StrPath,
-    decode,
     did_you_mean,
     element_name,
     near,
     reading,
     some,
 )
-from ortintrospect.errors import InputError
+from ortintrospect.errors import InputError, LimitError
 from ortintrospect.values import TensorType
 
 # A mapping has values by the inputs' names. A path is a file or a folder that names the inputs by itself.
@@ -150,14 +150,21 @@ def _read_file(declared: ValueInfo, path: str) -> _Input:
             )
         return found[0]._replace(name=name)
     with reading(path) as file:
-        content = file.read()
-    is_npy = _names_array_file(path) or content.startswith(np.lib.format.MAGIC_PREFIX)
-    if declared.type == _BYTES and not is_npy:
-        array = bytes_for(declared, content)
-        return _Input(name, array, f"np.fromfile({quoted}, 'uint8').reshape({array.shape})")
-    if declared.type == _TEXT and not is_npy:
-        return _Input(name, _one_text(declared, decode(content)))
-    return _Input(name, _read_npy(io.BytesIO(content), path), f"np.load({quoted})")
+        content = file.read(len(np.lib.format.MAGIC_PREFIX))
+        is_npy = content == np.lib.format.MAGIC_PREFIX
+        if is_npy or _names_array_file(path) or declared.type not in (_BYTES, _TEXT):
+            array = _read_npy(io.BytesIO(content + (file.read() if is_npy else b"")), path)
+            return _Input(name, array, f"np.load({quoted})")
+        content += file.read(limits.INPUT_FILE_SIZE)
+    if len(content) > limits.INPUT_FILE_SIZE:
+        raise LimitError(
+            f"{path} is larger than the limit of {limits.INPUT_FILE_SIZE // limits.MIB:,} MiB for an input.",
+            "Give a smaller file, or save the array with numpy.save.",
+        )
+    if declared.type == _TEXT:
+        return _Input(name, _one_text(declared, content))
+    array = bytes_for(declared, content)
+    return _Input(name, array, f"np.fromfile({quoted}, 'uint8').reshape({array.shape})")
 
 
 def _read_npy(file: IO[bytes], path: str) -> Array:

@@ -32,7 +32,7 @@ _FLOAT_SHARE, _DEVICE_SHARE, _HALF_SHARE, _QUANTISED_SHARE = 1e-3, 1e-2, 3e-2, 5
 _JUMP = 4  # A node is blamed only if its inputs agree so many times better than is asked of its outputs.
 _TINY = 1e-30  # Smaller floats may be flushed to zero.
 _REPEATS = 8
-_RANDOM_OP = re.compile("Random.*|Multinomial|Bernoulli|(Bias|Bitmask)*Dropout")
+_RANDOM_OP = re.compile("Random.*|Multinomial|Bernoulli")
 _QUANTISING_OP = re.compile(".*(Quantize|Dequantize|Quantized|Integer|NBits|Bnb4).*|Q[A-Z].*")
 _HALF_TYPES = ("float16", "bfloat16")
 
@@ -69,6 +69,14 @@ class Verdict(NamedTuple):
     doubts: dict[str, Doubt]  # for the outputs that were not compared
 
 
+class _Trace(NamedTuple):
+    """What the suspects' own inputs and outputs have shown."""
+
+    divergence: Divergence | None = None
+    has_rounded: bool = False  # One of them rounds otherwise.
+    is_complete: bool = True  # The values of all could be fetched.
+
+
 class ModelComparison:
     """Compares the `actual` way of running a model with the `expected` one. They may share a client.
 
@@ -95,8 +103,9 @@ class ModelComparison:
                 self._taint(self._random, Doubt(Obstacle.RANDOM, index))
         self._varying = self._following(value.name for value in self._graph.inputs)  # Others are constants.
         self._needed = {*self._outputs, *(name for node in self._graph.nodes for name in node.reads)}
-        chosen = set(suspects) if self._model.format == "onnx" else set()
+        chosen = set(suspects)
         self._suspects = [index for index in self._order if index in chosen]
+        self._has_traced = False
 
     # Running
 
@@ -181,15 +190,24 @@ class ModelComparison:
         doubts.update(
             (name, Doubt(Obstacle.NO_TENSOR)) for name in expected if expected[name] is actual[name] is None
         )
-        divergence, has_rounded = self._among_suspects(feeds, doubts)
-        moved = self._differences(expected, actual, [name for name in expected if name not in doubts])
+        trace = _Trace()
+        # Equal outputs may hide a node that differs. Looking for one takes new sessions, so it is done once.
+        if self._suspects and not (self._has_traced and _are_identical(expected, actual, expected)):
+            self._has_traced, trace = True, self._among_suspects(feeds, doubts)
+        divergence, names = trace.divergence, [name for name in expected if name not in doubts]
+        moved = self._differences(expected, actual, names)
+        for name in () if trace.is_complete else names:
+            if name not in moved and _strictly(expected[name], actual[name], self._tolerance):
+                doubts[name] = Doubt(Obstacle.ROUNDING)
         if moved:
             varying = self._unrepeated(self.expected, feeds, None, expected) & moved.keys()
             doubts.update(dict.fromkeys(varying, Doubt(Obstacle.VARIES)))
-        for name in moved:
+        for name in list(moved):
             if divergence or name in doubts:
                 continue
-            if has_rounded or self._is_ill_conditioned(feeds, name, expected[name], actual[name]):
+            if self._is_ill_conditioned(feeds, name, expected[name], actual[name]):
+                del moved[name]
+            elif trace.has_rounded:
                 doubts[name] = Doubt(Obstacle.ROUNDING)
             else:
                 divergence = self._leading_to(name, moved[name], feeds, doubts)
@@ -205,9 +223,19 @@ class ModelComparison:
             {name: doubts[name] for name in expected if name in doubts},
         )
 
+    def first_refused(self) -> int | None:
+        """Find the first suspect with which the model does not load in the actual way."""
+
+        def is_refused(number: int) -> bool:
+            return self.open(self.actual, self._around(self._suspects[: number + 1])) is not None
+
+        numbers = range(len(self._suspects) if self._model.format == "onnx" else 0)
+        place = bisect.bisect_left(numbers, True, key=is_refused)
+        return self._suspects[place] if place < len(numbers) else None
+
     def is_steady(self, index: int, feeds: Feeds) -> bool:
         """Whether the expected way runs this node without a memory fault, as far as that can be tried."""
-        if index not in self._suspects:
+        if index not in self._suspects or self._model.format != "onnx":
             return True
         reads = self._computed_reads(index)
         cut = Cut(with_ancestors(self._graph, [index]), (*reads, *self._made_by(index)))
@@ -216,24 +244,28 @@ class ModelComparison:
         way, fed, alone = self._alone(index, feeds, values)
         return self.open(way, alone) is not None or all(self._fetch(way, fed, alone, each) for each in FILLS)
 
-    def _among_suspects(self, feeds: Feeds, doubts: dict[str, Doubt]) -> tuple[Divergence | None, bool]:
-        """Find the first suspect that computes something else. Also says whether one rounds otherwise."""
-        together = self._fetch_both(feeds, self._around(self._suspects)) if self._suspects else None
-        has_rounded = False
+    def _among_suspects(self, feeds: Feeds, doubts: dict[str, Doubt]) -> _Trace:
+        """Find the first suspect that computes something else. One that varies goes into `doubts`."""
+        if self._model.format != "onnx":
+            return _Trace(is_complete=False)
+        together, trace = self._fetch_both(feeds, self._around(self._suspects)), _Trace()
         for index in self._suspects:
-            names = [name for name in self._made_by(index) if name not in doubts]
-            if not (names and (both := together or self._fetch_both(feeds, self._around([index])))):
+            if not (names := [name for name in self._made_by(index) if name not in doubts]):
+                continue
+            if not (both := together or self._fetch_both(feeds, self._around([index]))):
+                trace = trace._replace(is_complete=False)
                 continue
             expected, actual = both
-            if any(_strictly(expected[name], actual[name], Tolerance(0, 0)) for name in names):
-                has_rounded = True
+            found = None
             if any(_strictly(expected[name], actual[name], self._tolerance) for name in names):
                 found = self._judge(index, names, feeds, actual, is_suspect=True)
-                if isinstance(found, Divergence):
-                    return found, has_rounded
-                if found is Obstacle.VARIES:
-                    self._taint(doubts, Doubt(found, index))
-        return None, has_rounded
+            if isinstance(found, Divergence):
+                return _Trace(found)
+            if found:
+                self._taint(doubts, Doubt(found, index))
+            elif not _are_identical(expected, actual, names):
+                trace = trace._replace(has_rounded=True)
+        return trace
 
     def _is_ill_conditioned(
         self, feeds: Feeds, name: str, expected: Array | None, actual: Array | None
@@ -299,18 +331,19 @@ class ModelComparison:
             return Obstacle.VARIES
         reads = [name for name in dict.fromkeys(self._graph.nodes[index].reads) if name in fed]
         inputs = [fed[name] for name in reads]
-        for name in names if is_suspect else self._differences(expected, actual, names):
+        if is_suspect:
+            names = [name for name in names if _strictly(expected[name], actual[name], self._tolerance)]
+        else:
+            names = list(self._differences(expected, actual, names))
+        varying = self._unrepeated(way, fed, cut, expected) if names else set()
+        for name in (name for name in names if name not in varying):
             rerun = partial(self._rerun, way, fed, cut, reads, name) if self._tolerance.atol is None else None
             pair = [expected[name]], [actual[name]]
-            found = find_difference(
+            if found := find_difference(
                 *pair, inputs, self._tolerance, (rerun, None), allows_flips=not is_suspect
-            )
-            if found is None:
-                continue
-            if name in self._unrepeated(way, fed, cut, expected):
-                return Obstacle.VARIES
-            return Divergence(index, name, found)
-        return None
+            ):
+                return Divergence(index, name, found)
+        return Obstacle.VARIES if varying else None
 
     def _differences(
         self, expected: Values, actual: Values, names: Iterable[str], strictness: float = 1
@@ -402,10 +435,12 @@ def _strictly(expected: Array | None, actual: Array | None, tolerance: Tolerance
     return find_difference([expected], [actual], (), tolerance)
 
 
+def _are_identical(expected: Values, actual: Values, names: Iterable[str]) -> bool:
+    return not any(_strictly(expected[name], actual[name], Tolerance(0, 0)) for name in names)
+
+
 def _is_random(node: Node) -> bool:
-    """Whether it is a random op. Dropout is one only with an input that can turn training on."""
-    is_idle = node.op_type == "Dropout" and not any(node.inputs[2:])
-    return is_standard_domain(node.domain) and bool(_RANDOM_OP.fullmatch(node.op_type)) and not is_idle
+    return is_standard_domain(node.domain) and bool(_RANDOM_OP.fullmatch(node.op_type))
 
 
 def _quantises(node: Node) -> bool:

@@ -41,6 +41,8 @@ def other_values(
             yield {**feeds, **dict(zip(group, made, strict=True))}
 
 
-def is_edge(feeds: Feeds) -> bool:
-    """Whether an input is empty, or holds NaN or infinity."""
-    return any(not array.size or any(not_finite(array, None)) for array in feeds.values())
+def is_edge(feeds: Feeds, given: Container[str]) -> bool:
+    """Whether a made-up input holds NaN or infinity, or all inputs are empty. One empty cache is ordinary."""
+    made = (array for name, array in feeds.items() if name not in given)
+    is_empty = bool(feeds) and not any(array.size for array in feeds.values())
+    return is_empty or any(any(not_finite(array, None)) for array in made)

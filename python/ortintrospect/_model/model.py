@@ -324,14 +324,18 @@ class Model:
 
     def nodes_within(self, node: Node) -> Iterator[Node]:
         """Yield a node, those of its subgraphs, and those of the functions that any of them calls."""
-        functions = {(each.domain, each.name, each.overload): each for each in self.functions}
-        waiting = [node]
+        waiting, called = [node], set()
         while waiting:
             yield (node := waiting.pop())
             graphs = [graph for attribute in node.raw_attributes for graph in attribute.graphs]
-            if function := functions.pop((node.domain, node.op_type, node.overload), None):
-                graphs.append(function.body)
+            if (key := (node.domain, node.op_type, node.overload)) in self._bodies and key not in called:
+                called.add(key)
+                graphs.append(self._bodies[key])
             waiting += (inner for graph in graphs for inner in graph.nodes)
+
+    @cached_property
+    def _bodies(self) -> Mapping[tuple[str, str, str], Graph]:
+        return {(each.domain, each.name, each.overload): each.body for each in self.functions}
 
     def all_weights(self) -> Iterator[Weight]:
         """Yield the initializers, and the tensors that attributes hold."""

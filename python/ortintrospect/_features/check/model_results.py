@@ -1,6 +1,6 @@
 """`check --run`: comparing the optimised graph with the plain one, and the first provider with the CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from ortintrospect._fuzz import (
     other_values,
 )
 from ortintrospect._lint import Collector, check_rules as rules
-from ortintrospect._process import Array, Feeds, Observation
+from ortintrospect._process import Array, Feeds, Observation, Outputs
 from ortintrospect._runtime import ModelRunner, OrtFailure, kind_of
 from ortintrospect._util import BlockedError, Source, count
 from ortintrospect.findings import Check, Finding, Rule
@@ -64,50 +64,41 @@ class ResultCheck(NamedTuple):
         if (first := next(iter(plain.providers))) != CPU and first in started:
             on_cpu = plain._replace(providers={CPU: {}})
             questions.append(_Question(rules.PROVIDER_DIFFERS, on_cpu, plain, "the CPU", first))
-        sets = self._choose_inputs(ran)
-        for question in questions:
-            try:
+        try:
+            sets = self._choose_inputs(ran)
+            for question in questions:
                 self._answer(question, sets)
-            except BlockedError as error:
-                self._skip(question.title, error.cause)
+        except BlockedError as error:
+            self._skip("comparing the results", error.cause)
 
     def _choose_inputs(self, ran: Sequence[Feeds]) -> list[Feeds]:
         """Give a run that worked, and the same with other floats, bytes and texts.
 
         Other made-up integers are ones, because a fusion may rely on a mask that holds only ones and zeros.
         """
-        made = [name for name in ran[0] if name not in self.given.arrays]
-        data = [name for name in made if kind_of(ran[0][name]) in "fO" or ran[0][name].dtype == np.uint8]
-        first = {**ran[0], **{name: np.ones_like(ran[0][name]) for name in made if name not in data}}
+        least = min(map(_size, ran))
+        first = next((feeds for feeds in ran if _size(feeds) > least), ran[0])  # Sizes of 1 hide much.
+        made = [name for name in first if name not in self.given.arrays]
+        data = [name for name in made if kind_of(first[name]) in "fO" or first[name].dtype == np.uint8]
+        ones = {name: np.ones_like(first[name]) for name in made if name not in data}
+        if ones and isinstance(self.runner.run({**first, **ones}), Observation):
+            first = {**first, **ones}
         others = other_values(first, data, [Range.PLAIN])
-        # The list starts with positive floats, which the first run has, and goes on with both signs.
         signed = sorted(others, key=lambda feeds: not any(_has_negatives(feeds[name]) for name in data))
         return [first, *islice(signed, _MOST_OTHER_VALUES)]
 
     def _answer(self, question: _Question, sets: Sequence[Feeds]) -> None:
         comparison = ModelComparison(question.expected, question.actual, self.tolerance)
-        expected = [comparison.run(question.expected, feeds) for feeds in sets]
-        pairs = [
-            (feeds, seen) for feeds, seen in zip(sets, expected, strict=True) if isinstance(seen, Observation)
-        ]
-        if not pairs:
-            self._skip(question.title, f"{question.expected_name} {str(expected[0]).rstrip('.')}")
-            return
-        actual = [comparison.run(question.actual, feeds) for feeds, _ in pairs]
+        # One way runs all inputs before the other does, because a client has one session at a time.
+        expected = self._run_each(comparison, question, question.expected, dict(enumerate(sets)))
+        actual = self._run_each(comparison, question, question.actual, {i: sets[i] for i in expected})
         compared, doubts, finding = 0, dict[str, Doubt](), None
-        for (feeds, one), other in zip(pairs, actual, strict=True):
-            if isinstance(other, OrtFailure):
-                reason = f"on {self.given.describe(feeds)}, {question.actual_name} {str(other).rstrip('.')}"
-                self._skip(question.title, reason)
-                break
-            if one.outputs is None or other.outputs is None:
-                self._skip(question.title, "the outputs are too large")
-                break
-            verdict = comparison.compare(feeds, one.outputs, other.outputs)
-            compared += len(verdict.doubts) < len(one.outputs)
+        for number, outputs in actual.items():
+            verdict = comparison.compare(sets[number], expected[number], outputs)
+            compared += len(verdict.doubts) < len(outputs)
             doubts.update(verdict.doubts)
             if verdict.divergence:
-                found = self._finding(question, feeds, verdict)
+                found = self._finding(question, sets[number], verdict)
                 finding = found if finding is None or found.severity == "error" else finding
                 if finding.severity == "error":
                     break
@@ -118,6 +109,23 @@ class ResultCheck(NamedTuple):
         elif compared:
             agreement = f"{question.actual_name} gives the results of {question.expected_name}"
             self.report.done(f"{agreement}, on {count(compared, 'set')} of inputs")
+
+    def _run_each(
+        self, comparison: ModelComparison, question: _Question, way: ModelRunner, sets: Mapping[int, Feeds]
+    ) -> dict[int, Outputs]:
+        """Give one way's outputs for each numbered set of inputs, up to the first that it does not run."""
+        name = question.expected_name if way is question.expected else question.actual_name
+        results: dict[int, Outputs] = {}
+        for number, feeds in sets.items():
+            seen = comparison.run(way, feeds)
+            if isinstance(seen, Observation) and seen.outputs is not None:
+                results[number] = seen.outputs
+                continue
+            why = str(seen).rstrip(".") if isinstance(seen, OrtFailure) else "has outputs that are too large"
+            what = f"{question.title}, on other made-up inputs" if results else question.title
+            self._skip(what, f"on {self.given.describe(feeds)}, {name} {why}")
+            break
+        return results
 
     def _finding(self, question: _Question, feeds: Feeds, verdict: Verdict) -> Finding:
         assert verdict.divergence
@@ -130,13 +138,17 @@ class ResultCheck(NamedTuple):
             nodes=() if index is None else (model.graph.label(index),),
         )
         may_be_invalid = any(kind_of(feeds[name]) != "f" for name in feeds if name not in self.given.arrays)
-        if is_edge(feeds) or found.is_on_non_finite or may_be_invalid or index is None:
+        if is_edge(feeds, self.given.arrays) or found.is_on_non_finite or may_be_invalid or index is None:
             finding = replace(finding, severity="warning")
         expected, actual = (way._replace(files=self.sources) for way in (question.expected, question.actual))
         return replace(finding, reproduction=model_script(expected, actual, feeds, self.given, verdict))
 
     def _skip(self, what: str, reason: str) -> None:
         self.report.skip(Check.RUN_MODEL, reason, what=what)
+
+
+def _size(feeds: Feeds) -> int:
+    return sum(array.size for array in feeds.values())
 
 
 def _has_negatives(array: Array) -> bool:

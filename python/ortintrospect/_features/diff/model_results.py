@@ -30,6 +30,7 @@ from ortintrospect._runtime import (
     OrtFailure,
     cannot_make,
     installed_runtime,
+    locate,
     obstacle,
 )
 from ortintrospect._scan import ScanOptions
@@ -159,7 +160,7 @@ class _ModelRuns:
         has_changed = any(each.rule is not rules.CALL_WORKS for each in self.changes.values())
         if has_changed or not (self._compared and self._is_complete):
             return change
-        message = f"{change.message} The model's results are the same on the inputs that were tried."
+        message = f"{change.message} This model's results are the same on the inputs that were tried."
         return replace(change, message=message, lowered_to="warning", about=change.attribute)
 
     def _loads(self, is_refusal_known: bool) -> bool:
@@ -170,8 +171,8 @@ class _ModelRuns:
         elif now and (is_refusal_known or now.is_out_of_memory):
             self._skip(f"with the new build, loading the model {self._words(now)}")
         elif now:
-            message = f"The old build loads {self._model.name}. With the new one, that {self._words(now)}."
-            self._add(Change(rules.CALL_FAILS, message), None)
+            message = f"Loading the model worked with the old build, and now {self._words(now)}."
+            self._add(Change(rules.CALL_FAILS, message), self._comparison.first_refused())
             self._skip("the model does not load with the new build")
         return not (was or now)
 
@@ -239,7 +240,9 @@ class _ModelRuns:
         change = Change(
             rules.RESULT_CHANGED,
             f"On {self._given.describe(feeds)}, {difference}",
-            lowered_to="warning" if is_edge(feeds) or found.is_on_non_finite or not verdict.moved else None,
+            lowered_to="warning"
+            if is_edge(feeds, self._given.arrays) or found.is_on_non_finite or not verdict.moved
+            else None,
             reproduction=self._script(feeds, verdict),
         )
         self._add(change, index)
@@ -251,14 +254,13 @@ class _ModelRuns:
         if blame.node is not None and not self._comparison.is_steady(blame.node, feeds):
             self._skip(f"on some inputs, the old build has a memory fault in {place}")
             return
-        failure = blame.refusal or failure
-        what = self._words(failure)
-        if blame.node is not None and not failure.ending:
-            what = f"fails: {hide(failure.error.text_within_node, self._secrets).rstrip('.')}"
+        what = self._words(blame.refusal or failure)
+        if failure.ending and (code := locate(failure.ending, [file.path for file in self._after.files])):
+            what += f" in {code}"
         change = Change(
             rules.CALL_FAILS,
             f"On {self._given.describe(feeds)}, {place} ran with the old build, and now {what}.",
-            lowered_to="warning" if is_edge(feeds) else None,
+            lowered_to="warning" if is_edge(feeds, self._given.arrays) else None,
             reproduction=self._script(feeds, None),
         )
         self._compared += 1
@@ -290,7 +292,9 @@ class _ModelRuns:
         return model_script(before, after, feeds, self._given, verdict)
 
     def _words(self, failure: OrtFailure) -> str:
-        return hide(str(failure), self._secrets).rstrip(".")
+        """Describe a failure as the end of a sentence, without private texts and without a full stop."""
+        text = f"fails: {failure.error.text_within_node}" if failure.error.nodes else str(failure)
+        return hide(text, self._secrets).rstrip(".")
 
     def _skip(self, reason: str, what: str | None = None) -> None:
         self._is_complete = False
