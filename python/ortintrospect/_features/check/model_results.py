@@ -56,18 +56,18 @@ class ResultCheck(NamedTuple):
     def compare(self, ran: Sequence[Feeds], started: Sequence[str]) -> None:
         """Make both comparisons. The model has run on each of `ran`, with the `started` providers."""
         plain, optimised = (self.runner._replace(optimised=each) for each in (False, True))
-        questions = [
-            _Question(rules.OPTIMISER_DIFFERS, plain, optimised, "the plain graph", "the optimised graph")
-        ]
-        if self.runner.model.format == "ort":
-            self._skip(questions.pop().title, "an .ort model is optimised already")
-        if (first := next(iter(plain.providers))) != CPU and first in started:
-            on_cpu = plain._replace(providers={CPU: {}})
-            questions.append(_Question(rules.PROVIDER_DIFFERS, on_cpu, plain, "the CPU", first))
+        names = "the plain graph", "the optimised graph"
+        optimiser, finding = _Question(rules.OPTIMISER_DIFFERS, plain, optimised, *names), None
         try:
             sets = self._choose_inputs(ran)
-            for question in questions:
-                self._answer(question, sets)
+            if self.runner.model.format == "ort":
+                self._skip(optimiser.title, "an .ort model is optimised already")
+            else:
+                finding = self._answer(optimiser, sets)
+            if (first := next(iter(plain.providers))) != CPU and first in started:
+                # What the optimiser gets wrong is not the provider's fault too.
+                on_cpu, on_device = plain._replace(providers={CPU: {}}), plain if finding else optimised
+                self._answer(_Question(rules.PROVIDER_DIFFERS, on_cpu, on_device, "the CPU", first), sets)
         except BlockedError as error:
             self._skip("comparing the results", error.cause)
 
@@ -87,7 +87,8 @@ class ResultCheck(NamedTuple):
         signed = sorted(others, key=lambda feeds: not any(_has_negatives(feeds[name]) for name in data))
         return [first, *islice(signed, _MOST_OTHER_VALUES)]
 
-    def _answer(self, question: _Question, sets: Sequence[Feeds]) -> None:
+    def _answer(self, question: _Question, sets: Sequence[Feeds]) -> Finding | None:
+        """Compare two ways on these inputs, and report the outcome. Returns the finding, if there is one."""
         comparison = ModelComparison(question.expected, question.actual, self.tolerance)
         # One way runs all inputs before the other does, because a client has one session at a time.
         expected = self._run_each(comparison, question, question.expected, dict(enumerate(sets)))
@@ -102,13 +103,14 @@ class ResultCheck(NamedTuple):
                 finding = found if finding is None or found.severity == "error" else finding
                 if finding.severity == "error":
                     break
-        for outputs, reason in describe_doubts(doubts, self.runner.model, question.expected_name):
-            self._skip(f"{question.title}, for {outputs}", reason)
+        for names, reason in describe_doubts(doubts, self.runner.model, question.expected_name):
+            self._skip(f"{question.title}, for {names}", reason)
         if finding:
             self.report.add(finding)
         elif compared:
             agreement = f"{question.actual_name} gives the results of {question.expected_name}"
             self.report.done(f"{agreement}, on {count(compared, 'set')} of inputs")
+        return finding
 
     def _run_each(
         self, comparison: ModelComparison, question: _Question, way: ModelRunner, sets: Mapping[int, Feeds]
