@@ -53,6 +53,7 @@ class Runner:
         self.api_use = ApiUse()  # in all processes since it was last reset
         self._is_fresh = self.is_confined = True
         self._disguise = 0
+        self.is_disguised = self.hides_environment = False  # in each new process, as for `OpenSession`
         self._calls: set[Call] = set()  # that this process has met
         self._session: tuple[CustomNode, Layout] | None = None  # what the open one was made for
 
@@ -129,7 +130,8 @@ class Runner:
             in_empty_folder=True,
             layout=layout,
             constants=call.weights,
-            disguise=self._disguise,
+            disguise=self._disguise or int(self.is_disguised),
+            hides_environment=self.hides_environment,
         )
         failure = self.ask(opening)
         self._session = None if failure else (node, layout)
@@ -163,10 +165,12 @@ class Runner:
             )
         )
 
-    def run_twice(self, call: Call, seconds: float) -> tuple[Observation, bool] | OrtFailure:
+    def run_twice(
+        self, call: Call, seconds: float, keeps_outputs: bool
+    ) -> tuple[Observation, bool] | OrtFailure:
         """Run the call in two layouts with two fills. Gives the first result, and whether the two agree."""
         self.last_call = call
-        return self.ask(RunTwice(seconds, call.feeds, (FILLS[0], FILLS[1])))
+        return self.ask(RunTwice(seconds, call.feeds, (FILLS[0], FILLS[1]), keeps_outputs))
 
 
 class KernelClock:

@@ -82,6 +82,7 @@ class OpenSession(TimedRequest[Refusal | None]):
     constants: Feeds = field(default_factory=dict)  # the model's initializers, to watch as inputs
     disguise: int = 0  # For the first. Above 0, the clock is another, and each number gives another heap.
     optimised: bool | None = None  # None: unless it is a watched run or a cut
+    hides_environment: bool = False  # For the first. The libraries see only the variables that any needs.
 
 
 class CloseSession(TimedRequest[None]):
@@ -107,12 +108,12 @@ class RunSession(TimedRequest[Observation | Refusal]):
 class RunTwice(TimedRequest[tuple[Observation, bool] | Refusal]):
     """Run `AT_START` with one fill, then `AT_END` with another, also if the first run is refused.
 
-    Returns the first run without its outputs, and whether the second had the same ones. This saves sending
-    the outputs of the many calls with which nothing is wrong.
+    Returns the first run, and whether the second had the same outputs. Most calls can do without those.
     """
 
     feeds: Feeds
     fills: tuple[int, int]
+    keeps_outputs: bool
 
 
 @dataclass(frozen=True)
