@@ -19,11 +19,11 @@ catalog check diff export get_all_operator_schema get_all_opkernel_def load_mani
 placement read_model registered_in_onnx registered_in_sessions save_manifest scan scan_all set_metadata
 stamp_model verify"""
 PARAMETERS = {
-    "annotate_model": "model libraries output options",
+    "annotate_model": "model libraries output dims options",
     "catalog": "libraries builtins probe timeout options",
     "check": "model libraries static providers waive baseline strict entry imports timeout stub_missing"
-    " run inputs seed docs allow_network allow_write",
-    "diff": "old new model waive baseline strict options",
+    " run inputs dims rtol atol seed docs allow_network allow_write",
+    "diff": "old new model inputs dims static rtol atol seed waive baseline strict options",
     "export": "lib output format builtins title options",
     "get_all_operator_schema": "libraries timeout options",
     "get_all_opkernel_def": "libraries timeout options",

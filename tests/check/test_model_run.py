@@ -31,7 +31,8 @@ def test_a_sound_model_runs():
     )
     report = check(sound, scanned(), run=True, strict=True)
     assert report and not report.not_checked
-    assert report.checked[-1].endswith("runs the model on (x: float[2, 3]), with made-up values for x")
+    assert report.checked[-2].endswith("runs the model on (x: float[2, 3]), with made-up values for x")
+    assert report.checked[-1].startswith("the optimised graph gives the results of the plain graph")
 
 
 def test_the_node_that_crashes_is_named(tmp_path):
@@ -135,7 +136,7 @@ def test_what_cannot_run_is_not_checked():
     unfed = check(model("(seq(float[2]) x) => (seq(float[2]) y) { y = Identity (x) }"), run=True)
     assert unfed.not_checked[0].startswith("running the model: no input can be made up for x: seq(")
     fed = check(model("(bfloat16[2] x) => (bfloat16[2] y) { y = Identity (x) }"), run=True)
-    assert not fed.not_checked and "runs the model" in fed.checked[-1]
+    assert not fed.not_checked and "runs the model" in fed.checked[-2]
     huge = check(model("(float[999999, 999999] x) => (float[999999, 999999] y) { y = Relu (x) }"), run=True)
     assert "no input can be made up" in huge.not_checked[0]
     unloaded = check(model("(float[2] x) => (float[2] y) { y = cases.Absent (x) }"), kernels.path(), run=True)

@@ -1,5 +1,6 @@
 """`diff --model`: it keeps whatever may affect the model's nodes, and says what it left out."""
 
+import functools
 import itertools
 import json
 import pickle
@@ -39,8 +40,11 @@ def reads(*attribute):
     return op(attributes=[attribute])
 
 
+static_diff = functools.partial(ortintrospect.diff, static=True)  # test_model_results.py runs the models.
+
+
 def rules_for(old, new, given):
-    return [finding.rule for finding in ortintrospect.diff(old, new, model=given).findings]
+    return [finding.rule for finding in static_diff(old, new, model=given).findings]
 
 
 PLAIN, TWO = "y = Foo(x)", "y = Foo(x, x)"
@@ -118,7 +122,7 @@ def changes():
 def test_a_change_is_kept_only_for_the_nodes_that_it_reaches(changes, name):
     rule, reached, spared = CHANGES[name][2:]
     assert rule in rules_for(*changes[name], model(reached, of=name))
-    report = ortintrospect.diff(*changes[name], model=model(spared, of=name))
+    report = static_diff(*changes[name], model=model(spared, of=name))
     assert report.ok and rule not in [finding.rule for finding in report.findings]
 
 
@@ -156,7 +160,7 @@ def test_every_change_of_arity():
             read = ortintrospect.read_model(proto)
             for old, new in itertools.product(sides, repeat=2):
                 if takes(old, [*names, "x"]):
-                    report = ortintrospect.diff(old, new, model=read)
+                    report = static_diff(old, new, model=read)
                     assert report.ok == takes(new, [*names, "x"]), (old.ops, new.ops, names)
 
 
@@ -208,12 +212,13 @@ def test_nodes_in_subgraphs_and_functions(sides):
     branch = "b () => (float[1] t) { t = Foo(x) }"
     other = "e () => (float[1] v) { v = Neg(u) }"
     nodes = f"u = local.F(x) y = If(c) <then_branch = {branch}, else_branch = {other}>"
-    report = ortintrospect.diff(*sides, model=model(nodes, function("(p) => (q)", "q = test.ops.Bar(p)")))
+    report = static_diff(*sides, model=model(nodes, function("(p) => (q)", "q = test.ops.Bar(p)")))
     assert {finding.op: finding.nodes for finding in report.findings} == {
         "test.ops::Foo": ("#1 (y)/then_branch/#0 (t)",),
         "test.ops::Bar": ("local::F/#0 (q)",),
     }
-    assert not report.not_checked and pickle.loads(pickle.dumps(report)) == report
+    assert report.not_checked == ("the results: --static runs no kernel",)
+    assert pickle.loads(pickle.dumps(report)) == report
 
 
 def test_a_path_bytes_or_a_proto(sides, tmp_path):
@@ -230,30 +235,30 @@ def test_changes_to_a_whole_library():
     assert rules_for(two, plain, model(PLAIN)) == []
     using = model(PLAIN)
     using.graph.node[0].domain, using.graph.node[0].op_type = other.domain, other.name
-    (finding,) = ortintrospect.diff(two, plain, model=using).findings
+    (finding,) = static_diff(two, plain, model=using).findings
     assert finding.rule == "domain-removed" and finding.message.endswith(f"The model uses {other.name}.")
     second = replace(two, name="second.so", ops=(other,))
     assert rules_for([plain, second], [plain], using) == ["library-removed"]
     assert rules_for([plain, second], [plain], model(PLAIN)) == []
     plugin = replace(plain, factories=(Factory("MyEp", None, None, 24),))
-    report = ortintrospect.diff(plugin, plain, model=model("y = Neg(x)"))
+    report = static_diff(plugin, plain, model=model("y = Neg(x)"))
     assert not report.ok and "how the plugin execution provider runs model" in report.not_checked
 
 
 def test_what_was_not_checked_is_about_the_model():
     path = make(domain(op(), op(name="Bar")))
-    report = ortintrospect.diff(path, path, model=model("t = Foo(x) y = other.Op(t)"), probe=False)
+    report = static_diff(path, path, model=model("t = Foo(x) y = other.Op(t)"), probe=False)
     said = "\n".join(report.not_checked)
     assert "Foo" in said and "Bar" not in said and "neither side has: other::Op" in said
 
 
 def test_nothing_to_check_is_an_error(sides, tmp_path):
     with pytest.raises(InputError, match=r"uses no op of either side.*test\.ops::Other"):
-        ortintrospect.diff(*sides, model=model("y = test.ops.Other(x)"))
+        static_diff(*sides, model=model("y = test.ops.Other(x)"))
     with pytest.raises(InputError, match="--model is for comparing libraries"):
-        ortintrospect.diff(model(PLAIN), model(PLAIN), model=model(PLAIN))
+        static_diff(model(PLAIN), model(PLAIN), model=model(PLAIN))
     with pytest.raises(ModelError, match="shared library"):
-        ortintrospect.diff(*sides, model=library("plain"))
+        static_diff(*sides, model=library("plain"))
 
 
 def test_the_command(sides, tmp_path):

@@ -17,7 +17,7 @@ import numpy as np
 from ortintrospect import limits
 from ortintrospect._analysis import producers_first
 from ortintrospect._fuzz.runner import FILLS
-from ortintrospect._fuzz.tolerance import Aspect, Difference, Inputs, find_difference
+from ortintrospect._fuzz.tolerance import Aspect, Difference, Inputs, find_difference, largest_of
 from ortintrospect._model import Model, Node, is_standard_domain, with_ancestors
 from ortintrospect._process import Array, Cut, Feeds, Observation, Outputs
 from ortintrospect._runtime import ModelRunner, OrtClient, OrtFailure, kind_of, type_of
@@ -81,11 +81,15 @@ class ModelComparison:
     """Compares the `actual` way of running a model with the `expected` one. They may share a client.
 
     `suspects` are the nodes of the main graph whose code differs between the two, if those are known. Each
-    is then held to the tolerance of a single op, even if the model's outputs hide what it does.
+    is then held to its own tolerance, as a single op is, even if the model's outputs hide what it does.
     """
 
     def __init__(
-        self, expected: ModelRunner, actual: ModelRunner, tolerance: Tolerance, suspects: Iterable[int] = ()
+        self,
+        expected: ModelRunner,
+        actual: ModelRunner,
+        tolerance: Tolerance,
+        suspects: Mapping[int, Tolerance] = {},
     ) -> None:
         self.expected, self.actual, self._tolerance = expected, actual, tolerance
         self._model, self._graph = expected.model, expected.model.graph
@@ -103,8 +107,8 @@ class ModelComparison:
                 self._taint(self._random, Doubt(Obstacle.RANDOM, index))
         self._varying = self._following(value.name for value in self._graph.inputs)  # Others are constants.
         self._needed = {*self._outputs, *(name for node in self._graph.nodes for name in node.reads)}
-        chosen = set(suspects)
-        self._suspects = [index for index in self._order if index in chosen]
+        self._suspects, self._bounds = [index for index in self._order if index in suspects], suspects
+        self._scales: dict[str, float] = {}  # the largest element that each of their outputs has had
         self._has_traced = False
 
     # Running
@@ -256,8 +260,9 @@ class ModelComparison:
                 trace = trace._replace(is_complete=False)
                 continue
             expected, actual = both
+            self._scales.update((n, max(self._scales.get(n, 0), largest_of(expected[n]))) for n in names)
             found = None
-            if any(_strictly(expected[name], actual[name], self._tolerance) for name in names):
+            if any(_strictly(expected[name], actual[name], self._bounds[index]) for name in names):
                 found = self._judge(index, names, feeds, actual, is_suspect=True)
             if isinstance(found, Divergence):
                 return _Trace(found)
@@ -331,17 +336,24 @@ class ModelComparison:
             return Obstacle.VARIES
         reads = [name for name in dict.fromkeys(self._graph.nodes[index].reads) if name in fed]
         inputs = [fed[name] for name in reads]
+        tolerance = self._bounds[index] if is_suspect else self._tolerance
         if is_suspect:
-            names = [name for name in names if _strictly(expected[name], actual[name], self._tolerance)]
+            names = [name for name in names if _strictly(expected[name], actual[name], tolerance)]
         else:
             names = list(self._differences(expected, actual, names))
         varying = self._unrepeated(way, fed, cut, expected) if names else set()
         for name in (name for name in names if name not in varying):
-            rerun = partial(self._rerun, way, fed, cut, reads, name) if self._tolerance.atol is None else None
-            pair = [expected[name]], [actual[name]]
-            if found := find_difference(
-                *pair, inputs, self._tolerance, (rerun, None), allows_flips=not is_suspect
-            ):
+            rerun = partial(self._rerun, way, fed, cut, reads, name) if tolerance.atol is None else None
+            found = find_difference(
+                [expected[name]],
+                [actual[name]],
+                inputs,
+                tolerance,
+                (rerun, None),
+                allows_flips=not is_suspect,
+                scales={0: self._scales.get(name, 0)},
+            )
+            if found:
                 return Divergence(index, name, found)
         return Obstacle.VARIES if varying else None
 

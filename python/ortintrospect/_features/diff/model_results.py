@@ -58,7 +58,7 @@ def compare_on_model(
     """Give the `changes` that affect the model as its runs settle them, and the changes of its results."""
     model = with_sizes(model, how.dims)
     given = read_inputs(model, how.inputs)
-    if reason := "the diff is static" if how.static else _why_not_run(model, (*old, *new), given):
+    if reason := "--static runs no kernel" if how.static else _why_not_run(model, old, new, given):
         report.skip(Check.RESULTS, reason)
         return list(changes)
     permissions = None
@@ -86,11 +86,14 @@ def compare_on_model(
     return [*map(runs.settled, changes), *runs.changes.values()]
 
 
-def _why_not_run(model: Model, libraries: Sequence[Library], given: GivenInputs) -> str | None:
+def _why_not_run(
+    model: Model, old: Sequence[Library], new: Sequence[Library], given: GivenInputs
+) -> str | None:
     """Say why the model cannot be run, if that is known without ORT."""
-    for library in libraries:
-        if why := obstacle(library):
-            return f"{library.name} {why}"
+    for name, side in (("old", old), ("new", new)):
+        for library in side:
+            if why := obstacle(library):
+                return f"the {name} {library.name} {why}"
     if not installed_runtime.is_installed():
         return "ONNX Runtime is not installed (pip install onnxruntime)"
     if odd := [str(value) for value in model.inputs if value.name not in given.arrays and cannot_make(value)]:
@@ -124,7 +127,12 @@ class _ModelRuns:
         self._model, self._graph = before.model, before.model.graph
         self._given, self._seed, self._report = given, how.seed, report
         self._custom = {(op.domain, op.name) for library in (*old, *new) for op in library.ops}
-        suspects = [index for index in range(len(self._graph.nodes)) if self._ops_in(index)]
+        bounds = {op.qualified_name: op.tolerance.over(how.tolerance) for each in new for op in each.ops}
+        holders = {index: ops for index in range(len(self._graph.nodes)) if (ops := self._ops_in(index))}
+        suspects = {
+            index: bounds.get(ops[0], how.tolerance) if len(ops) == 1 else how.tolerance
+            for index, ops in holders.items()
+        }
         self._comparison = ModelComparison(before, after, how.tolerance, suspects)
         texts = (text for text in self._model.custom_texts() if len(text) >= _SHORTEST_SECRET)
         self._secrets = [*given.texts, *texts]
@@ -160,7 +168,7 @@ class _ModelRuns:
         has_changed = any(each.rule is not rules.CALL_WORKS for each in self.changes.values())
         if has_changed or not (self._compared and self._is_complete):
             return change
-        message = f"{change.message} This model's results are the same on the inputs that were tried."
+        message = f"{change.message} In the runs of this model they do not, but other inputs may tell."
         return replace(change, message=message, lowered_to="warning", about=change.attribute)
 
     def _loads(self, is_refusal_known: bool) -> bool:
