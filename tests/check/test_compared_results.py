@@ -28,6 +28,7 @@ def test_a_fusion_that_is_wrong_in_some_releases():
 
 
 @needs_plugins
+@pytest.mark.slow
 def test_a_provider_that_computes_something_else():
     report = check(CHAIN, plugin("NO_OPS"), providers=f"{PROVIDER}:wrong=Abs", run=True)
     assert shown(report) == [("provider-changes-result", "error", ("#1 (b)",))]

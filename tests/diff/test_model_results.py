@@ -45,6 +45,7 @@ def test_what_has_become_of_a_node(op, rule, severity):
     assert report.findings[0].op == f"cases::{op.split()[0]}"
 
 
+@pytest.mark.slow
 def test_a_change_is_found_after_a_node_that_rounds_and_beside_a_random_one():
     body = "a = cases.SoundCancellingSum (x) b = Add (a, x) y = cases.Scaled (b) z = cases.SoundRandom (x)"
     report = diff(body, "(float[3, 37] x) => (float[3, 37] z, float[3, 37] y)")
@@ -58,6 +59,7 @@ def test_a_sign_that_rounding_flips_is_no_finding():
     assert not report.findings and report.checked[-1].startswith("the results of model")
 
 
+@pytest.mark.slow
 def test_a_default_stays_an_error_unless_runs_clear_it():
     assert [each.severity for each in diff("y = cases.OtherGain (x)").findings] == ["error", "error"]
     static = diff("y = cases.SoundOtherSentinel (x)", static=True)

@@ -43,6 +43,7 @@ class Obstacle(Enum):
     NO_TENSOR = auto()
     RANDOM = auto()  # It follows a random op of ONNX.
     VARIES = auto()  # The expected way does not repeat it, or has a memory fault on the way to it.
+    NOT_ALONE = auto()  # It differs, and the node cannot be run by itself to learn why.
     ROUNDING = auto()  # It differs, but no node was found to do more than pass on a difference of rounding.
 
 
@@ -333,7 +334,7 @@ class ModelComparison:
         """
         way, fed, cut = self._alone(index, feeds, actual)
         if (expected := self._fetch(way, fed, cut)) is None:
-            return Obstacle.VARIES
+            return Obstacle.NOT_ALONE
         reads = [name for name in dict.fromkeys(self._graph.nodes[index].reads) if name in fed]
         inputs = [fed[name] for name in reads]
         tolerance = self._bounds[index] if is_suspect else self._tolerance

@@ -113,6 +113,7 @@ def describe_doubts(doubts: Mapping[str, Doubt], model: Model, expected: str) ->
             Obstacle.NO_TENSOR: "only tensors are compared",
             Obstacle.RANDOM: f"the model draws random numbers{place}",
             Obstacle.VARIES: f"{expected} does not repeat its result, or has a memory fault{place}",
+            Obstacle.NOT_ALONE: f"there is a difference{place}, which cannot be run alone to confirm it",
             Obstacle.ROUNDING: f"there is a difference, which may have grown from rounding{place}",
         }
         yield some(names), reasons[obstacle]

@@ -11,7 +11,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from ortintrospect._docs import with_tolerances
-from ortintrospect._features.diff import affected, model_results
+from ortintrospect._features.diff import affected
 from ortintrospect._features.diff.affected import Change, ModelFilter
 from ortintrospect._features.diff.attribute_changes import AttributeChanges, Question, Undecided
 from ortintrospect._features.diff.evidence import Compatibility, ScanEvidence, pair_overloads
@@ -61,10 +61,12 @@ def diff_libraries(
         if read is None:
             changes = _find_changes(before, after, report, options, how, is_contract)
         else:
+            from ortintrospect._features.diff.model_results import compare_on_model  # This imports numpy.
+
             model_filter = ModelFilter(read, [*before, *after])
             changes = _find_changes(before, after, report, options, None, is_contract, read.uses)
             changes, left_out = model_filter.split(changes, report)
-            changes = model_results.compare_on_model(read, before, after, changes, options, how, report)
+            changes = compare_on_model(read, before, after, changes, options, how, report)
     report.add(*(to_finding(change, is_contract) for change in changes))
     report.secrets += (secret for library in (*before, *after) for secret in library.secrets)
     by_package = _package(before) != _package(after)

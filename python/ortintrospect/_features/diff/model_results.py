@@ -245,12 +245,11 @@ class _ModelRuns:
         assert verdict.divergence
         index, _, found = verdict.divergence
         difference = describe_divergence(verdict, self._model, self._given, "the old build gives")
+        is_mild = is_edge(feeds, self._given.arrays) or found.is_on_non_finite or not verdict.moved
         change = Change(
             rules.RESULT_CHANGED,
             f"On {self._given.describe(feeds)}, {difference}",
-            lowered_to="warning"
-            if is_edge(feeds, self._given.arrays) or found.is_on_non_finite or not verdict.moved
-            else None,
+            lowered_to="warning" if is_mild else None,
             reproduction=self._script(feeds, verdict),
         )
         self._add(change, index)
