@@ -210,7 +210,7 @@ def test_opcheck_makes_the_same_call(library):
 def test_check_runs_a_model_on_such_inputs(tmp_path):
     model = kernels.model("(bfloat16[2] x, uint64[2] n) => (bfloat16[2] y) { y = Identity (x) }")
     report = ortintrospect.check(model, inputs={"x": [0.5, 3], "n": [2**63 + 1, 1]})
-    assert not report.findings and "runs the model on (x: bfloat16[2] = [0.5, 3]" in report.checked[-1]
+    assert not report.findings and "runs the model on (x: bfloat16[2], n: uint64[2])" in report.checked[-2]
     np.save(tmp_path / "x.npy", X.astype(BFLOAT16))
     for given, said in ((tmp_path / "x.npy", "keeps no type of ml_dtypes"), (MASKED, "masked array")):
         with pytest.raises(InputError, match=said):

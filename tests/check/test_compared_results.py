@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from ortintrospect import check
+from support import openvino
 from support.kernels import model
 from support.plugins import PROVIDER, needs_plugins, plugin
 from support.runtime import RELEASE
@@ -63,3 +64,20 @@ def test_a_quantised_model_that_rounds_otherwise():
     quantised.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     report = check(quantised, run=True)
     assert not report.findings and "gives the results" in report.checked[-1]
+
+
+@needs_plugins
+def test_a_small_value_beside_a_large_one_counts():
+    beside = model(
+        "(float[1] x) => (float[2] y) <float[1] k = {1e6}> { a = Abs (x) y = Concat <axis = 0> (a, k) }"
+    )
+    report = check(beside, plugin("NO_OPS"), providers=f"{PROVIDER}:wrong=Abs", inputs={"x": [0.5]})
+    assert shown(report) == [("provider-changes-result", "error", ("#0 (a)",))]
+
+
+@pytest.mark.slow
+def test_a_real_provider_with_more_digits_near_zero(tmp_path):
+    tail = model("(float[64] x) => (float[64] y) <float k = {16}> { a = Sub (x, k) y = Sigmoid (a) }")
+    onnx.save(tail, tmp_path / "model.onnx")
+    status, report = openvino.run_json("check", tmp_path / "model.onnx", "--provider", "openvino", "--run")
+    assert status == 0 and "gives the results of the CPU" in report["checked"][-1]

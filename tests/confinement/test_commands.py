@@ -91,9 +91,9 @@ def test_check_confines_made_up_inputs_and_not_the_users(scanned, precious, serv
         )
     assert (precious.read_text(), was_reached(server)) == ("precious", False)
 
-    assert "runs the model" in ortintrospect.check(calls, library, run=True, allow_network=True).checked[-1]
+    assert "runs the model" in ortintrospect.check(calls, library, run=True, allow_network=True).checked[-2]
     assert was_reached(server)
-    assert "runs the model" in ortintrospect.check(saves, library, inputs={"x": X}).checked[-1]
+    assert "runs the model" in ortintrospect.check(saves, library, inputs={"x": X}).checked[-2]
     assert precious.read_bytes() == X.tobytes()
 
 
@@ -109,7 +109,7 @@ def test_check_finds_a_file_that_the_model_names_from_here(precious, monkeypatch
     monkeypatch.chdir(precious.parent)
     model = save_model("reads.onnx", f'ReadsVocabulary <path = "{precious.name}">')
     report = ortintrospect.check(model, library, run=True)
-    assert not report.findings and "runs the model" in report.checked[-1]
+    assert not report.findings and "runs the model" in report.checked[-2]
 
 
 def test_opcheck_runs_the_call_and_confines_its_variations(precious):

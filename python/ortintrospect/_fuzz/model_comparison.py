@@ -21,7 +21,7 @@ from ortintrospect._fuzz.tolerance import Aspect, Difference, Inputs, find_diffe
 from ortintrospect._model import Model, Node, is_standard_domain, with_ancestors
 from ortintrospect._process import Array, Cut, Feeds, Observation, Outputs
 from ortintrospect._runtime import ModelRunner, OrtClient, OrtFailure, kind_of, type_of
-from ortintrospect._util import elements
+from ortintrospect._util import BlockedError, Permissions, elements
 from ortintrospect.schema import CPU
 from ortintrospect.values import TensorType, Tolerance
 
@@ -30,7 +30,7 @@ Values = Mapping[str, Array | None]  # by name. None: it is no tensor, or was no
 # The share of a value's size by which many nodes together may round otherwise. A GPU multiplies with 10 bits.
 _FLOAT_SHARE, _DEVICE_SHARE, _HALF_SHARE, _QUANTISED_SHARE = 1e-3, 1e-2, 3e-2, 5e-2
 _JUMP = 4  # A node is blamed only if its inputs agree so many times better than is asked of its outputs.
-_TINY = 1e-30  # Smaller floats may be flushed to zero.
+_TINY = 2e-6  # Any float may be off by this. ORT's Sigmoid, for one, has no more digits near 0.
 _REPEATS = 8
 _RANDOM_OP = re.compile("Random.*|Multinomial|Bernoulli")
 _QUANTISING_OP = re.compile(".*(Quantize|Dequantize|Quantized|Integer|NBits|Bnb4).*|Q[A-Z].*")
@@ -168,9 +168,13 @@ class ModelComparison:
         output: str,
         inputs: Inputs,
     ) -> Outputs | None:
-        """Fetch one output again, with other values for the named inputs."""
+        """Fetch one output again, with made-up values for the named inputs, and so confined."""
         changed = {name: array for name, array in zip(names, inputs, strict=True) if array is not None}
-        values = self._fetch(way, {**feeds, **changed}, cut)
+        confined = way._replace(permissions=way.permissions or Permissions())
+        try:
+            values = self._fetch(confined, {**feeds, **changed}, cut)
+        except BlockedError:
+            return None
         return None if values is None else [values[output]]
 
     def _unrepeated(self, way: ModelRunner, feeds: Feeds, cut: Cut | None, first: Values) -> set[str]:
@@ -381,7 +385,8 @@ class ModelComparison:
             return found
         sizes = np.abs(expected.astype(np.float64))
         sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-        usual = float(sizes.max() if self._is_quantised else np.median(sizes)) if sizes.size else 0.0
+        quantile = 1 if self._is_quantised else 0.5 if self._share >= _HALF_SHARE else 0.25
+        usual = float(np.sort(sizes)[int(quantile * (sizes.size - 1))]) if sizes.size else 0.0
         bounds = self._tolerance.over(Tolerance(share, max(share * usual, 1.0 if is_steps else _TINY)))
         if is_steps:
             return _strictly(expected.astype(np.float64), actual.astype(np.float64), bounds) and found
