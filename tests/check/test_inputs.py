@@ -25,6 +25,7 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "set").mkdir()
     onnx.save_tensor(onnx.numpy_helper.from_array(x), "set/input_0.pb")
     onnx.save_tensor(onnx.numpy_helper.from_array(np.array(["a"] * 4, object), "text"), "set/input_7.pb")
+    onnx.save_tensor(onnx.numpy_helper.from_array(x.astype(np.complex64)), "complex.pb")
     for name in ("sound.wav", "bad.npz", "bad.pb"):
         (tmp_path / name).write_bytes(b"RIFF123")
     return tmp_path
@@ -48,6 +49,7 @@ def test_the_forms(folder, options, words):
     [
         ("--input bad.npz", "cannot be read as an .npz file"),
         ("--input x=bad.pb", "cannot be read as an ONNX tensor"),
+        ("--input x=complex.pb", "cannot be fed"),
         ("--input x=sound.wav", "cannot be read as a .npy file"),
         ("--input text=absent.npy", "There is no file absent.npy"),
         ("--input data=both.npz", "none is called data"),

@@ -13,7 +13,7 @@ from ortintrospect import limits
 from ortintrospect._analysis import shapes_conflict
 from ortintrospect._model import Model, ValueInfo, read_tensor
 from ortintrospect._process import Array, Feeds
-from ortintrospect._runtime import array_from_tensor, describe_array, to_array, type_of
+from ortintrospect._runtime import array_from_tensor, can_feed, describe_array, to_array, type_of
 from ortintrospect._util import (
     StrPath,
     did_you_mean,
@@ -198,6 +198,9 @@ def _read_npz(path: str) -> list[_Input]:
 
 def _read_pb(path: str) -> _Input:
     name, tensor = read_tensor(path)
+    if not can_feed(kind := f"tensor({tensor.element})"):
+        remedy = "Give another type. For bfloat16, float8 and the 4-bit types, install ml_dtypes."
+        raise InputError(f"{path} holds a {kind}, which cannot be fed to a model.", remedy)
     code = f"onnx.numpy_helper.to_array(onnx.load_tensor({os.path.abspath(path)!a}))"
     return _Input(name, array_from_tensor(tensor), code)
 

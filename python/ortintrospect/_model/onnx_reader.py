@@ -55,7 +55,7 @@ from ortintrospect._model.protobuf import (
     packed,
 )
 from ortintrospect._model.window import MalformedError, Stored, Window, opened
-from ortintrospect._util import FrozenMap, StrPath, elements
+from ortintrospect._util import FrozenMap, StrPath, elements, one_line
 from ortintrospect.errors import InputError, LimitError, ModelError
 from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, Value, short_float
 
@@ -110,7 +110,7 @@ def read_tensor(path: StrPath) -> tuple[str, Tensor]:
             return _weight(window, spans).name, _tensor(window, spans)
         except MalformedError as error:
             raise InputError(
-                f"{os.fspath(path)} cannot be read as an ONNX tensor: {error}.",
+                f"{os.fspath(path)} cannot be read as an ONNX tensor: {one_line(str(error))}.",
                 "Give a serialised TensorProto. Sequences, maps and optional values cannot be given.",
             ) from None
 

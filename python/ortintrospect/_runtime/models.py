@@ -187,7 +187,7 @@ class ModelRunner(NamedTuple):
 
         The outputs come back only if they take at most `most_bytes`.
         """
-        return self.open(cut) or self.run_opened(feeds, most_bytes)
+        return self.open(cut) or self.run_opened(feeds, most_bytes, is_last=True)
 
     def open(self, cut: Cut | None = None) -> OrtFailure | None:
         """Make a session in a new process, which lasts until the client starts another."""
@@ -201,16 +201,22 @@ class ModelRunner(NamedTuple):
         return ort.call_in_child(opening, keep=True, seconds=1)[0]
 
     def run_opened(
-        self, feeds: Feeds, most_bytes: int, *, fill: int | None = None, seconds: float | None = None
+        self,
+        feeds: Feeds,
+        most_bytes: int,
+        *,
+        fill: int | None = None,
+        seconds: float | None = None,
+        is_last: bool = False,
     ) -> Observation | OrtFailure:
-        """Run the session that `open` has made. `seconds` shortens the time limit.
+        """Run the session that `open` has made. `seconds` shortens the time limit, and `is_last` ends it.
 
         With a `fill`, new memory holds that byte. If the client `will_fence`, a read past an input crashes.
         """
         layout = Layout.PLAIN if fill is None else Layout.AT_END
         limit = min(seconds or self.ort.timeout, self.ort.timeout)
         request = RunSession(limit, feeds, layout, fill or 0, fill, most_bytes)
-        return self.ort.call_in_child(request, fresh=False, keep=True, seconds=1)[0]
+        return self.ort.call_in_child(request, fresh=False, keep=not is_last, seconds=1)[0]
 
 
 def _names_a_file_here(model: Model) -> bool:
