@@ -150,8 +150,8 @@ def _read_file(declared: ValueInfo, path: str) -> _Input:
             )
         return found[0]._replace(name=name)
     with reading(path) as file:
-        content = file.read(len(np.lib.format.MAGIC_PREFIX))
-        is_npy = content == np.lib.format.MAGIC_PREFIX
+        content = file.read(np.lib.format.MAGIC_LEN)
+        is_npy = content.startswith(np.lib.format.MAGIC_PREFIX)
         if is_npy or _names_array_file(path) or declared.type not in (_BYTES, _TEXT):
             array = _read_npy(io.BytesIO(content + (file.read() if is_npy else b"")), path)
             return _Input(name, array, f"np.load({quoted})")
