@@ -11,9 +11,9 @@ import pytest
 import ortintrospect
 
 NAMES = """Annotation ArgumentError Attribute BrokenOpError Catalog CrashError EntryPointError Error Finding
-InputError Kernel Libraries Library LimitError LoadError ManifestError MissingDependencyError
+InputError Kernel Libraries Library LimitError ListedTensor LoadError ManifestError MissingDependencyError
 MissingFileError MissingRuntimeError Model ModelError NotALibraryError Op OpFunction Ops Parameter Placement
-RegistrationError Report ResourceError Rule RunError ShapeInferenceError Tensor TensorType
+RecordedCall RegistrationError Report ResourceError Rule RunError ShapeInferenceError Tensor TensorType
 UndefinedSymbolError UnknownOpError UnsupportedError WorkerError WorkerTimeoutError WorkingCall annotate_model
 catalog check diff export get_all_operator_schema get_all_opkernel_def load_manifest load_ops opcheck
 placement read_model registered_in_onnx registered_in_sessions save_manifest scan scan_all set_metadata
@@ -29,8 +29,8 @@ PARAMETERS = {
     "get_all_opkernel_def": "libraries timeout options",
     "load_manifest": "path",
     "load_ops": "lib isolated session_options options",
-    "opcheck": "lib op inputs _outputs _provider _opset _waive _baseline _strict _seed _timeout"
-    " _allow_network _allow_write attributes",
+    "opcheck": "lib op inputs _outputs _provider _opset _waive _baseline _strict _reference _rtol _atol"
+    " _seed _timeout _allow_network _allow_write attributes",
     "placement": "model_or_session providers libraries imports timeout entry stub_missing level",
     "read_model": "path",
     "registered_in_onnx": "libraries timeout options",
@@ -41,7 +41,7 @@ PARAMETERS = {
     "scan_all": "targets run seed options",
     "set_metadata": "path values replace remove output description producer producer_version domain version",
     "stamp_model": "path libraries output timeout options",
-    "verify": "lib against runtime op waive baseline strict run seed load options",
+    "verify": "lib against runtime op waive baseline strict run reference rtol atol seed load options",
 }
 
 

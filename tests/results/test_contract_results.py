@@ -40,6 +40,12 @@ def test_it_is_the_same_on_a_rerun(text):
     assert dumps(ortintrospect.scan(old(*NAMES), run=True)) == text
 
 
+def test_with_a_model_it_is_replayed_for_the_ops_that_are_used(text):
+    uses = model("(float[2] x) => (y) { y = cases.InTheTail (x) }")
+    report = ortintrospect.diff(loads(text), new(*NAMES), model=uses)
+    assert found(report) == [("InTheTail", "result-changed", "error")]
+
+
 def test_verify_replays_it_without_run(text):
     report = ortintrospect.verify(new(*NAMES), loads(text), op="Square")
     assert found(report) == [("Square", "result-changed", "error")]

@@ -64,7 +64,9 @@ def diff_libraries(
             from ortintrospect._features.diff.model_results import compare_on_model  # This imports numpy.
 
             model_filter = ModelFilter(read, [*before, *after])
-            changes = _find_changes(before, after, report, options, None, is_contract, read.uses)
+            # A contract cannot run the model, so its own results are replayed.
+            replay = how if any(each.has_results and not each.source for each in before) else None
+            changes = _find_changes(before, after, report, options, replay, is_contract, read.uses)
             changes, left_out = model_filter.split(changes, report)
             changes = compare_on_model(read, before, after, changes, options, how, report)
     report.add(*(to_finding(change, is_contract) for change in changes))

@@ -69,7 +69,8 @@ def _is_break(finding: Finding) -> bool:
 
 
 def _has_no_workaround(finding: Finding) -> bool:
-    return _is_break(finding) and finding.rule not in _RECEIVER_FIXES
+    is_unproven = finding.rule == rules.DEFAULT_CHANGED.id and finding.about is not None  # by the runs
+    return _is_break(finding) and finding.rule not in _RECEIVER_FIXES and not is_unproven
 
 
 @dataclass(frozen=True, repr=False)
