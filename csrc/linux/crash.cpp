@@ -1,6 +1,5 @@
 #include "crash.h"
 
-#include <dlfcn.h>
 #include <link.h>
 #include <sys/time.h>
 #include <ucontext.h>
@@ -24,16 +23,24 @@ namespace {
 
 constexpr int kMostFrames = 48;
 
+// Notes the frame if this object holds it. `dladdr` would also search all of the object's symbols.
+int note_if_held(dl_phdr_info* object, size_t /*size*/, void* frame) {
+  const uintptr_t offset = *static_cast<uintptr_t*>(frame) - object->dlpi_addr;
+  for (size_t i = 0; i < object->dlpi_phnum; ++i) {
+    const auto& header = object->dlpi_phdr[i];
+    if (header.p_type == PT_LOAD && offset - header.p_vaddr < header.p_memsz) {
+      journal::note_number("frame", object->dlpi_name, static_cast<int64_t>(offset));
+      return 1;
+    }
+  }
+  return 0;
+}
+
 _Unwind_Reason_Code note_frame(_Unwind_Context* context, void* count) {
   int is_exact = 0;
   uintptr_t address = _Unwind_GetIPInfo(context, &is_exact);
   if (is_exact == 0) --address;  // from the return address, back into the call
-  Dl_info info{};
-  link_map* object = nullptr;
-  if (dladdr1(reinterpret_cast<void*>(address), &info, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) !=
-      0) {
-    journal::note_number("frame", object->l_name, static_cast<int64_t>(address - object->l_addr));
-  }
+  dl_iterate_phdr(note_if_held, &address);
   return ++*static_cast<int*>(count) < kMostFrames ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 

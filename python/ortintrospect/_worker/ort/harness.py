@@ -71,7 +71,7 @@ class Harness:
         self._overruns: tuple[Overrun, ...] = ()  # by the constructors
         self._clutter: list[NDArray[np.uint8]] = []
         self._has_plugin = False
-        self._is_capped = False
+        self._is_capped = self._is_prepared = False
 
     @property
     def _session(self) -> InferenceSession:
@@ -82,6 +82,7 @@ class Harness:
         """Hook ORT and run it once in the worker, so that no child has to repeat that set-up."""
         _hook_runtime()
         loading.watch_api_calls()
+        self._is_prepared = True
         session = loading.load(SessionSpec(unrelated_model(), {CPU: {}}), loading.unoptimised_options())
         run_plainly(session, {"x": np.zeros(1, np.float32)})
 
@@ -89,7 +90,8 @@ class Harness:
         assert isinstance(request, TimedRequest)
         if self._options is None:
             _native.trace_crashes()
-            loading.watch_api_calls()
+            if not self._is_prepared:
+                loading.watch_api_calls()
         _native.set_time_limit(request.seconds)
         try:
             return self._handle_under_cap(request)
