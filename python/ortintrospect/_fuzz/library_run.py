@@ -31,7 +31,7 @@ from ortintrospect.schema import CPU, Kernel, Op
 Job = TypeVar("Job")
 T = TypeVar("T")
 
-_MOST_WORKERS = 4
+_MOST_WORKERS, _MANY_OPS = 4, 32
 # A kernel without a working call counts as run if it has one of these faults.
 _SHOW_A_RUN = {
     FaultKind.CRASH,
@@ -285,11 +285,11 @@ def open_fuzzer(library: Library, timeout: float | None, seed: int) -> Iterator[
         yield fuzzer
 
 
-def count_workers(ops: Sequence[Op]) -> int:
-    """Choose how many of the ops run at once."""
+def count_workers(ops: Sequence[Op], spare: int = 0) -> int:
+    """Choose how many of the ops run at once: one on each processor, and `spare` more."""
     if any(provider != CPU for op in ops for provider in op.providers):
         return 1  # They would share one device's memory.
-    return max(min(system.count_processors(), _MOST_WORKERS, len(ops)), 1)
+    return max(min(system.count_processors() + spare, _MOST_WORKERS, len(ops)), 1)
 
 
 def run_library(
@@ -305,7 +305,9 @@ def run_library(
 
     `afterwards` goes on with each op in the same worker, and its result is given too.
     """
-    with open_fuzzers(library, options.timeout, seed, count_workers(library.ops)) as fuzzers:
+    # A worker often waits for its caller. With many ops, using that time is worth the start of another.
+    workers = count_workers(library.ops, spare=len(library.ops) >= _MANY_OPS)
+    with open_fuzzers(library, options.timeout, seed, workers) as fuzzers:
         examples, left_out = find_examples(options, library, fuzzers[0].ort, seed)
         plain = [op for op in library.ops if op.qualified_name not in {*examples, *faulty}]
         twins = twins_among(plain, fuzzers[0].functions)
@@ -320,6 +322,7 @@ def run_library(
             return result, afterwards(team[0], result)
 
         jobs = [op for op in library.ops if op.qualified_name not in twins]
+        jobs.sort(key=lambda op: -len(op.inputs) - len(op.attributes))  # The last to start should be quick.
         done = run_jobs([[each] for each in fuzzers], jobs, run, f"Running {library.name}")
     results = {op.qualified_name: each for op, each in zip(jobs, done, strict=True)}
     shared = (results[twins.get(op.qualified_name, op.qualified_name)] for op in library.ops)
@@ -351,8 +354,6 @@ def run_jobs(
 ) -> list[T]:
     """Do each job with whichever team of fuzzers is idle, with a progress bar. Gives the results in order."""
     fuzzers = list({id(each): each for team in teams for each in team}.values())
-    for fuzzer in fuzzers:
-        fuzzer.runner.preload()
     idle: queue.SimpleQueue[Sequence[OpFuzzer]] = queue.SimpleQueue()
     for team in teams:
         idle.put(team)
@@ -366,6 +367,7 @@ def run_jobs(
 
     pool = ThreadPoolExecutor(len(teams))
     try:
+        list(pool.map(lambda fuzzer: fuzzer.runner.preload(), fuzzers))
         futures = [pool.submit(run, job) for job in jobs]
         with ProgressBar(title) as bar:
             for done, future in enumerate(as_completed(futures), 1):

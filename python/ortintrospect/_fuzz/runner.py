@@ -56,6 +56,7 @@ class Runner:
         self.is_disguised = self.hides_environment = False  # in each new process, as for `OpenSession`
         self._calls: set[Call] = set()  # that this process has met
         self._session: tuple[CustomNode, Layout] | None = None  # what the open one was made for
+        self._model: tuple[object, bytes] | None = None  # the last, which often serves several sessions
 
     def preload(self) -> None:
         """Load the library in the worker, so that its forks have it. That saves a fifth of their cost."""
@@ -112,7 +113,9 @@ class Runner:
             return None
         self.close()
         self.loads += 1
-        session = self.ort.session_for(self.library, call.kernel.provider, serialize(node, opset=call.opset))
+        if self._model is None or self._model[0] != (node, call.opset):
+            self._model = (node, call.opset), serialize(node, opset=call.opset)
+        session = self.ort.session_for(self.library, call.kernel.provider, self._model[1])
         if self.is_confined:
             session = replace(session, permissions=self.file.permissions)
         memory = None  # for a device, whose driver maps far more than it uses

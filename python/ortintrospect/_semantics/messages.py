@@ -6,6 +6,7 @@ such as the node that failed, can only be read from the text.
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 from ortintrospect._util import one_line
@@ -82,6 +83,7 @@ class OrtError(NamedTuple):
     kernel_message: str  # what the innermost of `nodes` said; with no node, the whole message
 
 
+@lru_cache(maxsize=64)
 def read_error(message: str) -> OrtError:
     """Read the kind of a failure and its facts from ORT's message."""
     return OrtError(
@@ -94,6 +96,7 @@ def read_error(message: str) -> OrtError:
     )
 
 
+@lru_cache(maxsize=64)  # The fuzzer asks about each failure many times.
 def failure_kind(message: str) -> FailureKind:
     """Classify a message of ORT's, or a kernel's message that quotes one."""
     for kind, phrases in _KINDS.items():
