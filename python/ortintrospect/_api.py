@@ -126,7 +126,9 @@ def verify(
         if against is not None:
             compare = partial(_diff.compare_contract, how=_diff.Comparing(tolerance=tolerance, seed=seed))
             contract = _verify.ContractCheck(against, compare)
-        running = _verify.Running(seed, tolerance, reference) if run or reference is not None else None
+        running = (
+            _verify.KernelRunOptions(seed, tolerance, reference) if run or reference is not None else None
+        )
         report = _verify.verify_targets(lib, contract, runtime, how, running, choice)
         rules = _verify_rules(
             runtime is not None, running is not None, how.docs is not None, against is not None
@@ -287,7 +289,7 @@ def check(
     )
     tolerance, running = Tolerance(rtol, atol), None
     if run or inputs or dims or tolerance != Tolerance():
-        running = _check.Running(inputs or (), dims, seed, tolerance)
+        running = _check.ModelRunOptions(inputs or (), dims, seed, tolerance)
     report = _check.check_model(model, libraries, providers, options, static=static, running=running)
     rules = _lint.check_rules.RULES + (_lint.check_rules.RUN_RULES if running else ())
     rules += (_lint.check_rules.PROVIDER_FAILS,) if providers else ()

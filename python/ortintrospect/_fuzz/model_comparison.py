@@ -37,7 +37,7 @@ _QUANTISING_OP = re.compile(".*(Quantize|Dequantize|Quantized|Integer|NBits|Bnb4
 _HALF_TYPES = ("float16", "bfloat16")
 
 
-class Obstacle(Enum):
+class DoubtKind(Enum):
     """Why a value is not compared."""
 
     NO_TENSOR = auto()
@@ -48,9 +48,9 @@ class Obstacle(Enum):
 
 
 class Doubt(NamedTuple):
-    """An obstacle, and the node of the main graph from which it comes, if that is known."""
+    """Why a value is not compared, and the node of the main graph that causes it, if that is known."""
 
-    obstacle: Obstacle
+    kind: DoubtKind
     node: int | None = None
 
 
@@ -105,7 +105,7 @@ class ModelComparison:
         self._random: dict[str, Doubt] = {}
         for index in self._order:
             if any(map(_is_random, self._model.nodes_within(self._graph.nodes[index]))):
-                self._taint(self._random, Doubt(Obstacle.RANDOM, index))
+                self._taint(self._random, Doubt(DoubtKind.RANDOM, index))
         self._varying = self._following(value.name for value in self._graph.inputs)  # Others are constants.
         self._needed = {*self._outputs, *(name for node in self._graph.nodes for name in node.reads)}
         self._suspects, self._bounds = [index for index in self._order if index in suspects], suspects
@@ -197,7 +197,7 @@ class ModelComparison:
         )
         doubts = dict(self._random)
         doubts.update(
-            (name, Doubt(Obstacle.NO_TENSOR)) for name in expected if expected[name] is actual[name] is None
+            (name, Doubt(DoubtKind.NO_TENSOR)) for name in expected if expected[name] is actual[name] is None
         )
         trace = _Trace()
         # Equal outputs may hide a node that differs. Looking for one takes new sessions, so it is done once.
@@ -207,17 +207,17 @@ class ModelComparison:
         moved = self._differences(expected, actual, names)
         for name in () if trace.is_complete else names:
             if name not in moved and _strictly(expected[name], actual[name], self._tolerance):
-                doubts[name] = Doubt(Obstacle.ROUNDING)
+                doubts[name] = Doubt(DoubtKind.ROUNDING)
         if moved:
             varying = self._unrepeated(self.expected, feeds, None, expected) & moved.keys()
-            doubts.update(dict.fromkeys(varying, Doubt(Obstacle.VARIES)))
+            doubts.update(dict.fromkeys(varying, Doubt(DoubtKind.VARIES)))
         for name in list(moved):
             if divergence or name in doubts:
                 continue
             if self._is_ill_conditioned(feeds, name, expected[name], actual[name]):
                 del moved[name]
             elif trace.has_rounded:
-                doubts[name] = Doubt(Obstacle.ROUNDING)
+                doubts[name] = Doubt(DoubtKind.ROUNDING)
             else:
                 divergence = self._leading_to(name, moved[name], feeds, doubts)
         if divergence:  # What follows a proven difference is no rounding, however small it is.
@@ -317,7 +317,7 @@ class ModelComparison:
         assert before and after
         names = [name for name in self._made_by(index) if name in found]
         drifted = differences(place - 1, _JUMP) if self._tolerance == Tolerance() else None
-        result: Divergence | Obstacle | None = Obstacle.ROUNDING
+        result: Divergence | DoubtKind | None = DoubtKind.ROUNDING
         if not drifted and names:
             result = self._judge(index, names, feeds, {**before[1], **after[1]}, is_suspect=False)
         elif not drifted:  # With this node in the graph, an earlier value changes.
@@ -325,20 +325,20 @@ class ModelComparison:
             result = Divergence(self._graph.producers[name], name, first)
         if isinstance(result, Divergence):
             return result
-        self._taint(doubts, Doubt(result or Obstacle.ROUNDING, index))
-        doubts.setdefault(output, Doubt(Obstacle.ROUNDING, index))
+        self._taint(doubts, Doubt(result or DoubtKind.ROUNDING, index))
+        doubts.setdefault(output, Doubt(DoubtKind.ROUNDING, index))
         return None
 
     def _judge(
         self, index: int, names: Sequence[str], feeds: Feeds, actual: Values, *, is_suspect: bool
-    ) -> Divergence | Obstacle | None:
+    ) -> Divergence | DoubtKind | None:
         """Hold some outputs of a node against what the expected way makes of the same inputs.
 
         Returns None if they agree. A node that is no suspect may be the last of several that were fused.
         """
         way, fed, cut = self._alone(index, feeds, actual)
         if (expected := self._fetch(way, fed, cut)) is None:
-            return Obstacle.NOT_ALONE
+            return DoubtKind.NOT_ALONE
         reads = [name for name in dict.fromkeys(self._graph.nodes[index].reads) if name in fed]
         inputs = [fed[name] for name in reads]
         tolerance = self._bounds[index] if is_suspect else self._tolerance
@@ -360,7 +360,7 @@ class ModelComparison:
             )
             if found:
                 return Divergence(index, name, found)
-        return Obstacle.VARIES if varying else None
+        return DoubtKind.VARIES if varying else None
 
     def _differences(
         self, expected: Values, actual: Values, names: Iterable[str], strictness: float = 1

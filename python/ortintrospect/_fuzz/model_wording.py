@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ortintrospect._fuzz.given_inputs import GivenInputs
-from ortintrospect._fuzz.model_comparison import Doubt, Obstacle, Verdict
+from ortintrospect._fuzz.model_comparison import Doubt, DoubtKind, Verdict
 from ortintrospect._fuzz.result_wording import describe_difference
 from ortintrospect._fuzz.tolerance import Aspect, Difference
 from ortintrospect._model import Model, Weight
@@ -107,16 +107,16 @@ def describe_doubts(doubts: Mapping[str, Doubt], model: Model, expected: str) ->
     groups: dict[Doubt, list[str]] = {}
     for name, doubt in doubts.items():
         groups.setdefault(doubt, []).append(name)
-    for (obstacle, index), names in groups.items():
+    for (kind, index), names in groups.items():
         place = "" if index is None else f" at node {model.graph.label(index)}"
         reasons = {
-            Obstacle.NO_TENSOR: "only tensors are compared",
-            Obstacle.RANDOM: f"the model draws random numbers{place}",
-            Obstacle.VARIES: f"{expected} does not repeat its result, or has a memory fault{place}",
-            Obstacle.NOT_ALONE: f"there is a difference{place}, which cannot be run alone to confirm it",
-            Obstacle.ROUNDING: f"there is a difference, which may have grown from rounding{place}",
+            DoubtKind.NO_TENSOR: "only tensors are compared",
+            DoubtKind.RANDOM: f"the model draws random numbers{place}",
+            DoubtKind.VARIES: f"{expected} does not repeat its result, or has a memory fault{place}",
+            DoubtKind.NOT_ALONE: f"there is a difference{place}, which cannot be run alone to confirm it",
+            DoubtKind.ROUNDING: f"there is a difference, which may have grown from rounding{place}",
         }
-        yield some(names), reasons[obstacle]
+        yield some(names), reasons[kind]
 
 
 def model_script(

@@ -1,7 +1,6 @@
 """The user's Python code for what an op should compute. It runs in the caller, under a time limit."""
 
 import contextlib
-import ctypes
 import inspect
 import os
 import runpy
@@ -17,7 +16,7 @@ import numpy as np
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.sides import Outcome, Side
 from ortintrospect._model import serialize
-from ortintrospect._process import Array
+from ortintrospect._process import Array, system
 from ortintrospect._runtime import Declared, array_from_tensor, to_array
 from ortintrospect._util import StrPath, credentials, hide, one_line, protect, shortened
 from ortintrospect.errors import InputError, MissingFileError
@@ -58,10 +57,8 @@ def _call_users_code(function: Callable[[], T], seconds: float) -> T:
         thread = threading.Thread(target=run, daemon=True)
         thread.start()
         thread.join(seconds)
-    if not outcomes:  # This ends a loop in Python, which would slow all that follows.
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(
-            ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
-        )
+    if not outcomes:
+        system.stop_thread(thread.ident or 0)  # A loop in Python would slow all that follows.
         raise _TooSlowError
     if isinstance(outcomes[0], _RaisedError):
         raise outcomes[0]

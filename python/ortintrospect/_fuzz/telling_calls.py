@@ -29,43 +29,43 @@ _MOST_INPUTS = 8
 _MOST_MODES = 24
 
 
-class Trial(NamedTuple):
+class TellingCall(NamedTuple):
     """A call to compare."""
 
     call: Call
     is_plain: bool = False  # Its result is the same on every processor, and tells much. A contract keeps it.
 
 
-def telling_calls(bases: Sequence[Call], works: Works) -> Iterator[Trial]:
+def telling_calls(bases: Sequence[Call], works: Works) -> Iterator[TellingCall]:
     """Give the calls to compare, the simplest first. The first of `bases` is varied in every way.
 
     The others are further nodes of the user's examples. `works` says whether the kernel takes a call.
     """
     seen: set[object] = set()
-    for trial in _all_trials(bases, works):
-        if trial.call.key not in seen and trial.call.reaches_kernel:
-            seen.add(trial.call.key)
-            yield trial
+    for each in _all_calls(bases, works):
+        if each.call.key not in seen and each.call.reaches_kernel:
+            seen.add(each.call.key)
+            yield each
 
 
-def _all_trials(bases: Sequence[Call], works: Works) -> Iterator[Trial]:
+def _all_calls(bases: Sequence[Call], works: Works) -> Iterator[TellingCall]:
     base = bases[0]
     signed = _with_signs(base, works)
-    yield Trial(base, is_plain=signed is base)
+    yield TellingCall(base, is_plain=signed is base)
     small = _not_square(signed, works)
     roomy = _roomy(small, works)
     yield from other_values(roomy)
     for rank in range(limits.HIGHEST_RANK + 1):
         calls = [call for call in variations.at_rank(small, rank) if call.reaches_kernel and call.inputs]
         if call := next(filter(works, calls[:2]), next(iter(calls), None)):
-            yield Trial(call, is_plain=True)
-    yield from (Trial(call, is_plain=True) for call in _other_nodes(small))
+            yield TellingCall(call, is_plain=True)
+    yield from (TellingCall(call, is_plain=True) for call in _other_nodes(small))
     yield from _other_types(roomy)
-    yield from map(Trial, _other_sizes(small, works))
-    yield from map(Trial, itertools.islice(variations.empty(small), _MOST_GROUPS))
+    yield from map(TellingCall, _other_sizes(small, works))
+    yield from map(TellingCall, itertools.islice(variations.empty(small), _MOST_GROUPS))
     modes = list(itertools.islice(variations.other_modes(roomy), _MOST_MODES))
     for mode in (*modes, *bases[1:]):
-        yield Trial(mode, is_plain=True)
+        yield TellingCall(mode, is_plain=True)
         if works(mode):
             yield from other_values(mode)
     yield from _other_attributes(roomy, list(filter(works, modes)), works)
@@ -120,7 +120,7 @@ def _roomy(call: Call, works: Works) -> Call:
     return next((each for each in larger if each.size > call.size and works(each)), call)
 
 
-def other_values(call: Call) -> Iterator[Trial]:
+def other_values(call: Call) -> Iterator[TellingCall]:
     """Give telling values to the main inputs together, and to each other input alone."""
     given = [(index, array) for index, array in call.given() if array.size][:_MOST_INPUTS]
     if not given:
@@ -136,7 +136,7 @@ def other_values(call: Call) -> Iterator[Trial]:
                 {index: new for (index, _), (new, _) in zip(group, arrays, strict=True)}
             )
             is_plain = all(usual is Range.PLAIN for _, usual in arrays)
-            yield Trial(replace(changed, may_be_slow=not is_plain), is_plain and group is alike)
+            yield TellingCall(replace(changed, may_be_slow=not is_plain), is_plain and group is alike)
 
 
 def _other_sizes(call: Call, works: Works) -> Iterator[Call]:
@@ -171,27 +171,27 @@ def _other_nodes(call: Call) -> Iterator[Call]:
     yield from variations.other_constants(call)
 
 
-def _other_types(call: Call) -> Iterator[Trial]:
+def _other_types(call: Call) -> Iterator[TellingCall]:
     """Give the untyped inputs each element type."""
     for number, other in enumerate(variations.other_types(call, random.Random(0))):
-        for trial in itertools.islice(other_values(other), 1, 3):
-            yield Trial(trial.call, trial.is_plain and number < 4)
+        for each in itertools.islice(other_values(other), 1, 3):
+            yield TellingCall(each.call, each.is_plain and number < 4)
 
 
-def _other_attributes(call: Call, modes: Sequence[Call], works: Works) -> Iterator[Trial]:
+def _other_attributes(call: Call, modes: Sequence[Call], works: Works) -> Iterator[TellingCall]:
     """Move the attributes from their defaults: each alone, two at once, and in each of the other modes."""
     call, moved = replace(call, may_be_slow=True), {}
     for attribute in call.op.attributes:
         for number, value in enumerate(other_attribute_values(call, attribute)):
-            yield Trial(other := call.with_attribute(attribute.name, value), is_plain=number < 2)
+            yield TellingCall(other := call.with_attribute(attribute.name, value), is_plain=number < 2)
             if attribute.type in ("int", "float") and attribute.name not in moved and works(other):
                 moved[attribute.name] = value
         if isinstance(value := call.attributes.get(attribute.name, attribute.default) or 0, float):
-            yield Trial(with_values(call, (value, value / 2, -value)))  # It may be a threshold.
+            yield TellingCall(with_values(call, (value, value / 2, -value)))  # It may be a threshold.
     for pair in itertools.islice(itertools.combinations(moved.items(), 2), _MOST_PAIRS):
-        yield Trial(replace(call, attributes={**call.attributes, **dict(pair)}))
+        yield TellingCall(replace(call, attributes={**call.attributes, **dict(pair)}))
     for mode, (name, value) in itertools.islice(itertools.product(modes, moved.items()), 2 * _MOST_MODES):
-        yield Trial(replace(mode.with_attribute(name, value), may_be_slow=True))
+        yield TellingCall(replace(mode.with_attribute(name, value), may_be_slow=True))
 
 
 def with_values(call: Call, values: Sequence[object], kinds: str = "f") -> Call:

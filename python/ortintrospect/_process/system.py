@@ -32,6 +32,7 @@ if TYPE_CHECKING or CAN_FORK:
         pin_thread,
         reading_memory,
         replaced_libraries,
+        stop_thread,
     )
     from ortintrospect._util import decode as decode_output
 elif HAS_CORE:
@@ -45,6 +46,7 @@ elif HAS_CORE:
         pin_thread,
         reading_memory,
         replaced_libraries,
+        stop_thread,
     )
 else:
     from ortintrospect._process.portable import (
@@ -78,6 +80,7 @@ __all__ = [
     "require_core",
     "spawn_host",
     "start_worker",
+    "stop_thread",
     "wait_for_any",
     "worker_host",
 ]

@@ -1,1 +1,1 @@
-from .checker import Running as Running, check_model as check_model
+from .checker import ModelRunOptions as ModelRunOptions, check_model as check_model

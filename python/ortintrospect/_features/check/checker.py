@@ -70,7 +70,7 @@ class _LoadAttempt(NamedTuple):
     level: Level | None = None  # after a failure: the highest level of optimisation at which it loads
 
 
-class Running(NamedTuple):
+class ModelRunOptions(NamedTuple):
     """How `check --run` is to run the model."""
 
     inputs: "_fuzz.InputSources"
@@ -82,7 +82,7 @@ class Running(NamedTuple):
 class _Run(NamedTuple):
     """A run whose inputs have been read."""
 
-    how: Running
+    how: ModelRunOptions
     model: Model  # with the sizes that the user has set
     given: "_fuzz.GivenInputs"
     permissions: Permissions | None = None  # If inputs are made up, all that runs the model is confined.
@@ -95,7 +95,7 @@ def check_model(
     options: ScanOptions,
     *,
     static: bool,
-    running: Running | None,
+    running: ModelRunOptions | None,
 ) -> Report:
     """Serve `check`, which describes the arguments. Waivers are left to the caller."""
     if running and static:

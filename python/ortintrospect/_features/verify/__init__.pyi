@@ -4,4 +4,8 @@ from .no_load import (
     read_targets as read_targets,
     refuse_loading as refuse_loading,
 )
-from .verifier import ContractCheck as ContractCheck, Running as Running, verify_targets as verify_targets
+from .verifier import (
+    ContractCheck as ContractCheck,
+    KernelRunOptions as KernelRunOptions,
+    verify_targets as verify_targets,
+)

@@ -42,7 +42,7 @@ class ContractCheck(NamedTuple):
     compare: Callable[[Sequence[Library], Sequence[Library], ScanOptions, OpChoice], Report]
 
 
-class Running(NamedTuple):
+class KernelRunOptions(NamedTuple):
     """The options of `--run`."""
 
     seed: int
@@ -55,7 +55,7 @@ def verify_targets(
     against: ContractCheck | None,
     runtime: str | None,
     options: ScanOptions,
-    running: Running | None,
+    running: KernelRunOptions | None,
     choice: OpChoice,
 ) -> Report:
     """Scan the targets and apply all of `verify`'s rules. With `running`, the kernels are run too."""
@@ -262,7 +262,7 @@ def _run(
     library: Library,
     ort: OrtClient,
     options: ScanOptions,
-    running: Running | None,
+    running: KernelRunOptions | None,
     references: Mapping[str, Callable[..., object]] | None,
     runtime: str | None,
     report: Collector,

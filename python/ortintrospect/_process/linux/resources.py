@@ -19,6 +19,13 @@ def pin_thread(number: int) -> None:
         os.sched_setaffinity(0, [processors[number % len(processors)]])
 
 
+def stop_thread(ident: int) -> None:
+    """Raise `SystemExit` in another thread, as soon as that runs Python code."""
+    import ctypes
+
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(SystemExit))
+
+
 def count_threads() -> int:
     return len(os.listdir("/proc/self/task"))
 

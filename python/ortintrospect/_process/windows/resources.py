@@ -58,6 +58,11 @@ def pin_thread(number: int) -> None:
     kernel32.SetThreadAffinityMask(_THIS_THREAD, 1 << processors[number % len(processors)])
 
 
+def stop_thread(ident: int) -> None:
+    """Raise `SystemExit` in another thread, as soon as that runs Python code."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(SystemExit))
+
+
 def heap_marks_sizes() -> bool:
     return False
 
