@@ -28,7 +28,7 @@ constexpr size_t kLargest = kSlotSize / 4;
 constexpr size_t kSlots = 4096;
 // Each takes two system calls. Further blocks of one run, or of one constructor, are the system's.
 constexpr size_t kMostAtOnce = 256;
-// So many freed blocks stay untouchable. A new slot costs three times as much as an old one.
+// So many freed blocks stay untouchable. A new slot costs five times as much as an old one.
 constexpr size_t kQuarantined = 64;
 constexpr size_t kAlignment = alignof(std::max_align_t);
 constexpr size_t kMargin = 128;  // before a block
@@ -72,10 +72,18 @@ void check_margins(const Slot& slot) {
   if (is_damaged && overrun_sizes.size() < overrun_sizes.capacity()) overrun_sizes.push_back(slot.size);
 }
 
+// The advice does nothing but keep Linux from merging the slot's last page with the mapping around it.
+// Locking and unlocking that page then takes a third of the time.
+Slot* new_slot() {
+  Slot& slot = slots.emplace_back();
+  madvise(guard_of(slot) - virtual_memory::page_size(), virtual_memory::page_size(), MADV_RANDOM);
+  return &slot;
+}
+
 // Null if all are in use.
 Slot* free_slot() {
   const size_t waiting = freed_count - reused_count;
-  if (waiting <= kQuarantined && slots.size() < kSlots) return &slots.emplace_back();
+  if (waiting <= kQuarantined && slots.size() < kSlots) return new_slot();
   return waiting > 0 ? freed[reused_count++ % kSlots] : nullptr;
 }
 

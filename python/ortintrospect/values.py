@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 import struct
 from collections.abc import Iterable, Sequence
@@ -118,10 +119,15 @@ def short_float(number: float) -> float:
 
 def numpy_element(dtype: np.dtype[Any]) -> str:
     """ONNX's name for a numpy dtype."""
-    name = "string" if dtype.kind in "SUT" else _NUMPY_NAMES.get(dtype.name, dtype.name)
+    name = "string" if dtype.kind in "SUT" else _name_of(dtype)
     if name not in elements.NUMBERS or dtype.names:  # Before 1.19, onnx marked bfloat16 as a field of uint16.
         raise InputError(f"ONNX has no element type for the dtype {dtype}.", "Convert the array first.")
     return name
+
+
+@functools.lru_cache  # numpy works out `dtype.name` anew each time, in Python.
+def _name_of(dtype: np.dtype[Any]) -> str:
+    return _NUMPY_NAMES.get(dtype.name, dtype.name)
 
 
 def to_value(given: object, wanted: str | None = None) -> Value:

@@ -355,6 +355,8 @@ def _encoded_contents(value: Scalar) -> bytes:
 
 
 def _encoded_varint(number: int) -> bytes:
+    if 0 <= number < 0x80:
+        return bytes([number])
     number %= 2**64
     data = bytearray()
     while number >= 0x80:

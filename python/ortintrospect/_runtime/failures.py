@@ -1,5 +1,6 @@
 """A failure of ONNX Runtime in a worker, and the place in a library at which a process crashed."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -122,6 +123,7 @@ def _is_in_source_file(place: SourcePlace) -> bool:
     return place.file is not None and not _HEADER.search(place.file)
 
 
+@functools.lru_cache(maxsize=1024)
 def _short(place: SourcePlace) -> str:
     """Return the function's name without its type, parameters and template arguments."""
     name = (place.function or "").replace("(anonymous namespace)::", "")

@@ -125,9 +125,11 @@ class _Recoverable:
     def recover(self) -> None:
         """Reopen each descriptor that is no longer the pipe or file that it was."""
         for descriptor, inode, flags, path in self._descriptors:
-            with suppress(OSError):
+            try:
                 if os.fstat(descriptor).st_ino == inode:
                     continue
+            except OSError:  # It is closed.
+                pass
             if (opened := os.open(path, flags & (os.O_ACCMODE | os.O_NONBLOCK))) != descriptor:
                 os.dup2(opened, descriptor, inheritable=False)
                 os.close(opened)

@@ -1,5 +1,6 @@
 """Serves the requests for ONNX Runtime. It crashes on faulty libraries, which is why it runs in a worker."""
 
+import functools
 import os
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -151,7 +152,7 @@ class OrtHandler:
             self._child = None
         child = self._child = self._child or self._context.start_child()
         result = child.call(request.request, request.timeout)
-        journal = Journal(_native.read_journal_of(child.page))
+        journal, api_use = _read_journal(_native.read_journal_of(child.page))
         if isinstance(result, Ending):
             result = journal.with_trace(result)
         if isinstance(result, Ending) or journal.blocked or not request.keep:
@@ -159,7 +160,7 @@ class OrtHandler:
             self._child = None
         if journal.blocked:
             raise BlockedError(journal.blocked)
-        return result, child.take_output(), journal.api_use()
+        return result, child.take_output(), api_use
 
     def _load(self, session: SessionSpec, options: SessionOptions) -> InferenceSession:
         """Register the libraries, confine the process if the session asks for that, and load the model."""
@@ -180,3 +181,9 @@ class OrtHandler:
         if request.permissions is not None:
             self._context.enter_empty_folder()
         self._load(session, options)
+
+
+@functools.lru_cache(maxsize=1)  # Most requests add nothing to it.
+def _read_journal(raw: bytes) -> tuple[Journal, ApiUse]:
+    journal = Journal(raw)
+    return journal, journal.api_use()
