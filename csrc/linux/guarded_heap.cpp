@@ -40,9 +40,11 @@ struct Slot {
   uint8_t fill = 0;
 };
 
-// These are never destroyed, because `free` is called until the process ends.
-std::vector<Slot>& slots = *new std::vector<Slot>;              // NOLINT(cert-err58-cpp)
-std::vector<size_t>& overrun_sizes = *new std::vector<size_t>;  // NOLINT(cert-err58-cpp)
+// What `free` uses has no destructor, because it is called until the process ends.
+std::array<Slot, kSlots> slots;
+size_t slot_count = 0;
+std::array<size_t, kMostAtOnce> overrun_sizes;
+size_t overrun_count = 0;
 std::vector<size_t> ending_sizes;
 std::mutex lock;
 char* region = nullptr;
@@ -56,7 +58,7 @@ char* guard_of(const Slot& slot) { return region + ((&slot - slots.data()) * kSl
 Slot* slot_at(const void* address) {
   const size_t index =
       (reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(region)) / kSlotSize;
-  return region != nullptr && index < slots.size() ? &slots[index] : nullptr;
+  return region != nullptr && index < slot_count ? &slots[index] : nullptr;
 }
 
 size_t rounded_up(size_t size, size_t step) { return (size + step - 1) / step * step; }
@@ -69,13 +71,13 @@ void check_margins(const Slot& slot) {
     is_damaged |= std::any_of(from, to, [&](char byte) { return static_cast<uint8_t>(byte) != slot.fill; });
     std::fill(from, to, static_cast<char>(slot.fill));
   }
-  if (is_damaged && overrun_sizes.size() < overrun_sizes.capacity()) overrun_sizes.push_back(slot.size);
+  if (is_damaged && overrun_count < overrun_sizes.size()) overrun_sizes[overrun_count++] = slot.size;
 }
 
 // The advice does nothing but keep Linux from merging the slot's last page with the mapping around it.
 // Locking and unlocking that page then takes a third of the time.
 Slot* new_slot() {
-  Slot& slot = slots.emplace_back();
+  Slot& slot = slots[slot_count++];
   madvise(guard_of(slot) - virtual_memory::page_size(), virtual_memory::page_size(), MADV_RANDOM);
   return &slot;
 }
@@ -83,7 +85,7 @@ Slot* new_slot() {
 // Null if all are in use.
 Slot* free_slot() {
   const size_t waiting = freed_count - reused_count;
-  if (waiting <= kQuarantined && slots.size() < kSlots) return new_slot();
+  if (waiting <= kQuarantined && slot_count < kSlots) return new_slot();
   return waiting > 0 ? freed[reused_count++ % kSlots] : nullptr;
 }
 
@@ -165,8 +167,6 @@ bool prepare() {
   for (const auto& object : loaded_objects()) {  // `getline`, for one, enlarges its caller's block.
     if (object.path.find("/libc.so") != std::string::npos) object.redirect(freeing, /*also_its_own=*/true);
   }
-  slots.reserve(kSlots);
-  overrun_sizes.reserve(kMostAtOnce);
   region = virtual_memory::reserve(kSlots * kSlotSize);
   return region != nullptr;
 }
@@ -194,12 +194,10 @@ void begin(std::vector<size_t> sizes_at_end) {
 std::vector<size_t> end() {
   const std::scoped_lock guard(lock);
   allowance = 0;
-  for (const auto& slot : slots) {
-    if (slot.mapped != 0) check_margins(slot);
+  for (size_t index = 0; index < slot_count; ++index) {
+    if (slots[index].mapped != 0) check_margins(slots[index]);
   }
-  std::vector<size_t> sizes = overrun_sizes;
-  overrun_sizes.clear();
-  return sizes;
+  return {overrun_sizes.data(), overrun_sizes.data() + std::exchange(overrun_count, 0)};
 }
 
 bool release(void* memory) {
