@@ -130,9 +130,8 @@ class RecordedCall:
     attributes: FrozenMap[Value]
     inputs: tuple[ListedTensor | None, ...]
     outputs: tuple[ListedTensor | None, ...]
-    from_example: tuple[str, ...] = field(
-        default=(), metadata=SPARSE
-    )  # long attributes, as the kernel has them
+    # The names of long attributes, whose values are those of the kernel's `example`.
+    from_example: tuple[str, ...] = field(default=(), metadata=SPARSE)
     constant_inputs: tuple[int, ...] = field(default=(), metadata=SPARSE)
     is_private: bool = field(default=False, metadata=SPARSE)  # It has a value from the user's examples.
 

@@ -11,9 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ortintrospect._process import Array
-from ortintrospect._runtime import INFERRED, OpCall, Shape, describe_array, kind_of, resized, type_of
+from ortintrospect._runtime import (
+    INFERRED,
+    OpCall,
+    Shape,
+    describe_array,
+    describe_form,
+    kind_of,
+    resized,
+    type_of,
+)
 from ortintrospect._semantics import arity, kernels
-from ortintrospect._util import ANY, HIDDEN, element_name, some
+from ortintrospect._util import ANY, HIDDEN, some
 from ortintrospect.schema import Kernel, Op
 from ortintrospect.values import TensorType, Value, show_value
 
@@ -156,7 +165,7 @@ class Call(OpCall):
 
         def describe_input(array: Array) -> str:
             is_private = self.private.tensor_code(array, "")
-            return f"{element_name(type_of(array))}{list(array.shape)}" if is_private else show(array)
+            return describe_form(array) if is_private else show(array)
 
         inputs = ["none" if array is None else describe_input(array) for array in self.inputs]
         attributes = [

@@ -189,9 +189,8 @@ class Comparer:
             if call is None:
                 break
             tried.add(call.key)
-            if (
-                expected := self.expected.run(call)
-            ).outputs is None and mismatch.kind is not MismatchKind.WORKS:
+            expected = self.expected.run(call)
+            if expected.outputs is None and mismatch.kind is not MismatchKind.WORKS:
                 continue
             found = self._judge(call, expected, self.actual.run(call))
             if found and found.is_as_telling_as(mismatch):

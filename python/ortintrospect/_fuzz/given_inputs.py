@@ -13,11 +13,17 @@ from ortintrospect import limits
 from ortintrospect._analysis import shapes_conflict
 from ortintrospect._model import Model, ValueInfo, read_tensor
 from ortintrospect._process import Array, Feeds
-from ortintrospect._runtime import array_from_tensor, can_feed, describe_array, to_array, type_of
+from ortintrospect._runtime import (
+    array_from_tensor,
+    can_feed,
+    describe_array,
+    describe_form,
+    to_array,
+    type_of,
+)
 from ortintrospect._util import (
     StrPath,
     did_you_mean,
-    element_name,
     near,
     reading,
     some,
@@ -51,7 +57,7 @@ class GivenInputs(NamedTuple):
         """Describe the inputs of a run, with the first values of those that are made up."""
         parts = []
         for name, array in feeds.items():
-            form = f"{element_name(type_of(array))}{list(array.shape)}"
+            form = describe_form(array)
             parts.append(f"{name}: {form if name in self.arrays else describe_array(array)}")
         return f"({some(parts)})"
 

@@ -338,10 +338,8 @@ def twins_among(ops: Sequence[Op], live: LiveLibrary) -> Mapping[str, str]:
     for op in ops:
         first = first_named.setdefault(op.name, op)
         ours, theirs = ([KernelId(o.domain, o.name, i) for i in range(len(o.kernels))] for o in (op, first))
-        if list(map(same.get, ours)) == theirs and (op.attributes, op.tolerance) == (
-            first.attributes,
-            first.tolerance,
-        ):
+        is_described_alike = op.attributes == first.attributes and op.tolerance == first.tolerance
+        if list(map(same.get, ours)) == theirs and is_described_alike:
             found[op.qualified_name] = first.qualified_name
     return found
 

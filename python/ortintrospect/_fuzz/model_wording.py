@@ -8,7 +8,7 @@ import numpy as np
 from ortintrospect._fuzz.given_inputs import GivenInputs
 from ortintrospect._fuzz.model_comparison import Doubt, DoubtKind, Verdict
 from ortintrospect._fuzz.result_wording import describe_difference
-from ortintrospect._fuzz.tolerance import Aspect, Difference
+from ortintrospect._fuzz.tolerance import Aspect, Difference, largest_of
 from ortintrospect._model import Model, Weight
 from ortintrospect._process import Feeds
 from ortintrospect._runtime import ModelRunner, array_code, is_numpy_type, kind_of, type_of
@@ -97,8 +97,7 @@ def _describe_move(found: Difference) -> str:
     if kind_of(expected) != "f":
         return text
     with np.errstate(all="ignore"):
-        distances = np.abs(expected.astype(np.float64) - actual.astype(np.float64))
-    furthest = np.max(distances, initial=0, where=np.isfinite(distances))
+        furthest = largest_of(np.asarray(expected.astype(np.float64) - actual.astype(np.float64)))
     return f"{text}, by up to {furthest:.2g}" if furthest else text
 
 

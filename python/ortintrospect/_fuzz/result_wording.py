@@ -4,7 +4,7 @@ from ortintrospect._fuzz.comparing import Mismatch
 from ortintrospect._fuzz.tolerance import Aspect, Difference
 from ortintrospect._fuzz.wording import describe_fault
 from ortintrospect._process import Array
-from ortintrospect._runtime import kind_of, type_of
+from ortintrospect._runtime import describe_form, kind_of
 from ortintrospect._util import count, credentials, element_name, hide
 from ortintrospect.schema import CPU, Kernel
 from ortintrospect.values import show_value
@@ -61,7 +61,7 @@ def describe_difference(found: Difference, name: str, source: str, *, is_private
 def _describe(array: Array | None, is_private: bool) -> str:
     if array is None:
         return "missing"
-    form = f"{element_name(type_of(array))}{list(array.shape)}"
+    form = describe_form(array)
     return form if is_private or not array.size else f"{form} = {_values(array)}"
 
 

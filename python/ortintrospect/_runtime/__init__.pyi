@@ -8,6 +8,7 @@ from .arrays import (
     array_from_tensor as array_from_tensor,
     can_feed as can_feed,
     describe_array as describe_array,
+    describe_form as describe_form,
     first_difference as first_difference,
     is_numpy_type as is_numpy_type,
     kind_of as kind_of,

@@ -183,9 +183,14 @@ def not_finite(array: Array, type_name: str | None) -> tuple[int, int]:
     return int(np.count_nonzero(np.isnan(array))), int(np.count_nonzero(np.isinf(array)))
 
 
+def describe_form(array: Array) -> str:
+    """Give an array's type and shape without its values, like `float[2, 3]`."""
+    return f"{element_name(type_of(array))}{list(array.shape)}"
+
+
 def describe_array(array: Array) -> str:
     """Give the type and shape in words, and the first values unless they are ordinary fractions."""
-    text = f"{element_name(type_of(array))}{list(array.shape)}"
+    text = describe_form(array)
     values = array.reshape(-1)[:_PERIOD].tolist()
     if all(isinstance(value, float) and 0 < value <= 1 for value in values):
         return text

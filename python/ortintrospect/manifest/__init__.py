@@ -109,12 +109,9 @@ def _render(document: object, indent: str = "", is_filled: bool = False) -> str:
     if is_leaf and len(flat := json.dumps(document)) + len(indent) <= _WIDTH:
         return flat
     inner = indent + "  "
-    if isinstance(document, list) and is_filled:
-        return (
-            "[\n" + ",\n".join(inner + row for row in _rows(document, _WIDTH - len(inner))) + f"\n{indent}]"
-        )
     if isinstance(document, list):
-        return "[\n" + ",\n".join(inner + _render(item, inner) for item in document) + f"\n{indent}]"
+        rows = _rows(document, _WIDTH - len(inner)) if is_filled else [_render(x, inner) for x in document]
+        return "[\n" + ",\n".join(inner + row for row in rows) + f"\n{indent}]"
     lines = (
         f"{inner}{json.dumps(key)}: {_render(item, inner, key == 'items')}" for key, item in document.items()
     )

@@ -41,9 +41,12 @@ class Selection:
 
     libraries: tuple[Library, ...] = ()
     problem: str = ""
-    timeout: float | None = None
     inputs: Protected = field(default_factory=dict)  # the files that the scan read
     options: Mapping[str, Any] = field(default_factory=dict)  # of the marker
+
+    @property
+    def timeout(self) -> float | None:
+        return self.options.get("timeout")
 
     def require(self) -> tuple[Library, ...]:
         """Return the libraries, or fail the test."""
@@ -144,7 +147,7 @@ def _scan(targets: list[Target], options: dict[str, Any]) -> Selection:
             libraries = scan_all(targets, **options)
         if libraries.failures:
             raise libraries.failures[0].error
-        return Selection(tuple(libraries), timeout=options.get("timeout"), inputs=inputs, options=options)
+        return Selection(tuple(libraries), inputs=inputs, options=options)
     except Error as error:
         return Selection(problem=f"{type(error).__name__}: {error}")
 

@@ -171,6 +171,10 @@ class _ModelRuns:
         message = f"{change.message} In the runs of this model they do not, but other inputs may tell."
         return replace(change, message=message, lowered_to="warning", about=change.attribute)
 
+    @property
+    def _has_error(self) -> bool:
+        return any(change.severity == "error" for change in self.changes.values())
+
     def _loads(self, is_refusal_known: bool) -> bool:
         """Load the model with both sides, and report a side that fails."""
         was, now = (self._comparison.open(way) for way in (self._before, self._after))
@@ -203,7 +207,7 @@ class _ModelRuns:
             return
         start, first = ran[0]
         for feeds in other_values(start, made):
-            if any(change.severity == "error" for change in self.changes.values()):
+            if self._has_error:
                 break
             self._try(feeds, _LEAST_SECONDS + _SLOWDOWN * first.seconds)
 
@@ -215,7 +219,7 @@ class _ModelRuns:
             if seconds is None and failure_of(was) and not (was.timed_out or was.is_out_of_memory):
                 self._try_refused(feeds, was)
             return was
-        if not any(change.severity == "error" for change in self.changes.values()):
+        if not self._has_error:
             self._compare_with(feeds, was)
         return replace(was, outputs=None)
 

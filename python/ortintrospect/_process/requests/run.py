@@ -98,9 +98,8 @@ class RunSession(TimedRequest[Observation | Refusal]):
     fill: int  # for fenced tensors
     heap_fill: int | None  # for all other new memory
     most_bytes: int
-    sizes_at_end: Sequence[
-        int
-    ] = ()  # ORT's tensors and heap blocks of so many bytes end where their page does.
+    # ORT's tensors and heap blocks of so many bytes end where their page does.
+    sizes_at_end: Sequence[int] = ()
     shared: Sequence[SharedBuffer] = ()
 
 
