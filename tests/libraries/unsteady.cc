@@ -159,6 +159,22 @@ struct OptionalMember : Copy {
   std::optional<int64_t> axis;
 };
 
+// Keeps the time, by a clock that ticks once in each process: just before the constructor's call `tick`.
+template <int tick>
+struct KeepsTime : Copy {
+  explicit KeepsTime(Info info) : n(info.integer("n", 7)), m(info.integer("m", 9)) {
+    static int calls = 0;
+    seconds = 1'800'000'000 + (++calls >= tick);
+    seed = std::random_device{}();
+  }
+  int64_t n, m, seconds, seed;
+};
+
+template <int... ticks>
+void add_clocks(std::integer_sequence<int, ticks...>) {
+  (add<KeepsTime<ticks + 2> >(strdup(("KeepsTime" + std::to_string(ticks)).c_str())), ...);
+}
+
 // The first time that it lacks `n`, it computes for longer than a trial usually may.
 struct Warmup : Copy {
   explicit Warmup(Info info) : n(info.integer("n", -5)) {
@@ -175,6 +191,8 @@ struct Warmup : Copy {
 void describe() {
 #ifdef WARMUP_ONLY
   ADD(Warmup);
+#elif defined(CLOCKS_ONLY)
+  add_clocks(std::make_integer_sequence<int, 64>());
 #else
   add<Defaulted<affinity> >("Affinity");
   add<Defaulted<drawn_once> >("DrawnOnce");

@@ -24,6 +24,12 @@ def test_only_a_default_that_holds_elsewhere_is_one(library):
     assert {name: value for name, value in defaults.items() if value is not None} == {"Steady": 7}
 
 
+def test_a_tick_of_the_clock_costs_no_default_whenever_it_comes():
+    library = ortintrospect.scan(build("unsteady.cc", "CLOCKS_ONLY"))
+    defaults = {op.name: (op.attributes["n"].default, op.attributes["m"].default) for op in library}
+    assert len(defaults) == 64 and {name: each for name, each in defaults.items() if each != (7, 9)} == {}
+
+
 def test_no_default_is_put_down_to_a_variable_that_another_op_reads(library):
     assert [op.name for op in library if op.attributes["n"].from_environment] == []
 

@@ -338,8 +338,10 @@ def _follows(runner: LocalRunner, suspect: Suspect, caps: Caps) -> bool | None:
     if suspect.flags is not None:
         if absent is None or absent == given:
             return absent is None
-        noise = snapshots.noise(given, snapshot(suspect.value, FILL) or given)
-        return bool(snapshots.differences(absent, given) - noise - suspect.flags)
+        effect = snapshots.effect_of_absence(
+            lambda fill: snapshot(suspect.value, fill), lambda: snapshot(None)
+        )
+        return effect is None or bool(effect - suspect.flags)
     other = snapshot(_as_kind(_VARIABLE_MARKER + 1, suspect.value[0])) if absent else None
     if absent is None or other is None:
         return False

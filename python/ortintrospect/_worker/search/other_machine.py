@@ -7,8 +7,10 @@ in a quoted error message.
 `QuickConfirmation` is enough for most libraries. `ConfirmThoroughly` serves the rest.
 """
 
+import functools
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -29,7 +31,6 @@ from ortintrospect._worker.context import Context
 from ortintrospect._worker.search import snapshots
 from ortintrospect._worker.search.nodes import TrialNode
 from ortintrospect._worker.search.search import DetailedResult, KernelDetails, NodeDefaults, Obstacle, Results
-from ortintrospect._worker.search.snapshots import FILL
 from ortintrospect._worker.search.trials import (
     BUSY_FACTOR,
     ChildRunner,
@@ -229,16 +230,24 @@ class _Confirmer:
         defaults = {name: default for name, (default, _) in found.defaults.items()}
         if self._snapshot(found.node, defaults) == absent:
             return []
-        refuted = []
-        for name, (default, flags) in found.defaults.items():
-            if (present := self._snapshot(found.node, {name: default})) is None:
-                refuted.append(name)
-                continue
-            # Noise is measured with the value given. Without it, a default that varies would pass for noise.
-            noise = snapshots.noise(present, self._snapshot(found.node, {name: default}, FILL) or present)
-            if snapshots.differences(absent, present) - noise - flags:
-                refuted.append(name)
-        return refuted
+        return [name for name in defaults if not self._holds(found, name, absent)]
+
+    def _holds(self, found: NodeDefaults, name: str, first_absent: Snapshot) -> bool:
+        """Whether a default has the effect of absence. `first_absent` is from before any value was given."""
+        default, flags = found.defaults[name]
+        with_it = functools.partial(self._snapshot, found.node, {name: default})
+        without_it = functools.partial(self._snapshot, found.node, {})
+
+        def is_equivalent(absence: Callable[[], Snapshot | None]) -> bool:
+            effect = snapshots.effect_of_absence(with_it, absence)
+            return effect is not None and effect <= flags
+
+        if is_equivalent(lambda: first_absent):
+            return True
+        if not is_equivalent(without_it):
+            return False
+        self._runner.isolate()  # Either a clock has ticked since, or the code keeps a given value.
+        return is_equivalent(without_it)
 
     def _snapshot(self, node: TrialNode, given: TypedAttributes, fill: int = 0) -> Snapshot | None:
         node = node.with_attributes(given)

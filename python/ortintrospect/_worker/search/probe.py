@@ -5,6 +5,7 @@ from ortintrospect._process import KernelId, OpCallback, TrialOutcome, TypedAttr
 from ortintrospect._util import Blocked, encode
 from ortintrospect._worker.search import nodes, snapshots
 from ortintrospect._worker.search.nodes import Setting, TrialNode, Values
+from ortintrospect._worker.search.snapshots import Position
 from ortintrospect._worker.search.trials import Runner, RunTrial, Snapshot, Trial, TrialJournal
 from ortintrospect.schema import Kernel
 from ortintrospect.values import Tensor
@@ -44,6 +45,12 @@ class Probe:
         self.shows_hashing = shows_hashing  # The library uses the shared C++ runtime, whose calls we see.
         self.is_shape_function = function is OpCallback.SHAPE_FUNCTION
         self.examples: list[Values] = [dict(example.items()) for example in examples]
+        self._bare_node = nodes.generate(name, kernel, {})
+        self.start_again(ignored=set())
+
+    def start_again(self, ignored: set[Position]) -> None:
+        """Forget all trials. Snapshots from here on leave out the `ignored` positions."""
+        self._ignored = ignored
         self.history: list[Attempt] = []
         self.successes: list[Attempt] = []
         self.failures: list[Attempt] = []
@@ -54,7 +61,6 @@ class Probe:
         self.allowed = limits.TRIALS
         self._known: dict[object, tuple[Trial, bool]] = {}  # with whether it has a snapshot
         self._observed: dict[object, Trial] = {}
-        self._bare_node = nodes.generate(name, kernel, {})
         self._asks: set[tuple[str, tuple[str, ...]]] = set()
         self._journals: set[TrialJournal] = set()
 
@@ -122,6 +128,20 @@ class Probe:
         if (before.outcome, before.journal.asks) != (again.outcome, again.journal.asks):
             self._runner.isolate()
 
+    def find_ticks(self) -> set[Position]:
+        """Find what has changed in the kernel since its first snapshot, yet does not change in each trial.
+
+        That is a slow clock, or what was seeded with one.
+        """
+        values, first = next((each for each in self.successes if each[1].snapshot), ({}, None))
+        if first is None:
+            return set()
+        request = self.request(values, snapshot=True)
+        if not (last := self._runner.run(request)).ok or last.snapshot == first.snapshot:
+            return set()
+        noise = snapshots.noise(last.snapshot, self._runner.run(request).snapshot)
+        return snapshots.differences(first.snapshot, last.snapshot) - noise
+
     def settings_read(self, trial: Trial) -> dict[Setting, str]:
         """Give the settings that the trial read, each with its kind, also where it asked by name alone."""
         read = trial.journal.settings_read.items()
@@ -159,6 +179,8 @@ class Probe:
         if self.spent >= self.allowed:
             raise OutOfTrialsError
         trial = self._runner.run(request)
+        if self._ignored:
+            trial = trial._replace(snapshot=snapshots.without_positions(trial.snapshot, self._ignored))
         self.spent += _cost(trial)
         if trial.blocked and self.history:
             _, first = self.history[0]

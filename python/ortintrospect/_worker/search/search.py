@@ -97,6 +97,15 @@ Results = dict[KernelId, KernelDetails]
 
 def search(probe: Probe) -> DetailedResult:
     """Find the attributes of one function, with their defaults and whether they are required."""
+    result = _search_once(probe)
+    # If the kernel keeps the time, a tick during the search has passed for the effect of an attribute.
+    if result.attributes and (ticks := probe.find_ticks()):
+        probe.start_again(ignored=ticks)
+        return _search_once(probe)
+    return result
+
+
+def _search_once(probe: Probe) -> DetailedResult:
     explorer, reason = Explorer(probe), None
     try:
         explorer.explore()

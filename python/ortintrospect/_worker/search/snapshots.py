@@ -5,7 +5,7 @@ A snapshot has a *part* for each heap block and each string that can be reached 
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ortintrospect._util import decode
@@ -61,6 +61,32 @@ def noise(zeroed: Snapshot, filled: Snapshot) -> set[Position]:
         else:  # It is an address or a time, whose other bytes may be equal by chance.
             found |= word_around((part, offset))
     return found
+
+
+def effect_of_absence(
+    with_value: Callable[[int], Snapshot | None], without: Callable[[], Snapshot | None]
+) -> set[Position] | None:
+    """Find where a kernel without a value differs from one with it, apart from noise. None: the code fails.
+
+    `with_value` takes the fill. Noise is measured with the value, or a default that varies would pass for
+    noise. It is measured before and after the other trial, so that it includes a clock's tick between them.
+    """
+    filled, absent, present = with_value(FILL), without(), with_value(0)
+    if absent is None or present is None:
+        return None
+    return differences(absent, present) - noise(present, filled or present)
+
+
+def without_positions(snapshot: Snapshot, positions: set[Position]) -> Snapshot:
+    """Clear the four aligned bytes around each position, or drop its part if it stands for all of that."""
+    cleared = dict(snapshot)
+    for part, offset in positions:
+        content, start = cleared.get(part), offset & ~3
+        if offset == WHOLE:
+            cleared.pop(part, None)
+        elif isinstance(content, bytes):
+            cleared[part] = content[:start] + bytes(len(content[start : start + 4])) + content[start + 4 :]
+    return cleared
 
 
 def word_around(position: Position) -> set[Position]:
