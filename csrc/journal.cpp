@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kLongestField = 4096;
 
 struct Page {
-  std::atomic<uint64_t> clearings;  // first, for a host reads it: it tells one trial from the next
+  std::atomic<uint64_t> trial;  // first, for a host reads it
   std::atomic<size_t> used;
   std::atomic<bool> overflowed;
   std::array<char, size_t{1} << 20U> text;
@@ -25,9 +25,13 @@ void attach(void* memory) { page = static_cast<Page*>(memory); }
 
 void clear() {
   if (page == nullptr) return;
-  ++page->clearings;
+  ++page->trial;
   page->used = 0;
   page->overflowed = false;
+}
+
+void set_trial(uint64_t number) {
+  if (page != nullptr) page->trial = number;
 }
 
 void note(std::string_view event, std::string_view subject, std::string_view detail) noexcept {

@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "api_watch.h"
+#include "breakpoints.h"
 #include "confinement.h"
 #include "controls.h"
 #include "crash.h"
@@ -215,6 +216,7 @@ void define(py::module_& m) {
   });
   m.def("attach_page", attach_page);
   m.def("set_stage", set_stage);
+  m.def("set_trial", journal::set_trial);
   m.def("flush_output", [] {
     std::cout.flush();
     static_cast<void>(std::fflush(nullptr));
@@ -264,6 +266,8 @@ void define(py::module_& m) {
   m.def("hook_heap", guarded_heap::hook);
   m.def("begin_guarding_heap", guarded_heap::begin);
   m.def("end_guarding_heap", guarded_heap::end);
+  m.def("add_breakpoints", breakpoints::add);
+  m.def("take_breakpoint_hits", breakpoints::take_hits);
   m.def("bytes_in_use", heap::bytes_in_use);
   m.def("has_sanitizer", heap::has_sanitizer);
 }

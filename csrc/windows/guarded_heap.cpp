@@ -8,7 +8,8 @@ bool prepare() { return false; }
 
 void hook(const std::string& /*path*/) {}
 
-void begin(std::vector<size_t> /*sizes_at_end*/) {}  // NOLINT(performance-unnecessary-value-param)
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+void begin(std::vector<size_t> /*sizes_at_end*/, bool /*guard_before*/) {}
 
 std::vector<size_t> end() { return {}; }
 

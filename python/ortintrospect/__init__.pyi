@@ -44,7 +44,13 @@ from .errors import (
     WorkerError as WorkerError,
     WorkerTimeoutError as WorkerTimeoutError,
 )
-from .findings import Finding as Finding, Report as Report, Rule as Rule
+from .findings import (
+    Finding as Finding,
+    KernelCoverage as KernelCoverage,
+    Report as Report,
+    Rule as Rule,
+    RunInterrupted as RunInterrupted,
+)
 from .library import Libraries as Libraries, Library as Library
 from .manifest import load_manifest as load_manifest, save_manifest as save_manifest
 from .schema import (

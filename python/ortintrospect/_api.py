@@ -10,10 +10,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from ortintrospect import _fuzz, _lint, _model
+from ortintrospect import _fuzz, _lint, _model, limits
 from ortintrospect._features import check as _check, diff as _diff, verify as _verify
 from ortintrospect._scan import OpChoice, ScanOptions, scan_many, scan_one
 from ortintrospect.errors import InputError
+from ortintrospect.findings import RunInterrupted
 from ortintrospect.values import Tolerance
 
 if TYPE_CHECKING:
@@ -98,6 +99,7 @@ def verify(
     baseline: StrPath | Report | None = None,
     strict: bool = False,
     run: bool = False,
+    for_: float | None = None,
     reference: StrPath | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -110,6 +112,9 @@ def verify(
     `against` is a contract that they must keep, and `runtime`, like "1.17", a release that they must work
     with. `waive` holds `RULE` or `RULE:OP`, and `strict` makes warnings fail. `run` also runs each kernel,
     on inputs made from `seed`. `options` are those of `scan`.
+
+    `for_`, which implies `run`, is how many seconds the search for faults goes on after its usual end. Ctrl-C
+    while kernels run raises `RunInterrupted`, which has the report so far.
 
     `op` chooses ops by name or glob, and a leading ! excludes. `baseline` is an earlier report or its JSON
     file, whose findings are accepted.
@@ -126,9 +131,9 @@ def verify(
         if against is not None:
             compare = partial(_diff.compare_contract, how=_diff.Comparing(tolerance=tolerance, seed=seed))
             contract = _verify.ContractCheck(against, compare)
-        running = (
-            _verify.KernelRunOptions(seed, tolerance, reference) if run or reference is not None else None
-        )
+        running = None
+        if run or reference is not None or for_ is not None:
+            running = _verify.KernelRunOptions(seed, tolerance, reference, _seconds_to_search(for_))
         report = _verify.verify_targets(lib, contract, runtime, how, running, choice)
         rules = _verify_rules(
             runtime is not None, running is not None, how.docs is not None, against is not None
@@ -140,6 +145,7 @@ def verify(
                 "against": against,
                 "runtime": runtime,
                 "run": run,
+                "for_": for_,
                 "reference": reference,
                 "op": choice.patterns,
                 **options,
@@ -147,7 +153,25 @@ def verify(
         )
         report = _verify.read_targets(lib, ScanOptions(**options).entry)
         rules = list(_verify.NO_LOAD_RULES)
-    return policy.apply(_lint.with_scope(report, "verify", rules))
+    report = policy.apply(_lint.with_scope(report, "verify", rules))
+    if report.was_interrupted:
+        raise RunInterrupted(report)
+    return report
+
+
+def _seconds_to_search(given: object) -> float:
+    if given is None:
+        return 0
+    if (
+        isinstance(given, bool)
+        or not isinstance(given, int | float)
+        or not 0 < given <= limits.FURTHER_SECONDS
+    ):
+        remedy = (
+            f"Give --for (for_=) a number of seconds above 0 and up to {limits.FURTHER_SECONDS:,}, like 60."
+        )
+        raise InputError(f"The search cannot go on for {given!r:.40} seconds.", remedy)
+    return given
 
 
 def _verify_rules(has_runtime: bool, runs: bool, has_docs: bool, has_contract: bool) -> list[Rule]:

@@ -33,6 +33,7 @@ class Stage(Enum):
     LOADING_MODEL = "loading the model"
     RUNNING_MODEL = "running the model"
     RUNNING_AGAIN = "running the model on unaligned inputs"
+    FILLING_MEMORY = "running the model, which filled memory"
     RELEASING_SESSION = "releasing the session"
 
 

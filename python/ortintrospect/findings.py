@@ -1,5 +1,6 @@
 """Rules, their findings, and the report that `verify`, `diff`, `check` and `placement` return."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -145,6 +146,35 @@ class ReportScope(NamedTuple):
     is_sample: bool = False  # It tried one call, so what it did not find may be there even so.
 
 
+class UnreachedCode(NamedTuple):
+    """A stretch of a kernel's code that no call ran."""
+
+    blocks: int
+    function: str | None
+    file: str
+    line: int | None
+
+    def __str__(self) -> str:
+        return f"{count(self.blocks, 'block')} from {os.path.basename(self.file)}:{self.line}"
+
+
+class KernelCoverage(NamedTuple):
+    """How much of one kernel's code the search for faults has reached."""
+
+    op: str  # qualified name
+    kernel: str  # the op's name, with its input types if it has several kernels
+    calls: int
+    blocks: int  # the basic blocks of the library's functions that it entered. 0: they are unknown
+    reached: int
+    unreached: tuple[UnreachedCode, ...] = ()  # the largest pieces. They need debug information.
+    subject: str | None = None
+
+    def to_json(self) -> object:
+        return escape_invalid_bytes(
+            {**self._asdict(), "unreached": [each._asdict() for each in self.unreached]}
+        )
+
+
 class BaselineEntry(NamedTuple):
     """A finding of an earlier report, and the command that found it, if the report says."""
 
@@ -169,6 +199,8 @@ class Report:
     # Both are 0 unless kernels were to be run.
     kernels_run: int = field(default=0, kw_only=True)
     kernels_not_run: int = field(default=0, kw_only=True)
+    coverage: tuple[KernelCoverage, ...] = field(default=(), compare=False, kw_only=True)
+    was_interrupted: bool = field(default=False, kw_only=True)  # by Ctrl-C, so it is not `ok`
     accepted: tuple[Finding, ...] = field(default=(), kw_only=True)  # by the baseline
     carried_over: tuple[BaselineEntry, ...] = field(default=(), kw_only=True)  # from it, and not looked for
     scope: ReportScope = field(default=ReportScope(), compare=False, kw_only=True)
@@ -186,7 +218,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        return not self.failing
+        return not (self.failing or self.was_interrupted)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -198,7 +230,8 @@ class Report:
         kernels = count(self.kernels_run + self.kernels_not_run, "kernel")
         not_run = f"; {self.kernels_not_run:,} of {kernels} did not run" if self.kernels_not_run else ""
         accepted = [f"{len(self.accepted)} accepted by the baseline"] if self.accepted else []
-        return f"{'ok' if self.ok else 'failed'}: {', '.join(counts + waived + accepted)}{not_run}"
+        verdict = "interrupted" if self.was_interrupted else "ok" if self.ok else "failed"
+        return f"{verdict}: {', '.join(counts + waived + accepted)}{not_run}"
 
     def lines(self, *, verbose: bool = False) -> Iterator[ReportLine]:
         """Give the report as it is printed.
@@ -214,6 +247,7 @@ class Report:
         else:
             yield from (line for finding in findings for line in finding.lines())
         yield from (ReportLine(f"checked: {printable(line)}") for line in self.checked)
+        yield from (ReportLine(printable(line)) for line in _coverage_lines(self.coverage, verbose))
         yield from (ReportLine(f"not checked: {printable(line)}") for line in self.not_checked)
         if is_long:
             yield ReportLine("--verbose shows each finding, with a script that reproduces it.")
@@ -249,8 +283,32 @@ class Report:
             "checked": escape_invalid_bytes(self.checked),
             # People commit this as a baseline.
             "not_checked": escape_invalid_bytes(tuple(hide(line, self.secrets) for line in self.not_checked)),
+            **({"interrupted": True} if self.was_interrupted else {}),
+            **({"coverage": [each.to_json() for each in self.coverage]} if self.coverage else {}),
             **(runs if self.kernels_run or self.kernels_not_run else {}),
         }
+
+
+class RunInterrupted(KeyboardInterrupt):
+    """Ctrl-C came while kernels ran. `report` has what was found until then."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+
+
+def _coverage_lines(coverage: Sequence[KernelCoverage], verbose: bool) -> Iterator[str]:
+    """Give each library's shares of blocks, the lowest first. `verbose` adds what was not reached."""
+    for subject in dict.fromkeys(each.subject for each in coverage if each.blocks):
+        kernels = {each.kernel: each for each in coverage if each.blocks and each.subject == subject}.values()
+        kernels_in_order = sorted(kernels, key=lambda each: each.reached / each.blocks)
+        start = f"{subject}: " if subject else ""
+        share = 100 * sum(each.reached for each in kernels) // sum(each.blocks for each in kernels)
+        shares = ", ".join(f"{each.kernel} {100 * each.reached // each.blocks}%" for each in kernels_in_order)
+        calls = count(sum(each.calls for each in kernels), "call")
+        yield f"reached: {start}{share}% of the kernels' basic blocks, in {calls}: {shares}"
+        for each in kernels_in_order if verbose else ():
+            if each.unreached:
+                yield f"not reached: {start}{each.kernel}: {', '.join(map(str, each.unreached))}"
 
 
 def _worst_first(findings: Sequence[Finding]) -> list[Finding]:

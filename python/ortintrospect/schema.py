@@ -225,6 +225,8 @@ class Op:
     # The values from examples or the environment that are to be hidden in a message about it.
     secrets: tuple[str, ...] = field(default=(), compare=False, metadata=LOCAL)
     tolerance: Tolerance = field(default=Tolerance(), compare=False, metadata=LOCAL)  # from a docs file
+    # From a docs file too: for each input its sizes and names of sizes, or None.
+    input_shapes: tuple[tuple[int | str, ...] | None, ...] = field(default=(), compare=False, metadata=LOCAL)
 
     @property
     def qualified_name(self) -> str:

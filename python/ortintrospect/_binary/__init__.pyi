@@ -1,4 +1,5 @@
 from . import packages as packages, wheels as wheels
+from .blocks import BasicBlock as BasicBlock, MachineCode as MachineCode, read_code as read_code
 from .diagnosis import (
     NO_LOAD as NO_LOAD,
     explain_no_entry_point as explain_no_entry_point,
@@ -22,7 +23,7 @@ from .kinds import (
     kind_of as kind_of,
 )
 from .packages import installed_or_newest as installed_or_newest, is_same_name as is_same_name
-from .symbols import SourcePlace as SourcePlace, places_at as places_at
+from .symbols import SourcePlace as SourcePlace, places_at as places_at, source_places as source_places
 from .system import (
     exports_of as exports_of,
     foreign_platform as foreign_platform,

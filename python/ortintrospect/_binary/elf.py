@@ -38,6 +38,8 @@ _MACHINES = {
 }  # fmt: skip
 _ET_REL, _ET_EXEC, _ET_DYN, _ET_CORE = 1, 2, 3, 4
 _PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_TLS = 1, 2, 3, 7
+_PT_GNU_EH_FRAME = 0x6474E550
+_USUAL_EH_FRAME_HEADER = b"\x01\x1b\x03\x3b"  # version 1, with a sorted table of 32-bit offsets
 _DT_NEEDED, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_RPATH, _DT_RUNPATH = 1, 5, 6, 10, 15, 29
 _DT_FLAGS, _DT_VERSYM, _DT_FLAGS_1, _DT_VERNEED = 30, 0x6FFFFFF0, 0x6FFFFFFB, 0x6FFFFFFE
 _OTHER_TYPES = {_ET_EXEC: "an executable", _ET_CORE: "a core dump"}
@@ -189,6 +191,31 @@ class ElfReader:
                 if info & 0xF == _STT_FUNC and size:
                     functions.append((range(start, start + size), names[name : names.index(0, name)]))
         return functions
+
+    def unwound_functions(self) -> list[range]:
+        """The addresses of each function that has unwinding data, which even a stripped file keeps."""
+        for header in self._segments_of(_PT_GNU_EH_FRAME):
+            if self._data[header.offset : header.offset + 4] != _USUAL_EH_FRAME_HEADER:
+                break
+            (number,) = struct.unpack_from(self._order + "I", self._data, header.offset + 8)
+            table = self._data[header.offset + 12 : header.offset + 12 + 8 * number]
+            functions = []
+            for start, record in struct.iter_unpack(self._order + "ii", table):
+                (size,) = struct.unpack(self._order + "12xI", self.read(header.address + record, 16))
+                functions.append(range(header.address + start, header.address + start + size))
+            return functions
+        return []
+
+    def read(self, address: int, size: int) -> bytes:
+        """Read what is loaded at an address, up to the end of its segment."""
+        for segment in self._loaded_segments:
+            if 0 <= (inside := address - segment.address) < segment.size:
+                return self._data[segment.offset + inside : segment.offset + min(inside + size, segment.size)]
+        return b""
+
+    @cached_property
+    def _loaded_segments(self) -> list[_Segment]:
+        return self._segments_of(_PT_LOAD)
 
     def has_line_numbers(self) -> bool:
         """Whether it has debug information, or names a file that does."""

@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import threading
+from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -79,37 +80,71 @@ def _place_in_dll(path: str, address: int) -> SourcePlace:
 
 def _places_in_elf(path: str, address: int) -> list[SourcePlace]:
     functions, has_line_numbers = _read_functions(path, os.stat(path).st_mtime_ns)
-    if has_line_numbers and (places := _ask_addr2line(path, address)):
-        return [places[0]._replace(file=_file_at(path, address) or places[0].file), *places[1:]]
+    if has_line_numbers and (places := _look_up_lines(path, [address])):
+        return places[address]
     # The nearest exported name of a stripped file is usually another function's, so the size counts.
     names = (name for addresses, name in functions if address in addresses)
     return [SourcePlace(next((demangle(decode(name)) for name in names), None))]
 
 
-def _ask_addr2line(path: str, address: int) -> list[SourcePlace]:
-    command = ["addr2line", "--functions", "--demangle", "--inlines", "-e", path, hex(address)]
+def source_places(path: str, addresses: Collection[int]) -> dict[int, list[SourcePlace]]:
+    """Do as `places_at` for many addresses, at less cost. Those without debug information are left out."""
+    with suppress(OSError, UnreadableError), _reader_lock:
+        if addresses and _read_functions(path, os.stat(path).st_mtime_ns)[1]:
+            return _look_up_lines(path, addresses)
+    return {}
+
+
+def _look_up_lines(path: str, addresses: Collection[int]) -> dict[int, list[SourcePlace]]:
+    command = ["addr2line", "--addresses", "--functions", "--demangle", "--inlines", "-e", path]
     environment = {**os.environ, "DEBUGINFOD_URLS": ""}  # or it may fetch debug information from a server
     try:
         done = subprocess.run(
-            command, capture_output=True, check=False, env=environment, timeout=_ADDR2LINE_SECONDS
+            command,
+            input="\n".join(map(hex, addresses)).encode(),
+            capture_output=True,
+            check=False,
+            env=environment,
+            timeout=_ADDR2LINE_SECONDS,
         )
     except (OSError, subprocess.TimeoutExpired):
-        return []
-    found = re.findall(r"(.+)\n(.+):([1-9]\d*).*\n", decode(done.stdout))
-    return [SourcePlace(None if name == "??" else name, file, int(line)) for name, file, line in found]
+        return {}
+    places = {}
+    for answer in re.split(r"(?m)^0x(?=[\da-f]+$)", decode(done.stdout))[1:]:
+        address = int(answer.partition("\n")[0], 16)
+        found = re.findall(r"(.+)\n(.+):([1-9]\d*).*\n", answer.partition("\n")[2])
+        frames = [SourcePlace(None if name == "??" else name, file, int(line)) for name, file, line in found]
+        if frames:
+            places[address] = [
+                frames[0]._replace(file=_file_at(path, address) or frames[0].file),
+                *frames[1:],
+            ]
+    return places
 
 
 def _file_at(path: str, address: int) -> str | None:
     """Look up the source file in DWARF 5, where addr2line 2.40 often names the main one for a header."""
     with suppress(Exception):  # pyelftools has no one error for damage
-        dwarf = cast(Any, _read_dwarf(path, os.stat(path).st_mtime_ns))
-        program = dwarf.line_program_for_CU(dwarf.get_CU_at(dwarf.get_aranges().cu_offset_at_addr(address)))
-        rows = [entry.state for entry in program.get_entries() if entry.state and program["version"] >= 5]
-        for row, following in itertools.pairwise(rows):
-            if row.address <= address < following.address and not row.end_sequence:
-                entry = program["file_entry"][row.file]
-                return decode(os.path.join(program["include_directory"][entry.dir_index], entry.name))
+        modified = os.stat(path).st_mtime_ns
+        unit = cast(Any, _read_dwarf(path, modified)).get_aranges().cu_offset_at_addr(address)
+        return next(
+            (file for addresses, file in _read_files(path, modified, unit) if address in addresses), None
+        )
     return None
+
+
+@functools.lru_cache(maxsize=64)
+def _read_files(path: str, modified: int, unit: int) -> list[tuple[range, str]]:
+    """List the source file of each stretch of code in one compilation unit. Empty before DWARF 5."""
+    dwarf = cast(Any, _read_dwarf(path, modified))
+    program = dwarf.line_program_for_CU(dwarf.get_CU_at(unit))
+    if program["version"] < 5:
+        return []
+    folders = program["include_directory"]
+    names = [decode(os.path.join(folders[each.dir_index], each.name)) for each in program["file_entry"]]
+    rows = [entry.state for entry in program.get_entries() if entry.state]
+    pairs = (pair for pair in itertools.pairwise(rows) if not pair[0].end_sequence)
+    return [(range(row.address, following.address), names[row.file]) for row, following in pairs]
 
 
 @functools.lru_cache(maxsize=4)

@@ -5,7 +5,7 @@ from .file import (
     read_docs as read_docs,
     unconfirmed as unconfirmed,
     undescribed as undescribed,
-    with_tolerances as with_tolerances,
+    with_run_settings as with_run_settings,
 )
 from .project import docs_file as docs_file, find_table as find_table
 from .skeleton import new_skeleton as new_skeleton, write_skeleton as write_skeleton

@@ -38,11 +38,11 @@ _ANY_NAME = "*"
 
 # What the file may hold: a table's keys, a list's items, or a value's type.
 _Form = type | list["_Form"] | dict[str, "_Form"]
-_PARAMETERS: _Form = [{"name": str, "doc": str, "required": bool}]
+_PARAMETER: dict[str, _Form] = {"name": str, "doc": str, "required": bool}
 _OP: _Form = {
     "doc": str,
-    "inputs": _PARAMETERS,
-    "outputs": _PARAMETERS,
+    "inputs": [{**_PARAMETER, "shape": list}],
+    "outputs": [_PARAMETER],
     "attributes": {_ANY_NAME: {"doc": str}},
     "rtol": float,
     "atol": float,
@@ -64,6 +64,7 @@ class ParameterDocs(NamedTuple):
     name: str = ""
     doc: str = ""
     required: bool | None = None
+    shape: Sequence[int | str] | None = None  # of an input: its sizes, and names for sizes
 
 
 class OpDocs(NamedTuple):
@@ -113,7 +114,9 @@ def parse_docs(path: str, text: str) -> Docs:
     _refuse(path, toml, list(_mistakes(toml.table, _FILE, ())))
     document: Mapping[str, Any] = toml.table  # It has the form of `_FILE`.
     ops = {key: _op_docs(key, table) for key, table in document.get("ops", {}).items()}
-    _refuse(path, toml, [mistake for op in ops.values() for mistake in _repeated_names(op)])
+    _refuse(
+        path, toml, [mistake for op in ops.values() for mistake in (*_repeated_names(op), *_odd_sizes(op))]
+    )
     return Docs(path, document.get("title", ""), document.get("doc", ""), ops, toml)
 
 
@@ -175,9 +178,19 @@ def _sample(form: _Form) -> str:
 def _repeated_names(op: OpDocs) -> Iterator[tuple[KeyPath, str]]:
     for side, parameters in ("inputs", op.inputs), ("outputs", op.outputs):
         first: dict[str, int] = {}
-        for index, (name, _, _) in enumerate(parameters or ()):
+        for index, (name, *_) in enumerate(parameters or ()):
             if name and first.setdefault(name, index) != index:
                 yield ("ops", op.key, side, index, "name"), f"is also the name of {side}[{first[name]}]."
+
+
+def _odd_sizes(op: OpDocs) -> Iterator[tuple[KeyPath, str]]:
+    for index, parameter in enumerate(op.inputs or ()):
+        for axis, size in enumerate(parameter.shape or ()):
+            if not (type(size) is int and size >= 0) and not (isinstance(size, str) and size):
+                yield (
+                    ("ops", op.key, "inputs", index, "shape", axis),
+                    'must be a size or a name, like 3 or "N".',
+                )
 
 
 def _place(path: str, toml: Toml, key: KeyPath) -> str:
@@ -213,12 +226,18 @@ def documented(library: Library, docs: Docs) -> Library:
     return replace(library, ops=ops, title=docs.title or library.title, doc=docs.doc or library.doc)
 
 
-def with_tolerances(library: Library, docs: Docs | None) -> Library:
-    """Add only the file's tolerances to a library, which is otherwise to be judged by itself."""
+def with_run_settings(library: Library, docs: Docs | None) -> Library:
+    """Add only the file's tolerances and shapes to a library, which is otherwise to be judged by itself."""
     if docs is None:
         return library
-    ops = (replace(op, tolerance=entry.tolerance) if (entry := docs.about(op)) else op for op in library.ops)
+    ops = (_with_run_settings(op, entry) if (entry := docs.about(op)) else op for op in library.ops)
     return replace(library, ops=tuple(ops))
+
+
+def _with_run_settings(op: Op, entry: OpDocs) -> Op:
+    shapes = [None if each.shape is None else tuple(each.shape) for each in entry.inputs or ()]
+    fits = len(shapes) == len(op.inputs)  # Otherwise nobody can tell which is which.
+    return replace(op, tolerance=entry.tolerance, input_shapes=tuple(shapes) if fits else ())
 
 
 def _documented_op(op: Op, entry: OpDocs) -> Op:
@@ -226,13 +245,12 @@ def _documented_op(op: Op, entry: OpDocs) -> Op:
     if not op.attributes_complete:  # The vendor knows of attributes that the scan could not reach.
         attributes += [Attribute(name, None, doc=entry.attributes[name]) for name in entry.unseen_in(op)]
     return replace(
-        op,
+        _with_run_settings(op, entry),
         doc=entry.doc or op.doc,
         inputs=_documented_parameters(op.inputs, entry.inputs or ()),
         outputs=_documented_parameters(op.outputs, entry.outputs or ()),
         attributes=Named(attributes),
         has_docs_file=True,
-        tolerance=entry.tolerance,
     )
 
 

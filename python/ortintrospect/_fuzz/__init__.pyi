@@ -11,6 +11,7 @@ from .comparing import (
     MismatchKind as MismatchKind,
     NotCompared as NotCompared,
 )
+from .coverage import Coverage as Coverage
 from .examples import Example as Example, Sample as Sample
 from .faults import (
     FaultKind as FaultKind,
@@ -23,6 +24,8 @@ from .faults import (
 )
 from .given_inputs import GivenInputs as GivenInputs, InputSources as InputSources, read_inputs as read_inputs
 from .library_run import (
+    Depth as Depth,
+    LibraryRunInterrupted as LibraryRunInterrupted,
     OpFuzzer as OpFuzzer,
     OpRun as OpRun,
     SkipReason as SkipReason,

@@ -133,7 +133,10 @@ class Call(OpCall):
         return self.with_inputs(changes)
 
     def with_attribute(self, name: str, value: Value) -> "Call":
-        return replace(self, attributes={**self.attributes, name: value})
+        return self.with_attributes({name: value})
+
+    def with_attributes(self, values: Mapping[str, Value]) -> "Call":
+        return replace(self, attributes={**self.attributes, **values})
 
     def with_defaults(self, defaults: Mapping[str, Value]) -> "Call":
         """Give it those of these attributes that it lacks."""
@@ -168,9 +171,10 @@ class Call(OpCall):
             return describe_form(array) if is_private else show(array)
 
         inputs = ["none" if array is None else describe_input(array) for array in self.inputs]
+        usual = dict(self.kernel.example or {})  # Those that differ come first, for few are shown.
         attributes = [
             f"{name}={HIDDEN if self.private_attribute(name) else show_value(value, 20)}"
-            for name, value in self.attributes.items()
+            for name, value in sorted(self.attributes.items(), key=lambda item: usual.get(item[0]) == item[1])
         ]
         return f"({', '.join(filter(None, [some(inputs, 8), some(attributes, 4)]))})"
 

@@ -1,5 +1,6 @@
 """Confirming an op's faults: each is reproduced in a new process, and its input is shrunk."""
 
+import itertools
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -47,8 +48,8 @@ class ConfirmedFaults:
         strays = [fault for fault in self.faults if isinstance(fault.symptom, StrayAccess) and fault.site]
 
         def is_echo(fault: KernelFault) -> bool:
-            if fault.kind in MAY_BE_INTENDED:  # It comes and goes with what the heap happens to hold.
-                return self.reads_garbage
+            if fault.kind in MAY_BE_INTENDED:  # It comes and goes with the heap's contents, or with a race.
+                return self.reads_garbage or self.has(FaultKind.RACES_WITHIN_CALL)
             # The same stray access, so far off that it misses the fence too
             is_segfault = fault.kind is FaultKind.CRASH and fault.symptom == _SEGFAULT
             return is_segfault and any(
@@ -84,7 +85,7 @@ class ConfirmedFaults:
         # Adding zero to an output looks like not writing it.
         if self.has(FaultKind.UNINITIALISED_RESULT):
             self._skipped_kinds.add(FaultKind.OUTPUT_NOT_WRITTEN)
-        new = list(filter(self._is_new, (replace(fault, looks_valid=looks_valid) for fault in quick.faults)))
+        new = list(filter(self.is_new, (replace(fault, looks_valid=looks_valid) for fault in quick.faults)))
         if not new:
             return quick
         is_plain = len(new) == 1 and new[0].kind is not FaultKind.RESULT_VARIES
@@ -100,7 +101,7 @@ class ConfirmedFaults:
             self._unreproduced += 1
         return outcome
 
-    def _is_new(self, fault: KernelFault) -> bool:
+    def is_new(self, fault: KernelFault) -> bool:
         """Whether a quick fault is worth the new process that confirms it."""
         if fault.kind in self._skipped_kinds or _signature(fault) in self._examined:
             return False
@@ -218,13 +219,17 @@ def _shrink(examiner: Examiner, fault: KernelFault) -> KernelFault | None:
     ones = smallest.with_shapes({i: tuple(min(n, 1) for n in array.shape) for i, array in smallest.given()})
     if ones.size < smallest.size:  # This mostly works, and then nothing is smaller.
         if found := _confirm(examiner, fault, ones):
-            return found
-        tried.add(ones.shapes)
+            if next(variations.simpler(ones), None) is None:
+                return found
+            fault, smallest = found, ones
+        tried.add(ones.key)
+    is_confirmed = smallest is ones
     while len(tried) < _SHRINKING_STEPS and examiner.has_time:
-        call = next((each for each in variations.smaller(smallest) if each.shapes not in tried), None)
-        if call is None:
+        candidates = itertools.chain(variations.simpler(smallest), variations.smaller(smallest))
+        if (call := next((each for each in candidates if each.key not in tried), None)) is None:
             break
-        tried.add(call.shapes)
+        tried.add(call.key)
         if _find(fault, examiner.examine(call)):
             smallest = call
-    return None if smallest is fault.call else _confirm(examiner, fault, smallest)
+    found = None if smallest is fault.call else _confirm(examiner, fault, smallest)
+    return found or (fault if is_confirmed else None)

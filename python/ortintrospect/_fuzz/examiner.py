@@ -63,6 +63,12 @@ class Examiner:
         self.refusals: dict[str, Examination] = {}  # the first call to get each of the kernel's errors
         runner.restart()
 
+    def in_worker_of(self, runner: Runner, functions: ShapeFunctions) -> "Examiner":
+        """Make an examiner that knows what this one has learnt, and whose time starts now."""
+        other = Examiner(runner, functions)
+        other.clock, other.declared = self.clock.renewed(), self.declared
+        return other
+
     @property
     def has_time(self) -> bool:
         return self.clock.has_time
@@ -130,6 +136,8 @@ class _CallRuns:
             self._run_in_steps()
         if call.constants and (self._is_thorough or outcome.result) and not self._has_ended:
             self._run_with_constants_at_end()
+        if self._is_thorough and not self._has_ended:
+            self._run_with_heap_at_start()
         if outcome.result:
             outcome.has_returned = True
             outcome.faults += faults.shape_mismatches(call, predicted, outcome.result)
@@ -189,6 +197,17 @@ class _CallRuns:
         if fault and isinstance(fault.symptom, faults.StrayAccess):
             self._outcome.faults.append(fault)
 
+    def _run_with_heap_at_start(self) -> None:
+        """Look for an access before one of the library's heap blocks, in the constructor and in a run."""
+        fault = self._fault_of_run(Layout.HEAP_AT_START, of_constants=Layout.HEAP_AT_START)
+        if fault and isinstance(fault.symptom, faults.StrayAccess):
+            # A write that has reached a margin is now seen where it is made.
+            if fault.kind is FaultKind.WRITES_OUT_OF_BOUNDS:
+                self._outcome.faults = [
+                    each for each in self._outcome.faults if each.place or not each.is_on_heap
+                ]
+            self._outcome.faults.append(fault)
+
     def _with_place(self, fault: KernelFault) -> KernelFault:
         """Find the instruction that writes just past a tensor, by ending the tensor where its page does."""
         if not isinstance(fault.symptom, faults.PaddingOverwritten):
@@ -207,7 +226,7 @@ class _CallRuns:
         """Run the call once more, and give the fault with which that fails. Nothing is recorded."""
         call, runner = self._call, self._runner
         declared = Declared.SHAPES if self._is_thorough else self._examiner.declared
-        seen = runner.open(call, declared, layout=of_constants) or runner.run(
+        seen = runner.open(call, declared, layout=of_constants, sizes_at_end=sizes_at_end) or runner.run(
             call, self._seconds, layout, sizes_at_end=sizes_at_end
         )
         if self._is_thorough:

@@ -39,12 +39,20 @@ class FaultKind(Enum):
     SANITIZER_REPORT = auto()
     WRONG_IN_PLACE = auto()
     OUTPUT_NOT_UTF8 = auto()
+    MEMORY_RUNS_AWAY = auto()
+    DEPENDS_ON_OTHER_NODES = auto()
+    RACES_WITHIN_CALL = auto()
 
 
 # An op may be meant to have state, or to be random.
 MAY_BE_INTENDED = frozenset({FaultKind.DEPENDS_ON_EARLIER_RUNS, FaultKind.RESULT_VARIES})
 # For these, the place at which a process ends does not tell one fault from another.
-_ONE_FOR_EACH_OP = MAY_BE_INTENDED | {FaultKind.HANG, FaultKind.OPTIONAL_IS_NEEDED, FaultKind.NOT_THREAD_SAFE}
+_ONE_FOR_EACH_OP = MAY_BE_INTENDED | {
+    FaultKind.HANG,
+    FaultKind.OPTIONAL_IS_NEEDED,
+    FaultKind.NOT_THREAD_SAFE,
+    FaultKind.MEMORY_RUNS_AWAY,
+}
 
 
 class SkippedTrial(Enum):
@@ -63,6 +71,11 @@ class SkippedTrial(Enum):
     COMPARISONS = auto()  # Its results are not the same even when nothing changes.
     IN_PLACE = auto()  # ORT's Python API cannot bind its values, or another fault is in the way.
     HISTORY = auto()  # Another fault makes its runs differ.
+    ATTRIBUTES = auto()  # It may use the network or the user's folders, and an attribute may say where.
+    BLOCKED_MUTANTS = auto()
+    OTHER_NODES = auto()  # A model with several did not run, or they differ even with equal attributes.
+    INTERRUPTED = auto()
+    COVERAGE = auto()  # No breakpoints could be set, so the search was blind.
 
 
 @dataclass(frozen=True)
@@ -108,6 +121,7 @@ class PaddingOverwritten:
     size: int  # of the tensor, in bytes
     is_scratch: bool  # It is known to be no input and no output.
     is_heap: bool = False
+    by_constructor: bool = False
 
 
 @dataclass(frozen=True)
@@ -188,6 +202,23 @@ class MemoryCapReached:
     """Memory grew until it reached our cap."""
 
 
+@dataclass(frozen=True)
+class MemoryFilled:
+    """One run touched more than so many bytes, and a run on other contents did not."""
+
+    size: int
+
+
+@dataclass(frozen=True)
+class OutputFollowsOtherNodes:
+    """An output differs if the model also has nodes of the op with other attributes."""
+
+
+@dataclass(frozen=True)
+class OutputFollowsOwnThreads:
+    """An output differs from run to run, but not while the kernel's threads share one processor."""
+
+
 Symptom = (
     ProcessEnded
     | RunTimedOut
@@ -210,6 +241,9 @@ Symptom = (
     | OutputSometimesDiffers
     | MemoryKept
     | MemoryCapReached
+    | MemoryFilled
+    | OutputFollowsOtherNodes
+    | OutputFollowsOwnThreads
 )
 
 Side = Literal["input", "output"]
@@ -243,6 +277,7 @@ class KernelFault:
     shared: SharedBuffer | None = None  # It shows only when this output has that input's memory.
     earlier: tuple[Call, ...] = ()  # It shows only after these ran in the same session.
     beside: tuple[Call, ...] = ()  # or while these run in other threads
+    neighbour: Call | None = None  # or if the model also has a node like this one
     without: tuple[OmittedValue, ...] = ()  # the one that the call lacks, then others that are needed too
 
     @property
@@ -257,6 +292,8 @@ class KernelFault:
 
     @property
     def is_in_constructor(self) -> bool:
+        if isinstance(self.symptom, PaddingOverwritten):
+            return self.symptom.by_constructor
         ending = self.failure and self.failure.ending
         return ending is not None and ending.stage is Stage.LOADING_MODEL
 
@@ -357,7 +394,9 @@ def _from_stray(call: Call, failure: OrtFailure, stray: Stray) -> KernelFault:
 
 def _from_damage(call: Call, damage: Damage) -> Iterator[KernelFault]:
     for overrun in damage.overruns:
-        symptom = PaddingOverwritten(overrun.size, overrun.is_scratch, overrun.is_heap)
+        symptom = PaddingOverwritten(
+            overrun.size, overrun.is_scratch, overrun.is_heap, overrun.by_constructor
+        )
         yield KernelFault(
             FaultKind.WRITES_OUT_OF_BOUNDS, symptom, call, input=overrun.input, output=overrun.output
         )

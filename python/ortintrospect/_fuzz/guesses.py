@@ -4,10 +4,9 @@ Nothing here is taken from a particular library.
 """
 
 import itertools
+import math
 import random
 import re
-import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from ortintrospect import limits
 from ortintrospect._fuzz.calls import Call, usual_outputs, with_rank
 from ortintrospect._fuzz.examiner import Examination
 from ortintrospect._fuzz.faults import FaultKind
+from ortintrospect._fuzz.sample_files import FORMATS, valid_file
 from ortintrospect._process import Array
 from ortintrospect._runtime import (
     INFERRED,
@@ -41,6 +41,7 @@ SHAPES = (
     (1, 2, 3, 4, 5),
 )  # fmt: skip
 _SIZES = (1, 2, 3, 4, 5, 6, 8, 16)
+_DOCUMENTED_SIZES = ((2, 3, 4, 5, 6, 7), (4,), (1,), (16,))
 _RANKS = (0, 1, 1, 1, 2, 2, 3, 4, 4, 5)
 _MOST_HINTS = 5
 _LONGEST_AXIS = 4096
@@ -128,19 +129,24 @@ def with_files(template: Template) -> Iterator[Template]:
 
 
 def encoded_files() -> list[Array]:
-    """Make a tiny PNG and a tiny WAV. A vector of bytes is often a file, which no search would hit on."""
+    """Give a tiny PNG and a tiny WAV, as vectors of bytes."""
+    return [np.frombuffer(valid_file(write), np.uint8) for write in FORMATS[:2]]
 
-    def chunk(kind: bytes, content: bytes) -> bytes:
-        checksum = zlib.crc32(kind + content)
-        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", checksum)
 
-    header, rows = struct.pack(">IIBBBBB", 2, 2, 8, 2, 0, 0, 0), bytes(range(7)) * 2
-    chunks = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(rows)), chunk(b"IEND", b"")
-    png = b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
-    samples = bytes(range(16))
-    layout = struct.pack("<IHHIIHH4sI", 16, 1, 1, 16000, 32000, 2, 16, b"data", len(samples))
-    wav = b"WAVEfmt " + layout + samples
-    return [np.frombuffer(file, np.uint8) for file in (png, b"RIFF" + struct.pack("<I", len(wav)) + wav)]
+def documented(template: Template, rng: random.Random) -> Iterator[Template]:
+    """Give the inputs the shapes that the docs file has for them. Each name there stands for one size."""
+    shapes = template.call.op.input_shapes
+    names = list(dict.fromkeys(size for shape in shapes for size in shape or () if isinstance(size, str)))
+    for sizes in _DOCUMENTED_SIZES if any(shape is not None for shape in shapes) else ():
+        chosen = dict(zip(names, itertools.cycle(sizes)))
+        for style, other in itertools.product((Style.TYPICAL, Style.ONES, Style.ZEROS), ((1,), ())):
+            listed = (arity.at(shapes, index) for index, _ in template.free_inputs)
+            concrete = [
+                other if each is None else tuple(chosen[n] if isinstance(n, str) else n for n in each)
+                for each in listed
+            ]
+            if all(math.prod(shape) <= limits.DOCUMENTED_ELEMENTS for shape in concrete):
+                yield filled(template, concrete, style, rng)
 
 
 def planned(template: Template, rng: random.Random) -> Iterator[Template]:

@@ -2,16 +2,20 @@
 
 import itertools
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
 from ortintrospect import limits
-from ortintrospect._fuzz import repeated_runs, variations
+from ortintrospect._analysis import ShapeFunctions
+from ortintrospect._binary import MachineCode
+from ortintrospect._fuzz import guesses, repeated_runs, variations
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.confirming import ConfirmedFaults
+from ortintrospect._fuzz.corpus import Corpus
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.examples import Sample
+from ortintrospect._fuzz.exploring import Explorer
 from ortintrospect._fuzz.faults import (
     MAY_BE_INTENDED,
     FaultKind,
@@ -20,17 +24,25 @@ from ortintrospect._fuzz.faults import (
     SkippedTrial,
 )
 from ortintrospect._fuzz.guesses import Template
+from ortintrospect._fuzz.mutations import Mutant
 from ortintrospect._fuzz.optional_values import OptionalValues, Position
+from ortintrospect._fuzz.runner import Runner
 from ortintrospect._fuzz.search import Search
+from ortintrospect._fuzz.vocabularies import with_vocabularies
 from ortintrospect._process import Repeated
 from ortintrospect._runtime import Declared
 from ortintrospect._semantics import arity
+from ortintrospect.values import Value
 
 # Elements of the larger inputs: past a small buffer, past a large one, and past 16 bits.
 _LARGER = (300, 5_000, 70_000)
 _LARGER_STRINGS = (70, 1_100)
 _MOST_TIMEOUTS = 3  # in one kind of variation
 _MOST_REFUSALS = 4  # different ones, that are repeated to find a leak
+_MOST_VOCABULARIES = 2  # with which a working call is searched for
+_MOST_ADOPTED = 3  # mutants that are tried as the call that works
+_MOST_NEIGHBOURS = 2  # values of one attribute that are tried for another node
+_MOST_RACED = 3  # large calls that are repeated to find a race inside one
 _QUICK_SECONDS, _SLOW_SECONDS = 0.003, 0.2  # for one run
 
 # A call with one of these faults is not run without a fence.
@@ -48,7 +60,7 @@ _UNSTEADY = {FaultKind.OUTPUT_NOT_WRITTEN, FaultKind.UNINITIALISED_RESULT, *MAY_
 class KernelRun:
     """The trials of one kernel.
 
-    `try_sample` or `search` finds `base`, which `survey` and `look_for_faults` then vary.
+    `try_sample` or `search` finds `base`, which `survey`, `look_for_faults` and `explore` then vary.
     """
 
     def __init__(self, examiner: Examiner, confirmed: ConfirmedFaults, rng: random.Random) -> None:
@@ -62,11 +74,18 @@ class KernelRun:
         self.working: list[Examination] = []
         self.needed: dict[Position, bool] = {}  # for the optional values that could be left out
         self.skipped_trials: set[SkippedTrial] = set()
+        self.corpus: Corpus | None = None  # once `explore` has begun
 
     @property
     def declared(self) -> Declared:
         """How much of the shapes the kernel needs a session to declare."""
         return self._examiner.declared
+
+    @property
+    def has_mutants(self) -> bool:
+        """Whether `explore` has run, and the kernel takes anything that can be changed."""
+        calls = (find.mutant.call for find in (self.corpus.finds if self.corpus else ()))
+        return any(call.inputs or call.op.attributes for call in calls)
 
     @property
     def bases(self) -> list[Call]:
@@ -100,6 +119,36 @@ class KernelRun:
             return outcome
         return self._examiner.confirm(replace(call, constants=call.constants | asked), is_sample=True)
 
+    def try_documented_shapes(self, template: Template) -> None:
+        """Try the shapes that the docs file gives the inputs. The first call that works becomes `base`."""
+        for each in guesses.documented(template, self._rng):
+            outcome = self._try(each.call, looks_valid=not each.call.has_integers)
+            if outcome and outcome.is_clean and self._adopt(each.call):
+                return
+            self._refused += [each] if not self._refused else []
+
+    def _adopt(self, call: Call) -> bool:
+        """Make a call the `base` if it returns in a new process."""
+        outcome = self._examiner.confirm(call)
+        self._confirmed.add_confirmed(self._examiner, outcome)
+        self.base = outcome if outcome.result else None
+        self.working = [outcome] * outcome.is_clean + self.working
+        return self.base is not None
+
+    def search_with_vocabularies(self, template: Template) -> None:
+        """Search again, with each of our tables and vocabularies that the constructor accepts."""
+        examiner = self._examiner
+        calls = (each for each in with_vocabularies(template.call) if examiner.open_shared(each) is None)
+        for call in itertools.islice(calls, _MOST_VOCABULARIES):
+            search = Search(examiner, self._confirmed, self._rng)
+            if (found := search.find([template.with_call(call)], (), is_brief=True)) and found.is_clean:
+                self.base = found
+                self.working.append(found)
+                return
+            self.closest = self.closest or search.closest
+            self.base = self.base or found
+        self.closest = self.closest or examiner.examine(template.call)
+
     def search(self, starts: Sequence[Template], *, is_brief: bool = False) -> None:
         """Search for a call that works, to be `base`."""
         search = Search(self._examiner, self._confirmed, self._rng)
@@ -131,6 +180,7 @@ class KernelRun:
                 self._vary(call, is_sample=False)
         self._check_optional_outputs(base)
         self._check_growth_elsewhere()
+        self._check_own_threads()
         if not self.base.result.was_fenced:
             self.skipped_trials.add(SkippedTrial.BOUNDS)
         if self.base.result.outputs is None:
@@ -141,6 +191,64 @@ class KernelRun:
             self.skipped_trials.add(SkippedTrial.FURTHER_FAULTS)
         if not self._examiner.has_time:
             self.skipped_trials.add(SkippedTrial.SOME_INPUTS)
+
+    def explore(self, code: MachineCode | None, origin: "KernelRun") -> None:
+        """Mutate the calls that `origin` has found, guided by coverage. That may find a `base` too."""
+        self.corpus, rng = Corpus(code), random.Random(0)
+        nodes = [each.call for each in origin._refused if each.call.is_private]  # of examples
+        nearest = [origin.closest.call] if origin.closest else []
+        for call in dict.fromkeys([*(origin.bases if origin.base else nearest), *nodes]):
+            looks_valid = any(each.call is call for each in origin.working)
+            self._explorer(self._examiner, rng).explore(Mutant(call, looks_valid=looks_valid))
+        self._examiner.runner.restart()
+        for find in self.corpus.working[:_MOST_ADOPTED] if self.base is None else ():
+            if self._adopt(find.mutant.call):
+                return
+
+    def explore_further(
+        self, runner: Runner, functions: ShapeFunctions, rng: random.Random, deadline: float
+    ) -> None:
+        """Go on with `explore` in any worker, until `time.monotonic` reaches the deadline."""
+        self._explorer(self._examiner.in_worker_of(runner, functions), rng).explore_further(deadline)
+
+    def _explorer(self, examiner: Examiner, rng: random.Random) -> Explorer:
+        assert self.corpus
+        return Explorer(self.corpus, examiner, self._confirmed, rng)
+
+    def finish(self) -> None:
+        """Do what needs both the variations and the mutants: count their coverage, and try several nodes."""
+        assert self.base and self.corpus
+        tried = (each for each in self._tried.values() if each.is_clean or each.is_refused)
+        calls = [each.call for each in (*self.working, *tried) if each.seconds < _SLOW_SECONDS]
+        self._explorer(self._examiner, self._rng).count_coverage_of(calls)
+        self._examiner.runner.restart()
+        if not self.base.is_clean or self._confirmed.has(*_UNSTEADY, FaultKind.DEPENDS_ON_OTHER_NODES):
+            return
+        if neighbour := self._with_other_attributes(self.base.call, self.corpus.working_values):
+            self._record(repeated_runs.check_other_nodes(self._examiner, self.base, neighbour))
+
+    def _with_other_attributes(self, call: Call, values: Mapping[str, Iterable[Value]]) -> Call | None:
+        """Change as many attributes as the kernel lets us, each to one of its `values`."""
+        other = call
+        for name, worked in values.items():
+            now = call.attributes.get(name, call.op.attributes[name].default)
+            changed = (other.with_attribute(name, value) for value in worked if value != now)
+            tried = itertools.islice(changed, _MOST_NEIGHBOURS)
+            other = next((each for each in tried if self._examiner.examine(each).is_clean), other)
+        return None if other is call else other
+
+    def _check_own_threads(self) -> None:
+        """Look for a race inside one call, if the kernel asks ORT for threads or its results vary."""
+        functions = {each.name for each in self._examiner.runner.api_use.functions}
+        if "KernelContext_ParallelFor" not in functions and not self._confirmed.has(*MAY_BE_INTENDED):
+            return
+        quick = [each for each in self._tried.values() if _is_harmless(each) and each.seconds < _SLOW_SECONDS]
+        largest = {each.call.shapes: each for each in sorted(quick, key=lambda each: -each.call.size)}
+        for outcome in list(largest.values())[:_MOST_RACED]:
+            if outcome.result and not self._confirmed.has(FaultKind.RACES_WITHIN_CALL):
+                self._record(
+                    repeated_runs.check_own_threads(self._examiner, outcome.call, outcome.result.seconds)
+                )
 
     def _vary(self, call: Call, is_sample: bool) -> None:
         first = self._try(call)

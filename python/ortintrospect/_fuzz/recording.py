@@ -12,7 +12,7 @@ from ortintrospect import limits
 from ortintrospect._fuzz.calls import Call, PrivateValues, usual_outputs
 from ortintrospect._fuzz.faults import Side
 from ortintrospect._fuzz.kernel_run import KernelRun
-from ortintrospect._fuzz.library_run import OpFuzzer, OpRun, run_library
+from ortintrospect._fuzz.library_run import Depth, OpFuzzer, OpRun, run_library
 from ortintrospect._fuzz.sides import KernelSide
 from ortintrospect._fuzz.telling_calls import telling_calls
 from ortintrospect._fuzz.tolerance import find_difference
@@ -37,9 +37,7 @@ def with_runs(library: Library, options: ScanOptions, seed: int, *, keeps_result
     if why := obstacle(library):
         return replace(library, not_run=(str(SkippedCheck(Check.RUN_KERNEL, f"it {why}")),))
     installed_runtime.require("Running kernels")
-    done = run_library(
-        library, options, seed, _record if keeps_results else lambda *_: {}, look_for_faults=False
-    )
+    done = run_library(library, options, seed, _record if keeps_results else lambda *_: {}, Depth.SURVEY)
     skipped = skipped_checks([result for result, _ in done])
     if lacking := [(result.op, index) for result, kept in done for index in kept if not kept[index]]:
         reason = "no small call without a fault or an example's values gives the same in another process"

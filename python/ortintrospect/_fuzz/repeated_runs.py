@@ -1,13 +1,15 @@
-"""The faults that show only over several runs: leftover state, races, leaks and reused inputs."""
+"""The faults that show only over several runs: leftover and shared state, races, leaks and reused inputs."""
 
 import itertools
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ortintrospect._fuzz import faults
 from ortintrospect._fuzz.calls import Call
-from ortintrospect._fuzz.examiner import Examiner
+from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.faults import FaultKind, KernelFault, SkippedTrial
 from ortintrospect._process import (
     Layout,
@@ -24,6 +26,7 @@ from ortintrospect.limits import MIB
 from ortintrospect.schema import CPU
 
 _THREAD_SECONDS, _LEAST_SECONDS = 0.012, 0.0003  # for all runs in threads, and what one takes at least
+_OWN_THREADS, _OWN_THREAD_SECONDS = 4, 0.05  # for `ParallelFor`, and for all runs in one process
 _DISGUISES = 8  # new processes in which a result must be the same
 _THREAD_REPEATS = 16  # tries to show a race again
 _GROWTH_SECONDS, _FEWEST_WINDOWS, _ENOUGH_RUNS = 1.0, 3, 4_096
@@ -129,6 +132,68 @@ def _with_fewest_earlier(examiner: Examiner, fault: KernelFault, declared: Decla
             if isinstance(found := run_in_order(examiner, [first, calls[later]], declared), KernelFault):
                 return found
     return fault
+
+
+def check_other_nodes(
+    examiner: Examiner, alone: Examination, neighbour: Call
+) -> KernelFault | SkippedTrial | None:
+    """Look for state that nodes share, such as a static that keeps the first or the last node's attribute.
+
+    The call's node lies between two of the neighbour's, so the order in which ORT takes them does not matter.
+    """
+    assert alone.result
+    call, count = alone.call, len(alone.call.made)
+
+    def between(other: Call) -> Outputs | None:
+        seen = examiner.runner.run_together([other, call, other], 3 * examiner.clock.hang_limit(call))
+        return (
+            None if isinstance(seen, OrtFailure) or seen.outputs is None else seen.outputs[count : 2 * count]
+        )
+
+    if (outputs := between(neighbour)) is None:
+        return SkippedTrial.OTHER_NODES
+    if (place := first_difference(alone.result.outputs, outputs, call.size)) is None:
+        return None
+    # A result that follows the number of nodes, or chance, would differ between copies of the node too.
+    control, again = between(call), between(neighbour)
+    for expected, actual in ((alone.result.outputs, control), (outputs, again)):
+        if actual is None or first_difference(expected, actual, call.size) is not None:
+            return SkippedTrial.OTHER_NODES
+    symptom = faults.OutputFollowsOtherNodes()
+    return KernelFault(FaultKind.DEPENDS_ON_OTHER_NODES, symptom, call, output=place, neighbour=neighbour)
+
+
+def check_own_threads(examiner: Examiner, call: Call, seconds_per_run: float) -> KernelFault | None:
+    """Look for a race inside one call: its results differ, but not while its threads share one processor."""
+    runner, rounds = examiner.runner, max(8, int(_OWN_THREAD_SECONDS / max(seconds_per_run, _LEAST_SECONDS)))
+
+    def results(threads: int) -> list[Outputs]:
+        runner.restart()
+        seconds = examiner.clock.hang_limit(call) + 10 * seconds_per_run * rounds
+        request = RunInThreads(seconds, [call.feeds], rounds)
+        failure = runner.open_plainly(call, Declared.SHAPES, threads, on_one_processor=threads == 1)
+        seen = runner.ask(request) if failure is None else failure
+        runner.restart()
+        return [] if isinstance(seen, OrtFailure) else list(map(_in_any_order, seen[0]))
+
+    def differing(outcomes: Sequence[Outputs]) -> int | None:
+        places = (first_difference(outcomes[0], each, call.size) for each in outcomes[1:])
+        return next((place for place in places if place is not None), None)
+
+    if (place := differing(results(_OWN_THREADS))) is None:
+        return None
+    # A random kernel differs from itself there too, within a process or from one to the next.
+    first, second = results(1), results(1)
+    if not (first and second) or differing(first + second) is not None:
+        return None
+    if differing(first + results(_OWN_THREADS)) is None:
+        return None
+    return KernelFault(FaultKind.RACES_WITHIN_CALL, faults.OutputFollowsOwnThreads(), call, output=place)
+
+
+def _in_any_order(outputs: Outputs) -> Outputs:
+    """Sort each output's values. Threads may rightly add to a list in any order."""
+    return [None if each is None else np.sort(each, axis=None) for each in outputs]
 
 
 def check_threads(

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ortintrospect import limits
 from ortintrospect._fuzz.calls import UNKNOWN_VALUE, Call
 from ortintrospect._fuzz.comparing import Mismatch
 from ortintrospect._fuzz.faults import (
@@ -20,10 +21,10 @@ from ortintrospect._fuzz.tolerance import Aspect
 from ortintrospect._model import IR_VERSION, ONNX_OPSET
 from ortintrospect._process import Array, Repeated
 from ortintrospect._runtime import (
-    LONGEST,
     Declared,
     array_code,
     array_from_tensor,
+    as_fed,
     can_feed,
     is_numpy_type,
     kind_of,
@@ -36,6 +37,8 @@ from ortintrospect.library import Library
 from ortintrospect.schema import CPU, Op
 from ortintrospect.values import ATTRIBUTE_KINDS, Tensor, TensorType, Value
 
+_LONGEST_ARRAY = 200_000  # characters. A longer one is the user's, and is loaded from a file.
+_SESSION = "session = new_session()"
 _RUN = "session.run(None, feeds)"
 _UNSURE = "  # The stray access may go unnoticed here. Valgrind shows it."
 _FENCE_INPUT = """\
@@ -146,6 +149,26 @@ first = session.run(None, feeds)[{output}]
 for _ in range(2000):
     for each in (session, new_session()):
         np.testing.assert_array_equal(each.run(None, feeds)[{output}], first)"""
+_OTHER_NODES = """\
+def alone():
+    return new_session().run(None, feeds)[{output}]
+{alone}
+others = [new_session(neighbour)]
+others[0].run(None, feeds)
+session = new_session()
+others.append(new_session(neighbour))
+others[1].run(None, feeds)
+np.testing.assert_array_equal(session.run(None, feeds)[{output}], expected)"""
+_RUNAWAY = """\
+{resident}
+start = resident()
+run = threading.Thread(target=session.run, args=(None, feeds), daemon=True)
+run.start()
+while run.is_alive():
+    if resident() > start + {most_bytes}:
+        print("AssertionError: the kernel has filled {most_bytes} bytes.", file=sys.stderr, flush=True)
+        os._exit(1)
+    run.join(0.002)"""
 _THREADS = """\
 def repeat(feeds, expected):
     for _ in range(20000):
@@ -191,9 +214,11 @@ _MODULES = (
     "mmap",
     "multiprocessing",
     "onnx",
+    "os",
     "pickle",
     "subprocess",
     "sys",
+    "threading",
 )
 
 # The functions by which a script reads private values from an example. Each uses only those before it.
@@ -233,6 +258,7 @@ class _SystemLines(NamedTuple):
     protect_gap: str  # makes `gap` untouchable
     filled_session: str  # makes a `session` whose new memory holds `fill`
     pages: str  # defines `pages()`, the memory in use
+    resident: str  # defines `resident()`, the bytes that have been touched
     alone: str  # sets `expected` to what `alone()` gives in a new process
 
 
@@ -242,6 +268,7 @@ _LINUX = _SystemLines(
 ctypes.CDLL(None).mallopt(-6, 0x1FF ^ fill)  # M_PERTURB: glibc fills new memory.
     session = new_session()""",
     pages="pages = lambda: int(open('/proc/self/statm').read().split()[5])  # of writable memory",
+    resident="resident = lambda: int(open('/proc/self/statm').read().split()[1]) * mmap.PAGESIZE",
     alone="""\
 with multiprocessing.get_context("fork").Pool(1) as pool:
     expected = pool.apply(alone)""",
@@ -264,6 +291,11 @@ def pages():  # of private memory
     counters = (ctypes.c_size_t * 9)()
     ctypes.windll.psapi.GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))
     return counters[7] // 4096""",
+    resident="""\
+def resident():
+    counters = (ctypes.c_size_t * 9)()
+    ctypes.windll.psapi.GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))
+    return counters[2]""",
     alone="""\
 if sys.argv[1:]:  # Run this from a file: it starts itself again, to make the call alone.
     sys.exit(pickle.dump(alone(), open(sys.argv[1], "wb")))
@@ -289,10 +321,11 @@ def reproduction_script(fault: KernelFault, op: Op, entry: str | None) -> str:
     lines = [
         *_preparation(source),
         *_options(call, source, ascii(_path_of(source))),
-        *_model(call, declared),
-        *_session(call, source),
-        f"feeds = {_feeds(call)}",
     ]
+    if fault.neighbour:  # No session may exist before the one that runs alone.
+        lines += [*_model(replace(fault.neighbour, op=op), declared), "neighbour = model"]
+    lines += [*_model(call, declared), _new_session(call, source, takes_model=bool(fault.neighbour))]
+    lines += [*([] if fault.neighbour else [_SESSION]), f"feeds = {_feeds(call)}"]
     if others:
         lines.append(f"{'earlier' if fault.earlier else 'beside'} = [{', '.join(map(_feeds, others))}]")
     return _script(call, source, lines, _trigger(fault))
@@ -307,7 +340,7 @@ def comparison_script(mismatch: Mismatch, op: Op, new: Library, old: Library | N
         return reproduction_script(mismatch.actual.fault, op, new.entry)
     assert new.source
     call, source = replace(mismatch.call, op=op), new.source._replace(entry=new.entry)
-    body = [*_model(call, Declared.SHAPES), *_session(call, source), f"feeds = {_feeds(call)}"]
+    body = [*_model(call, Declared.SHAPES), _new_session(call, source), _SESSION, f"feeds = {_feeds(call)}"]
     if old is None or old.source is None:
         lines = [*_preparation(source), *_options(call, source, ascii(_path_of(source))), *body]
         return _script(call, source, lines, f"actual = {_RUN}{_assertion(mismatch, is_quoted=True)}")
@@ -422,14 +455,12 @@ def _options(call: Call, source: Source, path: str) -> list[str]:
     return [*lines, f"options.register_custom_ops_library({path})"]
 
 
-def _session(call: Call, source: Source) -> list[str]:
+def _new_session(call: Call, source: Source, takes_model: bool = False) -> str:
     is_in_options = call.kernel.provider == CPU or source.entry == PLUGIN_ENTRY
     providers = "" if is_in_options else f", [{call.kernel.provider!a}]"
     session = "Session" if _needs_ort_values(call) else "ort.InferenceSession"
-    return [
-        f"new_session = lambda: {session}(model.SerializeToString(), options{providers})",
-        "session = new_session()",
-    ]
+    parameters = " model=model" if takes_model else ""
+    return f"new_session = lambda{parameters}: {session}(model.SerializeToString(), options{providers})"
 
 
 def _plugin(path: str, name: str, provider: str) -> list[str]:
@@ -460,6 +491,7 @@ def _trigger(fault: KernelFault) -> str:
         value=value,
         start="room" if fault.is_before_start else "2 * room - x.nbytes",
         repeat=_REPEATS[fault.repeated or Repeated.RUN],
+        most_bytes=limits.RUNAWAY_MEMORY,
         predicted=predicted,
         sizes=[size if isinstance(size, int) and size >= 0 else None for size in predicted],
         **_SYSTEM._asdict(),
@@ -498,6 +530,9 @@ def _template(fault: KernelFault) -> str:
         FaultKind.INPUT_CHANGED: _CHANGED,
         FaultKind.RESULT_VARIES: _VARIES,
         FaultKind.NOT_THREAD_SAFE: _THREADS,
+        FaultKind.RACES_WITHIN_CALL: _VARIES,
+        FaultKind.DEPENDS_ON_OTHER_NODES: _OTHER_NODES,
+        FaultKind.MEMORY_RUNS_AWAY: _RUNAWAY,
         FaultKind.OUTPUT_NOT_UTF8: _NOT_UTF8,
     }
     return templates.get(kind, _RUN)
@@ -515,7 +550,7 @@ def _value_info(name: str, kind: TensorType) -> str:
 
 
 def _feeds(call: Call) -> str:
-    return _arrays(call, call.feeds)
+    return _arrays(call, {name: as_fed(array) for name, array in call.feeds.items()})
 
 
 def _arrays(call: Call, arrays: Mapping[str, Array]) -> str:
@@ -524,7 +559,7 @@ def _arrays(call: Call, arrays: Mapping[str, Array]) -> str:
 
 
 def _array(call: Call, array: Array, name: str) -> str:
-    return call.private.tensor_code(array, name) or array_code(array, name)
+    return call.private.tensor_code(array, name) or array_code(array, name, _LONGEST_ARRAY)
 
 
 def _attribute(call: Call, name: str, value: Value) -> str:
@@ -533,11 +568,11 @@ def _attribute(call: Call, name: str, value: Value) -> str:
     if isinstance(value, Tensor):
         text = "..."
         if can_feed(value.element):
-            text = f"numpy_helper.from_array({array_code(array_from_tensor(value), 'attribute')})"
+            text = f"numpy_helper.from_array({_array(call, array_from_tensor(value), 'attribute')})"
     elif value == ():
         known = call.op.attributes.get(name)
         numbers = {kind: number for number, kind in ATTRIBUTE_KINDS.items()}
         text = f"[], attr_type={numbers[known.type if known and known.type else 'ints']}"
     else:
         text = literal(value)
-    return f"h.make_attribute({name!a}, {text if len(text) <= LONGEST else UNKNOWN_VALUE})"
+    return f"h.make_attribute({name!a}, {text})"

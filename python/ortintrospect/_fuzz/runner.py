@@ -1,14 +1,17 @@
 """The caller's side of the process in which one library's kernels run, and the time limits for a run."""
 
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
 from ortintrospect import limits
 from ortintrospect._fuzz.calls import Call
-from ortintrospect._model import CustomNode, serialize
+from ortintrospect._model import CustomNode, serialize, unrelated_model
 from ortintrospect._process import (
     CloseSession,
     KeepLoaded,
@@ -20,10 +23,12 @@ from ortintrospect._process import (
     RunTwice,
     SharedBuffer,
     TimedRequest,
+    TriedCalls,
+    TryCalls,
     system,
 )
 from ortintrospect._runtime import Declared, OrtClient, OrtFailure
-from ortintrospect._semantics import ApiUse
+from ortintrospect._semantics import ApiUse, FailureKind, failure_kind
 from ortintrospect._util import BlockedError
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU
@@ -52,6 +57,7 @@ class Runner:
         self.printed, self.seconds = "", 0.0  # of the last request
         self.api_use = ApiUse()  # in all processes since it was last reset
         self._is_fresh = self.is_confined = True
+        self.has_breakpoints = False  # in the present process
         self._disguise = 0
         self.is_disguised = self.hides_environment = False  # in each new process, as for `OpenSession`
         self._calls: set[Call] = set()  # that this process has met
@@ -69,7 +75,7 @@ class Runner:
 
     def restart(self, disguise: int = 0) -> None:
         """Have the next request served by a new process. `disguise` is that of `OpenSession`."""
-        self._calls, self._disguise = set(), disguise
+        self._calls, self._disguise, self.has_breakpoints = set(), disguise, False
         self._is_fresh, self._session, self.last_call = True, None, None
 
     @contextmanager
@@ -102,43 +108,111 @@ class Runner:
         return result
 
     def open(
-        self, call: Call, declared: Declared, fill: int = FILLS[0], layout: Layout = Layout.AT_START
+        self,
+        call: Call,
+        declared: Declared,
+        fill: int = FILLS[0],
+        layout: Layout = Layout.AT_START,
+        sizes_at_end: Sequence[int] = (),
     ) -> OrtFailure | None:
-        """Open a session for the call, unless the open one serves it. `layout` is that of its constants."""
+        """Open a session for the call, unless the open one serves it.
+
+        `layout` is that of its constants, and with `sizes_at_end` that of the constructor's heap blocks.
+        """
         self._calls.add(call)
         node = call.node(declared)
-        if self.file.preload:  # A sanitizer says more than the fence, and sees only the plain heap.
-            layout = Layout.PLAIN
-        if (node, layout) == self._session:
+        if (node, layout) == self._session and not sizes_at_end:
             return None
         self.close()
         self.loads += 1
         if self._model is None or self._model[0] != (node, call.opset):
             self._model = (node, call.opset), serialize(node, opset=call.opset)
-        session = self.ort.session_for(self.library, call.kernel.provider, self._model[1])
+        threads = 1 if declared is Declared.NOTHING else 2  # Most sessions are of the first kind, and brief.
+        opening = self._opening(call, self._model[1], fill, layout, threads)
+        failure = self.ask(replace(opening, sizes_at_end=sizes_at_end))
+        self._session = None if failure else (node, layout)
+        return failure
+
+    def open_plainly(
+        self, call: Call, declared: Declared, threads: int = 1, *, on_one_processor: bool = False
+    ) -> OrtFailure | None:
+        """Open the first session of a new process as an application would, with no fence and no fill."""
+        opening = self._opening(
+            call, serialize(call.node(declared), opset=call.opset), None, Layout.PLAIN, threads
+        )
+        return self.ask(replace(opening, constants={}, on_one_processor=on_one_processor))
+
+    def run_together(self, calls: Sequence[Call], seconds: float) -> Observation | OrtFailure:
+        """Run one model that has a node for each call, in a new process."""
+        self.restart()
+        model = serialize(*(call.node() for call in calls), opset=calls[0].opset)
+        opening = replace(self._opening(calls[0], model, FILLS[0], Layout.PLAIN), constants={})
+        feeds = {
+            f"{name}_{number}" if number else name: array
+            for number, call in enumerate(calls)
+            for name, array in call.feeds.items()
+        }
+        run = RunSession(seconds, feeds, Layout.PLAIN, FILLS[0], FILLS[0], limits.COMPARED_BYTES)
+        failure = self.ask(opening)
+        result = self.ask(run) if failure is None else failure
+        self.restart()
+        return result
+
+    def try_calls(
+        self,
+        calls: Sequence[Call],
+        declared: Declared,
+        seconds: float,
+        layout: Layout,
+        breakpoints: list[int],
+        compares: bool,
+    ) -> TriedCalls | OrtFailure:
+        """Send a `TryCalls`. The process must serve no other kind of request, for it has breakpoints."""
+        trials = []
+        for node, group in itertools.groupby(calls, lambda call: call.node(declared)):
+            alike = list(group)
+            opening = self._opening(alike[0], serialize(node, opset=alike[0].opset), FILLS[0], layout)
+            trials += [(opening, call.feeds) for call in alike]
+        self.has_breakpoints = True
+        result = self.ask(TryCalls(seconds, trials, (FILLS[0], FILLS[1]), breakpoints, compares))
+        last = result.last if isinstance(result, TriedCalls) else None
+        if isinstance(last, Refusal) and failure_kind(last.message) is FailureKind.OUT_OF_MEMORY:
+            self.restart()
+        return result
+
+    def hits_without_the_op(self, call: Call, breakpoints: list[int]) -> list[int] | None:
+        """Set breakpoints, and give those that a model without any node hits. Returns None if that fails."""
+        opening = replace(self._opening(call, unrelated_model(), FILLS[0], Layout.PLAIN), constants={})
+        trial = opening, {"x": np.zeros(1, np.float32)}
+        self.has_breakpoints = True
+        result = self.ask(
+            TryCalls(opening.seconds, [trial], (FILLS[0], FILLS[1]), breakpoints, compares=False)
+        )
+        return result.hits if isinstance(result, TriedCalls) and result.has_breakpoints else None
+
+    def _opening(
+        self, call: Call, model: bytes, fill: int | None, layout: Layout, threads: int = 1
+    ) -> OpenSession:
+        session = self.ort.session_for(self.library, call.kernel.provider, model)
         if self.is_confined:
             session = replace(session, permissions=self.file.permissions)
         memory = None  # for a device, whose driver maps far more than it uses
         if list(session.providers) == [CPU]:
             memory = limits.RUN_MEMORY + 16 * sum(array.nbytes for _, array in call.given())
-        seconds = min(self.ort.timeout, limits.EXAMPLE_SECONDS)
-        threads = 1 if declared is Declared.NOTHING else 2  # Most sessions are of the first kind, and brief.
-        opening = OpenSession(
-            seconds,
+        return OpenSession(
+            min(self.ort.timeout, limits.EXAMPLE_SECONDS),
             session,
             memory,
             fill,
             threads,
             cut=None,
             in_empty_folder=True,
-            layout=layout,
+            # A sanitizer says more than the fence, and sees only the plain heap.
+            layout=Layout.PLAIN if self.file.preload else layout,
             constants=call.weights,
             disguise=self._disguise or int(self.is_disguised),
             hides_environment=self.hides_environment,
         )
-        failure = self.ask(opening)
-        self._session = None if failure else (node, layout)
-        return failure
 
     def close(self) -> OrtFailure | None:
         """Release the session, if one is open. Damage to the heap may crash the process here."""
@@ -193,6 +267,12 @@ class KernelClock:
     def has_time(self) -> bool:
         return time.monotonic() < self._deadline
 
+    def renewed(self) -> "KernelClock":
+        """Make a clock with the same limits for a run, and with all of a kernel's time left."""
+        other = KernelClock(self._timeout)
+        other._slowest, other._quick = self._slowest, self._quick[:1]
+        return other
+
     def learn(self, call: Call, seconds: float, *, has_returned: bool) -> None:
         """Note how long a run took in a new process, where that includes the kernel's set-up."""
         if has_returned:
@@ -201,6 +281,25 @@ class KernelClock:
                 self._quick.append(call.attributes)
         elif seconds > _SHORT_SECONDS:
             self._has_failed_slowly = True
+
+    def expect_like_the_first(self, call: Call) -> None:
+        """Take a mutant's attributes to be quick, if the kernel has been quick with any."""
+        if self._quick:
+            self._quick.append(call.attributes)
+
+    @property
+    def search_seconds(self) -> float:
+        """The time for all mutants. Their number ends the search long before, unless the kernel is slow."""
+        return (
+            limits.SEARCH_SECONDS
+            if self._timeout == limits.DEFAULT_TIMEOUT
+            else max(self._timeout, limits.SEARCH_SECONDS)
+        )
+
+    @property
+    def mutant_limit(self) -> float:
+        """The seconds for one run of a mutant. Exceeding them is no proof of a hang."""
+        return min(self._timeout, max(_SHORT_SECONDS, 4 * self._slowest))
 
     def quick_limit(self, call: Call) -> float:
         """Give the seconds for a call's first run. Exceeding them is no proof of a hang."""

@@ -18,6 +18,7 @@ Axes = tuple[tuple[int, int], ...]  # an input and an axis of it, for each size 
 
 _MOST_ELEMENTS = 1 << 20
 _LONG, _LONG_STRINGS, _LONGEST_AXIS = 70_000, 400, 1_031  # elements
+_SHORT_STRING = 12  # characters, below which a fault's input is not cut
 _MOST_INPUTS = 8  # that are varied one by one
 # Past any table that a kernel holds itself. As a size, it is refused at once, where a smaller one takes time.
 _FAR = 1 << 30
@@ -222,3 +223,21 @@ def smaller(call: Call) -> Iterator[Call]:
         for new in dict.fromkeys((1, 2, size // 16, size // 2)):
             if 0 < new < size:
                 yield with_size(call, axes, new)
+
+
+def simpler(call: Call) -> Iterator[Call]:
+    """Give calls with fewer of our changes to the attributes, and with shorter strings."""
+    usual = dict(call.kernel.example or {})
+    for name, value in call.attributes.items():
+        if name not in usual and not call.private_attribute(name):
+            yield replace(
+                call, attributes={key: each for key, each in call.attributes.items() if key != name}
+            )
+        elif name in usual and usual[name] != value and not call.private_attribute(name):
+            yield call.with_attribute(name, usual[name])
+    for index, array in call.given():
+        if array.dtype.kind == "O" and not call.private.tensor_code(array, ""):
+            longest = max(map(str, array.flat), key=len, default="")
+            for part in (longest[len(longest) // 2 :], longest[: len(longest) // 2]):
+                if len(longest) > _SHORT_STRING:
+                    yield call.with_inputs({index: tiled([part], array.dtype, array.shape)})

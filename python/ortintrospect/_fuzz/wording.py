@@ -33,6 +33,23 @@ _SKIPPED_TRIALS = {
     SkippedTrial.COMPARISONS: ("the results in threads", "its runs differ even in one thread"),
     SkippedTrial.IN_PLACE: ("an output in an input's memory", "such a run could not be made, or compared"),
     SkippedTrial.HISTORY: ("state between runs", "another fault hides it"),
+    SkippedTrial.ATTRIBUTES: (
+        "other attributes",
+        "one may name a file or a port, and the kernel is let use those",
+    ),
+    SkippedTrial.BLOCKED_MUTANTS: (
+        "some attributes and inputs",
+        "with those it tries to write a file or use the network",
+    ),
+    SkippedTrial.COVERAGE: (
+        "the coverage",
+        "no breakpoints can be set in its code, so the search was not guided",
+    ),
+    SkippedTrial.OTHER_NODES: (
+        "state between the nodes",
+        "several in one model do not run, or differ anyway",
+    ),
+    SkippedTrial.INTERRUPTED: ("the rest of the checks", "the run was interrupted"),
 }
 _REPETITIONS = {Repeated.RUN: "run", Repeated.REFUSED_RUN: "refusal", Repeated.SESSION: "session"}
 
@@ -49,6 +66,8 @@ def describe_fault(fault: KernelFault) -> str:
         message += f" after {some(map(str, fault.earlier), 2)}"
     if fault.beside:
         message += ", while other threads run the session"
+    if fault.neighbour:
+        message += f", beside a node on {fault.neighbour}"
     if (constants := fault.call.weights) and fault.input not in constants:
         message += f", with {some(map(_input, constants))} constant"
     if fault.is_unaligned:
@@ -124,6 +143,12 @@ def _symptom(fault: KernelFault) -> str:
         case faults.MemoryKept(size):
             rounded = int(float(f"{size:.1g}"))  # The measure differs a little from one time to the next.
             return f"keeps about {count(rounded, 'byte')} from each {repetition}"
+        case faults.MemoryFilled(size):
+            return f"fills more than {size // limits.MIB} MiB of memory"
+        case faults.OutputFollowsOtherNodes():
+            return f"gives another {tensor} than alone"
+        case faults.OutputFollowsOwnThreads():
+            return f"gives another {tensor} from run to run, unless its threads share one processor"
         case faults.MemoryCapReached():
             return f"keeps memory from each {repetition}, up to our cap"
 
@@ -204,7 +229,7 @@ def _not_tried(result: OpRun) -> Iterator[tuple[int, str, str]]:
         if result.api_use.bug:
             yield index, "some inputs of", str(result.api_use.bug)
         for trial, (what, why) in _SKIPPED_TRIALS.items():
-            if trial in run.skipped_trials:
+            if trial in run.skipped_trials or (run.corpus and trial in run.corpus.skipped_trials):
                 yield index, f"{what} of", why
     if result.nodes_left_out:
         why = (
@@ -234,6 +259,8 @@ def why_not_run(result: OpRun, index: int) -> str:
             return "ONNX Runtime runs no model without outputs"
         case SkipReason.NO_ATTRIBUTE_VALUES:
             return "no attribute values were found that the constructor accepts (try --example)"
+        case SkipReason.INTERRUPTED:
+            return "the run was interrupted"
         case SkipReason.RUNTIME_CRASHES:
             return skipped.detail
         case SkipReason.NO_WORKING_INPUT:

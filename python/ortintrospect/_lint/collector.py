@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ortintrospect._util import hide
-from ortintrospect.findings import Check, Finding, Report, ReportScope, SkippedCheck
+from ortintrospect.findings import Check, Finding, KernelCoverage, Report, ReportScope, SkippedCheck
 
 
 class Collector:
@@ -16,6 +16,8 @@ class Collector:
         self.skipped_checks: list[SkippedCheck] = []
         self.secrets: list[str] = []
         self.kernels_run = self.kernels_not_run = 0
+        self.coverage: list[KernelCoverage] = []
+        self.was_interrupted = False
         self.subjects: list[str] = []  # the libraries or the model that it is about
 
     def add(self, *findings: Finding) -> None:
@@ -43,6 +45,8 @@ class Collector:
         self.secrets += part.secrets
         self.kernels_run += part.kernels_run
         self.kernels_not_run += part.kernels_not_run
+        self.was_interrupted |= part.was_interrupted
+        self.coverage += (each._replace(subject=subject or each.subject) for each in part.coverage)
         if subject is None:
             self.subjects += part.subjects if isinstance(part, Collector) else part.scope.subjects
             self.findings += part.findings
@@ -63,5 +67,7 @@ class Collector:
             secrets=tuple(dict.fromkeys(self.secrets)),
             kernels_run=self.kernels_run,
             kernels_not_run=self.kernels_not_run,
+            coverage=tuple(self.coverage),
+            was_interrupted=self.was_interrupted,
             scope=ReportScope(subjects=tuple(dict.fromkeys(self.subjects))),
         )

@@ -46,6 +46,7 @@ _FOUND_BY_CHANCE = {
     run_rules.RESULT_VARIES.id,
     run_rules.DEPENDS_ON_EARLIER_RUNS.id,
     run_rules.NOT_THREAD_SAFE.id,
+    run_rules.RACES_WITHIN_CALL.id,
 }
 # Their messages name a step and then, after a colon, quote ORT, whose words change with its release.
 _KNOWN_BY_STEP = {verify_rules.RUNTIME_FAILURE.id, verify_rules.PLUGIN_DOES_NOT_START.id}

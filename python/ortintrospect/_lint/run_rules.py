@@ -87,6 +87,24 @@ RULES = (
         "A kernel goes wrong when threads run one session at once, which ONNX Runtime allows.",
         "Keep scratch data in local variables, or guard members and statics with a lock.",
     ),
+    RACES_WITHIN_CALL := Rule(
+        "races-within-call",
+        "error",
+        "The threads of one call, as in `ParallelFor` or OpenMP, race with each other. The result varies.",
+        "Give each thread its own sum or buffer and join them afterwards, or use atomics.",
+    ),
+    DEPENDS_ON_OTHER_NODES := Rule(
+        "depends-on-other-nodes",
+        "warning",
+        "A node's result changes when the model has another node of the op, with other attributes.",
+        "Keep attributes in the kernel, not in a static. If nodes are meant to share state, waive this.",
+    ),
+    MEMORY_RUNS_AWAY := Rule(
+        "memory-runs-away",
+        "warning",
+        "What a tiny input holds makes a kernel fill hundreds of megabytes. That can end the process.",
+        "Make each loop advance, and check a size from a header against the data that is there.",
+    ),
     OUTPUT_MISMATCH := Rule(
         "output-mismatch",
         "warning",

@@ -5,6 +5,7 @@ from .builder import (
     CustomNode as CustomNode,
     attribute_proto as attribute_proto,
     constant_model as constant_model,
+    sentencepiece_model as sentencepiece_model,
     serialize as serialize,
     unrelated_model as unrelated_model,
 )

@@ -15,6 +15,7 @@ from ortintrospect._model.protobuf import (
     ModelTag,
     NodeTag,
     OpsetTag,
+    SentencePieceTag,
     ShapeTag,
     TensorTag,
     TensorTypeTag,
@@ -87,6 +88,18 @@ def constant_model(tensor: Tensor) -> bytes:
     output = value_info("y", TensorType(f"tensor({tensor.element})", tensor.shape))
     graph = _initializer("y", tensor) + encoded(GraphTag.OUTPUT, output)
     return _model("constant", graph, (("", ONNX_OPSET),))
+
+
+def sentencepiece_model(pieces: Sequence[str]) -> bytes:
+    """Build a unigram model of SentencePiece, which a tokenizer may take as an attribute."""
+    normal, unknown, control = 1, 2, 3
+    typed = [("<unk>", unknown), ("<s>", control), ("</s>", control), *((each, normal) for each in pieces)]
+    tags = SentencePieceTag
+    messages = (
+        encoded(tags.TEXT, text) + encoded(tags.SCORE, -1.0) + encoded(tags.TYPE, kind)
+        for text, kind in typed
+    )
+    return encoded(tags.PIECES, *messages)
 
 
 def _model(name: str, graph: bytes, imports: Imports, ir_version: int = IR_VERSION) -> bytes:

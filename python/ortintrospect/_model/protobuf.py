@@ -59,6 +59,15 @@ class ModelTag:
     FUNCTIONS = tag(25)
 
 
+class SentencePieceTag:
+    """Of SentencePiece's ModelProto, and of one of its pieces."""
+
+    PIECES = tag(1)
+    TEXT = tag(1)
+    SCORE = tag(2, FIXED32)
+    TYPE = tag(3, VARINT)
+
+
 class OpsetTag:
     DOMAIN = tag(1)
     VERSION = tag(2, VARINT)

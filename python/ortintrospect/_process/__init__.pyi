@@ -53,6 +53,7 @@ from .requests.ort import (
 )
 from .requests.run import (
     Array as Array,
+    CallEnd as CallEnd,
     CloseSession as CloseSession,
     Cut as Cut,
     Feeds as Feeds,
@@ -65,8 +66,11 @@ from .requests.run import (
     RunInThreads as RunInThreads,
     RunSession as RunSession,
     RunTwice as RunTwice,
+    RunWithoutCap as RunWithoutCap,
     SharedBuffer as SharedBuffer,
     TimedRequest as TimedRequest,
+    TriedCalls as TriedCalls,
+    TryCalls as TryCalls,
 )
 from .requests.search import (
     Asks as Asks,

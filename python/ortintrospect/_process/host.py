@@ -21,7 +21,7 @@ from ortintrospect.errors import Error, Stage, WorkerError
 # The page is a file that the process maps, so what it holds outlives a crash. csrc/page.h has its layout.
 PAGE_SIZE = 2 << 20
 _FIELD_SIZE = 4096
-_TRIAL_COUNT = (2 * _FIELD_SIZE, 8)  # where the journal counts its fresh starts
+_TRIAL = (2 * _FIELD_SIZE, 8)  # where the journal has the number of the present trial
 
 CHUNK = 1 << 16  # bytes that are read from a pipe at once
 POLL_SECONDS = 0.05
@@ -139,7 +139,7 @@ class Host(AbstractContextManager["Host"]):
         started = charged = used = 0.0
         while (message := self._receive(min(POLL_SECONDS, seconds))) is None:
             now, (processor_time, is_runnable) = time.monotonic(), self._usage()
-            if trial != (trial := self._read_page(*_TRIAL_COUNT)):
+            if trial != (trial := self._read_page(*_TRIAL)):
                 started, charged = now, 0.0
             else:
                 charged += min(now - looked, processor_time - used) if is_runnable else now - looked
@@ -214,7 +214,9 @@ class Host(AbstractContextManager["Host"]):
         stage_field, op = map(decode, fields)
         name, _, subject = stage_field.partition(" ")
         stage = Stage.__members__.get(name)
-        return Ending(cause, how, stage, stage.value.format(subject) if stage else "", op or None)
+        activity = stage.value.format(subject) if stage else ""
+        trial = int.from_bytes(self._read_page(*_TRIAL), sys.byteorder)
+        return Ending(cause, how, stage, activity, op or None, trial=trial)
 
     def __exit__(self, *_: object) -> None:
         self.close()

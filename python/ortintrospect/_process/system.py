@@ -25,6 +25,7 @@ if TYPE_CHECKING or CAN_FORK:
     from ortintrospect._process.linux.resources import (
         count_mapped_bytes,
         count_processors,
+        count_resident_bytes,
         count_threads,
         heap_marks_sizes,
         load_quietly,
@@ -41,6 +42,7 @@ elif HAS_CORE:
     from ortintrospect._process.windows.resources import (
         count_mapped_bytes,
         count_processors,
+        count_resident_bytes,
         heap_marks_sizes,
         loaded_libraries,
         pin_thread,
@@ -68,6 +70,7 @@ __all__ = [
     "connect",
     "count_mapped_bytes",
     "count_processors",
+    "count_resident_bytes",
     "count_threads",
     "decode_output",
     "fork_host",

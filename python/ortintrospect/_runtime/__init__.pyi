@@ -33,7 +33,7 @@ from .calls import (
 )
 from .catalogs import Catalog as Catalog, catalog as catalog, with_builtins as with_builtins
 from .client import OrtClient as OrtClient, obstacle as obstacle, require_loadable as require_loadable
-from .failures import CodePlace as CodePlace, OrtFailure as OrtFailure, locate as locate
+from .failures import CodePlace as CodePlace, OrtFailure as OrtFailure, lines_at as lines_at, locate as locate
 from .installed_runtime import import_runtime as import_runtime
 from .models import (
     GeneratedInputs as GeneratedInputs,
@@ -49,6 +49,7 @@ from .plugins import files_in_caller as files_in_caller
 from .running import (
     Packed as Packed,
     Run as Run,
+    as_fed as as_fed,
     can_pack as can_pack,
     run_once as run_once,
     runner_of as runner_of,

@@ -210,13 +210,14 @@ def literal(value: object) -> str:
     return ascii(value)
 
 
-def array_code(array: Array, name: str) -> str:
+def array_code(array: Array, name: str, longest: int = LONGEST) -> str:
     """Write an array as Python code. One that is too long is loaded from a file named after `name`."""
     values = array.reshape(-1)
     periods = (n for n in range(1, min(values.size, 80)) if _repeats(values, n))
-    shown = values[: next(periods, LONGEST)].tolist()
-    text = f"np.array({literal(tuple(shown))}, {array.dtype.name!r})"
-    if len(text) > LONGEST:
+    shown = values[: next(periods, longest)].tolist()
+    dtype = f"S{array.itemsize}" if array.dtype.kind == "S" else array.dtype.name
+    text = f"np.array({literal(tuple(shown))}, {dtype!r})"
+    if len(text) > longest:
         return f"np.load('your_{name}.npy')"
     if len(shown) < array.size:
         return f"np.resize({text}, {array.shape})"

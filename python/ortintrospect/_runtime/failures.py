@@ -3,11 +3,11 @@
 import functools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ortintrospect._binary import SourcePlace, places_at
+from ortintrospect._binary import SourcePlace, places_at, source_places
 from ortintrospect._process import Cause, Damage, Ending
 from ortintrospect._semantics import FailureKind, OrtError, RuntimeBug, failure_kind, read_error, tidy
 
@@ -97,6 +97,19 @@ def locate(ending: Ending, paths: Sequence[str]) -> CodePlace | None:
     return CodePlace(tuple(dict.fromkeys(calls)), os.path.basename(path), address)
 
 
+def lines_at(path: str, addresses: Collection[int]) -> dict[int, SourcePlace]:
+    """Find the author's own line for each address. Those without one are left out."""
+    found = {}
+    for address, places in source_places(path, addresses).items():
+        if own := next(filter(_is_authors, places), None):
+            found[address] = own._replace(function=own.function and _short(own))
+    return found
+
+
+def _is_authors(place: SourcePlace) -> bool:
+    return not (_BORROWED_FILE.search(place.file or "") or _BORROWED_FUNCTION.match(_short(place)))
+
+
 def _identity(path: str) -> str:
     return os.path.normcase(os.path.realpath(path))
 
@@ -112,7 +125,7 @@ def _own_places(frames: Sequence[tuple[str, int]]) -> Iterator[tuple[SourcePlace
         for place in places_at(path, address):
             if (place.function is None and number) or ("{lambda" in (place.function or "") and not is_first):
                 continue
-            if not (_BORROWED_FILE.search(place.file or "") or _BORROWED_FUNCTION.match(_short(place))):
+            if _is_authors(place):
                 is_first = False
                 yield place, (path, address)
                 if _is_in_source_file(place):

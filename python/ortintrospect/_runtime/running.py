@@ -17,7 +17,7 @@ from ortintrospect._model import constant_model
 from ortintrospect._process import SessionSpec
 from ortintrospect._runtime.installed_runtime import import_runtime
 from ortintrospect._runtime.sessions import InferenceSession, NodeArg, OrtValue, new_options, open_session
-from ortintrospect._util import dtype_of, elements, has_dtype, pack_elements, unpack_elements
+from ortintrospect._util import dtype_of, elements, encode, has_dtype, is_utf8, pack_elements, unpack_elements
 from ortintrospect.schema import CPU
 from ortintrospect.values import numpy_element, to_tensor
 
@@ -67,7 +67,7 @@ def run_once(
     ]
     outputs = _elements(session.get_outputs())
     if not buffers and elements.ML_DTYPES.keys().isdisjoint(inputs + outputs):
-        return list(session.run(None, feeds))
+        return list(session.run(None, {name: as_fed(each) for name, each in feeds.items()}))
     results = _run_bound(session, feeds, buffers) if buffers else _run_on_ort_values(session, feeds)
     return [
         bits.view(dtype_of(name))
@@ -75,6 +75,14 @@ def run_once(
         else bits
         for bits, name in zip(results, outputs, strict=True)
     ]
+
+
+def as_fed(array: NDArray[Any]) -> NDArray[Any]:
+    """Give strings that are not all UTF-8 as bytes, the one form in which ORT's binding takes those."""
+    if array.dtype.kind != "O" or all(map(is_utf8, array.flat)):
+        return array
+    items = list(map(encode, array.flat))
+    return np.array(items, f"S{max(map(len, items)) + 1}").reshape(array.shape)  # It reads up to a NUL.
 
 
 def used_in_place(array: NDArray[Any]) -> bool:

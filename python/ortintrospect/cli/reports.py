@@ -40,7 +40,7 @@ from ortintrospect._util import protected_as_input
 from ortintrospect._writing import check_target, replacing
 from ortintrospect.cli import options
 from ortintrospect.cli.options import Keyword
-from ortintrospect.findings import Check, Report, Rule, SkippedCheck
+from ortintrospect.findings import Check, Report, Rule, RunInterrupted, SkippedCheck
 
 _RULES_PAGE_HEAD = """\
 # Rules
@@ -125,11 +125,13 @@ class Reporter:
                 print(to_github(shown))
             else:
                 print_report(shown, verbose=self.verbose)
+        if report.was_interrupted:
+            raise KeyboardInterrupt
         context.exit(0 if report.ok else 1)
 
 
 def _failures_only(report: Report) -> Report:
-    return replace(report, findings=report.failing, checked=(), skipped_checks=(), waived=())
+    return replace(report, findings=report.failing, checked=(), coverage=(), skipped_checks=(), waived=())
 
 
 def _report_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -184,6 +186,7 @@ def _choose_baseline(given: dict[str, Keyword], of_project: str | None) -> str |
     "verify",
     epilog=options.examples(
         "verify libcustom.so --run",
+        "verify libcustom.so --for 60",
         "verify libcustom.so --reference reference.py",
         "verify libcustom.so --against ops.json --docs ops.toml",
         "verify libcustom.so --run --baseline known.json --op '!Old*'",
@@ -194,6 +197,13 @@ def _choose_baseline(given: dict[str, Keyword], of_project: str | None) -> str |
 @click.option("--against", metavar="MANIFEST", help="Also fail on a change that breaks this contract.")
 @click.option("--runtime", metavar="RELEASE", help="Fail unless it works with this release, such as 1.17.")
 @click.option("--run", is_flag=True, help="Also run each kernel, to find crashes, memory faults and races.")
+@click.option(
+    "--for",
+    "for_",
+    type=float,
+    metavar="SECONDS",
+    help="Search for faults so much longer, on all cores. Implies --run.",
+)
 @click.option(
     "--reference",
     metavar="FILE.py",
@@ -224,7 +234,10 @@ def verify(
     This runs their code, unless --no-load is given. LIB is a library, a manifest, a wheel or other archive, a
     folder or an installed package. Where ONNX Runtime is installed, each library is also tried in it.
     """
-    report = _api.verify(libraries, against, runtime, run=run, load=not no_load, **how)
+    try:
+        report = _api.verify(libraries, against, runtime, run=run, load=not no_load, **how)
+    except RunInterrupted as interruption:
+        report = interruption.report
     if no_load:
         report = replace(report, skipped_checks=(*_unchecked_docs(), *report.skipped_checks))
     reporter.finish(report)

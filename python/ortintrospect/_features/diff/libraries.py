@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-from ortintrospect._docs import with_tolerances
+from ortintrospect._docs import with_run_settings
 from ortintrospect._features.diff import affected
 from ortintrospect._features.diff.affected import Change, ModelFilter
 from ortintrospect._features.diff.attribute_changes import AttributeChanges, Question, Undecided
@@ -55,7 +55,7 @@ def diff_libraries(
     # The model is read first, so that a mistake in it does not wait for the scans.
     with nullcontext() if model is None else on_disk(model) as read:
         before, after = (resolve(side, options.without_docs()) for side in (old, new))
-        after = tuple(with_tolerances(library, options.docs) for library in after)
+        after = tuple(with_run_settings(library, options.docs) for library in after)
         # A report on only some of the changes is no ground for rewriting a contract.
         is_contract = read is None and all(library.source is None for library in before)
         if read is None:

@@ -5,11 +5,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect._features.verify import api_calls
+from ortintrospect._features.verify.coverage import coverage_of
 from ortintrospect._features.verify.results import report_kernel_pairs, report_references
 from ortintrospect._fuzz import (
     Call,
+    Depth,
     FaultKind,
     KernelFault,
+    LibraryRunInterrupted,
     OpFuzzer,
     OpRun,
     OutputNeverMade,
@@ -70,6 +73,9 @@ _RULES = {
     FaultKind.SANITIZER_REPORT: rules.SANITIZER_REPORT,
     FaultKind.WRONG_IN_PLACE: rules.WRONG_IN_PLACE,
     FaultKind.OUTPUT_NOT_UTF8: rules.OUTPUT_NOT_TEXT,
+    FaultKind.MEMORY_RUNS_AWAY: rules.MEMORY_RUNS_AWAY,
+    FaultKind.DEPENDS_ON_OTHER_NODES: rules.DEPENDS_ON_OTHER_NODES,
+    FaultKind.RACES_WITHIN_CALL: rules.RACES_WITHIN_CALL,
 }
 # Why a kernel may be left out without a warning: it is for another machine, or another finding says so.
 _EXPECTED_SKIPS = (
@@ -77,7 +83,10 @@ _EXPECTED_SKIPS = (
     SkipReason.PLUGIN_UNUSABLE,
     SkipReason.OP_HAS_ERRORS,
     SkipReason.UNREACHABLE,
+    SkipReason.INTERRUPTED,
 )
+# A loop is stopped anywhere in it, and a race ends anywhere.
+_WITHOUT_PLACE = (FaultKind.HANG, FaultKind.MEMORY_RUNS_AWAY, FaultKind.NOT_THREAD_SAFE)
 _HEAP = (
     "Check the indices into the kernel's own buffers, such as a shape's dimensions, and how long they live."
     " This showed on our guarded heap. In plain ONNX Runtime it may take Valgrind or AddressSanitizer."
@@ -99,6 +108,7 @@ class Judging(NamedTuple):
     seed: int
     tolerance: Tolerance
     references: Mapping[str, Reference] | None  # by the op's name
+    further_seconds: float  # for the search, after its usual end
 
 
 def run_kernels(
@@ -119,9 +129,16 @@ def run_kernels(
     def judge(fuzzer: OpFuzzer, result: OpRun) -> OwnResults:
         return judge_results(fuzzer, result, references.get(result.op.name), how.tolerance)
 
-    judged = run_library(library, options, seed, judge, look_for_faults=True, faulty=faulty)
+    try:
+        judged = run_library(
+            library, options, seed, judge, Depth.FAULTS, faulty=faulty, further_seconds=how.further_seconds
+        )
+    except LibraryRunInterrupted as interruption:
+        judged, report.was_interrupted = list(interruption.results), True
     results = [result for result, _ in judged]
+    judged = [(result, own) for result, own in judged if own is not None]
     file = ort.file_of(library)
+    report.coverage += coverage_of(results, file)
     for result in results:
         report.add(*_findings(result, file), *_not_run(result))
         report.secrets += result.secrets
@@ -203,6 +220,7 @@ def check_call(
         result, run = fuzzer.run_sample(Sample([call], inputs_are_valid=True, is_users_own=True))
         own = judge_results(fuzzer, result, reference, tolerance)
         findings = _findings(result, fuzzer.file)
+        report.coverage += coverage_of([result], fuzzer.file)
         checked = f"ran {name} on {call} in {fuzzer.ort.name}"
     if result.blocked:
         for blocked in result.blocked.values():
@@ -265,8 +283,8 @@ def _finding(result: OpRun, fault: KernelFault, file: Source) -> Finding:
         about=subject_of(fault),
         on_every_input=never_works,
     )
-    # A hang is stopped anywhere in its loop, and a race or a damaged heap ends anywhere.
-    has_place = fault.kind not in (FaultKind.HANG, FaultKind.NOT_THREAD_SAFE) and not fault.earlier
+    # A damaged heap ends anywhere.
+    has_place = fault.kind not in _WITHOUT_PLACE and not fault.earlier
     return finding.at(*fault.place.source) if fault.place and has_place else finding
 
 

@@ -59,6 +59,7 @@ _NEED_LOADING = {
     "runtime": "--runtime",
     "reference": "--reference",
     "run": "--run",
+    "for_": "--for",
     "op": "--op",
     "docs": "--docs",
     "examples": "--example",

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect import _fuzz
-from ortintrospect._docs import Docs, contradictions, unconfirmed, undescribed, with_tolerances
+from ortintrospect._docs import Docs, contradictions, unconfirmed, undescribed, with_run_settings
 from ortintrospect._features.verify import api_calls, release_checks, scan_failures, shape_checks
 from ortintrospect._features.verify.confirmation import confirm, stops_every_node
 from ortintrospect._lint import (
@@ -31,7 +31,7 @@ from ortintrospect.library import Failure, Library, Targets
 from ortintrospect.schema import Op
 from ortintrospect.values import Tolerance
 
-_NOT_SCANNED = "a library could not be scanned"
+_NOT_SCANNED, _INTERRUPTED = "a library could not be scanned", "the run was interrupted"
 
 
 class ContractCheck(NamedTuple):
@@ -48,6 +48,7 @@ class KernelRunOptions(NamedTuple):
     seed: int
     tolerance: Tolerance
     reference: StrPath | None
+    further_seconds: float = 0  # for the search for faults in all libraries, after its usual end
 
 
 def verify_targets(
@@ -87,31 +88,52 @@ def verify_targets(
             if running:
                 _skip_running("it could not be scanned", part, is_for_this_machine=True)
             report.include(part, failure.name)
+        if running and libraries:
+            running = running._replace(further_seconds=running.further_seconds / len(libraries))
         for whole in libraries:
+            if report.was_interrupted:
+                report.skip(Check.SCAN, _INTERRUPTED, what=whole.name)
+                continue
             library = replace(whole, ops=tuple(filter(options.should_probe, whole.ops)))
-            part = _verify_scanned(library, whole, libraries, ort, runtime, choice)
-            if options.example_sources:
-                part.findings = list(map(_after_examples, part.findings))
-            ops += _run(with_tolerances(library, docs), ort, options, running, references, runtime, part)
+            try:
+                part = _verify_scanned(library, whole, libraries, ort, runtime, choice)
+                if options.example_sources:
+                    part.findings = list(map(_after_examples, part.findings))
+                ops += _run(
+                    with_run_settings(library, docs), ort, options, running, references, runtime, part
+                )
+            except KeyboardInterrupt:  # None of this library's kernels has run, but another's may have.
+                if not report.kernels_run:
+                    raise
+                report.was_interrupted = True
+                report.skip(Check.SCAN, _INTERRUPTED, what=whole.name)
+                continue
             part.secrets += whole.secrets
             report.include(part, library.name)
-        _check_runtime(ort, libraries, report)
-    if running and (report.kernels_not_run or libraries.failures) and not report.kernels_run:
+        if not report.was_interrupted:  # The worker may be in the middle of a request.
+            _check_runtime(ort, libraries, report)
+    if (
+        running
+        and not report.was_interrupted
+        and (report.kernels_not_run or libraries.failures)
+        and not report.kernels_run
+    ):
         report.add(run_rules.NO_KERNEL_RAN.finding("No kernel ran, so no kernel's faults were looked for."))
     report.findings = run_rules.worst_first(report.findings)
     report.add(*check_clashes(libraries))
     for line in describe_skipped(libraries.skipped):
         report.skip(Check.FILE, what=line)
     left_out = _left_out(libraries, choice)
-    if docs and libraries.failures:
-        report.skip(Check.DOCS, _NOT_SCANNED, what=str(docs.path))
+    why_incomplete = _INTERRUPTED if report.was_interrupted else _NOT_SCANNED if libraries.failures else None
+    if docs and why_incomplete:
+        report.skip(Check.DOCS, why_incomplete, what=str(docs.path))
     elif docs:
         _check_docs(docs, ops, left_out, choice, report)
-    if against and libraries.failures:
-        report.skip(Check.CONTRACT, _NOT_SCANNED)
+    if against and why_incomplete:
+        report.skip(Check.CONTRACT, why_incomplete)
     elif against:
         report.include(
-            against.compare(contract, [with_tolerances(each, docs) for each in libraries], options, choice)
+            against.compare(contract, [with_run_settings(each, docs) for each in libraries], options, choice)
         )
     made = report.report()
     names = dict.fromkeys(op.qualified_name for op in (*left_out, *_left_out(contract, choice)))
@@ -289,7 +311,13 @@ def _run(
 
     faulty = {finding.op for finding in errors if finding.rule == rules.RUNTIME_FAILURE.id}
     return run_kernels(
-        library, ort, options, Judging(running.seed, running.tolerance, references), faulty, runtime, report
+        library,
+        ort,
+        options,
+        Judging(running.seed, running.tolerance, references, running.further_seconds),
+        faulty,
+        runtime,
+        report,
     )
 
 

@@ -57,8 +57,17 @@ def keep_exit_statuses() -> None:
 
 def count_mapped_bytes() -> int:
     """Count the bytes of private, writable memory."""
+    return _count_bytes(column=5)
+
+
+def count_resident_bytes() -> int:
+    """Count the bytes that have been touched, and so take real memory."""
+    return _count_bytes(column=1)
+
+
+def _count_bytes(column: int) -> int:
     with open("/proc/self/statm", "rb") as file:
-        return int(file.read().split()[5]) * os.sysconf("SC_PAGE_SIZE")
+        return int(file.read().split()[column]) * os.sysconf("SC_PAGE_SIZE")
 
 
 @contextmanager

@@ -71,6 +71,7 @@ class Ending(NamedTuple):
     activity: str  # the stage in words
     op: str | None
     trace: Trace = Trace()
+    trial: int = 0  # the number of the last one that it began
 
 
 class MakeScratchFolder(Request[str]):

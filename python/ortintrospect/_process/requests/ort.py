@@ -22,6 +22,7 @@ class Overrun(NamedTuple):
     output: int | None = None
     is_scratch: bool = False  # It is known to be neither.
     is_heap: bool = False
+    by_constructor: bool = False
 
 
 class Damage(NamedTuple):

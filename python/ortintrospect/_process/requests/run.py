@@ -24,6 +24,9 @@ class Layout(Enum):
     AT_START = auto()  # each in its own fenced block, at the start of a page
     AT_END = auto()  # the same, but each input ends where its page does, and so is seldom aligned
     UNALIGNED = auto()  # the same, but each input starts one element into its page
+    HEAP_AT_START = (
+        auto()
+    )  # as AT_START, but the library's heap blocks have their guard before them, not after
 
 
 class Repeated(Enum):
@@ -83,6 +86,8 @@ class OpenSession(TimedRequest[Refusal | None]):
     disguise: int = 0  # For the first. Above 0, the clock is another, and each number gives another heap.
     optimised: bool | None = None  # None: unless it is a watched run or a cut
     hides_environment: bool = False  # For the first. The libraries see only the variables that any needs.
+    on_one_processor: bool = False  # For the first. The threads that a kernel uses then take turns.
+    sizes_at_end: Sequence[int] = ()  # as for a run, of the constructor's heap blocks
 
 
 class CloseSession(TimedRequest[None]):
@@ -113,6 +118,46 @@ class RunTwice(TimedRequest[tuple[Observation, bool] | Refusal]):
     feeds: Feeds
     fills: tuple[int, int]
     keeps_outputs: bool
+
+
+class CallEnd(Enum):
+    """How far a call got."""
+
+    NOT_LOADED = auto()
+    REFUSED = auto()
+    RETURNED = auto()
+
+
+class TriedCalls(NamedTuple):
+    """What `TryCalls` saw. All but `ends` is about the last call that it tried."""
+
+    ends: list[CallEnd]
+    last: Observation | Refusal  # without outputs
+    hits: list[int]  # the addresses of breakpoints
+    is_odd: bool  # The outputs of its two runs differ.
+    has_breakpoints: bool  # False: they could not be set
+
+
+@dataclass(frozen=True)
+class TryCalls(TimedRequest[TriedCalls]):
+    """Run each call twice, with its inputs and the heap's blocks against a guard on either side.
+
+    It stops after a call that hits a breakpoint, does damage or runs out of memory, and with `compares`
+    after an odd one. If the process ends, `Ending.trial` is the call's index.
+    """
+
+    calls: Sequence[tuple[OpenSession, Feeds]]  # Calls in a row that have one model share its session.
+    fills: tuple[int, int]
+    breakpoints: list[int]  # to set in the first library, besides those that this process has
+    compares: bool
+
+
+@dataclass(frozen=True)
+class RunWithoutCap(TimedRequest[Refusal | None]):
+    """Run once, with any amount of memory to ask for. The process ends when it has filled `most_bytes`."""
+
+    feeds: Feeds
+    most_bytes: int
 
 
 @dataclass(frozen=True)

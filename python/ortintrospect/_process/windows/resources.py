@@ -31,7 +31,7 @@ for _name, (_result, *_arguments) in _SIGNATURES.items():
 _PAGE = 4096
 _MOST_MODULES = 4096
 _LONGEST_PATH = 32768
-_MEMORY_COUNTERS = struct.Struct("<56xQ8x")  # the private bytes
+_MEMORY_COUNTERS = struct.Struct("<16xQ32xQ8x")  # the working set, and the private bytes
 
 
 def checked(result: int | None) -> int:
@@ -69,9 +69,18 @@ def heap_marks_sizes() -> bool:
 
 def count_mapped_bytes() -> int:
     """Count the bytes of private, writable memory."""
+    return _memory_counters()[1]
+
+
+def count_resident_bytes() -> int:
+    """Count the bytes that have been touched, and so take real memory."""
+    return _memory_counters()[0]
+
+
+def _memory_counters() -> tuple[int, ...]:
     counters = ctypes.create_string_buffer(_MEMORY_COUNTERS.size)
     checked(kernel32.K32GetProcessMemoryInfo(_THIS_PROCESS, counters, len(counters)))
-    return int(_MEMORY_COUNTERS.unpack(counters.raw)[0])
+    return _MEMORY_COUNTERS.unpack(counters.raw)
 
 
 @contextmanager

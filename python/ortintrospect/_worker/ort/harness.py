@@ -17,6 +17,7 @@ from ortintrospect import _native, limits
 from ortintrospect._model import constant_model, cut_graph, unrelated_model
 from ortintrospect._process import (
     Array,
+    CallEnd,
     CloseSession,
     Damage,
     Feeds,
@@ -26,13 +27,17 @@ from ortintrospect._process import (
     OpenSession,
     Outputs,
     Overrun,
+    Refusal,
     Repeated,
     RunInThreads,
     RunRequest,
     RunSession,
     RunTwice,
+    RunWithoutCap,
     SessionSpec,
     TimedRequest,
+    TriedCalls,
+    TryCalls,
     system,
 )
 from ortintrospect._runtime import (
@@ -41,7 +46,7 @@ from ortintrospect._runtime import (
     import_runtime,
     plugins_of,
 )
-from ortintrospect._semantics import BAD_ALLOC, FailureKind
+from ortintrospect._semantics import BAD_ALLOC, FailureKind, failure_kind
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.ort import loading
@@ -51,6 +56,8 @@ from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
 from ortintrospect.values import to_tensor
 
+_COMPARED_BYTES = limits.MIB  # of the outputs of one of many calls
+_WATCH_SECONDS = 0.002
 _MOST_RESULTS = 4  # kept by each thread
 _ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
 _CLUTTER = 200  # blocks, of which half are freed
@@ -66,6 +73,7 @@ class Harness:
         self._options: SessionOptions | None = None
         self._opened: InferenceSession | None = None
         self._opening: OpenSession | None = None  # the request that made it
+        self._load_refusal: Refusal | None = None  # why it could not be made, for `TryCalls`
         self._lost_constants: list[str] = []  # No fenced block had their content after loading.
         self._changed_constants: list[str] = []  # those of them that a constructor has changed
         self._overruns: tuple[Overrun, ...] = ()  # by the constructors
@@ -129,6 +137,10 @@ class Harness:
                 return self._observe(request)
             case RunTwice():
                 return self._run_twice(request)
+            case TryCalls():
+                return self._try_calls(request)
+            case RunWithoutCap():
+                self._run_without_cap(request)
             case RunInThreads():
                 return self._run_in_threads(request)
             case MeasureGrowth():
@@ -138,7 +150,10 @@ class Harness:
         return None
 
     def _open(self, request: OpenSession) -> None:
-        """Open a session. The first one also confines the process and sets its caps."""
+        self._load(request, self._set_up(request))
+
+    def _set_up(self, request: OpenSession) -> SessionOptions:
+        """Give options with the libraries on them. The first time, confine the process and set its caps."""
         session, is_first = request.session, self._options is None
         has_plugin = bool(plugins_of(session))
         for name in list(os.environ) if is_first and request.hides_environment else ():
@@ -151,6 +166,8 @@ class Harness:
         if is_first:
             if request.disguise:
                 self._disguise(request.disguise)
+            if request.on_one_processor:
+                system.pin_thread(0)
             for source in session.sources:
                 _native.hook_heap(os.fsencode(source.path))
             if session.permissions is not None:
@@ -161,22 +178,26 @@ class Harness:
                 _native.cap_file_size(limits.TRIAL_FILE_SIZE)
                 _native.cap_memory(request.memory)
                 self._is_capped = True
+        return self._options
+
+    def _load(self, request: OpenSession, options: SessionOptions) -> None:
+        session = request.session
         if request.cut:
             path = os.fsdecode(session.model)
             session = replace(session, model=cut_graph(path, *request.cut))
-            loading.set_data_folder(self._options, os.path.dirname(path))
+            loading.set_data_folder(options, os.path.dirname(path))
             if request.in_empty_folder:  # Older releases seek the data of a model in memory there.
                 with suppress(OSError):
                     loading.link_external_data(path, os.curdir)
         if request.fill is not None:
             _native.fill_memory(request.fill)
-        self._options.intra_op_num_threads = request.threads
+        options.intra_op_num_threads = request.threads
         self._opening, self._lost_constants, self._changed_constants = request, [], []
         self._overruns = ()
         if request.layout is Layout.PLAIN:
-            self._opened = loading.load(session, self._options)
+            self._opened = loading.load(session, options)
         else:
-            self._load_fenced(request, self._options)
+            self._load_fenced(request, options)
 
     def _disguise(self, number: int) -> None:
         """Make this process differ from its siblings in what must not matter: the clock and the heap."""
@@ -191,11 +212,14 @@ class Harness:
         """Load the model while ORT's allocations are fenced, and find the constants among them."""
         constants = request.constants
         sizes = [array.nbytes for array in constants.values()] if request.layout is Layout.AT_END else []
-        _native.begin_guarding_heap([])
+        _native.begin_guarding_heap(list(request.sizes_at_end), request.layout is Layout.HEAP_AT_START)
         try:
             self._opened = _load_in_fences(request.session, options, request.fill or 0, sizes)
+        except RefusalError as refusal:
+            refusal.damage = Damage(overruns=heap_overruns(by_constructor=True))
+            raise
         finally:
-            self._overruns = heap_overruns()
+            self._overruns = heap_overruns(by_constructor=True)
         self._lost_constants = [
             name
             for index, (name, array) in enumerate(constants.items())
@@ -237,11 +261,93 @@ class Harness:
             is_steady = _digest(first.outputs or []) == _digest(second.outputs or [])
         return first if request.keeps_outputs else replace(first, outputs=None), is_steady
 
+    def _try_calls(self, request: TryCalls) -> TriedCalls:
+        _native.set_trial(0)
+        first = request.calls[0][0]
+        self._set_up(first)
+        path = os.fsencode(first.session.sources[0].path)
+        has_breakpoints = not request.breakpoints or _native.add_breakpoints(path, request.breakpoints)
+        ends = []
+        for index, (opening, feeds) in enumerate(request.calls):
+            _native.set_trial(index)
+            end, last, is_odd = self._try_call(opening, feeds, request)
+            ends.append(end)
+            hits = _native.take_breakpoint_hits()
+            has_damage = last.damage is not None and any(last.damage)
+            lacks_memory = (
+                isinstance(last, Refusal) and failure_kind(last.message) is FailureKind.OUT_OF_MEMORY
+            )
+            if hits or has_damage or lacks_memory or is_odd:
+                break
+        return TriedCalls(ends, last, hits, is_odd, has_breakpoints)
+
+    def _try_call(
+        self, opening: OpenSession, feeds: Feeds, request: TryCalls
+    ) -> tuple[CallEnd, Observation | Refusal, bool]:
+        """Make one of the request's calls. Returns how far it got, what was seen, and whether that is odd."""
+        if refusal := self._open_unless_open(opening):
+            return CallEnd.NOT_LOADED, refusal, False
+        runs: list[Observation | Refusal] = []
+        set_stage(Stage.RUNNING_MODEL)
+        for layout, fill in zip((Layout.AT_END, Layout.HEAP_AT_START), request.fills, strict=True):
+            _native.set_time_limit(request.seconds)
+            try:
+                runs.append(
+                    self._observe(RunSession(request.seconds, feeds, layout, fill, fill, _COMPARED_BYTES))
+                )
+            except RefusalError as error:
+                runs.append(Refusal(str(error), error.damage))
+                if error.kind is FailureKind.OUT_OF_MEMORY:
+                    break
+            if runs[-1].damage and any(runs[-1].damage):
+                break
+        first, last = runs[0], runs[-1]
+        if isinstance(last, Refusal):
+            return CallEnd.REFUSED, last, False
+        differs = isinstance(first, Observation) and _digest(first.outputs or []) != _digest(
+            last.outputs or []
+        )
+        return CallEnd.RETURNED, replace(last, outputs=None), request.compares and differs
+
+    def _open_unless_open(self, request: OpenSession) -> Refusal | None:
+        """Open a session, unless the last one was for the same model. Returns why that one did not load."""
+        last = self._opening
+        if last is None or (last.session.model, last.layout) != (request.session.model, request.layout):
+            _native.set_time_limit(request.seconds)
+            set_stage(Stage.RELEASING_SESSION)
+            self._opened = self._load_refusal = None
+            try:
+                self._open(request)
+            except RefusalError as error:
+                self._load_refusal = Refusal(str(error), error.damage)
+        return self._load_refusal
+
+    def _run_without_cap(self, request: RunWithoutCap) -> None:
+        most, has_ended = system.count_resident_bytes() + request.most_bytes, threading.Event()
+
+        def watch() -> None:
+            while not has_ended.wait(_WATCH_SECONDS):
+                if system.count_resident_bytes() > most:
+                    set_stage(Stage.FILLING_MEMORY)
+                    _native.set_time_limit(_WATCH_SECONDS / 100)  # That ends the process, with a trace.
+                    return
+
+        if self._is_capped:
+            _native.enforce_memory_cap(False)
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            run_plainly(self._session, request.feeds)
+        finally:
+            has_ended.set()
+            watcher.join()
+
     def _run_in_threads(self, request: RunInThreads) -> list[list[Outputs]]:
         start = threading.Barrier(len(request.feeds))
 
         def run(number: int, feeds: Feeds) -> list[Outputs]:
-            system.pin_thread(number)  # Threads that wake each other are otherwise kept on one processor.
+            if len(request.feeds) > 1:  # Threads that wake each other are otherwise kept on one processor.
+                system.pin_thread(number)
             start.wait(request.seconds)
             # A kernel may change an input that it declares as aliased.
             copies = ({name: array.copy() for name, array in feeds.items()} for _ in range(request.rounds))

@@ -41,7 +41,7 @@ def observe(session: InferenceSession, request: RunSession, constants: Feeds) ->
     outputs: Outputs | RefusalError
     if is_fenced:
         _native.begin_fencing(request.fill, list(request.sizes_at_end))
-        _native.begin_guarding_heap(list(request.sizes_at_end))
+        _native.begin_guarding_heap(list(request.sizes_at_end), request.layout is Layout.HEAP_AT_START)
     try:
         placed = {
             name: _place(index, array, request.layout) for index, (name, array) in enumerate(given.items())
@@ -81,9 +81,11 @@ def observe(session: InferenceSession, request: RunSession, constants: Feeds) ->
     )
 
 
-def heap_overruns() -> tuple[Overrun, ...]:
+def heap_overruns(by_constructor: bool = False) -> tuple[Overrun, ...]:
     """Stop guarding new heap blocks, and give those of the library's that were overrun."""
-    return tuple(Overrun(size, is_heap=True) for size in _native.end_guarding_heap())
+    return tuple(
+        Overrun(size, is_heap=True, by_constructor=by_constructor) for size in _native.end_guarding_heap()
+    )
 
 
 def _as_stored(array: Array) -> Array:

@@ -1,0 +1,274 @@
+"""Running mutants in batches: keeping those that reach new code, and confirming the faults that they show.
+
+Breakpoints only choose the calls. A fault counts when a process without any has shown it again.
+"""
+
+import itertools
+from collections import Counter, deque
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import cast
+
+from ortintrospect._binary import MachineCode
+from ortintrospect._fuzz import faults, mutations
+from ortintrospect._fuzz.calls import Call
+from ortintrospect._fuzz.confirming import ConfirmedFaults
+from ortintrospect._fuzz.coverage import Clues, Coverage
+from ortintrospect._fuzz.examiner import Examiner
+from ortintrospect._fuzz.faults import MAY_BE_INTENDED, FaultKind, KernelFault, SkippedTrial
+from ortintrospect._fuzz.mutations import Change, Move, Mutant
+from ortintrospect._fuzz.runaway import check_runaway
+from ortintrospect._process import CallEnd, Layout, Observation, TriedCalls
+from ortintrospect._runtime import OrtFailure
+from ortintrospect._util import BlockedError
+from ortintrospect.values import Value
+
+BATCH = 32  # calls in one request
+# Effort is counted rather than timed, so that every machine makes the same calls. A call costs 1.
+_LOAD_COST, _ENDING_COST, _WAITING_COST = 6, 40, 300  # the last for a run that one of our caps has stopped
+_MOST_UNGUIDED = 64  # calls that are kept without coverage
+_MOST_ODD_RESULTS = 4  # that are looked into. The kernel may be random.
+_MOST_RUNAWAY_CHECKS = 3
+
+
+@dataclass(eq=False)
+class Find:
+    """A call that was the first to reach some blocks."""
+
+    mutant: Mutant
+    end: CallEnd
+    hits: list[int] = field(default_factory=list)
+    picks: int = 0  # how often it was mutated at random
+
+    def as_parent(self) -> Mutant:
+        return Mutant(self.mutant.call, looks_valid=self.mutant.looks_valid and self.end is CallEnd.RETURNED)
+
+
+class Corpus:
+    """All that the search of one kernel has learnt. Several workers may add to it at once."""
+
+    def __init__(self, code: MachineCode | None) -> None:
+        self.coverage = Coverage(code) if code else None
+        self.finds: list[Find] = []
+        self.calls = 0
+        self.slowest_start = 0.0  # seconds, with the making of its session
+        self.tried: set[int] = set()  # the hashes of the calls' keys
+        self.uses, self.failures = (
+            Counter[Move](),
+            Counter[Move](),
+        )  # A failure is one that shows nothing new.
+        self.working_values: dict[str, dict[Value, None]] = {}  # that we gave each attribute, in order
+        self.skipped_trials: set[SkippedTrial] = set()
+        self.faults_seen: set[object] = set()
+        self.odd_results = self.runaway_checks = 0
+
+    @property
+    def working(self) -> list[Find]:
+        return [find for find in self.finds if find.end is CallEnd.RETURNED]
+
+    def clues(self, find: Find) -> Clues:
+        return self.coverage.clues(find.hits) if self.coverage else Clues()
+
+
+class MutantRunner:
+    """Runs mutants in one worker. It adds finds to the corpus, and faults to `confirmed`."""
+
+    def __init__(self, corpus: Corpus, examiner: Examiner, confirmed: ConfirmedFaults) -> None:
+        self._corpus, self._examiner, self._confirmed = corpus, examiner, confirmed
+        self._runner = examiner.runner
+        self._breakpoints_set = 0  # in the present process, as `Coverage.breakpoints` counts them
+        self.effort = 0
+
+    def start(self, mutant: Mutant) -> Find:
+        """Run a call that a search starts from, and keep it however it ends: a mutant may do better."""
+        corpus, runner = self._corpus, self._runner
+        if corpus.coverage and not corpus.finds:
+            if (hits := runner.hits_without_the_op(mutant.call, self._new_breakpoints())) is None:
+                corpus.coverage = None
+            else:
+                corpus.coverage.ignore(hits)
+        find = Find(mutant, CallEnd.REFUSED)
+        corpus.tried.add(hash(mutant.call.key))
+        with suppress(BlockedError):
+            result = self._send([mutant.call], Layout.AT_START, self._examiner.clock.hang_limit(mutant.call))
+            if isinstance(result, TriedCalls):
+                find.end, corpus.slowest_start = result.ends[0], max(corpus.slowest_start, runner.seconds)
+                self._follow_hits(find, result, looks_for_faults=True)
+            elif mutant.looks_valid and not result.timed_out:
+                # It works without breakpoints, so the library takes their signal or reads its own code.
+                corpus.coverage, find.end = None, CallEnd.RETURNED
+        corpus.finds.append(find)
+        return find
+
+    def is_new(self, mutant: Mutant) -> bool:
+        """Whether a mutant reaches the kernel, and has not been asked about before."""
+        key = hash(mutant.call.key)
+        is_new = key not in self._corpus.tried and mutant.call.reaches_kernel
+        self._corpus.tried.add(key)
+        return is_new
+
+    def run_some(self, waiting: deque[Mutant], *, only_counts: bool = False) -> None:
+        """Run and remove the first mutants, up to one that needs attention.
+
+        With `only_counts` their coverage is noted, and they are neither kept nor looked into.
+        """
+        # What a sanitizer prints must be about one call.
+        batch = list(itertools.islice(waiting, 1 if self._runner.file.preload else BATCH))
+        try:
+            result = self._send([mutant.call for mutant in batch], Layout.AT_START, self._seconds)
+        except BlockedError:  # Nothing says which of them was.
+            self._corpus.skipped_trials.add(SkippedTrial.BLOCKED_MUTANTS)
+            self._corpus.failures.update(move for _ in batch for move in waiting.popleft().moves)
+            self.effort += _WAITING_COST
+            return
+        done = [waiting.popleft() for _ in range(_count_tried(result, len(batch)))]
+        self._corpus.uses.update(move for mutant in done for move in mutant.moves)
+        if isinstance(result, TriedCalls) and not only_counts:
+            self._note_ends(done, result)
+        if not only_counts and self._look_for_fault(done[-1], result):
+            _drop_family(done[-1], waiting)
+        elif isinstance(result, TriedCalls):
+            self._follow_hits(find := Find(done[-1], result.ends[-1]), result, not only_counts)
+            self._corpus.finds += [find] if find.hits and not only_counts else []
+
+    @property
+    def _seconds(self) -> float:
+        """The time limit for one step of a mutant. Exceeding it is no proof of a hang."""
+        return max(self._examiner.clock.mutant_limit, 3 * self._corpus.slowest_start)
+
+    def _new_breakpoints(self) -> list[int]:
+        if self._corpus.coverage is None:
+            return []
+        since = self._breakpoints_set if self._runner.has_breakpoints else 0
+        breakpoints, self._breakpoints_set = self._corpus.coverage.breakpoints(since)
+        return breakpoints
+
+    def _send(self, calls: list[Call], layout: Layout, seconds: float) -> TriedCalls | OrtFailure:
+        examiner, runner, corpus = self._examiner, self._runner, self._corpus
+        compares = corpus.odd_results < _MOST_ODD_RESULTS
+        result = runner.try_calls(
+            calls, examiner.declared, seconds, layout, self._new_breakpoints(), compares
+        )
+        tried = calls[: _count_tried(result, len(calls))]
+        corpus.calls += len(tried)
+        sessions = [call.node(examiner.declared) for call in tried]
+        self.effort += len(tried) + _LOAD_COST * len(list(itertools.groupby(sessions)))
+        if (failure := _failure_in(result)) and failure.spoils_the_process:
+            self.effort += _WAITING_COST if failure.timed_out else _ENDING_COST
+        return result
+
+    def _note_ends(self, mutants: list[Mutant], result: TriedCalls) -> None:
+        """Note the attribute values that have worked. Without coverage, calls with those are the finds."""
+        corpus = self._corpus
+        for mutant, end in zip(mutants, result.ends, strict=True):
+            names = [str(move.target) for move in mutant.moves if move.change is Change.ATTRIBUTE]
+            for name in mutant.call.attributes.keys() & names if end is CallEnd.RETURNED else ():
+                corpus.working_values.setdefault(name, {})[mutant.call.attributes[name]] = None
+            is_promising = end is CallEnd.RETURNED and (mutant.looks_valid or len(mutant.moves) == len(names))
+            if corpus.coverage is None and is_promising and len(corpus.finds) < _MOST_UNGUIDED:
+                corpus.finds.append(Find(mutant, end))
+
+    def _follow_hits(self, find: Find, first: TriedCalls, looks_for_faults: bool) -> None:
+        """Note the blocks that a call has reached, and run it again to see them in the functions it entered.
+
+        The constructor then has its heap's guards on the other side.
+        """
+        coverage, result = self._corpus.coverage, cast(TriedCalls | OrtFailure, first)
+        with suppress(BlockedError):
+            while coverage and isinstance(result, TriedCalls) and (hits := coverage.not_reached(result.hits)):
+                find.hits += hits
+                if not coverage.add(hits):
+                    return
+                result = self._send([find.mutant.call], Layout.HEAP_AT_START, self._seconds)
+                if looks_for_faults and self._look_for_fault(find.mutant, result):
+                    return
+
+    # Faults
+
+    def _look_for_fault(self, mutant: Mutant, result: TriedCalls | OrtFailure) -> bool:
+        """Confirm what went wrong with the last call of a batch. Returns whether anything did."""
+        corpus, failure = self._corpus, _failure_in(result)
+        is_odd = isinstance(result, TriedCalls) and result.is_odd
+        call = mutant.call
+        if failure and failure.spoils_the_process:
+            call = replace(call, may_be_slow=mutations.has_large_numbers(call))
+            if (failure.timed_out or failure.is_out_of_memory) and self._runs_away(call):
+                corpus.failures.update(mutant.moves)
+                return True
+        fault = self._fault_in(call, result)
+        if fault is None and not is_odd and not (failure and failure.spoils_the_process):
+            return False
+        corpus.odd_results += is_odd and fault is None
+        fault = fault and replace(fault, looks_valid=mutant.looks_valid)
+        signature = fault and (fault.kind, fault.site or (fault.input, fault.output), fault.looks_valid)
+        if fault is None or signature in corpus.faults_seen:
+            corpus.failures.update(mutant.moves)
+        if (fault is None and is_odd) or (fault and signature not in corpus.faults_seen):
+            corpus.faults_seen.add(signature)
+            self._confirm(call, fault, mutant.looks_valid)
+        return True
+
+    def _fault_in(self, call: Call, result: TriedCalls | OrtFailure) -> KernelFault | None:
+        runner, seconds = self._runner, self._seconds
+        if failure := _failure_in(result):
+            found = faults.from_failure(call, failure, seconds, runner.file)
+            return found if found and _counts(found) else None
+        assert isinstance(result, TriedCalls) and isinstance(result.last, Observation)
+        printed = faults.from_sanitizer(call, OrtFailure(None, "", runner.printed))
+        return printed or next(faults.from_observation(call, result.last), None)
+
+    def _confirm(self, call: Call, fault: KernelFault | None, looks_valid: bool) -> None:
+        """Examine a call in a process without breakpoints, unless its fault is known."""
+        if fault and not self._confirmed.is_new(fault):
+            return
+        examiner = self._examiner
+        self._runner.restart()
+        examiner.clock.expect_like_the_first(call)
+        try:
+            outcome = examiner.confirm(call)
+        except BlockedError:
+            self._corpus.skipped_trials.add(SkippedTrial.BLOCKED_MUTANTS)
+            return
+        outcome.faults = list(filter(_counts, outcome.faults))
+        self._confirmed.add_confirmed(
+            examiner, outcome, looks_valid=looks_valid, seen_before=[fault] if fault else []
+        )
+        self._runner.restart()
+
+    def _runs_away(self, call: Call) -> bool:
+        """Whether a call that was stopped by a cap fills memory by its contents. If so, record it."""
+        corpus, confirmed = self._corpus, self._confirmed
+        if call.may_be_slow or not corpus.working:
+            return False
+        if not confirmed.has(FaultKind.MEMORY_RUNS_AWAY) and corpus.runaway_checks < _MOST_RUNAWAY_CHECKS:
+            corpus.runaway_checks += 1
+            confirmed.add(check_runaway(self._examiner, call, [find.mutant.call for find in corpus.working]))
+        return confirmed.has(FaultKind.MEMORY_RUNS_AWAY)
+
+
+def _counts(fault: KernelFault) -> bool:
+    """Whether a mutant's fault is one. An attribute may ask for chance, and broken text may stay broken."""
+    if fault.kind is FaultKind.OUTPUT_NOT_UTF8:
+        return mutations.has_valid_text(fault.call)
+    return fault.kind not in MAY_BE_INTENDED
+
+
+def _count_tried(result: TriedCalls | OrtFailure, sent: int) -> int:
+    if isinstance(result, TriedCalls):
+        return len(result.ends)
+    return min(result.ending.trial + 1, sent) if result.ending else 1
+
+
+def _failure_in(result: TriedCalls | OrtFailure) -> OrtFailure | None:
+    """Give how the last call that was tried has failed, if it has."""
+    if isinstance(result, OrtFailure):
+        return result
+    last = result.last
+    return None if isinstance(last, Observation) else OrtFailure(None, last.message, "", last.damage)
+
+
+def _drop_family(faulty: Mutant, waiting: deque[Mutant]) -> None:
+    """Drop the mutants that share the attributes with which an otherwise unchanged call has gone wrong."""
+    if faulty.moves and all(move.change is Change.ATTRIBUTE for move in faulty.moves):
+        while waiting and waiting[0].call.attributes is faulty.call.attributes:
+            waiting.popleft()

@@ -1,0 +1,172 @@
+"""The search for faults that follows coverage: which mutants are tried, and for how long.
+
+A call that reaches new code is kept, and mutated further. A plan comes first, so that the likeliest mistakes
+are tried on every kernel. Random moves follow for as long as they find enough.
+"""
+
+import itertools
+import math
+import random
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from ortintrospect._fuzz import mutations, variations
+from ortintrospect._fuzz.calls import Call
+from ortintrospect._fuzz.confirming import ConfirmedFaults
+from ortintrospect._fuzz.corpus import BATCH, Corpus, Find, MutantRunner
+from ortintrospect._fuzz.examiner import Examiner
+from ortintrospect._fuzz.faults import SkippedTrial
+from ortintrospect._fuzz.mutations import Change, Move, Mutant, Mutator
+from ortintrospect._process import CallEnd
+from ortintrospect._util import Permissions
+from ortintrospect.values import Value
+
+# In the units of `MutantRunner.effort`. Random moves get the first, and the second for each of their finds.
+_RANDOM_EFFORT, _EFFORT_PER_FIND, _MOST_EFFORT = 250, 40, 2_000
+_FAMILY = 10  # random calls that share a session
+_MOST_FAILURES = 3  # of one move, after which the plan leaves it out
+_OTHER_INPUTS = 3  # that follow each planned change of attributes
+
+
+class Explorer:
+    """Chooses the mutants of one kernel, and runs them in one worker."""
+
+    def __init__(
+        self, corpus: Corpus, examiner: Examiner, confirmed: ConfirmedFaults, rng: random.Random
+    ) -> None:
+        self._corpus, self._rng = corpus, rng
+        self._runs = MutantRunner(corpus, examiner, confirmed)
+        self._deadline = time.monotonic() + examiner.clock.search_seconds
+        self._most_effort: float = _MOST_EFFORT
+        # An attribute may be a path or a port, and the user has permitted only what the op's own need.
+        self._varies_attributes = examiner.runner.file.permissions == Permissions()
+        examiner.runner.restart()
+
+    def explore(self, start: Mutant) -> None:
+        """Make the usual search, from this call."""
+        corpus, runs = self._corpus, self._runs
+        for mutants in self._plan(runs.start(start)):
+            self._try(each for each in mutants if not self._keeps_failing(each))
+        effort, finds = runs.effort + _RANDOM_EFFORT, len(corpus.finds)
+        while self._may_go_on and runs.effort < effort + _EFFORT_PER_FIND * (len(corpus.finds) - finds):
+            self._try_random()
+        if time.monotonic() > self._deadline:
+            corpus.skipped_trials.add(SkippedTrial.SOME_INPUTS)
+        if corpus.coverage is None:
+            corpus.skipped_trials.add(SkippedTrial.COVERAGE)
+        if not self._varies_attributes and start.call.op.attributes:
+            corpus.skipped_trials.add(SkippedTrial.ATTRIBUTES)
+
+    def explore_further(self, deadline: float) -> None:
+        """Make random moves until `time.monotonic` reaches the deadline."""
+        self._deadline, self._most_effort = deadline, math.inf
+        while self._may_go_on:
+            self._try_random()
+
+    def count_coverage_of(self, calls: Iterable[Call]) -> None:
+        """Run calls again that were made without breakpoints, so that the blocks which they reach count."""
+        waiting = deque(filter(self._runs.is_new, map(Mutant, calls)))
+        while waiting and self._corpus.coverage and time.monotonic() < self._deadline:
+            self._runs.run_some(waiting, only_counts=True)
+
+    @property
+    def _may_go_on(self) -> bool:
+        return self._runs.effort < self._most_effort and time.monotonic() < self._deadline
+
+    def _try(self, mutants: Iterable[Mutant]) -> None:
+        new, waiting = filter(self._runs.is_new, mutants), deque[Mutant]()
+        while self._may_go_on:
+            waiting += itertools.islice(new, BATCH - len(waiting))
+            if not waiting:
+                return
+            self._runs.run_some(waiting)
+            waiting = deque(each for each in waiting if not self._keeps_failing(each))
+
+    def _keeps_failing(self, mutant: Mutant) -> bool:
+        """Whether one of its moves has often, and mostly, led to a fault that was known."""
+        uses, failures = self._corpus.uses, self._corpus.failures
+        return any(failures[move] >= max(_MOST_FAILURES, uses[move] / 8) for move in mutant.moves)
+
+    # The plan
+
+    def _plan(self, start: Find) -> Iterator[Iterable[Mutant]]:
+        """Give the mutants in stages, each of which builds on what the earlier ones have found."""
+        corpus, first, known = self._corpus, start.mutant, len(self._corpus.finds)
+        if self._varies_attributes:
+            yield mutations.valid_attributes(first)
+        yield mutations.valid_files(first)
+        # The working call that got furthest beyond the first has the vocabulary or the file that fits best.
+        working = (find for find in corpus.finds[known:] if find.end is CallEnd.RETURNED)
+        best = (
+            start if first.call.is_private else max(working, key=lambda find: len(find.hits), default=start)
+        )
+        others = variations.other_types(first.call, self._rng), variations.other_counts(first.call)
+        yield (Mutant(call, looks_valid=False) for call in itertools.chain(*others))
+        for find in dict.fromkeys((best, start)):
+            yield mutations.sample_texts(find.as_parent())
+        for find in [each for each in (start, *corpus.finds[known:]) if each.end is CallEnd.REFUSED]:
+            yield mutations.magic_numbers(find.as_parent(), corpus.clues(find))
+        if self._varies_attributes:
+            parent = best.as_parent()
+            yield self._with_other_inputs(mutations.edge_attributes(parent))
+            yield self._with_other_inputs(mutations.mode_pairs(parent, self._modes(parent.call)))
+        yield mutations.in_turns(
+            mutations.broken_files(find.as_parent()) for find in (start, *corpus.finds[known:])
+        )
+
+    def _with_other_inputs(self, mutants: Iterable[Mutant]) -> Iterator[Mutant]:
+        """Follow each mutant with the inputs of a few working calls, for a session costs more than a run."""
+        for mutant in mutants:
+            yield mutant
+            working = self._corpus.working
+            for find in self._rng.sample(working, min(len(working), _OTHER_INPUTS)):
+                call = replace(find.mutant.call, attributes=mutant.call.attributes)
+                yield Mutant(call, mutant.moves, looks_valid=False)
+
+    def _modes(self, call: Call) -> dict[str, list[Value]]:
+        """List for each attribute the words and the small numbers that work."""
+        modes: dict[str, list[Value]] = {}
+        for attribute in call.op.attributes:
+            worked = (*self._corpus.working_values.get(attribute.name, ()), attribute.default)
+            small = [each for each in dict.fromkeys(worked) if type(each) is int and 0 <= each <= 3]
+            if attribute.accepted or small:
+                modes[attribute.name] = [*attribute.accepted, *small]
+        return modes
+
+    # Random moves
+
+    def _try_random(self) -> None:
+        self._runs.effort += 1  # It may be that all of them were tried before.
+        self._try([mutant for _ in range(BATCH // _FAMILY) for mutant in self._family()])
+
+    def _family(self) -> Iterator[Mutant]:
+        """Pick a find, perhaps change its attributes, and then give it several other inputs."""
+        corpus, rng = self._corpus, self._rng
+        finds = list(corpus.finds)
+        (find,) = rng.choices(finds, list(map(_weight, finds)))
+        find.picks += 1
+        mutator = Mutator(rng, corpus.clues(rng.choice((find, find, rng.choice(finds)))))
+        parent = find.as_parent()
+        names = [each.name for each in parent.call.op.attributes] if self._varies_attributes else []
+        if names and (find.end is CallEnd.NOT_LOADED or rng.random() < 0.5):
+            parent = self._mutated(mutator, parent, [Move(Change.ATTRIBUTE, name) for name in names])
+            yield parent
+        if moves := mutations.input_moves(parent.call):
+            for _ in range(1 if find.end is CallEnd.NOT_LOADED else _FAMILY):
+                yield self._mutated(mutator, parent, moves)
+
+    def _mutated(self, mutator: Mutator, mutant: Mutant, moves: Sequence[Move]) -> Mutant:
+        """Make one move, or a few. One that often ends in a known fault, which is costly, is chosen less."""
+        uses, failures = self._corpus.uses, self._corpus.failures
+        weights = [(uses[move] + 4) / (uses[move] + 4 + 40 * failures[move]) for move in moves]
+        for move in self._rng.choices(moves, weights, k=self._rng.choice((1, 1, 1, 2, 2, 3))):
+            mutant = mutator.apply(mutant, move)
+        return mutant
+
+
+def _weight(find: Find) -> float:
+    """Say how much a find deserves to be mutated next. Calls that work, and look valid, come first."""
+    worth = 3 + 3 * find.mutant.looks_valid if find.end is CallEnd.RETURNED else 1
+    return worth / (1 + find.picks)

@@ -1,0 +1,361 @@
+"""Changing a call's attributes and the contents of its inputs: first by a plan, and then at random.
+
+A value from the user's example is replaced or kept, and never edited, because a report would show the edit.
+"""
+
+import itertools
+import math
+import random
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ortintrospect import limits
+from ortintrospect._fuzz import contents, sample_files, variations
+from ortintrospect._fuzz.calls import Call, with_rank
+from ortintrospect._fuzz.coverage import Clues
+from ortintrospect._fuzz.vocabularies import is_free_text, with_vocabularies
+from ortintrospect._process import Array
+from ortintrospect._runtime import (
+    Style,
+    array_from_tensor,
+    can_feed,
+    kind_of,
+    make_array,
+    resized,
+    tiled,
+    type_of,
+)
+from ortintrospect._util import decode, is_utf8
+from ortintrospect.schema import Attribute
+from ortintrospect.values import Tensor, Value, to_tensor
+
+_MOST_ELEMENTS = 8_192  # in a mutant's inputs, unless the call had more
+_LONGEST_AXIS = 1_000
+# Past these a kernel may rightly take long or much memory, for it may multiply several counts.
+_SMALL_COUNT, _SMALL_STEP, _FEW_ELEMENTS, _SHORT_TEXT = 16, 1e-3, 256, 1_000
+_SIZES = (0, 1, 1, 2, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33)
+_SMALL_INTS = (0, 1, 2, 3, 4, -1, -2)
+# As a size, each of the large ones is refused at once, where a smaller one would take time.
+_EDGE_INTS = (5, 8, 17, 256, -1000, 2**31 - 1, -(2**31), 2**32, 2**32 + 1, 2**62, 2**63 - 1, -(2**63))
+_ODD_FLOATS = (0.0, -1.0, 0.5, 1.0, 2.0, 100.0, math.nan, math.inf, 1e30, -1e30, -math.inf, 1e-30, -0.5, 1.5)
+_MOST_CLUES = 12  # that are each tried as a file's first bytes
+
+
+class Change(Enum):
+    """What a move changes."""
+
+    ATTRIBUTE = auto()
+    VALUES = auto()  # of one input
+    SHAPE = auto()  # of one input, which then may not fit the others
+    SIZES = auto()  # that several inputs share
+    RANK = auto()
+
+
+class Move(NamedTuple):
+    change: Change
+    target: int | str | None = None  # an input's index, or an attribute's name
+
+
+class Mutant(NamedTuple):
+    """A call, and how it came from another."""
+
+    call: Call
+    moves: tuple[Move, ...] = ()
+    looks_valid: bool = True  # It differs from a call that works only as a real one might.
+
+    def then(self, call: Call, move: Move, is_gentle: bool = False) -> "Mutant":
+        return Mutant(call, (*self.moves, move), self.looks_valid and is_gentle)
+
+    def with_attributes(self, values: Mapping[str, Value], is_gentle: bool = False) -> "Mutant":
+        changed = (name for name, value in values.items() if self.call.attributes.get(name) is not value)
+        moves = (*self.moves, *(Move(Change.ATTRIBUTE, name) for name in changed))
+        return Mutant(self.call.with_attributes(values), moves, self.looks_valid and is_gentle)
+
+
+def has_large_numbers(call: Call) -> bool:
+    """Whether an attribute or an input may be a large count, a tiny step, or a text with such a number.
+
+    Bytes are no counts: a decoder must check a header against the size of its file.
+    """
+    arrays = [array for _, array in call.given() if array.dtype.name != "uint8"]
+    texts = (text for array in arrays for text in _strings(array))
+    if any(array.size > _FEW_ELEMENTS for array in arrays) or sum(map(len, texts)) > _SHORT_TEXT:
+        return True
+    items = [item for array in arrays for item in array.ravel().tolist()]
+    for value in call.attributes.values():
+        if isinstance(value, Tensor) and can_feed(value.element):
+            value = tuple(array_from_tensor(value).ravel().tolist())
+        items += value if isinstance(value, tuple) else [value]
+    return any(map(_is_large, items))
+
+
+def _is_large(item: object) -> bool:
+    if isinstance(item, str):
+        return bool(re.search(r"\d{4}", item))
+    return isinstance(item, int | float) and (abs(item) > _SMALL_COUNT or 0 < abs(item) < _SMALL_STEP)
+
+
+def has_valid_text(call: Call) -> bool:
+    """Whether all its strings are UTF-8, and it has no bytes. If not, a string that it makes need not be."""
+    texts = [*call.attributes.values(), *(each for _, array in call.given() for each in _strings(array))]
+    has_bytes = any(array.dtype.name == "uint8" for _, array in call.given())
+    return not has_bytes and all(is_utf8(each) for each in texts if isinstance(each, str))
+
+
+def _strings(array: Array) -> list[str]:
+    return array.ravel().tolist() if array.dtype.kind == "O" else []
+
+
+def _as_array(data: bytes) -> Array:
+    return np.frombuffer(data, np.uint8)
+
+
+def _value_of(call: Call, attribute: Attribute) -> Value | None:
+    """Give an attribute's present value, unless that is private or unknown."""
+    if attribute.name not in call.attributes:
+        return attribute.default
+    return None if call.private_attribute(attribute.name) else call.attributes[attribute.name]
+
+
+def _bounds(call: Call) -> list[int]:
+    """List the inputs' ranks and sizes, which an axis or an index must stay below."""
+    numbers = (each for _, array in call.given() for each in (array.ndim, *array.shape, array.size))
+    return list(dict.fromkeys(numbers)) or [1]
+
+
+# The plan
+
+
+def in_turns(series: Iterable[Iterable[Mutant]]) -> Iterator[Mutant]:
+    """Give the first mutant of each series, then the second, and so on. The budget may end at any point."""
+    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*series)))
+
+
+def valid_attributes(parent: Mutant) -> Iterator[Mutant]:
+    """Give the call each mode, table and vocabulary."""
+    for call in (*variations.other_modes(parent.call), *with_vocabularies(parent.call)):
+        yield parent.with_attributes(call.attributes, is_gentle=True)
+
+
+def valid_files(parent: Mutant) -> Iterator[Mutant]:
+    """Put each sample file into each input of bytes."""
+    for index, array in parent.call.given():
+        for write in sample_files.FORMATS if array.dtype.name == "uint8" else ():
+            call = parent.call.with_inputs({index: _as_array(sample_files.valid_file(write))})
+            # Only a kernel that decodes files is meant for one.
+            yield parent.then(call, Move(Change.VALUES, index), is_gentle=_format_of(array) is not None)
+
+
+def _format_of(array: Array) -> sample_files.Format | None:
+    data = array.tobytes() if array.dtype.name == "uint8" else b""
+    return next(
+        (each for each in sample_files.FORMATS if data and sample_files.valid_file(each) == data), None
+    )
+
+
+def broken_files(parent: Mutant) -> Iterator[Mutant]:
+    """Cut each sample file among the inputs short, and change the fields of its headers."""
+    for index, array in parent.call.given():
+        if write := _format_of(array):
+            for data in (*contents.cuts(array.tobytes()), *sample_files.with_odd_fields(write)):
+                yield parent.then(
+                    parent.call.with_inputs({index: _as_array(data)}), Move(Change.VALUES, index)
+                )
+
+
+def magic_numbers(parent: Mutant, clues: Clues) -> Iterator[Mutant]:
+    """Start each input of bytes with each of the longer constants that the code looks for."""
+    pieces = [each for each in map(contents.as_bytes, clues.numbers) if len(set(each)) > 1]
+    for index, array in parent.call.given():
+        if array.dtype.name == "uint8" and not parent.call.private.tensor_code(array, ""):
+            for piece in (*pieces[:_MOST_CLUES], *clues.texts[:_MOST_CLUES]):
+                data = contents.overwritten(array.tobytes().ljust(32, b"\1"), 0, piece)
+                yield parent.then(
+                    parent.call.with_inputs({index: _as_array(data)}), Move(Change.VALUES, index)
+                )
+
+
+def sample_texts(parent: Mutant) -> Iterator[Mutant]:
+    """Fill each input of strings with each sample text, valid and not."""
+    for index, array in parent.call.given():
+        for text in (*contents.VALID_TEXTS, *contents.INVALID_TEXTS) if array.dtype.kind == "O" else ():
+            call = parent.call.with_inputs({index: tiled([text], array.dtype, array.shape)})
+            yield parent.then(call, Move(Change.VALUES, index))
+
+
+def edge_attributes(parent: Mutant) -> Iterator[Mutant]:
+    """Give one attribute at a time a value at or past its likely edges. The attributes take turns."""
+    call = parent.call
+    return in_turns(
+        [parent.with_attributes({each.name: value}) for value in _edges(call, each)]
+        for each in call.op.attributes
+    )
+
+
+def _edges(call: Call, attribute: Attribute) -> list[Value]:
+    now, rank = _value_of(call, attribute), _bounds(call)[0]
+    largest = max((size for _, array in call.given() for size in array.shape), default=1)
+    edges: Sequence[Value] = ()
+    if attribute.type == "int":
+        edges = (0, 1, 2, -1, rank, largest + 1, 3, -rank - 1, 2**31 - 1)
+    elif attribute.type == "float":
+        edges = (0.0, -1.0, 0.5, 2.0, math.nan, 1e30)
+    elif attribute.type in ("ints", "floats", "strings"):
+        number: Callable[[int], Any] = {"ints": int, "floats": float, "strings": str}[attribute.type]
+        items: tuple[Any, ...] = now if isinstance(now, tuple) and now else (number(1),) * max(rank, 1)
+        ends = ((*items[:-1], number(each)) for each in (0, -1, largest + 1))
+        edges = (items[:1], items[:-1], items + items[-1:], (), *ends, (number(0),) * len(items), items * 9)
+    elif is_free_text(attribute):
+        is_table = isinstance(now, str) and re.search(r"[\s,;]", now)
+        edges = ("", *contents.table_edits(str(now))) if is_table else ("",)
+    return [value for value in dict.fromkeys(edges) if value != now]
+
+
+def mode_pairs(parent: Mutant, modes: Mapping[str, Sequence[Value]]) -> Iterator[Mutant]:
+    """Combine up to three values of each attribute. Any two of four neighbours meet in all their pairs."""
+    for first, second in itertools.product(range(3), repeat=2) if len(modes) > 1 else ():
+        columns = itertools.cycle((first, second, (first + second) % 3, (first + 2 * second) % 3))
+        chosen = {name: values[next(columns) % len(values)] for name, values in modes.items()}
+        yield parent.with_attributes(chosen)
+
+
+# Random moves
+
+
+def input_moves(call: Call) -> list[Move]:
+    indices = [index for index, _ in call.given()]
+    moves = [Move(change, index) for index in indices for change in (*[Change.VALUES] * 3, Change.SHAPE)]
+    return [*moves, Move(Change.SIZES), Move(Change.SIZES), Move(Change.RANK)] if moves else []
+
+
+class Mutator:
+    """Makes random moves, with the help of the `clues` that the kernel's code gives."""
+
+    def __init__(self, rng: random.Random, clues: Clues) -> None:
+        self._rng, self._clues = rng, clues
+
+    def apply(self, parent: Mutant, move: Move) -> Mutant:
+        """Make the move, unless the inputs would become too large."""
+        call, is_gentle = parent.call, False
+        if move.change is Change.ATTRIBUTE:
+            attribute = call.op.attributes[str(move.target)]
+            value = self._attribute(call, attribute)
+            call = call if value is None else call.with_attribute(attribute.name, value)
+            is_gentle = value in attribute.accepted
+        elif move.change is Change.SIZES and (groups := variations.tied_axes(call)):
+            call = variations.with_size(call, self._rng.choice(groups), self._size(call))
+            is_gentle = variations.sizes_still_agree(parent.call, call)
+        elif move.change is Change.RANK:
+            call = self._rng.choice([*variations.at_rank(call, self._rng.randint(0, limits.HIGHEST_RANK))])
+        elif isinstance(move.target, int) and (array := call.inputs[move.target]) is not None:
+            other = self._shape(call, array) if move.change is Change.SHAPE else self._values(call, array)
+            call = call.with_inputs({move.target: other})
+        return (
+            parent.then(call, move, is_gentle)
+            if call.size <= max(_MOST_ELEMENTS, parent.call.size)
+            else parent
+        )
+
+    def _size(self, call: Call) -> int:
+        size = self._rng.choice(_SIZES) if self._rng.random() < 0.7 else self._integer(call)
+        return size if 0 <= size <= _LONGEST_AXIS else 1
+
+    def _shape(self, call: Call, array: Array) -> Array:
+        shape = list(array.shape)
+        if shape and self._rng.random() < 0.8:
+            shape[self._rng.randrange(len(shape))] = self._size(call)
+        else:
+            shape = list(with_rank(array.shape, self._rng.randint(0, limits.HIGHEST_RANK)))
+        return resized(array, tuple(shape)) if math.prod(shape) <= _MOST_ELEMENTS else array
+
+    def _integer(self, call: Call) -> int:
+        rng = self._rng
+        match rng.choice(("small", "small", "small", "bound", "bound", "clue", "clue", "edge")):
+            case "bound":
+                return rng.choice((1, 1, 1, -1)) * (rng.choice(_bounds(call)) + rng.choice((-1, 0, 0, 1)))
+            case "clue" if self._clues.numbers:
+                number = rng.choice(self._clues.numbers) + rng.choice((-1, 0, 0, 1))
+                return (number + 2**63) % 2**64 - 2**63
+            case "edge":
+                return rng.choice(_EDGE_INTS)
+        return rng.choice(_SMALL_INTS)
+
+    def _float(self, call: Call) -> float:
+        if self._rng.random() < 0.5:
+            return self._rng.choice(_ODD_FLOATS)
+        return float(np.float32(self._integer(call) + self._rng.choice((0, 0, -0.5, 0.5))))
+
+    def _text(self, call: Call, text: str) -> str:
+        if self._rng.random() < 0.2:
+            return self._rng.choice((*contents.VALID_TEXTS, *contents.INVALID_TEXTS))
+        return contents.edit_text(text, self._words(call), self._rng)
+
+    def _words(self, call: Call) -> list[str]:
+        """List the strings that the code looks for, and a few words of the call's own attributes."""
+        letters = (contents.as_bytes(number) for number in self._clues.numbers if number > 0)
+        words = [decode(each) for each in (*self._clues.texts, *letters) if b"\0" not in each]
+        for attribute in filter(is_free_text, call.op.attributes):
+            if isinstance(value := _value_of(call, attribute), str):
+                words += value[self._rng.randint(0, max(len(value) - 60, 0)) :][:60].split()[:4]
+        return words
+
+    def _attribute(self, call: Call, attribute: Attribute) -> Value | None:
+        now, rng = _value_of(call, attribute), self._rng
+        match attribute.type:
+            case "int":
+                return self._integer(call)
+            case "float":
+                return self._float(call)
+            case "string" if attribute.accepted and rng.random() < 0.8:
+                return rng.choice(attribute.accepted)
+            case "string":
+                return self._text(call, now if isinstance(now, str) else "")
+            case "ints" | "floats" | "strings":
+                return self._list(call, attribute.type, now if isinstance(now, tuple) else ())
+            case "tensor" if isinstance(now, Tensor) and can_feed(now.element):
+                change = rng.choice((self._shape, self._values))
+                return to_tensor(change(call, array_from_tensor(now)))
+        return None
+
+    def _list(self, call: Call, kind: str, items: tuple[Any, ...]) -> Value:
+        rng = self._rng
+        item: Any = {"ints": self._integer, "floats": self._float}.get(kind, lambda _: self._text(call, "a"))(
+            call
+        )
+        at = rng.randint(0, max(len(items) - 1, 0))
+        length = rng.choice((1, 2, 3, 4, _bounds(call)[0], 2 * _bounds(call)[0]))
+        rising = tuple(type(item)(number) for number in range(length))
+        changed = (*items[:at], item, *items[at + 1 :])
+        other: Value = rng.choice(
+            (changed, changed, changed, (*items, item), items[:at], (item,) * length, rising, items[::-1])
+        )
+        return other
+
+    def _values(self, call: Call, array: Array) -> Array:
+        rng = self._rng
+        if call.private.tensor_code(array, "") or rng.random() < 0.15:
+            return make_array(type_of(array), array.shape, rng.choice(list(Style)), rng)
+        if array.dtype.name == "uint8" and array.ndim == 1:
+            pieces = [*map(contents.as_bytes, self._clues.numbers), *self._clues.texts]
+            return _as_array(contents.edit_bytes(array.tobytes(), pieces, rng))
+        if not array.size:
+            return array
+        place = rng.choice((0, array.size - 1, rng.randrange(array.size)))
+        count = rng.choice((1, 1, 2, 3, 7))
+        if array.dtype.kind == "O":
+            items: list[object] = [self._text(call, str(array.flat[place])) for _ in range(min(count, 2))]
+        else:
+            items = [(self._float if kind_of(array) == "f" else self._integer)(call) for _ in range(count)]
+        if rng.random() < 0.5:
+            other = tiled(items, array.dtype, array.shape)
+            # Offsets and segments' ids must rise.
+            return (
+                np.sort(other, None).reshape(array.shape) if other.dtype.kind in "iu" and count > 2 else other
+            )
+        other = array.copy()
+        other.flat[place] = tiled(items, array.dtype, (1,))[0]
+        return other

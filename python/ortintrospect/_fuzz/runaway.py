@@ -1,0 +1,55 @@
+"""Telling memory that runs away from a large workspace, and from a request that is never used."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ortintrospect import limits
+from ortintrospect._fuzz import faults
+from ortintrospect._fuzz.calls import Call
+from ortintrospect._fuzz.examiner import Examiner
+from ortintrospect._fuzz.faults import FaultKind, KernelFault
+from ortintrospect._process import RunWithoutCap
+from ortintrospect._runtime import Declared, OrtFailure, locate
+from ortintrospect._util import BlockedError
+from ortintrospect.errors import Stage
+from ortintrospect.schema import CPU
+
+_MOST_CONTROLS = 2
+
+
+def check_runaway(examiner: Examiner, call: Call, working: Sequence[Call]) -> KernelFault | None:
+    """Find out whether a call fills memory, while one with only other contents returns without doing so.
+
+    Those contents are taken from the `working` calls.
+    """
+    if call.kernel.provider != CPU:
+        return None
+    try:
+        failure = _run_without_cap(examiner, call)
+        if not (failure and failure.ending and failure.ending.stage is Stage.FILLING_MEMORY):
+            return None
+        alike = sorted(working, key=lambda each: each.attributes != call.attributes)
+        controls = (_with_contents_of(call, each) for each in alike[:_MOST_CONTROLS])
+        if not any(_run_without_cap(examiner, each) is None for each in controls):
+            return None
+    except BlockedError:
+        return None
+    finally:
+        examiner.runner.restart()
+    place = locate(failure.ending, [examiner.runner.file.path])
+    return KernelFault(
+        FaultKind.MEMORY_RUNS_AWAY, faults.MemoryFilled(limits.RUNAWAY_MEMORY), call, place=place
+    )
+
+
+def _with_contents_of(call: Call, other: Call) -> Call:
+    """Give a call another's values in its own shapes. A vector of bytes is a file, and keeps its length."""
+    shapes = {index: array.shape for index, array in call.given() if (array.itemsize, array.ndim) != (1, 1)}
+    return replace(other, attributes=call.attributes).with_shapes(shapes)
+
+
+def _run_without_cap(examiner: Examiner, call: Call) -> OrtFailure | None:
+    runner = examiner.runner
+    runner.restart()
+    request = RunWithoutCap(examiner.clock.hang_limit(call), call.feeds, limits.RUNAWAY_MEMORY)
+    return runner.open_plainly(call, Declared.SHAPES) or runner.ask(request)

@@ -1,0 +1,101 @@
+"""Tiny valid files in the formats that kernels most often decode. No search would hit on one by chance.
+
+Each format writes the numbers of its headers through a `Field`, so that one of them can be changed while the
+checksums stay right.
+"""
+
+import itertools
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+
+Field = Callable[[int, int], int]  # It takes a number and its width in bits, and gives the number to write.
+Format = Callable[[Field], bytes]
+
+
+def _wav(field: Field, channels: int, bits: int, encoding: int) -> bytes:
+    samples, rate, frame = bytes(range(48)), 16_000, channels * bits // 8
+    layout = [field(16, 32), field(encoding, 16), field(channels, 16), field(rate, 32)]
+    layout += [field(rate * frame, 32), field(frame, 16), field(bits, 16)]
+    chunks = b"WAVEfmt " + struct.pack("<IHHIIHH", *layout)
+    chunks += b"data" + struct.pack("<I", field(len(samples), 32)) + samples
+    return b"RIFF" + struct.pack("<I", field(len(chunks), 32)) + chunks
+
+
+def _png(field: Field, colour_type: int, bytes_per_pixel: int, depth: int = 8) -> bytes:
+    def chunk(kind: bytes, content: bytes) -> bytes:
+        checksum = struct.pack(">I", zlib.crc32(kind + content))
+        return struct.pack(">I", field(len(content), 32)) + kind + content + checksum
+
+    width, height = 3, 5
+    header = [field(width, 32), field(height, 32), field(depth, 8), field(colour_type, 8), 0, 0, field(0, 8)]
+    rows = b"".join(bytes([row_filter, *[0] * width * bytes_per_pixel]) for row_filter in range(height))
+    palette = chunk(b"PLTE", bytes(range(6))) if colour_type == 3 else b""
+    chunks = (
+        chunk(b"IHDR", struct.pack(">IIBBBBB", *header)) + palette + chunk(b"IDAT", zlib.compress(rows, 0))
+    )
+    return b"\x89PNG\r\n\x1a\n" + chunks + chunk(b"IEND", b"")
+
+
+def _jpeg(field: Field, samplings: tuple[int, ...]) -> bytes:
+    """Make a flat baseline image. `samplings` has a byte for each component, with its two factors."""
+
+    def segment(marker: int, content: bytes) -> bytes:
+        return struct.pack(">BBH", 0xFF, marker, field(len(content) + 2, 16)) + content
+
+    side, components = 16, range(1, len(samplings) + 1)
+    frame = struct.pack(">BHHB", field(8, 8), field(side, 16), field(side, 16), field(len(samplings), 8))
+    frame += bytes(byte for each in components for byte in (each, field(samplings[each - 1], 8), 0))
+    scan = bytes([len(samplings), *(byte for each in components for byte in (each, 0)), 0, 63, 0])
+    # In both Huffman tables the bits 00 stand for 0. So four zero bits are a block without any detail.
+    codes = bytes([0, 2, *[0] * 14, 0, 1])
+    blocks = 4 + 4 * (len(samplings) - 1) // (4 if samplings[0] == 0x22 else 1)
+    segments = [
+        segment(0xE0, b"JFIF\0\1\1\0\0\1\0\1\0\0"),
+        segment(0xDB, bytes([0, *[1] * 64])),
+        segment(0xC0, frame),
+        segment(0xC4, b"\x00" + codes + b"\x10" + codes),
+        segment(0xDA, scan),
+    ]
+    return b"\xff\xd8" + b"".join(segments) + bytes(blocks // 2) + b"\xff\xd9"
+
+
+FORMATS: tuple[Format, ...] = (
+    partial(_png, colour_type=2, bytes_per_pixel=3),
+    partial(_wav, channels=1, bits=16, encoding=1),
+    partial(_jpeg, samplings=(0x22, 0x11, 0x11)),
+    partial(_jpeg, samplings=(0x11,)),
+    partial(_jpeg, samplings=(0x11, 0x11, 0x11)),
+    partial(_png, colour_type=0, bytes_per_pixel=1),
+    partial(_png, colour_type=3, bytes_per_pixel=1),
+    partial(_png, colour_type=6, bytes_per_pixel=4),
+    partial(_png, colour_type=4, bytes_per_pixel=4, depth=16),
+    partial(_wav, channels=2, bits=16, encoding=1),
+    partial(_wav, channels=3, bits=8, encoding=1),
+    partial(_wav, channels=1, bits=24, encoding=1),
+    partial(_wav, channels=2, bits=32, encoding=3),
+)
+
+
+def valid_file(write: Format) -> bytes:
+    return write(lambda number, _bits: number)
+
+
+def with_odd_fields(write: Format) -> Iterator[bytes]:
+    """Give the file with each number in its headers, one at a time, a little larger, 0, and very large."""
+    fields: list[tuple[int, int]] = []
+
+    def note(number: int, bits: int) -> int:
+        fields.append((number, bits))
+        return number
+
+    write(note)
+    for place, (number, bits) in enumerate(fields):
+        for odd in dict.fromkeys((number + 1, 0, number * 4 % 2**bits, 2 ** (bits - 1) - 1, 2**bits - 1)):
+            yield _with_field(write, place, odd)
+
+
+def _with_field(write: Format, place: int, odd: int) -> bytes:
+    places = itertools.count()
+    return write(lambda number, _bits: odd if next(places) == place else number)
