@@ -55,6 +55,13 @@ std::atomic<bool> has_noted_version_string = false;
 std::atomic<const std::vector<Segment>*> foreign_code = nullptr;
 thread_local void* entry_point = nullptr;  // The runtime calls it right after looking it up.
 
+std::string only_op;
+OrtStatus* (*add_to_domain)(OrtCustomOpDomain*, const OrtCustomOp*) = nullptr;  // the runtime's
+
+OrtStatus* on_add_to_domain(OrtCustomOpDomain* domain, const OrtCustomOp* op) {
+  return only_op.empty() || only_op == op->GetName(op) ? add_to_domain(domain, op) : nullptr;
+}
+
 bool is_foreign(const void* caller) {
   const auto* code = foreign_code.load();
   return code != nullptr && std::any_of(code->begin(), code->end(), [=](const Segment& each) {
@@ -138,6 +145,10 @@ bool install(const OrtApiBase* base, std::index_sequence<numbers...> /*known*/) 
   auto patched = library_table;
   size_t count = 0;
   for (; count < kKnownSlots && kSlots[count].since <= runtime_release; ++count) {
+    if (kSlots[count].name == "CustomOpDomain_Add") {
+      void* real = std::exchange(library_table[count], untyped(on_add_to_domain));
+      add_to_domain = reinterpret_cast<decltype(add_to_domain)>(real);
+    }
     if (kSlots[count].since <= oldest_release || library_table[count] == nullptr) continue;
     watched[count].function = std::exchange(library_table[count], from_library[count]);
     patched[count] = from_anyone[count];
@@ -201,6 +212,8 @@ void hook(const std::string& path, uint32_t oldest, uint32_t release) {
     redirect_lookups(runtime);
   }
 }
+
+void register_only(std::string name) { only_op = std::move(name); }
 
 void* on_lookup(const char* name, void* symbol) {
   const bool is_plugin = std::strcmp(name, "CreateEpFactories") == 0;

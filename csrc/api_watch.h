@@ -13,6 +13,10 @@ namespace ortintrospect::api_watch {
 // 1.`release`. Only functions that came after 1.`oldest` are watched. A second call does nothing.
 void hook(const std::string& path, uint32_t oldest, uint32_t release);
 
+// Keep all ops but those of this name from the runtime, which builds each op's schema anew for every session.
+// This is the one call that is not passed on.
+void register_only(std::string name);
+
 // Write to the journal which of those functions have not returned. Safe in a signal handler.
 void note_unfinished_calls();
 

@@ -253,6 +253,7 @@ void define(py::module_& m) {
   m.def("constant_segments", constant_segments);
 
   m.def("watch_api_calls", api_watch::hook);
+  m.def("register_only", api_watch::register_only);
   m.def("trace_crashes", crash::trace);
   m.def("set_time_limit", crash::set_time_limit);
   m.def("hook_runtime", fence::hook);

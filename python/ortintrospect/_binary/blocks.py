@@ -8,7 +8,7 @@ import itertools
 import re
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -21,19 +21,30 @@ from ortintrospect._binary.kinds import FileKind
 
 _Instruction = tuple[int, int, str, str]  # its address, size, mnemonic and operands
 
-_LARGEST_FUNCTION = 1 << 18  # bytes. A larger one is generated code, and counts as one block.
-_MOST_CASES = 512
-_TABLE_REACH, _LONGEST_TEXT = 96, 32  # bytes
+# Sizes in bytes
+_LARGEST_FUNCTION = 1 << 18  # A larger one is generated code, and counts as one block.
+_LARGEST_THROWER = 400  # A larger function is taken to return, without a look.
+_TABLE_REACH, _LONGEST_TEXT, _STUB_SIZE = 96, 32, 16
+_MOST_CASES, _DEEPEST_THROWER = 512, 3
+_NEVER_RETURNS = re.compile(
+    r"abort|_?exit|_*(sig)?longjmp(_chk)?|__(stack_chk|assert|fortify)_fail|_Unwind_Resume|_ZSt9terminatev"
+    r"|__cxa_(throw\w*|rethrow|bad_\w+|call_unexpected)|_ZSt\d+(__throw_|rethrow_exception|__glibcxx_assert)\w*"
+)
 _NUMBER = re.compile(r"(?:^|, )#?(-?(?:0x[\da-f]+|\d+))(?:, lsl #(\d+))?$")  # as the last operand
 _RELATIVE_ADDRESS = re.compile(r"\[rip ([+-]) (\w+)\]")
+_PAGE_OFFSET = re.compile(r"\[x16(?:, #(\w+))?\]")
 _TEXT = re.compile(rb"[ -~\x80-\xff]+(?=\0)")
 
 
 class _InstructionSet(NamedTuple):
+    """The mnemonics that matter to us, for one processor."""
+
     capstone: tuple[int, int]  # its architecture and mode
-    branches: tuple[str, ...]  # how the mnemonics of conditional branches start
+    branches: tuple[str, ...]  # how those of conditional branches start
     jumps: tuple[str, ...]
-    stops: tuple[str, ...]
+    calls: tuple[str, ...]
+    returns: tuple[str, ...]
+    traps: tuple[str, ...]
     tests: tuple[str, ...]  # Their last operand may be a number that is tested for.
 
 
@@ -42,14 +53,18 @@ _INSTRUCTION_SETS = {
         (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
         branches=("j",),
         jumps=("jmp", "notrack jmp", "bnd jmp"),
-        stops=("ret", "repz ret", "bnd ret", "ud2", "hlt", "int3"),
+        calls=("call", "bnd call"),
+        returns=("ret", "repz ret", "bnd ret"),
+        traps=("ud2", "hlt", "int3"),
         tests=("cmp", "sub", "xor", "movabs"),
     ),
     "aarch64": _InstructionSet(
         (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
         branches=("b.", "cbz", "cbnz", "tbz", "tbnz"),
         jumps=("b", "br"),
-        stops=("ret", "retaa", "retab", "brk", "udf"),
+        calls=("bl",),
+        returns=("ret", "retaa", "retab"),
+        traps=("brk", "udf"),
         tests=("cmp", "mov", "movk"),
     ),
 }
@@ -61,49 +76,82 @@ class BasicBlock(NamedTuple):
     successors: tuple[int, ...] = ()  # the blocks of the same function that may come next
     numbers: tuple[int, ...] = ()  # that it compares with
     texts: tuple[bytes, ...] = ()  # the C strings whose address it takes
+    may_return: bool = True  # False: every way on from it throws or ends the process
 
 
 class MachineCode:
     """The code of one library. A function is disassembled when it is first asked for, by any thread."""
 
-    def __init__(self, path: str, architecture: str, functions: Sequence[range]) -> None:
-        self._path, self._set = path, _INSTRUCTION_SETS[architecture]
+    def __init__(self, path: str, reader: ElfReader) -> None:
+        self._path, self._set = path, _INSTRUCTION_SETS[reader.architecture]
         self._disassembler, self._lock = capstone.Cs(*self._set.capstone), threading.Lock()
+        self._linked = reader.linked_functions()
         self._blocks: dict[int, dict[int, BasicBlock]] = {}
-        self.functions = {each.start: each for each in functions}
+        self._may_return: dict[int, bool] = {}  # by the address that a call names
+        self.functions = {each.start: each for each in reader.unwound_functions() if each}
 
     def blocks_of(self, start: int) -> dict[int, BasicBlock]:
         """Give a function's blocks by their addresses. Those that only an exception leads to are left out."""
         with self._lock:
-            if start not in self._blocks:
-                self._blocks[start] = self._divide(self.functions[start]) or {start: BasicBlock()}
-            return self._blocks[start]
+            if start not in self._blocks and len(self.functions[start]) <= _LARGEST_FUNCTION:
+                with suppress(OSError, UnreadableError), open_binary(self._path, FileKind.ELF) as reader:
+                    self._blocks[start] = self._divide(start, reader, depth=0)
+            return self._blocks.get(start) or {start: BasicBlock()}
 
-    def _divide(self, function: range) -> dict[int, BasicBlock]:
-        with suppress(OSError, UnreadableError), open_binary(self._path, FileKind.ELF) as reader:
-            if len(function) <= _LARGEST_FUNCTION:
-                return _Function(function, reader, self._set, self._disassembler).blocks()
-        return {}
+    def _divide(self, start: int, reader: ElfReader, depth: int) -> dict[int, BasicBlock]:
+        def may_return(callee: int) -> bool:
+            if callee not in self._may_return and depth < _DEEPEST_THROWER:
+                self._may_return[callee] = True  # It may call itself.
+                self._may_return[callee] = self._callee_may_return(callee, reader, depth + 1)
+            return self._may_return.get(callee, True)
+
+        return _Function(self.functions[start], reader, self._set, self._disassembler, may_return).blocks()
+
+    def _callee_may_return(self, address: int, reader: ElfReader, depth: int) -> bool:
+        """Whether a call may return. It names a function, a stub of the PLT or a slot of the GOT."""
+        slot = address
+        if address not in self._linked:
+            slot = _slot_of_stub(
+                list(self._disassembler.disasm_lite(reader.read(address, _STUB_SIZE), address))
+            )
+        name, address = self._linked.get(slot, ("", address))
+        if _NEVER_RETURNS.fullmatch(name):
+            return False
+        if not 0 < len(self.functions.get(address, ())) <= _LARGEST_THROWER:
+            return True
+        return self._divide(address, reader, depth).get(address, BasicBlock()).may_return
 
 
 def read_code(path: str) -> MachineCode | None:
     """Find a library's functions. Returns None unless it is x86-64 or aarch64 ELF with unwinding data."""
     with suppress(OSError, UnreadableError), open_binary(path, FileKind.ELF) as reader:
-        if reader.architecture in _INSTRUCTION_SETS and (functions := reader.unwound_functions()):
-            return MachineCode(path, reader.architecture, [each for each in functions if each])
+        if reader.architecture in _INSTRUCTION_SETS and (code := MachineCode(path, reader)).functions:
+            return code
     return None
 
 
+class _Exit(NamedTuple):
+    """What an instruction that ends a block does."""
+
+    targets: Sequence[int]
+    may_leave: bool = False  # It may return, or go on in another function that does.
+
+
 class _Function:
-    """The instructions of one function."""
+    """The instructions of one function. `may_return` says that of the function at an address."""
 
     def __init__(
-        self, addresses: range, reader: ElfReader, instruction_set: _InstructionSet, disassembler: capstone.Cs
+        self,
+        addresses: range,
+        reader: ElfReader,
+        instruction_set: _InstructionSet,
+        disassembler: capstone.Cs,
+        may_return: Callable[[int], bool],
     ) -> None:
-        self._addresses, self._reader = addresses, reader
+        self._addresses, self._reader, self._may_return = addresses, reader, may_return
         self._set, self._disassembler = instruction_set, disassembler
         self._instructions: dict[int, _Instruction] = {}
-        self._exits: dict[int, list[int]] = {}  # for each instruction that ends a block, where it may lead
+        self._exits: dict[int, _Exit] = {}
         self._starts = {addresses.start}
 
     def blocks(self) -> dict[int, BasicBlock]:
@@ -114,16 +162,16 @@ class _Function:
                 self._disassemble_from(address)
             while address in self._instructions and address not in followed:
                 followed.add(address)
-                if (targets := self._targets(self._instructions[address])) is None:
+                if (found := self._exit_of(self._instructions[address])) is None:
                     address += self._instructions[address][1]
                     continue
-                self._exits[address] = targets
-                inside = [each for each in targets if each in self._addresses]
+                self._exits[address] = found
+                inside = [each for each in found.targets if each in self._addresses]
                 waiting += inside
                 self._starts.update(inside)
         self._starts &= followed
         self._starts -= {each for each in self._starts if self._is_inside_another(each, followed)}
-        return {start: self._block(start) for start in sorted(self._starts)}
+        return _with_ways_out({start: self._block(start) for start in sorted(self._starts)})
 
     def _disassemble_from(self, address: int) -> None:
         """Disassemble up to the function's end, to data, or to an instruction that capstone does not know."""
@@ -135,22 +183,26 @@ class _Function:
         """Whether it is the second byte of another instruction, as when code jumps over a `lock` prefix."""
         return address - 1 in followed and self._instructions[address - 1][1] > 1
 
-    def _targets(self, instruction: _Instruction) -> list[int] | None:
-        """List where a branch may lead. Returns None for any other instruction."""
+    def _exit_of(self, instruction: _Instruction) -> _Exit | None:
+        """Say where an instruction may lead. Returns None if that is just the next one."""
         address, size, mnemonic, operands = instruction
-        if mnemonic in self._set.stops:
-            return []
+        if mnemonic in self._set.calls:
+            callee = _last_number(operands) or _relative_address(instruction)
+            return None if callee is None or self._may_return(callee) else _Exit([])
+        if mnemonic in self._set.returns or mnemonic in self._set.traps:
+            return _Exit([], may_leave=mnemonic in self._set.returns)
         if mnemonic in self._set.jumps:
-            target = _last_number(operands)
-            return self._cases(address) if target is None else [target]
+            if (target := _last_number(operands)) is None:
+                return _Exit(cases := self._cases(address), may_leave=not cases)
+            return _Exit([target], may_leave=target not in self._addresses and self._may_return(target))
         if mnemonic.startswith(self._set.branches):
-            return [address + size, _last_number(operands) or 0]
+            return _Exit([address + size, _last_number(operands) or 0])
         return None
 
     def _cases(self, jump: int) -> list[int]:
         """Read the table of a switch on x86-64, whose address is taken shortly before the jump."""
         earlier = filter(None, map(self._instructions.get, range(jump - 1, jump - _TABLE_REACH, -1)))
-        for table in filter(None, map(_address_taken, earlier)):
+        for table in _addresses_taken(list(earlier)):
             entries = self._reader.read(table, 4 * _MOST_CASES)
             targets = (table + offset for (offset,) in struct.iter_unpack("<i", entries[: len(entries) & ~3]))
             if cases := list(itertools.takewhile(self._instructions.__contains__, targets)):
@@ -158,17 +210,22 @@ class _Function:
         return []
 
     def _block(self, start: int) -> BasicBlock:
+        """Read one block. Its `may_return` says only whether the block itself leaves the function."""
         members = [self._instructions[start]]
-        while (targets := self._exits.get(members[-1][0])) is None:
+        while (found := self._exits.get(members[-1][0])) is None:
             following = members[-1][0] + members[-1][1]
             if following in self._starts or following not in self._instructions:
-                targets = [following]
+                # At the function's end, a call that never returns has come last.
+                found = _Exit(
+                    [following], may_leave=following in self._addresses and following not in self._starts
+                )
                 break
             members.append(self._instructions[following])
-        places = filter(None, map(_address_taken, members))
-        texts = filter(None, (_TEXT.match(self._reader.read(place, _LONGEST_TEXT)) for place in places))
-        successors = tuple(each for each in targets if each in self._starts)
-        return BasicBlock(successors, self._numbers(members), tuple(each[0] for each in texts))
+        texts = (_TEXT.match(self._reader.read(place, _LONGEST_TEXT)) for place in _addresses_taken(members))
+        successors = tuple(each for each in found.targets if each in self._starts)
+        return BasicBlock(
+            successors, self._numbers(members), tuple(each[0] for each in texts if each), found.may_leave
+        )
 
     def _numbers(self, members: Sequence[_Instruction]) -> tuple[int, ...]:
         numbers: list[int] = []
@@ -184,13 +241,43 @@ class _Function:
         return tuple(numbers)
 
 
+def _with_ways_out(blocks: dict[int, BasicBlock]) -> dict[int, BasicBlock]:
+    """Set `may_return` on each block that leads to one that has it."""
+    predecessors: dict[int, list[int]] = {start: [] for start in blocks}
+    for start, block in blocks.items():
+        for successor in block.successors:
+            predecessors[successor].append(start)
+    waiting = [start for start, block in blocks.items() if block.may_return]
+    while waiting:
+        for start in predecessors[waiting.pop()]:
+            if not blocks[start].may_return:
+                blocks[start] = blocks[start]._replace(may_return=True)
+                waiting.append(start)
+    return blocks
+
+
 def _last_number(operands: str) -> int | None:
     found = _NUMBER.search(operands)
     return int(found[1], 0) if found else None
 
 
-def _address_taken(instruction: _Instruction) -> int | None:
-    """Give the address that `lea` takes from the instruction's own, on x86-64."""
-    address, size, mnemonic, operands = instruction
-    found = _RELATIVE_ADDRESS.search(operands) if mnemonic == "lea" else None
+def _relative_address(instruction: _Instruction) -> int | None:
+    """Give the address that an x86-64 instruction names by its distance from the next."""
+    address, size, _, operands = instruction
+    found = _RELATIVE_ADDRESS.search(operands)
     return address + size + int(found[1] + found[2], 0) if found else None
+
+
+def _addresses_taken(instructions: Sequence[_Instruction]) -> list[int]:
+    return list(filter(None, (_relative_address(each) for each in instructions if each[2] == "lea")))
+
+
+def _slot_of_stub(instructions: Sequence[_Instruction]) -> int:
+    """Give the slot in the GOT through which a stub of the PLT jumps, or 0 if this is no stub."""
+    first, second, *_ = [each for each in instructions if each[2] not in ("endbr64", "bti")] + [
+        (0, 0, "", "")
+    ] * 2
+    if first[2].endswith("jmp"):
+        return _relative_address(first) or 0
+    offset = _PAGE_OFFSET.search(second[3]) if (first[2], second[2]) == ("adrp", "ldr") else None
+    return (_last_number(first[3]) or 0) + int(offset[1] or "0", 0) if offset else 0

@@ -41,6 +41,7 @@ _PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_TLS = 1, 2, 3, 7
 _PT_GNU_EH_FRAME = 0x6474E550
 _USUAL_EH_FRAME_HEADER = b"\x01\x1b\x03\x3b"  # version 1, with a sorted table of 32-bit offsets
 _DT_NEEDED, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_RPATH, _DT_RUNPATH = 1, 5, 6, 10, 15, 29
+_DT_PLTRELSZ, _DT_RELA, _DT_RELASZ, _DT_JMPREL = 2, 7, 8, 23
 _DT_FLAGS, _DT_VERSYM, _DT_FLAGS_1, _DT_VERNEED = 30, 0x6FFFFFF0, 0x6FFFFFFB, 0x6FFFFFFE
 _OTHER_TYPES = {_ET_EXEC: "an executable", _ET_CORE: "a core dump"}
 _SYMBOL_TYPES: dict[int, SymbolType] = {_STT_OBJECT: "object", _STT_TLS: "thread-local"}
@@ -205,6 +206,19 @@ class ElfReader:
                 functions.append(range(header.address + start, header.address + start + size))
             return functions
         return []
+
+    def linked_functions(self) -> dict[int, tuple[str, int]]:
+        """The name of the symbol that each slot of a 64-bit file's GOT gets, and its address or else 0."""
+        symbols, slots = self._table_offset(_DT_SYMTAB) or 0, {}
+        for table, size in ((_DT_JMPREL, _DT_PLTRELSZ), (_DT_RELA, _DT_RELASZ)):
+            relocations = self._table(table, sum(self._values(size)))
+            for slot, info in struct.iter_unpack(self._order + "QQ8x", relocations):
+                if number := info >> 32:
+                    name, address = struct.unpack_from(
+                        self._order + "I4xQ", self._data, symbols + 24 * number
+                    )
+                    slots[slot] = self._text(name), address
+        return slots
 
     def read(self, address: int, size: int) -> bytes:
         """Read what is loaded at an address, up to the end of its segment."""

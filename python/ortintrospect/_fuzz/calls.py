@@ -13,6 +13,7 @@ import numpy as np
 from ortintrospect._process import Array
 from ortintrospect._runtime import (
     INFERRED,
+    Declared,
     OpCall,
     Shape,
     describe_array,
@@ -24,7 +25,7 @@ from ortintrospect._runtime import (
 from ortintrospect._semantics import arity, kernels
 from ortintrospect._util import ANY, HIDDEN, some
 from ortintrospect.schema import Kernel, Op
-from ortintrospect.values import TensorType, Value, show_value
+from ortintrospect.values import Tensor, TensorType, Value, show_value
 
 UNKNOWN_VALUE = "YOUR_VALUE"  # in a script, for its reader to fill in
 
@@ -119,11 +120,25 @@ class Call(OpCall):
     @cached_property
     def key(self) -> object:
         """A hashable value that is equal for equal calls."""
-        values = tuple(
-            (array.dtype, tuple(array.flat) if array.dtype.kind == "O" else hash(array.tobytes()))
-            for _, array in self.given()
+        values = tuple(_contents(array) for _, array in self.given())
+        return self.shapes, values, self._node_key
+
+    @cached_property
+    def _node_key(self) -> object:
+        """A hashable value for all of its node but the shapes of the inputs that are fed."""
+        types = tuple(None if array is None else array.dtype for array in self.inputs)
+        constants = tuple(
+            (i, array.shape, _contents(array)) for i, array in self.given() if i in self.constants
         )
-        return self.shapes, values, self.outputs, frozenset(self.attributes.items()), self.constants
+        attributes = frozenset((name, _spelt(value)) for name, value in self.attributes.items())
+        return self.op.domain, self.op.name, self.opset, types, self.outputs, attributes, constants
+
+    def model_key(self, declared: Declared) -> object:
+        """Give a hashable value that is equal for calls with the same model. It is cheaper than `node`."""
+        if declared is Declared.NOTHING:
+            return self._node_key
+        ranks = (None if shape is None else len(shape) for shape in self.shapes)
+        return self._node_key, declared, self.shapes if declared is Declared.SHAPES else tuple(ranks)
 
     def with_inputs(self, changes: Mapping[int, Array | None]) -> "Call":
         return replace(self, inputs=tuple(changes.get(i, array) for i, array in enumerate(self.inputs)))
@@ -177,6 +192,15 @@ class Call(OpCall):
             for name, value in sorted(self.attributes.items(), key=lambda item: usual.get(item[0]) == item[1])
         ]
         return f"({', '.join(filter(None, [some(inputs, 8), some(attributes, 4)]))})"
+
+
+def _contents(array: Array) -> object:
+    return tuple(array.flat) if array.dtype.kind == "O" else hash(array.tobytes())
+
+
+def _spelt(value: Value) -> object:
+    """Give numbers as text, by which 0, 0.0 and -0.0 differ, and NaN equals itself."""
+    return value if isinstance(value, str | Tensor) else repr(value)
 
 
 def usual_outputs(op: Op, kernel: Kernel, inputs: Sequence[Array | None], number: int) -> tuple[str, ...]:

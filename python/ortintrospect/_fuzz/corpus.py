@@ -27,7 +27,7 @@ BATCH = 32  # calls in one request
 # Effort is counted rather than timed, so that every machine makes the same calls. A call costs 1.
 _LOAD_COST, _ENDING_COST, _WAITING_COST = 6, 40, 300  # the last for a run that one of our caps has stopped
 _MOST_UNGUIDED = 64  # calls that are kept without coverage
-_MOST_ODD_RESULTS = 4  # that are looked into. The kernel may be random.
+_MOST_ODD_RESULTS = 2  # that are looked into. The kernel may be random.
 _MOST_RUNAWAY_CHECKS = 3
 
 
@@ -102,10 +102,10 @@ class MutantRunner:
 
     def is_new(self, mutant: Mutant) -> bool:
         """Whether a mutant reaches the kernel, and has not been asked about before."""
-        key = hash(mutant.call.key)
-        is_new = key not in self._corpus.tried and mutant.call.reaches_kernel
+        if (key := hash(mutant.call.key)) in self._corpus.tried:
+            return False
         self._corpus.tried.add(key)
-        return is_new
+        return bool(mutant.moves) or mutant.call.reaches_kernel  # No move changes a type.
 
     def run_some(self, waiting: deque[Mutant], *, only_counts: bool = False) -> None:
         """Run and remove the first mutants, up to one that needs attention.
@@ -145,13 +145,14 @@ class MutantRunner:
 
     def _send(self, calls: list[Call], layout: Layout, seconds: float) -> TriedCalls | OrtFailure:
         examiner, runner, corpus = self._examiner, self._runner, self._corpus
-        compares = corpus.odd_results < _MOST_ODD_RESULTS
+        is_steady = not (self._confirmed.reads_garbage or self._confirmed.has(*MAY_BE_INTENDED))
+        compares = is_steady and corpus.odd_results < _MOST_ODD_RESULTS
         result = runner.try_calls(
             calls, examiner.declared, seconds, layout, self._new_breakpoints(), compares
         )
         tried = calls[: _count_tried(result, len(calls))]
         corpus.calls += len(tried)
-        sessions = [call.node(examiner.declared) for call in tried]
+        sessions = [call.model_key(examiner.declared) for call in tried]
         self.effort += len(tried) + _LOAD_COST * len(list(itertools.groupby(sessions)))
         if (failure := _failure_in(result)) and failure.spoils_the_process:
             self.effort += _WAITING_COST if failure.timed_out else _ENDING_COST

@@ -63,12 +63,16 @@ class Coverage:
         return Clues(tuple(numbers), tuple(texts))
 
     def count(self) -> tuple[int, int]:
-        """Count all blocks, and those that were reached."""
-        return len(self.blocks), len(self.reached)
+        """Count all blocks, and those that were reached. Those that only lead to a throw are left out.
+
+        Most of them handle an error of ORT's API or a lack of memory, which no input causes.
+        """
+        counted = {address for address, block in self.blocks.items() if block.may_return}
+        return len(counted), len(counted & self.reached)
 
     def unreached_pieces(self) -> list[tuple[int, int]]:
         """Give the address and the number of blocks of each stretch that never ran, the largest first."""
-        seen = set(self.reached)
+        seen = self.reached | {address for address, block in self.blocks.items() if not block.may_return}
         edges = (each for address in sorted(self.reached) for each in self.blocks[address].successors)
         pieces = [(start, len(list(self._walk(start, seen)))) for start in edges if start not in seen]
         return sorted(pieces, key=lambda piece: -piece[1])

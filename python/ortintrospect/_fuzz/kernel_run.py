@@ -199,7 +199,9 @@ class KernelRun:
         nearest = [origin.closest.call] if origin.closest else []
         for call in dict.fromkeys([*(origin.bases if origin.base else nearest), *nodes]):
             looks_valid = any(each.call is call for each in origin.working)
-            self._explorer(self._examiner, rng).explore(Mutant(call, looks_valid=looks_valid))
+            explorer = self._explorer(self._examiner, rng)
+            explorer.explore(Mutant(call, looks_valid=looks_valid))
+            explorer.count_coverage_of(each.call for each in self._tried.values() if _is_cheap(each))
         self._examiner.runner.restart()
         for find in self.corpus.working[:_MOST_ADOPTED] if self.base is None else ():
             if self._adopt(find.mutant.call):
@@ -215,13 +217,9 @@ class KernelRun:
         assert self.corpus
         return Explorer(self.corpus, examiner, self._confirmed, rng)
 
-    def finish(self) -> None:
-        """Do what needs both the variations and the mutants: count their coverage, and try several nodes."""
+    def check_other_nodes(self) -> None:
+        """Look for state that the op's nodes share, with attribute values that `explore` has seen to work."""
         assert self.base and self.corpus
-        tried = (each for each in self._tried.values() if each.is_clean or each.is_refused)
-        calls = [each.call for each in (*self.working, *tried) if each.seconds < _SLOW_SECONDS]
-        self._explorer(self._examiner, self._rng).count_coverage_of(calls)
-        self._examiner.runner.restart()
         if not self.base.is_clean or self._confirmed.has(*_UNSTEADY, FaultKind.DEPENDS_ON_OTHER_NODES):
             return
         if neighbour := self._with_other_attributes(self.base.call, self.corpus.working_values):
@@ -317,7 +315,7 @@ class KernelRun:
         declared = Declared.RANKS
         if examiner.runner.open(call, declared) or (examiner.declared is Declared.SHAPES and not large):
             declared, large = Declared.SHAPES, None
-        large = large if large and large.node(declared) == call.node(declared) else None
+        large = large if large and large.model_key(declared) == call.model_key(declared) else None
         distinct = list(dict.fromkeys([call, other, large or call]))
         kinds = {fault.kind for fault in first.faults}
         is_steady = kinds.isdisjoint(_UNSTEADY) and not confirmed.has(*MAY_BE_INTENDED)
@@ -421,6 +419,11 @@ class KernelRun:
             if (outcome := self._try(other, looks_valid=not call.has_integers)) and outcome.is_clean:
                 return other
         return call
+
+
+def _is_cheap(outcome: Examination) -> bool:
+    """Whether a call is small, and ends without a fault."""
+    return (outcome.is_clean or outcome.is_refused) and not outcome.call.may_be_slow
 
 
 def _is_harmless(outcome: Examination) -> bool:

@@ -183,7 +183,7 @@ class OpFuzzer:
             run.look_for_faults()
             if index not in result.explored:
                 explore()
-            run.finish()
+            run.check_other_nodes()
 
     def _why_nothing_works(self, run: KernelRun, lacks_attributes: bool) -> SkippedKernel:
         if bug := self.runner.api_use.bug:
@@ -221,7 +221,7 @@ class OpFuzzer:
                 run.look_for_faults()
                 result.runs[index] = result.explored[index] = run
                 run.explore(self.code(), run)
-                run.finish()
+                run.check_other_nodes()
         except BlockedError as error:
             result.blocked[index] = error.blocked
         result.api_use = self.runner.api_use

@@ -3,12 +3,13 @@
 A value from the user's example is replaced or kept, and never edited, because a report would show the edit.
 """
 
+import functools
 import itertools
 import math
 import random
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ from ortintrospect._util import decode, is_utf8
 from ortintrospect.schema import Attribute
 from ortintrospect.values import Tensor, Value, to_tensor
 
-_MOST_ELEMENTS = 8_192  # in a mutant's inputs, unless the call had more
+_MOST_ELEMENTS, _MOST_STRINGS = 8_192, 40  # in a mutant's inputs, unless the call had more
 _LONGEST_AXIS = 1_000
 # Past these a kernel may rightly take long or much memory, for it may multiply several counts.
 _SMALL_COUNT, _SMALL_STEP, _FEW_ELEMENTS, _SHORT_TEXT = 16, 1e-3, 256, 1_000
@@ -45,7 +46,7 @@ _ODD_FLOATS = (0.0, -1.0, 0.5, 1.0, 2.0, 100.0, math.nan, math.inf, 1e30, -1e30,
 _MOST_CLUES = 12  # that are each tried as a file's first bytes
 
 
-class Change(Enum):
+class Change(IntEnum):
     """What a move changes."""
 
     ATTRIBUTE = auto()
@@ -238,6 +239,15 @@ class Mutator:
     def __init__(self, rng: random.Random, clues: Clues) -> None:
         self._rng, self._clues = rng, clues
 
+    @functools.cached_property
+    def _pieces(self) -> list[bytes]:
+        """The bytes that the code looks for."""
+        return [*map(contents.as_bytes, self._clues.numbers), *self._clues.texts]
+
+    @functools.cached_property
+    def _words_in_code(self) -> list[str]:
+        return [decode(each) for each in self._pieces if b"\0" not in each and not each.endswith(b"\xff")]
+
     def apply(self, parent: Mutant, move: Move) -> Mutant:
         """Make the move, unless the inputs would become too large."""
         call, is_gentle = parent.call, False
@@ -254,11 +264,8 @@ class Mutator:
         elif isinstance(move.target, int) and (array := call.inputs[move.target]) is not None:
             other = self._shape(call, array) if move.change is Change.SHAPE else self._values(call, array)
             call = call.with_inputs({move.target: other})
-        return (
-            parent.then(call, move, is_gentle)
-            if call.size <= max(_MOST_ELEMENTS, parent.call.size)
-            else parent
-        )
+        most = max(_MOST_STRINGS if call.has_strings else _MOST_ELEMENTS, parent.call.size)
+        return parent.then(call, move, is_gentle) if call.size <= most else parent
 
     def _size(self, call: Call) -> int:
         size = self._rng.choice(_SIZES) if self._rng.random() < 0.7 else self._integer(call)
@@ -296,8 +303,7 @@ class Mutator:
 
     def _words(self, call: Call) -> list[str]:
         """List the strings that the code looks for, and a few words of the call's own attributes."""
-        letters = (contents.as_bytes(number) for number in self._clues.numbers if number > 0)
-        words = [decode(each) for each in (*self._clues.texts, *letters) if b"\0" not in each]
+        words = list(self._words_in_code)
         for attribute in filter(is_free_text, call.op.attributes):
             if isinstance(value := _value_of(call, attribute), str):
                 words += value[self._rng.randint(0, max(len(value) - 60, 0)) :][:60].split()[:4]
@@ -340,8 +346,7 @@ class Mutator:
         if call.private.tensor_code(array, "") or rng.random() < 0.15:
             return make_array(type_of(array), array.shape, rng.choice(list(Style)), rng)
         if array.dtype.name == "uint8" and array.ndim == 1:
-            pieces = [*map(contents.as_bytes, self._clues.numbers), *self._clues.texts]
-            return _as_array(contents.edit_bytes(array.tobytes(), pieces, rng))
+            return _as_array(contents.edit_bytes(array.tobytes(), self._pieces, rng))
         if not array.size:
             return array
         place = rng.choice((0, array.size - 1, rng.randrange(array.size)))

@@ -11,8 +11,9 @@ import numpy as np
 
 from ortintrospect import limits
 from ortintrospect._fuzz.calls import Call
-from ortintrospect._model import CustomNode, serialize, unrelated_model
+from ortintrospect._model import serialize, unrelated_model
 from ortintrospect._process import (
+    CallToTry,
     CloseSession,
     KeepLoaded,
     Layout,
@@ -38,6 +39,8 @@ T = TypeVar("T")
 # What new memory holds. As floats these are a huge number, a NaN, a huge negative number and zero.
 FILLS = (0x7B, 0xFF, 0xFB, 0x00)
 
+_KEPT_MODELS = 16
+_TWICE_EVERY = 4  # mutants
 _SHORT_SECONDS = limits.RUN_SECONDS / 4
 _QUICK_SECONDS = 0.02  # for a run that is far below every limit
 
@@ -61,8 +64,8 @@ class Runner:
         self._disguise = 0
         self.is_disguised = self.hides_environment = False  # in each new process, as for `OpenSession`
         self._calls: set[Call] = set()  # that this process has met
-        self._session: tuple[CustomNode, Layout] | None = None  # what the open one was made for
-        self._model: tuple[object, bytes] | None = None  # the last, which often serves several sessions
+        self._session: tuple[object, Layout] | None = None  # what the open one was made for
+        self._models: dict[object, bytes] = {}  # the last few, which often serve several sessions
 
     def preload(self) -> None:
         """Load the library in the worker, so that its forks have it. That saves a fifth of their cost."""
@@ -120,26 +123,22 @@ class Runner:
         `layout` is that of its constants, and with `sizes_at_end` that of the constructor's heap blocks.
         """
         self._calls.add(call)
-        node = call.node(declared)
-        if (node, layout) == self._session and not sizes_at_end:
+        wanted = call.model_key(declared), layout
+        if wanted == self._session and not sizes_at_end:
             return None
         self.close()
         self.loads += 1
-        if self._model is None or self._model[0] != (node, call.opset):
-            self._model = (node, call.opset), serialize(node, opset=call.opset)
         threads = 1 if declared is Declared.NOTHING else 2  # Most sessions are of the first kind, and brief.
-        opening = self._opening(call, self._model[1], fill, layout, threads)
+        opening = self._opening(call, self._model_for(call, declared), fill, layout, threads)
         failure = self.ask(replace(opening, sizes_at_end=sizes_at_end))
-        self._session = None if failure else (node, layout)
+        self._session = None if failure else wanted
         return failure
 
     def open_plainly(
         self, call: Call, declared: Declared, threads: int = 1, *, on_one_processor: bool = False
     ) -> OrtFailure | None:
         """Open the first session of a new process as an application would, with no fence and no fill."""
-        opening = self._opening(
-            call, serialize(call.node(declared), opset=call.opset), None, Layout.PLAIN, threads
-        )
+        opening = self._opening(call, self._model_for(call, declared), None, Layout.PLAIN, threads)
         return self.ask(replace(opening, constants={}, on_one_processor=on_one_processor))
 
     def run_together(self, calls: Sequence[Call], seconds: float) -> Observation | OrtFailure:
@@ -168,11 +167,14 @@ class Runner:
         compares: bool,
     ) -> TriedCalls | OrtFailure:
         """Send a `TryCalls`. The process must serve no other kind of request, for it has breakpoints."""
-        trials = []
-        for node, group in itertools.groupby(calls, lambda call: call.node(declared)):
+        trials: list[CallToTry] = []
+        for _, group in itertools.groupby(calls, lambda call: call.model_key(declared)):
             alike = list(group)
-            opening = self._opening(alike[0], serialize(node, opset=alike[0].opset), FILLS[0], layout)
-            trials += [(opening, call.feeds) for call in alike]
+            opening = self._opening(alike[0], self._model_for(alike[0], declared), FILLS[0], layout)
+            for number, call in enumerate(alike):
+                # An access past an end is by far the likelier, so only some calls have the other layout too.
+                layouts = (Layout.AT_END, Layout.HEAP_AT_START)[: 1 if number % _TWICE_EVERY else 2]
+                trials.append(CallToTry(opening, call.feeds, layouts))
         self.has_breakpoints = True
         result = self.ask(TryCalls(seconds, trials, (FILLS[0], FILLS[1]), breakpoints, compares))
         last = result.last if isinstance(result, TriedCalls) else None
@@ -183,12 +185,19 @@ class Runner:
     def hits_without_the_op(self, call: Call, breakpoints: list[int]) -> list[int] | None:
         """Set breakpoints, and give those that a model without any node hits. Returns None if that fails."""
         opening = replace(self._opening(call, unrelated_model(), FILLS[0], Layout.PLAIN), constants={})
-        trial = opening, {"x": np.zeros(1, np.float32)}
+        trial = CallToTry(opening, {"x": np.zeros(1, np.float32)}, [Layout.PLAIN])
         self.has_breakpoints = True
         result = self.ask(
             TryCalls(opening.seconds, [trial], (FILLS[0], FILLS[1]), breakpoints, compares=False)
         )
         return result.hits if isinstance(result, TriedCalls) and result.has_breakpoints else None
+
+    def _model_for(self, call: Call, declared: Declared) -> bytes:
+        if (key := call.model_key(declared)) not in self._models:
+            if len(self._models) >= _KEPT_MODELS:
+                del self._models[next(iter(self._models))]
+            self._models[key] = serialize(call.node(declared), opset=call.opset)
+        return self._models[key]
 
     def _opening(
         self, call: Call, model: bytes, fill: int | None, layout: Layout, threads: int = 1
@@ -212,6 +221,7 @@ class Runner:
             constants=call.weights,
             disguise=self._disguise or int(self.is_disguised),
             hides_environment=self.hides_environment,
+            only_op=call.op.name,
         )
 
     def close(self) -> OrtFailure | None:

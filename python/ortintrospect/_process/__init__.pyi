@@ -54,6 +54,7 @@ from .requests.ort import (
 from .requests.run import (
     Array as Array,
     CallEnd as CallEnd,
+    CallToTry as CallToTry,
     CloseSession as CloseSession,
     Cut as Cut,
     Feeds as Feeds,

@@ -79,7 +79,7 @@ def run_once(
 
 def as_fed(array: NDArray[Any]) -> NDArray[Any]:
     """Give strings that are not all UTF-8 as bytes, the one form in which ORT's binding takes those."""
-    if array.dtype.kind != "O" or all(map(is_utf8, array.flat)):
+    if array.dtype.kind != "O" or is_utf8("".join(array.flat)):
         return array
     items = list(map(encode, array.flat))
     return np.array(items, f"S{max(map(len, items)) + 1}").reshape(array.shape)  # It reads up to a NUL.

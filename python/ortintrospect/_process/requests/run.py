@@ -86,6 +86,7 @@ class OpenSession(TimedRequest[Refusal | None]):
     disguise: int = 0  # For the first. Above 0, the clock is another, and each number gives another heap.
     optimised: bool | None = None  # None: unless it is a watched run or a cut
     hides_environment: bool = False  # For the first. The libraries see only the variables that any needs.
+    only_op: str = ""  # For the first. No op of another name is registered, which makes sessions cheaper.
     on_one_processor: bool = False  # For the first. The threads that a kernel uses then take turns.
     sizes_at_end: Sequence[int] = ()  # as for a run, of the constructor's heap blocks
 
@@ -120,6 +121,12 @@ class RunTwice(TimedRequest[tuple[Observation, bool] | Refusal]):
     keeps_outputs: bool
 
 
+class CallToTry(NamedTuple):
+    opening: OpenSession  # Calls in a row that have one model share its session.
+    feeds: Feeds
+    layouts: Sequence[Layout]  # one or two, for as many runs
+
+
 class CallEnd(Enum):
     """How far a call got."""
 
@@ -140,14 +147,14 @@ class TriedCalls(NamedTuple):
 
 @dataclass(frozen=True)
 class TryCalls(TimedRequest[TriedCalls]):
-    """Run each call twice, with its inputs and the heap's blocks against a guard on either side.
+    """Run many calls with their memory watched, and say little of those that show nothing.
 
     It stops after a call that hits a breakpoint, does damage or runs out of memory, and with `compares`
     after an odd one. If the process ends, `Ending.trial` is the call's index.
     """
 
-    calls: Sequence[tuple[OpenSession, Feeds]]  # Calls in a row that have one model share its session.
-    fills: tuple[int, int]
+    calls: Sequence[CallToTry]
+    fills: tuple[int, int]  # for a call's first and second run
     breakpoints: list[int]  # to set in the first library, besides those that this process has
     compares: bool
 

@@ -6,6 +6,7 @@ These requests change their process for good, so only a child serves them.
 import os
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,7 @@ from ortintrospect._model import constant_model, cut_graph, unrelated_model
 from ortintrospect._process import (
     Array,
     CallEnd,
+    CallToTry,
     CloseSession,
     Damage,
     Feeds,
@@ -47,6 +49,7 @@ from ortintrospect._runtime import (
     plugins_of,
 )
 from ortintrospect._semantics import BAD_ALLOC, FailureKind, failure_kind
+from ortintrospect._util import encode
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.ort import loading
@@ -159,6 +162,8 @@ class Harness:
         for name in list(os.environ) if is_first and request.hides_environment else ():
             if not name.startswith(_NEEDED_VARIABLES):
                 del os.environ[name]
+        if is_first:
+            _native.register_only(encode(request.only_op))
         # Options with a plugin serve one session.
         if self._options is None or has_plugin or self._has_plugin:
             self._options, self._has_plugin = _options(request), has_plugin
@@ -263,14 +268,14 @@ class Harness:
 
     def _try_calls(self, request: TryCalls) -> TriedCalls:
         _native.set_trial(0)
-        first = request.calls[0][0]
+        first = request.calls[0].opening
         self._set_up(first)
         path = os.fsencode(first.session.sources[0].path)
         has_breakpoints = not request.breakpoints or _native.add_breakpoints(path, request.breakpoints)
         ends = []
-        for index, (opening, feeds) in enumerate(request.calls):
+        for index, call in enumerate(request.calls):
             _native.set_trial(index)
-            end, last, is_odd = self._try_call(opening, feeds, request)
+            end, last, is_odd = self._try_call(call, request)
             ends.append(end)
             hits = _native.take_breakpoint_hits()
             has_damage = last.damage is not None and any(last.damage)
@@ -281,19 +286,19 @@ class Harness:
                 break
         return TriedCalls(ends, last, hits, is_odd, has_breakpoints)
 
-    def _try_call(
-        self, opening: OpenSession, feeds: Feeds, request: TryCalls
-    ) -> tuple[CallEnd, Observation | Refusal, bool]:
+    def _try_call(self, call: CallToTry, request: TryCalls) -> tuple[CallEnd, Observation | Refusal, bool]:
         """Make one of the request's calls. Returns how far it got, what was seen, and whether that is odd."""
-        if refusal := self._open_unless_open(opening):
+        if refusal := self._open_unless_open(call.opening):
             return CallEnd.NOT_LOADED, refusal, False
         runs: list[Observation | Refusal] = []
         set_stage(Stage.RUNNING_MODEL)
-        for layout, fill in zip((Layout.AT_END, Layout.HEAP_AT_START), request.fills, strict=True):
+        for layout, fill in zip(call.layouts, request.fills, strict=False):
             _native.set_time_limit(request.seconds)
             try:
                 runs.append(
-                    self._observe(RunSession(request.seconds, feeds, layout, fill, fill, _COMPARED_BYTES))
+                    self._observe(
+                        RunSession(request.seconds, call.feeds, layout, fill, fill, _COMPARED_BYTES)
+                    )
                 )
             except RefusalError as error:
                 runs.append(Refusal(str(error), error.damage))
@@ -323,12 +328,17 @@ class Harness:
         return self._load_refusal
 
     def _run_without_cap(self, request: RunWithoutCap) -> None:
-        most, has_ended = system.count_resident_bytes() + request.most_bytes, threading.Event()
+        start, has_ended = system.count_resident_bytes(), threading.Event()
 
         def watch() -> None:
+            began = time.monotonic()
             while not has_ended.wait(_WATCH_SECONDS):
-                if system.count_resident_bytes() > most:
+                filled = system.count_resident_bytes() - start
+                if filled > request.most_bytes:
                     set_stage(Stage.FILLING_MEMORY)
+                # A loop that does not fill memory need not be waited for.
+                is_idle = filled < request.most_bytes / 20 and time.monotonic() > began + request.seconds / 8
+                if filled > request.most_bytes or is_idle:
                     _native.set_time_limit(_WATCH_SECONDS / 100)  # That ends the process, with a trace.
                     return
 
