@@ -9,4 +9,7 @@ void trace();
 // End the process, with a trace, unless this is called again within `seconds`. 0: never.
 void set_time_limit(double seconds);
 
+// The same for the time that it spends on processors, which a busy machine does not change. Only on Linux.
+void set_processor_limit(double seconds);
+
 }  // namespace ortintrospect::crash

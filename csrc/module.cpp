@@ -256,6 +256,7 @@ void define(py::module_& m) {
   m.def("register_only", api_watch::register_only);
   m.def("trace_crashes", crash::trace);
   m.def("set_time_limit", crash::set_time_limit);
+  m.def("set_processor_limit", crash::set_processor_limit);
   m.def("hook_runtime", fence::hook);
   m.def("begin_fencing", fence::begin);
   m.def("mark_constant", fence::mark_constant);

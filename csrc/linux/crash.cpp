@@ -94,7 +94,7 @@ void on_signal(int number, siginfo_t* info, void* context) {
   static std::atomic<bool> is_dying = false;
   while (is_dying.exchange(true)) pause();  // Another thread came first.
   if (errno == ENOMEM) journal::note("ended", "out of memory");
-  if (number == SIGALRM) journal::note("ended", "out of time");
+  if (number == SIGALRM || number == SIGPROF) journal::note("ended", "out of time");
   const auto address = reinterpret_cast<uintptr_t>(info->si_addr);
   if (number == SIGSEGV && (fence::note_stray(address) || guarded_heap::note_stray(address))) {
     note_access(static_cast<const ucontext_t*>(context));
@@ -104,6 +104,13 @@ void on_signal(int number, siginfo_t* info, void* context) {
   note_frames();
   static_cast<void>(std::signal(number, SIG_DFL));
   static_cast<void>(std::raise(number));
+}
+
+void set_timer(decltype(ITIMER_REAL) which, double seconds) {
+  constexpr int64_t kMillion = 1'000'000;
+  const auto microseconds = static_cast<int64_t>(seconds * kMillion);
+  const itimerval timer{{}, {microseconds / kMillion, microseconds % kMillion}};
+  setitimer(which, &timer, nullptr);
 }
 
 }  // namespace
@@ -116,18 +123,17 @@ void trace() {
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK;
   sigfillset(&action.sa_mask);  // so that a fault in the handler ends the process
-  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGALRM}) {
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGALRM, SIGPROF}) {
     sigaction(number, &action, nullptr);
   }
   static_cast<void>(std::atexit(note_frames));  // Only foreign code ends a worker with exit.
 }
 
 void set_time_limit(double seconds) {
-  constexpr int64_t kMillion = 1'000'000;
-  const auto microseconds = static_cast<int64_t>(seconds * kMillion);
-  const itimerval timer{{}, {microseconds / kMillion, microseconds % kMillion}};
-  setitimer(ITIMER_REAL, &timer, nullptr);
+  set_timer(ITIMER_REAL, seconds);
   errno = 0;
 }
+
+void set_processor_limit(double seconds) { set_timer(ITIMER_PROF, seconds); }
 
 }  // namespace ortintrospect::crash

@@ -142,4 +142,6 @@ void set_time_limit(double seconds) {
   errno = 0;
 }
 
+void set_processor_limit(double /*seconds*/) {}
+
 }  // namespace ortintrospect::crash

@@ -26,12 +26,15 @@ _LARGEST_FUNCTION = 1 << 18  # A larger one is generated code, and counts as one
 _LARGEST_THROWER = 400  # A larger function is taken to return, without a look.
 _TABLE_REACH, _LONGEST_TEXT, _STUB_SIZE = 96, 32, 16
 _MOST_CASES, _DEEPEST_THROWER = 512, 3
+_READS = ("cmp", "mov", "ld")  # how the mnemonics start
 _NEVER_RETURNS = re.compile(
     r"abort|_?exit|_*(sig)?longjmp(_chk)?|__(stack_chk|assert|fortify)_fail|_Unwind_Resume|_ZSt9terminatev"
     r"|__cxa_(throw\w*|rethrow|bad_\w+|call_unexpected)|_ZSt\d+(__throw_|rethrow_exception|__glibcxx_assert)\w*"
 )
 _NUMBER = re.compile(r"(?:^|, )#?(-?(?:0x[\da-f]+|\d+))(?:, lsl #(\d+))?$")  # as the last operand
 _RELATIVE_ADDRESS = re.compile(r"\[rip ([+-]) (\w+)\]")
+# A read through a register that is not the stack's, on either processor
+_FIELD = re.compile(r"\[(?!rsp|rip|sp)\w+(?:(?: \+ |, #)(0x[\da-f]{1,2}|\d))?\](?!, [a-z])")
 _PAGE_OFFSET = re.compile(r"\[x16(?:, #(\w+))?\]")
 _TEXT = re.compile(rb"[ -~\x80-\xff]+(?=\0)")
 
@@ -76,6 +79,7 @@ class BasicBlock(NamedTuple):
     successors: tuple[int, ...] = ()  # the blocks of the same function that may come next
     numbers: tuple[int, ...] = ()  # that it compares with
     texts: tuple[bytes, ...] = ()  # the C strings whose address it takes
+    offsets: tuple[int, ...] = ()  # from a pointer, at which it reads what it may compare with `numbers`
     may_return: bool = True  # False: every way on from it throws or ends the process
 
 
@@ -223,8 +227,11 @@ class _Function:
             members.append(self._instructions[following])
         texts = (_TEXT.match(self._reader.read(place, _LONGEST_TEXT)) for place in _addresses_taken(members))
         successors = tuple(each for each in found.targets if each in self._starts)
+        numbers = self._numbers(members)
+        reads = (_FIELD.search(each[3]) for each in members if numbers and each[2].startswith(_READS))
+        offsets = dict.fromkeys(int(each[1] or "0", 0) for each in reads if each)
         return BasicBlock(
-            successors, self._numbers(members), tuple(each[0] for each in texts if each), found.may_leave
+            successors, numbers, tuple(each[0] for each in texts if each), tuple(offsets), found.may_leave
         )
 
     def _numbers(self, members: Sequence[_Instruction]) -> tuple[int, ...]:

@@ -50,6 +50,8 @@ class ConfirmedFaults:
         def is_echo(fault: KernelFault) -> bool:
             if fault.kind in MAY_BE_INTENDED:  # It comes and goes with the heap's contents, or with a race.
                 return self.reads_garbage or self.has(FaultKind.RACES_WITHIN_CALL)
+            if fault.kind is FaultKind.NOT_THREAD_SAFE and not fault.failure:
+                return self.has(FaultKind.RACES_WITHIN_CALL)
             # The same stray access, so far off that it misses the fence too
             is_segfault = fault.kind is FaultKind.CRASH and fault.symptom == _SEGFAULT
             return is_segfault and any(

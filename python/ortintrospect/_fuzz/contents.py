@@ -32,6 +32,7 @@ _BROKEN = (
     b"\xf0\x9f",
     b"\xc3",
     b"\xe4\xb8",
+    b"\xf0\x9f\x98",
     b"\x80",
     b"\xff",
     b"\xfc",
@@ -50,8 +51,11 @@ _HEADER_SIZE = 32  # bytes at the start of a file, which most edits go to
 # Text
 
 
-def table_edits(text: str) -> Iterator[str]:
-    """Give the usual mistakes in a table: a wider and a narrower line, odd numbers, gaps and a cut."""
+def table_edits(text: str, words: Sequence[str]) -> Iterator[str]:
+    """Give the usual mistakes in a table: a wider and a narrower line, odd numbers, gaps and a cut.
+
+    One has each of the `words` as a line, for those may be markers that no entry is expected to equal.
+    """
     *others, last = text.rstrip("\n").split("\n")
     separator = _separator_of(last)
     fields = last.split(separator)
@@ -66,6 +70,7 @@ def table_edits(text: str) -> Iterator[str]:
     if numbers := list(_NUMBER.finditer(text)):
         yield from (_replaced(text, numbers[-1], str(odd)) for odd in (-1, int(numbers[-1][0][:9]) + 1000))
     yield text[: len(text) // 2]
+    yield "\n".join([text, *(word for word in words if 0 < len(word) < _HEADER_SIZE)])
 
 
 def edit_text(text: str, words: Sequence[str], rng: random.Random) -> str:
@@ -170,7 +175,7 @@ def edit_bytes(data: bytes, pieces: Sequence[bytes], rng: random.Random) -> byte
             return overwritten(data, at, bytes([rng.choice((0, 1, 2, 0x7F, 0x80, 0xFF, rng.randrange(256)))]))
         case "field":
             width = rng.choice((2, 4, 4))
-            number = rng.choice((0, 1, 2, 3, 4, len(data), len(data) + 1, -1, 2 ** (8 * width - 1)))
+            number = rng.choice((0, 1, 2, 3, 4, len(data), len(data) + 1, -1, -8, 2 ** (8 * width - 1)))
             field = (number % 2 ** (8 * width)).to_bytes(width, "little")
             return overwritten(data, at - at % rng.choice((1, width)), rng.choice((field, field[::-1])))
         case "piece" if pieces:

@@ -4,6 +4,7 @@ Breakpoints only choose the calls. A fault counts when a process without any has
 """
 
 import itertools
+import math
 from collections import Counter, deque
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -24,8 +25,8 @@ from ortintrospect._util import BlockedError
 from ortintrospect.values import Value
 
 BATCH = 32  # calls in one request
-# Effort is counted rather than timed, so that every machine makes the same calls. A call costs 1.
-_LOAD_COST, _ENDING_COST, _WAITING_COST = 6, 40, 300  # the last for a run that one of our caps has stopped
+# Effort is counted rather than timed, so that every machine makes the same calls. A call on numbers costs 1.
+_STRINGS_COST, _LOAD_COST, _ENDING_COST, _SLOW_COST, _TIMEOUT_COST = 3, 4, 40, 150, 500
 _MOST_UNGUIDED = 64  # calls that are kept without coverage
 _MOST_ODD_RESULTS = 2  # that are looked into. The kernel may be random.
 _MOST_RUNAWAY_CHECKS = 3
@@ -37,6 +38,7 @@ class Find:
 
     mutant: Mutant
     end: CallEnd
+    output_size: int = 0  # elements
     hits: list[int] = field(default_factory=list)
     picks: int = 0  # how often it was mutated at random
 
@@ -56,7 +58,7 @@ class Corpus:
         self.uses, self.failures = (
             Counter[Move](),
             Counter[Move](),
-        )  # A failure is one that shows nothing new.
+        )  # A failure is costly, and shows nothing new.
         self.working_values: dict[str, dict[Value, None]] = {}  # that we gave each attribute, in order
         self.skipped_trials: set[SkippedTrial] = set()
         self.faults_seen: set[object] = set()
@@ -119,16 +121,19 @@ class MutantRunner:
         except BlockedError:  # Nothing says which of them was.
             self._corpus.skipped_trials.add(SkippedTrial.BLOCKED_MUTANTS)
             self._corpus.failures.update(move for _ in batch for move in waiting.popleft().moves)
-            self.effort += _WAITING_COST
+            self.effort += _TIMEOUT_COST
             return
         done = [waiting.popleft() for _ in range(_count_tried(result, len(batch)))]
         self._corpus.uses.update(move for mutant in done for move in mutant.moves)
         if isinstance(result, TriedCalls) and not only_counts:
             self._note_ends(done, result)
+            self._corpus.failures.update(done[-1].moves if result.is_slow else ())
         if not only_counts and self._look_for_fault(done[-1], result):
             _drop_family(done[-1], waiting)
         elif isinstance(result, TriedCalls):
-            self._follow_hits(find := Find(done[-1], result.ends[-1]), result, not only_counts)
+            self._follow_hits(
+                find := Find(done[-1], result.ends[-1], _output_size(result)), result, not only_counts
+            )
             self._corpus.finds += [find] if find.hits and not only_counts else []
 
     @property
@@ -153,9 +158,12 @@ class MutantRunner:
         tried = calls[: _count_tried(result, len(calls))]
         corpus.calls += len(tried)
         sessions = [call.model_key(examiner.declared) for call in tried]
-        self.effort += len(tried) + _LOAD_COST * len(list(itertools.groupby(sessions)))
+        self.effort += sum(_STRINGS_COST if call.has_strings else 1 for call in tried)
+        self.effort += _LOAD_COST * len(list(itertools.groupby(sessions)))
+        if isinstance(result, TriedCalls) and result.is_slow:
+            self.effort += _SLOW_COST
         if (failure := _failure_in(result)) and failure.spoils_the_process:
-            self.effort += _WAITING_COST if failure.timed_out else _ENDING_COST
+            self.effort += _TIMEOUT_COST if failure.timed_out else _ENDING_COST
         return result
 
     def _note_ends(self, mutants: list[Mutant], result: TriedCalls) -> None:
@@ -252,6 +260,11 @@ def _counts(fault: KernelFault) -> bool:
     if fault.kind is FaultKind.OUTPUT_NOT_UTF8:
         return mutations.has_valid_text(fault.call)
     return fault.kind not in MAY_BE_INTENDED
+
+
+def _output_size(result: TriedCalls) -> int:
+    shapes = result.last.shapes if isinstance(result.last, Observation) else []
+    return sum(math.prod(shape) for shape in shapes if shape is not None)
 
 
 def _count_tried(result: TriedCalls | OrtFailure, sent: int) -> int:

@@ -4,6 +4,7 @@ At first only each function's start has a breakpoint. A function's other blocks 
 entered, so only the code that a kernel uses is ever disassembled.
 """
 
+import itertools
 import threading
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -16,6 +17,7 @@ class Clues(NamedTuple):
 
     numbers: tuple[int, ...] = ()
     texts: tuple[bytes, ...] = ()
+    fields: tuple[tuple[int, int], ...] = ()  # an offset, perhaps in an input, and a number looked for there
 
 
 class Coverage:
@@ -60,7 +62,10 @@ class Coverage:
         undecided = [block for block in blocks if not self.reached.issuperset(block.successors)]
         numbers = dict.fromkeys(number for block in undecided for number in block.numbers)
         texts = dict.fromkeys(text for block in undecided for text in block.texts)
-        return Clues(tuple(numbers), tuple(texts))
+        fields = dict.fromkeys(
+            each for block in undecided for each in itertools.product(block.offsets, block.numbers)
+        )
+        return Clues(tuple(numbers), tuple(texts), tuple(fields))
 
     def count(self) -> tuple[int, int]:
         """Count all blocks, and those that were reached. Those that only lead to a throw are left out.

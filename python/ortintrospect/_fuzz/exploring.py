@@ -24,7 +24,8 @@ from ortintrospect._util import Permissions
 from ortintrospect.values import Value
 
 # In the units of `MutantRunner.effort`. Random moves get the first, and the second for each of their finds.
-_RANDOM_EFFORT, _EFFORT_PER_FIND, _MOST_EFFORT = 250, 40, 2_000
+_RANDOM_EFFORT, _EFFORT_PER_FIND, _MOST_EFFORT = 600, 60, 2_200
+_LARGE_OUTPUT = 10_000  # elements, from which on a find is mutated less often
 _FAMILY = 10  # random calls that share a session
 _MOST_FAILURES = 3  # of one move, after which the plan leaves it out
 _OTHER_INPUTS = 3  # that follow each planned change of attributes
@@ -106,8 +107,12 @@ class Explorer:
         yield (Mutant(call, looks_valid=False) for call in itertools.chain(*others))
         for find in dict.fromkeys((best, start)):
             yield mutations.sample_texts(find.as_parent())
-        for find in [each for each in (start, *corpus.finds[known:]) if each.end is CallEnd.REFUSED]:
-            yield mutations.magic_numbers(find.as_parent(), corpus.clues(find))
+        # Passing one check of a header leads to the next, so the list grows as it is read.
+        for find in itertools.chain([start], itertools.islice(corpus.finds, known, None)):
+            if find.end is CallEnd.REFUSED:
+                yield mutations.magic_numbers(find.as_parent(), corpus.clues(find))
+        if corpus.working:
+            yield mutations.edge_elements(best.as_parent())
         if self._varies_attributes:
             parent = best.as_parent()
             yield self._with_other_inputs(mutations.edge_attributes(parent))
@@ -169,4 +174,4 @@ class Explorer:
 def _weight(find: Find) -> float:
     """Say how much a find deserves to be mutated next. Calls that work, and look valid, come first."""
     worth = 3 + 3 * find.mutant.looks_valid if find.end is CallEnd.RETURNED else 1
-    return worth / (1 + find.picks)
+    return worth / (1 + find.picks + find.output_size / _LARGE_OUTPUT)

@@ -1,9 +1,10 @@
 """All that is tried on one kernel, in order: finding a call that works, then varying it to find faults."""
 
 import itertools
+import math
 import random
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from ortintrospect import limits
@@ -32,6 +33,7 @@ from ortintrospect._fuzz.vocabularies import with_vocabularies
 from ortintrospect._process import Repeated
 from ortintrospect._runtime import Declared
 from ortintrospect._semantics import arity
+from ortintrospect._util import BlockedError
 from ortintrospect.values import Value
 
 # Elements of the larger inputs: past a small buffer, past a large one, and past 16 bits.
@@ -41,7 +43,7 @@ _MOST_TIMEOUTS = 3  # in one kind of variation
 _MOST_REFUSALS = 4  # different ones, that are repeated to find a leak
 _MOST_VOCABULARIES = 2  # with which a working call is searched for
 _MOST_ADOPTED = 3  # mutants that are tried as the call that works
-_MOST_NEIGHBOURS = 2  # values of one attribute that are tried for another node
+_MOST_NEIGHBOURS = 12  # attributes that are changed for other nodes
 _MOST_RACED = 3  # large calls that are repeated to find a race inside one
 _QUICK_SECONDS, _SLOW_SECONDS = 0.003, 0.2  # for one run
 
@@ -203,7 +205,9 @@ class KernelRun:
             explorer.explore(Mutant(call, looks_valid=looks_valid))
             explorer.count_coverage_of(each.call for each in self._tried.values() if _is_cheap(each))
         self._examiner.runner.restart()
-        for find in self.corpus.working[:_MOST_ADOPTED] if self.base is None else ():
+        # An empty output may mean that the kernel had nothing to do.
+        small_first = sorted(self.corpus.working, key=lambda find: find.output_size or math.inf)
+        for find in small_first[:_MOST_ADOPTED] if self.base is None else ():
             if self._adopt(find.mutant.call):
                 return
 
@@ -222,28 +226,42 @@ class KernelRun:
         assert self.base and self.corpus
         if not self.base.is_clean or self._confirmed.has(*_UNSTEADY, FaultKind.DEPENDS_ON_OTHER_NODES):
             return
-        if neighbour := self._with_other_attributes(self.base.call, self.corpus.working_values):
-            self._record(repeated_runs.check_other_nodes(self._examiner, self.base, neighbour))
+        if neighbours := self._neighbours(self.base.call, self.corpus.working_values):
+            self._record(repeated_runs.check_other_nodes(self._examiner, self.base, neighbours))
 
-    def _with_other_attributes(self, call: Call, values: Mapping[str, Iterable[Value]]) -> Call | None:
-        """Change as many attributes as the kernel lets us, each to one of its `values`."""
-        other = call
-        for name, worked in values.items():
+    def _neighbours(self, call: Call, values: Mapping[str, Iterable[Value]]) -> list[Call]:
+        """List working calls with other attributes: first one with all changed, then some with only one.
+
+        A static keeps all of the first node's attributes. A cache may have all but one of them in its key.
+        """
+        singles, changed = list[Call](), call
+        for name, worked in itertools.islice(values.items(), _MOST_NEIGHBOURS):
             now = call.attributes.get(name, call.op.attributes[name].default)
-            changed = (other.with_attribute(name, value) for value in worked if value != now)
-            tried = itertools.islice(changed, _MOST_NEIGHBOURS)
-            other = next((each for each in tried if self._examiner.examine(each).is_clean), other)
-        return None if other is call else other
+            calls = (call.with_attribute(name, value) for value in worked if value != now)
+            if single := next(filter(self._works, itertools.islice(calls, 2)), None):
+                both = changed.with_attribute(name, single.attributes[name])
+                changed = both if not singles or self._works(both) else changed
+                singles.append(single)
+        return [changed, *singles] if len(singles) > 1 else singles
+
+    def _works(self, call: Call) -> bool:
+        """Whether a call returns quickly and without a fault. A fault is not recorded."""
+        with suppress(BlockedError):
+            outcome = self._examiner.examine(call)
+            return outcome.is_clean and outcome.seconds < _SLOW_SECONDS
+        return False
 
     def _check_own_threads(self) -> None:
         """Look for a race inside one call, if the kernel asks ORT for threads or its results vary."""
+        confirmed = self._confirmed
+        varies = confirmed.has(*MAY_BE_INTENDED, FaultKind.NOT_THREAD_SAFE)
         functions = {each.name for each in self._examiner.runner.api_use.functions}
-        if "KernelContext_ParallelFor" not in functions and not self._confirmed.has(*MAY_BE_INTENDED):
+        if not varies and "KernelContext_ParallelFor" not in functions:
             return
         quick = [each for each in self._tried.values() if _is_harmless(each) and each.seconds < _SLOW_SECONDS]
         largest = {each.call.shapes: each for each in sorted(quick, key=lambda each: -each.call.size)}
         for outcome in list(largest.values())[:_MOST_RACED]:
-            if outcome.result and not self._confirmed.has(FaultKind.RACES_WITHIN_CALL):
+            if outcome.result and not confirmed.has(FaultKind.RACES_WITHIN_CALL):
                 self._record(
                     repeated_runs.check_own_threads(self._examiner, outcome.call, outcome.result.seconds)
                 )

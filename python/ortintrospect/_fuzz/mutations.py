@@ -30,7 +30,7 @@ from ortintrospect._runtime import (
     tiled,
     type_of,
 )
-from ortintrospect._util import decode, is_utf8
+from ortintrospect._util import decode, encode, is_utf8
 from ortintrospect.schema import Attribute
 from ortintrospect.values import Tensor, Value, to_tensor
 
@@ -43,7 +43,7 @@ _SMALL_INTS = (0, 1, 2, 3, 4, -1, -2)
 # As a size, each of the large ones is refused at once, where a smaller one would take time.
 _EDGE_INTS = (5, 8, 17, 256, -1000, 2**31 - 1, -(2**31), 2**32, 2**32 + 1, 2**62, 2**63 - 1, -(2**63))
 _ODD_FLOATS = (0.0, -1.0, 0.5, 1.0, 2.0, 100.0, math.nan, math.inf, 1e30, -1e30, -math.inf, 1e-30, -0.5, 1.5)
-_MOST_CLUES = 12  # that are each tried as a file's first bytes
+_MOST_CLUES, _MOST_SIZES = 12, 6  # of one kind, that the plan tries
 
 
 class Change(IntEnum):
@@ -70,6 +70,9 @@ class Mutant(NamedTuple):
 
     def then(self, call: Call, move: Move, is_gentle: bool = False) -> "Mutant":
         return Mutant(call, (*self.moves, move), self.looks_valid and is_gentle)
+
+    def with_input(self, index: int, array: Array, is_gentle: bool = False) -> "Mutant":
+        return self.then(self.call.with_inputs({index: array}), Move(Change.VALUES, index), is_gentle)
 
     def with_attributes(self, values: Mapping[str, Value], is_gentle: bool = False) -> "Mutant":
         changed = (name for name, value in values.items() if self.call.attributes.get(name) is not value)
@@ -146,9 +149,9 @@ def valid_files(parent: Mutant) -> Iterator[Mutant]:
     """Put each sample file into each input of bytes."""
     for index, array in parent.call.given():
         for write in sample_files.FORMATS if array.dtype.name == "uint8" else ():
-            call = parent.call.with_inputs({index: _as_array(sample_files.valid_file(write))})
+            file = _as_array(sample_files.valid_file(write))
             # Only a kernel that decodes files is meant for one.
-            yield parent.then(call, Move(Change.VALUES, index), is_gentle=_format_of(array) is not None)
+            yield parent.with_input(index, file, is_gentle=_format_of(array) is not None)
 
 
 def _format_of(array: Array) -> sample_files.Format | None:
@@ -163,29 +166,52 @@ def broken_files(parent: Mutant) -> Iterator[Mutant]:
     for index, array in parent.call.given():
         if write := _format_of(array):
             for data in (*contents.cuts(array.tobytes()), *sample_files.with_odd_fields(write)):
-                yield parent.then(
-                    parent.call.with_inputs({index: _as_array(data)}), Move(Change.VALUES, index)
-                )
+                yield parent.with_input(index, _as_array(data))
 
 
 def magic_numbers(parent: Mutant, clues: Clues) -> Iterator[Mutant]:
-    """Start each input of bytes with each of the longer constants that the code looks for."""
-    pieces = [each for each in map(contents.as_bytes, clues.numbers) if len(set(each)) > 1]
+    """Give each vector of bytes the lengths, and the constants at their offsets, that the code looks for."""
+    long_numbers = [each for each in map(contents.as_bytes, clues.numbers) if len(set(each)) > 1]
+    pieces = [(0, each) for each in (*long_numbers[:_MOST_CLUES], *clues.texts[:_MOST_CLUES])]
+    for offset, number in clues.fields[-2 * _MOST_CLUES :]:
+        pieces += ((offset, contents.as_bytes(number).ljust(width, b"\0")) for width in (1, 4))
+    lengths = [number + 1 for number in clues.numbers if 0 < number < _LONGEST_AXIS][-_MOST_CLUES:]
     for index, array in parent.call.given():
         if array.dtype.name == "uint8" and not parent.call.private.tensor_code(array, ""):
-            for piece in (*pieces[:_MOST_CLUES], *clues.texts[:_MOST_CLUES]):
-                data = contents.overwritten(array.tobytes().ljust(32, b"\1"), 0, piece)
-                yield parent.then(
-                    parent.call.with_inputs({index: _as_array(data)}), Move(Change.VALUES, index)
-                )
+            data = array.tobytes()
+            edits = [contents.overwritten(data.ljust(32, b"\1"), *each) for each in pieces]
+            edits += (data.ljust(length, b"\1") for length in lengths)
+            yield from (parent.with_input(index, _as_array(each)) for each in edits)
 
 
 def sample_texts(parent: Mutant) -> Iterator[Mutant]:
-    """Fill each input of strings with each sample text, valid and not."""
+    """Give each input of strings or bytes each sample text, valid and not."""
     for index, array in parent.call.given():
-        for text in (*contents.VALID_TEXTS, *contents.INVALID_TEXTS) if array.dtype.kind == "O" else ():
-            call = parent.call.with_inputs({index: tiled([text], array.dtype, array.shape)})
-            yield parent.then(call, Move(Change.VALUES, index))
+        for text in (*contents.VALID_TEXTS, *contents.INVALID_TEXTS):
+            if array.dtype.kind == "O":
+                yield parent.with_input(index, tiled([text], array.dtype, array.shape))
+            elif array.dtype.name == "uint8":
+                yield parent.with_input(index, _as_array(encode(text)))
+
+
+def edge_elements(parent: Mutant) -> Iterator[Mutant]:
+    """Put a number at and past each size into single places of each input, for it may be an index there."""
+    call = parent.call
+    sizes = sorted({size for _, array in call.given() for size in (*array.shape, array.size)})[:_MOST_SIZES]
+    for index, array in itertools.islice(call.given(), _MOST_SIZES):
+        if kind_of(array) not in "iuf" or array.itemsize == 1 or call.private.tensor_code(array, ""):
+            continue
+        places = dict.fromkeys(place % array.size for place in (-1, -2, 0, 1)) if array.size else {}
+        for number in dict.fromkeys((-1, *sizes, max(sizes) + 1)):
+            yield parent.with_input(index, tiled([number], array.dtype, array.shape))
+            for place in places if kind_of(array) != "f" else ():
+                yield parent.with_input(index, _with_element(array, place, number))
+
+
+def _with_element(array: Array, place: int, item: object) -> Array:
+    other = array.copy()
+    other.flat[place] = tiled([item], array.dtype, (1,))[0]
+    return other
 
 
 def edge_attributes(parent: Mutant) -> Iterator[Mutant]:
@@ -202,9 +228,10 @@ def _edges(call: Call, attribute: Attribute) -> list[Value]:
     largest = max((size for _, array in call.given() for size in array.shape), default=1)
     edges: Sequence[Value] = ()
     if attribute.type == "int":
-        edges = (0, 1, 2, -1, rank, largest + 1, 3, -rank - 1, 2**31 - 1)
+        near = _multiples(now) if isinstance(now, int) and 3 < now < 2**31 else ()
+        edges = (0, 1, 2, -1, rank, largest + 1, 3, -rank - 1, *map(int, near), 2**31 - 1, -(2**63))
     elif attribute.type == "float":
-        edges = (0.0, -1.0, 0.5, 2.0, math.nan, 1e30)
+        edges = (0.0, -1.0, 0.5, 2.0, *(_multiples(now) if isinstance(now, float) else ()), math.nan, 1e30)
     elif attribute.type in ("ints", "floats", "strings"):
         number: Callable[[int], Any] = {"ints": int, "floats": float, "strings": str}[attribute.type]
         items: tuple[Any, ...] = now if isinstance(now, tuple) and now else (number(1),) * max(rank, 1)
@@ -212,8 +239,14 @@ def _edges(call: Call, attribute: Attribute) -> list[Value]:
         edges = (items[:1], items[:-1], items + items[-1:], (), *ends, (number(0),) * len(items), items * 9)
     elif is_free_text(attribute):
         is_table = isinstance(now, str) and re.search(r"[\s,;]", now)
-        edges = ("", *contents.table_edits(str(now))) if is_table else ("",)
+        words = [each for other in call.op.attributes if isinstance(each := _value_of(call, other), str)]
+        edges = ("", *contents.table_edits(str(now), words)) if is_table else ("", "a")
     return [value for value in dict.fromkeys(edges) if value != now]
+
+
+def _multiples(number: float) -> tuple[float, ...]:
+    """Give numbers that may pass a bound that follows from another attribute, as half a sample rate does."""
+    return number * 1.5, number / 2, number * 4
 
 
 def mode_pairs(parent: Mutant, modes: Mapping[str, Sequence[Value]]) -> Iterator[Mutant]:
@@ -312,6 +345,8 @@ class Mutator:
     def _attribute(self, call: Call, attribute: Attribute) -> Value | None:
         now, rng = _value_of(call, attribute), self._rng
         match attribute.type:
+            case "int" | "float" if isinstance(now, int | float) and abs(now) < 2**31 and rng.random() < 0.25:
+                return type(now)(rng.choice((*_multiples(now), now + 1, now - 1)))
             case "int":
                 return self._integer(call)
             case "float":
@@ -345,6 +380,10 @@ class Mutator:
         rng = self._rng
         if call.private.tensor_code(array, "") or rng.random() < 0.15:
             return make_array(type_of(array), array.shape, rng.choice(list(Style)), rng)
+        if array.dtype.name == "uint8" and self._clues.fields and rng.random() < 0.2:
+            offset, number = rng.choice(self._clues.fields)
+            piece = contents.as_bytes(number + rng.choice((-1, 0, 0, 1))).ljust(rng.choice((1, 2, 4)), b"\0")
+            return _as_array(contents.overwritten(array.tobytes(), offset, piece))
         if array.dtype.name == "uint8" and array.ndim == 1:
             return _as_array(contents.edit_bytes(array.tobytes(), self._pieces, rng))
         if not array.size:
@@ -361,6 +400,4 @@ class Mutator:
             return (
                 np.sort(other, None).reshape(array.shape) if other.dtype.kind in "iu" and count > 2 else other
             )
-        other = array.copy()
-        other.flat[place] = tiled(items, array.dtype, (1,))[0]
-        return other
+        return _with_element(array, place, items[0])

@@ -135,32 +135,35 @@ def _with_fewest_earlier(examiner: Examiner, fault: KernelFault, declared: Decla
 
 
 def check_other_nodes(
-    examiner: Examiner, alone: Examination, neighbour: Call
+    examiner: Examiner, alone: Examination, neighbours: Sequence[Call]
 ) -> KernelFault | SkippedTrial | None:
     """Look for state that nodes share, such as a static that keeps the first or the last node's attribute.
 
-    The call's node lies between two of the neighbour's, so the order in which ORT takes them does not matter.
+    The call's node has the neighbours on both sides, so the order in which ORT takes them does not matter.
     """
     assert alone.result
-    call, count = alone.call, len(alone.call.made)
+    call, expected, count = alone.call, alone.result.outputs, len(alone.call.made)
 
-    def between(other: Call) -> Outputs | None:
-        seen = examiner.runner.run_together([other, call, other], 3 * examiner.clock.hang_limit(call))
-        return (
-            None if isinstance(seen, OrtFailure) or seen.outputs is None else seen.outputs[count : 2 * count]
-        )
+    def between(others: Sequence[Call]) -> Outputs | None:
+        calls = [*others, call, *reversed(others)]
+        seen = examiner.runner.run_together(calls, len(calls) * examiner.clock.hang_limit(call))
+        outputs = None if isinstance(seen, OrtFailure) else seen.outputs
+        return outputs and outputs[len(others) * count :][:count]
 
-    if (outputs := between(neighbour)) is None:
+    if (outputs := between(neighbours)) is None:
         return SkippedTrial.OTHER_NODES
-    if (place := first_difference(alone.result.outputs, outputs, call.size)) is None:
+    if first_difference(expected, outputs, call.size) is None:
         return None
     # A result that follows the number of nodes, or chance, would differ between copies of the node too.
-    control, again = between(call), between(neighbour)
-    for expected, actual in ((alone.result.outputs, control), (outputs, again)):
-        if actual is None or first_difference(expected, actual, call.size) is not None:
-            return SkippedTrial.OTHER_NODES
-    symptom = faults.OutputFollowsOtherNodes()
-    return KernelFault(FaultKind.DEPENDS_ON_OTHER_NODES, symptom, call, output=place, neighbour=neighbour)
+    if (control := between([call])) is None or first_difference(expected, control, call.size) is not None:
+        return SkippedTrial.OTHER_NODES
+    for neighbour in reversed(neighbours):
+        if (place := first_difference(expected, between([neighbour]), call.size)) is not None:
+            symptom = faults.OutputFollowsOtherNodes()
+            return KernelFault(
+                FaultKind.DEPENDS_ON_OTHER_NODES, symptom, call, output=place, neighbour=neighbour
+            )
+    return SkippedTrial.OTHER_NODES
 
 
 def check_own_threads(examiner: Examiner, call: Call, seconds_per_run: float) -> KernelFault | None:

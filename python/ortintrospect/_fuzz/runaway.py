@@ -1,7 +1,6 @@
 """Telling memory that runs away from a large workspace, and from a request that is never used."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ortintrospect import limits
 from ortintrospect._fuzz import faults
@@ -43,9 +42,14 @@ def check_runaway(examiner: Examiner, call: Call, working: Sequence[Call]) -> Ke
 
 
 def _with_contents_of(call: Call, other: Call) -> Call:
-    """Give a call another's values in its own shapes. A vector of bytes is a file, and keeps its length."""
+    """Give a call another's values in its own shapes. A vector of bytes is a file, and keeps its length.
+
+    A table or a vocabulary in an attribute counts as contents too.
+    """
+    tables = [name for name, value in call.attributes.items() if isinstance(value, str) and "\n" in value]
+    attributes = {name: value for name, value in call.attributes.items() if name not in tables}
     shapes = {index: array.shape for index, array in call.given() if (array.itemsize, array.ndim) != (1, 1)}
-    return replace(other, attributes=call.attributes).with_shapes(shapes)
+    return other.with_attributes(attributes).with_shapes(shapes)
 
 
 def _run_without_cap(examiner: Examiner, call: Call) -> OrtFailure | None:

@@ -39,6 +39,7 @@ T = TypeVar("T")
 # What new memory holds. As floats these are a huge number, a NaN, a huge negative number and zero.
 FILLS = (0x7B, 0xFF, 0xFB, 0x00)
 
+_BUSY_FACTOR = 8  # On a busy machine, a mutant may take so many times its limit by the clock.
 _KEPT_MODELS = 16
 _TWICE_EVERY = 4  # mutants
 _SHORT_SECONDS = limits.RUN_SECONDS / 4
@@ -176,7 +177,9 @@ class Runner:
                 layouts = (Layout.AT_END, Layout.HEAP_AT_START)[: 1 if number % _TWICE_EVERY else 2]
                 trials.append(CallToTry(opening, call.feeds, layouts))
         self.has_breakpoints = True
-        result = self.ask(TryCalls(seconds, trials, (FILLS[0], FILLS[1]), breakpoints, compares))
+        result = self.ask(
+            TryCalls(_BUSY_FACTOR * seconds, seconds, trials, (FILLS[0], FILLS[1]), breakpoints, compares)
+        )
         last = result.last if isinstance(result, TriedCalls) else None
         if isinstance(last, Refusal) and failure_kind(last.message) is FailureKind.OUT_OF_MEMORY:
             self.restart()
@@ -188,7 +191,7 @@ class Runner:
         trial = CallToTry(opening, {"x": np.zeros(1, np.float32)}, [Layout.PLAIN])
         self.has_breakpoints = True
         result = self.ask(
-            TryCalls(opening.seconds, [trial], (FILLS[0], FILLS[1]), breakpoints, compares=False)
+            TryCalls(opening.seconds, 0, [trial], (FILLS[0], FILLS[1]), breakpoints, compares=False)
         )
         return result.hits if isinstance(result, TriedCalls) and result.has_breakpoints else None
 
@@ -308,7 +311,7 @@ class KernelClock:
 
     @property
     def mutant_limit(self) -> float:
-        """The seconds for one run of a mutant. Exceeding them is no proof of a hang."""
+        """The seconds on a processor for one mutant. Exceeding them is no proof of a hang."""
         return min(self._timeout, max(_SHORT_SECONDS, 4 * self._slowest))
 
     def quick_limit(self, call: Call) -> float:

@@ -19,6 +19,7 @@ def _wav(field: Field, channels: int, bits: int, encoding: int) -> bytes:
     layout = [field(16, 32), field(encoding, 16), field(channels, 16), field(rate, 32)]
     layout += [field(rate * frame, 32), field(frame, 16), field(bits, 16)]
     chunks = b"WAVEfmt " + struct.pack("<IHHIIHH", *layout)
+    chunks += b"LIST" + struct.pack("<I", field(4, 32)) + b"INFO"
     chunks += b"data" + struct.pack("<I", field(len(samples), 32)) + samples
     return b"RIFF" + struct.pack("<I", field(len(chunks), 32)) + chunks
 
@@ -61,6 +62,26 @@ def _jpeg(field: Field, samplings: tuple[int, ...]) -> bytes:
     return b"\xff\xd8" + b"".join(segments) + bytes(blocks // 2) + b"\xff\xd9"
 
 
+def _bmp(field: Field, bits: int) -> bytes:
+    width, height, colours = 3, 2, 2 if bits == 8 else 0
+    pixels = bytes([1, 0, 1, 0]) * (height * ((width * bits + 31) // 32))
+    start = 54 + 4 * colours
+    sizes = [
+        field(start + len(pixels), 32),
+        field(start, 32),
+        field(40, 32),
+        field(width, 32),
+        field(height, 32),
+    ]
+    form = [field(1, 16), field(bits, 16), field(0, 32), field(len(pixels), 32), field(colours, 32)]
+    return b"BM" + struct.pack("<I4xIIIIHHII8xI4x", *sizes, *form) + bytes(4 * colours) + pixels
+
+
+def _pnm(field: Field, channels: int) -> bytes:
+    header = f"P{6 if channels == 3 else 5}\n{field(3, 32)} {field(2, 32)}\n{field(255, 16)}\n"
+    return header.encode() + bytes(range(6 * channels))
+
+
 FORMATS: tuple[Format, ...] = (
     partial(_png, colour_type=2, bytes_per_pixel=3),
     partial(_wav, channels=1, bits=16, encoding=1),
@@ -75,6 +96,10 @@ FORMATS: tuple[Format, ...] = (
     partial(_wav, channels=3, bits=8, encoding=1),
     partial(_wav, channels=1, bits=24, encoding=1),
     partial(_wav, channels=2, bits=32, encoding=3),
+    partial(_bmp, bits=24),
+    partial(_bmp, bits=8),
+    partial(_pnm, channels=3),
+    partial(_pnm, channels=1),
 )
 
 
@@ -83,7 +108,7 @@ def valid_file(write: Format) -> bytes:
 
 
 def with_odd_fields(write: Format) -> Iterator[bytes]:
-    """Give the file with each number in its headers, one at a time, a little larger, 0, and very large."""
+    """Give the file with each number in its headers, one at a time, a little off, 0, and very large."""
     fields: list[tuple[int, int]] = []
 
     def note(number: int, bits: int) -> int:
@@ -92,7 +117,9 @@ def with_odd_fields(write: Format) -> Iterator[bytes]:
 
     write(note)
     for place, (number, bits) in enumerate(fields):
-        for odd in dict.fromkeys((number + 1, 0, number * 4 % 2**bits, 2 ** (bits - 1) - 1, 2**bits - 1)):
+        wrapping = 2**bits - 8  # Added to an offset, with the size of a chunk's header, it makes no progress.
+        odds = (number + 1, max(number - 1, 0), 0, number * 4, 2 ** (bits - 1) - 1, 2**bits - 1, wrapping)
+        for odd in dict.fromkeys(each % 2**bits for each in odds):
             yield _with_field(write, place, odd)
 
 

@@ -142,6 +142,7 @@ class TriedCalls(NamedTuple):
     last: Observation | Refusal  # without outputs
     hits: list[int]  # the addresses of breakpoints
     is_odd: bool  # The outputs of its two runs differ.
+    is_slow: bool
     has_breakpoints: bool  # False: they could not be set
 
 
@@ -149,10 +150,11 @@ class TriedCalls(NamedTuple):
 class TryCalls(TimedRequest[TriedCalls]):
     """Run many calls with their memory watched, and say little of those that show nothing.
 
-    It stops after a call that hits a breakpoint, does damage or runs out of memory, and with `compares`
-    after an odd one. If the process ends, `Ending.trial` is the call's index.
+    It stops after a call that hits a breakpoint, does damage, is slow or runs out of memory, and with
+    `compares` after an odd one. If the process ends, `Ending.trial` is the call's index.
     """
 
+    processor_seconds: float  # a second limit for each call
     calls: Sequence[CallToTry]
     fills: tuple[int, int]  # for a call's first and second run
     breakpoints: list[int]  # to set in the first library, besides those that this process has

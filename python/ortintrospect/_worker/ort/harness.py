@@ -60,6 +60,7 @@ from ortintrospect.schema import CPU
 from ortintrospect.values import to_tensor
 
 _COMPARED_BYTES = limits.MIB  # of the outputs of one of many calls
+_SLOW_SECONDS = 0.05  # on a processor, for one of many calls
 _WATCH_SECONDS = 0.002
 _MOST_RESULTS = 4  # kept by each thread
 _ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
@@ -275,50 +276,41 @@ class Harness:
         ends = []
         for index, call in enumerate(request.calls):
             _native.set_trial(index)
-            end, last, is_odd = self._try_call(call, request)
-            ends.append(end)
-            hits = _native.take_breakpoint_hits()
-            has_damage = last.damage is not None and any(last.damage)
-            lacks_memory = (
-                isinstance(last, Refusal) and failure_kind(last.message) is FailureKind.OUT_OF_MEMORY
-            )
-            if hits or has_damage or lacks_memory or is_odd:
-                break
-        return TriedCalls(ends, last, hits, is_odd, has_breakpoints)
-
-    def _try_call(self, call: CallToTry, request: TryCalls) -> tuple[CallEnd, Observation | Refusal, bool]:
-        """Make one of the request's calls. Returns how far it got, what was seen, and whether that is odd."""
-        if refusal := self._open_unless_open(call.opening):
-            return CallEnd.NOT_LOADED, refusal, False
-        runs: list[Observation | Refusal] = []
-        set_stage(Stage.RUNNING_MODEL)
-        for layout, fill in zip(call.layouts, request.fills, strict=False):
             _native.set_time_limit(request.seconds)
+            _native.set_processor_limit(request.processor_seconds)
+            started = time.process_time()
             try:
-                runs.append(
-                    self._observe(
-                        RunSession(request.seconds, call.feeds, layout, fill, fill, _COMPARED_BYTES)
-                    )
-                )
+                end, runs = self._try_call(call, request)
+            finally:
+                _native.set_processor_limit(0)
+            ends.append(end)
+            is_slow, hits = time.process_time() - started > _SLOW_SECONDS, _native.take_breakpoint_hits()
+            digests = [_digest(run.outputs or []) for run in runs if isinstance(run, Observation)]
+            is_odd = request.compares and len(set(digests)) > 1
+            if hits or is_odd or is_slow or _needs_attention(runs[-1]):
+                break
+        last = replace(runs[-1], outputs=None) if isinstance(runs[-1], Observation) else runs[-1]
+        return TriedCalls(ends, last, hits, is_odd, is_slow, has_breakpoints)
+
+    def _try_call(self, call: CallToTry, request: TryCalls) -> tuple[CallEnd, list[Observation | Refusal]]:
+        """Make one of the request's calls. Returns how far it got, and what each run showed."""
+        if refusal := self._open_unless_open(call.opening):
+            return CallEnd.NOT_LOADED, [refusal]
+        set_stage(Stage.RUNNING_MODEL)
+        runs: list[Observation | Refusal] = []
+        for layout, fill in zip(call.layouts, request.fills, strict=False):
+            try:
+                runs.append(self._observe(RunSession(0, call.feeds, layout, fill, fill, _COMPARED_BYTES)))
             except RefusalError as error:
                 runs.append(Refusal(str(error), error.damage))
-                if error.kind is FailureKind.OUT_OF_MEMORY:
-                    break
-            if runs[-1].damage and any(runs[-1].damage):
+            if _needs_attention(runs[-1]):
                 break
-        first, last = runs[0], runs[-1]
-        if isinstance(last, Refusal):
-            return CallEnd.REFUSED, last, False
-        differs = isinstance(first, Observation) and _digest(first.outputs or []) != _digest(
-            last.outputs or []
-        )
-        return CallEnd.RETURNED, replace(last, outputs=None), request.compares and differs
+        return CallEnd.REFUSED if isinstance(runs[-1], Refusal) else CallEnd.RETURNED, runs
 
     def _open_unless_open(self, request: OpenSession) -> Refusal | None:
         """Open a session, unless the last one was for the same model. Returns why that one did not load."""
         last = self._opening
         if last is None or (last.session.model, last.layout) != (request.session.model, request.layout):
-            _native.set_time_limit(request.seconds)
             set_stage(Stage.RELEASING_SESSION)
             self._opened = self._load_refusal = None
             try:
@@ -364,12 +356,20 @@ class Harness:
             results = (run_plainly(self._session, each) for each in copies)
             return list({_digest(outputs): outputs for outputs in results}.values())[:_MOST_RESULTS]
 
+        self._widen_cap(len(request.feeds))  # Each thread may need a workspace.
         _native.pair_threads(len(request.feeds) > 1)
         try:
             with ThreadPoolExecutor(len(request.feeds)) as pool:
                 return list(pool.map(run, range(len(request.feeds)), request.feeds))
         finally:
             _native.pair_threads(False)
+            self._widen_cap(1)
+
+    def _widen_cap(self, factor: int) -> None:
+        """Let the process gain so many times its usual memory, from what it has now."""
+        if self._is_capped and self._opening and self._opening.memory:
+            _native.enforce_memory_cap(False)
+            _native.cap_memory(factor * self._opening.memory)
 
     def _measure_growth(self, request: MeasureGrowth) -> int:
         heap, mapped = _native.bytes_in_use(), system.count_mapped_bytes()
@@ -393,6 +393,12 @@ class Harness:
         except RefusalError as error:
             if request.repeated is not Repeated.REFUSED_RUN or error.kind is FailureKind.OUT_OF_MEMORY:
                 raise
+
+
+def _needs_attention(run: Observation | Refusal) -> bool:
+    """Whether a run has done damage, or has run out of memory."""
+    lacks_memory = isinstance(run, Refusal) and failure_kind(run.message) is FailureKind.OUT_OF_MEMORY
+    return lacks_memory or any(run.damage or ())
 
 
 def _options(request: OpenSession) -> SessionOptions:
