@@ -11,6 +11,7 @@ from ortintrospect._util import decode, encode
 
 LONGEST = 20_000  # characters or bytes, after an edit
 
+RECURSIVE_PATTERN = "(a|b)*"  # It matches the empty text too.
 VALID_TEXTS = (
     SENTENCE,
     "The CAT\u2019s  \u00c9t\u00e9 \u4e16\u754c \U0001f600 \u041f\u0440\u0438\u0432\u0435\u0442 \u00e9",
@@ -24,8 +25,11 @@ VALID_TEXTS = (
     '{"a": [1, "b"]}',
     "(a|b)*[a-z]+\\s?",
     "\x01\x7f \u200b\u3000\ufffd\U0010ffff",
+    RECURSIVE_PATTERN,
     "cat" * 90,
 )
+# A parser or a regular expression may recurse for each character of these.
+DEEP_TEXTS = ("ab" * 25_000, "([{" * 5_000)
 # Sequences that are cut short, a continuation alone, bytes that start nothing, an overlong form, a surrogate.
 _BROKEN = (
     b"\xe4",
@@ -56,20 +60,26 @@ def table_edits(text: str, words: Sequence[str]) -> Iterator[str]:
 
     One has each of the `words` as a line, for those may be markers that no entry is expected to equal.
     """
+    if numbers := list(_NUMBER.finditer(text)):
+        last_number = int(numbers[-1][0][:9])
+        yield from (
+            _replaced(text, numbers[-1], str(odd)) for odd in (last_number + 1, last_number + 1000, -1)
+        )
+    yield text[: len(text) // 2]
+    if _parse_json(text) is not None:
+        return
     *others, last = text.rstrip("\n").split("\n")
-    separator = _separator_of(last)
+    *_, separator = " ", *_SEPARATOR.findall(last)
     fields = last.split(separator)
     lines = (
         separator.join([*fields, *fields[-1:] * 8]),
+        " ".join([last, *fields[-1:] * 8]),
         separator.join(fields[:-1]),
         separator.join(["", *fields[1:]]),
         separator.join([*fields[:-1], ""]),
         f"\n{last}\n{last}",
     )
     yield from ("\n".join([*others, line]) for line in lines)
-    if numbers := list(_NUMBER.finditer(text)):
-        yield from (_replaced(text, numbers[-1], str(odd)) for odd in (-1, int(numbers[-1][0][:9]) + 1000))
-    yield text[: len(text) // 2]
     yield "\n".join([text, *(word for word in words if 0 < len(word) < _HEADER_SIZE)])
 
 
@@ -101,7 +111,7 @@ def _edit_line(line: str, words: Sequence[str], rng: random.Random) -> str:
             found = rng.choice(numbers)
             return _replaced(line, found, str(rng.choice((*_ODD_NUMBERS, int(found[0][:9]) + 1))))
         case "field":
-            fields = line.split(separator := _separator_of(line))
+            fields = line.split(separator := rng.choice([" ", *_SEPARATOR.findall(line)]))
             place = rng.randrange(len(fields))
             fields[place : place + 1] = rng.choice(([], [""], [fields[place]] * rng.choice((2, 9))))
             return separator.join(fields)
@@ -111,11 +121,6 @@ def _edit_line(line: str, words: Sequence[str], rng: random.Random) -> str:
             return decode(encode(before) + rng.choice(_BROKEN) + encode(after))
     raw = encode(line)  # A cut may fall inside a character.
     return decode(raw[: rng.randint(0, len(raw))])
-
-
-def _separator_of(line: str) -> str:
-    found = _SEPARATOR.search(line)
-    return found[0] if found else " "
 
 
 def _replaced(text: str, found: re.Match[str], new: str) -> str:

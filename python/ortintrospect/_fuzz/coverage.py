@@ -58,10 +58,11 @@ class Coverage:
 
     def clues(self, addresses: Iterable[int]) -> Clues:
         """Collect the constants of those of these blocks that lead to one that was never reached."""
-        blocks = (self.blocks[address] for address in addresses)
+        blocks = [self.blocks[address] for address in addresses]
         undecided = [block for block in blocks if not self.reached.issuperset(block.successors)]
         numbers = dict.fromkeys(number for block in undecided for number in block.numbers)
-        texts = dict.fromkeys(text for block in undecided for text in block.texts)
+        # A word may be put into a table long before anything is compared with it.
+        texts = dict.fromkeys(text for block in (*undecided, *blocks) for text in block.texts)
         fields = dict.fromkeys(
             each for block in undecided for each in itertools.product(block.offsets, block.numbers)
         )

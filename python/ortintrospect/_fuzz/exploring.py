@@ -26,8 +26,9 @@ from ortintrospect.values import Value
 # In the units of `MutantRunner.effort`. Random moves get the first, and the second for each of their finds.
 _RANDOM_EFFORT, _EFFORT_PER_FIND, _MOST_EFFORT = 600, 60, 2_200
 _LARGE_OUTPUT = 10_000  # elements, from which on a find is mutated less often
+_MOST_TABLES = 2  # further finds whose tables are edited
 _FAMILY = 10  # random calls that share a session
-_MOST_FAILURES = 3  # of one move, after which the plan leaves it out
+_MOST_FAILURES = 4  # of one move in one stage of the plan, after which that may leave it out
 _OTHER_INPUTS = 3  # that follow each planned change of attributes
 
 
@@ -49,7 +50,7 @@ class Explorer:
         """Make the usual search, from this call."""
         corpus, runs = self._corpus, self._runs
         for mutants in self._plan(runs.start(start)):
-            self._try(each for each in mutants if not self._keeps_failing(each))
+            self._try(mutants)
         effort, finds = runs.effort + _RANDOM_EFFORT, len(corpus.finds)
         while self._may_go_on and runs.effort < effort + _EFFORT_PER_FIND * (len(corpus.finds) - finds):
             self._try_random()
@@ -77,18 +78,24 @@ class Explorer:
         return self._runs.effort < self._most_effort and time.monotonic() < self._deadline
 
     def _try(self, mutants: Iterable[Mutant]) -> None:
-        new, waiting = filter(self._runs.is_new, mutants), deque[Mutant]()
+        """Run the mutants, but for those whose move keeps ending in a fault that is known."""
+        corpus = self._corpus
+        earlier_uses, earlier_failures = corpus.uses.copy(), corpus.failures.copy()
+
+        def is_promising(mutant: Mutant) -> bool:
+            return all(
+                corpus.failures[move] - earlier_failures[move]
+                < max(_MOST_FAILURES, (corpus.uses[move] - earlier_uses[move]) / 6)
+                for move in mutant.moves
+            )
+
+        new, waiting = filter(self._runs.is_new, filter(is_promising, mutants)), deque[Mutant]()
         while self._may_go_on:
             waiting += itertools.islice(new, BATCH - len(waiting))
             if not waiting:
                 return
             self._runs.run_some(waiting)
-            waiting = deque(each for each in waiting if not self._keeps_failing(each))
-
-    def _keeps_failing(self, mutant: Mutant) -> bool:
-        """Whether one of its moves has often, and mostly, led to a fault that was known."""
-        uses, failures = self._corpus.uses, self._corpus.failures
-        return any(failures[move] >= max(_MOST_FAILURES, uses[move] / 8) for move in mutant.moves)
+            waiting = deque(filter(is_promising, waiting))
 
     # The plan
 
@@ -98,28 +105,32 @@ class Explorer:
         if self._varies_attributes:
             yield mutations.valid_attributes(first)
         yield mutations.valid_files(first)
-        # The working call that got furthest beyond the first has the vocabulary or the file that fits best.
-        working = (find for find in corpus.finds[known:] if find.end is CallEnd.RETURNED)
-        best = (
-            start if first.call.is_private else max(working, key=lambda find: len(find.hits), default=start)
-        )
-        others = variations.other_types(first.call, self._rng), variations.other_counts(first.call)
-        yield (Mutant(call, looks_valid=False) for call in itertools.chain(*others))
+        fitting = sorted(corpus.finds[known:], key=_misfit)
+        has_better = fitting and fitting[0].end is CallEnd.RETURNED and not first.call.is_private
+        best = fitting[0] if has_better else start
+        yield from self._plan_for_inputs(start, best, known)
+        if self._varies_attributes:
+            for find in dict.fromkeys((best, start, *fitting[:_MOST_TABLES])):
+                yield mutations.broken_tables(find.as_parent())
+            parent = best.as_parent()
+            yield self._with_other_inputs(mutations.edge_attributes(parent))
+            yield self._with_other_inputs(mutations.mode_pairs(parent, self._modes(parent.call)))
+        yield mutations.in_turns(mutations.broken_files(find.as_parent()) for find in (start, *fitting))
+        yield mutations.deep_texts(best.as_parent())
+
+    def _plan_for_inputs(self, start: Find, best: Find, known: int) -> Iterator[Iterable[Mutant]]:
+        """Give the stages that keep the attributes. The corpus had `known` finds before this search."""
+        corpus, call = self._corpus, start.mutant.call
+        others = itertools.chain(variations.other_types(call, self._rng), variations.other_counts(call))
+        yield (Mutant(each, looks_valid=False) for each in others)
         for find in dict.fromkeys((best, start)):
-            yield mutations.sample_texts(find.as_parent())
+            yield mutations.sample_texts(find.as_parent(), corpus.clues(start))
         # Passing one check of a header leads to the next, so the list grows as it is read.
         for find in itertools.chain([start], itertools.islice(corpus.finds, known, None)):
             if find.end is CallEnd.REFUSED:
                 yield mutations.magic_numbers(find.as_parent(), corpus.clues(find))
-        if corpus.working:
+        if best.end is CallEnd.RETURNED:
             yield mutations.edge_elements(best.as_parent())
-        if self._varies_attributes:
-            parent = best.as_parent()
-            yield self._with_other_inputs(mutations.edge_attributes(parent))
-            yield self._with_other_inputs(mutations.mode_pairs(parent, self._modes(parent.call)))
-        yield mutations.in_turns(
-            mutations.broken_files(find.as_parent()) for find in (start, *corpus.finds[known:])
-        )
 
     def _with_other_inputs(self, mutants: Iterable[Mutant]) -> Iterator[Mutant]:
         """Follow each mutant with the inputs of a few working calls, for a session costs more than a run."""
@@ -169,6 +180,11 @@ class Explorer:
         for move in self._rng.choices(moves, weights, k=self._rng.choice((1, 1, 1, 2, 2, 3))):
             mutant = mutator.apply(mutant, move)
         return mutant
+
+
+def _misfit(find: Find) -> tuple[bool, int]:
+    """Give a key that is least for the vocabulary or the file that fits best: it works, and gets furthest."""
+    return find.end is not CallEnd.RETURNED, -len(find.hits)
 
 
 def _weight(find: Find) -> float:

@@ -43,6 +43,7 @@ _SMALL_INTS = (0, 1, 2, 3, 4, -1, -2)
 # As a size, each of the large ones is refused at once, where a smaller one would take time.
 _EDGE_INTS = (5, 8, 17, 256, -1000, 2**31 - 1, -(2**31), 2**32, 2**32 + 1, 2**62, 2**63 - 1, -(2**63))
 _ODD_FLOATS = (0.0, -1.0, 0.5, 1.0, 2.0, 100.0, math.nan, math.inf, 1e30, -1e30, -math.inf, 1e-30, -0.5, 1.5)
+_LONGEST_WORD = 8
 _MOST_CLUES, _MOST_SIZES = 12, 6  # of one kind, that the plan tries
 
 
@@ -184,14 +185,30 @@ def magic_numbers(parent: Mutant, clues: Clues) -> Iterator[Mutant]:
             yield from (parent.with_input(index, _as_array(each)) for each in edits)
 
 
-def sample_texts(parent: Mutant) -> Iterator[Mutant]:
-    """Give each input of strings or bytes each sample text, valid and not."""
+def sample_texts(parent: Mutant, clues: Clues) -> Iterator[Mutant]:
+    """Give each input of strings or bytes each sample text, valid and not, and the words in the code."""
+    words = [decode(each) for each in clues.texts if each.isalnum() and len(each) <= _LONGEST_WORD]
     for index, array in parent.call.given():
-        for text in (*contents.VALID_TEXTS, *contents.INVALID_TEXTS):
+        for text in (*contents.VALID_TEXTS, *contents.INVALID_TEXTS, *words[:_MOST_CLUES]):
             if array.dtype.kind == "O":
                 yield parent.with_input(index, tiled([text], array.dtype, array.shape))
             elif array.dtype.name == "uint8":
                 yield parent.with_input(index, _as_array(encode(text)))
+
+
+def deep_texts(parent: Mutant) -> Iterator[Mutant]:
+    """Give the first input of strings a text that may exhaust the stack, and the others a pattern for it."""
+    call = parent.call
+    for index, array in itertools.islice((each for each in call.given() if each[1].dtype.kind == "O"), 1):
+        pattern = [contents.RECURSIVE_PATTERN]
+        others = {
+            i: tiled(pattern, array.dtype, each.shape)
+            for i, each in call.given()
+            if each.dtype == array.dtype
+        }
+        with_patterns = parent._replace(call=call.with_inputs(others))
+        for text in contents.DEEP_TEXTS if array.size else ():
+            yield with_patterns.with_input(index, _with_element(others[index], 0, text))
 
 
 def edge_elements(parent: Mutant) -> Iterator[Mutant]:
@@ -223,6 +240,18 @@ def edge_attributes(parent: Mutant) -> Iterator[Mutant]:
     )
 
 
+def broken_tables(parent: Mutant) -> Iterator[Mutant]:
+    """Make the usual mistakes in each attribute that holds a table or a vocabulary."""
+    call = parent.call
+    texts = {each.name: _value_of(call, each) for each in filter(is_free_text, call.op.attributes)}
+    words = [text for text in texts.values() if isinstance(text, str)]
+    return in_turns(
+        [parent.with_attributes({name: edit}) for edit in contents.table_edits(text, words)]
+        for name, text in texts.items()
+        if isinstance(text, str) and re.search(r"[\s,;]", text)
+    )
+
+
 def _edges(call: Call, attribute: Attribute) -> list[Value]:
     now, rank = _value_of(call, attribute), _bounds(call)[0]
     largest = max((size for _, array in call.given() for size in array.shape), default=1)
@@ -238,9 +267,7 @@ def _edges(call: Call, attribute: Attribute) -> list[Value]:
         ends = ((*items[:-1], number(each)) for each in (0, -1, largest + 1))
         edges = (items[:1], items[:-1], items + items[-1:], (), *ends, (number(0),) * len(items), items * 9)
     elif is_free_text(attribute):
-        is_table = isinstance(now, str) and re.search(r"[\s,;]", now)
-        words = [each for other in call.op.attributes if isinstance(each := _value_of(call, other), str)]
-        edges = ("", *contents.table_edits(str(now), words)) if is_table else ("", "a")
+        edges = ("", "a")
     return [value for value in dict.fromkeys(edges) if value != now]
 
 

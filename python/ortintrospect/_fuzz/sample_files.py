@@ -118,7 +118,16 @@ def with_odd_fields(write: Format) -> Iterator[bytes]:
     write(note)
     for place, (number, bits) in enumerate(fields):
         wrapping = 2**bits - 8  # Added to an offset, with the size of a chunk's header, it makes no progress.
-        odds = (number + 1, max(number - 1, 0), 0, number * 4, 2 ** (bits - 1) - 1, 2**bits - 1, wrapping)
+        odds = (
+            number + 1,
+            max(number - 1, 0),
+            0,
+            number * 4,
+            256,
+            2 ** (bits - 1) - 1,
+            2**bits - 1,
+            wrapping,
+        )
         for odd in dict.fromkeys(each % 2**bits for each in odds):
             yield _with_field(write, place, odd)
 

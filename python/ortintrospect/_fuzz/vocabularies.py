@@ -21,7 +21,8 @@ _WORDS = ("the", "cat", "sat", "hat", "##s", "##at", ",", "!", "'", "12", "世",
 _WORD_LIST = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *_WORDS)
 _TABLES: tuple[_TextSet, ...] = (
     {"": "the 1 2 3\ncat 4 5 6\nsat 7 8 9", "unk": "0 0 0"},
-    {"": "the\t0\ncat\t1\nsat\t2"},
+    {"": "the\t1 2 3\ncat\t4 5 6\nsat\t7 8 9", "unk": "0 0 0"},
+    {"": "the\t0\ncat\t1\nsat\t2", "unk": "0"},
     {"": "1 2 3\n4 5 6\n7 8 9"},
     {"": "1,2,3"},
     {"": "the=1,cat=2,sat=3"},
