@@ -217,15 +217,11 @@ def _shrink(examiner: Examiner, fault: KernelFault) -> KernelFault | None:
         return None
     if fault.looks_valid and not fault.on_sample and fault.call.has_integers:  # Indices would no longer fit.
         return None
-    smallest, tried = fault.call, set[object]()
-    ones = smallest.with_shapes({i: tuple(min(n, 1) for n in array.shape) for i, array in smallest.given()})
-    if ones.size < smallest.size:  # This mostly works, and then nothing is smaller.
-        if found := _confirm(examiner, fault, ones):
-            if next(variations.simpler(ones), None) is None:
-                return found
-            fault, smallest = found, ones
+    confirmed, tried = None, set[object]()
+    if (ones := variations.smallest(fault.call)) is not fault.call:  # This mostly works.
+        confirmed = _confirm(examiner, fault, ones)
         tried.add(ones.key)
-    is_confirmed = smallest is ones
+    start = smallest = ones if confirmed else fault.call
     while len(tried) < _SHRINKING_STEPS and examiner.has_time:
         candidates = itertools.chain(variations.simpler(smallest), variations.smaller(smallest))
         if (call := next((each for each in candidates if each.key not in tried), None)) is None:
@@ -233,5 +229,4 @@ def _shrink(examiner: Examiner, fault: KernelFault) -> KernelFault | None:
         tried.add(call.key)
         if _find(fault, examiner.examine(call)):
             smallest = call
-    found = None if smallest is fault.call else _confirm(examiner, fault, smallest)
-    return found or (fault if is_confirmed else None)
+    return confirmed if smallest is start else _confirm(examiner, fault, smallest) or confirmed

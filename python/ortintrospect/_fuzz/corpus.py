@@ -24,9 +24,9 @@ from ortintrospect._runtime import OrtFailure
 from ortintrospect._util import BlockedError
 from ortintrospect.values import Value
 
-BATCH = 32  # calls in one request
+BATCH = 20  # calls in one request
 # Effort is counted rather than timed, so that every machine makes the same calls. A call on numbers costs 1.
-_STRINGS_COST, _LOAD_COST, _ENDING_COST, _SLOW_COST, _TIMEOUT_COST = 3, 4, 40, 150, 500
+_STRINGS_COST, _LOAD_COST, _ENDING_COST, _SLOW_COST, _TIMEOUT_COST = 4, 4, 40, 150, 500
 _MOST_UNGUIDED = 64  # calls that are kept without coverage
 _MOST_ODD_RESULTS = 2  # that are looked into. The kernel may be random.
 _MOST_RUNAWAY_CHECKS = 3

@@ -204,9 +204,7 @@ class MemoryCapReached:
 
 @dataclass(frozen=True)
 class MemoryFilled:
-    """One run touched more than so many bytes, and a run on other contents did not."""
-
-    size: int
+    """One run touched more than `limits.RUNAWAY_MEMORY`, and a run on other contents did not."""
 
 
 @dataclass(frozen=True)

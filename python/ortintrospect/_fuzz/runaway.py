@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ortintrospect import limits
-from ortintrospect._fuzz import faults
+from ortintrospect._fuzz import faults, variations
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.examiner import Examiner
 from ortintrospect._fuzz.faults import FaultKind, KernelFault
@@ -24,21 +24,20 @@ def check_runaway(examiner: Examiner, call: Call, working: Sequence[Call]) -> Ke
     if call.kernel.provider != CPU:
         return None
     try:
-        failure = _run_without_cap(examiner, call)
-        if not (failure and failure.ending and failure.ending.stage is Stage.FILLING_MEMORY):
-            return None
-        alike = sorted(working, key=lambda each: each.attributes != call.attributes)
-        controls = (_with_contents_of(call, each) for each in alike[:_MOST_CONTROLS])
-        if not any(_run_without_cap(examiner, each) is None for each in controls):
-            return None
+        for each in dict.fromkeys((variations.smallest(call), call)):
+            failure = _run_without_cap(examiner, each)
+            if failure and failure.ending and failure.ending.stage is Stage.FILLING_MEMORY:
+                alike = sorted(working, key=lambda other: other.attributes != call.attributes)
+                controls = (_with_contents_of(each, other) for other in alike[:_MOST_CONTROLS])
+                if all(_run_without_cap(examiner, control) for control in controls):
+                    return None
+                place = locate(failure.ending, [examiner.runner.file.path])
+                return KernelFault(FaultKind.MEMORY_RUNS_AWAY, faults.MemoryFilled(), each, place=place)
     except BlockedError:
-        return None
+        pass
     finally:
         examiner.runner.restart()
-    place = locate(failure.ending, [examiner.runner.file.path])
-    return KernelFault(
-        FaultKind.MEMORY_RUNS_AWAY, faults.MemoryFilled(limits.RUNAWAY_MEMORY), call, place=place
-    )
+    return None
 
 
 def _with_contents_of(call: Call, other: Call) -> Call:
@@ -55,5 +54,5 @@ def _with_contents_of(call: Call, other: Call) -> Call:
 def _run_without_cap(examiner: Examiner, call: Call) -> OrtFailure | None:
     runner = examiner.runner
     runner.restart()
-    request = RunWithoutCap(examiner.clock.hang_limit(call), call.feeds, limits.RUNAWAY_MEMORY)
+    request = RunWithoutCap(limits.EXAMPLE_SECONDS, call.feeds, limits.RUNAWAY_MEMORY)
     return runner.open_plainly(call, Declared.SHAPES) or runner.ask(request)

@@ -213,6 +213,12 @@ def _some_inputs(call: Call) -> list[tuple[int, Array]]:
     return list(call.given())[:_MOST_INPUTS]
 
 
+def smallest(call: Call) -> Call:
+    """Give each axis the size 1, unless it is empty. Returns the call itself if that changes nothing."""
+    ones = call.with_shapes({i: tuple(min(n, 1) for n in array.shape) for i, array in call.given()})
+    return ones if ones.size < call.size else call
+
+
 def smaller(call: Call) -> Iterator[Call]:
     """Give smaller calls. All axes of one size shrink together, so that shapes that agreed still do."""
     sizes = sorted({size for _, array in call.given() for size in array.shape if size > 1}, reverse=True)

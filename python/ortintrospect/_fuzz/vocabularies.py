@@ -53,13 +53,13 @@ def _text_sets() -> tuple[_TextSet, ...]:
     letters = enumerate((*string.printable[:95], "the", "cat", "at"), 1)
     ranked = enumerate((*(bytes([byte]) for byte in range(256)), b"th", b"the", b"at", b"cat"))
     return (
-        *_TABLES,
         {"": "\n".join(_WORD_LIST), "unk": "[UNK]", "suffix": "##"},
         {"": json.dumps(words), "unk": "[UNK]", "suffix": "##"},
         *_byte_pair_encodings(),
         {"": decode(_unigram_model())},
         {"": "\n".join(f"{number} {token!r} {len(token)}" for number, token in letters)},  # as RWKV has it
         {"": "\n".join(f"{base64.b64encode(token).decode()} {rank}" for rank, token in ranked)},  # tiktoken
+        *_TABLES,
     )
 
 

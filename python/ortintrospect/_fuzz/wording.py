@@ -143,8 +143,8 @@ def _symptom(fault: KernelFault) -> str:
         case faults.MemoryKept(size):
             rounded = int(float(f"{size:.1g}"))  # The measure differs a little from one time to the next.
             return f"keeps about {count(rounded, 'byte')} from each {repetition}"
-        case faults.MemoryFilled(size):
-            return f"fills more than {size // limits.MIB} MiB of memory"
+        case faults.MemoryFilled():
+            return f"fills more than {limits.RUNAWAY_MEMORY // limits.MIB} MiB of memory"
         case faults.OutputFollowsOtherNodes():
             return f"gives another {tensor} than alone"
         case faults.OutputFollowsOwnThreads():

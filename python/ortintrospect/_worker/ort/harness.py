@@ -61,7 +61,7 @@ from ortintrospect.values import to_tensor
 
 _COMPARED_BYTES = limits.MIB  # of the outputs of one of many calls
 _SLOW_SECONDS = 0.05  # on a processor, for one of many calls
-_WATCH_SECONDS = 0.002
+_WATCH_SECONDS, _IDLE_SECONDS, _IDLE_BYTES = 0.005, 0.25, 6 * limits.MIB
 _MOST_RESULTS = 4  # kept by each thread
 _ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
 _CLUTTER = 200  # blocks, of which half are freed
@@ -323,13 +323,16 @@ class Harness:
         start, has_ended = system.count_resident_bytes(), threading.Event()
 
         def watch() -> None:
-            began = time.monotonic()
+            began, used = time.monotonic(), time.process_time()
             while not has_ended.wait(_WATCH_SECONDS):
                 filled = system.count_resident_bytes() - start
                 if filled > request.most_bytes:
                     set_stage(Stage.FILLING_MEMORY)
-                # A loop that does not fill memory need not be waited for.
-                is_idle = filled < request.most_bytes / 20 and time.monotonic() > began + request.seconds / 8
+                # A loop or a wait that does not fill memory need not be watched to its end.
+                is_long = (
+                    time.process_time() - used > _IDLE_SECONDS or time.monotonic() - began > 8 * _IDLE_SECONDS
+                )
+                is_idle = is_long and filled < _IDLE_BYTES
                 if filled > request.most_bytes or is_idle:
                     _native.set_time_limit(_WATCH_SECONDS / 100)  # That ends the process, with a trace.
                     return
