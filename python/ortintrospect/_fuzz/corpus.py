@@ -13,7 +13,7 @@ from typing import cast
 from ortintrospect._binary import MachineCode
 from ortintrospect._fuzz import faults, mutations
 from ortintrospect._fuzz.calls import Call
-from ortintrospect._fuzz.confirming import ConfirmedFaults
+from ortintrospect._fuzz.confirming import ConfirmedFaults, confirm_smallest
 from ortintrospect._fuzz.coverage import Clues, Coverage
 from ortintrospect._fuzz.examiner import Examiner
 from ortintrospect._fuzz.faults import MAY_BE_INTENDED, FaultKind, KernelFault, SkippedTrial
@@ -55,10 +55,8 @@ class Corpus:
         self.calls = 0
         self.slowest_start = 0.0  # seconds, with the making of its session
         self.tried: set[int] = set()  # the hashes of the calls' keys
-        self.uses, self.failures = (
-            Counter[Move](),
-            Counter[Move](),
-        )  # A failure is costly, and shows nothing new.
+        self.uses = Counter[Move]()
+        self.failures = Counter[Move]()  # the uses that were costly, and showed nothing new
         self.working_values: dict[str, dict[Value, None]] = {}  # that we gave each attribute, in order
         self.skipped_trials: set[SkippedTrial] = set()
         self.faults_seen: set[object] = set()
@@ -95,7 +93,7 @@ class MutantRunner:
             result = self._send([mutant.call], Layout.AT_START, self._examiner.clock.hang_limit(mutant.call))
             if isinstance(result, TriedCalls):
                 find.end, corpus.slowest_start = result.ends[0], max(corpus.slowest_start, runner.seconds)
-                self._follow_hits(find, result, looks_for_faults=True)
+                self._follow_hits(find, result)
             elif mutant.looks_valid and not result.timed_out:
                 # It works without breakpoints, so the library takes their signal or reads its own code.
                 corpus.coverage, find.end = None, CallEnd.RETURNED
@@ -109,11 +107,8 @@ class MutantRunner:
         self._corpus.tried.add(key)
         return bool(mutant.moves) or mutant.call.reaches_kernel  # No move changes a type.
 
-    def run_some(self, waiting: deque[Mutant], *, only_counts: bool = False) -> None:
-        """Run and remove the first mutants, up to one that needs attention.
-
-        With `only_counts` their coverage is noted, and they are neither kept nor looked into.
-        """
+    def run_some(self, waiting: deque[Mutant]) -> None:
+        """Run and remove the first mutants, up to one that needs attention."""
         # What a sanitizer prints must be about one call.
         batch = list(itertools.islice(waiting, 1 if self._runner.file.preload else BATCH))
         try:
@@ -125,16 +120,15 @@ class MutantRunner:
             return
         done = [waiting.popleft() for _ in range(_count_tried(result, len(batch)))]
         self._corpus.uses.update(move for mutant in done for move in mutant.moves)
-        if isinstance(result, TriedCalls) and not only_counts:
+        if isinstance(result, TriedCalls):
             self._note_ends(done, result)
             self._corpus.failures.update(done[-1].moves if result.is_slow else ())
-        if not only_counts and self._look_for_fault(done[-1], result):
+        if self._look_for_fault(done[-1], result):
             _drop_family(done[-1], waiting)
-        elif isinstance(result, TriedCalls):
-            self._follow_hits(
-                find := Find(done[-1], result.ends[-1], _output_size(result)), result, not only_counts
-            )
-            self._corpus.finds += [find] if find.hits and not only_counts else []
+        if isinstance(result, TriedCalls):
+            find = Find(done[-1], result.ends[-1], _output_size(result))
+            self._follow_hits(find, result)
+            self._corpus.finds += [find] if find.hits else []
 
     @property
     def _seconds(self) -> float:
@@ -162,8 +156,8 @@ class MutantRunner:
         self.effort += _LOAD_COST * len(list(itertools.groupby(sessions)))
         if isinstance(result, TriedCalls) and result.is_slow:
             self.effort += _SLOW_COST
-        if (failure := _failure_in(result)) and failure.spoils_the_process:
-            self.effort += _TIMEOUT_COST if failure.timed_out else _ENDING_COST
+        if isinstance(result, OrtFailure):
+            self.effort += _TIMEOUT_COST if result.timed_out else _ENDING_COST
         return result
 
     def _note_ends(self, mutants: list[Mutant], result: TriedCalls) -> None:
@@ -171,13 +165,14 @@ class MutantRunner:
         corpus = self._corpus
         for mutant, end in zip(mutants, result.ends, strict=True):
             names = [str(move.target) for move in mutant.moves if move.change is Change.ATTRIBUTE]
-            for name in mutant.call.attributes.keys() & names if end is CallEnd.RETURNED else ():
-                corpus.working_values.setdefault(name, {})[mutant.call.attributes[name]] = None
+            for name, value in mutant.call.attributes.items():
+                if name in names and end is CallEnd.RETURNED:
+                    corpus.working_values.setdefault(name, {})[value] = None
             is_promising = end is CallEnd.RETURNED and (mutant.looks_valid or len(mutant.moves) == len(names))
             if corpus.coverage is None and is_promising and len(corpus.finds) < _MOST_UNGUIDED:
                 corpus.finds.append(Find(mutant, end))
 
-    def _follow_hits(self, find: Find, first: TriedCalls, looks_for_faults: bool) -> None:
+    def _follow_hits(self, find: Find, first: TriedCalls) -> None:
         """Note the blocks that a call has reached, and run it again to see them in the functions it entered.
 
         The constructor then has its heap's guards on the other side.
@@ -189,33 +184,31 @@ class MutantRunner:
                 if not coverage.add(hits):
                     return
                 result = self._send([find.mutant.call], Layout.HEAP_AT_START, self._seconds)
-                if looks_for_faults and self._look_for_fault(find.mutant, result):
-                    return
+                self._look_for_fault(find.mutant, result)
 
     # Faults
 
     def _look_for_fault(self, mutant: Mutant, result: TriedCalls | OrtFailure) -> bool:
-        """Confirm what went wrong with the last call of a batch. Returns whether anything did."""
-        corpus, failure = self._corpus, _failure_in(result)
-        is_odd = isinstance(result, TriedCalls) and result.is_odd
-        call = mutant.call
-        if failure and failure.spoils_the_process:
+        """Confirm a new fault of the last call of a batch. Returns whether anything went wrong."""
+        corpus, failure, call = self._corpus, _failure_in(result), mutant.call
+        has_ended = failure is not None and failure.spoils_the_process
+        if has_ended:
             call = replace(call, may_be_slow=mutations.has_large_numbers(call))
-            if (failure.timed_out or failure.is_out_of_memory) and self._runs_away(call):
-                corpus.failures.update(mutant.moves)
-                return True
-        fault = self._fault_in(call, result)
-        if fault is None and not is_odd and not (failure and failure.spoils_the_process):
-            return False
-        corpus.odd_results += is_odd and fault is None
-        fault = fault and replace(fault, looks_valid=mutant.looks_valid)
-        signature = fault and (fault.kind, fault.site or (fault.input, fault.output), fault.looks_valid)
-        if fault is None or signature in corpus.faults_seen:
+        is_capped = failure is not None and (failure.timed_out or failure.is_out_of_memory)
+        fault = None if is_capped and self._runs_away(call) else self._fault_in(call, result)
+        if (
+            fault
+            and (key := (fault.kind, fault.site or (fault.input, fault.output), mutant.looks_valid))
+            not in corpus.faults_seen
+        ):
+            corpus.faults_seen.add(key)
+            self._confirm(call, replace(fault, looks_valid=mutant.looks_valid), mutant.looks_valid)
+        elif fault or has_ended:
             corpus.failures.update(mutant.moves)
-        if (fault is None and is_odd) or (fault and signature not in corpus.faults_seen):
-            corpus.faults_seen.add(signature)
-            self._confirm(call, fault, mutant.looks_valid)
-        return True
+        elif isinstance(result, TriedCalls) and result.is_odd:
+            corpus.odd_results += 1
+            self._confirm(call, None, mutant.looks_valid)
+        return bool(fault or has_ended)
 
     def _fault_in(self, call: Call, result: TriedCalls | OrtFailure) -> KernelFault | None:
         runner, seconds = self._runner, self._seconds
@@ -226,22 +219,23 @@ class MutantRunner:
         printed = faults.from_sanitizer(call, OrtFailure(None, "", runner.printed))
         return printed or next(faults.from_observation(call, result.last), None)
 
-    def _confirm(self, call: Call, fault: KernelFault | None, looks_valid: bool) -> None:
-        """Examine a call in a process without breakpoints, unless its fault is known."""
-        if fault and not self._confirmed.is_new(fault):
+    def _confirm(self, call: Call, seen: KernelFault | None, looks_valid: bool) -> None:
+        """Examine a call in a process without breakpoints, and record its faults."""
+        examiner, confirmed = self._examiner, self._confirmed
+        if seen and not confirmed.is_new(seen):
             return
-        examiner = self._examiner
         self._runner.restart()
         examiner.clock.expect_like_the_first(call)
         try:
-            outcome = examiner.confirm(call)
+            is_located = seen is not None and (seen.place is not None or seen.kind is FaultKind.HANG)
+            if seen and is_located and (smallest := confirm_smallest(examiner, seen)):
+                confirmed.add(smallest)
+            elif not (seen and seen.kind is FaultKind.HANG):  # Its cause may be another, or show only now.
+                outcome = examiner.confirm(call)
+                outcome.faults = list(filter(_counts, outcome.faults))
+                confirmed.add_confirmed(examiner, outcome, looks_valid=looks_valid)
         except BlockedError:
             self._corpus.skipped_trials.add(SkippedTrial.BLOCKED_MUTANTS)
-            return
-        outcome.faults = list(filter(_counts, outcome.faults))
-        self._confirmed.add_confirmed(
-            examiner, outcome, looks_valid=looks_valid, seen_before=[fault] if fault else []
-        )
         self._runner.restart()
 
     def _runs_away(self, call: Call) -> bool:

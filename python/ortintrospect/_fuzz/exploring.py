@@ -24,7 +24,7 @@ from ortintrospect._util import Permissions
 from ortintrospect.values import Value
 
 # In the units of `MutantRunner.effort`. Random moves get the first, and the second for each of their finds.
-_RANDOM_EFFORT, _EFFORT_PER_FIND, _MOST_EFFORT = 600, 60, 2_200
+_RANDOM_EFFORT, _EFFORT_PER_FIND, _MOST_EFFORT = 600, 40, 1_900
 _LARGE_OUTPUT = 10_000  # elements, from which on a find is mutated less often
 _MOST_TABLES = 2  # further finds whose tables are edited
 _FAMILY = 10  # random calls that share a session
@@ -66,12 +66,6 @@ class Explorer:
         self._deadline, self._most_effort = deadline, math.inf
         while self._may_go_on:
             self._try_random()
-
-    def count_coverage_of(self, calls: Iterable[Call]) -> None:
-        """Run calls again that were made without breakpoints, so that the blocks which they reach count."""
-        waiting = deque(filter(self._runs.is_new, map(Mutant, calls)))
-        while waiting and self._corpus.coverage and time.monotonic() < self._deadline:
-            self._runs.run_some(waiting, only_counts=True)
 
     @property
     def _may_go_on(self) -> bool:

@@ -201,9 +201,7 @@ class KernelRun:
         nearest = [origin.closest.call] if origin.closest else []
         for call in dict.fromkeys([*(origin.bases if origin.base else nearest), *nodes]):
             looks_valid = any(each.call is call for each in origin.working)
-            explorer = self._explorer(self._examiner, rng)
-            explorer.explore(Mutant(call, looks_valid=looks_valid))
-            explorer.count_coverage_of(each.call for each in self._tried.values() if _is_cheap(each))
+            self._explorer(self._examiner, rng).explore(Mutant(call, looks_valid=looks_valid))
         self._examiner.runner.restart()
         # An empty output may mean that the kernel had nothing to do.
         small_first = sorted(self.corpus.working, key=lambda find: find.output_size or math.inf)
@@ -437,11 +435,6 @@ class KernelRun:
             if (outcome := self._try(other, looks_valid=not call.has_integers)) and outcome.is_clean:
                 return other
         return call
-
-
-def _is_cheap(outcome: Examination) -> bool:
-    """Whether a call is small, and ends without a fault."""
-    return (outcome.is_clean or outcome.is_refused) and not outcome.call.may_be_slow
 
 
 def _is_harmless(outcome: Examination) -> bool:

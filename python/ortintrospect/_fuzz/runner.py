@@ -180,7 +180,8 @@ class Runner:
         result = self.ask(
             TryCalls(_BUSY_FACTOR * seconds, seconds, trials, (FILLS[0], FILLS[1]), breakpoints, compares)
         )
-        last = result.last if isinstance(result, TriedCalls) else None
+        # A request for too much memory is refused at once. After a slow refusal, much may have been kept.
+        last = result.last if isinstance(result, TriedCalls) and result.is_slow else None
         if isinstance(last, Refusal) and failure_kind(last.message) is FailureKind.OUT_OF_MEMORY:
             self.restart()
         return result
