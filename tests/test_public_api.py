@@ -11,13 +11,13 @@ import pytest
 import ortintrospect
 
 NAMES = """Annotation ArgumentError Attribute BrokenOpError Catalog CrashError EntryPointError Error Finding
-InputError Kernel Libraries Library LimitError ListedTensor LoadError ManifestError MissingDependencyError
-MissingFileError MissingRuntimeError Model ModelError NotALibraryError Op OpFunction Ops Parameter Placement
-RecordedCall RegistrationError Report ResourceError Rule RunError ShapeInferenceError Tensor TensorType
-UndefinedSymbolError UnknownOpError UnsupportedError WorkerError WorkerTimeoutError WorkingCall annotate_model
-catalog check diff export get_all_operator_schema get_all_opkernel_def load_manifest load_ops opcheck
-placement read_model registered_in_onnx registered_in_sessions save_manifest scan scan_all set_metadata
-stamp_model verify"""
+InputError Kernel KernelCoverage Libraries Library LimitError ListedTensor LoadError ManifestError
+MissingDependencyError MissingFileError MissingRuntimeError Model ModelError NotALibraryError Op OpFunction
+Ops Parameter Placement RecordedCall RegistrationError Report ResourceError Rule RunError RunInterrupted
+ShapeInferenceError Tensor TensorType UndefinedSymbolError UnknownOpError UnsupportedError WorkerError
+WorkerTimeoutError WorkingCall annotate_model catalog check diff export get_all_operator_schema
+get_all_opkernel_def load_manifest load_ops opcheck placement read_model registered_in_onnx
+registered_in_sessions save_manifest scan scan_all set_metadata stamp_model verify"""
 PARAMETERS = {
     "annotate_model": "model libraries output dims options",
     "catalog": "libraries builtins probe timeout options",
@@ -41,7 +41,7 @@ PARAMETERS = {
     "scan_all": "targets run seed options",
     "set_metadata": "path values replace remove output description producer producer_version domain version",
     "stamp_model": "path libraries output timeout options",
-    "verify": "lib against runtime op waive baseline strict run reference rtol atol seed load options",
+    "verify": "lib against runtime op waive baseline strict run for_ reference rtol atol seed load options",
 }
 
 

@@ -113,6 +113,7 @@ class Check(Enum):
     PROVIDER = "its devices"
     RUN_KERNEL = "running its kernels"
     VARIATIONS = "variations of the call"
+    COVERAGE = "the coverage"
     DOCS = "the docs file"
     CONTRACT = "the contract"
     BUILTIN_KERNELS = "the kernels of built-in ops"

@@ -14,11 +14,28 @@ KERNEL(ReadsFarPastBlock) {
   std::vector<float> table(8);
   sink = static_cast<volatile float*>(table.data())[5000];
 }
-// Three floats leave room for a fourth before the guard.
+// Five floats leave room for three more before the guard.
 KERNEL(WritesJustPastBlock) {
   Copy()(run);
-  std::vector<float> table(3);
-  static_cast<volatile float*>(table.data())[3] = 1;
+  std::vector<float> table(5);
+  static_cast<volatile float*>(table.data())[5] = 1;
+}
+KERNEL(ReadsJustPastTinyBlock) {
+  Copy()(run);
+  std::vector<char> text(3);
+  sink = static_cast<volatile char*>(text.data())[3];
+}
+KERNEL(ReadsBeforeBlock) {
+  Copy()(run);
+  std::vector<float> table(8);
+  sink = static_cast<volatile float*>(table.data())[-1];
+}
+// Its last block is far past those that get a guard.
+KERNEL(WritesPastOneOfManyBlocks) {
+  Copy()(run);
+  std::vector<std::vector<char>> blocks(3000, std::vector<char>(32));
+  std::vector<char> last(21);
+  static_cast<volatile char*>(last.data())[21] = 1;
 }
 KERNEL(WritesBeforeBlock) {
   Copy()(run);
@@ -32,8 +49,16 @@ KERNEL(ReadsFreedBlock) {
   sink = table[5];
 }
 struct ConstructorOverruns : Copy {
-  explicit ConstructorOverruns(Info) : table(3) { static_cast<volatile float*>(table.data())[3] = 1; }
+  explicit ConstructorOverruns(Info) : table(5) { static_cast<volatile float*>(table.data())[5] = 1; }
   std::vector<float> table;
+};
+
+struct ConstructorOverrunsAndRefuses : Copy {
+  explicit ConstructorOverrunsAndRefuses(Info info) {
+    if (info.integer("mode", 0) != 2) return;
+    ConstructorOverruns{info};
+    need(false, "unknown mode");
+  }
 };
 
 // This address is taken as the library loads.
@@ -63,10 +88,21 @@ KERNEL(SoundUsesEachAllocator) {
   std::memset(wide, 1, malloc_usable_size(wide));
   for (void* volatile block : {static_cast<void*>(zeros), wide, paged}) std::free(block);
 }
+// Like Eigen, it aligns a block by hand, and relies on room for a pointer before that.
+KERNEL(SoundAlignsByHand) {
+  Copy()(run);
+  for (size_t size = 4; size < 60; size += 4) {
+    char* volatile block = static_cast<char*>(std::malloc(size + 16));
+    auto* aligned = reinterpret_cast<char*>((uintptr_t(block) & ~uintptr_t{15}) + 16);
+    reinterpret_cast<char* volatile*>(aligned)[-1] = block;
+    std::memset(aligned, 1, size);
+    std::free(block);
+  }
+}
 // It makes more blocks than can be guarded, and another thread frees them.
 KERNEL(SoundManyBlocks) {
   Copy()(run);
-  std::vector<std::unique_ptr<int>> blocks(600);
+  std::vector<std::unique_ptr<int>> blocks(20000);
   for (auto& block : blocks) block = std::make_unique<int>();
   std::thread([&] { blocks.clear(); }).join();
 }
@@ -74,9 +110,14 @@ KERNEL(SoundManyBlocks) {
 static void describe() {
   ADD(ReadsFarPastBlock);
   ADD(WritesJustPastBlock);
+  ADD(ReadsJustPastTinyBlock);
+  ADD(ReadsBeforeBlock);
+  ADD(WritesPastOneOfManyBlocks);
   ADD(WritesBeforeBlock);
   ADD(ReadsFreedBlock);
   ADD(ConstructorOverruns);
+  ADD(ConstructorOverrunsAndRefuses);
+  ADD(SoundAlignsByHand);
   ADD(SoundKeepsAddressOfFree);
   ADD(SoundLetsLibcEnlarge);
   ADD(SoundUsesEachAllocator);

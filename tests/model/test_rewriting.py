@@ -50,6 +50,7 @@ MESSAGES = {
 
 def test_the_tags_are_those_of_onnx_proto():
     tables = {name[:-3]: table for name, table in vars(protobuf).items() if name.endswith("Tag")}
+    del tables["SentencePiece"]  # A real tokenizer loads such a model in tests/run/test_real_libraries.py.
     assert tables.keys() == MESSAGES.keys()
     for message, table in ((each, tables[name]) for name in tables for each in MESSAGES[name]):
         for name in filter(str.isupper, vars(table)):

@@ -101,11 +101,10 @@ def test_a_leak_that_leaves_us_no_memory_is_reported_and_ends_nothing():
     library = only(scanned("faulty_kernels.cc"), "LeaksAllThatIsLeft", "Take")
     report = ortintrospect.verify(library, run=True)
     assert found(report) == [
-        ("LeaksAllThatIsLeft", "kernel-not-run", "warning"),
+        ("LeaksAllThatIsLeft", "memory-grows", "warning"),
         ("Take", "input-changed", "error"),
     ]
-    (skipped,) = report.skipped_checks
-    assert skipped.ops == ("cases::LeaksAllThatIsLeft",) and "cap on memory" in skipped.reason
+    assert "up to our cap" in next(each.message for each in report.findings if each.rule == "memory-grows")
 
 
 @pytest.mark.runtime
@@ -215,6 +214,7 @@ def test_every_rule_has_a_kernel_that_trips_it():
     elsewhere = {
         *("sanitizer-report", "call-refused"),  # in test_sanitizers.py and test_examples.py
         *("wrong-in-place", "output-not-text"),  # in test_watching.py
+        *("memory-runs-away", "races-within-call", "depends-on-other-nodes"),  # in test_mutants.py
         *("kernel-not-run", "no-kernel-ran"),
         "kernels-disagree",  # in tests/results
     }

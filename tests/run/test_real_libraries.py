@@ -13,10 +13,15 @@ def test_mmdeploy():
     assert len({op.name for op in library.ops if op.kernels[0].working_call}) >= 4
 
 
+def test_mmdeploy_reads_past_its_weights():
+    report = ortintrospect.verify(scans.scan(real.library("mmdeploy")), run=True, op="*ModulatedDeformConv2d")
+    assert "mmdeploy::parallel_unroll_gemm" in {each.function for each in report.findings}
+
+
 def test_onnxruntime_extensions_has_faults_that_fit_80_lines():
     report = ortintrospect.verify(scans.scan(real.library("onnxruntime-extensions")), run=True)
     assert not report.ok
-    assert len(report.checked[-1].partition("with seed 0: ")[2].split(", ")) >= 40
+    assert len(report.checked[-1].partition("with seed 0: ")[2].split(", ")) >= 45
     assert len(str(report).splitlines()) <= 80
     pairs = [(finding.op, finding.rule) for finding in report.findings]
     assert ("ai.onnx.contrib::AudioDecoder", "reads-out-of-bounds") in pairs  # and then it refuses the input
@@ -25,5 +30,10 @@ def test_onnxruntime_extensions_has_faults_that_fit_80_lines():
     assert pairs.count(("com.microsoft.extensions::BpeDecoder", "kernel-crashes")) == 2
     assert ("ai.onnx.contrib::NegPos", "optional-is-needed") in pairs
     assert ("ai.onnx.contrib::SegmentSum", "reads-out-of-bounds") in pairs
+    messages = {(each.op.rpartition("::")[2], each.rule): each.message for each in report.findings[::-1]}
+    assert "the constructor writes" in messages["StringToVector", "writes-out-of-bounds"]
+    assert "KernelTrieTokenizer" in messages["TrieTokenizer", "memory-runs-away"]
+    assert "looks valid" in messages["DecodeImage", "writes-out-of-bounds"]  # a grey JPEG
+    assert {"SentencepieceTokenizer", "HfJsonTokenizer"} <= {each.kernel for each in report.coverage}
     twin = next(each for each in report.findings if each.op == "com.microsoft.extensions::GPT2Tokenizer")
     assert "domain='com.microsoft.extensions'" in twin.reproduction

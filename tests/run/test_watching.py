@@ -31,7 +31,7 @@ FAULTS = {
     "OverreadsConstant": ("reads-out-of-bounds", "error", "the constant input 1", "SIGSEGV"),
     "ChangesConstant": ("input-changed", "error", "changes the constant input 1", "AssertionError"),
     "OverrunsRuntimeScratch": ("writes-out-of-bounds", "error", "a scratch buffer in UsesRuntime", None),
-    "ReadsPastOwnBuffer": ("uninitialised-result", "error", "computes output 0 from uninitialised", None),
+    "ReadsPastOwnBuffer": ("reads-out-of-bounds", "error", "past the end of one of its heap blocks", None),
     "NeverMakesOutput": ("output-not-written", "warning", "without making output 1", "AssertionError"),
     "WritesInvalidUtf8": ("output-not-text", "warning", "not UTF-8", "AssertionError"),
     "ChangesReusableInput": ("input-changed", "error", "changes input 0", "AssertionError"),

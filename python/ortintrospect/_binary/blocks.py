@@ -4,20 +4,23 @@ A breakpoint on data would change that data. So a block is found only by followi
 of a function, and never by guessing.
 """
 
+from __future__ import annotations
+
 import itertools
 import re
 import struct
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
-
-import capstone
+from typing import TYPE_CHECKING, NamedTuple
 
 from ortintrospect._binary.elf import ElfReader
 from ortintrospect._binary.formats import open_binary
 from ortintrospect._binary.image import UnreadableError
 from ortintrospect._binary.kinds import FileKind
+
+if TYPE_CHECKING:
+    import capstone
 
 _Instruction = tuple[int, int, str, str]  # its address, size, mnemonic and operands
 
@@ -42,7 +45,7 @@ _TEXT = re.compile(rb"[ -~\x80-\xff]+(?=\0)")
 class _InstructionSet(NamedTuple):
     """The mnemonics that matter to us, for one processor."""
 
-    capstone: tuple[int, int]  # its architecture and mode
+    capstone: tuple[str, str]  # the names of its architecture and mode there
     branches: tuple[str, ...]  # how those of conditional branches start
     jumps: tuple[str, ...]
     calls: tuple[str, ...]
@@ -53,7 +56,7 @@ class _InstructionSet(NamedTuple):
 
 _INSTRUCTION_SETS = {
     "x86-64": _InstructionSet(
-        (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
+        ("CS_ARCH_X86", "CS_MODE_64"),
         branches=("j",),
         jumps=("jmp", "notrack jmp", "bnd jmp"),
         calls=("call", "bnd call"),
@@ -62,7 +65,7 @@ _INSTRUCTION_SETS = {
         tests=("cmp", "sub", "xor", "movabs"),
     ),
     "aarch64": _InstructionSet(
-        (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
+        ("CS_ARCH_ARM64", "CS_MODE_ARM"),
         branches=("b.", "cbz", "cbnz", "tbz", "tbnz"),
         jumps=("b", "br"),
         calls=("bl",),
@@ -87,8 +90,11 @@ class MachineCode:
     """The code of one library. A function is disassembled when it is first asked for, by any thread."""
 
     def __init__(self, path: str, reader: ElfReader) -> None:
+        import capstone  # It takes 50 ms, and only a search for faults needs it.
+
         self._path, self._set = path, _INSTRUCTION_SETS[reader.architecture]
-        self._disassembler, self._lock = capstone.Cs(*self._set.capstone), threading.Lock()
+        self._disassembler = capstone.Cs(*(getattr(capstone, name) for name in self._set.capstone))
+        self._lock = threading.Lock()
         self._linked = reader.linked_functions()
         self._blocks: dict[int, dict[int, BasicBlock]] = {}
         self._may_return: dict[int, bool] = {}  # by the address that a call names

@@ -49,7 +49,8 @@ _NUMBER = re.compile(r"-?\d+")
 _SEPARATOR = re.compile(r"[ \t,;:=|]")
 _ODD_NUMBERS = (-1, 0, 1, 255, 256, 1000, 2**31 - 1, 2**32, 2**63 - 1, 2**64)
 _ODD_VALUES: tuple[object, ...] = (None, "", [], {}, -1, 0, 1000, 2**31, 0.5, True, "a", [[]])
-_HEADER_SIZE = 32  # bytes at the start of a file, which most edits go to
+_LONGEST_MARKER = 32  # characters
+HEADER_SIZE = 32  # bytes at the start of a file, which most edits go to
 
 
 # Text
@@ -80,7 +81,7 @@ def table_edits(text: str, words: Sequence[str]) -> Iterator[str]:
         f"\n{last}\n{last}",
     )
     yield from ("\n".join([*others, line]) for line in lines)
-    yield "\n".join([text, *(word for word in words if 0 < len(word) < _HEADER_SIZE)])
+    yield "\n".join([text, *(word for word in words if 0 < len(word) < _LONGEST_MARKER)])
 
 
 def edit_text(text: str, words: Sequence[str], rng: random.Random) -> str:
@@ -174,7 +175,7 @@ def overwritten(data: bytes, at: int, piece: bytes) -> bytes:
 
 def edit_bytes(data: bytes, pieces: Sequence[bytes], rng: random.Random) -> bytes:
     """Make one random change. `pieces` are those that the kernel may look for."""
-    at = rng.randrange(min(len(data), rng.choice((8, _HEADER_SIZE, LONGEST))) or 1)
+    at = rng.randrange(min(len(data), rng.choice((8, HEADER_SIZE, LONGEST))) or 1)
     match rng.choice(("byte", "byte", "field", "field", "piece", "piece", "cut", "drop", "longer")):
         case "byte":
             return overwritten(data, at, bytes([rng.choice((0, 1, 2, 0x7F, 0x80, 0xFF, rng.randrange(256)))]))

@@ -19,12 +19,13 @@ from ortintrospect._fuzz.corpus import BATCH, Corpus, Find, MutantRunner
 from ortintrospect._fuzz.examiner import Examiner
 from ortintrospect._fuzz.faults import SkippedTrial
 from ortintrospect._fuzz.mutations import Change, Move, Mutant, Mutator
+from ortintrospect._fuzz.vocabularies import PLAIN_TABLES
 from ortintrospect._process import CallEnd
 from ortintrospect._util import Permissions
 from ortintrospect.values import Value
 
 # In the units of `MutantRunner.effort`. Random moves get the first, and the second for each of their finds.
-_RANDOM_EFFORT, _EFFORT_PER_FIND, _MOST_EFFORT = 600, 40, 1_900
+_RANDOM_EFFORT, _EFFORT_PER_FIND, _MOST_EFFORT = 450, 40, 1_800
 _LARGE_OUTPUT = 10_000  # elements, from which on a find is mutated less often
 _MOST_TABLES = 2  # further finds whose tables are edited
 _FAMILY = 10  # random calls that share a session
@@ -56,8 +57,6 @@ class Explorer:
             self._try_random()
         if time.monotonic() > self._deadline:
             corpus.skipped_trials.add(SkippedTrial.SOME_INPUTS)
-        if corpus.coverage is None:
-            corpus.skipped_trials.add(SkippedTrial.COVERAGE)
         if not self._varies_attributes and start.call.op.attributes:
             corpus.skipped_trials.add(SkippedTrial.ATTRIBUTES)
 
@@ -107,6 +106,8 @@ class Explorer:
             for find in dict.fromkeys((best, start, *fitting[:_MOST_TABLES])):
                 yield mutations.broken_tables(find.as_parent())
             parent = best.as_parent()
+            for tables in self._simplest_tables():
+                yield mutations.broken_tables(parent.with_attributes(tables))
             yield self._with_other_inputs(mutations.edge_attributes(parent))
             yield self._with_other_inputs(mutations.mode_pairs(parent, self._modes(parent.call)))
         yield mutations.in_turns(mutations.broken_files(find.as_parent()) for find in (start, *fitting))
@@ -125,6 +126,16 @@ class Explorer:
                 yield mutations.magic_numbers(find.as_parent(), corpus.clues(find))
         if best.end is CallEnd.RETURNED:
             yield mutations.edge_elements(best.as_parent())
+        for find in corpus.working[-1:]:  # That is the one behind the most checks.
+            yield mutations.edge_bytes(find.as_parent())
+
+    def _simplest_tables(self) -> list[dict[str, Value]]:
+        """List a plain table that has worked for each attribute. It may have reached no new code."""
+        working = self._corpus.working_values.items()
+        tables: dict[str, Value] = {
+            name: each for name, values in working for each in values if each in PLAIN_TABLES
+        }
+        return [{name: table} for name, table in tables.items()][:_MOST_TABLES]
 
     def _with_other_inputs(self, mutants: Iterable[Mutant]) -> Iterator[Mutant]:
         """Follow each mutant with the inputs of a few working calls, for a session costs more than a run."""

@@ -75,7 +75,6 @@ class SkippedTrial(Enum):
     BLOCKED_MUTANTS = auto()
     OTHER_NODES = auto()  # A model with several did not run, or they differ even with equal attributes.
     INTERRUPTED = auto()
-    COVERAGE = auto()  # No breakpoints could be set, so the search was blind.
 
 
 @dataclass(frozen=True)

@@ -225,6 +225,14 @@ def edge_elements(parent: Mutant) -> Iterator[Mutant]:
                 yield parent.with_input(index, _with_element(array, place, number))
 
 
+def edge_bytes(parent: Mutant) -> Iterator[Mutant]:
+    """Make each byte at the start of each vector of bytes large, for it may be a size in a header."""
+    for index, array in parent.call.given():
+        if (array.dtype.name, array.ndim) == ("uint8", 1) and not parent.call.private.tensor_code(array, ""):
+            places = range(min(array.size, contents.HEADER_SIZE))
+            yield from (parent.with_input(index, _with_element(array, place, 0x7F)) for place in places)
+
+
 def _with_element(array: Array, place: int, item: object) -> Array:
     other = array.copy()
     other.flat[place] = tiled([item], array.dtype, (1,))[0]

@@ -28,6 +28,7 @@ _TABLES: tuple[_TextSet, ...] = (
     {"": "the=1,cat=2,sat=3"},
     {"": "[[1, 2], [3, 4]]"},
 )
+PLAIN_TABLES = [texts[""] for texts in _TABLES if "\n" in texts[""]]
 
 
 def is_free_text(attribute: Attribute) -> bool:

@@ -41,10 +41,6 @@ _SKIPPED_TRIALS = {
         "some attributes and inputs",
         "with those it tries to write a file or use the network",
     ),
-    SkippedTrial.COVERAGE: (
-        "the coverage",
-        "no breakpoints can be set in its code, so the search was not guided",
-    ),
     SkippedTrial.OTHER_NODES: (
         "state between the nodes",
         "several in one model do not run, or differ anyway",

@@ -56,9 +56,9 @@ def to_junit(report: Report, name: str) -> str:
     parts = _published(report)
     skipped = len(parts.waived) + len(parts.accepted) + len(parts.not_checked)
     counts = {
-        "tests": len(parts.findings) + len(parts.checked) + skipped,
+        "tests": len(parts.findings) + len(parts.checked) + skipped + report.was_interrupted,
         "failures": sum(finding in parts.failing for finding in parts.findings),
-        "errors": 0,
+        "errors": int(report.was_interrupted),
         "skipped": skipped,
     }
     totals = {"name": name, **{key: str(number) for key, number in counts.items()}}
@@ -88,6 +88,8 @@ def to_junit(report: Report, name: str) -> str:
         add(name, line)
     for line in parts.not_checked:
         add(name, line, "skipped", message="not checked")
+    if report.was_interrupted:
+        add(name, "the whole run", "error", message="interrupted")
     ElementTree.indent(root)
     body: bytes = ElementTree.tostring(root, "us-ascii")
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{body.decode()}'

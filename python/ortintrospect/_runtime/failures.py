@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -17,6 +18,7 @@ _BORROWED_FUNCTION = re.compile(r"(std|__gnu_cxx|Ort)::")
 _HEADER = re.compile(r"\.(h|hh|hpp|hxx|inl|cuh)$")
 _MOST_FRAMES = 8
 _SHOWN = 3
+_RECURSION = 4  # times that one call is on the stack of a process that has run out of it
 
 
 class OrtFailure(NamedTuple):
@@ -91,6 +93,14 @@ def locate(ending: Ending, paths: Sequence[str]) -> CodePlace | None:
     frames = [(path, address) for path, address in ending.trace.frames if path in ours]
     if not frames:
         return None
+    # A recursion exhausts the stack at any of its calls. The lowest address stands for them all.
+    repeated = [frame for frame, times in Counter(frames).items() if times >= _RECURSION]
+    is_bottomless = sum(frame in repeated for frame in frames[-_MOST_FRAMES:]) == _MOST_FRAMES
+    frames = (
+        [min(repeated)]
+        if is_bottomless and ending.trace.stray is None and ending.how == "SIGSEGV"
+        else frames
+    )
     own = list(islice(_own_places(frames[:_MOST_FRAMES]), _SHOWN)) or [(places_at(*frames[0])[0], frames[0])]
     calls = (place._replace(function=place.function and _short(place)) for place, _ in own)
     path, address = own[0][1]

@@ -2,7 +2,7 @@
 #                      [ENTRY <symbol>] [IMPORTS <module>...] [EXAMPLES <model>...] [TIMEOUT <seconds>]
 #                      [STUB_MISSING] [RUN] [DOCS <file>] [LOAD] [ALLOW_NETWORK]
 #                      [ALLOW_WRITE <folder>...] [KEEP_EXAMPLES] [BASELINE <file>] [OP <pattern>...]
-#                      [REFERENCE <file>] [RTOL <number>] [ATOL <number>])
+#                      [FOR <seconds>] [REFERENCE <file>] [RTOL <number>] [ATOL <number>])
 #
 # Adds <target>_verify, which is part of the default build, a CTest test of the same name and, with
 # CONTRACT, <target>_update_contract. A library that the build machine cannot load is only read, unless LOAD
@@ -41,13 +41,13 @@ endfunction()
 function(ortintrospect_verify)
   cmake_parse_arguments(PARSE_ARGV 0 arg
     "STRICT;STUB_MISSING;RUN;LOAD;ALLOW_NETWORK;KEEP_EXAMPLES"
-    "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS;BASELINE;REFERENCE;RTOL;ATOL"
+    "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS;BASELINE;FOR;REFERENCE;RTOL;ATOL"
     "WAIVE;IMPORTS;EXAMPLES;ALLOW_WRITE;OP")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "ortintrospect_verify: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
   # An unset variable after CONTRACT must not quietly turn the comparison off, quoted or not.
-  foreach(keyword IN ITEMS CONTRACT RUNTIME ENTRY TIMEOUT DOCS BASELINE REFERENCE RTOL ATOL)
+  foreach(keyword IN ITEMS CONTRACT RUNTIME ENTRY TIMEOUT DOCS BASELINE FOR REFERENCE RTOL ATOL)
     if(keyword IN_LIST ARGV AND "${arg_${keyword}}" STREQUAL "")
       message(FATAL_ERROR "ortintrospect_verify: ${keyword} has no value.")
     endif()
@@ -69,7 +69,7 @@ function(ortintrospect_verify)
   if(why AND NOT arg_LOAD)
     set(reading --no-load)
     set(skipped "")
-    foreach(keyword IN ITEMS CONTRACT RUNTIME RUN DOCS EXAMPLES IMPORTS STUB_MISSING TIMEOUT OP REFERENCE RTOL ATOL)
+    foreach(keyword IN ITEMS CONTRACT RUNTIME RUN DOCS EXAMPLES IMPORTS STUB_MISSING TIMEOUT OP FOR REFERENCE RTOL ATOL)
       if(keyword IN_LIST ARGV)
         list(APPEND skipped ${keyword})
       endif()
@@ -116,7 +116,7 @@ function(ortintrospect_verify)
   endif()
 
   set(verify ${command} verify ${scanning} ${reading})
-  foreach(keyword IN ITEMS RUNTIME RTOL ATOL)
+  foreach(keyword IN ITEMS RUNTIME FOR RTOL ATOL)
     if(DEFINED arg_${keyword})
       string(TOLOWER "${keyword}" option)
       list(APPEND verify "--${option}=${arg_${keyword}}")
@@ -171,7 +171,7 @@ function(ortintrospect_verify)
       file(STRINGS "${arg_CONTRACT}" kept_results REGEX "\"results\": *\\[" LIMIT_COUNT 1)
       set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${arg_CONTRACT}")
     endif()
-    if(arg_RUN OR DEFINED arg_REFERENCE OR NOT kept_results STREQUAL "")
+    if(arg_RUN OR DEFINED arg_FOR OR DEFINED arg_REFERENCE OR NOT kept_results STREQUAL "")
       list(APPEND scanning --run)
     endif()
     if(arg_KEEP_EXAMPLES)

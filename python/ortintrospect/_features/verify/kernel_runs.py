@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect._features.verify import api_calls
-from ortintrospect._features.verify.coverage import coverage_of
+from ortintrospect._features.verify.coverage import report_coverage
 from ortintrospect._features.verify.results import report_kernel_pairs, report_references
 from ortintrospect._fuzz import (
     Call,
@@ -36,7 +36,7 @@ from ortintrospect._fuzz import (
     subject_of,
     why_not_run,
 )
-from ortintrospect._lint import Collector, run_rules as rules
+from ortintrospect._lint import Collector, run_rules as rules, verify_rules
 from ortintrospect._process import Repeated
 from ortintrospect._runtime import (
     OrtClient,
@@ -138,10 +138,16 @@ def run_kernels(
     results = [result for result, _ in judged]
     judged = [(result, own) for result, own in judged if own is not None]
     file = ort.file_of(library)
-    report.coverage += coverage_of(results, file)
     for result in results:
         report.add(*_findings(result, file), *_not_run(result))
         report.secrets += result.secrets
+    # One of our vocabularies may have constructed a kernel that the scan could not.
+    working = {result.op.qualified_name for result in results if len(result.runs) == len(result.op.kernels)}
+    report.findings = [
+        each
+        for each in report.findings
+        if each.rule != verify_rules.KERNEL_NOT_CONFIRMED.id or each.op not in working
+    ]
     ran = [(result.op, index) for result in results for index in result.ran]
     total = sum(len(result.op.kernels) for result in results)
     if ran:
@@ -150,6 +156,7 @@ def run_kernels(
     report.kernels_run += len(ran)
     report.kernels_not_run += total - len(ran)
     report.skipped_checks += skipped_checks(results)
+    report_coverage(results, file, report)
     report_kernel_pairs(library, judged, report)
     if how.references is not None:
         without = [op for op in library.ops if op.name not in references]
@@ -220,7 +227,7 @@ def check_call(
         result, run = fuzzer.run_sample(Sample([call], inputs_are_valid=True, is_users_own=True))
         own = judge_results(fuzzer, result, reference, tolerance)
         findings = _findings(result, fuzzer.file)
-        report.coverage += coverage_of([result], fuzzer.file)
+        report_coverage([result], fuzzer.file, report)
         checked = f"ran {name} on {call} in {fuzzer.ort.name}"
     if result.blocked:
         for blocked in result.blocked.values():

@@ -32,9 +32,11 @@ _FATAL_ONLY = 4  # as a log severity
 
 
 class RefusalError(Exception):
-    """ORT refused a step. The argument is its own message."""
+    """ORT refused a step, with its own `message`. `damage` is what a watched run has done."""
 
-    damage: Damage | None = None  # that a watched run has done
+    def __init__(self, message: str, damage: Damage | None = None) -> None:
+        super().__init__(message)
+        self.damage = damage
 
     @property
     def kind(self) -> FailureKind:

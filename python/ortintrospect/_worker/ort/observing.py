@@ -38,7 +38,7 @@ def observe(session: InferenceSession, request: RunSession, constants: Feeds) ->
     """
     is_fenced = request.layout is not Layout.PLAIN
     given = {name: _as_stored(array) for name, array in request.feeds.items()}
-    outputs: Outputs | RefusalError
+    outputs: Outputs | str  # A kept exception would keep the session too, until the garbage collector runs.
     if is_fenced:
         _native.begin_fencing(request.fill, list(request.sizes_at_end))
         _native.begin_guarding_heap(list(request.sizes_at_end), request.layout is Layout.HEAP_AT_START)
@@ -59,16 +59,15 @@ def observe(session: InferenceSession, request: RunSession, constants: Feeds) ->
         try:
             outputs = run_plainly(session, feeds, buffers)
         except RefusalError as refusal:
-            outputs = refusal
+            outputs = str(refusal)
         seconds = time.perf_counter() - started
     finally:
         blocks = _native.end_fencing() if is_fenced else []
         on_heap = heap_overruns()
     damage = _damage(given, placed, constants, blocks, outputs if isinstance(outputs, list) else None)
     damage = damage._replace(overruns=(*damage.overruns, *on_heap))
-    if isinstance(outputs, RefusalError):
-        outputs.damage = damage
-        raise outputs
+    if isinstance(outputs, str):
+        raise RefusalError(outputs, damage)
     copies = None
     if sum(output.nbytes for output in outputs if output is not None) <= request.most_bytes:
         copies = [None if output is None else output.copy() for output in outputs]

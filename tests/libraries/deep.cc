@@ -1,0 +1,217 @@
+// Faults behind attributes, the contents of inputs, other nodes and a call's own threads. Each op has one.
+#include <array>
+#include <sstream>
+
+#include "kernels.h"
+
+static volatile int sink;
+
+// Numbers in attributes
+
+struct UncheckedAxis {
+  explicit UncheckedAxis(Info info) : axis(info.integer("axis", 0)) {}
+  void operator()(Run run) {
+    auto x = run.in(0);
+    need(!x.shape.empty(), "a scalar has no axis");
+    put(run, 0, {1})[0] = x.shape[axis];
+  }
+  int64_t axis;
+};
+
+struct ZeroStride {
+  explicit ZeroStride(Info info) : stride(info.integer("stride", 1)) { need(stride >= 0, "negative stride"); }
+  void operator()(Run run) {
+    auto x = run.in(0);
+    auto y = put(run, 0, {int64_t(x.size) / stride});
+    EACH(i, y.size) y[i] = x[i * stride];
+  }
+  int64_t stride;
+};
+
+struct FaultInOneMode {
+  explicit FaultInOneMode(Info info) : mode(info.integer("mode", 0)), align(info.integer("align", 0)) {}
+  void operator()(Run run) {
+    auto x = run.in(0);
+    auto y = put(run, 0, x.shape);
+    EACH(i, x.size) y[i] = x[i + ((mode == 2) & (align != 0))];  // No branch shows either half.
+  }
+  int64_t mode, align;
+};
+
+// It takes one pad for each axis, and does not count them.
+struct ShortList : Copy {
+  explicit ShortList(Info info) {
+    size_t size = 0;
+    if (!ok(api->KernelInfoGetAttributeArray_int64(info.p, "pads", nullptr, &size))) return;
+    pads = Shape(size);
+    must(api->KernelInfoGetAttributeArray_int64(info.p, "pads", pads.data(), &size));
+    need(size > 0, "no pads");
+  }
+  void operator()(Run run) {
+    need(run.in(0).shape.size() == 4, "expected an image");
+    sink = pads[2];
+    Copy()(run);
+  }
+  Shape pads{0, 0, 0, 0};
+};
+
+// The contents of strings and bytes
+
+KERNEL(TrustsUtf8) {
+  float count = 0;
+  for (const auto& text : strings(run.given(0))) {
+    const std::vector<unsigned char> bytes(text.begin(), text.end());
+    for (size_t i = 0; i < bytes.size(); ++count) {
+      i += bytes[i] >= 0xf0 ? 4 : bytes[i] >= 0xe0 ? 3 : bytes[i] >= 0xc0 ? 2 : 1;
+      sink = bytes[i - 1];
+    }
+  }
+  put(run, 0, {1})[0] = count;
+}
+
+// It takes each row to be as wide as the first.
+struct RaggedTable : Copy {
+  explicit RaggedTable(Info info) {
+    std::istringstream lines(info.text("table", "1 2 3\n4 5 6"));
+    size_t width = 0;
+    for (std::string line; std::getline(lines, line);) {
+      std::istringstream words(line);
+      std::vector<int> row;
+      for (int number = 0; words >> number;) row.push_back(number);
+      need(!row.empty(), "a row has no numbers");
+      width = width ? width : row.size();
+      sink = std::vector<int>(row)[width - 1];
+    }
+  }
+};
+
+// It reads a vocabulary like {"a":0}, and takes the ids to have no gaps. The script must quote all of it.
+struct TrustsIds : Copy {
+  explicit TrustsIds(Info info) {
+    const auto text = info.text("vocab", "");
+    need(text.size() > 1000 && text[0] == '{' && text.back() == '}', "expected a byte-level vocabulary");
+    std::vector<size_t> ids;
+    for (size_t at = text.find("\":"); at != text.npos; at = text.find("\":", at + 1)) {
+      if (isdigit(text[at + 2])) ids.push_back(std::stoul(text.substr(at + 2, 3)));
+    }
+    need(ids.size() > 256, "some bytes are missing");
+    std::vector<std::string> tokens(ids.size());
+    for (const size_t id : ids) sink = tokens[id].size();
+  }
+};
+
+KERNEL(BehindMagicNumber) {
+  auto x = run.in<uint8_t>(0);
+  need(x.size >= 8, "too short");
+  uint32_t magic = 0;
+  std::memcpy(&magic, x.data, 4);
+  need(magic == 0x31584950, "unknown format");
+  put(run, 0, {1})[0] = x[8 + x[4]];
+}
+
+KERNEL(BehindSeveralFields) {
+  auto x = run.in<uint8_t>(0);
+  const volatile uint8_t* bytes = x.data;
+  need(x.size >= 70, "too short");
+  need(bytes[0] == 'Q' && bytes[1] == 'z', "unknown format");
+  need(bytes[13] == 0xC7, "unknown version");
+  put(run, 0, {1})[0] = x[x.size - 2 + x[20]];
+}
+
+// It believes the size of a WAV's samples.
+KERNEL(TrustsHeader) {
+  auto x = run.in<uint8_t>(0);
+  const std::string_view file(reinterpret_cast<char*>(x.data), x.size);
+  const size_t at = file.find("data");
+  need(file.substr(0, 4) == "RIFF" && at != file.npos && at + 8 <= x.size, "expected a WAV");
+  uint32_t size = 0;
+  std::memcpy(&size, x.data + at + 4, 4);
+  put(run, 0, {1})[0] = size > 0 && size < 4096 ? x[at + 7 + size] : 0;
+}
+
+// It makes no progress on a byte that starts no token.
+KERNEL(RunsAway) {
+  std::vector<std::array<int64_t, 64>> tokens;
+  for (const auto& text : strings(run.given(0))) {
+    for (size_t i = 0; i < text.size(); i += (text[i] & 0x80) == 0) tokens.emplace_back();
+  }
+  put(run, 0, {1})[0] = tokens.size();
+}
+
+// No search finds these shapes. With them, it reads one pixel too far.
+KERNEL(NeedsDocumentedShapes) {
+  auto image = run.in(0), flow = run.in(1);
+  const auto is_like = [](const Shape& shape, const Shape& other, int64_t channels) {
+    return shape.size() == 4 && shape[1] * 977 % 1009 == channels * 977 % 1009 && shape[1] < 1009 &&
+           shape[0] == other[0] && shape[2] == other[2] && shape[3] == other[3];
+  };
+  need(is_like(image.shape, image.shape, 29) && is_like(flow.shape, image.shape, 58), "bad shapes");
+  put(run, 0, {1})[0] = image[image.size];
+}
+
+// State that nodes share, and threads inside one call
+
+struct Scales {
+  void operator()(Run run) {
+    auto x = run.in(0);
+    auto y = put(run, 0, x.shape);
+    EACH(i, x.size) y[i] = x[i] * *scale;
+  }
+  const float* scale = nullptr;
+};
+
+struct StaticFromFirstNode : Scales {
+  explicit StaticFromFirstNode(Info info) {
+    const float given = info.real("scale", 1);
+    static const float first = given;
+    scale = &first;
+  }
+};
+
+struct StaticFromLastNode : Scales {
+  explicit StaticFromLastNode(Info info) {
+    static float last = 0;
+    last = info.real("scale", 1);
+    scale = &last;
+  }
+};
+
+struct CacheWithHalfAKey : Scales {
+  explicit CacheWithHalfAKey(Info info) {
+    static std::map<int64_t, float> cache;
+    const int64_t width = info.integer("width", 1);
+    scale = &cache.emplace(width, info.real("scale", 1)).first->second;
+  }
+};
+
+KERNEL(RacesInParallelFor) {
+  struct Work {
+    Tensor<float> x;
+    volatile float count;
+  } work{run.in(0), 0};
+  const auto add_one = [](void* given, size_t i) {
+    auto& each = *static_cast<Work*>(given);
+    each.count = each.count + (each.x[i] > 0);
+  };
+  must(api->KernelContext_ParallelFor(run.p, add_one, work.x.size, 0, &work));
+  put(run, 0, {1})[0] = work.count;
+}
+
+static void describe() {
+  ADD(UncheckedAxis);
+  ADD(ZeroStride);
+  ADD(FaultInOneMode);
+  ADD(ShortList);
+  ADD(TrustsUtf8, {TEXT});
+  ADD(RaggedTable);
+  ADD(TrustsIds);
+  ADD(BehindMagicNumber, {U8});
+  ADD(BehindSeveralFields, {U8});
+  ADD(TrustsHeader, {U8});
+  ADD(RunsAway, {TEXT});
+  ADD(NeedsDocumentedShapes, {F32, F32});
+  ADD(StaticFromFirstNode);
+  ADD(StaticFromLastNode);
+  ADD(CacheWithHalfAKey);
+  ADD(RacesInParallelFor);
+}
