@@ -20,6 +20,7 @@
 #include "machine.h"
 #include "op_reader.h"
 #include "page.h"
+#include "recovery.h"
 #include "table.h"
 #include "trial.h"
 
@@ -270,6 +271,8 @@ void define(py::module_& m) {
   m.def("end_guarding_heap", guarded_heap::end);
   m.def("add_breakpoints", breakpoints::add);
   m.def("take_breakpoint_hits", breakpoints::take_hits);
+  m.def("begin_recovering", recovery::begin);
+  m.def("end_recovering", recovery::end);
   m.def("bytes_in_use", heap::bytes_in_use);
   m.def("has_sanitizer", heap::has_sanitizer);
 }

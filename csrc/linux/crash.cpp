@@ -16,6 +16,7 @@
 #include "fence.h"
 #include "guarded_heap.h"
 #include "journal.h"
+#include "recovery.h"
 
 // Nothing here may allocate: the heap is often what the library has damaged.
 namespace ortintrospect::crash {
@@ -90,7 +91,19 @@ void undo_wild_call([[maybe_unused]] const siginfo_t* info, [[maybe_unused]] uco
 #endif
 }
 
+bool is_wild_call([[maybe_unused]] const siginfo_t* info, [[maybe_unused]] const void* context) {
+#ifdef __x86_64__
+  return info->si_signo == SIGSEGV && reinterpret_cast<greg_t>(info->si_addr) ==
+                                          static_cast<const ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP];
+#else
+  return false;
+#endif
+}
+
 void on_signal(int number, siginfo_t* info, void* context) {
+  const bool is_fault = (number == SIGSEGV || number == SIGFPE) && info->si_code > 0;
+  // After a failed allocation, a null pointer is the doing of our cap.
+  if (is_fault && errno != ENOMEM && !is_wild_call(info, context) && recovery::leave_library(context)) return;
   static std::atomic<bool> is_dying = false;
   while (is_dying.exchange(true)) pause();  // Another thread came first.
   if (errno == ENOMEM) journal::note("ended", "out of memory");

@@ -94,9 +94,11 @@ class MutantRunner:
             if isinstance(result, TriedCalls):
                 find.end, corpus.slowest_start = result.ends[0], max(corpus.slowest_start, runner.seconds)
                 self._follow_hits(find, result)
-            elif mutant.looks_valid and not result.timed_out:
+            has_crashed = not result.timed_out if isinstance(result, OrtFailure) else result.fault_place
+            if has_crashed and mutant.looks_valid:
                 # It works without breakpoints, so the library takes their signal or reads its own code.
                 corpus.coverage, find.end = None, CallEnd.RETURNED
+                runner.restart()
         corpus.finds.append(find)
         return find
 
@@ -191,6 +193,13 @@ class MutantRunner:
     def _look_for_fault(self, mutant: Mutant, result: TriedCalls | OrtFailure) -> bool:
         """Confirm a new fault of the last call of a batch. Returns whether anything went wrong."""
         corpus, failure, call = self._corpus, _failure_in(result), mutant.call
+        if isinstance(result, TriedCalls) and result.fault_place:
+            if (place := (result.fault_place, mutant.looks_valid)) not in corpus.faults_seen:
+                corpus.faults_seen.add(place)
+                self._confirm(
+                    replace(call, may_be_slow=mutations.has_large_numbers(call)), None, mutant.looks_valid
+                )
+            return True
         has_ended = failure is not None and failure.spoils_the_process
         if has_ended:
             call = replace(call, may_be_slow=mutations.has_large_numbers(call))

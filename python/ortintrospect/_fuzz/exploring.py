@@ -122,7 +122,7 @@ class Explorer:
             yield mutations.sample_texts(find.as_parent(), corpus.clues(start))
         # Passing one check of a header leads to the next, so the list grows as it is read.
         for find in itertools.chain([start], itertools.islice(corpus.finds, known, None)):
-            if find.end is CallEnd.REFUSED:
+            if find.end in (CallEnd.REFUSED, CallEnd.FAULTED):
                 yield mutations.magic_numbers(find.as_parent(), corpus.clues(find))
         if best.end is CallEnd.RETURNED:
             yield mutations.edge_elements(best.as_parent())

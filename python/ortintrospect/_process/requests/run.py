@@ -132,6 +132,7 @@ class CallEnd(Enum):
 
     NOT_LOADED = auto()
     REFUSED = auto()
+    FAULTED = auto()  # and the process went on, as csrc/recovery.h says
     RETURNED = auto()
 
 
@@ -141,6 +142,7 @@ class TriedCalls(NamedTuple):
     ends: list[CallEnd]
     last: Observation | Refusal  # without outputs
     hits: list[int]  # the addresses of breakpoints
+    fault_place: int  # a number that tells the places of faults apart, or 0
     is_odd: bool  # The outputs of its two runs differ.
     is_slow: bool
     has_breakpoints: bool  # False: they could not be set
@@ -150,7 +152,7 @@ class TriedCalls(NamedTuple):
 class TryCalls(TimedRequest[TriedCalls]):
     """Run many calls with their memory watched, and say little of those that show nothing.
 
-    It stops after a call that hits a breakpoint, does damage, is slow or runs out of memory, and with
+    It stops after a call that hits a breakpoint, faults, does damage, is slow or runs out of memory, and with
     `compares` after an odd one. If the process ends, `Ending.trial` is the call's index.
     """
 

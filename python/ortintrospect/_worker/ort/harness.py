@@ -282,21 +282,24 @@ class Harness:
             try:
                 end, runs = self._try_call(call, request)
             finally:
+                fault_place = _native.end_recovering()
                 _native.set_processor_limit(0)
-            ends.append(end)
+            ends.append(CallEnd.FAULTED if fault_place else end)
             is_slow, hits = time.process_time() - started > _SLOW_SECONDS, _native.take_breakpoint_hits()
             digests = [_digest(run.outputs or []) for run in runs if isinstance(run, Observation)]
             is_odd = request.compares and len(set(digests)) > 1
-            if hits or is_odd or is_slow or _needs_attention(runs[-1]):
+            if hits or fault_place or is_odd or is_slow or _needs_attention(runs[-1]):
                 break
         last = replace(runs[-1], outputs=None) if isinstance(runs[-1], Observation) else runs[-1]
-        return TriedCalls(ends, last, hits, is_odd, is_slow, has_breakpoints)
+        return TriedCalls(ends, last, hits, fault_place, is_odd, is_slow, has_breakpoints)
 
     def _try_call(self, call: CallToTry, request: TryCalls) -> tuple[CallEnd, list[Observation | Refusal]]:
         """Make one of the request's calls. Returns how far it got, and what each run showed."""
         if refusal := self._open_unless_open(call.opening):
             return CallEnd.NOT_LOADED, [refusal]
         set_stage(Stage.RUNNING_MODEL)
+        if not _native.has_sanitizer():  # The frames that are left would stay poisoned.
+            _native.begin_recovering(os.fsencode(call.opening.session.sources[0].path))
         runs: list[Observation | Refusal] = []
         for layout, fill in zip(call.layouts, request.fills, strict=False):
             try:
