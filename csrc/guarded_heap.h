@@ -17,9 +17,9 @@ bool prepare();
 // Send the allocations of the library at `path` through us. Does nothing unless `prepare` has succeeded.
 void hook(const std::string& path);
 
-// From here on new blocks have a guard after them, or before them, and a margin on the other side. Those of
-// 16 bytes or more are aligned as malloc's are, so up to 15 bytes lie before a guard that follows. Those that
-// have one of `sizes_at_end` are not aligned, and end at the guard itself.
+// From here on new blocks have a guard after them, or before them, and a margin on the other side. They are
+// aligned as malloc's are, so up to 15 bytes lie before a guard that follows. Tiny ones from `new`, and those
+// that have one of `sizes_at_end` are not aligned, and end at the guard itself.
 void begin(std::vector<size_t> sizes_at_end, bool guard_before);
 // Stop that. Gives the sizes of the blocks whose margins were written to since the last call.
 std::vector<size_t> end();

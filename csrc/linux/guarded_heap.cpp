@@ -135,24 +135,29 @@ void* allocate_slot(size_t size, size_t room, bool at_start) {
   return filled(block);
 }
 
-// Null if the block is to come from the system's heap. An `alignment` of 0 is malloc's.
-void* allocate(size_t size, size_t alignment = 0) {
+// Null if the block is to come from the system's heap.
+void* allocate(size_t size, size_t alignment = kAlignment) {
   if (!is_on || size > kLargest || alignment > virtual_memory::page_size()) return nullptr;
-  if (__builtin_popcountll(alignment) > 1) return nullptr;
+  if (__builtin_popcountll(alignment) != 1) return nullptr;
   const std::scoped_lock guard(lock);
   if (std::count(ending_sizes.begin(), ending_sizes.end(), size) > 0) return allocate_slot(size, size, false);
   const bool fits_cell = size <= kCellSize - (2 * kCellMargin) && alignment <= kCellMargin;
   if (fits_cell && guarded_count >= kMostGuarded) return allocate_cell(size);
   if (guarded_count >= 2 * kMostGuarded) return nullptr;
-  // An object's size is a multiple of its alignment, so a tiny block needs no padding. C allows that.
-  const bool is_tiny = alignment == 0 && size < kAlignment;
-  const size_t room = is_tiny ? size : rounded_up(size, std::max(alignment, kAlignment));
+  const size_t room = rounded_up(size, alignment);
   return allocate_slot(size, room, is_guard_before);
 }
 
-template <void* (*real)(size_t)>
-void* on_allocate(size_t size) {
+void* on_malloc(size_t size) {
   void* memory = allocate(size);
+  return memory != nullptr ? memory : std::malloc(size);
+}
+
+// An object's size is a multiple of its alignment, so a tiny one needs no padding. That does not hold for
+// malloc's blocks, which may be a struct with bytes after it, or have a tag in their address.
+template <void* (*real)(size_t)>
+void* on_new(size_t size) {
+  void* memory = allocate(size, size < kAlignment ? 1 : kAlignment);
   return memory != nullptr ? memory : real(size);
 }
 
@@ -163,12 +168,12 @@ void* on_calloc(size_t count, size_t size) {
 }
 
 void* on_aligned_alloc(size_t alignment, size_t size) {
-  void* memory = allocate(size, alignment);
+  void* memory = allocate(size, std::max(alignment, kAlignment));
   return memory != nullptr ? memory : aligned_alloc(alignment, size);
 }
 
 int on_posix_memalign(void** out, size_t alignment, size_t size) {
-  void* memory = alignment >= sizeof(void*) ? allocate(size, alignment) : nullptr;
+  void* memory = alignment >= sizeof(void*) ? allocate(size, std::max(alignment, kAlignment)) : nullptr;
   if (memory == nullptr) return posix_memalign(out, alignment, size);
   *out = memory;
   return 0;
@@ -181,7 +186,7 @@ void on_free(void* memory) {
 void* on_realloc(void* old, size_t size) {
   const Block* block = block_at(old);
   if (block == nullptr) return std::realloc(old, size);
-  void* memory = size == 0 ? nullptr : on_allocate<std::malloc>(size);
+  void* memory = size == 0 ? nullptr : on_malloc(size);
   if (memory != nullptr) std::memcpy(memory, old, std::min(size, block->size));
   if (memory != nullptr || size == 0) release(old);
   return memory;
@@ -189,7 +194,7 @@ void* on_realloc(void* old, size_t size) {
 
 // For the library itself, whose arrays may start as a null pointer.
 void* on_own_realloc(void* old, size_t size) {
-  return old == nullptr ? on_allocate<std::malloc>(size) : on_realloc(old, size);
+  return old == nullptr ? on_malloc(size) : on_realloc(old, size);
 }
 
 size_t on_usable_size(void* memory) {
@@ -223,13 +228,13 @@ void hook(const std::string& path) {
   for (const auto& object : loaded_objects()) {
     if (slots.region == nullptr || !object.is_file(path) || !hooked.insert(object.base).second) continue;
     object.redirect({
-        {"malloc", untyped(on_allocate<std::malloc>)},
+        {"malloc", untyped(on_malloc)},
         {"calloc", untyped(on_calloc)},
         {"realloc", untyped(on_own_realloc)},
         {"aligned_alloc", untyped(on_aligned_alloc)},
         {"posix_memalign", untyped(on_posix_memalign)},
-        {"_Znwm", untyped(on_allocate < ::operator new>)},
-        {"_Znam", untyped(on_allocate < ::operator new[]>)},
+        {"_Znwm", untyped(on_new < ::operator new>)},
+        {"_Znam", untyped(on_new < ::operator new[]>)},
     });
   }
 }

@@ -12,7 +12,7 @@ Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 _MOST_SCRIPTS = 2
-_MOST_FAULTS = 50  # errors of kernels that each get a line of their own
+_MOST_FAULTS = 30  # errors of kernels that each get a line of their own
 _SMALLEST_GROUP = 3
 _ALWAYS_GROUPED = "optional-is-needed"  # One choice of API causes it in all of a library's ops.
 _MOST_NAMES = 12
@@ -294,7 +294,11 @@ class RunInterrupted(KeyboardInterrupt):
     """Ctrl-C came while kernels ran. `report` has what was found until then."""
 
     def __init__(self, report: Report) -> None:
+        super().__init__(report)
         self.report = report
+
+    def __str__(self) -> str:
+        return self.report.summary
 
 
 def _coverage_lines(coverage: Sequence[KernelCoverage], verbose: bool) -> Iterator[str]:
@@ -338,6 +342,9 @@ def _grouped(findings: Sequence[Finding]) -> Iterator[ReportLine]:
     The first errors of kernels get a line each. Other findings that many ops share get one entry.
     """
     faults = [finding for finding in findings if finding.reproduction and finding.severity == "error"]
+    # If there are too many, an op's worst fault of each rule comes before its others.
+    worst = {(each.subject, each.op, each.rule): each for each in reversed(faults)}
+    faults.sort(key=lambda each: worst[each.subject, each.op, each.rule] is not each)
     alone = set(faults[:_MOST_FAULTS])
     groups: dict[object, list[Finding]] = {}
     for finding in findings:

@@ -328,8 +328,7 @@ KERNEL(LeaksMuch) {
 }
 
 // Growth: it loses all the memory that a capped process has left, up to 1 GiB, and still returns.
-KERNEL(LeaksAllThatIsLeft) {
-  Copy()(run);
+static void leak_all() {
   static void* volatile lost;
   for (size_t size = 1 << 30, total = 0; size >= 64 && total < 1 << 30;) {
     lost = malloc(size);
@@ -338,6 +337,18 @@ KERNEL(LeaksAllThatIsLeft) {
     else
       size /= 2;
   }
+}
+KERNEL(LeaksAllThatIsLeft) {
+  Copy()(run);
+  leak_all();
+}
+
+// The same, but it leaves enough for ORT to finish the run. So after the first run it loses nothing more.
+KERNEL(LeaksNearlyAll) {
+  Copy()(run);
+  void* volatile spared = malloc(2 << 20);
+  leak_all();
+  free(spared);
 }
 
 // Writes after the output: it has room for 64 rows. Shown by a long first axis.
@@ -389,6 +400,7 @@ void describe() {
   ADD(LeaksIfLarge);
   ADD(LeaksMuch);
   ADD(LeaksAllThatIsLeft);
+  ADD(LeaksNearlyAll);
   ADD(RowSums);
   ADD(OverrunsScratch);
 }

@@ -42,6 +42,26 @@ struct Iterates : Copy {
   int64_t steps;
 };
 
+// So do a small exponent, and small sizes in a long shape.
+struct Subdivides : Copy {
+  explicit Subdivides(Info info) : levels(info.integer("levels", 1)) {
+    need(0 <= levels && levels <= 20, "too deep");
+  }
+  void operator()(Run run) {
+    for (int64_t step = 0; step < int64_t{1} << (3 * levels); ++step) sink = 1;
+    Copy()(run);
+  }
+  int64_t levels;
+};
+
+KERNEL(ZerosOfShape) {
+  auto sizes = run.in<int64_t>(0);
+  need(sizes.size <= 24, "too many axes");
+  EACH(i, sizes.size) need(0 <= sizes[i] && sizes[i] <= 4, "bad size");
+  auto y = put(run, 0, Shape(sizes.data, sizes.data + sizes.size));
+  std::fill_n(y.data, y.size, 0);
+}
+
 // One mode needs a large workspace, whatever the input holds.
 struct WorkspaceInOneMode : Copy {
   explicit WorkspaceInOneMode(Info info) : is_exact(info.integer("exact", 0) == 2) {}
@@ -156,6 +176,8 @@ static void describe() {
   ADD(CheckedAxis);
   ADD(Repeats);
   ADD(Iterates);
+  ADD(Subdivides);
+  ADD(ZerosOfShape, {I64});
   ADD(WorkspaceInOneMode);
   ADD(ReservesFirst, {U8});
   ADD(RandomOnRequest);

@@ -88,6 +88,11 @@ KERNEL(SoundUsesEachAllocator) {
   std::memset(wide, 1, malloc_usable_size(wide));
   for (void* volatile block : {static_cast<void*>(zeros), wide, paged}) std::free(block);
 }
+KERNEL(SoundTagsAddresses) {
+  Copy()(run);
+  const volatile auto tagged = reinterpret_cast<uintptr_t>(std::malloc(5)) | 1;
+  std::free(reinterpret_cast<void*>(tagged & ~uintptr_t{7}));
+}
 // Like Eigen, it aligns a block by hand, and relies on room for a pointer before that.
 KERNEL(SoundAlignsByHand) {
   Copy()(run);
@@ -118,6 +123,7 @@ static void describe() {
   ADD(ConstructorOverruns);
   ADD(ConstructorOverrunsAndRefuses);
   ADD(SoundAlignsByHand);
+  ADD(SoundTagsAddresses);
   ADD(SoundKeepsAddressOfFree);
   ADD(SoundLetsLibcEnlarge);
   ADD(SoundUsesEachAllocator);

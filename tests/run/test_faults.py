@@ -98,13 +98,15 @@ def test_other_mistakes(tmp_path):
 
 @pytest.mark.runtime
 def test_a_leak_that_leaves_us_no_memory_is_reported_and_ends_nothing():
-    library = only(scanned("faulty_kernels.cc"), "LeaksAllThatIsLeft", "Take")
+    library = only(scanned("faulty_kernels.cc"), "LeaksAllThatIsLeft", "LeaksNearlyAll", "Take")
     report = ortintrospect.verify(library, run=True)
-    assert found(report) == [
-        ("LeaksAllThatIsLeft", "memory-grows", "warning"),
-        ("Take", "input-changed", "error"),
+    everything, *others = found(report)
+    # Whether ORT can finish a run with no memory left depends on what is free in its heap.
+    assert everything in [
+        ("LeaksAllThatIsLeft", rule, "warning") for rule in ("memory-grows", "kernel-not-run")
     ]
-    assert "up to our cap" in next(each.message for each in report.findings if each.rule == "memory-grows")
+    assert others == [("LeaksNearlyAll", "memory-grows", "warning"), ("Take", "input-changed", "error")]
+    assert all("our cap" in each.message for each in report.findings if "Leaks" in each.op)
 
 
 @pytest.mark.runtime
@@ -200,7 +202,7 @@ threading.Timer(4, lambda: os.kill(os.getpid(), signal.SIGINT)).start()
 ortintrospect.verify(dataclasses.replace(library, ops=(library["NewtonSqrt"],)), run=True, timeout=3000)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
-    assert done.stderr.splitlines()[-1] == "KeyboardInterrupt"
+    assert done.stderr.splitlines()[-1].startswith("ortintrospect.findings.RunInterrupted: interrupted: ")
 
 
 def test_running_needs_a_runtime(monkeypatch):

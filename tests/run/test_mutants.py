@@ -1,15 +1,21 @@
 """The guided search finds faults behind attributes and contents, and blames no sound kernel."""
 
+import dataclasses
 import json
 import os
+import random
 import re
 import subprocess
 import sys
 
+import numpy as np
 import onnx
 import pytest
 
 import ortintrospect
+from ortintrospect._fuzz.calls import Call, PrivateValues
+from ortintrospect._fuzz.coverage import Clues
+from ortintrospect._fuzz.mutations import Mutant, Mutator, input_moves
 from support.cli import run_cli
 from support.kernels import assert_scripts_end, found, model, only, path, scanned
 
@@ -73,7 +79,7 @@ def test_another_seed_finds_the_same(report):
 def test_a_race_inside_one_call():
     # On a busy machine the threads may never meet, and then the race has only its vaguer signs, or none.
     reports = (ortintrospect.verify(deep("RacesInParallelFor"), run=True) for _ in range(20))
-    assert [("RacesInParallelFor", "races-within-call", "error")] in map(found, reports)
+    assert [("RacesInParallelFor", "races-within-call", "warning")] in map(found, reports)
 
 
 @pytest.mark.runtime
@@ -152,6 +158,19 @@ def test_an_examples_values_are_never_edited(tmp_path):
     assert found(report) == [("RaggedTable", *READS)] and not re.search("731[0-5]", str(report.findings[0]))
 
 
+def test_an_examples_constant_stays_hidden_when_it_shrinks_and_grows():
+    secret = np.arange(31337, 31337 + 64, dtype=np.float32)
+    call = Call(op := scanned("deep.cc")["ZeroStride"], op.kernels[0], (secret,), ("tensor(float)",))
+    mutant = Mutant(dataclasses.replace(call, private=PrivateValues(tensors=[(secret, "constant")])))
+    rng, shown = random.Random(0), []
+    for _ in range(200):
+        changed = mutant
+        for move in rng.choices(input_moves(call), k=4):
+            changed = Mutator(rng, Clues()).apply(changed, move)
+        shown.append(str(changed.call))
+    assert len(set(shown)) > 50 and [text for text in shown if "3133" in text] == []
+
+
 def test_no_attribute_is_made_up_for_a_kernel_that_may_write(tmp_path, monkeypatch):
     monkeypatch.setenv("LOG_FOLDER", str(tmp_path))
     confined = ortintrospect.verify(path("look_guilty.cc"), op="Logs", run=True)
@@ -222,12 +241,18 @@ def test_ctrl_c_in_the_usual_search_gives_the_report_so_far(tmp_path):
     ]
 
 
-def test_ctrl_c_in_python_raises_with_the_report(monkeypatch):
+def test_ctrl_c_in_python_raises_with_the_report(monkeypatch, report):
     def interrupt(*_):
         raise KeyboardInterrupt
 
+    (crash,) = (each for each in report.findings if each.rule == "kernel-crashes")
+    earlier = dataclasses.replace(report, findings=(dataclasses.replace(crash, rule="writes-out-of-bounds"),))
     monkeypatch.setattr("ortintrospect._fuzz.library_run._search_further", interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:
-        ortintrospect.verify(deep("ZeroStride"), run=True, waive="kernel-crashes")
+        ortintrospect.verify(
+            deep("ZeroStride"), run=True, waive=["kernel-crashes", "kernel-hangs"], baseline=earlier
+        )
     assert isinstance(caught.value, ortintrospect.RunInterrupted)
     assert not caught.value.report and caught.value.report.summary.startswith("interrupted: 0 errors")
+    # More time might have shown what the waiver and the baseline are for.
+    assert caught.value.report.findings == () and len(caught.value.report.carried_over) == 1

@@ -37,4 +37,4 @@ def test_each_stray_access_is_named():
 def test_sound_uses_of_the_heap():
     sound = [op.name for op in scanned("own_heap.cc") if op.name.startswith("Sound")]
     report = ortintrospect.verify(only(scanned("own_heap.cc"), *sound), run=True)
-    assert not report.findings and not report.not_checked and report.kernels_run == 5
+    assert not report.findings and not report.not_checked and report.kernels_run == 6

@@ -32,6 +32,12 @@ def test_a_run_shows_the_start_of_the_report():
     )
 
 
+def test_a_lack_of_memory_is_no_crash():
+    library = only(scanned("look_guilty.cc", "-fsanitize=address"), "WorkspaceInOneMode", "ReservesFirst")
+    report = ortintrospect.verify(library, run=True)
+    assert (report.findings, report.kernels_run) == ((), 2)
+
+
 @pytest.mark.runtime
 def test_the_fixtures(request):
     """Neither the arena nor ORT's padding hides an overflow of two bytes."""

@@ -196,13 +196,11 @@ class MutantRunner:
         if isinstance(result, TriedCalls) and result.fault_place:
             if (place := (result.fault_place, mutant.looks_valid)) not in corpus.faults_seen:
                 corpus.faults_seen.add(place)
-                self._confirm(
-                    replace(call, may_be_slow=mutations.has_large_numbers(call)), None, mutant.looks_valid
-                )
+                self._confirm(self._with_patience(call), None, mutant.looks_valid)
             return True
         has_ended = failure is not None and failure.spoils_the_process
         if has_ended:
-            call = replace(call, may_be_slow=mutations.has_large_numbers(call))
+            call = self._with_patience(call)
         is_capped = failure is not None and (failure.timed_out or failure.is_out_of_memory)
         fault = None if is_capped and self._runs_away(call) else self._fault_in(call, result)
         if (
@@ -219,6 +217,11 @@ class MutantRunner:
             self._confirm(call, None, mutant.looks_valid)
         return bool(fault or has_ended)
 
+    def _with_patience(self, call: Call) -> Call:
+        """Mark a call that may rightly take long or need much memory."""
+        first = next((find.mutant.call for find in self._corpus.working), None)
+        return replace(call, may_be_slow=mutations.has_large_numbers(call, first))
+
     def _fault_in(self, call: Call, result: TriedCalls | OrtFailure) -> KernelFault | None:
         runner, seconds = self._runner, self._seconds
         if failure := _failure_in(result):
@@ -234,7 +237,6 @@ class MutantRunner:
         if seen and not confirmed.is_new(seen):
             return
         self._runner.restart()
-        examiner.clock.expect_like_the_first(call)
         try:
             is_located = seen is not None and (seen.place is not None or seen.kind is FaultKind.HANG)
             if seen and is_located and (smallest := confirm_smallest(examiner, seen)):

@@ -14,7 +14,7 @@ from ortintrospect._analysis import shapes_conflict
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._process import Cause, Damage, Observation, Repeated, SharedBuffer, Stray
 from ortintrospect._runtime import INFERRED, CodePlace, OrtFailure, Shape, locate
-from ortintrospect._semantics import FailureKind, arity
+from ortintrospect._semantics import FailureKind, arity, failure_kind
 from ortintrospect._util import ANY, Source, sanitizer_report
 from ortintrospect.errors import Stage
 from ortintrospect.values import TensorType
@@ -366,7 +366,7 @@ def _classify(call: Call, failure: OrtFailure, seconds: float) -> KernelFault | 
 def from_sanitizer(call: Call, failure: OrtFailure) -> KernelFault | None:
     """Find a sanitizer's report in what was printed. One on a lack of memory is due to our cap."""
     report = sanitizer_report(failure.printed)
-    if not report or "out of memory" in report[0] or "out-of-memory" in report[0]:
+    if not report or failure_kind(report[0]) is FailureKind.OUT_OF_MEMORY:
         return None
     return KernelFault(FaultKind.SANITIZER_REPORT, SanitizerTripped(), call, failure)
 

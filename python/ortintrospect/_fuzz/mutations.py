@@ -36,8 +36,6 @@ from ortintrospect.values import Tensor, Value, to_tensor
 
 _MOST_ELEMENTS, _MOST_STRINGS = 8_192, 40  # in a mutant's inputs, unless the call had more
 _LONGEST_AXIS = 1_000
-# Past these a kernel may rightly take long or much memory, for it may multiply several counts.
-_SMALL_COUNT, _SMALL_STEP, _FEW_ELEMENTS, _SHORT_TEXT = 16, 1e-3, 256, 1_000
 _SIZES = (0, 1, 1, 2, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33)
 _SMALL_INTS = (0, 1, 2, 3, 4, -1, -2)
 # As a size, each of the large ones is refused at once, where a smaller one would take time.
@@ -81,27 +79,44 @@ class Mutant(NamedTuple):
         return Mutant(self.call.with_attributes(values), moves, self.looks_valid and is_gentle)
 
 
-def has_large_numbers(call: Call) -> bool:
-    """Whether an attribute or an input may be a large count, a tiny step, or a text with such a number.
+class _Demand(NamedTuple):
+    """How much work a call may ask for. Up to these defaults, it may not rightly take long or fill memory."""
 
-    Bytes are no counts: a decoder must check a header against the size of its file.
-    """
-    arrays = [array for _, array in call.given() if array.dtype.name != "uint8"]
-    texts = (text for array in arrays for text in _strings(array))
-    if any(array.size > _FEW_ELEMENTS for array in arrays) or sum(map(len, texts)) > _SHORT_TEXT:
-        return True
-    items = [item for array in arrays for item in array.ravel().tolist()]
+    integer: float = 4  # the largest, which may be an exponent
+    product: float = 10_000  # of one tensor's or list's integers, which may be a shape
+    magnitude: float = 16  # of the largest float
+    steps: float = 1_000  # of the smallest float in 1
+    elements: float = 256  # in one tensor
+    characters: float = 1_000  # in the strings of its inputs
+    digits: float = 3  # in a row, in any string
+
+
+def has_large_numbers(call: Call, working: Call | None) -> bool:
+    """Whether a call asks for more work than is always small, and than a call that is known to work."""
+    usual = _demand_of(working) if working else _Demand()
+    return any(asked > max(most) for asked, *most in zip(_demand_of(call), _Demand(), usual, strict=True))
+
+
+def _demand_of(call: Call) -> _Demand:
+    """Measure a call. A vector of bytes asks for nothing: a decoder must check a header against its file."""
+    arrays = [array for _, array in call.given() if (array.dtype.name, array.ndim) != ("uint8", 1)]
+    lists: list[Sequence[object]] = [each.ravel().tolist() for each in arrays if each.dtype.name != "uint8"]
     for value in call.attributes.values():
         if isinstance(value, Tensor) and can_feed(value.element):
             value = tuple(array_from_tensor(value).ravel().tolist())
-        items += value if isinstance(value, tuple) else [value]
-    return any(map(_is_large, items))
-
-
-def _is_large(item: object) -> bool:
-    if isinstance(item, str):
-        return bool(re.search(r"\d{4}", item))
-    return isinstance(item, int | float) and (abs(item) > _SMALL_COUNT or 0 < abs(item) < _SMALL_STEP)
+        lists.append(value if isinstance(value, tuple) else [value])
+    integers = [[abs(each) for each in items if isinstance(each, int) and each] for items in lists]
+    floats = [abs(each) for items in lists for each in items if isinstance(each, float) and abs(each) > 0]
+    texts = [each for items in lists for each in items if isinstance(each, str)]
+    return _Demand(
+        integer=max((each for items in integers for each in items), default=0),
+        product=max((math.prod(items[:64]) for items in integers), default=0),
+        magnitude=max(floats, default=0),
+        steps=1 / min(floats, default=1),
+        elements=max((array.size for array in arrays), default=0),
+        characters=sum(len(text) for array in arrays for text in _strings(array)),
+        digits=max((len(run) for text in texts for run in re.findall(r"\d+", text)), default=0),
+    )
 
 
 def has_valid_text(call: Call) -> bool:
@@ -113,6 +128,10 @@ def has_valid_text(call: Call) -> bool:
 
 def _strings(array: Array) -> list[str]:
     return array.ravel().tolist() if array.dtype.kind == "O" else []
+
+
+def _private_inputs(call: Call) -> set[int]:
+    return {index for index, array in call.given() if call.private.tensor_code(array, "")}
 
 
 def _as_array(data: bytes) -> Array:
@@ -317,7 +336,7 @@ class Mutator:
         return [decode(each) for each in self._pieces if b"\0" not in each and not each.endswith(b"\xff")]
 
     def apply(self, parent: Mutant, move: Move) -> Mutant:
-        """Make the move, unless the inputs would become too large."""
+        """Make the move, unless an input would become too large, or no longer be recognised as private."""
         call, is_gentle = parent.call, False
         if move.change is Change.ATTRIBUTE:
             attribute = call.op.attributes[str(move.target)]
@@ -333,7 +352,9 @@ class Mutator:
             other = self._shape(call, array) if move.change is Change.SHAPE else self._values(call, array)
             call = call.with_inputs({move.target: other})
         most = max(_MOST_STRINGS if call.has_strings else _MOST_ELEMENTS, parent.call.size)
-        return parent.then(call, move, is_gentle) if call.size <= most else parent
+        no_longer_private = _private_inputs(parent.call) - _private_inputs(call)
+        is_exposed = move.change is not Change.VALUES and bool(no_longer_private)
+        return parent.then(call, move, is_gentle) if call.size <= most and not is_exposed else parent
 
     def _size(self, call: Call) -> int:
         size = self._rng.choice(_SIZES) if self._rng.random() < 0.7 else self._integer(call)

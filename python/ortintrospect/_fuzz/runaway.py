@@ -21,7 +21,8 @@ def check_runaway(examiner: Examiner, call: Call, working: Sequence[Call]) -> Ke
 
     Those contents are taken from the `working` calls.
     """
-    if call.kernel.provider != CPU:
+    # A sanitizer writes its own records of a block, even of one that the kernel never touches.
+    if call.kernel.provider != CPU or examiner.runner.file.preload:
         return None
     try:
         for each in dict.fromkeys((variations.smallest(call), call)):

@@ -296,11 +296,6 @@ class KernelClock:
         elif seconds > _SHORT_SECONDS:
             self._has_failed_slowly = True
 
-    def expect_like_the_first(self, call: Call) -> None:
-        """Take a mutant's attributes to be quick, if the kernel has been quick with any."""
-        if self._quick:
-            self._quick.append(call.attributes)
-
     @property
     def search_seconds(self) -> float:
         """The time for all mutants. Their number ends the search long before, unless the kernel is slow."""

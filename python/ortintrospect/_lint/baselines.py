@@ -274,6 +274,8 @@ def _was_looked_for(entry: BaselineEntry, subject: str | None, report: Report) -
         is_same_subject = not (subject and other) or _as_written(other) == subject
         return is_same_subject and (not ops or is_among(ops))
 
+    if report.was_interrupted:
+        return False
     if scope.is_sample or old.rule not in scope.rules or entry.command not in (None, scope.command):
         return False
     if old.rule == verify_rules.DOMAIN_CLASH.id and len(scope.subjects) < 2:

@@ -27,7 +27,8 @@ class Policy:
             for waiver in self.project_waivers
             if waiver.rule not in report.scope.rules or not self.notes_project_waivers
         }
-        report = apply_waivers(report, waivers, elsewhere - set(self.waivers))
+        unnoted = set(waivers) if report.was_interrupted else elsewhere - set(self.waivers)
+        report = apply_waivers(report, waivers, unnoted)
         report = apply_baseline(report, self.baseline, waivers)
         report = apply_waivers(report, waivers, quiet_about=waivers)  # The baseline's notes can be waived.
         return replace(report, strict=self.strict)

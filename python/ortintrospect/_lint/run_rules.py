@@ -89,9 +89,9 @@ RULES = (
     ),
     RACES_WITHIN_CALL := Rule(
         "races-within-call",
-        "error",
-        "The threads of one call, as in `ParallelFor` or OpenMP, race with each other. The result varies.",
-        "Give each thread its own sum or buffer and join them afterwards, or use atomics.",
+        "warning",
+        "A result depends on the timing of the call's own threads, as in `ParallelFor` or OpenMP.",
+        "Give each thread its own sum or buffer, and join them in order. If any order will do, waive this.",
     ),
     DEPENDS_ON_OTHER_NODES := Rule(
         "depends-on-other-nodes",

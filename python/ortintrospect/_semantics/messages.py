@@ -34,7 +34,12 @@ class FailureKind(Enum):
 _KINDS = {
     FailureKind.THREAD_NOT_STARTED: ("pthread_create failed",),
     # GCC and LLVM, then MSVC, then ORT's arena
-    FailureKind.OUT_OF_MEMORY: ("bad_alloc", "bad allocation", "Failed to allocate memory"),
+    FailureKind.OUT_OF_MEMORY: (
+        *("bad_alloc", "bad allocation", "Failed to allocate memory"),
+        # AddressSanitizer ends the process where `new` would throw.
+        *("Sanitizer: allocator is out of memory", "Sanitizer: out of memory", "Sanitizer: out-of-memory"),
+        "Sanitizer: requested allocation size",
+    ),
     # ORT's own words, then those of ONNX's checker, which sees the standard domains
     FailureKind.UNKNOWN_OP: ("is not a registered function/op", "No Op registered"),
     FailureKind.DUPLICATE_DOMAIN: ("Domain already set",),

@@ -64,6 +64,7 @@ _SLOW_SECONDS = 0.05  # on a processor, for one of many calls
 _WATCH_SECONDS, _IDLE_SECONDS, _IDLE_BYTES = 0.005, 0.25, 6 * limits.MIB
 _MOST_RESULTS = 4  # kept by each thread
 _ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
+_LEAST_ROOM = 4 * limits.MIB  # under the cap, below which memory counts as used up
 _CLUTTER = 200  # blocks, of which half are freed
 _NEEDED_VARIABLES = ("PATH", "SYSTEM", "TMP", "TEMP", "CUDA_", "ORT_")  # by how their names start
 _MARKER_SIZE = 77_777  # No other allocation of ORT's is likely to have it.
@@ -382,6 +383,8 @@ class Harness:
         for _ in range(request.times):
             _native.set_time_limit(request.seconds)
             self._repeat(request)
+        if self._is_capped and _native.room_under_memory_cap() < _LEAST_ROOM:
+            raise RefusalError(BAD_ALLOC)  # Only the cap has stopped the growth.
         # A sanitizer keeps freed memory mapped for a long time.
         more_mapped = 0 if _native.has_sanitizer() else system.count_mapped_bytes() - mapped
         return max(_native.bytes_in_use() - heap, more_mapped)
