@@ -130,10 +130,11 @@ class RecordedCall:
     attributes: FrozenMap[Value]
     inputs: tuple[ListedTensor | None, ...]
     outputs: tuple[ListedTensor | None, ...]
-    # The names of long attributes, whose values are those of the kernel's `example`.
+    # The names of long attributes, whose values are those of the kernel's `example` or `working_call`.
     from_example: tuple[str, ...] = field(default=(), metadata=SPARSE)
     constant_inputs: tuple[int, ...] = field(default=(), metadata=SPARSE)
     is_private: bool = field(default=False, metadata=SPARSE)  # It has a value from the user's examples.
+    from_working_call: tuple[str, ...] = field(default=(), metadata=SPARSE)
 
 
 @dataclass(frozen=True)

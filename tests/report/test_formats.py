@@ -63,3 +63,10 @@ def test_many_faults_of_kernels_are_grouped_by_rule():
     ]
     assert many.text(verbose=True).count("to reproduce:") == 4 and "to reproduce:" not in str(many)
     assert [each["op"] for each in many.to_json()["findings"]] == ["d::A", "d::B", "d::C", "d::A"]
+
+
+def test_many_faults_of_one_op_do_not_crowd_out_the_next_op():
+    ops = ["A"] * 60 + ["B"]
+    faults = [Finding("crash", "error", f"At {at}.", op=op, reproduction="x") for at, op in enumerate(ops)]
+    lines = str(Report(tuple(faults))).splitlines()
+    assert "error[crash] B: At 60." in lines and len(lines) < 40

@@ -9,7 +9,7 @@ import pytest
 
 import ortintrospect
 from ortintrospect.manifest import dumps, loads
-from support import effects
+from support import effects, real, scans
 from support.building import EXAMPLE, example_library
 from support.kernels import found, model, only
 from support.results import new, old
@@ -49,6 +49,16 @@ def test_with_a_model_it_is_replayed_for_the_ops_that_are_used(text):
 def test_verify_replays_it_without_run(text):
     report = ortintrospect.verify(new(*NAMES), loads(text), op="Square")
     assert found(report) == [("Square", "result-changed", "error")]
+
+
+@pytest.mark.slow
+def test_a_long_vocabulary_stands_once_and_is_replayed():
+    library = only(scans.scan(real.library("onnxruntime-extensions")), "SentencepieceDecoder")
+    (contract,) = loads(dumps(ortintrospect.scan(library, run=True)))
+    calls = contract.ops[0].kernels[0].results
+    assert calls and all(each.from_working_call == ("model",) and not each.attributes for each in calls)
+    report = ortintrospect.diff(contract, library)
+    assert not report.findings and "the results of 2 of 2 kernels" in str(report)
 
 
 def test_it_is_valid_and_readable_and_reads_back_whole(text):

@@ -105,8 +105,22 @@ def _working_call(run: KernelRun) -> WorkingCall | None:
 
 
 def _with_results(op: Op, kept: _Results) -> Op:
-    kernels = (replace(kernel, results=kept.get(index, ())) for index, kernel in enumerate(op.kernels))
+    kernels = (
+        replace(kernel, results=tuple(_without_repeats(each, kernel) for each in kept.get(index, ())))
+        for index, kernel in enumerate(op.kernels)
+    )
     return replace(op, kernels=tuple(kernels))
+
+
+def _without_repeats(record: RecordedCall, kernel: Kernel) -> RecordedCall:
+    """Replace the long attributes that the kernel's example or working call has with their names."""
+    long = {name: value for name, value in record.attributes.items() if len(repr(value)) > _LONG_VALUE}
+    example, working = kernel.example or FrozenMap[Value](), kernel.working_call
+    public = working.attributes if working and not working.is_private else FrozenMap[Value]()
+    in_example = tuple(name for name in long if example.get(name) == long[name])
+    in_call = tuple(name for name in long if public.get(name) == long[name] and name not in in_example)
+    others = FrozenMap(item for item in record.attributes.items() if item[0] not in (*in_example, *in_call))
+    return replace(record, attributes=others, from_example=in_example, from_working_call=in_call)
 
 
 def _record(fuzzer: OpFuzzer, result: OpRun) -> _Results:
@@ -165,16 +179,12 @@ def _without_ties(call: Call, side: KernelSide) -> Call:
 
 
 def _to_record(call: Call, outputs: Outputs) -> RecordedCall:
-    example = call.kernel.example or FrozenMap[Value]()
-    long = [name for name, value in example.items() if len(repr(value)) > _LONG_VALUE]
-    shared = tuple(name for name in long if call.attributes.get(name) == example[name])
     return RecordedCall(
-        FrozenMap(item for item in call.attributes.items() if item[0] not in shared),
+        FrozenMap(call.attributes),
         tuple(map(_listed, call.inputs)),
         tuple(map(_listed, outputs)),
-        shared,
-        tuple(sorted(call.constants)),
-        call.is_private,
+        constant_inputs=tuple(sorted(call.constants)),
+        is_private=call.is_private,
     )
 
 
@@ -198,6 +208,7 @@ def _listed(array: Array | None) -> ListedTensor | None:
 def recorded_calls(op: Op, kernel: Kernel) -> Iterator[tuple[Call, Outputs]]:
     """Give a kernel's recorded calls with their results, as far as numpy has their types."""
     example = kernel.example or FrozenMap[Value]()
+    working = kernel.working_call.attributes if kernel.working_call else FrozenMap[Value]()
     for record in kernel.results:
         if not all(can_feed(each.element) for each in (*record.inputs, *record.outputs) if each):
             continue
@@ -206,7 +217,8 @@ def recorded_calls(op: Op, kernel: Kernel) -> Iterator[tuple[Call, Outputs]]:
         types = tuple(
             kind if each is None else type_of(each) for each, kind in zip(outputs, usual, strict=True)
         )
-        attributes = {name: example[name] for name in record.from_example} | dict(record.attributes)
+        attributes = {name: example[name] for name in record.from_example}
+        attributes |= {name: working[name] for name in record.from_working_call} | dict(record.attributes)
         private = PrivateValues()
         if record.is_private:
             tensors = [(each, None) for each in inputs if each is not None]

@@ -231,6 +231,9 @@ def _kernel(kernel: Kernel) -> Kernel:
             raise MisfitError("the options and the types differ in number")
     if any(name not in (kernel.example or ()) for call in kernel.results for name in call.from_example):
         raise MisfitError('one of "results" takes an attribute from "example", which lacks it')
+    working = kernel.working_call.attributes if kernel.working_call else ()
+    if any(name not in working for call in kernel.results for name in call.from_working_call):
+        raise MisfitError('one of "results" takes an attribute from "working_call", which lacks it')
     if not all(call.outputs for call in kernel.results):
         raise MisfitError('one of "results" has no outputs')
     return kernel
