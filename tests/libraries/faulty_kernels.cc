@@ -1,4 +1,6 @@
 // Kernels that load, and have one less usual run-time mistake each.
+#include <sys/mman.h>
+
 #include <random>
 
 #include "kernels.h"
@@ -328,11 +330,13 @@ KERNEL(LeaksMuch) {
 }
 
 // Growth: it loses all the memory that a capped process has left, up to 1 GiB, and still returns.
+// Most of it is mapped, because filling so much from malloc would make the kernel too slow to be repeated.
 static void leak_all() {
   static void* volatile lost;
   for (size_t size = 1 << 30, total = 0; size >= 64 && total < 1 << 30;) {
-    lost = malloc(size);
-    if (lost)
+    lost =
+        size < 1 << 16 ? malloc(size) : mmap(nullptr, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (lost && lost != MAP_FAILED)
       total += size;
     else
       size /= 2;

@@ -97,6 +97,7 @@ def test_other_mistakes(tmp_path):
 
 
 @pytest.mark.runtime
+@pytest.mark.slow
 def test_a_leak_that_leaves_us_no_memory_is_reported_and_ends_nothing():
     library = only(scanned("faulty_kernels.cc"), "LeaksAllThatIsLeft", "LeaksNearlyAll", "Take")
     report = ortintrospect.verify(library, run=True)

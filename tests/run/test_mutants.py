@@ -181,6 +181,7 @@ def test_no_attribute_is_made_up_for_a_kernel_that_may_write(tmp_path, monkeypat
     assert "other attributes of Logs" in str(permitted) and set(os.listdir(tmp_path)) == by_the_scan
 
 
+@pytest.mark.slow
 def test_a_longer_search_makes_more_calls():
     usual, longer = (ortintrospect.verify(deep("ZeroStride"), run=True, for_=each) for each in (None, 1))
     assert found(longer) == found(usual) and longer.coverage[0].calls > usual.coverage[0].calls
@@ -197,6 +198,7 @@ def interrupted(tmp_path, first_to_stop, *arguments):
     code = f"""
 import os, signal, ortintrospect.cli
 from ortintrospect._fuzz.kernel_run import KernelRun
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 original, calls = KernelRun.{first_to_stop}, []
 def stop(run, *arguments):
     if not calls and (run.base.call.op.name != "ZeroStride" or "further" in original.__name__):
@@ -225,12 +227,14 @@ ortintrospect.cli.main()"""
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_the_longer_search_gives_the_whole_report(tmp_path):
     report = interrupted(tmp_path, "explore_further", "--for", "600", "--op", "ZeroStride")
     assert [each["rule"] for each in report["findings"]] == ["kernel-crashes"]
     assert (report["ok"], report["interrupted"], report["kernels_not_run"]) == (False, True, 0)
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_the_usual_search_gives_the_report_so_far(tmp_path):
     ops = "--op", "ZeroStride", "--op", "TrustsUtf8", "--op", "RunsAway"
     report = interrupted(tmp_path, "look_for_faults", "--run", *ops)
@@ -241,6 +245,7 @@ def test_ctrl_c_in_the_usual_search_gives_the_report_so_far(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_python_raises_with_the_report(monkeypatch, report):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -16,7 +16,7 @@ from ortintrospect._fuzz.confirming import ConfirmedFaults
 from ortintrospect._fuzz.corpus import Corpus
 from ortintrospect._fuzz.examiner import Examination, Examiner
 from ortintrospect._fuzz.examples import Sample
-from ortintrospect._fuzz.exploring import Explorer
+from ortintrospect._fuzz.exploring import GuidedSearch
 from ortintrospect._fuzz.faults import (
     MAY_BE_INTENDED,
     FaultKind,
@@ -201,7 +201,7 @@ class KernelRun:
         nearest = [origin.closest.call] if origin.closest else []
         for call in dict.fromkeys([*(origin.bases if origin.base else nearest), *nodes]):
             looks_valid = any(each.call is call for each in origin.working)
-            self._explorer(self._examiner, rng).explore(Mutant(call, looks_valid=looks_valid))
+            self._guided_search(self._examiner, rng).explore(Mutant(call, looks_valid=looks_valid))
         self._examiner.runner.restart()
         # An empty output may mean that the kernel had nothing to do.
         small_first = sorted(self.corpus.working, key=lambda find: find.output_size or math.inf)
@@ -213,11 +213,11 @@ class KernelRun:
         self, runner: Runner, functions: ShapeFunctions, rng: random.Random, deadline: float
     ) -> None:
         """Go on with `explore` in any worker, until `time.monotonic` reaches the deadline."""
-        self._explorer(self._examiner.in_worker_of(runner, functions), rng).explore_further(deadline)
+        self._guided_search(self._examiner.in_worker_of(runner, functions), rng).explore_further(deadline)
 
-    def _explorer(self, examiner: Examiner, rng: random.Random) -> Explorer:
+    def _guided_search(self, examiner: Examiner, rng: random.Random) -> GuidedSearch:
         assert self.corpus
-        return Explorer(self.corpus, examiner, self._confirmed, rng)
+        return GuidedSearch(self.corpus, examiner, self._confirmed, rng)
 
     def check_other_nodes(self) -> None:
         """Look for state that the op's nodes share, with attribute values that `explore` has seen to work."""
