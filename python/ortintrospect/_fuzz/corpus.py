@@ -17,7 +17,7 @@ from ortintrospect._fuzz.confirming import ConfirmedFaults, confirm_smallest
 from ortintrospect._fuzz.coverage import Clues, Coverage
 from ortintrospect._fuzz.examiner import Examiner
 from ortintrospect._fuzz.faults import MAY_BE_INTENDED, FaultKind, KernelFault, SkippedTrial
-from ortintrospect._fuzz.mutations import Aspect, Move, Mutant
+from ortintrospect._fuzz.mutations import Move, MoveKind, Mutant
 from ortintrospect._fuzz.runaway import check_runaway
 from ortintrospect._process import CallEnd, Layout, Observation, TriedCalls
 from ortintrospect._runtime import OrtFailure
@@ -166,7 +166,7 @@ class MutantRunner:
         """Note the attribute values that have worked. Without coverage, calls with those are the finds."""
         corpus = self._corpus
         for mutant, end in zip(mutants, result.ends, strict=True):
-            names = [str(move.target) for move in mutant.moves if move.aspect is Aspect.ATTRIBUTE]
+            names = [str(move.target) for move in mutant.moves if move.kind is MoveKind.ATTRIBUTE]
             for name, value in mutant.call.attributes.items():
                 if name in names and end is CallEnd.RETURNED:
                     corpus.working_values.setdefault(name, {})[value] = None
@@ -288,6 +288,6 @@ def _failure_in(result: TriedCalls | OrtFailure) -> OrtFailure | None:
 
 def _drop_family(faulty: Mutant, waiting: deque[Mutant]) -> None:
     """Drop the mutants that share the attributes with which an otherwise unchanged call has gone wrong."""
-    if faulty.moves and all(move.aspect is Aspect.ATTRIBUTE for move in faulty.moves):
+    if faulty.moves and all(move.kind is MoveKind.ATTRIBUTE for move in faulty.moves):
         while waiting and waiting[0].call.attributes is faulty.call.attributes:
             waiting.popleft()

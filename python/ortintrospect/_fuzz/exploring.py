@@ -18,7 +18,7 @@ from ortintrospect._fuzz.confirming import ConfirmedFaults
 from ortintrospect._fuzz.corpus import BATCH, Corpus, Find, MutantRunner
 from ortintrospect._fuzz.examiner import Examiner
 from ortintrospect._fuzz.faults import SkippedTrial
-from ortintrospect._fuzz.mutations import Aspect, Move, Mutant, Mutator
+from ortintrospect._fuzz.mutations import Move, MoveKind, Mutant, Mutator
 from ortintrospect._fuzz.vocabularies import PLAIN_TABLES
 from ortintrospect._process import CallEnd
 from ortintrospect._util import Permissions
@@ -172,7 +172,7 @@ class GuidedSearch:
         parent = find.as_parent()
         names = [each.name for each in parent.call.op.attributes] if self._varies_attributes else []
         if names and (find.end is CallEnd.NOT_LOADED or rng.random() < 0.5):
-            parent = self._mutated(mutator, parent, [Move(Aspect.ATTRIBUTE, name) for name in names])
+            parent = self._mutated(mutator, parent, [Move(MoveKind.ATTRIBUTE, name) for name in names])
             yield parent
         if moves := mutations.input_moves(parent.call):
             for _ in range(1 if find.end is CallEnd.NOT_LOADED else _FAMILY):

@@ -45,7 +45,7 @@ _LONGEST_WORD = 8
 _MOST_CLUES, _MOST_SIZES = 12, 6  # of one kind, that the plan tries
 
 
-class Aspect(IntEnum):
+class MoveKind(IntEnum):
     """What a move changes."""
 
     ATTRIBUTE = auto()
@@ -56,7 +56,7 @@ class Aspect(IntEnum):
 
 
 class Move(NamedTuple):
-    aspect: Aspect
+    kind: MoveKind
     target: int | str | None = None  # an input's index, or an attribute's name
 
 
@@ -71,11 +71,11 @@ class Mutant(NamedTuple):
         return Mutant(call, (*self.moves, move), self.looks_valid and is_gentle)
 
     def with_input(self, index: int, array: Array, is_gentle: bool = False) -> "Mutant":
-        return self.then(self.call.with_inputs({index: array}), Move(Aspect.VALUES, index), is_gentle)
+        return self.then(self.call.with_inputs({index: array}), Move(MoveKind.VALUES, index), is_gentle)
 
     def with_attributes(self, values: Mapping[str, Value], is_gentle: bool = False) -> "Mutant":
         changed = (name for name, value in values.items() if self.call.attributes.get(name) is not value)
-        moves = (*self.moves, *(Move(Aspect.ATTRIBUTE, name) for name in changed))
+        moves = (*self.moves, *(Move(MoveKind.ATTRIBUTE, name) for name in changed))
         return Mutant(self.call.with_attributes(values), moves, self.looks_valid and is_gentle)
 
 
@@ -316,8 +316,8 @@ def mode_pairs(parent: Mutant, modes: Mapping[str, Sequence[Value]]) -> Iterator
 
 def input_moves(call: Call) -> list[Move]:
     indices = [index for index, _ in call.given()]
-    moves = [Move(change, index) for index in indices for change in (*[Aspect.VALUES] * 3, Aspect.SHAPE)]
-    return [*moves, Move(Aspect.SIZES), Move(Aspect.SIZES), Move(Aspect.RANK)] if moves else []
+    moves = [Move(change, index) for index in indices for change in (*[MoveKind.VALUES] * 3, MoveKind.SHAPE)]
+    return [*moves, Move(MoveKind.SIZES), Move(MoveKind.SIZES), Move(MoveKind.RANK)] if moves else []
 
 
 class Mutator:
@@ -338,22 +338,22 @@ class Mutator:
     def apply(self, parent: Mutant, move: Move) -> Mutant:
         """Make the move, unless an input would become too large, or no longer be recognised as private."""
         call, is_gentle = parent.call, False
-        if move.aspect is Aspect.ATTRIBUTE:
+        if move.kind is MoveKind.ATTRIBUTE:
             attribute = call.op.attributes[str(move.target)]
             value = self._attribute(call, attribute)
             call = call if value is None else call.with_attribute(attribute.name, value)
             is_gentle = value in attribute.accepted
-        elif move.aspect is Aspect.SIZES and (groups := variations.tied_axes(call)):
+        elif move.kind is MoveKind.SIZES and (groups := variations.tied_axes(call)):
             call = variations.with_size(call, self._rng.choice(groups), self._size(call))
             is_gentle = variations.sizes_still_agree(parent.call, call)
-        elif move.aspect is Aspect.RANK:
+        elif move.kind is MoveKind.RANK:
             call = self._rng.choice([*variations.at_rank(call, self._rng.randint(0, limits.HIGHEST_RANK))])
         elif isinstance(move.target, int) and (array := call.inputs[move.target]) is not None:
-            other = self._shape(call, array) if move.aspect is Aspect.SHAPE else self._values(call, array)
+            other = self._shape(call, array) if move.kind is MoveKind.SHAPE else self._values(call, array)
             call = call.with_inputs({move.target: other})
         most = max(_MOST_STRINGS if call.has_strings else _MOST_ELEMENTS, parent.call.size)
         no_longer_private = _private_inputs(parent.call) - _private_inputs(call)
-        is_exposed = move.aspect is not Aspect.VALUES and bool(no_longer_private)
+        is_exposed = move.kind is not MoveKind.VALUES and bool(no_longer_private)
         return parent.then(call, move, is_gentle) if call.size <= most and not is_exposed else parent
 
     def _size(self, call: Call) -> int:
