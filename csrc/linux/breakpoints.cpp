@@ -101,6 +101,8 @@ bool prepare(const std::string& path) {
     if (!segment.executable) continue;
     const uintptr_t start = segment.start & ~(virtual_memory::page_size() - 1);
     const int everything = PROT_READ | PROT_WRITE | PROT_EXEC;
+    // A breakpoint is removed while other threads run the code, so that must stay executable.
+    // NOLINTNEXTLINE(clang-analyzer-security.MmapWriteExec)
     if (mprotect(reinterpret_cast<void*>(start), segment.end - start, everything) != 0) return false;
     code.push_back(segment);
   }
@@ -117,20 +119,22 @@ bool prepare(const std::string& path) {
 bool add(const std::string& path, const std::vector<uintptr_t>& addresses) {
   if (kTrap == 0 || (table == nullptr && !prepare(path))) return false;
   const SpinLock lock;
-  auto& all = table->sorted;
-  const auto known = static_cast<ptrdiff_t>(all.size());
+  const auto& known = table->sorted;
+  std::vector<Breakpoint> added;
   for (const uintptr_t offset : addresses) {
     const uintptr_t address = table->base + offset;
     const auto holds = [=](const Segment& each) { return each.holds(address); };
     if (std::none_of(table->code.begin(), table->code.end(), holds)) continue;
-    if (std::binary_search(all.begin(), all.begin() + known, Breakpoint{address, 0, false})) continue;
+    if (std::binary_search(known.begin(), known.end(), Breakpoint{address, 0, false})) continue;
     if (const Instruction original = exchange(address, kTrap); original != kTrap) {
-      all.push_back({address, original, false});
+      added.push_back({address, original, false});
     }
   }
-  std::sort(all.begin() + known, all.end());
-  std::inplace_merge(all.begin(), all.begin() + known, all.end());
+  std::sort(added.begin(), added.end());
+  std::vector<Breakpoint> all(known.size() + added.size());
+  std::merge(known.begin(), known.end(), added.begin(), added.end(), all.begin());
   table->hits.reserve(all.size());
+  table->sorted = std::move(all);
   return true;
 }
 

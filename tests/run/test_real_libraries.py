@@ -26,7 +26,7 @@ def test_onnxruntime_extensions_has_faults_that_fit_80_lines():
     pairs = [(finding.op, finding.rule) for finding in report.findings]
     assert ("ai.onnx.contrib::AudioDecoder", "reads-out-of-bounds") in pairs  # and then it refuses the input
     assert str(report).count("[optional-is-needed]") == 1 and "CreateLiteCustomOp" in str(report)
-    assert str(report).count("::BpeDecoder: On (int64[0]") == 1  # It is in two domains.
+    assert str(report).count("::BpeDecoder: On (int64[2, 1]") == 1  # It is in two domains.
     assert pairs.count(("com.microsoft.extensions::BpeDecoder", "kernel-crashes")) == 2
     assert ("ai.onnx.contrib::NegPos", "optional-is-needed") in pairs
     assert ("ai.onnx.contrib::SegmentSum", "reads-out-of-bounds") in pairs

@@ -36,6 +36,8 @@ _KINDS = {
     # GCC and LLVM, then MSVC, then ORT's arena
     FailureKind.OUT_OF_MEMORY: (
         *("bad_alloc", "bad allocation", "Failed to allocate memory"),
+        # glibc ends the process if a thread cannot get its variables.
+        *("cannot allocate memory for thread-local data", "failed to register TLS destructor"),
         # AddressSanitizer ends the process where `new` would throw.
         *("Sanitizer: allocator is out of memory", "Sanitizer: out of memory", "Sanitizer: out-of-memory"),
         "Sanitizer: requested allocation size",
