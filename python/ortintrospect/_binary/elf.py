@@ -222,10 +222,15 @@ class ElfReader:
 
     def read(self, address: int, size: int) -> bytes:
         """Read what is loaded at an address, up to the end of its segment."""
+        offsets = self._offsets_from(address)[:size]
+        return self._data[offsets.start : offsets.stop]
+
+    def _offsets_from(self, address: int) -> range:
+        """Where the bytes from an address to the end of its segment are in the file. Empty if not loaded."""
         for segment in self._loaded_segments:
             if 0 <= (inside := address - segment.address) < segment.size:
-                return self._data[segment.offset + inside : segment.offset + min(inside + size, segment.size)]
-        return b""
+                return range(segment.offset + inside, segment.offset + segment.size)
+        return range(0)
 
     @cached_property
     def _loaded_segments(self) -> list[_Segment]:
@@ -271,9 +276,9 @@ class ElfReader:
 
     def _table_offset(self, tag: int) -> int | None:
         """Where the table that a tag points to is in the file."""
-        for address, segment in itertools.product(self._values(tag), self._segments_of(_PT_LOAD)):
-            if 0 <= address - segment.address < segment.size:
-                return segment.offset + address - segment.address
+        for address in self._values(tag):
+            if offsets := self._offsets_from(address):
+                return offsets.start
         return None
 
     def _table(self, tag: int, size: int) -> bytes:

@@ -59,6 +59,10 @@ class PrivateValues(NamedTuple):
             code = unknown if alike[: original.size].mean() >= 0.5 else code
         return code
 
+    def has_tensor(self, array: Array) -> bool:
+        """Whether an array is private, even if it is resized or changed."""
+        return self.tensor_code(array, "") is not None
+
     def texts(self, op: Op) -> Iterator[str]:
         """Give the private strings in the attributes and the tensors, which a kernel's message may quote."""
         for name, value, _ in self.attributes:
@@ -172,7 +176,7 @@ class Call(OpCall):
     @property
     def is_private(self) -> bool:
         """Whether it has a value from an example."""
-        has_tensor = any(self.private.tensor_code(array, "") for _, array in self.given())
+        has_tensor = any(self.private.has_tensor(array) for _, array in self.given())
         return has_tensor or any(map(self.private_attribute, self.attributes))
 
     def __str__(self) -> str:
@@ -182,8 +186,7 @@ class Call(OpCall):
         """Describe the call like `(float[2, 3], int64[1] = [-1], mode="max")`, without private values."""
 
         def describe_input(array: Array) -> str:
-            is_private = self.private.tensor_code(array, "")
-            return describe_form(array) if is_private else show(array)
+            return describe_form(array) if self.private.has_tensor(array) else show(array)
 
         inputs = ["none" if array is None else describe_input(array) for array in self.inputs]
         usual = dict(self.kernel.example or {})  # Those that differ come first, for few are shown.

@@ -131,7 +131,7 @@ def _strings(array: Array) -> list[str]:
 
 
 def _private_inputs(call: Call) -> set[int]:
-    return {index for index, array in call.given() if call.private.tensor_code(array, "")}
+    return {index for index, array in call.given() if call.private.has_tensor(array)}
 
 
 def _as_array(data: bytes) -> Array:
@@ -168,10 +168,11 @@ def valid_attributes(parent: Mutant) -> Iterator[Mutant]:
 def valid_files(parent: Mutant) -> Iterator[Mutant]:
     """Put each sample file into each input of bytes."""
     for index, array in parent.call.given():
-        for write in sample_files.FORMATS if array.dtype.name == "uint8" else ():
-            file = _as_array(sample_files.valid_file(write))
-            # Only a kernel that decodes files is meant for one.
-            yield parent.with_input(index, file, is_gentle=_format_of(array) is not None)
+        if array.dtype.name == "uint8":
+            decodes_files = _format_of(array) is not None  # Only such a kernel is meant for one.
+            for write in sample_files.FORMATS:
+                file = _as_array(sample_files.valid_file(write))
+                yield parent.with_input(index, file, is_gentle=decodes_files)
 
 
 def _format_of(array: Array) -> sample_files.Format | None:
@@ -197,7 +198,7 @@ def magic_numbers(parent: Mutant, clues: Clues) -> Iterator[Mutant]:
         pieces += ((offset, contents.as_bytes(number).ljust(width, b"\0")) for width in (1, 4))
     lengths = [number + 1 for number in clues.numbers if 0 < number < _LONGEST_AXIS][-_MOST_CLUES:]
     for index, array in parent.call.given():
-        if array.dtype.name == "uint8" and not parent.call.private.tensor_code(array, ""):
+        if array.dtype.name == "uint8" and not parent.call.private.has_tensor(array):
             data = array.tobytes()
             edits = [contents.overwritten(data.ljust(32, b"\1"), *each) for each in pieces]
             edits += (data.ljust(length, b"\1") for length in lengths)
@@ -235,7 +236,7 @@ def edge_elements(parent: Mutant) -> Iterator[Mutant]:
     call = parent.call
     sizes = sorted({size for _, array in call.given() for size in (*array.shape, array.size)})[:_MOST_SIZES]
     for index, array in itertools.islice(call.given(), _MOST_SIZES):
-        if kind_of(array) not in "iuf" or array.itemsize == 1 or call.private.tensor_code(array, ""):
+        if kind_of(array) not in "iuf" or array.itemsize == 1 or call.private.has_tensor(array):
             continue
         places = dict.fromkeys(place % array.size for place in (-1, -2, 0, 1)) if array.size else {}
         for number in dict.fromkeys((-1, *sizes, max(sizes) + 1)):
@@ -247,7 +248,7 @@ def edge_elements(parent: Mutant) -> Iterator[Mutant]:
 def edge_bytes(parent: Mutant) -> Iterator[Mutant]:
     """Make each byte at the start of each vector of bytes large, for it may be a size in a header."""
     for index, array in parent.call.given():
-        if (array.dtype.name, array.ndim) == ("uint8", 1) and not parent.call.private.tensor_code(array, ""):
+        if (array.dtype.name, array.ndim) == ("uint8", 1) and not parent.call.private.has_tensor(array):
             places = range(min(array.size, contents.HEADER_SIZE))
             yield from (parent.with_input(index, _with_element(array, place, 0x7F)) for place in places)
 
@@ -352,9 +353,11 @@ class Mutator:
             other = self._shape(call, array) if move.kind is MoveKind.SHAPE else self._values(call, array)
             call = call.with_inputs({move.target: other})
         most = max(_MOST_STRINGS if call.has_strings else _MOST_ELEMENTS, parent.call.size)
-        no_longer_private = _private_inputs(parent.call) - _private_inputs(call)
-        is_exposed = move.kind is not MoveKind.VALUES and bool(no_longer_private)
-        return parent.then(call, move, is_gentle) if call.size <= most and not is_exposed else parent
+        if call.size > most:
+            return parent
+        if move.kind is not MoveKind.VALUES and _private_inputs(parent.call) - _private_inputs(call):
+            return parent
+        return parent.then(call, move, is_gentle)
 
     def _size(self, call: Call) -> int:
         size = self._rng.choice(_SIZES) if self._rng.random() < 0.7 else self._integer(call)
@@ -420,9 +423,11 @@ class Mutator:
 
     def _list(self, call: Call, kind: str, items: tuple[Any, ...]) -> Value:
         rng = self._rng
-        item: Any = {"ints": self._integer, "floats": self._float}.get(kind, lambda _: self._text(call, "a"))(
-            call
-        )
+        item: Any
+        if kind == "strings":
+            item = self._text(call, "a")
+        else:
+            item = self._integer(call) if kind == "ints" else self._float(call)
         at = rng.randint(0, max(len(items) - 1, 0))
         length = rng.choice((1, 2, 3, 4, _bounds(call)[0], 2 * _bounds(call)[0]))
         rising = tuple(type(item)(number) for number in range(length))
@@ -434,7 +439,7 @@ class Mutator:
 
     def _values(self, call: Call, array: Array) -> Array:
         rng = self._rng
-        if call.private.tensor_code(array, "") or rng.random() < 0.15:
+        if call.private.has_tensor(array) or rng.random() < 0.15:
             return make_array(type_of(array), array.shape, rng.choice(list(Style)), rng)
         if array.dtype.name == "uint8" and self._clues.fields and rng.random() < 0.2:
             offset, number = rng.choice(self._clues.fields)

@@ -169,7 +169,7 @@ def _without_ties(call: Call, side: KernelSide) -> Call:
     """Make repeated floats differ, if the kernel takes that. Which of two equals wins may vary by machine."""
     changes = {}
     for index, array in call.given():
-        if kind_of(array) == "f" and not call.private.tensor_code(array, ""):
+        if kind_of(array) == "f" and not call.private.has_tensor(array):
             seen, values = Counter[float](), []
             for value in array.reshape(-1).tolist():
                 values.append(float(f"{value * (1 + 0.0137 * seen[value]):.5g}") if seen[value] else value)

@@ -122,13 +122,16 @@ before = {given}[{name!r}].copy()
 with contextlib.suppress(Exception):  # It may be refused.
     {indented_run}
 np.testing.assert_array_equal({given}[{name!r}], before)"""
-_HISTORY = """\
+_EXPECT_AS_ALONE = """\
 def alone():
     return new_session().run(None, feeds)[{output}]
 {alone}
+"""
+_HISTORY = f"""\
+{_EXPECT_AS_ALONE}\
 for each in earlier:
     session.run(None, each)
-np.testing.assert_array_equal(session.run(None, feeds)[{output}], expected)"""
+np.testing.assert_array_equal(session.run(None, feeds)[{{output}}], expected)"""
 _BOTH_BUILDS = """\
 def alone():  # The two builds must not share a process.
     return run({old!a})
@@ -149,16 +152,14 @@ first = session.run(None, feeds)[{output}]
 for _ in range(2000):
     for each in (session, new_session()):
         np.testing.assert_array_equal(each.run(None, feeds)[{output}], first)"""
-_OTHER_NODES = """\
-def alone():
-    return new_session().run(None, feeds)[{output}]
-{alone}
+_OTHER_NODES = f"""\
+{_EXPECT_AS_ALONE}\
 others = [new_session(neighbour)]
 others[0].run(None, feeds)
 session = new_session()
 others.append(new_session(neighbour))
 others[1].run(None, feeds)
-np.testing.assert_array_equal(session.run(None, feeds)[{output}], expected)"""
+np.testing.assert_array_equal(session.run(None, feeds)[{{output}}], expected)"""
 _RUNAWAY = """\
 {resident}
 start = resident()
@@ -273,6 +274,9 @@ ctypes.CDLL(None).mallopt(-6, 0x1FF ^ fill)  # M_PERTURB: glibc fills new memory
 with multiprocessing.get_context("fork").Pool(1) as pool:
     expected = pool.apply(alone)""",
 )
+_WINDOWS_COUNTERS = """\
+    counters = (ctypes.c_size_t * 9)()
+    ctypes.windll.psapi.GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))"""
 _WINDOWS = _SystemLines(
     protect_gap="""\
 address, before = ctypes.c_void_p(gap.ctypes.data), ctypes.c_ulong()
@@ -286,15 +290,13 @@ def fill_heap():  # Freed memory keeps its content, so new memory is likely to h
     fill_heap()
     session = new_session()
     fill_heap()""",
-    pages="""\
+    pages=f"""\
 def pages():  # of private memory
-    counters = (ctypes.c_size_t * 9)()
-    ctypes.windll.psapi.GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))
+{_WINDOWS_COUNTERS}
     return counters[7] // 4096""",
-    resident="""\
+    resident=f"""\
 def resident():
-    counters = (ctypes.c_size_t * 9)()
-    ctypes.windll.psapi.GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))
+{_WINDOWS_COUNTERS}
     return counters[2]""",
     alone="""\
 if sys.argv[1:]:  # Run this from a file: it starts itself again, to make the call alone.

@@ -8,7 +8,7 @@ import itertools
 import struct
 import zlib
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 
 Field = Callable[[int, int], int]  # It takes a number and its width in bits, and gives the number to write.
 Format = Callable[[Field], bytes]
@@ -103,6 +103,7 @@ FORMATS: tuple[Format, ...] = (
 )
 
 
+@cache
 def valid_file(write: Format) -> bytes:
     return write(lambda number, _bits: number)
 

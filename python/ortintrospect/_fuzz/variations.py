@@ -242,7 +242,7 @@ def simpler(call: Call) -> Iterator[Call]:
         elif name in usual and usual[name] != value and not call.private_attribute(name):
             yield call.with_attribute(name, usual[name])
     for index, array in call.given():
-        if array.dtype.kind == "O" and not call.private.tensor_code(array, ""):
+        if array.dtype.kind == "O" and not call.private.has_tensor(array):
             longest = max(map(str, array.flat), key=len, default="")
             for part in (longest[len(longest) // 2 :], longest[: len(longest) // 2]):
                 if len(longest) > _SHORT_STRING:

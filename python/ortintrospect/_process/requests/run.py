@@ -24,9 +24,7 @@ class Layout(Enum):
     AT_START = auto()  # each in its own fenced block, at the start of a page
     AT_END = auto()  # the same, but each input ends where its page does, and so is seldom aligned
     UNALIGNED = auto()  # the same, but each input starts one element into its page
-    HEAP_AT_START = (
-        auto()
-    )  # as AT_START, but the library's heap blocks have their guard before them, not after
+    HEAP_AT_START = auto()  # as AT_START, but the library's heap blocks have their guard before them
 
 
 class Repeated(Enum):
