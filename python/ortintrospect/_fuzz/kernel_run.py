@@ -21,6 +21,7 @@ from ortintrospect._fuzz.faults import (
     MAY_BE_INTENDED,
     FaultKind,
     KernelFault,
+    MemoryCapReached,
     OutputNeverMade,
     SkippedTrial,
 )
@@ -157,6 +158,16 @@ class KernelRun:
         self.base = search.find(starts, self._refused, is_brief)
         self.working += [self.base] if self.base and self.base.is_clean else []
         self.closest = search.closest or self.closest
+
+    def check_kept_memory(self) -> None:
+        """Record a leak if no call works because the kernel keeps all the memory that our cap leaves it."""
+        closest = self.closest
+        if self.base or not (closest and closest.failure and closest.failure.is_out_of_memory):
+            return
+        failure = self._examiner.confirm(closest.call).failure
+        if failure and failure.damage and failure.damage.keeps_all_memory:
+            fault = KernelFault(FaultKind.MEMORY_GROWS, MemoryCapReached(), closest.call)
+            self._confirmed.add(replace(fault, repeated=Repeated.RUN))
 
     def survey(self) -> None:
         """Learn which optional parameters are needed, and which ranks work."""

@@ -173,6 +173,7 @@ class OpFuzzer:
         run = self._find_base(op, kernel, examples, result.confirmed)
         if run.base is None and depth is Depth.FAULTS:
             explore()
+            run.check_kept_memory()
         if run.base is None:
             result.skipped[index] = self._why_nothing_works(run, _lacks_attributes(op, kernel, examples))
             return

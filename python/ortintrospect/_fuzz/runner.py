@@ -131,7 +131,9 @@ class Runner:
         self.loads += 1
         threads = 1 if declared is Declared.NOTHING else 2  # Most sessions are of the first kind, and brief.
         opening = self._opening(call, self._model_for(call, declared), fill, layout, threads)
-        failure = self.ask(replace(opening, sizes_at_end=sizes_at_end))
+        was_fresh, failure = self._is_fresh, self.ask(replace(opening, sizes_at_end=sizes_at_end))
+        if failure and failure.is_out_of_memory and not was_fresh:  # Earlier runs may have leaked it.
+            return self.open(call, declared, fill, layout, sizes_at_end)
         self._session = None if failure else wanted
         return failure
 

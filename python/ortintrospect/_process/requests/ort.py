@@ -30,6 +30,7 @@ class Damage(NamedTuple):
 
     changed: tuple[str, ...] = ()  # inputs
     overruns: tuple[Overrun, ...] = ()
+    keeps_all_memory: bool = False  # that our cap had left
 
 
 @dataclass(frozen=True)

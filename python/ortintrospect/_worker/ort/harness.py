@@ -7,8 +7,9 @@ import os
 import random
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -107,28 +108,48 @@ class Harness:
                 loading.watch_api_calls()
         _native.set_time_limit(request.seconds)
         try:
-            return self._handle_under_cap(request)
+            with self._under_cap():
+                return self._handle(request)
+        finally:
+            _native.set_time_limit(0)
+
+    @contextmanager
+    def _under_cap(self) -> Iterator[None]:
+        """Enforce the cap on memory in the block, and raise `RefusalError` if that leaves none.
+
+        With no memory left, it is chance whether a run returns, and ORT's message may be cut short. So the
+        cap decides the outcome. Afterwards it is lifted, for the reply needs memory too.
+        """
+        if self._is_capped:
+            _native.enforce_memory_cap(True)
+        try:
+            try:
+                yield
+            finally:
+                if self._is_capped:
+                    _native.enforce_memory_cap(False)
+        except RefusalError as error:
+            self._refuse_if_memory_is_gone(error.damage)
+            raise
         except (MemoryError, OSError, RuntimeError) as error:  # The last two if a thread gets no stack.
+            self._refuse_if_memory_is_gone()
             if self._is_capped and (
                 isinstance(error, MemoryError) or _native.room_under_memory_cap() < _ROOM_FOR_THREADS
             ):
                 raise RefusalError(BAD_ALLOC) from None
             raise
-        finally:
-            _native.set_time_limit(0)
+        self._refuse_if_memory_is_gone()
 
-    def _handle_under_cap(self, request: RunRequest[object]) -> object:
-        """Serve the request with the cap on memory in force.
-
-        Between requests there is no cap, because a kernel that leaks may leave no memory for the reply.
-        """
-        if self._is_capped:
-            _native.enforce_memory_cap(True)
+    def _refuse_if_memory_is_gone(self, damage: Damage | None = None) -> None:
+        if not self._is_capped or _native.room_under_memory_cap() >= _LEAST_ROOM:
+            return
+        _native.enforce_memory_cap(True)
         try:
-            return self._handle(request)
-        finally:
-            if self._is_capped:
-                _native.enforce_memory_cap(False)
+            bytes(_LEAST_ROOM)  # What has been freed may still be mapped.
+        except MemoryError:
+            _native.enforce_memory_cap(False)
+            raise RefusalError(BAD_ALLOC, (damage or Damage())._replace(keeps_all_memory=True)) from None
+        _native.enforce_memory_cap(False)
 
     def _handle(self, request: RunRequest[object]) -> object:
         set_stage(Stage.RUNNING_MODEL)
@@ -366,7 +387,7 @@ class Harness:
         self._widen_cap(len(request.feeds))  # Each thread may need a workspace.
         _native.pair_threads(len(request.feeds) > 1)
         try:
-            with ThreadPoolExecutor(len(request.feeds)) as pool:
+            with self._under_cap(), ThreadPoolExecutor(len(request.feeds)) as pool:
                 return list(pool.map(run, range(len(request.feeds)), request.feeds))
         finally:
             _native.pair_threads(False)
@@ -383,8 +404,6 @@ class Harness:
         for _ in range(request.times):
             _native.set_time_limit(request.seconds)
             self._repeat(request)
-        if self._is_capped and _native.room_under_memory_cap() < _LEAST_ROOM:
-            raise RefusalError(BAD_ALLOC)  # Only the cap has stopped the growth.
         # A sanitizer keeps freed memory mapped for a long time.
         more_mapped = 0 if _native.has_sanitizer() else system.count_mapped_bytes() - mapped
         return max(_native.bytes_in_use() - heap, more_mapped)
