@@ -24,6 +24,10 @@ void begin(std::vector<size_t> sizes_at_end, bool guard_before);
 // Stop that. Gives the sizes of the blocks whose margins were written to since the last call.
 std::vector<size_t> end();
 
+// The bytes that the library has asked for since the last call, with some for each block. Unlike a time, this
+// measure of its work is the same on every machine.
+size_t take_demand();
+
 // False if the memory is not ours.
 bool release(void* memory);
 

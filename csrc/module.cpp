@@ -269,6 +269,7 @@ void define(py::module_& m) {
   m.def("hook_heap", guarded_heap::hook);
   m.def("begin_guarding_heap", guarded_heap::begin);
   m.def("end_guarding_heap", guarded_heap::end);
+  m.def("take_heap_demand", guarded_heap::take_demand);
   m.def("add_breakpoints", breakpoints::add);
   m.def("take_breakpoint_hits", breakpoints::take_hits);
   m.def("begin_recovering", recovery::begin);

@@ -36,6 +36,9 @@ constexpr size_t kCells = 16384;
 constexpr size_t kQuarantined = 64;
 constexpr size_t kAlignment = alignof(std::max_align_t);
 constexpr size_t kMargin = 128;  // on a side that has no guard
+// A block takes about as long as writing so many bytes. A larger one than kRefused passes our cap at once.
+constexpr size_t kDemandOfBlock = 256;
+constexpr size_t kRefused = size_t{512} << 20U;
 
 // A slot or a cell, with the block that it holds or last held.
 struct Block {
@@ -81,6 +84,7 @@ size_t overrun_count = 0;
 std::vector<size_t> ending_sizes;
 std::mutex lock;
 std::atomic<bool> is_on = false;
+std::atomic<size_t> demand = 0;
 bool is_guard_before = false;
 size_t guarded_count = 0;  // since `begin`
 
@@ -137,6 +141,7 @@ void* allocate_slot(size_t size, size_t room, bool at_start) {
 
 // Null if the block is to come from the system's heap.
 void* allocate(size_t size, size_t alignment = kAlignment) {
+  if (size < kRefused) demand += kDemandOfBlock + size;
   if (!is_on || size > kLargest || alignment > virtual_memory::page_size()) return nullptr;
   if (__builtin_popcountll(alignment) != 1) return nullptr;
   const std::scoped_lock guard(lock);
@@ -257,6 +262,8 @@ std::vector<size_t> end() {
   }
   return {overrun_sizes.data(), overrun_sizes.data() + std::exchange(overrun_count, 0)};
 }
+
+size_t take_demand() { return demand.exchange(0); }
 
 bool release(void* memory) {
   Block* block = block_at(memory);

@@ -13,4 +13,6 @@ void begin(std::vector<size_t> /*sizes_at_end*/, bool /*guard_before*/) {}
 
 std::vector<size_t> end() { return {}; }
 
+size_t take_demand() { return 0; }
+
 }  // namespace ortintrospect::guarded_heap

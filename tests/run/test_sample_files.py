@@ -28,6 +28,8 @@ def test_images_and_sounds_decode(ops):
 
     assert decoded("DecodeImage", b"\x89PNG") == [(5, 3, 3)] * 5
     assert decoded("AudioDecoder", b"RIFF") == [(1, 24), (1, 24), (1, 48), (1, 16), (1, 12)]
+    assert decoded("AudioDecoder", b"fLaC") == [(1, 32)]
+    assert decoded("AudioDecoder", b"\xff\xfb") == [(1, 3 * 1152)]
     colour_jpegs = [each for each in FILES if each.startswith(b"\xff\xd8") and b"\xff\xc0\0\x11" in each]
     for each in colour_jpegs:  # That decoder overruns its buffer on a grey one.
         image = ops.DecodeImage(np.frombuffer(each, np.uint8))
@@ -44,6 +46,17 @@ def test_one_field_changes_at_a_time():
         np.flatnonzero(np.frombuffer(each, np.uint8) != valid) for each in sample_files.with_odd_fields(write)
     ]
     assert len(changed) > 50 and all(np.ptp(each) < 4 for each in changed if each.size)
+
+
+def test_each_member_of_a_small_json_object_is_left_out_and_emptied():
+    edits = map(contents._parse_json, contents.table_edits('{"model": {"type": "BPE"}, "pad": null}', []))
+    assert [each for each in edits if each] == [
+        {"pad": None},
+        {"model": {}, "pad": None},
+        {"model": {}, "pad": None},
+        {"model": {"type": ""}, "pad": None},
+        {"model": {"type": "BPE"}},
+    ]
 
 
 def test_edits_can_be_sent_and_json_mostly_stays_json():

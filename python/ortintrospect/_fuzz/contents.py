@@ -24,6 +24,8 @@ VALID_TEXTS = (
     "1 2 3",
     '{"a": [1, "b"]}',
     "(a|b)*[a-z]+\\s?",
+    "^(\\w+?)\\b(?:\\d{1,3}|[^a-c.])*$",
+    "$1\\1$&",
     "\x01\x7f \u200b\u3000\ufffd\U0010ffff",
     RECURSIVE_PATTERN,
     "cat" * 90,
@@ -50,6 +52,7 @@ _SEPARATOR = re.compile(r"[ \t,;:=|]")
 _ODD_NUMBERS = (-1, 0, 1, 255, 256, 1000, 2**31 - 1, 2**32, 2**63 - 1, 2**64)
 _ODD_VALUES: tuple[object, ...] = (None, "", [], {}, -1, 0, 1000, 2**31, 0.5, True, "a", [[]])
 _LONGEST_MARKER = 32  # characters
+_MOST_MEMBERS = 8
 HEADER_SIZE = 32  # bytes at the start of a file, which most edits go to
 
 
@@ -67,7 +70,8 @@ def table_edits(text: str, words: Sequence[str]) -> Iterator[str]:
             _replaced(text, numbers[-1], str(odd)) for odd in (last_number + 1, last_number + 1000, -1)
         )
     yield text[: len(text) // 2]
-    if _parse_json(text) is not None:
+    if (document := _parse_json(text)) is not None:
+        yield from map(json.dumps, _without_one_member(document, depth=2))
         return
     *others, last = text.rstrip("\n").split("\n")
     *_, separator = " ", *_SEPARATOR.findall(last)
@@ -82,6 +86,16 @@ def table_edits(text: str, words: Sequence[str]) -> Iterator[str]:
     )
     yield from ("\n".join([*others, line]) for line in lines)
     yield "\n".join([text, *(word for word in words if 0 < len(word) < _LONGEST_MARKER)])
+
+
+def _without_one_member(value: Any, depth: int) -> Iterator[Any]:
+    """Give a JSON object with each member in turn left out, and empty. A large one is a table, and stays."""
+    if not (depth and isinstance(value, dict) and len(value) <= _MOST_MEMBERS):
+        return
+    for key, member in value.items():
+        yield {name: each for name, each in value.items() if name != key}
+        others = (type(member)(), *_without_one_member(member, depth - 1))
+        yield from (value | {key: other} for other in others if other != member)
 
 
 def edit_text(text: str, words: Sequence[str], rng: random.Random) -> str:

@@ -22,11 +22,13 @@ from ortintrospect._fuzz.runaway import check_runaway
 from ortintrospect._process import CallEnd, Layout, Observation, TriedCalls
 from ortintrospect._runtime import OrtFailure
 from ortintrospect._util import BlockedError
+from ortintrospect.limits import MIB
 from ortintrospect.values import Value
 
 BATCH = 20  # calls in one request
 # Effort is counted rather than timed, so that every machine makes the same calls. A call on numbers costs 1.
-_STRINGS_COST, _LOAD_COST, _ENDING_COST, _SLOW_COST, _TIMEOUT_COST = 4, 4, 40, 150, 500
+_STRINGS_COST, _LOAD_COST, _ENDING_COST, _TIMEOUT_COST = 4, 4, 40, 500
+_HEAVY_WORK = 64 * MIB  # A call with more costs 1 for each MiB, up to the cost of a timeout.
 _MOST_UNGUIDED = 64  # calls that are kept without coverage
 _MOST_ODD_RESULTS = 2  # that are looked into. The kernel may be random.
 _MOST_RUNAWAY_CHECKS = 3
@@ -54,6 +56,7 @@ class Corpus:
         self.finds: list[Find] = []
         self.calls = 0
         self.slowest_start = 0.0  # seconds, with the making of its session
+        self.most_work = _HEAVY_WORK  # as `TriedCalls.work` counts it, of a call that costs nothing extra
         self.tried: set[int] = set()  # the hashes of the calls' keys
         self.uses = Counter[Move]()
         self.failures = Counter[Move]()  # the uses that were costly, and showed nothing new
@@ -93,6 +96,7 @@ class MutantRunner:
             result = self._send([mutant.call], Layout.AT_START, self._examiner.clock.hang_limit(mutant.call))
             if isinstance(result, TriedCalls):
                 find.end, corpus.slowest_start = result.ends[0], max(corpus.slowest_start, runner.seconds)
+                corpus.most_work = max(corpus.most_work, 2 * result.work)  # It may have a large workspace.
                 self._follow_hits(find, result)
             has_crashed = not result.timed_out if isinstance(result, OrtFailure) else result.fault_place
             if has_crashed and mutant.looks_valid:
@@ -124,7 +128,7 @@ class MutantRunner:
         self._corpus.uses.update(move for mutant in done for move in mutant.moves)
         if isinstance(result, TriedCalls):
             self._note_ends(done, result)
-            self._corpus.failures.update(done[-1].moves if result.is_slow else ())
+            self._corpus.failures.update(done[-1].moves if result.work > self._corpus.most_work else ())
         if self._look_for_fault(done[-1], result):
             _drop_family(done[-1], waiting)
         if isinstance(result, TriedCalls):
@@ -149,15 +153,15 @@ class MutantRunner:
         is_steady = not (self._confirmed.reads_garbage or self._confirmed.has(*MAY_BE_INTENDED))
         compares = is_steady and corpus.odd_results < _MOST_ODD_RESULTS
         result = runner.try_calls(
-            calls, examiner.declared, seconds, layout, self._new_breakpoints(), compares
+            calls, examiner.declared, seconds, layout, self._new_breakpoints(), compares, corpus.most_work
         )
         tried = calls[: _count_tried(result, len(calls))]
         corpus.calls += len(tried)
         sessions = [call.model_key(examiner.declared) for call in tried]
         self.effort += sum(_STRINGS_COST if call.has_strings else 1 for call in tried)
         self.effort += _LOAD_COST * len(list(itertools.groupby(sessions)))
-        if isinstance(result, TriedCalls) and result.is_slow:
-            self.effort += _SLOW_COST
+        if isinstance(result, TriedCalls) and result.work > corpus.most_work:
+            self.effort += min(result.work // MIB, _TIMEOUT_COST)
         if isinstance(result, OrtFailure):
             self.effort += _TIMEOUT_COST if result.timed_out else _ENDING_COST
         return result

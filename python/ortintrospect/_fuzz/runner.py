@@ -168,6 +168,7 @@ class Runner:
         layout: Layout,
         breakpoints: list[int],
         compares: bool,
+        most_work: int,
     ) -> TriedCalls | OrtFailure:
         """Send a `TryCalls`. The process must serve no other kind of request, for it has breakpoints."""
         trials: list[CallToTry] = []
@@ -179,11 +180,12 @@ class Runner:
                 layouts = (Layout.AT_END, Layout.HEAP_AT_START)[: 1 if number % _TWICE_EVERY else 2]
                 trials.append(CallToTry(opening, call.feeds, layouts))
         self.has_breakpoints = True
+        fills = FILLS[0], FILLS[1]
         result = self.ask(
-            TryCalls(_BUSY_FACTOR * seconds, seconds, trials, (FILLS[0], FILLS[1]), breakpoints, compares)
+            TryCalls(_BUSY_FACTOR * seconds, seconds, trials, fills, breakpoints, compares, most_work)
         )
-        # A request for too much memory is refused at once. After a slow refusal, much may have been kept.
-        last = result.last if isinstance(result, TriedCalls) and result.is_slow else None
+        # A request for too much memory is refused at once. After many smaller ones, much may have been kept.
+        last = result.last if isinstance(result, TriedCalls) and result.work > most_work else None
         if isinstance(last, Refusal) and failure_kind(last.message) is FailureKind.OUT_OF_MEMORY:
             self.restart()
         return result
@@ -194,7 +196,9 @@ class Runner:
         trial = CallToTry(opening, {"x": np.zeros(1, np.float32)}, [Layout.PLAIN])
         self.has_breakpoints = True
         result = self.ask(
-            TryCalls(opening.seconds, 0, [trial], (FILLS[0], FILLS[1]), breakpoints, compares=False)
+            TryCalls(
+                opening.seconds, 0, [trial], (FILLS[0], FILLS[1]), breakpoints, compares=False, most_work=0
+            )
         )
         return result.hits if isinstance(result, TriedCalls) and result.has_breakpoints else None
 

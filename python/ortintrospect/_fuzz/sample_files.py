@@ -24,6 +24,43 @@ def _wav(field: Field, channels: int, bits: int, encoding: int) -> bytes:
     return b"RIFF" + struct.pack("<I", field(len(chunks), 32)) + chunks
 
 
+def _bits(*numbers: tuple[int, int]) -> bytes:
+    """Pack numbers, each with its width, from the highest bit down. The widths add up to whole bytes."""
+    text = "".join(f"{number:0{width}b}" for number, width in numbers)
+    return int(text, 2).to_bytes(len(text) // 8, "big")
+
+
+def _flac_checksum(data: bytes, polynomial: int, width: int) -> bytes:
+    remainder = 0
+    for bit in f"{int.from_bytes(data, 'big'):b}" + "0" * width:
+        remainder = remainder << 1 | int(bit)
+        remainder ^= polynomial if remainder >> width else 0
+    return _bits((remainder, width))
+
+
+def _flac(field: Field, channels: int) -> bytes:
+    """Make one frame of 16 samples for each channel, which are stored as they are."""
+
+    def sized(number: int, width: int) -> tuple[int, int]:
+        return field(number, width), width
+
+    samples, last_block = 16, (0x80, 8)
+    block_sizes = sized(samples, 16), sized(samples, 16), (0, 48)
+    form = sized(16_000, 20), sized(channels - 1, 3), sized(15, 5), sized(samples, 36)
+    stream = _bits(last_block, sized(34, 24), *block_sizes, *form, (0, 128))
+    # 0x60: the block's size follows, and the rate is the stream's. 8: samples have 16 bits.
+    header = _bits((0xFFF8, 16), (0x60, 8), sized(channels - 1, 4), (8, 4), (0, 8), sized(samples - 1, 8))
+    frame = header + _flac_checksum(header, 0x107, 8) + (b"\2" + bytes(range(2 * samples))) * channels
+    return b"fLaC" + stream + frame + _flac_checksum(frame, 0x18005, 16)
+
+
+def _mp3(field: Field) -> bytes:
+    """Make three silent frames of MPEG-1 layer III: mono, with 32 kbit/s at 32 kHz."""
+    bit_rate, sample_rate, mode = field(1, 4), field(2, 2), field(3, 2)
+    header = _bits((0xFFFB, 16), (bit_rate, 4), (sample_rate, 2), (0, 2), (mode, 2), (0, 6))
+    return header.ljust(144, b"\0") * 3
+
+
 def _png(field: Field, colour_type: int, bytes_per_pixel: int, depth: int = 8) -> bytes:
     def chunk(kind: bytes, content: bytes) -> bytes:
         checksum = struct.pack(">I", zlib.crc32(kind + content))
@@ -87,6 +124,8 @@ FORMATS: tuple[Format, ...] = (
     partial(_wav, channels=1, bits=16, encoding=1),
     partial(_jpeg, samplings=(0x22, 0x11, 0x11)),
     partial(_jpeg, samplings=(0x11,)),
+    partial(_flac, channels=2),
+    _mp3,
     partial(_jpeg, samplings=(0x11, 0x11, 0x11)),
     partial(_png, colour_type=0, bytes_per_pixel=1),
     partial(_png, colour_type=3, bytes_per_pixel=1),

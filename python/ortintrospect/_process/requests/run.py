@@ -142,7 +142,7 @@ class TriedCalls(NamedTuple):
     hits: list[int]  # the addresses of breakpoints
     fault_place: int  # a number that tells the places of faults apart, or 0
     is_odd: bool  # The outputs of its two runs differ.
-    is_slow: bool
+    work: int  # bytes that the library allocated, or put out. Unlike a time, every machine has the same.
     has_breakpoints: bool  # False: they could not be set
 
 
@@ -150,8 +150,8 @@ class TriedCalls(NamedTuple):
 class TryCalls(TimedRequest[TriedCalls]):
     """Run many calls with their memory watched, and say little of those that show nothing.
 
-    It stops after a call that hits a breakpoint, faults, does damage, is slow or runs out of memory, and with
-    `compares` after an odd one. If the process ends, `Ending.trial` is the call's index.
+    It stops after a call that hits a breakpoint, faults, does damage, runs out of memory or passes
+    `most_work`, and with `compares` after an odd one. If the process ends, `Ending.trial` is that call.
     """
 
     processor_seconds: float  # a second limit for each call
@@ -159,6 +159,7 @@ class TryCalls(TimedRequest[TriedCalls]):
     fills: tuple[int, int]  # for a call's first and second run
     breakpoints: list[int]  # to set in the first library, besides those that this process has
     compares: bool
+    most_work: int
 
 
 @dataclass(frozen=True)

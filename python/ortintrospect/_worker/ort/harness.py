@@ -3,11 +3,12 @@
 These requests change their process for good, so only a child serves them.
 """
 
+import math
 import os
 import random
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -61,7 +62,6 @@ from ortintrospect.schema import CPU
 from ortintrospect.values import to_tensor
 
 _COMPARED_BYTES = limits.MIB  # of the outputs of one of many calls
-_SLOW_SECONDS = 0.05  # on a processor, for one of many calls
 _WATCH_SECONDS, _IDLE_SECONDS, _IDLE_BYTES = 0.005, 0.25, 6 * limits.MIB
 _MOST_RESULTS = 4  # kept by each thread
 _ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
@@ -300,20 +300,20 @@ class Harness:
             _native.set_trial(index)
             _native.set_time_limit(request.seconds)
             _native.set_processor_limit(request.processor_seconds)
-            started = time.process_time()
+            _native.take_heap_demand()
             try:
                 end, runs = self._try_call(call, request)
             finally:
                 fault_place = _native.end_recovering()
                 _native.set_processor_limit(0)
             ends.append(CallEnd.FAULTED if fault_place else end)
-            is_slow, hits = time.process_time() - started > _SLOW_SECONDS, _native.take_breakpoint_hits()
+            work, hits = _native.take_heap_demand() + _output_bytes(runs), _native.take_breakpoint_hits()
             digests = [_digest(run.outputs or []) for run in runs if isinstance(run, Observation)]
             is_odd = request.compares and len(set(digests)) > 1
-            if hits or fault_place or is_odd or is_slow or _needs_attention(runs[-1]):
+            if hits or fault_place or is_odd or work > request.most_work or _needs_attention(runs[-1]):
                 break
         last = replace(runs[-1], outputs=None) if isinstance(runs[-1], Observation) else runs[-1]
-        return TriedCalls(ends, last, hits, fault_place, is_odd, is_slow, has_breakpoints)
+        return TriedCalls(ends, last, hits, fault_place, is_odd, work, has_breakpoints)
 
     def _try_call(self, call: CallToTry, request: TryCalls) -> tuple[CallEnd, list[Observation | Refusal]]:
         """Make one of the request's calls. Returns how far it got, and what each run showed."""
@@ -427,6 +427,12 @@ def _needs_attention(run: Observation | Refusal) -> bool:
     """Whether a run has done damage, or has run out of memory."""
     lacks_memory = isinstance(run, Refusal) and failure_kind(run.message) is FailureKind.OUT_OF_MEMORY
     return lacks_memory or any(run.damage or ())
+
+
+def _output_bytes(runs: Iterable[Observation | Refusal]) -> int:
+    """Estimate the size of the runs' outputs from their shapes."""
+    shapes = (shape for run in runs if isinstance(run, Observation) for shape in run.shapes)
+    return sum(8 * math.prod(shape) for shape in shapes if shape is not None)
 
 
 def _options(request: OpenSession) -> SessionOptions:
