@@ -14,7 +14,8 @@ NAMES = """Annotation ArgumentError Attribute BrokenOpError Catalog CrashError E
 InputError Kernel KernelCoverage Libraries Library LimitError ListedTensor LoadError ManifestError
 MissingDependencyError MissingFileError MissingRuntimeError Model ModelError NotALibraryError Op OpFunction
 Ops Parameter Placement RecordedCall RegistrationError Report ResourceError Rule RunError RunInterrupted
-ShapeInferenceError Tensor TensorType UndefinedSymbolError UnknownOpError UnsupportedError WorkerError
+ShapeInferenceError SystemTooOldError Tensor TensorType UndefinedSymbolError UnknownOpError
+UnsupportedError WorkerError
 WorkerTimeoutError WorkingCall annotate_model catalog check diff export get_all_operator_schema
 get_all_opkernel_def load_manifest load_ops opcheck placement read_model registered_in_onnx
 registered_in_sessions save_manifest scan scan_all set_metadata stamp_model verify"""

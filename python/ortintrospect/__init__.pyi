@@ -38,6 +38,7 @@ from .errors import (
     ResourceError as ResourceError,
     RunError as RunError,
     ShapeInferenceError as ShapeInferenceError,
+    SystemTooOldError as SystemTooOldError,
     UndefinedSymbolError as UndefinedSymbolError,
     UnknownOpError as UnknownOpError,
     UnsupportedError as UnsupportedError,

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from ortintrospect import _fuzz, _lint, _model, limits
+from ortintrospect import _binary, _fuzz, _lint, _model, limits
 from ortintrospect._features import check as _check, diff as _diff, verify as _verify
 from ortintrospect._scan import OpChoice, ScanOptions, scan_many, scan_one
 from ortintrospect.errors import InputError
@@ -94,6 +94,7 @@ def verify(
     against: Targets | None = None,
     runtime: str | None = None,
     *,
+    platform: str | None = None,
     op: str | Iterable[str] = (),
     waive: str | Iterable[str] = (),
     baseline: StrPath | Report | None = None,
@@ -116,6 +117,9 @@ def verify(
     `for_`, which implies `run`, is how many seconds the search for faults goes on after its usual end. Ctrl-C
     while kernels run raises `RunInterrupted`, which has the report so far.
 
+    `platform`, a wheel's tag like "manylinux_2_28_x86_64", is where they must be able to load. By default, a
+    wheel is held to its own tag, and a library in an AAR to its folder.
+
     `op` chooses ops by name or glob, and a leading ! excludes. `baseline` is an earlier report or its JSON
     file, whose findings are accepted.
 
@@ -126,6 +130,7 @@ def verify(
     """
     policy, choice = _lint.read_policy(waive, baseline, strict), OpChoice(op)
     tolerance = Tolerance(rtol, atol)
+    platforms = () if platform is None else _binary.tags.parse(platform)
     if load:
         contract, how = None, ScanOptions(**options)
         if against is not None:
@@ -134,7 +139,7 @@ def verify(
         running = None
         if run or reference is not None or for_ is not None:
             running = _verify.KernelRunOptions(seed, tolerance, reference, _seconds_to_search(for_))
-        report = _verify.verify_targets(lib, contract, runtime, how, running, choice)
+        report = _verify.verify_targets(lib, contract, runtime, how, running, choice, platforms)
         rules = _verify_rules(
             runtime is not None, running is not None, how.docs is not None, against is not None
         )
@@ -151,7 +156,7 @@ def verify(
                 **options,
             }
         )
-        report = _verify.read_targets(lib, ScanOptions(**options).entry)
+        report = _verify.read_targets(lib, ScanOptions(**options).entry, platforms)
         rules = list(_verify.NO_LOAD_RULES)
     report = policy.apply(_lint.with_scope(report, "verify", rules))
     if report.was_interrupted:
@@ -179,6 +184,7 @@ def _verify_rules(has_runtime: bool, runs: bool, has_docs: bool, has_contract: b
     rules = _lint.verify_rules
     return [
         *(rule for rule in rules.RULES if has_runtime or rule not in rules.RUNTIME_RULES),
+        *_lint.machine_rules.RULES,
         *(_lint.run_rules.RULES if runs else ()),
         *(rules.DOCS_RULES if has_docs else ()),
         *(_lint.diff_rules.RULES if has_contract else ()),

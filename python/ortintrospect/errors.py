@@ -84,6 +84,10 @@ class MissingDependencyError(LoadError):
     missing: tuple[str, ...] = ()
 
 
+class SystemTooOldError(LoadError):
+    """The library needs a newer glibc or libstdc++ than this machine has."""
+
+
 class UndefinedSymbolError(LoadError):
     """The library uses a symbol that nothing defines."""
 

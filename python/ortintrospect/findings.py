@@ -100,6 +100,7 @@ class Check(Enum):
 
     FILE = "a file"
     SYMBOLS = "its exports and imports"
+    PLATFORM = "its platform"
     SCAN = "its ops"
     OPS = "some ops"
     ATTRIBUTES = "its attributes"

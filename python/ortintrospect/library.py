@@ -7,6 +7,7 @@ from typing import Literal
 
 from ortintrospect._util import (
     Error,
+    FrozenMap,
     Source,
     StrPath,
     UnknownOpError,
@@ -79,6 +80,19 @@ class Package:
 
 
 @dataclass(frozen=True)
+class Demands:
+    """What a binary needs of the machine that loads it. Its dependencies may need more."""
+
+    system: str  # like "Linux" or "Windows", or the file's format if it does not say
+    architecture: str
+    floors: FrozenMap[str] = field(default_factory=FrozenMap)  # the oldest versions, like {"GLIBC": "2.29"}
+    instruction_sets: tuple[str, ...] | None = None  # from AVX on, that it uses without asking. None: unknown
+    asks_processor: bool = field(default=False, metadata=SPARSE)  # It has such code, and may choose it.
+    cuda_cubins: tuple[int, ...] = field(default=(), metadata=SPARSE)  # architectures, like 86 for sm_86
+    cuda_ptx: tuple[int, ...] = field(default=(), metadata=SPARSE)
+
+
+@dataclass(frozen=True)
 class Fault:
     """Why a registered op or domain cannot be read."""
 
@@ -112,6 +126,8 @@ class Library:
     unlinked: tuple[str, ...] = field(default=(), metadata=SPARSE)
     title: str = field(default="", metadata=SPARSE)  # These two come from a docs file.
     doc: str = field(default="", metadata=SPARSE)
+    # A scan without probing leaves them unread, until a manifest or a report needs them.
+    demands: Demands | None = field(default=None, compare=False, metadata=SPARSE)
 
     @property
     def has_results(self) -> bool:

@@ -1,6 +1,13 @@
-from . import packages as packages, wheels as wheels
+from . import packages as packages, tags as tags, wheels as wheels
 from .blocks import BasicBlock as BasicBlock, MachineCode as MachineCode, read_code as read_code
+from .demands import (
+    LinkedBinary as LinkedBinary,
+    demands_of as demands_of,
+    read_demands as read_demands,
+    read_linked as read_linked,
+)
 from .diagnosis import (
+    BUILD_FOR_BASELINE as BUILD_FOR_BASELINE,
     NO_LOAD as NO_LOAD,
     explain_no_entry_point as explain_no_entry_point,
     mangled_entry as mangled_entry,
@@ -8,6 +15,7 @@ from .diagnosis import (
 from .formats import (
     has_library_name as has_library_name,
     held_strings as held_strings,
+    library_stem as library_stem,
     read_images as read_images,
 )
 from .image import (
@@ -15,6 +23,7 @@ from .image import (
     Image as Image,
     UnreadableError as UnreadableError,
 )
+from .instruction_sets import instruction_set_at as instruction_set_at
 from .kinds import (
     HEAD_SIZE as HEAD_SIZE,
     MODEL_SUFFIXES as MODEL_SUFFIXES,
@@ -23,7 +32,12 @@ from .kinds import (
     kind_of as kind_of,
 )
 from .packages import installed_or_newest as installed_or_newest, is_same_name as is_same_name
-from .symbols import SourcePlace as SourcePlace, places_at as places_at, source_places as source_places
+from .symbols import (
+    SourcePlace as SourcePlace,
+    demangle as demangle,
+    places_at as places_at,
+    source_places as source_places,
+)
 from .system import (
     exports_of as exports_of,
     foreign_platform as foreign_platform,

@@ -14,6 +14,7 @@ from ortintrospect._util import misspelt
 from ortintrospect.errors import EntryPointError, LoadError, MissingDependencyError
 
 NO_LOAD = "`ortintrospect verify --no-load` checks a library of any platform by reading it."
+BUILD_FOR_BASELINE = "Compile it for a baseline such as -march=x86-64-v2, or choose the code at run time."
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Missing:
     name: str
     needed_by: str  # a path
     folders: tuple[str, ...] = ()  # Linux: those that were searched before the system's
-    unusable: tuple[str, Problem] | None = None  # Windows: a file of that name, and why it was passed over
+    unusable: tuple[str, Problem] | None = None  # a file of that name, and why it was passed over
 
 
 @dataclass

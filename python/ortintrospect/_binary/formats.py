@@ -57,12 +57,17 @@ def has_library_name(path: str) -> bool:
     return bool(_LIBRARY_NAME.search(name)) or os.path.basename(folder) == f"{name}.framework"
 
 
+def library_stem(path: str) -> str:
+    """The part of its name that a library's builds for all platforms share: `ops` for libops.so."""
+    return os.path.basename(path).casefold().removeprefix("lib").partition(".")[0]
+
+
 def read_images(path: str, file: BinaryIO) -> tuple[Image, ...]:
     """Read the shared library that is open as `file`. Raises `UnreadableError` for any other file."""
     kind = kind_of(head := file.read(HEAD_SIZE))
     if not kind.is_binary:
         raise _explain_other_file(path, kind, head)
-    with _mapped(file, kind) as data:
+    with mapped(file, kind) as data:
         if kind is FileKind.MACH_O:
             from ortintrospect._binary import macho
 
@@ -104,12 +109,13 @@ def open_binary(path: str, kind: FileKind | None = None) -> Iterator[Any]:
         found = kind_of(file.read(HEAD_SIZE))
         if found not in ([kind] if kind else [FileKind.ELF, FileKind.PE]):
             raise OtherKindError("of another format")
-        with _mapped(file, found) as data:
+        with mapped(file, found) as data:
             yield _reader(found, path, data)
 
 
 @contextmanager
-def _mapped(file: BinaryIO, kind: FileKind) -> Iterator[mmap.mmap]:
+def mapped(file: BinaryIO, kind: FileKind) -> Iterator[mmap.mmap]:
+    """Map a binary. Whatever damage makes a reader raise in the block becomes a `DamagedError`."""
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         try:
             yield data

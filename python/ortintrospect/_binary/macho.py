@@ -52,10 +52,14 @@ _DAMAGED_TRIE = "damaged: its list of exports cannot be read"
 def read_images(path: str, data: mmap) -> tuple[Image, ...]:
     """Read each slice. Raises `UnreadableError` unless all are libraries; damage may raise anything."""
     folder = os.path.dirname(os.path.abspath(path))
-    return tuple(_SliceReader(data[start:end]).read(folder) for start, end in _slices(data))
+    return tuple(each.read(folder) for each in slices(data))
 
 
-def _slices(data: mmap) -> Iterator[tuple[int, int]]:
+def slices(data: mmap) -> Iterator["SliceReader"]:
+    return (SliceReader(data[start:end]) for start, end in _slice_bounds(data))
+
+
+def _slice_bounds(data: mmap) -> Iterator[tuple[int, int]]:
     """The start and the end of each architecture's part of the file."""
     header = mach_o.fat_header.from_fileobj(data)
     if header.magic not in (mach_o.FAT_MAGIC, mach_o.FAT_MAGIC_64):
@@ -69,7 +73,7 @@ def _slices(data: mmap) -> Iterator[tuple[int, int]]:
         yield part.offset, part.offset + part.size
 
 
-class _SliceReader:
+class SliceReader:
     """Reads one architecture's part of the file."""
 
     def __init__(self, data: bytes) -> None:
@@ -91,11 +95,7 @@ class _SliceReader:
     def read(self, folder: str) -> Image:
         for segment, _ in self._find(mach_o.LC_SEGMENT, mach_o.LC_SEGMENT_64):
             require_size(len(self.data), segment.fileoff + segment.filesize)
-        links = [
-            (self._text(at + command.name), _LINKAGES[kind])
-            for kind, command, at in self.commands
-            if kind in _LINKAGES
-        ]
+        links = self.links()
         defined, undefined = self._symbols()
         trie = self._trie()  # dyld looks at the symbol table only in a file that has none
         exports = dict.fromkeys(defined) if trie is None else _read_trie(trie)
@@ -104,16 +104,25 @@ class _SliceReader:
             for name, target in exports.items()
             if target
         }
-        rpath = (self._text(at + command.path) for command, at in self._find(mach_o.LC_RPATH))
         return Image(
             FileKind.MACH_O,
-            self._platform(),
+            " ".join(self.platform()[:2]),
             frozenset(name[1:] for name in exports if name.startswith("_")),  # dlsym adds the underscore
             dict(links),
             tuple(Import(name.removeprefix("_")) for name in undefined),
             forwards,
-            rpath=tuple(each.replace("@loader_path", folder) for each in rpath),
+            rpath=tuple(each.replace("@loader_path", folder) for each in self.run_paths()),
         )
+
+    def links(self) -> list[tuple[str, Linkage]]:
+        return [
+            (self._text(at + command.name), _LINKAGES[kind])
+            for kind, command, at in self.commands
+            if kind in _LINKAGES
+        ]
+
+    def run_paths(self) -> list[str]:
+        return [self._text(at + command.path) for command, at in self._find(mach_o.LC_RPATH)]
 
     def _read_commands(self, at: int) -> Iterator[tuple[int, Any, int]]:
         """The kind, the fields and the offset of each load command that macholib knows."""
@@ -127,12 +136,17 @@ class _SliceReader:
                 yield command.cmd, self._record(layout, at + sizeof(command)), at
             at += command.cmdsize
 
-    def _platform(self) -> str:
+    def platform(self) -> tuple[str, str, str | None]:
+        """The system, the architecture, and the oldest release of that system, where the file names one."""
         machine = _MACHINES.get(self.header.cputype, f"CPU type {self.header.cputype:#x}")
-        systems = [_SYSTEMS.get(each.platform) for each, _ in self._find(mach_o.LC_BUILD_VERSION)]
-        systems += [_OLD_SYSTEMS.get(kind) for kind, _, _ in self.commands]
-        system = next(filter(None, systems), "Mach-O")
-        return f"{system} {_VARIANTS.get((machine, self.header.cpusubtype & 0xFF), machine)}"
+        named = [(_SYSTEMS.get(each.platform), each.minos) for each, _ in self._find(mach_o.LC_BUILD_VERSION)]
+        for kind, name in _OLD_SYSTEMS.items():
+            named += [
+                (name, struct.unpack_from(self.order + "8xI", self.data, at)[0]) for _, at in self._find(kind)
+            ]
+        system, oldest = next(((name, packed) for name, packed in named if name), ("Mach-O", 0))
+        release = f"{oldest >> 16}.{oldest >> 8 & 0xFF}" if oldest else None
+        return system, _VARIANTS.get((machine, self.header.cpusubtype & 0xFF), machine), release
 
     def _trie(self) -> bytes | None:
         for command, _ in self._find(mach_o.LC_DYLD_EXPORTS_TRIE):

@@ -39,13 +39,13 @@ class PeReader:
     """
 
     def __init__(self, data: mmap) -> None:
-        self._data = data
+        self.data = data
 
     @property
     def architecture(self) -> str:
         """Name the architecture, even of a file that ends within its headers, which pefile refuses."""
-        (header,) = struct.unpack_from("<60xI", self._data)
-        signature, machine = struct.unpack_from("<4sH", self._data, header)
+        (header,) = struct.unpack_from("<60xI", self.data)
+        signature, machine = struct.unpack_from("<4sH", self.data, header)
         if signature != b"PE\0\0":
             raise DamagedError("truncated or damaged: its PE headers cannot be read")
         return _MACHINES.get(machine, f"machine {machine:#x}")
@@ -54,9 +54,9 @@ class PeReader:
         """Raise `UnreadableError` unless it is a native DLL whose sections are whole."""
         header, sections = self._pe.FILE_HEADER, self._pe.sections
         table = header.get_file_offset() + header.sizeof() + header.SizeOfOptionalHeader
-        require_size(len(self._data), table + _SECTION_HEADER_SIZE * header.NumberOfSections)
+        require_size(len(self.data), table + _SECTION_HEADER_SIZE * header.NumberOfSections)
         ends = (each.PointerToRawData + each.SizeOfRawData for each in sections if each.SizeOfRawData)
-        require_size(len(self._data), max(ends, default=0))
+        require_size(len(self.data), max(ends, default=0))
         if not sections or len(sections) != header.NumberOfSections:
             raise DamagedError("damaged: its table of sections cannot be read")
         if self._directory(_CLR_HEADER) and not self._directory(_EXPORTS):  # C++/CLI may have both.
@@ -88,6 +88,22 @@ class PeReader:
             ordinals=frozenset(by_ordinal),
         )
 
+    def dependencies(self) -> tuple[str, ...]:
+        """The DLLs without which it does not load."""
+        return tuple(self._text(each[1]) for each in self._descriptors(_IMPORTS, _IMPORT, name_index=1))
+
+    @property
+    def linker_version(self) -> str:
+        header = self._pe.OPTIONAL_HEADER
+        return f"{header.MajorLinkerVersion}.{header.MinorLinkerVersion}"
+
+    def section_offsets(self, name: str) -> range | None:
+        """Where the section with this name is in the file. A name is cut to 8 bytes."""
+        found = (each for each in self._pe.sections if decode(each.Name.rstrip(b"\0")) == name)
+        return next(
+            (range(each.PointerToRawData, each.PointerToRawData + each.SizeOfRawData) for each in found), None
+        )
+
     def may_export(self, name: str) -> bool:
         return name in self._exports[0]
 
@@ -98,7 +114,7 @@ class PeReader:
 
     def unsigned_size(self) -> int:
         """The size of the file before a signature was added at its end."""
-        return self._directory(_SIGNATURE).start or len(self._data)
+        return self._directory(_SIGNATURE).start or len(self.data)
 
     def names_of_function(self, address: int) -> list[str]:
         """The names under which the function that holds `address` is exported."""
@@ -107,7 +123,7 @@ class PeReader:
 
     @cached_property
     def _pe(self) -> pefile.PE:
-        return pefile.PE(data=self._data, fast_load=True)
+        return pefile.PE(data=self.data, fast_load=True)
 
     def _directory(self, index: int) -> range:
         """The addresses of a data directory, which are none if it is absent."""

@@ -359,7 +359,9 @@ def _classify(call: Call, failure: OrtFailure, seconds: float) -> KernelFault | 
         return None if call.may_be_slow else KernelFault(FaultKind.HANG, RunTimedOut(seconds), call, failure)
     if ending.trace.stray:
         return _from_stray(call, failure, ending.trace.stray)
-    symptom = ProcessEnded(ending.how, ending.cause is Cause.SIGNAL, ending.stage is Stage.RELEASING_SESSION)
+    symptom = ProcessEnded(
+        failure.how_it_ended, ending.cause is Cause.SIGNAL, ending.stage is Stage.RELEASING_SESSION
+    )
     return KernelFault(FaultKind.CRASH, symptom, call, failure)
 
 

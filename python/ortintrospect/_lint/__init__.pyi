@@ -1,6 +1,7 @@
 from . import (
     check_rules as check_rules,
     diff_rules as diff_rules,
+    machine_rules as machine_rules,
     run_rules as run_rules,
     verify_rules as verify_rules,
 )

@@ -121,6 +121,19 @@ RULES: tuple[Rule, ...] = (
         "The library needs a newer ONNX Runtime than before, so it stops working with the releases between.",
         "Build with the older headers, and avoid what `verify --runtime` names for the older release.",
     ),
+    CUDA_ARCHITECTURE_REMOVED := _breaking(
+        "cuda-architecture-removed",
+        "error",
+        "The library has lost its code for some GPUs. It is a warning if an earlier GPU's serves them.",
+        "Keep the architecture in `-gencode` or `CMAKE_CUDA_ARCHITECTURES`.",
+    ),
+    DEMANDS_RAISED := _breaking(
+        "demands-raised",
+        "warning",
+        "The library needs a newer glibc, libstdc++ or VC runtime than before, or another instruction set. It"
+        " is a note if ONNX Runtime itself needs as much.",
+        "Build it in the same image and with the same `-march` as before.",
+    ),
     SHAPE_FUNCTION_REMOVED := _breaking(
         "shape-function-removed",
         "warning",

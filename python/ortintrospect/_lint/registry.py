@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ortintrospect._lint import check_rules, diff_rules, run_rules, verify_rules
+from ortintrospect._lint import check_rules, diff_rules, machine_rules, run_rules, verify_rules
 from ortintrospect._runtime import installed_runtime
 from ortintrospect._util import did_you_mean, last_words, near
 from ortintrospect.errors import Error, InputError
@@ -38,6 +38,7 @@ _COMMON_RULES = (
 
 GROUPS: dict[str, tuple[Rule, ...]] = {
     "verify": verify_rules.RULES,
+    "verify, for other machines": machine_rules.RULES,
     "verify --run": run_rules.RULES,
     "verify --reference": run_rules.REFERENCE_RULES,
     "verify --docs": verify_rules.DOCS_RULES,

@@ -17,6 +17,12 @@ MISSING_DEPENDENCY = Rule(
     "The loader cannot find a shared library that this one needs, so registering it fails.",
     "Install the dependency, or pass `--stub-missing` on a machine that is not meant to have it.",
 )
+SYSTEM_TOO_OLD = Rule(
+    "system-too-old",
+    "error",
+    "The library needs a newer glibc or libstdc++ than this machine has, so registering it fails here.",
+    "Use a newer system, or build the library on an older one, such as a manylinux image.",
+)
 UNDEFINED_SYMBOL = Rule(
     "undefined-symbol",
     "error",

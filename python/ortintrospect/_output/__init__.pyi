@@ -2,6 +2,8 @@ from .ci_reports import to_github as to_github, to_junit as to_junit
 from .description import (
     attribute_doc as attribute_doc,
     blocked_checks as blocked_checks,
+    describe_demands as describe_demands,
+    describe_machine as describe_machine,
     has_untried_optionals as has_untried_optionals,
     scan_warnings as scan_warnings,
     supported_releases as supported_releases,

@@ -6,12 +6,12 @@ The terminal, the reference pages, docstrings and onnx's schemas all lay out thi
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ortintrospect._semantics import needs, releases
+from ortintrospect._semantics import floors, needs, releases
 from ortintrospect._util import Blocked, element_name, one_line, some
-from ortintrospect.library import Library
+from ortintrospect.library import Demands, Library
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Parameter, WorkingCall
 from ortintrospect.values import show_value
 
@@ -220,6 +220,31 @@ def supported_releases(need: needs.Need) -> str:
     if need.release >= releases.OLDEST:
         return f"needs at least ONNX Runtime {need.version}"
     return f"works on every ONNX Runtime release from 1.{releases.OLDEST}"  # No older one was measured.
+
+
+def describe_machine(system: str, architecture: str) -> str:
+    return f"{system} {architecture}"
+
+
+def describe_demands(demands: Demands, causes: Mapping[str, str] = {}) -> str:
+    """Say what a binary needs, in words that follow "it". `causes` has words for what sets each floor."""
+    above = [part for part, version in demands.floors.items() if floors.is_above_runtime(part, version)]
+    # The other two families come with libstdc++, and seldom decide.
+    parts = [part for part in demands.floors if part in above or part not in ("CXXABI", "GCC")]
+    needed = [
+        floors.name(part, demands.floors[part]) + causes.get(part, "") * (part in above) for part in parts
+    ]
+    needed += demands.instruction_sets or ()
+    clauses = [f"needs {', '.join([describe_machine(demands.system, demands.architecture), *needed])}"]
+    if less := [floors.name(part, floors.OF_RUNTIME[part]) for part in above if part in floors.OF_RUNTIME]:
+        clauses.append(f"ONNX Runtime's wheels need only {', '.join(less)}")
+    if demands.asks_processor:
+        clauses.append("it has code for AVX or later, and asks what the processor has")
+    if demands.cuda_cubins or demands.cuda_ptx:
+        cubins = ", ".join(f"sm_{each}" for each in demands.cuda_cubins) or "none"
+        ptx = ", ".join(f"compute_{each}" for each in demands.cuda_ptx) or "none"
+        clauses.append(f"CUDA cubins: {cubins}; PTX: {ptx}")
+    return "; ".join(clauses)
 
 
 def has_untried_optionals(ops: Iterable[Op]) -> bool:

@@ -13,7 +13,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING, TextIO, TypeVar
 
-from ortintrospect._output.description import clean, describe, first_sentence, supported_releases
+from ortintrospect._output.description import (
+    clean,
+    describe,
+    describe_demands,
+    first_sentence,
+    supported_releases,
+)
 from ortintrospect._semantics import needs
 from ortintrospect._util import count, inert_json, padded, printable, width_of, words_of, wrap
 from ortintrospect.library import Library
@@ -159,6 +165,8 @@ def print_library(library: Library) -> None:
     if (need := needs.of_library(library)) and (library.ops or library.factories):
         words = supported_releases(need)
         print_text(words[0].upper() + words[1:])
+    if library.demands:
+        print_text(printable(f"It {describe_demands(library.demands)}"))
     if library.stubbed:
         print_text(printable(f"Loaded with stubs for {', '.join(library.stubbed)}"))
     if library.doc:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ortintrospect._binary import SourcePlace, places_at, source_places
+from ortintrospect._binary import SourcePlace, instruction_set_at, places_at, source_places
 from ortintrospect._process import Cause, Damage, Ending
 from ortintrospect._semantics import FailureKind, OrtError, RuntimeBug, failure_kind, read_error, tidy
 
@@ -18,6 +18,7 @@ _BORROWED_FUNCTION = re.compile(r"(std|__gnu_cxx|Ort)::")
 _HEADER = re.compile(r"\.(h|hh|hpp|hxx|inl|cuh)$")
 _MOST_FRAMES = 8
 _SHOWN = 3
+_FRAMES_TO_FAULT = 3  # Our handler and the return from it come first.
 _RECURSION = 4  # times that one call is on the stack of a process that has run out of it
 
 
@@ -51,6 +52,19 @@ class OrtFailure(NamedTuple):
         return self.ending.trace.runtime_bug if self.ending else None
 
     @property
+    def lacking_instruction_set(self) -> str | None:
+        """The set of the instruction at which it ended with SIGILL, unless that is a trap or unknown."""
+        frames = self.ending.trace.frames if self.ending and self.ending.how == "SIGILL" else ()
+        return next(filter(None, (instruction_set_at(*each) for each in frames[:_FRAMES_TO_FAULT])), None)
+
+    @property
+    def how_it_ended(self) -> str:
+        """Words like `SIGSEGV` or `exit(0)`, with the instruction set behind a SIGILL."""
+        assert self.ending
+        name = self.lacking_instruction_set
+        return self.ending.how + (f" (this processor lacks {name})" if name else "")
+
+    @property
     def spoils_the_process(self) -> bool:
         """Whether the process is gone, or unfit for further requests."""
         return self.ending is not None or self.is_out_of_memory
@@ -61,7 +75,9 @@ class OrtFailure(NamedTuple):
             return "does not finish in time."
         if self.runtime_bug:
             return f"ends the process, for {self.runtime_bug}."
-        return f"ends the process with {self.ending.how}." if self.ending else f"fails: {tidy(self.message)}"
+        return (
+            f"ends the process with {self.how_it_ended}." if self.ending else f"fails: {tidy(self.message)}"
+        )
 
 
 class CodePlace(NamedTuple):

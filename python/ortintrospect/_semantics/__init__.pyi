@@ -1,4 +1,4 @@
-from . import arity as arity, kernels as kernels, needs as needs, releases as releases
+from . import arity as arity, floors as floors, kernels as kernels, needs as needs, releases as releases
 from .api_calls import (
     ApiFunction as ApiFunction,
     ApiUse as ApiUse,

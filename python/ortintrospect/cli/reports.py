@@ -190,12 +190,16 @@ def _choose_baseline(given: dict[str, Keyword], of_project: str | None) -> str |
         "verify libcustom.so --reference reference.py",
         "verify libcustom.so --against ops.json --docs ops.toml",
         "verify libcustom.so --run --baseline known.json --op '!Old*'",
+        "verify libcustom.so --platform manylinux_2_28_x86_64",
         "verify ops.jar --no-load",
     ),
 )
 @click.argument("libraries", nargs=-1, required=True, metavar="LIB...")
 @click.option("--against", metavar="MANIFEST", help="Also fail on a change that breaks this contract.")
 @click.option("--runtime", metavar="RELEASE", help="Fail unless it works with this release, such as 1.17.")
+@click.option(
+    "--platform", metavar="TAG", help="Fail unless it can load there, such as on manylinux_2_28_x86_64."
+)
 @click.option("--run", is_flag=True, help="Also run each kernel, to find crashes, memory faults and races.")
 @click.option(
     "--for",

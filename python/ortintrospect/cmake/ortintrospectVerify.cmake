@@ -1,4 +1,4 @@
-# ortintrospect_verify(TARGET <target> [CONTRACT <file>] [RUNTIME <release>] [STRICT] [WAIVE <waiver>...]
+# ortintrospect_verify(TARGET <target> [CONTRACT <file>] [RUNTIME <release>] [PLATFORM <tag>] [STRICT] [WAIVE <waiver>...]
 #                      [ENTRY <symbol>] [IMPORTS <module>...] [EXAMPLES <model>...] [TIMEOUT <seconds>]
 #                      [STUB_MISSING] [RUN] [DOCS <file>] [LOAD] [ALLOW_NETWORK]
 #                      [ALLOW_WRITE <folder>...] [KEEP_EXAMPLES] [BASELINE <file>] [OP <pattern>...]
@@ -41,13 +41,13 @@ endfunction()
 function(ortintrospect_verify)
   cmake_parse_arguments(PARSE_ARGV 0 arg
     "STRICT;STUB_MISSING;RUN;LOAD;ALLOW_NETWORK;KEEP_EXAMPLES"
-    "TARGET;CONTRACT;RUNTIME;ENTRY;TIMEOUT;DOCS;BASELINE;FOR;REFERENCE;RTOL;ATOL"
+    "TARGET;CONTRACT;RUNTIME;PLATFORM;ENTRY;TIMEOUT;DOCS;BASELINE;FOR;REFERENCE;RTOL;ATOL"
     "WAIVE;IMPORTS;EXAMPLES;ALLOW_WRITE;OP")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "ortintrospect_verify: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
   # An unset variable after CONTRACT must not quietly turn the comparison off, quoted or not.
-  foreach(keyword IN ITEMS CONTRACT RUNTIME ENTRY TIMEOUT DOCS BASELINE FOR REFERENCE RTOL ATOL)
+  foreach(keyword IN ITEMS CONTRACT RUNTIME PLATFORM ENTRY TIMEOUT DOCS BASELINE FOR REFERENCE RTOL ATOL)
     if(keyword IN_LIST ARGV AND "${arg_${keyword}}" STREQUAL "")
       message(FATAL_ERROR "ortintrospect_verify: ${keyword} has no value.")
     endif()
@@ -116,7 +116,7 @@ function(ortintrospect_verify)
   endif()
 
   set(verify ${command} verify ${scanning} ${reading})
-  foreach(keyword IN ITEMS RUNTIME FOR RTOL ATOL)
+  foreach(keyword IN ITEMS RUNTIME PLATFORM FOR RTOL ATOL)
     if(DEFINED arg_${keyword})
       string(TOLOWER "${keyword}" option)
       list(APPEND verify "--${option}=${arg_${keyword}}")

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from ortintrospect import limits
+from ortintrospect import _binary, limits
 from ortintrospect._util import StrPath, parse_json, read_text
 from ortintrospect._writing import replacing
 from ortintrospect.errors import InputError, LimitError, ManifestError
@@ -35,7 +35,8 @@ def dumps(libraries: Library | Iterable[Library]) -> str:
 
 def document(libraries: Iterable[Library]) -> dict[str, object]:
     """The manifest as JSON data."""
-    written: dict[str, object] = to_json(_Manifest(FORMAT, tuple(libraries)))
+    whole = (replace(library, demands=_binary.demands_of(library)) for library in libraries)
+    written: dict[str, object] = to_json(_Manifest(FORMAT, tuple(whole)))
     return written
 
 

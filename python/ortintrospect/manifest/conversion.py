@@ -6,6 +6,7 @@ Reading checks the JSON against their annotations, and ignores keys that it does
 import dataclasses
 import functools
 import math
+import re
 import sys
 import types
 import typing
@@ -15,6 +16,7 @@ from typing import Any, Literal, TypeVar
 from ortintrospect import limits
 from ortintrospect._util import FrozenMap, Named, elements, is_utf8
 from ortintrospect.errors import InputError
+from ortintrospect.library import Demands
 from ortintrospect.schema import Attribute, Item, Kernel, ListedTensor, Op, Parameter, WorkingCall
 from ortintrospect.values import ATTRIBUTE_TYPES, Tensor, Value, to_value, type_of
 
@@ -239,6 +241,12 @@ def _kernel(kernel: Kernel) -> Kernel:
     return kernel
 
 
+def _demands(demands: Demands) -> Demands:
+    if not all(re.fullmatch(r"[0-9]{1,10}(\.[0-9]{1,10})*", each) for each in demands.floors.values()):
+        raise MisfitError('"floors" holds what is not a version, like "2.28"')
+    return demands
+
+
 def _op(op: Op) -> Op:
     if max(len(op.inputs), len(op.outputs)) > limits.PARAMETERS:
         raise MisfitError(f"more than the limit of {limits.PARAMETERS:,} inputs or outputs")
@@ -283,6 +291,7 @@ _FINISHERS: dict[type, _Reader] = {
     WorkingCall: _working_call,
     ListedTensor: _listed_tensor,
     Attribute: _attribute,
+    Demands: _demands,
     Kernel: _kernel,
     Op: _op,
     Parameter: _parameter,

@@ -18,16 +18,24 @@ from ortintrospect._binary.diagnosis import (
     explain_no_entry_point,
     explain_refusal,
 )
-from ortintrospect._binary.formats import OTHER_FILES, Problem, is_op_library, open_binary, read_image
+from ortintrospect._binary.formats import (
+    OTHER_FILES,
+    Problem,
+    architecture_of,
+    is_op_library,
+    open_binary,
+    read_image,
+)
 from ortintrospect._binary.image import DamagedError, DlopenObstacle, Image, ObjectFileError, OtherKindError
 from ortintrospect._binary.kinds import HEAD_SIZE, FileKind, kind_of
 from ortintrospect._binary.symbols import demangle
-from ortintrospect._semantics import entry_names
+from ortintrospect._semantics import entry_names, floors
 from ortintrospect._util import decode, encode
 from ortintrospect.errors import (
     EntryPointError,
     LoadError,
     MissingDependencyError,
+    SystemTooOldError,
     UndefinedSymbolError,
     explain_os_error,
 )
@@ -144,11 +152,20 @@ def find_dependencies(path: str) -> Dependencies:
             if handle := _find_loaded(name):
                 result.loaded[name] = handle
             elif name in places and places[name] is None:
-                result.missing[name] = Missing(name, needer, search_folders(image, rpath))
+                folders = search_folders(image, rpath)
+                result.missing[name] = Missing(name, needer, folders, _for_other_machine(name, folders))
             elif (place := places.get(name)) and (dependency := _read_elf(place)):
                 result.found[place], result.paths[name] = dependency, place
                 queue.append((place, dependency, rpath))
     return result
+
+
+def _for_other_machine(name: str, folders: Iterable[str]) -> tuple[str, Problem] | None:
+    """Find a file of that name which the loader has passed over for its architecture."""
+    for file in filter(os.path.isfile, (os.path.join(folder, name) for folder in folders)):
+        if (theirs := architecture_of(file, FORMAT)) not in (None, architecture()):
+            return file, describe_other_machine(str(theirs), architecture())
+    return None
 
 
 def _trace(loader: str, path: str, folders: tuple[str, ...]) -> dict[str, str | None]:
@@ -239,7 +256,10 @@ def explain_missing_entry(path: str, entry: str | None) -> EntryPointError:
 def explain_load_failure(path: str, dlerror: str, entry: str | None) -> LoadError:
     """Say why dlopen failed in this process, and what to do about it."""
     error = (
-        _missing_dependencies(path, dlerror) or _undefined_symbol(path, dlerror) or _refused(path, dlerror)
+        _missing_dependencies(path, dlerror)
+        or _undefined_symbol(path, dlerror)
+        or _system_too_old(path, dlerror)
+        or _refused(path, dlerror)
     )
     return explain_refusal(path, _read_elf(path), entry, error)
 
@@ -252,13 +272,18 @@ def _missing_dependencies(path: str, dlerror: str) -> MissingDependencyError | N
     missing.setdefault(first, Missing(first, path))
     folders = [*(folder for each in missing.values() for folder in each.folders), "/etc/ld.so.cache"]
     unset = "" if os.environ.get("LD_LIBRARY_PATH") else " (LD_LIBRARY_PATH is not set)"
+    remedy = (
+        "Install what is missing, add its folder to LD_LIBRARY_PATH, or name a Python module that loads it"
+        " with --import."
+    )
+    if all(each.unusable for each in missing.values()):
+        remedy = f"Put the build for {architecture()} in its place."
     return explain_missing(
         path,
         missing.values(),
         folders,
         f"the system's library folders{unset}",
-        "Install what is missing, add its folder to LD_LIBRARY_PATH, or name a Python module that loads it"
-        " with --import.",
+        remedy,
     )
 
 
@@ -273,6 +298,17 @@ def _undefined_symbol(path: str, dlerror: str) -> UndefinedSymbolError | None:
         f"{describe_use(path, user)} the undefined symbol {shown}.",
         "Link it with the library that defines the symbol, in the version it was built against. If a Python "
         "module such as torch provides it, load that first with --import (imports= in Python).",
+    )
+
+
+def _system_too_old(path: str, dlerror: str) -> SystemTooOldError | None:
+    families = "|".join(floors.SYMBOL_FAMILIES)
+    found = re.fullmatch(rf"(.+): version `((?:{families})_\S+)' not found \(required by (.+)\)", dlerror)
+    if not found:
+        return None
+    return SystemTooOldError(
+        f"{describe_use(path, found[3])} {found[2]}, which this machine's {found[1]} does not have yet.",
+        "Use a newer system, or build it on an older one, such as a manylinux image.",
     )
 
 

@@ -283,7 +283,7 @@ class InWorker(SessionPool):
             error = WorkerTimeoutError(cause, self.slow_remedy)
         else:
             place = locate(failure.ending, [self._ort.file_of(self._library).path])
-            how = failure.ending.how + (f" in {place}" if place else "")
+            how = failure.how_it_ended + (f" in {place}" if place else "")
             error = CrashError(f"Running {name} ended the process with {how}.", self.crash_remedy)
             error.how = failure.ending.how
         error.op, error.output = name, failure.printed

@@ -304,7 +304,7 @@ def _load(
         failure = f"{ort.name} takes over {ort.timeout:g} seconds {result.ending.activity}."
         remedy = "If it is only slow, raise the timeout."
     else:
-        failure = f"{ort.name} ends with {result.ending.how} while {result.ending.activity}."
+        failure = f"{ort.name} ends with {result.how_it_ended} while {result.ending.activity}."
     if level := _level_that_loads(ort, session):
         how = "without optimisations" if level == "disabled" else f"with only the {level} optimisations"
         failure += f" An optimisation is to blame: it loads {how}."

@@ -14,6 +14,7 @@ from ortintrospect._docs import with_run_settings
 from ortintrospect._features.diff import affected
 from ortintrospect._features.diff.affected import Change, ModelFilter
 from ortintrospect._features.diff.attribute_changes import AttributeChanges, Question, Undecided
+from ortintrospect._features.diff.demand_changes import compare_demands
 from ortintrospect._features.diff.evidence import Compatibility, ScanEvidence, pair_overloads
 from ortintrospect._features.diff.options import Comparing
 from ortintrospect._features.diff.replay import Replay, Replayer
@@ -189,6 +190,7 @@ class _LibraryComparison:
     def run(self, options: ScanOptions, how: Comparing | None) -> list[Change]:
         """List the changes of the ops' interfaces and, with `how`, of their results."""
         changes = self._interface_changes(options.timeout)
+        changes += compare_demands(self._old, self._new, self.report)
         if how is None or not self._pairs:
             return changes
         if why := _why_no_results(self._old, self._new, options, how):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ortintrospect._binary import BUILD_FOR_BASELINE
 from ortintrospect._features.verify import api_calls
 from ortintrospect._features.verify.coverage import report_coverage
 from ortintrospect._features.verify.results import report_kernel_pairs, report_references
@@ -310,6 +311,8 @@ def _remedy(fault: KernelFault, never_works: bool) -> str | None:
         return _LEAKS.get(fault.repeated or Repeated.RUN)
     if fault.kind is FaultKind.NOT_THREAD_SAFE:
         return None
+    if fault.failure and fault.failure.lacking_instruction_set:
+        return BUILD_FOR_BASELINE
     if fault.is_unaligned:
         return "Use unaligned loads. ONNX Runtime passes the caller's memory on as it is."
     if fault.shared:

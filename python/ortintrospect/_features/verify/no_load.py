@@ -6,7 +6,7 @@ This also runs on macOS and Windows, so it starts no worker.
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ortintrospect._binary import (
@@ -19,11 +19,20 @@ from ortintrospect._binary import (
     has_library_name,
     intended_kind,
     kind_of,
+    library_stem,
     mangled_entry,
     read_images,
+    tags,
     wheels,
 )
-from ortintrospect._lint import Collector, is_runtime_library, links_runtime, verify_rules as rules
+from ortintrospect._features.verify.machines import Shipment, check_binary
+from ortintrospect._lint import (
+    Collector,
+    is_runtime_library,
+    links_runtime,
+    machine_rules,
+    verify_rules as rules,
+)
 from ortintrospect._scan import (
     distinct_files,
     listed,
@@ -43,6 +52,7 @@ NO_LOAD_RULES = (
     rules.LINKS_ONNXRUNTIME,
     rules.API_NOT_LINKED,
     rules.INCOMPLETE_PLUGIN,
+    *machine_rules.RULES,
 )
 
 _API = "OrtGetApiBase"
@@ -68,6 +78,14 @@ _NEED_LOADING = {
     "timeout": "--timeout",
     "memory": "--memory",
 }
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    """What the user asks of each library."""
+
+    entry: str | None
+    machines: Sequence[tags.TaggedMachine]
 
 
 @dataclass(frozen=True)
@@ -143,14 +161,14 @@ def refuse_loading(keywords: Mapping[str, object]) -> None:
         )
 
 
-def read_targets(targets: Targets, entry: str | None) -> Report:
+def read_targets(targets: Targets, entry: str | None, machines: Sequence[tags.TaggedMachine]) -> Report:
     """Check the libraries in the targets by their headers and symbols alone."""
     paths = dict.fromkeys(map(_path_of, listed(targets)))
     if not paths:
         raise InputError("There is nothing to verify.", _GIVE_BINARY)
     report = Collector()
     for path in paths:
-        report.include(_target(path, entry))
+        report.include(_target(path, _Wanted(entry, machines)))
     what = "loading, registering, the ops and their kernels, and whether the imports are found"
     report.skip(Check.LOAD, "nothing ran, because --no-load only reads the files", what=what)
     return report.report()
@@ -162,13 +180,13 @@ def _path_of(target: Target) -> str:
     return os.fsdecode(target)
 
 
-def _target(path: str, entry: str | None) -> Collector:
+def _target(path: str, wanted: _Wanted) -> Collector:
     """Check a file, an archive, a folder or an installed package."""
     if os.path.isdir(path):
         root = os.path.abspath(path)
-        return _package(path, root, walk(root), entry)
+        return _package(path, Shipment(root), walk(root), wanted)
     if not os.path.exists(path):
-        return _installed(path, entry)
+        return _installed(path, wanted)
     if not os.path.isfile(path):
         raise MissingFileError(f"{path} is not a regular file.", _GIVE_BINARY)
     kind = intended_kind(path)
@@ -178,38 +196,38 @@ def _target(path: str, entry: str | None) -> Collector:
             "Leave out --no-load (load=False): verifying a manifest loads nothing either.",
         )
     if kind is FileKind.ZIP:
-        return _archive(path, entry)
+        return _archive(path, wanted)
     binaries = _Binaries()
-    return _library(path, binaries.read(os.path.abspath(path)), binaries, entry)
+    return _library(path, binaries.read(os.path.abspath(path)), binaries, Shipment(), wanted)
 
 
-def _archive(path: str, entry: str | None) -> Collector:
+def _archive(path: str, wanted: _Wanted) -> Collector:
     try:
         scratch = tempfile.TemporaryDirectory(prefix="ortintrospect-", ignore_cleanup_errors=True)
     except OSError as error:
         raise explain_os_error(error) from None
     with scratch as folder:
         wheels.unpack(path, folder)
-        return _package(path, folder, walk(folder), entry)
+        return _package(path, Shipment(folder, path), walk(folder), wanted)
 
 
-def _installed(name: str, entry: str | None) -> Collector:
+def _installed(name: str, wanted: _Wanted) -> Collector:
     """Check an installed package. The name may be a module's and a distribution's, with different files."""
     listings = list(package_listings(name))
     if not listings:
         raise nothing_there(name)
     files = [file for listing in listings for file in listing if os.path.isfile(file)]
     root = os.path.commonpath([os.path.dirname(file) for file in files]) if files else ""
-    return _package(name, root, files, entry)
+    return _package(name, Shipment(root), files, wanted)
 
 
-def _package(name: str, root: str, found: Iterable[str], entry: str | None) -> Collector:
-    """Check the op libraries among the files of a package, which lie under `root`."""
-    every = list(found)
+def _package(name: str, shipment: Shipment, found: Iterable[str], wanted: _Wanted) -> Collector:
+    """Check the op libraries among the files of a package."""
+    every, entry = list(found), wanted.entry
     files, binaries = distinct_files(every), _Binaries(every)
 
     def inside(file: str) -> str:
-        return os.path.relpath(file, root).replace(os.sep, "/")
+        return os.path.relpath(file, shipment.root).replace(os.sep, "/")
 
     libraries = list(_libraries_among(files, binaries))
     nested = [inside(file) for file in files if _holds_libraries(file)]
@@ -219,7 +237,7 @@ def _package(name: str, root: str, found: Iterable[str], entry: str | None) -> C
     chosen = _op_libraries(libraries, binaries, entry)
     report, about_package = Collector(), Collector()
     for each in chosen:
-        report.include(_library(f"{name}: {inside(each.path)}", each, binaries, entry))
+        report.include(_library(f"{name}: {inside(each.path)}", each, binaries, shipment, wanted))
     for archive in nested:
         about_package.skip(Check.FILE, "it is an archive of its own, so give it by itself", what=archive)
     chosen_paths = {each.path for each in chosen}
@@ -279,14 +297,14 @@ def _op_libraries(libraries: list[_Binary], binaries: _Binaries, entry: str | No
     ]
     platforms: dict[str, set[str]] = {}
     for path, image in (*sound, *mangled):
-        platforms.setdefault(_stem(path), set()).add(image.platform)
+        platforms.setdefault(library_stem(path), set()).add(image.platform)
 
     def is_another_build(library: _Binary) -> bool:
         """Whether it is named like an op library of another platform, as ops.dll is like libops.so.
 
         It does not count if its own platform already has an op library of that name.
         """
-        known = platforms.get(_stem(library.path))
+        known = platforms.get(library_stem(library.path))
         return bool(known and library.path not in parts and library.images[0].platform not in known)
 
     chosen = {path for path, _ in (*sound, *mangled)}
@@ -310,14 +328,12 @@ def _starts_like_binary(path: str) -> bool:
         return False
 
 
-def _stem(path: str) -> str:
-    return os.path.basename(path).casefold().removeprefix("lib").partition(".")[0]
-
-
 # The checks of one library
 
 
-def _library(name: str, binary: _Binary, binaries: _Binaries, entry: str | None) -> Collector:
+def _library(
+    name: str, binary: _Binary, binaries: _Binaries, shipment: Shipment, wanted: _Wanted
+) -> Collector:
     """Check each of a file's images. A universal Mach-O file has several."""
     report = Collector()
     if problem := binary.problem:
@@ -326,8 +342,14 @@ def _library(name: str, binary: _Binary, binaries: _Binaries, entry: str | None)
         )
         message = f"It is {what}. Nothing can load it."
         report.add(rules.NOT_A_LIBRARY.finding(message, subject=name, remedy=problem.remedy))
-    for image in binary.images:
-        report.include(_ImageChecks(binary.path, image, binaries).run(entry), f"{name} ({image.platform})")
+        return report
+    if not (on_machines := check_binary(binary.path, shipment, wanted.machines)):
+        message = "It is damaged: what it needs of a machine cannot be read."
+        report.add(rules.NOT_A_LIBRARY.finding(message, subject=name, remedy="Build or download it again."))
+    for image, on_machine in zip(binary.images, on_machines, strict=False):
+        part = _ImageChecks(binary.path, image, binaries).run(wanted.entry)
+        part.include(on_machine)
+        report.include(part, f"{name} ({image.platform})")
     return report
 
 

@@ -16,6 +16,7 @@ from ortintrospect.library import Failure, Fault, Library
 
 _LOADING: dict[type, Rule] = {
     errors.MissingDependencyError: rules.MISSING_DEPENDENCY,
+    errors.SystemTooOldError: rules.SYSTEM_TOO_OLD,
     errors.UndefinedSymbolError: rules.UNDEFINED_SYMBOL,
     errors.EntryPointError: rules.NO_ENTRY_POINT,
     errors.RegistrationError: rules.REGISTRATION_FAILS,
@@ -52,7 +53,8 @@ def explain(error: errors.Error) -> list[Finding]:
         rule = rules.BROKEN_CALLBACK if error.op or hangs else rules.DANGLING_OP
         return [rule.finding(f"{seen} {_BREAKS_ALL}", op=error.op)]
     rule = rules.REGISTRATION_HANGS if hangs else rules.REGISTRATION_CRASHES
-    return [rule.finding(f"{seen} It does the same to an application that registers it.")]
+    remedy = error.remedy if isinstance(error, errors.CrashError) and error.how == "SIGILL" else None
+    return [rule.finding(f"{seen} It does the same to an application that registers it.", remedy=remedy)]
 
 
 def _fault(fault: Fault) -> Finding:

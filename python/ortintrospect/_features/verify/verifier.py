@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ortintrospect import _fuzz
+from ortintrospect._binary import tags
 from ortintrospect._docs import Docs, contradictions, unconfirmed, undescribed, with_run_settings
-from ortintrospect._features.verify import api_calls, release_checks, scan_failures, shape_checks
+from ortintrospect._features.verify import api_calls, machines, release_checks, scan_failures, shape_checks
 from ortintrospect._features.verify.confirmation import confirm, stops_every_node
 from ortintrospect._lint import (
     Collector,
@@ -15,6 +16,7 @@ from ortintrospect._lint import (
     check_library,
     check_op,
     lookup,
+    machine_rules,
     overlapping_runtimes,
     run_rules,
     verify_rules as rules,
@@ -25,7 +27,7 @@ from ortintrospect._runtime import OrtClient, installed_runtime, obstacle, plugi
 from ortintrospect._scan import OpChoice, ScanOptions, describe_skipped, listed, resolve, scan_each
 from ortintrospect._semantics import KNOWN_PROVIDERS, needs, releases
 from ortintrospect._util import StrPath, count, some
-from ortintrospect.errors import BrokenOpError, InputError
+from ortintrospect.errors import BrokenOpError, InputError, MissingDependencyError, NotALibraryError
 from ortintrospect.findings import Check, Finding, Report
 from ortintrospect.library import Failure, Library, Targets
 from ortintrospect.schema import Op
@@ -58,6 +60,7 @@ def verify_targets(
     options: ScanOptions,
     running: KernelRunOptions | None,
     choice: OpChoice,
+    platforms: Sequence[tags.TaggedMachine],
 ) -> Report:
     """Scan the targets and apply all of `verify`'s rules. With `running`, the kernels are run too."""
     if running:
@@ -82,6 +85,7 @@ def verify_targets(
             _require_a_reference(references, libraries)
         for failure in libraries.failures:
             part = _verify_unscanned(failure, ort, runtime, choice)
+            _add_machine_checks(failure, platforms, part)
             if against and part.report().ok:
                 cause = f"Without a scan, no contract can be compared: {failure.error.cause}"
                 raise InputError(cause, "Verify it without one, and please report this.")
@@ -96,7 +100,7 @@ def verify_targets(
                 continue
             library = replace(whole, ops=tuple(filter(options.should_probe, whole.ops)))
             try:
-                part = _verify_scanned(library, whole, libraries, ort, runtime, choice)
+                part = _verify_scanned(library, whole, libraries, ort, runtime, choice, platforms)
                 if options.example_sources:
                     part.findings = list(map(_after_examples, part.findings))
                 ops += _run(
@@ -171,6 +175,7 @@ def _verify_scanned(
     ort: OrtClient,
     runtime: str | None,
     choice: OpChoice,
+    platforms: Sequence[tags.TaggedMachine],
 ) -> Collector:
     """Apply the rules to one of the libraries that are verified `together`, and then try it in ORT.
 
@@ -186,6 +191,10 @@ def _verify_scanned(
     report.done(f"static checks of {count(len(library.ops), 'op')} and {kernels}")
     if need := needs.of_library(library):
         report.done(f"it {supported_releases(need)}")
+    if library.source:
+        report.include(machines.check_source(library.source, platforms, has_loaded=not library.stubbed))
+    else:
+        report.include(machines.check_manifest(library.name, library.demands, platforms))
     if names := [op.qualified_name for op in _left_out([whole], choice)]:
         report.skip(Check.OPS, some(names), what=f"{count(len(names), 'op')} left out by --op", ops=names)
     _skip_unknowns(library, report)
@@ -218,6 +227,18 @@ def _verify_unscanned(failure: Failure, ort: OrtClient, runtime: str | None, cho
             report = scan_failures.ask_runtime(failure, ort, runtime) or report
     report.skip(Check.SCAN, "it could not be scanned")
     return report
+
+
+def _add_machine_checks(failure: Failure, platforms: Sequence[tags.TaggedMachine], report: Collector) -> None:
+    """Add what the file of a library that could not be scanned shows. That may be the cause."""
+    if isinstance(failure.error, NotALibraryError):
+        return
+    missing = failure.error.missing if isinstance(failure.error, MissingDependencyError) else ()
+    part = machines.check_source(failure.source, platforms, has_loaded=not missing)
+    foreign = {each.about for each in part.findings if each.rule == machine_rules.FOREIGN_DEPENDENCY.id}
+    if missing and foreign.issuperset(missing):
+        report.findings = []
+    report.include(part)
 
 
 def _check_ops(

@@ -1,0 +1,190 @@
+"""Reading what a binary demands of the machine that loads it, and how it was linked.
+
+No table of symbols is parsed here, so that reading stays a small part of a scan.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from mmap import mmap
+from typing import TYPE_CHECKING
+
+from ortintrospect._binary.formats import mapped, open_binary
+from ortintrospect._binary.image import UnreadableError
+from ortintrospect._binary.instruction_sets import X86Code
+from ortintrospect._binary.kinds import HEAD_SIZE, FileKind, kind_of
+from ortintrospect._semantics import floors
+from ortintrospect._util import FrozenMap
+from ortintrospect.library import Demands, Library
+
+if TYPE_CHECKING:
+    from ortintrospect._binary.elf import ElfReader
+    from ortintrospect._binary.pe import PeReader
+
+_VERSION = re.compile(rf"({'|'.join(floors.SYMBOL_FAMILIES)})_([0-9]{{1,9}}(?:\.[0-9]{{1,9}})*)")
+_PACKED_RELOCATIONS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
+_BUNDLED = re.compile(r"-[0-9a-f]{8}\.so")  # auditwheel's name for the copy that it puts into a wheel
+_GLIBC = re.compile(r"libc\.so\.6|libm\.so\.6|libpthread\.so\.0|libstdc\+\+\.so\.6\Z|ld-linux")
+_VC_RUNTIME = re.compile(r"(?i)(msvcp|vcruntime)140\w*\.dll")
+_CUDA_CONTAINER, _CUDA_MAGIC = struct.Struct("<I2xHQ"), 0xBA55ED50
+_CUDA_ENTRY, _PTX, _CUBIN = struct.Struct("<H2xIQ12xI"), 1, 2
+# What -ffast-math links: it sets two bits of MXCSR, or one of FPCR.
+_FLUSH_TO_ZERO = {
+    "x86-64": re.compile(rb"\x0f\xae.{2,12}\x40\x80\0\0.{0,8}\x0f\xae", re.S),
+    "aarch64": re.compile(rb"\0\x20\xa0[\x52\xd2]\0\x44\x1b\xd5"),
+}
+_CONSTRUCTOR_SIZE = 48  # bytes
+
+
+@dataclass(frozen=True)
+class LinkedBinary:
+    """One architecture's code in a file: its demands, and the facts that a manifest does not keep."""
+
+    path: str
+    demands: Demands
+    dependencies: tuple[str, ...] = ()  # without which it does not load
+    own_folders: tuple[str, ...] = ()  # the run paths that start at its own folder
+    absolute_folders: tuple[str, ...] = ()  # the other run paths
+    symbols: Mapping[str, list[str]] = field(default_factory=dict)  # by floor, the imports that set it
+    has_executable_stack: bool = False
+    alignment: int | None = None  # the least of its segments
+    flushes_to_zero: bool = False  # from when it is loaded
+
+
+def read_linked(path: str, *, with_code: bool = True) -> tuple[LinkedBinary, ...]:
+    """Read each architecture in a shared library of any platform. An unreadable file has none.
+
+    Without `with_code`, only its headers are read, which is quick for a file of any size.
+    """
+    with suppress(OSError, UnreadableError), open(path, "rb") as file:
+        kind = kind_of(file.read(HEAD_SIZE))
+        if kind is FileKind.MACH_O:
+            with mapped(file, kind) as data:
+                return tuple(_read_mach_o(path, data))
+        if kind is FileKind.ELF:
+            with open_binary(path, FileKind.ELF) as elf:
+                linked = _read_elf(path, elf)
+                return (_with_elf_code(linked, elf) if with_code else linked,)
+        with open_binary(path, FileKind.PE) as pe:
+            return (_read_pe(path, pe),)
+    return ()
+
+
+def read_demands(path: str) -> Demands | None:
+    """Read the demands of a library that has one architecture. Returns None if it is unreadable."""
+    return next((each.demands for each in read_linked(path)), None)
+
+
+def demands_of(library: Library) -> Demands | None:
+    """Give a library's demands. A scan without probing has left them unread."""
+    if library.demands or library.source is None or library.source.member:
+        return library.demands
+    return read_demands(library.source.path)
+
+
+def _read_elf(path: str, reader: ElfReader) -> LinkedBinary:
+    dependencies, (own_folders, absolute_folders) = reader.dependencies(), reader.run_paths()
+    android = reader.section(".note.android.ident")
+    versions = _highest_versions(reader)
+    least = {family: number for family, (number, _) in versions.items()}
+    if android is not None:
+        least[floors.ANDROID] = str(struct.unpack_from("<20xI", android)[0])
+    system = _elf_system(dependencies, is_android=android is not None)
+    return LinkedBinary(
+        path,
+        Demands(system, reader.architecture, FrozenMap(least)),
+        dependencies,
+        own_folders,
+        absolute_folders,
+        {family: reader.imports_at(index) for family, (_, index) in versions.items()},
+        reader.has_executable_stack(),
+        reader.alignment(),
+    )
+
+
+def _with_elf_code(linked: LinkedBinary, reader: ElfReader) -> LinkedBinary:
+    """Add what its code shows: the instruction sets, the CUDA architectures and flush-to-zero."""
+    demands = _with_cuda_code(linked.demands, reader.data, reader.section_offsets(".nv_fatbin"))
+    if reader.architecture == "x86-64" and (uses_avx := (code := X86Code(reader)).uses_avx()) is not None:
+        asks = uses_avx and code.asks_processor()
+        sets = code.instruction_sets() if uses_avx and not asks else ()
+        demands = replace(demands, instruction_sets=sets, asks_processor=asks)
+    return replace(linked, demands=demands, flushes_to_zero=_flushes_to_zero(reader))
+
+
+def _elf_system(dependencies: tuple[str, ...], is_android: bool) -> str:
+    if is_android:
+        return "Android"
+    if any(name.startswith("libc.musl") for name in dependencies):
+        return floors.MUSL
+    # musl and Android both call their C library libc.so, and a small library may need none.
+    return "Linux" if "libc.so" not in dependencies and any(map(_GLIBC.match, dependencies)) else "ELF"
+
+
+def _highest_versions(reader: ElfReader) -> dict[str, tuple[str, int]]:
+    """Give the highest version of each family that it needs of the system, and that version's index."""
+    found = []
+    for index, (library, name) in reader.needed_versions():
+        version = _VERSION.fullmatch(_PACKED_RELOCATIONS.get(name, name))
+        if version and not _BUNDLED.search(library):
+            found.append((version[1], version[2], index))
+    found.sort(key=lambda each: (floors.SYMBOL_FAMILIES.index(each[0]), floors.numbers(each[1])))
+    return {family: (number, index) for family, number, index in found}
+
+
+def _flushes_to_zero(reader: ElfReader) -> bool:
+    """Whether one of its global constructors turns on flush-to-zero. A kernel may do that for a while."""
+    pattern = _FLUSH_TO_ZERO.get(reader.architecture)
+    if pattern is None or not any(reader.find_in_code(pattern)):
+        return False
+    return any(pattern.search(reader.read(start, _CONSTRUCTOR_SIZE)) for start in reader.constructors())
+
+
+def _with_cuda_code(demands: Demands, data: mmap, section: range | None) -> Demands:
+    """Add the architectures of the cubins and of the PTX, from the section that has nvcc's containers."""
+    found: dict[int, set[int]] = {_CUBIN: set(), _PTX: set()}
+    at, last = (section.start, min(section.stop, len(data))) if section else (0, 0)
+    while at + _CUDA_CONTAINER.size <= last:
+        magic, header, size = _CUDA_CONTAINER.unpack_from(data, at)
+        if magic != _CUDA_MAGIC or not header:
+            break
+        at, end = at + header, min(at + header + size, last)
+        while at + _CUDA_ENTRY.size <= end:
+            kind, header, size, architecture = _CUDA_ENTRY.unpack_from(data, at)
+            found.get(kind, set()).add(architecture)
+            at += max(header, _CUDA_ENTRY.size) + size
+        # The linker may leave a gap before the next.
+        at = following if (following := data.find(struct.pack("<I", _CUDA_MAGIC), end, last)) >= 0 else last
+    return replace(demands, cuda_cubins=tuple(sorted(found[_CUBIN])), cuda_ptx=tuple(sorted(found[_PTX])))
+
+
+def _read_pe(path: str, reader: PeReader) -> LinkedBinary:
+    dependencies = reader.dependencies()
+    # The runtime must be at least as new as the toolset.
+    least = {floors.VC_RUNTIME: reader.linker_version} if any(map(_VC_RUNTIME.match, dependencies)) else {}
+    demands = Demands("Windows", reader.architecture, FrozenMap(least))
+    demands = _with_cuda_code(demands, reader.data, reader.section_offsets(".nv_fatb"))
+    return LinkedBinary(path, demands, dependencies, own_folders=(os.path.dirname(path),))
+
+
+def _read_mach_o(path: str, data: mmap) -> Iterator[LinkedBinary]:
+    from ortintrospect._binary import macho
+
+    for part in macho.slices(data):
+        system, architecture, minimum = part.platform()
+        demands = Demands(system, architecture, FrozenMap({system: minimum} if minimum else {}))
+        run_paths, folder = part.run_paths(), os.path.dirname(path)
+        own = (each.replace("@loader_path", folder) for each in run_paths if each.startswith("@loader_path"))
+        names = (name.replace("@loader_path", folder) for name, how in part.links() if how == "required")
+        yield LinkedBinary(
+            path,
+            demands,
+            tuple(name.removeprefix("@rpath/") for name in names),
+            tuple(own),
+            tuple(each for each in run_paths if each.startswith("/") and not each.startswith("/usr/lib")),
+        )
