@@ -276,6 +276,7 @@ def check(
     libraries: Targets = (),
     *,
     static: bool = False,
+    runtime: str | None = None,
     providers: Provider | Iterable[Provider] | None = None,
     waive: str | Iterable[str] = (),
     baseline: StrPath | Report | None = None,
@@ -301,6 +302,9 @@ def check(
     any of the installed build. `entry`, `imports`, `timeout`, `stub_missing` and `docs` are `scan`'s.
     `waive`, `baseline` and `strict` are those of `verify`.
 
+    `runtime`, like "1.20", is a release to judge for, which need not be installed. The report's
+    `oldest_runtime` is the oldest that the model needs.
+
     `run` also runs the model. It compares the optimised graph with the plain one, and the first provider
     with the CPU, to within `rtol` and `atol`. `inputs` maps some or all of the model's inputs to arrays,
     files, texts or bytes, or is an `.npz` file or ONNX's test data. The others are made up from `seed`, with
@@ -320,7 +324,9 @@ def check(
     tolerance, running = Tolerance(rtol, atol), None
     if run or inputs or dims or tolerance != Tolerance():
         running = _check.ModelRunOptions(inputs or (), dims, seed, tolerance)
-    report = _check.check_model(model, libraries, providers, options, static=static, running=running)
+    report = _check.check_model(
+        model, libraries, providers, options, static=static, running=running, runtime=runtime
+    )
     rules = _lint.check_rules.RULES + (_lint.check_rules.RUN_RULES if running else ())
     rules += (_lint.check_rules.PROVIDER_FAILS,) if providers else ()
     return policy.apply(_lint.with_scope(report, "check", rules))

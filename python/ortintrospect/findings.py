@@ -203,6 +203,7 @@ class Report:
     kernels_not_run: int = field(default=0, kw_only=True)
     coverage: tuple[KernelCoverage, ...] = field(default=(), compare=False, kw_only=True)
     was_interrupted: bool = field(default=False, kw_only=True)  # by Ctrl-C, so it is not `ok`
+    oldest_runtime: str | None = field(default=None, kw_only=True)  # that a checked model needs, like "1.18"
     accepted: tuple[Finding, ...] = field(default=(), kw_only=True)  # by the baseline
     carried_over: tuple[BaselineEntry, ...] = field(default=(), kw_only=True)  # from it, and not looked for
     scope: ReportScope = field(default=ReportScope(), compare=False, kw_only=True)
@@ -285,6 +286,7 @@ class Report:
             "checked": escape_invalid_bytes(self.checked),
             # People commit this as a baseline.
             "not_checked": escape_invalid_bytes(tuple(hide(line, self.secrets) for line in self.not_checked)),
+            **({"oldest_runtime": self.oldest_runtime} if self.oldest_runtime else {}),
             **({"interrupted": True} if self.was_interrupted else {}),
             **({"coverage": [each.to_json() for each in self.coverage]} if self.coverage else {}),
             **(runs if self.kernels_run or self.kernels_not_run else {}),

@@ -18,7 +18,7 @@ def _python(version):
     return prefix / "bin/python"
 
 
-def _package(requirement, python_version):
+def package(requirement, python_version):
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--only-binary=:all:"]
     pip += ["--python-version", python_version, requirement, "--target"]
     name = f"history/{requirement.replace('<', '-below-').rstrip('.*')}-py{python_version}"
@@ -29,7 +29,7 @@ def install(release):
     """The Python and the PYTHONPATH with which a release runs."""
     # No Python has wheels of every release.
     version, numpy = ("3.10", "numpy<2") if release < 24 else ("3.11", "numpy")
-    packages = (_package(each, version) for each in (f"onnxruntime==1.{release}.*", numpy))
+    packages = (package(each, version) for each in (f"onnxruntime==1.{release}.*", numpy))
     return _python(version), os.pathsep.join(map(str, packages))
 
 

@@ -1,6 +1,6 @@
 """Runs beside one release of ONNX Runtime, with none of our code, and says what it does with models.
 
-A request is a library's path and a list of models. The answer for each model is its outputs' types, or
+A request is a library's path, or None, and a list of models. The answer for each model is its outputs' types, or
 "refused: " and a message, or "crashed".
 """
 
@@ -17,7 +17,8 @@ def load(library, model):
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
-        options.register_custom_ops_library(library)
+        if library:
+            options.register_custom_ops_library(library)
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         return [output.type for output in session.get_outputs()]
     except Exception as error:

@@ -36,6 +36,7 @@ from .symbols import (
     SourcePlace as SourcePlace,
     demangle as demangle,
     places_at as places_at,
+    short_name as short_name,
     source_places as source_places,
 )
 from .system import (

@@ -47,6 +47,14 @@ def demangle(symbol: str) -> str:
     return decode(function(encode(symbol), None, None, None) or encode(symbol))
 
 
+def short_name(function: str) -> str:
+    """Give a demangled function's name without its type, parameters and template arguments."""
+    name, changes = function.replace("(anonymous namespace)::", ""), 1
+    while changes:
+        name, changes = re.subn(r"(?<!operator)(<[^<>()]*>|\([^()<>]*\)( const)?)", "", name)
+    return re.sub(r" \[clone .*", "", name).replace("operator ", "operator_").split(" ")[-1]
+
+
 def demangle_msvc(symbol: str) -> str:
     """Turn `?Compute@Foo@@...` into `Foo::Compute`. Templates, operators and C names stay as they are."""
     found = _PLAIN_MSVC_NAME.match(symbol)

@@ -153,6 +153,12 @@ RULES = (
         " constant that shape inference must read.",
         "Put the whole file beside the model.",
     ),
+    CONTEXT_FILE := Rule(
+        "context-file",
+        "error",
+        "The file with an EPContext node's compiled graph is missing, or outside the model's folder.",
+        "Put the file that the provider wrote with the model beside it, under that name.",
+    ),
     BAD_METADATA := Rule(
         "bad-metadata",
         "warning",
@@ -223,7 +229,8 @@ RUN_RULES = (
     SHAPE_DIFFERS := Rule(
         "output-shape-differs",
         "warning",
-        "A custom op's output has another shape than the model declares. ONNX Runtime plans with that one.",
+        "An output of the model or of a custom op has another shape than the model declares. ONNX Runtime"
+        " plans with that one, and so do the model's users.",
         "Correct the declared shape, or remove it.",
     ),
     NOT_FINITE := Rule(

@@ -18,6 +18,7 @@ class Collector:
         self.kernels_run = self.kernels_not_run = 0
         self.coverage: list[KernelCoverage] = []
         self.was_interrupted = False
+        self.oldest_release: int | None = None  # that loads the model
         self.subjects: list[str] = []  # the libraries or the model that it is about
 
     def add(self, *findings: Finding) -> None:
@@ -69,5 +70,6 @@ class Collector:
             kernels_not_run=self.kernels_not_run,
             coverage=tuple(self.coverage),
             was_interrupted=self.was_interrupted,
+            oldest_runtime=None if self.oldest_release is None else f"1.{self.oldest_release}",
             scope=ReportScope(subjects=tuple(dict.fromkeys(self.subjects))),
         )

@@ -1,6 +1,6 @@
 """What is wrong with a node of a model: the words for a misfit, and the grouping of repeats into findings."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 from ortintrospect._analysis import Misfit, MisfitKind, Step, Values
@@ -8,7 +8,7 @@ from ortintrospect._lint import check_rules as rules
 from ortintrospect._semantics import arity, releases
 from ortintrospect._util import count, elements, some
 from ortintrospect.findings import Finding, Rule
-from ortintrospect.schema import Parameter
+from ortintrospect.schema import BUILTIN, Parameter
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,14 @@ class Problems:
         nodes = self._nodes.setdefault((problem, op), {})
         if node is not None:
             nodes[node] = None
+
+    def __iter__(self) -> Iterator[tuple[Problem, str | None, Collection[str]]]:
+        """Give each problem with its op and its nodes."""
+        return ((problem, op, nodes) for (problem, op), nodes in self._nodes.items())
+
+    def rewrite(self, change: Callable[[Problem, str | None, Collection[str]], Problem]) -> None:
+        """Replace each problem with what `change` makes of it, its op and its nodes."""
+        self._nodes = {(change(*key, nodes), key[1]): nodes for key, nodes in self._nodes.items()}
 
     def remove_unknown(self) -> dict[tuple[str, ...], list[str]]:
         """Remove the problems that have `unknown_providers`. Returns their ops, by those providers."""
@@ -89,7 +97,11 @@ def misfit_problem(step: Step, misfit: Misfit) -> Problem:
             if most is not None:
                 allowed = f"{least} to {most}" if least < most else str(most)
             message = f"The node has {count(len(values), side)}, and the op has {allowed}: {op.signature}."
-            return Problem(rules.WRONG_ARITY, message)
+            remedy = None
+            if op.origin != BUILTIN and most is not None and len(values) > most:
+                remedy = f"Give the node at most {count(most, side)}"
+                remedy += f", or have the op's maker make its last {side} variadic."
+            return Problem(rules.WRONG_ARITY, message, remedy)
         case MisfitKind.NO_VALUES:
             return Problem(rules.WRONG_ARITY, "The node has neither inputs nor outputs.")
         case MisfitKind.LEFT_OUT:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from ortintrospect._lint import check_rules as rules
-from ortintrospect._process import StartProvider
+from ortintrospect._lint.provider_files import ProviderDiagnosis
+from ortintrospect._process import FindProviderFiles, ProviderFiles, StartProvider
 from ortintrospect._runtime import OrtClient, OrtFailure, installed_runtime, plugins
 from ortintrospect._semantics import Providers
 from ortintrospect._util import did_you_mean, near
@@ -46,7 +47,14 @@ def start_alone(name: str, asked: Providers, libraries: Sequence[Library], ort: 
     if failure is None:
         return None
     why = f"starting it {failure}" if failure.ending else failure.error.text
-    return rules.PROVIDER_FAILS.finding(f"{name} does not start: {why}")
+    files = None if supplying else ort.call_in_child(FindProviderFiles(name))[0]
+    if not isinstance(files, ProviderFiles):
+        return rules.PROVIDER_FAILS.finding(f"{name} does not start: {why}")
+    diagnosis = ProviderDiagnosis(files)
+    # ONNX Runtime names only the first library that it misses.
+    said = "." if files.missing else f": {why.rstrip('. ')}."
+    message = f"{name} does not start{said} {diagnosis.message()}"
+    return rules.PROVIDER_FAILS.finding(message, remedy=diagnosis.remedy())
 
 
 def _unavailable(name: str, available: Sequence[str], ort: OrtClient) -> Finding:

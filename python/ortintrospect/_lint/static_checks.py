@@ -22,6 +22,10 @@ _CALLED_WHEN = {
 }
 _FIRST_WITH_VERSION = 23
 _BREAKS_ALL = "so every model fails to load once the library is registered"
+_ONE_FOR_BOTH = (
+    "ONNX Runtime does not choose a kernel by its outputs. One kernel with an untyped output would serve"
+    " both, if a shape function sets that type. Or give it another name."
+)
 _OLDEST_STRUCT = 8
 _VARIADIC_STRUCT = 14
 _TYPES = {*elements.ORT_TENSORS, elements.ANY}
@@ -310,7 +314,10 @@ def _overloads(op: Op) -> Iterator[Finding]:
             )
         elif (rival := hidden_by(op, index)) is not None:
             yield rules.UNREACHABLE_KERNEL.finding(
-                f"{this} never runs: kernel {rival}, {op.kernels[rival]}, takes the same inputs first."
+                f"{this} never runs: kernel {rival}, {op.kernels[rival]}, takes the same inputs first.",
+                remedy=_ONE_FOR_BOTH
+                if op.kernels[rival].inputs == kernel.inputs and op.kernels[rival].outputs != kernel.outputs
+                else None,
             )
 
 

@@ -18,6 +18,7 @@ from typing import NamedTuple, SupportsIndex
 from ortintrospect import limits
 from ortintrospect._binary import HEAD_SIZE, FileKind, kind_of
 from ortintrospect._model import stamps
+from ortintrospect._model.ir_versions import checked_ir_version
 from ortintrospect._model.model import NO_VERSION, Header, Model, header_of, model_stamp
 from ortintrospect._model.reading import is_model, read_model
 from ortintrospect._model.rewriting import HEADER_TAGS, write_entries
@@ -84,7 +85,11 @@ class MetadataEdit:
 
     def header(self, model: Model) -> Header:
         """Work out the fields of the header that are to change."""
-        present, given = header_of(model), _to_header(self.fields)
+        fields = dict(self.fields)
+        ir_version = fields.pop("ir_version")
+        present, given = header_of(model), dict(_to_header(fields))
+        if ir_version is not None:
+            given["ir_version"] = checked_ir_version(model, ir_version)
         copied: dict[str, object] = {}
         for file in self.files:
             other = {name: value for name, value in (file.header or {}).items() if name not in given}
@@ -111,7 +116,11 @@ class MetadataEdit:
         for key in entries:
             if key not in model.metadata and (name := _field_named(key)) and self.fields[name] is None:
                 option = f"--{name.replace('_', '-')} ({name}= in Python)"
-                field = "version, a whole number" if name == "version" else name.replace("_", " ")
+                field = (
+                    "version, a whole number"
+                    if name == "version"
+                    else name.replace("ir_", "IR ").replace("_", " ")
+                )
                 _warn(f"The key {key} makes an entry. To set the header's own {field}, use {option}.")
         return entries
 
@@ -162,11 +171,13 @@ def set_metadata(
     producer_version: str | None = None,
     domain: str | None = None,
     version: int | None = None,
+    ir_version: int | None = None,
 ) -> FrozenMap[str]:
     """Add or change entries, in place or in a copy at `output`, and return those that the model then has.
 
     `values` is a mapping, or a `Model` whose entries are copied. `replace` first drops every entry, and
     `remove` drops the given keys. The other keywords set the fields of the header; "" clears a text.
+    `ir_version` is refused if the model uses what that version lacks.
     """
     files = [_of_model(values)] if isinstance(values, Model) else []
     written = {} if values is None or isinstance(values, Model) else values
@@ -176,6 +187,7 @@ def set_metadata(
         "producer_version": producer_version,
         "domain": domain,
         "version": version,
+        "ir_version": ir_version,
     }
     removed = [remove] if isinstance(remove, str) else list(remove)
     with protecting_inputs():

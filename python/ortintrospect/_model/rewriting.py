@@ -49,6 +49,7 @@ HEADER_TAGS = {
     "domain": ModelTag.DOMAIN,
     "version": ModelTag.MODEL_VERSION,
     "description": ModelTag.DOC_STRING,
+    "ir_version": ModelTag.IR_VERSION,
 }
 
 

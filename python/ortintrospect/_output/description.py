@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ortintrospect._semantics import floors, needs, releases
+from ortintrospect._semantics import floors, hidden_by, needs, releases
 from ortintrospect._util import Blocked, element_name, one_line, some
 from ortintrospect.library import Demands, Library
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Parameter, WorkingCall
@@ -295,3 +295,10 @@ def _registration_problems(library: Library) -> Iterator[str]:
     for op in library.ops:
         for missing in dict.fromkeys(name for kernel in op.kernels for name in kernel.missing_callbacks):
             yield f"has a null {missing} in {op.qualified_name}, which ONNX Runtime will call"
+        for index, kernel in enumerate(op.kernels[1:], 1):
+            rival = hidden_by(op, index)
+            if rival is not None and op.kernels[rival].outputs != kernel.outputs:
+                yield (
+                    f"has a kernel of {op.qualified_name}, {kernel}, that is out of reach: an earlier"
+                    " one takes its inputs. One kernel with an untyped output would serve both"
+                )

@@ -1,4 +1,4 @@
-from . import installed_runtime as installed_runtime, plugins as plugins
+from . import installed_runtime as installed_runtime, plugins as plugins, recorded as recorded
 from .arrays import (
     LONGEST as LONGEST,
     Shape as Shape,

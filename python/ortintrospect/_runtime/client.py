@@ -86,13 +86,13 @@ class OrtClient(ExitStack):
         return self._worker
 
     @classmethod
-    def prestarted(cls, timeout: float | None = None) -> "OrtClient":
+    def prestarted(cls, timeout: float | None = None, imports: tuple[str, ...] = ()) -> "OrtClient":
         """Make a client whose worker starts at once if `builtins` will need it.
 
         ORT is then imported while the caller does other work.
         """
-        client = cls(timeout)
-        if cls._builtins is None and installed_runtime.is_installed():
+        client = cls(timeout, imports)
+        if (cls._builtins is None or imports) and installed_runtime.is_installed():
             client.start()
         return client
 

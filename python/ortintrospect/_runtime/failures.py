@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ortintrospect._binary import SourcePlace, instruction_set_at, places_at, source_places
+from ortintrospect._binary import SourcePlace, instruction_set_at, places_at, short_name, source_places
 from ortintrospect._process import Cause, Damage, Ending
 from ortintrospect._semantics import FailureKind, OrtError, RuntimeBug, failure_kind, read_error, tidy
 
@@ -165,8 +165,4 @@ def _is_in_source_file(place: SourcePlace) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _short(place: SourcePlace) -> str:
     """Return the function's name without its type, parameters and template arguments."""
-    name = (place.function or "").replace("(anonymous namespace)::", "")
-    changes = 1
-    while changes:
-        name, changes = re.subn(r"(?<!operator)(<[^<>()]*>|\([^()<>]*\)( const)?)", "", name)
-    return re.sub(r" \[clone .*", "", name).replace("operator ", "operator_").split(" ")[-1]
+    return short_name(place.function or "")

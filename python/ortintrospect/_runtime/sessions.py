@@ -47,6 +47,7 @@ class SessionOptions(Protocol):
 class NodeArg(Protocol):
     name: str
     type: str
+    shape: list[int | str | None] | None
 
 
 class OrtValue(Protocol):

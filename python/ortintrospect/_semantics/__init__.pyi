@@ -45,10 +45,13 @@ from .providers import (
     BRIDGE_ENTRY as BRIDGE_ENTRY,
     ENTRY as ENTRY,
     KNOWN_PROVIDERS as KNOWN_PROVIDERS,
+    OPENVINO as OPENVINO,
     PLUGIN_ENTRY as PLUGIN_ENTRY,
     PLUGIN_EXIT as PLUGIN_EXIT,
+    PROVIDER_LIBRARIES as PROVIDER_LIBRARIES,
     Provider as Provider,
     Providers as Providers,
+    VendorLibrary as VendorLibrary,
     entry_names as entry_names,
     normalize as normalize,
 )

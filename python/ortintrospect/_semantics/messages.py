@@ -9,6 +9,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
+from ortintrospect._semantics.providers import OPENVINO
 from ortintrospect._util import one_line
 
 BAD_ALLOC = "std::bad_alloc"  # what ORT reports when an allocation fails
@@ -158,6 +159,7 @@ _PLACEMENT = re.compile(
 _WITHOUT_KERNEL = re.compile(
     r"kernel not found in registries for Op type: \S+ node name: (.+?)(?:\x1b\[m)?$", re.MULTILINE
 )
+_OPENVINO_DEVICE = re.compile(r"\[OpenVINO-EP\] Choosing Device: ([\w.:,]+)")
 _FASTER_ON_CPU = re.compile(r"Force fallback to CPU execution for node: (.+) because the CPU")
 
 
@@ -168,6 +170,7 @@ class PlacementLog(NamedTuple):
     nodes: list[tuple[tuple[str, str], str]]  # a node's name and op type, and its provider
     without_kernel: set[str]  # the names of the nodes for which a provider has no kernel
     faster_on_cpu: set[str]  # and of those that a provider leaves to the CPU for speed
+    devices: dict[str, str]  # by provider, for those that say which one they have chosen
 
 
 def read_placement_log(log: str) -> PlacementLog | None:
@@ -184,7 +187,10 @@ def read_placement_log(log: str) -> PlacementLog | None:
             counts[provider] = int(number)
         else:
             nodes.append(((name, op_type), next(reversed(counts))))
-    return PlacementLog(counts, nodes, set(_WITHOUT_KERNEL.findall(log)), set(_FASTER_ON_CPU.findall(log)))
+    devices = {OPENVINO: found[1]} if (found := _OPENVINO_DEVICE.search(log)) else {}
+    return PlacementLog(
+        counts, nodes, set(_WITHOUT_KERNEL.findall(log)), set(_FASTER_ON_CPU.findall(log)), devices
+    )
 
 
 def first_warning(log: str) -> str | None:

@@ -81,6 +81,7 @@ def show(model: str, as_json: bool) -> None:
 @click.option("--producer-version", metavar="TEXT", help="Set the producer's version.")
 @click.option("--domain", metavar="NAME", help="Set the header's domain, like com.example.")
 @click.option("--version", metavar="N", help="Set the model's version, a whole number.")
+@click.option("--ir-version", metavar="N", help="Set the IR version, if the model uses nothing newer.")
 @_output
 def set_(
     model: str,
@@ -96,6 +97,11 @@ def set_(
 
     All other bytes stay as they are.
     """
+    entries = entries_from_words(words)
+    if "ir_version" in entries:  # Nobody means an entry by that.
+        if fields["ir_version"] is not None:
+            raise click.UsageError("ir_version= and --ir-version cannot both be given.")
+        fields["ir_version"] = entries.pop("ir_version")
     given = [name for name, value in fields.items() if value is not None]
     if not (words or files or replace or remove or given):
         raise click.UsageError("Give KEY=VALUE, --from, --remove, --replace or a field like --description.")
@@ -103,9 +109,7 @@ def set_(
     if with_header and all(file.header is None for file in read):
         raise click.UsageError("--with-header needs --from a model, or the output of `model show --json`.")
     with _printing_warnings():
-        written = apply_edit(
-            MetadataEdit(read, entries_from_words(words), fields, replace, remove, with_header), model, output
-        )
+        written = apply_edit(MetadataEdit(read, entries, fields, replace, remove, with_header), model, output)
     also = ", and its header is set" if given or with_header else ""
     _tell(f"{output or model} has {count(len(written), 'metadata entry', 'metadata entries')}{also}.")
 

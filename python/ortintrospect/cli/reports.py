@@ -291,12 +291,15 @@ def diff(old: str, new: str, model: str | None, reporter: Reporter, **how: Keywo
 @click.command(
     "check",
     epilog=options.examples(
-        "check model.onnx --lib libcustom.so", "check model.onnx --lib libcustom.so --run"
+        "check model.onnx --lib libcustom.so",
+        "check model.onnx --lib libcustom.so --run",
+        "check model.onnx --runtime 1.20",
     ),
 )
 @click.argument("model")
 @options.libraries
 @click.option("--static", is_flag=True, help="Do not let ONNX Runtime load the model.")
+@click.option("--runtime", metavar="RELEASE", help="Judge for this release, such as 1.20, installed or not.")
 @click.option("--run", is_flag=True, help="Also run the model, and compare its optimised and plain results.")
 @options.inputs
 @options.dims

@@ -44,6 +44,7 @@ FORMAT = FileKind.ELF
 SUFFIXES = (".so",)
 MODULE_SUFFIX = ".so"  # of a Python extension module
 LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
+SEARCH_VARIABLE = "LD_LIBRARY_PATH"
 GIVE_LIBRARY = "Give the shared library (.so) that holds the ops."
 
 _THIS_PROGRAM = "/proc/self/exe"
@@ -319,6 +320,15 @@ def _refused(path: str, dlerror: str) -> LoadError:
 
 
 # What it loads before Python starts
+
+
+def ask_number(library: str, function: str) -> int | None:
+    """Call a function that gives an int through its argument, and returns 0. None: that fails."""
+    number = ctypes.c_int()
+    try:
+        return number.value if ctypes.CDLL(library)[function](ctypes.byref(number)) == 0 else None
+    except (OSError, AttributeError):
+        return None
 
 
 def find_preload(path: str) -> tuple[str, ...]:

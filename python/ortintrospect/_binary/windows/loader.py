@@ -28,6 +28,7 @@ FORMAT = FileKind.PE
 SUFFIXES = (".dll", ".pyd")
 MODULE_SUFFIX = ".pyd"  # of a Python extension module
 LIBRARY_NAME = re.compile(r"(?i)\.(dll|pyd)$")
+SEARCH_VARIABLE = "PATH"
 GIVE_LIBRARY = "Give the DLL (.dll or .pyd) that holds the ops."
 
 _GET_WINDOWS = f"Give the Windows build (.dll) of the library. {NO_LOAD}"
@@ -321,6 +322,15 @@ def _broken_forward(name: str, entry: str, library: str, symbol: str) -> LoadErr
 
 
 # What it loads before Python starts
+
+
+def ask_number(library: str, function: str) -> int | None:
+    """Call a function that gives an int through its argument, and returns 0. None: that fails."""
+    number = ctypes.c_int()
+    try:
+        return number.value if ctypes.CDLL(library)[function](ctypes.byref(number)) == 0 else None
+    except (OSError, AttributeError):
+        return None
 
 
 def find_preload(path: str) -> tuple[str, ...]:

@@ -1,17 +1,16 @@
 """`check`: inspect the model, have ORT load it, reconcile the two answers, and run it if asked."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import reduce
-from itertools import chain
+from functools import partial, reduce
 from typing import NamedTuple
 
 from ortintrospect import _fuzz, _runtime, limits
 from ortintrospect._analysis import LoadedLibraries, standard
+from ortintrospect._features.check import versions
 from ortintrospect._features.check.inspection import GraphInspection
 from ortintrospect._features.check.libraries import (
-    REMOVE_IMPORT,
     choose_providers,
     lack_of_device,
     library_problems,
@@ -19,6 +18,7 @@ from ortintrospect._features.check.libraries import (
     supplies,
     with_plugins,
 )
+from ortintrospect._features.check.oldest_release import OldestRelease
 from ortintrospect._features.check.op_code import Omissions, OpCode
 from ortintrospect._lint import (
     Collector,
@@ -32,28 +32,24 @@ from ortintrospect._lint import (
 from ortintrospect._model import (
     Model,
     ModelLike,
-    Node,
-    canonical_domain,
-    is_standard_domain,
     metadata_problems,
     on_disk,
     paused_gc,
-    unrelated_model,
     with_sizes,
 )
 from ortintrospect._output import blocked_checks
 from ortintrospect._process import Confinement, Level, LoadModel, SessionSpec, system
-from ortintrospect._runtime import Catalog, OrtClient, OrtFailure, installed_runtime, plugins
-from ortintrospect._scan import ScanOptions, resolve
-from ortintrospect._semantics import LAST_CUSTOM_OPSET, Provider, Providers
+from ortintrospect._runtime import Catalog, OrtClient, OrtFailure, installed_runtime, plugins, recorded
+from ortintrospect._scan import ScanOptions, listed, resolve
+from ortintrospect._semantics import Provider, Providers, releases
 from ortintrospect._util import BlockedError, Permissions, count, some
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Check, Finding, Report
 from ortintrospect.library import Library, Targets
 from ortintrospect.schema import CPU
-from ortintrospect.values import Tolerance
+from ortintrospect.values import TensorType, Tolerance
 
-_STANDARD_NODE = Node("", "", "Identity", ("x",), ("y",))
+_MOST_OUTPUTS = 8
 _LEVEL_NAMES: dict[Level, str] = {
     "disabled": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
@@ -67,6 +63,7 @@ class _LoadAttempt(NamedTuple):
     failure: str | None  # a sentence
     remedy: str | None = None
     providers: Sequence[str] = ()  # those that started
+    shapes: Mapping[str, Sequence[int | str | None]] = {}  # of the outputs, as the session reports them
     level: Level | None = None  # after a failure: the highest level of optimisation at which it loads
 
 
@@ -96,6 +93,7 @@ def check_model(
     *,
     static: bool,
     running: ModelRunOptions | None,
+    runtime: str | None,
 ) -> Report:
     """Serve `check`, which describes the arguments. Waivers are left to the caller."""
     if running and static:
@@ -105,12 +103,20 @@ def check_model(
     if running:
         installed_runtime.require("Running a model")
         system.require_core("Running a model")
+    libraries = listed(libraries)
+    # A library's modules are otherwise imported as it is registered, in a child that keeps their threads.
+    imports = options.imports if providers or not libraries else ()
     with (
         paused_gc() if static else nullcontext(),
-        OrtClient.prestarted(options.timeout) as ort,
+        OrtClient.prestarted(options.timeout, imports) as ort,
         on_disk(model) as read,
     ):
-        run = None
+        run, other_release = None, _other_release(runtime, ort)
+        if running and other_release:
+            raise InputError(
+                f"Only the installed {ort.name} can run the model, and not {runtime}.",
+                "Leave out --runtime, or --run and its options.",
+            )
         if running:
             sized = with_sizes(read, running.dims)
             run = _Run(running, sized, _fuzz.read_inputs(sized, running.inputs))
@@ -121,7 +127,51 @@ def check_model(
         if run and any(value.name not in run.given.arrays for value in read.inputs):
             given = (library.source.permissions for library in scanned if library.source)
             run = run._replace(permissions=reduce(Permissions.joined, given, options.permissions))
+        if other_release:
+            return _check_for_release(read, recorded.catalog_at(other_release, scanned), asked, ort, static)
         return _check(read, standard.catalog_of(scanned, ort), asked, ort, static, run)
+
+
+def _other_release(runtime: str | None, ort: OrtClient) -> int | None:
+    """Give the release that the user has named, unless it is the installed one."""
+    if runtime is None:
+        return None
+    with suppress(InputError):
+        if ort.works and releases.parse(runtime) == releases.parse(ort.build.version):
+            return None
+    return recorded.require(runtime)
+
+
+def _check_for_release(
+    model: Model, catalog: Catalog, asked: Providers, ort: OrtClient, static: bool
+) -> Report:
+    """Inspect the model for a release that is not installed. The installed one may only raise a doubt."""
+    libraries, report, name = catalog.libraries, Collector(), f"ONNX Runtime {catalog.runtime_version}"
+    report.subjects.append(model.name)
+    inspection = _inspect(model, catalog, asked, ort, static, None, report, is_installed=False)
+    _skip_unknown_kernels(inspection.problems, f"what is known of {name}", report)
+    report.add(*inspection.problems.findings(model.name, with_doubts=True))
+    report.skip(Check.LOAD, f"{catalog.runtime_version} is not installed")
+    if model.format != "onnx":
+        report.skip(Check.LOAD, what=f"whether {name} reads this version of the .ort format")
+    providers = asked or {CPU: {}}
+    can_load = not static and ort.works and not ort.first_obstacle(libraries, list(providers))
+    is_new_enough = can_load and releases.parse(ort.build.version) >= (report.oldest_release or 0)
+    if is_new_enough and report.report().ok:
+        if failure := _load(ort, model, libraries, providers, None).failure:
+            finding = rules.LOAD_FAILS.finding(f"{failure} {name} may do the same.", subject=model.name)
+            report.add(replace(finding, severity="warning"))
+        else:
+            report.done(f"the installed {ort.name} loads the model")
+    report.secrets += (secret for library in libraries for secret in library.secrets)
+    return report.report()
+
+
+def _skip_unknown_kernels(problems: Problems, source: str, report: Collector) -> None:
+    """Turn the problems of nodes that a provider with unlisted kernels may take into skipped checks."""
+    for names, ops in problems.remove_unknown().items():
+        reason = f"{source} lists no kernels of {some(names)}"
+        report.skip(Check.BUILTIN_KERNELS, reason, what=f"the kernels for {some(ops)}", ops=ops)
 
 
 def _check(
@@ -157,14 +207,13 @@ def _check(
     if obstacle:
         if catalog.kernels_unknown:
             report.skip(Check.BUILTIN_KERNELS, catalog.kernels_unknown)
-        for names, ops in inspection.problems.remove_unknown().items():
-            reason = f"{ort.name if ort.works else 'the ONNX standard'} lists no kernels of {some(names)}"
-            report.skip(Check.BUILTIN_KERNELS, reason, what=f"the kernels for {some(ops)}", ops=ops)
+        _skip_unknown_kernels(inspection.problems, ort.name if ort.works else "the ONNX standard", report)
         report.skip(Check.LOAD, obstacle)
         report.add(*inspection.problems.findings(model.name, with_doubts=True))
     else:
         report.add(*_reconciled(inspection.problems, answer, model.name))
         report.done(answer.failure or f"{ort.name} loads the model with {', '.join(answer.providers)}")
+        report.done(*_inferred_outputs(model, answer.shapes))
         for name in () if answer.failure else providers:
             if name not in answer.providers and name not in asked:
                 report.skip(Check.PROVIDER, "it did not start", what=name)
@@ -195,10 +244,15 @@ def _inspect(
     static: bool,
     permissions: Permissions | None,
     report: Collector,
+    *,
+    is_installed: bool = True,
 ) -> GraphInspection:
-    """Find the problems that need no session, and tell `report` what was and was not checked."""
-    libraries = catalog.libraries
-    available = [*plugins.provider_names(libraries), CPU, *(ort.build.providers if ort.works else ())]
+    """Find the problems that need no session, and tell `report` what was and was not checked.
+
+    `is_installed` says that the catalog is that of `ort`, and not of a recorded release.
+    """
+    libraries, asks_runtime = catalog.libraries, is_installed and ort.works
+    available = [*plugins.provider_names(libraries), CPU, *(ort.build.providers if asks_runtime else ())]
     providers = list(dict.fromkeys([*asked, CPU] if asked else available))
     confinement = Confinement.NONE if permissions is None else Confinement.IN_PLACE
     with (
@@ -208,78 +262,44 @@ def _inspect(
         code = OpCode(catalog, loaded)
         inspection = GraphInspection(model, catalog, providers, code, omissions)
         inspection.walk()
-    versions = _version_problems(ort, model, libraries, inspection.builtin_domains)
+    reference = f"ONNX Runtime {catalog.runtime_version}" if catalog.runtime_version else "the ONNX standard"
+    trials = versions.needed_versions(model, libraries, inspection.builtin_domains)
+    oldest, lacking = OldestRelease(model, libraries, providers, trials), []
+    if catalog.runtime_version:
+        inspection.problems.rewrite(partial(oldest.explained, catalog.release))
+        lacking = [
+            version
+            for version, trial in trials.items()
+            if not (ort.loads(trial) if is_installed else version.is_read_by(catalog.release))
+        ]
     for problem in (
-        *(versions if model.format == "onnx" else ()),
+        *versions.absent_versions(model),
+        *(
+            versions.unsupported(model, each, reference, oldest.ir_version_for(catalog.release))
+            for each in lacking
+        ),
         *inspection.definition_problems(),
         *(Problem(rules.BAD_METADATA, text) for text in metadata_problems(model)),
-        *library_problems(model, libraries, catalog.runtime_version, inspection.unknown_ops.wanted),
+        *library_problems(
+            model, libraries, catalog.runtime_version, inspection.unknown_ops.wanted, is_installed
+        ),
         *provenance_problems(model, libraries),
     ):
         inspection.problems.add(problem)
 
-    reference = ort.name if ort.works else "the ONNX standard"
     report.done(
         f"{count(inspection.nodes, 'node')} against {reference}", *supplies(libraries, inspection.used)
     )
+    if inspection.compilers:
+        report.done(f"it holds graphs that were compiled by {some(sorted(inspection.compilers))}")
+    if model.format == "onnx":
+        report.done(oldest.describe())
+        report.oldest_release = oldest.release
     used = (op for library in libraries for op in library.ops if model.uses(op))
     report.skipped_checks += (*code.skipped_checks(), *omissions.skipped_checks(), *blocked_checks(used))
     if spare := len(model.functions) - len(inspection.called):
         report.skip(Check.NODES, what=f"{count(spare, 'function')} that nothing calls")
     return inspection
-
-
-def _version_problems(
-    ort: OrtClient, model: Model, libraries: Sequence[Library], builtin_domains: Container[str]
-) -> Iterator[Problem]:
-    """Find the IR version and the opsets that ORT does not support.
-
-    ORT tells its limits only by refusing, so it is given a tiny model for each version. `builtin_domains` are
-    those in which the model uses one of its own ops.
-    """
-    if not model.has_ir_version:
-        yield Problem(rules.UNSUPPORTED_VERSION, "The model has no IR version.", "Set its `ir_version`.")
-    if not model.imports:
-        yield Problem(rules.UNSUPPORTED_VERSION, "The model imports no opset.", "Fill its `opset_import`.")
-    if not ort.works:
-        return
-    trials = {f"IR version {model.ir_version}": unrelated_model(ir_version=model.ir_version)}
-    # Every import is checked, also one that a later one replaces. There is no limit for the alias ai.onnx,
-    # and a library raises the limit of its domain.
-    raised = {domain for library in libraries for domain in library.domains}
-    for domain, opset in chain(model.imports, *(function.imports for function in model.functions)):
-        if is_standard_domain(domain) and (
-            domain not in raised or (not domain and opset > LAST_CUSTOM_OPSET)
-        ):
-            trials[_import_name(domain, opset)] = unrelated_model(imports=((domain, opset),))
-    # Even then, ORT does not find its own ops at an opset that it does not know.
-    for domain, opset in model.opsets.items():
-        if domain in builtin_domains:
-            imports, node = ((domain or "ai.onnx", opset),), None if domain else _STANDARD_NODE
-            trials.setdefault(_import_name(domain, opset), unrelated_model(imports=imports, node=node))
-    remedies = dict(_idle_imports(model))
-    for version, trial in trials.items():
-        if not ort.loads(trial):
-            message = f"{ort.name} does not support {version}."
-            yield Problem(rules.UNSUPPORTED_VERSION, message, remedies.get(version))
-
-
-def _import_name(domain: str, opset: int) -> str:
-    return f"opset {opset} of {domain or 'ai.onnx'}"
-
-
-def _idle_imports(model: Model) -> Iterator[tuple[str, str]]:
-    """Name the imports that serve no node, in the model or in a function, each with its remedy."""
-    # ORT inlines a function's nodes, which then need the model's import too.
-    used = {(domain, model.opsets.get(domain)) for domain in model.op_counts}
-    for function in model.functions:
-        nodes = (node for graph in function.body.all_graphs() for node in graph.nodes)
-        used.update((node.domain, function.opsets.get(node.domain)) for node in nodes)
-    for imports in (model.imports, *(function.imports for function in model.functions)):
-        for name, opset in imports:
-            if (canonical_domain(name), opset) not in used:
-                remedy = REMOVE_IMPORT if len(imports) > 1 else "Import a lower opset: no node uses this one."
-                yield _import_name(name, opset), remedy
 
 
 def _load(
@@ -296,7 +316,7 @@ def _load(
     # In a child, or a run that is forked from the worker later would lack the library's threads.
     result, _ = ort.call_in_child(LoadModel(session))
     if not isinstance(result, OrtFailure):
-        return _LoadAttempt(None, providers=result)
+        return _LoadAttempt(None, providers=result.providers, shapes=result.output_shapes)
     remedy = None
     if result.ending is None:
         failure = f"{ort.name} refuses the model: {result.error.text}"
@@ -311,6 +331,24 @@ def _load(
         lower = f"Set the session's `graph_optimization_level` to {_LEVEL_NAMES[level]}, or change the nodes."
         remedy = f"{lower} {remedy}" if remedy else lower
     return _LoadAttempt(failure, remedy, level=level)
+
+
+def _inferred_outputs(model: Model, shapes: Mapping[str, Sequence[int | str | None]]) -> Iterator[str]:
+    """Name the outputs for which ORT has inferred a size or a rank that the model leaves open."""
+    graph, found = model.graph, []
+    for value in graph.outputs:
+        # A session gives no axes for an unknown rank too.
+        shape, declared = tuple(shapes.get(value.name, ())), value.shape
+        sizes = zip(shape, declared or (), strict=False)
+        if shape and (
+            declared is None or any(isinstance(size, int) and size != stated for size, stated in sizes)
+        ):
+            index = graph.producers.get(value.name)
+            source = "" if index is None else f", from its {graph.nodes[index].op_type} node"
+            stated = "with no shape" if declared is None else f"as {TensorType(value.type, declared)}"
+            found.append(f"{value.name} as {TensorType(value.type, shape)}{source} (it is declared {stated})")
+    if found:
+        yield f"a session reports the output {some(found, _MOST_OUTPUTS)}"
 
 
 def _level_that_loads(ort: OrtClient, session: SessionSpec) -> Level | None:

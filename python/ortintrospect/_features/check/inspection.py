@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ortintrospect._analysis import Scope, Step, Visitor, Walk, overridable_names
-from ortintrospect._features.check import calls, graphs, tensors
+from ortintrospect._features.check import calls, contexts, graphs, tensors
 from ortintrospect._features.check.nodes import NodeChecks
 from ortintrospect._features.check.op_code import Omissions, OpCode
 from ortintrospect._lint import Problem, Problems, UnknownOps, check_rules as rules, foreign_runners
@@ -42,6 +42,7 @@ class GraphInspection(Visitor):
         self.nodes = 0
         self.used: Counter[tuple[str, str]] = Counter()  # the nodes of each custom op
         self.builtin_domains: set[str] = set()  # those in which the model uses one of ORT's own ops
+        self.compilers: set[str] = set()  # the providers that have compiled its EPContext nodes
         self.called: set[int] = set()  # the `id` of each function that is called
 
     def walk(self) -> None:
@@ -108,11 +109,18 @@ class GraphInspection(Visitor):
         problems = list(self.node_checks.problems(step))
         if depends_on_constants := self._has_external_data and tensors.reads_constants(op):
             problems += tensors.unreadable_by_inference(op, step)
+        if is_compiled := op.qualified_name == contexts.OP and op.origin == BUILTIN:
+            self.compilers.add(contexts.compiler_of(step.node))
+            own = list(contexts.context_problems(step.node, self._model, self._providers))
+            lacks_provider = any(each.rule is rules.NO_KERNEL for each in own)
+            problems = [
+                each for each in problems if not (lacks_provider and each.rule is rules.NO_KERNEL)
+            ] + own
         if step.scope.is_dead:
             late = _LATE_FOR_BUILTIN if op.origin == BUILTIN else _LATE_FOR_CUSTOM
             problems = [replace(each, sure=False) if each.rule in late else each for each in problems]
         self._add(problems, step.node.qualified_name, step)
-        return not problems and not depends_on_constants
+        return not problems and not depends_on_constants and not is_compiled
 
     def _add(self, problems: Iterable[Problem], op: str, step: Step) -> None:
         for problem in problems:

@@ -35,18 +35,22 @@ _NCHWC = "com.microsoft.nchwc"
 
 
 def library_problems(
-    model: Model, libraries: Sequence[Library], version: str | None, wanted: Container[str]
+    model: Model,
+    libraries: Sequence[Library],
+    version: str | None,
+    wanted: Container[str],
+    is_installed: bool,
 ) -> Iterator[Problem]:
     """Find what in the libraries keeps this model from loading, and those that it does not use.
 
-    `version` is that of the installed ORT. `wanted` names the libraries that an unknown op is meant for.
+    `version` is that of ORT. `wanted` names the libraries that an unknown op is meant for.
     """
     for clash in check_clashes(libraries):
         yield Problem(rules.LIBRARIES_CLASH, f"{clash.subject}: {clash.message}")
     for library in libraries:
         yield from _faults(library, model, releases.parse(version) if version else releases.NEWEST)
         if version:
-            yield from _too_new(library, model, version)
+            yield from _too_new(library, model, version, is_installed)
         last = releases.LAST_CUSTOM_OPSET
         for domain in filter(None, library.domains):
             if (opset := model.opsets.get(domain, 0)) > last:
@@ -57,21 +61,26 @@ def library_problems(
             yield Problem(rules.UNUSED_LIBRARY, f"The model uses no op of {library.name}.")
 
 
-def _too_new(library: Library, model: Model, version: str) -> Iterator[Problem]:
-    """Find where the library needs a newer ORT. What only one op needs counts if the model uses that."""
-    needed = needs.of_library(library)
-    if needed and needed.is_met_by(version):  # It may register other ops there than the scan saw.
-        return
+def needs_for_model(library: Library, model: Model) -> list[needs.Need]:
+    """List the releases that the library needs. What only one op needs counts if the model uses that."""
     found = [
         need for op in library.ops for need in needs.of_op(op) if need.breaks_every_model or model.uses(op)
     ]
     of_ops = (need.reason for op in library.ops for need in (needs.of_struct(op), *needs.of_op(op)))
-    if needed and needed.reason not in of_ops:
-        found.append(needed)
-    for need in found:
+    if (needed := needs.of_library(library)) is None:
+        return found
+    found += [needed] if needed.reason not in of_ops else []
+    # With an older release it may register other ops than the scan saw, so its own need is the most.
+    return [need for need in found if (need.release, need.patch) <= (needed.release, needed.patch)]
+
+
+def _too_new(library: Library, model: Model, version: str, is_installed: bool) -> Iterator[Problem]:
+    for need in needs_for_model(library, model):
         if not need.is_met_by(version):
-            message = f"{library.name} needs ONNX Runtime {need.version}, and {version} is installed"
-            message += f": {need.reason.rstrip('.')}."
+            here = f"{version} is installed" if is_installed else f"the check is for {version}"
+            message = (
+                f"{library.name} needs ONNX Runtime {need.version}, and {here}: {need.reason.rstrip('.')}."
+            )
             yield Problem(rules.FAULTY_LIBRARY, message, "Upgrade ONNX Runtime.", need.breaks_every_model)
 
 

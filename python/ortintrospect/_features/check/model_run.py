@@ -8,7 +8,7 @@ from ortintrospect._analysis import producers_first, shapes_conflict
 from ortintrospect._features.check.model_results import ResultCheck
 from ortintrospect._fuzz import Blame, FailureSearch, GivenInputs, failure_of
 from ortintrospect._lint import Collector, check_rules as rules
-from ortintrospect._model import with_ancestors
+from ortintrospect._model import Node, ValueInfo, with_ancestors
 from ortintrospect._process import Array, Cut, Feeds, Observation
 from ortintrospect._runtime import (
     ModelRunner,
@@ -37,6 +37,7 @@ _TAKE_ANY_SIZE = (
     "The model declares that dimension open. Make the node take any size, as -1 does in a Reshape, or declare"
     " the size that works."
 )
+_KERNEL_OR_MODEL = "Correct or remove the declared shape or, if that is right, correct the kernel."
 _OPTIMISE_LESS = "Lower the session's `graph_optimization_level`, or change the nodes that are optimised."
 
 
@@ -93,7 +94,8 @@ class _ModelRun:
                     excused.append((feeds, finding))
                     continue
                 is_everywhere = all(_key(finding) in map(_key, others) for _, others in results)
-                if not missing or (has_crashed and made.inputs_are_valid and is_everywhere):
+                is_proven = not missing or (has_crashed and made.inputs_are_valid and is_everywhere)
+                if is_proven and not _is_about_an_output(finding):
                     finding = replace(finding, severity="error")
                 findings.setdefault(_key(finding), finding)
         dimensions = independent_axes(self._model.inputs, given) if excused else []
@@ -190,9 +192,9 @@ class _ModelRun:
 
     def _try(self, feeds: Feeds) -> tuple[OrtFailure | None, list[Finding]]:
         """Run the model once. Returns its failure, if any, and the findings."""
-        failure = self._failure(feeds)
-        if failure is None:
-            return None, list(self._wrong_shapes(feeds, self._order))
+        seen = self._run(feeds)
+        if (failure := failure_of(seen)) is None:
+            return None, [*self._wrong_shapes(feeds, self._order), *self._wrong_outputs(feeds, seen)]
         if failure.is_out_of_memory:
             self._skip(
                 Check.RUN_MODEL,
@@ -208,11 +210,14 @@ class _ModelRun:
         return failure, [self._finding(feeds, failure, blame), *self._wrong_shapes(feeds, before)]
 
     def _failure(self, feeds: Feeds) -> OrtFailure | None:
+        return failure_of(self._run(feeds))
+
+    def _run(self, feeds: Feeds) -> Observation | OrtFailure:
         wants_outputs = self._first_result is None
         seen = self._runner.run(feeds, None, limits.COMPARED_BYTES if wants_outputs else 0)
         if wants_outputs and isinstance(seen, Observation):
             self._first_result = feeds, seen
-        return failure_of(seen)
+        return seen
 
     def _finding(self, feeds: Feeds, failure: OrtFailure, blame: Blame) -> Finding:
         failure, index = blame.refusal or failure, blame.node
@@ -278,26 +283,58 @@ class _ModelRun:
             why = f"fetching them {seen}" if seen else "an .ort model cannot be given other outputs"
             self._skip(Check.NODES, why, "the output shapes of custom nodes")
             return
-        sizes = bound_sizes(self._model.inputs, feeds)
         for (name, index), shape in zip(owners.items(), seen.shapes, strict=True):
-            expected = [
-                sizes.get(dim, dim) if isinstance(dim, str) else dim for dim in declared[name].shape or ()
-            ]
-            if shape is not None and shapes_conflict(expected, shape):
+            if conflict := self._conflict(feeds, declared[name], shape):
                 op, label = graph.nodes[index].qualified_name, graph.label(index)
-                message = (
-                    f"On {self._given.describe(feeds)}, output {name} of node {label} has the shape"
-                    f" {list(shape)}, and the model declares"
-                    f" {TensorType(declared[name].type, declared[name].shape)}"
+                message = f"On {self._given.describe(feeds)}, output {name} of node {label} {conflict}."
+                remedy = _KERNEL_OR_MODEL + _same_shape_as_input(graph.nodes[index], feeds, shape)
+                yield rules.SHAPE_DIFFERS.finding(
+                    message, op=op, subject=self._model.name, nodes=(label,), remedy=remedy
                 )
-                bound = [
-                    f"{dim} is {sizes[dim]}"
-                    for dim in declared[name].shape or ()
-                    if isinstance(dim, str) and dim in sizes
-                ]
-                message += f", where {', '.join(bound)}." if bound else "."
-                yield rules.SHAPE_DIFFERS.finding(message, op=op, subject=self._model.name, nodes=(label,))
+
+    def _wrong_outputs(self, feeds: Feeds, seen: Observation | OrtFailure) -> Iterator[Finding]:
+        """Compare the shapes of the model's outputs, but for those of custom nodes."""
+        graph, shapes = self._graph, seen.shapes if isinstance(seen, Observation) else ()
+        for value, shape in zip(graph.outputs, shapes, strict=False):
+            index = graph.producers.get(value.name)
+            node = None if index is None else graph.nodes[index]
+            is_custom = node and (node.domain, node.op_type) in self._custom and self._model.format == "onnx"
+            if not is_custom and (conflict := self._conflict(feeds, value, shape)):
+                message = f"On {self._given.describe(feeds)}, the output {value.name} {conflict}."
+                remedy = (
+                    "Correct the output's declared shape. If it holds only for some inputs, declare those."
+                )
+                nodes = () if index is None else (graph.label(index),)
+                finding = rules.SHAPE_DIFFERS.finding(
+                    message, subject=self._model.name, nodes=nodes, remedy=remedy
+                )
+                yield replace(finding, about=value.name)
+
+    def _conflict(self, feeds: Feeds, declared: ValueInfo, shape: Sequence[int] | None) -> str | None:
+        """Say how a value's shape contradicts its declaration, in words that follow its name."""
+        if shape is None or declared.shape is None:
+            return None
+        sizes = bound_sizes(self._model.inputs, feeds)
+        bound = {dim: sizes[dim] for dim in declared.shape if isinstance(dim, str) and dim in sizes}
+        if not shapes_conflict(
+            [bound.get(dim, dim) if isinstance(dim, str) else dim for dim in declared.shape], shape
+        ):
+            return None
+        where = f", where {', '.join(f'{dim} is {size}' for dim, size in bound.items())}" if bound else ""
+        stated = TensorType(declared.type, declared.shape)
+        return f"has the shape {list(shape)}, and the model declares {stated}{where}"
+
+
+def _same_shape_as_input(node: Node, feeds: Feeds, shape: Sequence[int] | None) -> str:
+    """Point out the one input whose shape an output has. A kernel may have sized it from the wrong one."""
+    alike = {name for name in node.inputs if name in feeds and feeds[name].shape == tuple(shape or ())}
+    return f" It seems to size this output from {alike.pop()}." if len(alike) == 1 else ""
+
+
+def _is_about_an_output(finding: Finding) -> bool:
+    """Whether it is a wrong shape of a built-in op's output. ORT only logs that."""
+    return finding.rule == rules.SHAPE_DIFFERS.id and finding.about is not None
 
 
 def _key(finding: Finding) -> Hashable:
-    return finding.rule, finding.nodes
+    return finding.rule, finding.nodes, finding.about

@@ -67,7 +67,7 @@ def placement(
     )
     session = model_or_session if isinstance(model_or_session, _LiveSession) else None
     given = cast(ModelLike, model_or_session) if session is None else _model_of(session)
-    with on_disk(given) as model, OrtClient(timeout) as ort:
+    with on_disk(given) as model, OrtClient(timeout, options.imports) as ort:
         scanned = resolve(libraries, options)
         known = [*ort.build.provider_names, *plugins.registered_in_caller(), *plugins.provider_names(scanned)]
         asked = normalize(providers or (), known)
@@ -140,6 +140,7 @@ def _place(
         level=level,
         counts=_counts(nodes, seen),
         partitions=FrozenMap((name, partitions.count_partitions(name, linked, seen)) for name in started),
+        devices=FrozenMap(seen.records.devices),
         _linked=None if linked is None else tuple(linked),
         _is_linked_as_run=seen.final is not None,
     )

@@ -34,6 +34,7 @@ class Placement:
     level: Level
     counts: FrozenMap[int]  # the number of nodes that run on each provider that started
     partitions: FrozenMap[int | None]  # and of its partitions
+    devices: FrozenMap[str]  # for the providers that say which one they use, like "CPU" for OpenVINO
     _linked: tuple[LinkedNode, ...] | None
     _is_linked_as_run: bool  # or else as the providers divided it
 
@@ -95,6 +96,8 @@ class Placement:
         """The tables of providers, nodes and ops: the text of `str` without the findings."""
         providers = {"asked for": self.asked, "available": self.available, "used": self.used}
         head = {title: ", ".join(names) or "none" for title, names in providers.items()}
+        if self.devices:
+            head["device"] = ", ".join(f"{device} for {name}" for name, device in self.devices.items())
         ops = {
             name: some((f"{op} {n:,}" for op, n in ops.items()), _MOST_OPS) for name, ops in self.ops.items()
         }
@@ -144,6 +147,7 @@ class Placement:
         document = {
             "runtime_version": self.runtime_version,
             "providers": {key: getattr(self, key) for key in ("asked", "available", "started", "used")},
+            "devices": dict(self.devices),
             "level": self.level,
             "graph": describe_graph(self.level),
             "counts": dict(self.counts),

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from ortintrospect._binary import LinkedBinary, demangle, library_stem, read_linked, tags
+from ortintrospect._binary import LinkedBinary, demangle, library_stem, read_linked, short_name, tags
 from ortintrospect._lint import Collector, machine_rules as rules
 from ortintrospect._output import describe_demands, describe_machine
 from ortintrospect._scan import on_disk, walk
 from ortintrospect._semantics import floors
-from ortintrospect._util import Source, shortened, some
+from ortintrospect._util import Source, some
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Check, Finding
 from ortintrospect.library import Demands
@@ -147,7 +147,7 @@ def _check_floors(shipped: Sequence[LinkedBinary], machine: tags.TaggedMachine, 
 
 
 def _for_symbols(binary: LinkedBinary, part: str) -> str:
-    names = [shortened(demangle(each).partition("(")[0], 50) for each in binary.symbols.get(part, ())]
+    names = [short_name(demangle(each)) for each in binary.symbols.get(part, ())]
     return f" (for {some(dict.fromkeys(names), 2)})" if names else ""
 
 
@@ -237,6 +237,10 @@ class _BinaryChecks:
     def check_on(self, machine: tags.TaggedMachine) -> None:
         """Hold it against a machine of its own system and architecture."""
         _check_floors(self._shipped, machine, self._report)
+        if "GLIBC" in self._binary.demands.floors and "GLIBC" not in machine.versions:
+            self._report.skip(
+                Check.PLATFORM, f"{machine.tag} names none", what="the oldest glibc of a machine"
+            )
         if machine.libraries is None:
             return
         lacking = [

@@ -149,9 +149,16 @@ class SessionSpec:
     permissions: Permissions | None = None
 
 
+class SessionFacts(NamedTuple):
+    """What a session says of itself."""
+
+    providers: list[str]  # those that started
+    output_shapes: dict[str, list[int | str | None]]
+
+
 @dataclass(frozen=True)
-class LoadModel(OrtRequest[list[str] | Refusal]):
-    """Make a session and release it. Returns the providers that started."""
+class LoadModel(OrtRequest[SessionFacts | Refusal]):
+    """Make a session and release it."""
 
     session: SessionSpec
     level: Level = "all"
@@ -203,6 +210,25 @@ class StartProvider(OrtRequest[Refusal | None]):
     plugins: Sequence[Source]
 
 
+class ProviderFiles(NamedTuple):
+    """The libraries that a provider's own library needs, as the worker finds them."""
+
+    needed: list[str]  # directly
+    missing: list[str]  # directly or not, but for the driver
+    elsewhere: list[str]  # the paths of the missing ones in any version, in the usual folders
+    requirements: list[str]  # of the wheel, with those of its extras
+    site_packages: str  # the folder in which ONNX Runtime is installed
+    can_preload: bool  # It has `preload_dlls`.
+    driver_version: int | None  # the newest CUDA that NVIDIA's driver supports, like 12040
+
+
+@dataclass(frozen=True)
+class FindProviderFiles(OrtRequest[ProviderFiles | None]):
+    """Look for a provider's libraries. Returns None if it has no library of its own."""
+
+    name: str
+
+
 @dataclass(frozen=True)
 class Claim:
     """What a provider took in one piece: a node, or the nodes that it compiles into one."""
@@ -221,6 +247,7 @@ class PlacementRecords:
     claims: list[Claim]  # from 1.24; they are made after the basic optimisations, and before the others
     without_kernel: set[str]  # the names of the nodes for which a provider logs that it has none
     faster_on_cpu: set[str]  # and of those that it could run, but leaves for the sake of speed
+    devices: dict[str, str]  # for each provider that logs which one it has chosen
     saved: str | None  # the path of the optimised model, without its weights, while the worker lives
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from ortintrospect._process import (
     AddRegistration,
     Build,
     Ending,
+    FindProviderFiles,
     Host,
     InChild,
     KeepLoaded,
@@ -26,6 +28,7 @@ from ortintrospect._process import (
     RunKept,
     RunModel,
     RunRequest,
+    SessionFacts,
     SessionSpec,
     StartProvider,
     StartRuntime,
@@ -100,7 +103,7 @@ class OrtHandler:
                 with loading.refusals():
                     plugins.unregister_plugins()
             case LoadModel():
-                return self._load(request.session, loading.options_for_loading(request.level)).get_providers()
+                return _facts_of(self._load(request.session, loading.options_for_loading(request.level)))
             case RunModel():
                 return self._calls.run_once(request)
             case KeepSession():
@@ -111,6 +114,12 @@ class OrtHandler:
                 return self._harness.handle(request)
             case StartProvider():
                 return placement.start_provider(self._context, request)
+            case FindProviderFiles():
+                from ortintrospect._worker.ort.provider_files import (
+                    find_provider_files,
+                )  # Few workers need it.
+
+                return find_provider_files(request.name)
             case WatchPlacement():
                 return placement.watch(self._context, request)
             case _:
@@ -181,6 +190,14 @@ class OrtHandler:
         if request.permissions is not None:
             self._context.enter_empty_folder()
         self._load(session, options)
+
+
+def _facts_of(session: InferenceSession) -> SessionFacts:
+    shapes = {}
+    for output in session.get_outputs():
+        with suppress(UnicodeDecodeError):
+            shapes[output.name] = output.shape or []
+    return SessionFacts(session.get_providers(), shapes)
 
 
 @functools.lru_cache(maxsize=1)  # Most requests add nothing to it.

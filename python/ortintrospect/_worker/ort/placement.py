@@ -17,8 +17,8 @@ from ortintrospect._process import (
     WatchPlacement,
     system,
 )
-from ortintrospect._runtime import InferenceSession, SessionOptions
-from ortintrospect._semantics import FailureKind, first_warning, read_placement_log
+from ortintrospect._runtime import InferenceSession, SessionOptions, import_runtime
+from ortintrospect._semantics import OPENVINO, FailureKind, first_warning, read_placement_log
 from ortintrospect._util import file_calls
 from ortintrospect._worker.context import Context
 from ortintrospect._worker.ort.loading import (
@@ -30,6 +30,8 @@ from ortintrospect._worker.ort.loading import (
 )
 from ortintrospect.errors import WorkerError
 from ortintrospect.schema import CPU
+
+_INFO = 1  # as a log severity
 
 
 def start_provider(context: Context, request: StartProvider) -> Refusal | None:
@@ -76,6 +78,8 @@ def _watch(
     context: Context, request: WatchPlacement, described: SessionSpec, options: SessionOptions
 ) -> PlacementRecords:
     saved = _save_without_weights(context, options) if request.save else None
+    if OPENVINO in described.providers:  # It tells its device to the process's log, not to the session's.
+        import_runtime().set_default_logger_severity(_INFO)
     with _captured(context) as log:
         session = register_and_load(described, options)
     if (logged := read_placement_log(log[0])) is None:
@@ -90,6 +94,7 @@ def _watch(
         _claims(session),
         logged.without_kernel,
         logged.faster_on_cpu,
+        logged.devices,
         saved,
     )
 
