@@ -159,7 +159,7 @@ _PLACEMENT = re.compile(
 _WITHOUT_KERNEL = re.compile(
     r"kernel not found in registries for Op type: \S+ node name: (.+?)(?:\x1b\[m)?$", re.MULTILINE
 )
-_OPENVINO_DEVICE = re.compile(r"\[OpenVINO-EP\] Choosing Device: ([\w.:,]+)")
+_OPENVINO_DEVICE = re.compile(r"\[OpenVINO-EP\] ?Choosing Device: ([\w.:,]+)")
 _FASTER_ON_CPU = re.compile(r"Force fallback to CPU execution for node: (.+) because the CPU")
 
 
