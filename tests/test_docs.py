@@ -1,14 +1,11 @@
 """The docs' examples run, their links lead somewhere, and their tables of limits and flags are current.
 
-A page's `python` and `console` blocks run in order, in a folder with the example vendor's `libcustom.so` and
-a `model.onnx` that uses it. Lines shown under a command must be in its output; `...` stands for any.
-A block whose first line is a comment with a file's name is saved as that file.
+A page's examples run in a folder with the example vendor's `libcustom.so` and a `model.onnx` that uses it.
 """
 
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -20,38 +17,22 @@ from ortintrospect import TensorType, limits
 from ortintrospect.cli import commands
 from support.building import example_library
 from support.nodes import model_of
+from support.pages import NEEDS_PYTORCH, blocks, run_examples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page):
-    return re.findall(r"^```(python|console|toml(?=\n# ))\n(.*?)^```", page.read_text(), re.S | re.M)
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page.read_text())], ids=lambda page: page.name
+)
 @pytest.mark.slow
 def test_examples(page, tmp_path):
     foo = ortintrospect.scan(shutil.copy(example_library(), tmp_path), probe=False)["Foo"]
     value = TensorType("tensor(float)", ("batch", 3))
     (tmp_path / "model.onnx").write_bytes(model_of(foo, [value], [value]))
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    options = {"cwd": tmp_path, "env": environment, "text": True, "stdout": -1, "stderr": subprocess.STDOUT}
-    code = ""
-    for kind, text in blocks(page):
-        if file := re.match(r"# (\w+\.(py|toml))\n", text):
-            (tmp_path / file[1]).write_text(text)
-        elif kind == "python":
-            code += text
-        for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
-            done = subprocess.run(["bash", "-c", command], **options)
-            status = re.search(r"# status (\d+)$", command)
-            assert done.returncode == (int(status[1]) if status else 0), f"{command}\n{done.stdout}"
-            printed = " ".join(done.stdout.split())
-            for part in re.split(r"\n|\.\.\.", shown):
-                assert " ".join(part.split()) in printed, f"{command}\n{done.stdout}"
-    done = subprocess.run([sys.executable, "-c", code], **options)
-    assert done.returncode == 0, done.stdout
+    run_examples(page.read_text().partition(NEEDS_PYTORCH)[0], tmp_path, environment)
 
 
 def anchors(page):
