@@ -49,7 +49,9 @@ class Vendor:
         self.project = folder / "project"
         shutil.copytree(EXAMPLE, self.project, ignore=shutil.ignore_patterns("build", "dist", "wheelhouse"))
         prefix = folder / "venv"
-        venv.create(prefix, symlinks=True, with_pip=True)
+        venv.create(prefix, symlinks=True)
+        (prefix / "bin/pip").write_text('#!/bin/sh\nexec python -m pip "$@"\n')
+        (prefix / "bin/pip").chmod(0o755)
         (packages,) = prefix.glob("lib/*/site-packages")
         (packages / "ours.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
         path = os.pathsep.join([str(prefix / "bin"), sysconfig.get_path("scripts"), os.environ["PATH"]])
@@ -141,4 +143,4 @@ def test_the_gate_stops_a_broken_build(vendor, file, right, wrong, rule):
 def test_the_workflow_stops_an_export_that_does_not_fit_the_kernel(vendor):
     vendor.edit("torch_ops.py", "float(alpha)", "alpha")
     failed, output = vendor.run_workflow()
-    assert failed == "Check a PyTorch model with the wheel" and "attribute-type" in output, output
+    assert failed == "Check a PyTorch model with the wheel" and "ignored-attribute" in output, output
