@@ -28,6 +28,7 @@ pytestmark = [
 ]
 
 TUTORIAL = Path(__file__).parents[1] / "docs/tutorial-vendor.md"
+WORKFLOW = ".github/workflows/wheel.yml"
 GATE = "Verify the wheel"
 
 COMPARE_WITH_PYTORCH = """
@@ -73,7 +74,7 @@ class Vendor:
         """
         import yaml
 
-        workflow = yaml.safe_load((self.project / ".github/workflows/wheel.yml").read_text())
+        workflow = yaml.safe_load((self.project / WORKFLOW).read_text())
         variables = {
             **workflow["env"],
             "PLATFORM": f"manylinux_{platform.libc_ver()[1].replace('.', '_')}_{platform.machine()}",
@@ -138,6 +139,13 @@ def test_the_gate_stops_a_broken_build(vendor, file, right, wrong, rule):
     vendor.edit(file, right, wrong)
     failed, output = vendor.run_workflow()
     assert failed == GATE and rule in output, output
+
+
+def test_the_gate_stops_a_build_from_too_new_a_system(vendor):
+    """auditwheel would refuse it first, so this wheel goes to the gate as it was built."""
+    vendor.edit(WORKFLOW, "auditwheel repair", "cp -r dist wheelhouse #")
+    failed, output = vendor.run_workflow(PLATFORM=f"manylinux_2_17_{platform.machine()}")
+    assert failed == GATE and "wrong-platform" in output and "GLIBCXX" in output, output
 
 
 def test_the_workflow_stops_an_export_that_does_not_fit_the_kernel(vendor):
