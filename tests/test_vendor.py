@@ -70,7 +70,7 @@ class Vendor:
     def run_workflow(self, **variables):
         """Run the workflow's `run` steps until one fails. Returns that step's name, or None, and its output.
 
-        This machine stands in for the manylinux image, so the tag is that of its own glibc.
+        The host stands in for the manylinux image, so the tag is that of the host's glibc.
         """
         import yaml
 
