@@ -56,7 +56,7 @@ class Vendor:
         (packages,) = prefix.glob("lib/*/site-packages")
         (packages / "ours.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
         path = os.pathsep.join([str(prefix / "bin"), sysconfig.get_path("scripts"), os.environ["PATH"]])
-        self.environment = {**os.environ, "PATH": path, "PIP_NO_INDEX": "1"}
+        self.environment = {**os.environ, "PATH": path, "PIP_NO_INDEX": "1", "PIP_QUIET": "0"}
 
     def edit(self, file, old, new):
         path = self.project / file
