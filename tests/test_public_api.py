@@ -22,8 +22,8 @@ registered_in_sessions save_manifest scan scan_all set_metadata stamp_model veri
 PARAMETERS = {
     "annotate_model": "model libraries output dims options",
     "catalog": "libraries builtins probe timeout options",
-    "check": "model libraries static providers waive baseline strict entry imports timeout stub_missing"
-    " run inputs dims rtol atol seed docs allow_network allow_write",
+    "check": "model libraries static runtime providers waive baseline strict entry imports timeout"
+    " stub_missing run inputs dims rtol atol seed docs allow_network allow_write",
     "diff": "old new model inputs dims static rtol atol seed waive baseline strict options",
     "export": "lib output format builtins title options",
     "get_all_operator_schema": "libraries timeout options",
@@ -40,9 +40,11 @@ PARAMETERS = {
     "scan": "target probe examples entry imports timeout stub_missing run seed memory docs"
     " keep_examples allow_network allow_write",
     "scan_all": "targets run seed options",
-    "set_metadata": "path values replace remove output description producer producer_version domain version",
+    "set_metadata": "path values replace remove output description producer producer_version domain version"
+    " ir_version",
     "stamp_model": "path libraries output timeout options",
-    "verify": "lib against runtime op waive baseline strict run for_ reference rtol atol seed load options",
+    "verify": "lib against runtime platform op waive baseline strict run for_ reference rtol atol seed load"
+    " options",
 }
 
 

@@ -233,4 +233,5 @@ def test_every_rule_is_tripped(tmp_path, monkeypatch):
     tripped |= {"processor-specific", "other-package-version"}  # in test_suppliers.py
     tripped |= {"blank-input", "cpu-kernel-only"}  # in tests/verify
     tripped |= {"broken-tensor"}  # in test_tensor_faults.py
+    tripped |= {"context-file"}  # in test_outputs_and_contexts.py
     assert tripped == rule_ids("check")

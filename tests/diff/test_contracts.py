@@ -186,6 +186,7 @@ def test_changes_to_a_whole_library():
     assert [rules for rules, _ in found] == [{rule} for _, rule in found]
     elsewhere = ("op-extended", "attribute-value-refused")  # the second in test_replay.py
     elsewhere += ("result-changed", "call-now-fails", "call-now-works")  # in tests/results
+    elsewhere += ("demands-raised", "cuda-architecture-removed")  # in tests/verify/test_machines.py
     tripped = {*elsewhere, *(rule for _, rule in found), *(each[2] for each in BREAKS.values())}
     assert tripped == rule_ids("diff")
     assert not rules_of([plain, two], [replace(two, name="b.so"), replace(plain, name="a.so")])

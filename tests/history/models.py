@@ -2,9 +2,9 @@
 
     cd tests && python -m history.models [FOLDER]...
 
-The models are onnx's tests of single nodes, those that come with ONNX Runtime's wheel, and every .onnx file in
-the folders, such as onnxruntime/test/testdata of its source. A model that all releases refuse for its IR
-version alone would tell little, so each is tried as it is and with the lowest IR version that it may have.
+The models are onnx's tests of single nodes, those that come with ONNX Runtime's wheel, and every .onnx file
+in the folders, such as onnxruntime/test/testdata of its source. A model that a release refuses for its IR
+version alone tells little, so each is tried as it is and with the lowest IR version that it may have.
 """
 
 import argparse

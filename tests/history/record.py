@@ -26,9 +26,9 @@ _TRIED = range(1, 100)
 _TARGET = Path(__file__).parents[2] / "python/ortintrospect/_runtime" / recorded.FILE
 
 
-def _signature(op):
-    """Leave out what `check` does not judge by."""
-    return replace(
+def as_text(op):
+    """The op as JSON, without what `check` does not judge by."""
+    signature = replace(
         op,
         doc="",
         inputs=Named(replace(each, doc="") for each in op.inputs),
@@ -36,6 +36,7 @@ def _signature(op):
         attributes=Named(replace(each, doc="", default=None) for each in op.attributes),
         kernels=tuple(each for each in op.kernels if each.provider == CPU),
     )
+    return json.dumps(signature.to_json(), separators=(",", ":"))
 
 
 def describe_installed():
@@ -48,8 +49,7 @@ def describe_installed():
             for domain in sorted({op.domain for op in ops})
         }
     limited = {domain: opset for domain, opset in opsets.items() if opset < _TRIED[-1]}
-    texts = [json.dumps(_signature(op).to_json(), separators=(",", ":")) for op in ops]
-    return {"ir_version": ir_version, "opsets": limited}, texts
+    return {"ir_version": ir_version, "opsets": limited}, list(map(as_text, ops))
 
 
 def _describe(release):

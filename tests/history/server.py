@@ -1,7 +1,7 @@
 """Runs beside one release of ONNX Runtime, with none of our code, and says what it does with models.
 
-A request is a library's path, or None, and a list of models. The answer for each model is its outputs' types, or
-"refused: " and a message, or "crashed".
+A request is a library's path, or None, and a list of models. The answer for each model is its outputs' types,
+or "refused: " and a message, or "crashed".
 """
 
 import os
@@ -29,8 +29,8 @@ def load_in_child(library, models):
     """The answers up to the first crash."""
     ours, theirs = os.pipe()
     if os.fork() == 0:
-        signal.alarm(60)
         for model in models:
+            signal.alarm(60 if library else 5)  # Old releases hang on some of ORT's own test models.
             os.write(theirs, pickle.dumps(load(library, model)))
         os._exit(0)
     os.close(theirs)

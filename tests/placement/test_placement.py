@@ -176,6 +176,7 @@ def run_with_openvino(release, tmp_path, device):
 @pytest.mark.slow
 def test_a_split_with_openvino(tmp_path, release):
     status, shown = run_with_openvino(release, tmp_path, "CPU")
+    assert shown["devices"] == {"OpenVINOExecutionProvider": "CPU"}
     assert [node["provider"] for node in shown["nodes"]] == [*[OPENVINO] * 4, None, CPU, *[OPENVINO] * 4]
     assert (status, bool(shown["not_checked"])) == (0, release == "1.20.0")
     assert (tmp_path / "split.dot").read_text().count(f'label="{OPENVINO}"') == 2

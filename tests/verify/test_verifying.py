@@ -23,7 +23,9 @@ HANGS = "endless_loop"
 
 
 def rules_of(report, subject=None):
-    return {f.rule for f in report.findings if subject is None or f.subject == subject}
+    """The rules that it found, but for the run path by which one case finds its dependency."""
+    own = (f for f in report.findings if (f.subject, f.rule) != ("liblinks_ort.so", "absolute-run-path"))
+    return {f.rule for f in own if subject is None or f.subject == subject}
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +92,7 @@ def test_every_rule_has_a_library_that_trips_it():
         *("blank-input-crashes", "missing-output-crashes"),  # in test_releases.py
         *("incomplete-plugin", "plugin-does-not-start"),  # in test_plugin_providers.py
         *("api-not-linked", "ops-depend-on-build"),  # in test_hosting.py
+        "system-too-old",  # in test_machines.py
     }
     tripped = {case.rule for case in CASES.values() if case.rule} | tested_below
     assert tripped == rule_ids("verify")

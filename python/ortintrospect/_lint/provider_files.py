@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator
 
 from ortintrospect._binary import loader
@@ -99,12 +98,8 @@ class ProviderDiagnosis:
         )
         if self._files.can_preload and (self._cuda or 0) >= _FIRST_PRELOADED_CUDA and are_in_reach:
             return _PRELOAD
-        joined = loader.quote(os.pathsep.join(dict.fromkeys(folders.values())))
-        if sys.platform == "win32":
-            return f"add {joined} to PATH before Python starts"
-        return f"run `export LD_LIBRARY_PATH={joined}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}`"
+        return loader.how_to_search(list(dict.fromkeys(folders.values())))
 
     def _folder_of_pip(self, library: VendorLibrary) -> str:
-        folder = library.folder(self._cuda)
-        folder = re.sub("/lib$", "/bin", folder) if sys.platform == "win32" else folder
+        folder = library.folder(self._cuda, loader.NVIDIA_FOLDER)
         return os.path.normpath(os.path.join(self._files.site_packages, folder))

@@ -131,15 +131,15 @@ class VendorLibrary(NamedTuple):
         name = f"nvidia-cudnn-cu{cuda}" if self.stem.startswith("cudnn") else f"tensorrt-cu{cuda}-libs"
         return f"{name}=={self.major}.*"
 
-    def folder(self, cuda: int | None) -> str:
-        """Give the folder below site-packages in which pip puts it on Linux."""
+    def folder(self, cuda: int | None, last: str) -> str:
+        """Give the folder below site-packages in which pip puts it. NVIDIA's end in `last`."""
         if self.stem.startswith("openvino"):
             return "openvino/libs"
         if self.stem not in _NVIDIA_PACKAGES:
-            return "nvidia/cudnn/lib" if self.stem.startswith("cudnn") else "tensorrt_libs"
+            return f"nvidia/cudnn/{last}" if self.stem.startswith("cudnn") else "tensorrt_libs"
         if cuda and cuda > _LAST_CUDA_IN_NAMES:
-            return f"nvidia/cu{cuda}/lib"
-        return f"{_NVIDIA_PACKAGES[self.stem].replace('-', '/', 1).replace('-', '_')}/lib"
+            return f"nvidia/cu{cuda}/{last}"
+        return f"{_NVIDIA_PACKAGES[self.stem].replace('-', '/', 1).replace('-', '_')}/{last}"
 
     @property
     def _openvino_version(self) -> str:

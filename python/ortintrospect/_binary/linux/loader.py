@@ -45,6 +45,7 @@ SUFFIXES = (".so",)
 MODULE_SUFFIX = ".so"  # of a Python extension module
 LIBRARY_NAME = re.compile(r"\.so(\.\d+)*$")
 SEARCH_VARIABLE = "LD_LIBRARY_PATH"
+NVIDIA_DRIVER, NVIDIA_FOLDER = "libcuda.so.1", "lib"  # the second in each of its packages for pip
 GIVE_LIBRARY = "Give the shared library (.so) that holds the ops."
 
 _THIS_PROGRAM = "/proc/self/exe"
@@ -128,6 +129,11 @@ def search_folders(image: Image, rpath: tuple[str, ...]) -> tuple[str, ...]:
     """Where it looks for a file's dependencies before the system's folders. `rpath` may be inherited."""
     folders = (*_library_path(), *image.runpath) if image.runpath else (*rpath, *_library_path())
     return tuple(dict.fromkeys(map(os.path.normpath, folders)))
+
+
+def how_to_search(folders: Sequence[str]) -> str:
+    """Say how the loader is made to look in these folders."""
+    return f"run `export LD_LIBRARY_PATH={quote(':'.join(folders))}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}`"
 
 
 def _library_path() -> tuple[str, ...]:

@@ -29,6 +29,7 @@ SUFFIXES = (".dll", ".pyd")
 MODULE_SUFFIX = ".pyd"  # of a Python extension module
 LIBRARY_NAME = re.compile(r"(?i)\.(dll|pyd)$")
 SEARCH_VARIABLE = "PATH"
+NVIDIA_DRIVER, NVIDIA_FOLDER = "nvcuda.dll", "bin"  # the second in each of its packages for pip
 GIVE_LIBRARY = "Give the DLL (.dll or .pyd) that holds the ops."
 
 _GET_WINDOWS = f"Give the Windows build (.dll) of the library. {NO_LOAD}"
@@ -164,6 +165,11 @@ def _search(name: str, folders: Sequence[str]) -> tuple[str | None, tuple[str, P
             return place, None
         unusable = unusable or (place, problem)
     return None, unusable
+
+
+def how_to_search(folders: Sequence[str]) -> str:
+    """Say how ONNX Runtime is made to look in these folders."""
+    return f"add {quote(';'.join(folders))} to PATH before Python starts"
 
 
 def _own_folders(path: str) -> list[str]:

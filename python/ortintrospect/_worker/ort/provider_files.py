@@ -27,7 +27,7 @@ _SYSTEM_FOLDERS = (
     "/usr/local/cuda*/lib64", "/usr/local/cuda*/lib", "/usr/lib/*-linux-gnu", "/usr/lib64",
     "/opt/intel/openvino*/runtime/lib/*",
 )  # fmt: skip
-_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_DRIVER = _binary.loader.NVIDIA_DRIVER
 
 
 def find_provider_files(provider: str) -> ProviderFiles | None:
