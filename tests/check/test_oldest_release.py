@@ -23,7 +23,7 @@ ATTENTION = """g (float[1, n, 64] q, float[1, 1, p, 16] k, float[1, 1, p, 16] v,
     (q, "", "", k, v, lengths, total, "", "", "", "", sink) }"""
 # Each model with the oldest release that loads it, and a word of the reason
 NEEDS = {
-    "nothing": (RELU, {"": 17}, 9, 17, "nothing in it"),
+    "nothing": (RELU, {"": 17}, 9, 17, "nothing was seen"),
     "IR version": (RELU, {"": 17}, 10, 18, "With IR version 9, it would load on 1.17"),
     "opset": (RELU, {"": 22}, 9, 21, "opset 22"),
     "signature": (ATTENTION, {"": 17, "com.microsoft": 1}, 9, 23, "12 inputs"),

@@ -5,6 +5,7 @@ No table of symbols is parsed here, so that reading stays a small part of a scan
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import struct
@@ -61,6 +62,15 @@ def read_linked(path: str, *, with_code: bool = True) -> tuple[LinkedBinary, ...
 
     Without `with_code`, only its headers are read, which is quick for a file of any size.
     """
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ()
+    return _read_linked(path, with_code, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@functools.lru_cache(maxsize=16)  # `verify` asks again for what its scan has read.
+def _read_linked(path: str, with_code: bool, _version: object) -> tuple[LinkedBinary, ...]:
     with suppress(OSError, UnreadableError), open(path, "rb") as file:
         kind = kind_of(file.read(HEAD_SIZE))
         if kind is FileKind.MACH_O:

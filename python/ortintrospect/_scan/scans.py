@@ -151,15 +151,16 @@ def _register(worker: Worker, source: Source, file: Source, will_probe: bool) ->
     """Check the file, and have the worker load it and call its entry point."""
     _binary.require_loadable(file.path)
     package = _find_package(source, file)
+    worker.submit(request := _process.RegisterLibrary(file, worker.timeout, will_probe))
+    demands = _binary.read_demands(file.path) if will_probe or source.member else None
     try:
-        registration = worker.call(_process.RegisterLibrary(file, worker.timeout, will_probe))
+        registration = worker.result(request)
     except CrashError as error:
         demands = _binary.read_demands(file.path) if error.how == "SIGILL" else None
         if demands and demands.instruction_sets:
             error.cause += f" It uses {', '.join(demands.instruction_sets)}, and this processor may lack one."
             error.remedy = _binary.BUILD_FOR_BASELINE
         raise
-    demands = _binary.read_demands(file.path) if will_probe or source.member else None
     library = replace(registration.library, output=worker.output, package=package, demands=demands)
     if file != source:
         library = _with_source(library, source)

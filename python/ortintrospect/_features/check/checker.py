@@ -152,6 +152,9 @@ def _check_for_release(
     _skip_unknown_kernels(inspection.problems, f"what is known of {name}", report)
     report.add(*inspection.problems.findings(model.name, with_doubts=True))
     report.skip(Check.LOAD, f"{catalog.runtime_version} is not installed")
+    if expanded := sorted(inspection.node_checks.expanded):
+        what = f"the kernels of the ops into which {name} expands {some(expanded)}"
+        report.skip(Check.BUILTIN_KERNELS, what=what, ops=expanded)
     if model.format != "onnx":
         report.skip(Check.LOAD, what=f"whether {name} reads this version of the .ort format")
     providers = asked or {CPU: {}}

@@ -47,6 +47,7 @@ class NodeChecks:
         listed = {_REMOTE, *kernels.listed_providers(catalog.builtins)}
         self._unlisted = tuple(name for name in providers if name not in listed)
         self.needed_providers: set[str] = set()  # those whose kernels the nodes get
+        self.expanded: set[str] = set()  # the ops without a kernel here, which ORT replaces by their bodies
 
     def problems(self, step: Step) -> list[Problem]:
         """Check a node of a built-in or custom op."""
@@ -101,6 +102,7 @@ class NodeChecks:
             return [Problem(rules.NO_KERNEL, *origin, sure=not self._unlisted, unknown_providers=unknown)]
         is_standard = standard.is_standard(op)
         if is_standard and standard.has_body(op):
+            self.expanded.add(op.qualified_name)
             return []
         sure = is_standard and not self._unlisted and op.name not in _REMOVABLE
         problem = _no_kernel(op, self._providers, inputs, outputs)
