@@ -48,10 +48,8 @@ from .providers import (
     OPENVINO as OPENVINO,
     PLUGIN_ENTRY as PLUGIN_ENTRY,
     PLUGIN_EXIT as PLUGIN_EXIT,
-    PROVIDER_LIBRARIES as PROVIDER_LIBRARIES,
     Provider as Provider,
     Providers as Providers,
-    VendorLibrary as VendorLibrary,
     entry_names as entry_names,
     normalize as normalize,
 )
@@ -61,3 +59,4 @@ from .releases import (
     ApiQuirks as ApiQuirks,
     opsets_with_op as opsets_with_op,
 )
+from .vendor_libraries import PROVIDER_LIBRARIES as PROVIDER_LIBRARIES, VendorLibrary as VendorLibrary

@@ -70,7 +70,7 @@ class OldestRelease:
         floors = (self._of_ir_version, self._without_ir_version)
         reasons = " and ".join(each.reason for each in floors if each.release == self.release)
         if self.release == min(recorded.limits()):
-            return f"nothing was seen that needs a later ONNX Runtime than 1.{self.release}, the oldest that is known"
+            return f"nothing was seen that needs a later ONNX Runtime than 1.{self.release}, the oldest known"
         text = f"it needs at least ONNX Runtime 1.{self.release}, for {reasons}"
         if self.release > releases.NEWEST:
             text = f"it needs a later ONNX Runtime than 1.{releases.NEWEST}, for {reasons}"
