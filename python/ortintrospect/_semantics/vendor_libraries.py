@@ -1,4 +1,4 @@
-"""The libraries of CUDA, cuDNN, TensorRT and OpenVINO that providers link, and the packages that have them."""
+"""The libraries of CUDA, cuDNN, TensorRT and OpenVINO that providers link, and their packages."""
 
 import os
 import re
