@@ -295,9 +295,9 @@ def _registration_problems(library: Library) -> Iterator[str]:
     for op in library.ops:
         for missing in dict.fromkeys(name for kernel in op.kernels for name in kernel.missing_callbacks):
             yield f"has a null {missing} in {op.qualified_name}, which ONNX Runtime will call"
-        for index, kernel in enumerate(op.kernels[1:], 1):
-            rival = hidden_by(op, index)
-            if rival is not None and op.kernels[rival].outputs != kernel.outputs:
+        for index, kernel in enumerate(op.kernels):
+            rivals = (each for each in op.kernels[:index] if each.inputs == kernel.inputs)
+            if any(each.outputs != kernel.outputs for each in rivals) and hidden_by(op, index) is not None:
                 yield (
                     f"has a kernel of {op.qualified_name}, {kernel}, that is out of reach: an earlier"
                     " one takes its inputs. One kernel with an untyped output would serve both"
