@@ -39,7 +39,7 @@ def test_the_exit_status_is_orts(name, tmp_path):
     report = json.loads(done.stdout)
     assert (done.returncode, " ".join(f["rule"] for f in report["findings"])) == (1 - case.loads, case.rules)
     assert report["checked"][1] == f"lib{case.library}.so supplies test.ops::Foo (1 node)"
-    assert report["checked"][2].startswith("ONNX Runtime") and not report["not_checked"]
+    assert report["checked"][3].startswith("ONNX Runtime") and not report["not_checked"]
 
 
 @pytest.mark.runtime
