@@ -94,7 +94,7 @@ def verify(
     against: Targets | None = None,
     runtime: str | None = None,
     *,
-    platform: str | None = None,
+    platform: str | list[str] | tuple[str, ...] | None = None,
     op: str | Iterable[str] = (),
     waive: str | Iterable[str] = (),
     baseline: StrPath | Report | None = None,
@@ -117,8 +117,8 @@ def verify(
     `for_`, which implies `run`, is how many seconds the search for faults goes on after its usual end. Ctrl-C
     while kernels run raises `RunInterrupted`, which has the report so far.
 
-    `platform`, a wheel's tag like "manylinux_2_28_x86_64", is where they must be able to load. By default, a
-    wheel is held to its own tag, and a library in an AAR to its folder.
+    `platform`, a wheel's tag like "manylinux_2_28_x86_64", or several, is where they must be able to load.
+    By default, a wheel is held to its own tag. A library in an AAR is always held to its folder.
 
     `op` chooses ops by name or glob, and a leading ! excludes. `baseline` is an earlier report or its JSON
     file, whose findings are accepted.

@@ -88,8 +88,8 @@ class Demands:
     floors: FrozenMap[str] = field(default_factory=FrozenMap)  # the oldest versions, like {"GLIBC": "2.29"}
     instruction_sets: tuple[str, ...] | None = None  # from AVX on, that it uses without asking. None: unknown
     asks_processor: bool = field(default=False, metadata=SPARSE)  # It has such code, and may choose it.
-    cuda_cubins: tuple[int, ...] = field(default=(), metadata=SPARSE)  # architectures, like 86 for sm_86
-    cuda_ptx: tuple[int, ...] = field(default=(), metadata=SPARSE)
+    cuda_cubins: tuple[str, ...] = field(default=(), metadata=SPARSE)  # architectures, like "90a" for sm_90a
+    cuda_ptx: tuple[str, ...] = field(default=(), metadata=SPARSE)
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,10 @@ ATTENTION = """g (float[1, n, 64] q, float[1, 1, p, 16] k, float[1, 1, p, 16] v,
 # Each model with the oldest release that loads it, and a word of the reason
 NEEDS = {
     "nothing": (RELU, {"": 17}, 9, 17, "nothing was seen"),
-    "IR version": (RELU, {"": 17}, 10, 18, "With IR version 9, it would load on 1.17"),
+    "IR version": (RELU, {"": 17}, 10, 18, "With IR version 9, it should load on 1.17"),
     "opset": (RELU, {"": 22}, 9, 21, "opset 22"),
     "signature": (ATTENTION, {"": 17, "com.microsoft": 1}, 9, 23, "12 inputs"),
+    "type": ("g (float[4] x, int4[4] idle) => (float[4] y) { y = Relu(x) }", {"": 17}, 9, 18, "type int4"),
     "kernel": ("g (int8[4] x) => (int8[4] y) { y = Add(x, x) }", {"": 17}, 9, 21, "No kernel takes"),
 }
 
@@ -73,6 +74,21 @@ def test_a_fault_that_no_release_accepts_is_not_blamed_on_one(tmp_path):
     assert [each.rule for each in report.findings] == ["wrong-arity"] and "sound" not in str(report)
 
 
+def test_a_broken_model_is_not_promised_to_load_with_a_lower_ir_version(tmp_path):
+    path = models.save(tmp_path, "g (float[4] x) => (float[4] y) { y = Relu(x, x) }", ir_version=10)
+    assert "should load" not in str(ortintrospect.check(path, runtime="1.17"))
+
+
+def test_no_release_is_made_up_for_a_model_that_none_reads(tmp_path):
+    report = ortintrospect.check(models.save(tmp_path, RELU, opsets={"": 99}))
+    assert report.oldest_runtime is None and "needs a later ONNX Runtime" in str(report)
+
+
+def test_a_provider_that_this_build_lacks_is_not_blamed_on_the_model(tmp_path):
+    report = ortintrospect.check(models.save(tmp_path, RELU, ir_version=9), providers="CUDA", runtime="1.18")
+    assert not report.findings and "loads the model" not in str(report)
+
+
 def test_what_only_the_installed_release_shows_is_a_doubt(tmp_path):
     path = models.save(tmp_path, "g (float[4] x, float[3] z) => (float[4] y) { y = Add(x, z) }")
     (finding,) = ortintrospect.check(path, runtime="1.18").findings
@@ -103,6 +119,7 @@ def test_the_ir_version_is_lowered_and_nothing_else_changes(words, tmp_path):
     [
         ("g (int4[4] x) => (int4[4] y) { y = Identity(x) }", 10, 9, "int4"),
         ("g (float[4] x) => (float[4] y) { q = Cast <to = 22> (x) y = Cast <to = 1> (q) }", 10, 9, "int4"),
+        ("g (float[4] x) => (float[4] y) { o = Optional(x) y = OptionalGetElement(o) }", 8, 7, "optional"),
         (RELU, 10, 3, "from 4"),
         (RELU, 3, 8, "initializers"),
         (RELU, 10, "nine", "whole number"),
@@ -114,7 +131,7 @@ def test_an_ir_version_that_would_change_the_model_is_refused(text, had, wanted,
         ortintrospect.set_metadata(path, ir_version=wanted)
     assert path.read_bytes() == before
     if "int4" in text:
-        assert "would load" not in str(ortintrospect.check(path, runtime="1.17"))
+        assert "should load" not in str(ortintrospect.check(path, runtime="1.17"))
 
 
 def test_an_entry_named_like_the_field_is_not_made_in_silence(tmp_path):

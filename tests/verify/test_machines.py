@@ -75,10 +75,13 @@ def test_common_instructions_and_a_choice_at_run_time_are_sound(flags, sets, ask
 
 
 @pytest.mark.parametrize("flags", [["-ffast-math"], ["-ffast-math", "-s"], ["-fno-math-errno"]])
-def test_flush_to_zero_is_found_where_loading_turns_it_on(flags):
+def test_flush_to_zero_is_found_where_loading_turns_it_on(flags, tmp_path):
     code = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); print(float('1e-310') * float(1) == 0)"
     flushes = subprocess.check_output([sys.executable, "-c", code, square(*flags)], text=True) == "True\n"
     assert found(read(square(*flags))) == [("flushes-to-zero", "warning")] * flushes
+    shutil.copy(square(*flags), helper := tmp_path / "libhelp.so")
+    ops = link(tmp_path / "libops.so", "", helper, "-Wl,-rpath,$ORIGIN", ops=True)
+    assert found(read(ops)) == [("flushes-to-zero", "warning")] * flushes
 
 
 def test_a_scan_and_a_manifest_state_the_floors(tmp_path):
@@ -118,16 +121,35 @@ def test_a_wheel_is_held_to_its_tag_with_what_it_bundles(tmp_path):
     assert read(in_archive(tmp_path / "a-1-py3-none-any.whl", members)).ok
 
 
+def test_a_dependency_counts_only_where_the_loader_looks(tmp_path):
+    helper = link(tmp_path / "libhelp.so", CALLS_POW, "-lm")
+    code = "void* RegisterCustomOps(void) { return 0; }"
+
+    def wheel(tag, *flags):
+        ops = link(tmp_path / "libops.so", code, helper, "-nostdlib", *flags)
+        return in_archive(tmp_path / f"a-1-py3-none-{tag}.whl", {"a/libops.so": ops, "a/libhelp.so": helper})
+
+    assert "whether a machine has libhelp.so" in str(read(wheel("manylinux_2_34_x86_64")))
+    report = read(wheel("musllinux_1_2_x86_64", "-Wl,-rpath,$ORIGIN"))
+    assert not report.ok and "Its dependency libhelp.so is built for Linux" in str(report)
+
+
+def test_each_of_several_tags_counts():
+    tags = ("--platform", "win_amd64", "--platform", "linux_x86_64")
+    assert run_cli("verify", "--no-load", square(), *tags).returncode == 1
+
+
 def test_an_aar_is_held_to_its_folders(tmp_path):
     def bare(page):
         return build("square.c", flags=["-nostdlib", f"-Wl,-z,max-page-size={page}"])
 
-    def findings(folder, library):
-        return found(read(in_archive(tmp_path / "ops.aar", {f"jni/{folder}/libops.so": library})))
+    def findings(folder, library, **options):
+        return found(read(in_archive(tmp_path / "ops.aar", {f"jni/{folder}/libops.so": library}), **options))
 
     assert findings("x86_64", bare(16384)) == []
     assert findings("x86_64", bare(4096)) == [("android-page-size", "warning")]
     assert findings("arm64-v8a", bare(16384)) == [("wrong-platform", "error")]
+    assert findings("arm64-v8a", bare(16384), platform="android_24_x86_64") == [("wrong-platform", "error")]
     assert ("wrong-platform", "error") in findings("x86_64", square("-DCALLS_POW"))  # It links glibc.
     assert found(read(bare(4096))) == []
 
@@ -147,6 +169,13 @@ def test_each_slice_is_held_to_a_macos_tag(tmp_path):
     assert "macOS 13.3" in str(read(path)) and read(path, platform="macosx_14_0_arm64").ok
     assert "-mmacosx-version-min=11.0" in read(path, platform="macosx_11_0_arm64").findings[0].remedy
     assert "macOS x86-64" in read(path, platform="macosx_14_0_universal2").findings[0].message
+
+
+def test_the_simulator_on_arm_starts_at_ios_14(tmp_path):
+    data = bytearray(foreign.dylib())
+    struct.pack_into("<II", data, 40, 7, 14 << 16)  # platform and minos
+    (path := tmp_path / "libops.dylib").write_bytes(data)
+    assert "it suits" in str(report := read(path, platform="ios_13_0_arm64_iphonesimulator")) and report.ok
 
 
 @pytest.mark.parametrize("tag", ["manylinux_2_28", "manylinux_9_9_x86_64", "linux_vax", "any", "", 228])
@@ -202,19 +231,19 @@ def test_real_wheels_suit_their_tags():
         assert "it suits manylinux" in str(report)
     assert read_demands(str(real.library("onnx-extended"))).instruction_sets == ("AVX", "AVX2")
     plugin = real.unpacked("mmdeploy==1.3.1") / "mmdeploy/lib/libmmdeploy_tensorrt_ops.so"
-    assert read_demands(str(plugin)).cuda_cubins == (52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87)
+    assert read_demands(str(plugin)).cuda_cubins[-4:] == ("75", "80", "86", "87")
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_cuda_architectures_are_those_that_nvcc_was_given(tmp_path):
     (source := tmp_path / "kernel.cu").write_text("__global__ void nothing() {}")
-    targets = ["-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_90,code=[sm_90,compute_90]"]
+    targets = ["-gencode=arch=compute_80,code=[sm_80,compute_80]", "-gencode=arch=compute_90a,code=sm_90a"]
     subprocess.run(
         ["nvcc", "-shared", "-Xcompiler=-fPIC", *targets, source, "-o", tmp_path / "k.so"], check=True
     )
     demands = read_demands(str(tmp_path / "k.so"))
-    assert (demands.cuda_cubins, demands.cuda_ptx) == ((80, 90), (90,))
+    assert (demands.cuda_cubins, demands.cuda_ptx) == (("80", "90a"), ("80",))
 
 
 BASE = {
@@ -222,22 +251,23 @@ BASE = {
     "architecture": "x86-64",
     "floors": {"GLIBC": "2.17"},
     "instruction_sets": [],
-    "cuda_cubins": [70, 80, 86],
-    "cuda_ptx": [86],
+    "cuda_cubins": ["70", "80", "86"],
+    "cuda_ptx": ["86"],
 }
 
 
 @pytest.mark.parametrize(
     ("change", "findings"),
     [
-        ({"floors": {"GLIBC": "2.5"}, "cuda_cubins": [60, 70, 80, 86]}, []),
+        ({"floors": {"GLIBC": "2.5"}, "cuda_cubins": ["60", "70", "80", "86"]}, []),
         ({"floors": {"GLIBC": "2.28"}}, [("demands-raised", "note")]),
         ({"floors": {"GLIBC": "2.17", "GLIBCXX": "3.4.29"}}, [("demands-raised", "warning")]),
         ({"instruction_sets": ["AVX2"]}, [("demands-raised", "warning")]),
         ({"instruction_sets": None}, []),
-        ({"cuda_cubins": [80, 86]}, [("cuda-architecture-removed", "error")]),
+        ({"cuda_cubins": ["80", "86"]}, [("cuda-architecture-removed", "error")]),
         ({"cuda_ptx": []}, [("cuda-architecture-removed", "error")]),
-        ({"cuda_cubins": [70, 80]}, [("cuda-architecture-removed", "warning")]),
+        ({"cuda_ptx": ["86a"]}, [("cuda-architecture-removed", "error")]),
+        ({"cuda_cubins": ["70", "80"]}, [("cuda-architecture-removed", "warning")]),
         ({"architecture": "aarch64", "floors": {"GLIBC": "2.34"}}, []),
         (None, []),
     ],

@@ -3,6 +3,7 @@ from .blocks import BasicBlock as BasicBlock, MachineCode as MachineCode, read_c
 from .demands import (
     LinkedBinary as LinkedBinary,
     demands_of as demands_of,
+    flushes_to_zero as flushes_to_zero,
     read_demands as read_demands,
     read_linked as read_linked,
 )

@@ -33,7 +33,8 @@ _BUNDLED = re.compile(r"-[0-9a-f]{8}\.so")  # auditwheel's name for the copy tha
 _GLIBC = re.compile(r"libc\.so\.6|libm\.so\.6|libpthread\.so\.0|libstdc\+\+\.so\.6\Z|ld-linux")
 _VC_RUNTIME = re.compile(r"(?i)(msvcp|vcruntime)140\w*\.dll")
 _CUDA_CONTAINER, _CUDA_MAGIC = struct.Struct("<I2xHQ"), 0xBA55ED50
-_CUDA_ENTRY, _PTX, _CUBIN = struct.Struct("<H2xIQ12xI"), 1, 2
+_CUDA_ENTRY, _PTX, _CUBIN = struct.Struct("<H2xIQ12xI8xQ"), 1, 2
+_CUDA_SUFFIXES = {0x100000: "a", 0x200000: "f"}  # by an entry's flags: for that GPU alone, or for its family
 # What -ffast-math links: it sets two bits of MXCSR, or one of FPCR.
 _FLUSH_TO_ZERO = {
     "x86-64": re.compile(rb"\x0f\xae.{2,12}\x40\x80\0\0.{0,8}\x0f\xae", re.S),
@@ -54,7 +55,6 @@ class LinkedBinary:
     symbols: Mapping[str, list[str]] = field(default_factory=dict)  # by floor, the imports that set it
     has_executable_stack: bool = False
     alignment: int | None = None  # the least of its segments
-    flushes_to_zero: bool = False  # from when it is loaded
 
 
 def read_linked(path: str, *, with_code: bool = True) -> tuple[LinkedBinary, ...]:
@@ -97,6 +97,15 @@ def demands_of(library: Library) -> Demands | None:
     return read_demands(library.source.path)
 
 
+def flushes_to_zero(path: str) -> bool:
+    """Whether an ELF file's global constructors turn on flush-to-zero. A kernel may do that for a while."""
+    with suppress(OSError, UnreadableError), open_binary(path, FileKind.ELF) as reader:
+        pattern = _FLUSH_TO_ZERO.get(reader.architecture)
+        if pattern and any(reader.find_in_code(pattern)):
+            return any(pattern.search(reader.read(at, _CONSTRUCTOR_SIZE)) for at in reader.constructors())
+    return False
+
+
 def _read_elf(path: str, reader: ElfReader) -> LinkedBinary:
     dependencies, (own_folders, absolute_folders) = reader.dependencies(), reader.run_paths()
     android = reader.section(".note.android.ident")
@@ -118,13 +127,13 @@ def _read_elf(path: str, reader: ElfReader) -> LinkedBinary:
 
 
 def _with_elf_code(linked: LinkedBinary, reader: ElfReader) -> LinkedBinary:
-    """Add what its code shows: the instruction sets, the CUDA architectures and flush-to-zero."""
+    """Add what its code shows: the instruction sets and the CUDA architectures."""
     demands = _with_cuda_code(linked.demands, reader.data, reader.section_offsets(".nv_fatbin"))
     if reader.architecture == "x86-64" and (uses_avx := (code := X86Code(reader)).uses_avx()) is not None:
         asks = uses_avx and code.asks_processor()
         sets = code.instruction_sets() if uses_avx and not asks else ()
         demands = replace(demands, instruction_sets=sets, asks_processor=asks)
-    return replace(linked, demands=demands, flushes_to_zero=_flushes_to_zero(reader))
+    return replace(linked, demands=demands)
 
 
 def _elf_system(dependencies: tuple[str, ...], is_android: bool) -> str:
@@ -132,8 +141,9 @@ def _elf_system(dependencies: tuple[str, ...], is_android: bool) -> str:
         return "Android"
     if any(name.startswith("libc.musl") for name in dependencies):
         return floors.MUSL
-    # musl and Android both call their C library libc.so, and a small library may need none.
-    return "Linux" if "libc.so" not in dependencies and any(map(_GLIBC.match, dependencies)) else "ELF"
+    if "libc.so" in dependencies:
+        return floors.MUSL_OR_ANDROID
+    return "Linux" if any(map(_GLIBC.match, dependencies)) else "ELF"  # A small library may need none.
 
 
 def _highest_versions(reader: ElfReader) -> dict[str, tuple[str, int]]:
@@ -147,17 +157,9 @@ def _highest_versions(reader: ElfReader) -> dict[str, tuple[str, int]]:
     return {family: (number, index) for family, number, index in found}
 
 
-def _flushes_to_zero(reader: ElfReader) -> bool:
-    """Whether one of its global constructors turns on flush-to-zero. A kernel may do that for a while."""
-    pattern = _FLUSH_TO_ZERO.get(reader.architecture)
-    if pattern is None or not any(reader.find_in_code(pattern)):
-        return False
-    return any(pattern.search(reader.read(start, _CONSTRUCTOR_SIZE)) for start in reader.constructors())
-
-
 def _with_cuda_code(demands: Demands, data: mmap, section: range | None) -> Demands:
     """Add the architectures of the cubins and of the PTX, from the section that has nvcc's containers."""
-    found: dict[int, set[int]] = {_CUBIN: set(), _PTX: set()}
+    found: dict[int, set[tuple[int, str]]] = {_CUBIN: set(), _PTX: set()}
     at, last = (section.start, min(section.stop, len(data))) if section else (0, 0)
     while at + _CUDA_CONTAINER.size <= last:
         magic, header, size = _CUDA_CONTAINER.unpack_from(data, at)
@@ -165,12 +167,14 @@ def _with_cuda_code(demands: Demands, data: mmap, section: range | None) -> Dema
             break
         at, end = at + header, min(at + header + size, last)
         while at + _CUDA_ENTRY.size <= end:
-            kind, header, size, architecture = _CUDA_ENTRY.unpack_from(data, at)
-            found.get(kind, set()).add(architecture)
+            kind, header, size, architecture, flags = _CUDA_ENTRY.unpack_from(data, at)
+            suffix = next((letter for flag, letter in _CUDA_SUFFIXES.items() if flags & flag), "")
+            found.get(kind, set()).add((architecture, suffix))
             at += max(header, _CUDA_ENTRY.size) + size
         # The linker may leave a gap before the next.
         at = following if (following := data.find(struct.pack("<I", _CUDA_MAGIC), end, last)) >= 0 else last
-    return replace(demands, cuda_cubins=tuple(sorted(found[_CUBIN])), cuda_ptx=tuple(sorted(found[_PTX])))
+    names = {kind: tuple(f"{number}{suffix}" for number, suffix in sorted(found[kind])) for kind in found}
+    return replace(demands, cuda_cubins=names[_CUBIN], cuda_ptx=names[_PTX])
 
 
 def _read_pe(path: str, reader: PeReader) -> LinkedBinary:

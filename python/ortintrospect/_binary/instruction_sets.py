@@ -9,6 +9,7 @@ from __future__ import annotations
 import bisect
 import functools
 import itertools
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -43,7 +44,9 @@ _PREFIXES = (
     re.compile(rb"\xc5(?=[\xc0-\xff])"),
     re.compile(rb"\xc4(?=[\x41-\x43\x61-\x63\xa1-\xa3\xc1-\xc3\xe1-\xe3])"),
     re.compile(
-        rb"\x62(?=[\x61\x62\x71\x72\xb1-\xb3\xd1-\xd3\xe1-\xe3\xf1-\xf3].[\x08\x09\x28\x29\x48\x49])", re.S
+        rb"\x62(?=[\x61\x62\x71\x72\xb1-\xb3\xd1-\xd3\xe1-\xe3\xf1-\xf3]."
+        rb"[\x08\x09\x18\x28\x29\x38\x48\x49\x58\x89\xa9\xc9])",
+        re.S,
     ),
     re.compile(rb"\x8f(?=[\xc8\xc9\xe8\xe9])"),
 )
@@ -69,8 +72,11 @@ class X86Code:
 
     def asks_processor(self) -> bool:
         """Whether it may choose its code at run time: it has `cpuid`, or links something that has."""
-        is_named = _ASKING_NAMES.search(self._reader.dynamic_strings) is not None
-        return is_named or any(map(self._is_instruction, self._find(_CPUID)))
+        if any(map(self._is_instruction, self._find(_CPUID))):
+            return True
+        # Parsing the symbols is slow, so their strings are searched first.
+        imports = self._reader.image().imports if _ASKING_NAMES.search(self._reader.dynamic_strings) else ()
+        return any(_ASKING_NAMES.search(os.fsencode(each.name)) for each in imports)
 
     def instruction_sets(self) -> tuple[str, ...]:
         """Name each set of which it has an instruction."""

@@ -26,9 +26,13 @@ _ANDROID = {"arm64_v8a": "aarch64", "x86_64": "x86-64", "armeabi_v7a": "32-bit A
 _WINDOWS = {"win_amd64": "x86-64", "win_arm64": "arm64", "win32": "x86"}
 _APPLE = {"x86_64": ("x86-64",), "arm64": ("arm64",), "universal2": ("x86-64", "arm64")}
 _IOS = {"iphoneos": "iOS", "iphonesimulator": "iOS simulator"}
-_FIRST_MACOS_ON_ARM = "11.0"
+_FIRST_ON_ARM = {"macOS": "11.0", "iOS simulator": "14.0"}  # The linker raises a lower deployment target.
 # A file of these formats may not say which system it is for.
-_UNNAMED_SYSTEMS = {"ELF": ("Linux", floors.MUSL, "Android"), "Mach-O": ("macOS", *_IOS.values())}
+_UNNAMED_SYSTEMS = {
+    "ELF": ("Linux", floors.MUSL, "Android"),
+    floors.MUSL_OR_ANDROID: (floors.MUSL, "Android"),
+    "Mach-O": ("macOS", *_IOS.values()),
+}
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,11 @@ class TaggedMachine:
         return demands.architecture == self.architecture and not set(systems).isdisjoint(self.systems)
 
 
-def parse(text: object) -> tuple[TaggedMachine, ...]:
-    """Give the machines of a tag, or of several that dots join. Raises `InputError` for an unknown one."""
+def parse(given: object) -> tuple[TaggedMachine, ...]:
+    """Give the machines of a tag, or of several in a list or joined by dots. Raises for an unknown one."""
     machines: list[TaggedMachine] = []
-    for tag in text.split(".") if isinstance(text, str) else [repr(text)]:
+    texts = given if isinstance(given, list | tuple) else [given]
+    for tag in (tag for text in texts for tag in str(text).split(".")):
         if not (found := _machines(tag)):
             raise _unknown(tag)
         machines += found
@@ -87,13 +92,16 @@ def _machines(tag: str) -> list[TaggedMachine]:
     if (found := re.fullmatch(r"android_(\d\d)_(\w+)", tag)) and found[2] in _ANDROID:
         return [TaggedMachine(tag, ("Android",), _ANDROID[found[2]], {floors.ANDROID: found[1]})]
     if (found := re.fullmatch(r"macosx_(\d\d)_(\d\d?)_(\w+)", tag)) and found[3] in _APPLE:
-        release = f"{found[1]}.{found[2]}"
-        releases = {"x86-64": release, "arm64": floors.highest((release, _FIRST_MACOS_ON_ARM))}
-        return [TaggedMachine(tag, ("macOS",), each, {"macOS": releases[each]}) for each in _APPLE[found[3]]]
+        return [_apple(tag, "macOS", each, f"{found[1]}.{found[2]}") for each in _APPLE[found[3]]]
     if found := re.fullmatch(rf"ios_(\d\d)_(\d)_(x86_64|arm64)_({'|'.join(_IOS)})", tag):
-        system = _IOS[found[4]]
-        return [TaggedMachine(tag, (system,), _APPLE[found[3]][0], {system: f"{found[1]}.{found[2]}"})]
+        return [_apple(tag, _IOS[found[4]], _APPLE[found[3]][0], f"{found[1]}.{found[2]}")]
     return []
+
+
+def _apple(tag: str, system: str, architecture: str, release: str) -> TaggedMachine:
+    if architecture == "arm64":
+        release = floors.highest((release, _FIRST_ON_ARM.get(system, release)))
+    return TaggedMachine(tag, (system,), architecture, {system: release})
 
 
 def _manylinux(tag: str, name: str, architecture: str) -> list[TaggedMachine]:
@@ -131,7 +139,8 @@ def _policies() -> list[Any]:
 def _unknown(tag: str) -> InputError:
     names = [name for each in _policies() for name in (*each["aliases"], each["name"])]
     names += ["musllinux_1_1", "musllinux_1_2", "linux"]
-    similar = near(tag, [*_WINDOWS, *(f"{name}_{each}" for name in names for each in _LINUX)], 1)
+    whole = [*_WINDOWS, *(f"{name}_{each}" for name in names for each in _LINUX)]
+    similar = [f"{tag}_x86_64"] if tag in names else near(tag, whole, 1)
     known = (
         f"The known ones are {', '.join(names)}, each followed by _ and one of {', '.join(_LINUX)};"
         f" {', '.join(_WINDOWS)}; macosx_11_0 and the like, with {', '.join(_APPLE)};"

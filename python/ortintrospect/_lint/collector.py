@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from ortintrospect._semantics import releases
 from ortintrospect._util import hide
 from ortintrospect.findings import Check, Finding, KernelCoverage, Report, ReportScope, SkippedCheck
 
@@ -70,6 +71,8 @@ class Collector:
             kernels_not_run=self.kernels_not_run,
             coverage=tuple(self.coverage),
             was_interrupted=self.was_interrupted,
-            oldest_runtime=None if self.oldest_release is None else f"1.{self.oldest_release}",
+            oldest_runtime=f"1.{self.oldest_release}"
+            if 0 < (self.oldest_release or 0) <= releases.NEWEST
+            else None,
             scope=ReportScope(subjects=tuple(dict.fromkeys(self.subjects))),
         )

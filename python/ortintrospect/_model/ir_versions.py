@@ -1,7 +1,7 @@
 """The lowest IR version that a model may state: that of the newest feature of the format which it uses."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ortintrospect._model.model import Model
@@ -28,6 +28,13 @@ class IrNeed(NamedTuple):
 
 def lowest_ir_version(model: Model) -> IrNeed:
     return max(_features(model), key=lambda each: each.number)
+
+
+def newest_type(model: Model) -> IrNeed:
+    """Give the newest type of the inputs, outputs and initializers. A release must know it to load them."""
+    held = [value.type or "" for value in (*model.graph.inputs, *model.graph.outputs)]
+    held += (weight.type for weight in model.graph.weights)
+    return max((IrNeed(0, ""), *(each for each in _of_types(held) if each.number <= NEWEST)))
 
 
 def checked_ir_version(model: Model, wanted: object) -> int:
@@ -62,7 +69,11 @@ def _features(model: Model) -> Iterator[IrNeed]:
             yield IrNeed(_OVERLOADS, "overloads of a function")
     if any(weight.parts for weight in model.all_weights()):
         yield IrNeed(_SPARSE_INITIALIZERS, "a sparse initializer")
-    for name in set(_types(model)):
+    yield from _of_types(_types(model))
+
+
+def _of_types(names: Iterable[str]) -> Iterator[IrNeed]:
+    for name in set(names):
         for word in _TYPES.keys() & re.findall(r"\w+", name):
             yield IrNeed(_TYPES[word], f"values of the type {word}")
 
@@ -73,6 +84,8 @@ def _types(model: Model) -> Iterator[str]:
         yield from (value.type or "" for value in (*graph.inputs, *graph.outputs, *graph.values))
     yield from (weight.type for weight in model.all_weights())
     for node in model.all_nodes():
+        if (node.domain, node.op_type) == ("", "Optional"):
+            yield "optional"
         for each in () if node.domain else node.raw_attributes:
             if each.name in _TYPE_ATTRIBUTES and isinstance(each.held, int) and each.held:
                 yield elements.type_string(each.held)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 SYMBOL_FAMILIES = ("GLIBC", "GLIBCXX", "CXXABI", "GCC")  # of ELF's symbol versions
 ANDROID, VC_RUNTIME = "Android API", "VC runtime"
 MUSL = "musl Linux"  # as a system
+MUSL_OR_ANDROID = "musl Linux or Android"  # Both call their C library libc.so.
 
 # What the wheels of 1.32 need. A library that needs no more loses no machine that runs those.
 # They ask only for GCC 4.3.0, but every libgcc beside such a libstdc++ has 4.8.0.

@@ -198,7 +198,10 @@ def _choose_baseline(given: dict[str, Keyword], of_project: str | None) -> str |
 @click.option("--against", metavar="MANIFEST", help="Also fail on a change that breaks this contract.")
 @click.option("--runtime", metavar="RELEASE", help="Fail unless it works with this release, such as 1.17.")
 @click.option(
-    "--platform", metavar="TAG", help="Fail unless it can load there, such as on manylinux_2_28_x86_64."
+    "--platform",
+    metavar="TAG",
+    multiple=True,
+    help="Fail unless it can load there, such as on manylinux_2_28_x86_64.",
 )
 @click.option("--run", is_flag=True, help="Also run each kernel, to find crashes, memory faults and races.")
 @click.option(

@@ -157,8 +157,11 @@ def _check_for_release(
         report.skip(Check.BUILTIN_KERNELS, what=what, ops=expanded)
     if model.format != "onnx":
         report.skip(Check.LOAD, what=f"whether {name} reads this version of the .ort format")
+    # Another provider's failure here would say nothing about the model.
     providers = asked or {CPU: {}}
-    can_load = not static and ort.works and not ort.first_obstacle(libraries, list(providers))
+    can_load = (
+        not static and ort.works and set(providers) == {CPU} and not ort.first_obstacle(libraries, [CPU])
+    )
     is_new_enough = can_load and releases.parse(ort.build.version) >= (report.oldest_release or 0)
     if is_new_enough and report.report().ok:
         if failure := _load(ort, model, libraries, providers, None).failure:
@@ -255,8 +258,10 @@ def _inspect(
     `is_installed` says that the catalog is that of `ort`, and not of a recorded release.
     """
     libraries, asks_runtime = catalog.libraries, is_installed and ort.works
-    available = [*plugins.provider_names(libraries), CPU, *(ort.build.providers if asks_runtime else ())]
-    providers = list(dict.fromkeys([*asked, CPU] if asked else available))
+    in_any_build = list(dict.fromkeys([*(asked or plugins.provider_names(libraries)), CPU]))
+    providers = list(
+        dict.fromkeys([*in_any_build, *(ort.build.providers if asks_runtime and not asked else ())])
+    )
     confinement = Confinement.NONE if permissions is None else Confinement.IN_PLACE
     with (
         LoadedLibraries(catalog.release, ort.timeout, confinement, limits.USES) as loaded,
@@ -267,7 +272,7 @@ def _inspect(
         inspection.walk()
     reference = f"ONNX Runtime {catalog.runtime_version}" if catalog.runtime_version else "the ONNX standard"
     trials = versions.needed_versions(model, libraries, inspection.builtin_domains)
-    oldest, lacking = OldestRelease(model, libraries, providers, trials), []
+    oldest, lacking = OldestRelease(model, libraries, in_any_build, trials), []
     if catalog.runtime_version:
         inspection.problems.rewrite(partial(oldest.explained, catalog.release))
         lacking = [
@@ -281,6 +286,7 @@ def _inspect(
             versions.unsupported(model, each, reference, oldest.ir_version_for(catalog.release))
             for each in lacking
         ),
+        *(() if is_installed or lacking else versions.unsupported_types(model, catalog.release)),
         *inspection.definition_problems(),
         *(Problem(rules.BAD_METADATA, text) for text in metadata_problems(model)),
         *library_problems(

@@ -14,7 +14,7 @@ from ortintrospect._analysis import Step
 from ortintrospect._features.check import contexts
 from ortintrospect._features.check.inspection import GraphInspection
 from ortintrospect._features.check.libraries import needs_for_model
-from ortintrospect._features.check.versions import Version
+from ortintrospect._features.check.versions import Version, release_for_types
 from ortintrospect._lint import Problem, check_rules as rules
 from ortintrospect._model import Model, Node, lowest_ir_version
 from ortintrospect._runtime import recorded
@@ -76,7 +76,7 @@ class OldestRelease:
             text = f"it needs a later ONNX Runtime than 1.{releases.NEWEST}, for {reasons}"
         for older in range(self._without_ir_version.release, min(self.release, releases.NEWEST + 1)):
             if ir_version := self.ir_version_for(older):
-                return f"{text}. With IR version {ir_version}, it would load on 1.{older}"
+                return f"{text}. With IR version {ir_version}, it should load on 1.{older}"
         return text
 
     def ir_version_for(self, release: int) -> int | None:
@@ -84,7 +84,7 @@ class OldestRelease:
         if release not in recorded.limits() or release < self._without_ir_version.release:
             return None
         newest, lowest = recorded.limits()[release].ir_version, lowest_ir_version(self._model).number
-        return newest if lowest <= newest < self._model.ir_version else None
+        return newest if lowest <= newest < self._model.ir_version and not self._errors(release) else None
 
     def explained(self, release: int, problem: Problem, op: str | None, nodes: Collection[str]) -> Problem:
         """Say of a problem that a release has which later one is free of it, if any is."""
@@ -105,9 +105,11 @@ class OldestRelease:
 
     @cached_property
     def _without_ir_version(self) -> _Floor:
-        """What the opsets, the libraries and the nodes need."""
+        """What the opsets, the types, the libraries and the nodes need."""
         opsets = (_floor_of(each) for each in self._versions if each.domain is not None)
-        floor = self._highest((*opsets, *self._of_libraries()))
+        first, feature = release_for_types(self._model)
+        types = _Floor(first or releases.NEWEST + 1, feature)
+        floor = self._highest((*opsets, types, *self._of_libraries()))
         if floor.release > releases.NEWEST or not self._obstacles(floor.release):
             return floor
         first = self._first_without(None, after=floor.release)

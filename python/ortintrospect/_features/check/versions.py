@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from ortintrospect._features.check.libraries import REMOVE_IMPORT
 from ortintrospect._lint import Problem, check_rules as rules
-from ortintrospect._model import Model, Node, canonical_domain, is_standard_domain, unrelated_model
+from ortintrospect._model import (
+    Model,
+    Node,
+    canonical_domain,
+    is_standard_domain,
+    newest_type,
+    unrelated_model,
+)
 from ortintrospect._runtime import recorded
 from ortintrospect._semantics import LAST_CUSTOM_OPSET
 from ortintrospect.library import Library
@@ -75,13 +82,25 @@ def unsupported(model: Model, version: Version, runtime: str, lower_ir_version: 
         message += f" That needs ONNX Runtime 1.{first}."
         remedy = remedy or f"Use ONNX Runtime 1.{first} or later, or export the model for an older version."
     if version.domain is None and lower_ir_version:
-        message += (
-            f" Nothing else needs a later release, so it would load with IR version {lower_ir_version}."
-        )
+        message += f" Nothing else was seen in the way, so it should load with IR version {lower_ir_version}."
         remedy = (
             f"Run `ortintrospect model set MODEL --ir-version {lower_ir_version}`, or upgrade ONNX Runtime."
         )
     return Problem(rules.UNSUPPORTED_VERSION, message, remedy)
+
+
+def release_for_types(model: Model) -> tuple[int | None, str]:
+    """Give the first release whose ONNX has the model's newest type, if any has, and words for that type."""
+    need = newest_type(model)
+    return Version(None, need.number).first_release(), need.feature
+
+
+def unsupported_types(model: Model, release: int) -> Iterator[Problem]:
+    """Find that a recorded release lacks a type, although the model states an IR version that it reads."""
+    first, feature = release_for_types(model)
+    if first and first > release:
+        message = f"ONNX Runtime 1.{release} does not support {feature}. That needs ONNX Runtime 1.{first}."
+        yield Problem(rules.UNSUPPORTED_VERSION, message, f"Use ONNX Runtime 1.{first} or later.")
 
 
 def _idle_imports(model: Model) -> Iterator[tuple[Version, str]]:

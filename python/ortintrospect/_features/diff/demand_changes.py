@@ -16,7 +16,8 @@ def compare_demands(old: Library, new: Library, report: Collector) -> Iterator[C
     was, now = demands_of(old), demands_of(new)
     if was is None or now is None:
         return
-    if was.architecture != now.architecture or len({was.system, now.system} - {"ELF"}) > 1:
+    systems = {was.system, now.system} - {"ELF"}
+    if was.architecture != now.architecture or len(systems) > 1:
         kinds = " and ".join(describe_machine(each.system, each.architecture) for each in (was, now))
         report.skip(Check.PLATFORM, f"the two are for {kinds}", what="what it needs of a machine")
         return
@@ -57,17 +58,19 @@ def _instruction_sets(was: Demands, now: Demands) -> Iterator[Change]:
 
 
 def _cuda(was: Demands, now: Demands) -> Iterator[Change]:
-    """A cubin serves the later GPUs of its major version. PTX serves all later ones, which compile it."""
+    def is_served(target: str) -> bool:
+        return any(_serves(each, _gpu(target), is_ptx=False) for each in now.cuda_cubins) or any(
+            _serves(each, _gpu(target), is_ptx=True) for each in now.cuda_ptx
+        )
 
-    def has_cubin_for(gpu: int) -> bool:
-        return any(each <= gpu and each // 10 == gpu // 10 for each in now.cuda_cubins)
+    def loses_gpus(ptx: str) -> bool:
+        if ptx.isdigit():  # Only such PTX serves the GPUs that are yet to come.
+            return not any(each.isdigit() and _gpu(each) <= _gpu(ptx) for each in now.cuda_ptx)
+        return not is_served(ptx)
 
-    def has_ptx_for(gpu: int) -> bool:
-        return any(each <= gpu for each in now.cuda_ptx)
-
-    gone = [each for each in was.cuda_cubins if each not in now.cuda_cubins]
-    lost = [f"sm_{each}" for each in gone if not (has_cubin_for(each) or has_ptx_for(each))]
-    lost += [f"the PTX for compute_{each}" for each in was.cuda_ptx[:1] if not has_ptx_for(each)]
+    gone = [each for each in was.cuda_cubins if _gpu(each) not in map(_gpu, now.cuda_cubins)]
+    lost = [f"sm_{each}" for each in gone if not is_served(each)]
+    lost += [f"the PTX for compute_{each}" for each in was.cuda_ptx if loses_gpus(each)][:1]
     if lost:
         message = f"It has lost {', '.join(lost)}, so its CUDA kernels fail on the GPUs that this served."
         yield Change(rules.CUDA_ARCHITECTURE_REMOVED, message)
@@ -75,3 +78,18 @@ def _cuda(was: Demands, now: Demands) -> Iterator[Change]:
         names = ", ".join(f"sm_{each}" for each in gone)
         message = f"It has lost {names}. Those GPUs get the code for an earlier one, which may be slower."
         yield Change(rules.CUDA_ARCHITECTURE_REMOVED, message, lowered_to="warning")
+
+
+def _gpu(target: str) -> int:
+    return int(target.rstrip("af"))
+
+
+def _serves(target: str, gpu: int, *, is_ptx: bool) -> bool:
+    """Whether code for a target, like 86 or 90a, runs on a GPU.
+
+    With an `a` it runs on that GPU alone. Plain PTX runs on all later ones, which compile it, and other code
+    on the later ones of its major version.
+    """
+    if target.endswith("a"):
+        return _gpu(target) == gpu
+    return _gpu(target) <= gpu and ((is_ptx and target.isdigit()) or _gpu(target) // 10 == gpu // 10)

@@ -7,7 +7,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from ortintrospect._binary import LinkedBinary, demangle, library_stem, read_linked, short_name, tags
+from ortintrospect._binary import (
+    LinkedBinary,
+    demangle,
+    flushes_to_zero,
+    library_stem,
+    read_linked,
+    short_name,
+    tags,
+)
 from ortintrospect._lint import Collector, machine_rules as rules
 from ortintrospect._output import describe_demands, describe_machine
 from ortintrospect._scan import on_disk, walk
@@ -36,11 +44,15 @@ class Shipment(NamedTuple):
     root: str | None = None  # the folder that holds its package's files
     archive: str | None = None  # the file that was unpacked there
 
+    @property
+    def is_for_android(self) -> bool:
+        return (self.archive or "").lower().endswith((".aar", ".apk"))
+
 
 def check_binary(
     path: str, shipment: Shipment, asked: Sequence[tags.TaggedMachine], has_loaded: bool = False
 ) -> list[Collector]:
-    """Check each architecture in a file. Without machines that are `asked` for, its archive names them.
+    """Check each architecture in a file. The machines that are `asked` for take the place of a wheel's tag.
 
     A library that `has_loaded` here has found dependencies that suit it, though perhaps not in its archive.
     """
@@ -48,7 +60,7 @@ def check_binary(
     reports = [Collector() for _ in binaries]
     if not binaries:
         return []
-    machines = asked or _promised_by_archive(path, shipment, reports[0])
+    machines = [*(asked or _promised_by_wheel(shipment, reports[0])), *_promised_by_folder(path, shipment)]
     for binary, report in zip(binaries, reports, strict=True):
         checks = _BinaryChecks(binary, shipment, report)
         checks.check_defaults(machines, has_loaded and not shipment.archive)
@@ -92,13 +104,16 @@ def check_manifest(name: str, demands: Demands | None, asked: Sequence[tags.Tagg
     return report
 
 
-def _promised_by_archive(path: str, shipment: Shipment, report: Collector) -> Sequence[tags.TaggedMachine]:
-    """Give the machines that a wheel's name, or a library's folder in an AAR or an APK, stands for."""
-    archive = shipment.archive or ""
-    if archive.lower().endswith((".aar", ".apk")):
-        machine = tags.of_folder(os.path.relpath(path, shipment.root).replace(os.sep, "/"))
-        return [machine] if machine else []
-    if tag := tags.of_wheel(archive):
+def _promised_by_folder(path: str, shipment: Shipment) -> Iterator[tags.TaggedMachine]:
+    """Give the machine that a library's folder in an AAR or an APK stands for."""
+    member = os.path.relpath(path, shipment.root).replace(os.sep, "/") if shipment.is_for_android else ""
+    if machine := tags.of_folder(member):
+        yield machine
+
+
+def _promised_by_wheel(shipment: Shipment, report: Collector) -> Sequence[tags.TaggedMachine]:
+    """Give the machines that a wheel's name stands for."""
+    if tag := tags.of_wheel(shipment.archive or ""):
         with suppress(InputError):
             return tags.parse(tag)
         report.skip(Check.PLATFORM, f"the wheel's tag {tag} names none that is known (give --platform)")
@@ -116,11 +131,11 @@ def _has_other_build(path: str, shipment: Shipment, machine: tags.TaggedMachine)
     return any(_suits(machine, read_linked(each, with_code=False)) for each in namesakes)
 
 
-def _wrong_kind(built: Sequence[Demands], machine: tags.TaggedMachine) -> Finding:
+def _wrong_kind(built: Sequence[Demands], machine: tags.TaggedMachine, subject: str = "It") -> Finding:
     kinds = " and ".join(describe_machine(each.system, each.architecture) for each in built)
     wanted = describe_machine(machine.systems[0], machine.architecture)
     return rules.WRONG_PLATFORM.finding(
-        f"It is built for {kinds}, and {machine.tag} stands for {wanted}. It cannot load there.",
+        f"{subject} is built for {kinds}, and {machine.tag} stands for {wanted}. It cannot load there.",
         remedy=f"Build it for {wanted}, or name the platform that it is for.",
     )
 
@@ -129,6 +144,8 @@ def _check_floors(shipped: Sequence[LinkedBinary], machine: tags.TaggedMachine, 
     """Hold a library, which comes first, and its dependencies against the versions that a machine has."""
     found = len(report.findings)
     for binary in shipped:
+        if not machine.is_kind_for(binary.demands):
+            report.add(_wrong_kind([binary.demands], machine, _subject(binary, shipped)))
         needed = binary.demands.floors
         parts = [
             each for each in needed if floors.is_above(needed[each], machine.versions.get(each, needed[each]))
@@ -177,7 +194,7 @@ class _BinaryChecks:
         seen, own = set[str](), self._binary.demands
         for user in self._shipped:
             folders = [*user.own_folders, *self._binary.own_folders]
-            if self._shipment.archive or own.system == "Android":
+            if self._shipment.is_for_android or own.system == "Android":
                 folders.append(os.path.dirname(user.path))
             for name in (each for each in user.dependencies if each not in seen):
                 seen.add(name)
@@ -195,6 +212,8 @@ class _BinaryChecks:
         causes = {part: _for_symbols(binary, part) for part in binary.symbols}
         report.done(f"it {describe_demands(binary.demands, causes)}")
         report.add(*_instruction_sets(binary.demands))
+        if binary.demands.architecture == "x86-64" and binary.demands.instruction_sets is None:
+            report.skip(Check.PLATFORM, "that takes an ELF file with .eh_frame", what="its instruction sets")
         for each in () if has_loaded else self._foreign:
             name = os.path.basename(each.path)
             message = (
@@ -202,20 +221,18 @@ class _BinaryChecks:
                 f" {binary.demands.architecture}. The loader passes it over, and says that it is not found."
             )
             report.add(replace(rules.FOREIGN_DEPENDENCY.finding(message), about=name))
-        if binary.flushes_to_zero:
-            report.add(
-                rules.FLUSHES_TO_ZERO.finding(
-                    "Loading it turns on flush-to-zero in the application's thread, and in each that this"
-                    " starts. Other code there then takes floats under 1e-38 for 0."
-                )
-            )
         is_android = binary.demands.system == "Android" or any("Android" in each.systems for each in machines)
         for each in self._shipped:
-            report.add(*self._segments(each, is_android))
+            report.add(*self._effects_of_loading(each, is_android))
         report.add(*self._run_paths())
 
-    def _segments(self, binary: LinkedBinary, is_android: bool) -> Iterator[Finding]:
+    def _effects_of_loading(self, binary: LinkedBinary, is_android: bool) -> Iterator[Finding]:
         subject = _subject(binary, self._shipped)
+        if flushes_to_zero(binary.path):
+            yield rules.FLUSHES_TO_ZERO.finding(
+                f"{subject} turns on flush-to-zero as it loads, in the application's thread and in each that"
+                " this starts. Other code there then takes floats under 1e-38 for 0."
+            )
         if binary.has_executable_stack:
             message = f"{subject} asks for an executable stack. glibc refuses to load that from 2.41 on."
             yield rules.EXECUTABLE_STACK.finding(message)
