@@ -27,7 +27,7 @@ NEEDS = {
     "IR version": (RELU, {"": 17}, 10, 18, "With IR version 9, it should load on 1.17"),
     "opset": (RELU, {"": 22}, 9, 21, "opset 22"),
     "signature": (ATTENTION, {"": 17, "com.microsoft": 1}, 9, 23, "12 inputs"),
-    "type": ("g (float[4] x, int4[4] idle) => (float[4] y) { y = Relu(x) }", {"": 17}, 9, 18, "type int4"),
+    "type": ("g (float[4] x, int4[4] idle) => (float[4] y) { y = Relu(x) }", {"": 17}, 9, 19, "type int4"),
     "kernel": ("g (int8[4] x) => (int8[4] y) { y = Add(x, x) }", {"": 17}, 9, 21, "No kernel takes"),
 }
 

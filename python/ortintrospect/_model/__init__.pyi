@@ -10,7 +10,10 @@ from .builder import (
     unrelated_model as unrelated_model,
 )
 from .external_data import leads_outside as leads_outside
-from .ir_versions import lowest_ir_version as lowest_ir_version, newest_type as newest_type
+from .ir_versions import (
+    lowest_ir_version as lowest_ir_version,
+    needs_of_initializers as needs_of_initializers,
+)
 from .metadata import (
     MetadataEdit as MetadataEdit,
     apply_edit as apply_edit,

@@ -30,11 +30,9 @@ def lowest_ir_version(model: Model) -> IrNeed:
     return max(_features(model), key=lambda each: each.number)
 
 
-def newest_type(model: Model) -> IrNeed:
-    """Give the newest type of the inputs, outputs and initializers. A release must know it to load them."""
-    held = [value.type or "" for value in (*model.graph.inputs, *model.graph.outputs)]
-    held += (weight.type for weight in model.graph.weights)
-    return max((IrNeed(0, ""), *(each for each in _of_types(held) if each.number <= NEWEST)))
+def needs_of_initializers(model: Model) -> Iterator[IrNeed]:
+    """Give the IR version that brought each newer type of the graph's initializers."""
+    return _of_types(weight.type for weight in model.graph.weights)
 
 
 def checked_ir_version(model: Model, wanted: object) -> int:

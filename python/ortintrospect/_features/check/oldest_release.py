@@ -107,8 +107,7 @@ class OldestRelease:
     def _without_ir_version(self) -> _Floor:
         """What the opsets, the types, the libraries and the nodes need."""
         opsets = (_floor_of(each) for each in self._versions if each.domain is not None)
-        first, feature = release_for_types(self._model)
-        types = _Floor(first or releases.NEWEST + 1, feature)
+        types = _Floor(*release_for_types(self._model))
         floor = self._highest((*opsets, types, *self._of_libraries()))
         if floor.release > releases.NEWEST or not self._obstacles(floor.release):
             return floor

@@ -1,5 +1,6 @@
 """The IR version and the opsets that a release must support to load a model."""
 
+import re
 from collections.abc import Container, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -11,11 +12,11 @@ from ortintrospect._model import (
     Node,
     canonical_domain,
     is_standard_domain,
-    newest_type,
+    needs_of_initializers,
     unrelated_model,
 )
 from ortintrospect._runtime import recorded
-from ortintrospect._semantics import LAST_CUSTOM_OPSET
+from ortintrospect._semantics import LAST_CUSTOM_OPSET, releases
 from ortintrospect.library import Library
 
 _STANDARD_NODE = Node("", "", "Identity", ("x",), ("y",))
@@ -89,16 +90,24 @@ def unsupported(model: Model, version: Version, runtime: str, lower_ir_version: 
     return Problem(rules.UNSUPPORTED_VERSION, message, remedy)
 
 
-def release_for_types(model: Model) -> tuple[int | None, str]:
-    """Give the first release whose ONNX has the model's newest type, if any has, and words for that type."""
-    need = newest_type(model)
-    return Version(None, need.number).first_release(), need.feature
+def release_for_types(model: Model) -> tuple[int, str]:
+    """Give the first release that takes the types of the inputs, outputs and initializers, and its reason.
+
+    A release reads an initializer if its ONNX has the type. It may take that as an input only later.
+    """
+    needs = [(0, "")]
+    for need in needs_of_initializers(model):
+        needs.append((Version(None, need.number).first_release() or 0, need.feature))
+    for value in (*model.graph.inputs, *model.graph.outputs):
+        for word in releases.TENSORS_OF.keys() & re.findall(r"\w+", value.type or ""):
+            needs.append((releases.TENSORS_OF[word], f"values of the type {word}"))
+    return max(each for each in needs if each[0] != releases.NEVER)
 
 
 def unsupported_types(model: Model, release: int) -> Iterator[Problem]:
-    """Find that a recorded release lacks a type, although the model states an IR version that it reads."""
+    """Find that a recorded release lacks a type of the inputs, outputs or initializers."""
     first, feature = release_for_types(model)
-    if first and first > release:
+    if first > release:
         message = f"ONNX Runtime 1.{release} does not support {feature}. That needs ONNX Runtime 1.{first}."
         yield Problem(rules.UNSUPPORTED_VERSION, message, f"Use ONNX Runtime 1.{first} or later.")
 
