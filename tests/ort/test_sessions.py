@@ -57,7 +57,7 @@ def test_a_plugin_that_does_not_register_fails_the_session_and_spares_the_worker
         assert refused.ending is None and "out of order" in refused.message
         crashed, _ = ort.call_in_child(session_with("crashes"))
         assert (crashed.ending.how, crashed.ending.stage) == ("SIGABRT", Stage.REGISTERING_IN_ORT)
-        assert ort.call(LoadModel(SessionSpec(unrelated_model(), {CPU: {}}))) == [CPU]
+        assert ort.call(LoadModel(SessionSpec(unrelated_model(), {CPU: {}}))).providers == [CPU]
 
 
 def test_a_part_of_a_model_finds_external_data_whose_location_starts_with_a_dot(tmp_path):
