@@ -124,7 +124,9 @@ def _check_model(content, catalog, code):
     with on_disk(content) as model:
         inspection = _TypeNoter(model, catalog, [CPU], code)
         inspection.walk()
-        for problem in library_problems(model, catalog.libraries, catalog.runtime_version, ()):
+        for problem in library_problems(
+            model, catalog.libraries, catalog.runtime_version, (), is_installed=True
+        ):
             inspection.problems.add(problem)
     found = inspection.problems.findings("", with_doubts=False)
     return [each.message for each in found if each.severity == "error"], inspection.output_types

@@ -96,7 +96,9 @@ def test_other_compilers_and_optimisations_compute_the_same():
     for other in builds:
         report = ortintrospect.diff(plain, other)
         unchecked = {op for each in report.skipped_checks for op in each.ops if "Sound" not in op}
-        assert not report.findings and not unchecked and "of 37 kernels" in str(report)
+        expected = ["demands-raised"] if other.demands.instruction_sets else []  # by -march=native
+        assert [each.rule for each in report.findings] == expected
+        assert not unchecked and "of 37 kernels" in str(report)
 
 
 @pytest.mark.slow
