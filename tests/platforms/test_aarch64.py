@@ -54,9 +54,9 @@ def write_contract(library, folder):
 
 
 def portable_part(manifest):
-    """All but the files that a library needs, which are named after the machine."""
+    """All but what a library needs of its machine, and the files that it needs, which are named after that."""
     (library,) = json.loads(manifest)["libraries"]
-    return {key: value for key, value in library.items() if key != "dependencies"}
+    return {key: value for key, value in library.items() if key not in ("demands", "dependencies")}
 
 
 @pytest.mark.parametrize(
