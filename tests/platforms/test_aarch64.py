@@ -54,7 +54,7 @@ def write_contract(library, folder):
 
 
 def portable_part(manifest):
-    """All but what a library needs of its machine, and the files that it needs, which are named after that."""
+    """All but a library's demands, and the files that it needs, which are named after the machine."""
     (library,) = json.loads(manifest)["libraries"]
     return {key: value for key, value in library.items() if key not in ("demands", "dependencies")}
 
