@@ -328,6 +328,15 @@ def _refused(path: str, dlerror: str) -> LoadError:
 # What it loads before Python starts
 
 
+def ask_number(library: str, function: str) -> int | None:
+    """Call a function that gives an int through its argument, and returns 0. None: that fails."""
+    number = ctypes.c_int()
+    try:
+        return number.value if ctypes.CDLL(library)[function](ctypes.byref(number)) == 0 else None
+    except (OSError, AttributeError):
+        return None
+
+
 def find_preload(path: str) -> tuple[str, ...]:
     """Find what a worker must preload, if the library or a dependency is built with AddressSanitizer."""
     dependencies = find_dependencies(path)

@@ -330,6 +330,15 @@ def _broken_forward(name: str, entry: str, library: str, symbol: str) -> LoadErr
 # What it loads before Python starts
 
 
+def ask_number(library: str, function: str) -> int | None:
+    """Call a function that gives an int through its argument, and returns 0. None: that fails."""
+    number = ctypes.c_int()
+    try:
+        return number.value if ctypes.CDLL(library)[function](ctypes.byref(number)) == 0 else None
+    except (OSError, AttributeError):
+        return None
+
+
 def find_preload(path: str) -> tuple[str, ...]:
     """Nothing needs preloading here: a sanitizer's runtime is a dependency like any other."""
     return ()

@@ -3,7 +3,6 @@
 This runs in the worker, because a module that the user imports there may have loaded some of them.
 """
 
-import ctypes
 import glob
 import os
 import sys
@@ -52,18 +51,8 @@ def find_provider_files(provider: str) -> ProviderFiles | None:
         requirements=_requirements(site_packages),
         site_packages=site_packages,
         can_preload=hasattr(ort, "preload_dlls"),
-        driver_version=_driver_version(),
+        driver_version=_binary.loader.ask_number(_DRIVER, "cuDriverGetVersion"),
     )
-
-
-def _driver_version() -> int | None:
-    """Ask NVIDIA's driver for the newest CUDA that it supports. Returns None if that fails."""
-    version = ctypes.c_int()
-    try:
-        status = ctypes.CDLL(_DRIVER).cuDriverGetVersion(ctypes.byref(version))
-    except (OSError, AttributeError):
-        return None
-    return version.value if status == 0 else None
 
 
 def _vendor_files() -> Iterator[str]:
