@@ -290,3 +290,11 @@ def test_a_contract_sees_a_floor_rise(tmp_path):
     contract.write_text(contract.read_text().replace('"GLIBC": "', '"GLIBC": "v'))
     with pytest.raises(ortintrospect.ManifestError, match="demands"):
         ortintrospect.load_manifest(contract)
+
+
+@pytest.mark.parametrize("change", [{"cuda_cubins": ["sm_86"]}, {"cuda_ptx": [""]}])
+def test_a_manifest_with_a_misspelt_cuda_architecture_is_refused(tmp_path, change):
+    library = {"name": "libops.so", "ops": [], "demands": BASE | change}
+    (path := tmp_path / "ops.json").write_text(json.dumps({"format": 1, "libraries": [library]}))
+    with pytest.raises(ortintrospect.ManifestError, match='not an architecture, like "86"'):
+        ortintrospect.diff(path, path)

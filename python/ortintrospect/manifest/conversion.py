@@ -244,6 +244,8 @@ def _kernel(kernel: Kernel) -> Kernel:
 def _demands(demands: Demands) -> Demands:
     if not all(re.fullmatch(r"[0-9]{1,10}(\.[0-9]{1,10})*", each) for each in demands.floors.values()):
         raise MisfitError('"floors" holds what is not a version, like "2.28"')
+    if not all(re.fullmatch(r"[0-9]{1,10}[af]?", each) for each in (*demands.cuda_cubins, *demands.cuda_ptx)):
+        raise MisfitError('"cuda_cubins" or "cuda_ptx" holds what is not an architecture, like "86" or "90a"')
     return demands
 
 
