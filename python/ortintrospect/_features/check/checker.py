@@ -272,21 +272,16 @@ def _inspect(
         inspection.walk()
     reference = f"ONNX Runtime {catalog.runtime_version}" if catalog.runtime_version else "the ONNX standard"
     trials = versions.needed_versions(model, libraries, inspection.builtin_domains)
-    oldest, lacking = OldestRelease(model, libraries, in_any_build, trials), []
+    oldest = OldestRelease(model, libraries, in_any_build, trials)
+    problems = list(versions.absent_versions(model))
     if catalog.runtime_version:
         inspection.problems.rewrite(partial(oldest.explained, catalog.release))
-        lacking = [
-            version
-            for version, trial in trials.items()
-            if not (ort.loads(trial) if is_installed else version.is_read_by(catalog.release))
-        ]
+        lower_ir_version = oldest.ir_version_for(catalog.release)
+        problems += versions.unsupported(
+            model, trials, catalog, ort if is_installed else None, lower_ir_version
+        )
     for problem in (
-        *versions.absent_versions(model),
-        *(
-            versions.unsupported(model, each, reference, oldest.ir_version_for(catalog.release))
-            for each in lacking
-        ),
-        *(() if is_installed or lacking else versions.unsupported_types(model, catalog.release)),
+        *problems,
         *inspection.definition_problems(),
         *(Problem(rules.BAD_METADATA, text) for text in metadata_problems(model)),
         *library_problems(

@@ -1,7 +1,7 @@
 """The IR version and the opsets that a release must support to load a model."""
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from ortintrospect._model import (
     needs_of_initializers,
     unrelated_model,
 )
-from ortintrospect._runtime import recorded
+from ortintrospect._runtime import Catalog, OrtClient, recorded
 from ortintrospect._semantics import LAST_CUSTOM_OPSET, releases
 from ortintrospect.library import Library
 
@@ -76,8 +76,31 @@ def absent_versions(model: Model) -> Iterator[Problem]:
         yield Problem(rules.UNSUPPORTED_VERSION, "The model imports no opset.", "Fill its `opset_import`.")
 
 
-def unsupported(model: Model, version: Version, runtime: str, lower_ir_version: int | None) -> Problem:
-    """Say that the `runtime` lacks a version. `lower_ir_version` is one with which it would need no other."""
+def unsupported(
+    model: Model,
+    trials: Mapping[Version, bytes],
+    catalog: Catalog,
+    ort: OrtClient | None,
+    lower_ir_version: int | None,
+) -> list[Problem]:
+    """Find the versions that the catalog's release lacks, or else the types.
+
+    `ort` is given if that is the installed release, which then judges the `trials` of `needed_versions`.
+    `lower_ir_version` is one with which the model would need nothing else.
+    """
+    if ort:
+        lacking = [version for version, trial in trials.items() if not ort.loads(trial)]
+    else:
+        lacking = [version for version in trials if not version.is_read_by(catalog.release)]
+        if not lacking:
+            return list(_unsupported_types(model, catalog.release))
+    runtime = f"ONNX Runtime {catalog.runtime_version}"
+    return [_unsupported_version(model, each, runtime, lower_ir_version) for each in lacking]
+
+
+def _unsupported_version(
+    model: Model, version: Version, runtime: str, lower_ir_version: int | None
+) -> Problem:
     message, remedy = f"{runtime} does not support {version}.", dict(_idle_imports(model)).get(version)
     if first := version.first_release():
         message += f" That needs ONNX Runtime 1.{first}."
@@ -104,7 +127,7 @@ def release_for_types(model: Model) -> tuple[int, str]:
     return max(each for each in needs if each[0] != releases.NEVER)
 
 
-def unsupported_types(model: Model, release: int) -> Iterator[Problem]:
+def _unsupported_types(model: Model, release: int) -> Iterator[Problem]:
     """Find that a recorded release lacks a type of the inputs, outputs or initializers."""
     first, feature = release_for_types(model)
     if first > release:

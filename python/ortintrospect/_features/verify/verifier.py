@@ -74,7 +74,7 @@ def verify_targets(
     targets, options = listed(targets), options.probing_only(lambda op: choice.includes(op.qualified_name))
     contract = resolve(against.targets, options) if against else ()
     _check_choice(choice, targets, contract, options)
-    report, ops = Collector(), list[Op]()
+    report = Collector()
     with OrtClient(options.timeout) as ort:
         if installed_runtime.is_installed():
             ort.start()
@@ -94,26 +94,17 @@ def verify_targets(
             report.include(part, failure.name)
         if running and libraries:
             running = running._replace(further_seconds=running.further_seconds / len(libraries))
-        for whole in libraries:
-            if report.was_interrupted:
-                report.skip(Check.SCAN, _INTERRUPTED, what=whole.name)
-                continue
+
+        def verify_one(whole: Library) -> tuple[Collector, Sequence[Op]]:
             library = replace(whole, ops=tuple(filter(options.should_probe, whole.ops)))
-            try:
-                part = _verify_scanned(library, whole, libraries, ort, runtime, choice, platforms)
-                if options.example_sources:
-                    part.findings = list(map(_after_examples, part.findings))
-                ops += _run(
-                    with_run_settings(library, docs), ort, options, running, references, runtime, part
-                )
-            except KeyboardInterrupt:  # None of this library's kernels has run, but another's may have.
-                if not report.kernels_run:
-                    raise
-                report.was_interrupted = True
-                report.skip(Check.SCAN, _INTERRUPTED, what=whole.name)
-                continue
+            part = _verify_scanned(library, whole, libraries, ort, runtime, choice, platforms)
+            if options.example_sources:
+                part.findings = list(map(_after_examples, part.findings))
+            ran = _run(with_run_settings(library, docs), ort, options, running, references, runtime, part)
             part.secrets += whole.secrets
-            report.include(part, library.name)
+            return part, ran
+
+        ops = _verify_until_interrupted(libraries, verify_one, report)
         if not report.was_interrupted:  # The worker may be in the middle of a request.
             _check_runtime(ort, libraries, report)
     if (
@@ -142,6 +133,29 @@ def verify_targets(
     made = report.report()
     names = dict.fromkeys(op.qualified_name for op in (*left_out, *_left_out(contract, choice)))
     return replace(made, scope=made.scope._replace(ops_left_out=tuple(names)))
+
+
+def _verify_until_interrupted(
+    libraries: Sequence[Library],
+    verify_one: Callable[[Library], tuple[Collector, Sequence[Op]]],
+    report: Collector,
+) -> list[Op]:
+    """Add each library's part to the report, and give all their ops. Ctrl-C keeps what kernels have shown."""
+    ops: list[Op] = []
+    for library in libraries:
+        if not report.was_interrupted:
+            try:
+                part, its_ops = verify_one(library)
+            except KeyboardInterrupt:  # None of this library's kernels has run, but another's may have.
+                if not report.kernels_run:
+                    raise
+                report.was_interrupted = True
+            else:
+                report.include(part, library.name)
+                ops += its_ops
+                continue
+        report.skip(Check.SCAN, _INTERRUPTED, what=library.name)
+    return ops
 
 
 def _check_choice(
