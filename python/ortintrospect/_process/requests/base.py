@@ -10,7 +10,11 @@ R = TypeVar("R", covariant=True)
 
 
 class Request(Generic[R]):
-    """A piece of work with a result of the type `R`. A subclass that has fields is a frozen dataclass."""
+    """A piece of work with a result of the type `R`.
+
+    A subclass that has fields is a dataclass with nothing but `__init__`. Every worker compiles each
+    generated method as it starts, and a request is only made, sent and read.
+    """
 
 
 class SearchRequest(Request[R]):

@@ -35,7 +35,7 @@ class Registration:
         }
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class PrepareProcess(Request[tuple[str, ...]]):
     """Do all that comes before dlopen: import the user's modules and load stubs. Returns the stubs' names."""
 
@@ -43,7 +43,7 @@ class PrepareProcess(Request[tuple[str, ...]]):
     timeout: float
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class RegisterLibrary(Request[Registration]):
     """Load the library and call its entry point. The worker then serves requests about its kernels."""
 

@@ -64,7 +64,7 @@ class Device:
         return f"{self.provider} on {' '.join(filter(None, (self.vendor, self.kind)))}"
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class StartRuntime(OrtRequest[Build]):
     """Import ONNX Runtime, after `imports`. It comes before any other request."""
 
@@ -73,7 +73,7 @@ class StartRuntime(OrtRequest[Build]):
     will_fence: bool
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class InChild(OrtRequest[tuple[R | Ending, str, ApiUse]]):
     """Serve `request` in a child, so that a crash spares the worker.
 
@@ -91,28 +91,28 @@ class RunRequest(OrtRequest[R]):
     """A request for a watched run. They are in `requests.run`, because they need numpy."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ListOps(OrtRequest[tuple[Op, ...] | Refusal]):
     """List every version of every built-in op, by domain, name and version."""
 
     with_kernels: bool
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class KeepLoaded(OrtRequest[bool]):
     """Load the library and never close it. Returns whether it suits a fork: no thread, and no open file."""
 
     source: Source
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class AddRegistration(OrtRequest[Refusal | None]):
     """Register the library on new session options, and keep those."""
 
     source: Source
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class LoadWithRegistrations(OrtRequest[Refusal | None]):
     """Make and release a session from each of the kept options."""
 
@@ -126,7 +126,7 @@ class ReleaseRegistrations(OrtRequest[None]):
     """Release the kept options. ORT then closes the library, and its destructors run."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ListDevices(OrtRequest[list[Device] | Refusal]):
     """Register a plugin execution provider, and return the devices that it finds."""
 
@@ -156,7 +156,7 @@ class SessionFacts(NamedTuple):
     output_shapes: dict[str, list[int | str | None]]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class LoadModel(OrtRequest[SessionFacts | Refusal]):
     """Make a session and release it."""
 
@@ -164,7 +164,7 @@ class LoadModel(OrtRequest[SessionFacts | Refusal]):
     level: Level = "all"
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class RunModel(OrtRequest[list[object] | Refusal]):
     """Make a session and run it once. Returns the outputs."""
 
@@ -173,7 +173,7 @@ class RunModel(OrtRequest[list[object] | Refusal]):
     options: Mapping[str, object]  # attributes of SessionOptions; a key with a dot is a config entry
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class KeepSession(OrtRequest[Refusal | None]):
     """Make a session for `RunKept`, unless one is kept under this key. The least recently used may go."""
 
@@ -182,7 +182,7 @@ class KeepSession(OrtRequest[Refusal | None]):
     options: Mapping[str, object]  # as for `RunModel`
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class RunKept(OrtRequest[list[object] | Refusal | None]):
     """Run a kept session. Returns the outputs, or None if no such session is kept.
 
@@ -201,7 +201,7 @@ NodeKey = tuple[str, str]  # a node's name and op type
 Assignment = tuple[NodeKey, str]  # and its provider
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class StartProvider(OrtRequest[Refusal | None]):
     """See whether an execution provider starts with these options."""
 
@@ -222,7 +222,7 @@ class ProviderFiles(NamedTuple):
     driver_version: int | None  # the newest CUDA that NVIDIA's driver supports, like 12040
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class FindProviderFiles(OrtRequest[ProviderFiles | None]):
     """Look for a provider's libraries. Returns None if it has no library of its own."""
 
@@ -251,7 +251,7 @@ class PlacementRecords:
     saved: str | None  # the path of the optimised model, without its weights, while the worker lives
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class WatchPlacement(OrtRequest[PlacementRecords | Refusal]):
     """Make a session, and record which provider gets each node."""
 

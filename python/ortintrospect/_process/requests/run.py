@@ -62,14 +62,14 @@ class Observation:
     seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class TimedRequest(RunRequest[R]):
     """A request whose process ends, with a trace, when one step takes longer than `seconds`."""
 
     seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class OpenSession(TimedRequest[Refusal | None]):
     """Make the session. The first in a process also registers the libraries, and confines and caps it."""
 
@@ -93,7 +93,7 @@ class CloseSession(TimedRequest[None]):
     """Release the session, which destroys its kernels."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class RunSession(TimedRequest[Observation | Refusal]):
     """Run the session once."""
 
@@ -107,7 +107,7 @@ class RunSession(TimedRequest[Observation | Refusal]):
     shared: Sequence[SharedBuffer] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class RunTwice(TimedRequest[tuple[Observation, bool] | Refusal]):
     """Run `AT_START` with one fill, then `AT_END` with another, also if the first run is refused.
 
@@ -146,7 +146,7 @@ class TriedCalls(NamedTuple):
     has_breakpoints: bool  # False: they could not be set
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class TryCalls(TimedRequest[TriedCalls]):
     """Run many calls with their memory watched, and say little of those that show nothing.
 
@@ -162,7 +162,7 @@ class TryCalls(TimedRequest[TriedCalls]):
     most_work: int
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class RunWithoutCap(TimedRequest[Refusal | None]):
     """Run once, with any amount of memory to ask for. The process ends when it has filled `most_bytes`."""
 
@@ -170,7 +170,7 @@ class RunWithoutCap(TimedRequest[Refusal | None]):
     most_bytes: int
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class RunInThreads(TimedRequest[list[list[Outputs]] | Refusal]):
     """Run each of `feeds` in its own thread, `rounds` times. Returns some of each one's distinct results."""
 
@@ -178,7 +178,7 @@ class RunInThreads(TimedRequest[list[list[Outputs]] | Refusal]):
     rounds: int
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class MeasureGrowth(TimedRequest[int | Refusal]):
     """Measure the bytes by which the heap, or all writable memory, grows over `times` repetitions."""
 

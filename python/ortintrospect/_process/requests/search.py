@@ -127,7 +127,7 @@ class ProbeResult:
     second_registration: SecondRegistration | None
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ProbeLibrary(SearchRequest[ProbeResult]):
     """Find the attributes, the oldest ONNX Runtime that works, and what a second registration does."""
 
@@ -190,7 +190,7 @@ class NodeResult:
         return any(call.startswith("KernelInfo_Get") and call.endswith("Name") for call in self.calls)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class TryNode(SearchRequest[NodeResult | None]):
     """Call a constructor or a shape function on one node. Returns None if the kernel lacks that function."""
 
@@ -233,7 +233,7 @@ class Replayed:
         return self.outcome not in (None, TrialOutcome.OK)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class ReplayNode(SearchRequest[Replayed | None]):
     """Call a function on a node with these attributes. Returns None if the kernel lacks that function."""
 
@@ -243,7 +243,7 @@ class ReplayNode(SearchRequest[Replayed | None]):
     watched: bytes = b""  # Note what these bytes are compared with.
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class CompareNodes(SearchRequest[bool | None]):
     """See whether two nodes leave the kernel in different states. Returns None if one of them fails."""
 
