@@ -81,7 +81,22 @@ def test_a_broken_model_is_not_promised_to_load_with_a_lower_ir_version(tmp_path
 
 def test_no_release_is_made_up_for_a_model_that_none_reads(tmp_path):
     report = ortintrospect.check(models.save(tmp_path, RELU, opsets={"": 99}))
-    assert report.oldest_runtime is None and "needs a later ONNX Runtime" in str(report)
+    assert report.oldest_runtime is None and "no ONNX Runtime up to" in str(report)
+
+
+@pytest.mark.runtime
+@pytest.mark.parametrize("kind", ["COMPLEX64", "COMPLEX128", "FLOAT6E2M3"])
+def test_a_type_that_no_release_takes(kind, tmp_path):
+    if not hasattr(onnx.TensorProto, kind):
+        pytest.skip("this onnx lacks the type")
+    model = models.parse(RELU, opsets={"": 17})
+    model.graph.input.append(onnx.helper.make_tensor_value_info("idle", getattr(onnx.TensorProto, kind), [4]))
+    path = models.save(tmp_path, model)
+    assert models.refusal(path)
+    for options in ({}, {"static": True}, {"runtime": "1.20"}):
+        report = ortintrospect.check(path, **options)
+        (finding,) = report.findings
+        assert not report.ok and kind.lower() in finding.message and report.oldest_runtime is None
 
 
 def test_a_provider_that_this_build_lacks_is_not_blamed_on_the_model(tmp_path):

@@ -49,3 +49,10 @@ def test_a_compiled_graph_needs_its_provider_and_its_file(tmp_path):
 def test_an_embedded_graph_needs_no_file(tmp_path):
     path = context(tmp_path, 'source = "QNN", ep_cache_context = "compiled"')
     assert not ortintrospect.check(path, providers="qnn").findings
+
+
+@pytest.mark.parametrize("runtime", [None, "1.17"])
+def test_a_compiled_graph_may_have_any_attribute(runtime, tmp_path):
+    path = context(tmp_path, 'source = "QNN", ep_cache_context = "compiled", max_size = 5, of_its_own = 1')
+    assert "attribute" not in models.refusal(path)
+    assert not ortintrospect.check(path, providers="qnn", runtime=runtime).findings

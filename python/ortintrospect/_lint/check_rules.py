@@ -168,7 +168,7 @@ RULES = (
     UNSUPPORTED_VERSION := Rule(
         "unsupported-version",
         "error",
-        "ONNX Runtime does not read the model's IR version, or one of its opsets.",
+        "ONNX Runtime does not read the model's IR version, one of its opsets, or a type of its values.",
         "Upgrade ONNX Runtime, or export the model for an older version.",
     ),
     LIBRARIES_CLASH := Rule(

@@ -223,7 +223,8 @@ def supported_releases(need: needs.Need) -> str:
 
 
 def describe_machine(system: str, architecture: str) -> str:
-    return f"{system} {architecture}"
+    """Name a system and its processor. An ELF file that needs no C library does not say which is its own."""
+    return f"{'Linux or Android' if system == 'ELF' else system} {architecture}"
 
 
 def describe_demands(demands: Demands, causes: Mapping[str, str] = {}) -> str:

@@ -42,10 +42,10 @@ TRANSLATES_TYPE_NUMBERS = 31  # A number of the C enum was taken for ONNX's. The
 TENSORS_OF = {
     "float8e4m3fn": 16, "float8e4m3fnuz": 16, "float8e5m2": 16, "float8e5m2fnuz": 16, "uint4": 19, "int4": 19,
     "float4e2m1": 24, "uint2": 24, "int2": 24, "float8e8m0": 27, "complex64": NEVER, "complex128": NEVER,
+    "float6e2m3": NEVER, "float6e3m2": NEVER,
 }  # fmt: skip
 ANY_TAKES = {
     **TENSORS_OF, "uint4": 21, "int4": 21, "uint2": NEVER, "int2": NEVER, "float8e8m0": NEVER,
-    "float6e2m3": NEVER, "float6e3m2": NEVER,
 }  # fmt: skip
 
 PLUGINS = 22

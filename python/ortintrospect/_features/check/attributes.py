@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from ortintrospect._analysis import NodeSpec, standard
+from ortintrospect._features.check import contexts
 from ortintrospect._lint import Problem, check_rules as rules
 from ortintrospect._semantics import is_required, reads_as, types_of
 from ortintrospect._util import did_you_mean, misspelt, near, some
@@ -19,7 +20,8 @@ def of_builtin(op: Op, spec: NodeSpec) -> Iterator[Problem]:
             yield _missing(op, attribute, spec)
     for given in spec.attributes:
         if (known := op.attributes.get(given.name)) is None:
-            if not given.name.startswith("__"):
+            # Each provider puts attributes of its own on an EPContext node, and ORT takes them all.
+            if not given.name.startswith("__") and op.qualified_name != contexts.OP:
                 yield from _not_in_schema(op, given.name, spec)
         elif known.type and known.type != given.type:
             yield Problem(rules.INVALID_ATTRIBUTE, _mistyped(given.name, given.type, [known.type]))

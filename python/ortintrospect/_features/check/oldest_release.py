@@ -73,7 +73,7 @@ class OldestRelease:
             return f"nothing was seen that needs a later ONNX Runtime than 1.{self.release}, the oldest known"
         text = f"it needs at least ONNX Runtime 1.{self.release}, for {reasons}"
         if self.release > releases.NEWEST:
-            text = f"it needs a later ONNX Runtime than 1.{releases.NEWEST}, for {reasons}"
+            text = f"no ONNX Runtime up to 1.{releases.NEWEST} loads it, for {reasons}"
         for older in range(self._without_ir_version.release, min(self.release, releases.NEWEST + 1)):
             if ir_version := self.ir_version_for(older):
                 return f"{text}. With IR version {ir_version}, it should load on 1.{older}"

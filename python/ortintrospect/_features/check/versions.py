@@ -92,8 +92,8 @@ def unsupported(
         lacking = [version for version, trial in trials.items() if not ort.loads(trial)]
     else:
         lacking = [version for version in trials if not version.is_read_by(catalog.release)]
-        if not lacking:
-            return list(_unsupported_types(model, catalog.release))
+    if not lacking and catalog.release in recorded.limits():
+        return list(_unsupported_types(model, catalog.release))
     runtime = f"ONNX Runtime {catalog.runtime_version}"
     return [_unsupported_version(model, each, runtime, lower_ir_version) for each in lacking]
 
@@ -116,7 +116,8 @@ def _unsupported_version(
 def release_for_types(model: Model) -> tuple[int, str]:
     """Give the first release that takes the types of the inputs, outputs and initializers, and its reason.
 
-    A release reads an initializer if its ONNX has the type. It may take that as an input only later.
+    It is `releases.NEVER` if no known one does. A release reads an initializer if its ONNX has the type. It
+    may take that as an input only later.
     """
     needs = [(0, "")]
     for need in needs_of_initializers(model):
@@ -124,15 +125,19 @@ def release_for_types(model: Model) -> tuple[int, str]:
     for value in (*model.graph.inputs, *model.graph.outputs):
         for word in releases.TENSORS_OF.keys() & re.findall(r"\w+", value.type or ""):
             needs.append((releases.TENSORS_OF[word], f"values of the type {word}"))
-    return max(each for each in needs if each[0] != releases.NEVER)
+    return max(needs)
 
 
 def _unsupported_types(model: Model, release: int) -> Iterator[Problem]:
     """Find that a recorded release lacks a type of the inputs, outputs or initializers."""
     first, feature = release_for_types(model)
-    if first > release:
-        message = f"ONNX Runtime 1.{release} does not support {feature}. That needs ONNX Runtime 1.{first}."
-        yield Problem(rules.UNSUPPORTED_VERSION, message, f"Use ONNX Runtime 1.{first} or later.")
+    message = f"ONNX Runtime 1.{release} does not support {feature}."
+    if first == releases.NEVER:
+        remedy = "Give the model's inputs and outputs other types."
+        yield Problem(rules.UNSUPPORTED_VERSION, f"{message} No known release does.", remedy)
+    elif first > release:
+        remedy = f"Use ONNX Runtime 1.{first} or later."
+        yield Problem(rules.UNSUPPORTED_VERSION, f"{message} That needs ONNX Runtime 1.{first}.", remedy)
 
 
 def _idle_imports(model: Model) -> Iterator[tuple[Version, str]]:
