@@ -6,7 +6,14 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ortintrospect._lint import verify_rules as rules
-from ortintrospect._semantics import PLUGIN_ENTRY, PLUGIN_EXIT, hidden_by, kernels_conflict, releases
+from ortintrospect._semantics import (
+    PLUGIN_ENTRY,
+    PLUGIN_EXIT,
+    differs_only_in_outputs,
+    hidden_by,
+    kernels_conflict,
+    releases,
+)
 from ortintrospect._util import count, elements
 from ortintrospect.findings import Finding
 from ortintrospect.library import Factory, Library
@@ -315,9 +322,7 @@ def _overloads(op: Op) -> Iterator[Finding]:
         elif (rival := hidden_by(op, index)) is not None:
             yield rules.UNREACHABLE_KERNEL.finding(
                 f"{this} never runs: kernel {rival}, {op.kernels[rival]}, takes the same inputs first.",
-                remedy=_ONE_FOR_BOTH
-                if op.kernels[rival].inputs == kernel.inputs and op.kernels[rival].outputs != kernel.outputs
-                else None,
+                remedy=_ONE_FOR_BOTH if differs_only_in_outputs(op.kernels[rival], kernel) else None,
             )
 
 

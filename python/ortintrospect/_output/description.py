@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ortintrospect._semantics import floors, hidden_by, needs, releases
+from ortintrospect._semantics import differs_only_in_outputs, floors, hidden_by, needs, releases
 from ortintrospect._util import Blocked, element_name, one_line, some
 from ortintrospect.library import Demands, Library
 from ortintrospect.schema import BUILTIN, Attribute, Kernel, Op, Parameter, WorkingCall
@@ -297,8 +297,8 @@ def _registration_problems(library: Library) -> Iterator[str]:
         for missing in dict.fromkeys(name for kernel in op.kernels for name in kernel.missing_callbacks):
             yield f"has a null {missing} in {op.qualified_name}, which ONNX Runtime will call"
         for index, kernel in enumerate(op.kernels):
-            rivals = (each for each in op.kernels[:index] if each.inputs == kernel.inputs)
-            if any(each.outputs != kernel.outputs for each in rivals) and hidden_by(op, index) is not None:
+            rival = hidden_by(op, index)
+            if rival is not None and differs_only_in_outputs(op.kernels[rival], kernel):
                 yield (
                     f"has a kernel of {op.qualified_name}, {kernel}, that is out of reach: an earlier"
                     " one takes its inputs. One kernel with an untyped output would serve both"

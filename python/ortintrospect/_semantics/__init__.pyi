@@ -10,6 +10,7 @@ from .api_calls import (
 from .arity import spread as spread
 from .kernels import (
     Types as Types,
+    differs_only_in_outputs as differs_only_in_outputs,
     hidden_by as hidden_by,
     kernels_conflict as kernels_conflict,
     serves_version as serves_version,

@@ -188,6 +188,11 @@ def hidden_by(op: Op, index: int) -> int | None:
     return None
 
 
+def differs_only_in_outputs(one: Kernel, other: Kernel) -> bool:
+    """Whether two overloads take the same inputs, so that one kernel with an untyped output could be both."""
+    return one.inputs == other.inputs and one.outputs != other.outputs
+
+
 def usable(op: Op) -> list[Kernel]:
     """Return the kernels that some node can reach."""
     return [kernel for i, kernel in enumerate(op.kernels) if serves(op, kernel) and hidden_by(op, i) is None]
