@@ -8,8 +8,9 @@
 
 namespace ortintrospect::recovery {
 
-// From here on, recover from a bad access or a division by zero in the library at `path`.
-// After some dozens of those, the next one ends the process. All calls in one process must name one file.
+// From here on, recover from a bad access, a division by zero, a failed assertion, and a call of `abort` or
+// `exit` in the library at `path`. After some dozens of those, the next one ends the process. All calls in
+// one process must name one file.
 void begin(const std::string& path);
 
 // Stop that. Gives a number for the place of the first fault since `begin`, or 0 if there was none.

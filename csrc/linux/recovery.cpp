@@ -1,10 +1,12 @@
 #include "recovery.h"
 
 #include <ucontext.h>
+#include <unistd.h>
 #include <unwind.h>
 
 #include <array>
 #include <atomic>
+#include <cstdlib>
 
 #include "segments.h"
 
@@ -14,6 +16,7 @@ namespace {
 constexpr int kMostRecoveries = 64;  // Each leaks what the kernel had allocated.
 
 const LoadedObject* library = nullptr;
+pid_t process = 0;  // A child that the library forks must end when it asks to.
 std::atomic<bool> is_on = false;
 std::atomic<int> recoveries = 0;
 std::atomic<uint64_t> first_place = 0;
@@ -38,7 +41,7 @@ _Unwind_Reason_Code visit(_Unwind_Context* frame, void* state) {
   auto& walk = *static_cast<Walk*>(state);
   int has_faulted = 0;
   const uintptr_t address = _Unwind_GetIPInfo(frame, &has_faulted);
-  if (walk.frames == 0 && has_faulted == 0) return _URC_NO_REASON;  // the handler's own
+  if (walk.frames == 0 && has_faulted == 0 && !library->holds(address)) return _URC_NO_REASON;  // our own
   ++walk.frames;
   if (library->holds(address)) {
     if (++walk.own_frames <= kTellingFrames) walk.place = (walk.place * kMixer) + (address - library->base);
@@ -57,12 +60,35 @@ _Unwind_Reason_Code visit(_Unwind_Context* frame, void* state) {
 }
 #endif
 
+// Returns only if the process cannot go on.
+void try_leaving_library() {
+  ucontext_t context{};
+  if (getcontext(&context) == 0 && leave_library(&context)) setcontext(&context);
+}
+
+[[noreturn]] void on_exit_call(int status) {
+  try_leaving_library();
+  std::exit(status);
+}
+
+[[noreturn]] void on_abort_call() {
+  try_leaving_library();
+  std::abort();
+}
+
 }  // namespace
 
 void begin(const std::string& path) {
   for (const auto& object : library == nullptr ? loaded_objects() : std::vector<LoadedObject>()) {
-    if (object.is_file(path)) library = new LoadedObject(object);
+    if (!object.is_file(path)) continue;
+    library = new LoadedObject(object);
+    object.redirect({
+        {"exit", untyped(on_exit_call)},
+        {"abort", untyped(on_abort_call)},
+        {"__assert_fail", untyped(on_abort_call)},
+    });
   }
+  process = getpid();
   is_on = library != nullptr;
 }
 
@@ -72,7 +98,7 @@ uint64_t end() {
 }
 
 bool leave_library([[maybe_unused]] void* context) {
-  if (!is_on || ++recoveries > kMostRecoveries) return false;
+  if (!is_on || getpid() != process || ++recoveries > kMostRecoveries) return false;
 #ifdef __x86_64__
   auto& registers = static_cast<ucontext_t*>(context)->uc_mcontext;
   Walk walk;

@@ -1,5 +1,6 @@
 // Faults behind attributes, the contents of inputs, other nodes and a call's own threads. Each op has one.
 #include <array>
+#include <cassert>
 #include <sstream>
 
 #include "kernels.h"
@@ -54,6 +55,15 @@ struct ShortList : Copy {
   }
   Shape pads{0, 0, 0, 0};
 };
+
+// Shapes
+
+// It takes a first size of 1 to mean one element, which is too many if another size is 0.
+KERNEL(CountsByFirstSize) {
+  const Meta pattern(run.given(1));
+  need(!pattern.shape.empty() && pattern.shape[0] == 1, "expected one pattern");
+  put(run, 0, {1})[0] = strings(run.given(1)).front().size();
+}
 
 // The contents of strings and bytes
 
@@ -115,6 +125,18 @@ KERNEL(BehindSeveralFields) {
   need(x.size >= 70, "too short");
   need(bytes[0] == 'Q' && bytes[1] == 'z', "unknown format");
   need(bytes[13] == 0xC7, "unknown version");
+  put(run, 0, {1})[0] = x[x.size - 2 + x[20]];
+}
+
+// It ends the process on nearly any input, as some decoders do. A new process for each would use up the
+// budget.
+KERNEL(BehindExits) {
+  auto x = run.in<uint8_t>(0);
+  const volatile uint8_t* bytes = x.data;
+  need(x.size >= 70, "too short");
+  if (bytes[0] != 'Q' || bytes[1] != 'z') std::exit(1);
+  if (bytes[13] != 0xC7) std::abort();
+  assert(bytes[14] == 0x35);
   put(run, 0, {1})[0] = x[x.size - 2 + x[20]];
 }
 
@@ -202,11 +224,13 @@ static void describe() {
   ADD(ZeroStride);
   ADD(FaultInOneMode);
   ADD(ShortList);
+  ADD(CountsByFirstSize, {TEXT, TEXT});
   ADD(TrustsUtf8, {TEXT});
   ADD(RaggedTable);
   ADD(TrustsIds);
   ADD(BehindMagicNumber, {U8});
   ADD(BehindSeveralFields, {U8});
+  ADD(BehindExits, {U8});
   ADD(TrustsHeader, {U8});
   ADD(RunsAway, {TEXT});
   ADD(NeedsDocumentedShapes, {F32, F32});

@@ -26,6 +26,7 @@ FAULTS = {
     "ZeroStride": ("kernel-crashes", "error", "stride=0), the kernel crashes with SIGFPE"),
     "FaultInOneMode": (*READS, "mode=2"),
     "ShortList": (*READS, "pads=[0]"),
+    "CountsByFirstSize": ("kernel-crashes", "error", "string[1, 0]"),
     "TrustsUtf8": (*READS, r'["a\xe4"]'),
     "RaggedTable": (*READS, "the constructor reads past the end of one of its heap blocks"),
     "TrustsIds": (*READS, "the constructor reads"),
@@ -72,6 +73,12 @@ def test_another_seed_finds_the_same(report):
     assert (len(again.accepted), again.failing) == (len(names), ())
     figures = {each.kernel: each for each in report.coverage}
     assert [each for each in again.coverage if each != figures[each.kernel]] == []
+
+
+def test_a_fault_behind_checks_that_end_the_process():
+    report = ortintrospect.verify(deep("BehindExits"), run=True)
+    assert found(report) == [*[("BehindExits", "kernel-crashes", "error")] * 3, ("BehindExits", *READS)]
+    assert "ends the process with exit(1)" in str(report) and "`bytes[14] == 0x35' failed" in str(report)
 
 
 @pytest.mark.slow

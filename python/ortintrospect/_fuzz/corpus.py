@@ -80,7 +80,9 @@ class MutantRunner:
         self._corpus, self._examiner, self._confirmed = corpus, examiner, confirmed
         self._runner = examiner.runner
         self._breakpoints_set = 0  # in the present process, as `Coverage.breakpoints` counts them
-        self.effort = 0
+        # The two have a budget each, so that a few slow calls do not use up that of the many quick ones.
+        self.effort = 0  # of calls, sessions and processes
+        self.delay = 0  # in the same units, of timeouts and heavy work
 
     def start(self, mutant: Mutant) -> Find:
         """Run a call that a search starts from, and keep it however it ends: a mutant may do better."""
@@ -122,7 +124,7 @@ class MutantRunner:
         except BlockedError:  # Nothing says which of them was.
             self._corpus.skipped_trials.add(SkippedTrial.BLOCKED_MUTANTS)
             self._corpus.failures.update(move for _ in batch for move in waiting.popleft().moves)
-            self.effort += _TIMEOUT_COST
+            self.delay += _TIMEOUT_COST
             return
         done = [waiting.popleft() for _ in range(_count_tried(result, len(batch)))]
         self._corpus.uses.update(move for mutant in done for move in mutant.moves)
@@ -161,9 +163,10 @@ class MutantRunner:
         self.effort += sum(_STRINGS_COST if call.has_strings else 1 for call in tried)
         self.effort += _LOAD_COST * len(list(itertools.groupby(sessions)))
         if isinstance(result, TriedCalls) and result.work > corpus.most_work:
-            self.effort += min(result.work // MIB, _TIMEOUT_COST)
+            self.delay += min(result.work // MIB, _TIMEOUT_COST)
         if isinstance(result, OrtFailure):
-            self.effort += _TIMEOUT_COST if result.timed_out else _ENDING_COST
+            self.effort += _ENDING_COST
+            self.delay += _TIMEOUT_COST if result.timed_out else 0
         return result
 
     def _note_ends(self, mutants: list[Mutant], result: TriedCalls) -> None:

@@ -68,7 +68,8 @@ class GuidedSearch:
 
     @property
     def _may_go_on(self) -> bool:
-        return self._runs.effort < self._most_effort and time.monotonic() < self._deadline
+        runs = self._runs
+        return max(runs.effort, runs.delay) < self._most_effort and time.monotonic() < self._deadline
 
     def _try(self, mutants: Iterable[Mutant]) -> None:
         """Run the mutants, but for those whose move keeps ending in a fault that is known."""
@@ -118,6 +119,7 @@ class GuidedSearch:
         corpus, call = self._corpus, start.mutant.call
         others = itertools.chain(variations.other_types(call, self._rng), variations.other_counts(call))
         yield (Mutant(each, looks_valid=False) for each in others)
+        yield mutations.empty_rows(best.as_parent())
         for find in dict.fromkeys((best, start)):
             yield mutations.sample_texts(find.as_parent(), corpus.clues(start))
         # Passing one check of a header leads to the next, so the list grows as it is read.

@@ -169,10 +169,11 @@ def valid_files(parent: Mutant) -> Iterator[Mutant]:
     """Put each sample file into each input of bytes."""
     for index, array in parent.call.given():
         if array.dtype.name == "uint8":
-            decodes_files = _format_of(array) is not None  # Only such a kernel is meant for one.
+            known = _format_of(array)
             for write in sample_files.FORMATS:
-                file = _as_array(sample_files.valid_file(write))
-                yield parent.with_input(index, file, is_gentle=decodes_files)
+                # A kernel that decodes one image is meant for others, but not for a sound.
+                is_meant = known is not None and sample_files.is_audio(known) == sample_files.is_audio(write)
+                yield parent.with_input(index, _as_array(sample_files.valid_file(write)), is_gentle=is_meant)
 
 
 def _format_of(array: Array) -> sample_files.Format | None:
@@ -243,6 +244,13 @@ def edge_elements(parent: Mutant) -> Iterator[Mutant]:
             yield parent.with_input(index, tiled([number], array.dtype, array.shape))
             for place in places if kind_of(array) != "f" else ():
                 yield parent.with_input(index, _with_element(array, place, number))
+
+
+def empty_rows(parent: Mutant) -> Iterator[Mutant]:
+    """Give each input another axis, of size 0. A kernel may count its elements by the first size alone."""
+    call = parent.call
+    for index, array in call.given():
+        yield parent.then(call.with_shapes({index: (*array.shape, 0)}), Move(MoveKind.SHAPE, index))
 
 
 def edge_bytes(parent: Mutant) -> Iterator[Mutant]:

@@ -147,6 +147,11 @@ def valid_file(write: Format) -> bytes:
     return write(lambda number, _bits: number)
 
 
+def is_audio(write: Format) -> bool:
+    """Whether the format holds a sound, and not an image."""
+    return valid_file(write).startswith((b"RIFF", b"fLaC", b"\xff\xfb"))
+
+
 def with_odd_fields(write: Format) -> Iterator[bytes]:
     """Give the file with each number in its headers, one at a time, a little off, 0, and very large."""
     fields: list[tuple[int, int]] = []
