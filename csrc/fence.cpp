@@ -24,6 +24,8 @@ constexpr size_t kLargest = size_t{64} << 20U;
 constexpr size_t kSlotSize = kGap + kLargest + kGap;
 constexpr size_t kSlots = 256;
 constexpr size_t kMostPadding = 256;
+// A fill is a huge float or NaN, and adding to that changes no bit. Without this bit it is a modest one.
+constexpr unsigned kHighExponent = 0x40;
 constexpr auto kWaitForPartner = std::chrono::microseconds(300);
 
 struct Slot {
@@ -31,7 +33,7 @@ struct Slot {
   size_t mapped = 0;  // 0: the slot is free
   size_t run = 0;
   bool is_held = false;  // ONNX Runtime has not freed it
-  uint8_t fill = 0;
+  uint8_t margin = 0;    // what the rest of its last page holds
 };
 
 std::array<Slot, kSlots> slots;
@@ -125,7 +127,7 @@ std::vector<Block> end() {
     if (slot.mapped == 0 || (slot.run != run && !slot.is_held)) continue;
     Block& block = blocks.emplace_back(slot.block);
     block.overrun = std::any_of(block.data + block.size, pages_of(index) + slot.mapped,
-                                [&](char byte) { return static_cast<uint8_t>(byte) != slot.fill; });
+                                [&](char byte) { return static_cast<uint8_t>(byte) != slot.margin; });
   }
   return blocks;
 }
@@ -154,9 +156,11 @@ char* allocate(int owner, size_t size, bool at_end) {
     if (slots[index].mapped != 0) continue;
     char* pages = pages_of(index);
     if (!virtual_memory::commit(pages, mapped)) break;
-    std::memset(pages, filler, mapped);
     char* data = at_end ? pages + mapped - size : pages;
-    slots[index] = {{owner, data, size, false}, mapped, run, owner == kFromRuntime, filler};
+    const auto margin = static_cast<uint8_t>(filler & ~kHighExponent);
+    std::memset(pages, margin, mapped);
+    std::memset(data, filler, size);
+    slots[index] = {{owner, data, size, false}, mapped, run, owner == kFromRuntime, margin};
     return data;
   }
   return nullptr;

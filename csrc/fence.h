@@ -19,7 +19,7 @@ struct Block {
   int owner;
   char* data;
   size_t size;
-  bool overrun;  // the rest of its last page no longer holds the fill
+  bool overrun;  // the rest of its last page has been changed
 };
 
 // Send the allocations of ONNX Runtime, whose file is `path`, through us. Its next one must be for a tensor

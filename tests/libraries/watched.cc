@@ -52,6 +52,13 @@ KERNEL(OverreadsThenRefuses) {
   run.out(0, {1})[0] = fourth;
 }
 
+// Adding to a huge number or to NaN changes no bit, so this depends on what lies behind the output.
+KERNEL(AddsPastOutput) {
+  Copy()(run);
+  auto y = run.out(0, run.in(0).shape);
+  if (y.size == 17) y[y.size] += 0.25;
+}
+
 KERNEL(OverrunsThenRefuses) {
   auto x = run.in(0);
   auto y = run.out(0, x.shape);
@@ -274,6 +281,7 @@ static void describe() {
   ADD(SoundBfloat16, {BF16}, {BF16});
   ADD(NeedsAlignedInput);
   ADD(OverreadsThenRefuses, {U8});
+  ADD(AddsPastOutput);
   ADD(OverrunsThenRefuses);
   ADD(ChangesThenRefuses);
   ADD(SoundConstant, {F32, F32});

@@ -22,6 +22,7 @@ FAULTS = {
     "Float8LeavesTail": ("output-not-written", "error", "float8e4m3fn", "AssertionError"),
     "NeedsAlignedInput": ("kernel-crashes", "error", "aligned only for one element", "SIGSEGV"),
     "OverreadsThenRefuses": ("reads-out-of-bounds", "error", "past the end of input 0", "SIGSEGV"),
+    "AddsPastOutput": ("writes-out-of-bounds", "error", "output 0 in AddsPastOutput", "AssertionError"),
     "OverrunsThenRefuses": ("writes-out-of-bounds", "error", "It then refuses the call", None),
     "ChangesThenRefuses": ("input-changed", "error", "It then refuses the call", "AssertionError"),
     "ConstructorChangesConstant": ("input-changed", "error", "the constant input 1", "AssertionError"),

@@ -83,10 +83,10 @@ for name, x in feeds.items():
     binding.bind_ortvalue_input(name, {value}(x))
 for info, y in zip(session.get_outputs(), session.run(None, feeds)):
     if y is not None and y.size and y.dtype != object:
-        buffers.append(np.full(y.nbytes + 2 * 65536, 123, "uint8"))
+        buffers.append(np.full(y.nbytes + 2 * 65536, 0x3B, "uint8"))
         binding.bind_ortvalue_output(info.name, {value}(np.ndarray(y.shape, y.dtype, buffers[-1], 65536)))
 session.run_with_iobinding(binding)
-assert all((b[:65536] == 123).all() and (b[-65536:] == 123).all() for b in buffers)"""
+assert all((b[:65536] == 0x3B).all() and (b[-65536:] == 0x3B).all() for b in buffers)"""
 _UNWRITTEN = """\
 y, binding = session.run(None, feeds)[{output}], session.io_binding()
 assert y is not None
