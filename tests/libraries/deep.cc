@@ -14,7 +14,8 @@ struct UncheckedAxis {
   void operator()(Run run) {
     auto x = run.in(0);
     need(!x.shape.empty(), "a scalar has no axis");
-    put(run, 0, {1})[0] = x.shape[axis];
+    sink = x.shape[axis];
+    put(run, 0, {1})[0] = 0;
   }
   int64_t axis;
 };
@@ -63,6 +64,32 @@ KERNEL(CountsByFirstSize) {
   const Meta pattern(run.given(1));
   need(!pattern.shape.empty() && pattern.shape[0] == 1, "expected one pattern");
   put(run, 0, {1})[0] = strings(run.given(1)).front().size();
+}
+
+// Numbers in inputs
+
+// It checks that the ids rise only when it comes to the next one, and sizes its output by the last.
+KERNEL(ChecksIdsTooLate) {
+  auto x = run.in(0);
+  auto ids = run.in<int64_t>(1);
+  need(x.shape.size() == 1 && x.shape == ids.shape && x.size > 0, "expected two vectors of one size");
+  EACH(i, ids.size) need(ids[i] >= 0 && ids[i] < 100, "an id is out of range");
+  auto y = put(run, 0, {ids[ids.size - 1] + 1});
+  std::fill_n(y.data, y.size, 0);
+  EACH(i, ids.size) {
+    need(i == 0 || ids[i] == ids[i - 1], "expected one segment");
+    y[ids[i]] += x[i];
+  }
+}
+
+KERNEL(NeedsTwoOddParameters) {
+  const auto one = [&](size_t index) {
+    need(run.in<int64_t>(index).size == 1, "expected one number");
+    return run.in<int64_t>(index)[0];
+  };
+  const int64_t width = one(0), step = one(2);
+  const volatile int64_t frames = !((width > 64) & (width < 200) & (step < -64) & (step > -200));
+  put(run, 0, {1})[0] = (one(1) % 100) / frames;
 }
 
 // The contents of strings and bytes
@@ -225,6 +252,8 @@ static void describe() {
   ADD(FaultInOneMode);
   ADD(ShortList);
   ADD(CountsByFirstSize, {TEXT, TEXT});
+  ADD(ChecksIdsTooLate, {F32, I64});
+  ADD(NeedsTwoOddParameters, {I64, I64, I64});
   ADD(TrustsUtf8, {TEXT});
   ADD(RaggedTable);
   ADD(TrustsIds);

@@ -27,6 +27,8 @@ FAULTS = {
     "FaultInOneMode": (*READS, "mode=2"),
     "ShortList": (*READS, "pads=[0]"),
     "CountsByFirstSize": ("kernel-crashes", "error", "string[1, 0]"),
+    "ChecksIdsTooLate": ("writes-out-of-bounds", "error", "It then refuses the call"),
+    "NeedsTwoOddParameters": ("kernel-crashes", "error", "SIGFPE"),
     "TrustsUtf8": (*READS, r'["a\xe4"]'),
     "RaggedTable": (*READS, "the constructor reads past the end of one of its heap blocks"),
     "TrustsIds": (*READS, "the constructor reads"),

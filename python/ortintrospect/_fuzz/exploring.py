@@ -128,6 +128,11 @@ class GuidedSearch:
                 yield mutations.magic_numbers(find.as_parent(), corpus.clues(find))
         if best.end is CallEnd.RETURNED:
             yield mutations.edge_elements(best.as_parent())
+            yield mutations.edge_parameters(best.as_parent())
+            shorter = len(corpus.working)
+            yield mutations.several_elements(best.as_parent())
+            for find in corpus.working[shorter:][:1]:
+                yield mutations.edge_elements(find.as_parent())
         for find in corpus.working[-1:]:  # That is the one behind the most checks.
             yield mutations.edge_bytes(find.as_parent())
 

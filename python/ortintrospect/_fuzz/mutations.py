@@ -41,8 +41,9 @@ _SMALL_INTS = (0, 1, 2, 3, 4, -1, -2)
 # As a size, each of the large ones is refused at once, where a smaller one would take time.
 _EDGE_INTS = (5, 8, 17, 256, -1000, 2**31 - 1, -(2**31), 2**32, 2**32 + 1, 2**62, 2**63 - 1, -(2**63))
 _ODD_FLOATS = (0.0, -1.0, 0.5, 1.0, 2.0, 100.0, math.nan, math.inf, 1e30, -1e30, -math.inf, 1e-30, -0.5, 1.5)
+_PARAMETER_EDGES = (0, 1, 100, -100)
 _LONGEST_WORD = 8
-_MOST_CLUES, _MOST_SIZES = 12, 6  # of one kind, that the plan tries
+_MOST_CLUES, _MOST_SIZES, _MOST_PARAMETERS = 12, 6, 4  # of one kind, that the plan tries
 
 
 class MoveKind(IntEnum):
@@ -244,6 +245,30 @@ def edge_elements(parent: Mutant) -> Iterator[Mutant]:
             yield parent.with_input(index, tiled([number], array.dtype, array.shape))
             for place in places if kind_of(array) != "f" else ():
                 yield parent.with_input(index, _with_element(array, place, number))
+
+
+def several_elements(parent: Mutant) -> Iterator[Mutant]:
+    """Lengthen each group of axes of size 1. Indices can be out of order only if there are several."""
+    call = parent.call
+    for axes in variations.tied_axes(call) if call.has_integers and not call.is_private else ():
+        if variations.size_of(call, axes) == 1:
+            yield parent.then(variations.with_size(call, axes, 3), Move(MoveKind.SIZES))
+
+
+def edge_parameters(parent: Mutant) -> Iterator[Mutant]:
+    """Give edge values to each pair of inputs that hold one integer, such as a window's size and its step."""
+    call = parent.call
+    parameters = [
+        (index, array)
+        for index, array in call.given()
+        if kind_of(array) in "iu" and array.size == 1 and not call.private.has_tensor(array)
+    ]
+    for pair in itertools.combinations(parameters[:_MOST_PARAMETERS], 2):
+        for numbers in itertools.product(_PARAMETER_EDGES, repeat=2):
+            mutant = parent
+            for (index, array), number in zip(pair, numbers, strict=True):
+                mutant = mutant.with_input(index, _with_element(array, 0, number))
+            yield mutant
 
 
 def empty_rows(parent: Mutant) -> Iterator[Mutant]:

@@ -38,7 +38,7 @@ def tied_axes(call: Call) -> list[Axes]:
     return list(dict.fromkeys(map(tuple, (*by_position.values(), *by_size.values()))))
 
 
-def _size_of(call: Call, axes: Axes) -> int:
+def size_of(call: Call, axes: Axes) -> int:
     index, axis = axes[0]
     return (call.shapes[index] or ())[axis]
 
@@ -73,7 +73,7 @@ def sizes_still_agree(working: Call, resized: Call) -> bool:
 def odd_sizes(call: Call) -> Iterator[Call]:
     """Give each group of axes a few small sizes that a vectorised loop may get wrong."""
     for axes in tied_axes(call):
-        size = _size_of(call, axes)
+        size = size_of(call, axes)
         yield from (with_size(call, axes, other) for other in (1, size + 1, size * 2, 17))
 
 
@@ -81,8 +81,8 @@ def long_axes(call: Call) -> Iterator[Call]:
     """Make each group of axes longer than a fixed buffer is likely to be."""
     elements = _LONG_STRINGS if call.has_strings else _LONG
     for axes in tied_axes(call):
-        size = min(_size_of(larger(call, axes, elements), axes), _LONGEST_AXIS)
-        if size > _size_of(call, axes):
+        size = min(size_of(larger(call, axes, elements), axes), _LONGEST_AXIS)
+        if size > size_of(call, axes):
             yield replace(with_size(call, axes, size), may_be_slow=True)
 
 
@@ -194,7 +194,7 @@ def larger(call: Call, axes: Axes, elements: int) -> Call:
     powers = Counter(index for index, _ in axes)
     sizes = {index: max(array.size, 1) for index, array in call.given()}
     growth = min((elements / sizes[index]) ** (1 / power) for index, power in powers.items())
-    return replace(with_size(call, axes, int(_size_of(call, axes) * growth) | 1), may_be_slow=True)
+    return replace(with_size(call, axes, int(size_of(call, axes) * growth) | 1), may_be_slow=True)
 
 
 def with_new_values(call: Call, rng: random.Random) -> Iterator[Call]:
