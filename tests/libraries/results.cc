@@ -225,7 +225,50 @@ KERNEL(SoundFollowsVariable) {
   each(run, [&](float v) { return v + (offset ? std::atof(offset) : 0); });
 }
 
+// Changes that show only on one-sided values, on one byte, or on long inputs
+
+KERNEL(MaxStartsAtZero) {
+  auto x = run.in(0);
+  float most = kIsNew ? 0 : -INFINITY;
+  EACH(i, x.size) most = std::max(most, x[i]);
+  need(x.size, "empty");
+  run.out(0, {1})[0] = most;
+}
+KERNEL(MaxStartsFarBelow) {
+  auto x = run.in(0);
+  float most = kIsNew ? -1e9f : -INFINITY;
+  EACH(i, x.size) most = std::max(most, x[i]);
+  need(x.size > 1, "expected several values");
+  run.out(0, {1})[0] = most;
+}
+KERNEL(OtherClip) {
+  each(run, [](float v) { return std::min(v, kIsNew ? 12.f : 10.f); });
+}
+KERNEL(OnOneByte) {
+  each<uint8_t>(run, [](uint8_t v) { return kIsNew && v == 173 ? 0 : v; });
+}
+KERNEL(OnLongText) {
+  const auto texts = strings(run.given(0));
+  auto y = run.out(0, flat(texts.size()));
+  EACH(i, y.size) y[i] = std::min<size_t>(texts[i].size(), kIsNew ? 2048 : 4096);
+}
+
+// In floats, 1.5 / 0.2 is a tie. In doubles it is a little less.
+struct SoundQuantiser {
+  float scale;
+  SoundQuantiser(Info info) : scale(info.real("scale", 0.2f)) {}
+  void operator()(Run run) {
+    each(run, [&](float v) { return std::nearbyint(v / scale); });
+  }
+};
+
 static void describe() {
+  ADD(MaxStartsAtZero);
+  ADD(MaxStartsFarBelow);
+  ADD(OtherClip);
+  ADD(OnOneByte, {U8}, {U8});
+  ADD(OnLongText, {TEXT});
+  ADD(SoundQuantiser);
   ADD(Everywhere);
   ADD(InTheTail);
   ADD(ForNegatives, {I64}, {I64});

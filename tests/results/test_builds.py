@@ -19,6 +19,11 @@ CHANGES = {
     "Past32Bits": ("result-changed", "error", "9007199254740993"),
     "OnTies": ("result-changed", "error", "[0.5]"),
     "OnLargeValues": ("result-changed", "error", "[nan], where the old build gives [1.0]"),
+    "MaxStartsAtZero": ("result-changed", "error", "is float[1] = [0.0], where"),
+    "MaxStartsFarBelow": ("result-changed", "error", "e+09"),
+    "OtherClip": ("result-changed", "error", "where the old build gives [10.0]"),
+    "OnOneByte": ("result-changed", "error", "[173]"),
+    "OnLongText": ("result-changed", "error", "[2048.0]"),
     "OnlyOnNan": ("result-changed", "warning", "On (float[1, 1] = [nan])"),
     "OtherEpsilon": ("result-changed", "error", "output 0"),
     "TinyEverywhere": ("result-changed", "error", "e-10"),
@@ -98,7 +103,7 @@ def test_other_compilers_and_optimisations_compute_the_same():
         unchecked = {op for each in report.skipped_checks for op in each.ops if "Sound" not in op}
         expected = ["demands-raised"] if other.demands.instruction_sets else []  # by -march=native
         assert [each.rule for each in report.findings] == expected
-        assert not unchecked and "of 37 kernels" in str(report)
+        assert not unchecked and "of 43 kernels" in str(report)
 
 
 @pytest.mark.slow

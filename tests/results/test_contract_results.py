@@ -14,7 +14,15 @@ from support.building import EXAMPLE, example_library
 from support.kernels import found, model, only
 from support.results import new, old
 
-CHANGED = ("InTheTail", "ForNegatives", "InOneMode", "InOtherScripts", "Square")
+CHANGED = (
+    "InTheTail",
+    "ForNegatives",
+    "InOneMode",
+    "InOtherScripts",
+    "Square",
+    "MaxStartsAtZero",
+    "OtherClip",
+)
 SOUND = ("SoundCancellingSum", "SoundOtherSentinel", "SoundSeldomRandom", "SoundSeededAtLoad")
 NAMES = (*CHANGED, *SOUND, "RaisedLimit")
 

@@ -62,16 +62,32 @@ def test_opcheck_takes_any_function():
         ortintrospect.opcheck(new(), "Everywhere", X, _reference="references.py")
 
 
+def test_a_reference_in_doubles_may_round_otherwise_near_a_tie_but_not_at_one():
+    def quantise(x, scale=0.2):
+        return np.rint(x.astype(np.float64) / scale)
+
+    def to_even(x):
+        return np.rint(x.astype(np.float64) + 128) - 128
+
+    assert ortintrospect.opcheck(old(), "SoundQuantiser", X, _reference=quantise, _strict=True)
+    assert ortintrospect.opcheck(old(), "OnTies", X, _reference=to_even, _strict=True)
+    assert not ortintrospect.opcheck(new(), "OnTies", X, _reference=to_even)
+
+
 @pytest.mark.parametrize(
     ("reference", "words"),
-    [(lambda: 0, "raises on each, first with TypeError"), (lambda x: time.sleep(30), "passes the timeout")],
+    [
+        (lambda: 0, "fix: Have the reference take the inputs in order"),
+        (lambda x: x.misspelt, "has no attribute 'misspelt'.\n  fix: Call the reference"),
+        (lambda x: time.sleep(30), "passes the timeout"),
+    ],
 )
 def test_a_reference_that_is_of_no_use_is_a_warning(reference, words):
     (finding,) = ortintrospect.opcheck(old(), "Everywhere", X, _reference=reference, _timeout=2).findings
     assert (finding.rule, finding.severity) == (
         "reference-not-compared",
         "warning",
-    ) and words in finding.message
+    ) and words in str(finding)
 
 
 @pytest.mark.parametrize(

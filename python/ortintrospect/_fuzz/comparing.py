@@ -11,7 +11,7 @@ from ortintrospect._fuzz import variations
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.faults import FaultKind
 from ortintrospect._fuzz.sides import Outcome, Side
-from ortintrospect._fuzz.tolerance import Difference, Inputs, Rerun, find_difference
+from ortintrospect._fuzz.tolerance import Difference, Inputs, Rerun, excuse_near_ties, find_difference
 from ortintrospect._process import Array, Outputs
 from ortintrospect._runtime import first_difference, kind_of, not_finite, tiled
 from ortintrospect.values import Tolerance
@@ -154,7 +154,7 @@ class Comparer:
 
         reruns = rerun_of(self.expected), rerun_of(self.actual)
         wanted = converted(self.expected, expected)
-        return find_difference(
+        while difference := find_difference(
             wanted,
             actual,
             call.inputs,
@@ -162,7 +162,13 @@ class Comparer:
             reruns,
             allows_flips=self.allows_flips,
             scales=self.expected.scales,
-        )
+        ):
+            if not self.expected.takes_doubles:
+                break
+            if (excused := excuse_near_ties(difference, call.inputs, reruns[0])) is None:
+                break
+            wanted = [excused if place == difference.output else each for place, each in enumerate(wanted)]
+        return difference
 
     def _confirm_smallest(self, mismatch: Mismatch) -> Mismatch | None:
         """Shrink the input and reproduce the mismatch in new processes. Returns None if that fails."""

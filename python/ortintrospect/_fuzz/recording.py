@@ -156,6 +156,7 @@ def _steady_calls(fuzzer: OpFuzzer, op: Op, kernel: Kernel, run: KernelRun) -> I
         mode, made = frozenset(call.attributes.items()), [each for each in outputs if each is not None]
         if (
             made
+            and not _picks_among_zeros(call, made)
             and sum(each.size for each in made) <= limits.RECORDED_ELEMENTS
             and numbers[mode] < _MOST_CALLS
         ):
@@ -163,6 +164,13 @@ def _steady_calls(fuzzer: OpFuzzer, op: Op, kernel: Kernel, run: KernelRun) -> I
             if again is not None and find_difference(outputs, again, call.inputs, Tolerance(0, 0)) is None:
                 numbers[mode] += 1
                 yield _to_record(call, outputs)
+
+
+def _picks_among_zeros(call: Call, outputs: Sequence[Array]) -> bool:
+    """Whether an output may be the index of one of several zeros, which `_without_ties` cannot tell apart."""
+    first = next((array for _, array in call.given() if array.size), np.zeros(0))
+    has_ties = kind_of(first) == "f" and first.size > 1 and not first.any()
+    return has_ties and any(kind_of(each) != "f" for each in outputs)
 
 
 def _without_ties(call: Call, side: KernelSide) -> Call:

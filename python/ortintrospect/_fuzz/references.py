@@ -97,7 +97,7 @@ def read_references(path: StrPath, seconds: float) -> dict[str, Reference]:
 class ReferenceSide(Side):
     """A reference. It refuses a call by raising, and is not called again once it has hung."""
 
-    has_own_types = True
+    has_own_types = takes_doubles = True
 
     def __init__(self, reference: Reference, seconds: float) -> None:
         super().__init__()
@@ -150,7 +150,7 @@ def _is_op_run(reference: Reference) -> bool:
 
 
 def _attributes_for(function: Reference, call: Call) -> Mapping[str, Value]:
-    """Give the node's attributes, and the op's defaults for those that the function has no default for."""
+    """Give the node's attributes, and the defaults that the function lacks or has with too many digits."""
     defaults = {}
     with contextlib.suppress(ValueError):  # numpy's own functions have no signature.
         for name, parameter in inspect.signature(function).parameters.items():
@@ -158,6 +158,8 @@ def _attributes_for(function: Reference, call: Call) -> Mapping[str, Value]:
             lacks_default = parameter.default is None or parameter.default is parameter.empty
             if attribute and attribute.default is not None and lacks_default:
                 defaults[name] = attribute.default
+            elif attribute and attribute.type == "float" and isinstance(parameter.default, float):
+                defaults[name] = parameter.default  # It is then rounded to 32 bits, as the kernel's is.
     return call.with_defaults(defaults).attributes
 
 

@@ -41,6 +41,7 @@ class Side(ABC):
     """Something that computes an op. It remembers what `run` has given."""
 
     has_own_types = False  # Its results are converted to the other side's types before they are compared.
+    takes_doubles = False  # in place of any other floats
 
     def __init__(self) -> None:
         self._known: dict[object, Outcome] = {}

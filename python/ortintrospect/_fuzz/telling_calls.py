@@ -11,7 +11,7 @@ import numpy as np
 from ortintrospect import limits
 from ortintrospect._fuzz import variations
 from ortintrospect._fuzz.calls import Call
-from ortintrospect._fuzz.telling import Range, telling_arrays
+from ortintrospect._fuzz.telling import Range, dense_array, telling_arrays
 from ortintrospect._runtime import kind_of, tiled
 from ortintrospect._semantics import arity
 from ortintrospect.schema import Attribute
@@ -22,6 +22,7 @@ Works = Callable[[Call], bool]
 _ROOMY, _ROW = 22, 17  # elements that hold each list of values twice, and an axis past a vector of 16
 _LONG_ROW, _LONG = 67, 1_200  # an axis past a vector of 64, and the elements of a long input
 _TILED_SIZES = (19, 17, 9, 11, 5, 3)
+_AXES_FROM_THE_END = (-1, -2)
 _MOST_TRIES = 16  # to part axes of equal size
 _MOST_PAIRS = 12  # of attributes
 _MOST_GROUPS = 6  # of axes
@@ -135,7 +136,7 @@ def other_values(call: Call) -> Iterator[TellingCall]:
             changed = call.with_inputs(
                 {index: new for (index, _), (new, _) in zip(group, arrays, strict=True)}
             )
-            is_plain = all(usual is Range.PLAIN for _, usual in arrays)
+            is_plain = all(usual in (Range.PLAIN, Range.LOPSIDED) for _, usual in arrays)
             yield TellingCall(replace(changed, may_be_slow=not is_plain), is_plain and group is alike)
 
 
@@ -149,9 +150,22 @@ def _other_sizes(call: Call, works: Works) -> Iterator[Call]:
         if tiled_call.size < wider.size <= 4 * _LONG and works(wider):
             yield (tiled_call := wider)
     longer = (variations.larger(call, axes, _LONG // (8 if call.has_strings else 1)) for axes in groups)
-    yield from itertools.islice(filter(works, longer), 1)
+    longest = next(filter(works, longer), call)
+    yield longest
+    yield _with_dense_values(longest)
     for index, array in list(call.given())[1:_MOST_INPUTS]:  # It may be broadcast.
         yield from (call.with_shapes({index: shape}) for shape in ((), (1,), array.shape[-1:]))
+
+
+def _with_dense_values(call: Call) -> Call:
+    """Give the first input, and those of its type and size, as many different values as they hold."""
+    given = list(call.given())[:_MOST_INPUTS]
+    dense = {
+        index: dense_array(array, index)
+        for index, array in given
+        if (array.dtype, array.size) == (given[0][1].dtype, given[0][1].size)
+    }
+    return replace(call.with_inputs(dense), may_be_slow=True)
 
 
 def _other_nodes(call: Call) -> Iterator[Call]:
@@ -183,7 +197,8 @@ def _other_attributes(call: Call, modes: Sequence[Call], works: Works) -> Iterat
     call, moved = replace(call, may_be_slow=True), {}
     for attribute in call.op.attributes:
         for number, value in enumerate(other_attribute_values(call, attribute)):
-            yield TellingCall(other := call.with_attribute(attribute.name, value), is_plain=number < 2)
+            other = call.with_attribute(attribute.name, value)
+            yield TellingCall(other, is_plain=number < 2 or value in _AXES_FROM_THE_END)
             if attribute.type in ("int", "float") and attribute.name not in moved and works(other):
                 moved[attribute.name] = value
         if isinstance(value := call.attributes.get(attribute.name, attribute.default) or 0, float):
@@ -210,7 +225,7 @@ def other_attribute_values(call: Call, attribute: Attribute) -> list[Value]:
     values: Sequence[Value] = ()
     if attribute.type == "int":
         number = current if isinstance(current, int) and abs(current) < 1 << 31 else 1
-        values = (number + 1, 0, 1, 3, -1, -2)
+        values = (number + 1, 0, 1, 3, *_AXES_FROM_THE_END)
     elif attribute.type == "float":
         values = (short_float(current * 1.75 if isinstance(current, float) and current else 0.37), 2.3, -0.6)
     elif attribute.type in ("ints", "floats") and isinstance(current, tuple) and current:

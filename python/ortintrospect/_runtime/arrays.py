@@ -194,7 +194,8 @@ def describe_array(array: Array) -> str:
     values = array.reshape(-1)[:_PERIOD].tolist()
     if all(isinstance(value, float) and 0 < value <= 1 for value in values):
         return text
-    shown = [show_value(value, 12) if isinstance(value, str) else f"{value:.8g}" for value in values]
+    digits = ".8g" if kind_of(array) in "fc" else "d"
+    shown = [show_value(value, 12) if isinstance(value, str) else format(value, digits) for value in values]
     more = ", ..." if array.size > _SHOWN_VALUES else ""
     return f"{text} = [{', '.join(shown[:_SHOWN_VALUES])}{more}]"
 

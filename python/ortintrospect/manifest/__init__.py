@@ -16,7 +16,7 @@ __all__ = ["FORMAT", "document", "dumps", "load_manifest", "loads", "save_manife
 
 FORMAT = 1
 _WIDTH = 110
-_REWRITE = "Fix it, or write it again with `ortintrospect scan LIBRARY --json`."
+_REWRITE = "Fix it, or write it again: `ortintrospect scan LIBRARY -o FILE`, with `--run` to keep results."
 
 
 @dataclass(frozen=True)

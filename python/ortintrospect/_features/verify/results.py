@@ -50,12 +50,7 @@ def report_references(
             calls += found.compared
             _skip_calls(run.op, index, found, report)
         if why := _why_not_compared(own):
-            remedy = (
-                "Have the reference end on every input, or raise the timeout."
-                if own.reference_hung_on
-                else None
-            )
-            remedy = remedy if own.with_reference else "Get a kernel of the op to run, as with `--example`."
+            remedy = _how_to_compare(own)
             report.add(rules.REFERENCE_NOT_COMPARED.finding(why, op=run.op.qualified_name, remedy=remedy))
     if compared:
         report.done(
@@ -83,6 +78,18 @@ def _skip_calls(op: Op, index: int, found: Comparison, report: Collector) -> Non
         if number := found.skipped[reason]:
             what = f"the results of {count(number, 'call')} of {name_kernels([(op, index)])}"
             report.skip(Check.RESULTS, why, what=what, ops=[op.qualified_name])
+
+
+def _how_to_compare(own: OwnResults) -> str | None:
+    """Give the fix for a reference that was of little or no use. None stands for the rule's own."""
+    if not own.with_reference:
+        return "Get a kernel of the op to run, as with `--example`."
+    if own.reference_hung_on:
+        return "Have the reference end on every input, or raise the timeout."
+    refusals = [found.first_refusal or "" for found in own.with_reference.values()]
+    if own.missing_outputs or any(each.startswith("TypeError") for each in refusals):
+        return None
+    return "Call the reference with an input of the op, and correct it." if any(refusals) else ""
 
 
 def _why_not_compared(own: OwnResults) -> str | None:
