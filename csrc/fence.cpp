@@ -27,6 +27,7 @@ constexpr size_t kMostPadding = 256;
 // A fill is a huge float or NaN, and adding to that changes no bit. Without this bit it is a modest one.
 constexpr unsigned kHighExponent = 0x40;
 constexpr auto kWaitForPartner = std::chrono::microseconds(300);
+constexpr auto kUninterrupted = std::chrono::microseconds(5);  // too short for another thread's turn
 
 struct Slot {
   Block block{};
@@ -45,6 +46,7 @@ uint8_t filler = 0;
 std::vector<size_t> ending_sizes;
 std::atomic<bool> is_fencing = false;
 std::atomic<bool> is_pairing = false;
+std::atomic<size_t> meetings = 0;
 
 size_t first_size = 0;
 const void* tensor_site = nullptr;
@@ -62,11 +64,14 @@ void wait_for_partner() {
   size_t count = ++arrivals;
   if (count % 2 == 0) return;
   const auto start = std::chrono::steady_clock::now();
+  auto last_seen = start;  // when the partner had not come yet
   for (auto now = start; arrivals == count && now < start + kWaitForPartner;
        now = std::chrono::steady_clock::now()) {
+    last_seen = now;
     if (now > start + (kWaitForPartner / 2))
       std::this_thread::yield();  // The partner may need this processor.
   }
+  if (arrivals != count && std::chrono::steady_clock::now() < last_seen + kUninterrupted) ++meetings;
   arrivals.compare_exchange_strong(count, count + 1);  // if nobody came
 }
 
@@ -166,7 +171,12 @@ char* allocate(int owner, size_t size, bool at_end) {
   return nullptr;
 }
 
-void pair_threads(bool on) { is_pairing = on; }
+void pair_threads(bool on) {
+  is_pairing = on;
+  meetings = 0;
+}
+
+size_t count_meetings() { return meetings; }
 
 bool note_stray(uintptr_t address) {
   const auto index = slot_at(address);

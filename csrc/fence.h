@@ -41,6 +41,8 @@ char* allocate(int owner, size_t size, bool at_end);
 // While this is on, a thread that allocates a tensor waits a moment for another to do so. Two calls of a
 // kernel then overlap, however short they are.
 void pair_threads(bool on);
+// How often two threads have since gone on together, each on a processor of its own.
+size_t count_meetings();
 
 // Write to the journal which block a faulting address missed, if any. Safe in a signal handler.
 bool note_stray(uintptr_t address);

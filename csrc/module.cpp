@@ -264,6 +264,7 @@ void define(py::module_& m) {
   m.def("fence_input", fence_input);
   m.def("end_fencing", end_fencing);
   m.def("pair_threads", fence::pair_threads);
+  m.def("count_meetings", fence::count_meetings);
   m.def("fill_memory", heap::fill_everything);
   m.def("prepare_guarded_heap", guarded_heap::prepare);
   m.def("hook_heap", guarded_heap::hook);

@@ -82,6 +82,17 @@ KERNEL(ChecksIdsTooLate) {
   }
 }
 
+struct LooksUpBelowZero {
+  explicit LooksUpBelowZero(Info) {}
+  void operator()(Run run) {
+    auto ids = run.in<int64_t>(0);
+    EACH(i, ids.size) need(ids[i] >= -9 && ids[i] < 9, "an id is out of range");
+    EACH(i, ids.size) sink = table[ids[i]];
+    put(run, 0, {1})[0] = 0;
+  }
+  std::vector<int> table = std::vector<int>(9);
+};
+
 KERNEL(NeedsTwoOddParameters) {
   const auto one = [&](size_t index) {
     need(run.in<int64_t>(index).size == 1, "expected one number");
@@ -104,6 +115,23 @@ KERNEL(TrustsUtf8) {
     }
   }
   put(run, 0, {1})[0] = count;
+}
+
+struct LooksUpSignedChar {
+  explicit LooksUpSignedChar(Info) {}
+  void operator()(Run run) {
+    for (const auto& text : strings(run.given(0))) {
+      for (const signed char byte : text) sink = classes[byte];
+    }
+    put(run, 0, {1})[0] = 0;
+  }
+  std::vector<int> classes = std::vector<int>(256);
+};
+
+KERNEL(CutsCharacters) {
+  auto texts = strings(run.given(0));
+  for (auto& text : texts) text = text.substr(0, 512);
+  put_strings(run, 0, Meta(run.given(0)).shape, texts);
 }
 
 // It takes each row to be as wide as the first.
@@ -255,6 +283,9 @@ static void describe() {
   ADD(ChecksIdsTooLate, {F32, I64});
   ADD(NeedsTwoOddParameters, {I64, I64, I64});
   ADD(TrustsUtf8, {TEXT});
+  ADD(LooksUpBelowZero, {I64});
+  ADD(LooksUpSignedChar, {TEXT});
+  ADD(CutsCharacters, {TEXT}, {TEXT});
   ADD(RaggedTable);
   ADD(TrustsIds);
   ADD(BehindMagicNumber, {U8});

@@ -29,6 +29,7 @@ VALID_TEXTS = (
     "\x01\x7f \u200b\u3000\ufffd\U0010ffff",
     RECURSIVE_PATTERN,
     "cat" * 90,
+    "\u4e16" * 400,  # A cut after a round number of bytes is inside a character.
 )
 # A parser or a regular expression may recurse for each character of these.
 DEEP_TEXTS = ("ab" * 25_000, "([{" * 5_000)

@@ -32,6 +32,7 @@ _HEAVY_WORK = 64 * MIB  # A call with more costs 1 for each MiB, up to the cost 
 _MOST_UNGUIDED = 64  # calls that are kept without coverage
 _MOST_ODD_RESULTS = 2  # that are looked into. The kernel may be random.
 _MOST_RUNAWAY_CHECKS = 3
+_MOST_SIGNED = 3  # calls that are repeated for each input
 
 
 @dataclass(eq=False)
@@ -83,6 +84,7 @@ class MutantRunner:
         # The two have a budget each, so that a few slow calls do not use up that of the many quick ones.
         self.effort = 0  # of calls, sessions and processes
         self.delay = 0  # in the same units, of timeouts and heavy work
+        self._signed: dict[Move, list[Mutant]] = {}  # a few that have returned, by their last move
 
     def start(self, mutant: Mutant) -> Find:
         """Run a call that a search starts from, and keep it however it ends: a mutant may do better."""
@@ -115,12 +117,12 @@ class MutantRunner:
         self._corpus.tried.add(key)
         return bool(mutant.moves) or mutant.call.reaches_kernel  # No move changes a type.
 
-    def run_some(self, waiting: deque[Mutant]) -> None:
+    def run_some(self, waiting: deque[Mutant], layout: Layout = Layout.AT_START) -> None:
         """Run and remove the first mutants, up to one that needs attention."""
         # What a sanitizer prints must be about one call.
         batch = list(itertools.islice(waiting, 1 if self._runner.file.preload else BATCH))
         try:
-            result = self._send([mutant.call for mutant in batch], Layout.AT_START, self._seconds)
+            result = self._send([mutant.call for mutant in batch], layout, self._seconds)
         except BlockedError:  # Nothing says which of them was.
             self._corpus.skipped_trials.add(SkippedTrial.BLOCKED_MUTANTS)
             self._corpus.failures.update(move for _ in batch for move in waiting.popleft().moves)
@@ -137,6 +139,15 @@ class MutantRunner:
             find = Find(done[-1], result.ends[-1], _output_size(result))
             self._follow_hits(find, result)
             self._corpus.finds += [find] if find.hits else []
+
+    def look_before_tables(self) -> None:
+        """Repeat some calls that may have a negative index, with a guard before the constructor's blocks.
+
+        A session's blocks otherwise have theirs after them, and such an index reaches no new code.
+        """
+        waiting, self._signed = deque(itertools.chain(*self._signed.values())), {}
+        while waiting:
+            self.run_some(waiting, Layout.HEAP_AT_START)
 
     @property
     def _seconds(self) -> float:
@@ -177,9 +188,17 @@ class MutantRunner:
             for name, value in mutant.call.attributes.items():
                 if name in names and end is CallEnd.RETURNED:
                     corpus.working_values.setdefault(name, {})[value] = None
+            if end is CallEnd.RETURNED and mutant.moves and mutant.moves[-1].kind is MoveKind.VALUES:
+                self._keep_if_signed(mutant)
             is_promising = end is CallEnd.RETURNED and (mutant.looks_valid or len(mutant.moves) == len(names))
             if corpus.coverage is None and is_promising and len(corpus.finds) < _MOST_UNGUIDED:
                 corpus.finds.append(Find(mutant, end))
+
+    def _keep_if_signed(self, mutant: Mutant) -> None:
+        move = mutant.moves[-1]
+        kept, array = self._signed.setdefault(move, []), mutant.call.inputs[cast(int, move.target)]
+        if len(kept) < _MOST_SIGNED and array is not None and mutations.may_index_below_zero(array):
+            kept.append(mutant)
 
     def _follow_hits(self, find: Find, first: TriedCalls) -> None:
         """Note the blocks that a call has reached, and run it again to see them in the functions it entered.

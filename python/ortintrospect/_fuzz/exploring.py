@@ -55,6 +55,7 @@ class GuidedSearch:
         effort, finds = runs.effort + _RANDOM_EFFORT, len(corpus.finds)
         while self._may_go_on and runs.effort < effort + _EFFORT_PER_FIND * (len(corpus.finds) - finds):
             self._try_random()
+        runs.look_before_tables()
         if time.monotonic() > self._deadline:
             corpus.skipped_trials.add(SkippedTrial.SOME_INPUTS)
         if not self._varies_attributes and start.call.op.attributes:

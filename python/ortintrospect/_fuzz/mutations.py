@@ -98,6 +98,14 @@ def has_large_numbers(call: Call, working: Call | None) -> bool:
     return any(asked > max(most) for asked, *most in zip(_demand_of(call), _Demand(), usual, strict=True))
 
 
+def may_index_below_zero(array: Array) -> bool:
+    """Whether an array has a negative number, or a byte that is negative as a `char`."""
+    if kind_of(array) == "O":
+        return not all(str(text).isascii() for text in array.flat)
+    numbers = array.astype(np.int8) if array.dtype.name == "uint8" else array
+    return bool((numbers.astype(np.float64) <= -1).any())
+
+
 def _demand_of(call: Call) -> _Demand:
     """Measure a call. A vector of bytes asks for nothing: a decoder must check a header against its file."""
     arrays = [array for _, array in call.given() if (array.dtype.name, array.ndim) != ("uint8", 1)]

@@ -3,6 +3,7 @@
 These requests change their process for good, so only a child serves them.
 """
 
+import itertools
 import math
 import os
 import random
@@ -64,6 +65,7 @@ from ortintrospect.values import to_tensor
 _COMPARED_BYTES = limits.MIB  # of the outputs of one of many calls
 _WATCH_SECONDS, _IDLE_SECONDS, _IDLE_BYTES = 0.005, 0.25, 6 * limits.MIB
 _MOST_RESULTS = 4  # kept by each thread
+_MEETINGS, _MEETING_SECONDS = 8, 0.5  # of threads in a kernel, and how long they are waited for
 _ROOM_FOR_THREADS = 64 * limits.MIB  # for the stacks of a few
 _LEAST_ROOM = 4 * limits.MIB  # under the cap, below which memory counts as used up
 _CLUTTER = 200  # blocks, of which half are freed
@@ -373,16 +375,24 @@ class Harness:
             watcher.join()
 
     def _run_in_threads(self, request: RunInThreads) -> list[list[Outputs]]:
-        start = threading.Barrier(len(request.feeds))
+        start, deadline = threading.Barrier(len(request.feeds)), time.monotonic() + _MEETING_SECONDS
+        wanted = _MEETINGS if min(len(request.feeds), system.count_processors()) > 1 else 0
 
         def run(number: int, feeds: Feeds) -> list[Outputs]:
             if len(request.feeds) > 1:  # Threads that wake each other are otherwise kept on one processor.
                 system.pin_thread(number)
             start.wait(request.seconds)
-            # A kernel may change an input that it declares as aliased.
-            copies = ({name: array.copy() for name, array in feeds.items()} for _ in range(request.rounds))
-            results = (run_plainly(self._session, each) for each in copies)
-            return list({_digest(outputs): outputs for outputs in results}.values())[:_MOST_RESULTS]
+            results: dict[object, Outputs] = {}
+            for done in itertools.count():
+                # On a busy machine, the usual rounds may pass without two threads ever running at once.
+                is_enough = _native.count_meetings() >= wanted or time.monotonic() > deadline
+                if done >= request.rounds and is_enough:
+                    break
+                # A kernel may change an input that it declares as aliased.
+                outputs = run_plainly(self._session, {name: array.copy() for name, array in feeds.items()})
+                if len(results) < _MOST_RESULTS:
+                    results[_digest(outputs)] = outputs
+            return list(results.values())
 
         self._widen_cap(len(request.feeds))  # Each thread may need a workspace.
         _native.pair_threads(len(request.feeds) > 1)
@@ -424,9 +434,9 @@ class Harness:
 
 
 def _needs_attention(run: Observation | Refusal) -> bool:
-    """Whether a run has done damage, or has run out of memory."""
-    lacks_memory = isinstance(run, Refusal) and failure_kind(run.message) is FailureKind.OUT_OF_MEMORY
-    return lacks_memory or any(run.damage or ())
+    """Whether a run has done damage, has run out of memory, or has made a string that is no text."""
+    kind = failure_kind(run.message) if isinstance(run, Refusal) else None
+    return kind in (FailureKind.OUT_OF_MEMORY, FailureKind.OUTPUT_NOT_UTF8) or any(run.damage or ())
 
 
 def _output_bytes(runs: Iterable[Observation | Refusal]) -> int:
