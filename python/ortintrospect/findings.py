@@ -12,7 +12,7 @@ Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 _MOST_SCRIPTS = 2
-_MOST_FAULTS = 30  # errors of kernels that each get a line of their own
+_MOST_FAULTS = 25  # errors of kernels that each get a line of their own
 _SMALLEST_GROUP = 3
 _ALWAYS_GROUPED = "optional-is-needed"  # One choice of API causes it in all of a library's ops.
 _MOST_NAMES = 12

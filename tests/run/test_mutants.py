@@ -262,7 +262,7 @@ def test_ctrl_c_in_python_raises_with_the_report(monkeypatch, report):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    (crash,) = (each for each in report.findings if each.rule == "kernel-crashes")
+    (crash,) = (each for each in report.findings if each.op == "cases::ZeroStride")
     earlier = dataclasses.replace(report, findings=(dataclasses.replace(crash, rule="writes-out-of-bounds"),))
     monkeypatch.setattr("ortintrospect._fuzz.library_run._search_further", interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:
