@@ -72,6 +72,7 @@ def test_a_reference_in_doubles_may_round_otherwise_near_a_tie_but_not_at_one():
     assert ortintrospect.opcheck(old(), "SoundQuantiser", X, _reference=quantise, _strict=True)
     assert ortintrospect.opcheck(old(), "OnTies", X, _reference=to_even, _strict=True)
     assert not ortintrospect.opcheck(new(), "OnTies", X, _reference=to_even)
+    assert not ortintrospect.opcheck(new(), "OnTies", X, _reference=lambda x: np.rint(x.astype(np.float32)))
 
 
 @pytest.mark.parametrize(

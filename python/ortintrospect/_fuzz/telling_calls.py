@@ -12,6 +12,7 @@ from ortintrospect import limits
 from ortintrospect._fuzz import variations
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.telling import Range, dense_array, telling_arrays
+from ortintrospect._process import Array
 from ortintrospect._runtime import kind_of, tiled
 from ortintrospect._semantics import arity
 from ortintrospect.schema import Attribute
@@ -121,15 +122,20 @@ def _roomy(call: Call, works: Works) -> Call:
     return next((each for each in larger if each.size > call.size and works(each)), call)
 
 
+def _filled_inputs(call: Call) -> list[tuple[int, Array]]:
+    return [(index, array) for index, array in call.given() if array.size][:_MOST_INPUTS]
+
+
+def _main_inputs(call: Call) -> list[tuple[int, Array]]:
+    """List the first input that has elements, and the others of its type and size."""
+    given = _filled_inputs(call)
+    forms = [(array.dtype, array.size) for _, array in given]
+    return [each for each, form in zip(given, forms, strict=True) if form == forms[0]]
+
+
 def other_values(call: Call) -> Iterator[TellingCall]:
     """Give telling values to the main inputs together, and to each other input alone."""
-    given = [(index, array) for index, array in call.given() if array.size][:_MOST_INPUTS]
-    if not given:
-        return
-    first = given[0][1]
-    alike = [
-        (index, array) for index, array in given if (array.dtype, array.size) == (first.dtype, first.size)
-    ]
+    given, alike = _filled_inputs(call), _main_inputs(call)
     for group in (alike, *([each] for each in given if len(given) > 1)):
         series = [telling_arrays(array, index, is_brief=group is not alike) for index, array in group]
         for arrays in zip(*series, strict=True):
@@ -158,13 +164,8 @@ def _other_sizes(call: Call, works: Works) -> Iterator[Call]:
 
 
 def _with_dense_values(call: Call) -> Call:
-    """Give the first input, and those of its type and size, as many different values as they hold."""
-    given = list(call.given())[:_MOST_INPUTS]
-    dense = {
-        index: dense_array(array, index)
-        for index, array in given
-        if (array.dtype, array.size) == (given[0][1].dtype, given[0][1].size)
-    }
+    """Give the main inputs as many different values as they hold."""
+    dense = {index: dense_array(array, index) for index, array in _main_inputs(call)}
     return replace(call.with_inputs(dense), may_be_slow=True)
 
 

@@ -30,7 +30,8 @@ Rerun = Callable[[Inputs], Outputs | None]
 _Floats = NDArray[np.float64]
 
 _FLOAT_STEP, _LONGEST_AXIS = 2.0**-23, 4_096
-_FINE_STEP = 2.0**-36  # far under a float's, and yet not lost in a sum of doubles
+# Shares of a step. Code that rounds its inputs to their own type sees neither, and so is excused nothing.
+_NEAR, _RIGHT_AT = 0.49, 2.0**-10
 _PAIRS = 8  # of runs on nudged inputs, for each side
 _FEW_TERMS, _MOST_DRIFT = 32, 64  # The effect of nudging counts more in a longer sum, up to so many times.
 _SHORT_SUM, _MOST_SHARE = 100, 0.25  # The share grows with the root of a longer sum's terms, up to this.
@@ -155,31 +156,38 @@ def find_difference(
 
 
 def excuse_near_ties(found: Difference, inputs: Inputs, rerun: Rerun) -> Array | None:
-    """Give the expected output with the actual elements wherever rounding may have decided between the two.
+    """Give the expected output with the actual elements wherever rounding has decided between the two.
 
     `rint(x / 0.1)` may lie on either side of a tie, by whether it is computed in floats or in doubles. Then
-    the expected result jumps within the last bits of the inputs, but not right at them, as at a true tie.
+    the expected result jumps between an input and the next float, but not right at it, as at a true tie.
     `rerun` must take doubles. Returns None if no element is excused.
     """
     expected, actual = found.expected, found.actual
-    doubles = [
-        each.astype(np.float64) if each is not None and kind_of(each) == "f" else each for each in inputs
-    ]
-    exact = rerun(doubles) if found.aspect is Aspect.VALUES else None
-    if not exact or (result := exact[found.output]) is None or expected is None or actual is None:
+    if found.aspect is not Aspect.VALUES or expected is None or actual is None:
         return None
 
-    def moves(start: Array, nudged: Iterator[Inputs]) -> _Floats | None:
-        results = [outputs[found.output] if outputs else None for outputs in map(rerun, nudged)]
-        return _spread(start, results, inputs, allows_flips=True)
+    def largest_move(share: float) -> _Floats | None:
+        results = [each[found.output] if each else None for each in map(rerun, _off_floats(inputs, share))]
+        return _spread(expected, results, inputs, allows_flips=True)
 
-    near = moves(expected, _nudged(inputs, allows_flips=True))
-    right_at = moves(result, _nudged(doubles, allows_flips=True, step=_FINE_STEP))
-    if near is None or right_at is None or result.shape != expected.shape:
+    near, right_at = largest_move(_NEAR), largest_move(_RIGHT_AT)
+    if near is None or right_at is None:
         return None
     distance = _distance(expected, actual)
     is_excused = (2 * near > distance) & (2 * right_at < distance)
     return np.where(is_excused, actual, expected) if is_excused.any() else None
+
+
+def _off_floats(inputs: Inputs, share: float) -> Iterator[Inputs]:
+    """Give the inputs as doubles that lie this share of a step above their floats, and then below them."""
+    for way in (share, -share):
+        moved = list(inputs)
+        for index, array in enumerate(inputs):
+            if array is not None and kind_of(array) == "f":
+                doubles = array.astype(np.float64)
+                steps = np.ldexp(_precision(array.dtype).step, np.frexp(doubles)[1] - 1)
+                moved[index] = np.asarray(doubles + way * steps * (doubles != 0))
+        yield moved
 
 
 def _compare(
@@ -254,7 +262,7 @@ def _index_rounding(inputs: Sequence[Array], step: float, scale: float) -> float
     return 4 * step * max([longest, *integers]) * weight
 
 
-def _nudged(inputs: Inputs, allows_flips: bool, step: float | None = None) -> Iterator[Inputs]:
+def _nudged(inputs: Inputs, allows_flips: bool) -> Iterator[Inputs]:
     """Give the inputs with other last bits in their floats, in pairs that move in opposite directions."""
     floats = {i: each for i, each in enumerate(inputs) if each is not None and kind_of(each) == "f"}
     rng = np.random.default_rng(0)
@@ -266,9 +274,9 @@ def _nudged(inputs: Inputs, allows_flips: bool, step: float | None = None) -> It
             signs = rng.choice((1, -1), array.shape) if pair else 1
             with np.errstate(all="ignore"):
                 up[index], down[index] = (
-                    np.asarray(
-                        array.astype(np.float64) * (1 + way * steps * (step or precision.step))
-                    ).astype(array.dtype)
+                    np.asarray(array.astype(np.float64) * (1 + way * steps * precision.step)).astype(
+                        array.dtype
+                    )
                     for way in (signs, -signs)
                 )
         yield from (up, down)

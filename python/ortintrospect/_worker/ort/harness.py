@@ -375,7 +375,8 @@ class Harness:
             watcher.join()
 
     def _run_in_threads(self, request: RunInThreads) -> list[list[Outputs]]:
-        start, deadline = threading.Barrier(len(request.feeds)), time.monotonic() + _MEETING_SECONDS
+        start = threading.Barrier(len(request.feeds))
+        deadline = time.monotonic() + min(_MEETING_SECONDS, request.seconds / 4)
         wanted = _MEETINGS if min(len(request.feeds), system.count_processors()) > 1 else 0
 
         def run(number: int, feeds: Feeds) -> list[Outputs]:
