@@ -20,7 +20,7 @@ CHANGES = {
     "OnTies": ("result-changed", "error", "[0.5]"),
     "OnLargeValues": ("result-changed", "error", "[nan], where the old build gives [1.0]"),
     "MaxStartsAtZero": ("result-changed", "error", "is float[1] = [0.0], where"),
-    "MaxStartsFarBelow": ("result-changed", "error", "e+09"),
+    "MaxStartsFarBelow": ("result-changed", "error", "output 0 is float[1] = [-1"),
     "OtherClip": ("result-changed", "error", "where the old build gives [10.0]"),
     "OnOneByte": ("result-changed", "error", "[173]"),
     "OnLongText": ("result-changed", "error", "[2048.0]"),
