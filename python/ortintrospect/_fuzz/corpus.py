@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import cast
 
 from ortintrospect._binary import MachineCode
-from ortintrospect._fuzz import faults, mutations
+from ortintrospect._fuzz import call_traits, faults
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._fuzz.confirming import ConfirmedFaults, confirm_smallest
 from ortintrospect._fuzz.coverage import Clues, Coverage
@@ -197,7 +197,7 @@ class MutantRunner:
     def _keep_if_signed(self, mutant: Mutant) -> None:
         move = mutant.moves[-1]
         kept, array = self._signed.setdefault(move, []), mutant.call.inputs[cast(int, move.target)]
-        if len(kept) < _MOST_SIGNED and array is not None and mutations.may_index_below_zero(array):
+        if len(kept) < _MOST_SIGNED and array is not None and call_traits.may_index_below_zero(array):
             kept.append(mutant)
 
     def _follow_hits(self, find: Find, first: TriedCalls) -> None:
@@ -246,7 +246,7 @@ class MutantRunner:
     def _with_patience(self, call: Call) -> Call:
         """Mark a call that may rightly take long or need much memory."""
         first = next((find.mutant.call for find in self._corpus.working), None)
-        return replace(call, may_be_slow=mutations.has_large_numbers(call, first))
+        return replace(call, may_be_slow=call_traits.has_large_numbers(call, first))
 
     def _fault_in(self, call: Call, result: TriedCalls | OrtFailure) -> KernelFault | None:
         runner, seconds = self._runner, self._seconds
@@ -289,7 +289,7 @@ class MutantRunner:
 def _counts(fault: KernelFault) -> bool:
     """Whether a mutant's fault is one. An attribute may ask for chance, and broken text may stay broken."""
     if fault.kind is FaultKind.OUTPUT_NOT_UTF8:
-        return mutations.has_valid_text(fault.call)
+        return call_traits.has_valid_text(fault.call)
     return fault.kind not in MAY_BE_INTENDED
 
 

@@ -218,13 +218,11 @@ class _CallRuns:
             again = self._fault_of_run(Layout.AT_END)
         else:
             again = self._fault_of_run(Layout.AT_START, sizes_at_end=[fault.symptom.size])
+        if again is None:
+            return fault
         # What adds to an element of an output reads it first.
-        is_added_to = again and isinstance(again.symptom, faults.StrayAccess) and fault.output is not None
-        return (
-            replace(fault, place=again.place)
-            if again and (again.kind is fault.kind or is_added_to)
-            else fault
-        )
+        is_added_to = isinstance(again.symptom, faults.StrayAccess) and fault.output is not None
+        return replace(fault, place=again.place) if again.kind is fault.kind or is_added_to else fault
 
     def _fault_of_run(
         self, layout: Layout, of_constants: Layout = Layout.AT_START, sizes_at_end: Sequence[int] = ()

@@ -172,7 +172,7 @@ class RunWithoutCap(TimedRequest[Refusal | None]):
 
 @dataclass(eq=False, repr=False)
 class RunInThreads(TimedRequest[list[list[Outputs]] | Refusal]):
-    """Run each of `feeds` in its own thread, `rounds` times. Returns some of each one's distinct results."""
+    """Run each of `feeds` in its own thread, `rounds` times or more. Returns some of their results."""
 
     feeds: Sequence[Feeds]
     rounds: int
