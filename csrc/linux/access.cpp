@@ -156,7 +156,11 @@ class Judge {
         const int folder =
             operand.folder == kAbsent ? AT_FDCWD : static_cast<int>(arguments_.at(operand.folder));
         const uint64_t flags = operand.effect == Effect::kOpen ? arguments_.at(operand.place + 1) : 0;
-        return judge_path(from_folder(folder, read_text(argument)), operand.effect, flags);
+        const std::string path = read_text(argument);
+        // An empty path fails by itself, unless it stands for a descriptor. CUDA's driver unlinks one.
+        const bool may_be_descriptor = operand.effect == Effect::kAlter && operand.folder != kAbsent;
+        if (path.empty() && !may_be_descriptor) return std::nullopt;
+        return judge_path(from_folder(folder, path), operand.effect, flags);
     }
   }
 

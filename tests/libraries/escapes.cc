@@ -97,6 +97,8 @@ void stays_at_home() {
   need(!!(std::ofstream("/dev/null") << "n") && !!std::ifstream(file), "cannot use a device, or read");
   need(!!(std::ofstream("/proc/thread-self/comm") << "name" << std::flush), "cannot name its thread");
   need(mkdir(folder.c_str(), 0700) != 0 && unlink((folder + "/absent").c_str()) != 0, "they should fail");
+  need(chdir(folder.c_str()) == 0 && unlink("") != 0 && chmod("", 0600) != 0, "an empty path should fail");
+  need(chdir(own.c_str()) == 0, "cannot enter its own folder");
   int pair[2];
   need(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0 && send(pair[0], "a", 1, 0) == 1, "no pair of sockets");
   close(pair[0]), close(pair[1]);
