@@ -217,6 +217,7 @@ void define(py::module_& m) {
   });
   m.def("attach_page", attach_page);
   m.def("set_stage", set_stage);
+  m.def("note", journal::note);
   m.def("set_trial", journal::set_trial);
   m.def("flush_output", [] {
     std::cout.flush();

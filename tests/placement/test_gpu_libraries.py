@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import ortintrospect
-from support import models
+from support import cases, models
 from support.building import link
 from support.cache import cached
 from support.cli import run_cli
@@ -82,6 +82,34 @@ def test_the_fix_makes_the_libraries_found_and_an_old_driver_is_named(site, tmp_
     ((message, fix),) = failures(site, *arguments, library_path=str(tmp_path / "driver"))
     assert "All its libraries are found. The NVIDIA driver supports CUDA 11.8." in message
     assert re.fullmatch("Install an NVIDIA driver for CUDA 12 .*", fix)
+
+
+CALL_ON_CUDA = """
+import sys, numpy as np, ortintrospect
+for isolated in (True, False):
+    ops = ortintrospect.load_ops(sys.argv[1], isolated=isolated)
+    try:
+        ops.Foo(np.ones(1, "f"), _provider="CUDAExecutionProvider")
+    except ortintrospect.RunError as error:
+        print(error.cause)
+"""
+
+
+@pytest.mark.slow
+def test_the_cpus_kernel_does_not_stand_in_for_one_whose_provider_does_not_start(site):
+    path, environment = (
+        cases.library("cpu_cuda"),
+        {**os.environ, "PYTHONPATH": str(site), "LD_LIBRARY_PATH": ""},
+    )
+    report = json.loads(run_cli("verify", path, "--run", "--json", env=environment).stdout)
+    assert (report["kernels_run"], report["kernels_not_run"]) == (1, 1)
+    (finding,) = (each for each in report["findings"] if each["rule"] == "kernel-not-run")
+    assert "needs CUDA 12, cuDNN 9." in finding["message"] and "pip install" in finding["remedy"]
+    assert any("loading a node for 1 of 2 kernels" in line for line in report["checked"])
+    called = subprocess.run(
+        [sys.executable, "-c", CALL_ON_CUDA, path], env=environment, capture_output=True, text=True
+    )
+    assert called.stdout.count("CUDAExecutionProvider does not start.") == 2, called.stderr
 
 
 @pytest.mark.parametrize("function", [ortintrospect.check, ortintrospect.placement])

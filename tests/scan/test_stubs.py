@@ -9,9 +9,8 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.hash import ELFHashTable
 
 import ortintrospect
-from support import headers, real, scans
-from support.building import LIBRARIES, example_library, link
-from support.cache import cached
+from support import real, scans
+from support.building import build_cuda, example_library, link
 from support.cli import run_cli
 
 DRIVER = """
@@ -133,19 +132,7 @@ def test_mmdeploy_without_its_onnxruntime(tmp_path):
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 @pytest.mark.slow
 def test_a_real_cuda_library(tmp_path):
-    source = LIBRARIES / "gpu.cu"
-
-    def compile_into(folder):
-        options = [
-            "-shared",
-            "-std=c++17",
-            "-Xcompiler=-fPIC",
-            "-cudart=shared",
-            f"-I{headers.include_dir()}",
-        ]
-        subprocess.run(["nvcc", *options, source, "-o", folder / "libgpu.so"], check=True)
-
-    built = cached(f"built/gpu-{source.stat().st_mtime_ns}", compile_into) / "libgpu.so"
+    built = build_cuda("gpu.cu", "-cudart=shared")
     with open(built, "rb") as file:
         tags = ELFFile(file).get_section_by_name(".dynamic").iter_tags("DT_NEEDED")
         (cudart,) = (tag.needed for tag in tags if "cudart" in tag.needed)

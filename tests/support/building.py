@@ -30,6 +30,26 @@ def build(source, *defines, name=None, flags=(), compiler=None):
     start = start if is_c else [*start, "-std=c++17"]
     command = [*start, "-shared", "-fPIC", "-O1", f"-I{headers.include_dir()}", f"-I{LIBRARIES}"]
     command += [*(f"-D{define}" for define in defines), str(path), *map(str, flags)]
+    return _compiled(command, path, name)
+
+
+def build_cuda(source, *flags):
+    """The path of a library that nvcc has built from tests/libraries/`source`. It is cached."""
+    path = LIBRARIES / source
+    name = f"lib{path.stem}.so"
+    command = [
+        "nvcc",
+        "-shared",
+        "-std=c++17",
+        "-Xcompiler=-fPIC",
+        f"-I{headers.include_dir()}",
+        *flags,
+        path,
+    ]
+    return _compiled(command, path, name)
+
+
+def _compiled(command, path, name):
     digest = hashlib.sha256(repr((command, name, _text_with_includes(path))).encode()).hexdigest()[:16]
 
     def compile_into(folder):

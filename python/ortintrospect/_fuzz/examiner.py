@@ -13,6 +13,7 @@ from ortintrospect._fuzz.faults import FaultKind, KernelFault
 from ortintrospect._fuzz.runner import FILLS, KernelClock, Runner
 from ortintrospect._process import Array, Layout, Observation, Outputs
 from ortintrospect._runtime import Declared, OrtFailure, first_difference
+from ortintrospect._semantics import CUDA
 from ortintrospect._util import BlockedError
 from ortintrospect.errors import ShapeInferenceError, Stage
 from ortintrospect.schema import CPU
@@ -181,6 +182,23 @@ class _CallRuns:
             self._compare_fills(first)
         if first and self._call.kernel.provider == CPU and not self._has_ended:
             self._run_unaligned()
+        if first and self._call.kernel.provider == CUDA and not self._has_ended:
+            self._compare_margins(first)
+
+    def _compare_margins(self, first: Observation) -> None:
+        """Look for a read outside an input on a GPU. There it only makes a result follow the margins."""
+        seen, size = self._run(Layout.AT_END, FILLS[0]), self._call.size
+        if seen is None or (place := first_difference(first.outputs, seen.outputs, size)) is None:
+            return
+        ways = (Layout.AT_START, first), (Layout.AT_END, seen)
+        for which in _FILL_ORDER if self._is_thorough else _FILL_ORDER[:2]:
+            layout, expected = ways[which]
+            again = self._run(layout, FILLS[0])
+            if again is None or first_difference(expected.outputs, again.outputs, size) is not None:
+                return
+        symptom = faults.OutputFollowsMargins()
+        fault = KernelFault(FaultKind.READS_OUT_OF_BOUNDS, symptom, self._call, output=place)
+        self._outcome.faults.append(fault)
 
     def _run_unaligned(self) -> None:
         """Look for a crash on inputs that are not aligned for vectors, as a slice of an array is not."""
@@ -319,8 +337,9 @@ class _CallRuns:
         if seen := self._run(Layout.AT_START, 0, heap_fill=FILLS[0]):
             runs.append((0, seen.outputs))
         outputs = [(fill, each[place] if each else None) for fill, each in runs]
-        # On a device, a kernel's memory is not ours to fill.
-        if call.kernel.provider == CPU and (untouched := _untouched(outputs)) is not None and untouched.any():
+        # On any other device, a kernel's memory is not ours to fill.
+        untouched = _untouched(outputs) if call.kernel.provider in (CPU, CUDA) else None
+        if untouched is not None and untouched.any():
             unwritten = faults.ElementsUnwritten(int(untouched.sum()), untouched.size)
             return KernelFault(FaultKind.OUTPUT_NOT_WRITTEN, unwritten, call, output=place)
         if follows_fill:

@@ -14,7 +14,7 @@ from ortintrospect._analysis import shapes_conflict
 from ortintrospect._fuzz.calls import Call
 from ortintrospect._process import Cause, Damage, Observation, Repeated, SharedBuffer, Stray
 from ortintrospect._runtime import INFERRED, CodePlace, OrtFailure, Shape, locate
-from ortintrospect._semantics import FailureKind, arity, failure_kind
+from ortintrospect._semantics import CUDA, FailureKind, arity, failure_kind
 from ortintrospect._util import ANY, Source, sanitizer_report
 from ortintrospect.errors import Stage
 from ortintrospect.values import TensorType
@@ -84,6 +84,13 @@ class ProcessEnded:
     how: str  # like `SIGSEGV` or `exit(0)`
     by_signal: bool
     on_release: bool  # It happened when the session was released, not in the run.
+
+
+@dataclass(frozen=True)
+class GpuFaulted:
+    """The kernel's code on a GPU made an illegal access, or failed an assertion."""
+
+    error: str
 
 
 @dataclass(frozen=True)
@@ -172,6 +179,11 @@ class OutputFollowsFill:
 
 
 @dataclass(frozen=True)
+class OutputFollowsMargins:
+    """An output changes with the byte that lies around the inputs on a GPU."""
+
+
+@dataclass(frozen=True)
 class SuccessFollowsFill:
     """Whether the run succeeds changes with the byte that new memory is filled with."""
 
@@ -218,6 +230,7 @@ class OutputFollowsOwnThreads:
 
 Symptom = (
     ProcessEnded
+    | GpuFaulted
     | RunTimedOut
     | RunRefused
     | SanitizerTripped
@@ -232,6 +245,7 @@ Symptom = (
     | WrongOutputType
     | WrongOutputShape
     | OutputFollowsFill
+    | OutputFollowsMargins
     | SuccessFollowsFill
     | OutputAlwaysDiffers
     | OutputFollowsHistory
@@ -286,6 +300,13 @@ class KernelFault:
     def is_on_heap(self) -> bool:
         """Whether it is an access outside one of the kernel's own heap blocks."""
         return isinstance(self.symptom, StrayAccess | PaddingOverwritten) and self.symptom.is_heap
+
+    @property
+    def is_on_gpu(self) -> bool:
+        """Whether it showed in the memory of a CUDA kernel's tensors, or in the margins around them."""
+        of_tensors = PaddingOverwritten | InputOverwritten | ElementsUnwritten
+        is_in_memory = isinstance(self.symptom, of_tensors | OutputFollowsFill | OutputFollowsMargins)
+        return self.call.kernel.provider == CUDA and is_in_memory and not self.is_on_heap
 
     @property
     def is_in_constructor(self) -> bool:
@@ -357,6 +378,8 @@ def _classify(call: Call, failure: OrtFailure, seconds: float) -> KernelFault | 
         return None
     if ending.cause is Cause.TIMEOUT:
         return None if call.may_be_slow else KernelFault(FaultKind.HANG, RunTimedOut(seconds), call, failure)
+    if failure.is_gpu_fault:
+        return KernelFault(FaultKind.CRASH, GpuFaulted(ending.how), call, failure)
     if ending.trace.stray:
         return _from_stray(call, failure, ending.trace.stray)
     symptom = ProcessEnded(

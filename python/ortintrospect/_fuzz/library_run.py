@@ -52,6 +52,7 @@ class SkipReason(Enum):
     OP_HAS_ERRORS = auto()
     PLUGIN_UNUSABLE = auto()
     PROVIDER_MISSING = auto()
+    PROVIDER_FAILS = auto()  # It is in the build, and does not start.
     UNREACHABLE = auto()
     TYPE_WITHOUT_DTYPE = auto()
     NO_OUTPUTS = auto()
@@ -267,6 +268,8 @@ class OpFuzzer:
             return SkippedKernel(SkipReason.PLUGIN_UNUSABLE, ort.why_unusable(self.runner.library))
         if kernel.provider not in usable:
             return SkippedKernel(SkipReason.PROVIDER_MISSING, ort.name)
+        if not ort.starts(kernel.provider, self.runner.library):
+            return SkippedKernel(SkipReason.PROVIDER_FAILS)
         if not op.name or not any(kernel is each for each in kernels.usable(op)):
             return SkippedKernel(SkipReason.UNREACHABLE)
         for kind in (*kernel.inputs, *kernel.outputs):

@@ -98,6 +98,28 @@ for buffer in buffers:
     binding.bind_ortvalue_output(session.get_outputs()[{output}].name, output)
     session.run_with_iobinding(binding)
 np.testing.assert_array_equal(*buffers)"""
+_ON_GPU = """\
+def between_margins(x, fill):
+    return np.frombuffer(fill * 65536 + x + fill * 65536, "uint8")
+def run(around_inputs, in_outputs):  # Each tensor lies between two margins, and must leave them alone.
+    binding, on_gpu = session.io_binding(), {{}}
+    before = {{name: between_margins(x.tobytes(), around_inputs) for name, x in feeds.items()}}
+    before.update({{name: between_margins(in_outputs * y.nbytes, in_outputs) for name, y in outputs.items()}})
+    for name, x in {{**feeds, **outputs}}.items():
+        on_gpu[name] = ort.OrtValue.ortvalue_from_numpy(before[name], "cuda", 0)
+        bind = binding.bind_input if name in feeds else binding.bind_output
+        bind(name, "cuda", 0, {element}, x.shape, on_gpu[name].data_ptr() + 65536)
+    binding.synchronize_inputs()
+    session.run_with_iobinding(binding)
+    after = {{name: value.numpy() for name, value in on_gpu.items()}}
+    for name in after:
+        checked = slice(None) if name in feeds else np.r_[:65536, -65536:0]
+        np.testing.assert_array_equal(after[name][checked], before[name][checked], name)
+    return {{name: after[name][65536:-65536] for name in outputs}}
+outputs = {{o.name: y for o, y in zip(session.get_outputs(), session.run(None, feeds)) if y is not None}}
+first = run(b"\\x00", b"\\x7b")
+for fills in ((b"\\x5b", b"\\x7b"), (b"\\x00", b"\\xff"), (b"\\x00", b"\\x00")):
+    np.testing.assert_equal(run(*fills), first)"""
 _FILLS = """\
 results = []
 for fill in (0x7B, 0xFF, 0xFB, 0x00):
@@ -341,6 +363,7 @@ def _trigger(fault: KernelFault) -> str:
         run=run,
         indented_run=run.replace("\n", "\n    "),
         value=value,
+        element="h.np_dtype_to_tensor_dtype(x.dtype)" if call_script.needs_ort_values(call) else "x.dtype",
         start="room" if fault.is_before_start else "2 * room - x.nbytes",
         repeat=_REPEATS[fault.repeated or Repeated.RUN],
         most_bytes=limits.RUNAWAY_MEMORY,
@@ -359,6 +382,8 @@ def _template(fault: KernelFault) -> str:
         return _AFTER_EARLIER + (_UNSURE if is_stray else "")
     if fault.repeated:
         return _GROWTH
+    if fault.is_on_gpu:
+        return _ON_GPU
     if fault.shared:
         return _IN_PLACE
     if fault.is_unaligned:

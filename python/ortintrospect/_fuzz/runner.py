@@ -29,7 +29,7 @@ from ortintrospect._process import (
     system,
 )
 from ortintrospect._runtime import Declared, OrtClient, OrtFailure
-from ortintrospect._semantics import ApiUse, FailureKind, failure_kind
+from ortintrospect._semantics import CUDA, ApiUse, FailureKind, failure_kind
 from ortintrospect._util import BlockedError
 from ortintrospect.library import Library
 from ortintrospect.schema import CPU
@@ -215,13 +215,13 @@ class Runner:
         session = self.ort.session_for(self.library, call.kernel.provider, model)
         if self.is_confined:
             session = replace(session, permissions=self.file.permissions)
-        memory = None  # for a device, whose driver maps far more than it uses
-        if list(session.providers) == [CPU]:
-            memory = limits.RUN_MEMORY + 16 * sum(array.nbytes for _, array in call.given())
+        memory = limits.RUN_MEMORY + 16 * sum(array.nbytes for _, array in call.given())
+        if list(session.providers) == [CUDA]:
+            session = replace(session, providers={CUDA: {"gpu_mem_limit": str(memory)}})
         return OpenSession(
             min(self.ort.timeout, limits.EXAMPLE_SECONDS),
             session,
-            memory,
+            memory if list(session.providers) == [CPU] else None,  # A driver maps far more than it uses.
             fill,
             threads,
             cut=None,

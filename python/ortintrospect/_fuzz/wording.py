@@ -16,7 +16,7 @@ _LONGEST_FAILURE = 160  # characters
 _SKIPPED_TRIALS = {
     SkippedTrial.BOUNDS: (
         "the bounds of some tensors",
-        "they could not be fenced, for their element type or for a limit on addresses (ulimit -v)",
+        "they could not be fenced, for their element type, their device or a limit on addresses (ulimit -v)",
     ),
     SkippedTrial.RESULTS: ("the results", "they are too large to compare"),
     SkippedTrial.FURTHER_FAULTS: ("further faults", "there are many, or some showed only once"),
@@ -93,6 +93,8 @@ def _symptom(fault: KernelFault) -> str:
         case faults.ProcessEnded(how, by_signal, on_release):
             when = " when its session is released after a run" if on_release else ""
             return f"{'crashes' if by_signal else 'ends the process'} with {how}{when}"
+        case faults.GpuFaulted(error):
+            return f"crashes on the GPU with {error}"
         case faults.RunTimedOut(seconds):
             return f"does not return within {seconds:g} seconds"
         case faults.RunRefused(text):
@@ -109,7 +111,8 @@ def _symptom(fault: KernelFault) -> str:
             return f"writes outside {tensor}"
         case faults.PaddingOverwritten(_, is_scratch):
             unnamed = "a scratch buffer" if is_scratch else "an output or a scratch buffer"
-            return f"writes past the end of {tensor or unnamed}"
+            where = "outside" if fault.is_on_gpu else "past the end of"
+            return f"writes {where} {tensor or unnamed}"
         case faults.InputOverwritten():
             return f"changes {tensor}"
         case faults.OutputNotMade():
@@ -124,6 +127,8 @@ def _symptom(fault: KernelFault) -> str:
             return f"gives {tensor} the shape {list(actual)} where its shape function says {list(predicted)}"
         case faults.OutputFollowsFill():
             return f"computes {tensor} from uninitialised memory"
+        case faults.OutputFollowsMargins():
+            return f"computes {tensor} from the memory outside an input"
         case faults.SuccessFollowsFill():
             return "works or fails by what uninitialised memory holds"
         case faults.OutputAlwaysDiffers():
@@ -247,6 +252,8 @@ def why_not_run(result: OpRun, index: int) -> str:
             return f"the plugin {skipped.detail}"
         case SkipReason.PROVIDER_MISSING:
             return f"{skipped.detail} here has no {kernel.provider}"
+        case SkipReason.PROVIDER_FAILS:
+            return f"{kernel.provider} does not start here"
         case SkipReason.UNREACHABLE:
             return "no node can reach the kernel"
         case SkipReason.TYPE_WITHOUT_DTYPE:

@@ -57,6 +57,7 @@ from .running import (
 )
 from .sessions import (
     InferenceSession as InferenceSession,
+    OrtValue as OrtValue,
     SessionOptions as SessionOptions,
     new_options as new_options,
     open_session as open_session,
@@ -64,4 +65,5 @@ from .sessions import (
     plugins_of as plugins_of,
     register_in_caller as register_in_caller,
     register_library as register_library,
+    require_started as require_started,
 )

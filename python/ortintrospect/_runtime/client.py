@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 from ortintrospect import limits
 from ortintrospect._process import (
     Build,
+    Cause,
     Device,
     Ending,
     InChild,
@@ -19,6 +20,7 @@ from ortintrospect._process import (
     OrtRequest,
     Refusal,
     SessionSpec,
+    StartProvider,
     StartRuntime,
     Worker,
     time_limit,
@@ -26,7 +28,7 @@ from ortintrospect._process import (
 from ortintrospect._runtime import installed_runtime, plugins
 from ortintrospect._runtime.failures import OrtFailure
 from ortintrospect._scan import on_disk
-from ortintrospect._semantics import ENTRY, PLUGIN_ENTRY, ApiUse, Providers
+from ortintrospect._semantics import ENTRY, PLUGIN_ENTRY, ApiUse, Providers, without_log
 from ortintrospect._util import Source, without_colour
 from ortintrospect.errors import InputError, MissingRuntimeError, Stage, WorkerError
 from ortintrospect.library import Library
@@ -67,6 +69,7 @@ class OrtClient(ExitStack):
         self._scratch_folder: str | None = None
         self._files: dict[Source, Source] = {}
         self._devices: dict[Source, list[Device] | OrtFailure] = {}
+        self._starts: dict[tuple[str, Source], bool] = {}
 
     def start(self) -> Worker:
         """Start the worker unless it is running, without waiting for it to import ORT."""
@@ -178,6 +181,10 @@ class OrtClient(ExitStack):
         result, printed, self.api_use = worker.result(in_child, timeout=timeout)
         printed = without_colour(printed)
         if isinstance(result, Ending):
+            if (
+                result.cause is Cause.GPU_FAULT
+            ):  # ORT logs it again for each later call, with the host's name.
+                printed = without_log(printed)
             return OrtFailure(result, "", printed), printed
         if isinstance(result, Refusal):
             return OrtFailure(None, without_colour(result.message), printed, result.damage), printed
@@ -231,6 +238,17 @@ class OrtClient(ExitStack):
         own = self.providers_with_devices(library)
         return list(dict.fromkeys([*own, *self.build.providers])) if own else []
 
+    def starts(self, provider: str, library: Library) -> bool:
+        """Whether one of the library's `usable_providers` starts. A build may have CUDA, and find no GPU.
+
+        The first question about a provider ends the child that `call_in_child` has kept.
+        """
+        if provider == CPU or library.entry == PLUGIN_ENTRY or provider not in self.build.providers:
+            return True
+        if (key := (provider, self.file_of(library))) not in self._starts:
+            self._starts[key] = self.call_in_child(StartProvider(provider, {}, [key[1]]))[0] is None
+        return self._starts[key]
+
     def why_unusable(self, plugin: Library) -> str:
         """Say why a plugin has no `usable_providers`, in words that follow its name."""
         if why := self.obstacle(plugin):
@@ -252,7 +270,7 @@ class OrtClient(ExitStack):
     def session_for(self, library: Library, provider: str, model: bytes) -> SessionSpec:
         """Describe the session for a model whose nodes use the library's kernels for `provider`."""
         files = [self.file_of(library), *plugins.files_in_caller(library, provider)]
-        return SessionSpec(model, self.providers_for(library, provider), files)
+        return SessionSpec(model, self.providers_for(library, provider), files, is_for_one_kernel=True)
 
     def providers_for(self, library: Library, provider: str) -> Providers:
         """Return the providers that a session needs to run the library's kernel for `provider`."""

@@ -40,6 +40,10 @@ class OrtFailure(NamedTuple):
         return self.ending is not None and self.ending.cause is Cause.TIMEOUT
 
     @property
+    def is_gpu_fault(self) -> bool:
+        return self.ending is not None and self.ending.cause is Cause.GPU_FAULT
+
+    @property
     def is_out_of_memory(self) -> bool:
         """Whether memory ran out. Under one of our caps, that is no fault of the code."""
         if self.ending and (self.ending.trace.is_out_of_memory or self.ending.how == "SIGKILL"):
@@ -73,6 +77,8 @@ class OrtFailure(NamedTuple):
         """Describe the failure as the end of a sentence, like "fails: ..."."""
         if self.timed_out:
             return "does not finish in time."
+        if self.is_gpu_fault:
+            return f"crashes on the GPU with {self.how_it_ended}."
         if self.runtime_bug:
             return f"ends the process, for {self.runtime_bug}."
         return (

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, Protocol
 
+from ortintrospect._model import unrelated_model
 from ortintrospect._process import SessionSpec, system
 from ortintrospect._runtime import plugins
 from ortintrospect._runtime.installed_runtime import import_runtime
@@ -23,6 +24,7 @@ from ortintrospect.schema import CPU
 _MODEL_FORMAT_KEY = "session.load_model_format"
 
 _first_inodes: dict[str, int] = {}  # of the libraries that `open_session_in_caller` has loaded, by path
+_started: set[str] = set()  # the providers that `require_started` has seen start
 
 
 # onnxruntime has no type information, so these declare what we use of its classes.
@@ -62,7 +64,9 @@ class OrtValue(Protocol):
 class IOBinding(Protocol):
     def bind_ortvalue_input(self, name: str, value: OrtValue, /) -> None: ...
     def bind_ortvalue_output(self, name: str, value: OrtValue, /) -> None: ...
-    def bind_output(self, name: str, /) -> None: ...
+    def bind_input(self, name: str, /, *place: object) -> None: ...
+    def bind_output(self, name: str, /, *place: object) -> None: ...
+    def synchronize_inputs(self) -> None: ...
     def get_outputs(self) -> list[OrtValue]: ...
 
 
@@ -112,6 +116,7 @@ def open_session(session: SessionSpec, options: SessionOptions) -> InferenceSess
 
     The session's plugins are added to the options, which then serve no other session.
     """
+    require_started(session)
     model: bytes | _BytesPath
     if isinstance(session.model, str):
         model = _BytesPath(session.model)
@@ -122,6 +127,22 @@ def open_session(session: SessionSpec, options: SessionOptions) -> InferenceSess
     files = plugins_of(session)
     is_in_options = bool(files) and _add_plugin_providers(options, session.providers, files)
     return _session_class()(model, options, None if is_in_options else list(session.providers.items()))
+
+
+def require_started(session: SessionSpec) -> None:
+    """Raise `LookupError` if the session is for one kernel, and that kernel's provider does not start.
+
+    ORT would only log that, and run the op's kernel for the CPU instead.
+    """
+    name = next(iter(session.providers), CPU)
+    if not session.is_for_one_kernel or name == CPU or name in _started or plugins_of(session):
+        return
+    options = new_options({"intra_op_num_threads": 1})
+    if name not in _session_class()(unrelated_model(), options, [name]).get_providers():
+        raise LookupError(
+            f"{name} does not start. `ortintrospect placement MODEL --provider {name}` says why."
+        )
+    _started.add(name)
 
 
 def plugins_of(session: SessionSpec) -> list[Source]:

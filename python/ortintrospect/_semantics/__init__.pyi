@@ -21,6 +21,7 @@ from .messages import (
     OrtError as OrtError,
     RefusedCount as RefusedCount,
     RefusedType as RefusedType,
+    cuda_error as cuda_error,
     failure_kind as failure_kind,
     first_warning as first_warning,
     is_status as is_status,
@@ -28,6 +29,7 @@ from .messages import (
     read_node_refusal as read_node_refusal,
     read_placement_log as read_placement_log,
     tidy as tidy,
+    without_log as without_log,
 )
 from .node_checks import (
     attribute_values as attribute_values,
@@ -44,6 +46,7 @@ from .node_checks import (
 )
 from .providers import (
     BRIDGE_ENTRY as BRIDGE_ENTRY,
+    CUDA as CUDA,
     ENTRY as ENTRY,
     KNOWN_PROVIDERS as KNOWN_PROVIDERS,
     OPENVINO as OPENVINO,

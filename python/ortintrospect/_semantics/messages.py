@@ -37,6 +37,8 @@ _KINDS = {
     # GCC and LLVM, then MSVC, then ORT's arena
     FailureKind.OUT_OF_MEMORY: (
         *("bad_alloc", "bad allocation", "Failed to allocate memory"),
+        # On a GPU: the limit of ORT's arena, then CUDA itself
+        *("is smaller than requested bytes", "CUDA failure 2:"),
         # glibc ends the process if a thread cannot get its variables.
         *("cannot allocate memory for thread-local data", "failed to register TLS destructor"),
         # AddressSanitizer ends the process where `new` would throw.
@@ -123,6 +125,15 @@ def tidy(message: str) -> str:
     return one_line(_NOISE.sub("", message[:4000]))[:1000].rstrip(".") + "."
 
 
+_CUDA_ERROR = re.compile(r"CUDA failure (\d+): (.*?) ;")
+
+
+def cuda_error(message: str) -> str:
+    """Name the error of a failed CUDA call, like `CUDA error 716 (misaligned address)`."""
+    found = _CUDA_ERROR.search(message)
+    return f"CUDA error {found[1]} ({found[2]})" if found else "a CUDA error"
+
+
 _REFUSED_COUNT = re.compile(r"has (input|output) size \d+ not in range \[min=(-?\d+), max=(\d+)\]")
 _REFUSED_TYPE = re.compile(r"Type Error: Type '[^']*' of input parameter \((.*?)\) of operator ")
 
@@ -197,3 +208,8 @@ def first_warning(log: str) -> str | None:
     """Return the text of the first warning or error in ORT's log."""
     found = _WARNING.search(log)
     return found[1] if found else None
+
+
+def without_log(printed: str) -> str:
+    """Remove the lines of ORT's log from what a process has printed."""
+    return "".join(line for line in printed.splitlines(keepends=True) if _LOG_MARK not in line)

@@ -14,6 +14,7 @@ BRIDGE_ENTRY = "GetProvider"
 Provider = str | tuple[str, Mapping[str, object]]
 Providers = dict[str, dict[str, str]]  # in order of preference, each with its options
 
+CUDA = "CUDAExecutionProvider"
 OPENVINO = "OpenVINOExecutionProvider"
 _SUFFIX = "ExecutionProvider"
 # The providers of every build, past and present, because a library is often verified on another machine.

@@ -4,11 +4,11 @@ import os
 import re
 from typing import NamedTuple
 
-from ortintrospect._semantics.providers import OPENVINO
+from ortintrospect._semantics.providers import CUDA, OPENVINO
 
 # The providers that have a library of their own, each with the end of that file's name
 PROVIDER_LIBRARIES = {
-    "CUDAExecutionProvider": "cuda",
+    CUDA: "cuda",
     "TensorrtExecutionProvider": "tensorrt",
     OPENVINO: "openvino",
 }

@@ -81,4 +81,6 @@ class Journal:
         reasons = self.subjects("ended")
         if "out of time" in reasons:
             ending = ending._replace(cause=Cause.TIMEOUT, how="timeout")
+        for error in self.subjects("gpu-fault"):
+            ending = ending._replace(cause=Cause.GPU_FAULT, how=error)
         return ending._replace(trace=Trace(frames, stray, "out of memory" in reasons, self._runtime_bug()))

@@ -284,7 +284,8 @@ class InWorker(SessionPool):
         else:
             place = locate(failure.ending, [self._ort.file_of(self._library).path])
             how = failure.how_it_ended + (f" in {place}" if place else "")
-            error = CrashError(f"Running {name} ended the process with {how}.", self.crash_remedy)
+            what = "crashed on the GPU" if failure.is_gpu_fault else "ended the process"
+            error = CrashError(f"Running {name} {what} with {how}.", self.crash_remedy)
             error.how = failure.ending.how
         error.op, error.output = name, failure.printed
         return error

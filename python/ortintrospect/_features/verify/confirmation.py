@@ -174,6 +174,8 @@ class _KernelLoading:
 
     def _take_steps(self) -> None:
         report, runtime = self._report, self._ort.name
+        providers = dict.fromkeys(name for op in self._library.ops for name in op.providers)
+        failing = [name for name in providers if not self._ort.starts(name, self._library)]
         if not self._start():
             what = f"its kernels in {runtime}, which fails before it reaches them"
             report.skip(Check.LOAD_KERNEL, what=what)
@@ -181,7 +183,7 @@ class _KernelLoading:
         done = ["registering", "loading an unrelated model"]
         loaded = [
             (node, provider)
-            for provider, pairs in self._choose_kernels().items()
+            for provider, pairs in self._choose_kernels(failing).items()
             for node in self._load_all(pairs, provider)
         ]
         for why, names in self._skipped.items():
@@ -233,8 +235,11 @@ class _KernelLoading:
             self._failures.add("using it on a second SessionOptions", failure, is_expected)
         return not failure
 
-    def _choose_kernels(self) -> dict[str, list[tuple[Op, Kernel]]]:
-        """Give the kernels that a node can be made for, by provider, and note why the others are skipped."""
+    def _choose_kernels(self, failing: Sequence[str]) -> dict[str, list[tuple[Op, Kernel]]]:
+        """Give the kernels that a node can be made for, by provider, and note why the others are skipped.
+
+        `failing` are the providers that do not start.
+        """
         faulty = {finding.op for finding in self._failures.known if finding.severity == "error"}
         chosen: dict[str, list[tuple[Op, Kernel]]] = {}
         for op in self._library.ops:
@@ -242,6 +247,8 @@ class _KernelLoading:
             for kernel in op.kernels:
                 if kernel.provider not in self._ort.usable_providers(self._library):
                     self._skip(op, f"{self._ort.name} here has no {kernel.provider}")
+                elif kernel.provider in failing:
+                    self._skip(op, f"{kernel.provider} does not start here")
                 elif not any(kernel is other for other in usable):
                     self._skip(op, "they are faulty or out of reach")
                 elif kernel.example is None and op.blocked:

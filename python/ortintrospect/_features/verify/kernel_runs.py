@@ -1,5 +1,6 @@
 """`verify --run` and `opcheck`: running kernels, and turning their faults into findings."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -37,7 +38,7 @@ from ortintrospect._fuzz import (
     subject_of,
     why_not_run,
 )
-from ortintrospect._lint import Collector, run_rules as rules, verify_rules
+from ortintrospect._lint import Collector, run_rules as rules, start_alone, verify_rules
 from ortintrospect._process import Repeated
 from ortintrospect._runtime import (
     OrtClient,
@@ -81,6 +82,7 @@ _RULES = {
 # Why a kernel may be left out without a warning: it is for another machine, or another finding says so.
 _EXPECTED_SKIPS = (
     SkipReason.PROVIDER_MISSING,
+    SkipReason.PROVIDER_FAILS,
     SkipReason.PLUGIN_UNUSABLE,
     SkipReason.OP_HAS_ERRORS,
     SkipReason.UNREACHABLE,
@@ -142,6 +144,7 @@ def run_kernels(
     for result in results:
         report.add(*_findings(result, file), *_not_run(result))
         report.secrets += result.secrets
+    report.add(*_providers_that_fail(results, ort))
     # One of our vocabularies may have constructed a kernel that the scan could not.
     working = {result.op.qualified_name for result in results if len(result.runs) == len(result.op.kernels)}
     report.findings = [
@@ -180,6 +183,27 @@ def _not_run(result: OpRun) -> Iterator[Finding]:
         names = name_kernels((result.op, index) for index in overloads)
         message = f"{'Its kernel' if len(result.op.kernels) == 1 else names} did not run: {why.rstrip('.')}."
         yield rules.KERNEL_NOT_RUN.finding(message, op=result.op.qualified_name, remedy=remedy)
+
+
+def _providers_that_fail(results: Sequence[OpRun], ort: OrtClient) -> Iterator[Finding]:
+    """Give one finding for each provider that is in this build and does not start, with its cause."""
+    kernels = Counter(
+        result.op.kernels[index].provider
+        for result in results
+        for index, skipped in result.skipped.items()
+        if skipped.reason is SkipReason.PROVIDER_FAILS
+    )
+    for name, number in kernels.items():
+        why, remedy = _why_not_started(name, ort)
+        yield rules.KERNEL_NOT_RUN.finding(f"{count(number, 'kernel')} did not run. {why}", remedy=remedy)
+
+
+def _why_not_started(provider: str, ort: OrtClient) -> tuple[str, str]:
+    """Give the cause and the remedy for a provider that does not start with a library registered."""
+    if alone := start_alone(provider, {provider: {}}, [], ort):
+        return alone.message, alone.remedy
+    remedy = "Build the library against the release of CUDA, or the like, that ONNX Runtime uses."
+    return f"{provider} starts, but not once the library is loaded.", remedy
 
 
 def _remedy_for_skip(reason: SkipReason | None) -> str:
@@ -225,6 +249,8 @@ def check_call(
     report, name = Collector(), op.qualified_name
     with open_fuzzer(library, timeout, seed) as fuzzer:
         call = _to_call(op, given, fuzzer.ort.require_providers(library))
+        if not fuzzer.ort.starts(call.kernel.provider, library):
+            raise InputError(*_why_not_started(call.kernel.provider, fuzzer.ort))
         result, run = fuzzer.run_sample(Sample([call], inputs_are_valid=True, is_users_own=True))
         own = judge_results(fuzzer, result, reference, tolerance)
         findings = _findings(result, fuzzer.file)
@@ -313,6 +339,8 @@ def _remedy(fault: KernelFault, never_works: bool) -> str | None:
         return None
     if fault.failure and fault.failure.lacking_instruction_set:
         return BUILD_FOR_BASELINE
+    if fault.failure and fault.failure.is_gpu_fault:
+        return "Run the script under `compute-sanitizer`, which names the access. Check every index."
     if fault.is_unaligned:
         return "Use unaligned loads. ONNX Runtime passes the caller's memory on as it is."
     if fault.shared:

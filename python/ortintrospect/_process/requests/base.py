@@ -43,6 +43,7 @@ class Cause(Enum):
     EXIT = auto()
     SIGNAL = auto()
     TIMEOUT = auto()
+    GPU_FAULT = auto()  # A kernel left the process unable to use its GPU.
     STRAY_WRITE = auto()  # Foreign code wrote to the pipe that carries the replies.
 
 

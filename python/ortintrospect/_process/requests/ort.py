@@ -32,6 +32,9 @@ class Damage(NamedTuple):
     overruns: tuple[Overrun, ...] = ()
     keeps_all_memory: bool = False  # that our cap had left
 
+    def joined_with(self, other: "Damage") -> "Damage":
+        return self._replace(changed=self.changed + other.changed, overruns=self.overruns + other.overruns)
+
 
 @dataclass(frozen=True)
 class Refusal:
@@ -147,6 +150,7 @@ class SessionSpec:
     is_ort_format: bool = False
     # For made-up values: the process is confined so, once the libraries have loaded. Only a child may be.
     permissions: Permissions | None = None
+    is_for_one_kernel: bool = False  # That is the first provider's, so no other may stand in for it.
 
 
 class SessionFacts(NamedTuple):
@@ -207,7 +211,7 @@ class StartProvider(OrtRequest[Refusal | None]):
 
     name: str
     options: dict[str, str]
-    plugins: Sequence[Source]
+    sources: Sequence[Source]  # the plugins that may give it, or an op library that may load what it needs
 
 
 class ProviderFiles(NamedTuple):

@@ -50,6 +50,7 @@ from ortintrospect._runtime import (
     SessionOptions,
     import_runtime,
     plugins_of,
+    require_started,
 )
 from ortintrospect._semantics import BAD_ALLOC, FailureKind, failure_kind
 from ortintrospect._util import encode
@@ -57,7 +58,13 @@ from ortintrospect._worker.context import Context
 from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.ort import loading
 from ortintrospect._worker.ort.loading import RefusalError
-from ortintrospect._worker.ort.observing import constant_owner, heap_overruns, observe, run_plainly
+from ortintrospect._worker.ort.observing import (
+    constant_owner,
+    heap_overruns,
+    observe,
+    observe_on_device,
+    run_plainly,
+)
 from ortintrospect.errors import Stage
 from ortintrospect.schema import CPU
 from ortintrospect.values import to_tensor
@@ -208,6 +215,9 @@ class Harness:
                 _native.cap_file_size(limits.TRIAL_FILE_SIZE)
                 _native.cap_memory(request.memory)
                 self._is_capped = True
+            _native.set_time_limit(request.seconds)  # A GPU takes longer to start than a mutant may run.
+            with loading.refusals():
+                require_started(session)
         return self._options
 
     def _load(self, request: OpenSession, options: SessionOptions) -> None:
@@ -263,11 +273,17 @@ class Harness:
 
     def _observe(self, request: RunSession) -> Observation:
         assert self._opening
-        seen = observe(self._session, request, self._opening.constants)
-        damage = Damage(
-            (*seen.damage.changed, *self._changed_constants), (*seen.damage.overruns, *self._overruns)
-        )
-        was_fenced = seen.was_fenced and self._lost_constants == self._changed_constants
+        seen, spec = observe(self._session, request, self._opening.constants), self._opening.session
+        was_fenced = self._lost_constants == self._changed_constants
+        if (
+            spec.is_for_one_kernel
+            and next(iter(spec.providers)) != CPU
+            and request.layout is not Layout.PLAIN
+        ):
+            seen = observe_on_device(self._session, request, seen)
+            was_fenced = not self._opening.constants
+        damage = seen.damage.joined_with(Damage(tuple(self._changed_constants), self._overruns))
+        was_fenced &= seen.was_fenced
         return replace(seen, damage=damage, was_fenced=was_fenced)
 
     def _run_twice(self, request: RunTwice) -> tuple[Observation, bool]:

@@ -22,13 +22,15 @@ from ortintrospect._runtime import (
     plugins,
     register_library,
 )
-from ortintrospect._semantics import BAD_ALLOC, FailureKind, failure_kind, is_status, releases
+from ortintrospect._semantics import BAD_ALLOC, CUDA, FailureKind, failure_kind, is_status, releases
 from ortintrospect._util import Source, decode, file_calls
 from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.registration import import_modules
 from ortintrospect.errors import InputError, Stage
 
 _FATAL_ONLY = 4  # as a log severity
+
+_used_gpus: set[int] = set()  # by the sessions of this process
 
 
 class RefusalError(Exception):
@@ -57,6 +59,10 @@ def refusals(*, is_run: bool = False) -> Iterator[None]:
     except MemoryError:
         raise RefusalError(BAD_ALLOC) from None
     except Exception as error:  # ORT's exceptions have no common root.
+        for device in _used_gpus:
+            from ortintrospect._worker.ort.gpu import end_process_after_fault  # It needs numpy.
+
+            end_process_after_fault(device)
         if failure_kind(str(error)) is FailureKind.THREAD_NOT_STARTED:  # The machine's limit, and no refusal.
             raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
         raise RefusalError(str(error) or type(error).__name__) from None
@@ -139,7 +145,10 @@ def load(session: SessionSpec, options: SessionOptions) -> InferenceSession:
     """Load the model with options on which the session's libraries are registered."""
     set_stage(Stage.LOADING_MODEL)
     with refusals():
-        return open_session(session, options)
+        opened = open_session(session, options)
+    if CUDA in session.providers and CUDA in opened.get_providers():
+        _used_gpus.add(int(session.providers[CUDA].get("device_id", 0)))
+    return opened
 
 
 def register_and_load(session: SessionSpec, options: SessionOptions) -> InferenceSession:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,10 +10,12 @@ from ortintrospect import _native
 from ortintrospect._process import Array, Damage, Feeds, Layout, Observation, Outputs, Overrun, RunSession
 from ortintrospect._runtime import InferenceSession, Packed, can_pack, run_once, used_in_place
 from ortintrospect._util import pack_elements
+from ortintrospect._worker.ort import gpu
 from ortintrospect._worker.ort.loading import RefusalError, refusals
 from ortintrospect.values import numpy_element
 
 _FROM_RUNTIME = -1  # as the owner of a block. `Stray.owner` has the other numbers.
+_AROUND_INPUTS = 0x5B  # A large number in every type, and no fill of an output.
 
 _Block = tuple[int, memoryview, bool]  # its owner, its content, and whether it was overrun
 
@@ -78,6 +81,26 @@ def observe(session: InferenceSession, request: RunSession, constants: Feeds) ->
         _were_fenced(blocks, list(placed.values()), outputs),
         seconds,
     )
+
+
+def observe_on_device(session: InferenceSession, request: RunSession, on_host: Observation) -> Observation:
+    """Add to what `observe` has seen of a device's kernel, of whose tensors it had only the host's copies.
+
+    On a CUDA GPU, the run is repeated between margins. Those of the inputs hold zeros unless the layout is
+    `AT_END`, so that a read outside an input can be told from an output that is not written.
+    """
+    unwatched = replace(on_host, was_fenced=False)
+    if on_host.outputs is None or not gpu.can_watch(session, request.feeds, on_host.outputs):
+        return unwatched
+    around_inputs = _AROUND_INPUTS if request.layout is Layout.AT_END else 0
+    try:
+        with refusals(is_run=True):
+            outputs, damage = gpu.run_between_margins(
+                session, request.feeds, on_host.outputs, request.fill, around_inputs
+            )
+    except RefusalError:  # An output's shape may change from run to run.
+        return unwatched
+    return replace(on_host, outputs=outputs, damage=on_host.damage.joined_with(damage))
 
 
 def heap_overruns(by_constructor: bool = False) -> tuple[Overrun, ...]:

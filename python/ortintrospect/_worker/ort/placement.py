@@ -17,7 +17,7 @@ from ortintrospect._process import (
     WatchPlacement,
     system,
 )
-from ortintrospect._runtime import InferenceSession, SessionOptions, import_runtime
+from ortintrospect._runtime import InferenceSession, SessionOptions, import_runtime, plugins_of
 from ortintrospect._semantics import OPENVINO, FailureKind, first_warning, read_placement_log
 from ortintrospect._util import file_calls
 from ortintrospect._worker.context import Context
@@ -36,12 +36,12 @@ _INFO = 1  # as a log severity
 
 def start_provider(context: Context, request: StartProvider) -> Refusal | None:
     """Start one provider on an empty model. Returns why it does not start, or None if it does."""
-    described = SessionSpec(unrelated_model(), {request.name: request.options}, request.plugins)
+    described = SessionSpec(unrelated_model(), {request.name: request.options}, request.sources)
     with _captured(context) as log:
         session = register_and_load(described, options_for_loading())
     if request.name in session.get_providers():
         return None
-    if request.plugins and (others := [name for name in session.get_providers() if name != CPU]):
+    if plugins_of(described) and (others := [name for name in session.get_providers() if name != CPU]):
         return Refusal(f"the provider that its factory makes calls itself {others[0]}.")
     return Refusal(first_warning(log[0]) or "ONNX Runtime gives no reason.")
 
