@@ -66,6 +66,7 @@ class SkippedTrial(Enum):
     REPEATING_SLOW_RUNS = auto()  # in threads, and to find leaks
     GROWTH = auto()  # A run is too slow to repeat thousands of times.
     SESSION_GROWTH = auto()  # A session is too slow to make again and again, or its one run would leak.
+    DEVICE_GROWTH = auto()  # CUDA's provider itself keeps some 80 KB from each session.
     REPEATING_FAULTY_RUNS = auto()  # Without a fence, a stray access would be blamed on threads.
     REPEATING_FAILED = auto()  # A call that had worked did not when it was repeated.
     COMPARISONS = auto()  # Its results are not the same even when nothing changes.

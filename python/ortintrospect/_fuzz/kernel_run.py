@@ -35,6 +35,7 @@ from ortintrospect._process import Repeated
 from ortintrospect._runtime import Declared
 from ortintrospect._semantics import arity
 from ortintrospect._util import BlockedError
+from ortintrospect.schema import CPU
 from ortintrospect.values import Value
 
 # Elements of the larger inputs: past a small buffer, past a large one, and past 16 bits.
@@ -392,6 +393,9 @@ class KernelRun:
             self._check_growth(refusal.call, Repeated.REFUSED_RUN, 2)
         harmless = next(filter(_is_harmless, [*self.working, *self._tried.values()]), None)
         if harmless is None:  # `_vary` has said so.
+            return
+        if harmless.call.kernel.provider != CPU:
+            self.skipped_trials.add(SkippedTrial.DEVICE_GROWTH)
             return
         runner = self._examiner.runner
         runner.close()

@@ -25,6 +25,10 @@ _SKIPPED_TRIALS = {
     SkippedTrial.REPEATING_SLOW_RUNS: ("threads and leaks", "the kernel is too slow"),
     SkippedTrial.GROWTH: ("leaks", "the kernel is too slow"),
     SkippedTrial.SESSION_GROWTH: ("leaks from the sessions", "making one is too slow, or each run leaks"),
+    SkippedTrial.DEVICE_GROWTH: (
+        "leaks from the sessions, and on the device,",
+        "a provider keeps memory of its own",
+    ),
     SkippedTrial.REPEATING_FAULTY_RUNS: (
         "uninitialised results, state, threads and leaks",
         "no input was found without a crash or a stray access",
@@ -120,7 +124,8 @@ def _symptom(fault: KernelFault) -> str:
         case faults.OutputNeverMade():
             return f"returns without making {tensor}, and no other call makes it"
         case faults.ElementsUnwritten(number, total):
-            return f"leaves {number:,} of the {count(total, 'element')} of {tensor} unwritten"
+            part = "all" if number == total else f"{number:,} of the {total:,} elements"
+            return f"leaves {part} of {tensor} unwritten"
         case faults.WrongOutputType(declared, predicted):
             return f"declares {tensor} as {declared} where its shape function says {predicted}"
         case faults.WrongOutputShape(actual, predicted):

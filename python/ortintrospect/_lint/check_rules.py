@@ -250,8 +250,8 @@ RUN_RULES = (
         "provider-changes-result",
         "error",
         "The model gives other results on the session's first provider than on the CPU.",
-        "Keep the node off that provider, or have the provider compute with more precision. If the difference"
-        " is acceptable, allow it with `--rtol` and `--atol`.",
+        "Correct that provider's kernel, keep the node off it, or have it compute with more precision."
+        " If the difference is acceptable, allow it with `--rtol` and `--atol`.",
     ),
 )
 

@@ -94,6 +94,10 @@ _HEAP = (
     "Check the indices into the kernel's own buffers, such as a shape's dimensions, and how long they live."
     " This showed on our guarded heap. In plain ONNX Runtime it may take Valgrind or AddressSanitizer."
 )
+_UNWRITTEN_ON_GPU = (
+    "Check that the grid covers the output, and return the error of `cudaGetLastError` after each launch."
+    " A launch that fails, as one without code for this GPU does, writes nothing."
+)
 _LITE_API = (
     "The lite API declares every input and output optional, whatever its C++ type. On the op that"
     " CreateLiteCustomOp returns, set GetInputCharacteristic and GetOutputCharacteristic to say which are"
@@ -341,6 +345,8 @@ def _remedy(fault: KernelFault, never_works: bool) -> str | None:
         return BUILD_FOR_BASELINE
     if fault.failure and fault.failure.is_gpu_fault:
         return "Run the script under `compute-sanitizer`, which names the access. Check every index."
+    if fault.is_on_gpu and fault.kind is FaultKind.OUTPUT_NOT_WRITTEN:
+        return _UNWRITTEN_ON_GPU
     if fault.is_unaligned:
         return "Use unaligned loads. ONNX Runtime passes the caller's memory on as it is."
     if fault.shared:

@@ -12,23 +12,30 @@ import numpy as np
 from ortintrospect import _native
 from ortintrospect._process import Array, Damage, Outputs, Overrun
 from ortintrospect._runtime import InferenceSession, OrtValue, import_runtime, used_in_place
-from ortintrospect._semantics import CUDA, FailureKind, cuda_error, failure_kind
+from ortintrospect._semantics import CUDA, cuda_error
 from ortintrospect._util import elements
 from ortintrospect.values import numpy_element
 
 _MARGIN = 1 << 16  # bytes on either side of a tensor. It keeps CUDA's alignment.
 
 
-def end_process_after_fault(device: int) -> None:
-    """End the process as a crash would, if code on the GPU has made an illegal access or failed an assertion.
+class GpuProbe:
+    """Tells whether code on one GPU has made an illegal access, or has failed an assertion.
 
     ORT reports that as a refusal, perhaps in the kernel's own words. But unlike a refusal, it makes every
     later CUDA call of the process fail.
     """
-    try:
-        _to_gpu(np.zeros(1, np.uint8), device)
-    except Exception as error:  # ORT's exceptions have no common root.
-        if failure_kind(str(error)) is not FailureKind.OUT_OF_MEMORY:
+
+    def __init__(self, device: int) -> None:
+        self._value = _to_gpu(
+            np.zeros(1, np.uint8), device
+        )  # Afterwards, it would look like a lack of memory.
+
+    def end_process_after_fault(self) -> None:
+        """End the process as a crash would, if it can no longer use the GPU."""
+        try:
+            self._value.numpy()
+        except Exception as error:  # ORT's exceptions have no common root.
             _native.note("gpu-fault", cuda_error(str(error)), "")
             _native.flush_output()
             os._exit(1)

@@ -9,6 +9,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from ortintrospect import _native
 from ortintrospect._model import read_model
@@ -28,9 +29,12 @@ from ortintrospect._worker.journal import set_stage
 from ortintrospect._worker.registration import import_modules
 from ortintrospect.errors import InputError, Stage
 
+if TYPE_CHECKING:
+    from ortintrospect._worker.ort.gpu import GpuProbe
+
 _FATAL_ONLY = 4  # as a log severity
 
-_used_gpus: set[int] = set()  # by the sessions of this process
+_probes: "dict[int, GpuProbe]" = {}  # for the GPUs that the sessions of this process use
 
 
 class RefusalError(Exception):
@@ -59,10 +63,8 @@ def refusals(*, is_run: bool = False) -> Iterator[None]:
     except MemoryError:
         raise RefusalError(BAD_ALLOC) from None
     except Exception as error:  # ORT's exceptions have no common root.
-        for device in _used_gpus:
-            from ortintrospect._worker.ort.gpu import end_process_after_fault  # It needs numpy.
-
-            end_process_after_fault(device)
+        for probe in _probes.values():
+            probe.end_process_after_fault()
         if failure_kind(str(error)) is FailureKind.THREAD_NOT_STARTED:  # The machine's limit, and no refusal.
             raise OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
         raise RefusalError(str(error) or type(error).__name__) from None
@@ -146,9 +148,16 @@ def load(session: SessionSpec, options: SessionOptions) -> InferenceSession:
     set_stage(Stage.LOADING_MODEL)
     with refusals():
         opened = open_session(session, options)
-    if CUDA in session.providers and CUDA in opened.get_providers():
-        _used_gpus.add(int(session.providers[CUDA].get("device_id", 0)))
+        if CUDA in session.providers and CUDA in opened.get_providers():
+            _watch_gpu(int(session.providers[CUDA].get("device_id", 0)))
     return opened
+
+
+def _watch_gpu(device: int) -> None:
+    from ortintrospect._worker.ort.gpu import GpuProbe  # It needs numpy.
+
+    if device not in _probes:
+        _probes[device] = GpuProbe(device)
 
 
 def register_and_load(session: SessionSpec, options: SessionOptions) -> InferenceSession:
