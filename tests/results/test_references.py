@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ortintrospect
+from support import scripted
 from support.building import example_library
 from support.cli import run_cli
 from support.kernels import assert_scripts_end, found
@@ -107,3 +108,12 @@ def test_a_bad_reference_file(code, words, tmp_path):
         (tmp_path / "ref.py").write_text(code)
     done = run_cli("verify", example_library(), "--reference", tmp_path / "ref.py", "--timeout", 2)
     assert (done.returncode, done.stdout) == (2, "") and words in " ".join(done.stderr.split())
+
+
+@pytest.mark.parametrize(("writes", "rules"), [(42, []), (7, ["kernels-disagree"])])
+def test_another_providers_kernel_is_held_against_the_cpus(writes, rules):
+    other = scripted.op(provider="AzureExecutionProvider", writes=writes)  # The usual wheels have that one.
+    report = ortintrospect.verify(scripted.make(scripted.domain(other, scripted.op())), run=True)
+    assert [each.rule for each in report.findings] == rules and report.kernels_run == 2
+    assert all("the kernel for the CPU gives" in each.message for each in report.findings)
+    assert any("the bounds of some tensors of Foo(float Azure)" in line for line in report.not_checked)

@@ -129,13 +129,14 @@ class Call(OpCall):
 
     @cached_property
     def _node_key(self) -> object:
-        """A hashable value for all of its node but the shapes of the inputs that are fed."""
+        """A hashable value for its provider, and for all of its node but the shapes of its feeds."""
         types = tuple(None if array is None else array.dtype for array in self.inputs)
         constants = tuple(
             (i, array.shape, _contents(array)) for i, array in self.given() if i in self.constants
         )
         attributes = frozenset((name, _spelt(value)) for name, value in self.attributes.items())
-        return self.op.domain, self.op.name, self.opset, types, self.outputs, attributes, constants
+        op = self.op.domain, self.op.name, self.opset, self.kernel.provider
+        return op, types, self.outputs, attributes, constants
 
     def model_key(self, declared: Declared) -> object:
         """Give a hashable value that is equal for calls with the same model. It is cheaper than `node`."""

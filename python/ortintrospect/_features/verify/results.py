@@ -28,7 +28,9 @@ def report_kernel_pairs(
     compared = []
     for run, own in results:
         for index, (other, found) in own.with_kernel.items():
-            source = f"the kernel for {kernel_types(run.op.kernels[other])} gives"
+            own_kernel, kernel = run.op.kernels[index], run.op.kernels[other]
+            name = kernel_types(kernel) if kernel.provider == own_kernel.provider else "the CPU"
+            source = f"the kernel for {name} gives"
             for mismatch in found.mismatches.values():
                 report.add(_finding(rules.KERNELS_DISAGREE, mismatch, source, run.op, library))
             compared += [(run.op, index)] if found.compared else []
