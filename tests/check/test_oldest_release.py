@@ -21,12 +21,16 @@ ATTENTION = """g (float[1, n, 64] q, float[1, 1, p, 16] k, float[1, 1, p, 16] v,
 ) => (float[1, n, 32] y, float[1, 1, ?, 16] k2, float[1, 1, ?, 16] v2) {
   y, k2, v2 = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1>
     (q, "", "", k, v, lengths, total, "", "", "", "", sink) }"""
+N_BITS = """g (float[1, 32] x, uint8[4, 1, {}] w, float[4] scale) => (float[1, 4] y) {{
+  y = com.microsoft.MatMulNBits <K = 32, N = 4, bits = {}, block_size = 32> (x, w, scale) }}"""
 # Each model with the oldest release that loads it, and a word of the reason
 NEEDS = {
     "nothing": (RELU, {"": 17}, 9, 17, "nothing was seen"),
     "IR version": (RELU, {"": 17}, 10, 18, "With IR version 9, it should load on 1.17"),
     "opset": (RELU, {"": 22}, 9, 21, "opset 22"),
     "signature": (ATTENTION, {"": 17, "com.microsoft": 1}, 9, 23, "12 inputs"),
+    "8 bits": (N_BITS.format(32, 8), {"": 17, "com.microsoft": 1}, 9, 22, "8 bits"),
+    "2 bits": (N_BITS.format(8, 2), {"": 17, "com.microsoft": 1}, 9, 24, "2 bits"),
     "type": ("g (float[4] x, int4[4] idle) => (float[4] y) { y = Relu(x) }", {"": 17}, 9, 19, "type int4"),
     "kernel": ("g (int8[4] x) => (int8[4] y) { y = Add(x, x) }", {"": 17}, 9, 21, "No kernel takes"),
 }
@@ -55,6 +59,13 @@ def test_the_record_is_what_the_installed_release_says():
     assert recorded.limits()[RELEASE]._asdict() == limits
     assert list(map(record.as_text, recorded.catalog_at(RELEASE, ()).builtins)) == ops
     assert max(recorded.limits()) == releases.NEWEST
+
+
+def test_a_contrib_op_that_no_release_has_for_the_cpu_fails_in_another_release(tmp_path):
+    text = "g (float[1, 2, 8] x, float[8] b) => (float[1, 2, 4] y) { y = com.microsoft.BiasSplitGelu(x, b) }"
+    path = models.save(tmp_path, text, opsets={"": 17, "com.microsoft": 1})
+    report = ortintrospect.check(path, runtime="1.20", providers="cpu")
+    assert not report.ok and "Use a provider that has the op" in str(report)
 
 
 def test_a_library_decides_too(tmp_path):

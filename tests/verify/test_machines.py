@@ -79,8 +79,8 @@ def test_flush_to_zero_is_found_where_loading_turns_it_on(flags, tmp_path):
     code = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); print(float('1e-310') * float(1) == 0)"
     flushes = subprocess.check_output([sys.executable, "-c", code, square(*flags)], text=True) == "True\n"
     assert found(read(square(*flags))) == [("flushes-to-zero", "warning")] * flushes
-    shutil.copy(square(*flags), helper := tmp_path / "libhelp.so")
-    ops = link(tmp_path / "libops.so", "", helper, "-Wl,-rpath,$ORIGIN", ops=True)
+    shutil.copy(square(*flags), tmp_path / "libhelp.so")
+    ops = link(tmp_path / "libops.so", "", f"-L{tmp_path}", "-lhelp", "-Wl,-rpath,$ORIGIN", ops=True)
     assert found(read(ops)) == [("flushes-to-zero", "warning")] * flushes
 
 
@@ -134,6 +134,28 @@ def test_a_dependency_counts_only_where_the_loader_looks(tmp_path):
     assert not report.ok and "Its dependency libhelp.so is built for Linux" in str(report)
 
 
+def test_a_dependency_that_is_linked_by_its_path_does_not_come_with_a_wheel(tmp_path):
+    helper = link(tmp_path / "libhelp.so", "", f"-Wl,-soname,{tmp_path}/libhelp.so")
+    ops = link(tmp_path / "libops.so", "", helper, "-Wl,-rpath,$ORIGIN", ops=True)
+    report = read(in_archive(tmp_path / "a-1-py3-none-manylinux_2_36_x86_64.whl", {"a/libops.so": ops}))
+    assert found(report) == [("absolute-run-path", "warning")] and "soname" in report.findings[0].remedy
+    assert f"whether a machine has {helper}" in str(report)
+    helper.unlink()
+    with pytest.raises(ortintrospect.MissingDependencyError, match="linked by that very path"):
+        ortintrospect.scan(ops)
+    for name, findings in {"/opt/homebrew/lib/libomp.dylib": 1, "/usr/lib/libc++.1.dylib": 0}.items():
+        (path := tmp_path / "libops.dylib").write_bytes(foreign.dylib(links=[(0xC, name)]))
+        assert found(read(path)) == [("absolute-run-path", "note")] * findings
+
+
+def test_the_cpuid_of_a_static_libstdcxx_is_no_choice_at_run_time(tmp_path):
+    device = "-Wl,-u,_ZNSt13random_device9_M_getvalEv", "-l:libstdc++.a"
+    path = square("-march=skylake-avx512", "-mprefer-vector-width=512", *device)
+    assert "cpuid" in subprocess.check_output(["objdump", "-d", path], text=True)
+    assert found(read(path)) == [("rare-instruction-set", "warning")]
+    assert found(read(square("-DCHOOSES", *device))) == []
+
+
 def test_each_of_several_tags_counts():
     tags = ("--platform", "win_amd64", "--platform", "linux_x86_64")
     assert run_cli("verify", "--no-load", square(), *tags).returncode == 1
@@ -152,6 +174,8 @@ def test_an_aar_is_held_to_its_folders(tmp_path):
     assert findings("arm64-v8a", bare(16384), platform="android_24_x86_64") == [("wrong-platform", "error")]
     assert ("wrong-platform", "error") in findings("x86_64", square("-DCALLS_POW"))  # It links glibc.
     assert found(read(bare(4096))) == []
+    prefab = {"prefab/modules/ops/libs/android.arm64-v8a/libops.so": bare(16384)}
+    assert found(read(in_archive(tmp_path / "prefab.aar", prefab))) == [("wrong-platform", "error")]
 
 
 def test_a_tag_needs_only_its_own_build_in_an_archive_of_several(tmp_path):
@@ -168,7 +192,8 @@ def test_each_slice_is_held_to_a_macos_tag(tmp_path):
     (path := tmp_path / "libops.dylib").write_bytes(data)
     assert "macOS 13.3" in str(read(path)) and read(path, platform="macosx_14_0_arm64").ok
     assert "-mmacosx-version-min=11.0" in read(path, platform="macosx_11_0_arm64").findings[0].remedy
-    assert "macOS x86-64" in read(path, platform="macosx_14_0_universal2").findings[0].message
+    report = read(path, platform="macosx_14_0_universal2")
+    assert "the x86-64 half of" in report.findings[0].message and "suits the arm64 half" in str(report)
 
 
 def test_the_simulator_on_arm_starts_at_ios_14(tmp_path):
@@ -239,9 +264,9 @@ def test_real_wheels_suit_their_tags():
 def test_cuda_architectures_are_those_that_nvcc_was_given(tmp_path):
     (source := tmp_path / "kernel.cu").write_text("__global__ void nothing() {}")
     targets = ["-gencode=arch=compute_80,code=[sm_80,compute_80]", "-gencode=arch=compute_90a,code=sm_90a"]
-    subprocess.run(
-        ["nvcc", "-shared", "-Xcompiler=-fPIC", *targets, source, "-o", tmp_path / "k.so"], check=True
-    )
+    subprocess.run(["nvcc", "-c", "-Xcompiler=-fPIC", *targets, source], cwd=tmp_path, check=True)
+    # This step adds an empty cubin, for nvcc's default architecture.
+    subprocess.run(["nvcc", "-shared", "kernel.o", "-o", "k.so"], cwd=tmp_path, check=True)
     demands = read_demands(str(tmp_path / "k.so"))
     assert (demands.cuda_cubins, demands.cuda_ptx) == (("80", "90a"), ("80",))
 
@@ -281,6 +306,16 @@ def test_diff_grades_what_a_build_newly_demands(tmp_path, change, findings):
     old, new = manifest("old.json", BASE), manifest("new.json", change and BASE | change)
     assert found(ortintrospect.diff(old, new)) == findings
     assert found(ortintrospect.diff(manifest("older.json", None), new)) == []
+
+
+@pytest.mark.parametrize(("old", "new", "is_lost"), [("100", "100a", True), ("90", "90a", False)])
+def test_a_target_for_one_gpu_may_leave_out_its_sibling(old, new, is_lost):
+    def library(target):
+        demands = replace(scans.scan(example_library()).demands, cuda_cubins=(target,))
+        return replace(scans.scan(example_library()), demands=demands)
+
+    report = ortintrospect.diff(library(old), library(new), static=True)
+    assert found(report) == [("cuda-architecture-removed", "error")] * is_lost
 
 
 def test_a_contract_sees_a_floor_rise(tmp_path):

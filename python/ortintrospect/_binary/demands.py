@@ -52,6 +52,7 @@ class LinkedBinary:
     dependencies: tuple[str, ...] = ()  # without which it does not load
     own_folders: tuple[str, ...] = ()  # the run paths that start at its own folder
     absolute_folders: tuple[str, ...] = ()  # the other run paths
+    absolute_dependencies: tuple[str, ...] = ()  # those that it names by a path outside the system's folders
     symbols: Mapping[str, list[str]] = field(default_factory=dict)  # by floor, the imports that set it
     has_executable_stack: bool = False
     alignment: int | None = None  # the least of its segments
@@ -120,6 +121,7 @@ def _read_elf(path: str, reader: ElfReader) -> LinkedBinary:
         dependencies,
         own_folders,
         absolute_folders,
+        tuple(filter(_is_on_builder, dependencies)),
         {family: reader.imports_at(index) for family, (_, index) in versions.items()},
         reader.has_executable_stack(),
         reader.alignment(),
@@ -169,12 +171,19 @@ def _with_cuda_code(demands: Demands, data: mmap, section: range | None) -> Dema
         while at + _CUDA_ENTRY.size <= end:
             kind, header, size, architecture, flags = _CUDA_ENTRY.unpack_from(data, at)
             suffix = next((letter for flag, letter in _CUDA_SUFFIXES.items() if flags & flag), "")
-            found.get(kind, set()).add((architecture, suffix))
-            at += max(header, _CUDA_ENTRY.size) + size
+            start = at + max(header, _CUDA_ENTRY.size)
+            at = start + size
+            if not _is_empty_cubin(data, start, min(at, end)):
+                found.get(kind, set()).add((architecture, suffix))
         # The linker may leave a gap before the next.
         at = following if (following := data.find(struct.pack("<I", _CUDA_MAGIC), end, last)) >= 0 else last
     names = {kind: tuple(f"{number}{suffix}" for number, suffix in sorted(found[kind])) for kind in found}
     return replace(demands, cuda_cubins=names[_CUBIN], cuda_ptx=names[_PTX])
+
+
+def _is_empty_cubin(data: mmap, start: int, end: int) -> bool:
+    """Whether an entry is a cubin without code. nvcc adds one for its default architecture when it links."""
+    return data[start : start + 4] == b"\x7fELF" and data.find(b".text.", start, end) < 0
 
 
 def _read_pe(path: str, reader: PeReader) -> LinkedBinary:
@@ -194,11 +203,17 @@ def _read_mach_o(path: str, data: mmap) -> Iterator[LinkedBinary]:
         demands = Demands(system, architecture, FrozenMap({system: minimum} if minimum else {}))
         run_paths, folder = part.run_paths(), os.path.dirname(path)
         own = (each.replace("@loader_path", folder) for each in run_paths if each.startswith("@loader_path"))
-        names = (name.replace("@loader_path", folder) for name, how in part.links() if how == "required")
+        names = [name for name, how in part.links() if how == "required"]
         yield LinkedBinary(
             path,
             demands,
-            tuple(name.removeprefix("@rpath/") for name in names),
+            tuple(name.replace("@loader_path", folder).removeprefix("@rpath/") for name in names),
             tuple(own),
-            tuple(each for each in run_paths if each.startswith("/") and not each.startswith("/usr/lib")),
+            tuple(filter(_is_on_builder, run_paths)),
+            tuple(filter(_is_on_builder, names)),
         )
+
+
+def _is_on_builder(path: str) -> bool:
+    """Whether a path in a binary is absolute, and outside the system's own folders."""
+    return path.startswith("/") and not path.startswith(("/usr/lib", "/lib/", "/lib64/", "/System/"))

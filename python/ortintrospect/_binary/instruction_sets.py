@@ -30,6 +30,7 @@ _NAMES = {
     "avx512": "AVX-512", "fma4": "FMA4", "xop": "XOP",
 }  # fmt: skip
 _EVEX = b"\x62"  # Every instruction with this prefix needs AVX-512. capstone does not know them all.
+_LONG_VEX = b"\xc4"  # Nor does it know all that have this one, such as those of AVX-VNNI.
 _SHORT_VEX, _REGISTERS = 0xC5, 0xC0  # From the second on, a ModRM byte names no memory.
 _LONGEST = 15  # bytes in an instruction
 _NEAR = 512  # bytes between two moves
@@ -51,6 +52,8 @@ _PREFIXES = (
     re.compile(rb"\x8f(?=[\xc8\xc9\xe8\xe9])"),
 )
 _CPUID = re.compile(rb"\x0f\xa2")
+# The static builds of libstdc++ and of CUDA's runtime have `cpuid` in these functions, for their own ends.
+_NO_CHOICE = re.compile(rb"13random_device|^libcudart_static_")
 # Functions and variables of other libraries that say what the processor has
 _ASKING_NAMES = re.compile(rb"(?i)cpu_?(info|model|feature|capab|supports)|x86_get_cpu|checkHardwareSupport")
 
@@ -72,8 +75,10 @@ class X86Code:
 
     def asks_processor(self) -> bool:
         """Whether it may choose its code at run time: it has `cpuid`, or links something that has."""
-        if any(map(self._is_instruction, self._find(_CPUID))):
-            return True
+        if places := list(filter(self._is_instruction, self._find(_CPUID))):
+            others = [addresses for addresses, name in self._reader.functions() if _NO_CHOICE.search(name)]
+            if not all(any(place in each for each in others) for place in places):
+                return True
         # Parsing the symbols is slow, so their strings are searched first.
         imports = self._reader.image().imports if _ASKING_NAMES.search(self._reader.dynamic_strings) else ()
         return any(_ASKING_NAMES.search(os.fsencode(each.name)) for each in imports)
@@ -114,7 +119,9 @@ def instruction_set_at(path: str, address: int) -> str | None:
     """Name the set of the instruction at an address in a file. None for the baseline, and if unknown."""
     with suppress(OSError, UnreadableError), open_binary(path, FileKind.ELF) as reader:
         if reader.architecture == "x86-64":
-            return _set_of(reader.read(address, _LONGEST), _disassembler(detail=True))
+            code = reader.read(address, _LONGEST)
+            unnamed = "an extension of AVX" if code.startswith(_LONG_VEX) else None
+            return _set_of(code, _disassembler(detail=True)) or unnamed
     return None
 
 

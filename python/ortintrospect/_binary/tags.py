@@ -72,7 +72,7 @@ def of_wheel(path: str) -> str | None:
 
 def of_folder(member: str) -> TaggedMachine | None:
     """Give the machine for a file of an AAR or an APK, like `jni/arm64-v8a/libops.so`."""
-    found = re.fullmatch(r"((?:jni|lib)/([\w-]+))/[^/]+", member)
+    found = re.fullmatch(r"((?:jni/|lib/|prefab/modules/[^/]+/libs/android\.)([\w-]+))/[^/]+", member)
     architecture = _ANDROID.get(found[2].replace("-", "_")) if found else None
     return (
         TaggedMachine(found[1], ("Android",), architecture, is_folder=True)
@@ -92,7 +92,9 @@ def _machines(tag: str) -> list[TaggedMachine]:
     if (found := re.fullmatch(r"android_(\d\d)_(\w+)", tag)) and found[2] in _ANDROID:
         return [TaggedMachine(tag, ("Android",), _ANDROID[found[2]], {floors.ANDROID: found[1]})]
     if (found := re.fullmatch(r"macosx_(\d\d)_(\d\d?)_(\w+)", tag)) and found[3] in _APPLE:
-        return [_apple(tag, "macOS", each, f"{found[1]}.{found[2]}") for each in _APPLE[found[3]]]
+        halves = _APPLE[found[3]]
+        names = {each: f"the {each} half of {tag}" if len(halves) > 1 else tag for each in halves}
+        return [_apple(name, "macOS", each, f"{found[1]}.{found[2]}") for each, name in names.items()]
     if found := re.fullmatch(rf"ios_(\d\d)_(\d)_(x86_64|arm64)_({'|'.join(_IOS)})", tag):
         return [_apple(tag, _IOS[found[4]], _APPLE[found[3]][0], f"{found[1]}.{found[2]}")]
     return []
@@ -140,7 +142,7 @@ def _unknown(tag: str) -> InputError:
     names = [name for each in _policies() for name in (*each["aliases"], each["name"])]
     names += ["musllinux_1_1", "musllinux_1_2", "linux"]
     whole = [*_WINDOWS, *(f"{name}_{each}" for name in names for each in _LINUX)]
-    similar = [f"{tag}_x86_64"] if tag in names else near(tag, whole, 1)
+    similar = [f"{tag}_x86_64"] if tag in names else near(tag.replace("win64", "win_amd64"), whole, 1)
     known = (
         f"The known ones are {', '.join(names)}, each followed by _ and one of {', '.join(_LINUX)};"
         f" {', '.join(_WINDOWS)}; macosx_11_0 and the like, with {', '.join(_APPLE)};"

@@ -48,6 +48,9 @@ ANY_TAKES = {
     **TENSORS_OF, "uint4": 21, "int4": 21, "uint2": NEVER, "int2": NEVER, "float8e8m0": NEVER,
 }  # fmt: skip
 
+# The first release whose MatMulNBits takes so many bits on the CPU. Its schema is the same in all.
+MATMUL_OF_BITS = {8: 22, 2: 24}
+
 PLUGINS = 22
 PLUGIN_DOMAINS = 24
 

@@ -283,6 +283,8 @@ def _missing_dependencies(path: str, dlerror: str) -> MissingDependencyError | N
         "Install what is missing, add its folder to LD_LIBRARY_PATH, or name a Python module that loads it"
         " with --import."
     )
+    if os.path.isabs(first):
+        remedy = "It is linked by that very path. Put it there, or give it a soname and link again."
     if all(each.unusable for each in missing.values()):
         remedy = f"Put the build for {architecture()} in its place."
     return explain_missing(

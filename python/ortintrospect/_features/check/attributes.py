@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from ortintrospect._analysis import NodeSpec, standard
 from ortintrospect._features.check import contexts
 from ortintrospect._lint import Problem, check_rules as rules
-from ortintrospect._semantics import is_required, reads_as, types_of
+from ortintrospect._semantics import is_required, reads_as, releases, types_of
 from ortintrospect._util import did_you_mean, misspelt, near, some
 from ortintrospect.schema import Attribute, Kernel, Op
 from ortintrospect.values import show_value
@@ -25,6 +25,13 @@ def of_builtin(op: Op, spec: NodeSpec) -> Iterator[Problem]:
                 yield from _not_in_schema(op, given.name, spec)
         elif known.type and known.type != given.type:
             yield Problem(rules.INVALID_ATTRIBUTE, _mistyped(given.name, given.type, [known.type]))
+
+
+def refused_on_cpu(op: Op, spec: NodeSpec, release: int) -> Iterator[Problem]:
+    """Find a value that a built-in op's schema takes, and its kernel only from a later release."""
+    bits = spec.attribute("bits") if op.qualified_name == "com.microsoft::MatMulNBits" else None
+    if bits and isinstance(bits.value, int) and release < releases.MATMUL_OF_BITS.get(bits.value, 0):
+        yield Problem(rules.NO_KERNEL, f"The CPU's kernel does not take weights of {bits.value} bits.")
 
 
 def _not_in_schema(op: Op, name: str, spec: NodeSpec) -> Iterator[Problem]:

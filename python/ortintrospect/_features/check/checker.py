@@ -166,7 +166,10 @@ def _check_for_release(
     if is_new_enough and report.report().ok:
         if failure := _load(ort, model, libraries, providers, None).failure:
             finding = rules.LOAD_FAILS.finding(f"{failure} {name} may do the same.", subject=model.name)
-            report.add(replace(finding, severity="warning"))
+            # It is settled if both releases lack a kernel for the same op.
+            doubted = (each.op for each in report.findings if each.rule == rules.NO_KERNEL.id)
+            is_settled = any(op and f"{op.rpartition('::')[2]}(" in failure for op in doubted)
+            report.add(finding if is_settled else replace(finding, severity="warning"))
         else:
             report.done(f"the installed {ort.name} loads the model")
     report.secrets += (secret for library in libraries for secret in library.secrets)

@@ -75,7 +75,7 @@ class NodeChecks:
             yield Problem(rules.BUILTIN_REPLACED, f"The op of {op.origin} replaces the built-in one.")
 
     def _builtin_node(self, step: Step, inferred: Inferred) -> list[Problem]:
-        """Check a built-in node. Its problems follow from types alone, whatever the shapes and values."""
+        """Check a built-in node. Nearly all its problems follow from types alone, and are found once."""
         op, spec, outputs = inferred.op, step.spec, step.output_types
         key = (
             op.domain,
@@ -90,7 +90,9 @@ class NodeChecks:
             if not problems and not op.deprecated and not self._catalog.kernels_unknown:
                 problems += self._builtin_kernel(op, spec.inputs, outputs)
             self._of_builtin[key] = [*problems, *attributes.of_builtin(op, spec)]
-        return self._of_builtin[key]
+        if self._providers[0] != CPU:
+            return self._of_builtin[key]
+        return [*self._of_builtin[key], *attributes.refused_on_cpu(op, spec, self._catalog.release)]
 
     def _builtin_kernel(self, op: Op, inputs: Values, outputs: Values) -> list[Problem]:
         if kernel := kernels.choose_with_casts(op, self._providers, inputs, outputs):
@@ -273,6 +275,9 @@ def _no_kernel(op: Op, providers: Sequence[str], inputs: Values, outputs: Values
             f" one of opset {op.since_version}, where the op's first kernel starts."
         )
         return Problem(rules.NO_KERNEL, message, "Give all kernels of the op one start version.")
+    if not op.kernels and not standard.is_standard(op):
+        remedy = "Use a provider that has the op, such as CUDA, or export the model without it."
+        return Problem(rules.NO_KERNEL, f"The op has no kernel for {some(providers)}.", remedy)
     if not op.kernels:
         message = f"ONNX Runtime has no kernel for version {op.since_version} of the op."
         return Problem(

@@ -10,6 +10,9 @@ from ortintrospect._semantics import floors
 from ortintrospect.findings import Check
 from ortintrospect.library import Demands, Library
 
+# Targets for one GPU alone, each with another GPU that the plain target serves too
+_SIBLINGS = {"100a": "103", "120a": "121"}
+
 
 def compare_demands(old: Library, new: Library, report: Collector) -> Iterator[Change]:
     """Yield each way in which the new build works on fewer machines. An older manifest has no demands."""
@@ -58,9 +61,9 @@ def _instruction_sets(was: Demands, now: Demands) -> Iterator[Change]:
 
 
 def _cuda(was: Demands, now: Demands) -> Iterator[Change]:
-    def is_served(target: str) -> bool:
-        return any(_serves(each, _gpu(target), is_ptx=False) for each in now.cuda_cubins) or any(
-            _serves(each, _gpu(target), is_ptx=True) for each in now.cuda_ptx
+    def is_served(target: str, by: Demands = now) -> bool:
+        return any(_serves(each, _gpu(target), is_ptx=False) for each in by.cuda_cubins) or any(
+            _serves(each, _gpu(target), is_ptx=True) for each in by.cuda_ptx
         )
 
     def loses_gpus(ptx: str) -> bool:
@@ -69,7 +72,9 @@ def _cuda(was: Demands, now: Demands) -> Iterator[Change]:
         return not is_served(ptx)
 
     gone = [each for each in was.cuda_cubins if _gpu(each) not in map(_gpu, now.cuda_cubins)]
-    lost = [f"sm_{each}" for each in gone if not is_served(each)]
+    siblings = [_SIBLINGS[each] for each in now.cuda_cubins if each in _SIBLINGS]
+    left_out = [each for each in siblings if is_served(each, by=was)]
+    lost = [f"sm_{each}" for each in dict.fromkeys(gone + left_out) if not is_served(each)]
     lost += [f"the PTX for compute_{each}" for each in was.cuda_ptx if loses_gpus(each)][:1]
     if lost:
         message = f"It has lost {', '.join(lost)}, so its CUDA kernels fail on the GPUs that this served."

@@ -26,7 +26,7 @@ _SCRIPTS = "--verbose shows a script that reproduces each change of results."
 _STAY = "Stay on the old library, or change the models that this affects."
 _RECEIVER_FIXES = {
     rules.RUNTIME_RAISED.id: "Use that release of ONNX Runtime or a later one, or stay on the old library.",
-    rules.DEMANDS_RAISED.id: "Check the machines that you deploy to, as with `verify --platform`.",
+    rules.DEMANDS_RAISED.id: "Check that your machines have that, or stay on the old library.",
     rules.CUDA_ARCHITECTURE_REMOVED.id: "If you have such a GPU, stay on the old library.",
     rules.PROVIDER_REMOVED.id: "Stay on the old library, or use a provider that the new one serves.",
     rules.LIBRARY_REMOVED.id: "If the new side has that library too, give it. Otherwise keep the old one.",

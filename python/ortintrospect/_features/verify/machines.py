@@ -30,6 +30,10 @@ _RARE_SETS = ("AVX-512", "FMA4", "XOP")  # Many of today's processors lack these
 _DEBUG_RUNTIME = re.compile(r"(?i)(ucrtbased|(msvcp|vcruntime|concrt|vcomp)140(_\d)?d\w*)\.dll")
 _DYNAMIC_LOADER = re.compile(r"ld(64|-linux[\w-]*)\.so")
 _BUILD_OLDER = "Build it in the manylinux image of that tag, or give it a later tag."
+_LINK_BY_NAME = (
+    "Give the dependency a name with `-Wl,-soname`, or on macOS an install name in `@rpath`, and link again."
+    " Ship it with the library."
+)
 _LOWER_FLOOR = {
     floors.ANDROID: "Build it with -DANDROID_PLATFORM={}, or give it a later tag.",
     "macOS": "Build it with -mmacosx-version-min={}, or give it a later tag.",
@@ -198,7 +202,8 @@ class _BinaryChecks:
                 folders.append(os.path.dirname(user.path))
             for name in (each for each in user.dependencies if each not in seen):
                 seen.add(name)
-                files = filter(os.path.isfile, dict.fromkeys(os.path.join(each, name) for each in folders))
+                places = [] if name in user.absolute_dependencies else folders
+                files = filter(os.path.isfile, dict.fromkeys(os.path.join(each, name) for each in places))
                 found = [each for file in files for each in read_linked(file, with_code=False)]
                 if fitting := [each for each in found if each.demands.architecture == own.architecture]:
                     self._shipped.append(fitting[0])
@@ -224,7 +229,8 @@ class _BinaryChecks:
         is_android = binary.demands.system == "Android" or any("Android" in each.systems for each in machines)
         for each in self._shipped:
             report.add(*self._effects_of_loading(each, is_android))
-        report.add(*self._run_paths())
+        for finding in self._absolute_paths():
+            report.add(replace(finding, severity="warning") if self._shipment.archive else finding)
 
     def _effects_of_loading(self, binary: LinkedBinary, is_android: bool) -> Iterator[Finding]:
         subject = _subject(binary, self._shipped)
@@ -243,13 +249,19 @@ class _BinaryChecks:
                 " Android device that has pages of 16 KB."
             )
 
-    def _run_paths(self) -> Iterator[Finding]:
+    def _absolute_paths(self) -> Iterator[Finding]:
         if folders := self._binary.absolute_folders:
-            finding = rules.ABSOLUTE_RUN_PATH.finding(
+            yield rules.ABSOLUTE_RUN_PATH.finding(
                 f"It looks for its dependencies in {some(folders)}. Another machine has other files there,"
                 " or none."
             )
-            yield replace(finding, severity="warning") if self._shipment.archive else finding
+        for binary in self._shipped:
+            if files := binary.absolute_dependencies:
+                subject = _subject(binary, self._shipped)
+                message = (
+                    f"{subject} links {some(files)} by that path, and loads only where the file is there."
+                )
+                yield rules.ABSOLUTE_RUN_PATH.finding(message, remedy=_LINK_BY_NAME)
 
     def check_on(self, machine: tags.TaggedMachine) -> None:
         """Hold it against a machine of its own system and architecture."""
