@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import unicodedata
 import wave
 
 import numpy as np
@@ -35,6 +36,26 @@ def test_images_and_sounds_decode(ops):
         image = ops.DecodeImage(np.frombuffer(each, np.uint8))
         assert image.shape == (16, 16, 3) and (image == 128).all()
     assert len(colour_jpegs) == 2
+
+
+def test_the_variants_decode(ops):
+    images, sounds = (
+        [np.frombuffer(each, np.uint8) for each in sample_files.variants(audio)] for audio in (False, True)
+    )
+    assert {ops.DecodeImage(each).shape for each in images} == {(19, 19, 3)}
+    flac, waves, layer_1, layer_2 = 2 * 37 * 39, (12, 6, 48, 48), 3 * 2 * 384, 3 * 2 * 1152
+    lengths = [ops.AudioDecoder(each).size for each in sounds]
+    assert lengths == [flac, *waves, layer_1, layer_2, layer_2 // 2, layer_2, layer_2]
+
+
+def test_the_mixed_text_has_each_unicode_category():
+    assert len({unicodedata.category(each) for each in contents.MIXED_TEXT}) == 29  # all but the surrogates
+
+
+def test_json_gets_valid_tokens_first_and_then_errors():
+    documents = [contents._parse_json(each) for each in contents.json_edits('{"kept": 1}')]
+    assert all(each["kept"] == 1 for each in documents[:8]) and documents.count(None) > 10
+    assert contents.json_edits("{}") == contents.json_edits("a b") == []
 
 
 def test_one_field_changes_at_a_time():

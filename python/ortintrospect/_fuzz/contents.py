@@ -12,6 +12,12 @@ from ortintrospect._util import decode, encode
 LONGEST = 20_000  # characters or bytes, after an edit
 
 RECURSIVE_PATTERN = "(a|b)*"  # It matches the empty text too.
+# Words for the patterns, the English contractions, and a character of each Unicode category.
+MIXED_TEXT = (
+    "ab abc aab 12345 X'S'T'M'D'RE'VE'LL x's't'm'd're've'll\r\n\n \u0130\u01c5\u02b0\u05d0\uac00e\u0301\u0903"
+    "\u20dd \u0663\u2167\xbd\u203f\u2014\u300c\u300d\xab\xbb\xbf+$^\xa9\xa0\u2028\u2029\xad\ue000\u0378\u3400"
+    "\U00020000\uf900 ."
+)
 VALID_TEXTS = (
     SENTENCE,
     "The CAT\u2019s  \u00c9t\u00e9 \u4e16\u754c \U0001f600 \u041f\u0440\u0438\u0432\u0435\u0442 \u00e9",
@@ -30,6 +36,20 @@ VALID_TEXTS = (
     RECURSIVE_PATTERN,
     "cat" * 90,
     "\u4e16" * 400,  # A cut after a round number of bytes is inside a character.
+    MIXED_TEXT,
+)
+# Regular expressions: in the syntax that most dialects share, in Perl's, in ECMAScript's, and malformed.
+PATTERNS = (
+    r"abc|abd|aef|a[bc]x|[xy]z|[xy]w|\d{2}a|\d{2}b|b|c|.\.|(a)(b)?",
+    r"[\d\s\W_a-fx-z\-\]\n\x41-\x5a.,;:!#%&<>=@~-][^\D\S][[:alpha:][:punct:]]|[-\w]",
+    r"(?:a|b+?){2,}(c??d*){1,3}\B.{0}|(?:a+)+a*a?aab{2}|(?:(?:x*)*y?)?z|(|a)b",
+    r"\f|\n\r|\t\v|\x41\0|\.\\|\D\S\W|^\s|\w\b$",
+    "[\xe0-\u4e16\U0001f600-\U0001f64f]+|\xe9\u4e16|[^a]",
+    *(r"^(\w+) (\w+?)(?: |$)", r"^ab(c?) ", r"(\S+) (\.)$", "ab"),  # An engine has short cuts for these.
+    r"(?i)ab[c-k\x{100}-\x{17f}]|(?s:.)x|(?m:^a$)|(?U)(?P<n>b+)|(?-i:c)",
+    r"\pL\p{Greek}|[\P{Nd}\p{^Lu}][[:^space:]]|\A\Qa.\E|\C\z|\101\a",
+    r"(a)\1|(?=a)\w(?!c)|\u0041\cJ|[\b[.a.][=a=]]",
+    *("(a", "a)", "[a", "[b-a]", "a**", "a{2,1}", "a{1001}", "*", "a\\", r"\p{x}", "(?P<", "[[:x:]]"),
 )
 # A parser or a regular expression may recurse for each character of these.
 DEEP_TEXTS = ("ab" * 25_000, "([{" * 5_000)
@@ -52,6 +72,14 @@ _NUMBER = re.compile(r"-?\d+")
 _SEPARATOR = re.compile(r"[ \t,;:=|]")
 _ODD_NUMBERS = (-1, 0, 1, 255, 256, 1000, 2**31 - 1, 2**32, 2**63 - 1, 2**64)
 _ODD_VALUES: tuple[object, ...] = (None, "", [], {}, -1, 0, 1000, 2**31, 0.5, True, "a", [[]])
+_JSON_MEMBERS = (
+    '\t\r\n "\\"\\\\\\/\\b\\f\\n\\r\\t\\u0041\\u00e9\\u4E16\\uD83D\\ude00": 0',
+    '"\xe9\u0800\ud7ff\uffff\U0001f600\U00040000\U0010ffff": 0',
+    '"a": [true, false, null, -0, 0.5, 10.25e+10, 1E-2, 0e1, 99999999999999999999, "", [], {}, [{"b": [1]}]]',
+    *(f'"a": {each}' for each in ("-1", "1.5", "true", "null", '"b"', "[1,]", "[1}", "tru", "-", "1.", "1e")),
+    *(f'"{each}": 0' for each in ("\\x", "\\u12", "\\ud800", "\\ud800\\u0041", "\\udc00", "\n", "\udce4")),
+    *('"a": 1e999', '"a" 0', "0: 0", '"a": 0}'),
+)
 _LONGEST_MARKER = 32  # characters
 _MOST_MEMBERS = 8
 HEADER_SIZE = 32  # bytes at the start of a file, which most edits go to
@@ -87,6 +115,11 @@ def table_edits(text: str, words: Sequence[str]) -> Iterator[str]:
     )
     yield from ("\n".join([*others, line]) for line in lines)
     yield "\n".join([text, *(word for word in words if 0 < len(word) < _LONGEST_MARKER)])
+
+
+def json_edits(text: str) -> list[str]:
+    """Start a JSON object with each kind of escape, character and value, and then with each syntax error."""
+    return [f"{{{member},{text[1:]}" for member in _JSON_MEMBERS] if text.startswith('{"') else []
 
 
 def _without_one_member(value: Any, depth: int) -> Iterator[Any]:

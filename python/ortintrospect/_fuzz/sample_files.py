@@ -4,6 +4,7 @@ Each format writes the numbers of its headers through a `Field`, so that one of 
 checksums stay right.
 """
 
+import hashlib
 import itertools
 import struct
 import zlib
@@ -12,6 +13,10 @@ from functools import cache, partial
 
 Field = Callable[[int, int], int]  # It takes a number and its width in bits, and gives the number to write.
 Format = Callable[[Field], bytes]
+
+
+def _unchanged(number: int, _bits: int) -> int:
+    return number
 
 
 def _wav(field: Field, channels: int, bits: int, encoding: int) -> bytes:
@@ -38,13 +43,13 @@ def _flac_checksum(data: bytes, polynomial: int, width: int) -> bytes:
     return _bits((remainder, width))
 
 
-def _flac(field: Field, channels: int) -> bytes:
-    """Make one frame of 16 samples for each channel, which are stored as they are."""
+def _flac(field: Field, channels: int, samples: int = 16) -> bytes:
+    """Make one frame, whose samples are stored as they are."""
 
     def sized(number: int, width: int) -> tuple[int, int]:
         return field(number, width), width
 
-    samples, last_block = 16, (0x80, 8)
+    last_block = 0x80, 8
     block_sizes = sized(samples, 16), sized(samples, 16), (0, 48)
     form = sized(16_000, 20), sized(channels - 1, 3), sized(15, 5), sized(samples, 36)
     stream = _bits(last_block, sized(34, 24), *block_sizes, *form, (0, 128))
@@ -61,11 +66,13 @@ def _mp3(field: Field) -> bytes:
     return header.ljust(144, b"\0") * 3
 
 
-def _png(field: Field, colour_type: int, bytes_per_pixel: int, depth: int = 8) -> bytes:
-    def chunk(kind: bytes, content: bytes) -> bytes:
-        checksum = struct.pack(">I", zlib.crc32(kind + content))
-        return struct.pack(">I", field(len(content), 32)) + kind + content + checksum
+def _chunk(kind: bytes, content: bytes, field: Field = _unchanged) -> bytes:
+    checksum = struct.pack(">I", zlib.crc32(kind + content))
+    return struct.pack(">I", field(len(content), 32)) + kind + content + checksum
 
+
+def _png(field: Field, colour_type: int, bytes_per_pixel: int, depth: int = 8) -> bytes:
+    chunk = partial(_chunk, field=field)
     width, height = 3, 5
     header = [field(width, 32), field(height, 32), field(depth, 8), field(colour_type, 8), 0, 0, field(0, 8)]
     rows = b"".join(bytes([row_filter, *[0] * width * bytes_per_pixel]) for row_filter in range(height))
@@ -144,7 +151,7 @@ FORMATS: tuple[Format, ...] = (
 
 @cache
 def valid_file(write: Format) -> bytes:
-    return write(lambda number, _bits: number)
+    return write(_unchanged)
 
 
 def is_audio(write: Format) -> bool:
@@ -180,3 +187,69 @@ def with_odd_fields(write: Format) -> Iterator[bytes]:
 def _with_field(write: Format, place: int, odd: int) -> bytes:
     places = itertools.count()
     return write(lambda number, _bits: odd if next(places) == place else number)
+
+
+# Files that use more of their formats
+
+
+@cache
+def variants(audio: bool) -> list[bytes]:
+    """List further sounds or images, for a kernel that has decoded a plain one."""
+    if not audio:
+        depths = {2: (8, 16), 6: (16,), 3: (1, 2, 4, 8), 0: (1, 2, 4, 8, 16)}  # by the type of colour
+        return [_compressed_png(kind, depth) for kind in depths for depth in depths[kind]]
+    waves = (_wav(_unchanged, 1, *each) for each in ((32, 1), (64, 3), (8, 6), (8, 7)))  # 6, 7: A-law, u-law
+    long_blocks, short_blocks = "0" + "00111" + "11000" + "01111" + "0101010", "1100" + "00111" + "11000"
+    mpeg = (1, 0, ""), (2, 4, ""), (2, 12, ""), (3, 6, long_blocks), (3, 7, short_blocks)
+    return [_compressed_flac(), *waves, *itertools.starmap(_noisy_mpeg, mpeg)]
+
+
+def _noise(size: int, mask: int) -> bytes:
+    return bytes(byte & mask for byte in hashlib.shake_128(b"%d" % size).digest(size))
+
+
+def _packed(bits: str) -> bytes:
+    return _bits((int(bits, 2), len(bits)), *[(0, 1)] * (-len(bits) % 8))
+
+
+def _compressed_png(colour_type: int, depth: int) -> bytes:
+    """Make a square of noise, with optional chunks and with its data in several."""
+    side, channels = 19, {2: 3, 6: 4}.get(colour_type, 1)
+    rows = (bytes([y % 5]) + _noise((side * channels * depth + 7) // 8, mask=y) for y in range(side))
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)  # It leaves the fewest choices to a build of zlib.
+    data = packer.compress(b"".join(rows)) + packer.flush()
+    chunks = [(b"IHDR", struct.pack(">IIBB3x", side, side, depth, colour_type))]
+    chunks += [(b"gAMA", struct.pack(">I", 45455)), (b"sRGB", b"\0"), (b"pHYs", bytes(9))]
+    chunks += [(b"PLTE", _noise(3 << depth, 0xFF))] if colour_type == 3 else []
+    chunks += [(b"tRNS", bytes(2 * channels))] if colour_type != 6 else []
+    chunks += [(b"IDAT", part) for part in (data[:1], data[1:20], data[20:])]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(itertools.starmap(_chunk, [*chunks, (b"IEND", b"")]))
+
+
+def _compressed_flac() -> bytes:
+    """Make stereo frames with each fixed and each linear predictor, and each way to pair the channels."""
+
+    def subframe(kind: int, width: int, precision: int) -> str:
+        order = kind - 31 if kind >= 32 else kind - 8
+        coefficients = f"{precision - 1:04b}01000" + f"{1:0{precision}b}" * order if kind >= 32 else ""
+        residuals = "".join(("11", "010")[n % 2] for n in range(order, samples))  # -1 and 1, as Rice codes
+        return f"0{kind:06b}0" + f"{5:0{width}b}" * order + coefficients + f"{1:010b}" + residuals
+
+    kinds, samples = (*range(8, 13), *range(32, 64)), 39
+    data = _flac(_unchanged, 2, samples)[:24] + struct.pack(">H16x", len(kinds) * samples)
+    for number, (kind, pairing) in enumerate(zip(kinds, itertools.cycle((1, 8, 9, 10)))):
+        # A channel that holds the difference has one more bit.
+        bits = subframe(kind, 16 + (pairing == 9), 4) + subframe(kind, 16 + (pairing in (8, 10)), 15)
+        header = bytes([0xFF, 0xF8, 0x60, pairing << 4 | 8, number, samples - 1])
+        frame = header + _flac_checksum(header, 0x107, 8) + _packed(bits)
+        data += frame + _flac_checksum(frame, 0x18005, 16)
+    return data
+
+
+def _noisy_mpeg(layer: int, mode: int, blocks: str) -> bytes:
+    """Make three frames of MPEG-1 with 192 kbit/s at 32 kHz. `blocks` has layer III's windows and tables."""
+    bit_rate, size = {1: (6, 288), 2: (10, 864), 3: (11, 864)}[layer]
+    header = _bits((0x1FFF, 13), (4 - layer, 2), (1, 1), (bit_rate, 4), (8, 4), (mode, 4), (0, 4))
+    granule = f"{900:012b}{60:09b}{170:08b}1010{blocks:0<23}101"  # its bits, pairs of values and gain
+    start = header + _packed("0" * 20 + granule * 4) if blocks else header
+    return (start + _noise(size - len(start), 0x77 if blocks else 0x31)) * 3

@@ -15,10 +15,11 @@ from ortintrospect.schema import Attribute
 _TextSet = Mapping[str, str]
 
 SENTENCE = "the cat sat, the cats' hat! 12"  # The vocabularies have its words, and their parts.
+LONG_WORD = "a\xe9\u4e16\U0001f600" * 3  # It has each width of UTF-8, and is too long for a small string.
 _MERGES = (("t", "h"), ("th", "e"), ("a", "t"), ("c", "at"), ("h", "at"))
 _SPECIAL_TOKENS = ("<|endoftext|>", "<|startoftext|>", "<s>", "</s>", "<unk>", "<pad>")
 _WORDS = ("the", "cat", "sat", "hat", "##s", "##at", ",", "!", "'", "12", "世", *string.ascii_lowercase)
-_WORD_LIST = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *_WORDS)
+_WORD_LIST = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *_WORDS, LONG_WORD)
 _TABLES: tuple[_TextSet, ...] = (
     {"": "the 1 2 3\ncat 4 5 6\nsat 7 8 9", "unk": "0 0 0"},
     {"": "the\t1 2 3\ncat\t4 5 6\nsat\t7 8 9", "unk": "0 0 0"},
@@ -28,6 +29,7 @@ _TABLES: tuple[_TextSet, ...] = (
     {"": "the=1,cat=2,sat=3"},
     {"": "[[1, 2], [3, 4]]"},
 )
+PAIRS = f"the=1\ncat=2\n{LONG_WORD}=3"  # for an optional attribute, which may add to a vocabulary
 PLAIN_TABLES = [texts[""] for texts in _TABLES if "\n" in texts[""]]
 
 
@@ -95,7 +97,7 @@ def _byte_pair_encodings() -> Iterator[_TextSet]:
 
 def _unigram_model() -> bytes:
     space = "▁"
-    return sentencepiece_model([space, *(space + word for word in _WORDS[:4]), "at", *_WORDS[6:]])
+    return sentencepiece_model([space, *(space + word for word in _WORDS[:4]), "at", *_WORDS[6:], LONG_WORD])
 
 
 def _as_json(value: object) -> str:
