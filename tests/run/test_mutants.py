@@ -13,6 +13,7 @@ import onnx
 import pytest
 
 import ortintrospect
+from ortintrospect._fuzz import contents, mutations
 from ortintrospect._fuzz.calls import Call, PrivateValues
 from ortintrospect._fuzz.coverage import Clues
 from ortintrospect._fuzz.mutations import Mutant, Mutator, input_moves
@@ -181,6 +182,21 @@ def test_an_examples_constant_stays_hidden_when_it_shrinks_and_grows():
             changed = Mutator(rng, Clues()).apply(changed, move)
         shown.append(str(changed.call))
     assert len(set(shown)) > 50 and [text for text in shown if "3133" in text] == []
+
+
+def test_a_pattern_goes_to_the_second_string_and_a_flag_is_inverted():
+    op, word = scanned("deep.cc")["ZeroStride"], np.array(["a"], object)
+    parent = Mutant(Call(op, op.kernels[0], (word, np.array(True), word, word), ("tensor(float)",)))
+    values = [[each.item() for each in mutant.call.inputs] for mutant in mutations.patterns(parent)]
+    assert values == [[contents.MIXED_TEXT, True, pattern, "a"] for pattern in contents.PATTERNS]
+    assert [each.call.inputs[1].item() for each in mutations.other_flags(parent)] == [False]
+
+
+def test_ids_are_given_only_beside_a_text():
+    op = scanned("deep.cc")["RaggedTable"]
+    parent = Mutant(Call(op, op.kernels[0], (np.ones((2, 3), np.int64),), ("tensor(float)",)))
+    (mutant,) = mutations.token_ids(parent.with_attributes({"table": "a"}))
+    assert mutant.call.inputs[0].tolist() == [list(range(256))] * 2 and not list(mutations.token_ids(parent))
 
 
 def test_no_attribute_is_made_up_for_a_kernel_that_may_write(tmp_path, monkeypatch):

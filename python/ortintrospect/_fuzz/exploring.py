@@ -25,11 +25,13 @@ from ortintrospect._util import Permissions
 from ortintrospect.values import Value
 
 # In the units of `MutantRunner.effort`. Random moves get the first, and the second for each of their finds.
-_RANDOM_EFFORT, _EFFORT_PER_FIND, _MOST_EFFORT = 450, 40, 1_800
+_RANDOM_EFFORT, _EFFORT_PER_FIND, _MOST_EFFORT = 450, 40, 1_700
 _LARGE_OUTPUT = 10_000  # elements, from which on a find is mutated less often
 _MOST_TABLES = 2  # further finds whose tables are edited
 _FAMILY = 10  # random calls that share a session
 _MOST_FAILURES = 4  # of one move in one stage of the plan, after which that may leave it out
+_FEW = 5  # mutants that a stage gets to show that it suits the kernel
+_MOST_CROSSED = 3  # finds whose attributes meet the inputs of others
 _OTHER_INPUTS = 3  # that follow each planned change of attributes
 
 
@@ -103,6 +105,7 @@ class GuidedSearch:
         fitting = sorted(corpus.finds[known:], key=_misfit)
         has_better = fitting and fitting[0].end is CallEnd.RETURNED and not first.call.is_private
         best = fitting[0] if has_better else start
+        yield mutations.file_variants(best.as_parent())
         yield from self._plan_for_inputs(start, best, known)
         if self._varies_attributes:
             for find in dict.fromkeys((best, start, *fitting[:_MOST_TABLES])):
@@ -114,6 +117,24 @@ class GuidedSearch:
             yield self._with_other_inputs(mutations.mode_pairs(parent, self._modes(parent.call)))
         yield mutations.in_turns(mutations.broken_files(find.as_parent()) for find in (start, *fitting))
         yield mutations.deep_texts(best.as_parent())
+        yield from self._while_fruitful(mutations.patterns(best.as_parent()))
+        if self._varies_attributes:
+            yield from self._while_fruitful(mutations.json_syntax(best.as_parent()))
+            for find in self._best_finds(MoveKind.ATTRIBUTE)[:_MOST_CROSSED]:
+                others = self._best_finds(MoveKind.VALUES)
+                yield from self._while_fruitful(_with_inputs_of(find.mutant, each) for each in others)
+
+    def _best_finds(self, kind: MoveKind) -> list[Find]:
+        """List the working finds that a move of this kind has led to, first those that got furthest."""
+        finds = sorted(self._corpus.working, key=_misfit)
+        return [find for find in finds if any(move.kind is kind for move in find.mutant.moves)]
+
+    def _while_fruitful(self, mutants: Iterator[Mutant]) -> Iterator[Iterable[Mutant]]:
+        """Give the mutants a few at a time, until a few in a row reach no new code."""
+        known = -1
+        while known < len(self._corpus.finds):
+            known = len(self._corpus.finds)
+            yield itertools.islice(mutants, _FEW)
 
     def _plan_for_inputs(self, start: Find, best: Find, known: int) -> Iterator[Iterable[Mutant]]:
         """Give the stages that keep the attributes. The corpus had `known` finds before this search."""
@@ -130,6 +151,7 @@ class GuidedSearch:
         if best.end is CallEnd.RETURNED:
             yield mutations.edge_elements(best.as_parent())
             yield mutations.edge_parameters(best.as_parent())
+            yield mutations.token_ids(best.as_parent())
             shorter = len(corpus.working)
             yield mutations.several_elements(best.as_parent())
             for find in corpus.working[shorter:][:1]:
@@ -146,13 +168,13 @@ class GuidedSearch:
         return [{name: table} for name, table in tables.items()][:_MOST_TABLES]
 
     def _with_other_inputs(self, mutants: Iterable[Mutant]) -> Iterator[Mutant]:
-        """Follow each mutant with the inputs of a few working calls, for a session costs more than a run."""
+        """Follow each mutant with other flags and a few working inputs: a session costs more than a run."""
         for mutant in mutants:
             yield mutant
+            yield from mutations.other_flags(mutant)
             working = self._corpus.working
             for find in self._rng.sample(working, min(len(working), _OTHER_INPUTS)):
-                call = replace(find.mutant.call, attributes=mutant.call.attributes)
-                yield Mutant(call, mutant.moves, looks_valid=False)
+                yield _with_inputs_of(mutant, find)
 
     def _modes(self, call: Call) -> dict[str, list[Value]]:
         """List for each attribute the words and the small numbers that work."""
@@ -193,6 +215,12 @@ class GuidedSearch:
         for move in self._rng.choices(moves, weights, k=self._rng.choice((1, 1, 1, 2, 2, 3))):
             mutant = mutator.apply(mutant, move)
         return mutant
+
+
+def _with_inputs_of(mutant: Mutant, find: Find) -> Mutant:
+    """Give the find's call the mutant's attributes."""
+    call = replace(find.mutant.call, attributes=mutant.call.attributes)
+    return Mutant(call, mutant.moves, looks_valid=False)
 
 
 def _misfit(find: Find) -> tuple[bool, int]:

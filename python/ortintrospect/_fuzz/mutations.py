@@ -18,7 +18,7 @@ from ortintrospect import limits
 from ortintrospect._fuzz import contents, sample_files, variations
 from ortintrospect._fuzz.calls import Call, with_rank
 from ortintrospect._fuzz.coverage import Clues
-from ortintrospect._fuzz.vocabularies import is_free_text, with_vocabularies
+from ortintrospect._fuzz.vocabularies import LONG_WORD, PAIRS, is_free_text, with_vocabularies
 from ortintrospect._process import Array
 from ortintrospect._runtime import (
     Style,
@@ -126,6 +126,14 @@ def valid_files(parent: Mutant) -> Iterator[Mutant]:
                 yield parent.with_input(index, _as_array(sample_files.valid_file(write)), is_gentle=is_meant)
 
 
+def file_variants(parent: Mutant) -> Iterator[Mutant]:
+    """Replace each sample file among the inputs with those that use more features of the formats."""
+    for index, array in parent.call.given():
+        if write := _format_of(array):
+            files = sample_files.variants(sample_files.is_audio(write))
+            yield from (parent.with_input(index, _as_array(data)) for data in files)
+
+
 def _format_of(array: Array) -> sample_files.Format | None:
     data = array.tobytes() if array.dtype.name == "uint8" else b""
     return next(
@@ -167,6 +175,16 @@ def sample_texts(parent: Mutant, clues: Clues) -> Iterator[Mutant]:
                 yield parent.with_input(index, _as_array(encode(text)))
 
 
+def patterns(parent: Mutant) -> Iterator[Mutant]:
+    """Give the first input of strings a text, and the second each regular expression."""
+    strings = [(index, array) for index, array in parent.call.given() if array.dtype.kind == "O"]
+    for pattern in contents.PATTERNS if len(strings) > 1 else ():
+        mutant = parent
+        for (index, array), text in zip(strings, (contents.MIXED_TEXT, pattern), strict=False):
+            mutant = mutant.with_input(index, tiled([text], array.dtype, array.shape))
+        yield mutant
+
+
 def deep_texts(parent: Mutant) -> Iterator[Mutant]:
     """Give the first input of strings a text that may exhaust the stack, and the others a pattern for it."""
     call = parent.call
@@ -194,6 +212,22 @@ def edge_elements(parent: Mutant) -> Iterator[Mutant]:
             yield parent.with_input(index, tiled([number], array.dtype, array.shape))
             for place in places if kind_of(array) != "f" else ():
                 yield parent.with_input(index, _with_element(array, place, number))
+
+
+def token_ids(parent: Mutant) -> Iterator[Mutant]:
+    """Give each input of integers all ids up to 255, if an attribute holds a text that they may index."""
+    call = parent.call
+    if any(is_free_text(each) and each.name in call.attributes for each in call.op.attributes):
+        for index, array in call.given():
+            if kind_of(array) in "iu" and array.itemsize > 1:
+                yield parent.with_input(index, tiled(range(256), array.dtype, (*array.shape[:-1], 256)))
+
+
+def other_flags(parent: Mutant) -> Iterator[Mutant]:
+    """Invert each input that holds one bool. It selects a mode, as an attribute does."""
+    for index, array in parent.call.given():
+        if array.dtype.kind == "b" and array.size == 1:
+            yield parent.with_input(index, tiled([not array.item()], array.dtype, array.shape))
 
 
 def several_elements(parent: Mutant) -> Iterator[Mutant]:
@@ -262,6 +296,13 @@ def broken_tables(parent: Mutant) -> Iterator[Mutant]:
     )
 
 
+def json_syntax(parent: Mutant) -> Iterator[Mutant]:
+    """Put each kind of token, valid and not, into the attributes that hold a JSON object."""
+    for attribute in filter(is_free_text, parent.call.op.attributes):
+        if isinstance(text := _value_of(parent.call, attribute), str):
+            yield from (parent.with_attributes({attribute.name: edit}) for edit in contents.json_edits(text))
+
+
 def _edges(call: Call, attribute: Attribute) -> list[Value]:
     now, rank = _value_of(call, attribute), _bounds(call)[0]
     largest = max((size for _, array in call.given() for size in array.shape), default=1)
@@ -277,7 +318,7 @@ def _edges(call: Call, attribute: Attribute) -> list[Value]:
         ends = ((*items[:-1], number(each)) for each in (0, -1, largest + 1))
         edges = (items[:1], items[:-1], items + items[-1:], (), *ends, (number(0),) * len(items), items * 9)
     elif is_free_text(attribute):
-        edges = ("", "a")
+        edges = ("", "a", LONG_WORD, *([PAIRS] if now is None else []))
     return [value for value in dict.fromkeys(edges) if value != now]
 
 
