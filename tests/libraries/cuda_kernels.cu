@@ -22,6 +22,10 @@ __global__ void scale(const float* x, float* y, size_t count, float gain) {
   if (position() < count) y[position()] = gain * x[position()];
 }
 
+__global__ void scale_short(const float* x, float* y, size_t count, float gain) {
+  if (position() < count) y[position()] = gain * __int_as_float(__float_as_int(x[position()]) & ~0x1FFF);
+}
+
 __global__ void add_up(const float* x, float* sum, size_t count) {
   if (position() < count) atomicAdd(sum, x[position()]);
 }
@@ -98,6 +102,15 @@ struct OwnsMemory {
   void* table = nullptr;
 };
 
+// It keeps 10 bits of each input, as a tensor core does in TF32.
+struct Tf32 : ScaleOnCpu {
+  using ScaleOnCpu::ScaleOnCpu;
+  void operator()(Run run) {
+    auto x = run.in(0), y = put(run, 0, x.shape);
+    if (x.size) scale_short<<<blocks(x.size), kBlock, 0, stream_of(run)>>>(x.data, y.data, x.size, gain);
+  }
+};
+
 // Faulty
 
 struct IgnoresSign : ScaleOnCpu {
@@ -166,9 +179,13 @@ void on_cuda(Op& op) {
 }  // namespace
 
 static void describe() {
-  for (const char* name : {"Scale", "IgnoresSign", "OneBlockOnly"}) add<ScaleOnCpu>(name);
+#ifdef STARTS_AT_LOAD
+  cudaFree(nullptr);
+#endif
+  for (const char* name : {"Scale", "Tf32", "IgnoresSign", "OneBlockOnly"}) add<ScaleOnCpu>(name);
   add<SumOnCpu>("Sum");
   on_cuda(ADD(Scale));
+  on_cuda(ADD(Tf32));
   on_cuda(ADD(Sum));
   on_cuda(ADD(ChecksIndex, {F32, I64}));
   on_cuda(ADD(RefusesEmpty));

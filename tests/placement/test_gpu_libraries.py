@@ -42,9 +42,9 @@ def site(tmp_path):
     return Path(shutil.copytree(wheels, tmp_path / "site", copy_function=os.symlink)).resolve()
 
 
-def failures(site, *arguments, library_path=""):
+def failures(site, *arguments, library_path="", model=RELU):
     environment = {**os.environ, "PYTHONPATH": str(site), "LD_LIBRARY_PATH": library_path}
-    done = run_cli(*arguments, models.save(site.parent, RELU), "--json", env=environment)
+    done = run_cli(*arguments, models.save(site.parent, model), "--json", env=environment)
     findings = json.loads(done.stdout)["findings"]
     assert done.returncode == 1 and {each["rule"] for each in findings} == {"provider-fails"}
     return [(each["message"], each["remedy"]) for each in findings]
@@ -110,6 +110,13 @@ def test_the_cpus_kernel_does_not_stand_in_for_one_whose_provider_does_not_start
         [sys.executable, "-c", CALL_ON_CUDA, path], env=environment, capture_output=True, text=True
     )
     assert called.stdout.count("CUDAExecutionProvider does not start.") == 2, called.stderr
+
+
+@pytest.mark.slow
+def test_check_names_the_provider_that_a_node_needs(site):
+    model = "g (float[1] x) => (float[1] y) { y = test.ops.Foo(x) }"
+    ((message, _),) = failures(site, "check", "--lib", cases.library("cuda_only"), model=model)
+    assert "CUDAExecutionProvider does not start" in message
 
 
 @pytest.mark.parametrize("function", [ortintrospect.check, ortintrospect.placement])

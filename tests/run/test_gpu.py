@@ -52,7 +52,7 @@ def model_with(folder, op):
     return models.save(folder, kernels.model(text))
 
 
-@pytest.mark.parametrize("op", ["Scale", "Sum", "ChecksIndex", "RefusesEmpty", "OwnsMemory"])
+@pytest.mark.parametrize("op", ["Scale", "Tf32", "Sum", "ChecksIndex", "RefusesEmpty", "OwnsMemory"])
 def test_a_sound_kernel_runs_without_a_finding(library, op):
     report = ortintrospect.verify(kernels.only(library, op), run=True)
     assert not report.findings and report.kernels_run == len(library[op].kernels), report
@@ -66,6 +66,12 @@ def test_a_fault_is_named_and_its_script_shows_it(library, op, rule, words):
     assert finding and words in finding.message, report
     done = subprocess.run([sys.executable, "-c", finding.reproduction], capture_output=True, text=True)
     assert done.returncode < 0 or "AssertionError" in done.stderr or "failure 7" in done.stderr, done.stderr
+
+
+def test_a_library_may_start_cuda_as_it_loads():
+    path = build_cuda("cuda_kernels.cu", "-arch=native", "-DSTARTS_AT_LOAD")
+    report = ortintrospect.verify(path, op="Scale", run=True)
+    assert not report.findings and report.kernels_run == 2, report
 
 
 def test_a_call_after_a_fault_starts_afresh(library):

@@ -54,7 +54,10 @@ def judge_results(
             elif other is not None:
                 wider = OtherKernelSide(own.examiner, op, op.kernels[other])
                 comparer = Comparer(wider, own, tolerance, allows_flips=True)
-                found.with_kernel[index] = other, comparer.compare(filter(_is_moderate, calls))
+                calls = list(filter(_is_moderate, calls))
+                if op.kernels[other].provider != op.kernels[index].provider:
+                    calls = list(map(_with_short_floats, calls))
+                found.with_kernel[index] = other, comparer.compare(calls)
         except BlockedError as error:
             result.blocked[index] = error.blocked
     return found
@@ -91,6 +94,12 @@ def _is_wider(wide: Kernel, narrow: Kernel) -> bool:
         and are_floats
         and all(elements.BITS[one] > elements.BITS[other] for one, other in changes)
     )
+
+
+def _with_short_floats(call: Call) -> Call:
+    """Round the inputs to 10 bits. A GPU may rightly multiply floats with no more, as in TF32."""
+    floats = {index: array for index, array in call.given() if array.dtype == np.float32}
+    return call.with_inputs({i: array.astype(np.float16).astype(np.float32) for i, array in floats.items()})
 
 
 def _is_moderate(call: Call) -> bool:

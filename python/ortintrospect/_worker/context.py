@@ -29,7 +29,7 @@ from ortintrospect.errors import Error, InputError, Stage, WorkerError
 _HEARTBEAT_SECONDS = 0.2
 _TEMPORARY_FOLDERS = ("TMPDIR", "TMP", "TEMP")
 # GPU drivers otherwise keep their compiled kernels in the home folder.
-_DRIVER_CACHES = ("CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR")
+_CUDA_CACHE, _MESA_CACHE = "CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR"
 
 
 class Context(ABC):
@@ -43,6 +43,7 @@ class Context(ABC):
 
     def __init__(self, scratch: str) -> None:
         self._scratch = scratch
+        os.environ[_CUDA_CACHE] = scratch  # A library may start CUDA as it loads, before it is confined.
         self._backend = os.environ.get("ORTINTROSPECT_BACKEND")  # None: what the library needs
         self._library_has_threads = self._is_confined = False
 
@@ -87,7 +88,7 @@ class Context(ABC):
             return
         self._is_confined, folder = True, os.path.realpath(self.scratch())
         sys.dont_write_bytecode = True
-        os.environ.update(dict.fromkeys(_TEMPORARY_FOLDERS + _DRIVER_CACHES, folder))
+        os.environ.update(dict.fromkeys((*_TEMPORARY_FOLDERS, _MESA_CACHE), folder))
         folders = list(map(os.fsencode, (folder, *permissions.folders)))
         keeper = _native.confine(
             folders, permissions.network, permissions.programs, *self.channel.descriptors

@@ -209,7 +209,7 @@ def _check(
         except BlockedError as error:
             obstacle = error.cause
         else:
-            unstarted = _unstarted(asked, answer, libraries, ort)
+            unstarted = _unstarted(providers if answer.failure else asked, answer, libraries, ort)
             report.add(*(replace(each, subject=model.name) for each in unstarted.values()))
             if unstarted and answer.failure:  # That says nothing about the model.
                 obstacle = f"{next(iter(unstarted))} does not start"
@@ -372,7 +372,7 @@ def _level_that_loads(ort: OrtClient, session: SessionSpec) -> Level | None:
 def _unstarted(
     asked: Providers, answer: _LoadAttempt, libraries: Sequence[Library], ort: OrtClient
 ) -> dict[str, Finding]:
-    """Give a finding for each provider that was asked for and does not start, by its name."""
+    """Give a finding for each of these providers that does not start, by its name."""
     findings = {}
     for name in asked:
         if name in answer.providers:

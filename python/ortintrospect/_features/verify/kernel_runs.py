@@ -51,6 +51,7 @@ from ortintrospect._runtime import (
     to_test_values,
 )
 from ortintrospect._scan import ScanOptions
+from ortintrospect._semantics import CUDA
 from ortintrospect._util import Source, count
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Check, Finding, Report, Severity
@@ -97,6 +98,10 @@ _HEAP = (
 _UNWRITTEN_ON_GPU = (
     "Check that the grid covers the output, and return the error of `cudaGetLastError` after each launch."
     " A launch that fails, as one without code for this GPU does, writes nothing."
+)
+_VARIES_ON_GPU = (
+    "Launch on the stream that KernelContext_GetGPUComputeStream gives, and look for a race between the GPU's"
+    " threads. If the op is random, or may give its values in any order, waive this."
 )
 _LITE_API = (
     "The lite API declares every input and output optional, whatever its C++ type. On the op that"
@@ -347,6 +352,8 @@ def _remedy(fault: KernelFault, never_works: bool) -> str | None:
         return "Run the script under `compute-sanitizer`, which names the access. Check every index."
     if fault.is_on_gpu and fault.kind is FaultKind.OUTPUT_NOT_WRITTEN:
         return _UNWRITTEN_ON_GPU
+    if fault.kind is FaultKind.RESULT_VARIES and fault.call.kernel.provider == CUDA:
+        return _VARIES_ON_GPU
     if fault.is_unaligned:
         return "Use unaligned loads. ONNX Runtime passes the caller's memory on as it is."
     if fault.shared:
