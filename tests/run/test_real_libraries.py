@@ -33,6 +33,7 @@ def test_onnxruntime_extensions_has_faults_that_fit_80_lines():
     messages = {(each.op.rpartition("::")[2], each.rule): each.message for each in report.findings[::-1]}
     assert "the constructor writes" in messages["StringToVector", "writes-out-of-bounds"]
     assert "KernelTrieTokenizer" in messages["TrieTokenizer", "memory-runs-away"]
+    assert "heap blocks" in messages["StringLength", "reads-out-of-bounds"]  # a character that is cut short
     assert "looks valid" in messages["DecodeImage", "writes-out-of-bounds"]  # a grey JPEG
     assert {"SentencepieceTokenizer", "HfJsonTokenizer"} <= {each.kernel for each in report.coverage}
     twin = next(each for each in report.findings if each.op == "com.microsoft.extensions::GPT2Tokenizer")

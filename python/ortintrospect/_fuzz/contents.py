@@ -66,7 +66,10 @@ _BROKEN = (
     b"\xc0\x80",
     b"\xed\xa0\x80",
 )
-INVALID_TEXTS = (*(decode(b"a" + each) for each in _BROKEN), decode(b"the cat sat on \xf0"))
+# A heap block meets its guard only at a multiple of 16 bytes. These fill one, without and with a final NUL.
+# The second also fills the buffer inside a std::string.
+_CUT_AT_GUARD = (b"the cat sat on \xf0", b"the cat sat in\xf0")
+INVALID_TEXTS = tuple(map(decode, (*(b"a" + each for each in _BROKEN), *_CUT_AT_GUARD)))
 _PIECES = (*"\\%{}[]()<>\"'&#$*+?^|.,;:=-_/ \t\n", "\\u", "\\x", "%s", "{0}", "{9}", "##", "\r\n", "0", "A")
 _NUMBER = re.compile(r"-?\d+")
 _SEPARATOR = re.compile(r"[ \t,;:=|]")
