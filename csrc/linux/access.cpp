@@ -158,7 +158,9 @@ class Judge {
         const uint64_t flags = operand.effect == Effect::kOpen ? arguments_.at(operand.place + 1) : 0;
         const std::string path = read_text(argument);
         // An empty path fails by itself, unless it stands for a descriptor. CUDA's driver unlinks one.
-        const bool may_be_descriptor = operand.effect == Effect::kAlter && operand.folder != kAbsent;
+        const bool may_be_descriptor = operand.effect == Effect::kAlter
+                                           ? operand.folder != kAbsent
+                                           : operand.effect == Effect::kOpen && folder != AT_FDCWD;
         if (path.empty() && !may_be_descriptor) return std::nullopt;
         return judge_path(from_folder(folder, path), operand.effect, flags);
     }

@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import ortintrospect
-from support import kernels, real, scans
+from support import cases, kernels, models, real, scans
 from support.cli import run_cli
 
 pytestmark = pytest.mark.runtime
@@ -118,3 +118,10 @@ def test_two_releases_of_a_real_library():
     words = "\n".join(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "hello", "мир"])
     tokenizer = f'y, t, m = ai.onnx.contrib.BertTokenizer <vocab_file = "{words}"> (x)'
     assert breaks(f"(string[n] x) => (int64[?] y) {{ {tokenizer} }}") == [("result-changed", "error")]
+
+
+def test_the_kernels_of_other_providers_are_listed_as_not_compared():
+    library = cases.library("cpu_cuda")
+    model = models.parse("g (float[1] x) => (float[1] y) { y = test.ops.Foo(x) }")
+    report = ortintrospect.diff(library, library, model=model)
+    assert "the results of test.ops::Foo on CUDAExecutionProvider" in str(report.not_checked)

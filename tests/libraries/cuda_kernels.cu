@@ -158,6 +158,16 @@ KERNEL(ReadsPastEnd) {
   launch_scale(run, x.data + 1, put(run, 0, x.shape).data, x.size, 1);
 }
 
+// What lies after the indices is harmless if it is zero, and else far outside x.
+KERNEL(ReadsIndexPastEnd) {
+  auto x = run.in(0);
+  auto at = run.in<int64_t>(1);
+  auto y = put(run, 0, at.shape);
+  need(x.size > 0, "x is empty");
+  if (at.size) take<<<blocks(at.size), kBlock, 0, stream_of(run)>>>(x.data, at.data, y.data, at.size, 0);
+  if (at.size) take<<<1, 1, 0, stream_of(run)>>>(x.data, at.data + at.size, y.data, 1, SIZE_MAX);
+}
+
 KERNEL(NeverZeroes) {
   auto x = run.in(0), sum = put(run, 0, {1});
   need(x.size > 0, "x is empty");
@@ -198,6 +208,7 @@ static void describe() {
   on_cuda(ADD(LeavesTail));
   on_cuda(ADD(ChangesInput));
   on_cuda(ADD(ReadsPastEnd));
+  on_cuda(ADD(ReadsIndexPastEnd, {F32, I64}));
   on_cuda(ADD(NeverZeroes));
   on_cuda(ADD(HidesFault, {F32, I64}));
   on_cuda(ADD(ReadsOnHost));

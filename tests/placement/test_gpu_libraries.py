@@ -82,6 +82,12 @@ def test_the_fix_makes_the_libraries_found_and_an_old_driver_is_named(site, tmp_
     ((message, fix),) = failures(site, *arguments, library_path=str(tmp_path / "driver"))
     assert "All its libraries are found. The NVIDIA driver supports CUDA 11.8." in message
     assert re.fullmatch("Install an NVIDIA driver for CUDA 12 .*", fix)
+    # A node may need the provider without its being asked for. The module counts then too.
+    arguments = "check", "--lib", cases.library("cuda_only"), "--import=preload"
+    ((message, _),) = failures(
+        site, *arguments, model="g (float[1] x) => (float[1] y) { y = test.ops.Foo(x) }"
+    )
+    assert "CUDAExecutionProvider does not start" in message and "All its libraries are found" in message
 
 
 CALL_ON_CUDA = """
@@ -110,13 +116,6 @@ def test_the_cpus_kernel_does_not_stand_in_for_one_whose_provider_does_not_start
         [sys.executable, "-c", CALL_ON_CUDA, path], env=environment, capture_output=True, text=True
     )
     assert called.stdout.count("CUDAExecutionProvider does not start.") == 2, called.stderr
-
-
-@pytest.mark.slow
-def test_check_names_the_provider_that_a_node_needs(site):
-    model = "g (float[1] x) => (float[1] y) { y = test.ops.Foo(x) }"
-    ((message, _),) = failures(site, "check", "--lib", cases.library("cuda_only"), model=model)
-    assert "CUDAExecutionProvider does not start" in message
 
 
 @pytest.mark.parametrize("function", [ortintrospect.check, ortintrospect.placement])

@@ -33,6 +33,7 @@ FAULTS = [
     ("WritesToNull", "kernel-crashes", ILLEGAL_ACCESS),
     ("WritesPastEnd", "writes-out-of-bounds", "writes outside output 0"),
     ("ReadsPastEnd", "reads-out-of-bounds", "from the memory outside an input"),
+    ("ReadsIndexPastEnd", "kernel-crashes", ILLEGAL_ACCESS),
     ("LeavesTail", "output-not-written", "unwritten"),
     ("NeverZeroes", "uninitialised-result", "output 0"),
     ("ChangesInput", "input-changed", "changes input 0"),

@@ -195,3 +195,9 @@ def test_real_plugins(requirement, tmp_path):
     report = ortintrospect.verify(library)
     assert not report.findings and any("unregistering" in line for line in report.checked)
     assert not ortintrospect.check(models.save(tmp_path, BUILT_IN), library).findings
+
+
+@needs_plugin_ops
+def test_a_plugin_may_call_itself_cuda():
+    report = ortintrospect.verify(plugin(provider="CUDAExecutionProvider"), run=True)
+    assert report.kernels_run == 1 and report.ok

@@ -294,7 +294,8 @@ class _CallRuns:
 
     def _note_failure(self, failure: OrtFailure, layout: Layout) -> None:
         # Such a run tells only of the inputs' bounds. `_run_unaligned` looks into its other crashes.
-        if layout is Layout.AT_END and not (failure.ending and failure.ending.trace.stray):
+        is_stray = failure.is_gpu_fault or (failure.ending and failure.ending.trace.stray)
+        if layout is Layout.AT_END and not is_stray:
             return
         if fault := faults.from_failure(self._call, failure, self._seconds, self._runner.file):
             self._outcome.faults.append(fault)

@@ -304,10 +304,14 @@ class KernelFault:
 
     @property
     def is_on_gpu(self) -> bool:
-        """Whether it showed in the memory of a CUDA kernel's tensors, or in the margins around them."""
-        of_tensors = PaddingOverwritten | InputOverwritten | ElementsUnwritten
-        is_in_memory = isinstance(self.symptom, of_tensors | OutputFollowsFill | OutputFollowsMargins)
-        return self.call.kernel.provider == CUDA and is_in_memory and not self.is_on_heap
+        """Whether it may show only with a CUDA kernel's tensors between margins on the GPU."""
+        symptom = self.symptom
+        if self.call.kernel.provider != CUDA or self.before_refusal:
+            return False
+        if isinstance(symptom, PaddingOverwritten):
+            return not (symptom.is_heap or symptom.is_scratch)
+        of_results = ElementsUnwritten | OutputFollowsFill | OutputFollowsMargins
+        return isinstance(symptom, GpuFaulted | InputOverwritten | of_results)
 
     @property
     def is_in_constructor(self) -> bool:

@@ -33,9 +33,8 @@ from ortintrospect._fuzz.search import Search
 from ortintrospect._fuzz.vocabularies import with_vocabularies
 from ortintrospect._process import Repeated
 from ortintrospect._runtime import Declared
-from ortintrospect._semantics import arity
+from ortintrospect._semantics import CUDA, arity
 from ortintrospect._util import BlockedError
-from ortintrospect.schema import CPU
 from ortintrospect.values import Value
 
 # Elements of the larger inputs: past a small buffer, past a large one, and past 16 bits.
@@ -394,7 +393,7 @@ class KernelRun:
         harmless = next(filter(_is_harmless, [*self.working, *self._tried.values()]), None)
         if harmless is None:  # `_vary` has said so.
             return
-        if harmless.call.kernel.provider != CPU:
+        if harmless.call.kernel.provider == CUDA:
             self.skipped_trials.add(SkippedTrial.DEVICE_GROWTH)
             return
         runner = self._examiner.runner

@@ -383,7 +383,7 @@ def _template(fault: KernelFault) -> str:
     if fault.repeated:
         return _GROWTH
     if fault.is_on_gpu:
-        return _ON_GPU
+        return f"{_ON_GPU}\n{_FILLS}" if kind is FaultKind.UNINITIALISED_RESULT else _ON_GPU
     if fault.shared:
         return _IN_PLACE
     if fault.is_unaligned:

@@ -28,7 +28,7 @@ from ortintrospect._process import (
     TryCalls,
     system,
 )
-from ortintrospect._runtime import Declared, OrtClient, OrtFailure
+from ortintrospect._runtime import Declared, OrtClient, OrtFailure, uses_builtin_cuda
 from ortintrospect._semantics import CUDA, ApiUse, FailureKind, failure_kind
 from ortintrospect._util import BlockedError
 from ortintrospect.library import Library
@@ -123,6 +123,9 @@ class Runner:
 
         `layout` is that of its constants, and with `sizes_at_end` that of the constructor's heap blocks.
         """
+        earlier = next(iter(self._calls), call)
+        if earlier.kernel.provider != call.kernel.provider:  # A process has the caps of its first session.
+            self.restart()
         self._calls.add(call)
         wanted = call.model_key(declared), layout
         if wanted == self._session and not sizes_at_end:
@@ -216,7 +219,7 @@ class Runner:
         if self.is_confined:
             session = replace(session, permissions=self.file.permissions)
         memory = limits.RUN_MEMORY + 16 * sum(array.nbytes for _, array in call.given())
-        if list(session.providers) == [CUDA]:
+        if uses_builtin_cuda(session):
             session = replace(session, providers={CUDA: {"gpu_mem_limit": str(memory)}})
         return OpenSession(
             min(self.ort.timeout, limits.EXAMPLE_SECONDS),

@@ -26,8 +26,8 @@ _SKIPPED_TRIALS = {
     SkippedTrial.GROWTH: ("leaks", "the kernel is too slow"),
     SkippedTrial.SESSION_GROWTH: ("leaks from the sessions", "making one is too slow, or each run leaks"),
     SkippedTrial.DEVICE_GROWTH: (
-        "leaks from the sessions, and on the device,",
-        "a provider keeps memory of its own",
+        "leaks from the sessions, and on the GPU,",
+        "the CUDA provider keeps memory of its own",
     ),
     SkippedTrial.REPEATING_FAULTY_RUNS: (
         "uninitialised results, state, threads and leaks",

@@ -16,7 +16,11 @@ from .problems import (
     misfit_problem as misfit_problem,
     type_not_taken as type_not_taken,
 )
-from .providers import plugins_of_provider as plugins_of_provider, start_alone as start_alone
+from .providers import (
+    plugins_of_provider as plugins_of_provider,
+    start_alone as start_alone,
+    start_for_libraries as start_for_libraries,
+)
 from .registry import (
     GROUPS as GROUPS,
     broken_runtime as broken_runtime,

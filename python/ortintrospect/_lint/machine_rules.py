@@ -46,8 +46,9 @@ RULES = (
     ABSOLUTE_RUN_PATH := Rule(
         "absolute-run-path",
         "note",
-        "The library looks for its dependencies in a folder of the machine that built it. CMake gives such a"
-        " path to every build until it is installed. In a wheel or another archive, this is a warning.",
+        "The library looks for its dependencies in a folder of the machine that built it, or links one by its"
+        " path there. CMake gives a run path to every build until it is installed. In a wheel or another"
+        " archive, this is a warning.",
         "Link what you ship with `-Wl,-rpath,'$ORIGIN'`, or on macOS `@loader_path`. In CMake, set"
         " `INSTALL_RPATH` and ship the installed file.",
     ),

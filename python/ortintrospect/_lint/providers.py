@@ -57,6 +57,13 @@ def start_alone(name: str, asked: Providers, libraries: Sequence[Library], ort: 
     return rules.PROVIDER_FAILS.finding(message, remedy=diagnosis.remedy())
 
 
+def start_for_libraries(name: str, libraries: Sequence[Library], timeout: float) -> Finding | None:
+    """Start a provider of the build alone, after importing the modules that these libraries were given."""
+    imports = (module for library in libraries if library.source for module in library.source.imports)
+    with OrtClient(timeout, tuple(dict.fromkeys(imports))) as ort:
+        return start_alone(name, {name: {}}, [], ort)
+
+
 def _unavailable(name: str, available: Sequence[str], ort: OrtClient) -> Finding:
     known = [*ort.build.provider_names, *available]
     if name not in known:

@@ -66,4 +66,5 @@ from .sessions import (
     register_in_caller as register_in_caller,
     register_library as register_library,
     require_started as require_started,
+    uses_builtin_cuda as uses_builtin_cuda,
 )

@@ -181,9 +181,8 @@ class OrtClient(ExitStack):
         result, printed, self.api_use = worker.result(in_child, timeout=timeout)
         printed = without_colour(printed)
         if isinstance(result, Ending):
-            if (
-                result.cause is Cause.GPU_FAULT
-            ):  # ORT logs it again for each later call, with the host's name.
+            # ORT logs a GPU's fault again for each later call, and with the host's name.
+            if result.cause is Cause.GPU_FAULT:
                 printed = without_log(printed)
             return OrtFailure(result, "", printed), printed
         if isinstance(result, Refusal):
@@ -245,9 +244,14 @@ class OrtClient(ExitStack):
         """
         if provider == CPU or library.entry == PLUGIN_ENTRY or provider not in self.build.providers:
             return True
-        if (key := (provider, self.file_of(library))) not in self._starts:
-            self._starts[key] = self.call_in_child(StartProvider(provider, {}, [key[1]]))[0] is None
-        return self._starts[key]
+        file = self.file_of(library)
+
+        def fails(name: str) -> bool:
+            return self.call_in_child(StartProvider(name, {}, [file]))[0] is not None
+
+        if (provider, file) not in self._starts:  # If the CPU fails too, the library is to blame.
+            self._starts[provider, file] = not fails(provider) or fails(CPU)
+        return self._starts[provider, file]
 
     def why_unusable(self, plugin: Library) -> str:
         """Say why a plugin has no `usable_providers`, in words that follow its name."""

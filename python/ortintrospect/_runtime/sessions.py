@@ -16,7 +16,7 @@ from ortintrospect._model import unrelated_model
 from ortintrospect._process import SessionSpec, system
 from ortintrospect._runtime import plugins
 from ortintrospect._runtime.installed_runtime import import_runtime
-from ortintrospect._semantics import ENTRY, PLUGIN_ENTRY, Providers
+from ortintrospect._semantics import CUDA, ENTRY, PLUGIN_ENTRY, Providers
 from ortintrospect._util import Source, did_you_mean, near
 from ortintrospect.errors import InputError, RegistrationError
 from ortintrospect.schema import CPU
@@ -147,6 +147,11 @@ def require_started(session: SessionSpec) -> None:
 
 def plugins_of(session: SessionSpec) -> list[Source]:
     return [file for file in session.sources if file.entry == PLUGIN_ENTRY]
+
+
+def uses_builtin_cuda(session: SessionSpec) -> bool:
+    """Whether the session asks for the CUDA provider of ORT's own build. A plugin may have that name too."""
+    return CUDA in session.providers and not plugins_of(session)
 
 
 class _BytesPath:

@@ -25,6 +25,7 @@ from .messages import (
     failure_kind as failure_kind,
     first_warning as first_warning,
     is_status as is_status,
+    op_without_kernel as op_without_kernel,
     read_error as read_error,
     read_node_refusal as read_node_refusal,
     read_placement_log as read_placement_log,

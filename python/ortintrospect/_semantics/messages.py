@@ -125,6 +125,17 @@ def tidy(message: str) -> str:
     return one_line(_NOISE.sub("", message[:4000]))[:1000].rstrip(".") + "."
 
 
+_WITHOUT_A_KERNEL = re.compile(
+    r"(?:Could not find an implementation|Failed to find kernel) for [\w.]*?(\w+)\("
+)
+
+
+def op_without_kernel(message: str) -> str | None:
+    """Read the type of the op for which ORT has found no kernel. Returns None for any other message."""
+    found = _WITHOUT_A_KERNEL.search(message)
+    return found[1] if found else None
+
+
 _CUDA_ERROR = re.compile(r"CUDA failure (\d+): (.*?) ;")
 
 

@@ -28,6 +28,7 @@ from ortintrospect._lint import (
     check_rules as rules,
     overlapping_runtimes,
     start_alone,
+    start_for_libraries,
 )
 from ortintrospect._model import (
     Model,
@@ -41,7 +42,7 @@ from ortintrospect._output import blocked_checks
 from ortintrospect._process import Confinement, Level, LoadModel, SessionSpec, system
 from ortintrospect._runtime import Catalog, OrtClient, OrtFailure, installed_runtime, plugins, recorded
 from ortintrospect._scan import ScanOptions, listed, resolve
-from ortintrospect._semantics import Provider, Providers, releases
+from ortintrospect._semantics import Provider, Providers, op_without_kernel, releases
 from ortintrospect._util import BlockedError, Permissions, count, some
 from ortintrospect.errors import InputError
 from ortintrospect.findings import Check, Finding, Report
@@ -65,6 +66,7 @@ class _LoadAttempt(NamedTuple):
     providers: Sequence[str] = ()  # those that started
     shapes: Mapping[str, Sequence[int | str | None]] = {}  # of the outputs, as the session reports them
     level: Level | None = None  # after a failure: the highest level of optimisation at which it loads
+    without_kernel: str | None = None  # the type of the op for which ORT has found none
 
 
 class ModelRunOptions(NamedTuple):
@@ -164,11 +166,13 @@ def _check_for_release(
     )
     is_new_enough = can_load and releases.parse(ort.build.version) >= (report.oldest_release or 0)
     if is_new_enough and report.report().ok:
-        if failure := _load(ort, model, libraries, providers, None).failure:
-            finding = rules.LOAD_FAILS.finding(f"{failure} {name} may do the same.", subject=model.name)
+        if (answer := _load(ort, model, libraries, providers, None)).failure:
+            finding = rules.LOAD_FAILS.finding(
+                f"{answer.failure} {name} may do the same.", subject=model.name
+            )
             # It is settled if both releases lack a kernel for the same op.
             doubted = (each.op for each in report.findings if each.rule == rules.NO_KERNEL.id)
-            is_settled = any(op and f"{op.rpartition('::')[2]}(" in failure for op in doubted)
+            is_settled = any(op and op.rpartition("::")[2] == answer.without_kernel for op in doubted)
             report.add(finding if is_settled else replace(finding, severity="warning"))
         else:
             report.done(f"the installed {ort.name} loads the model")
@@ -209,7 +213,9 @@ def _check(
         except BlockedError as error:
             obstacle = error.cause
         else:
-            unstarted = _unstarted(providers if answer.failure else asked, answer, libraries, ort)
+            unstarted = _unstarted(asked, answer, libraries, ort)
+            if answer.failure and not asked:
+                unstarted = _unstarted_for_nodes(needed, libraries, ort)
             report.add(*(replace(each, subject=model.name) for each in unstarted.values()))
             if unstarted and answer.failure:  # That says nothing about the model.
                 obstacle = f"{next(iter(unstarted))} does not start"
@@ -337,7 +343,7 @@ def _load(
         failure += f" An optimisation is to blame: it loads {how}."
         lower = f"Set the session's `graph_optimization_level` to {_LEVEL_NAMES[level]}, or change the nodes."
         remedy = f"{lower} {remedy}" if remedy else lower
-    return _LoadAttempt(failure, remedy, level=level)
+    return _LoadAttempt(failure, remedy, level=level, without_kernel=op_without_kernel(result.message))
 
 
 def _inferred_outputs(model: Model, shapes: Mapping[str, Sequence[int | str | None]]) -> Iterator[str]:
@@ -372,7 +378,7 @@ def _level_that_loads(ort: OrtClient, session: SessionSpec) -> Level | None:
 def _unstarted(
     asked: Providers, answer: _LoadAttempt, libraries: Sequence[Library], ort: OrtClient
 ) -> dict[str, Finding]:
-    """Give a finding for each of these providers that does not start, by its name."""
+    """Give a finding for each provider that was asked for and does not start, by its name."""
     findings = {}
     for name in asked:
         if name in answer.providers:
@@ -382,6 +388,18 @@ def _unstarted(
         elif not answer.failure:
             message = f"{name} starts by itself, but not in this model's session."
             findings[name] = rules.PROVIDER_FAILS.finding(message, remedy="")
+    return findings
+
+
+def _unstarted_for_nodes(
+    needed: Sequence[str], libraries: Sequence[Library], ort: OrtClient
+) -> dict[str, Finding]:
+    """Give a finding for each provider of the build that a node needs and that does not start."""
+    findings = {}
+    for name in needed:
+        may_fail = name in ort.build.providers and not any(ort.starts(name, each) for each in libraries)
+        if may_fail and (finding := start_for_libraries(name, libraries, ort.timeout)):
+            findings[name] = finding
     return findings
 
 

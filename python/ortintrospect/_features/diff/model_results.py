@@ -80,6 +80,7 @@ def compare_on_model(
             )
             for ort, side in sides
         )
+        _skip_other_providers(model, new, after.providers, report)
         runs = _ModelRuns(before, after, old, new, given, how, report)
         is_refusal_known = any(each.severity == "error" and each.rule not in _SILENT for each in changes)
         runs.compare(is_refusal_known=is_refusal_known)
@@ -108,6 +109,17 @@ def _providers(model: Model, libraries: Sequence[Library], ort: OrtClient) -> Pr
         if CPU not in op.providers:
             names += [name for name in op.providers if name in ort.build.providers][:1]
     return {name: {} for name in (*names, CPU)}
+
+
+def _skip_other_providers(
+    model: Model, new: Sequence[Library], session: Providers, report: Collector
+) -> None:
+    """Say which of the ops in the model have kernels for a provider that its session does not have."""
+    used = [op for library in new for op in library.ops if model.uses(op)]
+    for name in dict.fromkeys(name for op in used for name in op.providers if name not in session):
+        ops = [op.qualified_name for op in used if name in op.providers]
+        reason = "the model runs without it; `diff` without --model compares each kernel"
+        report.skip(Check.RESULTS, reason, what=f"the results of {some(ops)} on {name}", ops=ops)
 
 
 class _ModelRuns:

@@ -38,7 +38,7 @@ from ortintrospect._fuzz import (
     subject_of,
     why_not_run,
 )
-from ortintrospect._lint import Collector, run_rules as rules, start_alone, verify_rules
+from ortintrospect._lint import Collector, run_rules as rules, start_for_libraries, verify_rules
 from ortintrospect._process import Repeated
 from ortintrospect._runtime import (
     OrtClient,
@@ -153,7 +153,7 @@ def run_kernels(
     for result in results:
         report.add(*_findings(result, file), *_not_run(result))
         report.secrets += result.secrets
-    report.add(*_providers_that_fail(results, ort))
+    report.add(*_providers_that_fail(results, library, ort))
     # One of our vocabularies may have constructed a kernel that the scan could not.
     working = {result.op.qualified_name for result in results if len(result.runs) == len(result.op.kernels)}
     report.findings = [
@@ -194,7 +194,7 @@ def _not_run(result: OpRun) -> Iterator[Finding]:
         yield rules.KERNEL_NOT_RUN.finding(message, op=result.op.qualified_name, remedy=remedy)
 
 
-def _providers_that_fail(results: Sequence[OpRun], ort: OrtClient) -> Iterator[Finding]:
+def _providers_that_fail(results: Sequence[OpRun], library: Library, ort: OrtClient) -> Iterator[Finding]:
     """Give one finding for each provider that is in this build and does not start, with its cause."""
     kernels = Counter(
         result.op.kernels[index].provider
@@ -203,13 +203,13 @@ def _providers_that_fail(results: Sequence[OpRun], ort: OrtClient) -> Iterator[F
         if skipped.reason is SkipReason.PROVIDER_FAILS
     )
     for name, number in kernels.items():
-        why, remedy = _why_not_started(name, ort)
+        why, remedy = _why_not_started(name, library, ort)
         yield rules.KERNEL_NOT_RUN.finding(f"{count(number, 'kernel')} did not run. {why}", remedy=remedy)
 
 
-def _why_not_started(provider: str, ort: OrtClient) -> tuple[str, str]:
+def _why_not_started(provider: str, library: Library, ort: OrtClient) -> tuple[str, str]:
     """Give the cause and the remedy for a provider that does not start with a library registered."""
-    if alone := start_alone(provider, {provider: {}}, [], ort):
+    if alone := start_for_libraries(provider, [library], ort.timeout):
         return alone.message, alone.remedy
     remedy = "Build the library against the release of CUDA, or the like, that ONNX Runtime uses."
     return f"{provider} starts, but not once the library is loaded.", remedy
@@ -259,7 +259,7 @@ def check_call(
     with open_fuzzer(library, timeout, seed) as fuzzer:
         call = _to_call(op, given, fuzzer.ort.require_providers(library))
         if not fuzzer.ort.starts(call.kernel.provider, library):
-            raise InputError(*_why_not_started(call.kernel.provider, fuzzer.ort))
+            raise InputError(*_why_not_started(call.kernel.provider, library, fuzzer.ort))
         result, run = fuzzer.run_sample(Sample([call], inputs_are_valid=True, is_users_own=True))
         own = judge_results(fuzzer, result, reference, tolerance)
         findings = _findings(result, fuzzer.file)

@@ -27,9 +27,8 @@ class GpuProbe:
     """
 
     def __init__(self, device: int) -> None:
-        self._value = _to_gpu(
-            np.zeros(1, np.uint8), device
-        )  # Afterwards, it would look like a lack of memory.
+        # After a fault, allocating this would fail as if the GPU's memory were full.
+        self._value = _to_gpu(np.zeros(1, np.uint8), device)
 
     def end_process_after_fault(self) -> None:
         """End the process as a crash would, if it can no longer use the GPU."""

@@ -215,7 +215,8 @@ class Harness:
                 _native.cap_file_size(limits.TRIAL_FILE_SIZE)
                 _native.cap_memory(request.memory)
                 self._is_capped = True
-            _native.set_time_limit(request.seconds)  # A GPU takes longer to start than a mutant may run.
+            # Starting a GPU has a session's time limit, and not the shorter one of a batch of mutants.
+            _native.set_time_limit(request.seconds)
             with loading.refusals():
                 require_started(session)
         return self._options

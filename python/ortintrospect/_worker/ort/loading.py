@@ -22,6 +22,7 @@ from ortintrospect._runtime import (
     open_session,
     plugins,
     register_library,
+    uses_builtin_cuda,
 )
 from ortintrospect._semantics import BAD_ALLOC, CUDA, FailureKind, failure_kind, is_status, releases
 from ortintrospect._util import Source, decode, file_calls
@@ -148,7 +149,7 @@ def load(session: SessionSpec, options: SessionOptions) -> InferenceSession:
     set_stage(Stage.LOADING_MODEL)
     with refusals():
         opened = open_session(session, options)
-        if CUDA in session.providers and CUDA in opened.get_providers():
+        if uses_builtin_cuda(session) and CUDA in opened.get_providers():
             _watch_gpu(int(session.providers[CUDA].get("device_id", 0)))
     return opened
 
