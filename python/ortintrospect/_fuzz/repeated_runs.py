@@ -27,6 +27,7 @@ from ortintrospect.schema import CPU
 
 _THREAD_SECONDS, _LEAST_SECONDS = 0.012, 0.0003  # for all runs in threads, and what one takes at least
 _OWN_THREADS, _OWN_THREAD_SECONDS = 4, 0.05  # for `ParallelFor`, and for all runs in one process
+_LONG_CONTROL = 20  # times as many runs
 _DISGUISES = 8  # new processes in which a result must be the same
 _THREAD_REPEATS = 16  # tries to show a race again
 _GROWTH_SECONDS, _FEWEST_WINDOWS, _ENOUGH_RUNS = 1.0, 3, 4_096
@@ -170,7 +171,7 @@ def check_own_threads(examiner: Examiner, call: Call, seconds_per_run: float) ->
     """Look for a race inside one call: its results differ, but not while its threads share one processor."""
     runner, rounds = examiner.runner, max(8, int(_OWN_THREAD_SECONDS / max(seconds_per_run, _LEAST_SECONDS)))
 
-    def results(threads: int) -> list[Outputs]:
+    def results(threads: int, rounds: int = rounds) -> list[Outputs]:
         runner.restart()
         seconds = examiner.clock.hang_limit(call) + 10 * seconds_per_run * rounds
         request = RunInThreads(seconds, [call.feeds], rounds)
@@ -190,6 +191,9 @@ def check_own_threads(examiner: Examiner, call: Call, seconds_per_run: float) ->
     if not (first and second) or differing(first + second) is not None:
         return None
     if differing(first + results(_OWN_THREADS)) is None:
+        return None
+    # One that is seldom random may have had luck so far.
+    if differing(first + results(1, _LONG_CONTROL * rounds)) is not None:
         return None
     return KernelFault(FaultKind.RACES_WITHIN_CALL, faults.OutputFollowsOwnThreads(), call, output=place)
 
