@@ -108,7 +108,8 @@ def test_other_compilers_and_optimisations_compute_the_same():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [*real.KEYED, "onnx-extended-optim"])
-def test_a_real_library_equals_itself(name):
+def test_a_real_library_equals_itself(name, monkeypatch):
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # Beside other tests, spinning takes five times as long.
     library = scans.scan(real.library(name))
     report = ortintrospect.diff(library, library)
     assert not report.findings and any("the results of" in line for line in report.checked)

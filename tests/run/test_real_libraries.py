@@ -1,5 +1,7 @@
 """Most kernels of real libraries run with no example, and their faults fit a report that can be read."""
 
+import re
+
 import pytest
 
 import ortintrospect
@@ -26,7 +28,12 @@ def test_onnxruntime_extensions_has_faults_that_fit_80_lines():
     pairs = [(finding.op, finding.rule) for finding in report.findings]
     assert ("ai.onnx.contrib::AudioDecoder", "reads-out-of-bounds") in pairs  # and then it refuses the input
     assert str(report).count("[optional-is-needed]") == 1 and "CreateLiteCustomOp" in str(report)
-    assert str(report).count("::BpeDecoder: On (int64[2, 1]") == 1  # It is in two domains.
+    twins = [
+        (f"{domain}::GPT2Tokenizer", "writes-out-of-bounds")
+        for domain in ("ai.onnx.contrib", "com.microsoft.extensions")
+    ]
+    assert set(twins) <= set(pairs)
+    assert len(re.findall(r"\[writes-out-of-bounds\].*::GPT2Tokenizer: ", str(report))) == 1
     assert pairs.count(("com.microsoft.extensions::BpeDecoder", "kernel-crashes")) == 2
     assert ("ai.onnx.contrib::NegPos", "optional-is-needed") in pairs
     assert ("ai.onnx.contrib::SegmentSum", "reads-out-of-bounds") in pairs

@@ -276,11 +276,8 @@ class Harness:
         assert self._opening
         seen, spec = observe(self._session, request, self._opening.constants), self._opening.session
         was_fenced = self._lost_constants == self._changed_constants
-        if (
-            spec.is_for_one_kernel
-            and next(iter(spec.providers)) != CPU
-            and request.layout is not Layout.PLAIN
-        ):
+        is_for_device = spec.is_for_one_kernel and next(iter(spec.providers)) != CPU
+        if is_for_device and request.layout is not Layout.PLAIN:
             seen = observe_on_device(self._session, request, seen)
             was_fenced = not self._opening.constants
         damage = seen.damage.joined_with(Damage(tuple(self._changed_constants), self._overruns))
