@@ -12,8 +12,8 @@ import pytest
 import ortintrospect
 from support import kernels, models, scans
 from support.building import build_cuda
+from support.cases import CUDA
 
-CUDA = "CUDAExecutionProvider"
 pytestmark = pytest.mark.skipif(
     not (
         Path("/dev/nvidiactl").exists()

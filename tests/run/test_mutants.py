@@ -189,7 +189,7 @@ def test_a_pattern_goes_to_the_second_string_and_a_flag_is_inverted():
     parent = Mutant(Call(op, op.kernels[0], (word, np.array(True), word, word), ("tensor(float)",)))
     values = [[each.item() for each in mutant.call.inputs] for mutant in mutations.patterns(parent)]
     assert values == [[contents.MIXED_TEXT, True, pattern, "a"] for pattern in contents.PATTERNS]
-    assert [each.call.inputs[1].item() for each in mutations.other_flags(parent)] == [False]
+    assert [each.call.inputs[1].item() for each in mutations.inverted_bools(parent)] == [False]
 
 
 def test_ids_are_given_only_beside_a_text():

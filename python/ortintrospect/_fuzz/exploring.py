@@ -168,10 +168,10 @@ class GuidedSearch:
         return [{name: table} for name, table in tables.items()][:_MOST_TABLES]
 
     def _with_other_inputs(self, mutants: Iterable[Mutant]) -> Iterator[Mutant]:
-        """Follow each mutant with other flags and a few working inputs: a session costs more than a run."""
+        """Follow each mutant with its bools inverted and a few working inputs: sessions are costly."""
         for mutant in mutants:
             yield mutant
-            yield from mutations.other_flags(mutant)
+            yield from mutations.inverted_bools(mutant)
             working = self._corpus.working
             for find in self._rng.sample(working, min(len(working), _OTHER_INPUTS)):
                 yield _with_inputs_of(mutant, find)

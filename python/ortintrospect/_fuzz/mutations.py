@@ -223,7 +223,7 @@ def token_ids(parent: Mutant) -> Iterator[Mutant]:
                 yield parent.with_input(index, tiled(range(256), array.dtype, (*array.shape[:-1], 256)))
 
 
-def other_flags(parent: Mutant) -> Iterator[Mutant]:
+def inverted_bools(parent: Mutant) -> Iterator[Mutant]:
     """Invert each input that holds one bool. It selects a mode, as an attribute does."""
     for index, array in parent.call.given():
         if array.dtype.kind == "b" and array.size == 1:

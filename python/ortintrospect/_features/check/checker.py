@@ -213,9 +213,10 @@ def _check(
         except BlockedError as error:
             obstacle = error.cause
         else:
-            unstarted = _unstarted(asked, answer, libraries, ort)
             if answer.failure and not asked:
                 unstarted = _unstarted_for_nodes(needed, libraries, ort)
+            else:
+                unstarted = _unstarted(asked, answer, libraries, ort)
             report.add(*(replace(each, subject=model.name) for each in unstarted.values()))
             if unstarted and answer.failure:  # That says nothing about the model.
                 obstacle = f"{next(iter(unstarted))} does not start"
